@@ -1,0 +1,1 @@
+"""Checks on one model, and the comparison of two."""

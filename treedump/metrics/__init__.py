@@ -1,0 +1,1 @@
+"""Importances, SHAP values, interactions and rules, computed from the schema alone."""

@@ -1,0 +1,104 @@
+"""A tree model: the schema's parts together, and prediction."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treedump.errors import UnsupportedError, UsageError
+from treedump.schema import Blocker, Features, Ints, Outputs, Provenance, Stage, Training, Trees
+from treedump.schema.provenance import STAGES
+from treedump.schema.validate import validate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from treedump.engine.predict import Predictor
+    from treedump.tables.rows import Rows
+
+Output: TypeAlias = Literal["score", "raw", "label", "leaf"]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Model:
+    """A tree ensemble from any source. It is validated when it is made, and safe to share among threads."""
+
+    trees: Trees
+    features: Features
+    outputs: Outputs
+    provenance: Provenance
+    training: Training = field(default_factory=Training)
+    blockers: tuple[Blocker, ...] = ()
+
+    def __post_init__(self) -> None:
+        validate(self.trees, self.features, self.outputs, self.training)
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The caller's columns, as the file names them; else f0, f1 and so on."""
+        return self.features.all_names()
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """The class labels (a list of them for each target, if there are several), or None."""
+        targets = [list(labels) for labels in self.outputs.classes]
+        return targets[0] if len(targets) == 1 else targets or None
+
+    def blocker(self, stage: Stage = "score") -> Blocker | None:
+        """What, if anything, keeps prediction from reaching `stage`."""
+        return next((one for one in self.blockers if STAGES.index(one.stage) <= STAGES.index(stage)), None)
+
+    def require(self, stage: Stage = "score") -> None:
+        if blocker := self.blocker(stage):
+            raise UnsupportedError(f"{self.provenance.source}: {blocker.reason}")
+
+    def read_rows(self, rows: Any, wanted: Ints | None = None) -> Rows:
+        """Turn a user's rows into the numbers that the splits compare, for the used or `wanted` features."""
+        from treedump.tables.rows import read_rows
+
+        self.require("leaf")
+        return read_rows(rows, self.features, self.trees, wanted)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """The trees packed for the kernels."""
+        from treedump.engine.predict import Predictor
+
+        return Predictor(self.trees, self.outputs)
+
+    def predict(self, rows: Any, output: Output = "score") -> NDArray[Any]:
+        """Score rows as the library version that wrote the file did. The result is always 2-D."""
+        from treedump.engine.links import labels_of, scores_of
+
+        if output not in ("score", "raw", "label", "leaf"):
+            raise UsageError(f"output must be 'score', 'raw', 'label' or 'leaf', not {output!r}.")
+        self.require("score" if output == "label" else output)
+        encoded = self.read_rows(rows)
+        if output == "leaf":
+            return np.asarray(self.trees.file_id[self.predictor.leaves(encoded)])
+        raw = self.predictor.raw(encoded)
+        if output == "raw":
+            return raw
+        scores = scores_of(raw, self.outputs)
+        return scores if output == "score" else labels_of(scores, self.outputs)
+
+    def nodes(self) -> pd.DataFrame:
+        """A row for each node."""
+        from treedump.tables.nodes import node_frame
+
+        return node_frame(self.trees, self.features, self.outputs, self.provenance)
+
+    def __repr__(self) -> str:
+        kind = self.provenance.estimator or "model"
+        return (
+            f"<{self.provenance.library} {kind}: {len(self.trees):,} trees, {self.features.count:,} features>"
+        )
+
+    def _repr_html_(self) -> str:
+        from treedump.report.notebook import model_html
+
+        return model_html(self)

@@ -1,0 +1,1 @@
+"""Bytes to `Model`. No code from a file ever runs."""

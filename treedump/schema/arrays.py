@@ -1,0 +1,26 @@
+"""Names for the array types of the schema, and ragged lists stored flat."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Flags: TypeAlias = NDArray[np.bool_]
+
+
+def offsets_of(sizes: ArrayLike) -> Ints:
+    """Where each list starts when lists of these sizes are joined, and then the total."""
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def owners_of(offsets: Ints) -> Ints:
+    """For each item of joined lists, the list that it belongs to."""
+    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+
+
+def spans(starts: Ints, sizes: Ints) -> Ints:
+    """The ranges `start .. start + size`, joined."""
+    offsets = offsets_of(sizes)
+    return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])

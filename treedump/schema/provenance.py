@@ -1,0 +1,88 @@
+"""Where a model comes from, and what its file records of the training. None of it changes a score."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from treedump.schema.arrays import Floats
+
+Stage: TypeAlias = Literal["leaf", "raw", "score"]
+STAGES: tuple[Stage, ...] = ("leaf", "raw", "score")
+
+
+@dataclass(frozen=True)
+class Blocker:
+    """Why prediction stops short. The trees can still be analysed."""
+
+    stage: Stage
+    """The first stage that cannot be computed."""
+    reason: str
+    """A sentence that names the cause and, where there is one, the way out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """Facts for people. Code outside the parsers and writers shows them and never branches on a name."""
+
+    library: str
+    format: str
+    version: str | None = None
+    estimator: str | None = None
+    objective: str | None = None
+    source: str = "model"
+    """The file's name, as errors cite it."""
+    sha256: str | None = None
+    notes: tuple[str, ...] = ()
+    """What a reader of any result should know, such as rounds that were left out."""
+    version_drift: tuple[str, ...] = ()
+    """Ways in which the newest library refuses this file or scores it differently from its writer."""
+    foreign_callables: tuple[str, ...] = ()
+    """What `pickle.load` would call beyond the known libraries. None of it was called."""
+    default_importance: str | None = None
+    """The importance type that the library reports by default."""
+    default_importance_note: str | None = None
+    """A sentence that says so in the library's own words."""
+    strict_thresholds: bool = False
+    """The file writes `x < t`, so people are shown that form, with the next value up."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Bootstrap:
+    """How each tree drew its rows from `Trees.seed`."""
+
+    n_rows: int | None = None
+    """The number of training rows, if the file records it."""
+    n_draws: int | None = None
+    """If None: `round(n_rows * fraction)`."""
+    fraction: float = 1.0
+    weights: Floats | None = None
+    """Rows were drawn in proportion to these."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Training:
+    """What the statistics mean. Mappings are by feature index."""
+
+    cover_unit: Literal["hessian", "rows", "weighted rows"] | None = None
+    gain_unit: str | None = None
+    """Gains of two models can be compared only if this is equal."""
+    recomputed: frozenset[str] = frozenset()
+    """The node statistics that come from a user's rows and not from the file."""
+    impurity_rule: Literal["pooled", "per_root_cover", "per_tree", "per_tree_weighted"] = "pooled"
+    """How trees combine in the `impurity` type: gains summed as they are; divided by their root's cover;
+    or scaled to sum to 1 in each tree, and then perhaps multiplied by the tree's weight."""
+    counts_only_gainful_splits: bool = False
+    """A split without a positive gain counts for no importance."""
+    oblivious: bool = False
+    """Every tree is full, with one split for all the nodes of a level."""
+    best_round: int | None = None
+    """From 0, if training stopped early."""
+    rounds_in_file: int | None = None
+    """More than the trees have, if the rounds after the best one were left out."""
+    bootstrap: Bootstrap | None = None
+    monotone: Mapping[int, int] = field(default_factory=dict)
+    """1 where the file declares that the (last) score rises with a feature, -1 where it falls."""
+    ranges: Mapping[int, tuple[float, float]] = field(default_factory=dict)
+    """The lowest and highest training value."""
+    saw_missing: Mapping[int, bool] = field(default_factory=dict)
+    """Whether training had missing values, for the features of which the file says."""

@@ -1,0 +1,191 @@
+"""The nodes of a whole ensemble, as one set of arrays."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from treedump.schema.arrays import Flags, Floats, Ints, offsets_of, owners_of
+
+Precision: TypeAlias = Literal["float32", "float64"]
+
+
+@dataclass(frozen=True, eq=False)
+class CategorySets:
+    """Sets of values that go left. Set i is `values[offsets[i]:offsets[i + 1]]`, sorted."""
+
+    offsets: Ints
+    values: Floats
+
+    @staticmethod
+    def of(sets: Iterable[Iterable[float]]) -> "CategorySets":
+        members = [np.unique(np.fromiter(one, dtype=np.float64)) for one in sets]
+        return CategorySets(offsets_of([len(one) for one in members]), np.concatenate([[], *members]))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> Floats:
+        return self.values[self.offsets[index] : self.offsets[index + 1]]
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModels:
+    """Model i is `constant[i]` plus `coefficient * x[feature]` over `offsets[i]:offsets[i + 1]`.
+
+    A row that misses any of those features gets the leaf's plain value instead.
+    """
+
+    constant: Floats
+    offsets: Ints
+    feature: Ints
+    coefficient: Floats
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Trees:
+    """Validated trees. Make them with `build_trees`, since the kernels check no bounds.
+
+    Tree t is the nodes `offsets[t]:offsets[t + 1]`, breadth-first, so a right child follows its sibling.
+
+    The split rule, for x cast to `precision`: a missing x goes left iff `missing_left`; otherwise x goes
+    left iff it is in the node's category set or, without a set, iff `x <= threshold`.
+    """
+
+    precision: Precision
+
+    # One entry per tree (`offsets` has one more).
+    offsets: Ints
+    output: Ints
+    """The first raw output that the tree feeds. It feeds `width` of them."""
+    weight: Floats
+    """Multiplies the tree's leaves: a learning rate, a dart weight, a vote."""
+    round: Ints
+    """The boosting round, from 0. Trees that were fitted independently share one."""
+    seed: Ints | None = None
+    """The seed of the tree's bootstrap."""
+
+    # One entry per node.
+    left: Ints
+    """The left child's index in these arrays, or -1 at a leaf."""
+    feature: Ints
+    """-1 at a leaf."""
+    threshold: Floats
+    """A value of `precision`, held as float64. NaN at leaves and category splits."""
+    missing_left: Flags
+    value: Floats
+    """Shape (nodes, width). Only the rows of leaves mean anything."""
+    depth: Ints
+    file_id: Ints
+    """The node's number in its file; at a leaf, the number by which its library reports it."""
+    category_set: Ints | None = None
+    """An index into `sets`, or -1."""
+    linear_model: Ints | None = None
+    """An index into `linear`, or -1."""
+    column: Ints | None = None
+    """The encoded column that the split read before preprocessing was folded into it; -1 at a leaf."""
+    cover: Floats | None = None
+    """What the library weighs nodes by. `Training.cover_unit` says what that is."""
+    count: Floats | None = None
+    """True training rows."""
+    hessian: Floats | None = None
+    gain: Floats | None = None
+    """0 at a leaf."""
+    impurity: Floats | None = None
+    class_shares: Floats | None = None
+    """Shape (nodes, classes): each class's share of the node's training weight."""
+
+    sets: CategorySets | None = None
+    linear: LinearModels | None = None
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.left)
+
+    @property
+    def width(self) -> int:
+        return int(self.value.shape[1])
+
+    @property
+    def roots(self) -> Ints:
+        return self.offsets[:-1]
+
+    @cached_property
+    def right(self) -> Ints:
+        return np.where(self.left < 0, self.left, self.left + 1)
+
+    @cached_property
+    def splits(self) -> Ints:
+        """The indices of the nodes that split."""
+        return np.flatnonzero(self.left >= 0)
+
+    @cached_property
+    def leaves(self) -> Ints:
+        return np.flatnonzero(self.left < 0)
+
+    @cached_property
+    def tree(self) -> Ints:
+        """The tree that each node belongs to."""
+        return owners_of(self.offsets)
+
+    @cached_property
+    def parent(self) -> Ints:
+        """-1 at a root."""
+        parent = np.full(self.n_nodes, -1, dtype=np.int32)
+        children = self.left[self.splits]
+        parent[children] = parent[children + 1] = self.splits
+        return parent
+
+    @cached_property
+    def levels(self) -> tuple[Ints, ...]:
+        """The splits of all trees at depth 0, at depth 1, and so on: for passes down or, reversed, up."""
+        levels = []
+        nodes = self.roots
+        while len(nodes := nodes[self.left[nodes] >= 0]):
+            levels.append(nodes)
+            nodes = (self.left[nodes][:, None] + np.arange(2)).ravel()
+        return tuple(levels)
+
+    @cached_property
+    def used_features(self) -> Ints:
+        """The sorted features that a split or a linear leaf reads."""
+        read = self.feature[self.splits]
+        if self.linear is not None:
+            read = np.concatenate([read, self.linear.feature])
+        return np.flatnonzero(np.bincount(read))
+
+    def set_of(self, node: int) -> Floats | None:
+        """The values that go left at a category split; None at any other node."""
+        if self.sets is None or self.category_set is None or self.category_set[node] < 0:
+            return None
+        return self.sets[int(self.category_set[node])]
+
+
+# The arrays that `build_trees` carries along as it reorders nodes, and the type that each ends up with.
+NODE_ARRAYS: dict[str, type[np.generic]] = {
+    "feature": np.int32,
+    "threshold": np.float64,
+    "missing_left": np.bool_,
+    "value": np.float64,
+    "file_id": np.int32,
+    "category_set": np.int32,
+    "linear_model": np.int32,
+    "column": np.int32,
+    "cover": np.float64,
+    "count": np.float64,
+    "hessian": np.float64,
+    "gain": np.float64,
+    "impurity": np.float64,
+    "class_shares": np.float64,
+}
+TREE_ARRAYS: dict[str, type[np.generic]] = {
+    "output": np.int32,
+    "weight": np.float64,
+    "round": np.int32,
+    "seed": np.int64,
+}

@@ -1,0 +1,1 @@
+"""A user's rows in, and the node table out."""

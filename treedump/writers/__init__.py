@@ -1,0 +1,1 @@
+"""`Model` to bytes, a module for each target."""
