@@ -23,9 +23,14 @@ _HOMES = {
     "diff": "treedump.auditing.diff",
     "explain": "treedump.metrics.shap",
     "importance": "treedump.metrics.importance",
+    "interactions": "treedump.metrics.interactions",
     "load": "treedump.parsers.load",
+    "partial_dependence": "treedump.metrics.dependence",
     "permutation_importance": "treedump.metrics.permutation",
+    "rules": "treedump.metrics.rules",
     "save": "treedump.convert",
+    "select_features": "treedump.metrics.selection",
+    "set_threads": "treedump.engine.threads",
 }
 
 __all__ = [
