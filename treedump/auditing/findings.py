@@ -1,0 +1,116 @@
+"""What an audit gives back: findings with their evidence, and what it could not check."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from treedump.schema import Label, Provenance
+
+Severity: TypeAlias = Literal["info", "warning", "error"]
+SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
+
+Certainty: TypeAlias = Literal["proved", "observed", "hint"]
+"""It follows from the file, for every input; it was measured on rows; or it is a pattern worth a look."""
+
+Verdict: TypeAlias = Literal["pass", "review", "fail"]
+
+Row: TypeAlias = dict[str, Label | None]
+"""Every feature by name, with labels spelled out. A missing value is NaN."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One thing that a reviewer should know."""
+
+    check: str
+    severity: Severity
+    certainty: Certainty
+    message: str
+    features: tuple[str, ...] = ()
+    effect: float | None = None
+    """How far it moves the score, in `Report.unit`. None where it has no such size."""
+    rows: tuple[Row, ...] = ()
+    """Rows that show it when the original library scores them."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """The message's figures, for programs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unchecked:
+    """A check, or a part of one, that could not be made."""
+
+    check: str
+    reason: str
+    remedy: str
+    """What would allow it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sensitivity:
+    """How far one feature alone can move the score, in `Report.unit`."""
+
+    feature: str
+    bound: float | None
+    """No two rows that differ in this feature alone are further apart. None if there is no proof."""
+    found: float | None
+    """The largest move that a search found. None if the feature was not searched."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """The result of `audit`."""
+
+    provenance: Provenance
+    findings: tuple[Finding, ...]
+    """The gravest first, and then by their effect on the score."""
+    unchecked: tuple[Unchecked, ...] = ()
+    sensitivity: tuple[Sensitivity, ...] = ()
+    """For each used feature, the largest move first. The first few are findings too, with rows."""
+    unit: str = "score"
+    """What effects are measured in: "score", or "raw output" if the file does not give the link."""
+    n_rows: int | None = None
+    """The rows of data that were checked, if any were given."""
+
+    def count(self, severity: Severity) -> int:
+        return sum(finding.severity == severity for finding in self.findings)
+
+    def reaches(self, severity: Severity) -> bool:
+        """Whether any finding is this grave, or graver."""
+        return any(map(self.count, SEVERITIES[SEVERITIES.index(severity) :]))
+
+    @property
+    def verdict(self) -> Verdict:
+        return "fail" if self.reaches("error") else "review" if self.reaches("warning") else "pass"
+
+    @property
+    def summary(self) -> str:
+        """What stands behind the verdict, such as "1 error, 0 warnings, 7 notes; 2 not checked"."""
+        nouns: dict[Severity, str] = {"error": "error", "warning": "warning", "info": "note"}
+        counts = ", ".join(
+            f"{self.count(key)} {noun}{'s' * (self.count(key) != 1)}" for key, noun in nouns.items()
+        )
+        return f"{counts}; {len(self.unchecked)} not checked" if self.unchecked else counts
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain values, as `treedump audit --format json` prints it."""
+        about = self.provenance
+        return {
+            "model": about.source,
+            "verdict": self.verdict,
+            "sha256": about.sha256,
+            "library": about.library,
+            "version": about.version,
+            "n_rows": self.n_rows,
+            "unit": self.unit,
+            "findings": [asdict(finding) for finding in self.findings],
+            "sensitivity": [asdict(entry) for entry in self.sensitivity],
+            "unchecked": [asdict(entry) for entry in self.unchecked],
+        }
+
+    def __repr__(self) -> str:
+        return f"<audit of {self.provenance.source}: {self.verdict} ({self.summary})>"
+
+    def _repr_html_(self) -> str:
+        from treedump.report.notebook import report_html
+
+        return report_html(self)
