@@ -14,3 +14,4 @@ class Options:
     base_score: float | Sequence[float] | None = None
     num_class: int | None = None
     feature_names: Sequence[str] | None = None
+    pick: str | int | None = None

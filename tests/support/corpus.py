@@ -1,0 +1,58 @@
+"""The fixtures: model files from many library versions, each with the answers that its writer gave."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+import treedump
+
+CORPUS = Path(__file__).parent.parent / "fixtures" / "corpus"
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+
+    def __str__(self):
+        return self.name
+
+    @property
+    def path(self):
+        return next((CORPUS / self.name).glob("model*"))
+
+    @cached_property
+    def expected(self):
+        return json.loads((CORPUS / self.name / "expected.json").read_bytes())
+
+    @property
+    def table(self):
+        """The features, and then the target."""
+        return pd.read_csv(CORPUS / self.name / "data.csv", float_precision="round_trip")
+
+    @property
+    def rows(self):
+        return self.table.iloc[:, : self.expected["n_features"]]
+
+    @property
+    def hints(self):
+        """The keywords of `load` that supply what a dump lacks."""
+        return {name: value for name, value in (self.expected.get("needs") or {}).items() if value}
+
+    def load(self, **options):
+        return treedump.load(self.path, **(self.hints | options))
+
+
+def cases(*patterns):
+    """The cases whose names match any of these globs; all of them by default."""
+    folders = {folder for pattern in patterns or ["*"] for folder in CORPUS.glob(pattern) if folder.is_dir()}
+    assert folders, f"no fixture matches {patterns}"
+    return [Case(folder.name) for folder in sorted(folders)]
+
+
+def case(pattern):
+    """The one case whose name matches."""
+    (found,) = cases(pattern)
+    return found

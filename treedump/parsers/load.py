@@ -1,0 +1,179 @@
+"""From whatever the caller has to a `Model`."""
+
+import hashlib
+import os
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from treedump.errors import ModelFileError, TreedumpError, UsageError
+from treedump.model import Model
+from treedump.parsers.compression import decompress
+from treedump.parsers.options import Options
+from treedump.parsers.strangers import describe_stranger
+from treedump.schema import Features
+
+# Modules of this package with `recognises(data)` and `parse(data, options)`, each imported when its turn
+# comes. Those with a signature go first: ONNX has next to none, and XGBoost's oldest binaries have none.
+FORMATS = (
+    "pickles",
+    "native",
+    "lightgbm",
+    "catboost",
+    "xgboost",
+    "onnx",
+)
+
+# What a parser trips over when a field holds the wrong kind of thing.
+_STUMBLES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
+
+
+def load(
+    source: Any,
+    *,
+    trees: Literal["default", "all"] = "default",
+    objective: str | None = None,
+    base_score: float | Sequence[float] | None = None,
+    num_class: int | None = None,
+    feature_names: Sequence[str] | None = None,
+    pick: str | int | None = None,
+) -> Model:
+    """Read a tree model. Its format is told by its content, and no code in it is run.
+
+    Args:
+        source: A path, bytes, a binary file, or a live estimator, pipeline, booster or ONNX model.
+        trees: "all" keeps the rounds after the best one, which the saved model does not predict with.
+        objective: What a dump lacks, in its library's words.
+        base_score: Likewise, in its library's units; a list gives one for each output.
+        num_class: Likewise.
+        feature_names: Names for the model's columns, in their order.
+        pick: The name or number of one model, in a file that holds several.
+    """
+    if trees not in ("default", "all"):
+        raise UsageError(f"trees must be 'default' or 'all', not {trees!r}.")
+    options = Options(
+        trees=trees,
+        objective=objective,
+        base_score=base_score,
+        num_class=num_class,
+        feature_names=None if feature_names is None else _checked_names(feature_names),
+        pick=pick,
+    )
+    name = _name_of(source)
+    with _citing(name):
+        model = source if isinstance(source, Model) else _read(source, name, options)
+        if options.feature_names is None:
+            return model
+        return replace(model, features=_named(model.features, tuple(options.feature_names)))
+
+
+def _read(source: Any, name: str, options: Options) -> Model:
+    if (stored := _bytes_of(source)) is None:
+        from treedump.parsers.pickles import parse_live
+
+        model, digest = parse_live(source, options), None
+    else:
+        model, digest = _parse(decompress(stored), options), hashlib.sha256(stored).hexdigest()
+    return replace(model, provenance=replace(model.provenance, source=name, sha256=digest))
+
+
+def _parse(data: bytes, options: Options) -> Model:
+    for name in FORMATS:
+        parser = import_module(f"treedump.parsers.{name}")
+        if parser.recognises(data):
+            model: Model = parser.parse(data, options)
+            return model
+    raise ModelFileError(describe_stranger(data))
+
+
+def _name_of(source: Any) -> str:
+    if isinstance(source, Model):
+        return source.provenance.source
+    if isinstance(source, str | os.PathLike):
+        return os.fsdecode(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return "model"
+    if hasattr(source, "read"):
+        return name if isinstance(name := getattr(source, "name", None), str) else "model"
+    return type(source).__name__
+
+
+def _bytes_of(source: Any) -> bytes | None:
+    """The content of anything that stands for a file; None for a live model."""
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        if path.is_dir():
+            raise ModelFileError("it is a folder; name the model's file in it.")
+        if path.is_char_device() or path.is_block_device():
+            raise ModelFileError("it is a device, not a model file.")
+        return path.read_bytes()
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if hasattr(source, "SerializeToString"):
+        return bytes(source.SerializeToString())
+    if hasattr(source, "read"):
+        if isinstance(source.read(0), str):
+            raise UsageError("it is open as text; open it with mode 'rb'.")
+        return bytes(source.read())
+    return None
+
+
+@contextmanager
+def _citing(name: str) -> Iterator[None]:
+    """Make every failure one `TreedumpError` that starts with the file's name."""
+    try:
+        with np.errstate(all="ignore"):  # The validator refuses whatever is not finite.
+            yield
+    except TreedumpError as error:
+        raise type(error)(f"{name}: {error}") from error.__cause__
+    except OSError as error:
+        raise ModelFileError(f"{name}: cannot be read: {error.strerror or error}.") from error
+    except RecursionError:
+        raise ModelFileError(f"{name}: it is nested too deeply to be a model.") from None
+    except MemoryError:
+        raise ModelFileError(f"{name}: there is not enough memory to read it.") from None
+    except _STUMBLES as error:
+        raise ModelFileError(
+            f"{name}: a field does not hold what it should ({str(error)[:200]}). The file is damaged."
+        ) from error
+
+
+def _checked_names(given: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(given, str | bytes) or not hasattr(given, "__iter__"):
+        raise UsageError("feature_names must be a list of names.")
+    names = tuple(map(str, given))
+    if len(set(names)) < len(names):
+        raise UsageError("feature_names repeats a name.")
+    return names
+
+
+def _named(features: Features, names: tuple[str, ...]) -> Features:
+    spare = len(names) - features.count
+    if spare < 0 or (spare and features.complete):
+        raise UsageError(f"the model has {features.count:,} features, but feature_names has {len(names):,}.")
+    if features.has_real_names:
+        own = {name: position for position, name in enumerate(features.all_names())}
+        for position, name in enumerate(names):
+            if own.get(name, position) != position:
+                raise UsageError(
+                    f"feature_names puts {name!r} at position {position}, but the file has it at {own[name]}."
+                )
+    missing, infinity = (
+        None if flags is None else np.pad(flags, (0, spare), mode="edge")
+        for flags in (features.rejects_missing, features.rejects_infinity)
+    )
+    return replace(
+        features,
+        count=len(names),
+        names=names,
+        placeholder_names=False,
+        complete=True,
+        rejects_missing=missing,
+        rejects_infinity=infinity,
+    )
