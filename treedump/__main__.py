@@ -1,0 +1,3 @@
+from treedump.cli import main
+
+main()

@@ -1,0 +1,49 @@
+"""The command line. The command NAME is the function NAME in the module of that name."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+COMMANDS = ("show", "importance", "predict", "explain", "interactions", "rules", "convert", "diff", "audit")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command, and exit."""
+    # No work here is linear algebra, and NumPy loads faster without a pool of threads for it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from treedump.cli.running import runnable
+
+    words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    app = typer.Typer(
+        pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+    )
+    app.callback()(_treedump)
+    for name in [words[0]] if words[0] in COMMANDS else COMMANDS:
+        app.command(name)(runnable(getattr(import_module(f"treedump.cli.{name}"), name)))
+    app(words, prog_name="treedump")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print("treedump", version("treedump"))
+        raise typer.Exit
+
+
+def _treedump(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Read, explain, audit and convert tree models without the library that made them.
+
+    It opens the files of scikit-learn, XGBoost, LightGBM, CatBoost and ONNX, and runs no code from them.
+
+    Example: treedump importance model.pkl
+    """

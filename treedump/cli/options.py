@@ -1,0 +1,104 @@
+"""Arguments and options that several commands share, so that each has one name everywhere.
+
+A path that a command writes is declared with `writable=True`; it is then never one of the inputs.
+"""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from treedump.errors import UsageError
+from treedump.report.terminal import note
+
+if TYPE_CHECKING:
+    from treedump.model import Model
+
+_READING = "Reading the model"
+_RUNNING = "Running"
+_ROWS = "CSV, TSV, Parquet or Excel, or a folder of them"
+
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file of any supported format.")]
+ModelPaths = Annotated[list[Path], Argument(metavar="MODEL...", help="Model files of any supported format.")]
+DataPath = Annotated[Path, Argument(metavar="DATA", help=f"Rows: {_ROWS}.")]
+Data = Annotated[Path | None, Option("--data", metavar="FILE", help=f"Rows: {_ROWS}.")]
+Target = Annotated[str | None, Option("--target", metavar="COLUMN", help="The column with the true answers.")]
+Top = Annotated[int | None, Option("--top", metavar="K", min=1, help="Give only the first K.")]
+Plot = Annotated[Path | None, Option("--plot", metavar="FILE", writable=True, help="Draw a PNG or SVG too.")]
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of every random choice.")]
+Encoded = Annotated[
+    bool,
+    Option("--encoded", help="Report a pipeline's encoded columns, and not the columns that it is given."),
+]
+Threads = Annotated[
+    int | None,
+    Option("--threads", metavar="N", min=1, help="Use N threads, not all cores.", rich_help_panel=_RUNNING),
+]
+Scheduler = Annotated[
+    str | None,
+    Option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.", rich_help_panel=_RUNNING),
+]
+
+
+def split_list(text: str) -> list[str]:
+    """Read `a,b,"c,d"` as three items."""
+    return [item.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for item in row]
+
+
+@dataclass(frozen=True)
+class Loader:
+    """The options that say how to read a model. Call it with a path."""
+
+    trees: Annotated[
+        Literal["default", "all"],
+        Option(help="'all' keeps the rounds after the best one.", rich_help_panel=_READING),
+    ] = "default"
+    pick: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Which model, in a file that holds several.", rich_help_panel=_READING),
+    ] = None
+    feature_names: Annotated[
+        str | None, Option(metavar="A,B", help="Names for a file that has none.", rich_help_panel=_READING)
+    ] = None
+    objective: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A dump's objective, such as binary:logistic.", rich_help_panel=_READING),
+    ] = None
+    base_score: Annotated[
+        str | None,
+        Option(metavar="X,Y", help="A dump's base score, or one for each output.", rich_help_panel=_READING),
+    ] = None
+    num_class: Annotated[
+        int | None, Option(metavar="N", min=1, help="A dump's number of classes.", rich_help_panel=_READING)
+    ] = None
+
+    def __call__(self, path: Path) -> "Model":
+        """Load a model, and tell the user what a reader of any result should know about it."""
+        model = self.quietly(path)
+        for text in model.provenance.notes:
+            note(f"{model.provenance.source}: {text}")
+        return model
+
+    def quietly(self, path: Path) -> "Model":
+        from treedump.parsers.load import load
+
+        return load(
+            path,
+            trees=self.trees,
+            pick=self.pick,
+            feature_names=None if self.feature_names is None else split_list(self.feature_names),
+            objective=self.objective,
+            base_score=self._base_score(),
+            num_class=self.num_class,
+        )
+
+    def _base_score(self) -> float | list[float] | None:
+        if self.base_score is None:
+            return None
+        try:
+            scores = [float(item) for item in self.base_score.strip("[]").split(",")]
+        except ValueError:
+            raise UsageError(f"--base-score takes numbers, not {self.base_score!r}.") from None
+        return scores[0] if len(scores) == 1 else scores

@@ -1,0 +1,102 @@
+"""Send a command's result where the user asked: to the terminal, a pipe or a file."""
+
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, BinaryIO, Literal
+
+from typer import Option
+
+from treedump.errors import UsageError
+from treedump.files import replacing
+from treedump.report.tabular import WRITERS, Columns, Table, columns_of, count_rows, write_document
+from treedump.report.terminal import note, print_table, printable
+
+_PANEL = "Output"
+_PREVIEW_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Output:
+    """The options that say where a result goes, and in what form."""
+
+    format: Annotated[
+        Literal["table", "csv", "json"] | None,
+        Option("--format", help="How to print the result.", show_default="table", rich_help_panel=_PANEL),
+    ] = None
+    file: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            writable=True,
+            help="Write it to a .csv, .json or .parquet file.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.file is not None and self.kind not in WRITERS:
+            raise UsageError(f"{self.file}: the name of an output file must end in .csv, .json or .parquet.")
+        if self.format not in (None, self.kind):
+            raise UsageError(f"{self.file}: its extension and --format {self.format} disagree.")
+
+    @property
+    def kind(self) -> str:
+        """One of table, csv, json and parquet."""
+        extension = "" if self.file is None else self.file.suffix.lower().removeprefix(".")
+        return extension if extension in WRITERS else self.format or "table"
+
+    def emit(self, table: Table, *, show: Callable[[], None] | None = None, document: object = None) -> None:
+        """Give a result. `show` prints it for people, and `document` is its JSON, where a table will not do."""
+        if self.kind == "json" and document is not None:
+            self._write(lambda sink: write_document(document, sink))
+        elif self.kind != "table":
+            self.stream([table])
+        elif show is not None:
+            show()
+        else:
+            print_table(table)
+
+    def stream(self, batches: Iterable[Table]) -> None:
+        """Give a result of any length, a batch at a time. A pipe gets CSV unless told otherwise."""
+        kind = "csv" if self.kind == "table" and not (self.format or sys.stdout.isatty()) else self.kind
+        columns = map(columns_of, batches)
+        if kind == "table":
+            _preview(columns)
+            return
+        if self.file is None and kind == "csv" and sys.stdout.isatty():
+            columns = map(_for_terminal, columns)
+        self._write(lambda sink: WRITERS[kind](columns, sink))
+
+    def _write(self, write: Callable[[BinaryIO], None]) -> None:
+        if self.file is None:
+            sys.stdout.flush()
+            write(sys.stdout.buffer)
+            return
+        with replacing(self.file) as draft, draft.open("wb") as sink:
+            write(sink)
+
+
+def _for_terminal(batch: Columns) -> Columns:
+    return columns_of(
+        {
+            printable(name): [printable(one) if isinstance(one, str) else one for one in values.tolist()]
+            for name, values in batch.items()
+        }
+    )
+
+
+def _preview(batches: Iterable[Columns]) -> None:
+    head: dict[str, list[object]] = {}
+    n_rows = 0
+    for batch in batches:
+        for name, values in batch.items():
+            head.setdefault(name, []).extend(values[: _PREVIEW_ROWS - n_rows].tolist())
+        if (n_rows := n_rows + count_rows(batch)) > _PREVIEW_ROWS:
+            break
+    print_table(head)
+    if n_rows > _PREVIEW_ROWS:
+        note(f"These are the first {_PREVIEW_ROWS} rows. For all of them, use --format csv or -o FILE.")

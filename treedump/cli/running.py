@@ -1,0 +1,96 @@
+"""What happens around every command: shared options, guards, progress, errors and the exit code."""
+
+import dataclasses
+import functools
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from inspect import Parameter, Signature, signature
+from pathlib import Path
+from typing import Any, get_args
+
+import typer
+
+from treedump import progress
+from treedump.cli.options import Threads
+from treedump.errors import TreedumpError, UsageError
+from treedump.report.terminal import note, progress_bars
+
+BAD_INPUT = 2
+OWN_FAULT = 3
+CLOSED_PIPE = 141  # What a shell reports of a program that `head` has cut short.
+
+
+def runnable(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer sees it. A parameter whose type is a dataclass becomes an option for each field."""
+    own = signature(command, eval_str=True).parameters
+    groups = {name: one.annotation for name, one in own.items() if dataclasses.is_dataclass(one.annotation)}
+    parameters = [one for name, one in own.items() if name not in groups]
+    for group in groups.values():
+        parameters += signature(group).parameters.values()
+    parameters.append(Parameter("threads", Parameter.KEYWORD_ONLY, default=None, annotation=Threads))
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        with _exit_codes(), warnings.catch_warnings(), progress_bars() as bars, progress.displayed(bars):
+            warnings.showwarning = lambda message, *_, **__: note(str(message))
+            _protect_inputs(parameters, given)
+            if (threads := given.pop("threads")) is not None:
+                from treedump.engine.threads import set_threads
+
+                set_threads(threads)
+            bundles = {
+                name: group(**{field: given.pop(field) for field in signature(group).parameters})
+                for name, group in groups.items()
+            }
+            command(**given, **bundles)
+
+    run.__signature__ = Signature([one.replace(kind=Parameter.KEYWORD_ONLY) for one in parameters])  # type: ignore[attr-defined]
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    return run
+
+
+def _protect_inputs(parameters: list[Parameter], given: Mapping[str, Any]) -> None:
+    """Refuse, before any work, to write where nothing can be written or over a file that is read."""
+    read: list[Path] = []
+    written: list[Path] = []
+    for parameter in parameters:
+        value = given[parameter.name]
+        is_written = any(getattr(part, "writable", False) for part in get_args(parameter.annotation))
+        values = value if isinstance(value, list | tuple) else [value]
+        (written if is_written else read).extend(one for one in values if isinstance(one, Path))
+    for path in written:
+        if not path.parent.is_dir():
+            raise UsageError(f"{path}: cannot be written, as there is no folder {path.parent}.")
+        if path.exists() and any(_is_read(path, source) for source in read if source.exists()):
+            raise UsageError(f"{path}: is one of the inputs, so it will not be written over.")
+
+
+def _is_read(path: Path, source: Path) -> bool:
+    is_picture = path.suffix.lower() in (".html", ".png", ".svg")
+    return path.samefile(source) or (not is_picture and path.resolve().is_relative_to(source.resolve()))
+
+
+@contextmanager
+def _exit_codes() -> Iterator[None]:
+    try:
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(CLOSED_PIPE) from None
+    except (TreedumpError, OSError, MemoryError) as error:
+        note("there is not enough memory." if isinstance(error, MemoryError) else str(error), "error")
+        raise typer.Exit(BAD_INPUT) from None
+    except (typer.Exit, typer.BadParameter):
+        raise
+    except Exception:
+        # Python's own code for this is 1, which would pass for a verdict.
+        traceback.print_exc()
+        raise typer.Exit(OWN_FAULT) from None

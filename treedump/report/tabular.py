@@ -1,0 +1,113 @@
+"""Write tables as CSV, JSON or Parquet, a batch at a time, with every digit of every number."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Table: TypeAlias = "Mapping[str, Any] | pd.DataFrame"
+"""Columns by name, each a list or a 1-D array. A frame's index is not one of them."""
+Columns: TypeAlias = dict[str, NDArray[Any]]
+
+# Text is built from this many cells at a time, so that memory does not follow the size of a batch.
+_CELLS_AT_ONCE = 200_000
+_FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)\s*[=+\-@]|[\t\r]")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+
+
+def columns_of(table: Table) -> Columns:
+    return {
+        str(name): np.fromiter(values, object) if isinstance(values, list | tuple) else np.asarray(values)
+        for name, values in table.items()
+    }
+
+
+def count_rows(columns: Columns) -> int:
+    return len(next(iter(columns.values()), ()))
+
+
+def write_csv(batches: Iterable[Columns], sink: BinaryIO) -> None:
+    for position, batch in enumerate(batches):
+        if position == 0:
+            sink.write(b",".join(map(_csv_cell, batch)) + b"\n")
+        for piece in _pieces(batch):
+            rows = map(b",".join, zip(*map(_csv_cells, piece), strict=True))
+            sink.write(b"\n".join(row or b'""' for row in rows) + b"\n")
+
+
+def write_json(batches: Iterable[Columns], sink: BinaryIO) -> None:
+    """A list with an object for each row, one to a line. What is not a finite number becomes null."""
+    opening = b"[\n"
+    for batch in batches:
+        for piece in _pieces(batch):
+            rows = zip(*(values.tolist() for values in piece), strict=True)
+            sink.write(opening + b",\n".join(_encode(dict(zip(batch, row, strict=True))) for row in rows))
+            opening = b",\n"
+    sink.write(b"[]\n" if opening == b"[\n" else b"\n]\n")
+
+
+def write_document(document: object, sink: BinaryIO) -> None:
+    """JSON of any shape: mappings, sequences, dataclasses and arrays."""
+    sink.write(msgspec.json.format(_encode(document)) + b"\n")
+
+
+def write_parquet(batches: Iterable[Columns], sink: BinaryIO) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with ExitStack() as stack:
+        writer = None
+        for batch in batches:
+            table = pa.table({name: pa.array(values, from_pandas=True) for name, values in batch.items()})
+            writer = writer or stack.enter_context(pq.ParquetWriter(sink, table.schema))
+            writer.write_table(table.cast(writer.schema))
+
+
+WRITERS: dict[str, Callable[[Iterable[Columns], BinaryIO], None]] = {
+    "csv": write_csv,
+    "json": write_json,
+    "parquet": write_parquet,
+}
+
+
+def _pieces(batch: Columns) -> Iterable[list[NDArray[Any]]]:
+    step = max(_CELLS_AT_ONCE // max(len(batch), 1), 1)
+    for start in range(0, count_rows(batch), step):
+        yield [values[start : start + step] for values in batch.values()]
+
+
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain).encode
+
+
+def _csv_cells(values: NDArray[Any]) -> list[bytes]:
+    if values.dtype.kind not in "iuf":
+        return list(map(_csv_cell, values.tolist()))
+    # The JSON encoder prints the same shortest exact digits as `repr`, ten times as fast.
+    cells = _encode(values.tolist())[1:-1].split(b",")
+    for position in np.flatnonzero(~np.isfinite(values)):
+        cells[position] = _csv_cell(values[position])
+    return cells
+
+
+def _csv_cell(value: object) -> bytes:
+    if value is None or value != value:
+        return b""
+    text = str(value)
+    if isinstance(value, str) and _FORMULA.match(text):
+        text = "'" + text  # Or a spreadsheet would run it.
+    if _NEEDS_QUOTES.search(text):
+        text = '"' + text.replace('"', '""') + '"'
+    return text.encode(errors="backslashreplace")

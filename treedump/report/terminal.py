@@ -1,0 +1,175 @@
+"""Print for people: results on standard output, notes and progress on standard error.
+
+Names and labels come from strangers' files, so all text passes through `printable` and none is markup.
+"""
+
+import io
+import math
+import os
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from treedump.progress import Display
+from treedump.report.tabular import Table, columns_of
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+GAP = 2
+"""The cells between two columns."""
+NARROWEST_TEXT = 14
+"""A column of text is folded to make room for others, but to no less than this."""
+
+_PIPE_WIDTH = 160
+_PATIENCE_SECONDS = 0.5
+# Control characters, line separators, overrides of the writing direction, and lone surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Rich would exit with 1, which is a verdict here.
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A console that reads no markup. Give it only `plain` or `printable` text."""
+    stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")
+    return _Console(
+        stderr=stderr,
+        width=None if stream.isatty() or os.environ.get("COLUMNS") else _PIPE_WIDTH,
+        color_system=None if os.environ.get("NO_COLOR") else "auto",
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(printable(str(text)), style)
+
+
+def say(text: str = "", style: str = "") -> None:
+    """Print a line of the result."""
+    console().print(plain(text, style))
+
+
+def note(text: str, kind: str = "note") -> None:
+    """Tell the user something that is not part of the result."""
+    label = Text(f"{kind}: ", "bold red" if kind == "error" else "yellow")
+    console(stderr=True).print(label + Text("\n").join(map(plain, text.split("\n"))), soft_wrap=True)
+
+
+def number_text(value: float) -> str:
+    """A number for reading: whole if it is large, else to four significant digits. NaN is a dash."""
+    if math.isnan(value):
+        return "-"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0:.4g}"
+
+
+def cell_of(value: object) -> Text:
+    if isinstance(value, Text):
+        return value
+    if isinstance(value, Real) and not isinstance(value, bool):
+        text = f"{value:,}" if isinstance(value, Integral) else number_text(float(value))
+        return Text(text, justify="right")
+    return plain("" if value is None else value)
+
+
+def column_width(name: str, cells: Sequence[Text]) -> int:
+    return max([cell_len(printable(name)), *(cell.cell_len for cell in cells)])
+
+
+def print_table(table: Table) -> None:
+    """Print every column. Text folds and numbers never do; columns that do not fit go in further blocks."""
+    out = console()
+    columns = {name: list(map(cell_of, values.tolist())) for name, values in columns_of(table).items()}
+    widths = {name: column_width(name, cells) for name, cells in columns.items()}
+    numeric = {name for name, cells in columns.items() if any(cell.justify == "right" for cell in cells)}
+    least = {
+        name: max(min(width, NARROWEST_TEXT), column_width("", columns[name]) if name in numeric else 0)
+        for name, width in widths.items()
+    }
+    for position, names in enumerate(_blocks(least, out.width)):
+        block = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        for name, width in _fit({name: widths[name] for name in names}, least, out.width).items():
+            header = plain(name)
+            block.add_column(
+                header, justify="right" if name in numeric else "left", width=width, overflow="fold"
+            )
+        for row in zip(*(columns[name] for name in names), strict=True):
+            block.add_row(*row)
+        if position:
+            out.print()
+        out.print(block)
+
+
+def _blocks(least: dict[str, int], room: int) -> list[list[str]]:
+    """Share the columns among blocks that fit. The first column names the rows, so each block repeats it."""
+    names = list(least)
+    blocks = [names[:2]]
+    for name in names[2:]:
+        if sum(least[one] + GAP for one in blocks[-1]) + least[name] > room:
+            blocks.append(names[:1])
+        blocks[-1].append(name)
+    return blocks
+
+
+def _fit(widths: dict[str, int], least: dict[str, int], room: int) -> dict[str, int]:
+    """Narrow the widest columns until all fit."""
+    room -= GAP * (len(widths) - 1)
+    for cap in range(room, 0, -1):
+        fitted = {name: max(min(width, cap), least[name]) for name, width in widths.items()}
+        if sum(fitted.values()) <= room:
+            return fitted
+    return {name: least[name] for name in widths}
+
+
+@contextmanager
+def progress_bars() -> Iterator[Display]:
+    """A display for `treedump.progress`. A bar appears once work has taken a while, and only on a terminal."""
+    stack = ExitStack()
+
+    @cache
+    def bars() -> "Progress":
+        from rich.progress import Progress
+
+        return stack.enter_context(
+            Progress(console=console(stderr=True), transient=True, redirect_stdout=False)
+        )
+
+    def display(items: Iterable[Any], description: str, total: int | None) -> Iterator[Any]:
+        total = len(items) if total is None and isinstance(items, Sized) else total
+        due, task = time.monotonic() + _PATIENCE_SECONDS, None
+        for done, item in enumerate(items):
+            if task is None and time.monotonic() > due:
+                task = bars().add_task(printable(description), total=total)
+                bars().start()
+            if task is not None:
+                bars().update(task, completed=done)
+            yield item
+        if task is not None:
+            bars().remove_task(task)
+            if not bars().tasks:
+                bars().stop()
+
+    with stack:
+        yield display if sys.stderr.isatty() else lambda items, *_: items
