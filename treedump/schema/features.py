@@ -65,6 +65,8 @@ class Features:
     """Per feature: the writing library refuses a missing value there."""
     rejects_infinity: Flags | None = None
     """Per feature: it refuses a value that is infinite at the trees' precision."""
+    zero_band: float = 0.0
+    """The library cannot tell inputs up to this size from 0. The thresholds already allow for that."""
     sparse_is_missing: bool = False
     """An absent entry of a sparse matrix is missing, not zero."""
     narrows_integers: bool = False

@@ -43,6 +43,8 @@ class Outputs:
     classes: tuple[tuple[Label, ...], ...] = ()
     """The labels of each target; empty unless the model classifies. Several targets have an output for
     each of their classes, side by side, or else one output each, for the second of two labels."""
+    placeholder_classes: bool = False
+    """The file stores no labels, so `classes` only numbers them and may stand for any labels."""
     ties_to_last: bool = False
     """Between two classes with equal scores, the label is the second one."""
     outlier_below: float | None = None
