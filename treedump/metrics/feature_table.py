@@ -1,0 +1,60 @@
+"""Numbers by feature, on plain arrays. A DataFrame is made only for those who ask for one."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from treedump.schema import Features, Floats, Ints
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureTable:
+    """Columns with an entry for each of `used`. Every other feature has the same, idle value."""
+
+    features: Features
+    used: Ints
+    columns: Mapping[Any, Floats]
+    idle: Mapping[Any, float] = field(default_factory=dict)
+    """By column; 0 where it is not given."""
+    notes: tuple[str, ...] = ()
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """What the notes say, for code."""
+
+    def names(self, positions: Ints | slice = slice(None)) -> list[str]:
+        return [self.features.name(feature) for feature in self.used[positions].tolist()]
+
+    def complete(self, column: Hashable) -> Floats:
+        """The column with an entry for every feature."""
+        idle = self.idle.get(column, 0.0)
+        # Zeros take no memory until they are written.
+        values = np.zeros(self.features.count) if idle == 0 else np.full(self.features.count, idle)
+        values[self.used] = self.columns[column]
+        return values
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for every feature, in the model's order. The notes and facts are in `.attrs`."""
+        import pandas as pd
+
+        columns = {column: self.complete(column) for column in self.columns}
+        frame = pd.DataFrame(columns, index=_index(self.features), copy=False)
+        frame.attrs = {"notes": list(self.notes), **self.facts}
+        return frame
+
+
+def _index(features: Features) -> pd.Index[str]:
+    import pandas as pd
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if features.names is not None:
+        return pd.Index(features.names, name="feature")
+    # Hashed features come by the million, and as Python strings their names would take gigabytes.
+    numbers = pa.array(np.arange(features.count, dtype=np.int32)).cast(pa.string())
+    return pd.Index(pc.binary_join_element_wise("f", numbers, "").to_pandas(), name="feature")

@@ -1,0 +1,97 @@
+"""Combine the importances of several models: mean, spread and rank, matched by feature name."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from treedump.errors import UnsupportedError
+from treedump.metrics.feature_table import FeatureTable
+from treedump.metrics.importance_types import TYPES
+from treedump.metrics.needs import listed
+from treedump.metrics.splits import ranks, ratio, shares
+from treedump.schema import Features, Floats, Ints
+
+
+def pool(tables: Sequence[FeatureTable], required: Sequence[str]) -> FeatureTable:
+    """The types that every table has. A feature that a model lacks is one that it does not use."""
+    notes = [text for table in tables for text in table.notes]
+    features, places = _match([table.features for table in tables], [table.used for table in tables], notes)
+    used = np.unique(np.concatenate(places))
+    names = [
+        name for name in tables[0].columns if name in TYPES and all(name in one.columns for one in tables)
+    ]
+
+    mixed = [name for name in names if _mixes_gains(name, tables)]
+    if mixed:
+        reason = "some models' gains are stored and others' recomputed, and the two cannot be averaged"
+        if refused := [name for name in mixed if name in required]:
+            raise UnsupportedError(
+                f"There is no {listed(refused, 'or')}: {reason}. Use prediction_change or shap."
+            )
+        notes.append(f"There is no {listed(mixed, 'or')}: {reason}.")
+    names = [name for name in names if name not in mixed]
+    as_shares = [name for name in names if len({one.facts["units"][name] for one in tables}) > 1]
+    if as_shares:
+        notes.append(
+            f"The models' units differ for {listed(as_shares)}, so each model's shares are compared."
+        )
+
+    columns: dict[str, Floats] = {}
+    idle: dict[str, float] = {}
+    for name in names:
+        kind = TYPES[name]
+        values = np.full((len(used), len(tables)), kind.unused)
+        for position, (table, place) in enumerate(zip(tables, places, strict=True)):
+            values[np.searchsorted(used, place), position] = table.columns[name]
+        mean, spread = _mean_and_spread(shares(values) if name in as_shares else values)
+        strength = -mean if kind.less_is_more else mean
+        idle_rank = float(ranks(np.append(strength, kind.unused))[-1])
+        columns |= {name: mean, f"{name}_std": spread, f"{name}_rank": ranks(strength)}
+        idle |= {name: kind.unused, f"{name}_std": kind.unused, f"{name}_rank": idle_rank}
+
+    facts = {
+        "absent": list(dict.fromkeys([*(name for one in tables for name in one.facts["absent"]), *mixed])),
+        "recomputed": [name for name in names if any(name in one.facts["recomputed"] for one in tables)],
+        "shares": as_shares,
+        "details": [],
+    }
+    return FeatureTable(
+        features=features,
+        used=used,
+        columns=columns,
+        idle=idle,
+        notes=tuple(dict.fromkeys(notes)),
+        facts=facts,
+    )
+
+
+def _match(spaces: list[Features], used: list[Ints], notes: list[str]) -> tuple[Features, list[Ints]]:
+    """All the models' features together, and where each model's used ones are among them."""
+    if not any(space.has_real_names for space in spaces):
+        if len({space.name(0) for space in spaces if space.count}) > 1:
+            notes.append("The models have only placeholder names, so features are matched by position.")
+        return max(spaces, key=lambda space: space.count), used
+    names = [space.all_names() for space in spaces]
+    positions = {name: at for at, name in enumerate(dict.fromkeys(name for some in names for name in some))}
+    if n_partial := len(positions) - len(set.intersection(*map(set, names))):
+        notes.append(
+            f"{n_partial:,} of the {len(positions):,} feature names are not in every model; "
+            "where one is not, it counts as unused."
+        )
+    places = [
+        np.array([positions[some[feature]] for feature in indices.tolist()], dtype=np.intp)
+        for some, indices in zip(names, used, strict=True)
+    ]
+    return Features(count=len(positions), names=tuple(positions)), places
+
+
+def _mixes_gains(name: str, tables: Sequence[FeatureTable]) -> bool:
+    return "gain" in TYPES[name].needs and len({name in table.facts["recomputed"] for table in tables}) > 1
+
+
+def _mean_and_spread(values: Floats) -> tuple[Floats, Floats]:
+    """Of each row, over the entries that are numbers. The spread is the sample standard deviation."""
+    count = np.isfinite(values).sum(axis=1).astype(np.float64)
+    mean = ratio(np.nansum(values, axis=1), count, otherwise=np.nan)
+    squares = np.nansum(np.square(values - mean[:, None]), axis=1)
+    return mean, np.sqrt(ratio(squares, count - 1, otherwise=np.nan))

@@ -1,0 +1,44 @@
+"""How far each split moves the prediction, from leaf values and covers alone."""
+
+import numpy as np
+
+from treedump.metrics.splits import ratio
+from treedump.model import Model
+from treedump.schema import Floats
+from treedump.schema.node_values import node_means, tree_scales
+
+
+def value_gains(model: Model, cover: Floats) -> Floats:
+    """For each node, the squared error that its split removes from its children's mean values."""
+    trees = model.trees
+    means, left = node_means(trees, cover), trees.left[trees.splits]
+    scales = tree_scales(trees, model.outputs)[trees.tree[left]]
+    gains = np.zeros(trees.n_nodes)
+    gains[trees.splits] = _pair_gain(scales * (means[left] - means[left + 1]), cover[left], cover[left + 1])
+    return gains
+
+
+def level_gains(model: Model, cover: Floats) -> Floats:
+    """The same for oblivious trees, where no level comes first.
+
+    A level gains from every pair of leaves that differ only there. Its splits share that equally.
+    """
+    trees = model.trees
+    scales, depths = tree_scales(trees, model.outputs), trees.depth[trees.offsets[1:] - 1]
+    gains = np.zeros(trees.n_nodes)
+    for depth in np.unique(depths).tolist():
+        chosen = np.flatnonzero(depths == depth)
+        roots = trees.roots[chosen, None]
+        leaves = roots + 2**depth - 1 + np.arange(2**depth)
+        for level in range(depth):
+            sides = leaves.reshape(len(chosen), 2**level, 2, -1)
+            left, right = sides[:, :, 0], sides[:, :, 1]
+            steps = scales[chosen, None, None] * (trees.value[left] - trees.value[right])
+            total = _pair_gain(steps, cover[left], cover[right]).sum(axis=(1, 2))
+            gains[roots + 2**level - 1 + np.arange(2**level)] = total[:, None] / 2**level
+    return gains
+
+
+def _pair_gain(step: Floats, left: Floats, right: Floats) -> Floats:
+    """c1 (v1 - a)^2 + c2 (v2 - a)^2 about the weighted mean a, summed over outputs, where step = v1 - v2."""
+    return np.asarray(np.square(step).sum(axis=-1) * ratio(left * right, left + right))
