@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from treedump.engine.links import labels_of, scores_of
 from treedump.errors import UnsupportedError, UsageError
 from treedump.schema import Blocker, Features, Ints, Outputs, Provenance, Stage, Training, Trees
 from treedump.schema.provenance import STAGES
 from treedump.schema.validate import validate
+from treedump.tables.batches import map_batches
+from treedump.tables.cluster import is_dask_frame, map_lazily
+from treedump.tables.rows import Rows, read_rows
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from treedump.engine.predict import Predictor
-    from treedump.tables.rows import Rows
 
 Output: TypeAlias = Literal["score", "raw", "label", "leaf"]
 
@@ -58,8 +61,6 @@ class Model:
 
     def read_rows(self, rows: Any, wanted: Ints | None = None) -> Rows:
         """Turn a user's rows into the numbers that the splits compare, for the used or `wanted` features."""
-        from treedump.tables.rows import read_rows
-
         self.require("leaf")
         return read_rows(rows, self.features, self.trees, wanted)
 
@@ -70,13 +71,23 @@ class Model:
 
         return Predictor(self.trees, self.outputs)
 
-    def predict(self, rows: Any, output: Output = "score") -> NDArray[Any]:
-        """Score rows as the library version that wrote the file did. The result is always 2-D."""
-        from treedump.engine.links import labels_of, scores_of
+    def predict(self, rows: Any, output: Output = "score") -> Any:
+        """Score rows as the library version that wrote the file did.
 
-        if output not in ("score", "raw", "label", "leaf"):
+        The result is a 2-D array, or a lazy DataFrame if `rows` is a Dask DataFrame.
+        """
+        if output not in get_args(Output):
             raise UsageError(f"output must be 'score', 'raw', 'label' or 'leaf', not {output!r}.")
         self.require("score" if output == "label" else output)
+        if isinstance(rows, np.ndarray):
+            return self._predict_batch(output, rows)
+        if is_dask_frame(rows):
+            no_rows = Rows(np.empty((0, len(self.trees.used_features))), self.trees.used_features)
+            names, kind = self.output_names(output), self._predict_batch(output, no_rows).dtype
+            return map_lazily(partial(self._predict_batch, output), rows, names, kind)
+        return np.concatenate(list(map_batches(partial(self._predict_batch, output), rows)))
+
+    def _predict_batch(self, output: Output, rows: Any) -> NDArray[Any]:
         encoded = self.read_rows(rows)
         if output == "leaf":
             return np.asarray(self.trees.file_id[self.predictor.leaves(encoded)])
@@ -85,6 +96,15 @@ class Model:
             return raw
         scores = scores_of(raw, self.outputs)
         return scores if output == "score" else labels_of(scores, self.outputs)
+
+    def output_names(self, output: Output = "score") -> list[str]:
+        """A name for each column that `predict` gives."""
+        if output == "leaf":
+            return [f"tree_{tree}" for tree in range(len(self.trees))]
+        if output == "label" and (self.outputs.classes or self.outputs.outlier_below is not None):
+            n_targets = len(self.outputs.classes)
+            return ["label"] if n_targets <= 1 else [f"label_{target}" for target in range(n_targets)]
+        return self.outputs.raw_names if output == "raw" else self.outputs.score_names
 
     def nodes(self) -> pd.DataFrame:
         """A row for each node."""

@@ -1,31 +1,45 @@
-"""Compile kernels once, and run them on a pool of threads."""
+"""Compile a kernel once, and keep it on disk."""
 
-import os
+import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+from treedump.engine.threads import map_blocks
+
+__all__ = ["inlined", "kernel", "map_blocks"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Result = TypeVar("_Result")
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile on first use, cache on disk, and release the GIL."""
+    """Compile on first use and release the GIL. In a read-only install, Numba caches in the user's folder."""
     return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
-def map_blocks(work: Callable[[int, int], _Result], n_items: int, block: int) -> list[_Result]:
-    """Call `work(start, stop)` for each block, in threads, and give the results in order.
+def inlined(function: _Function) -> _Function:
+    """A part of other kernels. It allocates nothing, so it can do without counting references to arrays."""
+    options = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(_Function, numba.njit(error_model="numpy", **options)(function))
 
-    Choose `block` without regard to the number of threads, so that results do not depend on it, and
-    small enough to take a fraction of a second, since Ctrl-C is noticed between blocks.
-    """
-    starts = range(0, n_items, block)
-    stops = [min(start + block, n_items) for start in starts]
-    n_threads = min(int(os.environ.get("TREEDUMP_THREADS", os.cpu_count() or 1)), len(starts))
-    if n_threads <= 1:
-        return list(map(work, starts, stops))
-    with ThreadPoolExecutor(n_threads) as pool:
-        return list(pool.map(work, starts, stops))
+
+@cache
+def _announce() -> None:
+    print("treedump: compiling for this machine. It takes a few seconds, and happens once.", file=sys.stderr)
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Numba sends these events only when its cache does not have the kernel."""
+
+    def on_start(self, compilation: Any) -> None:
+        if compilation.data["dispatcher"].py_func.__module__.startswith("treedump."):
+            _announce()
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

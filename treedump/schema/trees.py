@@ -165,6 +165,12 @@ class Trees:
             return None
         return self.sets[int(self.category_set[node])]
 
+    def goes_left(self, node: int, values: Floats) -> Flags:
+        """Which of some encoded values of its feature one split sends left. For analysis, not for rows."""
+        members = self.set_of(node)
+        is_left = values <= self.threshold[node] if members is None else np.isin(values, members)
+        return np.where(np.isnan(values), self.missing_left[node], is_left)
+
 
 # The arrays that `build_trees` carries along as it reorders nodes, and the type that each ends up with.
 NODE_ARRAYS: dict[str, type[np.generic]] = {

@@ -1,0 +1,60 @@
+"""treedump predict"""
+
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from treedump.cli.options import DataPath, Loader, ModelPath, Scheduler, split_list
+from treedump.cli.output import Output
+from treedump.errors import DataError, UsageError
+from treedump.model import Model
+from treedump.progress import track
+from treedump.tables.batches import map_batches, set_aside
+from treedump.tables.cluster import connected
+from treedump.tables.columns import find_columns
+from treedump.tables.origin import located
+
+Kind = Literal["score", "raw", "label", "leaf"]
+
+
+def predict(
+    model: ModelPath,
+    data: DataPath,
+    load: Loader,
+    output: Output,
+    kind: Annotated[
+        Kind, Option("--kind", help="Scores, raw outputs before the link, class labels, or each tree's leaf.")
+    ] = "score",
+    keep: Annotated[
+        list[str] | None,
+        Option("--keep", metavar="A,B", help="Columns of the data to copy into the result, such as an ID."),
+    ] = None,
+    target: Annotated[
+        str | None,
+        Option("--target", metavar="COLUMN", help="A column to leave out when features match by position."),
+    ] = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Score rows as the library that wrote the model did.
+
+    Example: treedump predict model.txt rows.csv -o scores.csv
+    """
+    loaded = load(model)
+    loaded.require("score" if kind == "label" else kind)
+    kept = [name for names in keep or () for name in split_list(names)]
+    if clashes := set(kept) & set(loaded.output_names(kind)):
+        raise UsageError(f"--keep {min(clashes)}: the result has a column of that name.")
+    with connected(scheduler):
+        batches = map_batches(partial(_score, loaded, kind, kept), set_aside(data, target))
+        output.stream(track(batches, "Scoring"))
+
+
+def _score(model: Model, kind: Kind, kept: list[str], batch: Any) -> dict[str, Any]:
+    columns = {}
+    with located(batch):
+        for name, position in zip(kept, find_columns(batch.columns.tolist(), kept), strict=True):
+            if position is None:
+                raise DataError(f"there is no column {name!r} to keep.")
+            columns[name] = batch.iloc[:, position].to_numpy(object, na_value=None)
+    return columns | dict(zip(model.output_names(kind), model.predict(batch, kind).T, strict=True))

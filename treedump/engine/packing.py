@@ -1,0 +1,185 @@
+"""Nodes and rows as the kernels want them, and the one place where a row meets a split.
+
+Values become integer *keys* in the same order, so that a missing value can lie beyond both infinities.
+Each used feature has two *slots* of keys, with its missing values lowest in one and highest in the other,
+and a split reads the slot that sends them its way. A feature with category splits has a third, which
+holds the value's position among the feature's categories.
+
+A block of keys is a flat array in which slot s of row r is `keys[s * lanes + r]`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint64 as index
+
+from treedump.engine.compiled import inlined
+from treedump.schema import Floats, Ints, Trees
+from treedump.schema.arrays import offsets_of, owners_of, spans
+from treedump.schema.limits import check_expansion
+from treedump.tables.rows import Rows
+
+
+class Packed(NamedTuple):
+    """Nodes in the order of `Trees`, in 8 bytes each where they fit and otherwise in 16."""
+
+    nodes: Ints
+    """Pairs: the cut (a threshold's key, or where a set starts in `right_bits`), then the step to the left
+    child above `slot_bits` bits of slot. A leaf steps to itself."""
+    slot_bits: int
+    n_used: int
+    """Slots below this send missing values left; adding `2 ** (slot_bits - 1)` gives their twins."""
+    set_columns: Ints
+    """The used feature (by position) of each category slot. These follow the first `n_used` slots."""
+    category_offsets: Ints
+    categories: Floats
+    """For each category slot, the sorted values that any set holds."""
+    right_bits: Ints
+    """For each set, a bit for each category, then for any other value, then for a missing one."""
+
+    @property
+    def n_slots(self) -> int:
+        return 2 ** (self.slot_bits - 1) + self.n_used
+
+    def matrix(self, rows: Rows) -> Floats:
+        """The values, as wide as the keys are."""
+        return np.ascontiguousarray(rows.values, dtype=f"f{self.nodes.itemsize}")
+
+
+def pack(trees: Trees) -> Packed:
+    used, splits = trees.used_features, trees.splits
+    column = np.zeros(used.max(initial=0) + 1, dtype=np.int32)
+    column[used] = np.arange(len(used))
+    is_set = np.zeros(trees.n_nodes, dtype=bool) if trees.category_set is None else trees.category_set >= 0
+    set_nodes = np.flatnonzero(is_set)
+    set_columns, set_slot = np.unique(column[trees.feature[set_nodes]], return_inverse=True)
+    category_offsets, categories, right_bits, set_starts = _pack_sets(trees, set_nodes, set_slot)
+
+    slot_bits = int(len(used) + len(set_columns)).bit_length() + 1
+    steps = trees.left[splits] - splits
+    is_narrow = (
+        trees.precision == "float32"
+        and max(int(steps.max(initial=0)) << slot_bits, 8 * len(right_bits)) < 2**31
+    )
+    key = np.int32 if is_narrow else np.int64
+    slots = column[trees.feature] + (~trees.missing_left * np.int32(2 ** (slot_bits - 1)))
+    slots[set_nodes] = len(used) + set_slot
+
+    nodes = np.zeros((trees.n_nodes, 2), dtype=key)
+    nodes[:, 0] = np.iinfo(key).max
+    bits = (trees.threshold[splits].astype(f"f{nodes.itemsize}")).view(key)
+    nodes[splits, 0] = _key_of.py_func(bits, np.iinfo(key).max)  # type: ignore[attr-defined]
+    nodes[set_nodes, 0] = set_starts
+    nodes[splits, 1] = steps << slot_bits | slots[splits]
+    return Packed(
+        nodes.ravel(),
+        slot_bits,
+        len(used),
+        set_columns.astype(np.int64),
+        category_offsets,
+        categories,
+        right_bits,
+    )
+
+
+def _pack_sets(trees: Trees, nodes: Ints, slot: Ints) -> tuple[Ints, Floats, Ints, Ints]:
+    """Number each slot's categories, and give each distinct category split a run of bits."""
+    if trees.sets is None or trees.category_set is None:
+        return (
+            np.zeros(1, dtype=np.int64),
+            np.zeros(0),
+            np.zeros(1, dtype=np.uint8),
+            np.zeros(0, dtype=np.int64),
+        )
+    n_sets = len(trees.sets)
+    identity = (slot * n_sets + trees.category_set[nodes]) * 2 + trees.missing_left[nodes]
+    _, first, run_of_node = np.unique(identity, return_index=True, return_inverse=True)
+    nodes, slot = nodes[first], slot[first]
+    sets = trees.category_set[nodes]
+    sizes = np.diff(trees.sets.offsets)[sets]
+    check_expansion("its category sets", 8 * int(sizes.sum()), trees.sets.values.nbytes)
+    run = owners_of(offsets_of(sizes))
+    values, value_of = np.unique(
+        trees.sets.values[spans(trees.sets.offsets[sets], sizes)], return_inverse=True
+    )
+    pairs, pair_of = np.unique(slot[run] * len(values) + value_of, return_inverse=True)
+    category_offsets = np.searchsorted(pairs, np.arange(slot.max() + 2) * len(values)).astype(np.int64)
+    starts = offsets_of(np.diff(category_offsets)[slot] + 2)
+    check_expansion(
+        "its category splits", int(starts[-1]) // 8, trees.sets.values.nbytes + trees.value.nbytes
+    )
+
+    members = starts[run] + pair_of - category_offsets[slot[run]]
+    go_left = np.concatenate([members, starts[1:][trees.missing_left[nodes]] - 1])
+    left_bits = np.zeros(starts[-1] // 8 + 1, dtype=np.uint8)
+    np.bitwise_or.at(left_bits, go_left >> 3, (1 << (go_left & 7)).astype(np.uint8))
+    return category_offsets, values[pairs % max(len(values), 1)], ~left_bits, starts[run_of_node]
+
+
+@inlined
+def _key_of(bits: int, highest: int) -> int:
+    """A float's bits as an integer of the same order, with both zeros alike."""
+    return (bits & highest) * (1 - 2 * (bits < 0))
+
+
+@inlined
+def fill_keys(
+    packed: Packed, values: Floats, columns: Ints, start: int, stop: int, keys: Ints, lanes: int
+) -> None:
+    """Write the keys of rows `start:stop`. `columns` is where each used feature stands in `values`.
+
+    `values` comes from `Packed.matrix`, and `keys` has `n_slots * lanes` entries of the type of `nodes`.
+    """
+    limits = np.iinfo(keys.dtype)
+    bits = values.view(keys.dtype)
+    twins = index(lanes << (packed.slot_bits - 1))
+    for slot in range(packed.n_used):
+        column, first = index(columns[slot]), index(slot * lanes)
+        for lane in range(index(stop - start)):
+            row = index(start) + lane
+            key, is_missing = _key_of(bits[row, column], limits.max), np.isnan(values[row, column])
+            keys[first + lane] = limits.min if is_missing else key
+            keys[twins + first + lane] = limits.max if is_missing else key
+    for slot in range(len(packed.set_columns)):
+        column = columns[packed.set_columns[slot]]
+        known = packed.categories[packed.category_offsets[slot] : packed.category_offsets[slot + 1]]
+        for row in range(start, stop):
+            keys[(packed.n_used + slot) * lanes + row - start] = _position(known, values[row, column])
+
+
+@inlined
+def _position(known: Floats, value: float) -> int:
+    """Where a value stands among sorted categories: one past them if it is not there, two if it is NaN."""
+    low, size = 0, len(known)
+    while size > 1:
+        half = size >> 1
+        low += half * (known[index(low + half)] <= value)
+        size -= half
+    return low if size and known[low] == value else len(known) + np.isnan(value)
+
+
+@inlined
+def slot_of(packed: Packed, node: int) -> int:
+    return index(packed.nodes[index(2 * node + 1)] & ((1 << packed.slot_bits) - 1))
+
+
+@inlined
+def step_of(packed: Packed, node: int) -> int:
+    """How far the node's left child lies after it; 0 at a leaf."""
+    return index(packed.nodes[index(2 * node + 1)] >> packed.slot_bits)
+
+
+@inlined
+def goes_right(packed: Packed, node: int, key: int) -> bool:
+    """The split rule. `key` is the row's, in the node's slot. False at a leaf."""
+    cut = packed.nodes[index(2 * node)]
+    if index(slot_of(packed, node) - index(packed.n_used)) < index(len(packed.set_columns)):
+        return packed.right_bits[index(cut + key) >> index(3)] >> ((cut + key) & 7) & 1 != 0
+    return key > cut
+
+
+@inlined
+def next_node(packed: Packed, node: int, keys: Ints, lanes: int, lane: int) -> int:
+    """The child that a row goes to, as a uint64. A leaf gives itself."""
+    key = keys[slot_of(packed, node) * index(lanes) + index(lane)]
+    return index(node) + step_of(packed, node) + index(goes_right(packed, node, key))

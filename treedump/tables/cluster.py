@@ -1,0 +1,92 @@
+"""Hand work to a Dask cluster, if there is one. Dask does all the scheduling."""
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, TypeVar
+
+from treedump.errors import UsageError
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_client: ContextVar[Any] = ContextVar("client", default=None)
+_CONNECT_SECONDS = 10
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """Within the block, `map_tasks` runs on the cluster whose scheduler is at `address`."""
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise UsageError('a cluster needs Dask. In the treedump clone, run: pip install ".[dask]"') from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"no Dask scheduler answers at {address}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except TimeoutError:
+            raise UsageError(f"the Dask scheduler at {address} has no workers.") from None
+        token = _client.set(client)
+        try:
+            yield
+        finally:
+            _client.reset(token)
+
+
+def _run(work: Callable[[_Item], _Result], item: _Item) -> _Result:
+    return work(item)
+
+
+def map_tasks(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+    """`map`, on the connected cluster if there is one. Few items are under way, so memory stays flat."""
+    if (client := _client.get()) is None:
+        yield from map(work, items)
+        return
+    from dask import delayed
+
+    # A task of its own holds the model, so each worker is sent it once, and again if one is lost.
+    shared = client.compute(delayed(work, traverse=False, pure=False))
+    window = 2 * max(sum(client.nthreads().values()), 1)
+    running: deque[Any] = deque()
+    for item in items:
+        running.append(client.submit(_run, shared, item, pure=False))
+        if len(running) >= window:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
+
+
+def is_dask_frame(rows: Any) -> bool:
+    return "dask" in sys.modules and hasattr(rows, "to_delayed") and hasattr(rows, "map_partitions")
+
+
+def map_partitions(work: Callable[[Any], list[_Result]], frame: Any) -> Iterator[_Result]:
+    """The results of `work` on each partition of a Dask DataFrame, joined, in order."""
+    import dask
+
+    shared = dask.delayed(work, traverse=False, pure=False)
+    for results in dask.compute(*(dask.delayed(_run)(shared, part) for part in frame.to_delayed())):
+        yield from results
+
+
+def _as_frame(work: Callable[[Any], Any], names: list[str], kind: Any, partition: Any) -> Any:
+    import pandas as pd
+
+    values = work(partition) if len(partition) else None
+    return pd.DataFrame(values, index=partition.index, columns=names).astype(kind)
+
+
+def map_lazily(work: Callable[[Any], Any], frame: Any, names: list[str], kind: Any) -> Any:
+    """A Dask DataFrame of the matrices that `work` gives for each partition, with the rows' own index."""
+    on_partition = partial(_as_frame, work, names, object if kind.kind == "U" else kind)
+    return frame.map_partitions(on_partition, meta=on_partition(frame._meta))

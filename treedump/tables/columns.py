@@ -1,0 +1,92 @@
+"""Find each feature's column: by name, or by position where the model has no names."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from treedump.errors import DataError
+from treedump.schema import Features, Ints
+
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
+
+
+def check_width(width: int, features: Features) -> None:
+    """Refuse unnamed columns that cannot be matched with the features by position."""
+    if not features.ordered:
+        raise DataError(
+            "the model's file does not give the order of its features, so the rows need column names."
+        )
+    if width < features.count or (width > features.count and features.complete):
+        at_least = "" if features.complete else "at least "
+        raise DataError(
+            f"the rows have {width:,} columns, but the model has {at_least}{features.count:,} features."
+        )
+
+
+def _plain(name: str) -> str:
+    """A name without its case and spacing. LightGBM itself stores a space as an underscore."""
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def find_columns(header: Sequence[Hashable], names: Sequence[str]) -> list[int | None]:
+    """The position of each name in the header: as it is spelled, or else in another case or spacing."""
+    exact: dict[str, list[int]] = defaultdict(list)
+    for position, column in enumerate(header):
+        exact[str(column)].append(position)
+    loose: dict[str, list[int]] = defaultdict(list)
+    if absent := [name for name in names if name not in exact]:
+        for column in exact.keys() - set(names):
+            loose[_plain(column)] += exact[column]
+        # One column must not serve two features, such as "Age" and "age".
+        spellings = [_plain(name) for name in absent]
+        if len(set(spellings)) < len(spellings):
+            loose.clear()
+    found = [exact.get(name) or loose.get(_plain(name), []) for name in names]
+    for name, positions in zip(names, found, strict=True):
+        if len(positions) > 1:
+            numbers = " and ".join(str(position + 1) for position in sorted(positions))
+            raise DataError(f"columns {numbers} could each be {name!r}; keep only one of them.")
+    return [positions[0] if positions else None for positions in found]
+
+
+def match_columns(
+    header: Sequence[Hashable], features: Features, needed: Ints, target: str | None = None
+) -> dict[int, int]:
+    """The position of each feature that the header has. `needed` ones are there unless they are ignored."""
+    is_few = not features.complete or features.count > 4 * len(header) + len(features.ignored)
+    expected = needed.tolist() if is_few and features.names is None else list(range(features.count))
+    found = find_columns(header, [features.name(feature) for feature in expected])
+    matched = {feature: at for feature, at in zip(expected, found, strict=True) if at is not None}
+    if not matched and not features.has_real_names:
+        return _by_position(header, features, target)
+    required = expected if features.complete else needed.tolist()
+    if absent := [one for one in required if one not in matched and one not in features.ignored]:
+        raise DataError(
+            f"the model needs {_listed([features.name(one) for one in absent])}, "
+            f"but the rows have only {_listed(header)}."
+            if not matched
+            else f"the rows lack {_listed([features.name(one) for one in absent])}, which the model needs."
+        )
+    return matched
+
+
+def _by_position(header: Sequence[Hashable], features: Features, target: str | None) -> dict[int, int]:
+    (target_at,) = find_columns(header, [target]) if target is not None else (None,)
+    positions = [at for at in range(len(header)) if at != target_at]
+    names = [str(header[at]) for at in positions]
+    is_numbered = any(names == [str(first + at) for at in range(len(names))] for first in (0, 1))
+    if not is_numbered and any(_NUMBER.fullmatch(name.strip()) for name in names):
+        raise DataError(f"the header ({_listed(names)}) holds numbers. If it is a row of data, add a header.")
+    if len(positions) != features.count and not is_numbered:
+        raise DataError(
+            f"the model has no feature names, so its {features.count:,} features are matched by position, "
+            f"but the rows have {_listed(names)}. Keep just the features, or name them (--feature-names)."
+        )
+    check_width(len(positions), features)
+    return dict(enumerate(positions[: features.count]))
+
+
+def _listed(names: Sequence[Hashable], most: int = 6) -> str:
+    shown = ", ".join(repr(str(name)[:40]) for name in names[:most]) + (", ..." if len(names) > most else "")
+    return f"the column {shown}" if len(names) == 1 else f"{len(names):,} columns: {shown}"

@@ -1,0 +1,144 @@
+"""CSV and TSV files as people save them. Every cell stays text until a model says what it should be."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import IO, Literal
+
+import pyarrow as pa
+import pyarrow.csv
+
+from treedump.errors import DataError
+from treedump.tables.numbers import decimal_marks
+
+_SAMPLE_BYTES = 4 * 2**20
+"""The header and a row must fit in this."""
+_SAMPLE_LINES = 200
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    header: list[str]
+    lines_before_rows: int
+    decimal: Literal[".", ","] | None
+
+
+def find_header(records: list[list[str]]) -> tuple[list[str], int]:
+    """The column names, and how many records come before the first row: titles, blanks and the header."""
+    filled = [sum(bool(cell.strip()) for cell in record) for record in records]
+    if not any(filled):
+        raise DataError("it is empty.")
+    widths = Counter(len(record) for record, count in zip(records, filled, strict=True) if count)
+    width = max(widths, key=lambda one: (widths[one] * (one > 1 or len(widths) == 1), one))
+    fullest = max(count for record, count in zip(records, filled, strict=True) if len(record) == width)
+    # A header names nearly all columns; an index column has no name. R leaves out its cell altogether.
+    for at, record in enumerate(records):
+        lacks_index = len(record) == filled[at] == width - 1 > 1 and not _is_data(record)
+        if lacks_index or (len(record) == width and filled[at] >= max(fullest - 1, min(fullest, 2))):
+            if _is_data(record):
+                return [str(position) for position in range(width)], _first_data(records, at)
+            return [""] * lacks_index + record, at + 1
+    raise DataError("it has no header row.")
+
+
+def _first_data(records: list[list[str]], at: int) -> int:
+    """Rows with many blanks may stand above the first full one, in a file with no header."""
+    while at and len(records[at - 1]) == len(records[at]) and _is_data(records[at - 1]):
+        at -= 1
+    return at
+
+
+def _is_data(record: list[str]) -> bool:
+    """All numbers, and not rising as the numbers, years or wavelengths of a header do."""
+    cells = [cell for cell in record if cell.strip()]
+    if not all(_NUMBER.fullmatch(cell) for cell in cells):
+        return False
+    return not all(cell.strip().isdecimal() for cell in cells) or any(
+        int(a) >= int(b) for a, b in pairwise(cells)
+    )
+
+
+def _find_layout(sample: str, is_whole: bool) -> Layout:
+    lines = io.StringIO(sample, newline="").readlines()
+    lines = (lines if is_whole or len(lines) < 2 else lines[:-1])[:_SAMPLE_LINES]
+    # Excel reads and writes a first line such as "sep=;".
+    declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None
+    if declared:
+        lines[0] = "\n"
+    splits = {one: _records(lines, one) for one in (declared[1] if declared else "\t;|,")}
+    separator = max(splits, key=lambda one: _regularity(splits[one][0]))
+    records, ends = splits[separator]
+    header, first = find_header(records)
+    marks = decimal_marks(cell for record in records[first:] for cell in record)
+    # Where points and commas both could be either mark, only a comma-separated file rules out the comma.
+    decimal = marks.pop() if len(marks) == 1 else None
+    if decimal is None and "," not in marks and separator != ";":
+        decimal = (
+            None
+            if any("," in cell and _NUMBER.fullmatch(cell) for r in records[first:] for cell in r)
+            else "."
+        )
+    return Layout(separator, header, ends[first - 1] if first else 0, decimal)  # type: ignore[arg-type]
+
+
+def _records(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The lines' records, and the line on which each ends."""
+    reader = csv.reader(lines, delimiter=separator)
+    records, ends = [], []
+    try:
+        for record in reader:
+            records.append(record)
+            ends.append(reader.line_num)
+    except csv.Error:
+        pass  # The wrong separator makes one huge field of a wide line.
+    return records, ends
+
+
+def _regularity(records: list[list[str]]) -> int:
+    """How many records share the usual width, if that is more than one column."""
+    widths = Counter(len(record) for record in records if record)
+    usual = max((count for width, count in widths.items() if width > 1), default=0)
+    return usual if 2 * usual >= min(widths.total(), 2 * usual + widths[1] - 3) else 0
+
+
+def read_delimited(reopen: Callable[[], IO[bytes]]) -> tuple[Layout, Iterator[pa.Table]]:
+    """The layout of a UTF-8 file, and its rows in pieces."""
+    with reopen() as file:
+        start = file.read(_SAMPLE_BYTES)
+    is_whole = len(start) < _SAMPLE_BYTES
+    text = (start if is_whole else start[: start.rfind(b"\n") + 1]).decode("utf-8-sig")
+    if "\0" in text:
+        raise DataError("it is not a CSV, Parquet or Excel file. Text must be saved as UTF-8.")
+    layout = _find_layout(text, is_whole)
+    return layout, _pieces(reopen, layout)
+
+
+def _pieces(reopen: Callable[[], IO[bytes]], layout: Layout) -> Iterator[pa.Table]:
+    names = [str(position) for position in range(len(layout.header))]
+
+    def on_odd_row(row: pyarrow.csv.InvalidRow) -> str:
+        return "error" if row.text.strip(f"{layout.separator} \t\x1a") else "skip"
+
+    with reopen() as file:
+        for batch in pyarrow.csv.open_csv(
+            file,
+            pyarrow.csv.ReadOptions(
+                column_names=names,
+                skip_rows=layout.lines_before_rows,
+                block_size=_SAMPLE_BYTES,
+                use_threads=False,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_odd_row
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+            ),
+        ):
+            yield pa.Table.from_batches([batch])

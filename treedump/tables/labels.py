@@ -1,0 +1,151 @@
+"""Labels to their codes, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treedump.schema import UNSEEN, Categories, Features, Floats, Ints, Label
+from treedump.tables.cityhash import category_hash
+from treedump.tables.origin import CellError, Origin
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _as_number(label: Any) -> float | int | None:
+    """The number that a label is or spells, whole numbers exactly."""
+    if not isinstance(label, str):
+        return label if isinstance(label, int | float) else None
+    text = label.strip().lower()
+    if text in ("true", "false"):
+        return text == "true"
+    try:
+        return int(text) if text.lstrip("+-").isdecimal() else float(text)
+    except ValueError:
+        return None
+
+
+def _finder(labels: Sequence[Label], origin: Origin) -> Callable[[Any], float | None]:
+    """A function from a value to its code; NaN if it is missing and None if it is no label."""
+    from treedump.tables.numbers import MISSING_WORDS
+
+    exact = {label: code for code, label in enumerate(labels)}
+
+    @cache
+    def numbers() -> dict[float | None, int]:
+        return {_as_number(label): code for code, label in enumerate(labels)}
+
+    @cache
+    def trimmed() -> dict[str, int]:
+        return {label.strip(): code for code, label in enumerate(labels) if isinstance(label, str)}
+
+    def find(value: Any) -> float | None:
+        if value in exact:
+            return exact[value]
+        if isinstance(value, str) and origin.is_typed_by_hand:
+            if value.strip() in trimmed():
+                return trimmed()[value.strip()]
+            if value.strip().lower() in MISSING_WORDS:
+                return np.nan
+        is_comma = isinstance(value, str) and origin.decimal == ","
+        number = _as_number(value.replace(",", ".") if is_comma else value)
+        code = None if number is None else numbers().get(number)
+        # A number may have been saved as text, or text as a number; but "01" is not the text "1".
+        is_other_text = code is not None and isinstance(value, str) and isinstance(labels[code], str)
+        return None if is_other_text else code
+
+    return find
+
+
+def _hashed(value: Any, origin: Origin) -> int:
+    is_whole = isinstance(value, float) and value.is_integer()
+    text = str(int(value) if is_whole else value)
+    return category_hash(text.strip() if origin.is_typed_by_hand else text)
+
+
+def label_codes(
+    column: pd.Series[Any] | NDArray[Any], categories: Categories, name: str, origin: Origin
+) -> Floats:
+    """The code of each value: NaN where it is missing, and for an unknown label what `categories` says."""
+    import pandas as pd
+
+    labels = categories.labels or ()
+    cell_of, distinct = pd.factorize(column)
+    values = distinct.tolist()
+    find = _finder(labels, origin)
+    codes = [find(_hashed(value, origin) if categories.hashed else value) for value in values]
+    unknown = [position for position, code in enumerate(codes) if code is None]
+    if (
+        unknown
+        and not categories.hashed
+        and (found := _fault([values[at] for at in unknown], categories, origin))
+    ):
+        raise CellError(int((cell_of == unknown[found[0]]).argmax()), name, found[1])
+    otherwise = np.nan if categories.unseen == "missing" else UNSEEN
+    return np.array([otherwise if code is None else code for code in [*codes, np.nan]], dtype=np.float64)[
+        cell_of
+    ]
+
+
+def _fault(unknown: list[Any], categories: Categories, origin: Origin) -> tuple[int, str] | None:
+    """The first unknown value that cannot pass for a new category, and why."""
+    labels = categories.labels or ()
+    listed = ", ".join(repr(label) for label in labels[:8]) + (", ..." if len(labels) > 8 else "")
+    if categories.unseen == "error":
+        return 0, f"{unknown[0]!r} is not a label that the model knows ({listed})."
+    if labels and all(_as_number(label) is None for label in labels):
+        for position, value in enumerate(unknown):
+            if _as_number(value) in range(len(labels)):
+                return position, f"{value!r} looks like a code, but the model needs its labels ({listed})."
+    if origin.is_typed_by_hand:
+        spelled = {label.strip().casefold(): label for label in labels if isinstance(label, str)}
+        for position, value in enumerate(unknown):
+            if label := spelled.get(str(value).strip().casefold()):
+                return position, f"the model knows {label!r}, and would take {value!r} for another category."
+    return None
+
+
+def array_codes(values: Floats, columns: Ints, features: Features) -> Floats:
+    """A numeric matrix with the codes of its labelled features. It holds them already if labels are text."""
+    coded = values
+    for position in np.flatnonzero(np.isin(columns, list(features.categories))):
+        feature = int(columns[position])
+        categories, name, column = features.categories[feature], features.name(feature), values[:, position]
+        if categories.labels is None or categories.labels == tuple(range(len(categories.labels))):
+            if categories.labels is None or features.arrays_hold_codes:
+                continue
+        elif features.arrays_hold_codes:
+            if all(isinstance(label, str) for label in categories.labels):
+                continue
+            _refuse_codes_for_numbers(column, categories.labels, name)
+        coded = values.astype(np.float64) if coded is values else coded
+        coded[:, position] = label_codes(column, categories, name, Origin())
+    return coded
+
+
+def _refuse_codes_for_numbers(column: Floats, labels: Sequence[Label], name: str) -> None:
+    """The labels are numbers, and the library reads an array as codes: refuse one that looks like them."""
+    is_code = np.isin(column, np.arange(len(labels)))
+    is_label = np.isin(column, [label for label in labels if not isinstance(label, str)])
+    if (is_code | np.isnan(column)).all() and (is_code & ~is_label).any():
+        row = int((is_code & ~is_label).argmax())
+        raise CellError(row, name, f"{column[row]:g} looks like a code, but the model needs its labels.")
+
+
+def labels_for(codes: Floats, categories: Categories) -> NDArray[np.object_]:
+    """The label of each code, None where it is missing, and a made-up label for any other code."""
+    labels = categories.labels or ()
+    numbers = [label for label in labels if not isinstance(label, str)]
+    if numbers and not categories.hashed:
+        other: Label = int(max(numbers)) + 1
+    else:
+        other = next(name for name in ("unseen" + "_" * extra for extra in count()) if name not in labels)
+    choices = np.array([*labels, other, None], dtype=object)
+    is_label = (codes >= 0) & (codes < len(labels))
+    return choices[np.where(is_label, codes, len(labels) + np.isnan(codes)).astype(np.intp)]

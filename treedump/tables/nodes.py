@@ -1,0 +1,79 @@
+"""The node table, for people and their queries."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treedump.schema import Features, Flags, Ints, Outputs, Provenance, Trees
+from treedump.schema.display import left_categories, shown_thresholds
+from treedump.schema.thresholds import shortest
+
+
+def node_frame(trees: Trees, features: Features, outputs: Outputs, provenance: Provenance) -> pd.DataFrame:
+    """A row for each node. Data goes left if `feature operator threshold` (or `categories`) holds."""
+    is_leaf, first = trees.left < 0, trees.roots[trees.tree]
+    used = trees.used_features
+    codes = np.full(used.max(initial=0) + 2, -1, dtype=np.int32)
+    codes[used] = np.arange(len(used))
+    categories = _categories(trees, features)
+    is_set = pd.notna(categories) if categories is not None else np.zeros(trees.n_nodes, dtype=bool)
+    operators = ["<" if provenance.strict_thresholds else "<=", "in"]
+    columns: dict[str, Any] = {
+        "tree": trees.tree,
+        "node": np.arange(trees.n_nodes) - first,
+        "depth": trees.depth,
+        "feature": pd.Categorical.from_codes(
+            codes[trees.feature], pd.Index([features.name(one) for one in used])
+        ),
+        "operator": pd.Categorical.from_codes(np.where(is_leaf, -1, is_set), pd.Index(operators)),
+        "threshold": np.where(is_set, np.nan, shown_thresholds(trees.threshold, trees, provenance)).astype(
+            trees.precision
+        ),
+        "categories": categories,
+        "left": _optional(trees.left - first, is_leaf),
+        "right": _optional(trees.left + 1 - first, is_leaf),
+        "missing": _optional(trees.left + ~trees.missing_left - first, is_leaf),
+        "leaf": _optional(trees.file_id, ~is_leaf),
+        "output": trees.output[trees.tree] if trees.width < outputs.count else None,
+        "tree_weight": trees.weight[trees.tree] if (trees.weight != 1).any() else None,
+    }
+    names = ["value"] if trees.width == 1 else [f"value_{position}" for position in range(trees.width)]
+    columns |= dict(zip(names, np.where(is_leaf, trees.value.T, np.nan), strict=True))
+    columns["linear"] = _linear_terms(trees, features)
+    columns["gain"] = None if trees.gain is None else np.where(is_leaf, np.nan, trees.gain)
+    columns |= {name: getattr(trees, name) for name in ("cover", "count", "hessian", "impurity")}
+    return pd.DataFrame({name: column for name, column in columns.items() if column is not None})
+
+
+def _optional(numbers: Ints, is_absent: Flags) -> pd.arrays.IntegerArray:
+    return pd.arrays.IntegerArray(numbers.astype(np.int32), is_absent.copy())
+
+
+def _categories(trees: Trees, features: Features) -> Any:
+    """At each split on categories, a list of those that go left."""
+    labelled = [feature for feature in features.categories if features.labels(feature) is not None]
+    is_on_categories = np.isin(trees.feature, labelled)
+    if trees.category_set is not None:
+        is_on_categories |= trees.category_set >= 0
+    if not is_on_categories.any():
+        return None
+    column = np.full(trees.n_nodes, None, dtype=object)
+    for node in np.flatnonzero(is_on_categories).tolist():
+        column[node] = left_categories(trees, features, node)
+    return column
+
+
+def _linear_terms(trees: Trees, features: Features) -> Any:
+    if trees.linear is None or trees.linear_model is None:
+        return None
+    linear = trees.linear
+    terms = [
+        f" + {shortest(coefficient, 'float64')} * {features.name(feature)}"
+        for coefficient, feature in zip(linear.coefficient, linear.feature, strict=True)
+    ]
+    formulas = [
+        shortest(constant, "float64") + "".join(terms[start:stop])
+        for constant, start, stop in zip(linear.constant, linear.offsets, linear.offsets[1:], strict=False)
+    ]
+    return np.array([*formulas, None], dtype=object)[trees.linear_model]
