@@ -1,0 +1,72 @@
+"""treedump explain: SHAP values for each row."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from treedump.cli.options import DataPath, Loader, ModelPath, Plot, Scheduler
+from treedump.cli.output import Output
+from treedump.report.terminal import note
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from treedump.metrics.shap import Explanation
+    from treedump.model import Model
+
+_PLOTTED_ROWS = 2_000
+
+Background = Annotated[
+    Path | None,
+    Option(
+        "--data", metavar="FILE", help="Rows that give covers to a file without any.", show_default="DATA"
+    ),
+]
+
+
+def explain(
+    model: ModelPath,
+    rows: DataPath,
+    load: Loader,
+    output: Output,
+    data: Background = None,
+    plot: Plot = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Split each row's raw output among the features, as exact SHAP values.
+
+    There is a line for each row and raw output. Its values and base_value add up to that output.
+
+    Example: treedump explain model.json rows.csv -o shap.parquet --plot shap.png
+    """
+    from treedump.metrics.shap import explain_batches, explainable
+    from treedump.tables.cluster import connected
+
+    with connected(scheduler):
+        loaded = explainable(load(model), data or rows)
+        if plot is not None:
+            _draw(loaded, rows, plot)
+        output.stream(_frames(explain_batches(loaded, rows)))
+
+
+def _frames(parts: Iterable["Explanation"]) -> Iterator["pd.DataFrame"]:
+    n_done = 0
+    for part in parts:
+        for text in () if n_done else part.notes:
+            note(text)
+        yield part.to_frame(first_row=n_done)
+        n_done += len(part.values)
+
+
+def _draw(model: "Model", path: Path, plot: Path) -> None:
+    from treedump.metrics.labelled import sampled_rows
+    from treedump.metrics.shap import explain
+    from treedump.report.plots import save_shap_plot
+
+    rows, n_given = sampled_rows(model, path, _PLOTTED_ROWS)
+    if len(rows) < n_given:
+        note(f"The plot shows a random sample of {len(rows):,} of the {n_given:,} rows.")
+    for text in save_shap_plot(explain(model, rows), rows, plot):
+        note(text)

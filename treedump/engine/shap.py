@@ -1,0 +1,240 @@
+"""Exact path-dependent SHAP values, for many rows at once.
+
+Let each player be present with probability t. The tree's expected output is then a polynomial in the
+players' probabilities, and a player's Shapley value is the integral over t in [0, 1] of its derivative in
+that player's (Owen, 1972). Gauss-Legendre with half as many points as a path has players is exact.
+
+At a split, the row goes left with probability
+
+    share + pull * t / (t + (1 - t) * prior)
+
+where `pull` is 1 - share if the row itself goes left, -share if it goes right, and 0 if it has strayed from
+the path at an earlier split of the same player, who must then be absent. A pass down multiplies these into
+each node's *reach*; a pass up averages the leaves into its *mean*; and the split's part of the derivative is
+
+    reach * (left mean - right mean) * pull * prior / (t + (1 - t) * prior) ** 2
+
+Every factor is a probability or a weighted mean, so nothing grows with depth and rounding stays small.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy import uint64 as index
+
+from treedump.engine.compiled import inlined, kernel
+from treedump.engine.lanes import WIDTH, load, spread, store
+from treedump.engine.packing import Packed, fill_keys, goes_right, slot_of
+from treedump.engine.predict import Predictor
+from treedump.engine.shap_plan import Step, Steps, make_plan, quadrature_rules
+from treedump.errors import UnsupportedError
+from treedump.schema import Floats, Ints
+from treedump.tables.rows import Rows
+
+_LANES = 64
+"""Rows that follow the steps together."""
+_WORK_PER_TASK = 2**24
+"""Rows times steps times points in one call of the kernel: some milliseconds."""
+_MOST_SCRATCH = 2**26
+"""Numbers, for each thread."""
+
+
+class _Scratch(NamedTuple):
+    """Flat arrays, with the lanes innermost."""
+
+    means: Floats
+    """By seat and point: the node's reach on the way down, replaced by its mean on the way up."""
+    on_path: Floats
+    """By seat: 1 if the row follows every edge down to there of the player of the last edge, else 0."""
+    pulls: Floats
+    """By depth."""
+    sums: Floats
+    """By cell."""
+    gains: Floats
+    """By depth and point: what multiplies the pull in the probability, and in the derivative."""
+
+
+class Explainer:
+    """A model's steps, planned once. It holds no scratch space, so threads can share it.
+
+    Values are summed into *cells*: the pairs of an owner and a raw output that some split links.
+    `player` and `owner` give, for each split, who plays and who is credited.
+    """
+
+    def __init__(self, predictor: Predictor, cover: Floats, player: Ints, owner: Ints) -> None:
+        self._trees, self._packed, outputs = predictor.trees, predictor.packed, predictor.outputs
+        self._steps, self.expected = make_plan(self._trees, outputs, cover, player)
+        places = owner[self._steps["node"]] * np.int64(outputs.count) + self._steps["output"]
+        self._cell, self.places = pd.factorize(places)
+        """`places` has each cell's position in a flattened (owners, raw outputs) array."""
+        self._depth = int(self._steps["seat"].max(initial=0)) // 2 + 2
+        self._most_points = int(self._steps["n_points"].max(initial=1))
+        if 2 * self._depth * self._most_points * _LANES > _MOST_SCRATCH:
+            raise UnsupportedError(
+                f"a tree is {self._depth - 1:,} levels deep with about {2 * self._most_points:,} features on "
+                f"one path; for SHAP values the product may be {_MOST_SCRATCH // _LANES:,} at most."
+            )
+        self._rules = quadrature_rules(self._steps)
+        work_per_row = int(self._steps["n_points"].sum()) + 1
+        self.task_rows = max(_WORK_PER_TASK // (work_per_row + 16 * len(self.places)) // _LANES, 1) * _LANES
+
+    def write(self, rows: Rows, values: Floats, columns: Ints) -> None:
+        """Put each row's value for each cell in `values[row, columns[cell]]`."""
+        packed, depth, n_points = self._packed, self._depth, self._most_points
+        sizes = (2 * depth * n_points, 2 * depth, depth, len(columns))
+        _explain(
+            tuple(packed),
+            self._steps,
+            self._cell,
+            self._rules,
+            packed.matrix(rows),
+            rows.positions(self._trees.used_features),
+            np.zeros(packed.n_slots * _LANES, dtype=packed.nodes.dtype),
+            (*(_aligned(size * _LANES) for size in sizes), np.empty(2 * depth * n_points)),
+            np.empty(depth, dtype=np.int64),
+            values,
+            columns,
+        )
+
+
+def _aligned(size: int) -> Floats:
+    """Ones that start on a cache line, so that no vector lies across two."""
+    padded = np.ones(size + 8)
+    return padded[-padded.ctypes.data // 8 % 8 :][:size]
+
+
+@kernel
+def _explain(
+    parts: tuple[Ints, int, int, Ints, Ints, Floats, Ints],
+    steps: Steps,
+    cell: Ints,
+    rules: tuple[Ints, Floats, Floats],
+    matrix: Floats,
+    positions: Ints,
+    keys: Ints,
+    arrays: tuple[Floats, Floats, Floats, Floats, Floats],
+    open_steps: Ints,
+    values: Floats,
+    columns: Ints,
+) -> None:
+    packed, scratch = Packed(*parts), _Scratch(*arrays)
+    for start in range(0, len(matrix), _LANES):
+        count = min(_LANES, len(matrix) - start)
+        fill_keys(packed, matrix, positions, start, start + count, keys, _LANES)
+        for at in range(0, len(scratch.sums), WIDTH):
+            store(scratch.sums, at, spread(0.0))
+        _follow(packed, steps, cell, rules, keys, scratch, open_steps, count)
+        for lane in range(index(count)):
+            for one in range(index(len(columns))):
+                values[index(start) + lane, index(columns[one])] = scratch.sums[one * index(_LANES) + lane]
+
+
+@inlined
+def _follow(
+    packed: Packed,
+    steps: Steps,
+    cell: Ints,
+    rules: tuple[Ints, Floats, Floats],
+    keys: Ints,
+    scratch: _Scratch,
+    open_steps: Ints,
+    count: int,
+) -> None:
+    """Take a block of rows through every step."""
+    for position in range(index(len(steps))):
+        step = steps[position]
+        depth = step["seat"] >> 1
+        if depth == 0:
+            for at in range(0, step["n_points"] * _LANES, WIDTH):
+                store(scratch.means, at, spread(1.0))
+        _route(packed, step["node"], keys, scratch.pulls, depth * _LANES)
+        _set_gains(step, rules, scratch.gains)
+        if np.isnan(step["left_value"] - step["right_value"]):
+            _descend(step, scratch, count)
+            open_steps[index(depth)] = position
+            continue
+        _weigh_leaves(step, cell[position], scratch, count)
+        for above in range(depth - 1, depth - 1 - step["n_closed"], -1):
+            closed = index(open_steps[index(above)])
+            _ascend(steps[closed], cell[closed], scratch, count)
+
+
+@inlined
+def _route(packed: Packed, node: int, keys: Ints, goes_left: Floats, first: int) -> None:
+    slot = slot_of(packed, node) * index(_LANES)
+    for lane in range(index(_LANES)):
+        goes_left[index(first) + lane] = 0.0 if goes_right(packed, node, keys[slot + lane]) else 1.0
+
+
+@inlined
+def _set_gains(step: Step, rules: tuple[Ints, Floats, Floats], gains: Floats) -> None:
+    starts, points, weights = rules
+    rule, first, prior = (
+        starts[index(step["n_points"])],
+        (step["seat"] >> 1) * step["n_points"],
+        step["prior"],
+    )
+    for point in range(step["n_points"]):
+        t = points[index(rule + point)]
+        inverse = 1 / (t + (1 - t) * prior)
+        gains[index(2 * (first + point))] = t * inverse
+        gains[index(2 * (first + point) + 1)] = weights[index(rule + point)] * prior * inverse * inverse
+
+
+@inlined
+def _descend(step: Step, scratch: _Scratch, count: int) -> None:
+    """Share a split's reach between its children. A child that is a leaf gets its mean at once."""
+    means, on_path, pulls, _, gains = scratch
+    seat, share, n_points = step["seat"], step["share"], step["n_points"]
+    left_value, right_value, earlier = step["left_value"], step["right_value"], step["earlier"]
+    depth, below, size = seat >> 1, (seat | 1) + 1, n_points * _LANES
+    for lane in range(0, count, WIDTH):
+        followed = load(on_path, earlier * _LANES + lane)
+        went_left = followed * load(pulls, depth * _LANES + lane)
+        pull = went_left - followed * share
+        store(on_path, below * _LANES + lane, went_left)
+        store(on_path, (below + 1) * _LANES + lane, followed - went_left)
+        store(pulls, depth * _LANES + lane, pull)
+        for point in range(n_points):
+            at = point * _LANES + lane
+            reach = load(means, seat * size + at)
+            left = reach * (share + pull * gains[index(2 * (depth * n_points + point))])
+            store(means, below * size + at, left if np.isnan(left_value) else spread(left_value))
+            store(
+                means, (below + 1) * size + at, reach - left if np.isnan(right_value) else spread(right_value)
+            )
+
+
+@inlined
+def _ascend(step: Step, cell: int, scratch: _Scratch, count: int) -> None:
+    """Credit a split whose children's means are known, and find its own."""
+    means, _, pulls, sums, gains = scratch
+    seat, share, n_points = step["seat"], step["share"], step["n_points"]
+    depth, below, size = seat >> 1, (seat | 1) + 1, n_points * _LANES
+    for lane in range(0, count, WIDTH):
+        pull, integral = load(pulls, depth * _LANES + lane), spread(0.0)
+        for point in range(n_points):
+            at, gain = point * _LANES + lane, 2 * (depth * n_points + point)
+            right = load(means, (below + 1) * size + at)
+            gap = load(means, below * size + at) - right
+            integral = integral + load(means, seat * size + at) * gap * gains[index(gain + 1)]
+            store(means, seat * size + at, right + gap * (share + pull * gains[index(gain)]))
+        store(sums, cell * _LANES + lane, load(sums, cell * _LANES + lane) + pull * integral)
+
+
+@inlined
+def _weigh_leaves(step: Step, cell: int, scratch: _Scratch, count: int) -> None:
+    """Down and up at once, for a split between two leaves: half of all splits."""
+    means, on_path, pulls, sums, gains = scratch
+    seat, share, n_points, earlier = step["seat"], step["share"], step["n_points"], step["earlier"]
+    depth, size, gap = seat >> 1, n_points * _LANES, step["left_value"] - step["right_value"]
+    mean = step["right_value"] + share * gap
+    for lane in range(0, count, WIDTH):
+        pull = load(on_path, earlier * _LANES + lane) * (load(pulls, depth * _LANES + lane) - share) * gap
+        integral = spread(0.0)
+        for point in range(n_points):
+            at, gain = seat * size + point * _LANES + lane, 2 * (depth * n_points + point)
+            integral = integral + load(means, at) * gains[index(gain + 1)]
+            store(means, at, mean + pull * gains[index(gain)])
+        store(sums, cell * _LANES + lane, load(sums, cell * _LANES + lane) + pull * integral)
