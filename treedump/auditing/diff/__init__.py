@@ -1,0 +1,11 @@
+"""Compare two models of any formats.
+
+`matching` pairs their features, and `space` cuts the inputs into a grid of cells. `normal` moves weights and
+scales into the leaves. `proof` pairs the trees, which `walk` takes through the grid together. Where that
+fails, `search` looks for rows that score differently. `changes` adds what a reviewer wants to know then.
+"""
+
+from treedump.auditing.diff.changes import Diff, diff
+from treedump.auditing.diff.comparison import Comparison, compare
+
+__all__ = ["Comparison", "Diff", "compare", "diff"]

@@ -1,0 +1,72 @@
+"""Which feature of one model is which feature of the other."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from treedump.schema import Features, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Matching:
+    """The features of two models, as one list. `in_a` and `in_b` give each one's index there, or -1."""
+
+    names: list[str]
+    in_a: Ints
+    in_b: Ints
+    note: str | None = None
+    is_guess: bool = False
+    """Matched by position, though one file does not give the order of its columns."""
+
+    @property
+    def added(self) -> list[str]:
+        return [self.names[shared] for shared in np.flatnonzero(self.in_a < 0)]
+
+    @property
+    def dropped(self) -> list[str]:
+        return [self.names[shared] for shared in np.flatnonzero(self.in_b < 0)]
+
+
+def match_features(a: Features, b: Features) -> Matching:
+    """Match by name where both models have names, and otherwise by position."""
+    if a.has_real_names and b.has_real_names:
+        return _by_name(a.all_names(), b.all_names())
+    if a.has_real_names or b.has_real_names:
+        named, other = (a, b) if a.has_real_names else (b, a)
+        if set(named.all_names()) <= set(other.all_names()):
+            return _by_name(a.all_names(), b.all_names())
+        names = named.all_names() + other.all_names()[named.count :]
+        note = "One model has no feature names, so features are matched by position."
+    else:
+        names, note = (a if a.count >= b.count else b).all_names(), None
+    positions = np.arange(len(names))
+    in_a, in_b = (np.where(positions < side.count, positions, -1) for side in (a, b))
+    return Matching(names, in_a, in_b, note, is_guess=not (a.ordered and b.ordered))
+
+
+def shared_positions(own: Ints) -> Ints:
+    """Invert `Matching.in_a` or `in_b`: where each of a model's features is in the shared list."""
+    positions = np.empty(np.count_nonzero(own >= 0), dtype=np.int64)
+    positions[own[own >= 0]] = np.flatnonzero(own >= 0)
+    return positions
+
+
+def _by_name(a: list[str], b: list[str]) -> Matching:
+    spare = {name: index for index, name in enumerate(b)}
+    in_b = [spare.pop(name, -1) for name in a]
+    note = None
+    for index, name in enumerate(a[: len(b)]):
+        if in_b[index] < 0 and b[index] in spare and _is_respelling(name, b[index]):
+            in_b[index] = spare.pop(b[index])
+            note = note or f"Respelled names are matched by position, such as {name!r} with {b[index]!r}."
+    in_a = [*range(len(a)), *[-1] * len(spare)]
+    return Matching([*a, *spare], np.array(in_a), np.array([*in_b, *spare.values()]), note)
+
+
+def _is_respelling(one: str, other: str) -> bool:
+    """Formats that forbid a character write an underscore for it. "x<1" and "x>1" stay two names."""
+    return len(one) == len(other) and all(
+        first == second or re.fullmatch(r"_\W|\W_", first + second)
+        for first, second in zip(one, other, strict=True)
+    )

@@ -1,0 +1,74 @@
+"""Look for rows on which two models really score differently."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from treedump.auditing.diff.space import Space
+from treedump.auditing.diff.walk import ROUNDING
+from treedump.model import Model
+from treedump.schema import Floats, Ints
+from treedump.schema.node_values import tree_scales
+
+Gaps: TypeAlias = Callable[[Floats, Floats], Floats]
+"""From the two models' scores, how far apart each row is; 0 where it shows no difference."""
+
+_MOST_ROWS = 4096
+_MOST_CELLS = 2**22
+_ROWS_SHOWN = 3
+
+
+def search(space: Space, witnesses: Ints | None, gaps: Gaps) -> Ints:
+    """The cells of the few rows that show a difference best, or of none."""
+    cells = _candidates(space, witnesses)
+    found = gaps(*space.scores(cells))
+    # A row without missing or extreme values convinces more, even with a smaller gap.
+    merit = found / (1 + 4 * (cells >= space.n_ordinary).sum(axis=1))
+    best = cells[np.argsort(-merit, kind="stable")[: min(np.count_nonzero(found), 4 * _ROWS_SHOWN)]]
+    return best[np.sort(np.unique(best, axis=0, return_index=True)[1])[:_ROWS_SHOWN]]
+
+
+def side_by_side(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+    """Scores that correspond column by column. A lone score stands for the second of two classes."""
+    return (first, second) if first.shape == second.shape else (first[:, -1:], second[:, -1:])
+
+
+def score_gaps(first: Floats, second: Floats, noise: float) -> Floats:
+    """The largest difference in each row that is beyond `noise`, which is relative for scores above 1."""
+    first, second = side_by_side(first, second)
+    with np.errstate(invalid="ignore"):
+        gaps = abs(first - second) / np.maximum(1, np.minimum(abs(first), abs(second)))
+    gaps[np.isnan(first) != np.isnan(second)] = np.inf
+    return np.asarray(np.where(gaps > noise, gaps, 0).max(axis=1))
+
+
+def rounding_noise(model: Model) -> float:
+    """How far rounding the leaves to float32 could move a score, in the units of `score_gaps`."""
+    trees, outputs = model.trees, model.outputs
+    largest = np.maximum.reduceat(abs(trees.value[trees.leaves]), np.searchsorted(trees.leaves, trees.roots))
+    feeds = trees.output[:, None] + np.arange(trees.width)
+    if outputs.is_additive:
+        size = np.bincount(feeds.ravel(), (largest * abs(tree_scales(trees, outputs))).ravel()).max()
+    else:
+        size = largest.max()
+    size = (size + abs(outputs.base).max()) * abs(outputs.link_scale * outputs.score_scale)
+    # The terms of an identity link are about as large as its scores, and the gaps are relative already.
+    return float(2 * ROUNDING * (min(size, 1) if outputs.link == "identity" else size + 1))
+
+
+def _candidates(space: Space, witnesses: Ints | None) -> Ints:
+    """Random rows, half of them moved into the places where trees disagree.
+
+    Each place is tried with several backgrounds, since a link or a median can hide a change in some.
+    """
+    random, n_features = np.random.default_rng(0), len(space.n_cells)
+    n_rows = int(np.clip(_MOST_CELLS // max(n_features, 1), 64, _MOST_ROWS)) // 2
+    anywhere = random.integers(space.n_cells, size=(n_rows // 2, n_features))
+    ordinary = random.integers(np.maximum(space.n_ordinary, 1), size=(n_rows // 2, n_features))
+    backgrounds = np.concatenate([ordinary, anywhere])
+    if witnesses is None or not len(witnesses):
+        return backgrounds
+    turns = np.arange(max(n_rows, len(witnesses)))
+    places = witnesses[turns % len(witnesses)]
+    return np.concatenate([backgrounds, np.where(places < 0, backgrounds[turns % len(backgrounds)], places)])

@@ -1,0 +1,147 @@
+"""The inputs that two models share, as a finite grid: an axis for each feature that either one uses."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from treedump.auditing.diff.axes import Axis, Hash, Use, build_axis
+from treedump.auditing.diff.matching import Matching, match_features, shared_positions
+from treedump.auditing.diff.values import Inputs
+from treedump.metrics.needs import listed
+from treedump.model import Model
+from treedump.schema import Floats, Ints
+from treedump.tables.columns import find_columns
+from treedump.tables.rows import Rows
+
+_DOMAINS = {
+    "float32": "Only float32 inputs are compared.",
+    "decimal": "Only decimal inputs of up to six significant digits are compared.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One model on the grid. Mappings are by the features that it uses."""
+
+    model: Model
+    axis: dict[int, int]
+    seen: dict[int, Floats]
+    """What the splits see in each cell."""
+    splits: dict[int, Ints]
+
+    def node_axes(self) -> Ints:
+        axes = np.full(self.model.trees.n_nodes, -1)
+        for feature, nodes in self.splits.items():
+            axes[nodes] = self.axis[feature]
+        return axes
+
+    def rows(self, cells: Ints) -> Rows:
+        trees = self.model.trees
+        values = np.empty((len(cells), len(trees.used_features)), dtype=trees.precision)
+        for column, feature in enumerate(trees.used_features.tolist()):
+            values[:, column] = self.seen[feature][cells[:, self.axis[feature]]]
+        return Rows(values, trees.used_features)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Space:
+    """A row of the grid is a cell number for each axis."""
+
+    sides: tuple[Side, Side]
+    matching: Matching
+    axes: dict[int, Axis]
+    """By position in `matching`."""
+    notes: tuple[str, ...]
+
+    @cached_property
+    def n_cells(self) -> Ints:
+        return np.array([len(axis.values) for axis in self.axes.values()], dtype=np.int64)
+
+    @cached_property
+    def n_ordinary(self) -> Ints:
+        return np.array([axis.n_ordinary for axis in self.axes.values()], dtype=np.int64)
+
+    def scores(self, cells: Ints) -> list[Floats]:
+        return [side.model.predict(side.rows(cells)) for side in self.sides]
+
+    def caller_rows(self, cells: Ints) -> list[dict[str, Any]]:
+        """Every feature by name, under both names where a reader would not match the two spellings."""
+        names, blank, aliases = self.matching.names, self._blank_row(), self._aliases()
+        rows = []
+        for chosen in cells.tolist():
+            row = dict(blank)
+            for (shared, axis), cell in zip(self.axes.items(), chosen, strict=True):
+                value = axis.values[cell]
+                row[names[shared]] = str(value) if isinstance(value, Hash) else value
+            rows.append(row | {alias: row[name] for alias, name in aliases.items()})
+        return rows
+
+    def _blank_row(self) -> dict[str, Any]:
+        """Values that both models accept, for the features that neither uses."""
+        row: dict[str, Any] = dict.fromkeys(self.matching.names, 0.0)
+        for side, own in zip(self.sides, (self.matching.in_a, self.matching.in_b), strict=True):
+            shared = shared_positions(own)
+            for feature, categories in side.model.features.categories.items():
+                name = self.matching.names[shared[feature]]
+                if categories.labels and not categories.hashed and row[name] not in categories.labels:
+                    row[name] = categories.labels[0]
+        return row
+
+    def _aliases(self) -> dict[str, str]:
+        features, names = self.sides[1].model.features, self.matching.names
+        if not features.has_real_names:
+            return {}
+        found = zip(features.all_names(), find_columns(names, features.all_names()), strict=True)
+        shared = shared_positions(self.matching.in_b)
+        return {name: names[shared[feature]] for feature, (name, at) in enumerate(found) if at is None}
+
+
+def shared_space(a: Model, b: Model, inputs: Inputs | None) -> Space:
+    matching = match_features(a.features, b.features)
+    sides, owns = (
+        (Side(a, {}, {}, _splits_of(a)), Side(b, {}, {}, _splits_of(b))),
+        (matching.in_a, matching.in_b),
+    )
+    used = [
+        shared_positions(own)[side.model.trees.used_features] for side, own in zip(sides, owns, strict=True)
+    ]
+    bands = (a.features.zero_band, b.features.zero_band)
+    zero_band = 0.0 if bands[0] == bands[1] else max(bands)
+    axes: dict[int, Axis] = {}
+    for shared in np.union1d(*used).tolist():
+        having = [(side, int(own[shared])) for side, own in zip(sides, owns, strict=True) if own[shared] >= 0]
+        uses = [Use(side.model, feature, side.splits.get(feature, np.arange(0))) for side, feature in having]
+        axis = build_axis(uses, inputs, zero_band)
+        for (side, feature), seen in zip(having, axis.seen, strict=True):
+            side.axis[feature], side.seen[feature] = len(axes), seen
+        axes[shared] = axis
+    notes = [matching.note, _DOMAINS.get(inputs or ""), *_input_notes(a, b, axes, matching, zero_band)]
+    return Space(sides=sides, matching=matching, axes=axes, notes=tuple(filter(None, notes)))
+
+
+def _splits_of(model: Model) -> dict[int, Ints]:
+    trees = model.trees
+    splits = trees.splits[np.argsort(trees.feature[trees.splits], kind="stable")]
+    features, starts = np.unique(trees.feature[splits], return_index=True)
+    return dict(zip(features.tolist(), np.split(splits, starts[1:]), strict=False))
+
+
+def _input_notes(
+    a: Model, b: Model, axes: dict[int, Axis], matching: Matching, zero_band: float
+) -> list[str]:
+    notes = []
+    if left_out := sorted({kind for axis in axes.values() for kind in axis.left_out}):
+        notes.append(f"Inputs that one of the models does not take are left out: {listed(left_out)}.")
+    if zero_band:
+        notes.append(f"One model reads inputs within {zero_band:.0e} of zero as zero, so those are left out.")
+    if by_code := [repr(matching.names[shared]) for shared, axis in axes.items() if axis.is_by_code]:
+        notes.append(
+            f"One model has no labels for {listed(by_code)}: give it each label's position in the other."
+        )
+    if bool(a.features.unplaced_labels) != bool(b.features.unplaced_labels):
+        notes.append("One file does not say which features its labels belong to, so codes are compared.")
+    if a.features.sparse_is_missing != b.features.sparse_is_missing:
+        notes.append("An absent entry of a sparse matrix is missing to one model and zero to the other.")
+    return notes

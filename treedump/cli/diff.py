@@ -1,0 +1,58 @@
+"""treedump diff"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from treedump.cli.options import Data, Loader, Top
+from treedump.cli.output import Output
+from treedump.report.terminal import print_table, say
+
+if TYPE_CHECKING:
+    from treedump.auditing.diff import Diff
+
+_STYLES = {"same": "bold green", "different": "bold red", "unknown": "bold yellow"}
+
+
+def diff(
+    a: Annotated[Path, Argument(metavar="A", help="A model file, such as the approved one.")],
+    b: Annotated[Path, Argument(metavar="B", help="Another, of any format, such as the deployed one.")],
+    load: Loader,
+    output: Output,
+    data: Data = None,
+    inputs: Annotated[
+        Literal["float32", "decimal"] | None,
+        Option(help="Compare only on float32 values, or on decimal numbers of up to six digits."),
+    ] = None,
+    top: Top = 10,
+) -> None:
+    """Prove that two models are the same, or show rows on which they differ and what changed.
+
+    Exits with 0 only if they are the same.
+
+    Example: treedump diff approved.pkl deployed.onnx --data recent.csv
+    """
+    from treedump.auditing.diff import diff as diff_models
+
+    result = diff_models(load(a), load(b), data=data, inputs=inputs)
+    table = result.importance.reset_index()
+    table.insert(0, "verdict", result.verdict)
+    output.emit(table, show=lambda: _show(result, top), document=result.to_dict())
+    if result.verdict != "same":
+        raise Exit(1)
+
+
+def _show(result: "Diff", top: int | None) -> None:
+    from treedump.report.changes import sections
+
+    say(result.verdict, _STYLES[result.verdict])
+    for line in (result.reason, *result.notes):
+        say(line)
+    for section in sections(result, top):
+        say()
+        say(section.title, "bold")
+        if section.columns:
+            print_table(section.columns)
+        for line in section.lines:
+            say(line)
