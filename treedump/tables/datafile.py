@@ -136,7 +136,10 @@ def _read_workbook(path: Path) -> Iterator[pd.DataFrame]:
     try:
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
-        sheets = {name: workbook.get_sheet_by_name(name).to_python() for name in workbook.sheet_names}
+        sheets = {
+            name: workbook.get_sheet_by_name(name, load_merged_cells=False).to_python()
+            for name in workbook.sheet_names
+        }
     except CalamineError as error:
         raise DataError(f"it cannot be read as a workbook: {error}") from None
     tables = {name: rows for name, rows in sheets.items() if len(rows) > 1 and len(rows[0]) > 1} or sheets

@@ -18,6 +18,7 @@ from treedump.tables.numbers import decimal_marks
 _SAMPLE_BYTES = 4 * 2**20
 """The header and a row must fit in this."""
 _SAMPLE_LINES = 200
+_TITLE_LINES = 5
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
@@ -37,14 +38,31 @@ def find_header(records: list[list[str]]) -> tuple[list[str], int]:
     widths = Counter(len(record) for record, count in zip(records, filled, strict=True) if count)
     width = max(widths, key=lambda one: (widths[one] * (one > 1 or len(widths) == 1), one))
     fullest = max(count for record, count in zip(records, filled, strict=True) if len(record) == width)
-    # A header names nearly all columns; an index column has no name. R leaves out its cell altogether.
     for at, record in enumerate(records):
-        lacks_index = len(record) == filled[at] == width - 1 > 1 and not _is_data(record)
-        if lacks_index or (len(record) == width and filled[at] >= max(fullest - 1, min(fullest, 2))):
-            if _is_data(record):
-                return [str(position) for position in range(width)], _first_data(records, at)
-            return [""] * lacks_index + record, at + 1
+        # A header names nearly all columns: an index has no name.
+        if filled[at] < max(fullest - 1, min(fullest, 2)):
+            continue
+        if len(record) == width and _is_data(record):
+            return [str(position) for position in range(width)], _first_data(records, at)
+        if header := _padded(record, [row for row in records[at + 1 :] if len(row) == width], width):
+            return header, at + 1
     raise DataError("it has no header row.")
+
+
+def _padded(header: list[str], rows: list[list[str]], width: int) -> list[str] | None:
+    """The header with a cell for each column, if it is plain which cells it leaves out."""
+    if len(header) >= width or not any(cell.strip() for row in rows for cell in row[len(header) :]):
+        return None if any(header[width:]) else (header + [""] * width)[:width]
+    # R writes row numbers with no cell above them.
+    if len(header) == width - 1 and _are_rising([row[0] for row in rows]):
+        return ["", *header]
+    return None
+
+
+def _are_rising(cells: list[str]) -> bool:
+    return all(cell.strip().isdecimal() for cell in cells) and all(
+        int(a) < int(b) for a, b in pairwise(cells)
+    )
 
 
 def _first_data(records: list[list[str]], at: int) -> int:
@@ -57,11 +75,7 @@ def _first_data(records: list[list[str]], at: int) -> int:
 def _is_data(record: list[str]) -> bool:
     """All numbers, and not rising as the numbers, years or wavelengths of a header do."""
     cells = [cell for cell in record if cell.strip()]
-    if not all(_NUMBER.fullmatch(cell) for cell in cells):
-        return False
-    return not all(cell.strip().isdecimal() for cell in cells) or any(
-        int(a) >= int(b) for a, b in pairwise(cells)
-    )
+    return all(_NUMBER.fullmatch(cell) for cell in cells) and not _are_rising(cells)
 
 
 def _find_layout(sample: str, is_whole: bool) -> Layout:
@@ -75,16 +89,16 @@ def _find_layout(sample: str, is_whole: bool) -> Layout:
     separator = max(splits, key=lambda one: _regularity(splits[one][0]))
     records, ends = splits[separator]
     header, first = find_header(records)
-    marks = decimal_marks(cell for record in records[first:] for cell in record)
-    # Where points and commas both could be either mark, only a comma-separated file rules out the comma.
-    decimal = marks.pop() if len(marks) == 1 else None
-    if decimal is None and "," not in marks and separator != ";":
-        decimal = (
-            None
-            if any("," in cell and _NUMBER.fullmatch(cell) for r in records[first:] for cell in r)
-            else "."
-        )
-    return Layout(separator, header, ends[first - 1] if first else 0, decimal)  # type: ignore[arg-type]
+    cells = [cell for record in records[first:] for cell in record]
+    return Layout(separator, header, ends[first - 1] if first else 0, _decimal_mark(cells, separator))
+
+
+def _decimal_mark(cells: list[str], separator: str) -> Literal[".", ","] | None:
+    marks = decimal_marks(cells)
+    if marks:
+        return marks.pop() if len(marks) == 1 else None
+    # Nothing proves either mark. 1.234 is a thousand only where semicolons or commas in numbers suggest it.
+    return None if separator == ";" or any("," in cell and _NUMBER.fullmatch(cell) for cell in cells) else "."
 
 
 def _records(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
@@ -101,10 +115,10 @@ def _records(lines: list[str], separator: str) -> tuple[list[list[str]], list[in
 
 
 def _regularity(records: list[list[str]]) -> int:
-    """How many records share the usual width, if that is more than one column."""
-    widths = Counter(len(record) for record in records if record)
+    """How many records share the usual width. None do if many have one cell: then the file has one column."""
+    widths = Counter(len(record) for record in records if "".join(record).strip())
     usual = max((count for width, count in widths.items() if width > 1), default=0)
-    return usual if 2 * usual >= min(widths.total(), 2 * usual + widths[1] - 3) else 0
+    return usual if widths[1] <= max(usual, _TITLE_LINES) else 0
 
 
 def read_delimited(reopen: Callable[[], IO[bytes]]) -> tuple[Layout, Iterator[pa.Table]]:

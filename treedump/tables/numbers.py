@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treedump.schema import Floats
+from treedump.schema import Flags, Floats
 from treedump.tables.origin import CellError
 
 MISSING_WORDS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n", "?"])
@@ -29,11 +29,12 @@ def _tidy(text: pa.Array) -> pa.Array:
     return pc.replace_substring(pc.replace_substring_regex(lower, "[\u00a0\u202f]", " "), "\u2212", "-")
 
 
-def decimal_marks(cells: Iterable[str]) -> set[str]:
+def decimal_marks(cells: Iterable[str]) -> set[Literal[".", ","]]:
     """The decimal marks that these cells prove, being numbers with one mark and not with the other."""
     text = _tidy(pa.array(cells, pa.string()))
     point, comma = (np.asarray(pc.match_substring_regex(text, _FORMS[mark])) for mark in ".,")
-    return {mark for mark, proves in ((".", point & ~comma), (",", comma & ~point)) if proves.any()}
+    proofs: dict[Literal[".", ","], Flags] = {".": point & ~comma, ",": comma & ~point}
+    return {mark for mark, proves in proofs.items() if proves.any()}
 
 
 def parse_numbers(text: pa.Array, decimal: Literal[".", ","] | None, column: str) -> Floats:

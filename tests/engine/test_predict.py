@@ -1,0 +1,96 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import treedump
+from tests.support.made import AWKWARD, model_of, named, random_trees, stumps
+from treedump.schema import Features, Outputs
+from treedump.schema.thresholds import cast, step
+
+
+def awkward_rows(seed, count, precision, n_features=4):
+    on = cast([*AWKWARD, 70], precision)
+    values = np.concatenate([on, step(on, precision, -np.inf), step(on, precision, np.inf), [np.nan] * 4])
+    return np.random.default_rng(seed).choice(values, (count, n_features))
+
+
+def walk(trees, row, node):
+    """The split rule as the schema words it."""
+    while trees.left[node] >= 0:
+        value, members = row[trees.feature[node]], trees.set_of(node)
+        if np.isnan(value):
+            goes_left = trees.missing_left[node]
+        else:
+            goes_left = value <= trees.threshold[node] if members is None else value in members
+        node = trees.left[node] + (not goes_left)
+    return node
+
+
+@given(
+    st.integers(0, 10_000),
+    st.sampled_from(["float32", "float64"]),
+    st.sampled_from([1, 7, 40, 300]),
+    st.sampled_from([(1, 1), (1, 3), (3, 3)]),
+    st.booleans(),
+)
+def test_rows_reach_the_leaves_of_the_split_rule(seed, precision, n_rows, shape, has_missing):
+    width, n_outputs = shape
+    trees = random_trees(seed, precision, width=width, n_outputs=n_outputs)
+    model = model_of(trees, Features(count=4), Outputs(base=np.arange(n_outputs) + 0.5))
+    rows = awkward_rows(seed, n_rows, precision)
+    rows = rows if has_missing else np.where(np.isnan(rows), 1, rows)
+    leaves = np.array([[walk(trees, row, root) for root in trees.roots] for row in rows])
+    assert_array_equal(model.predict(rows, "leaf"), trees.file_id[leaves])
+    raw = np.tile(model.outputs.base, (n_rows, 1))
+    for tree, first in enumerate(trees.output):
+        raw[:, first : first + width] += trees.weight[tree] * trees.value[leaves[:, tree]]
+    assert_allclose(model.predict(rows, "raw"), raw, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("aggregation", "expected"), [("sum", 7), ("mean", 7 / 3), ("median", 2), ("min", 1), ("max", 4)]
+)
+def test_aggregations(aggregation, expected):
+    model = stumps(
+        Features(count=3), [0, 0, 0], outputs=Outputs(base=np.array([10.0]), aggregation=aggregation)
+    )
+    assert model.predict(np.ones(3)).tolist() == [[10 + expected]]
+
+
+def test_threads_and_concurrent_callers_change_nothing(monkeypatch):
+    model = model_of(random_trees(3, n_trees=300, most_splits=9), Features(count=4))
+    rows = awkward_rows(0, 30_000, "float32")
+    monkeypatch.setenv("TREEDUMP_THREADS", "1")
+    alone = model.predict(rows)
+    treedump.set_threads(3)
+    with ThreadPoolExecutor(4) as pool:
+        for scores in pool.map(model.predict, [rows] * 4):
+            assert_array_equal(scores, alone)
+    assert_array_equal(model.predict(rows[5]), alone[5:6])
+
+
+def test_a_bad_thread_count_is_refused():
+    with pytest.raises(treedump.UsageError, match="whole number"):
+        treedump.set_threads(0)
+
+
+def test_no_rows_give_no_scores():
+    assert stumps(named("a", "b"), [0, 0]).predict(np.empty((0, 2))).shape == (0, 1)
+
+
+def test_a_model_that_has_predicted_still_pickles():
+    model = stumps(named("a", "b"), [0, 0])
+    scores = model.predict([[1, 1]])
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict([[1, 1]]), scores)
+
+
+def test_a_binary_model_has_two_scores_and_its_own_labels():
+    outputs = Outputs(base=np.array([-0.5]), link="sigmoid", classes=(("no", "yes"),))
+    model = stumps(named("a"), [0], outputs=outputs)
+    assert_allclose(model.predict([[1]]), [[0.3775407, 0.6224593]], atol=1e-7)
+    assert model.predict([[1], [0]], "label").tolist() == [["yes"], ["no"]]
