@@ -179,6 +179,13 @@ def goes_right(packed: Packed, node: int, key: int) -> bool:
 
 
 @inlined
+def alone(packed: Packed, node: int) -> Packed:
+    """One node as node 0, held in registers. A loop that writes to arrays is vectorised only with this."""
+    pair = (packed.nodes[index(2 * node)], packed.nodes[index(2 * node + 1)])
+    return Packed(pair, *packed[1:])  # type: ignore[arg-type]
+
+
+@inlined
 def next_node(packed: Packed, node: int, keys: Ints, lanes: int, lane: int) -> int:
     """The child that a row goes to, as a uint64. A leaf gives itself."""
     key = keys[slot_of(packed, node) * index(lanes) + index(lane)]

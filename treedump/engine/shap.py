@@ -25,7 +25,7 @@ from numpy import uint64 as index
 
 from treedump.engine.compiled import inlined, kernel
 from treedump.engine.lanes import WIDTH, load, spread, store
-from treedump.engine.packing import Packed, fill_keys, goes_right, slot_of
+from treedump.engine.packing import Packed, alone, fill_keys, goes_right, slot_of
 from treedump.engine.predict import Predictor
 from treedump.engine.shap_plan import Step, Steps, make_plan, quadrature_rules
 from treedump.errors import UnsupportedError
@@ -148,7 +148,7 @@ def _follow(
         if depth == 0:
             for at in range(0, step["n_points"] * _LANES, WIDTH):
                 store(scratch.means, at, spread(1.0))
-        _route(packed, step["node"], keys, scratch.pulls, depth * _LANES)
+        _route(packed, step["node"], keys, scratch.pulls, depth * _LANES, count)
         _set_gains(step, rules, scratch.gains)
         if np.isnan(step["left_value"] - step["right_value"]):
             _descend(step, scratch, count)
@@ -161,10 +161,10 @@ def _follow(
 
 
 @inlined
-def _route(packed: Packed, node: int, keys: Ints, goes_left: Floats, first: int) -> None:
-    slot = slot_of(packed, node) * index(_LANES)
-    for lane in range(index(_LANES)):
-        goes_left[index(first) + lane] = 0.0 if goes_right(packed, node, keys[slot + lane]) else 1.0
+def _route(packed: Packed, node: int, keys: Ints, goes_left: Floats, first: int, count: int) -> None:
+    slot, split = slot_of(packed, node) * index(_LANES), alone(packed, node)
+    for lane in range(index(count + -count % WIDTH)):
+        goes_left[index(first) + lane] = 0.0 if goes_right(split, 0, keys[slot + lane]) else 1.0
 
 
 @inlined
