@@ -79,7 +79,8 @@ def _read(source: Any, name: str, options: Options) -> Model:
 
         model, digest = parse_live(source, options), None
     else:
-        model, digest = _parse(decompress(stored), options), hashlib.sha256(stored).hexdigest()
+        model = _parse(decompress(stored), replace(options, stored_bytes=len(stored)))
+        digest = hashlib.sha256(stored).hexdigest()
     return replace(model, provenance=replace(model.provenance, source=name, sha256=digest))
 
 

@@ -16,6 +16,10 @@ class Record:
     state: Any = field(default_factory=dict)
     """What `__setstate__` would get: nearly always the dict of attributes."""
 
+    @property
+    def package(self) -> str:
+        return self.module.partition(".")[0]
+
     def get(self, attribute: str, default: Any = None) -> Any:
         return self.state.get(attribute, default) if isinstance(self.state, dict) else default
 

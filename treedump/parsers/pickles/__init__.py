@@ -1,13 +1,44 @@
 """Pickles, joblib and skops files, and live objects: each becomes inert records, which a parser reads."""
 
 import re
+from dataclasses import replace
+from typing import Any
 
-# Protocols 2 and up say so. The first two start with a global, perhaps inside containers and after keys.
+from treedump.model import Model
+from treedump.parsers.options import Options
+
+_ZIP = b"PK\x03\x04"
+# Protocols 2 and up say so. The first two start with a class, or with a container that they memoise.
 _PICKLE = re.compile(
-    rb"\x80[\x02-\x05]|[(\]}]*c[A-Za-z_][\w.]*\r?\n[\w.]+\r?\n|\(+[dl]p\d+\r?\n|\(*[\]}]q[\x00\x01]|\(+[SVXU].*?[pq]",
-    re.S,
+    rb"""\x80[\x02-\x05]
+       | \(* (?: [ci][A-Za-z_][\w.]*\r?\n[\w.]+\r?\n[p(q] | \([dl]p\d+\r?\n | [\]}]q[\x00\x01] )
+       | \(+ (?: [SV][^\n]*\np\d+\r?\n | [XU].{1,260}?q[\x00\x01] )""",
+    re.VERBOSE | re.DOTALL,
 )
 
 
 def recognises(data: bytes) -> bool:
-    return _PICKLE.match(data, 0, 512) is not None
+    return data.startswith(_ZIP) or _PICKLE.match(data, 0, 512) is not None
+
+
+def parse(data: bytes, options: Options) -> Model:
+    from treedump.parsers.pickles.choose import chosen_model
+    from treedump.parsers.pickles.unpickle import unpickle
+
+    if data.startswith(_ZIP):
+        from treedump.parsers.pickles.skops import read_skops
+
+        container, content = "skops", read_skops(data, options.stored_bytes or len(data))
+    else:
+        container = "joblib" if b"joblib.numpy_pickle" in data[: 2**16] else "pickle"
+        content = unpickle(data, options.stored_bytes)
+    model = chosen_model(content.root, options)
+    provenance = replace(model.provenance, format=container, foreign_callables=content.foreign_callables)
+    return replace(model, provenance=provenance)
+
+
+def parse_live(live: Any, options: Options) -> Model:
+    from treedump.parsers.pickles.live import pickled
+
+    model = parse(pickled(live), options)
+    return replace(model, provenance=replace(model.provenance, format="live object", foreign_callables=()))

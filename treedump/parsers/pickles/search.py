@@ -1,0 +1,212 @@
+"""Find the tree models in what a pickle holds, and note what stands around each."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from importlib import import_module
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from treedump.errors import ModelFileError
+from treedump.parsers.record import Record
+from treedump.schema import Blocker
+
+MAX_NESTING = 64
+
+# Each package whose models may be pickled has a parser of the same name.
+LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
+# Fitting sets one of these. Wrappers keep unfitted copies of their models too.
+_FITTED = ("tree_", "estimators_", "_predictors", "_Booster", "handle", "_handle", "__model")
+_NAME_KEYS = ("features", "feature_names", "feature_cols", "feature_columns", "feature_list", "columns")
+_HOLDERS = (Record, dict, list, tuple, np.ndarray)
+_PLAIN_PACKAGES = ("types", "argparse", "collections")  # Their classes add no behaviour to what they hold.
+
+# Wrappers that hand the caller's columns to their models, but not the models' scores back:
+# the attributes that hold the models, and what becomes of the scores.
+_RESCORERS = {
+    "CalibratedClassifierCV": (("calibrated_classifiers_",), "recalibrates the trees' scores"),
+    "VotingClassifier": (("named_estimators_", "estimators_"), "combines several models"),
+    "VotingRegressor": (("named_estimators_", "estimators_"), "combines several models"),
+    "StackingClassifier": (("named_estimators_", "estimators_"), "feeds the scores to another model"),
+    "StackingRegressor": (("named_estimators_", "estimators_"), "feeds the scores to another model"),
+    "OneVsRestClassifier": (("estimators_",), "combines a model for each class"),
+    "OneVsOneClassifier": (("estimators_",), "combines a model for each pair of classes"),
+    "OutputCodeClassifier": (("estimators_",), "combines a model for each bit of a code"),
+    "MultiOutputClassifier": (("estimators_",), "combines a model for each target"),
+    "MultiOutputRegressor": (("estimators_",), "combines a model for each target"),
+    "TransformedTargetRegressor": (("regressor_",), "transforms the trees' predictions"),
+    "FixedThresholdClassifier": (("estimator_", "estimator"), "decides at a threshold of its own"),
+    "TunedThresholdClassifierCV": (("estimator_",), "decides at a threshold of its own"),
+}
+# Wrappers that predict exactly as the model in this attribute does. Searches do too.
+_TRANSPARENT = {
+    "FrozenEstimator": ("estimator",),
+    "SelfTrainingClassifier": ("estimator_", "base_estimator_"),
+    "_CalibratedClassifier": ("estimator", "base_estimator"),  # Only found within a rescorer.
+}
+_SEARCH_PACKAGES = ("sklearn", "skopt", "optuna", "optuna_integration")
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """The steps of a pipeline before its last."""
+
+    steps: list[tuple[str, Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Beside:
+    """What a dict holds along with a model."""
+
+    names: list[Any]
+    """Each may be the names of the model's features."""
+
+
+@dataclass(frozen=True, eq=False)
+class Custom:
+    """An instance of a class whose code is not in the file."""
+
+    holder: Record
+
+
+@dataclass(frozen=True, eq=False)
+class Rescorer:
+    wrapper: Record
+    blocker: Blocker
+
+
+Layer: TypeAlias = Steps | Beside | Custom | Rescorer | Blocker
+
+
+@dataclass(frozen=True)
+class Place:
+    """A value, the way to it, and the layers around it, from the outside in."""
+
+    value: Any
+    path: tuple[str, ...] = ()
+    layers: tuple[Layer, ...] = ()
+    depth: int = 0
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path) or self.value.name
+
+    def inner(self, value: Any, key: object = None, layer: Layer | None = None) -> "Place":
+        path = self.path if key is None else (*self.path, str(key)[:80])
+        return Place(value, path, self.layers if layer is None else (*self.layers, layer), self.depth + 1)
+
+
+def parser_of(record: Record) -> ModuleType | None:
+    """The parser that reads this record as a model. A derived class may be any library's."""
+    if record.package in LIBRARIES:
+        candidates: tuple[str, ...] = (record.package,)
+    else:
+        candidates = LIBRARIES if is_fitted(record) else ()
+    parsers = (import_module(f"treedump.parsers.{library}") for library in candidates)
+    return next((parser for parser in parsers if parser.recognises_record(record)), None)
+
+
+def is_fitted(record: Record) -> bool:
+    """Old ensembles of scikit-learn start out with an empty list of trees."""
+    parts = (record.get(attribute) for attribute in _FITTED)
+    return any(isinstance(part, Record) or (hasattr(part, "__len__") and len(part)) for part in parts)
+
+
+def find_models(root: Any) -> list[Place]:
+    """Every tree model, fitted or not, nearest first."""
+    found, seen, queue = [], {id(root)}, deque([Place(root)])
+    while queue:
+        place = queue.popleft()
+        if isinstance(place.value, Record) and parser_of(place.value):
+            found.append(place)
+            continue
+        if place.depth > MAX_NESTING:
+            raise ModelFileError(f"it is nested more than {MAX_NESTING} levels deep.")
+        for inner in _within(place):
+            if isinstance(inner.value, _HOLDERS) and id(inner.value) not in seen:
+                seen.add(id(inner.value))
+                queue.append(inner)
+    return found
+
+
+def _within(place: Place) -> Iterator[Place]:
+    match place.value:
+        case Record() as record:
+            return _within_record(place, record)
+        case dict() as mapping:
+            names = [mapping[key] for key in _NAME_KEYS if key in mapping]
+            return _entries(place, mapping, Beside(names) if names else None)
+        case list() | tuple():
+            return _entries(place, place.value)
+        case np.ndarray() as array if array.dtype == object:
+            return _entries(place, array.ravel())
+    return iter(())
+
+
+def _entries(place: Place, container: Any, layer: Layer | None = None) -> Iterator[Place]:
+    pairs = container.items() if isinstance(container, dict) else enumerate(container)
+    return (
+        place.inner(value, key, layer)
+        for key, value in pairs
+        if isinstance(value, _HOLDERS) and _may_hold(value)
+    )
+
+
+def _may_hold(value: Any) -> bool:
+    return not isinstance(value, list | tuple | dict) or len(value) > 0
+
+
+def _within_record(place: Place, record: Record) -> Iterator[Place]:
+    is_own = record.package == "sklearn"
+    if record.name == "Pipeline" and record.package in ("sklearn", "imblearn"):
+        *steps, (_, last) = record["steps"]
+        # imbalanced-learn's samplers act only in training.
+        acting = [
+            (name, step)
+            for name, step in steps
+            if getattr(step, "package", None) != "imblearn" or _transforms(step)
+        ]
+        yield place.inner(last, layer=Steps(acting))
+    elif record.name.endswith("SearchCV") and record.package in _SEARCH_PACKAGES:
+        yield place.inner(record.get("best_estimator_", record.get("estimator")))
+    elif is_own and record.name in ("RFE", "RFECV"):
+        yield place.inner(record.get("estimator_"), layer=Steps([(record.name, record)]))
+    elif is_own and record.name in _TRANSPARENT:
+        yield place.inner(_first_of(record, _TRANSPARENT[record.name]))
+    elif is_own and record.name in _RESCORERS:
+        yield from _within_rescorer(place, record)
+    elif record.package in (*LIBRARIES, "imblearn"):
+        yield from _parts(_behind_unknown(place, record), record)
+    elif record.package != "pandas":
+        yield from _parts(
+            place if record.package in _PLAIN_PACKAGES else place.inner(record, layer=Custom(record)), record
+        )
+
+
+def _transforms(step: Record) -> bool:
+    return step.name == "Pipeline"
+
+
+def _within_rescorer(place: Place, wrapper: Record) -> Iterator[Place]:
+    attributes, effect = _RESCORERS[wrapper.name]
+    blocker = Blocker("score", f"its {wrapper.name} {effect}, which treedump does not replay.")
+    yield place.inner(_first_of(wrapper, attributes), layer=Rescorer(wrapper, blocker))
+    if (final := wrapper.get("final_estimator_")) is not None:
+        yield _behind_unknown(place, wrapper).inner(final, "final_estimator")
+
+
+def _behind_unknown(place: Place, wrapper: Record) -> Place:
+    """The columns that reach the trees are not known to be the caller's, so no outer layer applies."""
+    blocker = Blocker("leaf", f"the trees are inside a {wrapper.name}, whose work treedump does not replay.")
+    return replace(place, layers=(blocker,))
+
+
+def _parts(place: Place, record: Record) -> Iterator[Place]:
+    yield place.inner(record.state)
+    yield place.inner(record.args[0] if len(record.args) == 1 else record.args)
+
+
+def _first_of(record: Record, attributes: tuple[str, ...]) -> Any:
+    return next((record[name] for name in attributes if record.get(name) is not None), None)

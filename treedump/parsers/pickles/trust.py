@@ -1,0 +1,101 @@
+"""Which of the names in a pickle are foreign: what `pickle.load` would reach beyond ordinary model parts.
+
+A package's name proves little, since NumPy, pandas and scikit-learn all have functions that read files or
+run code. So whatever the file calls must be on an exact list. A class of a known package may be named
+without being called: pickle then only fills in an empty instance.
+"""
+
+import re
+from typing import Any
+
+from treedump.parsers.record import Record
+
+_MAX_REPORTED = 200
+_OLD_SPELLINGS = (
+    (r"^__builtin__\.", "builtins."),
+    (r"^copy_reg\.", "copyreg."),
+    (r"^numpy\._core\.", "numpy.core."),
+    (r"^sklearn\.externals\.joblib\.", "joblib."),
+)
+
+_CALLED = r"""
+    builtins\.(set|frozenset|slice|x?range|bytes|bytearray|complex|object|list|tuple|dict|str|unicode|int|long|float|bool)
+  | copyreg\.(_reconstructor|__newobj__) | _codecs\.encode | functools\.partial | types\.SimpleNamespace
+  | collections\.(OrderedDict|defaultdict|deque|Counter) | decimal\.Decimal | fractions\.Fraction
+  | datetime\.(date|time|datetime|timedelta|timezone) | pathlib\.(_local\.)?(Pure)?(Posix|Windows)?Path
+  | numpy\.(dtype|core\.multiarray\.(_reconstruct|scalar)|core\.numeric\._frombuffer|ma\.core\._mareconstruct)
+  | numpy\.random\.(_pickle\.)?__(RandomState|randomstate|generator|bit_generator)_ctor
+  | numpy\.random\.bit_generator\.(SeedSequence|__pyx_unpickle_SeedSequence)
+  | pandas\.(core\.)?indexes\.\w+\._new_(Datetime|Period|Interval)?Index
+  | pandas\._libs\.(internals\._unpickle_block|arrays\.__pyx_unpickle_NDArrayBacked|interval\.Interval)
+  | pandas\._libs\.tslibs\.\w+\.(_unpickle_timestamp|_timedelta_unpickle|_?_nat_unpickle|Timestamp)
+  | pandas\._libs\.tslibs\.offsets\.[A-Z]\w+
+  | pandas\.core\.internals\.(managers\.BlockManager|blocks\.new_block)
+  | pandas\.(core\.arrays\.string_\.)?StringDtype
+  | pyarrow\.lib\.(_restore_array|type_for_alias|py_buffer|chunked_array)
+  | sklearn\.tree\._tree\.Tree
+  | sklearn\.tree\._criterion\.(Gini|Entropy|MSE|MAE|FriedmanMSE|Poisson)
+  | (sklearn\._loss\.)?_loss\.(__pyx_unpickle_)?Cy\w+
+  | sklearn\.(neighbors|metrics)\._?(kd_tree|ball_tree|dist_metrics)\.newObj
+  | sklearn\.linear_model\._?sgd_fast\.[A-Z]\w+
+  | catboost\.core\.(EFstrType|EShapCalcType)
+"""
+_NAMED = r"""
+    (sklearn|xgboost|lightgbm|catboost|_catboost|imblearn|pandas|scipy\.sparse|scipy\.stats|numpy\.random)
+        (?!.*\.(tests?|testing|_testing|externals|io|computation)\.) (\.\w+)* \._?[A-Z]\w*
+  | joblib\.(numpy_pickle\.NumpyArrayWrapper|memory\.Memory) | argparse\.Namespace
+  | numpy\.(ndarray|matrix|recarray|record|ma\.(core\.)?MaskedArray|(u?int|float|complex)\d*|u?longlong|intc|bool_?|str_|object_)
+  | numpy\.(core\.(_multiarray_umath|umath)\.)?(log|log1p|log2|log10|exp|expm1|sqrt|square|cbrt|absolute|sin|cos|tanh)
+  | numpy\.(mean|median|sum|a?min|a?max|std|ravel|nan_to_num) | scipy\.special\.(_ufuncs\.)?(expit|logit)
+  | scipy\.(stats\._(continuous|discrete)_distns\.\w+_gen|stats\._distn_infrastructure\.rv_\w*frozen)
+  | scipy\.sparse\._?(csr|csc|coo)\.(csr|csc|coo)_(matrix|array)
+  | sklearn\.metrics\.(\w+\.)*(\w+_(score|error|loss|deviance)|matthews_corrcoef|_passthrough_scorer)
+  | sklearn\.feature_selection\.(\w+\.)?(f_classif|[fr]_regression|chi2|mutual_info_(classif|regression))
+  | sklearn\.(utils\.validation\.check_array|preprocessing\._function_transformer\._identity)
+  | sklearn\.compose\._column_transformer\.(make_column_selector|_feature_names_out_with_str_format)
+"""
+_MAY_BE_CALLED = re.compile(_CALLED, re.VERBOSE)
+_MAY_BE_NAMED = re.compile(rf"{_CALLED} | {_NAMED} | builtins\.getattr", re.VERBOSE)
+
+
+def canonical(module: str, name: str) -> str:
+    dotted = f"{module}.{name}"
+    for old, new in _OLD_SPELLINGS:
+        dotted = re.sub(old, new, dotted)
+    return dotted
+
+
+class Watch:
+    """Collects the foreign names of one file."""
+
+    def __init__(self) -> None:
+        self._foreign: dict[str, None] = {}
+        self._judged: set[tuple[str, str]] = set()
+
+    def add(self, what: str) -> None:
+        if len(self._foreign) < _MAX_REPORTED:
+            self._foreign[what] = None
+
+    def named(self, module: str, name: str) -> None:
+        # A dot in the name walks through attributes, to whatever the module has imported.
+        if "." in name or not _MAY_BE_NAMED.fullmatch(canonical(module, name)):
+            self.add(f"{module}.{name}")
+
+    def called(self, module: str, name: str, args: Any) -> None:
+        if (module, name) in self._judged or (name == "getattr" and _is_method(args)):
+            return
+        if name != "getattr":
+            self._judged.add((module, name))
+        if not _MAY_BE_CALLED.fullmatch(canonical(module, name)):
+            self.add(f"{module}.{name}")
+
+    def foreign(self) -> tuple[str, ...]:
+        return tuple(self._foreign)
+
+
+def _is_method(args: Any) -> bool:
+    """Pickle stores a bound method as a `getattr` on its instance. Calling the result is still foreign."""
+    match args:
+        case (Record(state=state), str(name)):
+            return state is not None and not name.startswith("__")
+    return False

@@ -1,0 +1,260 @@
+"""An interpreter of pickle's opcodes that imports nothing and calls nothing.
+
+Python's own unpickler is no use here even with `find_class` replaced: one large memo index makes it
+allocate gigabytes, a deeply nested dict key overflows its stack, and it cannot step over joblib's arrays.
+"""
+
+import codecs
+import pickle as op
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from treedump.errors import ModelFileError
+from treedump.parsers.pickles.arrays import read_joblib_array
+from treedump.parsers.pickles.objects import Global, Objects, Unfinished, add_items, add_pairs
+from treedump.parsers.record import Record
+
+# An opcode can cost about a hundred bytes, so compression must not buy an unlimited number of them.
+STEP_ALLOWANCE = 6_000_000
+
+_U1, _U2, _U4, _U8, _I4, _F8 = map(struct.Struct, ("<B", "<H", "<I", "<Q", "<i", ">d"))
+_WATCHED = frozenset({Unfinished, list, tuple, dict, np.ndarray})
+_CONSTANTS = {op.NONE[0]: None, op.NEWTRUE[0]: True, op.NEWFALSE[0]: False, op.EMPTY_TUPLE[0]: ()}
+
+
+@dataclass(frozen=True)
+class Unpickled:
+    root: Any
+    foreign_callables: tuple[str, ...]
+
+
+def unpickle(data: bytes, stored_bytes: int | None = None) -> Unpickled:
+    """Read a pickle or a joblib file. Pickles that were dumped one after another come back as a list."""
+    if data[0] != op.PROTO[0] and data.count(b"\r\n") == data.count(b"\n"):
+        data = data.replace(b"\r\n", b"\n")  # Protocol 0 is text, and Windows rewrites the ends of its lines.
+    objects = Objects(len(data))
+    steps = iter(range(max(STEP_ALLOWANCE, stored_bytes or len(data))))
+    machine = _Machine(data, 0, objects, steps)
+    roots = [machine.run()]
+    while data.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), machine.position):
+        machine = _Machine(data, machine.position, objects, steps)
+        roots.append(machine.run())
+    objects.check_sharing()
+    return Unpickled(roots[0] if len(roots) == 1 else roots, objects.watch.foreign())
+
+
+class _Machine:
+    def __init__(self, data: bytes, position: int, objects: Objects, steps: Iterator[int]) -> None:
+        self.data, self.position, self.objects, self.steps = data, position, objects, steps
+        self.stack: list[Any] = []
+        self.marks: list[int] = []
+        self.memo: dict[int, Any] = {}
+
+    def run(self) -> Any:
+        """Run up to STOP. The commonest opcodes are written out here, as they are most of a forest."""
+        data, stack, memo, at = self.data, self.stack, self.memo, self.position
+        push, get, memoize, small_int, stop = stack.append, *op.BINGET, *op.MEMOIZE, *op.BININT1, *op.STOP
+        try:
+            for _ in self.steps:
+                code = data[at]
+                if code == get:
+                    value = memo[data[at + 1]]
+                    push(self.objects.shared(value) if type(value) in _WATCHED else value)
+                    at += 2
+                elif code == memoize:
+                    memo[len(memo)] = stack[-1]
+                    at += 1
+                elif code == small_int:
+                    push(data[at + 1])
+                    at += 2
+                elif code in _CONSTANTS:
+                    push(_CONSTANTS[code])
+                    at += 1
+                elif code == stop:
+                    self.position = at + 1
+                    return stack.pop()
+                else:
+                    self.position = at + 1
+                    _OPCODES[code](self)
+                    at = self.position
+        except (EOFError, LookupError, TypeError, ValueError, OverflowError, struct.error) as error:
+            raise ModelFileError(self._fault(at, error)) from None
+        raise ModelFileError(
+            "its pickle has too many objects for so small a file; if it is sound, unpack it."
+        )
+
+    def _fault(self, at: int, error: Exception) -> str:
+        if isinstance(error, EOFError | struct.error) or at >= len(self.data) - 1:
+            return f"its pickle breaks off at byte {at:,} of {len(self.data):,}. The file is cut short or damaged."
+        if isinstance(error, LookupError):
+            cause = (
+                "it uses something that it has not stored" if self.data[at] in _OPCODES else "no such opcode"
+            )
+        else:
+            cause = str(error)[:200]
+        return f"its pickle makes no sense at byte {at:,} ({cause}). The file is damaged."
+
+    def take(self, size: int) -> memoryview:
+        start, self.position = self.position, self.position + size
+        if size < 0 or self.position > len(self.data):
+            raise EOFError
+        return memoryview(self.data)[start : self.position]
+
+    def number(self, layout: struct.Struct) -> Any:
+        (value,) = layout.unpack_from(self.data, self.position)
+        self.position += layout.size
+        return value
+
+    def counted(self, layout: struct.Struct) -> memoryview:
+        return self.take(self.number(layout))
+
+    def line(self) -> bytes:
+        return bytes(self.take(self.data.find(b"\n", self.position) + 1 - self.position)[:-1])
+
+    def named_global(self) -> Global:
+        return self.objects.find(self.line().decode(), self.line().decode())
+
+    def since_mark(self) -> list[Any]:
+        start = self.marks.pop()
+        items = self.stack[start:]
+        del self.stack[start:]
+        return items
+
+    def last(self, count: int) -> tuple[Any, ...]:
+        items = tuple(self.stack[-count:])
+        if len(items) < count:
+            raise IndexError
+        del self.stack[-count:]
+        return items
+
+    def blob(self, layout: struct.Struct, kind: type[bytes | bytearray]) -> Any:
+        """The data of an array stays in the file's buffer, which halves the memory that a forest takes."""
+        view, below = self.counted(layout), self.stack[-2:]
+        feeds_array = len(below) == 2 and (
+            (isinstance(below[0], np.dtype) and type(below[1]) is bool)
+            or (type(below[1]) is Global and below[1].name == "_frombuffer")
+        )
+        return view if feeds_array else kind(view)
+
+    def put(self, index: int) -> None:
+        if not 0 <= index < 2**32:
+            raise ValueError("a memo index is out of range")
+        self.memo[index] = self.stack[-1]
+
+    def pop(self) -> None:
+        (self.marks if self.marks and self.marks[-1] == len(self.stack) else self.stack).pop()
+
+    def extend(self, add: Callable[[Any, Any], object], items: Any) -> None:
+        add(self.stack[-1], items)
+
+    def call_marked(self, target: Global | None = None) -> Any:
+        items = self.since_mark()
+        return self.objects.call(target or items.pop(0), tuple(items))
+
+    def build(self) -> None:
+        state = self.stack.pop()
+        target = self.stack[-1]
+        if type(target) is Unfinished and target.name == "NumpyArrayWrapper":
+            self.stack[-1] = target.value = read_joblib_array(state, self.take, self._nested)
+        else:
+            self.stack[-1] = self.objects.build(target, state)
+
+    def _nested(self) -> Any:
+        inner = _Machine(self.data, self.position, self.objects, self.steps)
+        value, self.position = inner.run(), inner.position
+        return value
+
+    def protocol(self) -> None:
+        if (number := self.number(_U1)) > 5:
+            raise ValueError(f"protocol {number} is unknown")
+
+    def extension(self, layout: struct.Struct) -> Record:
+        return self.objects.find("copyreg", f"extension {self.number(layout)}")
+
+
+def _text_int(line: bytes) -> int:
+    return line == b"01" if line in (b"00", b"01") else int(line.removesuffix(b"L"))
+
+
+def _quoted(line: bytes) -> str:
+    return codecs.escape_decode(line[1:-1])[0].decode("latin-1")
+
+
+# Opcodes that push what their function gives. Python 2's `str` becomes latin-1 text, which loses nothing,
+# and a set becomes a list, so that nothing from the file is hashed.
+_VALUES: dict[bytes, Callable[[_Machine], Any]] = {
+    op.INT: lambda m: _text_int(m.line()),
+    op.LONG: lambda m: _text_int(m.line()),
+    op.BININT: lambda m: m.number(_I4),
+    op.BININT2: lambda m: m.number(_U2),
+    op.LONG1: lambda m: int.from_bytes(m.counted(_U1), "little", signed=True),
+    op.LONG4: lambda m: int.from_bytes(m.counted(_I4), "little", signed=True),
+    op.FLOAT: lambda m: float(m.line()),
+    op.BINFLOAT: lambda m: m.number(_F8),
+    op.STRING: lambda m: _quoted(m.line()),
+    op.SHORT_BINSTRING: lambda m: str(m.counted(_U1), "latin-1"),
+    op.BINSTRING: lambda m: str(m.counted(_I4), "latin-1"),
+    op.UNICODE: lambda m: m.line().decode("raw-unicode-escape"),
+    op.SHORT_BINUNICODE: lambda m: str(m.counted(_U1), "utf-8"),
+    op.BINUNICODE: lambda m: str(m.counted(_U4), "utf-8"),
+    op.BINUNICODE8: lambda m: str(m.counted(_U8), "utf-8"),
+    op.SHORT_BINBYTES: lambda m: bytes(m.counted(_U1)),
+    op.BINBYTES: lambda m: m.blob(_U4, bytes),
+    op.BINBYTES8: lambda m: m.blob(_U8, bytes),
+    op.BYTEARRAY8: lambda m: m.blob(_U8, bytearray),
+    op.EMPTY_LIST: lambda m: [],
+    op.EMPTY_SET: lambda m: [],
+    op.EMPTY_DICT: lambda m: {},
+    op.LIST: lambda m: m.since_mark(),
+    op.FROZENSET: lambda m: m.since_mark(),
+    op.DICT: lambda m: add_pairs({}, m.since_mark()),
+    op.TUPLE: lambda m: tuple(m.since_mark()),
+    op.TUPLE1: lambda m: (m.stack.pop(),),
+    op.TUPLE2: lambda m: m.last(2),
+    op.TUPLE3: lambda m: m.last(3),
+    op.DUP: lambda m: m.objects.shared(m.stack[-1]),
+    op.GET: lambda m: m.objects.shared(m.memo[int(m.line())]),
+    op.LONG_BINGET: lambda m: m.objects.shared(m.memo[m.number(_U4)]),
+    op.GLOBAL: lambda m: m.named_global(),
+    op.STACK_GLOBAL: lambda m: m.objects.find(*m.last(2)),
+    op.EXT1: lambda m: m.extension(_U1),
+    op.EXT2: lambda m: m.extension(_U2),
+    op.EXT4: lambda m: m.extension(_I4),
+    op.PERSID: lambda m: m.objects.persistent(m.line()),
+    op.BINPERSID: lambda m: m.objects.persistent(m.stack.pop()),
+    op.REDUCE: lambda m: m.objects.call(*m.last(2)),
+    op.INST: lambda m: m.call_marked(m.named_global()),
+    op.OBJ: lambda m: m.call_marked(),
+    op.NEWOBJ: lambda m: m.objects.new(*m.last(2)),
+    op.NEWOBJ_EX: lambda m: m.objects.new(*m.last(3)[:2]),
+}
+_ACTIONS: dict[bytes, Callable[[_Machine], object]] = {
+    op.PROTO: _Machine.protocol,
+    op.FRAME: lambda m: m.take(8),
+    op.READONLY_BUFFER: lambda m: None,
+    op.MARK: lambda m: m.marks.append(len(m.stack)),
+    op.POP: _Machine.pop,
+    op.POP_MARK: _Machine.since_mark,
+    op.PUT: lambda m: m.put(int(m.line())),
+    op.BINPUT: lambda m: m.put(m.number(_U1)),
+    op.LONG_BINPUT: lambda m: m.put(m.number(_U4)),
+    op.APPEND: lambda m: m.extend(add_items, m.last(1)),
+    op.APPENDS: lambda m: m.extend(add_items, m.since_mark()),
+    op.ADDITEMS: lambda m: m.extend(add_items, m.since_mark()),
+    op.SETITEM: lambda m: m.extend(add_pairs, m.last(2)),
+    op.SETITEMS: lambda m: m.extend(add_pairs, m.since_mark()),
+    op.BUILD: _Machine.build,
+}
+
+
+def _pushing(make: Callable[[_Machine], Any]) -> Callable[[_Machine], object]:
+    return lambda machine: machine.stack.append(make(machine))
+
+
+_OPCODES = {code[0]: action for code, action in _ACTIONS.items()} | {
+    code[0]: _pushing(make) for code, make in _VALUES.items()
+}

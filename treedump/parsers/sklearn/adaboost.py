@@ -1,0 +1,77 @@
+"""AdaBoost: a weighted vote of classification trees, or a weighted median of regression trees."""
+
+import numpy as np
+
+from treedump.errors import UnsupportedError
+from treedump.model import Model
+from treedump.parsers.record import Record
+from treedump.parsers.sklearn.grove import Grove
+from treedump.parsers.sklearn.inputs import classes_of
+from treedump.parsers.sklearn.release import Version, provenance_of
+from treedump.schema import Floats, Outputs
+
+_IMPORTANCE = "each feature's share of a tree's decrease in impurity, averaged with the trees' weights"
+_OLD_SAMME = (
+    "Up to scikit-learn 0.21, SAMME took probabilities from the leaves' class shares but labels from votes. "
+    "Here the label is the class with the highest probability."
+)
+
+
+def parse_adaboost(booster: Record) -> Model:
+    grove = Grove(booster, booster["estimators_"])
+    # Weights are padded with zeros if boosting stopped early; a lone tree may have been given none.
+    weight = booster["estimator_weights_"][: len(grove.members)] if len(grove.members) > 1 else np.ones(1)
+    classes, shares, drift = classes_of(booster), None, grove.drift()
+    algorithm = _algorithm(booster) if classes else booster.get("loss")
+    if classes:
+        shares = grove.shares(classes)
+        value = _decisions(shares, algorithm, grove.version)
+        n_classes = shares.shape[1]
+        value = value[:, 1:] - value[:, :1] if n_classes == 2 else value
+        outputs = Outputs(
+            base=np.zeros(value.shape[1]),
+            aggregation="mean",
+            link="sigmoid" if n_classes == 2 else "softmax",
+            link_scale=1 / max(n_classes - 1, 1),
+            classes=classes,
+        )
+        drift += _drift(algorithm, grove.version)
+    else:
+        value, outputs = grove.values(), Outputs(base=np.zeros(1), aggregation="median")
+    notes = (_OLD_SAMME,) if algorithm == "SAMME" and grove.version < (0, 22) else ()
+    return Model(
+        trees=grove.build(value, weight=weight, class_shares=shares),
+        features=grove.features(rejects_missing=True),
+        outputs=outputs,
+        provenance=provenance_of(
+            booster, objective=algorithm, importance=_IMPORTANCE, drift=drift, notes=notes
+        ),
+        training=grove.training("per_tree_weighted"),
+    )
+
+
+def _algorithm(booster: Record) -> str:
+    algorithm = booster.get("algorithm", "deprecated")
+    if algorithm not in ("SAMME", "SAMME.R", "deprecated"):
+        raise UnsupportedError(f"its AdaBoost algorithm, {algorithm!r}, is one that treedump does not know.")
+    return "SAMME" if algorithm == "deprecated" else str(algorithm)
+
+
+def _decisions(shares: Floats, algorithm: str, version: Version) -> Floats:
+    """What a tree adds to each class, before its weight."""
+    n_classes = shares.shape[1]
+    if algorithm == "SAMME.R":
+        logs = np.log(np.maximum(shares, np.finfo(np.float64).eps))
+        return np.asarray((n_classes - 1) * (logs - logs.mean(axis=1, keepdims=True)))
+    if version < (0, 22):
+        return shares
+    against = 0.0 if version < (1, 3, 1) else -1 / max(n_classes - 1, 1)
+    return np.where(shares.argmax(axis=1)[:, None] == np.arange(n_classes), 1.0, against)
+
+
+def _drift(algorithm: str, version: Version) -> tuple[str, ...]:
+    if algorithm == "SAMME.R":
+        return ("scikit-learn 1.6 dropped SAMME.R; later versions would count these trees as plain votes.",)
+    if version < (1, 3, 1):
+        return ("scikit-learn 1.3.1 and later turn SAMME's votes into different probabilities.",)
+    return ()

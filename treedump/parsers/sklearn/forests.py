@@ -1,0 +1,86 @@
+"""Estimators that average their trees: single trees, random forests, extra trees and bagging."""
+
+from typing import Any
+
+import numpy as np
+
+from treedump.model import Model
+from treedump.parsers.record import Record
+from treedump.parsers.sklearn.grove import Grove
+from treedump.parsers.sklearn.inputs import classes_of, monotone_of
+from treedump.parsers.sklearn.release import provenance_of
+from treedump.schema import Bootstrap, Features, Outputs
+
+
+def parse_tree(tree: Record) -> Model:
+    grove = Grove(tree, [tree])
+    features = grove.features(rejects_missing=not grove.takes_missing())
+    return _averaged(grove, features, importance="each feature's share of the decrease in impurity")
+
+
+def parse_forest(forest: Record) -> Model:
+    grove = Grove(forest, forest["estimators_"])
+    features = grove.features(rejects_missing=grove.version < (1, 4) or not grove.takes_missing())
+    seeds = [member.get("random_state") for member in grove.members]
+    is_replayable = forest.get("bootstrap") and all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds)
+    return _averaged(
+        grove,
+        features,
+        importance="each feature's share of a tree's decrease in impurity, averaged over the trees",
+        seeds=seeds if is_replayable else None,
+    )
+
+
+def parse_bagging(bagging: Record) -> Model:
+    grove = Grove(bagging, bagging["estimators_"], bagging["estimators_features_"])
+    # Each tree checks the columns that it is given, and nothing checks the rest.
+    is_checked = np.isin(np.arange(grove.n_features), np.concatenate(grove.columns or []))
+    features = grove.features(
+        rejects_missing=is_checked & (not grove.takes_missing()), rejects_infinity=is_checked
+    )
+    # The sum is divided by the setting, even if that has been changed since fitting.
+    return _averaged(grove, features, score_scale=len(grove.members) / bagging["n_estimators"])
+
+
+def _averaged(
+    grove: Grove,
+    features: Features,
+    *,
+    importance: str | None = None,
+    seeds: list[Any] | None = None,
+    score_scale: float = 1.0,
+) -> Model:
+    estimator = grove.estimator
+    classes = classes_of(estimator)
+    value = grove.shares(classes) if classes else grove.values()
+    rounds = np.zeros(len(grove.members), dtype=np.int32)
+    return Model(
+        trees=grove.build(value, class_shares=value if classes else None, seed=seeds, round=rounds),
+        features=features,
+        outputs=Outputs(
+            base=np.zeros(value.shape[1]), aggregation="mean", classes=classes, score_scale=score_scale
+        ),
+        provenance=provenance_of(
+            estimator, objective=grove.members[0].get("criterion"), importance=importance, drift=grove.drift()
+        ),
+        training=grove.training(
+            "per_tree",
+            bootstrap=_bootstrap(estimator) if seeds else None,
+            monotone=monotone_of(grove.members[0], features),
+        ),
+    )
+
+
+def _bootstrap(forest: Record) -> Bootstrap:
+    """From 1.4 the sizes are stored. Before that, `max_samples` is a count, a fraction or None."""
+    limit, weights = forest.get("max_samples"), forest.get("_sample_weight")
+    n_rows, n_draws = forest.get("_n_samples"), forest.get("_n_samples_bootstrap", limit)
+    out_of_bag = forest.get("oob_prediction_", forest.get("oob_decision_function_"))
+    if n_rows is None and isinstance(out_of_bag, np.ndarray):
+        n_rows = len(out_of_bag)
+    return Bootstrap(
+        n_rows=n_rows if type(n_rows) is int else None,
+        n_draws=n_draws if type(n_draws) is int else None,
+        fraction=limit if type(limit) is float else 1.0,
+        weights=None if weights is None else np.array(weights, dtype=np.float64),
+    )

@@ -1,0 +1,81 @@
+"""GradientBoostingClassifier and GradientBoostingRegressor."""
+
+from typing import Any
+
+import numpy as np
+
+from treedump.errors import ModelFileError
+from treedump.model import Model
+from treedump.parsers.record import Record
+from treedump.parsers.sklearn.grove import Grove
+from treedump.parsers.sklearn.inputs import classes_of
+from treedump.parsers.sklearn.losses import link_of
+from treedump.parsers.sklearn.release import Version, provenance_of
+from treedump.schema import Blocker, Floats, Outputs
+
+# Up to 0.20, the initial estimator stores the raw output itself.
+_OLD_STARTS = {
+    "MeanEstimator": "mean",
+    "QuantileEstimator": "quantile",
+    "LogOddsEstimator": "prior",
+    "ScaledLogOddsEstimator": "prior",
+    "PriorProbabilityEstimator": "priors",
+}
+
+
+def parse_gradient_boosting(booster: Record) -> Model:
+    stages = booster["estimators_"]
+    if not isinstance(stages, np.ndarray) or stages.ndim != 2:
+        raise ModelFileError("its trees are not a table of rounds by outputs. The file is damaged.")
+    grove = Grove(booster, stages.ravel().tolist())
+    rounds, output = np.divmod(np.arange(stages.size), stages.shape[1])
+    link, link_scale = link_of(booster)
+    start = _start(booster["init_"], link_scale, grove.version)
+    is_pooled = grove.version >= (0, 20)
+    return Model(
+        trees=grove.build(
+            grove.values(), output=output, round=rounds, weight=np.full(stages.size, booster["learning_rate"])
+        ),
+        features=grove.features(rejects_missing=True),
+        outputs=Outputs(
+            base=np.zeros(stages.shape[1]) + (0.0 if start is None else start),
+            link=link,
+            link_scale=link_scale,
+            classes=classes_of(booster),
+            ties_to_last=link == "sigmoid" and (grove.version >= (1, 4) or link_scale == 2),
+        ),
+        provenance=provenance_of(
+            booster,
+            objective=booster.get("loss"),
+            importance="each feature's share of the decrease in impurity"
+            + (" over all trees" if is_pooled else " in a tree, averaged over the trees"),
+            drift=grove.drift(),
+        ),
+        training=grove.training("per_root_cover" if is_pooled else "per_tree"),
+        blockers=(_blocker(booster["init_"]),) if start is None else (),
+    )
+
+
+def _start(initial: Any, link_scale: float, version: Version) -> Floats | None:
+    """The raw outputs before the first tree; None if they depend on the row."""
+    if initial == "zero":
+        return np.zeros(1)
+    if initial.package != "sklearn":
+        return None
+    if initial.name == "ZeroEstimator":
+        return np.zeros(1)
+    if initial.name in _OLD_STARTS or initial.name == "DummyRegressor":
+        return np.asarray(initial[_OLD_STARTS.get(initial.name, "constant_")], dtype=np.float64).ravel()
+    if initial.name != "DummyClassifier" or initial.get("strategy") != "prior":
+        return None
+    least = float(np.finfo(np.float64 if version >= (1, 8) else np.float32).eps)
+    prior = np.clip(np.asarray(initial["class_prior_"], dtype=np.float64), least, 1 - least)
+    if len(prior) == 2:
+        return np.asarray(np.log(prior[1:] / (1 - prior[1:])) / link_scale)
+    return np.asarray(np.log(prior) - (np.log(prior).mean() if version >= (1, 4) else 0))
+
+
+def _blocker(initial: Record) -> Blocker:
+    return Blocker(
+        "raw", f"boosting starts from the predictions of a {initial.name}, which treedump cannot compute."
+    )

@@ -1,0 +1,87 @@
+"""What an estimator says of its columns and its classes."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from treedump.errors import ModelFileError, UnsupportedError
+from treedump.parsers.record import Record
+from treedump.schema import Categories, Features, Flags, Label
+from treedump.schema.limits import MAX_FEATURES, check_limit
+
+_COUNTS = ("n_features_in_", "n_features_", "_n_features", "n_features")
+
+
+def feature_count(estimator: Record) -> int:
+    count = next((estimator[name] for name in _COUNTS if estimator.get(name) is not None), None)
+    if type(count) is not int:
+        raise ModelFileError(
+            f"its {estimator.name} does not say how many features it has. The file is damaged."
+        )
+    check_limit("features", count, MAX_FEATURES)
+    return count
+
+
+def features_of(
+    estimator: Record,
+    count: int,
+    categories: Mapping[int, Categories],
+    *,
+    rejects_missing: bool | Flags,
+    rejects_infinity: bool | Flags,
+) -> Features:
+    names = estimator.get("feature_names_in_")
+    missing, infinity = (
+        np.broadcast_to(flags, count) if np.any(flags) else None
+        for flags in (rejects_missing, rejects_infinity)
+    )
+    return Features(
+        count=count,
+        names=None if names is None else tuple(np.asarray(names).tolist()),
+        categories=categories,
+        rejects_missing=missing,
+        rejects_infinity=infinity,
+    )
+
+
+def labels_of(stored: Any) -> tuple[Label, ...]:
+    items = stored.tolist() if isinstance(stored, np.ndarray) else stored
+    if isinstance(items, list):
+        labels = tuple(item.decode(errors="replace") if type(item) is bytes else item for item in items)
+        if all(isinstance(label, str | int | float) for label in labels):
+            return labels
+    raise UnsupportedError("its class or category labels are not all text or numbers.")
+
+
+def classes_of(estimator: Record) -> tuple[tuple[Label, ...], ...]:
+    """The labels of each target; none for a regressor."""
+    if estimator.name.endswith("Regressor") or (stored := estimator.get("classes_")) is None:
+        return ()
+    return tuple(map(labels_of, stored if estimator.get("n_outputs_", 1) > 1 else [stored]))
+
+
+def encoded_categories(is_categorical: Any, encoder: Record) -> dict[int, Categories]:
+    """The columns that an estimator's own OrdinalEncoder turns into codes. What it has not seen is missing."""
+    categories = {}
+    for feature, stored in zip(np.flatnonzero(is_categorical).tolist(), encoder["categories_"], strict=True):
+        known = list(stored.tolist() if isinstance(stored, np.ndarray) else stored)
+        if known and isinstance(known[-1], float) and math.isnan(known[-1]):
+            known.pop()
+        # None sorts last. It is a category to the encoder, but no table can tell it from a missing value.
+        if known and known[-1] is None:
+            raise UnsupportedError(
+                f"feature {feature} has None for a category, apart from its missing values."
+            )
+        categories[feature] = Categories(labels=labels_of(known), unseen="missing")
+    return categories
+
+
+def monotone_of(estimator: Record, features: Features) -> dict[int, int]:
+    declared = estimator.get("monotonic_cst")
+    if declared is None:
+        return {}
+    if isinstance(declared, dict):
+        declared = [declared.get(name, 0) for name in features.all_names()]
+    return {feature: int(np.sign(way)) for feature, way in enumerate(declared) if way}

@@ -1,0 +1,58 @@
+"""Isolation forests, whose leaves are worth the length of the path to them."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from treedump.errors import ModelFileError
+from treedump.model import Model
+from treedump.parsers.record import Record
+from treedump.parsers.sklearn.grove import Grove
+from treedump.parsers.sklearn.inputs import feature_count
+from treedump.parsers.sklearn.release import Version, provenance_of
+from treedump.schema import Floats, Outputs
+
+
+def parse_isolation_forest(forest: Record) -> Model:
+    # With all the features, a tree's list of them is stored but not applied.
+    is_subspace = forest["_max_features"] != feature_count(forest)
+    grove = Grove(forest, forest["estimators_"], forest["estimators_features_"] if is_subspace else None)
+    # The trees were fitted to random targets, so their impurities mean nothing.
+    trees = grove.build(np.zeros(len(grove.nodes)), with_gains=False, round=np.zeros(len(grove.members), int))
+    if trees.count is None:
+        raise ModelFileError("its trees have no counts of rows. The file is damaged.")
+    lengths = trees.depth + _unbuilt_length(trees.count, grove.version)
+    usual = float(_unbuilt_length(forest.get("_max_samples") or forest["max_samples_"], grove.version))
+    if not usual:  # Fitted to one row, for which scikit-learn gives every row the middle score.
+        lengths, usual = np.ones_like(lengths), 1.0
+    is_strict = grove.version < (1, 6)
+    return Model(
+        trees=replace(trees, value=lengths[:, None]),
+        features=grove.features(rejects_missing=is_strict, rejects_infinity=is_strict),
+        outputs=Outputs(
+            base=np.zeros(1),
+            aggregation="mean",
+            link="isolation",
+            link_scale=1 / usual,
+            outlier_below=_outlier_below(forest),
+        ),
+        provenance=provenance_of(forest, drift=grove.drift()),
+        training=replace(grove.training("per_tree"), gain_unit=None),
+    )
+
+
+def _unbuilt_length(n_rows: ArrayLike, version: Version) -> Floats:
+    """The mean depth of the subtree that would have parted the rows of a leaf."""
+    rows = np.asarray(n_rows, dtype=np.float64)
+    length = 2 * (np.log(rows - 1) + np.euler_gamma) - 2 * (rows - 1) / rows
+    if version < (0, 21):
+        return np.where(rows <= 1, 1.0, length)
+    return np.select([rows <= 1, rows == 2], [0.0, 1.0], length)
+
+
+def _outlier_below(forest: Record) -> float:
+    if forest.get("offset_") is None:  # Up to 0.19, an outlier has 0.5 + score <= threshold_.
+        return float(np.nextafter(forest["threshold_"] - 0.5, np.inf))
+    shift = forest["_threshold_"] if forest.get("behaviour") == "old" else 0.0
+    return float(forest["offset_"] + shift)

@@ -1,0 +1,60 @@
+"""Which scikit-learn wrote an estimator, and what follows from that."""
+
+import re
+from typing import TypeAlias
+
+from treedump.parsers.record import Record
+from treedump.schema import Provenance
+
+Version: TypeAlias = tuple[int, int, int]
+
+NEWEST_KNOWN = (1, 10)
+_BEFORE_VERSIONS_WERE_STORED = (0, 17, 0)
+
+
+def version_text(estimator: Record) -> str | None:
+    """A derived class stores no version, but the parts inside it do."""
+    members = estimator.get("estimators_")
+    for part in (estimator, estimator.get("_bin_mapper"), estimator.get("init_"), *_first(members)):
+        if isinstance(part, Record) and isinstance(text := part.get("_sklearn_version"), str):
+            return text[:40]
+    return None
+
+
+def _first(members: object) -> list[object]:
+    return members[:1] if isinstance(members, list) else []
+
+
+def version_of(estimator: Record) -> Version:
+    if not (found := re.match(r"(\d+)\.(\d+)(?:\.(\d+))?", version_text(estimator) or "")):
+        return _BEFORE_VERSIONS_WERE_STORED
+    major, minor, patch = (int(part or 0) for part in found.groups())
+    return major, minor, patch
+
+
+def provenance_of(
+    estimator: Record,
+    *,
+    objective: object = None,
+    importance: str | None = None,
+    drift: tuple[str, ...] = (),
+    notes: tuple[str, ...] = (),
+) -> Provenance:
+    """`importance` says how `feature_importances_` is made, for the estimators that have it."""
+    if version_of(estimator)[:2] > NEWEST_KNOWN:
+        notes += (
+            f"scikit-learn {version_text(estimator)} is newer than any that treedump has been checked with; "
+            "its trees are laid out as in earlier versions.",
+        )
+    return Provenance(
+        library="scikit-learn",
+        format="pickle",
+        version=version_text(estimator),
+        estimator=estimator.name,
+        objective=objective if isinstance(objective, str) else None,
+        notes=notes,
+        version_drift=drift,
+        default_importance="impurity" if importance else None,
+        default_importance_note=importance
+        and f"scikit-learn's feature_importances_ is impurity: {importance}.",
+    )

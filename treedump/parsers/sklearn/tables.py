@@ -1,0 +1,77 @@
+"""Join the node tables of many trees, and read their bit sets."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treedump.errors import ModelFileError, UnsupportedError
+from treedump.schema import CategorySets, Flags, Ints
+from treedump.schema.arrays import offsets_of
+
+_MAX_REUSE = 4
+
+
+def join_nodes(tables: Sequence[Any], known_fields: frozenset[str]) -> tuple[NDArray[np.void], Ints]:
+    """One table for all the trees, and each tree's length. Fields are read by name, as layouts vary."""
+    if not len(tables):
+        raise ModelFileError("the model has no trees.")
+    for tree, table in enumerate(tables):
+        if not isinstance(table, np.ndarray) or table.ndim != 1 or not table.dtype.names:
+            raise ModelFileError(f"tree {tree} has no table of nodes. The file is damaged.")
+    check_reuse(tables)
+    layout = tables[0].dtype
+    if unknown := sorted(set(layout.names) - known_fields):
+        raise UnsupportedError(
+            f"its nodes have a field that treedump does not know, {unknown[0]!r}, which could change an answer."
+        )
+    if any(table.dtype is not layout and table.dtype != layout for table in tables):
+        raise ModelFileError("its trees lay out their nodes in different ways. The file is damaged.")
+    # As bytes, because NumPy works out a common layout anew for each table.
+    joined = np.concatenate([np.ascontiguousarray(table).view(np.uint8) for table in tables]).view(layout)
+    return joined, np.array([len(table) for table in tables])
+
+
+def check_reuse(arrays: Sequence[NDArray[Any]]) -> None:
+    """A pickle can name one tree a million times, at two bytes a time."""
+    distinct = {id(array): array.nbytes for array in arrays}
+    if sum(array.nbytes for array in arrays) > _MAX_REUSE * sum(distinct.values()) + 2**22:
+        raise ModelFileError("it uses the same trees over and over, as no trained model does.")
+
+
+def bits_of(words: NDArray[Any]) -> Flags:
+    """Shape (sets, 256), from bit sets of eight 32-bit words each."""
+    octets = np.ascontiguousarray(words, dtype="<u4").view(np.uint8).reshape(len(words), 32)
+    return np.unpackbits(octets, axis=1, bitorder="little").view(np.bool_)
+
+
+class SetCollector:
+    """Gathers the category sets of nodes, a block of nodes at a time."""
+
+    def __init__(self, n_nodes: int) -> None:
+        self._index = np.full(n_nodes, -1, dtype=np.int32)
+        self._sizes: list[Ints] = []
+        self._codes: list[Ints] = []
+        self._count = 0
+
+    def add(self, nodes: Ints, goes_left: Flags) -> None:
+        """`goes_left` has a row for each of the nodes, and a column for each code."""
+        self._index[nodes] = self._count + np.arange(len(nodes))
+        self._count += len(nodes)
+        self._sizes.append(goes_left.sum(axis=1))
+        self._codes.append(np.nonzero(goes_left)[1])
+
+    def arguments(self) -> dict[str, Any]:
+        """For `build_trees`."""
+        if not self._count:
+            return {}
+        sets = CategorySets(offsets_of(np.concatenate(self._sizes)), np.concatenate(self._codes, dtype=float))
+        return {"category_set": self._index, "sets": sets}
+
+
+def by_feature(nodes: Ints, feature: Ints) -> list[tuple[int, Ints]]:
+    """The nodes, grouped by the feature that each splits on."""
+    ordered = nodes[np.argsort(feature[nodes], kind="stable")]
+    features, starts = np.unique(feature[ordered], return_index=True)
+    return list(zip(features.tolist(), np.split(ordered, starts[1:]), strict=False))
