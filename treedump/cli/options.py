@@ -16,6 +16,9 @@ from treedump.report.terminal import note
 if TYPE_CHECKING:
     from treedump.model import Model
 
+TERMINAL_ROWS = 20
+"""How many rows of a ranking people are shown, unless --top says otherwise."""
+
 _READING = "Reading the model"
 _RUNNING = "Running"
 _ROWS = "CSV, TSV, Parquet or Excel, or a folder of them"
@@ -24,6 +27,10 @@ ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file of any 
 ModelPaths = Annotated[list[Path], Argument(metavar="MODEL...", help="Model files of any supported format.")]
 DataPath = Annotated[Path, Argument(metavar="DATA", help=f"Rows: {_ROWS}.")]
 Data = Annotated[Path | None, Option("--data", metavar="FILE", help=f"Rows: {_ROWS}.")]
+StatisticsData = Annotated[
+    Path | None,
+    Option("--data", metavar="FILE", help="Rows to recompute gains and covers that the file lacks."),
+]
 Target = Annotated[str | None, Option("--target", metavar="COLUMN", help="The column with the true answers.")]
 Top = Annotated[int | None, Option("--top", metavar="K", min=1, help="Give only the first K.")]
 Plot = Annotated[Path | None, Option("--plot", metavar="FILE", writable=True, help="Draw a PNG or SVG too.")]

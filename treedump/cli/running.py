@@ -25,7 +25,7 @@ CLOSED_PIPE = 141  # What a shell reports of a program that `head` has cut short
 
 
 def runnable(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as Typer sees it. A parameter whose type is a dataclass becomes an option for each field."""
+    """The command as Typer sees it. A parameter that is a dataclass becomes an option for each field."""
     own = signature(command, eval_str=True).parameters
     groups = {name: one.annotation for name, one in own.items() if dataclasses.is_dataclass(one.annotation)}
     parameters = [one for name, one in own.items() if name not in groups]

@@ -28,7 +28,7 @@ _MOST_NOTES = 3
 
 
 def disagreements(table: FeatureTable) -> list[str]:
-    """A feature is in the top three by one type, and by another is well down with under a third of the share."""
+    """Features in the top three by one type that another puts well down, with under a third of the share."""
     usual = next((name for name in _USUAL if name in table.columns), None)
     if usual is None:
         return []
@@ -46,6 +46,7 @@ def disagreements(table: FeatureTable) -> list[str]:
                 found.setdefault(
                     at,
                     f"The types disagree about {table.features.name(int(table.used[at]))}: it is number "
-                    f"{rank[high][at]:.0f} by {high} and {rank[low][at]:.0f} by {low}. That suggests {reading}.",
+                    f"{rank[high][at]:.0f} by {high} and {rank[low][at]:.0f} by {low}. "
+                    f"That suggests {reading}.",
                 )
     return list(found.values())[:_MOST_NOTES]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,6 +29,26 @@ class FeatureTable:
 
     def names(self, positions: Ints | slice = slice(None)) -> list[str]:
         return [self.features.name(feature) for feature in self.used[positions].tolist()]
+
+    def idle_names(self, most: int) -> list[str]:
+        """The first features that are not among `used`."""
+        among = np.arange(min(len(self.used) + most, self.features.count))
+        return [self.features.name(feature) for feature in np.setdiff1d(among, self.used)[:most].tolist()]
+
+    def with_rows(self, rows: Mapping[str, Mapping[str, float]]) -> FeatureTable:
+        """Add rows that are not features, such as groups. They are NaN in the columns that they omit."""
+        if not rows:
+            return self
+        names = (*self.features.all_names(), *rows)
+        return replace(
+            self,
+            features=Features(count=len(names), names=names),
+            used=np.append(self.used, np.arange(self.features.count, len(names))),
+            columns={
+                column: np.append(values, [row.get(column, np.nan) for row in rows.values()])
+                for column, values in self.columns.items()
+            },
+        )
 
     def complete(self, column: Hashable) -> Floats:
         """The column with an entry for every feature."""

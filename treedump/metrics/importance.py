@@ -22,6 +22,7 @@ from treedump.metrics.needs import (
 from treedump.metrics.pooling import pool
 from treedump.metrics.splits import Splits
 from treedump.model import Model
+from treedump.tables.batches import set_aside
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,6 +89,7 @@ def measure(
         check_choice("an importance type", name, list(TYPES))
     if target is not None and data is None:
         raise UsageError("a target needs rows: give --data (data= in Python) too.")
+    data = set_aside(data, target)
     given = {"data": data, "target": target}
     names = list(required)
     for name in required:
@@ -121,7 +123,8 @@ def _measure_one(job: Job, names: list[str], required: Sequence[str]) -> Feature
         lacking = listed([f"{name}s" for name in absent_statistics(model, _needs(unrecorded))], "or")
         remedy = f" {RECOMPUTE}" if job.data is None else ""
         job.notes.append(
-            f"{model.provenance.source}: the file holds no {lacking}, so there is no {listed(unrecorded, 'or')}.{remedy}"
+            f"{model.provenance.source}: the file holds no {lacking}, "
+            f"so there is no {listed(unrecorded, 'or')}.{remedy}"
         )
     for name in names:
         if name in unrecorded:
@@ -147,7 +150,7 @@ def _measure_one(job: Job, names: list[str], required: Sequence[str]) -> Feature
             "units": {name: TYPES[name].unit(model) for name in columns},
             "details": list(job.details),
         },
-    )
+    ).with_rows(job.groups)
 
 
 def _needs(names: Iterable[str]) -> list[str]:
@@ -170,6 +173,6 @@ def _with_statistics(job: Job, names: list[str], required: Sequence[str]) -> Job
 def _caveats(model: Model, names: list[str]) -> Iterable[str]:
     source = model.provenance.source
     if model.trees.linear is not None and any("data" not in TYPES[name].needs for name in names):
-        yield f"{source}: its leaves are linear models, and types that come from the splits do not see their terms."
+        yield f"{source}: its leaves are linear models, whose terms the types from the splits do not see."
     if model.training.oblivious and {"weight", "split", "frequency", "cover"} & set(names):
-        yield f"{source}: its trees are symmetric, so a split at depth d counts 2^d times, once for each node."
+        yield f"{source}: its trees are symmetric, and a level's split counts once for each of its nodes."

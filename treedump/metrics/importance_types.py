@@ -1,7 +1,7 @@
 """The importance types, a function for each. To add one, write its function and give it a line in `TYPES`."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,9 @@ class Job:
     """Further keywords of `permutation_importance`."""
     notes: list[str] = field(default_factory=list)
     details: dict[str, Floats] = field(default_factory=dict)
+    """Further columns."""
+    groups: dict[str, dict[Any, float]] = field(default_factory=dict)
+    """Further rows, for features that were shuffled together."""
 
 
 def weight(job: Job) -> Floats:
@@ -40,7 +43,7 @@ def total_gain(job: Job) -> Floats:
 
 
 def gain(job: Job) -> Floats:
-    """total_gain / weight. Equals XGBoost's "gain", and its `feature_importances_` once scaled to sum to 1."""
+    """total_gain / weight. Equals XGBoost's "gain", which its `feature_importances_` scales to sum to 1."""
     return ratio(total_gain(job), weight(job))
 
 
@@ -111,14 +114,14 @@ def prediction_change(job: Job) -> Floats:
 
 
 def shap(job: Job) -> Floats:
-    """The mean absolute SHAP value over the rows, summed over outputs, in units of the raw output."""
+    """The mean absolute SHAP value over rows and outputs, in units of the raw output."""
     from treedump.metrics.shap import mean_abs_shap
 
     return mean_abs_shap(job.splits.model, job.data, encoded=job.splits.encoded)[job.splits.used]
 
 
 def permutation(job: Job) -> Floats:
-    """How much worse a metric gets when the feature is shuffled. As scikit-learn's `permutation_importance`."""
+    """The metric's drop when the feature is shuffled, as in scikit-learn's `permutation_importance`."""
     from treedump.metrics.permutation import permutation_importance
 
     splits = job.splits
@@ -127,11 +130,13 @@ def permutation(job: Job) -> Floats:
     job.notes.append(
         f"permutation is how far {found.attrs['metric']} worsens from {found['baseline'].iloc[0]:.4g}."
     )
+    found = found.drop(columns="baseline").rename(columns={"drop": "permutation"})
+    if "features" in job.permutation:
+        groups = found[~found.index.isin(splits.features.all_names())]
+        job.groups.update({str(label): dict(row) for label, row in groups.iterrows()})
     found = found.reindex([splits.features.name(feature) for feature in splits.used.tolist()])
-    job.details.update(
-        {f"permutation_{name}": found[name].to_numpy() for name in ("drop_std", "change_rate")}
-    )
-    return found["drop"].to_numpy()
+    job.details.update({name: found[name].to_numpy() for name in found.columns[1:]})
+    return found["permutation"].to_numpy()
 
 
 def oob(job: Job) -> Floats:
@@ -164,6 +169,7 @@ def _output_unit(model: Model) -> Hashable:
 @dataclass(frozen=True)
 class ImportanceType:
     compute: Callable[[Job], Floats]
+    meaning: str
     needs: tuple[str, ...] = ()
     """Node statistics ("gain", "cover") and arguments ("data", "target")."""
     unit: Callable[[Model], Hashable] = lambda model: None
@@ -176,20 +182,39 @@ class ImportanceType:
 
 
 TYPES = {
-    "total_gain": ImportanceType(total_gain, ("gain",), _gain_unit),
-    "weight": ImportanceType(weight),
-    "gain": ImportanceType(gain, ("gain",), _gain_unit),
-    "cover": ImportanceType(cover, ("cover",), _cover_unit),
-    "total_cover": ImportanceType(total_cover, ("cover",), _cover_unit),
-    "impurity": ImportanceType(impurity, ("gain",)),
-    "tree_share": ImportanceType(tree_share, ("gain",)),
-    "frequency": ImportanceType(frequency),
-    "min_depth": ImportanceType(min_depth, unused=np.nan, less_is_more=True),
-    "roots": ImportanceType(roots),
-    "prediction_change": ImportanceType(prediction_change, ("cover",)),
-    "shap": ImportanceType(shap, ("data", "cover"), _output_unit),
-    "permutation": ImportanceType(permutation, ("data", "target"), lambda model: bool(model.outputs.classes)),
-    "oob": ImportanceType(oob, ("data", "target"), _output_unit, on_request=True),
-    "holdout_gain": ImportanceType(holdout_gain, ("data", "target"), _output_unit, on_request=True),
+    "total_gain": ImportanceType(total_gain, "the summed gain of a feature's splits", ("gain",), _gain_unit),
+    "weight": ImportanceType(weight, "the number of splits on a feature"),
+    "gain": ImportanceType(gain, "the mean gain of a feature's splits", ("gain",), _gain_unit),
+    "cover": ImportanceType(cover, "the mean cover of a feature's splits", ("cover",), _cover_unit),
+    "total_cover": ImportanceType(
+        total_cover, "the summed cover of a feature's splits", ("cover",), _cover_unit
+    ),
+    "impurity": ImportanceType(impurity, "a feature's share of the gain", ("gain",)),
+    "tree_share": ImportanceType(tree_share, "a feature's share of a tree's gain", ("gain",)),
+    "frequency": ImportanceType(frequency, "a feature's share of the splits of its trees"),
+    "min_depth": ImportanceType(
+        min_depth, "the mean depth of a feature's first split", unused=np.nan, less_is_more=True
+    ),
+    "roots": ImportanceType(roots, "the number of trees that start with a feature"),
+    "prediction_change": ImportanceType(
+        prediction_change, "a feature's percentage of the change in predictions", ("cover",)
+    ),
+    "shap": ImportanceType(shap, "a feature's mean absolute SHAP value", ("data", "cover"), _output_unit),
+    "permutation": ImportanceType(
+        permutation,
+        "the harm done by shuffling a feature",
+        ("data", "target"),
+        lambda model: bool(model.outputs.classes),
+    ),
+    "oob": ImportanceType(
+        oob,
+        "the out-of-bag harm done by shuffling a feature",
+        ("data", "target"),
+        _output_unit,
+        on_request=True,
+    ),
+    "holdout_gain": ImportanceType(
+        holdout_gain, "a feature's gain on unseen rows", ("data", "target"), _output_unit, on_request=True
+    ),
 }
-TYPES["split"] = ImportanceType(weight, on_request=True)
+TYPES["split"] = replace(TYPES["weight"], on_request=True)

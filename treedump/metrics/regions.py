@@ -91,7 +91,7 @@ def domain(features: Features, feature: int, precision: Precision) -> Condition:
 
 
 def witness(condition: Condition, features: Features, feature: int, precision: Precision) -> float | None:
-    """A value that the model accepts and that passes: NaN only if nothing else does, and None if nothing does."""
+    """An accepted value that passes: NaN only if nothing else does, and None if nothing does."""
     condition &= domain(features, feature, precision)
     if condition.allowed is not None:
         candidates = condition.members()[::-1]  # A known label comes before the unseen one.

@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from numbers import Integral, Real
@@ -72,10 +72,31 @@ def say(text: str = "", style: str = "") -> None:
     console().print(plain(text, style))
 
 
+def print_lines(lines: Iterable[str]) -> None:
+    """Print lines of the result as they come, however many and however long."""
+    stream = console().file
+    stream.writelines(printable(line) + "\n" for line in lines)
+
+
+def print_facts(facts: Mapping[str, str]) -> None:
+    """Print names and their values, one to a line."""
+    grid = RichTable.grid(padding=(0, GAP))
+    grid.add_column(style="bold", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for name, value in facts.items():
+        grid.add_row(plain(name.replace("_", " ")), plain(value))
+    console().print(grid)
+
+
 def note(text: str, kind: str = "note") -> None:
     """Tell the user something that is not part of the result."""
     label = Text(f"{kind}: ", "bold red" if kind == "error" else "yellow")
     console(stderr=True).print(label + Text("\n").join(map(plain, text.split("\n"))), soft_wrap=True)
+
+
+def notes(texts: Iterable[str]) -> None:
+    for text in texts:
+        note(text)
 
 
 def number_text(value: float) -> str:
@@ -85,12 +106,16 @@ def number_text(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0:.4g}"
 
 
+def figure(text: str) -> Text:
+    """A number that is already in words, as a cell."""
+    return Text(text, justify="right")
+
+
 def cell_of(value: object) -> Text:
     if isinstance(value, Text):
         return value
     if isinstance(value, Real) and not isinstance(value, bool):
-        text = f"{value:,}" if isinstance(value, Integral) else number_text(float(value))
-        return Text(text, justify="right")
+        return figure(f"{value:,}" if isinstance(value, Integral) else number_text(float(value)))
     return plain("" if value is None else value)
 
 
@@ -98,14 +123,16 @@ def column_width(name: str, cells: Sequence[Text]) -> int:
     return max([cell_len(printable(name)), *(cell.cell_len for cell in cells)])
 
 
-def print_table(table: Table) -> None:
-    """Print every column. Text folds and numbers never do; columns that do not fit go in further blocks."""
+def print_table(table: Table, rigid: Collection[str] = ()) -> None:
+    """Print every column, in several blocks if need be. Text folds; numbers and `rigid` columns never do."""
     out = console()
     columns = {name: list(map(cell_of, values.tolist())) for name, values in columns_of(table).items()}
     widths = {name: column_width(name, cells) for name, cells in columns.items()}
     numeric = {name for name, cells in columns.items() if any(cell.justify == "right" for cell in cells)}
     least = {
-        name: max(min(width, NARROWEST_TEXT), column_width("", columns[name]) if name in numeric else 0)
+        name: max(
+            min(width, NARROWEST_TEXT), column_width("", columns[name]) if name in {*numeric, *rigid} else 0
+        )
         for name, width in widths.items()
     }
     for position, names in enumerate(_blocks(least, out.width)):
@@ -145,7 +172,7 @@ def _fit(widths: dict[str, int], least: dict[str, int], room: int) -> dict[str, 
 
 @contextmanager
 def progress_bars() -> Iterator[Display]:
-    """A display for `treedump.progress`. A bar appears once work has taken a while, and only on a terminal."""
+    """A display for `treedump.progress`. A bar appears only on a terminal, once work has taken a while."""
     stack = ExitStack()
 
     @cache

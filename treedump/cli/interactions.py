@@ -1,0 +1,34 @@
+"""treedump interactions"""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+from treedump.cli.options import TERMINAL_ROWS, Loader, ModelPath, StatisticsData, Top
+from treedump.cli.output import Output
+from treedump.report.terminal import note, notes
+
+
+def interactions(
+    model: ModelPath,
+    load: Loader,
+    output: Output,
+    order: Annotated[int, Option(metavar="N", min=2, max=3, help="2 for pairs, 3 for triples.")] = 2,
+    by: Annotated[
+        Literal["gain", "count"] | None, Option(help="What to rank by.", show_default="gain, if there is any")
+    ] = None,
+    top: Top = None,
+    data: StatisticsData = None,
+) -> None:
+    """Rank the pairs or triples of features that follow each other along paths.
+
+    Example: treedump interactions model.json --order 3 --top 10
+    """
+    from treedump.metrics.interactions import list_interactions
+
+    most = top or (TERMINAL_ROWS if output.kind == "table" else None)
+    found = list_interactions(load(model), order=order, by=by, top=most, data=data)
+    output.emit(found.columns)
+    notes(found.notes)
+    if top is None and len(found.columns["count"]) == most:
+        note(f"These are the first {most}. --top K gives more, and CSV and JSON hold them all.")

@@ -1,0 +1,52 @@
+"""treedump rules"""
+
+from typing import Annotated
+
+from typer import Option
+
+from treedump.cli.options import TERMINAL_ROWS, Loader, ModelPath, StatisticsData, Top
+from treedump.cli.output import Output
+from treedump.report.terminal import figure, notes, print_table, say
+
+
+def rules(
+    model: ModelPath,
+    load: Loader,
+    output: Output,
+    top: Top = None,
+    max_conditions: Annotated[int, Option(metavar="N", min=1, help="The most tests in one rule.")] = 3,
+    min_support: Annotated[
+        float, Option(metavar="SHARE", min=0, max=1, help="The least share of rows that a rule selects.")
+    ] = 0.01,
+    data: StatisticsData = None,
+) -> None:
+    """List the strongest paths as rules, with their support and effect.
+
+    Example: treedump rules model.pkl --top 10 --min-support 0.05
+    """
+    from treedump.metrics.rules import list_rules
+
+    loaded = load(model)
+    found = list_rules(
+        loaded, top=top or TERMINAL_ROWS, max_conditions=max_conditions, min_support=min_support, data=data
+    )
+
+    def show() -> None:
+        columns, is_classifier = found.columns, bool(loaded.outputs.classes)
+        table = {
+            "rule": columns["rule"],
+            "support": [figure(f"{share:.1%}") for share in columns["support"]],
+            "effect": [figure(f"{effect:+.3g}") for effect in columns["effect"]],
+        }
+        if is_classifier or loaded.outputs.count > 1:
+            table["class" if is_classifier else "output"] = columns["output"]
+        print_table(table)
+        say()
+        say(
+            "Support is the share of rows that a rule selects, and effect is how far its tree's raw output "
+            'for them lies from the average. A missing value passes only where a rule says "missing".',
+            "dim",
+        )
+
+    output.emit(found.columns, show=show)
+    notes(found.notes)

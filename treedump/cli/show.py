@@ -1,0 +1,51 @@
+"""treedump show"""
+
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Option
+
+from treedump.cli.options import Loader, ModelPath
+from treedump.cli.output import Output
+from treedump.errors import UsageError
+from treedump.model import Model
+from treedump.report.outline import outline
+from treedump.report.summary import fact_text, summary
+from treedump.report.terminal import print_facts, print_lines
+from treedump.schema import select_trees
+
+
+def show(
+    model: ModelPath,
+    load: Loader,
+    output: Output,
+    tree: Annotated[int | None, Option(metavar="N", min=0, help="Print tree N, counting from 0.")] = None,
+    depth: Annotated[int | None, Option(metavar="N", min=0, help="Print only its first N levels.")] = None,
+) -> None:
+    """Say what a model file holds, or print one of its trees.
+
+    Example: treedump show model.pkl --tree 0 --depth 3
+    """
+    if tree is None and depth is not None:
+        raise UsageError("--depth is for one tree: give --tree too.")
+    loaded = load(model)
+    if tree is None:
+        facts = summary(loaded)
+        texts = {name: fact_text(value) for name, value in facts.items() if value not in (None, [])}
+        table = {"fact": list(texts), "value": list(texts.values())}
+        output.emit(table, show=lambda: print_facts(texts), document=facts)
+    elif tree >= (n_trees := len(loaded.trees)):
+        raise UsageError(f"{loaded.provenance.source}: there is no tree {tree}; the last is {n_trees - 1}.")
+    elif output.kind == "table":
+        print_lines(outline(loaded, tree, depth))
+    else:
+        output.emit(_nodes(loaded, tree, depth))
+
+
+def _nodes(model: Model, tree: int, depth: int | None) -> dict[str, Any]:
+    from treedump.tables.nodes import node_frame
+
+    alone = select_trees(model.trees, np.array([tree]))
+    nodes = node_frame(alone, model.features, model.outputs, model.provenance).assign(tree=tree)
+    nodes = nodes if depth is None else nodes[nodes["depth"] <= depth]
+    return {str(name): column.to_numpy(object, na_value=None) for name, column in nodes.items()}

@@ -1,0 +1,81 @@
+"""Features that follow each other along the trees' paths."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from treedump.errors import UsageError
+from treedump.metrics.listing import Listing, check_top
+from treedump.metrics.needs import RECOMPUTE, check_choice, recomputed_notes, supplied
+from treedump.metrics.splits import Splits
+from treedump.model import Model
+from treedump.schema import Ints, Trees
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Ranking = Literal["gain", "count"]
+
+
+def interactions(
+    model: Model, *, order: int = 2, by: Ranking | None = None, top: int | None = None, data: Any = None
+) -> pd.DataFrame:
+    """Pairs (`order` 2) or triples (3) of features, the strongest first.
+
+    Each split is credited to its own feature together with the nearest other one or two above it.
+    `count` is the number of such splits and `gain` the sum of their gains. The ranking is by gain where
+    the file has gains or `data` can recompute them, and otherwise by count.
+    """
+    return list_interactions(model, order=order, by=by, top=top, data=data).to_frame(model)
+
+
+def list_interactions(model: Model, *, order: int, by: Ranking | None, top: int | None, data: Any) -> Listing:
+    if order not in (2, 3):
+        raise UsageError(f"order is 2 for pairs or 3 for triples, not {order!r}.")
+    check_top(top)
+    by = by or ("count" if model.trees.gain is None and data is None else "gain")
+    check_choice("a ranking", by, ("gain", "count"))
+    model = supplied(model, [by], data, "a ranking by gain")
+    splits = Splits(model)
+    members = np.sort(_latest_features(model.trees, order)[splits.nodes], axis=1)
+    is_full = members[:, 0] >= 0
+    groups, group = _distinct(members[is_full], model.features.count)
+
+    totals: dict[str, Any] = {"count": np.bincount(group)}
+    notes = recomputed_notes(model, ["gain"])
+    if model.trees.gain is None:
+        notes.append(f"{model.provenance.source}: the file holds no gains, so this is by count. {RECOMPUTE}")
+    else:
+        totals = {"gain": np.bincount(group, splits.statistic("gain")[is_full]), **totals}
+    if not len(groups):
+        notes.append(f"No path tests {order} different features.")
+    best = np.argsort(-totals[by], kind="stable")[:top]
+    names = {
+        f"feature_{position}": list(map(model.features.name, features))
+        for position, features in enumerate(groups[best].T.tolist(), start=1)
+    }
+    return Listing(names | {name: values[best] for name, values in totals.items()}, tuple(notes))
+
+
+def _latest_features(trees: Trees, order: int) -> Ints:
+    """For each split, the last `order` distinct features on its path, its own first; -1 past the root."""
+    latest = np.full((trees.n_nodes, order), -1, dtype=np.int32)
+    latest[:, 0] = trees.feature
+    for splits in trees.levels[1:]:
+        above = latest[trees.parent[splits]]
+        # Close the gap that is left where the split's own feature stood.
+        is_past = np.logical_or.accumulate(above[:, :-1] == trees.feature[splits, None], axis=1)
+        latest[splits, 1:] = np.where(is_past, above[:, 1:], above[:, :-1])
+    return latest
+
+
+def _distinct(members: Ints, n_features: int) -> tuple[Ints, Ints]:
+    """The distinct rows, and each row's position among them. Far faster than `np.unique` along an axis."""
+    group = members[:, 0].astype(np.int64)
+    for column in members.T[1:]:
+        keys, group = np.unique(group * n_features + column, return_inverse=True)
+    groups = np.empty((len(keys), members.shape[1]), dtype=members.dtype)
+    groups[group] = members
+    return groups, group

@@ -1,0 +1,136 @@
+"""The strongest paths of a model, as rules that a business reader can use."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from treedump.errors import UsageError
+from treedump.metrics.listing import Listing, check_top
+from treedump.metrics.needs import recomputed_notes, supplied
+from treedump.metrics.regions import Region, region_of, witness
+from treedump.metrics.splits import ratio
+from treedump.metrics.wording import region_text
+from treedump.model import Model
+from treedump.schema import Floats, Ints
+from treedump.schema.node_values import node_means
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A last condition that accounts for less of the effect than this only makes a rule longer.
+_LEAST_CONTRIBUTION = 0.1
+# Thousands of trees may all say the same, and each path is read in Python.
+_PATHS_PER_RULE = 250
+
+
+@dataclass(frozen=True)
+class _Paths:
+    """Nodes that could be rules, the strongest first."""
+
+    node: Ints
+    output: Ints
+    support: Floats
+    effect: Floats
+
+
+def rules(
+    model: Model, *, top: int = 20, max_conditions: int = 3, min_support: float = 0.01, data: Any = None
+) -> pd.DataFrame:
+    """The strongest paths, each as a `rule` in words that selects exactly the rows that reach its `node`.
+
+    `support` is the share of its tree's training rows that the rule selects. `effect` is how far that
+    tree's raw `output` for those rows lies from its mean for all rows. Rules are ranked by
+    support * effect ** 2, and of rules that differ only in their thresholds the strongest is kept.
+    `data` is used only if the file has no covers.
+    """
+    found = list_rules(model, top=top, max_conditions=max_conditions, min_support=min_support, data=data)
+    return found.to_frame(model)
+
+
+def list_rules(model: Model, *, top: int, max_conditions: int, min_support: float, data: Any) -> Listing:
+    check_top(top)
+    if max_conditions < 1 or not 0 <= min_support <= 1:
+        raise UsageError("a rule has at least one condition, and its support is a share from 0 to 1.")
+    model = supplied(model, ["cover"], data, "the support and effect of rules")
+    paths = _strong_paths(model, max_conditions, min_support)
+    texts = dict(islice(_distinct_rules(model, paths, top * _PATHS_PER_RULE), top))
+    chosen = np.fromiter(texts, dtype=np.intp)
+    names = model.outputs.raw_names
+    columns = {
+        "rule": list(texts.values()),
+        "output": [names[output] for output in paths.output[chosen].tolist()],
+        "support": paths.support[chosen],
+        "effect": paths.effect[chosen],
+        "tree": model.trees.tree[paths.node[chosen]],
+        "node": model.trees.file_id[paths.node[chosen]],
+    }
+    return Listing(columns, (*recomputed_notes(model, ["cover"]), *_caveats(model)))
+
+
+def _strong_paths(model: Model, max_conditions: int, min_support: float) -> _Paths:
+    trees = model.trees
+    assert trees.cover is not None
+    node = np.flatnonzero((trees.depth > 0) & (trees.depth <= max_conditions))
+    tree = trees.tree[node]
+    # In a forest, `count` leaves out the repeats of the bootstrap, which changes shares but little.
+    rows = trees.cover if trees.count is None else trees.count
+    support = ratio(rows[node], rows[trees.roots[tree]])
+
+    # A summed tree adds its weighted leaves; any other tree is an estimate of the whole output.
+    means = node_means(trees, trees.cover)
+    scale = trees.weight[tree] if model.outputs.aggregation == "sum" else 1.0
+    changes = means[node] - means[trees.roots[tree]]
+    is_two_class = trees.width == 2 and len(model.outputs.classes) == 1
+    column = np.ones(len(node), dtype=np.intp) if is_two_class else np.abs(changes).argmax(axis=1)
+    change = changes[np.arange(len(node)), column]
+    last_change = means[node, column] - means[trees.parent[node], column]
+
+    is_fit = (
+        (support >= min_support) & (support > 0) & (last_change * change > _LEAST_CONTRIBUTION * change**2)
+    )
+    effect = scale * change
+    order = np.flatnonzero(is_fit)[np.argsort(-(support * effect**2)[is_fit], kind="stable")]
+    return _Paths(node[order], (trees.output[tree] + column)[order], support[order], effect[order])
+
+
+def _distinct_rules(model: Model, paths: _Paths, most: int) -> Iterator[tuple[int, str]]:
+    """Positions in `paths` and their words, without those that repeat a stronger rule."""
+    seen: set[Hashable] = set()
+    for position, node in enumerate(paths.node[:most].tolist()):
+        region = region_of(model.trees, node)
+        gist = (paths.output[position], paths.effect[position] > 0, _shape(model, region))
+        if gist not in seen and _is_possible(model, region) and (text := region_text(model, region)):
+            seen.add(gist)
+            yield position, text
+
+
+def _shape(model: Model, region: Region) -> Hashable:
+    """What is left of a region without its numeric thresholds and the sides that missing values take."""
+    return frozenset(
+        (feature, one)
+        if feature in model.features.categories
+        else (feature, one.low > -np.inf, one.high < np.inf, one.allowed, one.excluded)
+        for feature, one in region.items()
+    )
+
+
+def _is_possible(model: Model, region: Region) -> bool:
+    precision = model.trees.precision
+    return all(
+        witness(one, model.features, feature, precision) is not None for feature, one in region.items()
+    )
+
+
+def _caveats(model: Model) -> Iterator[str]:
+    source = model.provenance.source
+    if model.trees.count is None and model.training.cover_unit == "hessian":
+        yield f"{source}: the file does not count rows, so support is a share of the hessian."
+    if model.trees.linear is not None:
+        yield f"{source}: its leaves are linear models, and effects leave out their terms."
+    if blocker := model.blocker("raw"):
+        yield f"{source}: effects are those of the bare trees, since {blocker.reason}"

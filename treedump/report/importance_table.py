@@ -1,0 +1,123 @@
+"""Importances in the terminal: the main types side by side, with bars in the room that is left."""
+
+import sys
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from rich.text import Text
+
+from treedump.metrics.feature_table import FeatureTable
+from treedump.metrics.importance_types import TYPES
+from treedump.model import Model
+from treedump.report.terminal import GAP, cell_of, column_width, console, figure, plain, print_table, say
+from treedump.schema import Floats, Ints
+
+_NAME_WIDTH = 24
+"""Longer names are folded before a column or the bars are given up."""
+_WITH_DATA = ("shap", "permutation")
+_IDLE_NAMES = 6
+_SHORTEST_BAR = 6
+_LONGEST_BAR = 40
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+def main_types(models: Sequence[Model]) -> list[str]:
+    """The types that people are shown unasked, in the order in which they are given room."""
+    defaults = [model.provenance.default_importance for model in models]
+    has_gains = all(model.trees.gain is not None for model in models)
+    stand_ins = [] if has_gains else ["prediction_change"]
+    return list(
+        dict.fromkeys(["total_gain", *stand_ins, *filter(None, defaults), "weight", *_WITH_DATA, "cover"])
+    )
+
+
+def print_types(models: Sequence[Model], table: FeatureTable, order: Ints, asked: Sequence[str]) -> None:
+    """The rows in `order`, with the types that were `asked` for and as many of the main ones as fit."""
+    lead = asked[0]
+    details = table.facts["details"] if "permutation" in asked else []
+    essential = list(dict.fromkeys(asked))
+    wanted = dict.fromkeys([*essential, f"{lead}_std", *details, *main_types(models)])
+    columns = {name: table.columns[name][order] for name in wanted if name in table.columns}
+    for model in models:
+        say(_title(model), "bold")
+    say()
+    shown = _print_columns(table.names(order), columns, len(essential), bars=not TYPES[lead].less_is_more)
+    say()
+    say(f"Sorted by {lead}, {TYPES[lead].meaning}{', averaged over the models' * (len(models) > 1)}.")
+    for text in dict.fromkeys(_default_text(model, shown) for model in models):
+        say(text)
+    _say_what_is_left(table, len(order))
+
+
+def print_classes(model: Model, table: FeatureTable, order: Ints) -> None:
+    say(_title(model), "bold")
+    say()
+    shares = {
+        f" {label}": [figure(f"{share:.1%}") for share in values[order]]
+        for label, values in table.columns.items()
+    }
+    print_table({"feature": table.names(order), **shares})
+    say()
+    say("Each class's column sums to 100%.")
+    _say_what_is_left(table, len(order))
+
+
+def _title(model: Model) -> str:
+    origin, n_trees = model.provenance, len(model.trees)
+    maker = " ".join(filter(None, [origin.library, origin.version, origin.estimator]))
+    best, n_rounds = model.training.best_round, model.training.rounds_in_file or 0
+    is_cut = model.trees.round.max() == best and n_rounds - 1 != best
+    left_out = ", up to the best round" if is_cut else ""
+    return f"{origin.source}: {maker}, {n_trees:,} tree{'s' * (n_trees > 1)}{left_out}"
+
+
+def _default_text(model: Model, shown: Sequence[str]) -> str:
+    origin = model.provenance
+    default = origin.default_importance
+    if default is None:
+        return origin.default_importance_note or f"{origin.library} has no default importance for this model."
+    text = origin.default_importance_note or f"The default of {origin.library} is {default}."
+    return text if default in shown else f"{text} See --type {default}."
+
+
+def _say_what_is_left(table: FeatureTable, n_shown: int) -> None:
+    if n_shown < len(table.used):
+        say(f"These are {n_shown:,} of the {len(table.used):,} features in use; --top K sets how many.")
+    if n_idle := table.features.count - len(table.used):
+        more = f" and {n_idle - _IDLE_NAMES:,} more" * (n_idle > _IDLE_NAMES)
+        say(f"Unused: {', '.join(table.idle_names(_IDLE_NAMES))}{more}.")
+
+
+def _print_columns(
+    names: Sequence[str], columns: Mapping[str, Floats], essential: int, *, bars: bool
+) -> list[str]:
+    """Print the first `essential` columns, bars for the first, and others while they fit. Says which did."""
+    labels = list(map(plain, names))
+    cells = {name: list(map(cell_of, values.tolist())) for name, values in columns.items()}
+    width = console().width
+    name_width = column_width("feature", labels)
+    folded_width = min(name_width, _NAME_WIDTH, width * 2 // 5)
+    room = width - folded_width - bars * (GAP + _SHORTEST_BAR)
+    shown: dict[str, list[Text]] = {}
+    for name, column in cells.items():
+        needed = GAP + column_width(name, column)
+        if len(shown) >= essential and needed > room:
+            break
+        shown[name], room = column, room - needed
+
+    lead = next(iter(shown))
+    table = {"feature": labels, lead: shown[lead]}
+    if bars and room >= 0:
+        # Whole names come before long bars.
+        spare = max(room - (name_width - folded_width), 0)
+        table[""] = _bars(columns[lead], min(_SHORTEST_BAR + spare, _LONGEST_BAR))
+    print_table(table | shown, rigid=[""])
+    return list(shown)
+
+
+def _bars(values: Floats, width: int) -> list[Text]:
+    sizes = np.nan_to_num(values).clip(min=0)
+    eighths = np.round(8 * width * sizes / (sizes.max(initial=0) or 1)).astype(int).tolist()
+    if not (sys.stdout.encoding or "").lower().startswith("utf"):
+        return [Text("#" * round(size / 8), "cyan") for size in eighths]
+    return [Text(("█" * (size // 8) + _EIGHTHS[size % 8]).rstrip(), "cyan") for size in eighths]
