@@ -1,0 +1,194 @@
+"""Operators that compute: before the trees they add steps to a column, and after them they change a score."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from treedump.parsers.onnx.proto import Node, element_kind
+from treedump.parsers.onnx.scores import ONE, NotModelledError, Score, linked, product, scaled, weighted_sum
+from treedump.parsers.onnx.shaping import concat, setting
+from treedump.parsers.onnx.trace import Formula, Labelled, Tensor, Trace, Value, operands, traced
+from treedump.schema import Categories, Link, Precision
+from treedump.schema.fold import TO_FLOAT32, Arithmetic, Code, Column, Reject
+from treedump.schema.fold.steps import Operation
+
+TRUNCATE = Code(Categories(rounding="truncate"))
+LINKS: dict[str, Link | Literal["abs"]] = {
+    "Sigmoid": "sigmoid",
+    "Exp": "exp",
+    "Softplus": "softplus",
+    "Abs": "abs",
+}
+
+
+def _then(formula: Formula, operation: Operation, operand: float, kind: str) -> Formula:
+    """One operation with a constant, in a tensor of this kind."""
+    if isinstance(formula, Column):
+        if kind == "text" or (kind == "integer" and operation == "divide"):
+            raise NotModelledError(f"{kind} operands")
+        precision: Precision = "float32" if kind == "float32" else "float64"
+        return formula.then(Arithmetic(operation, operand, precision))
+    if operation == "add":
+        return scaled(formula, 1, operand)
+    if operation == "multiply" or (operation == "divide" and operand):
+        return scaled(formula, operand if operation == "multiply" else 1 / operand)
+    if operation == "above":
+        return linked("step", [scaled(formula, 1, -operand)])[0]
+    raise NotModelledError("a score as its operand")
+
+
+def _binary(operator: str, kind: str, first: Formula | float, second: Formula | float) -> Formula:
+    match first, operator, second:
+        case Score() as one, "Add" | "Sub", Score() as other:
+            return weighted_sum([(1, one), (1 if operator == "Add" else -1, other)])
+        case Score() as one, "Mul", Score() as other:
+            return product(one, other)
+        case (Column() | Score()) as formula, _, (int() | float()) as number:
+            return _then(formula, BINARY[operator], -number if operator == "Sub" else number, kind)
+        case (int() | float()) as number, "Sub", (Column() | Score()) as formula:
+            return _then(_then(formula, "multiply", -1, kind), "add", number, kind)
+        case (int() | float()) as number, "Add" | "Mul" | "Max" | "Min", (Column() | Score()) as formula:
+            return _then(formula, BINARY[operator], number, kind)
+    raise NotModelledError("these operands")
+
+
+BINARY: dict[str, Operation] = {
+    "Add": "add",
+    "Sub": "add",
+    "Mul": "multiply",
+    "Div": "divide",
+    "Max": "at_least",
+    "Min": "at_most",
+    "Greater": "above",
+}
+
+
+def binary(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+    kinds = [value.kind for value in inputs if isinstance(value, Tensor)]
+    if len(inputs) != 2 or not kinds:
+        raise NotModelledError("these operands")
+    kind = "integer" if node.operator == "Greater" else kinds[0]
+    return trace.map(partial(_binary, node.operator, kinds[0]), kind, *operands(inputs))
+
+
+def _apply(
+    trace: Trace, tensor: Tensor, operation: Operation, operand: Any, kind: str | None = None
+) -> Tensor:
+    kind = kind or tensor.kind
+    return trace.map(
+        lambda one, number: _then(one, operation, number, kind), kind, tensor, np.asarray(operand)
+    )
+
+
+def negate(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+    return _apply(trace, traced(inputs[0]), "multiply", -1.0)
+
+
+def scaler(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+    """The runtime subtracts and multiplies in the input's precision, and then narrows."""
+    tensor = traced(inputs[0])
+    kind = "float64" if tensor.kind == "float64" else "float32"
+
+    def scale(formula: Formula, offset: float, factor: float) -> Formula:
+        return _cast(_then(_then(formula, "add", -offset, kind), "multiply", factor, kind), kind, "float32")
+
+    return trace.map(scale, "float32", tensor, node.floats("offset"), node.floats("scale"))
+
+
+def clip(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+    tensor = traced(inputs[0])
+    bounds: tuple[tuple[str, Operation], ...] = (("min", "at_least"), ("max", "at_most"))
+    for position, (name, operation) in enumerate(bounds, 1):
+        bound = operands(inputs[position : position + 1]) or [node.floats(name)]
+        if name in node:
+            tensor = _apply(trace, tensor, operation, node.number(name, 0))
+        elif isinstance(bound[0], Tensor):
+            raise NotModelledError("a bound that depends on the input")
+        elif bound[0].size:
+            tensor = _apply(trace, tensor, operation, bound[0])
+    return tensor
+
+
+def binarizer(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+    tensor = traced(inputs[0])
+    checked = map_columns(trace, lambda column: column.then(Reject(missing=True)), tensor.kind, tensor)
+    return _apply(trace, checked, "above", node.number("threshold", 0))
+
+
+def map_columns(trace: Trace, function: Callable[..., Column], kind: str, *values: Value) -> Tensor:
+    """`Trace.map` for an operator that is modelled only in front of the trees."""
+
+    def checked(*arguments: object) -> Column:
+        if any(isinstance(argument, Score) for argument in arguments):
+            raise NotModelledError("a score as its operand")
+        return function(*arguments)
+
+    return trace.map(checked, kind, *operands(values))
+
+
+def _cast(formula: Formula, old: str, new: str) -> Formula:
+    if isinstance(formula, Score):
+        if new == "integer":
+            raise NotModelledError("a score made an integer")
+        return formula
+    if new == "integer":
+        return formula.then(TRUNCATE)
+    return formula if old == new else formula.then(TO_FLOAT32)
+
+
+def cast(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+    value, kind = inputs[0], element_kind(node.integer("to", 0))
+    if isinstance(value, Labelled):
+        convert = {"text": str, "integer": int}.get(kind or "", float)
+        return replace(value, classes=tuple(map(convert, value.classes)))
+    tensor = traced(value)
+    if kind is None or (kind == "text") != (tensor.kind == "text"):
+        raise NotModelledError(f"the type {node.integer('to', 0)}")
+    if kind in (tensor.kind, "float64"):
+        return Tensor(tensor.cells, kind)
+    return trace.map(lambda formula: _cast(formula, tensor.kind, kind), kind, tensor)
+
+
+def vectorizer(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+    """FeatureVectorizer joins its inputs side by side, as float32."""
+    tensors = [traced(value) for value in inputs]
+    if [len(trace.entries(tensor)) for tensor in tensors] != node.ints("inputdimensions").tolist():
+        raise NotModelledError("inputs that it pads or cuts")
+    narrowed = [trace.map(partial(_cast, old=one.kind, new="float32"), "float32", one) for one in tensors]
+    return concat(trace, node, [Tensor(one.cells.reshape(trace.n_rows, -1), one.kind) for one in narrowed])
+
+
+def link(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+    tensor = traced(inputs[0])
+    if node.operator == "Softmax" and (tensor.cells.ndim != 2 or node.integer("axis", 1) not in (1, -1)):
+        raise NotModelledError("an axis other than the classes")
+    scores = trace.matrix_of(linked(LINKS.get(node.operator, "softmax"), trace.scores(tensor)), tensor.kind)
+    return Tensor(scores.cells.reshape(tensor.cells.shape), tensor.kind)
+
+
+def total(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+    """Sum and Mean of several tensors, and ReduceSum and ReduceMean along an axis of one."""
+    kind = traced(inputs[0]).kind
+    if node.operator.startswith("Reduce"):
+        axes, cells = setting(node, "axes", inputs, 1), traced(inputs[0]).cells
+        if len(axes) != 1:
+            raise NotModelledError("other than one axis")
+        parts = np.split(cells, cells.shape[axes[0]], axis=axes[0])
+        inputs = [
+            Tensor(part if node.integer("keepdims", 1) else part.squeeze(axes[0]), kind) for part in parts
+        ]
+    weight = 1 / len(inputs) if node.operator.endswith("Mean") else 1.0
+
+    def add(*terms: Formula | float) -> Score:
+        if any(isinstance(term, Column) for term in terms):
+            raise NotModelledError("columns as its operands")
+        return weighted_sum(
+            (weight * term, ONE) if isinstance(term, int | float) else (weight, term)
+            for term in terms
+            if not isinstance(term, Column)
+        )
+
+    return trace.map(add, kind, *operands(inputs))

@@ -1,0 +1,200 @@
+"""From a traced graph to a `Model`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+
+from treedump.errors import ModelFileError
+from treedump.model import Model
+from treedump.parsers.onnx.graph import Graph
+from treedump.parsers.onnx.merge import Routes, aggregation_of, leaf_arguments, node_arguments, routes_of
+from treedump.parsers.onnx.proto import decode, element_kind
+from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, are_complements, unlink
+from treedump.parsers.onnx.trace import Labelled, Tensor, Unknown, traced
+from treedump.parsers.preprocessed import behind
+from treedump.schema import Blocker, Features, Ints, Label, Outputs, Provenance, Training, build_trees
+from treedump.schema.fold import MIXED, Column, Opaque, Preprocessing
+from treedump.schema.limits import MAX_FEATURES, check_limit
+from treedump.writers.onnx_metadata import Metadata
+
+
+@dataclass(frozen=True)
+class _Scoring:
+    """The tree operators that count, and how their leaves become scores."""
+
+    ensembles: list[Ensemble]
+    leaves: dict[str, Any]
+    outputs: Outputs
+    blockers: tuple[Blocker, ...] = ()
+
+
+def read_model(data: bytes) -> Model:
+    proto = decode(data)
+    metadata = Metadata.from_props({prop.key: prop.value for prop in proto.metadata_props})
+    graph = Graph(proto, len(data))
+    names, notes = _score_outputs(graph, list(proto.graph.output))
+    scoring = _scoring(graph, names, [output.name for output in proto.graph.output], metadata)
+    ensembles = scoring.ensembles
+    features, read, preprocessing = _columns(graph, ensembles, metadata)
+    cover = ensembles[0].forest.hit_rates if metadata.cover_unit and len(ensembles) == 1 else None
+    model = Model(
+        trees=build_trees(**node_arguments(ensembles, read), **scoring.leaves, cover=cover),
+        features=features,
+        outputs=scoring.outputs,
+        training=Training(cover_unit=None if cover is None else metadata.cover_unit),
+        blockers=scoring.blockers,
+        provenance=Provenance(
+            library="ONNX",
+            format="ONNX",
+            version=" ".join(filter(None, [str(proto.producer_name), str(proto.producer_version)])) or None,
+            estimator=ensembles[0].operator,
+            notes=notes,
+            version_drift=tuple(dict.fromkeys(graph.trace.drift)),
+        ),
+    )
+    return model if preprocessing is None else behind(preprocessing, model)
+
+
+def _score_outputs(graph: Graph, outputs: list[onnx.ValueInfoProto]) -> tuple[list[str], tuple[str, ...]]:
+    """The outputs that hold the scores, and a note if there was a choice."""
+    if absent := [output.name for output in outputs if output.name not in graph.values]:
+        raise ModelFileError(f"nothing gives its output {absent[0]!r}. The file is damaged.")
+    names = [output.name for output in outputs if _holds_scores(graph, output)]
+    classes = _classes(graph, [output.name for output in outputs], len(names))
+    if len(names) < 2 or (classes and all(_width(graph, name) == 1 for name in names)):
+        return names or [outputs[0].name], ()
+    return names[-1:], (
+        f"The graph has several outputs of scores; {names[-1]!r}, the last, is the one read.",
+    )
+
+
+def _holds_scores(graph: Graph, output: onnx.ValueInfoProto) -> bool:
+    value = graph.values[output.name]
+    if isinstance(value, Unknown):
+        return element_kind(output.type.tensor_type.elem_type) not in ("integer", "text")
+    if isinstance(value, Labelled):
+        return value.is_map
+    return isinstance(value, Tensor) and value.kind.startswith("float")
+
+
+def _width(graph: Graph, name: str) -> int:
+    value = graph.values[name]
+    return value.cells.size // graph.trace.n_rows if isinstance(value, Tensor) else 0
+
+
+def _classes(graph: Graph, names: list[str], count: int) -> tuple[Label, ...]:
+    """The labels of `count` columns of scores, from an output or else from the tree operators."""
+    labelled = [value for name in names if isinstance(value := graph.values[name], Labelled)]
+    found = [one.classes for one in sorted(labelled, key=lambda one: not one.is_map)]
+    found += [ensemble.classes for ensemble in graph.ensembles.values()]
+    return next((classes for classes in found if len(classes) == count), ())
+
+
+def _scoring(graph: Graph, names: list[str], all_names: list[str], metadata: Metadata) -> _Scoring:
+    ensembles = graph.ensembles_behind(names) or graph.ensembles_behind(all_names)
+    try:
+        scores = [score for name in names for score in _scores(graph, name)]
+        labels = _classes(graph, all_names, len(scores))
+        classes = metadata.classes or ((labels,) if labels else ())
+        is_binary = len(scores) == 2 and len(classes) < 2 and are_complements(*scores)
+        raw, link, scale = unlink(scores[1:] if is_binary else scores)
+        found = routes_of(raw)
+        routes = {ensemble: found[ensemble] for ensemble in ensembles if ensemble in found}
+        aggregation = aggregation_of(routes, len(raw))
+        leaves = leaf_arguments(routes, len(raw), aggregation, graph.trace.file_size)
+    except NotModelledError as error:
+        return _unscored(ensembles, str(error), graph.trace.file_size)
+    outputs = Outputs(
+        base=np.array([score.constant for score in raw]),
+        aggregation=aggregation,
+        link=link,
+        score_scale=scale,
+        classes=classes or (((0, 1),) if is_binary else ()),
+        placeholder_classes=metadata.placeholder_classes or (is_binary and not classes),
+        ties_to_last=metadata.ties_to_last,
+        outlier_below=metadata.outlier_below,
+    )
+    return _Scoring(list(routes), leaves, outputs)
+
+
+def _scores(graph: Graph, name: str) -> list[Score]:
+    value = graph.values[name]
+    if isinstance(value, Unknown):
+        raise NotModelledError(value.cause)
+    return graph.trace.scores(value.scores if isinstance(value, Labelled) else traced(value))
+
+
+def _unscored(ensembles: list[Ensemble], cause: str, file_size: int) -> _Scoring:
+    """Keep the leaves as the file has them, so that the trees can be analysed."""
+    routes: Routes = {one: [(target, target, 1.0) for target in range(one.n_targets)] for one in ensembles}
+    count = max(ensemble.n_targets for ensemble in ensembles)
+    blocker = Blocker("raw", f"its scores pass through {cause}, which treedump does not replay.")
+    return _Scoring(
+        ensembles, leaf_arguments(routes, count, "sum", file_size), Outputs(base=np.zeros(count)), (blocker,)
+    )
+
+
+def _columns(
+    graph: Graph, ensembles: list[Ensemble], metadata: Metadata
+) -> tuple[Features, list[Ints], Preprocessing | None]:
+    """The columns that the trees read, each operator's splits by those, and what makes them, if anything."""
+    trace, names = graph.trace, metadata.feature_names or graph.feature_names()
+    inputs = [_inputs(graph, ensemble) for ensemble in ensembles]
+    read = [_entries_read(ensemble, entries) for ensemble, entries in zip(ensembles, inputs, strict=True)]
+    kinds = {one.kind for one in graph.inputs} | {ensemble.precision for ensemble in ensembles}
+    is_complete = all(one.declares_width for one in graph.inputs)
+    if len(kinds) == 1 and all(entries.max(initial=0) < trace.n_features for entries in inputs):
+        features = Features(
+            count=trace.n_features,
+            names=names,
+            placeholder_names=metadata.placeholder_names,
+            complete=is_complete,
+            categories=metadata.categories,
+            arrays_hold_codes=bool(metadata.categories),
+        )
+        return features, read, None
+    if metadata.categories:
+        raise ModelFileError("its treedump metadata lists categories, but the graph has been changed since.")
+
+    entries = np.unique(np.concatenate(inputs))
+    trace.spend(300 * len(entries))
+    stacked = (Opaque("the scores of other trees"),)
+    columns = [
+        formula if isinstance(formula := trace[entry], Column) else Column(f"score_{entry}", MIXED, stacked)
+        for entry in entries.tolist()
+    ]
+    is_mixed = any(column.feature == MIXED for column in columns)
+    steps = (node.operator for node in graph.ancestors([node.inputs[0] for node in graph.ensembles]))
+    preprocessing = Preprocessing(
+        count=trace.n_features,
+        names=names,
+        columns=columns,
+        steps=tuple(dict.fromkeys(steps)),
+        mixed=frozenset(range(trace.n_features) if is_mixed else ()),
+        complete=is_complete,
+    )
+    return Features(count=len(entries)), [np.searchsorted(entries, one) for one in read], preprocessing
+
+
+def _inputs(graph: Graph, ensemble: Ensemble) -> Ints:
+    """An operator's columns. Those that come out of an unknown one are numbered, as far as they are read."""
+    if not isinstance(ensemble.inputs, str):
+        return ensemble.inputs
+    arrays = ensemble.forest.arrays
+    width = int(arrays["feature"][arrays["left"] >= 0].max(initial=0)) + 1
+    check_limit("features", width, MAX_FEATURES)
+    step = Opaque(ensemble.inputs)
+    return np.array([graph.trace.add(Column(f"column_{index}", MIXED, (step,))) for index in range(width)])
+
+
+def _entries_read(ensemble: Ensemble, entries: Ints) -> Ints:
+    arrays = ensemble.forest.arrays
+    feature = np.where(arrays["left"] < 0, 0, arrays["feature"])
+    if (outside := (feature < 0) | (feature >= len(entries))).any():
+        raise ModelFileError(
+            f"{ensemble.operator}: node {arrays['file_id'][outside.argmax()]} of a tree reads column "
+            f"{feature[outside.argmax()]}, but there are {len(entries):,}. The file is damaged."
+        )
+    return entries[feature]

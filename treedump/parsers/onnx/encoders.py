@@ -1,0 +1,117 @@
+"""Imputers and encoders in front of the trees."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from treedump.parsers.onnx.arithmetic import TRUNCATE, map_columns
+from treedump.parsers.onnx.proto import Node, damaged
+from treedump.parsers.onnx.scores import NotModelledError
+from treedump.parsers.onnx.trace import Labelled, Tensor, Trace, Value, constant, traced
+from treedump.schema import Label
+from treedump.schema.fold import Column, Lookup, Replace, indicator, is_missing, vocabulary
+
+
+def imputer(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+    tensor = traced(inputs[0])
+    if tensor.kind == "integer":
+        old, new = (
+            float(node.integer("replaced_value_int64", 0)),
+            node.ints("imputed_value_int64s").astype(float),
+        )
+    else:
+        old, new = node.number("replaced_value_float", 0), node.floats("imputed_value_floats").astype(float)
+    # The runtime uses the first value for every column unless there is one for each.
+    fills = new if len(new) == tensor.cells.shape[-1] else new[:1]
+    return map_columns(
+        trace, lambda column, fill: column.then(Replace(old, fill)), tensor.kind, tensor, fills
+    )
+
+
+def one_hot(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+    tensor, labels = traced(inputs[0]), tuple(node.labels("cats"))
+    strict = not node.integer("zeros", 1)
+    before = (TRUNCATE,) if tensor.kind.startswith("float") else ()
+    if len(known := vocabulary(labels)) < len(labels):
+        raise NotModelledError("a category that is listed twice")
+
+    def encode(column: Column, position: int) -> Column:
+        label = labels[position]
+        lookup = Lookup(
+            values={label: 1}, default=0, missing=None if strict else 0, labels=known, strict=strict
+        )
+        return column.then(*before, lookup, name=f"{column.name}_{label}")
+
+    return map_columns(
+        trace, encode, "float32", Tensor(tensor.cells[..., None], tensor.kind), np.arange(len(labels))
+    )
+
+
+def label_encoder(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+    """LabelEncoder and CategoryMapper: of a column, or of the predicted label."""
+    source = inputs[0]
+    reads_text = (
+        isinstance(source.classes[0], str) if isinstance(source, Labelled) else traced(source).kind == "text"
+    )
+    keys, values = _pairs(node, reads_text)
+    mapping = dict(zip(keys, values, strict=True))
+    if isinstance(source, Labelled):
+        return replace(source, classes=tuple(mapping[label] for label in source.classes))
+    numbers = {key: float(value) for key, value in mapping.items() if not isinstance(value, str)}
+    if len(numbers) < len(mapping) or len(mapping) < len(keys):
+        raise NotModelledError("text as its result, or a key that is listed twice")
+    is_integer = isinstance(values[0], int)
+    default = float(node.integer("default_int64", -1)) if is_integer else node.number("default_float", 0)
+    default = float(node.tensor("default_tensor").item()) if "default_tensor" in node else default
+    # A key of NaN matches from version 4 on.
+    missing = next((numbers[key] for key in numbers if is_missing(key) and node.version >= 4), default)
+    known = {key: number for key, number in numbers.items() if not is_missing(key)}
+    lookup = Lookup(values=known, default=default, missing=missing, labels=known.keys())
+    is_double = node.tensor("values_tensor").dtype == np.float64 and "values_tensor" in node
+    kind = "integer" if is_integer else "float64" if is_double else "float32"
+    return map_columns(trace, lambda column: column.then(lookup), kind, source)
+
+
+def _pairs(node: Node, reads_text: bool) -> tuple[list[Label], list[Label]]:
+    if "classes_strings" in node or node.operator == "CategoryMapper":
+        texts = node.labels("classes") or node.labels("cats")
+        numbers: list[Label] = node.ints("cats_int64s").tolist() or list(range(len(texts)))
+        keys, values = (texts, numbers) if reads_text else (numbers, texts)
+    else:
+        keys, values = node.labels("keys"), node.labels("values")
+    if not len(keys) == len(values) > 0:
+        raise damaged(node, f"there are {len(keys):,} keys for {len(values):,} values")
+    return keys, values
+
+
+def equal(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+    """Equal to a constant, and IsNaN."""
+    wanted = np.array(math.nan) if node.operator == "IsNaN" else constant(inputs[1])
+    if node.operator == "Equal" and (wanted != wanted).any():
+        raise NotModelledError("NaN as its operand")
+    return map_columns(
+        trace, lambda column, label: column.then(indicator(label)), "integer", traced(inputs[0]), wanted
+    )
+
+
+def where(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+    """Only as an imputer: a constant where a test of a column holds, and otherwise that column."""
+    tested, fills, kept = traced(inputs[0]), inputs[1], traced(inputs[2])
+    return map_columns(trace, _impute, kept.kind, tested, constant(fills), kept)
+
+
+def _impute(tested: Column, fill: Label, kept: Column) -> Column:
+    shared = len(kept.steps)
+    lookups = [step for step in tested.steps[shared:] if isinstance(step, Lookup)]
+    is_test = tested.feature == kept.feature and tested.steps[:shared] == kept.steps
+    if not is_test or not lookups or len(lookups) != len(tested.steps) - shared:
+        raise NotModelledError("a condition on another column")
+    candidates: list[Label] = [*lookups[0].values, math.nan]
+    results = np.append(lookups[0].apply(np.array(candidates, dtype=object)), lookups[0].default)
+    for lookup in lookups[1:]:
+        results = lookup.apply(results)
+    chosen = [label for label, holds in zip(candidates, results, strict=False) if holds]
+    if results[-1] or len(chosen) > 16:
+        raise NotModelledError("a condition that holds for most values")
+    return kept.then(*(Replace(label, fill) for label in chosen))

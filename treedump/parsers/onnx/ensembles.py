@@ -1,0 +1,184 @@
+"""The three tree operators: what their outputs are in terms of their trees' totals."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from treedump.errors import UnsupportedError
+from treedump.parsers.onnx.nodes import Forest, Leaves, read_lists, read_tensors
+from treedump.parsers.onnx.proto import Node, damaged
+from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, Total, linked, scaled
+from treedump.parsers.onnx.trace import Labelled, Tensor, Trace, Unknown, Value, traced
+from treedump.schema import Aggregation, Flags, Ints, Link, Precision
+from treedump.schema.arrays import offsets_of, owners_of
+from treedump.schema.limits import MAX_OUTPUTS, check_limit
+
+TREE_OPERATORS = ("TreeEnsembleClassifier", "TreeEnsembleRegressor", "TreeEnsemble")
+
+# In the order of the numbers that TreeEnsemble has in place of these names.
+_AGGREGATIONS: dict[str, Aggregation] = {"AVERAGE": "mean", "SUM": "sum", "MIN": "min", "MAX": "max"}
+_LINKS: dict[str, Link] = {
+    "NONE": "identity",
+    "SOFTMAX": "softmax",
+    "LOGISTIC": "sigmoid",
+    "SOFTMAX_ZERO": "softmax_zero",
+    "PROBIT": "probit",
+}
+
+
+def tree_operator(trace: Trace, node: Node, source: Value) -> tuple[Ensemble, list[Value]]:
+    """The operator's trees, and what each of its outputs holds."""
+    ensemble = _read(trace, node, source)
+    transform = _choice(node, "post_transform", list(_LINKS), "NONE")
+    base = node.floats("base_values").tolist()
+    is_two_class = len(ensemble.classes) == 2
+    if len(base) not in (0, ensemble.n_targets) and not (is_two_class and len(base) == 1):
+        raise damaged(node, f"there are {len(base)} base values for {ensemble.n_targets} outputs")
+    if is_two_class and not base and transform == "LOGISTIC":
+        ensemble = _without_mirror(ensemble)
+    trace.drift += ensemble.forest.drift
+
+    base += [0.0] * (ensemble.n_targets - len(base))
+    scores = [Score({Total(ensemble, target): 1.0}, base[target]) for target in range(ensemble.n_targets)]
+    if is_two_class:
+        try:
+            scores = _two_classes(trace, ensemble, scores, transform, len(node.floats("base_values")))
+        except NotModelledError as error:
+            return ensemble, [Unknown(str(error))] * 2
+    elif ensemble.n_targets == 1 and transform not in ("NONE", "PROBIT"):
+        trace.drift.append(_skips(transform, "there is one target"))
+    else:
+        scores = linked(_LINKS[transform], scores)
+    result = trace.matrix_of(scores, ensemble.precision if node.operator == "TreeEnsemble" else "float32")
+    return ensemble, [Labelled(ensemble.classes, result), result] if ensemble.classes else [result]
+
+
+def _read(trace: Trace, node: Node, source: Value) -> Ensemble:
+    is_double = source.kind == "float64" if isinstance(source, Tensor) else _has_doubles(node)
+    precision: Precision = "float64" if is_double else "float32"
+    classes = tuple(node.labels("classlabels")) if node.operator == "TreeEnsembleClassifier" else ()
+    n_targets = len(classes) or node.integer("n_targets", 0)
+    check_limit("outputs", n_targets, MAX_OUTPUTS)
+    if node.operator == "TreeEnsemble":
+        forest = read_tensors(node, precision)
+    else:
+        forest = read_lists(
+            node, "target" if node.operator == "TreeEnsembleRegressor" else "class", precision
+        )
+    leaves = forest.leaves
+    if not len(leaves.target) or leaves.target.min() < 0 or leaves.target.max() >= n_targets:
+        raise damaged(node, f"a leaf value is not for one of its {n_targets} outputs")
+    if n_targets == 1 and not (np.diff(leaves.node) > 0).all():
+        # With one target, the runtime reads only a leaf's first value.
+        first = np.unique(leaves.node, return_index=True)[1]
+        forest = _with_entries(forest, first)
+    return Ensemble(
+        operator=node.operator,
+        forest=forest,
+        precision=precision,
+        n_targets=n_targets,
+        aggregation="sum"
+        if classes
+        else _AGGREGATIONS[_choice(node, "aggregate_function", list(_AGGREGATIONS), "SUM")],
+        inputs=_inputs(trace, source),
+        classes=classes,
+    )
+
+
+def _has_doubles(node: Node) -> bool:
+    return any(
+        node.tensor(name).dtype == np.float64
+        for name in node.attributes.keys() & {"nodes_splits", "nodes_values_as_tensor"}
+    )
+
+
+def _inputs(trace: Trace, source: Value) -> Ints | str:
+    try:
+        return source.cause if isinstance(source, Unknown) else trace.entries(traced(source))
+    except NotModelledError as error:
+        return str(error)
+
+
+def _choice(node: Node, attribute: str, names: list[str], default: str) -> str:
+    if node.operator == "TreeEnsemble":
+        number = node.integer(attribute, names.index(default))
+        name = dict(enumerate(names)).get(number, str(number))
+    else:
+        name = node.text(attribute, default)
+    if name not in names:
+        raise UnsupportedError(f"{node.operator} has the unknown {attribute} {name!r}.")
+    return name
+
+
+def _with_entries(forest: Forest, kept: Ints | Flags) -> Forest:
+    leaves = forest.leaves
+    return replace(
+        forest, leaves=Leaves(node=leaves.node[kept], target=leaves.target[kept], weight=leaves.weight[kept])
+    )
+
+
+def _without_mirror(ensemble: Ensemble) -> Ensemble:
+    """CatBoost gives each leaf -v for one class and v for the other. That is the usual form, with v alone."""
+    leaves = ensemble.forest.leaves
+    first, second = leaves.target == 0, leaves.target == 1
+    is_mirrored = np.array_equal(leaves.node[first], leaves.node[second]) and np.array_equal(
+        leaves.weight[first], -leaves.weight[second]
+    )
+    if not is_mirrored or (leaves.weight[second] >= 0).all():
+        return ensemble
+    single = Leaves(node=leaves.node[second], target=leaves.target[first], weight=leaves.weight[second])
+    return replace(ensemble, forest=replace(ensemble.forest, leaves=single))
+
+
+def _two_classes(
+    trace: Trace, ensemble: Ensemble, scores: list[Score], transform: str, n_base: int
+) -> list[Score]:
+    """The specification is silent on two classes; these are the runtime's rules."""
+    leaves = ensemble.forest.leaves
+    first, second = scores
+    if not leaves.target.any():
+        if n_base < 2:
+            return _one_score(trace, first, transform, bool((leaves.weight >= 0).all()))
+        trace.drift.append("With two base values, ONNX Runtime gives the second class a raw score of 0.")
+        return linked(_LINKS[transform], [first, Score({})])
+    if not always_fed(ensemble.forest, 2)[1]:
+        raise NotModelledError("a two-class tree operator in which only some leaves score the second class")
+    if n_base == 2:
+        trace.drift.append("With two base values, ONNX Runtime ignores the leaves of the second class.")
+        margin = Score(first.terms, second.constant)
+        return linked(_LINKS[transform], [scaled(margin, -1), margin])
+    trace.drift.append(
+        "ONNX Runtime takes this model's label from the second class's raw score alone; "
+        "treedump gives the class with the higher score."
+    )
+    return linked(_LINKS[transform], scores)
+
+
+def _one_score(trace: Trace, score: Score, transform: str, never_negative: bool) -> list[Score]:
+    """The usual form: the leaves are listed under the first class, and they score the second."""
+    if transform == "PROBIT":
+        raise NotModelledError("PROBIT on two classes with one score, whose second column is undefined")
+    if transform == "LOGISTIC":
+        (score,) = linked("sigmoid", [score])
+        if never_negative:
+            trace.drift.append(
+                "No leaf is negative, so old releases of ONNX Runtime skip LOGISTIC, and all of them give "
+                "the second label only above a raw score of 0.5; treedump gives the likelier class."
+            )
+    elif transform != "NONE":
+        trace.drift.append(_skips(transform, "two classes have one score"))
+    return [scaled(score, -1, 1.0 if never_negative or transform == "LOGISTIC" else 0.0), score]
+
+
+def _skips(transform: str, when: str) -> str:
+    return f"The specification applies {transform}; ONNX Runtime skips it when {when}, and so does treedump."
+
+
+def always_fed(forest: Forest, n_targets: int) -> Flags:
+    """For each target, whether some tree has a value for it in every leaf."""
+    tree = owners_of(offsets_of(forest.sizes)).astype(np.int64)
+    n_leaves = np.bincount(tree[forest.arrays["left"] < 0], minlength=len(forest.sizes))
+    node, target = np.divmod(np.unique(forest.leaves.node * n_targets + forest.leaves.target), n_targets)
+    pairs, counts = np.unique(tree[node] * n_targets + target, return_counts=True)
+    is_full = counts == n_leaves[pairs // n_targets]
+    return np.bincount(pairs[is_full] % n_targets, minlength=n_targets) > 0

@@ -1,0 +1,192 @@
+"""Follow a graph from its inputs to its outputs."""
+
+import math
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+import onnx
+
+from treedump.errors import ModelFileError, UnsupportedError
+from treedump.parsers.onnx import arithmetic, encoders, shaping
+from treedump.parsers.onnx.ensembles import TREE_OPERATORS, tree_operator
+from treedump.parsers.onnx.proto import Node, array_of, damaged, element_kind
+from treedump.parsers.onnx.scores import Ensemble, NotModelledError
+from treedump.parsers.onnx.trace import Tensor, Trace, Unknown, Value
+from treedump.schema.fold import TO_FLOAT32, Column, Reject, Replace, Step
+from treedump.schema.limits import MAX_FEATURES, check_limit
+
+
+def _constant(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+    if "value" not in node:
+        raise NotModelledError("a value that is not a tensor")
+    return node.tensor("value")
+
+
+_OPERATORS: dict[str, Callable[[Trace, Node, list[Value]], Value]] = {
+    **dict.fromkeys(shaping.MOVES, shaping.move),
+    **dict.fromkeys(("Gather", "ArrayFeatureExtractor"), shaping.select),
+    **dict.fromkeys(arithmetic.BINARY, arithmetic.binary),
+    **dict.fromkeys((*arithmetic.LINKS, "Softmax"), arithmetic.link),
+    **dict.fromkeys(("Sum", "Mean", "ReduceSum", "ReduceMean"), arithmetic.total),
+    **dict.fromkeys(("LabelEncoder", "CategoryMapper"), encoders.label_encoder),
+    **dict.fromkeys(("Equal", "IsNaN"), encoders.equal),
+    "ArgMax": shaping.arg_max,
+    "Binarizer": arithmetic.binarizer,
+    "Cast": arithmetic.cast,
+    "Clip": arithmetic.clip,
+    "Concat": shaping.concat,
+    "Constant": _constant,
+    "FeatureVectorizer": arithmetic.vectorizer,
+    "Imputer": encoders.imputer,
+    "Neg": arithmetic.negate,
+    "OneHotEncoder": encoders.one_hot,
+    "Scaler": arithmetic.scaler,
+    "Where": encoders.where,
+    "ZipMap": shaping.zip_map,
+}
+
+# What it takes to put a caller's value into an input of each kind. The runtime spells a missing text "nan".
+_INTAKE: dict[str, tuple[Step, ...]] = {
+    "float32": (TO_FLOAT32,),
+    "float64": (),
+    "integer": (Reject(missing=True, infinity=True),),
+    "text": (Replace(math.nan, "nan"),),
+}
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    kind: str
+    width: int
+    is_vector: bool
+    declares_width: bool
+
+
+class Graph:
+    """A model's graph, traced. `values` has what each tensor that an output needs holds."""
+
+    def __init__(self, model: onnx.ModelProto, file_size: int) -> None:
+        versions = {opset.domain: opset.version for opset in model.opset_import}
+        self.nodes = [Node(node, versions) for node in model.graph.node]
+        self.makers = {name: node for node in self.nodes for name in node.outputs if name}
+        if sum(bool(name) for node in self.nodes for name in node.outputs) > len(self.makers):
+            raise ModelFileError("two operators write the same tensor. The file is damaged.")
+        needed = self.ancestors([output.name for output in model.graph.output])
+        if not any(node.operator in TREE_OPERATORS for node in needed):
+            found = ", ".join(list(dict.fromkeys(node.operator[:40] for node in needed or self.nodes))[:6])
+            raise ModelFileError(f"it is an ONNX model without trees: its operators are {found}.")
+
+        constants = {tensor.name: tensor for tensor in model.graph.initializer}
+        declared = [one for one in model.graph.input if one.name not in constants]
+        self.inputs = [self._input(one) for one in declared]
+        self.starts = np.cumsum([0, *(one.width for one in self.inputs)], dtype=object).tolist()
+        check_limit("features", self.starts[-1], MAX_FEATURES)
+        is_single = any(_sizes(one)[:1] == [1] for one in declared)
+        self.trace = Trace(self.starts[-1], self._source, 1 if is_single else 2, file_size)
+
+        read = {name for node in needed for name in node.inputs}
+        self.values: dict[str, Value] = {name: array_of(constants[name]) for name in read & constants.keys()}
+        self.values[""] = np.empty(0)
+        for one, start in zip(self.inputs, self.starts, strict=False):
+            cells = self.trace.matrix(np.arange(start, start + one.width, dtype=np.int32), one.kind).cells
+            self.values[one.name] = Tensor(cells.ravel() if one.is_vector else cells, one.kind)
+        self.ensembles: dict[Node, Ensemble] = {}
+        for node in needed:
+            self._run(node)
+
+    def ancestors(self, names: list[str]) -> list[Node]:
+        """The operators that these tensors depend on, each after those that it reads."""
+        parents: dict[Node, list[Node]] = {}
+        pending = [self.makers[name] for name in names if name in self.makers]
+        while pending:
+            if (node := pending.pop()) not in parents:
+                parents[node] = [self.makers[name] for name in node.inputs if name in self.makers]
+                pending += parents[node]
+        try:
+            return list(TopologicalSorter(parents).static_order())
+        except CycleError:
+            raise ModelFileError("its graph has a cycle. The file is damaged.") from None
+
+    def ensembles_behind(self, names: list[str]) -> list[Ensemble]:
+        """In the order of the file."""
+        behind = set(self.ancestors(names))
+        return [self.ensembles[node] for node in self.nodes if node in behind and node in self.ensembles]
+
+    def feature_names(self) -> tuple[str, ...] | None:
+        """An input for each column has the column's name. A lone matrix says nothing of its columns."""
+        if len(self.inputs) == 1 and (self.inputs[0].width > 1 or self.inputs[0].kind != "text"):
+            return None
+        self.trace.spend(100 * self.trace.n_features)
+        return tuple(self._source(feature).name for feature in range(self.trace.n_features))
+
+    def _source(self, feature: int) -> Column:
+        position = bisect_right(self.starts, feature) - 1
+        one, index = self.inputs[position], feature - self.starts[position]
+        name = one.name if one.width == 1 else f"f{index}" if len(self.inputs) == 1 else f"{one.name}_{index}"
+        return Column(name, feature, _INTAKE[one.kind])
+
+    def _input(self, declared: onnx.ValueInfoProto) -> Input:
+        kind, sizes = element_kind(declared.type.tensor_type.elem_type), _sizes(declared)
+        if kind is None or len(sizes) > 2:
+            raise UnsupportedError(
+                f"its input {declared.name!r} is not a matrix of float, double, int32, int64, bool or string."
+            )
+        width = 1 if len(sizes) == 1 else sizes[1] if sizes else 0
+        return Input(
+            declared.name,
+            kind,
+            width if width > 0 else self._width_read(declared.name),
+            len(sizes) == 1,
+            width > 0,
+        )
+
+    @cached_property
+    def _readers(self) -> dict[str, list[Node]]:
+        readers = defaultdict(list)
+        for node in self.nodes:
+            readers[next(iter(node.inputs), "")].append(node)
+        return readers
+
+    def _width_read(self, name: str) -> int:
+        """The columns that the graph reads of an input that does not declare how many it has."""
+        width, pending = 1, list(self._readers.pop(name, []))
+        while pending:
+            node = pending.pop()
+            lists = (node.floats(one) for one in ("scale", "imputed_value_floats"))
+            width = max(width, *map(len, lists), int(node.ints("nodes_featureids").max(initial=0)) + 1)
+            if node.operator in ("Identity", "Cast", "Scaler", "Imputer"):
+                pending += self._readers.pop(node.outputs[0], [])
+            elif node.operator not in TREE_OPERATORS:
+                raise UnsupportedError(
+                    f"{node.operator} reads the input {name!r}, whose width is not declared."
+                )
+        return width
+
+    def _run(self, node: Node) -> None:
+        if absent := [name for name in node.inputs if name not in self.values]:
+            raise damaged(node, f"nothing gives its input {absent[0]!r}")
+        inputs = [self.values[name] for name in node.inputs]
+        unknown = next((value for value in inputs if isinstance(value, Unknown)), None)
+        results: list[Value] = []
+        try:
+            if node.operator in TREE_OPERATORS:
+                self.ensembles[node], results = tree_operator(self.trace, node, inputs[0])
+            elif unknown is None and node.operator in _OPERATORS:
+                results = [_OPERATORS[node.operator](self.trace, node, inputs)]
+        except NotModelledError as error:
+            unknown = Unknown(f"the operator {node.operator} with {error}")
+        except (ValueError, LookupError, TypeError) as error:
+            raise damaged(node, f"its inputs or attributes do not fit ({str(error)[:200]})") from error
+        results += [unknown or Unknown(f"the operator {node.operator}")] * (len(node.outputs) - len(results))
+        self.values |= {name: result for name, result in zip(node.outputs, results, strict=False) if name}
+
+
+def _sizes(declared: onnx.ValueInfoProto) -> list[int]:
+    """0 where a size is not fixed."""
+    return [dimension.dim_value for dimension in declared.type.tensor_type.shape.dim]

@@ -1,0 +1,139 @@
+"""Join the tree operators of a graph into one set of trees, with each leaf feeding the raw outputs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from treedump.parsers.onnx.ensembles import always_fed
+from treedump.parsers.onnx.nodes import Leaves
+from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, Total
+from treedump.schema import Aggregation, CategorySets, Floats, Ints
+from treedump.schema.arrays import offsets_of, owners_of
+from treedump.schema.limits import check_expansion
+
+Routes = dict[Ensemble, list[tuple[int, int, float]]]
+"""For each operator: one of its targets, a raw output that it feeds, and the coefficient."""
+
+
+def routes_of(raw: Sequence[Score]) -> Routes:
+    routes: Routes = defaultdict(list)
+    for output, score in enumerate(raw):
+        for term, coefficient in score.terms.items():
+            if isinstance(term, Total):
+                routes[term.ensemble].append((term.target, output, coefficient))
+    if not routes:
+        raise NotModelledError("scores that do not depend on the trees")
+    return routes
+
+
+def aggregation_of(routes: Routes, n_outputs: int) -> Aggregation:
+    """A lone operator keeps its own aggregation, and several are summed."""
+    first = next(iter(routes))
+    is_plain = list(routes.values()) == [[(target, target, 1.0) for target in range(n_outputs)]]
+    if all(ensemble.aggregation in ("sum", "mean") for ensemble in routes):
+        # AVERAGE divides by all the trees, whereas the schema's mean is over those that feed an output.
+        return first.aggregation if is_plain and n_outputs == 1 else "sum"
+    if not is_plain or not always_fed(first.forest, first.n_targets).all():
+        raise NotModelledError(
+            f"{first.aggregation.upper()} over trees that are rescaled or leave a target out"
+        )
+    return first.aggregation
+
+
+def node_arguments(ensembles: Sequence[Ensemble], features: Sequence[Ints]) -> dict[str, Any]:
+    """The arguments of `build_trees` that say how rows are routed."""
+    forests = [ensemble.forest for ensemble in ensembles]
+    set_starts = offsets_of([len(forest.sets) for forest in forests])
+    parts = [
+        forest.arrays | {"feature": feature, "category_set": np.where(own < 0, -1, own + start)}
+        for forest, feature, start in zip(forests, features, set_starts, strict=False)
+        for own in [forest.arrays["category_set"]]
+    ]
+    return {name: _join([part[name] for part in parts]) for name in parts[0]} | {
+        "precision": max(ensemble.precision for ensemble in ensembles),
+        "sizes": _join([forest.sizes for forest in forests]),
+        "sets": CategorySets(
+            offsets_of(_join([np.diff(forest.sets.offsets) for forest in forests])),
+            _join([forest.sets.values for forest in forests]),
+        ),
+    }
+
+
+def leaf_arguments(
+    routes: Routes, n_outputs: int, aggregation: Aggregation, file_size: int
+) -> dict[str, Any]:
+    """The arguments of `build_trees` that say what the leaves add, and where."""
+    sizes = _join([ensemble.forest.sizes for ensemble in routes])
+    tree = owners_of(offsets_of(sizes))
+    leaves, weights = _routed(routes, aggregation)
+    output = np.zeros(len(sizes), dtype=np.int64)
+    output[tree[leaves.node]] = leaves.target
+    is_scalar = np.array_equal(output[tree[leaves.node]], leaves.target)
+    if aggregation in ("min", "max") and n_outputs > 1:
+        is_scalar = False
+    width = 1 if is_scalar else n_outputs
+    check_expansion("its leaves", 8 * len(tree) * width, file_size)
+    cells = leaves.node if is_scalar else leaves.node * width + leaves.target
+    value = _cell_values(cells, leaves.weight, len(tree) * width, aggregation, n_outputs).reshape(-1, width)
+    output *= is_scalar
+    # A file does not say how it was trained. Class shares and averages come from independent trees.
+    first = next(iter(routes))
+    is_forest = first.aggregation != "sum" or (weights != 1).any() or (first.classes and value.min() >= 0)
+    return {
+        "value": value,
+        "output": output,
+        "weight": weights,
+        "round": 0 * output if is_forest else _turns(output),
+    }
+
+
+def _routed(routes: Routes, aggregation: Aggregation) -> tuple[Leaves, Floats]:
+    """All operators' leaf values by raw output, and the trees' weights."""
+    nodes, outputs, values, weights, start = [], [], [], [], 0
+    for ensemble, links in routes.items():
+        forest, leaves = ensemble.forest, ensemble.forest.leaves
+        weight = abs(links[0][2])
+        for output, factor in _layers(links, ensemble.n_targets):
+            kept = slice(None) if (output >= 0).all() else output[leaves.target] >= 0
+            nodes.append(leaves.node[kept] + start)
+            outputs.append(output[leaves.target[kept]])
+            values.append(leaves.weight[kept] * (factor / weight)[leaves.target[kept]])
+        divides = ensemble.aggregation == "mean" and aggregation != "mean"
+        weights.append(np.full(len(forest.sizes), weight / len(forest.sizes) if divides else weight))
+        start += int(forest.sizes.sum())
+    return Leaves(node=_join(nodes), target=_join(outputs), weight=_join(values)), _join(weights)
+
+
+def _layers(links: list[tuple[int, int, float]], n_targets: int) -> list[tuple[Ints, Floats]]:
+    """The links as tables by target, of an output (or -1) and a factor. A target can be in two."""
+    layers = [(np.full(n_targets, -1), np.zeros(n_targets)) for _ in range(2)]
+    for target, output, coefficient in links:
+        free = next((layer for layer in layers if layer[0][target] < 0), None)
+        if free is None:
+            raise NotModelledError("a target of the trees that feeds more than two scores")
+        free[0][target], free[1][target] = output, coefficient
+    return [layer for layer in layers if (layer[0] >= 0).any()]
+
+
+def _cell_values(cells: Ints, values: Floats, count: int, aggregation: Aggregation, n_outputs: int) -> Floats:
+    if aggregation not in ("min", "max") or n_outputs == 1:
+        return np.bincount(cells, values, minlength=count)
+    # A leaf without a value for a target takes no part in it, so it gets one that never wins.
+    winner = np.minimum if aggregation == "min" else np.maximum
+    filled = np.full(count, values.max() if aggregation == "min" else values.min())
+    winner.at(filled, cells, values)
+    return filled
+
+
+def _turns(output: Ints) -> Ints:
+    """For each tree, how many earlier ones feed the same output."""
+    order = np.argsort(output, kind="stable")
+    turns = np.empty(len(output), dtype=np.int64)
+    turns[order] = np.arange(len(output)) - np.searchsorted(output[order], output[order])
+    return turns
+
+
+def _join(arrays: Sequence[Any]) -> Any:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

@@ -1,0 +1,308 @@
+"""The nodes of a tree operator, from either of its two layouts, under the schema's one split rule."""
+
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treedump.errors import ModelFileError, UnsupportedError
+from treedump.parsers.onnx.proto import Node, damaged
+from treedump.schema import CategorySets, Flags, Floats, Ints, Precision
+from treedump.schema.arrays import offsets_of, owners_of
+from treedump.schema.limits import MAX_DEPTH
+from treedump.schema.thresholds import step
+
+# The first seven are numbered as in TreeEnsemble.
+LEQ, LT, GTE, GT, EQ, NEQ, MEMBER, LEAF = range(8)
+_MODES = {
+    name: mode
+    for mode, name in enumerate(
+        [b"BRANCH_LEQ", b"BRANCH_LT", b"BRANCH_GTE", b"BRANCH_GT", b"BRANCH_EQ", b"BRANCH_NEQ", None, b"LEAF"]
+    )
+}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Leaves:
+    """Entry i adds `weight[i]` to `target[i]` at `node[i]`."""
+
+    node: Ints
+    target: Ints
+    weight: Floats
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Branches:
+    """A test for each node, and the nodes that follow when it is true and when it is false."""
+
+    mode: Ints
+    feature: Ints
+    value: Floats
+    true: Ints
+    false: Ints
+    missing_true: Flags
+    members: tuple[Ints, Floats]
+    """The node and the value of each member of a MEMBER test."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Forest:
+    sizes: Ints
+    arrays: dict[str, NDArray[Any]]
+    """The node arrays for `build_trees`, without the leaves' values."""
+    sets: CategorySets
+    leaves: Leaves
+    hit_rates: Floats
+    drift: tuple[str, ...]
+    """Where ONNX Runtime routes a row otherwise than the specification does."""
+
+
+def read_lists(node: Node, prefix: str, precision: Precision) -> Forest:
+    """TreeEnsembleRegressor and TreeEnsembleClassifier list every node, tree by tree, the root first."""
+    tree, number = node.ints("nodes_treeids"), node.ints("nodes_nodeids")
+    mode = np.fromiter(map(_MODES.get, node.strings("nodes_modes"), repeat(-1)), dtype=np.int8)
+    value = node.floats("nodes_values")
+    feature, true, false, missing = _columns(node, tree, nodeids=number, modes=mode, values=value)
+    if (mode < 0).any():
+        raise damaged(node, f"tree {tree[mode.argmin()]}, node {number[mode.argmin()]} has an unknown mode")
+    index = _Index(node, tree, number)
+    splits = np.flatnonzero(mode != LEAF)
+    for children in (true, false):
+        children[splits] = index.find(index.owner[splits], children[splits], "a child")
+    members = np.empty(0, dtype=np.int64), np.empty(0)
+    branches = _Branches(
+        mode=mode, feature=feature, value=value, true=true, false=false, missing_true=missing, members=members
+    )
+    arrays, sets = _split_rule(branches, precision)
+    for side in ("left", "right"):
+        arrays[side] = np.where(mode == LEAF, -1, arrays[side] - index.offsets[index.owner])
+    return Forest(
+        sizes=np.diff(index.offsets),
+        arrays=arrays | {"file_id": number},
+        sets=sets,
+        leaves=_listed_leaves(node, prefix, index, mode),
+        hit_rates=node.floats("nodes_hitrates"),
+        drift=_drift(branches),
+    )
+
+
+def _columns(node: Node, first: Ints, **lists: NDArray[Any]) -> tuple[Ints, Ints, Ints, Flags]:
+    """The lists that both layouts have, checked for length along with the others."""
+    if not len(first):
+        raise ModelFileError(f"its {node.operator} has no trees.")
+    shared = {
+        name: node.ints(f"nodes_{name}").copy() for name in ("featureids", "truenodeids", "falsenodeids")
+    }
+    missing = node.ints("nodes_missing_value_tracks_true") == 1
+    missing = missing if len(missing) else np.zeros(len(first), dtype=bool)
+    for name, array in {**lists, **shared, "missing_value_tracks_true": missing}.items():
+        if len(array) != len(first):
+            raise damaged(
+                node, f"there are {len(first):,} nodes, but nodes_{name} has {len(array):,} entries"
+            )
+    return shared["featureids"], shared["truenodeids"], shared["falsenodeids"], missing
+
+
+class _Index:
+    """Finds a node's position from the number of its tree and its own."""
+
+    def __init__(self, node: Node, tree: Ints, number: Ints) -> None:
+        self.node = node
+        self.offsets = np.concatenate([[0], np.flatnonzero(np.diff(tree)) + 1, [len(tree)]])
+        self.owner = owners_of(self.offsets)
+        self.tree_numbers = tree[self.offsets[:-1]]
+        if len(np.unique(self.tree_numbers)) < len(self.tree_numbers):
+            raise damaged(node, "the nodes of one tree are not listed together")
+        if number.min() < 0 or number.max() >= 2**31:
+            raise damaged(node, "a node's number is out of range")
+        self.keys = self.order = None
+        if (number != np.arange(len(tree)) - self.offsets[self.owner]).any():
+            keys = self.owner.astype(np.int64) << 32 | number
+            self.order = np.argsort(keys, kind="stable")
+            self.keys = keys[self.order]
+            if not np.diff(self.keys).all():
+                raise damaged(node, "two nodes of a tree have the same number")
+
+    def owners(self, tree: Ints) -> Ints:
+        order = np.argsort(self.tree_numbers)
+        owner = order.take(np.searchsorted(self.tree_numbers[order], tree), mode="clip")
+        if (absent := self.tree_numbers[owner] != tree).any():
+            raise damaged(
+                self.node, f"a leaf value is for tree {tree[absent.argmax()]}, which does not exist"
+            )
+        return owner
+
+    def find(self, owner: Ints, number: Ints, what: str) -> Ints:
+        absent = (number < 0) | (number >= 2**31)
+        if self.keys is None or self.order is None:
+            found = self.offsets[owner] + number
+            absent |= found >= self.offsets[owner + 1]
+        else:
+            keys = owner.astype(np.int64) << 32 | number
+            at = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+            found = self.order[at]
+            absent |= self.keys[at] != keys
+        if absent.any():
+            tree, lacking = self.tree_numbers[owner[absent.argmax()]], number[absent.argmax()]
+            raise damaged(self.node, f"tree {tree}: {what} is node {lacking}, which does not exist")
+        return np.asarray(found)
+
+
+def _listed_leaves(node: Node, prefix: str, index: _Index, mode: Ints) -> Leaves:
+    tree, number, target = (node.ints(f"{prefix}_{name}") for name in ("treeids", "nodeids", "ids"))
+    weight = node.floats(f"{prefix}_weights")
+    if not len(tree) == len(number) == len(target) == len(weight) > 0:
+        raise damaged(node, f"the {prefix}_* lists are empty or differ in length")
+    at = index.find(index.owners(tree), number, "the place of a leaf value")
+    # Old converters also list values for inner nodes, which the runtime skips.
+    kept = slice(None) if (is_leaf := mode[at] == LEAF).all() else is_leaf
+    return Leaves(node=at[kept], target=target[kept], weight=weight[kept])
+
+
+def read_tensors(node: Node, precision: Precision) -> Forest:
+    """TreeEnsemble lists splits and leaves apart, for all its trees. Here the leaves follow the splits."""
+    mode, value = node.tensor("nodes_modes").ravel().astype(np.int64), node.tensor("nodes_splits").ravel()
+    ends = {name: node.ints(f"nodes_{name}") != 0 for name in ("trueleafs", "falseleafs")}
+    feature, true, false, missing = _columns(node, mode, splits=value, **ends)
+    target, weight = node.ints("leaf_targetids"), node.tensor("leaf_weights").ravel()
+    roots, n_splits = node.ints("tree_roots"), len(mode)
+    if len(target) != len(weight) or mode.min() < 0 or mode.max() > MEMBER:
+        raise damaged(node, "a mode is unknown, or the leaf_* lists differ in length")
+    if not len(roots) or roots.min() < 0 or roots.max() >= n_splits:
+        raise damaged(node, "tree_roots is empty or names a node that does not exist")
+    for children, is_leaf in zip((true, false), ends.values(), strict=True):
+        if (outside := (children < 0) | (children >= np.where(is_leaf, len(target), n_splits))).any():
+            raise damaged(node, f"a child of node {outside.argmax()} does not exist")
+        children[is_leaf] += n_splits
+    # A tree of one leaf is written as a split that has it on both sides.
+    roots = np.where((true[roots] == false[roots]) & (true[roots] >= n_splits), true[roots], roots)
+    members = _members(node, mode)
+    lists = {"feature": feature, "value": value, "true": true, "false": false, "missing_true": missing}
+    padded = {name: np.pad(array, (0, len(target))) for name, array in lists.items()}
+    mode = np.pad(mode, (0, len(target)), constant_values=LEAF)
+    branches = _Branches(mode=mode, members=members, **padded)
+    arrays, sets = _split_rule(branches, precision)
+    order, sizes, left = _lay_out(node, roots, arrays["left"], arrays["right"], n_splits)
+    at = np.flatnonzero(order >= n_splits)
+    return Forest(
+        sizes=sizes,
+        arrays={name: array[order] for name, array in arrays.items()}
+        | {"left": left, "right": left + 1, "file_id": np.where(left < 0, order - n_splits, order)},
+        sets=sets,
+        leaves=Leaves(node=at, target=target[order[at] - n_splits], weight=weight[order[at] - n_splits]),
+        hit_rates=np.empty(0),
+        drift=_drift(branches),
+    )
+
+
+def _members(node: Node, mode: Ints) -> tuple[Ints, Floats]:
+    values = node.tensor("membership_values").ravel().astype(np.float64)
+    is_end, holders = np.isnan(values), np.flatnonzero(mode == MEMBER)
+    position = np.cumsum(is_end)[~is_end]
+    if not np.array_equal(np.unique(position), np.arange(len(holders))):
+        raise damaged(node, f"membership_values does not hold a set for each of {len(holders):,} nodes")
+    return holders[position], values[~is_end]
+
+
+def _lay_out(node: Node, roots: Ints, left: Ints, right: Ints, n_splits: int) -> tuple[Ints, Ints, Ints]:
+    """Gather each tree's nodes breadth-first, with a copy of a shared leaf for each of its parents."""
+    levels = [(roots, np.arange(len(roots)))]
+    unvisited = n_splits
+    while (splitting := levels[-1][0] < n_splits).any():
+        parents, tree = (array[splitting] for array in levels[-1])
+        unvisited -= len(parents)
+        if unvisited < 0:
+            raise damaged(node, "a node is reached twice, by a cycle or from two parents")
+        if len(levels) > MAX_DEPTH:
+            raise damaged(node, f"a tree has a cycle or is deeper than the limit of {MAX_DEPTH:,} levels")
+        levels.append((np.stack([left[parents], right[parents]], axis=1).ravel(), np.repeat(tree, 2)))
+    nodes, tree = (np.concatenate(parts) for parts in zip(*levels, strict=True))
+    order, sizes = nodes[np.argsort(tree, kind="stable")], np.bincount(tree)
+    splits_so_far = np.cumsum(order < n_splits) - np.repeat(offsets_of(sizes // 2)[:-1], sizes)
+    return order, sizes, np.where(order < n_splits, 2 * splits_so_far - 1, -1)
+
+
+def _drift(branches: _Branches) -> tuple[str, ...]:
+    drift = []
+    if ((branches.mode == NEQ) & ~branches.missing_true).any():
+        drift.append(
+            "ONNX Runtime sends a missing value down the true branch of BRANCH_NEQ, as treedump does; "
+            "the specification says the false one."
+        )
+    if ((branches.members[1] < 0) | (branches.members[1] > 32)).any():
+        drift.append(
+            "ONNX Runtime truncates a fraction before it looks for it in a set that has members outside "
+            "0 to 32. The specification and treedump do not; whole numbers are routed alike."
+        )
+    return tuple(drift)
+
+
+def _split_rule(branches: _Branches, precision: Precision) -> tuple[dict[str, NDArray[Any]], CategorySets]:
+    if precision == "float32" and branches.value.dtype == np.float64:
+        raise UnsupportedError("its thresholds are doubles but its input is not, which ONNX Runtime refuses.")
+    mode, threshold = branches.mode, branches.value.astype(np.float64)
+    false, missing_true, category_set, sets = _collapse_sets(branches, threshold, precision)
+    swapped = (mode == GT) | (mode == GTE) | (mode == NEQ)
+    strict = np.flatnonzero((mode == LT) | (mode == GTE))
+    # Nothing is below -inf, so that split sends every number to its other side.
+    never = strict[threshold[strict] == -np.inf]
+    threshold[strict] = step(threshold[strict], precision, -np.inf)
+    threshold[never], swapped[never] = np.inf, ~swapped[never]
+    arrays = {
+        "left": np.where(swapped, false, branches.true),
+        "right": np.where(swapped, branches.true, false),
+        "feature": branches.feature,
+        "threshold": threshold,
+        "missing_left": (missing_true | (mode == NEQ)) != swapped,
+        "category_set": category_set,
+    }
+    return arrays, sets
+
+
+def _collapse_sets(
+    branches: _Branches, value: Floats, precision: Precision
+) -> tuple[Ints, Flags, Ints, CategorySets]:
+    """Make one set split of each chain of EQ tests that share their feature and their true child."""
+    mode, true, feature = branches.mode, branches.true, branches.feature
+    false, missing_true = branches.false.copy(), branches.missing_true.copy()
+    tests = np.flatnonzero((mode >= EQ) & (mode != LEAF))
+    after = false[tests]
+    goes_on = (mode[tests] == EQ) & (mode[after] == EQ)
+    goes_on &= (true[after] == true[tests]) & (feature[after] == feature[tests])
+    category_set = np.full(len(mode), -1, dtype=np.int32)
+    category_set[tests] = np.arange(len(tests))
+    link, follower = np.flatnonzero(goes_on), category_set[after[goes_on]]
+    head = np.arange(len(tests))
+    head[follower] = link
+    for _ in range(len(link).bit_length()):
+        head = head[head]
+    if np.isin(head, follower).any() or len(np.unique(follower)) < len(follower):
+        raise ModelFileError("a chain of BRANCH_EQ nodes has a cycle or two starts. The file is damaged.")
+    false[tests[head[~goes_on]]] = after[~goes_on]
+
+    # The runtime merges neighbouring tests of small whole numbers into a bit mask, and drops their flags.
+    tested = value[tests]
+    is_bit = (tested >= 1) & (tested <= np.finfo(precision).bits) & (tested == np.floor(tested))
+    takes_missing = missing_true[tests]
+    takes_missing[follower[is_bit[link] & is_bit[follower]]] = False
+    missing_true[tests[head[takes_missing]]] = True
+
+    single = (mode[tests] != MEMBER) & ~np.isnan(tested)
+    holders, members = branches.members
+    owner = np.concatenate([head[single], category_set[holders]])
+    return (
+        false,
+        missing_true,
+        category_set,
+        _sets(owner, np.concatenate([tested[single], members]), len(tests)),
+    )
+
+
+def _sets(owner: Ints, values: Floats, count: int) -> CategorySets:
+    order = np.lexsort((values, owner))
+    owner, values = owner[order], values[order]
+    is_new = np.ones(len(order), dtype=bool)
+    is_new[1:] = (owner[1:] != owner[:-1]) | (values[1:] != values[:-1])
+    return CategorySets(offsets_of(np.bincount(owner[is_new], minlength=count)), values[is_new])

@@ -1,0 +1,98 @@
+"""The parts of the protobuf message, as plain values and arrays."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+from onnx import AttributeProto, TensorProto
+
+from treedump.errors import ModelFileError, UnsupportedError
+from treedump.schema import Floats, Ints, Label
+
+_ELEMENTS = {TensorProto.FLOAT: "float32", TensorProto.DOUBLE: "float64", TensorProto.STRING: "text"}
+_ELEMENTS |= dict.fromkeys((TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL), "integer")
+
+
+def decode(data: bytes) -> onnx.ModelProto:
+    try:
+        model = onnx.ModelProto.FromString(data)
+    except DecodeError:
+        raise ModelFileError("it starts like ONNX, but is cut short or damaged; export it again.") from None
+    if not model.graph.node or not model.graph.output or not model.opset_import:
+        raise ModelFileError("the ONNX model lacks its graph or its operator sets. The file is cut short.")
+    return model
+
+
+def element_kind(data_type: int) -> str | None:
+    """One of float32, float64, integer and text; None for the types that are not modelled."""
+    return _ELEMENTS.get(data_type)  # type: ignore[call-overload,no-any-return]
+
+
+def array_of(tensor: TensorProto) -> NDArray[Any]:
+    if tensor.data_location == TensorProto.EXTERNAL or tensor.external_data:
+        raise UnsupportedError(
+            f"tensor {tensor.name!r} is external data, which is never opened; save the model as one file."
+        )
+    if tensor.data_type == TensorProto.UNDEFINED:
+        raise ModelFileError(f"tensor {tensor.name!r} has no type. The file is damaged.")
+    return onnx.numpy_helper.to_array(tensor)
+
+
+class Node:
+    """An operator, with its attributes by name. An absent list is an empty one."""
+
+    def __init__(self, proto: onnx.NodeProto, versions: dict[str, int]) -> None:
+        is_standard = proto.domain in ("", "ai.onnx", "ai.onnx.ml")
+        self.operator: str = proto.op_type if is_standard else f"{proto.domain}.{proto.op_type}"
+        self.version = versions.get(proto.domain, 1)
+        self.inputs: list[str] = list(proto.input)
+        self.outputs: list[str] = list(proto.output)
+        self.attributes = {attribute.name: attribute for attribute in proto.attribute}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.attributes
+
+    def _get(self, name: str) -> AttributeProto:
+        return self.attributes.get(name, AttributeProto())
+
+    def integer(self, name: str, default: int) -> int:
+        return int(self._get(name).i) if name in self else default
+
+    def number(self, name: str, default: float) -> float:
+        return float(self._get(name).f) if name in self else default
+
+    def text(self, name: str, default: str) -> str:
+        return self._get(name).s.decode() if name in self else default
+
+    def ints(self, name: str) -> Ints:
+        return np.asarray(self._get(name).ints, dtype=np.int64)
+
+    def strings(self, name: str) -> Iterable[bytes]:
+        return self._get(name).strings
+
+    def tensor(self, name: str) -> NDArray[Any]:
+        return array_of(self._get(name).t) if name in self else np.empty(0)
+
+    def floats(self, name: str) -> Floats:
+        """A list of float32, or the tensor that can stand in for it."""
+        if f"{name}_as_tensor" in self:
+            return self.tensor(f"{name}_as_tensor").ravel()
+        return np.asarray(self._get(name).floats, dtype=np.float32)
+
+    def labels(self, prefix: str) -> list[Label]:
+        """The list that is named `prefix` followed by its type."""
+        for labels in (
+            [text.decode() for text in self.strings(f"{prefix}_strings")],
+            self.ints(f"{prefix}_int64s").tolist(),
+            self.floats(f"{prefix}_floats").tolist(),
+        ):
+            if labels:
+                return labels
+        return list(self.tensor(f"{prefix}_tensor").ravel().tolist())
+
+
+def damaged(node: Node, fault: str) -> ModelFileError:
+    return ModelFileError(f"{node.operator}: {fault}. The file is damaged.")

@@ -1,0 +1,114 @@
+"""What a graph computes from its trees, as formulas: weighted sums of tree totals, and links of those."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from treedump.parsers.onnx.nodes import Forest
+from treedump.schema import Aggregation, Ints, Label, Link, Precision
+
+
+class NotModelledError(Exception):
+    """A part of the graph has no exact counterpart in the schema. The message is a phrase that names it."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ensemble:
+    """One tree operator."""
+
+    operator: str
+    forest: Forest
+    precision: Precision
+    n_targets: int
+    aggregation: Aggregation
+    inputs: Ints | str
+    """The trace's entry for each column that it reads, or else what makes those columns."""
+    classes: tuple[Label, ...] = ()
+
+
+@dataclass(frozen=True)
+class Total:
+    """One target of a tree operator, aggregated over its trees."""
+
+    ensemble: Ensemble
+    target: int
+
+
+@dataclass(frozen=True, eq=False)
+class Linked:
+    """One output of a link function. Only a softmax has more than one argument."""
+
+    link: Link | Literal["abs"]
+    arguments: tuple["Score", ...]
+    position: int = 0
+
+
+@dataclass(frozen=True)
+class Score:
+    """`constant`, plus each term times its coefficient."""
+
+    terms: Mapping[Total | Linked, float]
+    constant: float = 0.0
+
+
+ONE = Score({}, 1.0)
+
+
+def weighted_sum(parts: Iterable[tuple[float, Score]]) -> Score:
+    terms: dict[Total | Linked, float] = defaultdict(float)
+    constant = 0.0
+    for weight, score in parts:
+        constant += weight * score.constant
+        for term, coefficient in score.terms.items():
+            terms[term] += weight * coefficient
+    return Score({term: coefficient for term, coefficient in terms.items() if coefficient}, constant)
+
+
+def scaled(score: Score, factor: float, shift: float = 0.0) -> Score:
+    return weighted_sum([(factor, score), (shift, ONE)])
+
+
+def linked(link: Link | Literal["abs"], scores: Sequence[Score]) -> list[Score]:
+    if link == "identity":
+        return list(scores)
+    if link in ("softmax", "softmax_zero"):
+        arguments = tuple(scores)
+        return [Score({Linked(link, arguments, position): 1.0}) for position in range(len(scores))]
+    return [Score({Linked(link, (score,)): 1.0}) for score in scores]
+
+
+def product(first: Score, second: Score) -> Score:
+    """Of two scores, only m * abs(m) is a link."""
+    for score, other in ((first, second), (second, first)):
+        match list(other.terms.items()), other.constant:
+            case [(Linked(link="abs", arguments=arguments), 1.0)], 0.0 if arguments == (score,):
+                return linked("signed_square", [score])[0]
+    raise NotModelledError("a product of two scores")
+
+
+def are_complements(first: Score, second: Score) -> bool:
+    total = weighted_sum([(1, first), (1, second)])
+    return not total.terms and abs(total.constant - 1) < 1e-7
+
+
+def unlink(scores: Sequence[Score]) -> tuple[Sequence[Score], Link, float]:
+    """The raw outputs, link and scale for which scores = scale * link(raw)."""
+    outer = [term for score in scores for term in score.terms if isinstance(term, Linked)]
+    if not outer:
+        return scores, "identity", 1.0
+    link, scale = outer[0].link, next(iter(scores[0].terms.values()), 0.0)
+    is_uniform = len(outer) == len(scores) and all(
+        score == Score({term: scale}) and term.link == link for score, term in zip(scores, outer, strict=True)
+    )
+    if not is_uniform or link == "abs":
+        raise NotModelledError(f"arithmetic on the results of {link}")
+    raw = tuple(term.arguments[0] for term in outer)
+    if link in ("softmax", "softmax_zero"):
+        raw = outer[0].arguments
+        places = [term.position if term.arguments is raw else -1 for term in outer]
+        if places != list(range(len(raw))):
+            raise NotModelledError("a selection from the results of softmax")
+    if any(isinstance(term, Linked) for score in raw for term in score.terms):
+        raise NotModelledError(f"{link} on top of another link function")
+    return raw, link, scale

@@ -1,0 +1,131 @@
+"""Run a graph on formulas in place of numbers. Each cell of a tensor points at the formula that fills it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treedump.parsers.onnx.scores import NotModelledError, Score
+from treedump.schema import Ints, Label
+from treedump.schema.fold import Column
+from treedump.schema.limits import check_expansion
+
+Formula: TypeAlias = Column | Score
+_FORMULA_BYTES = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A cell is `2 * entry + row`. Tracing two rows shows up any operator that mixes rows."""
+
+    cells: Ints
+    kind: str
+    """float32, float64, integer or text."""
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """Scores with a class for each column: as a map, or as the class that wins."""
+
+    classes: tuple[Label, ...]
+    scores: Tensor
+    is_map: bool = False
+
+
+@dataclass(frozen=True)
+class Unknown:
+    cause: str
+    """A phrase that names what is not modelled."""
+
+
+Value: TypeAlias = NDArray[Any] | Tensor | Labelled | Unknown
+
+
+class Trace:
+    """The formulas so far. The first entries are the caller's features, which cost nothing until used."""
+
+    def __init__(self, n_features: int, source: Callable[[int], Column], n_rows: int, file_size: int) -> None:
+        self.n_features, self.source, self.n_rows, self.file_size = n_features, source, n_rows, file_size
+        self.formulas: list[Formula] = []
+        self.drift: list[str] = []
+        self.spent = 0
+
+    def __getitem__(self, entry: int) -> Formula:
+        return self.source(entry) if entry < self.n_features else self.formulas[entry - self.n_features]
+
+    def spend(self, n_bytes: int) -> None:
+        """A few operators can ask for any amount of memory, so each one pays first."""
+        self.spent += n_bytes
+        check_expansion("following its graph", self.spent, self.file_size)
+
+    def add(self, formula: Formula) -> int:
+        self.spend(_FORMULA_BYTES + 50 * len(formula.terms if isinstance(formula, Score) else formula.steps))
+        self.formulas.append(formula)
+        return self.n_features + len(self.formulas) - 1
+
+    def matrix(self, entries: Ints, kind: str) -> Tensor:
+        return Tensor(2 * entries + np.arange(self.n_rows, dtype=entries.dtype)[:, None], kind)
+
+    def matrix_of(self, formulas: Sequence[Formula], kind: str) -> Tensor:
+        return self.matrix(np.array([self.add(formula) for formula in formulas]), kind)
+
+    def entries(self, tensor: Tensor) -> Ints:
+        """The entry of each column of a tensor that has a row for each input row."""
+        if tensor.cells.ndim == 1 and self.n_rows == 1:
+            return tensor.cells >> 1
+        if tensor.cells.shape[:1] == (self.n_rows,):
+            rows = tensor.cells.reshape(self.n_rows, -1)
+            if not (rows[0] & 1).any() and (self.n_rows == 1 or np.array_equal(rows[1], rows[0] + 1)):
+                return np.asarray(rows[0] >> 1)
+        raise NotModelledError("a tensor that mixes rows")
+
+    def scores(self, tensor: Tensor) -> list[Score]:
+        entries = self.entries(tensor)
+        if (entries >= self.n_features).all():
+            formulas = [self[entry] for entry in entries.tolist()]
+            if len(scores := [one for one in formulas if isinstance(one, Score)]) == len(formulas):
+                return scores
+        raise NotModelledError("a score that does not come from trees")
+
+    def map(self, function: Callable[..., Formula], kind: str, *operands: NDArray[Any] | Tensor) -> Tensor:
+        """Apply a function of formulas and constants cell by cell, with broadcasting."""
+        arrays = [one.cells if isinstance(one, Tensor) else one for one in operands]
+        is_traced = [isinstance(one, Tensor) for one in operands]
+        shape = np.broadcast_shapes(*(array.shape for array in arrays))
+        self.spend(50 * len(arrays) * int(np.prod(shape, dtype=float)))
+        flat = [np.broadcast_to(array, shape).ravel() for array in arrays]
+        rows = np.array([array & 1 for array, traced in zip(flat, is_traced, strict=True) if traced])
+        if not len(rows) or (rows != rows[0]).any():
+            raise NotModelledError("arithmetic across rows or on constants")
+        # NaN never equals itself, so constants are told apart by their text.
+        made: dict[str, int] = {}
+        entries = []
+        lists = [
+            (array >> 1 if traced else array).tolist() for array, traced in zip(flat, is_traced, strict=True)
+        ]
+        for cell in zip(*lists, strict=True):
+            if (key := repr(cell)) not in made:
+                arguments = (
+                    self[one] if traced else one for one, traced in zip(cell, is_traced, strict=True)
+                )
+                made[key] = self.add(function(*arguments))
+            entries.append(made[key])
+        return Tensor((2 * np.array(entries, dtype=np.int64) + rows[0]).reshape(shape), kind)
+
+
+def traced(value: Value) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise NotModelledError("an operand that is a constant or a class label")
+    return value
+
+
+def constant(value: Value) -> NDArray[Any]:
+    if not isinstance(value, np.ndarray):
+        raise NotModelledError("a setting that depends on the input")
+    return value
+
+
+def operands(values: Sequence[Value]) -> list[NDArray[Any] | Tensor]:
+    return [value if isinstance(value, np.ndarray) else traced(value) for value in values]

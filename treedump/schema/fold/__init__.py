@@ -1,0 +1,37 @@
+"""Fold preprocessing into the splits, exactly, so that the trees read the caller's own features."""
+
+from treedump.schema.fold.steps import (
+    MIXED,
+    TO_FLOAT32,
+    Arithmetic,
+    Bins,
+    Code,
+    Column,
+    Lookup,
+    Opaque,
+    Preprocessing,
+    Reject,
+    Replace,
+    Step,
+    indicator,
+    is_missing,
+    vocabulary,
+)
+
+__all__ = [
+    "MIXED",
+    "TO_FLOAT32",
+    "Arithmetic",
+    "Bins",
+    "Code",
+    "Column",
+    "Lookup",
+    "Opaque",
+    "Preprocessing",
+    "Reject",
+    "Replace",
+    "Step",
+    "indicator",
+    "is_missing",
+    "vocabulary",
+]
