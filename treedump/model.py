@@ -78,7 +78,7 @@ class Model:
         """
         if output not in get_args(Output):
             raise UsageError(f"output must be 'score', 'raw', 'label' or 'leaf', not {output!r}.")
-        self.require("score" if output == "label" else output)
+        self.require(output)
         if isinstance(rows, np.ndarray):
             return self._predict_batch(output, rows)
         if is_dask_frame(rows):

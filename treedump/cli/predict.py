@@ -41,7 +41,7 @@ def predict(
     Example: treedump predict model.txt rows.csv -o scores.csv
     """
     loaded = load(model)
-    loaded.require("score" if kind == "label" else kind)
+    loaded.require(kind)
     kept = [name for names in keep or () for name in split_list(names)]
     if clashes := set(kept) & set(loaded.output_names(kind)):
         raise UsageError(f"--keep {min(clashes)}: the result has a column of that name.")

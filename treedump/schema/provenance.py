@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 
 from treedump.schema.arrays import Floats
 
-Stage: TypeAlias = Literal["leaf", "raw", "score"]
-STAGES: tuple[Stage, ...] = ("leaf", "raw", "score")
+Stage: TypeAlias = Literal["leaf", "raw", "score", "label"]
+STAGES: tuple[Stage, ...] = ("leaf", "raw", "score", "label")
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from treedump.parsers.record import Record
 from treedump.parsers.sklearn.grove import Grove
 from treedump.parsers.sklearn.inputs import classes_of
 from treedump.parsers.sklearn.release import Version, provenance_of
-from treedump.schema import Floats, Outputs
+from treedump.schema import Blocker, Floats, Outputs
 
 _IMPORTANCE = "each feature's share of a tree's decrease in impurity, averaged with the trees' weights"
-_OLD_SAMME = (
-    "Up to scikit-learn 0.21, SAMME took probabilities from the leaves' class shares but labels from votes. "
-    "Here the label is the class with the highest probability."
+_OLD_SAMME = Blocker(
+    "label",
+    "up to scikit-learn 0.21, SAMME took its labels from votes, which need not agree with its probabilities. "
+    "Only the probabilities are reproduced.",
 )
 
 
@@ -38,15 +39,15 @@ def parse_adaboost(booster: Record) -> Model:
         drift += _drift(algorithm, grove.version)
     else:
         value, outputs = grove.values(), Outputs(base=np.zeros(1), aggregation="median")
-    notes = (_OLD_SAMME,) if algorithm == "SAMME" and grove.version < (0, 22) else ()
     return Model(
         trees=grove.build(value, weight=weight, class_shares=shares),
         features=grove.features(rejects_missing=True),
         outputs=outputs,
         provenance=provenance_of(
-            booster, objective=algorithm, importance=_IMPORTANCE, drift=drift, notes=notes
+            booster, objective=algorithm, importance=_IMPORTANCE, drift=drift
         ),
         training=grove.training("per_tree_weighted"),
+        blockers=(_OLD_SAMME,) if algorithm == "SAMME" and grove.version < (0, 22) else (),
     )
 
 
