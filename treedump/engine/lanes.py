@@ -8,14 +8,22 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 
 from treedump.schema import Floats
 
-WIDTH = 16
+WIDTH = 8
 
+_FLAT = types.float64[::1]
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+
+
+def aligned(size: int) -> Floats:
+    """Scratch space that starts on a cache line, so that no vector lies across two."""
+    padded = np.empty(size + 8)
+    return padded[-padded.ctypes.data // 8 % 8 :][:size]
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -44,14 +52,14 @@ def _load(_: Any, array: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=8)
 
-    return _LANES(types.float64[::1], types.intp), emit
+    return _LANES(_FLAT.copy(readonly=True), types.intp), emit
 
 
 def _store(_: Any, array: Any, start: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
 
-    return types.void(types.float64[::1], types.intp, _LANES), emit
+    return types.void(_FLAT, types.intp, _LANES), emit
 
 
 def _spread(_: Any, value: Any) -> Any:

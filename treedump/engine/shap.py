@@ -21,10 +21,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy import uint64 as index
 
-from treedump.engine.compiled import inlined, kernel
-from treedump.engine.lanes import WIDTH, load, spread, store
+from treedump.engine.compiled import index, inlined, kernel
+from treedump.engine.lanes import WIDTH, aligned, load, spread, store
 from treedump.engine.packing import Packed, alone, fill_keys, goes_right, slot_of
 from treedump.engine.predict import Predictor
 from treedump.engine.shap_plan import Step, Steps, make_plan, quadrature_rules
@@ -91,17 +90,11 @@ class Explainer:
             packed.matrix(rows),
             rows.positions(self._trees.used_features),
             np.zeros(packed.n_slots * _LANES, dtype=packed.nodes.dtype),
-            (*(_aligned(size * _LANES) for size in sizes), np.empty(2 * depth * n_points)),
+            (*(aligned(size * _LANES) for size in sizes), np.empty(2 * depth * n_points)),
             np.empty(depth, dtype=np.int64),
             values,
             columns,
         )
-
-
-def _aligned(size: int) -> Floats:
-    """Ones that start on a cache line, so that no vector lies across two."""
-    padded = np.ones(size + 8)
-    return padded[-padded.ctypes.data // 8 % 8 :][:size]
 
 
 @kernel
@@ -119,6 +112,8 @@ def _explain(
     columns: Ints,
 ) -> None:
     packed, scratch = Packed(*parts), _Scratch(*arrays)
+    for at in range(0, _LANES, WIDTH):
+        store(scratch.on_path, at, spread(1.0))
     for start in range(0, len(matrix), _LANES):
         count = min(_LANES, len(matrix) - start)
         fill_keys(packed, matrix, positions, start, start + count, keys, _LANES)

@@ -3,49 +3,61 @@
 In a shuffle, a row takes the group's values from another row, its *donor*. That matters to a tree only if
 the row's own path has a split of the group where the donor turns the other way. So each path is walked
 once, a *detour* starts at the first such split, and only the detours are followed to their leaves.
+
+A row has a donor for each repeat. Those that turn off at the same split share one detour, until it meets
+the group again and they disagree.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64 as index
 
-from treedump.engine.compiled import inlined, kernel
-from treedump.engine.packing import Packed, fill_keys, goes_right, next_node, slot_of, step_of
+from treedump.engine.compiled import index, inlined, kernel
+from treedump.engine.lanes import WIDTH, aligned, load, spread, store
+from treedump.engine.packing import Packed, alone, fill_keys, goes_right, next_node, slot_of, step_of
 from treedump.engine.predict import Predictor
 from treedump.engine.threads import map_blocks
 from treedump.schema import Floats, Ints
 from treedump.tables.rows import Rows
 
-MOST_REPEATS = 8
-"""Shuffles in one walk. Each has a bit in a byte."""
+MOST_REPEATS = WIDTH
+"""In one walk. A set of repeats is a byte."""
+MOST_GROUPS = 2**10
 _BLOCK = 64
-"""Rows that go through a tree together. Lane `turn * _BLOCK + r` holds row r (turn 0), then its donors."""
+"""Rows that go through a tree together. In the keys, each row's lane is followed by those of its donors."""
 _PAIRS_PER_TASK = 2**17
+
+# A detour is one integer. From the lowest bit up: its repeats, its *mark* (group * _BLOCK + row), its node.
+_MARK_SHIFT, _NODE_SHIFT = np.uint64(8), np.uint64(32)
+_BITS_AS_NUMBERS = (np.arange(2**WIDTH)[:, None] >> np.arange(WIDTH) & 1).astype(np.float64).ravel()
 
 
 class Forest(NamedTuple):
-    """The trees to walk, and what their leaves add to."""
+    """The trees to walk, which stand next to each other, and what their leaves add to."""
 
     roots: Ints
     output: Ints
     leaf_values: Floats
     """Shape (nodes, width)."""
     skips: Ints
-    """Shape (trees, rows / 8), as bits in little-endian order: pairs that do not count. It may be empty."""
+    """Shape (trees, rows / 8), as little-endian bits: the pairs that do not count. It may be empty."""
     n_outputs: int
 
 
 class _Scratch(NamedTuple):
+    keys: Ints
     at: Ints
     """By row: its node."""
     waiting: Ints
-    """The rows, and later the detours, that are not yet at a leaf."""
-    detours: Ints
-    """Triples: node, the donor's lane, group."""
+    """The rows that are not yet at a leaf."""
     turned: Ints
-    """By group and row: the repeats that have left the row's path in this tree, as bits."""
+    """By mark: the repeats that have left the row's path in this tree."""
+    detours: Ints
+    arrived: Ints
+    """The detours that are at a leaf."""
+    changes: Floats
+    """By mark, output and repeat."""
 
 
 def shuffled_sums(
@@ -55,7 +67,9 @@ def shuffled_sums(
 
     `groups` are sets of used features that do not overlap. `donors` has the shape (repeats, rows).
     """
-    trees, packed, n_groups = predictor.trees, predictor.packed, len(groups)
+    trees, packed = predictor.trees, predictor.packed
+    assert len(groups) <= MOST_GROUPS
+    assert len(donors) <= MOST_REPEATS
     group_of_feature = np.full(trees.used_features.max(initial=0) + 2, -1, dtype=np.int32)
     for position, features in enumerate(groups):
         group_of_feature[features] = position
@@ -63,26 +77,27 @@ def shuffled_sums(
     nodes = slice(forest.roots[0], trees.offsets[trees.tree[forest.roots[-1]] + 1])
     group = np.empty(trees.n_nodes, dtype=np.int32)
     group[nodes] = group_of_feature[trees.feature[nodes]]
-    n_outputs = forest.n_outputs
-    sums, changes = np.zeros((len(rows), n_outputs)), np.zeros((n_groups, *donors.shape, n_outputs))
+
+    sums = np.zeros((len(rows), forest.n_outputs))
+    changes = np.empty((len(groups), *donors.shape, forest.n_outputs))
     matrix, columns = packed.matrix(rows), rows.positions(trees.used_features)
     lanes = (1 + len(donors)) * _BLOCK
-    most_detours = lanes * (min(len(trees.levels), n_groups) + 1)
+    # A row and repeat have at most one detour for each group on the path.
+    most_detours = lanes * (min(len(trees.levels), len(groups)) + 1)
 
     def fill(start: int, stop: int) -> None:
-        block_rows = np.arange(start, stop + -(stop - start) % _BLOCK).clip(max=stop - 1)
-        sources = np.vstack([block_rows, donors[:, block_rows]]).reshape(1 + len(donors), -1, _BLOCK)
-        scratch = (
-            np.empty(_BLOCK, dtype=np.uint32),
-            np.empty(most_detours, dtype=np.uint32),
-            np.empty(3 * most_detours, dtype=np.uint32),
-            np.zeros(n_groups * _BLOCK, dtype=np.uint8),
+        sources = np.vstack([np.arange(start, stop), donors[:, start:stop]]).T.ravel()
+        scratch = _Scratch(
+            keys=np.empty(packed.n_slots * lanes, dtype=packed.nodes.dtype),
+            at=np.empty(_BLOCK, dtype=np.uint32),
+            waiting=np.empty(_BLOCK, dtype=np.uint32),
+            turned=np.zeros(len(groups) * _BLOCK, dtype=np.uint8),
+            detours=np.empty(2 * most_detours, dtype=np.uint64),
+            arrived=np.empty(most_detours, dtype=np.uint64),
+            changes=aligned(len(groups) * _BLOCK * forest.n_outputs * WIDTH),
         )
-        keys = np.empty(packed.n_slots * lanes, dtype=packed.nodes.dtype)
-        block = matrix[sources.swapaxes(0, 1).ravel()]
-        _shuffle(
-            tuple(packed), tuple(forest), group, block, columns, start, stop, keys, scratch, sums, changes
-        )
+        given = (matrix.take(sources, axis=0), columns, start, stop)
+        _shuffle(tuple(packed), tuple(forest), group, given, tuple(scratch), sums, changes)
 
     task_blocks = _PAIRS_PER_TASK // (len(forest.roots) + matrix.shape[1]) // _BLOCK
     map_blocks(fill, len(rows), max(task_blocks, 1) * _BLOCK)
@@ -94,98 +109,137 @@ def _shuffle(
     parts: tuple[Ints, int, int, Ints, Ints, Floats, Ints],
     forest: tuple[Ints, Ints, Floats, Ints, int],
     group: Ints,
-    matrix: Floats,
-    columns: Ints,
-    start: int,
-    stop: int,
-    keys: Ints,
-    arrays: tuple[Ints, Ints, Ints, Ints],
+    given: tuple[Floats, Ints, int, int],
+    arrays: tuple[Ints, Ints, Ints, Ints, Ints, Ints, Floats],
     sums: Floats,
     changes: Floats,
 ) -> None:
-    """`matrix` has the lanes of each block of the rows `start:stop`, one block after another."""
+    """The matrix in `given` has each of the rows `start:stop`, followed by its donors."""
     packed, scratch = Packed(*parts), _Scratch(*arrays)
-    roots, output, leaf_values, skips, _ = forest
-    at, waiting, detours, turned = scratch
-    n_repeats, width = changes.shape[1], index(leaf_values.shape[1])
-    lanes = (1 + n_repeats) * _BLOCK
+    roots, output, leaf_values, skips, n_outputs = forest
+    matrix, columns, start, stop = given
+    n_turns = 1 + changes.shape[1]
     for first in range(start, stop, _BLOCK):
-        offset = (first - start) * (1 + n_repeats)
-        fill_keys(packed, matrix, columns, offset, offset + lanes, keys, lanes)
+        offset, count = (first - start) * n_turns, min(_BLOCK, stop - first)
+        fill_keys(packed, matrix, columns, offset, offset + count * n_turns, scratch.keys, n_turns * _BLOCK)
+        for at in range(0, len(scratch.changes), WIDTH):
+            store(scratch.changes, at, spread(0.0))
         for tree in range(len(roots)):
-            n_waiting, fed = 0, index(output[tree])
-            for row in range(min(_BLOCK, stop - first)):
-                at[row], waiting[n_waiting] = roots[tree], row
-                n_waiting += not (len(skips) and skips[tree, (first + row) >> 3] >> (row & 7) & 1)
-            n_detours = _find_detours(packed, group, keys, n_repeats, scratch, n_waiting)
-            for row in range(min(_BLOCK, stop - first)):
-                if not (len(skips) and skips[tree, (first + row) >> 3] >> (row & 7) & 1):
-                    for k in range(width):
-                        sums[index(first + row), fed + k] += leaf_values[at[row], k]
-            _follow_detours(packed, group, keys, lanes, scratch, n_detours)
-            for one in range(0, 3 * n_detours, 3):
-                leaf, lane, shuffled = detours[index(one)], detours[index(one + 1)], detours[index(one + 2)]
-                row, repeat = index(lane % _BLOCK), index(lane // _BLOCK - 1)
-                turned[index(shuffled * _BLOCK) + row] = 0
-                if width == 1:
-                    change = leaf_values[leaf, 0] - leaf_values[at[row], 0]
-                    changes[shuffled, repeat, index(first) + row, fed] += change
-                    continue
-                for k in range(width):
-                    change = leaf_values[leaf, k] - leaf_values[at[row], k]
-                    changes[shuffled, repeat, index(first) + row, fed + k] += change
+            n_waiting = 0
+            for row in range(count):
+                scratch.at[row], scratch.waiting[n_waiting] = roots[tree], row
+                n_waiting += _counts(skips, tree, first + row)
+            n_detours = _find_detours(packed, group, index(n_turns), scratch, index(n_waiting))
+            n_arrived = _follow_detours(packed, group, index(n_turns), scratch, n_detours)
+            _add_changes(scratch, n_arrived, leaf_values, output[tree], n_outputs)
+            for k in range(index(leaf_values.shape[1])):
+                for row in range(index(count)):
+                    if _counts(skips, tree, index(first) + row):
+                        sums[index(first) + row, index(output[tree]) + k] += leaf_values[scratch.at[row], k]
+        _copy_changes(scratch.changes, changes, first, count)
 
 
 @inlined
-def _find_detours(
-    packed: Packed, group: Ints, keys: Ints, n_repeats: int, scratch: _Scratch, count: int
-) -> int:
+def _counts(skips: Ints, tree: int, row: int) -> bool:
+    return not (len(skips) and skips[index(tree), index(row >> 3)] >> (row & 7) & 1)
+
+
+@inlined
+def _donors_going_right(split: Packed, keys: Ints, n_turns: int, row: int) -> int:
+    """As a bit for each repeat. `split` comes from `alone`."""
+    own, bits = (slot_of(split, 0) * index(_BLOCK) + row) * n_turns, index(0)
+    lane = own + n_turns - index(1)
+    while lane != own:
+        bits = bits + bits + index(goes_right(split, 0, keys[lane]))
+        lane -= index(1)
+    return bits
+
+
+@inlined
+def _find_detours(packed: Packed, group: Ints, n_turns: int, scratch: _Scratch, n_waiting: int) -> int:
     """Take the waiting rows to their leaves, a level at a time. Gives the number of detours."""
-    at, waiting, detours, turned = scratch
-    lanes, end = index((1 + n_repeats) * _BLOCK), index(0)
-    n_waiting = index(count)
+    keys, at, waiting, turned, detours, _, _ = scratch
+    every, end = (index(1) << (n_turns - index(1))) - index(1), index(0)
     while n_waiting:
         n_kept = index(0)
-        for turn in range(n_waiting):
-            row = index(waiting[turn])
+        for position in range(n_waiting):
+            row = index(waiting[position])
             node = at[row]
-            first = slot_of(packed, node) * lanes + row
-            left, is_right = node + step_of(packed, node), goes_right(packed, node, keys[first])
-            if group[node] >= 0:
-                mark = index(group[node] * _BLOCK) + row
-                before, now = index(turned[mark]), index(0)
-                for repeat in range(index(n_repeats)):
-                    ahead = (repeat + index(1)) * index(_BLOCK)
-                    turns = index(goes_right(packed, node, keys[first + ahead]) != is_right)
-                    detours[end] = left + index(not is_right)
-                    detours[end + index(1)] = row + ahead
-                    detours[end + index(2)] = group[node]
-                    end += index(3) * (turns & ~(before >> repeat))
-                    now |= turns << repeat
-                turned[mark] = before | now
-            at[row], waiting[n_kept] = left + index(is_right), row
-            n_kept += index(step_of(packed, left + index(is_right)) != 0)
+            split, shuffled = alone(packed, node), group[node]
+            left = node + step_of(split, 0)
+            side = next_node(split, 0, keys, n_turns * index(_BLOCK), row * n_turns) - step_of(split, 0)
+            if shuffled >= 0:
+                mark = index(shuffled * _BLOCK) + row
+                turning = (_donors_going_right(split, keys, n_turns, row) ^ side * every) & ~index(
+                    turned[mark]
+                )
+                turned[mark] |= turning
+                detours[end] = (left + (side ^ index(1))) << _NODE_SHIFT | mark << _MARK_SHIFT | turning
+                end += index(turning != 0)
+            at[row], waiting[n_kept] = left + side, row
+            n_kept += index(step_of(packed, left + side) != 0)
         n_waiting = n_kept
-    return int(end // index(3))
+    return end
 
 
 @inlined
-def _follow_detours(
-    packed: Packed, group: Ints, keys: Ints, lanes: int, scratch: _Scratch, count: int
-) -> None:
-    """Move all detours a level at a time until each is at a leaf."""
-    _, waiting, detours, _ = scratch
-    n_waiting = index(0)
-    for one in range(0, 3 * count, 3):
-        waiting[n_waiting] = one
-        n_waiting += index(step_of(packed, detours[index(one)]) != 0)
+def _follow_detours(packed: Packed, group: Ints, n_turns: int, scratch: _Scratch, n_waiting: int) -> int:
+    """Move all detours a level at a time until each is at a leaf. Gives the number that have arrived.
+
+    A level reads one half of `detours`, and writes the other.
+    """
+    keys, _, _, _, detours, arrived, _ = scratch
+    source, target, n_arrived = index(0), index(len(arrived)), index(0)
     while n_waiting:
-        n_kept = index(0)
-        for turn in range(n_waiting):
-            one = index(waiting[turn])
-            node, lane = detours[one], index(detours[one + index(1)])
-            lane &= index(-np.int64(group[node] == detours[one + index(2)]) | (_BLOCK - 1))
-            node = next_node(packed, node, keys, lanes, lane)
-            detours[one], waiting[n_kept] = node, one
-            n_kept += index(step_of(packed, node) != 0)
-        n_waiting = n_kept
+        end = target
+        for position in range(source, source + n_waiting):
+            detour = detours[position]
+            node, mark, repeats = _unpack(detour)
+            row = mark % index(_BLOCK)
+            if index(group[node]) != mark // index(_BLOCK):
+                child = next_node(packed, node, keys, n_turns * index(_BLOCK), row * n_turns)
+            else:
+                right = repeats & _donors_going_right(alone(packed, node), keys, n_turns, row)
+                left = node + step_of(packed, node)
+                child = left + index(right == repeats)
+                # If they disagree, those that go right become a detour of their own.
+                parting = right * index(right != repeats)
+                detours[end] = (left + index(1)) << _NODE_SHIFT | mark << _MARK_SHIFT | parting
+                end, detour = end + index(parting != 0), detour ^ parting
+            detours[end] = arrived[n_arrived] = detour + ((child - node) << _NODE_SHIFT)
+            goes_on = index(step_of(packed, child) != 0)
+            end, n_arrived = end + goes_on, n_arrived + (goes_on ^ index(1))
+        source, target, n_waiting = target, source, end - target
+    return n_arrived
+
+
+@inlined
+def _unpack(detour: int) -> tuple[int, int, int]:
+    """Its node, mark and repeats."""
+    return detour >> _NODE_SHIFT, index(np.uint32(detour)) >> _MARK_SHIFT, index(np.uint8(detour))
+
+
+@inlined
+def _add_changes(
+    scratch: _Scratch, n_arrived: int, values: Floats, first_output: int, n_outputs: int
+) -> None:
+    """Add what the arrived detours change, and clear their marks for the next tree."""
+    for k in range(index(values.shape[1])):
+        for position in range(n_arrived):
+            leaf, mark, repeats = _unpack(scratch.arrived[position])
+            scratch.turned[mark] = 0
+            change = values[leaf, k] - values[scratch.at[mark % index(_BLOCK)], k]
+            at = (mark * index(n_outputs) + index(first_output) + k) * index(WIDTH)
+            counted = load(_BITS_AS_NUMBERS, repeats * index(WIDTH))
+            store(scratch.changes, at, load(scratch.changes, at) + counted * change)
+
+
+@inlined
+def _copy_changes(block: Floats, changes: Floats, first: int, count: int) -> None:
+    n_groups, n_repeats, _, n_outputs = changes.shape
+    for shuffled in range(index(n_groups)):
+        for repeat in range(index(n_repeats)):
+            for k in range(index(n_outputs)):
+                for row in range(index(count)):
+                    at = ((shuffled * index(_BLOCK) + row) * index(n_outputs) + k) * index(WIDTH) + repeat
+                    changes[shuffled, repeat, index(first) + row, k] = block[at]

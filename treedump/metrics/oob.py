@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from treedump.engine.links import scores_of, winners_of
-from treedump.engine.shuffle import Forest, shuffled_sums
+from treedump.engine.shuffle import MOST_GROUPS, Forest, shuffled_sums
 from treedump.engine.threads import map_blocks
 from treedump.errors import DataError, NotRecordedError
 from treedump.metrics.labelled import labelled_rows
@@ -129,7 +129,7 @@ def _rises(
         gaps = guesses[leaves.astype(np.intp)] - answers[row]
         return np.asarray((gaps != 0 if model.outputs.classes else gaps * gaps).mean(axis=1))
 
-    rises, size = np.zeros(len(features)), max(_CHANGES_AT_ONCE // len(rows), 1)
+    rises, size = np.zeros(len(features)), min(max(_CHANGES_AT_ONCE // len(rows), 1), MOST_GROUPS)
     for first in range(0, len(features), size):
         groups = list(features[first : first + size, None])
         sums, changes = shuffled_sums(model.predictor, forest, rows, groups, donors)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from treedump.engine.links import scores_of
-from treedump.engine.shuffle import MOST_REPEATS, Forest, shuffled_sums
+from treedump.engine.shuffle import MOST_GROUPS, MOST_REPEATS, Forest, shuffled_sums
 from treedump.model import Model
 from treedump.schema import Floats, Ints, Trees
 from treedump.schema.node_values import output_weights
@@ -78,7 +78,7 @@ class SumRescorer:
     def trials(self, groups: Sequence[Ints], donors: Ints) -> Iterator[list[Trial]]:
         room = max(_CHANGES_AT_ONCE // self._sums.size, 1)
         n_repeats = min(len(donors), MOST_REPEATS, room)
-        for chosen in _walks(groups, room // n_repeats):
+        for chosen in _walks(groups, min(room // n_repeats, MOST_GROUPS)):
             for first in range(0, len(donors), n_repeats):
                 together, some = [groups[one] for one in chosen], donors[first : first + n_repeats]
                 _, changes = shuffled_sums(self._model.predictor, self._forest, self._rows, together, some)
