@@ -8,7 +8,7 @@ from functools import partial
 from importlib import import_module
 
 from treedump.errors import ModelFileError
-from treedump.schema.limits import check_expansion
+from treedump.schema.limits import expansion_limit
 
 MAX_LAYERS = 3
 _CHUNK = 2**20
@@ -55,7 +55,11 @@ def _unpack(codec: str, data: bytes, stored_bytes: int) -> bytes:
     try:
         for chunk in _CODECS[codec][1](data):
             unpacked.write(chunk)
-            check_expansion(f"unpacking its {codec} stream", unpacked.tell(), stored_bytes)
+            if unpacked.tell() > (limit := expansion_limit(stored_bytes)):
+                raise ModelFileError(
+                    f"its {codec} stream unpacks to over {limit // 2**20:,} MB, the limit for a file of this "
+                    "size. If you trust the file, unpack it first."
+                )
     except (ModelFileError, MemoryError):
         raise
     except Exception as error:  # Each codec has exceptions of its own.

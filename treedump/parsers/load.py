@@ -20,14 +20,15 @@ from treedump.parsers.strangers import describe_stranger
 from treedump.schema import Features
 
 # Modules of this package with `recognises(data)` and `parse(data, options)`, each imported when its turn
-# comes. Those with a signature go first: ONNX has next to none, and XGBoost's oldest binaries have none.
+# comes. XGBoost's oldest binaries and ONNX have next to no signature, so they follow the formats that they
+# could be mistaken for.
 FORMATS = (
     "pickles",
-    "native",
     "lightgbm",
     "catboost",
     "xgboost",
     "onnx",
+    "native",
 )
 
 # What a parser trips over when a field holds the wrong kind of thing.

@@ -6,7 +6,7 @@ from typing import Any
 from treedump.errors import ModelFileError
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Record:
     """An instance of `module.name`. Arrays, scalars and built-in containers inside it are real ones."""
 

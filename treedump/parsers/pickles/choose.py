@@ -25,6 +25,7 @@ from treedump.parsers.record import Record
 from treedump.schema import Blocker
 
 _MAX_LISTED = 20
+_PREDICTORS = ("predict", "predict_proba", "decision_function")
 # These fit copies of one estimator, so their trees can be analysed together.
 _POOLED = (
     "CalibratedClassifierCV",
@@ -97,6 +98,8 @@ def _model_at(place: Place, options: Options) -> Model:
     if record.package not in LIBRARIES:
         reason = f"it is a {record.module}.{record.name}, a class whose own code may change what the trees predict."
         model = _blocked(model, Blocker("leaf", reason))
+    elif any(record.get(method) is not None for method in _PREDICTORS):
+        model = _blocked(model, Blocker("raw", f"its {record.name} has had a predict method replaced."))
     for layer in reversed(place.layers):
         model = _through(layer, model, place, is_picked=options.pick is not None)
     if place.path:

@@ -19,7 +19,7 @@ _CLASSES_BY_VALUE = ("_make_skeleton_class", "_create_type")
 _MAX_NAME = 1000
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Global(Record):
     """A class or function itself. Its state is None."""
 
@@ -27,7 +27,7 @@ class Global(Record):
     """Its dotted name, as today's Python and NumPy spell it."""
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Unfinished(Record):
     """Holds the place of plain data until its state arrives. After that it stands for `value`."""
 
@@ -78,7 +78,7 @@ class Objects:
             name = target.args[1] if is_class and type(target.args[1]) is str else "object"
             return Record("__main__", name[:_MAX_NAME], args)
         if finish := _FINISHERS.get(target.key):
-            return Unfinished(target.module, target.name, args, finish=finish)
+            return Unfinished(target.module, target.name, args, (), finish)
         if make := _MAKERS.get(target.key):
             self._spend_on(args)
             if (made := make(*args)) is not NotImplemented:
@@ -96,8 +96,10 @@ class Objects:
             target.state = state
         elif type(target) is Unfinished and target.finish:
             self._spend_on(state if type(state) is tuple else ())
-            target.state, target.value = state, target.finish(target.args, state)
-            return target if target.value is None else target.value
+            target.value = target.finish(target.args, state)
+            if target.value is not None:
+                return target.value
+            target.state = state
         elif type(target) is Global:
             self.watch.add(f"a change to {target.module}.{target.name}")
         return target

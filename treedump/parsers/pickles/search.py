@@ -13,7 +13,8 @@ from treedump.errors import ModelFileError
 from treedump.parsers.record import Record
 from treedump.schema import Blocker
 
-MAX_NESTING = 64
+MAX_NESTING = 200
+MAX_REVISITS = 1000
 
 # Each package whose models may be pickled has a parser of the same name.
 LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
@@ -93,6 +94,10 @@ class Place:
     def name(self) -> str:
         return ".".join(self.path) or self.value.name
 
+    @property
+    def last_steps(self) -> Steps | None:
+        return next((layer for layer in reversed(self.layers) if isinstance(layer, Steps)), None)
+
     def inner(self, value: Any, key: object = None, layer: Layer | None = None) -> "Place":
         path = self.path if key is None else (*self.path, str(key)[:80])
         return Place(value, path, self.layers if layer is None else (*self.layers, layer), self.depth + 1)
@@ -116,7 +121,9 @@ def is_fitted(record: Record) -> bool:
 
 def find_models(root: Any) -> list[Place]:
     """Every tree model, fitted or not, nearest first."""
-    found, seen, queue = [], {id(root)}, deque([Place(root)])
+    found, queue = [], deque([Place(root)])
+    first_visits: dict[int, Steps | None] = {id(root): None}
+    revisits = 0
     while queue:
         place = queue.popleft()
         if isinstance(place.value, Record) and parser_of(place.value):
@@ -125,8 +132,13 @@ def find_models(root: Any) -> list[Place]:
         if place.depth > MAX_NESTING:
             raise ModelFileError(f"it is nested more than {MAX_NESTING} levels deep.")
         for inner in _within(place):
-            if isinstance(inner.value, _HOLDERS) and id(inner.value) not in seen:
-                seen.add(id(inner.value))
+            if id(inner.value) not in first_visits:
+                first_visits[id(inner.value)] = inner.last_steps
+                queue.append(inner)
+            # An estimator on its own and the same one at the end of a pipeline are two models.
+            elif isinstance(inner.value, Record) and first_visits[id(inner.value)] is not inner.last_steps:
+                if (revisits := revisits + 1) > MAX_REVISITS:
+                    raise ModelFileError(f"more than {MAX_REVISITS:,} of its pipelines share their parts.")
                 queue.append(inner)
     return found
 
@@ -147,30 +159,22 @@ def _within(place: Place) -> Iterator[Place]:
 
 def _entries(place: Place, container: Any, layer: Layer | None = None) -> Iterator[Place]:
     pairs = container.items() if isinstance(container, dict) else enumerate(container)
-    return (
-        place.inner(value, key, layer)
-        for key, value in pairs
-        if isinstance(value, _HOLDERS) and _may_hold(value)
-    )
+    return (place.inner(value, key, layer) for key, value in pairs if _may_hold_models(value))
 
 
-def _may_hold(value: Any) -> bool:
-    return not isinstance(value, list | tuple | dict) or len(value) > 0
+def _may_hold_models(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(isinstance(item, _HOLDERS) for item in value)
+    return isinstance(value, _HOLDERS)
 
 
 def _within_record(place: Place, record: Record) -> Iterator[Place]:
     is_own = record.package == "sklearn"
     if record.name == "Pipeline" and record.package in ("sklearn", "imblearn"):
         *steps, (_, last) = record["steps"]
-        # imbalanced-learn's samplers act only in training.
-        acting = [
-            (name, step)
-            for name, step in steps
-            if getattr(step, "package", None) != "imblearn" or _transforms(step)
-        ]
-        yield place.inner(last, layer=Steps(acting))
+        yield place.inner(last, layer=Steps([(name, step) for name, step in steps if not _is_sampler(step)]))
     elif record.name.endswith("SearchCV") and record.package in _SEARCH_PACKAGES:
-        yield place.inner(record.get("best_estimator_", record.get("estimator")))
+        yield place.inner(record.get("best_estimator_"))
     elif is_own and record.name in ("RFE", "RFECV"):
         yield place.inner(record.get("estimator_"), layer=Steps([(record.name, record)]))
     elif is_own and record.name in _TRANSPARENT:
@@ -185,8 +189,9 @@ def _within_record(place: Place, record: Record) -> Iterator[Place]:
         )
 
 
-def _transforms(step: Record) -> bool:
-    return step.name == "Pipeline"
+def _is_sampler(step: Any) -> bool:
+    """imbalanced-learn's samplers act only in training."""
+    return isinstance(step, Record) and step.package == "imblearn" and step.name != "Pipeline"
 
 
 def _within_rescorer(place: Place, wrapper: Record) -> Iterator[Place]:

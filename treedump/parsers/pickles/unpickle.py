@@ -50,14 +50,16 @@ def unpickle(data: bytes, stored_bytes: int | None = None) -> Unpickled:
 class _Machine:
     def __init__(self, data: bytes, position: int, objects: Objects, steps: Iterator[int]) -> None:
         self.data, self.position, self.objects, self.steps = data, position, objects, steps
+        self.start = position
         self.stack: list[Any] = []
         self.marks: list[int] = []
-        self.memo: dict[int, Any] = {}
+        self.memo: list[Any] = []
 
     def run(self) -> Any:
         """Run up to STOP. The commonest opcodes are written out here, as they are most of a forest."""
         data, stack, memo, at = self.data, self.stack, self.memo, self.position
-        push, get, memoize, small_int, stop = stack.append, *op.BINGET, *op.MEMOIZE, *op.BININT1, *op.STOP
+        get, memoize, small_int, mark, stop = op.BINGET + op.MEMOIZE + op.BININT1 + op.MARK + op.STOP
+        push = stack.append
         try:
             for _ in self.steps:
                 code = data[at]
@@ -66,7 +68,7 @@ class _Machine:
                     push(self.objects.shared(value) if type(value) in _WATCHED else value)
                     at += 2
                 elif code == memoize:
-                    memo[len(memo)] = stack[-1]
+                    memo.append(stack[-1])
                     at += 1
                 elif code == small_int:
                     push(data[at + 1])
@@ -74,12 +76,18 @@ class _Machine:
                 elif code in _CONSTANTS:
                     push(_CONSTANTS[code])
                     at += 1
+                elif code == mark:
+                    self.marks.append(len(stack))
+                    at += 1
                 elif code == stop:
                     self.position = at + 1
                     return stack.pop()
                 else:
                     self.position = at + 1
-                    _OPCODES[code](self)
+                    if make := _MAKE[code]:
+                        push(make(self))
+                    else:
+                        _ACT[code](self)
                     at = self.position
         except (EOFError, LookupError, TypeError, ValueError, OverflowError, struct.error) as error:
             raise ModelFileError(self._fault(at, error)) from None
@@ -90,12 +98,7 @@ class _Machine:
     def _fault(self, at: int, error: Exception) -> str:
         if isinstance(error, EOFError | struct.error) or at >= len(self.data) - 1:
             return f"its pickle breaks off at byte {at:,} of {len(self.data):,}. The file is cut short or damaged."
-        if isinstance(error, LookupError):
-            cause = (
-                "it uses something that it has not stored" if self.data[at] in _OPCODES else "no such opcode"
-            )
-        else:
-            cause = str(error)[:200]
+        cause = "an unknown opcode or reference" if isinstance(error, LookupError) else str(error)[:200]
         return f"its pickle makes no sense at byte {at:,} ({cause}). The file is damaged."
 
     def take(self, size: int) -> memoryview:
@@ -141,9 +144,15 @@ class _Machine:
         return view if feeds_array else kind(view)
 
     def put(self, index: int) -> None:
-        if not 0 <= index < 2**32:
+        """Indices rise from 0 or 1, perhaps with gaps, but never outrun the bytes that have been read."""
+        gap = index - len(self.memo)
+        if gap == 0:
+            self.memo.append(self.stack[-1])
+        elif 0 <= index <= min(self.position - self.start, STEP_ALLOWANCE):
+            self.memo += [None] * (gap + 1)
+            self.memo[index] = self.stack[-1]
+        else:
             raise ValueError("a memo index is out of range")
-        self.memo[index] = self.stack[-1]
 
     def pop(self) -> None:
         (self.marks if self.marks and self.marks[-1] == len(self.stack) else self.stack).pop()
@@ -236,7 +245,6 @@ _ACTIONS: dict[bytes, Callable[[_Machine], object]] = {
     op.PROTO: _Machine.protocol,
     op.FRAME: lambda m: m.take(8),
     op.READONLY_BUFFER: lambda m: None,
-    op.MARK: lambda m: m.marks.append(len(m.stack)),
     op.POP: _Machine.pop,
     op.POP_MARK: _Machine.since_mark,
     op.PUT: lambda m: m.put(int(m.line())),
@@ -249,12 +257,5 @@ _ACTIONS: dict[bytes, Callable[[_Machine], object]] = {
     op.SETITEMS: lambda m: m.extend(add_pairs, m.since_mark()),
     op.BUILD: _Machine.build,
 }
-
-
-def _pushing(make: Callable[[_Machine], Any]) -> Callable[[_Machine], object]:
-    return lambda machine: machine.stack.append(make(machine))
-
-
-_OPCODES = {code[0]: action for code, action in _ACTIONS.items()} | {
-    code[0]: _pushing(make) for code, make in _VALUES.items()
-}
+_MAKE = [_VALUES.get(bytes([code])) for code in range(256)]
+_ACT = {code[0]: action for code, action in _ACTIONS.items()}

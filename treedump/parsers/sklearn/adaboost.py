@@ -43,9 +43,7 @@ def parse_adaboost(booster: Record) -> Model:
         trees=grove.build(value, weight=weight, class_shares=shares),
         features=grove.features(rejects_missing=True),
         outputs=outputs,
-        provenance=provenance_of(
-            booster, objective=algorithm, importance=_IMPORTANCE, drift=drift
-        ),
+        provenance=provenance_of(booster, objective=algorithm, importance=_IMPORTANCE, drift=drift),
         training=grove.training("per_tree_weighted"),
         blockers=(_OLD_SAMME,) if algorithm == "SAMME" and grove.version < (0, 22) else (),
     )

@@ -24,12 +24,12 @@ _OLD_STARTS = {
 
 
 def parse_gradient_boosting(booster: Record) -> Model:
-    stages = booster["estimators_"]
-    if not isinstance(stages, np.ndarray) or stages.ndim != 2:
+    stages = np.array(booster["estimators_"], dtype=object)
+    if stages.ndim != 2:
         raise ModelFileError("its trees are not a table of rounds by outputs. The file is damaged.")
     grove = Grove(booster, stages.ravel().tolist())
     rounds, output = np.divmod(np.arange(stages.size), stages.shape[1])
-    link, link_scale = link_of(booster)
+    link, link_scale = link_of(booster, stages.shape[1])
     start = _start(booster["init_"], link_scale, grove.version)
     is_pooled = grove.version >= (0, 20)
     return Model(

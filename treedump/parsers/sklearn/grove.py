@@ -43,7 +43,7 @@ class Grove:
         self.nodes, self.sizes = join_nodes([tree["nodes"] for tree in self._trees], _FIELDS)
         self.fields = self.nodes.dtype.names or ()
         self.version = max(version_of(estimator), version_of(members[0]), self._version_by_layout())
-        self.n_features = feature_count(estimator if columns is not None else members[0])
+        self.n_features = feature_count(estimator, members[0])
         self.columns = None if columns is None else self._checked_columns(columns)
         self.categories = self._categories()
 

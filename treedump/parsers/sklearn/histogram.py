@@ -27,20 +27,20 @@ _FIELDS = frozenset(
     | {"gain", "depth", "is_leaf", "bin_threshold", "is_categorical", "bitset_idx"}
 )
 _NEGATIVE = (-np.inf, -float(np.finfo(np.float64).smallest_subnormal))
-_DRIFT = "The newest scikit-learn cannot predict with this file: the estimator's private parts have changed."
+_DRIFT = "scikit-learn 1.10 cannot predict with this file: the estimator's private parts have changed."
 
 
 def parse_histogram_boosting(booster: Record) -> Model:
     version = version_of(booster)
     features, column_order = _features(booster, version)
-    link, link_scale = link_of(booster)
     base = np.array(booster["_baseline_prediction"], dtype=np.float64).ravel()
+    link, link_scale = link_of(booster, len(base))
     loss = booster.get("loss")
     return Model(
         trees=_trees(booster, len(base), column_order),
         features=features,
         outputs=Outputs(base=base, link=link, link_scale=link_scale, classes=classes_of(booster)),
-        provenance=provenance_of(booster, objective=loss, drift=(_DRIFT,) if version < (1, 4) else ()),
+        provenance=provenance_of(booster, objective=loss, drift=(_DRIFT,) if version < (1, 9) else ()),
         training=Training(
             cover_unit="rows",
             gain_unit=f"scikit-learn's gain in {loss if isinstance(loss, str) else 'a custom loss'}",
@@ -66,6 +66,7 @@ def _features(booster: Record, version: Version) -> tuple[Features, Ints | None]
         features,
         categories=dict.fromkeys(coded, Categories(rounding="byte")),
         missing_markers=dict.fromkeys(coded, _NEGATIVE) if version >= (1, 2) else {},
+        rejects_infinity=is_categorical,  # Which byte that becomes depends on the processor.
     ), None
 
 

@@ -14,8 +14,10 @@ from treedump.schema.limits import MAX_FEATURES, check_limit
 _COUNTS = ("n_features_in_", "n_features_", "_n_features", "n_features")
 
 
-def feature_count(estimator: Record) -> int:
-    count = next((estimator[name] for name in _COUNTS if estimator.get(name) is not None), None)
+def feature_count(estimator: Record, *members: Record) -> int:
+    """An old AdaBoost leaves it to its trees to know."""
+    counts = (part.get(name) for part in (estimator, *members) for name in _COUNTS)
+    count = next((count for count in counts if count is not None), None)
     if type(count) is not int:
         raise ModelFileError(
             f"its {estimator.name} does not say how many features it has. The file is damaged."

@@ -11,7 +11,8 @@ from treedump.parsers.record import Record
 from treedump.parsers.sklearn.grove import Grove
 from treedump.parsers.sklearn.inputs import feature_count
 from treedump.parsers.sklearn.release import Version, provenance_of
-from treedump.schema import Floats, Outputs
+from treedump.schema import Floats, Ints, Outputs
+from treedump.schema.arrays import offsets_of
 
 
 def parse_isolation_forest(forest: Record) -> Model:
@@ -23,6 +24,8 @@ def parse_isolation_forest(forest: Record) -> Model:
     if trees.count is None:
         raise ModelFileError("its trees have no counts of rows. The file is damaged.")
     lengths = trees.depth + _unbuilt_length(trees.count, grove.version)
+    if (stored := _stored_lengths(forest, grove.sizes)) is not None:
+        lengths = stored[offsets_of(grove.sizes)[trees.tree] + trees.file_id]
     usual = float(_unbuilt_length(forest.get("_max_samples") or forest["max_samples_"], grove.version))
     if not usual:  # Fitted to one row, for which scikit-learn gives every row the middle score.
         lengths, usual = np.ones_like(lengths), 1.0
@@ -40,6 +43,19 @@ def parse_isolation_forest(forest: Record) -> Model:
         provenance=provenance_of(forest, drift=grove.drift()),
         training=replace(grove.training("per_tree"), gain_unit=None),
     )
+
+
+def _stored_lengths(forest: Record, sizes: Ints) -> Floats | None:
+    """From 1.3 the forest scores with lengths that it keeps for each node. Its depths count from 1."""
+    tables = forest.get("_decision_path_lengths"), forest.get("_average_path_length_per_tree")
+    if tables[0] is None:
+        return None
+    if any([len(one) for one in table] != sizes.tolist() for table in tables):
+        raise ModelFileError("its path lengths do not match its trees. The file is damaged.")
+    lengths = np.concatenate(tables[0], dtype=np.float64) + np.concatenate(tables[1]) - 1
+    if lengths.ndim != 1 or not np.isfinite(lengths).all():
+        raise ModelFileError("a path length is not a finite number. The file is damaged.")
+    return np.asarray(lengths)
 
 
 def _unbuilt_length(n_rows: ArrayLike, version: Version) -> Floats:

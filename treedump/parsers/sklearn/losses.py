@@ -1,44 +1,52 @@
 """The link function that goes with each loss of the two gradient boosters."""
 
+from typing import TypeAlias
+
 from treedump.errors import UnsupportedError
 from treedump.parsers.record import Record
 from treedump.schema import Link
 
-# Prediction follows the fitted loss object, not the `loss` setting. Its classes, old and new:
-_CLASSES: dict[tuple[Link, float], str] = {
-    (
-        "identity",
-        1,
-    ): "LeastSquaresError LeastAbsoluteError HuberLossFunction QuantileLossFunction LeastSquares "
-    "LeastAbsoluteDeviation HalfSquaredError AbsoluteError HuberLoss PinballLoss HalfTweedieLossIdentity",
-    ("exp", 1): "Poisson HalfPoissonLoss HalfGammaLoss HalfTweedieLoss",
-    ("sigmoid", 1): "BinomialDeviance BinaryCrossEntropy HalfBinomialLoss",
-    ("sigmoid", 2): "ExponentialLoss",
-    ("softmax", 1): "MultinomialDeviance CategoricalCrossEntropy HalfMultinomialLoss",
+ScaledLink: TypeAlias = tuple[Link, float]
+
+# For each link, the names that have gone with it: `loss` settings, classes of losses, classes of links.
+_NAMES: dict[ScaledLink, tuple[str, ...]] = {
+    ("identity", 1): (
+        "ls lad least_squares least_absolute_deviation squared_error absolute_error huber quantile",
+        "LeastSquaresError LeastAbsoluteError HuberLossFunction QuantileLossFunction LeastSquares",
+        "LeastAbsoluteDeviation HalfSquaredError AbsoluteError HuberLoss PinballLoss HalfTweedieLossIdentity",
+        "IdentityLink",
+    ),
+    ("exp", 1): ("poisson gamma", "Poisson HalfPoissonLoss HalfGammaLoss HalfTweedieLoss", "LogLink"),
+    ("sigmoid", 1): (
+        "binary_crossentropy",
+        "BinomialDeviance BinaryCrossEntropy HalfBinomialLoss",
+        "LogitLink",
+    ),
+    ("sigmoid", 2): ("exponential", "ExponentialLoss", "HalfLogitLink"),
+    ("softmax", 1): (
+        "categorical_crossentropy",
+        "MultinomialDeviance CategoricalCrossEntropy HalfMultinomialLoss",
+        "MultinomialLogit",
+    ),
 }
-_LINKS = {name: link for link, names in _CLASSES.items() for name in names.split()}
-_LINK_CLASSES = {
-    "IdentityLink": ("identity", 1),
-    "LogLink": ("exp", 1),
-    "LogitLink": ("sigmoid", 1),
-    "HalfLogitLink": ("sigmoid", 2),
-    "MultinomialLogit": ("softmax", 1),
-}
-_SETTINGS = frozenset(
-    {"ls", "lad", "least_squares", "least_absolute_deviation", "squared_error", "absolute_error", "huber"}
-    | {"quantile", "poisson", "gamma", "deviance", "log_loss", "exponential", "auto"}
-    | {"binary_crossentropy", "categorical_crossentropy"}
-)
+_LINKS = {name: link for link, lines in _NAMES.items() for line in lines for name in line.split()}
+_LOG_LOSSES = ("deviance", "log_loss", "auto")
 
 
-def link_of(booster: Record) -> tuple[Link, float]:
+def link_of(booster: Record, n_outputs: int) -> ScaledLink:
     """The link, and what it multiplies the raw output by."""
-    setting, loss = booster.get("loss"), booster.get("_loss") or booster["loss_"]
-    if isinstance(setting, str) and setting not in _SETTINGS:
-        raise UnsupportedError(f"its loss, {setting!r}, is one that treedump does not know.")
-    link, own = _LINKS.get(loss.name) if loss.package == "sklearn" else None, loss.get("link")
-    if link is None or (own is not None and _LINK_CLASSES.get(own.name) != link):
-        raise UnsupportedError(
-            f"treedump does not know the link function of its loss, {loss.module}.{loss.name}."
-        )
-    return link
+    setting = booster["loss"]
+    if setting in _LOG_LOSSES:
+        setting = "binary_crossentropy" if n_outputs == 1 else "categorical_crossentropy"
+    # Prediction follows the fitted loss, which is kept when the setting is changed afterwards.
+    fitted = booster.get("_loss") or booster.get("loss_")
+    own_link = fitted.get("link") if isinstance(fitted, Record) else None
+    links = [_link_named(part) for part in (setting, fitted, own_link) if part is not None]
+    return links[-1]
+
+
+def _link_named(part: object) -> ScaledLink:
+    name = part.name if isinstance(part, Record) and part.package == "sklearn" else part
+    if not isinstance(name, str) or name not in _LINKS:
+        raise UnsupportedError(f"treedump does not know the link function of its loss, {part!r}.")
+    return _LINKS[name]

@@ -38,7 +38,7 @@ def provenance_of(
     objective: object = None,
     importance: str | None = None,
     drift: tuple[str, ...] = (),
-    ) -> Provenance:
+) -> Provenance:
     """`importance` says how `feature_importances_` is made, for the estimators that have it."""
     notes: tuple[str, ...] = ()
     if version_of(estimator)[:2] > NEWEST_KNOWN:
