@@ -19,4 +19,4 @@ def recognises(data: bytes) -> bool:
 def parse(data: bytes, options: Options) -> Model:
     from treedump.parsers.onnx.assemble import read_model
 
-    return read_model(data)
+    return read_model(data, options.stored_bytes or len(data))

@@ -30,10 +30,10 @@ class _Scoring:
     blockers: tuple[Blocker, ...] = ()
 
 
-def read_model(data: bytes) -> Model:
+def read_model(data: bytes, file_size: int) -> Model:
     proto = decode(data)
     metadata = Metadata.from_props({prop.key: prop.value for prop in proto.metadata_props})
-    graph = Graph(proto, len(data))
+    graph = Graph(proto, file_size)
     names, notes = _score_outputs(graph, list(proto.graph.output))
     scoring = _scoring(graph, names, [output.name for output in proto.graph.output], metadata)
     ensembles = scoring.ensembles

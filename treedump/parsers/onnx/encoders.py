@@ -49,8 +49,11 @@ def one_hot(trace: Trace, node: Node, inputs: list[Value]) -> Value:
 
 
 def label_encoder(trace: Trace, node: Node, inputs: list[Value]) -> Value:
-    """LabelEncoder and CategoryMapper: of a column, or of the predicted label."""
+    """LabelEncoder and CategoryMapper: of a column, of a constant, or of the predicted label."""
     source = inputs[0]
+    if isinstance(source, np.ndarray):
+        mapping = dict(zip(*_pairs(node, source.dtype == object), strict=True))
+        return np.array([mapping[key] for key in source.ravel().tolist()], dtype=object).reshape(source.shape)
     reads_text = (
         isinstance(source.classes[0], str) if isinstance(source, Labelled) else traced(source).kind == "text"
     )

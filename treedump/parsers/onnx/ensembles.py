@@ -15,12 +15,12 @@ from treedump.schema.limits import MAX_OUTPUTS, check_limit
 
 TREE_OPERATORS = ("TreeEnsembleClassifier", "TreeEnsembleRegressor", "TreeEnsemble")
 
-# In the order of the numbers that TreeEnsemble has in place of these names.
+# TreeEnsemble has numbers in place of these names, which the runtime reads in this order.
 _AGGREGATIONS: dict[str, Aggregation] = {"AVERAGE": "mean", "SUM": "sum", "MIN": "min", "MAX": "max"}
 _LINKS: dict[str, Link] = {
     "NONE": "identity",
-    "SOFTMAX": "softmax",
     "LOGISTIC": "sigmoid",
+    "SOFTMAX": "softmax",
     "SOFTMAX_ZERO": "softmax_zero",
     "PROBIT": "probit",
 }
@@ -37,6 +37,11 @@ def tree_operator(trace: Trace, node: Node, source: Value) -> tuple[Ensemble, li
     if is_two_class and not base and transform == "LOGISTIC":
         ensemble = _without_mirror(ensemble)
     trace.drift += ensemble.forest.drift
+    if node.operator == "TreeEnsemble" and transform in ("LOGISTIC", "SOFTMAX"):
+        trace.drift.append(
+            "In TreeEnsemble, ONNX Runtime takes post_transform 1 for LOGISTIC and 2 for SOFTMAX, and so "
+            "does treedump; the specification has them the other way round."
+        )
 
     base += [0.0] * (ensemble.n_targets - len(base))
     scores = [Score({Total(ensemble, target): 1.0}, base[target]) for target in range(ensemble.n_targets)]

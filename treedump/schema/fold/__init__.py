@@ -1,5 +1,6 @@
 """Fold preprocessing into the splits, exactly, so that the trees read the caller's own features."""
 
+from treedump.schema.fold.obstacles import blocker_for
 from treedump.schema.fold.steps import (
     MIXED,
     TO_FLOAT32,
@@ -31,6 +32,7 @@ __all__ = [
     "Reject",
     "Replace",
     "Step",
+    "blocker_for",
     "indicator",
     "is_missing",
     "vocabulary",

@@ -71,7 +71,7 @@ def choose_marker(
     rejects_missing: bool,
     precision: Precision,
 ) -> list[Marker] | None:
-    """The one range, or none, that must count as missing for the new splits to be right. None if none will do."""
+    """The one range, if any, that must count as missing to make the new splits right. None if none does."""
     points, nodes = np.unique(ranges), np.concatenate([nodes for _, nodes in reads])
     wanted = np.concatenate([old.sides(own, run(column.steps, points)[0]) for column, own in reads])
     unmarked = new.sides(nodes, points.astype(precision).astype(np.float64))

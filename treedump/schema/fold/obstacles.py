@@ -1,4 +1,4 @@
-"""Columns that cannot be folded. Each becomes a feature of its own, so that the trees can still be analysed."""
+"""Columns that cannot be folded. Each becomes a feature, so that the trees can still be analysed."""
 
 import math
 from collections import Counter
@@ -19,6 +19,11 @@ from treedump.schema.fold.steps import (
     first_lookup,
     is_missing,
 )
+from treedump.schema.provenance import Blocker
+
+
+def blocker_for(cause: str) -> Blocker:
+    return Blocker("leaf", f"treedump cannot replay {cause}; the trees can be analysed, but not run.")
 
 
 def opaque_step(column: Column) -> str | None:

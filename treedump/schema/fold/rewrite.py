@@ -21,7 +21,7 @@ from treedump.schema.fold.numbers import (
     input_precision,
     marked_ranges,
 )
-from treedump.schema.fold.obstacles import detach, distinct, obstacle, opaque_step
+from treedump.schema.fold.obstacles import blocker_for, detach, distinct, obstacle, opaque_step
 from treedump.schema.fold.search import falls, monotone_part
 from treedump.schema.fold.splits import Splits, groups
 from treedump.schema.fold.steps import (
@@ -78,7 +78,7 @@ class _Feature:
 
 
 def fold(preprocessing: Preprocessing, trees: Trees, inner: Features, training: Training) -> Folded:
-    """Every row of features reaches the leaf that its preprocessed row reached, or else there is a blocker."""
+    """Every row reaches the leaf that its preprocessed form reached, or else there is a blocker."""
     if len(preprocessing.columns) != inner.count:
         raise ModelFileError(
             f"its preprocessing makes {len(preprocessing.columns):,} columns, but the trees were fitted on "
@@ -245,7 +245,7 @@ def _features(outer: Preprocessing, inner: Features, found: dict[int, _Feature],
         names=outer.names,
         placeholder_names=False,
         complete=outer.complete,
-        ordered=True,
+        ordered=outer.ordered,
         ignored=frozenset(range(outer.count)) - found.keys(),
         categories={at: feature.categories for at, feature in found.items() if feature.categories},
         unplaced_labels=(),
@@ -293,9 +293,7 @@ def _blockers(
     if inner.unplaced_labels:
         causes = [*causes, "the category columns that reach its trees, which the file does not tell apart"]
     if causes:
-        return (
-            Blocker("leaf", f"treedump cannot replay {causes[0]}; the trees can be analysed, but not run."),
-        )
+        return (blocker_for(causes[0]),)
     read = [] if trees.linear is None else np.unique(trees.linear.feature).tolist()
     if any(not isinstance(step, Reject) for at in read for step in columns[at].steps):
         return (Blocker("raw", "its linear leaves read preprocessed columns, which treedump cannot replay."),)

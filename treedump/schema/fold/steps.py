@@ -151,6 +151,8 @@ class Preprocessing:
     """The features that go into `MIXED` columns."""
     complete: bool = True
     """False if rows may have more features than `count`."""
+    ordered: bool = True
+    """False if the features are known only by name."""
 
 
 def is_missing(label: object) -> bool:

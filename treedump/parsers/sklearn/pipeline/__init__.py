@@ -1,0 +1,87 @@
+"""The steps of a Pipeline before its trees, replayed as data and folded into the splits."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from treedump.model import Model
+from treedump.parsers.preprocessed import behind
+from treedump.parsers.record import Record
+from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, phrase
+from treedump.parsers.sklearn.pipeline.inputs import Inputs, inputs_of, output_names
+from treedump.parsers.sklearn.pipeline.replay import MAX_COLUMN_STEPS, Replay
+from treedump.schema.fold import Column, Preprocessing, Replace, blocker_for
+
+_KEEP_WIDTH = ("Binarizer", "FunctionTransformer", "Normalizer")
+
+
+def through_steps(steps: list[tuple[str, Any]], inner: Model) -> Model:
+    """The model of the pipeline's inputs. After a step that cannot be followed, of that step's outputs."""
+    replay = Replay()
+    try:
+        pending = [step for _, outer in steps for step in replay.in_a_row(outer)]
+    except UnreplayableError as error:
+        return _after(None, str(error), inner)
+    start, stop, cause = 0, None, ""
+    while start < len(pending):
+        position, replay.mixed = start, set()
+        try:
+            inputs = _inputs(pending[start:], inner, stop, replay)
+            flow = Flow([Column(name, at) for at, name in enumerate(_names(inputs))])
+            for position in range(start, len(pending)):
+                flow = replay.through(pending[position], flow)
+        except UnreplayableError as error:
+            start, stop, cause = position + 1, pending[position], cause or str(error)
+        else:
+            model = _folded(inputs, flow, pending[start:], frozenset(replay.mixed), inner)
+            return _after(stop, cause, model) if cause else model
+    return _after(stop, cause, inner) if cause else inner
+
+
+def _inputs(steps: list[Any], inner: Model, stop: Any, replay: Replay) -> Inputs:
+    """A step that keeps the width need not record it, so the first one that does is asked."""
+    for step in steps:
+        if inputs := inputs_of(step):
+            break
+        if getattr(step, "name", None) not in _KEEP_WIDTH or step.get("func") is not None:
+            raise UnreplayableError(phrase(steps[0]))
+    else:
+        inputs = Inputs(inner.features.count, inner.features.names if inner.features.has_real_names else None)
+    replay.spend(inputs.count, steps[0])
+    if stop is not None and inputs.names is None:
+        return replace(inputs, names=tuple(output_names(stop, inputs.count)))
+    return inputs
+
+
+def _names(inputs: Inputs) -> tuple[str, ...]:
+    return inputs.names or tuple(f"f{position}" for position in range(inputs.count))
+
+
+def _folded(inputs: Inputs, flow: Flow, steps: list[Record], mixed: frozenset[int], inner: Model) -> Model:
+    if inner.features.sparse_is_missing and flow.sparse is not None:
+        # Whatever the caller gives, the trees get this kind of matrix, and a sparse one leaves its zeros out.
+        flow = flow.then(Replace(0.0, math.nan)) if flow.sparse else flow
+        inner = replace(inner, features=replace(inner.features, sparse_is_missing=False))
+    preprocessing = Preprocessing(
+        count=inputs.count,
+        names=inputs.names,
+        ordered=inputs.ordered,
+        columns=flow.columns,
+        steps=tuple(step.name for step in steps),
+        mixed=mixed,
+    )
+    return behind(preprocessing, inner)
+
+
+def _after(stop: Any, cause: str, model: Model) -> Model:
+    """The model as it stands behind a step that cannot be followed."""
+    features = model.features
+    if not features.has_real_names and features.count <= MAX_COLUMN_STEPS:
+        features = replace(features, names=tuple(output_names(stop, features.count)), placeholder_names=False)
+    note = f"The features are the columns that come out of {phrase(stop) if stop else 'the pipeline'}, not its inputs."
+    return replace(
+        model,
+        features=features,
+        blockers=(blocker_for(cause), *model.blockers),
+        provenance=replace(model.provenance, notes=(*model.provenance.notes, note)),
+    )

@@ -1,0 +1,157 @@
+"""The steps that turn labels into numbers."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from treedump.errors import UnsupportedError
+from treedump.parsers.record import Record
+from treedump.parsers.sklearn.inputs import labels_of
+from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, is_float32, phrase
+from treedump.parsers.sklearn.release import version_of
+from treedump.schema import Categories, Label
+from treedump.schema.fold import Code, Column, Lookup, Opaque, Reject, Replace, is_missing
+
+
+@dataclass(frozen=True)
+class _Known:
+    """What an encoder has learned of one column."""
+
+    column: Column
+    stored: list[Any]
+    """Its categories, NaN and None included."""
+    labels: Collection[Label]
+    positions: dict[Label, int]
+    missing_at: int | None
+    groups: Sequence[int]
+    """For each category, its position once the infrequent ones are merged into the last."""
+    is_grouped: bool
+
+
+def _known(step: Record, flow: Flow) -> Iterator[_Known]:
+    merges = step.get("_default_to_infrequent_mappings") if step.get("_infrequent_enabled") else None
+    for at, (column, categories) in enumerate(
+        zip(flow.columns, flow.per_column(step, "categories_"), strict=True)
+    ):
+        stored = categories.tolist() if isinstance(categories, np.ndarray) else list(categories)
+        present = [position for position, label in enumerate(stored) if not is_missing(label)]
+        blanks = [position for position, label in enumerate(stored) if is_missing(label)]
+        try:
+            positions = dict(zip(labels_of([stored[position] for position in present]), present, strict=True))
+        except UnsupportedError:
+            raise UnreplayableError(phrase(step, "with labels that are neither text nor numbers")) from None
+        # A table has one kind of missing value, so it cannot say whether None or NaN is meant.
+        is_imputed = any(isinstance(one, Replace) and is_missing(one.old) for one in column.steps)
+        if len(blanks) > 1 or (is_imputed and None in stored):
+            column = column.then(Opaque(phrase(step, f"telling None from NaN in {column.name!r}")))
+        merged = merges[at] if merges else None
+        groups = range(len(stored)) if merged is None else np.asarray(merged).tolist()
+        yield _Known(
+            column,
+            stored,
+            positions.keys(),
+            positions,
+            blanks[0] if blanks else None,
+            groups,
+            merged is not None,
+        )
+
+
+def one_hot(step: Record, flow: Flow) -> Flow:
+    sparse = bool(step["sparse_output"] if step.get("sparse_output") is not None else step["sparse"])
+    if step.get("_legacy_mode") or step.get("categories_") is None:
+        return Flow(_one_hot_of_integers(step, flow), sparse)
+    dropped = step.get("_drop_idx_after_grouping", step.get("drop_idx_"))
+    columns = [
+        column
+        for at, known in enumerate(_known(step, flow))
+        for group, column in enumerate(_one_hot_columns(step, known))
+        if dropped is None or group != dropped[at]
+    ]
+    return Flow(columns, sparse, narrow=is_float32(step.get("dtype")))
+
+
+def _one_hot_columns(step: Record, known: _Known) -> Iterator[Column]:
+    n_groups, handling = len(set(known.groups)), step["handle_unknown"]
+    members: list[list[Label]] = [[] for _ in range(n_groups)]
+    for label, position in known.positions.items():
+        members[known.groups[position]].append(label)
+    names = {group: str(label) for group, label in zip(known.groups, known.stored, strict=True)}
+    if known.is_grouped:
+        names[n_groups - 1] = "infrequent_sklearn"
+    unseen_group = n_groups - 1 if known.is_grouped and handling in ("infrequent_if_exist", "warn") else None
+    missing_group = unseen_group if known.missing_at is None else known.groups[known.missing_at]
+    takes_missing = known.missing_at is not None or (handling != "error" and version_of(step) >= (0, 24, 0))
+    for group in range(n_groups):
+        values = dict.fromkeys(members[group], 1.0)
+        if group == unseen_group:
+            values = {label: float(label in values) for label in known.labels}
+        lookup = Lookup(
+            values=values,
+            default=float(group == unseen_group),
+            missing=float(group == missing_group) if takes_missing else None,
+            labels=known.labels,
+            strict=handling == "error",
+        )
+        yield known.column.then(lookup, name=f"{known.column.name}_{names[group]}")
+
+
+def _one_hot_of_integers(step: Record, flow: Flow) -> list[Column]:
+    """Until 0.22: a column for each integer that was seen, and then the columns that were left alone."""
+    chosen = step.get("_categorical_features", step.get("categorical_features"))
+    is_encoded = np.zeros(len(flow.columns), dtype=bool)
+    is_encoded[slice(None) if chosen is None or isinstance(chosen, str) else np.asarray(chosen)] = True
+    checked = flow.then(Reject(missing=True, infinity=True))
+    encoded = checked.take(np.flatnonzero(is_encoded).tolist()).columns
+    starts = np.asarray(step.get("_feature_indices_", step.get("feature_indices_", [0])))
+    active = step.get("_active_features_", step.get("active_features_"))
+    if active is None and starts[-1] > 2**16:
+        raise UnreplayableError(phrase(step, f"with {starts[-1]:,} columns"))
+    truncate, columns = Code(Categories(rounding="truncate")), []
+    for index in range(starts[-1]) if active is None else np.asarray(active).tolist():
+        owner = int(np.searchsorted(starts, index, side="right")) - 1
+        value = int(index - starts[owner])
+        lookup = Lookup(values={value: 1}, default=0, missing=None)
+        columns.append(encoded[owner].then(truncate, lookup, name=f"{encoded[owner].name}_{value}"))
+    return columns + checked.take(np.flatnonzero(~is_encoded).tolist()).columns
+
+
+def ordinal(step: Record, flow: Flow) -> Flow:
+    is_strict = step.get("handle_unknown", "error") == "error"
+    default = math.nan if is_strict else float(step["unknown_value"])
+    columns = []
+    for known in _known(step, flow):
+        missing = default if not is_strict and version_of(step) >= (1, 0, 0) else None
+        if known.missing_at is not None:
+            is_nan = known.stored[known.missing_at] is not None
+            missing = float(
+                step.get("encoded_missing_value", math.nan) if is_nan else known.groups[known.missing_at]
+            )
+        values = {label: known.groups[position] for label, position in known.positions.items()}
+        columns.append(
+            known.column.then(
+                Lookup(values=values, default=default, missing=missing, labels=known.labels, strict=is_strict)
+            )
+        )
+    return Flow(columns, sparse=False, narrow=is_float32(step.get("dtype")))
+
+
+def target_encoder(step: Record, flow: Flow) -> Flow:
+    """A column for each input, or with three or more classes one for each input and class."""
+    means = np.atleast_1d(step["target_mean_"]).tolist()
+    suffixes = [f"_{label}" for label in step["classes_"]] if len(means) > 1 else [""]
+    columns = []
+    for at, known in enumerate(_known(step, flow)):
+        for target, (mean, suffix) in enumerate(zip(means, suffixes, strict=True)):
+            encoding = np.asarray(step["encodings_"][at * len(means) + target], dtype=np.float64).tolist()
+            lookup = Lookup(
+                values={label: encoding[position] for label, position in known.positions.items()},
+                default=mean,
+                missing=mean if known.missing_at is None else encoding[known.missing_at],
+                labels=known.labels,
+            )
+            columns.append(known.column.then(lookup, name=known.column.name + suffix))
+    return Flow(columns, sparse=False)

@@ -1,0 +1,63 @@
+"""The table that passes from one step of a pipeline to the next."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from treedump.errors import ModelFileError
+from treedump.parsers.record import Record
+from treedump.parsers.sklearn.release import version_of
+from treedump.schema.fold import Column, Opaque, Reject, Step
+
+
+class UnreplayableError(Exception):
+    """A step makes columns that cannot even be told apart. The message is a phrase that names it."""
+
+
+@dataclass(frozen=True)
+class Flow:
+    columns: list[Column]
+    sparse: bool | None = None
+    """None while it is as sparse or dense as the caller's rows."""
+    narrow: bool = False
+    """It is float32, in which the arithmetic of later steps differs from version to version."""
+
+    def then(self, *steps: Step) -> "Flow":
+        return replace(self, columns=[column.then(*steps) for column in self.columns])
+
+    def take(self, positions: Iterable[int]) -> "Flow":
+        return replace(self, columns=[self.columns[position] for position in positions])
+
+    def opaque(self, step: Record, detail: str = "") -> "Flow":
+        """Each column stays in its place, but its values are no longer known."""
+        return self.then(Opaque(phrase(step, detail)))
+
+    def per_column(self, step: Record, attribute: str) -> list[Any]:
+        """An attribute that has an entry for each column."""
+        stored = step[attribute]
+        entries = stored.tolist() if isinstance(stored, np.ndarray) else list(stored)
+        if not isinstance(entries, list) or len(entries) != len(self.columns):
+            raise ModelFileError(
+                f"its {step.name} gets {len(self.columns):,} columns, which its '{attribute}' does not fit. "
+                "The steps were not fitted together, or the file is damaged."
+            )
+        return entries
+
+
+def phrase(step: object, detail: str = "") -> str:
+    if not isinstance(step, Record):
+        return f"the pipeline step {str(step)[:40]!r}"
+    name = step.name if step.package == "sklearn" else f"{step.module}.{step.name}"
+    return f"the pipeline step {name} {detail}".rstrip()
+
+
+def finite_only(step: Record, *, missing_allowed_from: tuple[int, int] | None = None) -> Reject:
+    allows = missing_allowed_from is not None and version_of(step)[:2] >= missing_allowed_from
+    return Reject(missing=not allows, infinity=True)
+
+
+def is_float32(dtype: object) -> bool:
+    """A `dtype` parameter may be a class, a dtype or a name."""
+    return getattr(dtype, "name", dtype) in ("float32", "f4", "f", "single")

@@ -1,0 +1,114 @@
+"""What a step records of the columns that it takes and gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from treedump.parsers.record import Record
+from treedump.schema.limits import MAX_FEATURES, check_limit
+
+_NAMES = ("feature_names_in_", "_feature_names_in", "_df_columns")
+_COUNTS = ("n_features_in_", "_n_features")
+# Before 0.23 the count is only the length of one of these.
+_PER_COLUMN = (
+    "scale_",
+    "mean_",
+    "center_",
+    "statistics_",
+    "categories_",
+    "scores_",
+    "variances_",
+    "support_",
+)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    count: int
+    names: tuple[str, ...] | None = None
+    ordered: bool = True
+
+
+def stored_names(step: Record) -> tuple[str, ...] | None:
+    for names in map(step.get, _NAMES):
+        if isinstance(names, np.ndarray | list) and all(isinstance(name, str) for name in names):
+            return tuple(map(str, names))
+    return None
+
+
+def inputs_of(step: Any) -> Inputs | None:
+    """The columns that a step was fitted on; None if it does not say."""
+    if not isinstance(step, Record):
+        return None
+    if names := stored_names(step):
+        return Inputs(len(names), names)
+    counts = [count for count in map(step.get, _COUNTS) if type(count) is int]
+    if step.name == "ColumnTransformer":
+        return _selected_inputs(step, counts)
+    if step.name == "FeatureUnion":
+        return next(filter(None, (inputs_of(branch) for _, branch in step["transformer_list"])), None)
+    if step.name == "Pipeline":
+        return inputs_of(step["steps"][0][1])
+    counts += [len(found) for found in map(step.get, _PER_COLUMN) if isinstance(found, np.ndarray | list)]
+    if step.get("categorical_features") == "all":
+        counts += [len(step["n_values_"])]
+    return _counted(counts[0]) if counts else None
+
+
+def _counted(count: int) -> Inputs:
+    check_limit("features", count, MAX_FEATURES)
+    return Inputs(count)
+
+
+def _selected_inputs(step: Record, counts: list[int]) -> Inputs | None:
+    """Early ColumnTransformers know a frame's columns only by the names that their branches ask for."""
+    selections = [selection for _, branch, selection in step["transformers_"] if branch != "drop"]
+    items = [item for selection in selections for item in _items(selection)]
+    if items and all(isinstance(item, str) for item in items):
+        names = tuple(dict.fromkeys(items))
+        return Inputs(len(names), names, ordered=False)
+    if counts:
+        return _counted(counts[0])
+    # The columns that no branch takes are listed too, as the remainder.
+    everything = [item for _, _, selection in step["transformers_"] for item in _items(selection)]
+    if everything and all(type(item) is int and item >= 0 for item in everything):
+        return _counted(max(everything) + 1)
+    return None
+
+
+def _items(selection: Any) -> list[Any]:
+    if isinstance(selection, Record) and selection.name == "_RemainderColsList":
+        selection = selection["data"]
+    if isinstance(selection, np.ndarray):
+        return list(selection.tolist())
+    return list(selection) if isinstance(selection, list | tuple | range) else [selection]
+
+
+def chosen_columns(selection: Any, positions: Mapping[str, int], count: int) -> list[int] | None:
+    """The positions that names, numbers, a mask or a slice stand for; None if that cannot be told."""
+    if isinstance(selection, slice):
+        start, stop = selection.start, selection.stop
+        if not all(end in positions for end in (start, stop) if isinstance(end, str)):
+            return None
+        # A slice of names includes its end.
+        stop = positions[stop] + 1 if isinstance(stop, str) else stop
+        return list(range(count)[positions.get(start, start) : stop : selection.step])
+    items = _items(selection)
+    if all(isinstance(item, bool) for item in items):
+        return [position for position, is_chosen in enumerate(items) if is_chosen]
+    if all(isinstance(item, int) for item in items):
+        return [range(count)[item] for item in items]
+    if all(isinstance(item, str) and item in positions for item in items):
+        return [positions[item] for item in items]
+    return None
+
+
+def output_names(step: Any, count: int) -> list[str]:
+    """Names for the columns of a step that is not replayed: its words, or else its class and a number."""
+    words = step.get("vocabulary_") if isinstance(step, Record) else None
+    if isinstance(words, dict) and len(words) == count:
+        return [str(word) for word in sorted(words, key=words.__getitem__)]
+    stem = step.name.lower() if isinstance(step, Record) else "column"
+    return [f"{stem}{position}" for position in range(count)]

@@ -1,0 +1,150 @@
+"""Scalers, imputers and other steps that work on each column's numbers."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from treedump.parsers.record import Record
+from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, finite_only, is_float32, phrase
+from treedump.parsers.sklearn.release import version_of
+from treedump.schema import Label
+from treedump.schema.fold import Arithmetic, Bins, Column, Lookup, Reject, Replace, indicator, is_missing
+
+_ELEMENTWISE = {"log", "log1p", "log2", "log10", "exp", "expm1", "sqrt", "cbrt", "square", "absolute", "tanh"}
+
+
+def scaler(step: Record, flow: Flow) -> Flow:
+    if flow.narrow:
+        return flow.opaque(step, "on float32 columns")
+    check = finite_only(step, missing_allowed_from=(0, 20))
+    chains = list(zip(*_scaling(step, flow), strict=True)) or [()] * len(flow.columns)
+    return replace(
+        flow, columns=[column.then(check, *chain) for column, chain in zip(flow.columns, chains, strict=True)]
+    )
+
+
+def _scaling(step: Record, flow: Flow) -> Iterator[list[Arithmetic]]:
+    """A scaler's operations in their order, each for all the columns."""
+    if step.name == "MinMaxScaler":
+        yield [Arithmetic("multiply", float(scale)) for scale in flow.per_column(step, "scale_")]
+        yield [Arithmetic("add", float(shift)) for shift in flow.per_column(step, "min_")]
+    else:
+        for switch, centres in (("with_mean", "mean_"), ("with_centering", "center_")):
+            if step.get(switch):
+                yield [Arithmetic("add", -float(centre)) for centre in flow.per_column(step, centres)]
+        if step.get("with_std", True) and step.get("with_scaling", True):
+            scales = flow.per_column(step, "scale_")
+            # A sparse matrix is multiplied by the reciprocal, which rounds differently.
+            reciprocals = (1 / np.asarray(step["scale_"])).tolist()
+            yield [
+                Arithmetic("multiply" if flow.sparse else "divide", float(one))
+                for one in (reciprocals if flow.sparse else scales)
+            ]
+    if step.get("clip"):
+        low, high = step.get("feature_range", (-1, 1))
+        yield [Arithmetic("at_least", float(low))] * len(flow.columns)
+        yield [Arithmetic("at_most", float(high))] * len(flow.columns)
+
+
+def binarizer(step: Record, flow: Flow) -> Flow:
+    if flow.narrow:
+        return flow.opaque(step, "on float32 columns")
+    return flow.then(finite_only(step), Arithmetic("above", float(step["threshold"])))
+
+
+def discretizer(step: Record, flow: Flow) -> Flow:
+    # Earlier versions nudge each value before they look for its bin.
+    is_exact = version_of(step) >= (1, 2, 0) and not flow.narrow and not is_float32(step.get("dtype"))
+    checked = flow.then(finite_only(step)) if is_exact else flow.opaque(step)
+    edges = [np.asarray(one, dtype=np.float64) for one in flow.per_column(step, "bin_edges_")]
+    if any((np.diff(one) < 0).any() for one in edges):
+        raise UnreplayableError(phrase(step, "with edges out of order"))
+    columns = [column.then(Bins(one[1:-1])) for column, one in zip(checked.columns, edges, strict=True)]
+    if step["encode"] != "ordinal":
+        columns = [
+            column.then(Lookup(values={number: 1}, default=0, missing=None), name=f"{column.name}_{number}")
+            for column, one in zip(columns, edges, strict=True)
+            for number in range(len(one) - 1)
+        ]
+    return Flow(columns, sparse=step["encode"] == "onehot")
+
+
+def imputer(step: Record, flow: Flow) -> Flow:
+    """SimpleImputer, and the Imputer that came before it."""
+    if step.get("axis", 0) != 0:
+        return flow.opaque(step, "along rows")
+    marker, fills = _marker(step), flow.per_column(step, "statistics_")
+    checked = flow.then(Reject(missing=not is_missing(marker), infinity=True))
+    keeps_empty = step.get("keep_empty_features") or (
+        step.get("strategy") == "constant" and version_of(step) < (1, 8, 0)
+    )
+    if flow.sparse and 0 in fills:
+        checked = checked.opaque(step, "writing zeros into a sparse matrix")
+    columns = [
+        column.then(Replace(marker, _stored_fill(step, fill)))
+        for column, fill in zip(checked.columns, fills, strict=True)
+        if keeps_empty or not is_missing(fill)
+    ]
+    if (flags := step.get("indicator_")) is not None:
+        columns += _indicators(checked, flags, marker)
+    return replace(flow, columns=columns)
+
+
+def _marker(step: Record) -> Label:
+    """Every way of saying NaN is NaN here, None and pandas' NA included."""
+    marker = step["missing_values"]
+    is_plain = isinstance(marker, str | int | float) and (step.name, marker) != ("Imputer", "NaN")
+    return marker if is_plain else math.nan
+
+
+def _stored_fill(step: Record, fill: Label | None) -> Label:
+    """New versions cast a statistic to the type of the training data before they fill with it."""
+    if fill is None:
+        return math.nan
+    dtype = step.get("_fill_dtype")
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not is_missing(fill):
+        return float(np.array(fill).astype(dtype))
+    return fill
+
+
+def missing_indicator(step: Record, flow: Flow) -> Flow:
+    marker = _marker(step)
+    checked = flow.then(Reject(missing=not is_missing(marker), infinity=True))
+    if step.get("sparse") is True:
+        flow = replace(flow, sparse=True)
+    return replace(flow, columns=_indicators(checked, step, marker), narrow=False)
+
+
+def _indicators(flow: Flow, flags: Record, marker: Label) -> list[Column]:
+    flagged = flow.take(np.asarray(flags["features_"]).tolist()).columns
+    return [column.then(indicator(marker), name=f"missingindicator_{column.name}") for column in flagged]
+
+
+def model_imputer(step: Record, flow: Flow) -> Flow:
+    """KNNImputer and IterativeImputer keep their columns, unless one was empty or they add indicators."""
+    first = step.get("initial_imputer_")
+    is_kept = step.get("_valid_mask", False) if first is None else ~np.isnan(first["statistics_"])
+    if step.get("indicator_") is not None or not np.all(is_kept):
+        raise UnreplayableError(phrase(step))
+    return flow.opaque(step)
+
+
+def function_transformer(step: Record, flow: Flow) -> Flow:
+    function = step.get("func")
+    if function is None:
+        # Until 0.22, None meant True.
+        validates = step.get("validate") or (step.get("validate") is None and version_of(step) < (0, 22, 0))
+        return flow.then(finite_only(step)) if validates else flow
+    name = str((function.args or [function.name])[-1])[:40] if isinstance(function, Record) else "a function"
+    is_ufunc = isinstance(function, Record) and function.package == "numpy" and name in _ELEMENTWISE
+    detail = f"({name})" if is_ufunc else ""
+    if is_ufunc or step.get("feature_names_out") == "one-to-one":
+        return flow.opaque(step, detail)
+    raise UnreplayableError(phrase(step))
+
+
+def columnwise(step: Record, flow: Flow) -> Flow:
+    """A step that is not replayed, but is known to leave each column in its place."""
+    return flow.opaque(step)

@@ -1,0 +1,123 @@
+"""Follow a step, or steps in a row or side by side, from the columns that go in to those that come out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from treedump.parsers.record import Record
+from treedump.parsers.sklearn.pipeline import encoders, numeric, selectors
+from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, phrase
+from treedump.parsers.sklearn.pipeline.inputs import chosen_columns, output_names, stored_names
+from treedump.schema.fold import MIXED, Arithmetic, Column, Opaque
+
+MAX_COLUMN_STEPS = 500_000
+"""Columns times the steps that they pass through. Each is a Python object, and a small file can ask for any."""
+
+_STEPS: dict[str, Callable[[Record, Flow], Flow]] = {
+    **dict.fromkeys(("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"), numeric.scaler),
+    **dict.fromkeys(("SimpleImputer", "Imputer"), numeric.imputer),
+    **dict.fromkeys(("KNNImputer", "IterativeImputer"), numeric.model_imputer),
+    **dict.fromkeys(("PowerTransformer", "QuantileTransformer", "Normalizer"), numeric.columnwise),
+    **dict.fromkeys(("RFE", "RFECV", "SequentialFeatureSelector"), selectors.by_support),
+    **dict.fromkeys(selectors.UNIVARIATE_SELECTORS, selectors.univariate),
+    "Binarizer": numeric.binarizer,
+    "FunctionTransformer": numeric.function_transformer,
+    "KBinsDiscretizer": numeric.discretizer,
+    "MissingIndicator": numeric.missing_indicator,
+    "OneHotEncoder": encoders.one_hot,
+    "OrdinalEncoder": encoders.ordinal,
+    "SelectFromModel": selectors.by_model,
+    "TargetEncoder": encoders.target_encoder,
+    "VarianceThreshold": selectors.by_variance,
+}
+
+
+@dataclass
+class Replay:
+    mixed: set[int] = field(default_factory=set)
+    """The features that went into a branch whose columns cannot be traced to them."""
+    spent: int = 0
+
+    def spend(self, count: int, step: object) -> None:
+        self.spent += count
+        if self.spent > MAX_COLUMN_STEPS:
+            raise UnreplayableError(phrase(step, f"(past the limit of {MAX_COLUMN_STEPS:,} column steps)"))
+
+    def in_a_row(self, step: Any) -> Iterator[Any]:
+        """The steps that do something at prediction, with pipelines opened up."""
+        self.spend(1, step)
+        is_known = isinstance(step, Record) and step.package in ("sklearn", "imblearn")
+        if is_known and step.name == "Pipeline":
+            for _, member in step["steps"]:
+                yield from self.in_a_row(member)
+        elif is_known and step.name == "FrozenEstimator":
+            yield from self.in_a_row(step["estimator"])
+        elif step not in (None, "passthrough") and not (is_known and step.package == "imblearn"):
+            yield step
+
+    def through(self, step: Any, flow: Flow) -> Flow:
+        self.spend(len(flow.columns), step)
+        name = step.name if isinstance(step, Record) and step.package == "sklearn" else None
+        if name == "ColumnTransformer":
+            return self._column_transformer(step, flow)
+        if name == "FeatureUnion":
+            return self._feature_union(step, flow)
+        if name not in _STEPS:
+            raise UnreplayableError(phrase(step))
+        result = _STEPS[name](step, flow)
+        self.spend(max(len(result.columns) - len(flow.columns), 0), step)
+        return result
+
+    def _branch(self, holder: Record, name: str, branch: Any, flow: Flow) -> Flow:
+        self.spend(len(flow.columns), holder)
+        for step in self.in_a_row(branch):
+            flow = self.through(step, flow)
+        if (weight := (holder.get("transformer_weights") or {}).get(name)) is not None:
+            flow = flow.opaque(holder, "weighing float32 columns") if flow.narrow else flow
+            flow = flow.then(Arithmetic("multiply", float(weight)))
+        return flow
+
+    def _column_transformer(self, step: Record, flow: Flow) -> Flow:
+        names = stored_names(step) or [column.name for column in flow.columns]
+        positions = {name: position for position, name in enumerate(names)}
+        parts = {}
+        for name, branch, selection in step["transformers_"]:
+            if branch == "drop":
+                continue
+            if (chosen := chosen_columns(selection, positions, len(flow.columns))) is None:
+                raise UnreplayableError(phrase(step, f"with the columns that it gives to {name!r}"))
+            if chosen:
+                given = flow.take(chosen)
+                try:
+                    parts[name] = self._branch(step, name, branch, given)
+                except UnreplayableError as error:
+                    parts[name] = self._mixed(step, name, branch, given, error)
+        return _side_by_side(step, parts, sparse=bool(step.get("sparse_output_")))
+
+    def _mixed(self, holder: Record, name: str, branch: Any, given: Flow, error: UnreplayableError) -> Flow:
+        """The columns of a branch that cannot be replayed, if the file says how many there are."""
+        if not isinstance(span := holder.get("output_indices_", {}).get(name), slice):
+            raise error
+        self.spend(count := max(span.stop - span.start, 0), holder)
+        self.mixed.update(column.feature for column in given.columns)
+        steps = (Opaque(str(error)),)
+        last = [branch, *self.in_a_row(branch)][-1]
+        return Flow([Column(one, MIXED, steps) for one in output_names(last, count)])
+
+    def _feature_union(self, step: Record, flow: Flow) -> Flow:
+        branches = [
+            (name, branch) for name, branch in step["transformer_list"] if branch not in (None, "drop")
+        ]
+        parts = {name: self._branch(step, name, branch, flow) for name, branch in branches}
+        kinds = {part.sparse for part in parts.values()}
+        return _side_by_side(step, parts, sparse=True if True in kinds else None if None in kinds else False)
+
+
+def _side_by_side(holder: Record, parts: dict[str, Flow], sparse: bool | None) -> Flow:
+    is_prefixed = holder.get("verbose_feature_names_out") is not False
+    columns = [
+        replace(column, name=f"{name}__{column.name}") if is_prefixed else column
+        for name, part in parts.items()
+        for column in part.columns
+    ]
+    return Flow(columns, sparse, narrow=all(part.narrow for part in parts.values()))

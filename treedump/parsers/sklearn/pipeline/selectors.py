@@ -1,0 +1,111 @@
+"""Steps that keep some columns. Most store the scores and not the choice, so it is made again here."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from treedump.parsers.record import Record
+from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, finite_only, phrase
+from treedump.schema import Flags, Floats
+
+
+def _scores(step: Record) -> Floats:
+    scores = np.asarray(step["scores_"], dtype=np.result_type(step["scores_"], np.float32))
+    return np.where(np.isnan(scores), np.finfo(scores.dtype).min, scores)
+
+
+def _k_best(step: Record, k: Any) -> Flags:
+    """Of equal scores, the later columns win."""
+    rank = np.argsort(np.argsort(_scores(step), kind="stable"))
+    return np.asarray(rank >= (0 if k == "all" else len(rank) - k))
+
+
+def _percentile(step: Record, percent: Any) -> Flags:
+    """Of the scores that equal the cut, the earlier columns fill the places that are left."""
+    scores = _scores(step)
+    if percent in (0, 100):
+        return np.full(len(scores), percent == 100)
+    cut = np.percentile(scores, 100 - percent)
+    kept = scores > cut
+    kept[np.flatnonzero(scores == cut)[: int(len(scores) * percent / 100) - kept.sum()]] = True
+    return np.asarray(kept)
+
+
+def _false_discoveries(step: Record, alpha: Any) -> Flags:
+    """The Benjamini-Hochberg procedure."""
+    ordered = np.sort(step["pvalues_"])
+    passing = ordered[ordered <= alpha / len(ordered) * np.arange(1, len(ordered) + 1)]
+    return np.asarray(step["pvalues_"] <= passing.max(initial=-1))
+
+
+# By GenericUnivariateSelect's mode: the class that does the same, its parameter, and the rule.
+_UNIVARIATE: dict[str, tuple[str, str, Callable[[Record, Any], Flags]]] = {
+    "k_best": ("SelectKBest", "k", _k_best),
+    "percentile": ("SelectPercentile", "percentile", _percentile),
+    "fpr": ("SelectFpr", "alpha", lambda step, alpha: step["pvalues_"] < alpha),
+    "fwe": ("SelectFwe", "alpha", lambda step, alpha: step["pvalues_"] < alpha / len(step["pvalues_"])),
+    "fdr": ("SelectFdr", "alpha", _false_discoveries),
+}
+UNIVARIATE_SELECTORS = ("GenericUnivariateSelect", *(name for name, _, _ in _UNIVARIATE.values()))
+
+
+def univariate(step: Record, flow: Flow) -> Flow:
+    if step.name == "GenericUnivariateSelect":
+        kept = _UNIVARIATE[step["mode"]][2](step, step["param"])
+    else:
+        kept = next(
+            rule(step, step[option]) for name, option, rule in _UNIVARIATE.values() if name == step.name
+        )
+    return _keep(flow, kept).then(finite_only(step))
+
+
+def by_variance(step: Record, flow: Flow) -> Flow:
+    kept = np.asarray(step["variances_"]) > step["threshold"]
+    return _keep(flow, kept).then(finite_only(step, missing_allowed_from=(0, 22)))
+
+
+def by_support(step: Record, flow: Flow) -> Flow:
+    return _keep(flow, np.asarray(step["support_"], dtype=bool))
+
+
+def by_model(step: Record, flow: Flow) -> Flow:
+    estimator = step.get("estimator_") or step["estimator"]
+    is_default = step.get("importance_getter", "auto") == "auto"
+    scores = importances_of(estimator, step.get("norm_order", 1)) if is_default else None
+    if scores is None:
+        raise UnreplayableError(phrase(step, f"with the importances of its {estimator.name}"))
+    kept = ~(scores < _cut(step.get("threshold"), estimator, scores))
+    if step.get("max_features") is not None:
+        kept[np.argsort(-scores, kind="stable")[step.get("max_features_", step["max_features"]) :]] = False
+    return _keep(flow, kept)
+
+
+def importances_of(estimator: Record, norm_order: float) -> Floats | None:
+    coefficients = estimator.get("coef_")
+    if not isinstance(coefficients, np.ndarray):
+        return None
+    return (
+        np.abs(coefficients) if coefficients.ndim == 1 else np.linalg.norm(coefficients, norm_order, axis=0)
+    )
+
+
+def _cut(threshold: str | float | None, estimator: Record, scores: Floats) -> float:
+    """A number, "mean" or "median", or a multiple of one of those such as "1.25*mean"."""
+    if threshold is None:
+        # An L1 penalty already sets the unwanted coefficients to zero.
+        ratio = estimator.get("l1_ratio_", estimator.get("l1_ratio"))
+        takes_ratio = "ElasticNet" in estimator.name or "LogisticRegression" in estimator.name
+        is_all_l1 = takes_ratio and isinstance(ratio, int | float) and bool(np.isclose(ratio, 1))
+        is_sparse = estimator.get("penalty") == "l1" or "Lasso" in estimator.name or is_all_l1
+        threshold = 1e-5 if is_sparse else "mean"
+    if not isinstance(threshold, str):
+        return float(threshold)
+    factor, _, average = threshold.rpartition("*")
+    return float(factor or 1) * float(np.median(scores) if average.strip() == "median" else np.mean(scores))
+
+
+def _keep(flow: Flow, kept: Flags) -> Flow:
+    return flow.take(
+        position for position, keeps in zip(range(len(flow.columns)), kept, strict=True) if keeps
+    )
