@@ -139,7 +139,7 @@ def test_the_narrowest_stretch_around_a_decimal_holds_it(digits, exponent, sign)
     for mantissa in (digits, 100_000, 999_999):
         decimal = float(f"{sign * mantissa}e{exponent}")
         below, above = np.nextafter(decimal, [-np.inf, np.inf])
-        before, chosen = representatives(np.array([below, decimal, above]), "decimal", is_whole=False)
+        before, chosen = representatives(np.array([below, decimal, above]), "decimal")
         assert chosen == decimal
         assert before < decimal
         assert before == float(f"{before:.5e}")
@@ -152,4 +152,4 @@ def test_a_stretch_that_ends_just_after_a_decimal_starts_is_not_skipped(size, si
     nearest = float(f"{cut:.5e}")
     if nearest <= cut:
         cuts = np.array([np.nextafter(nearest, -np.inf), cut])
-        assert representatives(cuts, "decimal", is_whole=False)[-1] == nearest
+        assert representatives(cuts, "decimal")[-1] == nearest

@@ -8,7 +8,7 @@ import numpy as np
 from treedump.auditing.diff.values import Inputs, representatives
 from treedump.errors import DataError
 from treedump.model import Model
-from treedump.schema import UNSEEN, Categories, Features, Flags, Floats, Ints
+from treedump.schema import UNSEEN, Categories, Features, Flags, Floats, Ints, Precision
 from treedump.schema.arrays import spans
 from treedump.schema.thresholds import cast, step, widen
 from treedump.tables.cityhash import category_hash
@@ -31,6 +31,8 @@ class Use:
     model: Model
     feature: int
     splits: Ints
+    thresholds: Floats
+    """Those splits' thresholds, as they apply to a float64 input."""
 
     @property
     def categories(self) -> Categories | None:
@@ -63,11 +65,17 @@ class Axis:
     """An input from each cell, in the caller's terms."""
     seen: list[Floats]
     """For each model that has the feature, what its splits see in each cell."""
+    cuts: Floats | None
+    """The ends of the cells, where they are stretches of numbers."""
     n_ordinary: int
     left_out: frozenset[str]
     """The kinds of input that are outside the comparison."""
     is_by_code: bool
     """One model takes text labels, and the other their positions."""
+
+
+def for_float64(thresholds: Floats, precision: Precision) -> Floats:
+    return widen(thresholds) if precision == "float32" else thresholds
 
 
 def is_text(categories: Categories) -> bool:
@@ -78,12 +86,17 @@ def build_axis(uses: list[Use], inputs: Inputs | None, zero_band: float) -> Axis
     """`zero_band` is the size up to which inputs other than 0 are left out."""
     labelled = [use for use in uses if use.labels is not None]
     has_text = any(use.categories and is_text(use.categories) for use in labelled)
+    is_whole, cuts = any(use.categories for use in uses), None
     if has_text:
         values, is_ordinary = _labels(labelled)
         codes = {use: _codes(values, use) for use in labelled}
         given = [codes.get(use, codes[labelled[0]]) for use in uses]
     else:
-        numbers, is_ordinary = _numbers(uses, inputs, zero_band)
+        if is_whole:
+            numbers, is_ordinary = _whole_numbers(uses, inputs)
+        else:
+            cuts = _all_cuts(uses, zero_band)
+            numbers, is_ordinary = _real_numbers(cuts, inputs, zero_band)
         values, is_known = numbers.tolist(), np.ones(len(numbers), dtype=np.bool_)
         given = [_codes(values, use) if use in labelled else (numbers, is_known) for use in uses]
 
@@ -94,36 +107,41 @@ def build_axis(uses: list[Use], inputs: Inputs | None, zero_band: float) -> Axis
     known = {label for use in labelled for label in use.labels or ()}
     if lost := [values[cell] for cell in np.flatnonzero(~is_accepted) if values[cell] in known]:
         left_out.add(f"labels that only one knows (such as {lost[0]!r})")
-    if any(use.categories for use in uses) and len(labelled) < len(uses):
+    if is_whole and len(labelled) < len(uses):
         left_out.add(f"codes that are not whole numbers{' from -1 to 255' * _wraps(uses)}")
     return Axis(
         values=[values[cell] for cell in kept.tolist()],
         seen=[_seen(use, numbers[kept]) for use, (numbers, _) in zip(uses, given, strict=True)],
+        cuts=cuts,
         n_ordinary=int((is_accepted & is_ordinary).sum()),
         left_out=frozenset(left_out),
         is_by_code=has_text and len(labelled) < len(uses),
     )
 
 
-def _numbers(uses: list[Use], inputs: Inputs | None, zero_band: float) -> tuple[Floats, Flags]:
-    is_whole = any(use.categories for use in uses)
+def _all_cuts(uses: list[Use], zero_band: float) -> Floats:
     cuts = np.concatenate([[0.0], *map(_cuts, uses)])
-    top = cuts[abs(cuts) < _ORDINARY[1]].max()
-    if is_whole:
-        cuts = np.concatenate([cuts[abs(cuts) < _ORDINARY[1]], [-1, top + 1], [255] * _wraps(uses)])
-    else:
-        band = [*step([-zero_band, 0], "float64", -np.inf), zero_band] if zero_band else []
-        cuts = np.concatenate([cuts, [2 * top + 1], _FAR_CUTS, band])
-    numbers = representatives(cuts, inputs, is_whole)
-    numbers = numbers[(numbers == 0) | (abs(numbers) > zero_band)]
+    beyond = 2 * cuts[abs(cuts) < _ORDINARY[1]].max() + 1
+    band = [*np.nextafter([-zero_band, 0], -np.inf), zero_band] if zero_band else []
+    return np.unique(np.concatenate([cuts, [beyond], _FAR_CUTS, band]))
+
+
+def _real_numbers(cuts: Floats, inputs: Inputs | None, zero_band: float) -> tuple[Floats, Flags]:
+    numbers = representatives(cuts, inputs)
+    numbers = np.append(numbers[(numbers == 0) | (abs(numbers) > zero_band)], np.nan)
+    return numbers, (numbers == 0) | ((abs(numbers) > _ORDINARY[0]) & (abs(numbers) < _ORDINARY[1]))
+
+
+def _whole_numbers(uses: list[Use], inputs: Inputs | None) -> tuple[Floats, Flags]:
+    """Codes or numeric labels. Libraries round a fraction in different ways, and none means anything by it."""
+    cuts = np.floor(np.concatenate([[-1.0], *map(_cuts, uses)]))
+    cuts = cuts[abs(cuts) < _ORDINARY[1]]
+    numbers = representatives(np.unique([*cuts, cuts.max() + 1, *[255] * _wraps(uses)]), inputs)
     if _wraps(uses):
         numbers = numbers[(numbers >= -1) & (numbers <= 255)]
-    is_ordinary = (numbers == 0) | ((abs(numbers) > _ORDINARY[0]) & (abs(numbers) < _ORDINARY[1]))
-    if is_whole:
-        named = np.concatenate([_named_values(use) for use in uses if use.categories])
-        numbers = np.union1d(numbers, named)
-        is_ordinary = (numbers >= 0) | np.isin(numbers, named)
-    return np.append(numbers, np.nan), np.append(is_ordinary, False)
+    named = np.concatenate([_named_values(use) for use in uses if use.categories])
+    numbers = np.append(np.union1d(numbers, named), np.nan)
+    return numbers, (numbers >= 0) | np.isin(numbers, named)
 
 
 def _wraps(uses: list[Use]) -> bool:
@@ -145,9 +163,10 @@ def _cuts(use: Use) -> Floats:
     trees, named = use.model.trees, _named_values(use)
     if use.labels is not None:
         return np.concatenate([named, step(named, "float64", -np.inf)])
-    thresholds = trees.threshold[use.splits]
-    cuts = np.concatenate([thresholds[~np.isnan(thresholds)], named, step(named, trees.precision, -np.inf)])
-    cuts = widen(np.unique(cuts)) if trees.precision == "float32" else cuts
+    cuts = use.thresholds[~np.isnan(use.thresholds)]
+    if len(named):
+        around = np.concatenate([named, step(named, trees.precision, -np.inf)])
+        cuts = np.concatenate([cuts, for_float64(around, trees.precision)])
     if marker := use.model.features.missing_markers.get(use.feature):
         return np.append(cuts, [np.nextafter(marker[0], -np.inf), marker[1]])
     return cuts

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from treedump.auditing.diff.axes import Axis, Hash, Use, build_axis
+from treedump.auditing.diff.axes import Axis, Hash, Use, build_axis, for_float64
 from treedump.auditing.diff.matching import Matching, match_features, shared_positions
-from treedump.auditing.diff.values import Inputs
+from treedump.auditing.diff.values import Inputs, readable
 from treedump.metrics.needs import listed
 from treedump.model import Model
 from treedump.schema import Floats, Ints
@@ -53,6 +53,7 @@ class Space:
     matching: Matching
     axes: dict[int, Axis]
     """By position in `matching`."""
+    inputs: Inputs | None
     notes: tuple[str, ...]
 
     @cached_property
@@ -69,11 +70,13 @@ class Space:
     def caller_rows(self, cells: Ints) -> list[dict[str, Any]]:
         """Every feature by name, under both names where a reader would not match the two spellings."""
         names, blank, aliases = self.matching.names, self._blank_row(), self._aliases()
-        rows = []
+        rows, has_slopes = [], any(side.model.trees.linear for side in self.sides)
         for chosen in cells.tolist():
             row = dict(blank)
             for (shared, axis), cell in zip(self.axes.items(), chosen, strict=True):
                 value = axis.values[cell]
+                if axis.cuts is not None and not has_slopes:
+                    value = readable(value, axis.cuts, self.inputs)
                 row[names[shared]] = str(value) if isinstance(value, Hash) else value
             rows.append(row | {alias: row[name] for alias, name in aliases.items()})
         return rows
@@ -100,25 +103,27 @@ class Space:
 
 def shared_space(a: Model, b: Model, inputs: Inputs | None) -> Space:
     matching = match_features(a.features, b.features)
-    sides, owns = (
-        (Side(a, {}, {}, _splits_of(a)), Side(b, {}, {}, _splits_of(b))),
-        (matching.in_a, matching.in_b),
+    sides = Side(a, {}, {}, _splits_of(a)), Side(b, {}, {}, _splits_of(b))
+    owns = matching.in_a, matching.in_b
+    thresholds = {side: for_float64(side.model.trees.threshold, side.model.trees.precision) for side in sides}
+    used = np.union1d(
+        shared_positions(owns[0])[a.trees.used_features], shared_positions(owns[1])[b.trees.used_features]
     )
-    used = [
-        shared_positions(own)[side.model.trees.used_features] for side, own in zip(sides, owns, strict=True)
-    ]
-    bands = (a.features.zero_band, b.features.zero_band)
+    bands = a.features.zero_band, b.features.zero_band
     zero_band = 0.0 if bands[0] == bands[1] else max(bands)
     axes: dict[int, Axis] = {}
-    for shared in np.union1d(*used).tolist():
-        having = [(side, int(own[shared])) for side, own in zip(sides, owns, strict=True) if own[shared] >= 0]
-        uses = [Use(side.model, feature, side.splits.get(feature, np.arange(0))) for side, feature in having]
-        axis = build_axis(uses, inputs, zero_band)
-        for (side, feature), seen in zip(having, axis.seen, strict=True):
-            side.axis[feature], side.seen[feature] = len(axes), seen
+    for shared in used.tolist():
+        uses = {}
+        for side, own in zip(sides, owns, strict=True):
+            if (feature := int(own[shared])) >= 0:
+                splits = side.splits.get(feature, np.arange(0))
+                uses[side] = Use(side.model, feature, splits, thresholds[side][splits])
+        axis = build_axis(list(uses.values()), inputs, zero_band)
+        for (side, use), seen in zip(uses.items(), axis.seen, strict=True):
+            side.axis[use.feature], side.seen[use.feature] = len(axes), seen
         axes[shared] = axis
     notes = [matching.note, _DOMAINS.get(inputs or ""), *_input_notes(a, b, axes, matching, zero_band)]
-    return Space(sides=sides, matching=matching, axes=axes, notes=tuple(filter(None, notes)))
+    return Space(sides=sides, matching=matching, axes=axes, inputs=inputs, notes=tuple(filter(None, notes)))
 
 
 def _splits_of(model: Model) -> dict[int, Ints]:

@@ -10,34 +10,39 @@ from treedump.schema.thresholds import cast, round_down
 Inputs: TypeAlias = Literal["float32", "decimal"]
 
 _DECIMAL_DIGITS = 6
+_FLOAT32_DIGITS = 9
 _FLOAT32 = np.finfo(np.float32)
 
 
-def representatives(cuts: Floats, inputs: Inputs | None, is_whole: bool) -> Floats:
-    """One allowed input from each stretch `(cuts[i - 1], cuts[i]]` that has any, in rising order.
+def representatives(cuts: Floats, inputs: Inputs | None) -> Floats:
+    """One allowed input from each stretch `(cuts[i - 1], cuts[i]]` that has any. `cuts` must be rising.
 
-    Each is as easy to read as its stretch permits, since it may end up in a row that a person checks.
+    It is a float32 where the stretch has one, so that the row means the same in an array of either type.
     """
-    cuts = np.unique(cuts)
-    chosen = _floor(np.floor(cuts) if is_whole else cuts, inputs)
     below = np.concatenate([[-np.inf], cuts[:-1]])
-    is_inside = (chosen > below) | (cuts == -np.inf)
-    if not is_whole:
-        for digits in (None, _DECIMAL_DIGITS, 3):
-            simpler = round_down(cuts) if digits is None else _floor_decimal(cuts, digits)
-            fits = (simpler > below) & (simpler <= cuts) & (_floor(simpler, inputs) == simpler)
-            # A decimal is better only if it stays in the stretch when a reader rounds it to float32.
-            rounded = cast(simpler, "float32")
-            chosen = np.where(fits & (rounded > below) & (rounded <= cuts), simpler, chosen)
-    return np.asarray(chosen[is_inside & ~np.isnan(chosen)] + 0.0)
-
-
-def _floor(values: Floats, inputs: Inputs | None) -> Floats:
-    """The largest allowed input that is not above each value; NaN if there is none."""
+    chosen = _floor_decimal_input(cuts) if inputs == "decimal" else round_down(cuts)
     if inputs is None:
-        return values
-    if inputs == "float32":
-        return round_down(values)
+        chosen = np.where(chosen > below, chosen, cuts)
+    return np.asarray(chosen[(chosen > below) | ((chosen == -np.inf) & (cuts == -np.inf))] + 0.0)
+
+
+def readable(value: float, cuts: Floats, inputs: Inputs | None) -> float:
+    """The shortest decimal that can stand for `value`: in its stretch, before and after a cast to float32."""
+    stretch = int(np.searchsorted(cuts, value))
+    if stretch == 0 or not abs(value) < float(_FLOAT32.max):
+        return value
+    low, high = float(cuts[stretch - 1]), float(cuts[stretch])
+    middle = (max(low, value - abs(value) - 1) + value) / 2
+    for digits in range(_DECIMAL_DIGITS if inputs == "decimal" else _FLOAT32_DIGITS):
+        short = float(f"{middle:.{digits}e}")
+        narrow = float(cast(short, "float32"))
+        if low < short <= high and low < narrow <= high and (inputs != "float32" or short == narrow):
+            return short
+    return value
+
+
+def _floor_decimal_input(values: Floats) -> Floats:
+    """The largest short decimal in float32's normal range, or 0, that is not above each value; else NaN."""
     smallest, largest = np.float64(_FLOAT32.smallest_normal), np.float64(_FLOAT32.max)
     floors = _floor_decimal(
         np.where((-smallest < values) & (values < 0), -smallest, values.clip(max=largest))
@@ -45,14 +50,14 @@ def _floor(values: Floats, inputs: Inputs | None) -> Floats:
     return np.where(floors < -largest, np.nan, np.where(abs(floors) < smallest, 0.0, floors))
 
 
-def _floor_decimal(values: Floats, digits: int = _DECIMAL_DIGITS) -> Floats:
-    """The largest decimals of so many significant digits that, read as float64, are not above `values`."""
+def _floor_decimal(values: Floats) -> Floats:
+    """The largest decimals of six significant digits that, read as float64, are not above `values`."""
     floors = values.copy()
     is_ordinary = (abs(values) > 1e-290) & (abs(values) < 1e290)
     ordinary = values[is_ordinary]
-    exponent = np.floor(np.log10(abs(ordinary))).astype(np.int64) + 1 - digits
+    exponent = np.floor(np.log10(abs(ordinary))).astype(np.int64) + 1 - _DECIMAL_DIGITS
     # Just below a power of ten, the logarithm may round up to it.
-    exponent -= abs(ordinary) < _decimal(np.full(len(ordinary), 10.0 ** (digits - 1)), exponent)
+    exponent -= abs(ordinary) < _decimal(np.full(len(ordinary), 10.0 ** (_DECIMAL_DIGITS - 1)), exponent)
     nearest = np.rint(ordinary / 10.0**exponent)
     floors[is_ordinary] = _decimal(nearest - (_decimal(nearest, exponent) > ordinary), exponent)
     return floors
