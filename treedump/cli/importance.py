@@ -92,7 +92,7 @@ def importance(
     top: Top = None,
     share: Annotated[
         float | None,
-        Option(metavar="0.9", help="Give only the fewest features that hold this share of the total."),
+        Option(metavar="SHARE", help="Give only the fewest features that hold this share, such as 0.9."),
     ] = None,
     encoded: Encoded = False,
     plot: Plot = None,
@@ -120,7 +120,9 @@ def importance(
             table = measure(loaded, asked, others, seed=seed, **given, **permutation)
 
     lead = None if by_class else asked[0] if asked else usual_ranking(table)
-    order = leaders(sum(table.columns.values()) if lead is None else strength(table, lead), top, share)
+    order = leaders(
+        np.sum([*table.columns.values()], axis=0) if lead is None else strength(table, lead), top, share
+    )
     is_selection = top is not None or share is not None
     if plot is not None:
         _draw(table, order, loaded, asked, plot, by_class)

@@ -24,7 +24,7 @@ _RUNNING = "Running"
 _ROWS = "CSV, TSV, Parquet or Excel, or a folder of them"
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file of any supported format.")]
-ModelPaths = Annotated[list[Path], Argument(metavar="MODEL...", help="Model files of any supported format.")]
+ModelPaths = Annotated[list[Path], Argument(metavar="MODEL", help="Model files of any supported format.")]
 DataPath = Annotated[Path, Argument(metavar="DATA", help=f"Rows: {_ROWS}.")]
 Data = Annotated[Path | None, Option("--data", metavar="FILE", help=f"Rows: {_ROWS}.")]
 StatisticsData = Annotated[

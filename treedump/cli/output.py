@@ -50,7 +50,7 @@ class Output:
         return extension if extension in WRITERS else self.format or "table"
 
     def emit(self, table: Table, *, show: Callable[[], None] | None = None, document: object = None) -> None:
-        """Give a result. Where a table will not do, `show` prints it for people and `document` is its JSON."""
+        """Give a result. If a table will not do, `show` prints it for people and `document` is its JSON."""
         if self.kind == "json" and document is not None:
             self._write(lambda sink: write_document(document, sink))
         elif self.kind != "table":

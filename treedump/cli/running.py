@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 import os
 import sys
 import traceback
@@ -27,7 +28,9 @@ CLOSED_PIPE = 141  # What a shell reports of a program that `head` has cut short
 def runnable(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer sees it. A parameter that is a dataclass becomes an option for each field."""
     own = signature(command, eval_str=True).parameters
-    groups = {name: one.annotation for name, one in own.items() if dataclasses.is_dataclass(one.annotation)}
+    groups: dict[str, Any] = {
+        name: one.annotation for name, one in own.items() if dataclasses.is_dataclass(one.annotation)
+    }
     parameters = [one for name, one in own.items() if name not in groups]
     for group in groups.values():
         parameters += signature(group).parameters.values()
@@ -35,6 +38,7 @@ def runnable(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
+        gc.freeze()  # Searching the libraries' own objects for garbage is a tenth of a short command's time.
         with _exit_codes(), warnings.catch_warnings(), progress_bars() as bars, progress.displayed(bars):
             warnings.showwarning = lambda message, *_, **__: note(str(message))
             _protect_inputs(parameters, given)

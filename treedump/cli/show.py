@@ -48,4 +48,4 @@ def _nodes(model: Model, tree: int, depth: int | None) -> dict[str, Any]:
     alone = select_trees(model.trees, np.array([tree]))
     nodes = node_frame(alone, model.features, model.outputs, model.provenance).assign(tree=tree)
     nodes = nodes if depth is None else nodes[nodes["depth"] <= depth]
-    return {str(name): column.to_numpy(object, na_value=None) for name, column in nodes.items()}
+    return {str(name): column.astype(object).where(column.notna(), None) for name, column in nodes.items()}

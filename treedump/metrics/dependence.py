@@ -42,7 +42,7 @@ class _Steps:
 
     @property
     def is_left(self) -> Flags:
-        return np.arange(len(self.split)) % 2 == 0
+        return np.resize([True, False], len(self.split))
 
 
 def partial_dependence(model: Model, feature: str | int, *, data: Any = None) -> pd.DataFrame:

@@ -32,7 +32,7 @@ def disagreements(table: FeatureTable) -> list[str]:
     usual = next((name for name in _USUAL if name in table.columns), None)
     if usual is None:
         return []
-    far = np.clip(len(table.used) // 4, 3, 10)
+    far = np.clip(len(table.used) // 2, 3, 10)
     found: dict[int, str] = {}
     for other, readings in _READINGS.items():
         if other not in table.columns or np.isnan(table.columns[other]).any():

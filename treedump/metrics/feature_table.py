@@ -33,7 +33,8 @@ class FeatureTable:
     def idle_names(self, most: int) -> list[str]:
         """The first features that are not among `used`."""
         among = np.arange(min(len(self.used) + most, self.features.count))
-        return [self.features.name(feature) for feature in np.setdiff1d(among, self.used)[:most].tolist()]
+        idle = among[np.isin(among, self.used, invert=True, kind="table")]
+        return list(map(self.features.name, idle[:most].tolist()))
 
     def with_rows(self, rows: Mapping[str, Mapping[str, float]]) -> FeatureTable:
         """Add rows that are not features, such as groups. They are NaN in the columns that they omit."""
@@ -64,11 +65,11 @@ class FeatureTable:
 
         columns = {column: self.complete(column) for column in self.columns}
         frame = pd.DataFrame(columns, index=_index(self.features), copy=False)
-        frame.attrs = {"notes": list(self.notes), **self.facts}
+        frame.attrs.update(notes=list(self.notes), **self.facts)
         return frame
 
 
-def _index(features: Features) -> pd.Index[str]:
+def _index(features: Features) -> pd.Index[Any]:
     import pandas as pd
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -77,4 +78,5 @@ def _index(features: Features) -> pd.Index[str]:
         return pd.Index(features.names, name="feature")
     # Hashed features come by the million, and as Python strings their names would take gigabytes.
     numbers = pa.array(np.arange(features.count, dtype=np.int32)).cast(pa.string())
-    return pd.Index(pc.binary_join_element_wise("f", numbers, "").to_pandas(), name="feature")
+    names: pd.Series[str] = pc.binary_join_element_wise("f", numbers, "").to_pandas()
+    return pd.Index(names, name="feature")

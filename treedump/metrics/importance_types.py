@@ -71,7 +71,7 @@ def impurity(job: Job) -> Floats:
     if rule == "per_tree_weighted":
         gains = gains * trees.weight[splits.tree]
     totals = splits.total(gains)
-    return ratio(totals, totals.sum())
+    return ratio(totals, float(totals.sum()))
 
 
 def tree_share(job: Job) -> Floats:
@@ -81,7 +81,7 @@ def tree_share(job: Job) -> Floats:
     """
     gains = job.splits.statistic("gain")
     totals = job.splits.total(ratio(gains, job.splits.tree_totals(gains)))
-    return ratio(totals, totals.sum())
+    return ratio(totals, float(totals.sum()))
 
 
 def frequency(job: Job) -> Floats:

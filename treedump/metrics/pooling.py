@@ -78,7 +78,7 @@ def _match(spaces: list[Features], used: list[Ints], notes: list[str]) -> tuple[
             f"{n_partial:,} of the {len(positions):,} feature names are not in every model; "
             "where one is not, it counts as unused."
         )
-    places = [
+    places: list[Ints] = [
         np.array([positions[some[feature]] for feature in indices.tolist()], dtype=np.intp)
         for some, indices in zip(names, used, strict=True)
     ]

@@ -46,7 +46,7 @@ def rules(
     `support` is the share of its tree's training rows that the rule selects. `effect` is how far that
     tree's raw `output` for those rows lies from its mean for all rows. Rules are ranked by
     support * effect ** 2, and of rules that differ only in their thresholds the strongest is kept.
-    `data` is used only if the file has no covers.
+    `tree` and `node` are numbered as in `Model.nodes`. `data` is used only if the file has no covers.
     """
     found = list_rules(model, top=top, max_conditions=max_conditions, min_support=min_support, data=data)
     return found.to_frame(model)
@@ -60,14 +60,14 @@ def list_rules(model: Model, *, top: int, max_conditions: int, min_support: floa
     paths = _strong_paths(model, max_conditions, min_support)
     texts = dict(islice(_distinct_rules(model, paths, top * _PATHS_PER_RULE), top))
     chosen = np.fromiter(texts, dtype=np.intp)
-    names = model.outputs.raw_names
+    nodes, names = paths.node[chosen], model.outputs.raw_names
     columns = {
         "rule": list(texts.values()),
         "output": [names[output] for output in paths.output[chosen].tolist()],
         "support": paths.support[chosen],
         "effect": paths.effect[chosen],
-        "tree": model.trees.tree[paths.node[chosen]],
-        "node": model.trees.file_id[paths.node[chosen]],
+        "tree": model.trees.tree[nodes],
+        "node": nodes - model.trees.roots[model.trees.tree[nodes]],
     }
     return Listing(columns, (*recomputed_notes(model, ["cover"]), *_caveats(model)))
 

@@ -36,7 +36,9 @@ class Splits:
     def used(self) -> Ints:
         """The sorted indices into `features` that the model reads."""
         trees = self.model.trees
-        return trees.used_features if self._read is trees.feature else np.unique(self._read[trees.splits])
+        if self._read is trees.feature:
+            return trees.used_features
+        return np.flatnonzero(np.bincount(self._read[trees.splits]))
 
     @cached_property
     def slot(self) -> Ints:

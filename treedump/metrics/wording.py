@@ -29,7 +29,7 @@ def values_text(model: Model, feature: int, condition: Condition) -> str:
     """A short name for one category, one stretch of numbers, or the missing value."""
     if condition.missing:
         return "missing"
-    if condition.allowed == {UNSEEN} and model.features.labels(feature) is not None:
+    if condition.allowed == frozenset([UNSEEN]) and model.features.labels(feature) is not None:
         return "any other"
     if condition.allowed is not None:
         return ", ".join(_value_names(model, feature, condition.members()))

@@ -8,8 +8,9 @@ from rich.text import Text
 
 from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance_types import TYPES
+from treedump.metrics.needs import listed
 from treedump.model import Model
-from treedump.report.terminal import GAP, cell_of, column_width, console, figure, plain, print_table, say
+from treedump.report.terminal import GAP, column_width, console, figure, figures, plain, print_table, say
 from treedump.schema import Floats, Ints
 
 _NAME_WIDTH = 24
@@ -46,6 +47,8 @@ def print_types(models: Sequence[Model], table: FeatureTable, order: Ints, asked
     say(f"Sorted by {lead}, {TYPES[lead].meaning}{', averaged over the models' * (len(models) > 1)}.")
     for text in dict.fromkeys(_default_text(model, shown) for model in models):
         say(text)
+    if hidden := [name for name in columns if name not in shown]:
+        say(f"No room for {listed(hidden)}.")
     _say_what_is_left(table, len(order))
 
 
@@ -93,7 +96,7 @@ def _print_columns(
 ) -> list[str]:
     """Print the first `essential` columns, bars for the first, and others while they fit. Says which did."""
     labels = list(map(plain, names))
-    cells = {name: list(map(cell_of, values.tolist())) for name, values in columns.items()}
+    cells = {name: figures(values) for name, values in columns.items()}
     width = console().width
     name_width = column_width("feature", labels)
     folded_width = min(name_width, _NAME_WIDTH, width * 2 // 5)

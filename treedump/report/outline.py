@@ -24,7 +24,7 @@ def outline(model: Model, tree: int, depth: int | None = None) -> Iterator[str]:
         yield f"{lead}{_node_text(model, node)}{_statistics(model, node)}{' ...' * bool(is_cut)}"
         if left >= 0 and not is_cut:
             for child, branch, below in ((left + 1, "└─ no", "   "), (left, "├─ yes", "│  ")):
-                answer = branch + " or missing" * _takes_missing(model, node, child)
+                answer = branch + " or missing" * takes_missing(model, node, child)
                 waiting.append((child, f"{indent}{answer}: ", (indent + below)[-_WIDEST_INDENT:]))
 
 
@@ -39,7 +39,7 @@ def _heading(model: Model, tree: int) -> str:
     return "; ".join(parts)
 
 
-def _takes_missing(model: Model, split: int, child: int) -> bool:
+def takes_missing(model: Model, split: int, child: int) -> bool:
     trees, rejects = model.trees, model.features.rejects_missing
     is_accepted = rejects is None or not rejects[trees.feature[split]]
     return bool(is_accepted and trees.missing_left[split] == (child == trees.left[split]))

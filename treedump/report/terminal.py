@@ -15,6 +15,7 @@ from functools import cache
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
@@ -23,6 +24,7 @@ from rich.text import Text
 
 from treedump.progress import Display
 from treedump.report.tabular import Table, columns_of
+from treedump.schema import Floats
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -109,6 +111,23 @@ def number_text(value: float) -> str:
 def figure(text: str) -> Text:
     """A number that is already in words, as a cell."""
     return Text(text, justify="right")
+
+
+def figures(values: Floats) -> list[Text]:
+    """Numbers of one kind, with their points in line. One that would lose every digit has its own form."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    decimals = 0
+    if (sizes % 1).any():
+        # Four digits of the largest, and up to two more so that the smallest has two.
+        for_largest, for_smallest = -np.floor(np.log10([sizes.max(), sizes.min()])).astype(int) + (3, 1)
+        decimals = max(for_largest, min(for_smallest, for_largest + 2), 0)
+    is_plain = (values == 0) | (
+        (np.abs(values) >= 10.0**-decimals) & (np.abs(values) < 1e12) & (decimals < 8)
+    )
+    return [
+        figure(f"{value + 0:,.{min(decimals, 7)}f}" if fits else number_text(value))
+        for value, fits in zip(values.tolist(), is_plain, strict=True)
+    ]
 
 
 def cell_of(value: object) -> Text:

@@ -1,0 +1,132 @@
+"""What every command shares."""
+
+import os
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+from unittest import mock
+
+import pytest
+
+from tests.support.cli import run
+from tests.support.statistics import EXAMPLES
+from treedump import progress
+from treedump.cli import COMMANDS
+from treedump.report import terminal
+
+MODEL = EXAMPLES / "credit-lightgbm.txt"
+
+
+def start(*arguments, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, env=os.environ | environment, text=True, **pipes)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_an_example_and_the_shared_options(command):
+    result = run(command, "--help")
+    assert result.code == 0
+    for words in (f"treedump {command} ", "Example", "--threads", "--trees", "--feature-names"):
+        assert words in result.out
+
+
+def test_help_and_version():
+    assert all(command in run().out for command in COMMANDS)
+    assert run("--version").out == f"treedump {version('treedump')}\n"
+
+
+def test_the_shell_is_given_completions():
+    asking = {
+        "_TREEDUMP_COMPLETE": "complete_bash",
+        "COMP_WORDS": "treedump importance --by",
+        "COMP_CWORD": "2",
+    }
+    with mock.patch.dict(os.environ, asking):
+        assert run().out.split() == ["--by-class"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["importance", "absent.pkl"], "absent.pkl"),
+        (["importance", EXAMPLES / "credit.csv"], "credit.csv"),
+        (["importance", MODEL, "--type", "gian"], "Did you mean 'gain'"),
+        (["importance", MODEL, "--base-score", "half"], "--base-score"),
+        (["importance", MODEL, "-o", "out.xlsx"], ".csv, .json or .parquet"),
+        (["importance", MODEL, "-o", "out.csv", "--format", "json"], "disagree"),
+        (["importance", MODEL, "-o", "absent/out.csv"], "no folder"),
+        (["importance", MODEL, "--by-class", "--type", "weight"], "--by-class"),
+        (["importance", MODEL, "--repeats", "3"], "--data"),
+        (["show", MODEL, "--tree", "9999"], "no tree 9999"),
+        (["rules", EXAMPLES / "credit.onnx"], "--data"),
+    ],
+)
+def test_a_mistake_gets_one_message(arguments, words):
+    result = run(*arguments)
+    assert (result.code, result.out) == (2, "")
+    assert words in result.err
+    assert len(result.err.splitlines()) == 1
+
+
+def test_an_input_is_never_written_over(tmp_path):
+    model = shutil.copy(EXAMPLES / "credit-xgboost.json", tmp_path / "model.json")
+    (tmp_path / "link.json").symlink_to(model)
+    for name in ("model.json", "link.json"):
+        assert run("importance", model, "-o", tmp_path / name).code == 2
+    assert model.read_bytes() == (EXAMPLES / "credit-xgboost.json").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"), [(KeyboardInterrupt, 130), (MemoryError, 2), (ZeroDivisionError, 3)]
+)
+def test_no_failure_passes_for_a_verdict(fault, code):
+    with mock.patch("treedump.parsers.load.load", side_effect=fault):
+        result = run("show", MODEL)
+    assert result.code == code
+    assert ("Traceback" in result.err) == (code == 3)
+
+
+@pytest.mark.parametrize("form", ["table", "csv"])
+def test_a_closed_pipe_ends_the_command_quietly(form):
+    process = start("-m", "treedump", "importance", MODEL, "--format", form)
+    process.stdout.close()
+    assert "Error" not in process.communicate()[1]
+    assert process.returncode == 141
+
+
+def test_a_table_of_importances_needs_no_heavy_library():
+    models = [MODEL, EXAMPLES / "credit-xgboost.json", EXAMPLES / "credit-forest.pkl"]
+    process = start("-X", "importtime", "-m", "treedump", "importance", *models, PYTHONIOENCODING="ascii")
+    out, err = process.communicate()
+    assert "###" in out
+    imported = {line.split("|")[-1].strip() for line in err.splitlines()}
+    assert not imported & {
+        "pandas",
+        "pyarrow",
+        "numba",
+        "matplotlib",
+        "onnx",
+        "sklearn",
+        "xgboost",
+        "lightgbm",
+    }
+
+
+def test_colour_can_be_turned_off():
+    with mock.patch.dict(os.environ, FORCE_COLOR="1", NO_COLOR="", TERM="xterm"):
+        assert "\x1b[" in run("importance", MODEL).out
+    with mock.patch.dict(os.environ, FORCE_COLOR="1", NO_COLOR="1", TERM="xterm"):
+        assert "\x1b" not in run("importance", MODEL).out
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_long_work_shows_a_bar_only_on_a_terminal(is_terminal, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    monkeypatch.setattr(terminal, "_PATIENCE_SECONDS", -1)
+    monkeypatch.setenv("TERM", "xterm")
+    with terminal.progress_bars() as bars, progress.displayed(bars):
+        assert list(progress.track(range(3), "Counting")) == [0, 1, 2]
+    out, err = capsys.readouterr()
+    assert (out, "Counting" in err) == ("", is_terminal)

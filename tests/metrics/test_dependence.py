@@ -1,0 +1,76 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_diabetes
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.inspection import partial_dependence
+
+import treedump
+from tests.support.made import AWKWARD, model_of, named, random_trees
+from tests.support.sketches import Split, sketch
+from tests.support.statistics import with_covers
+from treedump.schema import Categories, Features
+
+
+def walked(model, value):
+    """Feature 0 follows the value; every other split goes both ways."""
+    trees, raw = model.trees, model.outputs.base.copy()
+    waiting = [(root, trees.weight[tree]) for tree, root in enumerate(trees.roots)]
+    for node, weight in waiting:
+        if (left := trees.left[node]) < 0:
+            raw[trees.output[trees.tree[node]] + np.arange(trees.width)] += weight * trees.value[node]
+        elif trees.feature[node] == 0:
+            waiting.append((left + (not trees.goes_left(node, np.array([value]))[0]), weight))
+        else:
+            waiting += [
+                (child, weight * trees.cover[child] / trees.cover[node]) for child in (left, left + 1)
+            ]
+    return raw
+
+
+@given(st.integers(0, 1000))
+def test_every_value_gets_what_a_walk_gives(seed):
+    trees = random_trees(seed, "float64", n_features=2, most_splits=15, width=2, n_outputs=3)
+    model = with_covers(model_of(trees, Features(count=2)))
+    found = treedump.partial_dependence(model, "f0")
+    points = {
+        float(row.value.replace("missing", "nan")): row.Index
+        for row in found[found["low"].isna()].itertuples()
+    }
+    for value in [*AWKWARD[1:-1], 70, 0.05, 2.5]:
+        row = points.get(value, np.searchsorted(found["high"].dropna(), value))
+        assert_allclose(found.iloc[row, 3:].astype(float), walked(model, value), atol=1e-12)
+    assert_allclose(found.iloc[-1, 3:].astype(float), walked(model, np.nan), atol=1e-12)
+
+
+def test_it_equals_scikit_learns_recursion():
+    rows, target = load_diabetes(return_X_y=True)
+    forest = RandomForestRegressor(5, max_depth=5, random_state=0).fit(rows, target)
+    expected = partial_dependence(forest, rows, [2], method="recursion", grid_resolution=30)
+    found = treedump.partial_dependence(treedump.load(forest), 2).dropna()
+    positions = np.searchsorted(found["high"], expected["grid_values"][0].astype(np.float32))
+    assert_allclose(found["raw"].iloc[positions], expected["average"][0])
+
+
+def test_categories_are_named():
+    features = named("city", "age", categories={0: Categories(labels=("Oslo", "Rome"))})
+    tree = Split(1, 30, 0.0, Split(0, frozenset([1]), 4.0, 8.0, missing_left=True))
+    found = treedump.partial_dependence(with_covers(sketch([tree], features), [2, 1, 1]), "city")
+    assert dict(zip(found["value"], found["raw"], strict=True)) == {
+        "Oslo": 4,
+        "Rome": 2,
+        "any other": 4,
+        "missing": 2,
+    }
+
+
+def test_what_cannot_be_exact_is_refused():
+    model = with_covers(sketch([Split(0, 0.5, 0.0, 1.0)]))
+    with pytest.raises(treedump.UsageError, match="no feature 'w'"):
+        treedump.partial_dependence(model, "w")
+    with pytest.raises(treedump.UnsupportedError, match="summed or averaged"):
+        treedump.partial_dependence(replace(model, outputs=replace(model.outputs, aggregation="max")), "x")

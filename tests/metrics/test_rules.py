@@ -1,0 +1,143 @@
+"""A rule is read back from its words alone, and must select the rows that reach its node."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.datasets import load_diabetes
+from sklearn.tree import DecisionTreeRegressor
+
+import treedump
+from tests.support.corpus import case
+from tests.support.made import AWKWARD, model_of, named, random_trees
+from tests.support.sketches import Split, sketch
+from tests.support.statistics import reaches, with_covers
+from treedump.metrics.regions import Condition, region_of, witness
+from treedump.metrics.wording import region_text
+from treedump.schema import Categories
+
+SIGNS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+
+
+def selects(rule, rows, precision):
+    chosen = np.ones(len(rows), dtype=bool)
+    for clause in re.split(r" and (?![^(]*\))", rule) if "(" in rule or " or " not in rule else [rule]:
+        first, *others = clause.strip("()").split(" or ")
+        column = rows[next(word for word in first.split() if word in rows)]
+        if column.dtype.kind in "fi":
+            column = column.astype(precision)
+        passes = np.all([_passes(test, column) for test in first.split(" and ") if test], axis=0)
+        chosen &= np.any([passes, *(_is_one_of(column, other) for other in others)], axis=0)
+    return chosen
+
+
+def _is_one_of(column, text):
+    if text == "missing":
+        return column.isna()
+    items = text.strip("{}").split(", ")
+    return column.isin(np.array(items, column.dtype) if column.dtype.kind == "f" else items)
+
+
+def _passes(test, column):
+    if found := re.fullmatch(r"\S+ is (not |none of |one of |present)?(.*)", test):
+        if found[1] == "present":
+            return column.notna()
+        matches = _is_one_of(column, found[2])
+        return column.notna() & ~matches if found[1] in ("not ", "none of ") else matches
+    words = [
+        column if word == column.name else SIGNS.get(word) or column.dtype.type(word) for word in test.split()
+    ]
+    return np.all([words[at](words[at - 1], words[at + 1]) for at in range(1, len(words), 2)], axis=0)
+
+
+@given(
+    st.integers(0, 1000),
+    st.sampled_from(["float32", "float64"]),
+    st.booleans(),
+    st.sampled_from(["other", "missing", "error"]),
+)
+def test_the_words_for_any_node_select_exactly_its_rows(seed, precision, is_strict, unseen):
+    labels = ("red", "green", "blue", "pink")
+    features = named(
+        "colour",
+        "a",
+        "b",
+        categories={0: Categories(labels=labels, unseen=unseen)},
+        missing_markers={2: (2.0, 2.0)},
+    )
+    model = model_of(random_trees(seed, precision, n_features=3, n_trees=1, most_splits=10), features)
+    model = replace(model, provenance=replace(model.provenance, strict_thresholds=is_strict))
+    random = np.random.default_rng(seed)
+    numbers = np.array([*AWKWARD, np.nan, 70], precision)
+    numbers = np.concatenate([numbers, np.nextafter(numbers, 4)])
+    colours = [*labels, None] + ["teal"] * (unseen != "error")
+    rows = pd.DataFrame(
+        {"colour": random.choice(colours, 300), **{name: random.choice(numbers, 300) for name in "ab"}}
+    )
+    for node in range(model.trees.n_nodes):
+        region, expected = region_of(model.trees, node), reaches(model, rows, node)
+        values = {feature: witness(one, features, feature, precision) for feature, one in region.items()}
+        if None in values.values():
+            assert not expected.any()
+            continue
+        assert all(region[feature].passes(np.array([value]))[0] for feature, value in values.items())
+        text = region_text(model, region)
+        assert (selects(text, rows, precision) == expected).all() if text else expected.all(), text
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "xgboost-3.4.1-binary-nan-named-json",
+        "xgboost-3.2.0-binary-cat-nan-json",
+        "lightgbm-4.7.0-binary-cat-wide-nan-text",
+        "sklearn-1.10.0-tree-binary-cat-nan-pickle5",
+        "sklearn-1.10.0-gb-multi-onehot-pickle5",
+    ],
+)
+def test_the_rules_of_real_files_select_exactly_their_rows(name):
+    model, rows = case(name).load(), case(name).rows
+    trees, found = model.trees, treedump.rules(model)
+    assert len(found) > 3
+    for rule in found.itertuples():
+        node = trees.roots[rule.tree] + rule.node
+        assert (selects(rule.rule, rows, trees.precision) == reaches(model, rows, node)).all(), rule.rule
+
+
+def test_support_and_effect_are_those_of_the_training_rows():
+    rows, target = load_diabetes(return_X_y=True, as_frame=True)
+    model = treedump.load(DecisionTreeRegressor(max_depth=4, random_state=0).fit(rows, target))
+    found = treedump.rules(model, max_conditions=4, min_support=0.05)
+    assert (found["support"] * found["effect"] ** 2).is_monotonic_decreasing
+    for rule in found.itertuples():
+        chosen = selects(rule.rule, rows, "float32")
+        assert rule.support == pytest.approx(chosen.mean())
+        assert rule.support >= 0.05
+        assert rule.effect == pytest.approx(target[chosen].mean() - target.mean())
+
+
+def test_conditions_are_merged_and_repeats_are_dropped():
+    features = named("age", "city", categories={1: Categories(labels=("Oslo", "Rome, Italy"))})
+    trees = [
+        Split(0, 30, 0.0, Split(0, limit, Split(1, frozenset([1]), 9.0, 0.0, missing_left=True), 0.0))
+        for limit in (45, 46)
+    ]
+    found = treedump.rules(with_covers(sketch(trees, features), [1] * 8))["rule"]
+    assert found[0] == '30 < age <= 45 and (city is "Rome, Italy" or missing)'
+    assert not found.str.contains("46").any()
+
+
+def test_a_witness_is_a_value_that_the_model_accepts():
+    features = named("x", "code", categories={1: Categories()}, missing_markers={0: (0.0, 0.0)})
+    assert witness(Condition(low=0.0, high=0.0, missing=False), features, 0, "float64") is None
+    assert np.isnan(witness(Condition(low=0.2, high=0.8), features, 1, "float64"))
+    assert witness(Condition(low=0.0, high=2.0, excluded=frozenset([0, 2])), features, 1, "float64") == 1
+
+
+def test_rules_need_covers():
+    with pytest.raises(treedump.NotRecordedError, match="--data"):
+        treedump.rules(sketch([Split(0, 0.5, 0.0, 1.0)]))
