@@ -1,6 +1,6 @@
 """What an audit gives back: findings with their evidence, and what it could not check."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -56,6 +56,20 @@ class Sensitivity:
     """The largest move that a search found. None if the feature was not searched."""
 
 
+Result: TypeAlias = Finding | Unchecked | Sensitivity
+"""What a check yields."""
+
+
+def counted(count: int | float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def named(things: Sequence[object], most: int = 5) -> str:
+    """The first few, quoted, for a message."""
+    rest = f" and {len(things) - most:,} more" if len(things) > most else ""
+    return ", ".join(map(repr, things[:most])) + rest
+
+
 @dataclass(frozen=True, kw_only=True)
 class Report:
     """The result of `audit`."""
@@ -86,9 +100,7 @@ class Report:
     def summary(self) -> str:
         """What stands behind the verdict, such as "1 error, 0 warnings, 7 notes; 2 not checked"."""
         nouns: dict[Severity, str] = {"error": "error", "warning": "warning", "info": "note"}
-        counts = ", ".join(
-            f"{self.count(key)} {noun}{'s' * (self.count(key) != 1)}" for key, noun in nouns.items()
-        )
+        counts = ", ".join(counted(self.count(severity), noun) for severity, noun in nouns.items())
         return f"{counts}; {len(self.unchecked)} not checked" if self.unchecked else counts
 
     def to_dict(self) -> dict[str, Any]:

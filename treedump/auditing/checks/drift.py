@@ -1,0 +1,160 @@
+"""Rows that go through the upper splits in other shares than the training rows did."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from treedump.auditing.findings import Finding, Result, Unchecked, named
+from treedump.auditing.gauge import Gauge
+from treedump.auditing.subject import Subject
+from treedump.auditing.survey import Survey
+from treedump.metrics.regions import region_of
+from treedump.metrics.scoring import Truth
+from treedump.metrics.splits import ratio
+from treedump.schema import Floats, Ints, Trees
+from treedump.schema.display import split_text
+
+STANDARD_ERRORS = 5.0
+LEAST_GAP = 0.1
+"""At a feature's worst split."""
+LEAST_MEAN_GAP = 0.05
+"""Over all of its upper splits."""
+UPPER = 0.05
+"""A split is upper if this share of the training rows reached it, and at least `FEWEST_TRAINED` of them."""
+FEWEST_TRAINED = 30
+FEWEST_ROWS = 10
+_ROWS_TO_FIT = 2000
+_FACTORS = (4.0, 2.0, 1.4, 1.15)
+
+
+@dataclass(frozen=True, eq=False)
+class Shares:
+    """At each compared split, the share of rows that went left in training, and that goes left now."""
+
+    splits: Ints
+    trained: Floats
+    now: Floats
+    n_trained: Floats
+    n_now: Floats
+
+    @property
+    def gap(self) -> Floats:
+        return abs(self.now - self.trained)
+
+    @property
+    def standard_errors(self) -> Floats:
+        """The arcsine makes the noise of a share the same near 0, near 1 and in between."""
+        angle = 2 * abs(np.arcsin(np.sqrt(self.now)) - np.arcsin(np.sqrt(self.trained)))
+        return np.asarray(angle / np.sqrt(1 / self.n_trained + 1 / self.n_now))
+
+
+def drift(subject: Subject, survey: Survey) -> Iterator[Result]:
+    gauge = survey.plan.gauge
+    if gauge is None:
+        yield Unchecked(
+            check="drift",
+            reason="The file holds no counts of training rows"
+            + (
+                ", and its covers are hessians that do not follow them."
+                if subject.model.trees.cover is not None
+                else "."
+            ),
+            remedy="A file with row counts.",
+        )
+        return
+    trees = gauge.model.trees
+    shares = _shares(gauge, survey.tally.flows, survey.tally.flows)
+    drifted = _drifted(trees, shares)
+    unexplained = drifted
+    if drifted and gauge.may_be_weighted and len(subject.model.outputs.classes) == 1 and subject.has_scores:
+        unexplained = _drifted(trees, _with_class_weights(subject, survey, gauge))
+    for feature, worst in drifted.items():
+        yield _finding(subject, survey, gauge, shares, worst, is_explained=feature not in unexplained)
+    if len(unwatched := np.setdiff1d(subject.cells.features, trees.feature[shares.splits])):
+        yield Unchecked(
+            check="drift",
+            reason=f"No split that enough rows reach reads {named([subject.model.features.name(one) for one in unwatched])}.",
+            remedy="More rows, or a comparison with the training data.",
+        )
+
+
+def _shares(gauge: Gauge, flows: Floats, n_rows: Floats) -> Shares:
+    trees, trained = gauge.model.trees, gauge.trained
+    least = np.maximum(FEWEST_TRAINED, UPPER * trained[trees.roots][trees.tree[trees.splits]])
+    splits = trees.splits[(trained[trees.splits] >= least) & (n_rows[trees.splits] >= FEWEST_ROWS)]
+    left = trees.left[splits]
+    then, now = (ratio(sizes[left], sizes[left] + sizes[left + 1]).clip(0, 1) for sizes in (trained, flows))
+    return Shares(splits, then, now, trained[splits], n_rows[splits])
+
+
+def _drifted(trees: Trees, shares: Shares) -> dict[int, int]:
+    """The features that drifted, the clearest first, each with the position of its worst split."""
+    features, gap, errors = trees.feature[shares.splits], shares.gap, shares.standard_errors
+    mean_gaps = ratio(np.bincount(features, gap * shares.n_now), np.bincount(features, shares.n_now))
+    is_clear = (errors >= STANDARD_ERRORS) & (gap >= LEAST_GAP) & (mean_gaps[features] >= LEAST_MEAN_GAP)
+    drifted: dict[int, int] = {}
+    for at in np.flatnonzero(is_clear)[np.argsort(-errors[is_clear], kind="stable")].tolist():
+        # Under a split on a drifted feature, those that go with it seem to move too, though less.
+        above = [
+            drifted[feature] for feature in region_of(trees, int(shares.splits[at])) if feature in drifted
+        ]
+        if all(mean_gaps[features[at]] >= mean_gaps[features[other]] / 2 for other in above):
+            drifted.setdefault(int(features[at]), at)
+    return drifted
+
+
+def _with_class_weights(subject: Subject, survey: Survey, gauge: Gauge) -> Shares:
+    """The shares under the class weights that bring the rows closest to the stored statistics."""
+    sample = survey.scored
+    rows = survey.rows(sample.seen[:_ROWS_TO_FIT])
+    leaves, weights = gauge.route(rows)
+    n_rows = gauge.totals(leaves, weights)
+    chances = (
+        Truth(sample.target[:_ROWS_TO_FIT], subject.model.outputs).ideal
+        if survey.has_target
+        else subject.score(rows).clip(1e-9)
+    )
+
+    def shares_under(class_weights: Floats) -> Shares:
+        # A model that was trained with these weights has them in its probabilities, and they come out so.
+        row_weights = chances.sum(axis=1) / (chances @ (1 / class_weights))
+        efficiency = row_weights.sum() ** 2 / np.square(row_weights).sum() / len(row_weights)
+        shares = _shares(gauge, gauge.totals(leaves, weights * row_weights[:, None]), n_rows)
+        return replace(shares, n_now=shares.n_now * efficiency, n_trained=shares.n_trained * efficiency)
+
+    def misfit(class_weights: Floats) -> float:
+        shares = shares_under(class_weights)
+        return float(shares.gap @ n_rows[shares.splits])
+
+    best = np.ones(chances.shape[1])
+    for factor in _FACTORS:
+        for chosen in np.eye(len(best)):
+            best = min((best * factor ** (power * chosen) for power in (0, 1, -1)), key=misfit)
+    return shares_under(best)
+
+
+def _finding(
+    subject: Subject, survey: Survey, gauge: Gauge, shares: Shares, at: int, is_explained: bool
+) -> Finding:
+    model, trees, split = subject.model, gauge.model.trees, int(shares.splits[at])
+    feature, now, trained = int(trees.feature[split]), float(shares.now[at]), float(shares.trained[at])
+    place = survey.place(feature)
+    swap = survey.swap(place, trees.goes_left(split, survey.tally.sample.seen[:, place]) == (now > trained))
+    where = "" if trees.depth[split] == 0 else " that get to that split"
+    caveat = " Class weights in training would explain that as well." if is_explained else ""
+    return Finding(
+        check="drift",
+        severity="info" if is_explained else "warning",
+        certainty="hint" if is_explained else "observed",
+        message=f"{model.features.name(feature)!r} has shifted: {split_text(trees, model.features, model.provenance, split)} "
+        f"holds for {now:.0%} of the rows{where}, against {trained:.0%} in training.{caveat}",
+        features=(model.features.name(feature),),
+        effect=swap.mean_move * abs(now - trained) if swap else None,
+        rows=subject.evidence(swap.rows) if swap else (),
+        details={
+            "share_now": now,
+            "share_in_training": trained,
+            "standard_errors": float(shares.standard_errors[at]),
+        },
+    )

@@ -1,0 +1,81 @@
+"""Trees that repeat an earlier one exactly, and so count twice."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from hashlib import blake2b
+
+import numpy as np
+
+from treedump.auditing.findings import Finding, Result
+from treedump.auditing.subject import Subject
+from treedump.auditing.survey import Survey
+from treedump.schema import Trees
+from treedump.schema.node_values import tree_scales
+
+_NEGLIGIBLE = 1e-3
+"""A copy whose leaves span less than this share of the widest tree's is what a converged booster makes."""
+_LARGE_TREE = 40
+"""Nodes."""
+
+
+def duplicate_trees(subject: Subject, _: Survey | None) -> Iterator[Result]:
+    trees = subject.model.trees
+    groups = _equal_trees(trees)
+    if not groups:
+        return
+    lowest, highest = subject.paths.extremes(trees.value)
+    spans = ((highest - lowest)[trees.roots] * abs(tree_scales(trees, subject.model.outputs))).max(axis=1)
+    odd = [
+        group for group in groups if spans[group[0]] > _NEGLIGIBLE * spans.max() and _is_odd(subject, group)
+    ]
+    shown = odd or groups
+    copies = [tree for group in shown for tree in group[1:]]
+    advice = (
+        "Training rarely does that: look for a merge or an edit, or for a forest without randomness."
+        if odd
+        else "Small or consecutive trees do come out alike in ordinary training."
+    )
+    yield Finding(
+        check="duplicate-trees",
+        severity="warning" if odd else "info",
+        certainty="proved",
+        message=f"{len(copies):,} of the {len(trees):,} trees repeat an earlier one exactly; "
+        f"tree {shown[0][1]} is the same as tree {shown[0][0]}. {advice}",
+        rows=subject.astride(int(trees.roots[shown[0][0]]))[0],
+        details={"groups": shown},
+    )
+
+
+def _equal_trees(trees: Trees) -> list[list[int]]:
+    """Groups of trees, apart from lone leaves, with the same splits, leaves and output."""
+    values = np.where(trees.left[:, None] < 0, trees.value, 0)
+    tests = np.column_stack([trees.feature, np.nan_to_num(trees.threshold), trees.missing_left])
+    by_digest = defaultdict(list)
+    for tree in np.flatnonzero(np.diff(trees.offsets) > 1).tolist():
+        nodes = slice(*trees.offsets[tree : tree + 2])
+        digest = blake2b(tests[nodes].tobytes() + values[nodes].tobytes()).digest()
+        by_digest[digest, trees.output[tree]].append(tree)
+    by_content = defaultdict(list)
+    for key, group in by_digest.items():
+        for tree in group if len(group) > 1 else ():
+            by_content[key, _sets_of(trees, tree)].append(tree)
+    return [group for group in by_content.values() if len(group) > 1]
+
+
+def _sets_of(trees: Trees, tree: int) -> tuple[bytes, ...]:
+    nodes = range(*trees.offsets[tree : tree + 2]) if trees.sets is not None else ()
+    return tuple(members.tobytes() for node in nodes if (members := trees.set_of(node)) is not None)
+
+
+def _is_odd(subject: Subject, group: list[int]) -> bool:
+    """Whether chance and ordinary boosting fail to explain the copies."""
+    trees = subject.model.trees
+    nodes = np.arange(*trees.offsets[group[0] : group[0] + 2])
+    # A booster fits the same tree again while its gradients stay put: when clipped, or after a dropout.
+    is_refit = (np.diff(trees.round[group]) == 1).all() or np.ptp(trees.weight) > 0
+    if trees.cover is not None and not is_refit:
+        covers = trees.cover[trees.roots[group][:, None] + nodes - nodes[0]]
+        if len(np.unique(covers, axis=0)) == len(group):
+            return False
+    leaves = trees.value[nodes[trees.left[nodes] < 0]]
+    return not is_refit and (len(nodes) >= _LARGE_TREE or len(np.unique(abs(leaves))) > 2)

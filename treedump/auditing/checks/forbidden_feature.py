@@ -1,0 +1,116 @@
+"""Features that the policy forbids: whether the trees read them, and what could stand in for them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from treedump.auditing.association import associations
+from treedump.auditing.findings import Finding, Result, Unchecked, counted
+from treedump.auditing.policy import encodings_of, unknown_feature
+from treedump.auditing.search import largest_moves
+from treedump.auditing.subject import Subject
+from treedump.auditing.survey import Survey
+
+LIKELY_PROXY = 0.5
+POSSIBLE_PROXY = 0.3
+_MOST_ROWS = 10_000
+
+
+def forbidden_feature(subject: Subject, survey: Survey | None) -> Iterator[Result]:
+    model = subject.model
+    for name in subject.policy.forbidden:
+        own = [subject.positions[name]] if name in subject.positions else []
+        made = encodings_of(name, subject.positions)
+        is_in_data = survey is not None and name in survey.tally.forbidden
+        if not (own or made or is_in_data):
+            raise unknown_feature(subject.policy, name, model.features, model.provenance.source)
+        own_columns, made_columns = (
+            [column for feature in features if (column := subject.cells.column_of(feature)) is not None]
+            for features in (own, made)
+        )
+        if own:
+            # Beside "age" itself, "age_of_car" is another matter; only an indicator may be its encoding.
+            made_columns = [column for column in made_columns if _is_indicator(subject, column)]
+        for column in own_columns + made_columns:
+            yield _use(subject, name, column, is_certain=column in own_columns or not own)
+        if not own_columns + made_columns:
+            yield _absence(subject, name, bool(own or made))
+        if survey is not None and is_in_data:
+            yield from _proxies(subject, survey, name, own_columns + made_columns)
+        else:
+            yield Unchecked(
+                check="forbidden-feature",
+                reason=f"Other features may stand in for {name!r}.",
+                remedy=f"Give --data with a column {name!r}.",
+            )
+
+
+def _is_indicator(subject: Subject, column: int) -> bool:
+    thresholds = subject.cells.thresholds[column]
+    return bool(len(thresholds) and thresholds[0] >= 0 and thresholds[-1] <= 1 and len(thresholds) <= 2)
+
+
+def _absence(subject: Subject, name: str, is_feature: bool) -> Finding | Unchecked:
+    if blocked := subject.blocked("forbidden-feature", "leaf"):
+        return blocked
+    if not is_feature and not subject.model.features.has_real_names:
+        return Unchecked(
+            check="forbidden-feature",
+            reason=f"The model's features have no names, so any of them may be {name!r}.",
+            remedy="Give their names with --feature-names.",
+        )
+    return Finding(
+        check="forbidden-feature",
+        severity="info",
+        certainty="proved",
+        message=f"No tree reads the forbidden feature {name!r}.",
+        features=(name,),
+    )
+
+
+def _use(subject: Subject, name: str, column: int, is_certain: bool) -> Finding:
+    used, n_splits = subject.name(column), len(subject.cells.splits_on(column))
+    what = (
+        f"the forbidden feature {name!r}"
+        if used == name
+        else f"{used!r}, which by its name encodes the forbidden {name!r}"
+    )
+    message = f"The trees read {what}, in {counted(n_splits, 'split') if n_splits else 'linear leaves'}."
+    effect, rows = None, ()
+    if not subject.model.blocker("raw"):
+        pairs, found = largest_moves(subject, np.array([column]), subject.distance)
+        effect, rows = float(found[0]), subject.evidence(subject.cells.rows(pairs[0]))
+        message += f" Changing it alone moves the {subject.unit} by {effect:.4g}."
+    return Finding(
+        check="forbidden-feature",
+        severity="error" if is_certain else "warning",
+        certainty="proved" if used == name else "hint",
+        message=message,
+        features=tuple(dict.fromkeys([name, used])),
+        effect=effect,
+        rows=rows,
+        details={"splits": n_splits},
+    )
+
+
+def _proxies(subject: Subject, survey: Survey, name: str, direct: list[int]) -> Iterator[Finding]:
+    cells, sample = subject.cells, survey.tally.sample
+    columns = np.setdiff1d(np.arange(len(cells)), direct)
+    values = sample.given[:_MOST_ROWS, survey.plan.features.searchsorted(cells.features[columns])]
+    forbidden = sample.forbidden[:_MOST_ROWS, survey.tally.forbidden.index(name)]
+    strengths = associations(forbidden, values, cells.is_discrete[columns])
+    proxies = {
+        subject.name(columns[at]): float(strengths[at])
+        for at in np.argsort(-strengths)
+        if strengths[at] >= POSSIBLE_PROXY
+    }
+    if proxies:
+        listed = ", ".join(f"{proxy!r} ({strength:.2f})" for proxy, strength in list(proxies.items())[:5])
+        yield Finding(
+            check="forbidden-feature",
+            severity="warning" if strengths.max() >= LIKELY_PROXY else "info",
+            certainty="observed",
+            message=f"The trees read likely proxies of {name!r}, with these correlations to it: {listed}.",
+            features=(*proxies, name),
+            details={"proxies": proxies},
+        )

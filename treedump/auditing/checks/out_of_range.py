@@ -1,0 +1,37 @@
+"""Values far outside what the model has seen, as a change of unit or a new code for "unknown" gives."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from treedump.auditing.findings import Finding, Result, counted
+from treedump.auditing.subject import Subject
+from treedump.auditing.survey import Survey
+
+FEWEST_ROWS = 3
+
+
+def out_of_range(subject: Subject, survey: Survey) -> Iterator[Result]:
+    model, tally = subject.model, survey.tally
+    for place in np.flatnonzero(tally.far).tolist():
+        feature, n_far = int(survey.plan.features[place]), int(tally.far[place])
+        name, values = model.features.name(feature), tally.sample.given[:, place]
+        is_far = (values < survey.plan.bounds[0, place]) | (values > survey.plan.bounds[-1, place])
+        # A long tail thins out, so it has more rows just outside than far outside. A fault does not.
+        is_fault = n_far >= FEWEST_ROWS and n_far > 2 * (tally.outside[place] - n_far)
+        known = model.training.ranges.get(feature)
+        low, high = known or subject.cells.thresholds[subject.cells.features.searchsorted(feature)][[0, -1]]
+        example = f", such as {values[is_far][0]:.6g}" if is_far.any() else ""
+        swap = survey.swap(place, is_far)
+        yield Finding(
+            check="out-of-range",
+            severity="warning" if is_fault else "info",
+            certainty="observed",
+            message=f"{name!r} has values far outside its {'training range' if known else 'thresholds'} of {low:.6g} to "
+            f"{high:.6g} in {n_far:,} of the {counted(tally.n_rows, 'row')}{example}."
+            f"{swap.sentence('ordinary values') if swap else ''}",
+            features=(name,),
+            effect=swap.mean_move * n_far / tally.n_rows if swap else None,
+            rows=subject.evidence(swap.rows) if swap else (),
+            details={"rows": n_far, **(swap.details if swap else {})},
+        )

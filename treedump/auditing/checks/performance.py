@@ -1,0 +1,71 @@
+"""How well the scores match the target."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from treedump.auditing.findings import Finding, Result, Unchecked, counted
+from treedump.auditing.subject import Subject
+from treedump.auditing.survey import Survey
+from treedump.errors import TreedumpError
+from treedump.metrics.scoring import METRICS, Truth
+from treedump.schema import Floats
+
+USELESS_AUC = 0.55
+USELESS_CORRELATION = 0.1
+STANDARD_ERRORS = 3
+_LABELS = {"auc": "AUC", "log_loss": "log loss", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+
+
+def performance(subject: Subject, survey: Survey) -> Iterator[Result]:
+    model, sample = subject.model, survey.scored
+    if model.outputs.link == "isolation" or len(np.unique(sample.target, axis=0)) < 2:
+        yield Unchecked(
+            check="performance",
+            reason="The model predicts no target."
+            if model.outputs.link == "isolation"
+            else "The target does not vary in the rows that can be scored.",
+            remedy="A supervised model, and rows with different answers.",
+        )
+        return
+    truth, scores = Truth(sample.target, model.outputs), model.predict(survey.rows(sample.seen))
+    figures = {}
+    for name, metric in METRICS.items():
+        if metric.needs_classes == bool(model.outputs.classes):
+            # A metric refuses what it cannot judge, such as the log loss of scores that are not probabilities.
+            with suppress(TreedumpError):
+                figures[name] = metric.prepare(truth)(scores)
+    is_useless = _is_useless(truth, scores, figures)
+    listed = ", ".join(f"{_LABELS.get(name, name)} {figure:.4g}" for name, figure in figures.items())
+    drawn = (
+        ""
+        if len(survey.tally.sample.key) == survey.tally.n_rows
+        else f" drawn from the {survey.tally.n_rows:,}"
+    )
+    verdict = (
+        " That is no better than chance: check the target and the order of the columns." if is_useless else ""
+    )
+    yield Finding(
+        check="performance",
+        severity="warning" if is_useless else "info",
+        certainty="observed",
+        message=f"On {counted(len(scores), 'row')}{drawn}: {listed}.{verdict}",
+        details={"rows": len(scores), **figures},
+    )
+
+
+def _is_useless(truth: Truth, scores: Floats, figures: dict[str, float]) -> bool:
+    """Whether the scores are, beyond doubt, about as good as guesses."""
+    if "auc" in figures:
+        sizes = truth.ideal.sum(axis=0)
+        smallest = np.minimum(sizes, len(scores) - sizes)
+        return bool(
+            figures["auc"] + STANDARD_ERRORS * np.sqrt(1 / (6 * smallest[smallest > 0].min())) < USELESS_AUC
+        )
+    # Other links may score something else than the target, such as a hazard for a time.
+    if truth.outputs.classes or truth.outputs.link != "identity":
+        return False
+    with np.errstate(all="ignore"):
+        correlation = np.nan_to_num(np.corrcoef(scores[:, -1], truth.ideal[:, -1])[0, 1])
+    return bool(correlation + STANDARD_ERRORS / np.sqrt(len(scores)) < USELESS_CORRELATION)

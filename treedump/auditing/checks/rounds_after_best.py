@@ -1,0 +1,53 @@
+"""Boosting rounds that the file keeps after the one at which early stopping found its best."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from treedump.auditing.findings import Finding, Result, Row, counted
+from treedump.auditing.subject import Subject
+from treedump.auditing.survey import Survey
+from treedump.schema import select_trees
+
+_ROWS_TRIED = 512
+
+
+def rounds_after_best(subject: Subject, survey: Survey | None) -> Iterator[Result]:
+    trees, training = subject.model.trees, subject.model.training
+    n_used = int(trees.round.max()) + 1
+    n_stored = training.rounds_in_file or n_used
+    if training.best_round is None or n_stored <= training.best_round + 1:
+        return
+    n_best = training.best_round + 1
+    message = f"Training was best after {counted(n_best, 'round')}, but the file holds {n_stored:,}. "
+    effect, rows = None, ()
+    if n_used <= n_best:
+        message += (
+            "The saved model stops at the best; a converter or a bare booster may use them all (--trees all)."
+        )
+    else:
+        message += (
+            "The model as audited uses them all; a wrapper that stops at the best round scores differently."
+        )
+        if not subject.model.blocker("raw") and trees.round.min() < n_best:
+            effect, rows = _largest_change(subject, survey, n_best)
+    yield Finding(
+        check="rounds-after-best",
+        severity="info",
+        certainty="proved",
+        message=message,
+        effect=effect,
+        rows=rows,
+        details={"best_rounds": n_best, "rounds_in_file": n_stored, "rounds_used": n_used},
+    )
+
+
+def _largest_change(subject: Subject, survey: Survey | None, n_best: int) -> tuple[float, tuple[Row, ...]]:
+    model, cells = subject.model, subject.cells
+    best = replace(model, trees=select_trees(model.trees, np.flatnonzero(model.trees.round < n_best)))
+    rows = cells.rows(cells.draw_rows(np.random.default_rng(0), _ROWS_TRIED))
+    if survey is not None and len(scored := survey.scored.seen):
+        rows = survey.rows(scored[:_ROWS_TRIED])
+    changes = abs(subject.score(rows) - subject.linked(best.predict(rows, "raw"))).max(axis=1)
+    return float(changes.max()), subject.evidence(rows[changes.argmax(keepdims=True)])

@@ -1,0 +1,141 @@
+"""The range of the score, and how far each feature alone can move it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from treedump.auditing.findings import Finding, Result, Sensitivity, Unchecked
+from treedump.auditing.search import ROUNDS, TRIES, extreme_rows, largest_moves
+from treedump.auditing.subject import Subject, most_moved
+from treedump.auditing.survey import Survey
+from treedump.schema import Floats, Ints
+from treedump.schema.node_values import tree_scales
+
+N_FINDINGS = 5
+_WORK = 6e8
+"""Steps through trees that the search may take: a second or two."""
+_FEWEST_SEARCHED = 10
+_MOST_VALUES = 2e7
+
+
+def sensitivity(subject: Subject, _: Survey | None) -> Iterator[Result]:
+    if blocked := subject.blocked("sensitivity", "raw"):
+        yield blocked
+        return
+    trees, cells = subject.model.trees, subject.cells
+    if not len(cells):
+        yield Finding(
+            check="sensitivity",
+            severity="warning",
+            certainty="proved",
+            message="The model has no splits: every row gets the same score.",
+        )
+        return
+    raw_range, raw_moves = _raw_bounds(subject)
+    bounds = (
+        _score_bounds(subject, raw_range, raw_moves) if trees.linear is None else np.full(len(cells), np.nan)
+    )
+    yield _range_finding(subject, raw_range)
+
+    per_row = len(trees) * (trees.depth[trees.leaves].mean() + trees.width) + len(cells)
+    affordable = min(_WORK / (2 * TRIES * ROUNDS * per_row), _MOST_VALUES / (2 * TRIES * len(cells)))
+    by_bound = np.argsort(-raw_moves.max(axis=1), kind="stable")
+    searched, others = np.split(by_bound, [max(int(affordable), _FEWEST_SEARCHED)])
+    pairs, found = largest_moves(subject, searched, subject.distance)
+    bound_of = [None if np.isnan(bound) else bound for bound in bounds.tolist()]
+    for rank, at in enumerate(np.argsort(-found, kind="stable").tolist()):
+        entry = Sensitivity(
+            feature=subject.name(searched[at]), bound=bound_of[searched[at]], found=float(found[at])
+        )
+        yield entry
+        if rank < N_FINDINGS and found[at] > 0:
+            yield _move_finding(subject, entry, pairs[at])
+    for column in others.tolist():
+        yield Sensitivity(feature=subject.name(column), bound=bound_of[column], found=None)
+    if trees.linear is not None:
+        yield Unchecked(
+            check="sensitivity",
+            reason="Linear leaves grow without limit, so no bound holds.",
+            remedy="A model with constant leaves.",
+        )
+
+
+def _raw_bounds(subject: Subject) -> tuple[Floats, Floats]:
+    """Shapes (2, outputs) and (columns, outputs): the range of the raw outputs, and each column's reach.
+
+    Two rows that differ in one column part at a split on it, so a tree moves by at most the widest gap
+    between the leaves on the two sides of such a split.
+    """
+    trees, outputs, cells = subject.model.trees, subject.model.outputs, subject.cells
+    scales = np.ones((len(trees), 1)) if outputs.aggregation == "median" else tree_scales(trees, outputs)
+    lowest, highest = subject.paths.extremes(trees.value * scales[trees.tree])
+    feeds = trees.output[:, None] + np.arange(trees.width)
+
+    splits = np.concatenate([cells.splits_on(column) for column in range(len(cells))])
+    left, owners = trees.left[splits], cells.column[splits] * len(trees) + trees.tree[splits]
+    gaps = np.maximum(highest[left] - lowest[left + 1], highest[left + 1] - lowest[left]).clip(min=0)
+    owners, starts = np.unique(owners, return_index=True)
+    moves = np.zeros((len(cells), outputs.count))
+    combine = np.add if outputs.is_additive else np.maximum
+    combine.at(
+        moves, (owners[:, None] // len(trees), feeds[owners % len(trees)]), np.maximum.reduceat(gaps, starts)
+    )
+
+    ends = np.full((2, outputs.count), 0.0 if outputs.is_additive else -np.inf)
+    combine.at(ends[0], feeds, -lowest[trees.roots])
+    combine.at(ends[1], feeds, highest[trees.roots])
+    return np.nan_to_num(ends, neginf=0) * [[-1], [1]] + outputs.base, moves
+
+
+def _score_bounds(subject: Subject, raw_range: Floats, moves: Floats) -> Floats:
+    outputs = subject.model.outputs
+    if subject.has_scores and outputs.link == "softmax":
+        # A class's log odds move by at most its own output's move plus the largest of another's.
+        odds = np.sort(moves, axis=1)[:, -2:].sum(axis=1) * abs(outputs.link_scale)
+        return np.asarray(np.tanh(odds / 4) * abs(outputs.score_scale))
+    # Each other link is steepest at an end of the range, or around zero.
+    low, high = raw_range
+    starts = (low + 0 * moves, high - moves, np.clip(-moves / 2, low, high - moves))
+    with np.errstate(invalid="ignore"):
+        rises = [abs(subject.linked(start + moves) - subject.linked(start)).max(axis=1) for start in starts]
+    return np.asarray(np.max(rises, axis=0) * (1 + 1e-9))
+
+
+def _range_finding(subject: Subject, raw_range: Floats) -> Finding:
+    rows = subject.cells.rows(extreme_rows(subject, -1))
+    lowest, highest = subject.score(rows)[:, -1].tolist()
+    message = f"A search found {subject.score_names[-1]} as low as {lowest:.4g} and as high as {highest:.4g}."
+    details = {"lowest_found": lowest, "highest_found": highest}
+    if subject.model.trees.linear is None:
+        # Under a softmax, the last score is lowest when all the other outputs are highest.
+        corners = np.hstack([raw_range[::-1, :-1], raw_range[:, -1:]])
+        low, high = np.sort(subject.linked(corners)[:, -1]).tolist()
+        message += f" It provably stays between {low:.4g} and {high:.4g}."
+        details |= {"lower_bound": low, "upper_bound": high}
+    return Finding(
+        check="sensitivity",
+        severity="info",
+        certainty="observed",
+        message=message,
+        effect=highest - lowest,
+        rows=subject.evidence(rows),
+        details=details,
+    )
+
+
+def _move_finding(subject: Subject, entry: Sensitivity, pair: Ints) -> Finding:
+    rows = subject.cells.rows(pair)
+    scores = subject.score(rows)
+    score = most_moved(np.ptp(scores, axis=0))
+    bound = "" if entry.bound is None else f" It provably cannot move it by more than {entry.bound:.4g}."
+    return Finding(
+        check="sensitivity",
+        severity="info",
+        certainty="observed",
+        message=f"{entry.feature!r} alone moves {subject.score_names[score]} by {entry.found:.4g}, "
+        f"from {scores[0, score]:.4g} to {scores[1, score]:.4g}.{bound}",
+        features=(entry.feature,),
+        effect=entry.found,
+        rows=subject.evidence(rows),
+        details={"found": entry.found, "bound": entry.bound},
+    )

@@ -1,0 +1,51 @@
+"""Branches that no input can take, because the splits above them contradict each other."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from treedump.auditing.findings import Finding, Result, Severity
+from treedump.auditing.subject import Subject
+from treedump.auditing.survey import Survey
+from treedump.schema import Ints
+from treedump.schema.display import split_text
+
+
+def unreachable(subject: Subject, _: Survey | None) -> Iterator[Result]:
+    trees, is_reachable = subject.model.trees, subject.paths.is_reachable
+    branches = np.flatnonzero(~is_reachable & is_reachable[trees.parent])
+    if not len(branches):
+        return
+    if blocked := subject.blocked("unreachable", "leaf"):
+        yield blocked
+        return
+    # Training makes empty branches only in trees that repeat one split across a level, and records them so.
+    is_expected = np.full(len(branches), subject.is_oblivious)
+    if trees.cover is not None and "cover" not in subject.model.training.recomputed:
+        is_expected = trees.cover[branches] == 0
+    if not is_expected.all():
+        advice = "Training does not make such branches, so the file may have been edited or badly converted."
+        yield _finding(subject, branches[~is_expected], "warning", advice)
+    if is_expected.any():
+        yield _finding(
+            subject, branches[is_expected], "info", "They come from the trees' shape, and change no score."
+        )
+
+
+def _finding(subject: Subject, branches: Ints, severity: Severity, advice: str) -> Finding:
+    model, trees = subject.model, subject.model.trees
+    splits = trees.parent[branches]
+    split, side = int(splits[0]), "left" if trees.left[splits[0]] == branches[0] else "right"
+    return Finding(
+        check="unreachable",
+        severity=severity,
+        certainty="proved",
+        message=f"No input, with missing values or without, reaches {len(branches):,} of the branches. The first is the "
+        f"{side} side of {split_text(trees, model.features, model.provenance, split)} "
+        f"(tree {trees.tree[split]}, node {trees.file_id[split]}). {advice}",
+        features=tuple(
+            model.features.name(feature) for feature in dict.fromkeys(trees.feature[splits].tolist())
+        ),
+        rows=subject.evidence(subject.cells.rows(subject.rows_reaching(splits[:1]))),
+        details={"branches": len(branches), "trees": np.unique(trees.tree[branches]).tolist()},
+    )

@@ -1,0 +1,55 @@
+"""Labels that the model was not trained on."""
+
+from collections.abc import Iterator
+
+from treedump.auditing.findings import Finding, Result, Unchecked, counted, named
+from treedump.auditing.subject import Subject
+from treedump.auditing.survey import Survey
+from treedump.schema import UNSEEN
+
+FEWEST_ROWS = 5
+LEAST_SHARE = 0.01
+_FATES = {
+    "other": "They all take one path, which training did not choose for them.",
+    "missing": "They are scored as blanks.",
+    "error": "The library refuses such rows.",
+}
+
+
+def unseen_category(subject: Subject, survey: Survey) -> Iterator[Result]:
+    features, tally = subject.model.features, survey.tally
+    for feature, labels in sorted(tally.unseen_labels.items()):
+        kind, name, place = features.categories[feature], features.name(feature), survey.place(feature)
+        is_used = subject.cells.column_of(feature) is not None
+        if not is_used and kind.unseen != "error":
+            continue
+        n_unseen, is_unseen = int(tally.unseen[place]), tally.sample.given[:, place] == UNSEEN
+        # Where labels are many for the training rows, new ones keep turning up from the same source.
+        expected = max(LEAST_SHARE, len(kind.labels or ()) / (subject.n_training_rows or 1000))
+        is_common = n_unseen >= FEWEST_ROWS and n_unseen > expected * tally.n_rows
+        swap = survey.swap(place, is_unseen) if is_used else None
+        rows = subject.evidence(swap.rows if swap else survey.rows(tally.sample.given[is_unseen][:1]))
+        for row in rows[:1]:
+            row[name] = labels[0]
+        yield Finding(
+            check="unseen-category",
+            severity="error" if kind.unseen == "error" else "warning" if is_common else "info",
+            certainty="observed",
+            message=f"{name!r} has labels that the model never saw, such as {named(labels)}, in {n_unseen:,} of the "
+            f"{counted(tally.n_rows, 'row')}. {_FATES[kind.unseen]}{swap.sentence('known labels') if swap else ''}",
+            features=(name,),
+            effect=swap.mean_move * n_unseen / tally.n_rows if swap else None,
+            rows=rows,
+            details={"rows": n_unseen, "labels": labels, **(swap.details if swap else {})},
+        )
+    unlisted = [
+        features.name(feature)
+        for feature, kind in features.categories.items()
+        if (kind.labels is None or kind.hashed) and subject.cells.column_of(feature) is not None
+    ]
+    if unlisted:
+        yield Unchecked(
+            check="unseen-category",
+            reason=f"The file does not list the training labels of {named(unlisted)}.",
+            remedy="A file that stores its category labels.",
+        )

@@ -1,0 +1,33 @@
+"""Features that callers must supply and that no tree reads."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from treedump.auditing.findings import Finding, Result, Unchecked, counted, named
+from treedump.auditing.subject import Subject
+from treedump.auditing.survey import Survey
+
+_MOST_LISTED = 10_000
+
+
+def unused_features(subject: Subject, _: Survey | None) -> Iterator[Result]:
+    features = subject.model.features
+    unused = np.setdiff1d(np.arange(features.count), subject.model.trees.used_features, assume_unique=True)
+    if len(unused):
+        names = [features.name(feature) for feature in unused[:_MOST_LISTED].tolist()]
+        yield Finding(
+            check="unused-features",
+            severity="info",
+            certainty="proved",
+            message=f"No tree reads {len(unused):,} of the {counted(features.count, 'feature')}: "
+            f"{named(names[:5])}{', ...' if len(names) > 5 else '.'}",
+            features=tuple(names),
+            details={"count": len(unused)},
+        )
+    if not features.complete:
+        yield Unchecked(
+            check="unused-features",
+            reason="The file names only the features that its trees use, so there may be others.",
+            remedy="Give all their names with --feature-names.",
+        )

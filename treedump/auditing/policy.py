@@ -1,0 +1,96 @@
+"""What a reviewer demands of a model."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from treedump.errors import UsageError
+from treedump.schema import Features
+
+DIRECTIONS = {"increasing": 1, "decreasing": -1}
+_KEYS = ("forbidden", "monotone")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    forbidden: tuple[str, ...] = ()
+    monotone: Mapping[str, int] = field(default_factory=dict)
+    """1 where the score must not fall as the feature rises, and -1 where it must not rise."""
+    source: str = "the policy"
+
+
+PolicySource: TypeAlias = Policy | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+def read_policy(source: PolicySource) -> Policy:
+    """Read a TOML file, or a dict of the same shape."""
+    if source is None or isinstance(source, Policy):
+        return source or Policy()
+    if isinstance(source, Mapping):
+        return _checked(source, "the policy")
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError("policy must be a dict, or the path of a TOML file.")
+    try:
+        return _checked(tomllib.loads(Path(source).read_text("utf-8-sig")), os.fspath(source))
+    except OSError as error:
+        raise UsageError(f"{source}: cannot be read: {error.strerror or error}.") from error
+    except UnicodeDecodeError:
+        raise UsageError(f"{source}: it is not UTF-8 text; save it as that.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{source}: it is not valid TOML: {error}.") from None
+
+
+def _checked(entries: Mapping[str, Any], source: str) -> Policy:
+    for key in entries:
+        if key not in _KEYS:
+            raise UsageError(
+                f"{source}: the key {key!r} is unknown; a policy has 'forbidden' and 'monotone'."
+            )
+    forbidden, monotone = entries.get("forbidden", []), entries.get("monotone", {})
+    if not isinstance(forbidden, list | tuple | set) or not all(isinstance(name, str) for name in forbidden):
+        raise UsageError(f"{source}: 'forbidden' must be a list of feature names, such as [\"sex\"].")
+    if not isinstance(monotone, Mapping):
+        raise UsageError(
+            f"{source}: 'monotone' must be a table, with entries such as income = \"increasing\"."
+        )
+    for name, direction in monotone.items():
+        if name == "forbidden" and isinstance(direction, list):
+            raise UsageError(f"{source}: 'forbidden' must come before the line [monotone].")
+        if isinstance(direction, Mapping):
+            raise UsageError(
+                f"{source}: in 'monotone', put quotes around the name that starts with '{name}.'."
+            )
+        if not isinstance(direction, str) or direction not in DIRECTIONS:
+            raise UsageError(
+                f"{source}: the direction of {name!r} must be 'increasing' or 'decreasing', not {direction!r}."
+            )
+    return Policy(
+        forbidden=tuple(dict.fromkeys(forbidden)),
+        monotone={str(name): DIRECTIONS[direction] for name, direction in monotone.items()},
+        source=source,
+    )
+
+
+def encodings_of(name: str, names: Iterable[str]) -> list[int]:
+    """The positions of the columns that look made from `name`, such as sex_male, sex=F and cat__sex_1."""
+    pattern = re.compile(rf"(?:.*__|C\(|is_)?{re.escape(name)}(?:[\W_].*)?", re.IGNORECASE | re.DOTALL)
+    return [position for position, other in enumerate(names) if other != name and pattern.fullmatch(other)]
+
+
+def unknown_feature(policy: Policy, name: str, features: Features, model_source: str) -> UsageError:
+    if not features.has_real_names:
+        advice = (
+            f"Its features have no names but {features.name(0)} and so on; give them with --feature-names."
+        )
+    elif close := get_close_matches(name, features.all_names(), n=1):
+        advice = f"Is it {close[0]!r}?"
+    else:
+        advice = "treedump importance lists them."
+    return UsageError(
+        f"{model_source}: {policy.source} names {name!r}, which is not one of its features. {advice}"
+    )

@@ -1,0 +1,149 @@
+"""treedump audit"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from treedump.auditing.findings import Report, Severity, counted
+from treedump.auditing.policy import Policy, read_policy
+from treedump.cli.options import Data, Loader, Scheduler, Target
+from treedump.cli.output import Output
+from treedump.errors import TreedumpError, UsageError
+from treedump.progress import track
+from treedump.report.audit_summary import findings_table, models_table, print_report
+from treedump.report.terminal import note
+from treedump.tables.cluster import connected, map_tasks
+
+# What lies beside the models in a folder. A file that is named on the command line is always tried.
+_NOT_MODELS = {
+    ".csv",
+    ".tsv",
+    ".xlsx",
+    ".md",
+    ".html",
+    ".toml",
+    ".yaml",
+    ".yml",
+    ".py",
+    ".ipynb",
+    ".png",
+    ".svg",
+    ".pdf",
+}
+
+
+@dataclass(frozen=True)
+class _Job:
+    load: Loader
+    data: Path | None
+    target: str | None
+    policy: Policy
+
+
+def audit(
+    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Model files, or folders of them.")],
+    load: Loader,
+    output: Output,
+    data: Data = None,
+    target: Target = None,
+    policy: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML file of forbidden features and directions.")
+    ] = None,
+    html: Annotated[
+        Path | None, Option(metavar="FILE", writable=True, help="Write a page that works offline, too.")
+    ] = None,
+    fail_on: Annotated[Severity, Option(help="Exit with 1 on a finding this grave, or graver.")] = "error",
+    scheduler: Scheduler = None,
+) -> None:
+    """Check a model for what a reviewer should know before signing it off.
+
+    Each finding is proved, observed or a hint, and the JSON holds rows that show it. Several models get a
+    row each; one that cannot be read does not stop the rest, and makes the exit code 2.
+
+    Example: treedump audit model.pkl --data recent.csv --target default --policy policy.toml
+    """
+    if target is not None and data is None:
+        raise UsageError("--target needs --data.")
+    job = _Job(load, data, target, read_policy(policy))
+    is_one = len(models) == 1 and not models[0].is_dir()
+    if html is not None and not is_one:
+        raise UsageError("--html writes the page of one model; name just one file.")
+    with connected(scheduler):
+        if is_one:
+            reports = [_audit_one(job, models[0], output, html)]
+        else:
+            paths = _model_files(models, besides=[data, policy, output.file])
+            reports = _audit_many(job, paths, output, is_remote=scheduler is not None)
+    if any(report.reaches(fail_on) for report in reports):
+        raise Exit(1)
+
+
+def _audit_one(job: _Job, path: Path, output: Output, html: Path | None) -> Report:
+    from treedump.auditing.audit import audit as run_checks
+
+    model = job.load(path)
+    report = run_checks(model, data=job.data, target=job.target, policy=job.policy)
+    if html is not None:
+        from treedump.report.page import write_page
+
+        write_page(model, report, html, data=job.data, target=job.target)
+    output.emit(findings_table(report), show=partial(print_report, report), document=report.to_dict())
+    return report
+
+
+def _audit_many(job: _Job, paths: list[Path], output: Output, is_remote: bool) -> list[Report]:
+    sent = paths
+    if is_remote:  # Workers share the files, but not the working directory.
+        job, sent = replace(job, data=job.data and job.data.absolute()), [path.absolute() for path in paths]
+    results = track(map_tasks(partial(_attempt, job), sent), "Auditing", len(paths))
+    outcomes = dict(zip(map(str, paths), results, strict=True))
+    documents: list[dict[str, Any]] = [
+        {"model": path, "verdict": "not audited", "error": outcome, "findings": []}
+        if isinstance(outcome, str)
+        else outcome.to_dict() | {"model": path}
+        for path, outcome in outcomes.items()
+    ]
+    output.emit(models_table(outcomes), document=documents)
+    if faults := [outcome for outcome in outcomes.values() if isinstance(outcome, str)]:
+        for fault in faults:
+            note(fault, "error")
+        raise Exit(2)
+    return [outcome for outcome in outcomes.values() if isinstance(outcome, Report)]
+
+
+def _attempt(job: _Job, path: Path) -> Report | str:
+    """The report, or what stopped it."""
+    from treedump.auditing.audit import audit as run_checks
+
+    try:
+        return run_checks(job.load.quietly(path), data=job.data, target=job.target, policy=job.policy)
+    except TreedumpError as error:
+        return str(error) if str(error).startswith(str(path)) else f"{path}: {error}"
+
+
+def _model_files(given: list[Path], besides: list[Path | None]) -> list[Path]:
+    others = {path.resolve() for path in besides if path is not None}
+    paths = []
+    for path in given:
+        found = _files_in(path, others) if path.is_dir() else [path]
+        if not found:
+            raise UsageError(f"{path}: there are no model files in this folder.")
+        paths += found
+    return list(dict.fromkeys(paths))
+
+
+def _files_in(folder: Path, others: set[Path]) -> list[Path]:
+    files = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and others.isdisjoint([path.resolve(), *path.resolve().parents])
+    ]
+    models = [path for path in files if path.suffix.lower() not in _NOT_MODELS]
+    if skipped := len(files) - len(models):
+        note(f"{folder}: left out {counted(skipped, 'file')} of data, text or pictures.")
+    return models
