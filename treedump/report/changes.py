@@ -6,10 +6,11 @@ from typing import Any
 
 from treedump.auditing.diff import Diff
 from treedump.auditing.diff.movement import Movement
+from treedump.report.labels import value_text
+from treedump.report.summary import fact_text
 from treedump.report.terminal import number_text
 
 _FEATURES_IN_ROWS = 30
-_NAMES_IN_LINE = 12
 
 
 @dataclass(frozen=True)
@@ -23,32 +24,17 @@ def sections(diff: Diff, top: int | None = 10) -> Iterator[Section]:
     if diff.rows:
         yield _rows(diff)
     facts = {"file": diff.sources, **diff.facts}
-    sides = {side: [_fact(pair[at]) for pair in facts.values()] for at, side in enumerate("AB")}
+    sides = {
+        side: ["none" if pair[at] is None else fact_text(pair[at]) for pair in facts.values()]
+        for at, side in enumerate("AB")
+    }
     changed = (("added", diff.added), ("dropped", diff.dropped))
-    lines = [f"Features {verb}: {abridged(names)}" for verb, names in changed if names]
+    lines = [f"Features {verb}: {fact_text(names)}" for verb, names in changed if names]
     yield Section("The models", {"": list(facts), **sides}, lines)
     if diff.verdict != "same" and diff.importance["shift"].any():
         yield _importance(diff, top)
     if diff.movement is not None:
         yield _movement(diff.movement)
-
-
-def abridged(names: Sequence[Any]) -> str:
-    more = len(names) - _NAMES_IN_LINE
-    return ", ".join(map(str, names[:_NAMES_IN_LINE])) + (f" and {more:,} more" if more > 0 else "")
-
-
-def value_text(value: object) -> str:
-    """A feature's value with every digit, since the last one may be the point."""
-    if value is None or value != value:
-        return "missing"
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def _fact(value: Any) -> str:
-    if isinstance(value, list):
-        return abridged(value)
-    return "none" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def _rows(diff: Diff) -> Section:

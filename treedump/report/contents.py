@@ -1,0 +1,69 @@
+"""What a page says of a model, as plain values for the templates."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from treedump.metrics.feature_table import FeatureTable
+from treedump.metrics.importance_types import TYPES
+from treedump.model import Model
+from treedump.report.summary import fact_text, summary
+from treedump.schema import Ints
+
+_FACTS = {
+    "sha256": "SHA-256",
+    "library": "Library",
+    "version": "Version",
+    "format": "Format",
+    "estimator": "Estimator",
+    "objective": "Objective",
+    "classes": "Classes",
+    "link": "Link",
+    "trees": "Trees",
+    "leaves": "Leaves",
+    "depth": "Depth",
+    "features": "Features",
+    "used_features": "Features used",
+    "preprocessing": "Preprocessing",
+    "cannot_predict": "Cannot predict",
+}
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Numbers for the leading features. A cell is a value, and its size beside its column's largest."""
+
+    columns: list[str]
+    rows: dict[str, list[tuple[float, float]]]
+    n_features: int
+    """The used features, shown or not."""
+    notes: tuple[str, ...]
+
+
+def facts_of(model: Model) -> dict[str, str]:
+    facts: dict[str, Any] = summary(model)
+    facts["version"] = facts["version"] or "not recorded"
+    return {label: fact_text(facts[key]) for key, label in _FACTS.items() if facts[key] not in (None, [])}
+
+
+def leading(table: FeatureTable, count: int) -> Ints:
+    """The positions of the features that lead in the table's first importance type, or in any class."""
+    columns = list(table.columns.values())
+    sizes = columns[0] if "units" in table.facts else np.max(columns, axis=0)
+    return np.argsort(-sizes, kind="stable")[:count]
+
+
+def importance_grid(table: FeatureTable, count: int) -> Grid:
+    return grid_of(table, [name for name in table.columns if name in TYPES], count)
+
+
+def grid_of(table: FeatureTable, columns: list[Any], count: int) -> Grid:
+    top = leading(table, count)
+    values = np.column_stack([table.columns[column][top] for column in columns])
+    sizes = np.nan_to_num(values, posinf=0).clip(min=0)
+    sizes /= np.maximum(sizes.max(axis=0, initial=0), 1e-300)
+    cells = [list(zip(*pair, strict=True)) for pair in zip(values.tolist(), sizes.tolist(), strict=True)]
+    return Grid(
+        list(map(str, columns)), dict(zip(table.names(top), cells, strict=True)), len(table.used), table.notes
+    )

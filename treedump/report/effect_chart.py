@@ -1,0 +1,138 @@
+"""The geometry of one feature's effect on the raw output. `templates/drawings.html` draws it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from treedump.metrics.dependence import partial_dependence
+from treedump.model import Model
+from treedump.report.labels import clipped
+from treedump.report.terminal import number_text
+from treedump.schema import Floats, Ints
+from treedump.schema.display import threshold_text
+
+_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 330, 10, 140
+_MISSING_ROOM = 56
+_CATEGORY_LEFT, _MOST_CATEGORIES = 125, 8
+_MOST_OUTPUTS, _MOST_STEPS = 4, 3
+_FAR = 1e30
+"""A threshold beyond this only parts missing or infinite values from the rest."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EffectChart:
+    """Coordinates in a box of 340 by 170. A series is a position in `outputs`."""
+
+    feature: str
+    outputs: list[str]
+    left: float
+    right: float = _RIGHT
+    top: float = _TOP
+    bottom: float = _BOTTOM
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    paths: list[str] = field(default_factory=list)
+    """One for each series."""
+    dots: list[tuple[int, float, float]]
+    """A series, x and y."""
+    thresholds: list[float] = field(default_factory=list)
+    caption: str
+
+
+def effect_chart(model: Model, feature: int) -> EffectChart:
+    """Steps along a numeric feature, or a row of dots for each category."""
+    frame = partial_dependence(model, feature)
+    effects = frame.drop(columns=["value", "low", "high"])
+    if effects.shape[1] == 2 and len(model.outputs.classes) == 1:
+        effects = effects.iloc[:, 1:]
+    effects = effects.iloc[:, _widest(np.ptp(effects.to_numpy(), axis=0), _MOST_OUTPUTS)]
+    is_stretch = frame["low"].notna()
+    is_numeric = (frame["high"].abs() < _FAR).any() and (~is_stretch).sum() <= 1
+    name = model.features.name(feature)
+    return _steps(model, name, frame, effects) if is_numeric else _categories(name, frame["value"], effects)
+
+
+def _widest(sizes: Floats, count: int) -> Ints:
+    return np.sort(np.argsort(-sizes, kind="stable")[:count])
+
+
+def _scale(values: Floats, start: float, stop: float) -> tuple[Floats, list[tuple[float, str]]]:
+    """Positions for these values, and round ticks among them."""
+    low, high = float(values.min()), float(values.max())
+    margin = 0.06 * (high - low) if high - low > 1e-9 * abs(high) else abs(high) / 2 or 1.0
+    low, high = low - margin, high + margin
+    power = 10 ** np.floor(np.log10((high - low) / 5))
+    unit = next(power * factor for factor in (1, 2, 5, 10) if (high - low) / (power * factor) <= 5)
+    ticks = unit * np.arange(np.ceil(low / unit), np.floor(high / unit) + 1) + 0.0
+    texts = [number_text(tick) for tick in ticks]
+    texts = texts if len(set(texts)) == len(texts) else [f"{tick:.7g}" for tick in ticks]
+    places = np.interp(ticks, [low, high], [start, stop]).round(1).tolist()
+    return np.interp(values, [low, high], [start, stop]).round(1), list(zip(places, texts, strict=True))
+
+
+def _steps(model: Model, name: str, frame: pd.DataFrame, effects: pd.DataFrame) -> EffectChart:
+    is_missing = frame["low"].isna().to_numpy()
+    is_drawn = ((frame["high"] > -_FAR) & (frame["low"] < _FAR)).to_numpy()
+    values, thresholds = effects.to_numpy()[is_drawn], frame["high"].to_numpy()[is_drawn][:-1]
+    heights, y_ticks = _scale(np.vstack([values, effects.to_numpy()[is_missing]]), _BOTTOM, _TOP)
+    right = _RIGHT - _MISSING_ROOM * is_missing.any()
+    places, x_ticks, spacing = _along(thresholds, right)
+    ends = [*places.tolist(), right]
+    paths = [
+        f"M{_LEFT} {series[0]}"
+        + "".join(dict.fromkeys(f"V{y}H{x}" for y, x in zip(series, ends, strict=True)))
+        for series in heights[: len(values)].T.tolist()
+    ]
+    missing_at = _RIGHT - 12.0
+    return EffectChart(
+        feature=name,
+        outputs=list(effects.columns),
+        left=_LEFT,
+        x_ticks=x_ticks + [(missing_at, "missing")] * int(is_missing.any()),
+        y_ticks=y_ticks,
+        paths=paths,
+        dots=[(series, missing_at, y) for series, y in enumerate(heights[len(values) :].ravel().tolist())],
+        thresholds=np.unique(places.round()).tolist(),
+        caption=_largest_steps(model, thresholds, np.diff(values, axis=0), list(effects.columns)) + spacing,
+    )
+
+
+def _along(thresholds: Floats, right: float) -> tuple[Floats, list[tuple[float, str]], str]:
+    """To scale, unless a few far thresholds would crowd the rest into a corner."""
+    inner = np.quantile(thresholds, [0.1, 0.9], method="nearest")
+    if len(thresholds) < 8 or np.ptp(inner) > 0.2 * np.ptp(thresholds):
+        return *_scale(thresholds, _LEFT, right), ""
+    places = np.linspace(_LEFT, right, len(thresholds) + 2)[1:-1].round(1)
+    shown = np.linspace(0, len(thresholds) - 1, 4).astype(int)
+    ticks = [(float(places[at]), number_text(thresholds[at])) for at in shown]
+    return places, ticks, " Thresholds are spaced evenly, not to scale."
+
+
+def _largest_steps(model: Model, thresholds: Floats, jumps: Floats, outputs: list[str]) -> str:
+    steps = []
+    for at in _widest(abs(jumps).max(axis=1), _MOST_STEPS):
+        output = int(abs(jumps[at]).argmax())
+        below, number = threshold_text(thresholds[at], model.trees, model.provenance).split()
+        where = f"{'from' if below == '<' else 'above'} {float(number):.7g}"
+        steps.append(f"{jumps[at, output]:+.3g}{f' for {outputs[output]}' * (len(outputs) > 1)} {where}")
+    count = f"{len(thresholds):,} threshold{'s' * (len(thresholds) != 1)}"
+    return f"{count}. Largest steps: {'; '.join(steps)}."
+
+
+def _categories(name: str, words: "pd.Series[str]", effects: pd.DataFrame) -> EffectChart:
+    values = effects.to_numpy()
+    shown = _widest(abs(values - np.median(values, axis=0)).max(axis=1), _MOST_CATEGORIES)
+    shown = shown[np.argsort(-values[shown, 0], kind="stable")]
+    places, x_ticks = _scale(values[shown], _CATEGORY_LEFT, _RIGHT)
+    heights = np.linspace(_TOP, _BOTTOM, 2 * len(shown) + 1)[1::2].round(1).tolist()
+    return EffectChart(
+        feature=name,
+        outputs=list(effects.columns),
+        left=_CATEGORY_LEFT,
+        x_ticks=x_ticks,
+        y_ticks=[(y, clipped(words.iloc[at], 20)) for y, at in zip(heights, shown, strict=True)],
+        dots=[(series, float(x), heights[row]) for (row, series), x in np.ndenumerate(places)],
+        caption=f"The {len(shown)} of {len(values):,} values that stand out most."
+        * (len(shown) < len(values)),
+    )

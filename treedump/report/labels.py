@@ -1,0 +1,21 @@
+"""Names and values as they stand in a plot or on a page."""
+
+from rich.cells import cell_len, set_cell_size
+
+from treedump.report.terminal import printable
+
+
+def clipped(name: object, width: int) -> str:
+    """At most `width` cells of a name. The middle gives way, since names often differ only at the end."""
+    text = printable(str(name))
+    if cell_len(text) <= width:
+        return text
+    tail = set_cell_size(text[::-1], width // 3)[::-1].lstrip()
+    return f"{set_cell_size(text, width - 1 - width // 3).rstrip()}…{tail}"
+
+
+def value_text(value: object) -> str:
+    """A feature's value with every digit, since the last one may be the point."""
+    if value is None or value != value:
+        return "missing"
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

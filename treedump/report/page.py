@@ -1,0 +1,92 @@
+"""An audit as one page to send: self-contained, without scripts, and fit to print."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import date
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+from treedump.auditing.findings import Report
+from treedump.errors import DataError, NotRecordedError, UnsupportedError
+from treedump.files import replacing
+from treedump.metrics.by_class import measure_by_class
+from treedump.metrics.importance import DEFAULT_TYPES, measure
+from treedump.metrics.importance_types import TYPES
+from treedump.metrics.interactions import interactions
+from treedump.metrics.needs import STATISTICS, supplied
+from treedump.metrics.rules import rules
+from treedump.model import Model
+from treedump.report.contents import Grid, facts_of, grid_of, importance_grid, leading
+from treedump.report.effect_chart import effect_chart
+from treedump.report.html import render
+from treedump.report.tree_chart import tree_chart
+from treedump.tables.batches import set_aside
+
+_Part = TypeVar("_Part")
+
+_FEATURES, _EFFECTS, _LISTED, _CLASSES = 12, 6, 8, 36
+
+
+@dataclass
+class _Parts:
+    """Makes the parts of the page that the file allows, and keeps the reason for each of the others."""
+
+    omitted: dict[str, str] = field(default_factory=dict)
+
+    def attempt(self, title: str, make: Callable[[], _Part]) -> _Part | None:
+        try:
+            return make()
+        except (DataError, NotRecordedError, UnsupportedError) as error:
+            self.omitted[title] = str(error)
+            return None
+
+
+def write_page(
+    model: Model, report: Report, path: str | os.PathLike[str], *, data: Any = None, target: Any = None
+) -> None:
+    """Write the page for `report`, which is the audit of `model`.
+
+    `data` and `target` add the importances that need rows, and statistics that the file lacks.
+    """
+    contents = _contents(model, set_aside(data, target), target)
+    text = render("page.html", report=report, version=version("treedump"), today=date.today(), **contents)
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def _contents(given: Model, data: Any, target: Any) -> dict[str, Any]:
+    parts, model, table = _Parts(), given, None
+    if data is not None:
+        model = parts.attempt("Recomputed statistics", lambda: supplied(given, STATISTICS, data, "")) or given
+        table = parts.attempt(
+            "Importance on the data", lambda: measure([model], [], DEFAULT_TYPES, data=data, target=target)
+        )
+    table = table or measure([model], [], DEFAULT_TYPES)
+    top = table.used[leading(table, _EFFECTS)].tolist()
+    by_class = None
+    if model.outputs.classes:
+        by_class = parts.attempt("Importance by class", lambda: _by_class(model, data, target))
+    return {
+        "facts": facts_of(given),
+        "provenance": model.provenance,
+        "importance": importance_grid(table, _FEATURES),
+        "meanings": {name: kind.meaning for name, kind in TYPES.items()},
+        "by_class": by_class,
+        "effects": parts.attempt("Effects", lambda: [effect_chart(model, feature) for feature in top]),
+        "outputs": model.outputs,
+        "interactions": parts.attempt("Interactions", lambda: interactions(model, top=_LISTED)),
+        "rules": parts.attempt("Rules", lambda: rules(model, top=_LISTED)),
+        "tree": tree_chart(model),
+        "omitted": parts.omitted,
+    }
+
+
+def _by_class(model: Model, data: Any, target: Any) -> Grid:
+    table = measure_by_class(model, data=data, target=target, encoded=False)
+    grid = grid_of(table, list(table.columns)[:_CLASSES], _FEATURES)
+    if len(table.columns) > _CLASSES:
+        return replace(
+            grid, notes=(*grid.notes, f"These are the first {_CLASSES} of {len(table.columns):,} classes.")
+        )
+    return grid
