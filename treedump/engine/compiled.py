@@ -6,13 +6,13 @@ from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
-from treedump.engine.threads import map_blocks
-
-__all__ = ["inlined", "kernel", "map_blocks"]
-
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+index = cast(Callable[[Any], int], np.uint64)
+"""In a kernel, an unsigned index spares the test for a negative one. Do not add it to a signed integer."""
 
 
 def kernel(function: _Function) -> _Function:

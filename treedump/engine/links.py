@@ -10,7 +10,7 @@ from treedump.schema import Floats, Ints, Label, Link, Outputs
 
 
 def _sigmoid(raw: Floats) -> Floats:
-    return 1 / (1 + np.exp(-raw))
+    return np.reciprocal(1 + np.exp(-raw))
 
 
 def _softplus(raw: Floats) -> Floats:
@@ -77,9 +77,8 @@ def labels_of(scores: Floats, outputs: Outputs) -> NDArray[Any]:
     if not outputs.classes:
         return scores
     starts = np.cumsum([0, *(len(labels) for labels in outputs.classes[:-1])])
-    return label_array([label for labels in outputs.classes for label in labels])[
-        winners_of(scores, outputs) + starts
-    ]
+    labels = label_array([label for target in outputs.classes for label in target])
+    return labels.take(winners_of(scores, outputs) + starts)
 
 
 def label_array(labels: list[Label]) -> NDArray[Any]:

@@ -11,13 +11,14 @@ A block of keys is a flat array in which slot s of row r is `keys[s * lanes + r]
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64 as index
 
-from treedump.engine.compiled import inlined
+from treedump.engine.compiled import index, inlined
 from treedump.schema import Floats, Ints, Trees
 from treedump.schema.arrays import offsets_of, owners_of, spans
 from treedump.schema.limits import check_expansion
 from treedump.tables.rows import Rows
+
+_TILE = 16
 
 
 class Packed(NamedTuple):
@@ -39,7 +40,7 @@ class Packed(NamedTuple):
 
     @property
     def n_slots(self) -> int:
-        return 2 ** (self.slot_bits - 1) + self.n_used
+        return (1 << (self.slot_bits - 1)) + self.n_used
 
     def matrix(self, rows: Rows) -> Floats:
         """The values, as wide as the keys are."""
@@ -130,16 +131,19 @@ def fill_keys(
 
     `values` comes from `Packed.matrix`, and `keys` has `n_slots * lanes` entries of the type of `nodes`.
     """
-    limits = np.iinfo(keys.dtype)
-    bits = values.view(keys.dtype)
+    limits, floats, count = np.iinfo(keys.dtype), keys.view(values.dtype), index(stop - start)
+    # A few rows at a time, so that wide rows are read in the order in which they lie in memory.
+    for tile in range(index(0), count, index(_TILE)):
+        for slot in range(index(packed.n_used)):
+            column, first = index(columns[slot]), slot * index(lanes) + tile
+            for lane in range(min(index(_TILE), count - tile)):
+                floats[first + lane] = values[index(start) + tile + lane, column]
     twins = index(lanes << (packed.slot_bits - 1))
-    for slot in range(packed.n_used):
-        column, first = index(columns[slot]), index(slot * lanes)
-        for lane in range(index(stop - start)):
-            row = index(start) + lane
-            key, is_missing = _key_of(bits[row, column], limits.max), np.isnan(values[row, column])
-            keys[first + lane] = limits.min if is_missing else key
-            keys[twins + first + lane] = limits.max if is_missing else key
+    for slot in range(index(packed.n_used)):
+        for at in range(slot * index(lanes), slot * index(lanes) + count):
+            key, is_missing = _key_of(keys[at], limits.max), np.isnan(floats[at])
+            keys[at] = limits.min if is_missing else key
+            keys[twins + at] = limits.max if is_missing else key
     for slot in range(len(packed.set_columns)):
         column = columns[packed.set_columns[slot]]
         known = packed.categories[packed.category_offsets[slot] : packed.category_offsets[slot + 1]]
@@ -170,12 +174,20 @@ def step_of(packed: Packed, node: int) -> int:
 
 
 @inlined
+def _has_set(packed: Packed, node: int) -> bool:
+    return index(slot_of(packed, node) - index(packed.n_used)) < index(len(packed.set_columns))
+
+
+@inlined
+def _right_bit(packed: Packed, position: int) -> bool:
+    return bool(packed.right_bits[index(position) >> index(3)] >> (position & 7) & 1)
+
+
+@inlined
 def goes_right(packed: Packed, node: int, key: int) -> bool:
     """The split rule. `key` is the row's, in the node's slot. False at a leaf."""
     cut = packed.nodes[index(2 * node)]
-    if index(slot_of(packed, node) - index(packed.n_used)) < index(len(packed.set_columns)):
-        return packed.right_bits[index(cut + key) >> index(3)] >> ((cut + key) & 7) & 1 != 0
-    return key > cut
+    return _right_bit(packed, cut + key) if _has_set(packed, node) else bool(key > cut)
 
 
 @inlined
@@ -189,4 +201,10 @@ def alone(packed: Packed, node: int) -> Packed:
 def next_node(packed: Packed, node: int, keys: Ints, lanes: int, lane: int) -> int:
     """The child that a row goes to, as a uint64. A leaf gives itself."""
     key = keys[slot_of(packed, node) * index(lanes) + index(lane)]
-    return index(node) + step_of(packed, node) + index(goes_right(packed, node, key))
+    cut = packed.nodes[index(2 * node)]
+    is_right = bool(key > cut)
+    if len(packed.set_columns):
+        # Rows are at different nodes here, so a branch on the kind of split would often be mispredicted.
+        has_set = _has_set(packed, node)
+        is_right = (has_set & _right_bit(packed, (cut + key) * has_set)) | (is_right & (not has_set))
+    return index(node) + step_of(packed, node) + index(is_right)

@@ -1,13 +1,14 @@
 """Route rows through the trees, and gather their leaves into raw outputs."""
 
-import numpy as np
-from numpy import uint64 as index
+from typing import Any
 
-from treedump.engine.compiled import inlined, kernel
-from treedump.engine.packing import Packed, fill_keys, goes_right, next_node, pack, slot_of, step_of
+import numpy as np
+
+from treedump.engine.compiled import index, inlined, kernel
+from treedump.engine.packing import Packed, alone, fill_keys, goes_right, next_node, pack, slot_of, step_of
+from treedump.engine.plan import Leaves, Plan, gather_leaves, plan_routes
 from treedump.engine.threads import map_blocks
 from treedump.schema import Floats, Ints, LinearModels, Outputs, Trees
-from treedump.schema.arrays import offsets_of
 from treedump.schema.node_values import output_weights
 from treedump.tables.rows import Rows
 
@@ -15,8 +16,7 @@ _LANES = 256
 """Rows that go through a tree together, so that their loads overlap."""
 _PAIRS_PER_TASK = 2**21
 """(Row, tree) pairs in one call of the kernel: some milliseconds of work."""
-_BUSY_SHARE = 1 / 20
-"""Testing every row at a split, in vector instructions, pays if about this share of them gets there."""
+_FEWEST_SWEPT = 16
 
 
 class Predictor:
@@ -24,7 +24,8 @@ class Predictor:
 
     def __init__(self, trees: Trees, outputs: Outputs) -> None:
         self.trees, self.outputs, self.packed = trees, outputs, pack(trees)
-        self._plan = _plan(trees)
+        # A plain tuple crosses into Numba in a microsecond; a named one takes many.
+        self._parts = (self.packed[:], plan_routes(trees)[:], gather_leaves(trees)[:])
         self._divisor = np.ones(outputs.count)
         if outputs.aggregation == "mean":
             totals = output_weights(trees, outputs.count)
@@ -65,103 +66,109 @@ class Predictor:
         return values
 
     def _route(self, rows: Rows, sums: Floats, leaves: Ints) -> None:
-        trees, packed = self.trees, self.packed
-        lanes = min(_LANES, len(rows))
-        # A plain tuple crosses into Numba in a microsecond; a named one takes many.
+        packed = self.packed
         _route(
-            tuple(packed),
-            self._plan,
-            (trees.value.reshape(-1), trees.width, trees.output, trees.weight),
+            *self._parts,
             packed.matrix(rows),
-            rows.positions(trees.used_features),
-            np.empty(packed.n_slots * lanes, dtype=packed.nodes.dtype),
-            np.empty((3, _LANES), dtype=np.uint32),
+            rows.positions(self.trees.used_features),
+            np.empty(packed.n_slots * min(_LANES, len(rows)), dtype=packed.nodes.dtype),
+            np.empty(2 * max(_LANES, len(self.trees)), dtype=np.uint32),
             sums,
             leaves,
         )
 
 
-def _plan(trees: Trees) -> tuple[Ints, Ints, Ints, Ints]:
-    """Per tree: its root, its busy splits (offsets, then nodes), and whether it has other splits."""
-    share = np.exp2(-trees.depth[trees.splits].astype(np.float32))
-    tree = trees.tree[trees.splits]
-    if trees.cover is not None:
-        with np.errstate(all="ignore"):
-            share = trees.cover[trees.splits] / trees.cover[trees.roots][tree]
-    n_splits = np.diff(trees.offsets) // 2
-    is_busy = (share >= _BUSY_SHARE) | (n_splits[tree] < 2 / _BUSY_SHARE)
-    n_busy = np.bincount(tree[is_busy], minlength=len(trees))
-    return trees.roots, offsets_of(n_busy), trees.splits[is_busy], (n_busy < n_splits).astype(np.int8)
-
-
 @kernel
 def _route(
-    parts: tuple[Ints, int, int, Ints, Ints, Floats, Ints],
-    plan: tuple[Ints, Ints, Ints, Ints],
-    leaf_parts: tuple[Floats, int, Ints, Floats],
+    packed_parts: tuple[Any, ...],
+    plan_parts: tuple[Any, ...],
+    leaf_parts: tuple[Any, ...],
     values: Floats,
     columns: Ints,
     keys: Ints,
     scratch: Ints,
     sums: Floats,
-    leaves: Ints,
+    reached: Ints,
 ) -> None:
-    """Add each row's weighted leaves to `sums` or, if that is empty, write them to `leaves`."""
-    packed = Packed(*parts)
-    roots, busy_offsets, busy, has_more = plan
-    leaf_value, width, output, weight = leaf_parts
-    at, waiting = scratch[0], scratch[1]
+    """Add each row's weighted leaves to `sums` or, if that is empty, write its leaves to `reached`."""
+    packed, plan, leaves = Packed(*packed_parts), Plan(*plan_parts), Leaves(*leaf_parts)
+    at, waiting = scratch[: len(scratch) // 2], scratch[len(scratch) // 2 :]
     lanes = min(_LANES, len(values))
     for start in range(0, len(values), _LANES):
-        count = min(_LANES, len(values) - start)
-        fill_keys(packed, values, columns, start, start + count, keys, lanes)
-        for tree in range(len(roots)):
-            for lane in range(index(count)):
-                at[lane] = roots[tree]
-            if count >= 16:
-                for position in range(busy_offsets[tree], busy_offsets[tree + 1]):
-                    _sweep(packed, busy[position], keys, lanes, at, count)
-            if count < 16 or has_more[tree]:
-                _finish(packed, keys, lanes, at, count, waiting)
-            if not len(sums):
-                for lane in range(index(count)):
-                    leaves[index(start) + lane, index(tree)] = at[lane]
-                continue
-            first, scale = index(output[tree]), weight[tree]
-            if width == 1:
-                for lane in range(index(count)):
-                    sums[index(start) + lane, first] += scale * leaf_value[at[lane]]
-                continue
-            for lane in range(index(count)):
-                for k in range(index(width)):
-                    sums[index(start) + lane, first + k] += scale * leaf_value[at[lane] * index(width) + k]
+        count = index(min(_LANES, len(values) - start))
+        fill_keys(packed, values, columns, start, start + np.int64(count), keys, lanes)
+        for tree in range(index(len(plan.roots))):
+            _descend(packed, plan, tree, keys, lanes, at, waiting, count)
+            if len(sums):
+                _add_leaves(leaves, tree, at, count, sums, index(start))
+            else:
+                for lane in range(count):
+                    reached[index(start) + lane, tree] = at[lane]
+
+
+@inlined
+def _descend(
+    packed: Packed, plan: Plan, tree: int, keys: Ints, lanes: int, at: Ints, waiting: Ints, count: int
+) -> None:
+    """Put the leaf of each row of the block in `at`."""
+    root = plan.roots[tree]
+    for lane in range(count):
+        at[lane] = root
+    if count >= _FEWEST_SWEPT:
+        for position in range(index(plan.busy_offsets[tree]), index(plan.busy_offsets[tree + index(1)])):
+            _sweep(packed, index(plan.busy[position]), keys, lanes, at, count)
+        for _ in range(plan.common_steps[tree]):
+            for lane in range(count):
+                at[lane] = next_node(packed, at[lane], keys, lanes, lane)
+        if plan.common_steps[tree] == plan.most_steps[tree]:
+            return
+    _finish(packed, keys, lanes, at, waiting, count)
 
 
 @inlined
 def _sweep(packed: Packed, node: int, keys: Ints, lanes: int, at: Ints, count: int) -> None:
     """Move on the rows that are at one split."""
-    first = slot_of(packed, node) * index(lanes)
-    here, left = np.uint32(node), np.uint32(index(node) + step_of(packed, node))
-    for lane in range(index(count)):
-        child = np.uint32(left + np.uint32(goes_right(packed, node, keys[first + lane])))
-        at[lane] = child if at[lane] == here else at[lane]
+    split = alone(packed, node)
+    first = slot_of(split, 0) * index(lanes)
+    here, step = np.uint32(node), np.uint32(step_of(split, 0))
+    for lane in range(count):
+        ahead = np.uint32(step + np.uint32(goes_right(split, 0, keys[first + lane])))
+        at[lane] += np.uint32(ahead * np.uint32(at[lane] == here))
 
 
 @inlined
-def _finish(packed: Packed, keys: Ints, lanes: int, at: Ints, count: int, waiting: Ints) -> None:
-    """Move all rows a level at a time until each is at a leaf."""
-    for lane in range(index(count)):
-        waiting[lane] = lane
-    n_waiting = index(count)
+def _finish(packed: Packed, keys: Ints, lanes: int, at: Ints, waiting: Ints, count: int) -> None:
+    """Move rows a level at a time, dropping each from the list when it is at a leaf."""
+    n_waiting = index(0)
+    for lane in range(count):
+        waiting[n_waiting] = lane
+        n_waiting += index(step_of(packed, at[lane]) != 0)
     while n_waiting:
         n_kept = index(0)
         for turn in range(n_waiting):
             lane = waiting[turn]
             node = next_node(packed, at[lane], keys, lanes, lane)
-            at[lane] = node
-            waiting[n_kept] = lane
+            at[lane], waiting[n_kept] = node, lane
             n_kept += index(step_of(packed, node) != 0)
         n_waiting = n_kept
+
+
+@inlined
+def _add_leaves(leaves: Leaves, tree: int, at: Ints, count: int, sums: Floats, start: int) -> None:
+    first, weight, width = index(leaves.first_output[tree]), leaves.weight[tree], index(leaves.width)
+    if len(leaves.output):
+        for lane in range(count):
+            for entry in range(at[lane] * width, at[lane] * width + width):
+                sums[start + lane, leaves.output[entry]] += weight * leaves.value[entry]
+    elif width < 8:
+        for k in range(width):
+            for lane in range(count):
+                sums[start + lane, first + k] += weight * leaves.value[at[lane] * width + k]
+    else:
+        for lane in range(count):
+            leaf = at[lane] * width
+            for k in range(width):
+                sums[start + lane, first + k] += weight * leaves.value[leaf + k]
 
 
 def _apply_linear(values: Floats, models: Ints, linear: LinearModels, rows: Rows) -> None:

@@ -24,7 +24,7 @@ from treedump.tables.origin import origin_of, with_origin
 
 _BATCH_CELLS = 2**20
 
-_OPENERS: dict[bytes, Callable[[Path], Any]] = {
+_OPENERS: dict[bytes, Callable[[str], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,

@@ -1,8 +1,8 @@
 """Tables in memory to a matrix of numbers and codes."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -35,7 +35,7 @@ def as_frame(rows: Any, features: Features) -> pd.DataFrame | NDArray[Any]:
             rows = pd.DataFrame(array if array.dtype.names else np.array(rows, dtype=object, ndmin=2))
     except (TypeError, ValueError) as error:
         raise DataError(f"the rows are not a table: {error}") from None
-    return rows
+    return cast(pd.DataFrame, rows)
 
 
 def frame_values(frame: pd.DataFrame, features: Features, needed: Ints) -> tuple[Floats, Ints]:
@@ -59,7 +59,7 @@ def frame_values(frame: pd.DataFrame, features: Features, needed: Ints) -> tuple
 
 def frame_positions(frame: pd.DataFrame, features: Features, needed: Ints) -> dict[int, int]:
     """Where each feature stands in the frame."""
-    header = frame.columns.tolist()
+    header: list[Hashable] = list(frame.columns.tolist())
     # A frame that was made from an array has no names, unless the model's own are those numbers.
     if header == list(range(len(header))) and features.has_real_names and "0" not in (features.names or ()):
         check_width(len(header), features)
@@ -78,7 +78,7 @@ def column_numbers(column: "pd.Series[Any]", origin: Origin) -> Floats:
         cells = column.to_numpy(object)
         is_number = np.array([isinstance(cell, int | float | np.number) for cell in cells], dtype=bool)
         is_text = ~is_number & column.notna().to_numpy()
-        text = pa.array(np.where(is_text, cells.astype(str), None), pa.string())
+        text = pa.array([str(cell) for cell in cells], pa.string(), mask=~is_text)
         numbers = np.array(parse_numbers(text, origin.decimal, str(column.name)))
         numbers[is_number] = cells[is_number]
         return numbers
