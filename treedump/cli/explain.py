@@ -8,6 +8,7 @@ from typer import Option
 
 from treedump.cli.options import DataPath, Loader, ModelPath, Plot, Scheduler
 from treedump.cli.output import Output
+from treedump.progress import track
 from treedump.report.terminal import note
 
 if TYPE_CHECKING:
@@ -32,6 +33,10 @@ def explain(
     load: Loader,
     output: Output,
     data: Background = None,
+    target: Annotated[
+        str | None,
+        Option("--target", metavar="COLUMN", help="A column to leave out when features match by position."),
+    ] = None,
     plot: Plot = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -42,13 +47,15 @@ def explain(
     Example: treedump explain model.json rows.csv -o shap.parquet --plot shap.png
     """
     from treedump.metrics.shap import explain_batches, explainable
+    from treedump.tables.batches import set_aside
     from treedump.tables.cluster import connected
 
+    explained = set_aside(rows, target)
     with connected(scheduler):
-        loaded = explainable(load(model), data or rows)
+        loaded = explainable(load(model), set_aside(data or rows, target))
         if plot is not None:
-            _draw(loaded, rows, plot)
-        output.stream(_frames(explain_batches(loaded, rows)))
+            _draw(loaded, explained, plot)
+        output.stream(_frames(track(explain_batches(loaded, explained), "Explaining")))
 
 
 def _frames(parts: Iterable["Explanation"]) -> Iterator["pd.DataFrame"]:

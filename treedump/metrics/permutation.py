@@ -90,10 +90,10 @@ def permutation_importance(
     shown, live, groups = _choose_groups(subject, features)
     generator = np.random.default_rng(seed)
     donors = np.stack([generator.permutation(len(subject.target)) for _ in range(repeats)])
-    baseline = verdicts.of(scores)
+    baseline, unshuffled = verdicts.of(scores), verdicts.of(subject.rescorer.unshuffled)
     # Nothing is known of a user's function, so it is called from this thread alone.
     found = _judge_trials(subject.rescorer, groups, donors, verdicts, in_threads=not callable(metric))
-    drops = baseline - found if verdicts.higher_is_better else found - baseline
+    drops = unshuffled - found if verdicts.higher_is_better else found - unshuffled
     drop = drops.mean(axis=1)
     with np.errstate(divide="ignore"):
         rate = np.divide(drop, abs(baseline), out=np.zeros(len(drop)), where=drop != 0)

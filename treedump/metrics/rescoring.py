@@ -24,7 +24,9 @@ _COARSEST_GRID = 2.0**-16
 
 class Rescorer(Protocol):
     baseline: Any
-    """The scores of the rows as they are."""
+    """The model's scores for the rows as they are."""
+    unshuffled: Any
+    """The same, with the last digits as the trials round them. Drops are measured from these."""
 
     def trials(self, groups: Sequence[Ints], donors: Ints) -> Iterator[list[Trial]]:
         """In repeat j, row i takes the group's values from row `donors[j, i]`. A list may run in parallel."""
@@ -35,7 +37,7 @@ class PlainRescorer:
 
     def __init__(self, score: Callable[[Any], Any], table: Any, columns: Ints) -> None:
         self._score, self._table, self._columns = score, table, columns
-        self.baseline = score(table.copy())
+        self.baseline = self.unshuffled = score(table.copy())
 
     def trials(self, groups: Sequence[Ints], donors: Ints) -> Iterator[list[Trial]]:
         for position, group in enumerate(groups):
@@ -53,27 +55,25 @@ class PlainRescorer:
 
 
 class SumRescorer:
-    """For sums and means of constant leaves. With `drawn` (see `drawn_rows`), each row is scored out of bag."""
+    """For sums and means of constant leaves. With `drawn` (see `drawn_rows`), rows are scored out of bag."""
 
     def __init__(self, model: Model, rows: Rows, drawn: Ints | None = None) -> None:
         trees, outputs = model.trees, model.outputs
         self._model, self._rows = model, rows
         skips = np.empty((0, 0), dtype=np.uint8) if drawn is None else drawn
         self._forest = Forest(trees.roots, trees.output, _on_grid(trees), skips, outputs.count)
-        weights = (
-            output_weights(trees, outputs.count)[None] if outputs.aggregation == "mean" else np.ones((1, 1))
-        )
-        if drawn is not None:
-            weights = np.zeros((len(rows), 1))
-            for weight, bits in zip(trees.weight, drawn, strict=True):
-                weights[:, 0] += weight * np.unpackbits(~bits, count=len(rows), bitorder="little")
+        weights = _total_weights(model, len(rows), drawn)
         self.n_unscored = 0 if drawn is None else np.count_nonzero(weights == 0)
         """Rows that every tree drew."""
         self._divisor = np.where(weights > 0, weights, 1)
-        self._sums, _ = shuffled_sums(
-            model.predictor, self._forest, rows, [], np.empty((0, len(rows)), np.intp)
-        )
-        self.baseline = self._scores(np.zeros(1))
+
+        self._sums = self._sum(self._forest)
+        self.unshuffled = self._scores(self._sums, 0.0)
+        if drawn is None:
+            self.baseline = model.predict(rows)
+        else:
+            unrounded = self._forest._replace(leaf_values=_weighted_leaves(trees)[0])
+            self.baseline = self._scores(self._sum(unrounded), 0.0)
 
     def trials(self, groups: Sequence[Ints], donors: Ints) -> Iterator[list[Trial]]:
         room = max(_CHANGES_AT_ONCE // self._sums.size, 1)
@@ -83,13 +83,17 @@ class SumRescorer:
                 together, some = [groups[one] for one in chosen], donors[first : first + n_repeats]
                 _, changes = shuffled_sums(self._model.predictor, self._forest, self._rows, together, some)
                 yield [
-                    (position, first + repeat, partial(self._scores, changes[place, repeat]))
+                    (position, first + repeat, partial(self._scores, self._sums, changes[place, repeat]))
                     for place, position in enumerate(chosen)
                     for repeat in range(len(some))
                 ]
 
-    def _scores(self, changes: Floats) -> Floats:
-        raw = self._sums + changes
+    def _sum(self, forest: Forest) -> Floats:
+        no_donors = np.empty((0, len(self._rows)), dtype=np.intp)
+        return shuffled_sums(self._model.predictor, forest, self._rows, [], no_donors)[0]
+
+    def _scores(self, sums: Floats, changes: Floats | float) -> Floats:
+        raw = sums + changes
         raw /= self._divisor
         raw += self._model.outputs.base
         return scores_of(raw, self._model.outputs)
@@ -101,6 +105,18 @@ def model_rescorer(model: Model, rows: Rows) -> Rescorer:
     return PlainRescorer(
         lambda values: model.predict(Rows(values, rows.features)), rows.values, rows.features
     )
+
+
+def _total_weights(model: Model, n_rows: int, drawn: Ints | None) -> Floats:
+    """What the sums are divided by: for each output or, out of bag, for each row."""
+    if model.outputs.aggregation != "mean":
+        return np.ones(1)
+    if drawn is None:
+        return output_weights(model.trees, model.outputs.count)
+    weights = np.zeros(n_rows)
+    for weight, bits in zip(model.trees.weight, drawn, strict=True):
+        weights += weight * np.unpackbits(~bits, count=n_rows, bitorder="little")
+    return weights[:, None]
 
 
 def _walks(groups: Sequence[Ints], most: int) -> Iterator[list[int]]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,8 @@ from treedump.tables.batches import map_batches
 _Result = TypeVar("_Result")
 
 _TASKS_PER_UPDATE = 64
+_PLANNED: WeakKeyDictionary[Model, dict[bool, Explainer]] = WeakKeyDictionary()
+"""Kept as long as the model is, for the next batch or call."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -99,10 +102,14 @@ def explainable(model: Model, data: Any) -> Model:
 
 def _explainer(model: Model, encoded: bool = False) -> Explainer:
     """A pipeline's players are its encoded columns, as they are for the estimator inside it."""
-    trees = model.trees
-    assert trees.cover is not None
-    player = trees.feature if trees.column is None else trees.column
-    return Explainer(model.predictor, trees.cover, player, player if encoded else trees.feature)
+    trees, planned = model.trees, _PLANNED.setdefault(model, {})
+    if encoded not in planned:
+        assert trees.cover is not None
+        player = trees.feature if trees.column is None else trees.column
+        planned[encoded] = Explainer(
+            model.predictor, trees.cover, player, player if encoded else trees.feature
+        )
+    return planned[encoded]
 
 
 def _explain(model: Model, batch: Any) -> Explanation:
