@@ -61,6 +61,9 @@ class Features:
 
     missing_markers: Mapping[int, tuple[float, float]] = field(default_factory=dict)
     """A closed range of float64 inputs that also means missing."""
+    fills: Mapping[int, float] = field(default_factory=dict)
+    """What a missing input is read as, before all else, where the splits' missing side serves a marker.
+    `rejects_missing` is set for these features, since no missing input may reach a split."""
     rejects_missing: Flags | None = None
     """Per feature: the writing library refuses a missing value there."""
     rejects_infinity: Flags | None = None
