@@ -1,5 +1,6 @@
 """The three tree operators: what their outputs are in terms of their trees' totals."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,12 @@ from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import MAX_OUTPUTS, check_limit
 
 TREE_OPERATORS = ("TreeEnsembleClassifier", "TreeEnsembleRegressor", "TreeEnsemble")
+_ATTRIBUTES = re.compile(
+    r"(nodes_(tree|node|feature|truenode|falsenode)ids|nodes_(modes|values|splits|hitrates|(true|false)leafs)"
+    r"|nodes_missing_value_tracks_true|(target|class)_((tree|node|)ids|weights)|leaf_(targetids|weights)"
+    r"|classlabels_(strings|int64s)|base_values|membership_values|tree_roots|n_targets"
+    r"|aggregate_function|post_transform)(_as_tensor)?"
+)
 
 # TreeEnsemble has numbers in place of these names, which the runtime reads in this order.
 _AGGREGATIONS: dict[str, Aggregation] = {"AVERAGE": "mean", "SUM": "sum", "MIN": "min", "MAX": "max"}
@@ -59,6 +66,8 @@ def tree_operator(trace: Trace, node: Node, source: Value) -> tuple[Ensemble, li
 
 
 def _read(trace: Trace, node: Node, source: Value) -> Ensemble:
+    if unknown := [name for name in node.attributes if not _ATTRIBUTES.fullmatch(name)]:
+        raise UnsupportedError(f"{node.operator} has the unknown attribute {unknown[0]!r}.")
     is_double = source.kind == "float64" if isinstance(source, Tensor) else _has_doubles(node)
     precision: Precision = "float64" if is_double else "float32"
     classes = tuple(node.labels("classlabels")) if node.operator == "TreeEnsembleClassifier" else ()
@@ -146,8 +155,9 @@ def _two_classes(
             return _one_score(trace, first, transform, bool((leaves.weight >= 0).all()))
         trace.drift.append("With two base values, ONNX Runtime gives the second class a raw score of 0.")
         return linked(_LINKS[transform], [first, Score({})])
-    if not always_fed(ensemble.forest, 2)[1]:
-        raise NotModelledError("a two-class tree operator in which only some leaves score the second class")
+    is_fed = always_fed(ensemble.forest, 2)
+    if not is_fed[1] or (n_base and not is_fed[0]):
+        raise NotModelledError("a two-class tree operator in which a row may get no score for a class")
     if n_base == 2:
         trace.drift.append("With two base values, ONNX Runtime ignores the leaves of the second class.")
         margin = Score(first.terms, second.constant)

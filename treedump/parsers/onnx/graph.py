@@ -82,6 +82,9 @@ class Graph:
             found = ", ".join(list(dict.fromkeys(node.operator[:40] for node in needed or self.nodes))[:6])
             raise ModelFileError(f"it is an ONNX model without trees: its operators are {found}.")
 
+        if "ai.onnx.ml" not in versions:
+            raise ModelFileError("it does not list the operator set of its trees. The file is cut short.")
+
         constants = {tensor.name: tensor for tensor in model.graph.initializer}
         declared = [one for one in model.graph.input if one.name not in constants]
         self.inputs = [self._input(one) for one in declared]

@@ -85,3 +85,15 @@ def choose_marker(
             new.missing_left[nodes] = side
             return [(low, high)]
     return None
+
+
+def common_fill(old: Splits, reads: Sequence[Read]) -> float | None:
+    """The imputed number that goes wherever a missing value goes, in every column of a feature."""
+    steps = (step for column, _ in reads for step in column.steps)
+    fill = next(
+        (float(step.new) for step in steps if isinstance(step, Replace) and is_missing(step.old)), np.nan
+    )
+    sides = np.concatenate(
+        [old.sides(nodes, run(column.steps, np.array([np.nan, fill]))[0]) for column, nodes in reads]
+    )
+    return fill if np.isfinite(fill) and np.array_equal(sides[:, 0], sides[:, 1]) else None

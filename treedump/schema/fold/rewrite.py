@@ -1,28 +1,22 @@
 """Rewrite a model's splits, which read encoded columns, as splits on the caller's features."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from treedump.errors import ModelFileError
 from treedump.schema.arrays import Ints
 from treedump.schema.build import rebuild_trees, tree_arguments
-from treedump.schema.features import UNSEEN, Categories, Encoding, Features
-from treedump.schema.fold.lookups import Table, categories_of, fold_as_sets, fold_as_thresholds, table_of
+from treedump.schema.features import UNSEEN, Encoding, Features
 from treedump.schema.fold.numbers import (
-    Marker,
-    Read,
-    choose_marker,
     fold_thresholds,
     input_precision,
-    marked_ranges,
 )
 from treedump.schema.fold.obstacles import blocker_for, detach, distinct, obstacle, opaque_step
 from treedump.schema.fold.search import falls, monotone_part
+from treedump.schema.fold.sources import Source, fold_lookups, fold_markers, gather, rejects_infinity
 from treedump.schema.fold.splits import Splits, groups
 from treedump.schema.fold.steps import (
     TO_FLOAT32,
@@ -53,30 +47,6 @@ class Folded:
     notes: tuple[str, ...]
 
 
-@dataclass(eq=False)
-class _Feature:
-    """One of the caller's features, and what is found out about it."""
-
-    columns: list[Column] = field(default_factory=list)
-    numbers: list[Read] = field(default_factory=list)
-    """The columns without a lookup that splits read."""
-    lookups: list[tuple[Table, Read]] = field(default_factory=list)
-    rejects_missing: bool = False
-    categories: Categories | None = None
-    marker: Marker | None = None
-    fault: str | None = None
-
-    @property
-    def reads(self) -> list[Read]:
-        return self.numbers + [read for _, read in self.lookups]
-
-    @property
-    def has_labels(self) -> bool:
-        return (
-            self.categories is not None and self.categories.labels is not None and not self.categories.hashed
-        )
-
-
 def fold(preprocessing: Preprocessing, trees: Trees, inner: Features, training: Training) -> Folded:
     """Every row reaches the leaf that its preprocessed form reached, or else there is a blocker."""
     if len(preprocessing.columns) != inner.count:
@@ -91,15 +61,15 @@ def fold(preprocessing: Preprocessing, trees: Trees, inner: Features, training: 
     outer = detach(preprocessing, stuck)
     columns = [column.then(*_intake(inner, at, trees.precision)) for at, column in enumerate(outer.columns)]
 
-    features = _gather(columns, nodes_of, old, new)
+    features = gather(columns, nodes_of, old, new)
     for feature in features.values():
-        _fold_lookups(feature, old, new)
+        fold_lookups(feature, old, new)
     numeric = [feature for feature in features.values() if not feature.has_labels]
     wanted = {input_precision(column) for feature in numeric for column, _ in feature.reads} - {None}
     precision: Precision = "float64" if "float64" in wanted else "float32" if wanted else trees.precision
     fold_thresholds(old, new, [read for feature in numeric for read in feature.numbers], precision)
     for feature in numeric:
-        _fold_markers(feature, old, new, precision)
+        fold_markers(feature, old, new, precision)
 
     source = np.array([column.feature for column in columns])
     described = _features(outer, inner, features, source)
@@ -141,78 +111,14 @@ def _intake(inner: Features, column: int, precision: Precision) -> Iterable[Step
 def _stuck_columns(
     columns: list[Column], inner: Features, old: Splits, nodes_of: dict[int, Ints]
 ) -> dict[int, str]:
-    stuck = {}
+    """Why each column cannot be folded. That matters only if one of its feature's is opaque or read."""
+    causes = {}
     for at, column in enumerate(columns):
-        cause = opaque_step(column)
-        if cause is None and at in nodes_of:
-            has_sets = bool((old.category_set[nodes_of[at]] >= 0).any())
-            cause = obstacle(column.then(*_intake(inner, at, "float64")), has_sets)
-        if cause is not None:
-            stuck[at] = cause
-    return stuck
-
-
-def _gather(
-    columns: list[Column], nodes_of: dict[int, Ints], old: Splits, new: Splits
-) -> dict[int, _Feature]:
-    """Sort the columns by feature, and send a missing value wherever its column's steps take it."""
-    features: dict[int, _Feature] = defaultdict(_Feature)
-    run_missing = cache(lambda steps: run(steps, np.array([math.nan])))
-    for at, column in enumerate(columns):
-        feature, (value, refused) = features[column.feature], run_missing(column.steps)
-        feature.columns.append(column)
-        feature.rejects_missing |= bool(refused[0])
-        if (nodes := nodes_of.get(at)) is not None:
-            new.missing_left[nodes] = old.sides(nodes, value.astype(np.float64))[:, 0]
-            if (lookup := first_lookup(column.steps)[1]) is None:
-                feature.numbers.append((column, nodes))
-            else:
-                feature.lookups.append((table_of(column, lookup), (column, nodes)))
-    return dict(features)
-
-
-def _fold_lookups(feature: _Feature, old: Splits, new: Splits) -> None:
-    """A feature has labels if only lookups read it. Otherwise it stays a number, and sets hold its values."""
-    read = [column for column, _ in feature.reads] or feature.columns
-    before = [first_lookup(column.steps)[0] for column in read]
-    if not feature.numbers and not any(
-        isinstance(step, Code) or monotone_part([step]) for steps in before for step in steps
-    ):
-        tables = [table for table, _ in feature.lookups]
-        feature.categories = categories_of(feature.columns, tables, feature.rejects_missing)
-    if feature.categories is None:
-        coded = {
-            next((step.categories for step in steps if isinstance(step, Code)), None) for steps in before
-        }
-        feature.categories = next((one for one in coded if one is not None), None)
-        if len(coded) > 1 and feature.reads:
-            feature.fault = "the use, both as a category and as a number, of"
-        for table, (_, nodes) in feature.lookups:
-            fold_as_sets(old, new, nodes, table, np.array(table.labels, dtype=np.float64))
-        return
-    codes = {label: code for code, label in enumerate(feature.categories.labels or ())}
-    for table, (_, nodes) in feature.lookups:
-        if not fold_as_thresholds(old, new, nodes, table, codes, feature.categories.unseen == "other"):
-            fold_as_sets(
-                old, new, nodes, table, np.array([codes[label] for label in table.labels], dtype=np.float64)
-            )
-
-
-def _fold_markers(feature: _Feature, old: Splits, new: Splits, precision: Precision) -> None:
-    if ranges := sorted({found for column, _ in feature.numbers for found in marked_ranges(column)}):
-        chosen = choose_marker(old, new, feature.reads, ranges, feature.rejects_missing, precision)
-        if chosen is None:
-            feature.fault = "the two kinds of missing value, which go different ways, in"
-        feature.marker = chosen[0] if chosen else None
-
-
-def _rejects_infinity(column: Column) -> bool:
-    for step in column.steps:
-        if isinstance(step, Reject) and step.infinity:
-            return True
-        if isinstance(step, Lookup):
-            break
-    return False
+        has_sets = at in nodes_of and bool((old.category_set[nodes_of[at]] >= 0).any())
+        if cause := opaque_step(column) or obstacle(column.then(*_intake(inner, at, "float64")), has_sets):
+            causes[at] = cause
+    hindered = {columns[at].feature for at in causes if at in nodes_of or opaque_step(columns[at])}
+    return {at: cause for at, cause in causes.items() if columns[at].feature in hindered}
 
 
 def _trees(trees: Trees, new: Splits, source: Ints, precision: Precision) -> Trees:
@@ -233,11 +139,11 @@ def _trees(trees: Trees, new: Splits, source: Ints, precision: Precision) -> Tre
     )
 
 
-def _features(outer: Preprocessing, inner: Features, found: dict[int, _Feature], source: Ints) -> Features:
-    rejects_missing, rejects_infinity = np.zeros((2, outer.count), dtype=bool)
+def _features(outer: Preprocessing, inner: Features, found: dict[int, Source], source: Ints) -> Features:
+    missing, infinity = np.zeros((2, outer.count), dtype=bool)
     for at, feature in found.items():
-        rejects_missing[at] = feature.rejects_missing
-        rejects_infinity[at] = any(map(_rejects_infinity, feature.columns))
+        missing[at] = feature.rejects_missing
+        infinity[at] = any(map(rejects_infinity, feature.columns))
     is_untouched = all(isinstance(step, Reject) for column in outer.columns for step in column.steps)
     return replace(
         inner,
@@ -251,8 +157,9 @@ def _features(outer: Preprocessing, inner: Features, found: dict[int, _Feature],
         unplaced_labels=(),
         arrays_hold_codes=inner.arrays_hold_codes and is_untouched,
         missing_markers={at: feature.marker for at, feature in found.items() if feature.marker},
-        rejects_missing=rejects_missing if rejects_missing.any() else None,
-        rejects_infinity=rejects_infinity if rejects_infinity.any() else None,
+        fills={at: feature.fill for at, feature in found.items() if feature.fill is not None},
+        rejects_missing=missing if missing.any() else None,
+        rejects_infinity=infinity if infinity.any() else None,
         narrows_integers=inner.narrows_integers and is_untouched,
         encoding=Encoding(
             names=distinct(column.name for column in outer.columns), feature=source, steps=outer.steps
@@ -260,7 +167,7 @@ def _features(outer: Preprocessing, inner: Features, found: dict[int, _Feature],
     )
 
 
-def _training(training: Training, columns: list[Column], features: dict[int, _Feature]) -> Training:
+def _training(training: Training, columns: list[Column], features: dict[int, Source]) -> Training:
     """Keep what holds for a feature too: what was said of its only column, where the steps preserve it."""
 
     def plain(positions: Iterable[int]) -> Iterable[tuple[int, Column]]:

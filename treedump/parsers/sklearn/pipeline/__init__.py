@@ -78,7 +78,8 @@ def _after(stop: Any, cause: str, model: Model) -> Model:
     features = model.features
     if not features.has_real_names and features.count <= MAX_COLUMN_STEPS:
         features = replace(features, names=tuple(output_names(stop, features.count)), placeholder_names=False)
-    note = f"The features are the columns that come out of {phrase(stop) if stop else 'the pipeline'}, not its inputs."
+    maker = phrase(stop) if stop else "the pipeline"
+    note = f"The features are the columns that come out of {maker}, not the pipeline's inputs."
     return replace(
         model,
         features=features,

@@ -11,7 +11,8 @@ from treedump.parsers.sklearn.pipeline.inputs import chosen_columns, output_name
 from treedump.schema.fold import MIXED, Arithmetic, Column, Opaque
 
 MAX_COLUMN_STEPS = 500_000
-"""Columns times the steps that they pass through. Each is a Python object, and a small file can ask for any."""
+"""Columns times the steps that they pass through. Each is an object, and a small file can ask for any."""
+_STEP_COST = 20  # In columns, whatever the step's width.
 
 _STEPS: dict[str, Callable[[Record, Flow], Flow]] = {
     **dict.fromkeys(("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"), numeric.scaler),
@@ -45,7 +46,7 @@ class Replay:
 
     def in_a_row(self, step: Any) -> Iterator[Any]:
         """The steps that do something at prediction, with pipelines opened up."""
-        self.spend(1, step)
+        self.spend(_STEP_COST, step)
         is_known = isinstance(step, Record) and step.package in ("sklearn", "imblearn")
         if is_known and step.name == "Pipeline":
             for _, member in step["steps"]:

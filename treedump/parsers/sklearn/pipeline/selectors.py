@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from treedump.parsers.options import Options
 from treedump.parsers.record import Record
+from treedump.parsers.sklearn import parse_record, recognises_record
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, finite_only, phrase
 from treedump.schema import Flags, Floats
+from treedump.schema.fold import Reject
 
 
 def _scores(step: Record) -> Floats:
@@ -66,28 +69,46 @@ def by_variance(step: Record, flow: Flow) -> Flow:
 
 
 def by_support(step: Record, flow: Flow) -> Flow:
-    return _keep(flow, np.asarray(step["support_"], dtype=bool))
+    estimator = step.get("estimator_") or step["estimator"]
+    return _keep(flow, np.asarray(step["support_"], dtype=bool)).then(_input_check(estimator))
 
 
 def by_model(step: Record, flow: Flow) -> Flow:
     estimator = step.get("estimator_") or step["estimator"]
     is_default = step.get("importance_getter", "auto") == "auto"
-    scores = importances_of(estimator, step.get("norm_order", 1)) if is_default else None
+    scores = _importances(estimator, step.get("norm_order", 1)) if is_default else None
     if scores is None:
         raise UnreplayableError(phrase(step, f"with the importances of its {estimator.name}"))
     kept = ~(scores < _cut(step.get("threshold"), estimator, scores))
     if step.get("max_features") is not None:
         kept[np.argsort(-scores, kind="stable")[step.get("max_features_", step["max_features"]) :]] = False
-    return _keep(flow, kept)
+    return _keep(flow, kept).then(_input_check(estimator))
 
 
-def importances_of(estimator: Record, norm_order: float) -> Floats | None:
-    coefficients = estimator.get("coef_")
-    if not isinstance(coefficients, np.ndarray):
+def _input_check(estimator: Record) -> Reject:
+    """A selector refuses what its estimator would. Of an unfitted one, nothing is known."""
+    if estimator.package != "sklearn" or estimator.get("n_features_in_") is None:
+        return Reject()
+    if recognises_record(estimator) and parse_record(estimator, Options()).features.rejects_missing is None:
+        return Reject()
+    return Reject(missing=True, infinity=True)
+
+
+def _importances(estimator: Record, norm_order: float) -> Floats | None:
+    """The size of a linear model's coefficients, or `feature_importances_`, which is not stored."""
+    if isinstance(weights := estimator.get("coef_"), np.ndarray):
+        return np.abs(weights) if weights.ndim == 1 else np.linalg.norm(weights, norm_order, axis=0)
+    if estimator.package != "sklearn" or not recognises_record(estimator):
         return None
-    return (
-        np.abs(coefficients) if coefficients.ndim == 1 else np.linalg.norm(coefficients, norm_order, axis=0)
-    )
+    model = parse_record(estimator, Options())
+    trees, rule = model.trees, model.training.impurity_rule
+    if trees.gain is None or trees.cover is None or model.provenance.default_importance != "impurity":
+        return None
+    divisors = trees.cover[trees.roots] if rule == "per_root_cover" else np.bincount(trees.tree, trees.gain)
+    factors = np.divide(1, divisors, out=np.zeros(len(trees)), where=divisors > 0)
+    factors = {"pooled": np.ones(len(trees)), "per_tree_weighted": factors * trees.weight}.get(rule, factors)
+    gains = (trees.gain * factors[trees.tree])[trees.splits]
+    return np.asarray(np.bincount(trees.feature[trees.splits], gains, model.features.count) / gains.sum())
 
 
 def _cut(threshold: str | float | None, estimator: Record, scores: Floats) -> float:

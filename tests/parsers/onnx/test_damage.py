@@ -1,0 +1,76 @@
+"""A damaged or foreign ONNX file gets one message that names the cause."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto
+
+import treedump
+from tests.support.onnx_graphs import graph, op, regressor
+from treedump.errors import ModelFileError, TreedumpError, UnsupportedError
+
+TESTS = [(0, "LEQ", 0.5, 0), (1, "EQ", 2, 0)]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"nodes_truenodeids": [97, 0, 0, 1, 0, 0]}, "tree 0: a child is node 97"),
+        ({"nodes_truenodeids": [0, 0, 0, 1, 0, 0]}, "tree 0, node 0: it is reached twice"),
+        ({"nodes_falsenodeids": [2, 0, 0, 0, 0, 0]}, "BRANCH_EQ nodes has a cycle"),
+        ({"nodes_featureids": [0, 0, 0, 2**40, 0, 0]}, "reads column 1099511627776"),
+        ({"nodes_featureids": [-1, 0, 0, 0, 0, 0]}, "reads column -1"),
+        ({"nodes_values": [0.5]}, "nodes_values has 1 entries"),
+        ({"nodes_values": [np.nan] * 6}, "threshold is not a number"),
+        ({"nodes_modes": ["BRANCH_ODD"] * 6}, "unknown mode"),
+        ({"nodes_nodeids": [0, 1, 1, 0, 1, 2]}, "same number"),
+        ({"nodes_treeids": [0, 1, 0, 1, 0, 1]}, "not listed together"),
+        ({"nodes_treeids": None}, "has no trees"),
+        ({"target_treeids": [0, 0, 1, 5]}, "tree 5, which does not exist"),
+        ({"target_ids": [0, 0, 0, 3]}, "not for one of its 1 outputs"),
+        ({"target_weights": [1.0, 2.0, np.inf, 3.0]}, "not finite"),
+        ({"n_targets": 2**40}, "the limit is"),
+        ({"base_values": [1.0, 2.0]}, "2 base values for 1 outputs"),
+        ({"post_transform": "TANH"}, "unknown post_transform 'TANH'"),
+        ({"newer_option": 1}, "unknown attribute 'newer_option'"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_damaged_tree_operator(change, message):
+    with pytest.raises(TreedumpError, match=message):
+        treedump.load(graph([regressor(TESTS, **change)]))
+
+
+DOUBLING = [op("Concat", f"X{at} X{at}", f"X{at + 1}", axis=1) for at in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("proto", "message"),
+    [
+        (graph([op("Relu", "X", "Y")]), "without trees: its operators are Relu"),
+        (graph([regressor(TESTS, "Z")]), "nothing gives its input 'Z'"),
+        (graph([regressor(TESTS)], outputs="Y W"), "nothing gives its output 'W'"),
+        (graph([op("Identity", "Y", "Z"), regressor(TESTS, "Z")]), "cycle"),
+        (graph([op("Scaler", "X", "Z", offset=[0.0] * 3, scale=[1.0] * 3), regressor(TESTS, "Z")]), "Scaler"),
+        (graph([regressor(TESTS)], [("X", TensorProto.FLOAT, 2**40)]), "the limit is"),
+        (graph([op("Identity", "X", "X0"), *DOUBLING, regressor(TESTS, "X60")]), "following its graph"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_damaged_graph(proto, message):
+    with pytest.raises(ModelFileError, match=message):
+        treedump.load(proto)
+
+
+def test_external_data_is_never_opened():
+    proto = graph([op("Mul", "X scale", "Z"), regressor(TESTS, "Z")], scale=np.float32([1, 2]))
+    proto.graph.initializer[0].data_location = TensorProto.EXTERNAL
+    proto.graph.initializer[0].external_data.add(key="location", value="weights.bin")
+    with pytest.raises(UnsupportedError, match="'scale' is external data"):
+        treedump.load(proto)
+
+
+def test_every_truncation_is_refused():
+    data = graph([regressor(TESTS)]).SerializeToString()
+    for length in range(len(data)):
+        with pytest.raises(ModelFileError):
+            treedump.load(data[:length])
