@@ -7,7 +7,7 @@ import pandas as pd
 
 from treedump.metrics.dependence import partial_dependence
 from treedump.model import Model
-from treedump.report.labels import clipped
+from treedump.report.labels import clipped, rounded
 from treedump.report.terminal import number_text
 from treedump.schema import Floats, Ints
 from treedump.schema.display import threshold_text
@@ -47,6 +47,8 @@ def effect_chart(model: Model, feature: int) -> EffectChart:
     if effects.shape[1] == 2 and len(model.outputs.classes) == 1:
         effects = effects.iloc[:, 1:]
     effects = effects.iloc[:, _widest(np.ptp(effects.to_numpy(), axis=0), _MOST_OUTPUTS)]
+    if len(model.outputs.classes) == 1:
+        effects = effects.rename(columns=lambda label: f"class {label.removeprefix('class ')}")
     is_stretch = frame["low"].notna()
     is_numeric = (frame["high"].abs() < _FAR).any() and (~is_stretch).sum() <= 1
     name = model.features.name(feature)
@@ -114,7 +116,7 @@ def _largest_steps(model: Model, thresholds: Floats, jumps: Floats, outputs: lis
     for at in _widest(abs(jumps).max(axis=1), _MOST_STEPS):
         output = int(abs(jumps[at]).argmax())
         below, number = threshold_text(thresholds[at], model.trees, model.provenance).split()
-        where = f"{'from' if below == '<' else 'above'} {float(number):.7g}"
+        where = f"{'from' if below == '<' else 'above'} {rounded(number)}"
         steps.append(f"{jumps[at, output]:+.3g}{f' for {outputs[output]}' * (len(outputs) > 1)} {where}")
     count = f"{len(thresholds):,} threshold{'s' * (len(thresholds) != 1)}"
     return f"{count}. Largest steps: {'; '.join(steps)}."

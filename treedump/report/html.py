@@ -8,11 +8,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from treedump.auditing.findings import Finding
-from treedump.report.labels import value_text
+from treedump.report.labels import rounded, value_text
 from treedump.report.terminal import number_text, printable
 
 _MOST_ROWS = 4
-_MOST_FEATURES = 15
+_MOST_IN_VIEW = 15
+_MOST_FOLDED = 200
 
 
 def render(template: str, **values: Any) -> str:
@@ -29,7 +30,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number_text, evidence=_evidence)
+    environment.filters.update(number=number_text, rounded=rounded, evidence=_evidence)
     return environment
 
 
@@ -38,16 +39,21 @@ def _printable(value: object) -> object:
 
 
 def _evidence(finding: Finding) -> Mapping[str, Any]:
-    """A finding's rows: a column for each feature that it is about or that varies, and the rest said once."""
-    rows = [{name: value_text(value) for name, value in row.items()} for row in finding.rows[:_MOST_ROWS]]
-    about = [name for name in finding.features if name in rows[0]]
-    varying = [name for name in rows[0] if any(row[name] != rows[0][name] for row in rows)]
-    columns = list(dict.fromkeys([*about, *varying]))[:_MOST_FEATURES]
-    apart = {*about, *varying}
-    shared = [name for name in rows[0] if name not in apart][: _MOST_FEATURES - len(columns)]
+    """A finding's rows by feature: those that it is about or that vary, and then those that all rows share.
+
+    Wide rows are folded away, but for the features that the finding is about.
+    """
+    rows = finding.rows[:_MOST_ROWS]
+    values = {name: [value_text(row[name]) for row in rows] for name in rows[0]}
+    about = [name for name in finding.features if name in values][:_MOST_IN_VIEW]
+    is_wide = len(values) > _MOST_IN_VIEW
+    in_view = {} if is_wide else values
+    columns = {name: values[name] for name in about}
+    columns |= {name: texts for name, texts in in_view.items() if len(set(texts)) > 1}
     return {
         "n_rows": len(rows),
-        "columns": {name: [row[name] for row in rows] for name in columns},
-        "shared": {name: rows[0][name] for name in shared},
-        "is_cut": len(columns) + len(shared) < len(rows[0]) or len(rows) < len(finding.rows),
+        "columns": columns,
+        "shared": {name: texts[0] for name, texts in in_view.items() if name not in columns},
+        "folded": values if is_wide and len(values) <= _MOST_FOLDED else {},
+        "is_cut": len(values) > _MOST_FOLDED or len(rows) < len(finding.rows),
     }

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from treedump.model import Model
-from treedump.report.labels import clipped
+from treedump.report.labels import clipped, rounded
 from treedump.report.outline import takes_missing
 from treedump.report.terminal import number_text
 from treedump.schema import Floats
@@ -70,7 +70,7 @@ def _box(model: Model, node: int, places: dict[int, tuple[int, float]]) -> Box:
     return Box(
         x=places[node][0],
         y=places[node][1],
-        lines=[clipped(line, _CELLS) for line in (*lines, *_share(model, node))],
+        lines=[clipped(rounded(line), _CELLS) for line in (*lines, *_share(model, node))],
         title=" ".join(lines),
         is_leaf=is_leaf,
         parent=places.get(parent),
@@ -104,7 +104,7 @@ def _share(model: Model, node: int) -> list[str]:
 def _caption(model: Model, tree: int) -> str:
     trees = model.trees
     depth = int(trees.depth[trees.offsets[tree + 1] - 1])
-    parts = [f"Tree {tree} of {len(trees):,}, counted from 0."]
+    parts = [f"Tree {tree} of {len(trees):,}, counted from 0, with thresholds rounded to seven digits."]
     if depth > _DEPTH:
         parts.append(f"It is {depth} splits deep, and goes on past the splits on the right.")
     if trees.width > 1:

@@ -67,7 +67,8 @@ class Axis:
     """For each model that has the feature, what its splits see in each cell."""
     cuts: Floats | None
     """The ends of the cells, where they are stretches of numbers."""
-    n_ordinary: int
+    plain: Ints
+    """The ordinary cells that are wide enough to hold a short number. Empty if the models share no label."""
     left_out: frozenset[str]
     """The kinds of input that are outside the comparison."""
     is_by_code: bool
@@ -87,6 +88,7 @@ def build_axis(uses: list[Use], inputs: Inputs | None, zero_band: float) -> Axis
     labelled = [use for use in uses if use.labels is not None]
     has_text = any(use.categories and is_text(use.categories) for use in labelled)
     is_whole, cuts = any(use.categories for use in uses), None
+    is_wide: Flags | bool = True
     if has_text:
         values, is_ordinary = _labels(labelled)
         codes = {use: _codes(values, use) for use in labelled}
@@ -97,6 +99,7 @@ def build_axis(uses: list[Use], inputs: Inputs | None, zero_band: float) -> Axis
         else:
             cuts = _all_cuts(uses, zero_band)
             numbers, is_ordinary = _real_numbers(cuts, inputs, zero_band)
+            is_wide = ~np.isclose(numbers, np.roll(numbers, 1), rtol=1e-5, atol=0)
         values, is_known = numbers.tolist(), np.ones(len(numbers), dtype=np.bool_)
         given = [_codes(values, use) if use in labelled else (numbers, is_known) for use in uses]
 
@@ -113,7 +116,7 @@ def build_axis(uses: list[Use], inputs: Inputs | None, zero_band: float) -> Axis
         values=[values[cell] for cell in kept.tolist()],
         seen=[_seen(use, numbers[kept]) for use, (numbers, _) in zip(uses, given, strict=True)],
         cuts=cuts,
-        n_ordinary=int((is_accepted & is_ordinary).sum()),
+        plain=np.flatnonzero((is_ordinary & is_wide)[kept]),
         left_out=frozenset(left_out),
         is_by_code=has_text and len(labelled) < len(uses),
     )
@@ -133,7 +136,7 @@ def _real_numbers(cuts: Floats, inputs: Inputs | None, zero_band: float) -> tupl
 
 
 def _whole_numbers(uses: list[Use], inputs: Inputs | None) -> tuple[Floats, Flags]:
-    """Codes or numeric labels. Libraries round a fraction in different ways, and none means anything by it."""
+    """Codes or numeric labels. A fraction is no category, and each library rounds it in its own way."""
     cuts = np.floor(np.concatenate([[-1.0], *map(_cuts, uses)]))
     cuts = cuts[abs(cuts) < _ORDINARY[1]]
     numbers = representatives(np.unique([*cuts, cuts.max() + 1, *[255] * _wraps(uses)]), inputs)
@@ -181,7 +184,7 @@ def _labels(uses: list[Use]) -> tuple[list[Any], Flags]:
         for label in labels:
             hashes.pop(category_hash(str(label)), None)
     unseen = labels_for(np.array([UNSEEN]), Categories(labels=tuple(map(str, labels))))[0]
-    values = [*labels, unseen, np.nan, *map(Hash, hashes)]
+    values = [*labels, unseen, *map(Hash, hashes), np.nan]
     return values, np.arange(len(values)) < max(len(labels), 1)
 
 

@@ -41,7 +41,7 @@ def compare(a: Model, b: Model, *, inputs: Inputs | None = None) -> Comparison:
         return _compare_blocked(a, b, inputs)
     space = shared_space(a, b, inputs)
     notes = (*space.notes, *_output_notes(a.outputs, b.outputs))
-    if not space.n_ordinary.all():
+    if not all(len(axis.plain) for axis in space.axes.values()):
         return Comparison(verdict="unknown", reason="The models share no label of some feature.", notes=notes)
     return replace(_decide(a, b, space), notes=notes)
 
@@ -67,7 +67,7 @@ def _decide(a: Model, b: Model, space: Space) -> Comparison:
             verdict="unknown",
             reason="One model has no feature names and the other no column order. Give feature_names.",
         )
-    cause = _tree_cause(proof) if has_same_outline else "The link or the way that trees combine differs"
+    cause = _tree_cause(proof) if has_same_outline else _outline_cause(a.outputs, b.outputs)
     for noise in [rounding_noise(a) + rounding_noise(b), *[0.0] * proof.is_refuted]:
         if len(cells := search(space, proof.witnesses, partial(score_gaps, noise=noise))):
             return _different(space, cells, f"{cause}.")
@@ -110,6 +110,13 @@ def _compare_blocked(a: Model, b: Model, inputs: Inputs | None) -> Comparison:
 def _different(space: Space, cells: Ints, reason: str) -> Comparison:
     scores = list(zip(*(one.tolist() for one in space.scores(cells)), strict=True))
     return Comparison(verdict="different", reason=reason, rows=space.caller_rows(cells), scores=scores)
+
+
+def _outline_cause(a: Outputs, b: Outputs) -> str:
+    first, second = (f"{one.link} of the {one.aggregation} of its trees" for one in (a, b))
+    if first == second:
+        return "The scores are scaled differently"
+    return f"The first model scores the {first}, and the second the {second}"
 
 
 def _tree_cause(proof: Proof) -> str:

@@ -17,14 +17,18 @@ Gaps: TypeAlias = Callable[[Floats, Floats], Floats]
 _MOST_ROWS = 4096
 _MOST_CELLS = 2**22
 _ROWS_SHOWN = 3
+_SHARE_MISSING = 0.2
 
 
 def search(space: Space, witnesses: Ints | None, gaps: Gaps) -> Ints:
     """The cells of the few rows that show a difference best, or of none."""
     cells = _candidates(space, witnesses)
     found = gaps(*space.scores(cells))
-    # A row without missing or extreme values convinces more, even with a smaller gap.
-    merit = found / (1 + 4 * (cells >= space.n_ordinary).sum(axis=1))
+    # A row without missing, extreme or long values convinces more, even with a smaller gap.
+    n_odd = sum(
+        ~np.isin(column, axis.plain) for column, axis in zip(cells.T, space.axes.values(), strict=True)
+    )
+    merit = found / (1 + 4 * n_odd)
     best = cells[np.argsort(-merit, kind="stable")[: min(np.count_nonzero(found), 4 * _ROWS_SHOWN)]]
     return best[np.sort(np.unique(best, axis=0, return_index=True)[1])[:_ROWS_SHOWN]]
 
@@ -64,9 +68,11 @@ def _candidates(space: Space, witnesses: Ints | None) -> Ints:
     """
     random, n_features = np.random.default_rng(0), len(space.n_cells)
     n_rows = int(np.clip(_MOST_CELLS // max(n_features, 1), 64, _MOST_ROWS)) // 2
-    anywhere = random.integers(space.n_cells, size=(n_rows // 2, n_features))
-    ordinary = random.integers(np.maximum(space.n_ordinary, 1), size=(n_rows // 2, n_features))
-    backgrounds = np.concatenate([ordinary, anywhere])
+    backgrounds = np.empty((n_rows, n_features), dtype=np.int64)
+    for column, axis in zip(backgrounds.T, space.axes.values(), strict=True):
+        column[:] = random.choice(axis.plain, n_rows)
+        # Every other row may miss a value: the last cell is that one, wherever both models accept it.
+        column[1::2][random.random(n_rows // 2) < _SHARE_MISSING] = len(axis.values) - 1
     if witnesses is None or not len(witnesses):
         return backgrounds
     turns = np.arange(max(n_rows, len(witnesses)))

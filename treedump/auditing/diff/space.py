@@ -60,12 +60,9 @@ class Space:
     def n_cells(self) -> Ints:
         return np.array([len(axis.values) for axis in self.axes.values()], dtype=np.int64)
 
-    @cached_property
-    def n_ordinary(self) -> Ints:
-        return np.array([axis.n_ordinary for axis in self.axes.values()], dtype=np.int64)
-
     def scores(self, cells: Ints) -> list[Floats]:
-        return [side.model.predict(side.rows(cells)) for side in self.sides]
+        with np.errstate(all="ignore"):  # A linear leaf overflows on the largest inputs.
+            return [side.model.predict(side.rows(cells)) for side in self.sides]
 
     def caller_rows(self, cells: Ints) -> list[dict[str, Any]]:
         """Every feature by name, under both names where a reader would not match the two spellings."""
@@ -76,7 +73,7 @@ class Space:
             for (shared, axis), cell in zip(self.axes.items(), chosen, strict=True):
                 value = axis.values[cell]
                 if axis.cuts is not None and not has_slopes:
-                    value = readable(value, axis.cuts, self.inputs)
+                    value = readable(value, axis.cuts, self.inputs) + 0.0
                 row[names[shared]] = str(value) if isinstance(value, Hash) else value
             rows.append(row | {alias: row[name] for alias, name in aliases.items()})
         return rows

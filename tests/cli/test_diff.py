@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import treedump
+from tests.support.cli import run
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+FOREST, SUCCESSOR = EXAMPLES / "credit-forest.pkl", EXAMPLES / "credit-lightgbm.txt"
+
+
+def test_same_exits_with_0():
+    result = run("diff", SUCCESSOR, SUCCESSOR)
+    assert result.code == 0
+    assert result.out.startswith("same\n")
+
+
+def test_different_exits_with_1_and_says_what_changed():
+    result = run("diff", FOREST, SUCCESSOR, "--data", EXAMPLES / "credit.csv")
+    assert result.code == 1
+    for text in ("different", "Rows that show it", "Features dropped: sex", "total_gain", "Labels that flip"):
+        assert text in result.out
+
+
+def test_the_rows_survive_json():
+    document = run("diff", FOREST, SUCCESSOR, "--format", "json").json()
+    assert (document["verdict"], document["dropped"]) == ("different", ["sex"])
+    for side, path in enumerate((FOREST, SUCCESSOR)):
+        assert treedump.load(path).predict(document["rows"]).tolist() == [
+            pair[side] for pair in document["scores"]
+        ]
+
+
+def test_bad_input_exits_with_2():
+    result = run("diff", FOREST, EXAMPLES / "credit.csv")
+    assert (result.code, result.out) == (2, "")
+    assert "credit.csv" in result.err
