@@ -1,0 +1,241 @@
+"""From what a CatBoost file holds to a `Model`."""
+
+import json
+import re
+from typing import Any
+
+import numpy as np
+
+from treedump.errors import ModelFileError, UnsupportedError, UsageError
+from treedump.model import Model
+from treedump.parsers.boosting import monotone_directions, unused_hints
+from treedump.parsers.catboost.losses import RANKING, outputs_of
+from treedump.parsers.catboost.saved import Column, Saved, Test
+from treedump.parsers.options import Options
+from treedump.parsers.ragged import refuse_trees
+from treedump.schema import (
+    Blocker,
+    Categories,
+    CategorySets,
+    Features,
+    Ints,
+    Outputs,
+    Provenance,
+    Training,
+    Trees,
+    build_trees,
+)
+from treedump.schema.arrays import offsets_of, owners_of
+from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_expansion, check_limit
+
+_IMPORTANCE_NOTE = "CatBoost's default, PredictionValuesChange, is prediction_change."
+_RANKING_NOTE = "For ranking, CatBoost's default needs data; its PredictionValuesChange is prediction_change."
+
+
+def assemble(saved: Saved, options: Options) -> Model:
+    columns = _columns_by_position(saved)
+    tests = _used_tests(saved, columns)
+    codes = _codes(saved.tests)
+    trees = _build(saved, tests, columns, codes)
+    parameters = _section(saved.info, "params")
+    stored_loss = _section(parameters, "loss_function").get("type")
+    loss = stored_loss or options.objective
+    outputs, blockers = _outputs(saved, loss, is_hint=stored_loss is None)
+    features = _features(saved, columns, codes)
+    version = re.search(r"tags/v(\d[\d.]*)", str(saved.info.get("catboost_version_info")))
+    constraints = _section(parameters, "tree_learner_options").get("monotone_constraints") or {}
+    if isinstance(constraints, dict):
+        constraints = [constraints.get(str(at), 0) for at in range(features.count if constraints else 0)]
+    return Model(
+        trees=trees,
+        features=features,
+        outputs=outputs,
+        blockers=blockers,
+        provenance=Provenance(
+            library="CatBoost",
+            format=saved.format,
+            version=version[1] if version else None,
+            estimator="CatBoost",
+            objective=loss,
+            notes=tuple(
+                unused_hints(options, ["objective"] * bool(stored_loss) + ["base_score", "num_class"])
+            ),
+            default_importance="prediction_change",
+            default_importance_note=_RANKING_NOTE if loss in RANKING else _IMPORTANCE_NOTE,
+        ),
+        training=Training(
+            cover_unit=None if trees.cover is None else "weighted rows",
+            oblivious=saved.is_oblivious,
+            rounds_in_file=len(trees),
+            monotone=monotone_directions(constraints, features.count, outputs.count),
+            saw_missing={at: one.has_nans for at, one in columns.items() if one.kind == "float"},
+        ),
+    )
+
+
+def _section(parent: dict[str, Any], key: str) -> dict[str, Any]:
+    """An object among the model's information, which a .cbm and older JSON keep as text."""
+    stored = parent.get(key) or {}
+    try:
+        return dict(json.loads(stored) if isinstance(stored, str) else stored)
+    except (TypeError, ValueError):
+        raise ModelFileError(f"its '{key}' is not a JSON object. The file is damaged.") from None
+
+
+def _columns_by_position(saved: Saved) -> dict[int, Column]:
+    columns = {column.position: column for column in saved.columns}
+    if len(columns) < len(saved.columns) or min(columns, default=0) < 0:
+        raise ModelFileError("its features do not each have a column of their own. The file is damaged.")
+    # Unused features may have been dropped, which leaves gaps.
+    count = max(columns, default=0) + 1
+    check_limit("features", count, MAX_FEATURES)
+    check_expansion(f"its {count:,} features", 256 * count, 16 * len(columns))
+    return columns
+
+
+def _used_tests(saved: Saved, columns: dict[int, Column]) -> dict[int, Test]:
+    """The tests that splits use, by number, provided that each reads a column as it is."""
+    nodes = saved.nodes
+    if (is_outside := (nodes.left != -1) & ((nodes.test < 0) | (nodes.test >= len(saved.tests)))).any():
+        fault = f"a split is not one of the model's {len(saved.tests):,}"
+        refuse_trees(is_outside, lambda _: fault, owners_of(offsets_of(nodes.sizes)))
+    used = {at: saved.tests[at] for at in np.flatnonzero(np.bincount(nodes.test[nodes.left != -1])).tolist()}
+    kinds = {test.kind for test in used.values()}
+    if "counter" in kinds:
+        raise UnsupportedError(
+            f"it has counter (CTR) splits on {_listed([columns[at] for at in saved.counted])}. They compare "
+            "statistics of categories and of their combinations, not a row's own values, and are not "
+            "supported. A model trained with a one_hot_max_size that covers every category has none."
+        )
+    if "estimated" in kinds:
+        sources = [column for column in saved.columns if column.kind in ("text", "embedding")]
+        raise UnsupportedError(
+            f"it splits on estimates made from the text or embedding features {_listed(sources)}, "
+            "which are not supported."
+        )
+    for test in used.values():
+        wanted = "float" if test.kind == "border" else "categorical"
+        if test.position not in columns or columns[test.position].kind != wanted:
+            raise ModelFileError(
+                f"a split reads column {test.position}, which is not {wanted}. It is damaged."
+            )
+    return used
+
+
+def _listed(columns: list[Column]) -> str:
+    names = [repr(column.name or f"f{column.position}") for column in columns]
+    return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
+
+
+def _codes(tests: list[Test]) -> dict[int, dict[int, int]]:
+    """For each column with one-hot tests, a code for each hash."""
+    codes: dict[int, dict[int, int]] = {}
+    for test in tests:
+        if test.kind == "one-hot":
+            of_column = codes.setdefault(test.position, {})
+            of_column.setdefault(int(test.number), len(of_column))
+    return codes
+
+
+def _build(
+    saved: Saved, tests: dict[int, Test], columns: dict[int, Column], codes: dict[int, dict[int, int]]
+) -> Trees:
+    size = len(saved.tests) + 1
+    feature, category_set = np.zeros(size, np.int32), np.full(size, -1, np.int32)
+    border, missing_left = np.zeros(size, np.float32), np.zeros(size, bool)
+    members: list[int] = []
+    for number, test in tests.items():
+        feature[number], column = test.position, columns[test.position]
+        if test.kind == "border":
+            border[number], missing_left[number] = test.number, not (column.has_nans and column.nan_is_true)
+        else:
+            category_set[number] = len(members)
+            members.append(codes[test.position][int(test.number)])
+
+    nodes, has_weights = saved.nodes, saved.leaf_weights.any()
+    test_of, leaf_of = np.where(nodes.left == -1, -1, nodes.test), _checked_leaves(saved)
+    # An equal category goes right in CatBoost and left in the schema, so the children change places.
+    is_set = category_set[test_of] >= 0
+    trees = build_trees(
+        precision="float32",
+        sizes=nodes.sizes,
+        left=np.where(is_set, nodes.right, nodes.left),
+        right=np.where(is_set, nodes.left, nodes.right),
+        feature=feature[test_of],
+        threshold=border[test_of],
+        missing_left=missing_left[test_of],
+        value=saved.leaf_values[leaf_of],
+        file_id=nodes.file_id,
+        cover=saved.leaf_weights[leaf_of] if has_weights else None,
+        sets=CategorySets(np.arange(len(members) + 1), np.array(members, np.float64)),
+        category_set=category_set[test_of] if members else None,
+        weight=np.full(len(nodes.sizes), saved.scale),
+    )
+    if (cover := trees.cover) is not None:  # Only the leaves' weights are stored.
+        for splits in reversed(trees.levels):
+            cover[splits] = cover[trees.left[splits]] + cover[trees.left[splits] + 1]
+    return trees
+
+
+def _checked_leaves(saved: Saved) -> Ints:
+    n_leaves, width = saved.leaf_values.shape
+    check_limit("outputs", width, MAX_OUTPUTS)
+    if len(saved.leaf_weights) not in (0, n_leaves):
+        raise ModelFileError(
+            f"it has {len(saved.leaf_weights):,} weights for {n_leaves:,} leaves. It is damaged."
+        )
+    leaf = np.where(saved.nodes.left == -1, saved.nodes.leaf, 0)
+    if (is_outside := (leaf < 0) | (leaf >= n_leaves)).any():
+        trees = owners_of(offsets_of(saved.nodes.sizes))
+        refuse_trees(is_outside, lambda _: "a leaf's values are not in the file", trees)
+    return leaf
+
+
+def _outputs(saved: Saved, loss: str | None, *, is_hint: bool) -> tuple[Outputs, tuple[Blocker, ...]]:
+    width = saved.leaf_values.shape[1]
+    if len(saved.bias) not in (0, 1, width):
+        raise ModelFileError(f"it has {len(saved.bias):,} biases for {width:,} outputs. The file is damaged.")
+    bias = np.zeros(width) + (saved.bias or 0)
+    classes = _section(saved.info, "class_params") or _section(saved.info, "multiclass_params")
+    if (outputs := outputs_of(loss, bias, classes)) is not None:
+        return outputs, _threshold_blockers(saved)
+    if loss is None:
+        reason = (
+            'it does not name its loss, so only raw outputs are known; give it, as in objective="Logloss".'
+        )
+    elif is_hint:
+        raise UsageError(f"{loss!r} is not a loss function of CatBoost.")
+    else:
+        reason = f"its loss {loss[:60]!r} is unknown, and so are its scores."
+    return Outputs(base=bias), (Blocker("score", reason),)
+
+
+def _features(saved: Saved, columns: dict[int, Column], codes: dict[int, dict[int, int]]) -> Features:
+    count = max(columns, default=-1) + 1
+    given = {at: column.name for at, column in columns.items() if column.name and column.name != str(at)}
+    names = None
+    if given:
+        names = tuple((columns[at].name if at in columns else "") or f"f{at}" for at in range(count))
+    categories = {}
+    for at in (at for at, column in columns.items() if column.kind == "categorical"):
+        hashes = codes.get(at, {})
+        if hashes and all(one in saved.texts for one in hashes):
+            categories[at] = Categories(labels=tuple(saved.texts[one] for one in hashes))
+        else:
+            categories[at] = Categories(labels=tuple(hashes), hashed=True)
+    return Features(
+        count=count,
+        names=names,
+        complete=len(columns) == count,
+        ignored=frozenset(at for at, column in columns.items() if column.kind in ("text", "embedding")),
+        categories=categories,
+        rejects_missing=np.isin(np.arange(count), list(categories)) if categories else None,
+    )
+
+
+def _threshold_blockers(saved: Saved) -> tuple[Blocker, ...]:
+    if (threshold := saved.info.get("binclass_probability_threshold")) is None:
+        return ()
+    return (
+        Blocker("label", f"it labels rows at a probability of {threshold}; compare its scores with that."),
+    )

@@ -1,0 +1,222 @@
+"""CatBoost's own format: "CBM1", a length, and a FlatBuffer. Counter tables may follow it."""
+
+import struct
+from enum import IntEnum
+from typing import Any, Literal
+
+import numpy as np
+from flatbuffers import number_types
+from flatbuffers.table import Table
+from numpy.typing import NDArray
+
+from treedump.errors import ModelFileError, UnsupportedError
+from treedump.parsers.catboost.oblivious import check_nodes, count_leaves, expand
+from treedump.parsers.catboost.saved import Column, Nodes, Saved, Test
+from treedump.parsers.ragged import refuse_trees
+from treedump.schema import Ints
+from treedump.schema.arrays import offsets_of, owners_of, spans
+
+_FORMAT = "FlabuffersModel_v1"  # Spelled so.
+_HEADER = struct.Struct("<4sI")
+_AS_TRUE = 2
+
+
+class _Slot(IntEnum):
+    """The fields of the table of trees."""
+
+    DIMENSION = 0
+    SPLITS = 1
+    SIZES = 2
+    STARTS = 3
+    CATEGORICAL = 4
+    FLOAT = 5
+    ONE_HOT = 6
+    COUNTERS = 7
+    LEAF_VALUES = 8
+    LEAF_WEIGHTS = 9
+    STEPS = 10
+    NODE_TO_LEAF = 11
+    TEXT = 12
+    ESTIMATED = 13
+    SCALE = 14
+    BIAS = 15
+    BIASES = 16
+    REPACKED_SPLITS = 17  # Made from the splits, for speed.
+    EMBEDDING = 18
+
+
+class _Buffer:
+    """Counts what is read. Many tables may point at one vector, which would let a small file be huge."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data, self.unread = data, 4 * len(data)
+
+    def spend(self, n_bytes: int) -> None:
+        self.unread -= n_bytes
+        if self.unread < 0:
+            raise ValueError("its lists overlap")
+
+
+class _Table:
+    """A FlatBuffers table, read by slot number."""
+
+    def __init__(self, buffer: _Buffer, position: int) -> None:
+        self.buffer, self.table = buffer, Table(buffer.data, position)
+
+    def offset(self, slot: int) -> int:
+        return int(self.table.Offset(4 + 2 * slot))
+
+    def number(self, slot: int, default: Any, flags: Any = number_types.Int32Flags) -> Any:
+        return self.table.GetSlot(4 + 2 * slot, default, flags)
+
+    def array(self, slot: int, dtype: str) -> NDArray[Any]:
+        if not (offset := self.offset(slot)):
+            return np.zeros(0, dtype)
+        values = np.frombuffer(
+            self.buffer.data, dtype, self.table.VectorLen(offset), self.table.Vector(offset)
+        )
+        self.buffer.spend(values.nbytes)
+        return values
+
+    def text(self, slot: int) -> str:
+        return self.array(slot, "u1").tobytes().decode(errors="replace")
+
+    def child(self, slot: int) -> "_Table":
+        if not (offset := self.offset(slot)):
+            raise ValueError("a table is missing")
+        return _Table(self.buffer, self.table.Indirect(self.table.Pos + offset))
+
+    def children(self, slot: int) -> list["_Table"]:
+        count = len(self.array(slot, "<u4"))
+        self.buffer.spend(16 * count)
+        start = self.table.Vector(self.offset(slot)) if count else 0
+        return [_Table(self.buffer, self.table.Indirect(start + 4 * item)) for item in range(count)]
+
+
+def read_cbm(data: bytes, n_bytes: int) -> Saved:
+    size = _HEADER.unpack_from(data)[1] if len(data) >= _HEADER.size else 0
+    if len(data) < _HEADER.size + size:
+        raise ModelFileError(
+            f"it ends at byte {len(data):,} of {_HEADER.size + size:,}. The file was cut short."
+        )
+    buffer = _Buffer(data[_HEADER.size : _HEADER.size + size])
+    try:
+        return _read_root(_Table(buffer, int.from_bytes(buffer.data[:4], "little")), n_bytes)
+    except (struct.error, TypeError, ValueError) as error:
+        raise ModelFileError(f"its FlatBuffer cannot be followed ({error}). The file is damaged.") from None
+
+
+def _read_root(root: _Table, n_bytes: int) -> Saved:
+    if (name := root.text(0)) != _FORMAT:
+        raise UnsupportedError(f"its format, {name[:60]!r}, is unknown. It is newer, or the file is damaged.")
+    trees = root.child(1)
+    if any(trees.offset(slot) for slot in range(len(_Slot), 2 * len(_Slot))):
+        raise UnsupportedError(
+            "its trees have a field from a newer CatBoost, which could change the answers."
+        )
+    width, values = trees.number(_Slot.DIMENSION, 0), trees.array(_Slot.LEAF_VALUES, "<f8")
+    if width < 1 or len(values) % width:
+        raise ModelFileError(
+            f"it has {len(values):,} leaf values for {width:,} outputs. The file is damaged."
+        )
+    categories = {one.number(0, -1): one.number(1, -1) for one in trees.children(_Slot.CATEGORICAL)}
+    combinations = [counter.child(0).child(0).child(0) for counter in trees.children(_Slot.COUNTERS)]
+    counted = {index for one in combinations for index in one.array(0, "<i4").tolist()}
+    bias = trees.number(_Slot.BIAS, 0.0, number_types.Float64Flags)
+    is_oblivious = not len(trees.array(_Slot.STEPS, "<u4"))
+    return Saved(
+        format="cbm",
+        columns=_read_columns(trees),
+        tests=_read_tests(trees, categories),
+        nodes=_read_nodes(trees, is_oblivious, width, len(values) // width, n_bytes),
+        is_oblivious=is_oblivious,
+        leaf_values=values.reshape(-1, width),
+        leaf_weights=trees.array(_Slot.LEAF_WEIGHTS, "<f8"),
+        scale=trees.number(_Slot.SCALE, 1.0, number_types.Float64Flags),
+        bias=trees.array(_Slot.BIASES, "<f8").tolist() or [bias],
+        info={entry.text(0): entry.text(1) for entry in root.children(2)},
+        counted=[position for index, position in categories.items() if index in counted],
+    )
+
+
+def _read_columns(trees: _Table) -> list[Column]:
+    columns = []
+    for one in trees.children(_Slot.FLOAT):
+        has_nans, treatment = (one.number(slot, 0, number_types.Uint8Flags) for slot in (0, 5))
+        if treatment > _AS_TRUE:
+            raise UnsupportedError(f"feature {one.number(2, -1)} treats NaN in an unknown way, {treatment}.")
+        columns.append(Column("float", one.number(2, -1), one.text(4), bool(has_nans), treatment == _AS_TRUE))
+    others: dict[Literal["categorical", "text", "embedding"], _Slot] = {
+        "categorical": _Slot.CATEGORICAL,
+        "text": _Slot.TEXT,
+        "embedding": _Slot.EMBEDDING,
+    }
+    for kind, slot in others.items():
+        columns += [Column(kind, one.number(1, -1), one.text(2)) for one in trees.children(slot)]
+    return columns
+
+
+def _read_tests(trees: _Table, categories: dict[int, int]) -> list[Test]:
+    """The list that splits point into."""
+    tests = []
+    for one in trees.children(_Slot.FLOAT):
+        position = one.number(2, -1)
+        tests += [Test("border", position, border) for border in one.array(3, "<f4").tolist()]
+    for one in trees.children(_Slot.ESTIMATED):
+        tests += [Test("estimated")] * len(one.array(3, "<f4"))
+    for one in trees.children(_Slot.ONE_HOT):
+        position = categories.get(one.number(0, -1), -1)
+        tests += [Test("one-hot", position, value) for value in one.array(1, "<u4").tolist()]
+    for one in trees.children(_Slot.COUNTERS):
+        tests += [Test("counter")] * len(one.array(1, "<f4"))
+    return tests
+
+
+def _read_nodes(trees: _Table, is_oblivious: bool, width: int, n_leaves: int, n_bytes: int) -> Nodes:
+    splits, sizes = trees.array(_Slot.SPLITS, "<i4"), trees.array(_Slot.SIZES, "<i4").astype(np.int64)
+    offsets = offsets_of(sizes)
+    is_joined = np.array_equal(trees.array(_Slot.STARTS, "<i4"), offsets[:-1]) and offsets[-1] == len(splits)
+    if not is_joined or (sizes < 0).any():
+        raise ModelFileError("the sizes of its trees do not add up to its splits. The file is damaged.")
+    if not is_oblivious:
+        check_nodes(2 * len(splits), width, n_bytes)  # Any number of leaves may share one row of values.
+        steps = trees.array(_Slot.STEPS, "<u4").view("<u2").reshape(-1, 2)
+        return _read_stepped(sizes, splits, steps, trees.array(_Slot.NODE_TO_LEAF, "<u4") // width)
+    if (needed := count_leaves(sizes).sum()) != n_leaves:
+        raise ModelFileError(
+            f"its trees need {needed:,} leaves, but it has {n_leaves:,}. The file is damaged."
+        )
+    return expand(sizes, splits, width, n_bytes)
+
+
+def _read_stepped(sizes: Ints, splits: Ints, steps: Ints, leaf: Ints) -> Nodes:
+    """A node has a step to each child. A step of 0 stays, so a split may also be one of its own leaves.
+
+    Each tree gets a second copy of its nodes, as leaves, for those steps to go to.
+    """
+    if not len(splits) == len(steps) == len(leaf):
+        raise ModelFileError("its nodes do not all have a split, steps and a leaf. The file is damaged.")
+    refuse_trees(sizes < 1, lambda _: "it has no nodes")
+    offsets = offsets_of(sizes)
+    tree, node = owners_of(offsets), spans(np.zeros_like(sizes), sizes)
+    children = node[:, None] + steps
+    refuse_trees((children >= sizes[tree, None]).any(axis=1), lambda _: "a step leads out of the tree", tree)
+    children = np.where(steps == 0, children + sizes[tree, None], children)
+    children[~steps.any(axis=1)] = -1
+    leaf = leaf.astype(np.int64)
+    number = leaf - np.minimum.reduceat(leaf, offsets[:-1])[tree]
+    own = 2 * offsets[tree] + node
+
+    def doubled(of_nodes: Ints, of_copies: Ints | int) -> Ints:
+        joined = np.empty(2 * len(node), np.int32)
+        joined[own], joined[own + sizes[tree]] = of_nodes, of_copies
+        return joined
+
+    return Nodes(
+        sizes=2 * sizes,
+        left=doubled(children[:, 0], -1),
+        right=doubled(children[:, 1], -1),
+        test=doubled(splits, 0),
+        leaf=doubled(leaf, np.where(steps.all(axis=1), 0, leaf)),
+        file_id=doubled(np.where(steps.any(axis=1), node, number), number),
+    )

@@ -1,0 +1,77 @@
+"""How each CatBoost loss turns raw outputs into scores."""
+
+from typing import Any
+
+from treedump.parsers.boosting import numbered_classes, with_labels
+from treedump.schema import Floats, Label, Link, Outputs
+
+RANKING = (
+    "GroupQuantile",
+    "LambdaMart",
+    "PairLogit",
+    "PairLogitPairwise",
+    "QueryCrossEntropy",
+    "QueryRMSE",
+    "QuerySoftMax",
+    "StochasticFilter",
+    "StochasticRank",
+    "YetiRank",
+    "YetiRankPairwise",
+)
+_PLAIN = (
+    "Cox",
+    "Expectile",
+    "Huber",
+    "LogCosh",
+    "LogLinQuantile",
+    "Lq",
+    "MAE",
+    "MAPE",
+    "MultiQuantile",
+    "MultiRMSE",
+    "MultiRMSEWithMissingValues",
+    "Quantile",
+    "RMSE",
+    "RMSPE",
+    "SurvivalAft",
+)
+_REGRESSIONS: dict[str, Link] = {
+    "Poisson": "exp",
+    "Tweedie": "exp",
+    "RMSEWithUncertainty": "mean_variance",
+    **dict.fromkeys((*_PLAIN, *RANKING), "identity"),
+}
+_CLASSIFICATIONS: dict[str, Link] = {
+    "Logloss": "sigmoid",
+    "CrossEntropy": "sigmoid",
+    "Focal": "sigmoid",
+    "MultiClass": "softmax",
+    "MultiClassOneVsAll": "sigmoid",
+}
+_MULTILABEL = ("MultiLogloss", "MultiCrossEntropy")
+_CUSTOM = ("PythonUserDefinedPerObject", "PythonUserDefinedMultiTarget")
+
+
+def outputs_of(loss: str | None, bias: Floats, classes: dict[str, Any]) -> Outputs | None:
+    """None if the loss is unknown. `classes` is the file's `class_params`."""
+    if loss in _CUSTOM:
+        # With a loss of the user's own, only the labels tell a classifier.
+        loss = "RMSE" if not classes else "Logloss" if len(bias) == 1 else "MultiClass"
+    if loss in _REGRESSIONS:
+        return Outputs(base=bias, link=_REGRESSIONS[loss])
+    if loss in _MULTILABEL:
+        return Outputs(base=bias, link="sigmoid", classes=((0, 1),) * len(bias), placeholder_classes=True)
+    if loss in _CLASSIFICATIONS:
+        outputs = numbered_classes(Outputs(base=bias, link=_CLASSIFICATIONS[loss]))
+        return with_labels(outputs, _labels(classes, len(outputs.classes[0])))
+    return None
+
+
+def _labels(classes: dict[str, Any], count: int) -> list[Label]:
+    """Only the classes that training saw have an output; `class_to_label` gives their numbers."""
+    names, numbers = classes.get("class_names"), [int(one) for one in classes.get("class_to_label") or ()]
+    if names and len(numbers) == count and all(0 <= number < len(names) for number in numbers):
+        names = [names[number] for number in numbers]
+    if names and classes.get("class_label_type") == "Boolean":
+        names = [str(name).lower() == "true" for name in names]
+    return list(names or numbers)

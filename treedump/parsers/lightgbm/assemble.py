@@ -1,0 +1,177 @@
+"""From what a LightGBM file holds to a `Model`."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from treedump.errors import ModelFileError, UsageError
+from treedump.model import Model
+from treedump.parsers.boosting import (
+    gain_unit,
+    monotone_directions,
+    numbered_classes,
+    unused_hints,
+    up_to_best_round,
+    with_labels,
+)
+from treedump.parsers.lightgbm.categories import place_labels
+from treedump.parsers.lightgbm.objectives import outputs_of
+from treedump.parsers.lightgbm.saved import KNOWN_VERSIONS, MISSING_NAN, MISSING_NONE, MISSING_ZERO, Saved
+from treedump.parsers.lightgbm.splits import ZERO_BAND, build, features_by_missing_type, zero_blockers
+from treedump.parsers.options import Options
+from treedump.schema import Blocker, Features, Outputs, Provenance, Training, Trees, rebuild_trees
+from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
+
+_DEFAULT_IMPORTANCES = {
+    "split": ("weight", 'LightGBM\'s default, "split", is weight; what it calls "gain" is total_gain.'),
+    "gain": ("total_gain", 'This LightGBM estimator reports "gain", which is total_gain: a sum, not a mean.'),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Holder:
+    """What the Python object around a model adds to it."""
+
+    name: str = "Booster"
+    best_round: int | None = None
+    classifies: bool | None = None
+    """None leaves that to the objective."""
+    labels: Any = None
+    importance_type: str = "split"
+
+
+_NO_HOLDER = Holder()
+
+
+def assemble(saved: Saved, options: Options, holder: Holder = _NO_HOLDER) -> Model:
+    _check_counts(saved)
+    trees, notes = up_to_best_round(build(saved), holder.best_round, options)
+    if saved.is_forest:
+        trees = rebuild_trees(trees, round=np.zeros_like(trees.round))
+    by_missing = features_by_missing_type(saved)
+    objective = saved.objective if _names_objective(saved) else options.objective or saved.objective
+    outputs, blockers = _outputs(saved, objective, holder)
+    forest_notes, drift = _forest_caveats(saved, objective, outputs)
+    default, default_note = _DEFAULT_IMPORTANCES.get(holder.importance_type, _DEFAULT_IMPORTANCES["split"])
+    name = (objective or "").partition(" ")[0] or None
+    return Model(
+        trees=trees,
+        features=_features(saved, trees, by_missing[MISSING_ZERO]),
+        outputs=outputs,
+        blockers=(*zero_blockers(saved.nodes, by_missing[MISSING_ZERO]), *blockers),
+        provenance=Provenance(
+            library="LightGBM",
+            format=f"{saved.format} ({saved.version})" if saved.version else saved.format,
+            estimator=holder.name,
+            objective=name,
+            notes=(*notes, *_notes(saved, objective, options), *forest_notes),
+            version_drift=tuple(drift),
+            default_importance=default,
+            default_importance_note=default_note,
+        ),
+        training=Training(
+            cover_unit=None if trees.cover is None else "hessian" if trees.count is None else "rows",
+            gain_unit=None if trees.gain is None else gain_unit(name),
+            counts_only_gainful_splits=trees.gain is not None,
+            best_round=holder.best_round,
+            rounds_in_file=1 if saved.is_forest else len(saved.nodes.sizes) // saved.n_outputs,
+            monotone=monotone_directions(saved.monotone, saved.n_features, saved.n_outputs),
+            ranges=saved.ranges,
+            saw_missing=_saw_missing(saved, by_missing),
+        ),
+    )
+
+
+def _check_counts(saved: Saved) -> None:
+    if saved.n_outputs < 1:
+        raise ModelFileError(f"its num_class is {saved.n_outputs}. The file is damaged.")
+    check_limit("features", saved.n_features, MAX_FEATURES)
+    if len(saved.names) != saved.n_features:
+        raise ModelFileError(
+            f"it has {len(saved.names):,} names for {saved.n_features:,} features. The file is damaged."
+        )
+    check_limit("outputs", saved.n_outputs, MAX_OUTPUTS)
+
+
+def _names_objective(saved: Saved) -> bool:
+    return saved.objective not in (None, "custom")
+
+
+def _features(saved: Saved, trees: Trees, zero_is_missing: list[int]) -> Features:
+    categories, unplaced = place_labels(saved, trees)
+    return Features(
+        count=saved.n_features,
+        names=tuple(saved.names),
+        placeholder_names=all(name == f"Column_{index}" for index, name in enumerate(saved.names)),
+        categories=categories,
+        unplaced_labels=unplaced,
+        arrays_hold_codes=True,
+        missing_markers=dict.fromkeys(zero_is_missing, (-ZERO_BAND, ZERO_BAND)),
+        narrows_integers=True,
+        zero_band=ZERO_BAND,
+    )
+
+
+def _outputs(saved: Saved, objective: str | None, holder: Holder) -> tuple[Outputs, list[Blocker]]:
+    blockers = []
+    if saved.may_be_forest:
+        reason = "this old dump does not say whether its trees are summed or averaged; use the text model."
+        blockers.append(Blocker("raw", reason))
+    if objective is None and saved.lacks_objective:
+        reason = 'this old dump does not name its objective; give it, as in objective="binary".'
+        blockers.append(Blocker("score", reason))
+    outputs = outputs_of(objective or "custom", saved.n_outputs)
+    if outputs is None:
+        if not _names_objective(saved):
+            raise UsageError(f"{objective!r} is not an objective of LightGBM.")
+        blockers.append(Blocker("score", f"its objective {objective!r} is unknown, and so are its scores."))
+        outputs = Outputs(base=np.zeros(saved.n_outputs))
+    if holder.classifies and objective not in (None, "custom"):
+        outputs = with_labels(numbered_classes(outputs), holder.labels)
+    elif holder.classifies is False:
+        outputs = replace(outputs, classes=(), placeholder_classes=False)
+    if saved.is_forest:
+        outputs = replace(outputs, aggregation="mean")
+        if _skips_link(saved, outputs):
+            outputs = replace(outputs, link="identity", link_scale=1.0)
+    return outputs, blockers
+
+
+def _saw_missing(saved: Saved, by_missing: dict[int, list[int]]) -> dict[int, bool]:
+    """A split has the missing type NaN only if its feature had missing values in training."""
+    if saved.parameters.get("use_missing") == "0":
+        return {}
+    return dict.fromkeys(by_missing[MISSING_NONE], False) | dict.fromkeys(by_missing[MISSING_NAN], True)
+
+
+def _skips_link(saved: Saved, outputs: Outputs) -> bool:
+    """Up to 2.2.2 a forest's leaves held scores, and its mean went through no link."""
+    if saved.generation == "2.2.1 to 2.2.3" and outputs.classes:
+        return bool(((saved.nodes.value >= 0) & (saved.nodes.value <= 1)).all())
+    return saved.generation == "before 2.2"
+
+
+def _forest_caveats(saved: Saved, objective: str | None, outputs: Outputs) -> tuple[list[str], list[str]]:
+    """Notes and drift for a forest from the time when the link was brought in."""
+    named = outputs_of(objective or "custom", saved.n_outputs)
+    if not saved.is_forest or named is None or named.link == "identity":
+        return [], []
+    if outputs.link == "identity":
+        return [], ["LightGBM 2.2.3 and later apply the link to this forest's mean; its writer did not."]
+    if saved.generation == "2.2.3 or later":
+        return [], []
+    note = (
+        "The link is applied to this forest's mean, as from LightGBM 2.2.3. Up to 2.2.2, which wrote the "
+        "same format, the score was the mean itself: the raw output."
+    )
+    return [note], []
+
+
+def _notes(saved: Saved, objective: str | None, options: Options) -> list[str]:
+    notes = unused_hints(options, ["objective"] * _names_objective(saved) + ["base_score", "num_class"])
+    if saved.version not in KNOWN_VERSIONS:
+        notes.append(f"Format {saved.version} is newer than treedump knows, but all its fields are known.")
+    if objective in (None, "custom") and not saved.lacks_objective:
+        notes.append("The objective was a custom one, so the scores are raw outputs, as in LightGBM.")
+    return notes

@@ -1,0 +1,222 @@
+"""The `Tree=` blocks of a text model. Each has arrays over its splits, and others over its leaves."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treedump.errors import ModelFileError, UnsupportedError
+from treedump.parsers.lightgbm.saved import CATEGORICAL, Nodes
+from treedump.parsers.ragged import BATCH_BYTES, Kind, Ragged, read_spaced_lists, refuse_trees
+from treedump.schema import CategorySets, Flags, Floats, Ints, LinearModels
+from treedump.schema.arrays import offsets_of, owners_of, spans
+from treedump.schema.limits import check_expansion
+
+_FIELDS: dict[str, Kind] = {
+    "Tree": int,
+    "num_leaves": int,
+    "split_feature": int,
+    "split_gain": float,
+    "threshold": float,
+    "decision_type": int,
+    "left_child": int,
+    "right_child": int,
+    "internal_weight": float,
+    "internal_count": int,
+    "leaf_value": float,
+    "leaf_weight": float,
+    "leaf_count": int,
+    "cat_boundaries": int,
+    "cat_threshold": float,  # Unsigned words, which a float64 holds exactly.
+    "is_linear": int,
+    "leaf_const": float,
+    "num_features": int,
+    "leaf_features": int,
+    "leaf_coeff": float,
+}
+# Leaves are already scaled by the shrinkage; the others follow from the fields above.
+_SKIPPED = ("shrinkage", "num_cat", "internal_value", "leaf_parent", "has_categorical")
+_KNOWN = {name.encode() for name in (*_FIELDS, *_SKIPPED)}
+
+
+class _Blocks:
+    """The fields of all trees. A tree's nodes are its splits and then its leaves."""
+
+    def __init__(self, fields: dict[str, Ragged]) -> None:
+        self.fields = fields
+        n_leaves = self.take("num_leaves", np.ones_like(fields["Tree"].sizes)).astype(np.int64)
+        refuse_trees(n_leaves < 1, lambda tree: f"num_leaves is {n_leaves[tree]}")
+        fields["leaf_value"].expect(n_leaves, "leaf_value")  # So a declared count takes no memory yet.
+        self.n_leaves, self.n_splits = n_leaves, n_leaves - 1
+        runs = np.column_stack([self.n_splits, n_leaves]).ravel()
+        self.is_leaf = np.repeat(np.tile([False, True], len(n_leaves)), runs)
+        self.splits, self.leaves = np.flatnonzero(~self.is_leaf), np.flatnonzero(self.is_leaf)
+        self.tree_of_split = owners_of(offsets_of(self.n_splits))
+
+    def take(self, name: str, sizes: Ints) -> NDArray[Any]:
+        return self.fields.pop(name).expect(sizes, name)
+
+    def spread(self, at_splits: NDArray[Any], at_leaves: NDArray[Any] | int = 0) -> NDArray[Any]:
+        nodes = np.empty(len(self.is_leaf), np.result_type(at_splits, at_leaves))
+        nodes[self.splits], nodes[self.leaves] = at_splits, at_leaves
+        return nodes
+
+
+def read_blocks(data: bytes, start: int, stop: int, n_bytes: int) -> Nodes:
+    blocks = _Blocks(_read_fields(data, start, stop))
+    _check_numbering(blocks.take("Tree", np.ones_like(blocks.n_leaves)))
+    decision, threshold = (blocks.take(name, blocks.n_splits) for name in ("decision_type", "threshold"))
+    sets = _category_sets(blocks, decision & CATEGORICAL > 0, threshold, n_bytes)
+    linear, linear_model = _linear_leaves(blocks)
+    gain = _optional(blocks, "split_gain", blocks.n_splits)
+    runs = np.column_stack([blocks.n_splits, blocks.n_leaves]).ravel()
+    return Nodes(
+        sizes=blocks.n_splits + blocks.n_leaves,
+        left=_children(blocks, "left_child"),
+        right=_children(blocks, "right_child"),
+        feature=blocks.spread(blocks.take("split_feature", blocks.n_splits)),
+        threshold=blocks.spread(threshold),
+        decision=blocks.spread(decision),
+        value=blocks.spread(np.zeros(len(threshold)), blocks.take("leaf_value", blocks.n_leaves)),
+        file_id=spans(np.zeros_like(runs), runs).astype(np.int32),
+        gain=None if gain is None else blocks.spread(gain.astype(np.float32)),
+        count=_statistic(blocks, "internal_count", "leaf_count"),
+        hessian=_statistic(blocks, "internal_weight", "leaf_weight"),
+        sets=sets,
+        linear=linear,
+        linear_model=linear_model,
+    )
+
+
+def _read_fields(data: bytes, start: int, stop: int) -> dict[str, Ragged]:
+    parts: dict[str, list[Ragged]] = defaultdict(list)
+    first = 0
+    for batch in _batches(data, start, stop):
+        columns = _columns(batch, first)
+        n_trees = len(columns[b"Tree"])
+        absent = Ragged(np.zeros(0, np.int32), np.zeros(n_trees, np.int64))
+        for name, kind in _FIELDS.items():
+            texts = columns.get(name.encode())
+            parts[name].append(read_spaced_lists(texts, kind, name, first) if texts else absent)
+        first += n_trees
+    return {name: Ragged.join(parts.pop(name)) for name in _FIELDS}
+
+
+def _batches(data: bytes, start: int, stop: int) -> Iterator[bytes]:
+    while start < stop:
+        end = data.find(b"\nTree=", start + BATCH_BYTES, stop)
+        end = stop if end < 0 else end
+        yield data[start:end]
+        start = end
+
+
+def _columns(batch: bytes, first: int) -> dict[bytes, list[bytes]]:
+    """For each field, its text in each tree of the batch."""
+    columns: dict[bytes, list[bytes]] = {}
+    n_trees, tree = batch.count(b"\nTree="), -1
+    for line in batch.split(b"\n"):
+        key, _, text = line.partition(b"=")
+        if key == b"Tree":
+            tree += 1
+        if key not in columns:
+            if not line.strip():
+                continue
+            if key not in _KNOWN:
+                raise UnsupportedError(
+                    f"tree {first + tree} has the unknown field {key[:60].decode(errors='replace')!r}, which "
+                    "could change the answers. Another release wrote it, or the file is damaged."
+                )
+            columns[key] = [b""] * n_trees
+        column = columns[key]
+        if column[tree]:
+            raise ModelFileError(f"tree {first + tree} has '{key.decode()}' twice. The file is damaged.")
+        column[tree] = text
+    return columns
+
+
+def _check_numbering(numbers: Ints) -> None:
+    """A gap means that a tree was lost, which moves every later one to another class."""
+    steps = np.diff(numbers, prepend=numbers[0] - 1)
+    refuse_trees(
+        steps != 1, lambda tree: f"it is headed 'Tree={numbers[tree]}', so trees are lost or repeated"
+    )
+
+
+def _children(blocks: _Blocks, name: str) -> Ints:
+    """A child is a split's number, or the complement of a leaf's."""
+    child, n_splits = (
+        blocks.take(name, blocks.n_splits),
+        blocks.n_splits.astype(np.int32)[blocks.tree_of_split],
+    )
+    refuse_trees(
+        (child >= n_splits) | (~child > n_splits),
+        lambda at: f"'{name}' holds {child[at]}, but the tree has {n_splits[at] + 1} leaves",
+        blocks.tree_of_split,
+    )
+    return blocks.spread(np.where(child < 0, n_splits + ~child, child), -1)
+
+
+def _optional(blocks: _Blocks, name: str, sizes: Ints) -> NDArray[Any] | None:
+    """A statistic, unless a tree that splits leaves it out. A lone leaf may do so, and gets 0."""
+    field = blocks.fields.pop(name)
+    is_absent = (field.sizes == 0) & (sizes > 0)
+    values = field.expect(np.where(is_absent, 0, sizes), name)
+    if not is_absent.any():
+        return values
+    if (blocks.n_splits[is_absent] > 0).any():
+        return None
+    return np.insert(values, offsets_of(field.sizes)[:-1][is_absent], 0)
+
+
+def _statistic(blocks: _Blocks, of_splits: str, of_leaves: str) -> Floats | None:
+    inner, outer = (
+        _optional(blocks, of_splits, blocks.n_splits),
+        _optional(blocks, of_leaves, blocks.n_leaves),
+    )
+    return None if inner is None or outer is None else blocks.spread(inner, outer)
+
+
+def _category_sets(blocks: _Blocks, is_set: Flags, threshold: Floats, n_bytes: int) -> CategorySets | None:
+    """A categorical split's threshold numbers a run of its tree's words, which have a bit for each code."""
+    if not is_set.any():
+        return None
+    bounds, words = blocks.fields["cat_boundaries"], blocks.fields["cat_threshold"]
+    tree, number = blocks.tree_of_split[is_set], threshold[is_set]
+    exists = (number >= 0) & (number < bounds.sizes[tree] - 1) & (number == np.floor(number))
+    refuse_trees(~exists, lambda at: f"category set {number[at]:g} is not in 'cat_boundaries'", tree)
+    bound = offsets_of(bounds.sizes)[tree] + number.astype(np.int64)
+    first, end = bounds.values[bound].astype(np.int64), bounds.values[bound + 1]
+    is_outside = (first < 0) | (end < first) | (end > words.sizes[tree])
+    refuse_trees(is_outside, lambda _: "'cat_boundaries' points outside 'cat_threshold'", tree)
+    bits = words.values.astype("<u4")
+    refuse_trees(
+        bits != words.values,
+        lambda at: f"'cat_threshold' holds {words.values[at]:g}",
+        owners_of(offsets_of(words.sizes)),
+    )
+
+    check_expansion("its category sets", 32 * int((end - first).sum()), n_bytes)
+    bits, starts = bits[spans(offsets_of(words.sizes)[tree] + first, end - first)], offsets_of(end - first)
+    check_expansion("its category sets", 40 * int(np.bitwise_count(bits).sum()), n_bytes)
+    members = np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little"))
+    offsets = np.searchsorted(members, 32 * starts)
+    codes = members - np.repeat(32 * starts[:-1], np.diff(offsets))
+    return CategorySets(offsets, codes.astype(np.float64))
+
+
+def _linear_leaves(blocks: _Blocks) -> tuple[LinearModels | None, Ints | None]:
+    flags = blocks.fields["is_linear"]
+    if not flags.values.any():
+        return None, None
+    is_linear = np.zeros(len(flags.sizes), bool)
+    is_linear[owners_of(offsets_of(flags.sizes))] = flags.values != 0
+    n_models = np.where(is_linear, blocks.n_leaves, 0)
+    constant, n_terms = blocks.take("leaf_const", n_models), blocks.take("num_features", n_models)
+    offsets = offsets_of(n_terms)
+    per_tree = np.diff(offsets[offsets_of(n_models)])
+    feature, coefficient = blocks.take("leaf_features", per_tree), blocks.take("leaf_coeff", per_tree)
+    model = np.full(len(blocks.is_leaf), -1, np.int32)
+    model[blocks.leaves[np.repeat(is_linear, blocks.n_leaves)]] = np.arange(len(constant))
+    return LinearModels(constant, offsets, feature, coefficient.astype(np.float64)), model

@@ -1,0 +1,49 @@
+"""How each LightGBM objective turns raw outputs into scores."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from treedump.errors import ModelFileError
+from treedump.parsers.boosting import numbered_classes
+from treedump.schema import Link, Outputs
+
+_ROOTABLE = ("regression", "regression_l1", "fair", "quantile", "mape")
+_LINKS: dict[str, Link] = {
+    "binary": "sigmoid",
+    "multiclassova": "sigmoid",
+    "multiclass": "softmax",
+    "cross_entropy": "sigmoid",
+    "xentropy": "sigmoid",
+    "cross_entropy_lambda": "softplus",
+    "xentlambda": "softplus",
+    "poisson": "exp",
+    "gamma": "exp",
+    "tweedie": "exp",
+    **dict.fromkeys((*_ROOTABLE, "huber", "lambdarank", "rank_xendcg", "custom"), "identity"),
+}
+_SETTING = re.compile(r"sqrt|num_class:[0-9]+|sigmoid:[0-9]+(\.[0-9]*)?(e[-+]?[0-9]+)?")
+_SCALED = ("binary", "multiclassova")
+_MULTICLASS = ("multiclass", "multiclassova")
+
+
+def outputs_of(objective: str, n_outputs: int) -> Outputs | None:
+    """None if the objective, or one of its options, is unknown. The base score is inside the first leaves."""
+    name, *words = objective.split() or [""]
+    settings = dict(word.partition(":")[::2] for word in words)
+    if name not in _LINKS or not all(map(_SETTING.fullmatch, words)):
+        return None
+    n_classes = n_outputs if name in _MULTICLASS else 1
+    if name != "custom" and (
+        n_classes != n_outputs or settings.get("num_class", "") not in ("", str(n_classes))
+    ):
+        raise ModelFileError(f"the objective {objective!r} does not fit a model with {n_outputs} outputs.")
+    outputs = Outputs(base=np.zeros(n_outputs), link=_LINKS[name])
+    if name in _ROOTABLE and "sqrt" in settings:
+        outputs = replace(outputs, link="signed_square")
+    if name in _SCALED:
+        outputs = replace(outputs, link_scale=float(settings.get("sigmoid", 1)))
+    if name == "binary" or n_classes > 1:
+        outputs = numbered_classes(outputs)
+    return outputs

@@ -1,0 +1,128 @@
+"""LightGBM's text model: a header, a block for each tree, and then parameters and category labels."""
+
+import codecs
+import json
+import re
+
+from treedump.errors import ModelFileError, UnsupportedError
+from treedump.parsers.lightgbm.blocks import read_blocks
+from treedump.parsers.lightgbm.saved import Generation, Saved
+from treedump.schema import Label
+
+_HEADER_KEYS = {
+    "average_output",
+    "boost_from_average",
+    "feature_infos",
+    "feature_names",
+    "label_index",
+    "max_feature_idx",
+    "monotone_constraints",
+    "num_class",
+    "num_tree_per_iteration",
+    "objective",
+    "tree_sizes",  # Lengths in bytes, which any change of line ends or trimming by hand makes wrong.
+    "version",
+}
+_END_OF_TREES = re.compile(rb"\n(end of trees|feature[ _]importances:)")
+
+
+def read_text(data: bytes, n_bytes: int) -> Saved:
+    if b"\r" in data:
+        data = re.sub(rb"\r+\n", b"\n", data) if b"\r\r" in data else data.replace(b"\r\n", b"\n")
+    start, last = data.find(b"\nTree="), data.rfind(b"\nTree=")
+    end = _END_OF_TREES.search(data, max(last, 0))
+    if end is None:
+        place = "the header" if start < 0 else "tree {:,}".format(data.count(b"\nTree=") - 1)
+        raise ModelFileError(f"it ends in or after {place}, with no 'end of trees'. The file was cut short.")
+    if start < 0:
+        raise ModelFileError("it is a LightGBM model with no trees.")
+    header, tail = _read_header(data[:start]), data[end.start() :]
+    n_classes = _whole_number(header, "num_class")
+    header.setdefault("num_tree_per_iteration", str(n_classes))
+    if _whole_number(header, "num_tree_per_iteration") != n_classes:
+        raise ModelFileError("the header's num_class and num_tree_per_iteration differ. The file is damaged.")
+    ranges, codes_seen = _read_feature_infos(header.get("feature_infos", ""))
+    parameters = _read_parameters(tail)
+    monotone = header.get("monotone_constraints") or parameters.get("monotone_constraints", "")
+    return Saved(
+        format="text",
+        version=header.get("version"),
+        nodes=read_blocks(data, start, end.start(), n_bytes),
+        n_features=_whole_number(header, "max_feature_idx") + 1,
+        n_outputs=n_classes,
+        names=[name for name in header.get("feature_names", "").split(" ") if name],
+        objective=header.get("objective"),
+        is_forest="average_output" in header,
+        ranges=ranges,
+        codes_seen=codes_seen,
+        label_lists=_read_label_lists(tail),
+        monotone=[int(way) for way in re.findall(r"-?\d+", monotone)],
+        parameters=parameters,
+        generation=_generation(header.get("version"), end[1], parameters),
+    )
+
+
+def _generation(version: str | None, last_line: bytes, parameters: dict[str, str]) -> Generation:
+    if version not in (None, "v2"):
+        return "2.2.3 or later"
+    if last_line != b"end of trees":
+        return "before 2.2"
+    return "2.2.1 to 2.2.3" if "refit_decay_rate" in parameters else "2.2"
+
+
+def _read_header(data: bytes) -> dict[str, str]:
+    try:
+        text = data.removeprefix(codecs.BOM_UTF8).decode()
+    except UnicodeDecodeError as error:
+        raise ModelFileError(f"byte {error.start:,} of its header is not UTF-8; save it as UTF-8.") from None
+    # Names may hold Unicode's other line breaks and spaces, so only the plain ones divide.
+    lines = [line.strip(" \t") for line in text.lstrip().split("\n")[1:]]
+    header = dict(line.partition("=")[::2] for line in lines if line)
+    if unknown := sorted(header.keys() - _HEADER_KEYS):
+        raise UnsupportedError(
+            f"its header has the unknown field {unknown[0][:60]!r}, which could change the answers. "
+            "Another release wrote it, or the file is damaged."
+        )
+    return header
+
+
+def _whole_number(header: dict[str, str], key: str) -> int:
+    if not re.fullmatch(r"-?[0-9]{1,20}", header.get(key, "")):
+        raise ModelFileError(f"its header has no whole number for '{key}'. The file is damaged.")
+    return int(header[key])
+
+
+def _read_feature_infos(line: str) -> tuple[dict[int, tuple[float, float]], dict[int, int]]:
+    """Each entry is "none", a range such as "[0:9.5]", or the category codes seen, such as "-1:0:2"."""
+    ranges, codes_seen = {}, {}
+    for feature, info in enumerate(line.split()):
+        try:
+            if info[0] == "[":
+                low, high = info[1:-1].split(":")
+                ranges[feature] = float(low), float(high)
+            elif info != "none":
+                codes_seen[feature] = max(map(int, info.split(":")))
+        except ValueError:
+            raise ModelFileError(
+                f"entry {feature} of 'feature_infos' is {info[:60]!r}. The file is damaged."
+            ) from None
+    return ranges, codes_seen
+
+
+def _read_parameters(tail: bytes) -> dict[str, str]:
+    _, begins, section = tail.partition(b"\nparameters:")
+    section, ends, _ = section.partition(b"\nend of parameters")
+    if begins and not ends:
+        # The labels of the categories come last, and without them a frame's values would pass for codes.
+        raise ModelFileError("it ends within its parameters. The file was cut short.")
+    return dict(re.findall(r"(?m)^\[(\w+): (.*)\]$", section.decode(errors="replace")))
+
+
+def _read_label_lists(tail: bytes) -> list[list[Label]]:
+    _, found, line = tail.rpartition(b"\npandas_categorical:")
+    try:
+        return (json.loads(line.partition(b"\n")[0]) or []) if found else []
+    except ValueError as error:
+        raise ModelFileError(
+            f"its last line, 'pandas_categorical', is cut short or damaged: {error}."
+        ) from None

@@ -1,0 +1,31 @@
+"""XGBoost 0.4 and later: JSON, UBJSON, the old binary format, dumps, and pickled or live objects."""
+
+from treedump.model import Model
+from treedump.parsers.boosting import is_booster_of
+from treedump.parsers.options import Options
+from treedump.parsers.record import Record
+from treedump.parsers.xgboost.kinds import kind_of
+
+
+def recognises(data: bytes) -> bool:
+    return kind_of(data) is not None
+
+
+def parse(data: bytes, options: Options) -> Model:
+    if kind_of(data) == "dump":
+        from treedump.parsers.xgboost.dump import read_dump
+
+        return read_dump(data, options)
+    from treedump.parsers.xgboost.holders import read_file
+
+    return read_file(data, options)
+
+
+def recognises_record(record: Record) -> bool:
+    return is_booster_of(record, "xgboost", wrapper_mark="XGB")
+
+
+def parse_record(record: Record, options: Options) -> Model:
+    from treedump.parsers.xgboost.holders import read_pickled
+
+    return read_pickled(record, options)

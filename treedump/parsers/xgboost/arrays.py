@@ -1,0 +1,206 @@
+"""The node arrays of a JSON or UBJSON document, joined over its trees."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from typing import Annotated, Any, Generic, TypeAlias, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from treedump.errors import ModelFileError, UnsupportedError
+from treedump.parsers import json_text
+from treedump.parsers.ragged import Kind, Ragged, read_json_lists, read_lists, refuse_trees
+from treedump.parsers.xgboost.saved import Nodes
+from treedump.parsers.xgboost.ubjson_trees import Arrays
+from treedump.schema import Flags, Floats, Ints
+from treedump.schema.arrays import offsets_of, owners_of, spans
+from treedump.schema.limits import MAX_NODES, check_expansion
+
+Array = TypeVar("Array")
+"""An array as the document has it. It is decoded later, with its fellows of the other trees."""
+
+_Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=MAX_NODES)]
+_EMPTY: Any = msgspec.Raw(b"[]")
+
+
+class _TreeParameters(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    num_nodes: _Count
+    size_leaf_vector: _Count = 0
+    num_deleted: int = 0
+    num_feature: int = 0
+
+
+class Tree(msgspec.Struct, Generic[Array], forbid_unknown_fields=True, gc=False):
+    id: int
+    tree_param: _TreeParameters
+    left_children: Array
+    right_children: Array
+    split_indices: Array
+    split_conditions: Array
+    default_left: Array
+    split_type: Array = _EMPTY
+    loss_changes: Array = _EMPTY
+    sum_hessian: Array = _EMPTY
+    base_weights: Array = _EMPTY
+    leaf_weights: Array = _EMPTY
+    categories: Array = _EMPTY
+    categories_nodes: Array = _EMPTY
+    categories_segments: Array = _EMPTY
+    categories_sizes: Array = _EMPTY
+    parents: Array = _EMPTY
+    leaf_child_counts: Array = _EMPTY
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Reads one field of all the trees at a time."""
+
+    sizes: Ints
+    widths: Ints
+    """Of the leaves; 0 means 1."""
+    join: Callable[[str, Kind], Ragged]
+
+    @cached_property
+    def offsets(self) -> Ints:
+        return offsets_of(self.sizes)
+
+    def read(self, name: str, kind: Kind) -> Ragged:
+        values, sizes = self.join(name, kind)
+        # XGBoost's numbers are float32, however many digits they are written with.
+        return Ragged(values.astype(np.float32, copy=False) if kind is float else values, sizes)
+
+    def of_nodes(self, name: str, kind: Kind) -> NDArray[Any]:
+        return self.read(name, kind).expect(self.sizes, name)
+
+    def if_recorded(self, name: str, kind: Kind) -> NDArray[Any] | None:
+        column = self.read(name, kind)
+        values = column.expect(np.where(column.sizes == 0, 0, self.sizes), name)
+        return values if column.sizes.all() else None
+
+
+def columns_of(trees: list[Tree[Any]], *, is_json: bool) -> Columns:
+    trees = sorted(trees, key=attrgetter("id"))  # XGBoost places a tree by its id.
+    is_misplaced = np.array([tree.id != position for position, tree in enumerate(trees)])
+    refuse_trees(is_misplaced, lambda _: "no tree has this id, or two do")
+
+    def join(name: str, kind: Kind) -> Ragged:
+        arrays = list(map(attrgetter(name), trees))
+        if is_json:
+            return read_json_lists(arrays, kind, name)
+        return read_lists([[] if array is _EMPTY else array for array in arrays], kind, name)
+
+    return Columns(
+        np.array([tree.tree_param.num_nodes for tree in trees], np.int64),
+        np.array([tree.tree_param.size_leaf_vector for tree in trees], np.int64),
+        join,
+    )
+
+
+def columns_of_alike(members: dict[str, Any]) -> Columns:
+    """From `read_alike`. The trees have the same fields, so one stands for all in the check of those."""
+
+    def sample(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: sample(inner) for key, inner in value.items()}
+        return [] if isinstance(value, Arrays) else int(value[0])
+
+    json_text.convert(sample(members), Tree[list[int]])
+    sizes = members["tree_param"]["num_nodes"]
+
+    def join(name: str, kind: Kind) -> Ragged:
+        if name not in members:
+            return Ragged(np.zeros(0, np.int32), np.zeros_like(sizes))
+        arrays: Arrays = members[name]
+        if arrays.dtype.kind == "f" and kind is not float:
+            raise ModelFileError(f"'{name}' of the trees holds fractions. The file is damaged.")
+        return arrays.read()
+
+    return Columns(sizes, members["tree_param"].get("size_leaf_vector", np.zeros_like(sizes)), join)
+
+
+def read_nodes(columns: Columns, output: Ints, n_outputs: int, n_bytes: int) -> Nodes:
+    left, right = columns.of_nodes("left_children", int), columns.of_nodes("right_children", int)
+    condition = columns.of_nodes("split_conditions", float)
+    is_categorical, codes = _read_categories(columns, left, n_bytes)
+    value, widths = condition, columns.widths
+    if (widths > 1).any():
+        is_misfit = (widths > 1) & (widths != n_outputs)
+        refuse_trees(
+            is_misfit, lambda tree: f"its leaves have {widths[tree]:,} values for {n_outputs} outputs"
+        )
+        check_expansion("its leaves", 12 * len(left) * n_outputs, n_bytes)
+        value = _vector_leaves(columns, widths > 1, left, right, condition, output, n_outputs)
+    return Nodes(
+        sizes=columns.sizes,
+        left=left,
+        right=right,
+        feature=columns.of_nodes("split_indices", int),
+        condition=condition,
+        default_left=columns.of_nodes("default_left", bool).astype(bool),
+        value=value,
+        gain=columns.if_recorded("loss_changes", float),
+        cover=columns.if_recorded("sum_hessian", float),
+        is_categorical=is_categorical,
+        codes=codes,
+    )
+
+
+def _vector_leaves(
+    columns: Columns, is_vector: Flags, left: Ints, right: Ints, condition: Floats, output: Ints, width: int
+) -> Floats:
+    """Up to 3.1 every node has a row of `base_weights`. Later, a leaf's right child numbers its row."""
+    weights = columns.read("leaf_weights", float)
+    tree, leaves = owners_of(columns.offsets), np.flatnonzero(left == -1)
+    has_rows = is_vector & (weights.sizes > 0)
+    value = np.zeros((len(left), width), np.float32)
+
+    def fill(nodes: Ints, table: Ragged, row: Ints) -> None:
+        is_outside = (row < 0) | (row >= table.sizes[tree[nodes]] // width)
+        refuse_trees(is_outside, lambda _: "a leaf's values are not in the file", tree[nodes])
+        starts = offsets_of(table.sizes)[tree[nodes]] + row.astype(np.int64) * width
+        value[nodes] = table.values[starts[:, None] + np.arange(width)]
+
+    numbered = leaves[has_rows[tree[leaves]]]
+    fill(numbered, weights, right[numbered])
+    if len(in_place := leaves[(is_vector & ~has_rows)[tree[leaves]]]):
+        fill(in_place, columns.read("base_weights", float), in_place - columns.offsets[tree[in_place]])
+    # A model that changed its strategy midway also has plain trees, which feed one output each.
+    refuse_trees((output < 0) | (output >= width), lambda _: f"its output is not one of the {width}")
+    plain = leaves[~is_vector[tree[leaves]]]
+    value[plain, output[tree[plain]]] = condition[plain]
+    return value
+
+
+def _read_categories(columns: Columns, left: Ints, n_bytes: int) -> tuple[Flags | None, Ragged | None]:
+    """Each entry of `categories_nodes` owns a run of its tree's `categories`."""
+    split_type = columns.if_recorded("split_type", int)
+    listed = columns.read("categories_nodes", int)
+    if split_type is None or not (is_categorical := (split_type != 0) & (left != -1)).any():
+        refuse_trees((listed.sizes > 0) & (split_type is None), lambda _: "'split_type' is missing")
+        return None, None
+    if (unknown := is_categorical & (split_type != 1)).any():
+        raise UnsupportedError(
+            f"tree {owners_of(columns.offsets)[unknown.argmax()]} has the unknown split_type "
+            f"{split_type[unknown.argmax()]}. A newer release wrote it, or the file is damaged."
+        )
+    codes, tree = columns.read("categories", int), owners_of(offsets_of(listed.sizes))
+    starts, sizes = (
+        columns.read(name, int).expect(listed.sizes, name).astype(np.int64)
+        for name in ("categories_segments", "categories_sizes")
+    )
+    is_outside = (listed.values < 0) | (listed.values >= columns.sizes[tree])
+    refuse_trees(is_outside, lambda at: f"'categories_nodes' holds {listed.values[at]}", tree)
+    is_outside = (starts < 0) | (sizes < 0) | (sizes > codes.sizes[tree] - starts)
+    refuse_trees(is_outside, lambda _: "a category set runs past the end of 'categories'", tree)
+
+    entry = np.full(len(left), -1, np.int32)
+    entry[columns.offsets[tree] + listed.values] = np.arange(len(tree))
+    entry = entry[is_categorical]
+    tree_of_split = owners_of(columns.offsets)[is_categorical]
+    refuse_trees(entry < 0, lambda _: "a categorical split has no category set", tree_of_split)
+    check_expansion("its category sets", 40 * int(sizes[entry].sum()), n_bytes)
+    members = spans((offsets_of(codes.sizes)[tree] + starts)[entry], sizes[entry])
+    return is_categorical, Ragged(codes.values[members], sizes[entry])

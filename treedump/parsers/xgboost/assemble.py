@@ -1,0 +1,223 @@
+"""From what an XGBoost file holds to a `Model`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from treedump.errors import ModelFileError
+from treedump.model import Model
+from treedump.parsers.boosting import (
+    gain_unit,
+    monotone_directions,
+    unused_hints,
+    up_to_best_round,
+    with_labels,
+)
+from treedump.parsers.options import Options
+from treedump.parsers.xgboost.objectives import NEWEST, OBJECTIVES, objective_in, outputs_of, start_margins
+from treedump.parsers.xgboost.saved import Saved
+from treedump.parsers.xgboost.splits import (
+    build,
+    features_split_at_minus_infinity,
+    marker_range,
+    strays_follow_default,
+)
+from treedump.schema import Blocker, Categories, Features, Floats, Ints, Outputs, Provenance, Training, Trees
+from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
+
+BOOSTER_IMPORTANCE_NOTE = (
+    'XGBoost\'s get_score gives weight by default; what it calls "gain" is the mean gain of a split.'
+)
+_IMPORTANCE_TYPES = ("weight", "gain", "cover", "total_gain", "total_cover")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Holder:
+    """What the Python object around a model adds to it. The defaults are a bare booster's."""
+
+    name: str = "Booster"
+    is_pickle: bool = False
+    classifies: bool | None = None
+    """None leaves that to the objective."""
+    labels: Any = None
+    stops_at_best: bool = False
+    n_parallel: int | None = None
+    missing: float | None = None
+    importance_type: str | None = None
+    monotone: Sequence[int] = ()
+
+
+def assemble(saved: Saved, holder: Holder, options: Options) -> Model:
+    check_limit("features", saved.n_features, MAX_FEATURES)
+    check_limit("outputs", saved.n_outputs, MAX_OUTPUTS)
+    rounds = _rounds(saved, holder)
+    trees = build(saved.nodes, saved.version, saved.output, rounds, _weights(saved))
+    n_rounds = int(rounds[-1]) + 1
+    best_round = _best_round(saved, n_rounds)
+    trees, notes = up_to_best_round(trees, best_round if holder.stops_at_best else None, options)
+    if notes and options.trees != "all":
+        notes.append("XGBoost's own importances count all the rounds.")
+    if not holder.stops_at_best and best_round is not None and best_round + 1 < n_rounds:
+        notes.append(f"All {n_rounds} rounds are used, as XGBoost does here; the best was {best_round + 1}.")
+    outputs, blockers = _outputs(saved, holder)
+    default, default_note = _default_importance(holder)
+    return Model(
+        trees=trees,
+        features=_features(saved, holder, trees),
+        outputs=outputs,
+        blockers=blockers,
+        provenance=Provenance(
+            library="XGBoost",
+            format="pickle" if holder.is_pickle else saved.format,
+            version="0.x" if saved.version < (1,) else ".".join(map(str, saved.version)),
+            estimator=holder.name,
+            objective=saved.objective,
+            notes=(*notes, *_notes(saved), *unused_hints(options)),
+            version_drift=_drift(saved, holder, trees),
+            default_importance=default,
+            default_importance_note=default_note,
+            strict_thresholds=True,
+        ),
+        training=Training(
+            cover_unit=None if trees.cover is None else "hessian",
+            gain_unit=None if trees.gain is None else gain_unit(saved.objective),
+            best_round=best_round,
+            rounds_in_file=n_rounds,
+            monotone=monotone_directions(holder.monotone, saved.n_features, saved.n_outputs),
+        ),
+    )
+
+
+def _attribute(saved: Saved, name: str) -> int | None:
+    text = saved.attributes.get(name)
+    if text is not None and not text.removeprefix("-").isdecimal():
+        raise ModelFileError(f"its attribute '{name}' is {text[:60]!r}. The file is damaged.")
+    return None if text is None or int(text) < 0 else int(text)
+
+
+def _rounds(saved: Saved, holder: Holder) -> Ints:
+    n_trees = len(saved.output)
+    if (starts := saved.round_starts) is None:
+        return np.arange(n_trees) // min(n_trees, _n_parallel(saved, holder) * saved.n_outputs)
+    if starts[:1] != [0] or starts[-1] != n_trees or starts != sorted(starts):
+        raise ModelFileError(f"'iteration_indptr' does not divide up the {n_trees:,} trees. It is damaged.")
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+def _n_parallel(saved: Saved, holder: Holder) -> int:
+    """The trees for each output in a round. Before 1.6 that has to be worked out."""
+    if saved.n_parallel:
+        return max(1, saved.n_parallel)
+    if saved.n_outputs > 1:
+        return max(1, int(np.argmax(saved.output != saved.output[0])))
+    best, limit = _attribute(saved, "best_iteration"), _attribute(saved, "best_ntree_limit")
+    if best is not None and limit:
+        return max(1, limit // (best + 1))
+    return max(1, holder.n_parallel or 1)
+
+
+def _best_round(saved: Saved, n_rounds: int) -> int | None:
+    """Some releases note the last round as the best even without early stopping, but give it no score."""
+    best = _attribute(saved, "best_iteration")
+    if best is None or best >= n_rounds or (best == n_rounds - 1 and "best_score" not in saved.attributes):
+        return None
+    return best
+
+
+def _weights(saved: Saved) -> Floats | None:
+    """Trees that were added after dart stopped dropping any have no weight."""
+    if (weights := saved.dart_weights) is None:
+        return None
+    if (n_plain := len(saved.output) - len(weights)) < 0:
+        raise ModelFileError("it has more dart weights than trees. The file is damaged.")
+    return np.pad(weights, (0, n_plain), constant_values=1)
+
+
+def _outputs(saved: Saved, holder: Holder) -> tuple[Outputs, tuple[Blocker, ...]]:
+    count = saved.n_outputs
+    if saved.objective not in OBJECTIVES:
+        reason = f"its objective {saved.objective[:60]!r} is unknown, and so are its base margin and link."
+        return Outputs(base=np.zeros(count)), (Blocker("raw", reason),)
+    if len(saved.base_score) not in (1, count):
+        raise ModelFileError(f"it has {len(saved.base_score):,} base scores for {count:,} outputs.")
+    objective = objective_in(saved.version, saved.objective, count)
+    if objective.classifies == "among outputs" and count < 2:
+        raise ModelFileError(f"its objective is {saved.objective}, but it has one class. It is damaged.")
+    if holder.classifies is False:
+        objective = objective._replace(classifies="no")
+    elif holder.classifies and objective.classifies == "no":
+        objective = objective._replace(classifies="each output")
+    base_score = saved.base_score * (count // len(saved.base_score))
+    outputs = outputs_of(objective, start_margins(objective, base_score, saved.version))
+    return with_labels(outputs, holder.labels), ()
+
+
+def _features(saved: Saved, holder: Holder, trees: Trees) -> Features:
+    is_placeholder = all(name == f"f{index}" for index, name in enumerate(saved.names))
+    declared = [feature for feature, kind in enumerate(saved.types) if kind == "c"]
+    categories = dict.fromkeys(declared, Categories(rounding="floor")) | split_categories(trees)
+    for feature, labels in saved.labels.items():
+        categories[feature] = Categories(labels=labels, unseen="error", rounding="floor")
+    markers = {}
+    if holder.missing is not None:
+        used = np.unique(trees.feature[trees.splits])
+        markers = dict.fromkeys(used.tolist(), marker_range(holder.missing))
+    return Features(
+        # Releases before 1.0 could count fewer features than the names that a frame gave them.
+        count=max(saved.n_features, len(saved.names)) if saved.version < (1,) else saved.n_features,
+        names=tuple(saved.names) or None,
+        placeholder_names=bool(saved.names) and is_placeholder,
+        categories=categories,
+        arrays_hold_codes=True,
+        missing_markers=markers,
+        rejects_infinity=features_split_at_minus_infinity(trees, saved.n_features),
+        sparse_is_missing=True,
+    )
+
+
+def split_categories(trees: Trees) -> dict[int, Categories]:
+    """The features that category sets test, whose rows hold codes."""
+    if trees.category_set is None:
+        return {}
+    features = np.unique(trees.feature[trees.category_set >= 0])
+    return dict.fromkeys(features.tolist(), Categories(rounding="floor"))
+
+
+def _default_importance(holder: Holder) -> tuple[str, str]:
+    if (kind := holder.importance_type) not in _IMPORTANCE_TYPES or kind is None:
+        return "weight", BOOSTER_IMPORTANCE_NOTE
+    meaning = " (the mean gain of a split)" if kind == "gain" else ""
+    return kind, f"{holder.name}.feature_importances_ is {kind}{meaning}, scaled to sum to 1."
+
+
+def _notes(saved: Saved) -> list[str]:
+    notes = list(saved.notes)
+    if saved.version[:2] > NEWEST:
+        notes.append("A release newer than treedump knows wrote this file, but all its fields are known.")
+    if saved.objective == "binary:logitraw" and saved.version == (1, 3):
+        notes.append(
+            "The base score is taken as a margin, as from XGBoost 1.3.1. Release 1.3.0 took its logit, "
+            "and the binary format does not tell them apart."
+        )
+    return notes
+
+
+def _drift(saved: Saved, holder: Holder, trees: Trees) -> tuple[str, ...]:
+    changes = []
+    if saved.format == "binary":
+        changes.append("XGBoost 3.1 and later do not read the binary format that this model is in.")
+    elif holder.is_pickle and saved.format == "JSON":
+        changes.append("The newest XGBoost does not read pickles from before 1.6.")
+    if saved.objective in OBJECTIVES and saved.version >= (1,):
+        then, now = (objective_in(at, saved.objective, saved.n_outputs) for at in (saved.version, NEWEST))
+        if then.start != now.start:
+            changes.append("XGBoost 1.3.1 and later add the base score as it is; the writer took its logit.")
+        if then.link != now.link:
+            changes.append("XGBoost 3.4 and later sort each row's quantiles; the writer did not.")
+    if trees.sets is not None and strays_follow_default(saved.version):
+        changes.append(
+            "XGBoost 1.7.3 and later send unseen categories left; the writer took some as missing."
+        )
+    return tuple(changes)

@@ -1,0 +1,194 @@
+"""The document that XGBoost saves as JSON or UBJSON.
+
+A field that is not listed here is refused wherever it could change an answer.
+"""
+
+from itertools import pairwise
+from typing import Any, Generic
+
+import msgspec
+import numpy as np
+
+from treedump.errors import ModelFileError, UnsupportedError
+from treedump.parsers import json_text
+from treedump.parsers.xgboost import ubjson
+from treedump.parsers.xgboost.arrays import Array, Columns, Tree, columns_of, columns_of_alike, read_nodes
+from treedump.parsers.xgboost.saved import Saved, linear_model_error
+from treedump.schema import Label
+
+# UBJSON has no such types, so it holds these labels as signed numbers of the same size.
+_UNSIGNED_TYPES: dict[int | None, int] = {12: 2**16, 14: 2**32}
+
+
+class _ForestParameters(msgspec.Struct, forbid_unknown_fields=True):
+    num_trees: int
+    num_parallel_tree: int | None = None
+    size_leaf_vector: int = 0
+
+
+class _Labels(msgspec.Struct, forbid_unknown_fields=True):
+    """A feature's category labels: integers, or UTF-8 text with the offset of each label."""
+
+    values: list[int]
+    offsets: list[int] | None = None
+    type: int | None = None
+
+
+class _Categories(msgspec.Struct, forbid_unknown_fields=True):
+    enc: list[_Labels] = []
+    feature_segments: Any = None
+    sorted_idx: Any = None
+
+
+class _Forest(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
+    trees: list[Tree[Array]] = []
+    tree_info: list[int] = []
+    gbtree_model_param: _ForestParameters | None = None
+    iteration_indptr: list[int] | None = None
+    weight_drop: list[float] | None = None
+    cats: _Categories | None = None
+    # A linear model's, so that it is refused as what it is.
+    weights: Any = None
+    boosted_rounds: Any = None
+
+
+class _InnerBooster(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
+    name: str
+    model: _Forest[Array] | None = None
+
+
+class _Booster(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
+    name: str
+    model: _Forest[Array] | None = None
+    gbtree: _InnerBooster[Array] | None = None
+    """Where dart kept its trees up to 3.2."""
+    weight_drop: list[float] | None = None
+
+
+class _ModelParameters(msgspec.Struct, forbid_unknown_fields=True):
+    base_score: str | float | list[float]
+    num_feature: int
+    num_class: int = 0
+    num_target: int = 1
+    boost_from_average: Any = None
+
+
+class _Objective(msgspec.Struct):
+    name: str
+
+
+class _Learner(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
+    gradient_booster: _Booster[Array]
+    learner_model_param: _ModelParameters
+    objective: _Objective
+    attributes: dict[str, Any] = {}
+    feature_names: list[str] = []
+    feature_types: list[str] = []
+
+
+class _Model(msgspec.Struct, Generic[Array]):
+    learner: _Learner[Array] | None = None
+    version: list[int] = []
+
+
+class _Document(_Model[Array], Generic[Array]):
+    """A saved model; or, in a pickle, the model and its training parameters side by side."""
+
+    model: _Model[Array] | None = msgspec.field(default=None, name="Model")
+    config: Any = msgspec.field(default=None, name="Config")
+
+
+def read_document(data: bytes, kind: str, n_bytes: int) -> Saved:
+    document: _Document[Any]
+    if kind == "JSON":
+        document, alike = json_text.decode(data, _Document[msgspec.Raw]), None
+    else:
+        plain, alike = ubjson.decode(data)
+        document = json_text.convert(plain, _Document[Any])
+    model = document.model or document
+    if (learner := model.learner) is None or len(model.version) != 3:
+        raise ModelFileError("it lacks the 'learner' or the 'version' of an XGBoost model.")
+    booster, parameters = learner.gradient_booster, learner.learner_model_param
+    forest, forest_parameters = _forest_of(booster)
+    columns = columns_of_alike(alike) if alike else columns_of(forest.trees, is_json=kind == "JSON")
+    _check_count(columns, forest_parameters.num_trees, forest.tree_info)
+    output = np.array(forest.tree_info, np.int64)
+    weights = forest.weight_drop or booster.weight_drop
+    if booster.name == "dart" and len(weights or ()) != len(output):
+        raise ModelFileError("'weight_drop' does not have a weight for each tree. The file is damaged.")
+    n_outputs = max(1, parameters.num_class, parameters.num_target)
+    labels, notes = _read_labels(forest.cats.enc if forest.cats else [], tuple(model.version))
+    return Saved(
+        format=kind,
+        version=tuple(model.version),
+        nodes=read_nodes(columns, output, n_outputs, n_bytes),
+        output=output,
+        n_features=parameters.num_feature,
+        n_outputs=n_outputs,
+        objective=learner.objective.name,
+        base_score=_read_base_score(parameters.base_score),
+        attributes={name: str(value) for name, value in learner.attributes.items()},
+        n_parallel=forest_parameters.num_parallel_tree,
+        round_starts=forest.iteration_indptr,
+        dart_weights=np.array(weights, np.float32) if weights else None,
+        names=learner.feature_names,
+        types=learner.feature_types,
+        labels=labels,
+        config=document.config,
+        notes=notes,
+    )
+
+
+def _forest_of(booster: _Booster[Any]) -> tuple[_Forest[Any], _ForestParameters]:
+    if booster.name == "gblinear":
+        raise linear_model_error()
+    if booster.name not in ("gbtree", "dart"):
+        raise UnsupportedError(f"its booster, {booster.name[:60]!r}, is of an unknown kind.")
+    forest = (booster.gbtree or booster).model
+    if forest is None or (parameters := forest.gbtree_model_param) is None:
+        raise ModelFileError("its booster lacks its 'model' or 'gbtree_model_param'. The file is damaged.")
+    return forest, parameters
+
+
+def _check_count(columns: Columns, declared: int, tree_info: list[int]) -> None:
+    if not declared == len(columns.sizes) == len(tree_info):
+        raise ModelFileError(
+            f"it declares {declared:,} trees, but has {len(columns.sizes):,}, and 'tree_info' for "
+            f"{len(tree_info):,}. The file is damaged."
+        )
+    if not declared:
+        raise ModelFileError("it is an XGBoost model with no trees.")
+
+
+def _read_base_score(stored: str | float | list[float]) -> list[float]:
+    """A number in a string; from 3.1, a list in a string."""
+    try:
+        return [float(number) for number in str(stored).strip("[] ").split(",")]
+    except ValueError:
+        raise ModelFileError(f"its base_score is {str(stored)[:60]!r}. The file is damaged.") from None
+
+
+def _read_labels(
+    stored: list[_Labels], version: tuple[int, ...]
+) -> tuple[dict[int, tuple[Label, ...]], tuple[str, ...]]:
+    labels: dict[int, tuple[Label, ...]] = {}
+    lost = []
+    for feature, entry in enumerate(stored):
+        if not entry.offsets:
+            if modulus := _UNSIGNED_TYPES.get(entry.type):
+                labels[feature] = tuple(value % modulus for value in entry.values)
+            elif entry.values:
+                labels[feature] = tuple(entry.values)
+            continue
+        text = bytes(byte & 0xFF for byte in entry.values)
+        if entry.offsets != sorted(entry.offsets) or entry.offsets[0] < 0 or entry.offsets[-1] > len(text):
+            raise ModelFileError(f"the labels of feature {feature} run past their end. The file is damaged.")
+        if version < (3, 4) and not text.isascii():
+            lost.append(str(feature))  # These releases counted characters, and cut the bytes to that count.
+            continue
+        try:
+            labels[feature] = tuple(text[start:end].decode() for start, end in pairwise(entry.offsets))
+        except UnicodeDecodeError:
+            raise ModelFileError(f"a label of feature {feature} is not UTF-8. The file is damaged.") from None
+    note = f"XGBoost garbled the non-ASCII labels of feature {', '.join(lost)}; rows must hold their codes."
+    return labels, (note,) if lost else ()

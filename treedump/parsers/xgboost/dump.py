@@ -1,0 +1,162 @@
+"""A dump as a `Model`. It has the trees alone, so to predict it needs the caller's hints."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from treedump.errors import UsageError
+from treedump.model import Model
+from treedump.parsers.boosting import gain_unit, numbered_classes
+from treedump.parsers.options import Options
+from treedump.parsers.xgboost.assemble import BOOSTER_IMPORTANCE_NOTE, split_categories
+from treedump.parsers.xgboost.dump_nodes import Dumped, join_trees
+from treedump.parsers.xgboost.dump_syntax import read_trees
+from treedump.parsers.xgboost.objectives import NEWEST, OBJECTIVES, outputs_of, start_margins
+from treedump.parsers.xgboost.saved import Nodes
+from treedump.parsers.xgboost.splits import build, features_split_at_minus_infinity
+from treedump.schema import Blocker, Categories, Features, Ints, Outputs, Provenance, Training
+from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
+
+_SAMPLE = 1000
+
+
+def read_dump(data: bytes, options: Options) -> Model:
+    name, margin, listed = read_trees(data)
+    dumped = join_trees(listed)
+    features, place = _place_features(dumped.names, options.feature_names)
+    nodes = replace(dumped.nodes, feature=place[dumped.nodes.feature])
+    n_trees, width = len(nodes.sizes), 1 if nodes.value.ndim == 1 else nodes.value.shape[1]
+    outputs, blockers = _outputs(options, margin, width, n_trees)
+    rounds, output = np.divmod(np.arange(n_trees), outputs.count // width)
+    trees = build(nodes, NEWEST, output, rounds)
+    presence = dict.fromkeys(place[dumped.presence_only].tolist(), Categories(labels=(1,), unseen="error"))
+    return Model(
+        trees=trees,
+        features=replace(
+            features,
+            categories=split_categories(trees) | presence,
+            rejects_infinity=features_split_at_minus_infinity(trees, features.count),
+            sparse_is_missing=True,
+        ),
+        outputs=outputs,
+        blockers=blockers,
+        provenance=Provenance(
+            library="XGBoost",
+            format=name,
+            estimator="Booster",
+            objective=options.objective,
+            notes=_notes(dumped, can_predict=not blockers, n_groups=outputs.count // width),
+            default_importance="weight",
+            default_importance_note=BOOSTER_IMPORTANCE_NOTE,
+            strict_thresholds=True,
+        ),
+        training=Training(
+            cover_unit=None if trees.cover is None else "hessian",
+            gain_unit=None if trees.gain is None else gain_unit(options.objective),
+        ),
+    )
+
+
+def _place_features(used: list[str], given: Sequence[str] | None) -> tuple[Features, Ints]:
+    """The model's features, and the place among them of each name that the splits use."""
+    is_numbered = all(re.fullmatch(r"f(?:0|[1-9][0-9]{0,17})", name) for name in used)
+    known = {name: position for position, name in enumerate(given or ())}
+    if given is not None and all(name in known for name in used):
+        features, place = Features(count=len(given), names=tuple(given)), [known[name] for name in used]
+    elif is_numbered:
+        place = [int(name[1:]) for name in used]
+        features = Features(count=max(place, default=-1) + 1, complete=False)
+        check_limit("features", features.count, MAX_FEATURES)
+    elif given is None:
+        features = Features(count=len(used), names=tuple(used), complete=False, ordered=False)
+        place = list(range(len(used)))
+    else:
+        absent = next(name for name in used if name not in known)
+        raise UsageError(f"it splits on {absent!r}, which feature_names does not have.")
+    return features, np.array(place or [0], np.int32)
+
+
+def _outputs(
+    options: Options, margin: float | None, width: int, n_trees: int
+) -> tuple[Outputs, tuple[Blocker, ...]]:
+    if options.objective is not None and options.objective not in OBJECTIVES:
+        raise UsageError(
+            f"{options.objective!r} is not one of XGBoost's objectives: {', '.join(OBJECTIVES)}."
+        )
+    objective = OBJECTIVES.get(options.objective or "")
+    base_score = _base_score(options)
+    count = _count_outputs(options, base_score, width, n_trees)
+    needs_classes = objective is not None and objective.classifies == "among outputs" and count < 2
+    lacking = {
+        'objective (such as "binary:logistic")': objective is None,
+        "base_score": base_score is None and margin is None,
+        "num_class": needs_classes,
+    }
+    if objective is None or any(lacking.values()):
+        reason = (
+            f"a dump holds only the trees; to predict, give its {' and '.join(filter(lacking.get, lacking))}"
+            f"{', and num_class if it has several classes' if objective is None and count == 1 else ''}. "
+            "XGBoost's save_config() shows them."
+        )
+        outputs = Outputs(base=np.zeros(count))
+        is_multiclass = (options.num_class or 0) > 1 and count > 1
+        return numbered_classes(outputs) if is_multiclass else outputs, (Blocker("raw", reason),)
+    if base_score is None:
+        return outputs_of(objective, np.full(count, margin, np.float64)), ()
+    margins = start_margins(objective, base_score * (count // len(base_score)), NEWEST)
+    if not np.isfinite(margins).all():
+        raise UsageError(f"base_score={options.base_score} is not a possible score of {options.objective}.")
+    return outputs_of(objective, margins), ()
+
+
+def _base_score(options: Options) -> list[float] | None:
+    if options.base_score is None:
+        return None
+    try:
+        return [float(number) for number in np.ravel(options.base_score)] or None
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"base_score must be a number or a list of them, not {options.base_score!r}."
+        ) from None
+
+
+def _count_outputs(options: Options, base_score: list[float] | None, width: int, n_trees: int) -> int:
+    n_classes = options.num_class or 1
+    if not isinstance(n_classes, int | np.integer) or not 0 < n_classes <= MAX_OUTPUTS:
+        raise UsageError(f"num_class must be a whole number up to {MAX_OUTPUTS:,}, not {n_classes!r}.")
+    if n_classes == 2 and (options.objective or "").startswith("binary:"):
+        n_classes = 1  # Two classes share one output.
+    counts = {int(n_classes), len(base_score or [0]), width} - {1}
+    if len(counts) > 1:
+        raise UsageError("num_class, the length of base_score and the width of the leaves do not agree.")
+    count = max(counts, default=1)
+    if n_trees % (count // width):
+        raise UsageError(f"its {n_trees:,} trees are not whole rounds of {count:,}, one for each output.")
+    return count
+
+
+def _has_six_digits(nodes: Nodes) -> bool:
+    """Whether no leaf needs a seventh digit, though the leaves are too ragged for that to be chance."""
+    leaves = nodes.value[nodes.left < 0].ravel()[:_SAMPLE]
+
+    def fits(digits: int) -> bool:
+        return all(np.float32(f"{leaf:.{digits}g}") == leaf for leaf in leaves)
+
+    return fits(6) and not fits(4)
+
+
+def _notes(dumped: Dumped, *, can_predict: bool, n_groups: int) -> tuple[str, ...]:
+    notes = []
+    if _has_six_digits(dumped.nodes):
+        notes.append(
+            "This dump has only six digits to a number, so a row very near a threshold may take another "
+            "branch than it did in the model."
+        )
+    if can_predict:
+        assumed = "summed without dart weights" + " and dealt to the outputs in turn" * (n_groups > 1)
+        notes.append(f"A dump does not say how its trees combine; they are {assumed}.")
+    if can_predict and dumped.has_indicators:
+        notes.append("Indicator features are taken to be 1 where present, and otherwise missing.")
+    return tuple(notes)

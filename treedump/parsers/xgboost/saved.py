@@ -1,0 +1,58 @@
+"""What an XGBoost file holds, in XGBoost's terms, whichever way it was written."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from treedump.errors import ModelFileError
+from treedump.parsers.ragged import Ragged
+from treedump.schema import Flags, Floats, Ints, Label
+
+Version: TypeAlias = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Nodes:
+    """The trees, joined as `build_trees` takes them. A row goes left iff `x < condition`."""
+
+    sizes: Ints
+    left: Ints
+    right: Ints
+    feature: Ints
+    condition: Floats
+    default_left: Flags
+    value: Floats
+    gain: Floats | None
+    cover: Floats | None
+    is_categorical: Flags | None = None
+    codes: Ragged | None = None
+    """For each categorical split, in order, the codes that go right."""
+    file_id: Ints | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Saved:
+    format: str
+    version: Version
+    """Three numbers, or in the binary format two; (0,) before 1.0, which did not record it."""
+    nodes: Nodes
+    output: Ints
+    """Of each tree."""
+    n_features: int
+    n_outputs: int
+    objective: str
+    base_score: list[float]
+    attributes: dict[str, str]
+    n_parallel: int | None = None
+    """The trees for each output in a round, if the file says."""
+    round_starts: list[int] | None = None
+    dart_weights: Floats | None = None
+    names: list[str] = field(default_factory=list)
+    types: list[str] = field(default_factory=list)
+    labels: dict[int, tuple[Label, ...]] = field(default_factory=dict)
+    config: Any = None
+    """The training parameters, which only a pickle's buffer has."""
+    notes: tuple[str, ...] = ()
+
+
+def linear_model_error() -> ModelFileError:
+    return ModelFileError("it is an XGBoost linear model (gblinear), which has no trees.")

@@ -1,0 +1,75 @@
+"""XGBoost's rules for thresholds, categories and missing values, as the schema's one split rule."""
+
+import numpy as np
+
+from treedump.parsers.boosting import recorded, recorded_gain
+from treedump.parsers.ragged import category_sets, positions
+from treedump.parsers.xgboost.saved import Nodes, Version
+from treedump.schema import CategorySets, Flags, Floats, Ints, Trees, build_trees
+from treedump.schema.arrays import offsets_of, owners_of, spans
+from treedump.schema.limits import check_expansion
+from treedump.schema.thresholds import cast, step, widen
+
+
+def build(nodes: Nodes, version: Version, output: Ints, rounds: Ints, weight: Floats | None = None) -> Trees:
+    left, right, missing_left, sets = nodes.left, nodes.right, nodes.default_left, None
+    if nodes.is_categorical is not None and nodes.codes is not None:
+        # The listed codes go right in XGBoost and left in the schema, so the children change places.
+        sets, is_swapped = category_sets(nodes.codes), nodes.is_categorical
+        if strays_follow_default(version):
+            is_swapped = is_swapped & nodes.default_left
+            sets = _complements(sets, ~nodes.default_left[nodes.is_categorical])
+        right = np.where(is_swapped & (right == -1), -2, right)  # So that damage does not pass for a leaf.
+        left, right = np.where(is_swapped, right, left), np.where(is_swapped, left, right)
+        missing_left = missing_left ^ is_swapped
+    cover = recorded(nodes.cover)
+    return build_trees(
+        precision="float32",
+        sizes=nodes.sizes,
+        left=left,
+        right=right,
+        feature=nodes.feature,
+        threshold=np.nextafter(nodes.condition.astype(np.float32, copy=False), np.float32(-np.inf)),
+        missing_left=missing_left,
+        value=nodes.value,
+        file_id=nodes.file_id,
+        gain=recorded_gain(nodes.gain, left),
+        cover=cover,
+        hessian=cover,
+        sets=sets,
+        category_set=None if nodes.is_categorical is None else positions(nodes.is_categorical),
+        output=output if nodes.value.ndim == 1 else None,
+        round=rounds,
+        weight=weight,
+    )
+
+
+def strays_follow_default(version: Version) -> bool:
+    """Whether a negative code, or one past the last word of a split's bits, counts as missing."""
+    return (1, 6) <= version <= (1, 7, 2)
+
+
+def marker_range(missing: float) -> tuple[float, float]:
+    """The float64 inputs that equal this marker in float32."""
+    below, same = step([missing], "float32", -np.inf), cast([missing], "float32")
+    low = -np.inf if missing == -np.inf else np.nextafter(widen(below)[0], np.inf)
+    return float(low), float(widen(same)[0])
+
+
+def features_split_at_minus_infinity(trees: Trees, n_features: int) -> Flags | None:
+    """No threshold stands for `x < -inf` when x is -inf, so that input is refused, as a DMatrix does."""
+    features = trees.feature[trees.threshold == -np.inf]
+    return np.isin(np.arange(n_features), features) if len(features) else None
+
+
+def _complements(sets: CategorySets, chosen: Flags) -> CategorySets:
+    """Replace each chosen set with the other codes of the 32-bit words that hold it."""
+    owner, codes = owners_of(sets.offsets), sets.values.astype(np.int64)
+    widths = np.zeros(len(sets), np.int64)
+    np.maximum.at(widths, owner, (codes // 32 + 1) * 32)
+    check_expansion("its category sets", 32 * int(widths.sum()), len(codes))
+    starts = offsets_of(widths)
+    is_member = np.repeat(chosen, widths)
+    is_member[starts[owner] + codes] = ~chosen[owner]
+    members = spans(np.zeros_like(widths), widths)[is_member]
+    return CategorySets(np.searchsorted(np.flatnonzero(is_member), starts), members.astype(np.float64))

@@ -1,0 +1,116 @@
+"""Universal Binary JSON, into lists and dicts. It is big-endian, and a marker precedes each value."""
+
+import struct
+from typing import Any
+
+import numpy as np
+
+from treedump.errors import ModelFileError
+from treedump.parsers.xgboost.ubjson_trees import NUMBER_CODES, read_alike
+
+_NUMBERS = {marker: struct.Struct(f">{code}") for marker, code in NUMBER_CODES.items()}
+_CONSTANTS = {ord("T"): True, ord("F"): False, ord("Z"): None}
+_OBJECT, _END_OBJECT, _ARRAY, _END_ARRAY, _STRING, _CHARACTER, _TYPE, _COUNT = b"{}[]SC$#"
+_MAX_NESTING = 32
+
+
+def decode(data: bytes) -> tuple[Any, dict[str, Any] | None]:
+    """The document, and its trees if they could be read all at once; then its own list of them is empty."""
+    reader = _Reader(data)
+    try:
+        return reader.value(0), reader.trees
+    except (IndexError, struct.error):
+        raise ModelFileError(
+            f"its UBJSON breaks off at byte {len(data):,}. The file was cut short."
+        ) from None
+    except UnicodeDecodeError:
+        raise reader.fault("a string is not UTF-8") from None
+
+
+class _Reader:
+    def __init__(self, data: bytes) -> None:
+        self.data, self.position = data, 0
+        self.trees: dict[str, Any] | None = None
+        self.has_met_trees = False
+
+    def fault(self, what: str) -> ModelFileError:
+        return ModelFileError(f"at byte {self.position:,} of its UBJSON, {what}. The file is damaged.")
+
+    def value(self, depth: int) -> Any:
+        marker = self.data[self.position]
+        self.position += 1
+        if marker in _NUMBERS:
+            (number,) = _NUMBERS[marker].unpack_from(self.data, self.position)
+            self.position += _NUMBERS[marker].size
+            return number
+        if marker == _STRING:
+            return self.take(self.count()).decode()
+        if marker == _CHARACTER:
+            return self.take(1).decode()
+        if marker in _CONSTANTS:
+            return _CONSTANTS[marker]
+        if depth > _MAX_NESTING:
+            raise self.fault("values nest deeper than in any model")
+        if marker == _OBJECT:
+            return self.object(depth + 1)
+        if marker == _ARRAY:
+            return self.array(depth + 1)
+        raise self.fault(f"{bytes([marker])!r} is not the marker of a value")
+
+    def object(self, depth: int) -> dict[str, Any]:
+        members = {}
+        while not self.skips(_END_OBJECT):
+            key = self.take(self.count()).decode()
+            members[key] = [] if key == "trees" and self.skips_trees() else self.value(depth)
+        return members
+
+    def skips_trees(self) -> bool:
+        """Step over the first list of trees, if they can be read all at once."""
+        start, is_first, self.has_met_trees = self.position, not self.has_met_trees, True
+        if is_first and self.skips(_ARRAY) and self.skips(_COUNT):
+            count = self.count()
+            if found := read_alike(self.data, self.position, count):
+                self.trees, self.position = found
+                return True
+        self.position = start
+        return False
+
+    def array(self, depth: int) -> list[Any]:
+        if self.skips(_TYPE):
+            (marker,) = self.take(1)
+            if marker not in _NUMBERS or not self.skips(_COUNT):
+                raise self.fault("an array of one type lacks its type or count")
+            content = self.take(self.count() * _NUMBERS[marker].size)
+            return list(np.frombuffer(content, _NUMBERS[marker].format).tolist())
+        if self.skips(_COUNT):
+            return [self.value(depth) for _ in range(self.count())]
+        items = []
+        while not self.skips(_END_ARRAY):
+            items.append(self.value(depth))
+        return items
+
+    def skips(self, marker: int) -> bool:
+        """Step over this marker if it comes next."""
+        found = self.data[self.position] == marker
+        self.position += found
+        return found
+
+    def count(self) -> int:
+        count = self.value(0) if self.data[self.position] in _NUMBERS else None
+        if type(count) is not int or count < 0:
+            raise self.fault("a length is not a whole number")
+        if count > len(self.data) - self.position:
+            raise self.overrun(count)
+        return count
+
+    def take(self, size: int) -> bytes:
+        if self.position + size > len(self.data):
+            raise self.overrun(size)
+        self.position += size
+        return self.data[self.position - size : self.position]
+
+    def overrun(self, size: int) -> ModelFileError:
+        return ModelFileError(
+            f"at byte {self.position:,} of its UBJSON, a length of {size:,} runs past the end. "
+            "The file is cut short or damaged."
+        )
