@@ -40,5 +40,6 @@ def parse(data: bytes, options: Options) -> Model:
 def parse_live(live: Any, options: Options) -> Model:
     from treedump.parsers.pickles.live import pickled
 
-    model = parse(pickled(live), options)
+    data = pickled(live)
+    model = parse(data, replace(options, stored_bytes=len(data)))
     return replace(model, provenance=replace(model.provenance, format="live object", foreign_callables=()))

@@ -51,7 +51,8 @@ def chosen_model(root: Any, options: Options) -> Model:
     if len(fitted) == 1:
         return _model_at(fitted[0], options)
     wrapper = _common_wrapper(fitted)
-    if wrapper and (model := pooled((_model_at(place, options) for place in fitted), wrapper)):
+    copies = (_model_at(place, options) for place in fitted)
+    if wrapper and (model := pooled(copies, wrapper, options.stored_bytes or 0)):
         return model
     raise UsageError(f"it holds {len(fitted):,} models; choose one with {_choices(fitted)}")
 
@@ -96,7 +97,7 @@ def _model_at(place: Place, options: Options) -> Model:
     is_bare = not any(isinstance(layer, Steps) for layer in place.layers)
     model: Model = parser.parse_record(record, options if is_bare else replace(options, feature_names=None))
     if record.package not in LIBRARIES:
-        reason = f"it is a {record.module}.{record.name}, a class whose own code may change what the trees predict."
+        reason = f"it is a {record.module}.{record.name}, whose own code may change what the trees predict."
         model = _blocked(model, Blocker("leaf", reason))
     elif any(record.get(method) is not None for method in _PREDICTORS):
         model = _blocked(model, Blocker("raw", f"its {record.name} has had a predict method replaced."))
@@ -119,8 +120,9 @@ def _through(layer: Layer, model: Model, place: Place, *, is_picked: bool) -> Mo
             return _blocked(model, blocker)
         case Custom(holder):
             reason = (
-                f"the model is inside a {holder.module}.{holder.name}, whose own code may change its inputs or "
-                f"scores. To predict with the model alone, ask for it with --pick (in Python, pick=) {place.name!r}."
+                f"the model is inside a {holder.module}.{holder.name}, whose own code may change its "
+                f"inputs or scores. To predict with the model alone, give --pick {place.name!r} "
+                "(in Python, pick=)."
             )
             return model if is_picked else _blocked(model, Blocker("leaf", reason))
     return _blocked(model, layer)

@@ -42,7 +42,7 @@ class Objects:
         self.watch = Watch()
         self._globals: dict[tuple[str, str], Global] = {}
         self._shared: list[Any] = []
-        self._room = 4 * file_size + 2**24
+        self._room = 8 * file_size + 2**24
 
     def find(self, module: Any, name: Any) -> Global:
         if type(module) is not str or type(name) is not str or len(module) + len(name) > _MAX_NAME:
@@ -93,6 +93,8 @@ class Objects:
 
     def build(self, target: Any, state: Any) -> Any:
         if type(target) is Record:
+            if target.state:  # The first state may have planted a `__setstate__`, which the second calls.
+                self.watch.add(f"a second state for {target.module}.{target.name}")
             target.state = state
         elif type(target) is Unfinished and target.finish:
             self._spend_on(state if type(state) is tuple else ())
@@ -119,7 +121,7 @@ class Objects:
             if type(container) is np.ndarray:
                 container = container.ravel() if container.dtype == object else ()
             items = container.values() if type(container) is dict else container
-            self._spend(len(items) + 16)
+            self._spend(len(items) + 64)
             if not _CONTAINERS.isdisjoint(map(type, items)):
                 self._shared += [item for item in items if type(item) in _CONTAINERS]
 
@@ -210,4 +212,5 @@ _FINISHERS: dict[str, Callable[[tuple[Any, ...], Any], Any]] = {
     "joblib.numpy_pickle.NumpyArrayWrapper": lambda args, state: None,  # Its data follows in the stream.
     "joblib.numpy_pickle.NDArrayWrapper": arrays.refuse_side_file,
     "pandas.core.series.Series": pandas_objects.series_values,
+    "pandas.Series": pandas_objects.series_values,
 }

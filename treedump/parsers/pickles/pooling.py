@@ -12,8 +12,12 @@ from treedump.schema.arrays import offsets_of
 from treedump.schema.build import tree_arguments
 from treedump.schema.limits import check_expansion
 
+# A pickle can make many models of the same trees, so what they take is counted as they are read.
+_BYTES_PER_MODEL = 2**16
+_BYTES_PER_NODE = 64
 
-def pooled(copies: Iterable[Model], wrapper: str) -> Model | None:
+
+def pooled(copies: Iterable[Model], wrapper: str, stored_bytes: int) -> Model | None:
     """None if the copies do not see the same columns, as when each has fitted its own encoder."""
     models: list[Model] = []
     n_bytes = 0
@@ -21,8 +25,8 @@ def pooled(copies: Iterable[Model], wrapper: str) -> Model | None:
         if model.trees.linear or _columns(model) != _columns(models[0] if models else model):
             return None
         models.append(model)
-        n_bytes += model.trees.n_nodes * 64 + model.trees.value.nbytes + 2**16
-        check_expansion(f"the models of its {wrapper}", n_bytes, len(models[0].trees.value) * 2**10)
+        n_bytes += _BYTES_PER_MODEL + _BYTES_PER_NODE * model.trees.n_nodes + model.trees.value.nbytes
+        check_expansion(f"the models of its {wrapper}", n_bytes, stored_bytes)
     first = models[0]
     note = (
         f"The trees of the {len(models)} models in its {wrapper} are taken together; --pick reads one alone."
@@ -55,9 +59,10 @@ def _joined(parts: list[Trees]) -> Trees:
         own = np.full(part.n_nodes, -1) if part.category_set is None else part.category_set
         one["category_set"] = np.where(own < 0, -1, own + start)
     names = [name for name in arguments[0] if all(isinstance(one[name], np.ndarray) for one in arguments)]
+    joined: dict[str, Any] = {name: np.concatenate([one[name] for one in arguments]) for name in names}
     sizes = np.concatenate([np.diff(each.offsets) for each in sets])
     return build_trees(
         precision=parts[0].precision,
         sets=CategorySets(offsets_of(sizes), np.concatenate([each.values for each in sets])),
-        **{name: np.concatenate([one[name] for one in arguments]) for name in names},
+        **joined,
     )

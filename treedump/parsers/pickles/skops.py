@@ -89,7 +89,7 @@ class _Reader:
             case "DictNode":
                 return self._dict(content, node["key_types"]["content"])
             case "DefaultDictNode" | "_DictWithDeprecatedKeysNode":
-                return [self.read(part) for part in content.values()][0]  # noqa: RUF015
+                return {name: self.read(part) for name, part in content.items()}["main"]
             case "ListNode" | "SetNode":
                 return [self.read(item) for item in content]
             case "TupleNode":

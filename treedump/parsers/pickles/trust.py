@@ -19,7 +19,8 @@ _OLD_SPELLINGS = (
 )
 
 _CALLED = r"""
-    builtins\.(set|frozenset|slice|x?range|bytes|bytearray|complex|object|list|tuple|dict|str|unicode|int|long|float|bool)
+    builtins\.(set|frozenset|slice|x?range|bytes|bytearray|complex|object|list|tuple|dict)
+  | builtins\.(str|unicode|int|long|float|bool)
   | copyreg\.(_reconstructor|__newobj__) | _codecs\.encode | functools\.partial | types\.SimpleNamespace
   | collections\.(OrderedDict|defaultdict|deque|Counter) | decimal\.Decimal | fractions\.Fraction
   | datetime\.(date|time|datetime|timedelta|timezone) | pathlib\.(_local\.)?(Pure)?(Posix|Windows)?Path
@@ -31,7 +32,7 @@ _CALLED = r"""
   | pandas\._libs\.tslibs\.\w+\.(_unpickle_timestamp|_timedelta_unpickle|_?_nat_unpickle|Timestamp)
   | pandas\._libs\.tslibs\.offsets\.[A-Z]\w+
   | pandas\.core\.internals\.(managers\.BlockManager|blocks\.new_block)
-  | pandas\.(core\.arrays\.string_\.)?StringDtype
+  | pandas\.(core\.arrays\.string_\.)?StringDtype | pandas\.(Period|Interval) | re\._compile
   | pyarrow\.lib\.(_restore_array|type_for_alias|py_buffer|chunked_array)
   | sklearn\.tree\._tree\.Tree
   | sklearn\.tree\._criterion\.(Gini|Entropy|MSE|MAE|FriedmanMSE|Poisson)
@@ -43,9 +44,13 @@ _CALLED = r"""
 _NAMED = r"""
     (sklearn|xgboost|lightgbm|catboost|_catboost|imblearn|pandas|scipy\.sparse|scipy\.stats|numpy\.random)
         (?!.*\.(tests?|testing|_testing|externals|io|computation)\.) (\.\w+)* \._?[A-Z]\w*
-  | joblib\.(numpy_pickle\.NumpyArrayWrapper|memory\.Memory) | argparse\.Namespace
-  | numpy\.(ndarray|matrix|recarray|record|ma\.(core\.)?MaskedArray|(u?int|float|complex)\d*|u?longlong|intc|bool_?|str_|object_)
-  | numpy\.(core\.(_multiarray_umath|umath)\.)?(log|log1p|log2|log10|exp|expm1|sqrt|square|cbrt|absolute|sin|cos|tanh)
+  | joblib\.(numpy_pickle\.NumpyArrayWrapper|memory\.Memory) | argparse\.Namespace | uuid\.UUID
+  | numpy\.(ndarray|matrix|recarray|record|ma\.(core\.)?MaskedArray)
+  | numpy\.((u?int|float|complex)\d*|u?longlong|intc|bool_?|str_|object_)
+  | numpy\.(core\.(_multiarray_umath|umath)\.)?
+        (log|log1p|log2|log10|exp|expm1|sqrt|square|cbrt|reciprocal|absolute|negative|sin|cos|tanh)
+  | numpy\.(number|integer|floating|vectorize) | scipy\._lib\.array_api_compat\.numpy\._aliases\.asarray
+  | scipy\.interpolate\._bsplines\._?BSpline | xgboost\.(collective\.communicator|rabit\.tracker)_print
   | numpy\.(mean|median|sum|a?min|a?max|std|ravel|nan_to_num) | scipy\.special\.(_ufuncs\.)?(expit|logit)
   | scipy\.(stats\._(continuous|discrete)_distns\.\w+_gen|stats\._distn_infrastructure\.rv_\w*frozen)
   | scipy\.sparse\._?(csr|csc|coo)\.(csr|csc|coo)_(matrix|array)

@@ -4,8 +4,8 @@ Python's own unpickler is no use here even with `find_class` replaced: one large
 allocate gigabytes, a deeply nested dict key overflows its stack, and it cannot step over joblib's arrays.
 """
 
-import codecs
 import pickle as op
+import re
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ from treedump.parsers.record import Record
 STEP_ALLOWANCE = 6_000_000
 
 _U1, _U2, _U4, _U8, _I4, _F8 = map(struct.Struct, ("<B", "<H", "<I", "<Q", "<i", ">d"))
+_PYTHON_2_ESCAPES = re.compile(rb"""(?:[^\\]++|\\[\\'"nrtx])*+""")
 _WATCHED = frozenset({Unfinished, list, tuple, dict, np.ndarray})
 _CONSTANTS = {op.NONE[0]: None, op.NEWTRUE[0]: True, op.NEWFALSE[0]: False, op.EMPTY_TUPLE[0]: ()}
 
@@ -97,7 +98,7 @@ class _Machine:
 
     def _fault(self, at: int, error: Exception) -> str:
         if isinstance(error, EOFError | struct.error) or at >= len(self.data) - 1:
-            return f"its pickle breaks off at byte {at:,} of {len(self.data):,}. The file is cut short or damaged."
+            return f"its pickle breaks off at byte {at:,}. The file is cut short or damaged."
         cause = "an unknown opcode or reference" if isinstance(error, LookupError) else str(error)[:200]
         return f"its pickle makes no sense at byte {at:,} ({cause}). The file is damaged."
 
@@ -190,7 +191,9 @@ def _text_int(line: bytes) -> int:
 
 
 def _quoted(line: bytes) -> str:
-    return codecs.escape_decode(line[1:-1])[0].decode("latin-1")
+    if not _PYTHON_2_ESCAPES.fullmatch(line):
+        raise ValueError("a string has an unknown escape")
+    return line[1:-1].decode("unicode-escape")
 
 
 # Opcodes that push what their function gives. Python 2's `str` becomes latin-1 text, which loses nothing,

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers.record import Record
@@ -82,7 +81,7 @@ class Grove:
 
     def values(self) -> Floats:
         """Shape (nodes, targets): a regression tree's predictions."""
-        stacked = self._stacked(self._value_tables())
+        stacked = np.concatenate(self._value_tables(), dtype=np.float64)
         if stacked.shape[2] != 1:
             raise ModelFileError("a regression tree has values for several classes. The file is damaged.")
         return stacked[:, :, 0]
@@ -93,7 +92,7 @@ class Grove:
         if len(widths) == 1 and any(table.shape[2] != widths[0] for table in tables):
             stacked = self._with_all_classes(tables, widths[0])
         else:
-            stacked = self._stacked(tables)
+            stacked = np.concatenate(tables, dtype=np.float64)
         if stacked.shape[1:] != (len(widths), max(widths)):
             raise ModelFileError("its trees do not have a value for each class. The file is damaged.")
         totals = stacked.sum(axis=2, keepdims=True)
@@ -113,10 +112,6 @@ class Grove:
         check_reuse(tables)
         return tables
 
-    @staticmethod
-    def _stacked(tables: list[Floats]) -> Floats:
-        return np.concatenate(tables, dtype=np.float64)
-
     def _with_all_classes(self, tables: list[Floats], n_classes: int) -> Floats:
         """A bagged tree knows only the classes of its own sample, by their positions."""
         check_expansion("its leaves", 8 * n_classes * len(self.nodes), sum(table.nbytes for table in tables))
@@ -125,7 +120,7 @@ class Grove:
             stacked[start : start + len(table), :, np.asarray(member["classes_"], dtype=np.intp)] = table
         return stacked
 
-    def build(self, value: Floats, *, with_gains: bool = True, **arrays: ArrayLike | None) -> Trees:
+    def build(self, value: Floats, *, with_gains: bool = True, **arrays: Any) -> Trees:
         nodes, feature = self.nodes, self._features_of_nodes()
         has_missing_rule = "missing_go_to_left" in self.fields
         trees = build_trees(
@@ -215,16 +210,14 @@ def _tree_of(estimator: Record, member: Any) -> Record:
         member.package != "sklearn" or "Tree" not in member.name or "Trees" in member.name
     ):
         raise UnsupportedError(
-            f"its {estimator.name} is made of {member.module}.{member.name}, not of scikit-learn's single trees."
+            f"its {estimator.name} is made of {member.module}.{member.name}, not of plain trees."
         )
     tree = member["tree_"]
     if not isinstance(tree, Record) or not isinstance(tree.state, dict):
         raise ModelFileError(f"its {member.name} has no tree. The file is damaged.")
     if not _TREE_STATE.issuperset(tree.state):
         unknown = next(key for key in tree.state if key not in _TREE_STATE)
-        raise UnsupportedError(
-            f"its trees have a part that treedump does not know, {unknown!r}, which could change an answer."
-        )
+        raise UnsupportedError(f"its trees have an unknown part, {unknown!r}, which could change an answer.")
     return tree
 
 
@@ -234,9 +227,8 @@ def _recorded(statistic: Floats) -> Floats | None:
 
 
 def _with_gains(trees: Trees) -> Trees:
-    if trees.cover is None or trees.impurity is None or not trees.impurity.any():
-        is_pure = trees.cover is not None and trees.impurity is not None and not len(trees.splits)
-        return replace(trees, gain=np.zeros(trees.n_nodes)) if is_pure else replace(trees, impurity=None)
+    if trees.cover is None or trees.impurity is None or (len(trees.splits) and not trees.impurity.any()):
+        return replace(trees, impurity=None)
     mass, left = trees.cover * trees.impurity, trees.left[trees.splits]
     gain = np.zeros(trees.n_nodes)
     gain[trees.splits] = mass[trees.splits] - mass[left] - mass[left + 1]

@@ -77,6 +77,9 @@ def _trees(booster: Record, n_outputs: int, column_order: Ints | None) -> Trees:
     nodes, sizes = join_nodes([predictor["nodes"] for predictor in predictors], _FIELDS)
     fields = nodes.dtype.names or ()
     is_leaf = nodes["is_leaf"] != 0
+    column = np.where(is_leaf, 0, nodes["feature_idx"])
+    if (last := column.max(initial=0)) >= feature_count(booster):
+        raise ModelFileError(f"a split reads feature {last}, which does not exist. The file is damaged.")
     splits = {
         "left": np.where(is_leaf, -1, nodes["left"].astype(np.int64)),
         "right": nodes["right"].astype(np.int64),
@@ -84,8 +87,7 @@ def _trees(booster: Record, n_outputs: int, column_order: Ints | None) -> Trees:
     }
     if "is_categorical" in fields and (is_set := ~is_leaf & (nodes["is_categorical"] != 0)).any():
         words = _left_words(predictors, nodes, sizes, np.flatnonzero(is_set))
-        splits = _with_sets(splits, booster, nodes["feature_idx"], np.flatnonzero(is_set), words)
-    column = np.where(is_leaf, 0, nodes["feature_idx"])
+        splits = _with_sets(splits, booster, column, np.flatnonzero(is_set), words)
     count = nodes["count"] if nodes["count"].any() else None
     rounds, output = np.divmod(np.arange(len(predictors)), n_outputs)
     return build_trees(

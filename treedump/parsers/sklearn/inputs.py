@@ -65,7 +65,7 @@ def classes_of(estimator: Record) -> tuple[tuple[Label, ...], ...]:
 
 
 def encoded_categories(is_categorical: Any, encoder: Record) -> dict[int, Categories]:
-    """The columns that an estimator's own OrdinalEncoder turns into codes. What it has not seen is missing."""
+    """The columns that an estimator's own encoder turns into codes. What it has not seen is missing."""
     categories = {}
     for feature, stored in zip(np.flatnonzero(is_categorical).tolist(), encoder["categories_"], strict=True):
         known = list(stored.tolist() if isinstance(stored, np.ndarray) else stored)

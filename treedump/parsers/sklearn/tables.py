@@ -24,7 +24,7 @@ def join_nodes(tables: Sequence[Any], known_fields: frozenset[str]) -> tuple[NDA
     layout = tables[0].dtype
     if unknown := sorted(set(layout.names) - known_fields):
         raise UnsupportedError(
-            f"its nodes have a field that treedump does not know, {unknown[0]!r}, which could change an answer."
+            f"its nodes have an unknown field, {unknown[0]!r}, which could change an answer."
         )
     if any(table.dtype is not layout and table.dtype != layout for table in tables):
         raise ModelFileError("its trees lay out their nodes in different ways. The file is damaged.")
