@@ -1,0 +1,66 @@
+"""treedump convert"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from treedump.cli.options import Loader, ModelPath
+from treedump.cli.output import Output
+from treedump.errors import UsageError
+from treedump.report.terminal import say
+
+Format = Literal["xgboost", "xgboost-dump", "lightgbm", "onnx", "sklearn", "treedump", "csv", "dot"]
+
+
+def convert(
+    model: ModelPath,
+    out: Annotated[Path, Argument(metavar="OUT", writable=True, help="The file to write.")],
+    load: Loader,
+    output: Output,
+    to: Annotated[
+        Format | None,
+        Option(
+            metavar="FORMAT",
+            help="xgboost (.json, .ubj), xgboost-dump, lightgbm (.txt), onnx, sklearn (.pkl), "
+            "treedump (.parquet), csv or dot.",
+            show_default="by the extension of OUT",
+        ),
+    ] = None,
+    inputs: Annotated[
+        Literal["float32", "decimal"] | None,
+        Option(
+            help="What a float64 model must serve in a float32 target: float32 values, or up to six digits."
+        ),
+    ] = None,
+    tree: Annotated[
+        int | None, Option(metavar="N", min=0, help="The tree to draw as dot.", show_default="0")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace OUT if it exists.")] = False,
+) -> None:
+    """Write a model in another format, with proof that it is the same model.
+
+    The file is read back and compared with its source first. What a format cannot express is refused.
+
+    Example: treedump convert model.pkl model.onnx
+    """
+    from treedump.convert import save
+
+    if out.exists() and not force:
+        raise UsageError(f"{out}: exists already; --force replaces it.")
+    conversion = save(load(model), out, to, inputs=inputs, tree=tree)
+    facts = {
+        "guarantee": [conversion.guarantee],
+        "note": conversion.notes,
+        "dropped": conversion.dropped,
+    }
+    table = {
+        "kind": [kind for kind, texts in facts.items() for _ in texts],
+        "text": [text for texts in facts.values() for text in texts],
+    }
+
+    def show() -> None:
+        for line in str(conversion).splitlines():
+            say(line)
+
+    output.emit(table, show=show, document=conversion)

@@ -1,0 +1,206 @@
+"""Save a model in another format: write it, read it back, compare, and only then put it in place."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from treedump.auditing.diff import compare
+from treedump.errors import TreedumpError, UnsupportedError, UsageError
+from treedump.files import replacing
+from treedump.model import Model
+from treedump.parsers.load import load
+from treedump.writers import losses
+from treedump.writers.precision import Inputs, fits_float32
+
+# Modules of `writers` with `prepare(model, inputs)`, which rewrites or refuses, and `encode(model)`.
+TARGETS = {
+    "xgboost": "xgboost",
+    "xgboost-dump": "xgboost_dump",
+    "lightgbm": "lightgbm",
+    "onnx": "onnx",
+    "sklearn": "sklearn",
+    "treedump": "native",
+}
+FOR_READING = ("csv", "dot")
+EXTENSIONS = {
+    ".json": "xgboost",
+    ".ubj": "xgboost",
+    ".txt": "lightgbm",
+    ".onnx": "onnx",
+    ".pkl": "sklearn",
+    ".pickle": "sklearn",
+    ".joblib": "sklearn",
+    ".parquet": "treedump",
+    ".csv": "csv",
+    ".dot": "dot",
+    ".gv": "dot",
+}
+_SERVED = {
+    None: "every input",
+    "float32": "every input that is a float32 value",
+    "decimal": "every input of up to six significant digits",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversion:
+    """What `save` wrote."""
+
+    path: Path
+    format: str
+    guarantee: str
+    """What was proved of the file."""
+    notes: tuple[str, ...] = ()
+    """How to use it, and where it differs from its source."""
+    dropped: tuple[str, ...] = ()
+    """What the source holds and the file does not."""
+
+    def __str__(self) -> str:
+        dropped = [f"Dropped: {'; '.join(self.dropped)}."] if self.dropped else []
+        return "\n".join([f"Wrote {self.path} ({self.format}).", self.guarantee, *self.notes, *dropped])
+
+
+def save(
+    model: Any,
+    path: str | os.PathLike[str],
+    format: str | None = None,
+    *,
+    inputs: Inputs = None,
+    tree: int | None = None,
+) -> Conversion:
+    """Write a model in any format, exactly or not at all. A file at `path` is replaced, unless it is the source.
+
+    Args:
+        model: A `Model`, or anything that `load` takes.
+        path: The file to write. XGBoost's format is JSON if it ends in .json, and otherwise UBJSON.
+        format: "xgboost", "xgboost-dump", "lightgbm", "onnx", "sklearn" or "treedump"; or, for reading,
+            "csv" or "dot". By default the extension decides.
+        inputs: Which inputs a float64 model must serve in a float32 target: "float32" values, or "decimal"
+            numbers of up to six significant digits.
+        tree: The tree that "dot" draws; by default the first.
+
+    Raises:
+        UnsupportedError: The target cannot express the model. The message names the targets that can.
+    """
+    source, target = load(model), Path(path).expanduser()
+    format = _format_of(target, format)
+    if inputs not in _SERVED:
+        raise UsageError(f"inputs must be 'float32' or 'decimal', not {inputs!r}.")
+    if tree is not None and format != "dot":
+        raise UsageError("a tree can be chosen only for the dot format.")
+    origin = Path(source.provenance.source).expanduser()
+    if source.provenance.sha256 and origin.exists() and target.exists() and origin.samefile(target):
+        raise UsageError(f"{path}: is the model's own file, so it will not be written over.")
+    with replacing(target) as draft:
+        if format in FOR_READING:
+            _write_for_reading(source, draft, format, tree or 0)
+            return Conversion(
+                path=target, format=format, guarantee="It is for reading, and cannot be loaded as a model."
+            )
+        data, conversion = _converted(source, target, format, inputs)
+        draft.write_bytes(data)
+    return conversion
+
+
+def _format_of(path: Path, format: str | None) -> str:
+    known = ", ".join([*TARGETS, *FOR_READING])
+    if format is None and path.suffix.lower() not in EXTENSIONS:
+        raise UsageError(
+            f"{path}: its extension names no format; choose one with --to (format= in Python): {known}."
+        )
+    if format not in (None, *TARGETS, *FOR_READING):
+        raise UsageError(f"there is no format {format!r}; choose one of {known}.")
+    return format or EXTENSIONS[path.suffix.lower()]
+
+
+def _write_for_reading(model: Model, path: Path, format: str, tree: int) -> None:
+    from treedump.report.tabular import columns_of, write_csv
+    from treedump.writers import dot
+
+    with path.open("wb") as sink:
+        if format == "dot":
+            sink.write(dot.encode(model, tree))
+        else:
+            nodes = model.nodes()
+            nullable = {name: object for name, kind in nodes.dtypes.items() if kind == "Int32"}
+            write_csv([columns_of(nodes.astype(nullable).fillna(dict.fromkeys(nullable, "")))], sink)
+
+
+def _writer(format: str) -> ModuleType:
+    return import_module(f"treedump.writers.{TARGETS[format]}")
+
+
+def _converted(source: Model, path: Path, format: str, inputs: Inputs) -> tuple[bytes, Conversion]:
+    writer = _writer(format)
+    if format != "treedump":
+        source.require("score")
+    # XGBoost itself tells its two encodings apart by the extension.
+    encode: Callable[[Model], bytes] = writer.encode
+    if format == "xgboost" and path.suffix.lower() != ".json":
+        encode = writer.encode_ubjson
+    try:
+        prepared = writer.prepare(source, inputs)
+        data = encode(prepared)
+    except UnsupportedError as error:
+        able = ", ".join(
+            filter(None, (_offer(source, other, inputs) for other in TARGETS if other != format))
+        )
+        raise UnsupportedError(
+            f"{source.provenance.source}: cannot be written as {format}: {error}. It can be written as {able}."
+        ) from None
+    served = inputs if prepared.trees.precision == "float32" and not fits_float32(source) else None
+    hints = writer.hints(prepared) if format == "xgboost-dump" else {}
+    copy, fine_print = _verified(source, data, format, served, hints)
+    if format == "treedump":
+        return data, Conversion(
+            path=path, format=format, guarantee="It holds the whole model; nothing is lost."
+        )
+    return data, Conversion(
+        path=path,
+        format=format,
+        guarantee=f"Proved: the same leaves are reached, and scores agree to float32 rounding, for {_SERVED[served]}.",
+        notes=(*losses.differences(source, copy, hints), *fine_print),
+        dropped=tuple(losses.dropped(source, copy)),
+    )
+
+
+def _offer(source: Model, format: str, inputs: Inputs) -> str | None:
+    """The format's name, if it can express the model."""
+    for choice, condition in ((inputs, ""), ("float32", " (with --inputs)")):
+        try:
+            _writer(format).prepare(source, choice)
+        except UnsupportedError:
+            continue
+        return format + condition
+    return None
+
+
+def _verified(
+    source: Model, data: bytes, format: str, inputs: Inputs, hints: dict[str, Any]
+) -> tuple[Model, tuple[str, ...]]:
+    """Read the bytes as anyone would, and prove them the same model. Gives it, and the proof's conditions."""
+    failure = f"{source.provenance.source}: was not written as {format}, since the result"
+    features = source.features
+    if hints:
+        # A dump has no list of its features.
+        names = (
+            features.all_names() if features.has_real_names else [f"f{one}" for one in range(features.count)]
+        )
+        hints = hints | {"feature_names": names}
+    try:
+        copy = load(data, trees="all", **hints)
+    except TreedumpError as error:
+        raise UnsupportedError(f"{failure} could not be read back ({error})") from error
+    # Columns keep their places, whatever a target makes of their names.
+    alike = replace(copy.features, names=features.names, placeholder_names=features.placeholder_names)
+    unblocked = {"blockers": ()} if format == "treedump" else {}
+    comparison = compare(
+        replace(source, **unblocked), replace(copy, features=alike, **unblocked), inputs=inputs
+    )
+    if comparison.verdict != "same":
+        raise UnsupportedError(f"{failure} could not be proved the same model. {comparison.reason}")
+    return copy, comparison.notes

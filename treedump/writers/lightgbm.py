@@ -1,0 +1,213 @@
+"""LightGBM's text model."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+
+from treedump.errors import UnsupportedError
+from treedump.model import Model
+from treedump.schema import Floats, Ints, Outputs, Trees
+from treedump.schema.arrays import offsets_of, spans
+from treedump.writers import leaves, sets, unfold
+from treedump.writers.precision import Inputs, in_float64
+from treedump.writers.text import joined, respelled
+
+# LightGBM reads any smaller number as zero.
+_ZERO_BAND = float(np.float32(1e-35))
+_CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+_ONE_OUTPUT_OBJECTIVES = {
+    "identity": "regression",
+    "sigmoid": "cross_entropy",
+    "exp": "poisson",
+    "softplus": "cross_entropy_lambda",
+    "signed_square": "regression sqrt",
+}
+
+
+def prepare(model: Model, inputs: Inputs) -> Model:
+    model = _laid_out(model)
+    _objective(model.outputs)
+    model = sets.with_unseen_right(model, unseen_is_missing=True)
+    keeps_labels = sets.labelled(model) if model.features.arrays_hold_codes else ()
+    model = sets.numbers_as_values(model, keep=keeps_labels)
+    _require_unseen_with_missing(model)
+    markers = model.features.missing_markers
+    zeros = {
+        feature for feature, (low, high) in markers.items() if -_ZERO_BAND <= low <= 0 <= high <= _ZERO_BAND
+    }
+    zeros -= sets.features_of(model.trees, sets.has_set(model.trees))
+    if markers.keys() - zeros:
+        leaves.require_plain_leaves(model)
+    model = unfold.without_markers(model, keep=zeros)
+    model = unfold.sets_as_thresholds(model, sets.uncoded_features(model))
+    return in_float64(unfold.with_missing_right_of_sets(model))
+
+
+def _laid_out(model: Model) -> Model:
+    """The base goes into the first round. A sigmoid's scale has a place of its own, and stays there."""
+    outputs = model.outputs
+    has_place = (
+        outputs.link == "sigmoid" and (outputs.is_binary or outputs.count > 1) and outputs.link_scale > 0
+    )
+    scale = outputs.link_scale if has_place else 1.0
+    model = leaves.summed(replace(model, outputs=replace(outputs, link_scale=outputs.link_scale / scale)))
+    model = leaves.base_in_first_round(leaves.in_rounds(leaves.with_both_classes(model)))
+    return replace(model, outputs=replace(model.outputs, link_scale=scale))
+
+
+def _require_unseen_with_missing(model: Model) -> None:
+    trees = model.trees
+    if (parted := sets.splits_on(trees, sets.labelled(model)) & trees.missing_left).any():
+        name = model.features.name(trees.feature[parted.argmax()])
+        raise UnsupportedError(
+            f"it tells an unseen label of {name!r} from a missing one, and LightGBM reads both as missing"
+        )
+
+
+def _objective(outputs: Outputs) -> str | None:
+    """None leaves the raw outputs as they are."""
+    link, count = outputs.link, outputs.count
+    if outputs.score_scale != 1:
+        raise UnsupportedError(f"its scores are scaled after the {link} link")
+    if link == "sigmoid" and outputs.is_binary:
+        return f"binary sigmoid:{outputs.link_scale!r}"
+    if count == 1 and link in _ONE_OUTPUT_OBJECTIVES and not outputs.is_binary:
+        return _ONE_OUTPUT_OBJECTIVES[link]
+    if count > 1 and link == "sigmoid":
+        return f"multiclassova num_class:{count} sigmoid:{outputs.link_scale!r}"
+    if count > 1 and link == "softmax":
+        return f"multiclass num_class:{count}"
+    if link == "identity":
+        return None
+    raise UnsupportedError(f"no objective there has the {link} link" + " on several outputs" * (count > 1))
+
+
+def encode(model: Model) -> bytes:
+    fields = _tree_fields(model)
+    blocks = [
+        f"Tree={index}\n" + "".join(f"{key}={texts[index]}\n" for key, texts in fields.items()) + "\n\n"
+        for index in range(len(model.trees))
+    ]
+    label_lists = list(sets.labelled(model).values()) or model.features.unplaced_labels
+    footer = f"end of trees\n\npandas_categorical:{json.dumps(label_lists or None)}\n"
+    return "".join([_header(model), *blocks, footer]).encode()
+
+
+def _header(model: Model) -> str:
+    features, outputs, monotone = model.features, model.outputs, model.training.monotone
+    indices = range(features.count)
+    names = features.all_names() if features.has_real_names else [f"Column_{index}" for index in indices]
+    lines = {
+        "version": "v3",
+        "num_class": outputs.count,
+        "num_tree_per_iteration": outputs.count,
+        "label_index": 0,
+        "max_feature_idx": features.count - 1,
+        "objective": _objective(outputs),
+        "feature_names": " ".join(respelled(names, r'\x00-\x20"\\')),
+        "monotone_constraints": " ".join(str(monotone.get(index, 0)) for index in indices)
+        if monotone
+        else None,
+        "feature_infos": " ".join(_feature_infos(model)),
+    }
+    return "tree\n" + "".join(f"{key}={value}\n" for key, value in lines.items() if value is not None) + "\n"
+
+
+def _feature_infos(model: Model) -> list[str]:
+    """The range of each number and the codes of each category, where they are known."""
+    infos = ["none"] * model.features.count
+    for feature, (low, high) in model.training.ranges.items():
+        infos[feature] = f"[{float(low)!r}:{float(high)!r}]"
+    nodes, values = sets.members_of(model.trees)
+    codes = {feature: ["-1"] for feature in sets.features_of(model.trees, sets.has_set(model.trees))}
+    for pair in np.unique(sets.as_pairs(model.trees.feature[nodes], values)).tolist():
+        codes[int(pair.real)].append(str(int(pair.imag)))
+    for feature, labels in sets.labelled(model).items():
+        codes[feature] = [str(code) for code in range(-1, len(labels))]
+    return [":".join(codes[feature]) if feature in codes else info for feature, info in enumerate(infos)]
+
+
+def _tree_fields(model: Model) -> dict[str, list[str]]:
+    """The text of each line of a tree, for all trees. Statistics that the model lacks get no line."""
+    trees = model.trees
+    n_splits = np.diff(trees.offsets) // 2
+    split_offsets, leaf_offsets = offsets_of(n_splits), offsets_of(n_splits + 1)
+    # Splits and leaves are numbered apart, and leaf k is written as ~k.
+    number = np.empty(trees.n_nodes, dtype=np.int64)
+    number[trees.splits] = spans(np.zeros_like(n_splits), n_splits)
+    number[trees.leaves] = ~spans(np.zeros_like(n_splits), n_splits + 1)
+    threshold, set_fields = _set_fields(trees)
+    value, count = leaves.node_values(trees)[:, 0], leaves.row_counts(model)
+    weight = trees.cover if model.training.cover_unit == "hessian" else trees.hessian
+    at_splits = {
+        "split_feature": trees.feature,
+        "split_gain": trees.gain,
+        "threshold": threshold,
+        "decision_type": _decision_types(model),
+        "left_child": number[trees.left],
+        "right_child": number[trees.right],
+        "internal_value": value.astype(np.float32),
+        "internal_weight": weight,
+        "internal_count": count,
+    }
+    at_leaves = {"leaf_value": value, "leaf_weight": weight, "leaf_count": count}
+    fields = {"num_leaves": [str(size) for size in (n_splits + 1).tolist()], **set_fields}
+    for arrays, nodes, offsets in (
+        (at_splits, trees.splits, split_offsets),
+        (at_leaves, trees.leaves, leaf_offsets),
+    ):
+        fields |= {key: joined(array[nodes], offsets) for key, array in arrays.items() if array is not None}
+    return fields | _linear_fields(trees, leaf_offsets) | {"shrinkage": ["1"] * len(trees)}
+
+
+def _decision_types(model: Model) -> Ints:
+    trees = model.trees
+    # A feature that never missed a value in training has no missing type: NaN is then compared as zero.
+    unlike_zero = sets.features_of(trees, trees.missing_left != (trees.threshold >= 0))
+    never_missing = {feature for feature, saw in model.training.saw_missing.items() if not saw} - unlike_zero
+    missing_type = np.select(
+        [sets.splits_on(trees, model.features.missing_markers), sets.splits_on(trees, never_missing)],
+        [_ZERO_IS_MISSING, 0],
+        default=_NAN_IS_MISSING,
+    )
+    return missing_type + _DEFAULT_LEFT * trees.missing_left + _CATEGORICAL * sets.has_set(trees)
+
+
+def _set_fields(trees: Trees) -> tuple[Floats, dict[str, list[str]]]:
+    """The sets as fields of bits, and thresholds in which a category split has the number of its field."""
+    set_nodes = np.flatnonzero(sets.has_set(trees))
+    n_sets = np.bincount(trees.tree[set_nodes], minlength=len(trees))
+    threshold = trees.threshold.copy()
+    threshold[set_nodes] = spans(np.zeros_like(n_sets), n_sets)
+    fields = {"num_cat": [str(count) for count in n_sets.tolist()]}
+    if not len(set_nodes):
+        return threshold, fields
+    nodes, codes = sets.members_of(trees)
+    owner, (word, bit) = np.searchsorted(set_nodes, nodes), np.divmod(codes.astype(np.int64), 32)
+    n_words = np.ones(len(set_nodes), dtype=np.int64)
+    np.maximum.at(n_words, owner, word + 1)
+    starts, first_set = offsets_of(n_words), offsets_of(n_sets)
+    words = np.zeros(starts[-1], dtype=np.int64)
+    np.bitwise_or.at(words, starts[owner] + word, 1 << bit)
+    boundaries = starts[spans(first_set[:-1], n_sets + 1)] - np.repeat(starts[first_set[:-1]], n_sets + 1)
+    return threshold, fields | {
+        "cat_boundaries": joined(boundaries, offsets_of(n_sets + 1)),
+        "cat_threshold": joined(words, starts[first_set]),
+    }
+
+
+def _linear_fields(trees: Trees, leaf_offsets: Ints) -> dict[str, list[str]]:
+    if trees.linear is None or trees.linear_model is None:
+        return {}
+    linear, index = trees.linear, trees.linear_model[trees.leaves]
+    n_terms = np.where(index >= 0, np.diff(linear.offsets)[index], 0)
+    terms, term_offsets = spans(linear.offsets[index], n_terms), offsets_of(n_terms)[leaf_offsets]
+    constant = np.where(index >= 0, linear.constant[index], trees.value[trees.leaves, 0])
+    return {
+        "is_linear": ["1"] * len(trees),
+        "leaf_const": joined(constant, leaf_offsets),
+        "num_features": joined(n_terms, leaf_offsets),
+        "leaf_features": joined(linear.feature[terms], term_offsets),
+        "leaf_coeff": joined(linear.coefficient[terms], term_offsets),
+    }

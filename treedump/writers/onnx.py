@@ -1,0 +1,191 @@
+"""ONNX: one matrix in, one tree operator, the link as ordinary nodes, and the scores as the last output.
+
+The operator's own transforms and its classifier twin behave differently from one runtime release to the next.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
+
+from treedump.errors import UnsupportedError
+from treedump.model import Model
+from treedump.schema import Outputs, Trees, rebuild_trees
+from treedump.schema.arrays import offsets_of, spans
+from treedump.writers import leaves, sets, unfold
+from treedump.writers.onnx_metadata import Metadata
+from treedump.writers.precision import Inputs, in_float32
+
+_PLAIN_LINKS = {"identity": "Identity", "sigmoid": "Sigmoid", "exp": "Exp", "softplus": "Softplus"}
+_TRANSFORMS = {"probit": "PROBIT", "softmax_zero": "SOFTMAX_ZERO"}
+_LINKS = {*_PLAIN_LINKS, *_TRANSFORMS, "softmax", "signed_square", "step", "isolation"}
+_MODES = np.array([b"LEAF", b"BRANCH_LEQ", b"BRANCH_EQ"], dtype=object)
+_MAX_BYTES = 2**31 - 1
+
+
+def prepare(model: Model, inputs: Inputs) -> Model:
+    leaves.require_plain_leaves(model)
+    outputs = model.outputs
+    if outputs.link not in _LINKS:
+        raise UnsupportedError(f"there is no graph for its {outputs.link} link")
+    if outputs.link == "isolation":
+        scales = {"link_scale": -math.log(2) * outputs.link_scale, "score_scale": -outputs.score_scale}
+        model = replace(model, outputs=replace(outputs, link="exp", **scales))  # type: ignore[arg-type]
+    if (
+        outputs.aggregation not in ("min", "max")
+        or outputs.link_scale != 1
+        or (model.trees.weight != 1).any()
+    ):
+        model = leaves.summed(model)
+    model = unfold.without_markers(sets.numbers_as_values(sets.with_unseen_right(model)))
+    model = in_float32(model, inputs) if inputs == "float32" else model
+    return replace(model, trees=_without_empty_sets(model.trees))
+
+
+def _without_empty_sets(trees: Trees) -> Trees:
+    """A set without members parts only missing values from the rest, as `x <= inf` does."""
+    nodes, values = sets.members_of(trees)
+    has_members = np.bincount(nodes, minlength=trees.n_nodes) > 0
+    if not (is_empty := sets.has_set(trees) & ~has_members).any():
+        return trees
+    trees = sets.with_members(trees, nodes, values, has_members)
+    return sets.swapped(rebuild_trees(trees, threshold=np.where(is_empty, np.inf, trees.threshold)), is_empty)
+
+
+@dataclass
+class _Graph:
+    nodes: list[onnx.NodeProto] = field(default_factory=list)
+    constants: list[TensorProto] = field(default_factory=list)
+
+    def add(
+        self, operator: str, *inputs: str | float | NDArray[Any], to_name: str = "", **settings: Any
+    ) -> str:
+        """Append a node, and give the name of its output. Inputs that are not names become constants."""
+        output = to_name or f"{operator.lower()}_{len(self.nodes)}"
+        names = [one if isinstance(one, str) else self._constant(one) for one in inputs]
+        self.nodes.append(helper.make_node(operator, names, [output], **settings))
+        return output
+
+    def _constant(self, value: float | NDArray[Any]) -> str:
+        array = value if isinstance(value, np.ndarray) else np.array(value, dtype=np.float32)
+        self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
+        return self.constants[-1].name
+
+
+def encode(model: Model) -> bytes:
+    outputs, is_double = model.outputs, model.trees.precision == "float64"
+    graph = _Graph()
+    graph.add("Identity", _add_link(graph, outputs), to_name="scores")
+    results = _add_label(graph, outputs) if len(outputs.classes) == 1 else []
+    results.append(
+        helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["rows", len(outputs.score_names)])
+    )
+    number = TensorProto.DOUBLE if is_double else TensorProto.FLOAT
+    matrix = helper.make_tensor_value_info("input", number, ["rows", model.features.count])
+    ensemble = helper.make_node("TreeEnsembleRegressor", ["input"], ["raw"], domain="ai.onnx.ml")
+    proto = helper.make_model(
+        helper.make_graph([ensemble, *graph.nodes], "trees", [matrix], results, graph.constants),
+        ir_version=8 if is_double else 7,
+        opset_imports=[helper.make_opsetid("", 13), helper.make_opsetid("ai.onnx.ml", 3 if is_double else 1)],
+        producer_name="treedump",
+    )
+    _set_attributes(proto.graph.node[0], _ensemble_attributes(model), is_double)
+    helper.set_model_props(proto, _metadata(model).to_props())
+    if proto.ByteSize() > _MAX_BYTES:
+        raise UnsupportedError("it would pass the 2 GB that an ONNX file can hold")
+    return bytes(proto.SerializeToString())
+
+
+def _add_link(graph: _Graph, outputs: Outputs) -> str:
+    match outputs.link:
+        case "softmax":
+            scores = graph.add("Softmax", "raw", axis=1)
+        case "signed_square":
+            scores = graph.add("Mul", "raw", graph.add("Abs", "raw"))
+        case "step":
+            scores = graph.add("Cast", graph.add("Greater", "raw", 0.0), to=TensorProto.FLOAT)
+        case link:
+            scores = graph.add(_PLAIN_LINKS.get(link, "Identity"), "raw")
+    if outputs.score_scale != 1:
+        scores = graph.add("Mul", scores, outputs.score_scale)
+    return graph.add("Concat", graph.add("Sub", 1.0, scores), scores, axis=1) if outputs.is_binary else scores
+
+
+def _add_label(graph: _Graph, outputs: Outputs) -> list[onnx.ValueInfoProto]:
+    (classes,) = outputs.classes
+    is_text = any(isinstance(label, str) for label in classes)
+    labels = np.array([str(label) for label in classes], dtype=object) if is_text else np.array(classes)
+    winner = graph.add("ArgMax", "scores", axis=1, keepdims=0, select_last_index=int(outputs.ties_to_last))
+    graph.add("Gather", labels, winner, to_name="label")
+    return [helper.make_tensor_value_info("label", helper.np_dtype_to_tensor_dtype(labels.dtype), ["rows"])]
+
+
+def _metadata(model: Model) -> Metadata:
+    features, outputs = model.features, model.outputs
+    return Metadata(
+        feature_names=features.names,
+        placeholder_names=features.placeholder_names,
+        classes=outputs.classes,
+        placeholder_classes=outputs.placeholder_classes,
+        ties_to_last=outputs.ties_to_last,
+        outlier_below=outputs.outlier_below,
+        categories={
+            feature: replace(known, rounding="exact") for feature, known in features.categories.items()
+        },
+        cover_unit=None if model.trees.cover is None else model.training.cover_unit,
+    )
+
+
+def _ensemble_attributes(model: Model) -> dict[str, Any]:
+    """A set becomes a chain of tests for equality, which share their true child."""
+    trees, outputs = model.trees, model.outputs
+    is_set, (owners, members) = sets.has_set(trees), sets.members_of(trees)
+    n_links = np.maximum(np.bincount(owners, minlength=trees.n_nodes), 1)
+    starts = offsets_of(n_links)
+    number = starts[:-1] - starts[trees.roots[trees.tree]]
+    node, link = np.repeat(np.arange(trees.n_nodes), n_links), spans(np.zeros_like(n_links), n_links)
+    is_split, ids = trees.left[node] >= 0, number[node] + link
+    values = np.where(is_split, trees.threshold[node], 0.0)
+    values[is_set[node]] = members
+    otherwise = np.where(link < n_links[node] - 1, ids + 1, number[trees.right[node]])
+    leaf = np.repeat(trees.leaves, trees.width)
+    return {
+        "n_targets": outputs.count,
+        "aggregate_function": outputs.aggregation.upper(),
+        "post_transform": _TRANSFORMS.get(outputs.link, "NONE"),
+        "base_values": outputs.base,
+        "nodes_treeids": trees.tree[node],
+        "nodes_nodeids": ids,
+        "nodes_featureids": np.maximum(trees.feature[node], 0),
+        "nodes_modes": _MODES[is_split.astype(np.intp) + is_set[node]],
+        "nodes_values": values,
+        "nodes_truenodeids": np.where(is_split, number[trees.left[node]], 0),
+        "nodes_falsenodeids": np.where(is_split, otherwise, 0),
+        "nodes_missing_value_tracks_true": trees.missing_left[node].astype(np.int8),
+        **({} if trees.cover is None else {"nodes_hitrates": trees.cover[node]}),
+        "target_treeids": trees.tree[leaf],
+        "target_nodeids": number[leaf],
+        "target_ids": (trees.output[trees.tree[trees.leaves], None] + np.arange(trees.width)).ravel(),
+        "target_weights": trees.value[trees.leaves].ravel(),
+    }
+
+
+def _set_attributes(node: onnx.NodeProto, attributes: dict[str, Any], is_double: bool) -> None:
+    """`onnx.helper` would look at each item of a list in turn, to guess its type."""
+    for name, value in attributes.items():
+        if not isinstance(value, np.ndarray):
+            node.attribute.append(helper.make_attribute(name, value))
+        elif value.dtype.kind == "O":
+            node.attribute.add(name=name, type=AttributeProto.STRINGS, strings=value.tolist())
+        elif value.dtype.kind != "f":
+            node.attribute.add(name=name, type=AttributeProto.INTS, ints=value.tolist())
+        elif is_double:
+            node.attribute.add(
+                name=f"{name}_as_tensor", type=AttributeProto.TENSOR, t=numpy_helper.from_array(value)
+            )
+        else:
+            node.attribute.add(name=name, type=AttributeProto.FLOATS, floats=value.tolist())

@@ -1,0 +1,66 @@
+"""Move a model's thresholds to the precision in which a target compares."""
+
+from dataclasses import replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from treedump.errors import UnsupportedError
+from treedump.model import Model
+from treedump.schema import Floats, rebuild_trees
+from treedump.schema.thresholds import cast, round_down, step, widen
+from treedump.writers.sets import members_of, with_members
+
+Inputs: TypeAlias = Literal["float32", "decimal"] | None
+"""Which inputs a float64 model must serve exactly in a float32 target; None for all of them."""
+
+
+def in_float64(model: Model) -> Model:
+    """Exact for every input."""
+    trees = model.trees
+    if trees.precision == "float64":
+        return model
+    return replace(model, trees=replace(trees, precision="float64", threshold=widen(trees.threshold)))
+
+
+def fits_float32(model: Model) -> bool:
+    """Whether float32 thresholds can part every float64 input as the model's own do."""
+    trees = model.trees
+    if trees.precision == "float32":
+        return True
+    on_numbers = (trees.left >= 0) & ~np.isin(trees.feature, list(model.features.categories))
+    thresholds = trees.threshold[on_numbers]
+    return bool((widen(thresholds) == thresholds).all())
+
+
+def in_float32(model: Model, inputs: Inputs) -> Model:
+    """Exact for `inputs`. Refuses if that is every input and no float32 thresholds can serve them all."""
+    trees = model.trees
+    if trees.precision == "float32":
+        return model
+    if fits_float32(model):
+        inputs = "float32"
+    if inputs is None:
+        raise UnsupportedError(
+            "it compares in float64 and the target in float32, so no file can be exact for every input. "
+            "Say which to serve: --inputs float32 (float32 values) or --inputs decimal (numbers of up to "
+            "six significant digits), which is inputs= in Python"
+        )
+    nodes, values = members_of(trees)
+    reachable = cast(values, "float32") == values
+    trees = with_members(trees, nodes[reachable], values[reachable])
+    thresholds = _for_decimals(trees.threshold) if inputs == "decimal" else trees.threshold
+    return replace(model, trees=rebuild_trees(trees, precision="float32", threshold=thresholds))
+
+
+def _for_decimals(thresholds: Floats) -> Floats:
+    """Round down, except where that would put the nearest six-digit decimal on the wrong side."""
+    distinct, position = np.unique(thresholds, return_inverse=True)
+    nearest = np.array([float(f"{threshold:.5e}") for threshold in distinct.tolist()])
+    as_read = cast(nearest, "float32")
+    narrowed = np.where(
+        nearest <= distinct,
+        np.maximum(round_down(distinct), as_read),
+        np.minimum(round_down(distinct), step(as_read, "float32", -np.inf)),
+    )
+    return narrowed[position]

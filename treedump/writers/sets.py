@@ -1,0 +1,198 @@
+"""Rewrites of category splits that keep every score.
+
+They work on members: a pair of arrays that lists each value of each set beside the node that tests it.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treedump.errors import UnsupportedError
+from treedump.model import Model
+from treedump.schema import UNSEEN, Categories, CategorySets, Flags, Floats, Ints, Label, Trees, rebuild_trees
+from treedump.schema.arrays import offsets_of, spans
+from treedump.schema.build import tree_arguments
+from treedump.schema.thresholds import cast
+
+# The boosters keep a set as a field of bits, which a larger code would make absurdly long.
+MAX_CODE = 2**17
+
+
+def has_set(trees: Trees) -> Flags:
+    return np.zeros(trees.n_nodes, dtype=bool) if trees.category_set is None else trees.category_set >= 0
+
+
+def splits_on(trees: Trees, features: Iterable[int]) -> Flags:
+    return np.isin(trees.feature, list(features))
+
+
+def features_of(trees: Trees, nodes: Ints | Flags) -> set[int]:
+    return set(np.unique(trees.feature[nodes]).tolist())
+
+
+def members_of(trees: Trees) -> tuple[Ints, Floats]:
+    """Sorted by node, and then by value."""
+    nodes = np.flatnonzero(has_set(trees))
+    if trees.sets is None or trees.category_set is None:
+        return nodes, np.empty(0)
+    index = trees.category_set[nodes]
+    sizes = np.diff(trees.sets.offsets)[index]
+    return np.repeat(nodes, sizes), trees.sets.values[spans(trees.sets.offsets[index], sizes)]
+
+
+def with_members(trees: Trees, nodes: Ints, values: Floats, is_set: Flags | None = None) -> Trees:
+    """Replace the contents of all sets. `is_set` says which splits have one, if that changes."""
+    is_set = has_set(trees) if is_set is None else is_set
+    if not is_set.any():
+        return replace(trees, sets=None, category_set=None)
+    pairs = np.unique(as_pairs(nodes, values))
+    sizes = np.bincount(pairs.real.astype(np.intp), minlength=trees.n_nodes)[is_set]
+    return replace(
+        trees,
+        sets=CategorySets(offsets_of(sizes), pairs.imag.copy()),
+        category_set=np.where(is_set, np.cumsum(is_set) - 1, -1).astype(np.int32),
+        threshold=np.where(is_set, np.nan, trees.threshold),
+    )
+
+
+def as_pairs(nodes: Ints, values: Floats | Ints) -> NDArray[np.complex128]:
+    """Keys that sort by node and then by value, as NumPy sorts complex numbers."""
+    pairs = nodes.astype(np.complex128)
+    pairs.imag = values
+    return pairs
+
+
+def swapped(trees: Trees, where: Flags) -> Trees:
+    """Exchange the children of these splits; a missing value keeps its child."""
+    if not where.any():
+        return trees
+    arguments = tree_arguments(trees)
+    left, right = arguments["left"], arguments["right"]
+    return rebuild_trees(
+        trees,
+        left=np.where(where, right, left),
+        right=np.where(where, left, right),
+        missing_left=trees.missing_left ^ where,
+    )
+
+
+def labelled(model: Model) -> dict[int, tuple[Label, ...]]:
+    """The labels of each feature that has them, in the order of the features."""
+    categories = sorted(model.features.categories.items())
+    return {feature: known.labels for feature, known in categories if known.labels is not None}
+
+
+def without_hashes(model: Model) -> Model:
+    """Refuse a model that reads the hash of a label, which no other library computes."""
+    features = model.features
+    hashed = {feature for feature, known in features.categories.items() if known.hashed}
+    if used := hashed.intersection(model.trees.used_features.tolist()):
+        raise UnsupportedError(
+            f"it knows the categories of {features.name(min(used))!r} only by their hashes"
+        )
+    kept = {feature: known for feature, known in features.categories.items() if feature not in hashed}
+    return replace(model, features=replace(features, categories=kept))
+
+
+def with_unseen_right(model: Model, *, unseen_is_missing: bool = False) -> Model:
+    """Make every split on labels a set of known codes, so that any other code goes where unseen labels go.
+
+    Where the model refuses unseen labels or missing values, their side is free. `unseen_is_missing` spends
+    that freedom on sending both right, for a target that cannot tell them apart.
+    """
+    model = without_hashes(model)
+    trees, features, labels = model.trees, model.features, labelled(model)
+    on_labels = splits_on(trees, labels)
+    n_labels = np.zeros(features.count + 1, dtype=np.int64)
+    n_labels[list(labels)] = [len(known) for known in labels.values()]
+    n_labels = n_labels[trees.feature]
+
+    nodes, values = _members_with_thresholds(trees, on_labels, n_labels)
+    takes_unseen = np.bincount(nodes[values == UNSEEN], minlength=trees.n_nodes) > 0
+    is_known = ~on_labels[nodes] | ((values >= 0) & (values < n_labels[nodes]))
+    nodes, values = nodes[is_known], values[is_known]
+
+    def where_unseen_is(rule: str) -> Flags:
+        return splits_on(
+            trees, (feature for feature in labels if features.categories[feature].unseen == rule)
+        )
+
+    refuses_missing = np.zeros_like(on_labels)
+    if features.rejects_missing is not None:
+        refuses_missing = features.rejects_missing[trees.feature] & ~where_unseen_is("missing")
+    all_but_one = (np.bincount(nodes, minlength=trees.n_nodes) == n_labels - 1) & (n_labels > 2)
+    free_side = np.where(refuses_missing | (not unseen_is_missing), all_but_one, trees.missing_left)
+    flip = np.select(
+        [where_unseen_is("other"), where_unseen_is("missing"), where_unseen_is("error")],
+        [takes_unseen, trees.missing_left, free_side],
+        default=False,
+    )
+    is_set = has_set(trees) | on_labels
+    trees = with_members(trees, *_complemented(nodes, values, flip, n_labels), is_set)
+    trees = replace(trees, missing_left=np.where(is_set & refuses_missing, flip, trees.missing_left))
+    return replace(model, trees=swapped(trees, flip))
+
+
+def _members_with_thresholds(trees: Trees, on_labels: Flags, n_labels: Ints) -> tuple[Ints, Floats]:
+    """The members of the sets, and the codes from `UNSEEN` up that pass each threshold on labels."""
+    nodes, values = members_of(trees)
+    ordered = np.flatnonzero(on_labels & ~has_set(trees))
+    sizes = np.clip(np.floor(trees.threshold[ordered]) + 2, 0, n_labels[ordered] + 1).astype(np.int64)
+    codes = spans(np.full(len(ordered), int(UNSEEN)), sizes)
+    return np.concatenate([nodes, np.repeat(ordered, sizes)]), np.concatenate([values, codes])
+
+
+def _complemented(nodes: Ints, codes: Floats, where: Flags, n_labels: Ints) -> tuple[Ints, Floats]:
+    sizes = np.where(where, n_labels, 0)
+    every_node, every_code = np.repeat(np.arange(len(sizes)), sizes), spans(np.zeros_like(sizes), sizes)
+    changes = where[nodes]
+    joins = np.ones(len(every_node), dtype=bool)
+    joins[offsets_of(sizes)[nodes[changes]] + codes[changes].astype(np.intp)] = False
+    return (
+        np.concatenate([nodes[~changes], every_node[joins]]),
+        np.concatenate([codes[~changes], every_code[joins]]),
+    )
+
+
+def recoded(trees: Trees, tables: dict[int, Floats]) -> Trees:
+    """In the sets of each feature that has a table, replace code c by `table[c]`."""
+    if not tables:
+        return trees
+    nodes, values = members_of(trees)
+    chosen = sorted(tables)
+    changes = splits_on(trees, chosen)[nodes]
+    starts = offsets_of([len(tables[feature]) for feature in chosen])
+    start = starts[np.searchsorted(chosen, trees.feature[nodes[changes]])]
+    joined = np.concatenate([tables[feature] for feature in chosen])
+    values[changes] = joined[start + values[changes].astype(np.intp)]
+    return with_members(trees, nodes, values)
+
+
+def numbers_as_values(model: Model, keep: Iterable[int] = ()) -> Model:
+    """Let a feature whose labels are numbers hold those numbers, and not their codes.
+
+    For a model `with_unseen_right`. The features in `keep` keep their labels.
+    """
+    kept = set(keep)
+    tables = {
+        feature: cast(np.array(labels, dtype=np.float64), model.trees.precision)
+        for feature, labels in labelled(model).items()
+        if feature not in kept and not any(isinstance(label, str) for label in labels)
+    }
+    categories = {
+        feature: known for feature, known in model.features.categories.items() if feature not in tables
+    }
+    categories |= {feature: Categories() for feature, table in tables.items() if (table % 1 == 0).all()}
+    features = replace(model.features, categories=categories)
+    return replace(model, trees=recoded(model.trees, tables), features=features)
+
+
+def uncoded_features(model: Model) -> set[int]:
+    """The features with a set that is not one of category codes, so that no field of bits can hold it."""
+    trees = model.trees
+    nodes, values = members_of(trees)
+    is_code = (values >= 0) & (values < MAX_CODE) & (values == np.floor(values))
+    undeclared = features_of(trees, has_set(trees)) - set(model.features.categories)
+    return undeclared | (features_of(trees, nodes[~is_code]) - set(labelled(model)))

@@ -1,0 +1,80 @@
+"""A pickle of real estimators of the installed scikit-learn.
+
+Each estimator is fitted on a few made-up rows, so that the library itself sets up whatever state its version
+wants, and then gets the model's trees in place of its own.
+"""
+
+import pickle
+import warnings
+from importlib.util import find_spec
+from typing import Literal, TypeAlias
+
+from treedump.errors import UnsupportedError
+from treedump.model import Model
+from treedump.writers import leaves, sets, unfold
+from treedump.writers.precision import Inputs, fits_float32, in_float32, in_float64
+
+Kind: TypeAlias = Literal["forest", "boosting", "histogram", "median", "isolation"]
+
+
+def prepare(model: Model, inputs: Inputs) -> Model:
+    leaves.require_plain_leaves(model)
+    model = unfold.without_markers(sets.with_unseen_right(model))
+    kind = _kind_of(model)
+    is_plain_regression = (
+        kind in ("forest", "boosting") and model.outputs.count == 1 and not model.outputs.classes
+    )
+    needs_no_float32 = is_plain_regression or kind == "boosting"
+    if kind == "histogram" or (needs_no_float32 and inputs is None and not fits_float32(model)):
+        return in_float64(leaves.in_rounds(leaves.summed(model)))
+    plain = sets.features_of(model.trees, sets.has_set(model.trees)) - sets.labelled(model).keys()
+    model = in_float32(unfold.sets_as_thresholds(model, plain), inputs)
+    if kind == "boosting":
+        return leaves.base_in_first_round(leaves.in_rounds(leaves.summed(model)))
+    if kind == "forest" and not _is_plain_forest(model):
+        return leaves.averaged(leaves.with_both_classes(leaves.summed(model)))
+    return model
+
+
+def _kind_of(model: Model) -> Kind:
+    """Histogram boosting suits most models. The other estimators keep impurities, or have no rival."""
+    trees, outputs, rejects = model.trees, model.outputs, model.features.rejects_missing
+    link, count = outputs.link, outputs.count
+    if link == "isolation" and outputs.aggregation == "mean" and trees.count is not None:
+        return "isolation"
+    if outputs.aggregation == "median" and link == "identity" and count == 1:
+        return "median"
+    is_classic = trees.impurity is not None
+    if link == "identity" and (count > 1 or outputs.classes or (is_classic and _is_plain_forest(model))):
+        return "forest"
+    has_loss = link == "softmax" if count > 1 else link in ("identity", "sigmoid", "exp")
+    if not has_loss or (link == "exp" and outputs.classes):
+        raise UnsupportedError(
+            f"no estimator there has the {link} link" + " on several outputs" * (count > 1)
+        )
+    if outputs.score_scale != 1 and not (link == "identity" or (link == "exp" and outputs.score_scale > 0)):
+        raise UnsupportedError(f"its scores are scaled after the {link} link")
+    never_missing = rejects is not None and rejects[trees.used_features].all()
+    fits_boosting = outputs.aggregation == "sum" and link != "exp" and not (link == "softmax" and count == 2)
+    return "boosting" if is_classic and never_missing and fits_boosting else "histogram"
+
+
+def _is_plain_forest(model: Model) -> bool:
+    trees, outputs = model.trees, model.outputs
+    is_mean = outputs.aggregation == "mean" or (outputs.is_additive and len(trees) == 1)
+    is_unscaled = (trees.weight == 1).all() and outputs.link_scale == outputs.score_scale == 1
+    is_whole = trees.width == outputs.count and not outputs.is_binary
+    return bool(is_mean and is_unscaled and is_whole and not outputs.base.any())
+
+
+def encode(model: Model) -> bytes:
+    if find_spec("sklearn") is None:
+        raise UnsupportedError(
+            'scikit-learn is not installed; in the clone of treedump, pip install ".[sklearn]"'
+        )
+    from treedump.writers.sklearn import classic, histogram
+
+    writer = histogram if model.trees.precision == "float64" else classic
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They are about the made-up rows.
+        return pickle.dumps(writer.estimator_of(model), protocol=5)

@@ -1,0 +1,118 @@
+"""Histogram gradient boosting, which compares in float64 and knows missing values and categories."""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
+from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+
+from treedump.model import Model
+from treedump.schema import Label, Trees
+from treedump.writers import leaves, sets
+from treedump.writers.sklearn.columns import (
+    Labels,
+    behind_encoders,
+    classes_of,
+    fitted,
+    made_up_rows,
+    positions,
+)
+
+_MAX_CATEGORIES = 255
+_BITSET_WORDS = 8
+
+
+def estimator_of(model: Model) -> Any:
+    """The estimator's own categories serve if they fit its bins and unseen labels go with missing values."""
+    trees, features = model.trees, model.features
+    labels = _codes_in_sets(model) | sets.labelled(model)
+    fits = all(0 < len(known) <= _MAX_CATEGORIES for known in labels.values())
+    on_labels, is_set = sets.splits_on(trees, labels), sets.has_set(trees)
+    has_only_such_sets = (on_labels == is_set).all() and not trees.missing_left[is_set].any()
+    if fits and has_only_such_sets and not features.ignored and not sets.uncoded_features(model):
+        return _booster(model, labels)
+    return behind_encoders(model, lambda encoded: _booster(encoded, {}))
+
+
+def _codes_in_sets(model: Model) -> dict[int, tuple[Label, ...]]:
+    """Every code up to the largest in a set, for each feature that has sets and no labels."""
+    trees = model.trees
+    nodes, codes = sets.members_of(trees)
+    largest = np.zeros(model.features.count)
+    np.maximum.at(largest, trees.feature[nodes], np.minimum(codes, _MAX_CATEGORIES))
+    return {one: tuple(range(int(largest[one]) + 1)) for one in sets.features_of(trees, sets.has_set(trees))}
+
+
+def _booster(model: Model, labels: Labels) -> Any:
+    outputs, categorical = model.outputs, sorted(labels)
+    settings = {
+        "max_iter": 1,
+        "early_stopping": False,
+        "categorical_features": categorical or None,
+        "random_state": 0,
+    }
+    if classes_of(model):
+        booster = HistGradientBoostingClassifier(**settings)
+    else:
+        booster = HistGradientBoostingRegressor(
+            loss="poisson" if outputs.link == "exp" else "squared_error", **settings
+        )
+    fitted(booster, model, made_up_rows(model, labels))
+    if outputs.link == "softmax" and outputs.count == 2:
+        booster._loss, booster.n_trees_per_iteration_ = _two_class_softmax(), 2
+    trees = model.trees
+    if categorical:
+        # Its own encoder sorts the labels, and puts the columns that have them first.
+        known = booster._preprocessor.named_transformers_["encoder"].categories_
+        trees = sets.recoded(
+            trees,
+            {one: positions(labels[one], own.tolist()) for one, own in zip(categorical, known, strict=True)},
+        )
+        column = np.argsort(np.argsort(~booster.is_categorical_, kind="stable"))
+        trees = replace(trees, feature=column[trees.feature])
+    predictors = _predictors(trees, leaves.row_counts(model))
+    booster._predictors = [
+        predictors[start : start + outputs.count] for start in range(0, len(trees), outputs.count)
+    ]
+    booster._baseline_prediction = np.array([outputs.base], dtype=np.float64)
+    return booster.set_params(max_iter=len(booster._predictors))
+
+
+def _two_class_softmax() -> Any:
+    from sklearn._loss.loss import HalfMultinomialLoss
+
+    return HalfMultinomialLoss(n_classes=2)
+
+
+def _predictors(trees: Trees, counts: Any) -> list[TreePredictor]:
+    is_split, is_set, first = trees.left >= 0, sets.has_set(trees), trees.roots[trees.tree]
+    sets_before = np.concatenate([[0], np.cumsum(is_set)])
+    nodes = np.zeros(trees.n_nodes, dtype=PREDICTOR_RECORD_DTYPE)
+    fields = {
+        "value": leaves.node_values(trees)[:, 0],
+        "count": 0 if counts is None else counts,
+        "feature_idx": np.where(is_split, trees.feature, 0),
+        "num_threshold": np.where(is_split & ~is_set, trees.threshold, 0),
+        "missing_go_to_left": trees.missing_left,
+        "left": np.where(is_split, trees.left - first, 0),
+        "right": np.where(is_split, trees.right - first, 0),
+        "gain": 0 if trees.gain is None else trees.gain,
+        "depth": trees.depth,
+        "is_leaf": ~is_split,
+        "is_categorical": is_set,
+        "bitset_idx": np.where(is_set, sets_before[:-1] - sets_before[first], 0),
+    }
+    for name, values in fields.items():
+        nodes[name] = values
+    owners, codes = sets.members_of(trees)
+    word, bit = np.divmod(codes.astype(np.uint32), 32)
+    bitsets = np.zeros((sets_before[-1], _BITSET_WORDS), dtype=np.uint32)
+    np.bitwise_or.at(bitsets, (sets_before[owners], word), np.uint32(1) << bit)
+    predictors = []
+    for start, stop in pairwise(trees.offsets.tolist()):
+        own = bitsets[sets_before[start] : sets_before[stop]]
+        predictors.append(TreePredictor(nodes[start:stop], own, own))
+    return predictors
