@@ -12,15 +12,15 @@ Display: TypeAlias = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
 _display: ContextVar[Display | None] = ContextVar("display", default=None)
 
 
-def track(items: Iterable[_Item], description: str, total: int | None = None) -> Iterable[_Item]:
+def track(items: Iterable[_Item], description: str, total: int | None = None) -> Iterator[_Item]:
     """Give the items unchanged, counting each as a step of the work."""
     display = _display.get()
-    return items if display is None else display(items, description, total)
+    yield from items if display is None else display(items, description, total)
 
 
 @contextmanager
-def displayed(display: Display) -> Iterator[None]:
-    """Within the block, tracked work passes through `display`."""
+def displayed(display: Display | None) -> Iterator[None]:
+    """Within the block, tracked work passes through `display`; None is silence."""
     token = _display.set(display)
     try:
         yield

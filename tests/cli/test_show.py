@@ -49,6 +49,15 @@ def test_a_trees_rows_are_those_of_the_node_table(tmp_path):
     assert run("show", MODEL, "--tree", 3, "-o", tmp_path / "tree.parquet").code == 0
 
 
+@pytest.mark.parametrize("command", ["rules", "interactions"])
+def test_rows_supply_what_a_nameless_file_lacks(command):
+    onnx = case("onnx-1.24.0-gb-cancer-*")
+    rows = ["--data", onnx.path.with_name("data.csv"), "--target", onnx.table.columns[-1]]
+    result = run(command, onnx.path, *rows, "--top", 2, "--format", "json")
+    assert len(result.json()) == 2
+    assert "recomputed" in result.err
+
+
 @pytest.mark.parametrize(
     ("command", "words"), [("show", "trees"), ("rules", "support"), ("interactions", "gain")]
 )

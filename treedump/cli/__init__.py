@@ -15,16 +15,24 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit."""
     # No work here is linear algebra, and NumPy loads faster without a pool of threads for it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        app = _application([words[0]] if words[0] in COMMANDS else COMMANDS)
+        app(words, prog_name="treedump")
+    except KeyboardInterrupt:  # During start-up. Once a command runs, Typer does the same.
+        sys.exit(130)
+
+
+def _application(commands: Sequence[str]) -> typer.Typer:
     from treedump.cli.running import runnable
 
-    words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     app = typer.Typer(
         pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
     )
     app.callback()(_treedump)
-    for name in [words[0]] if words[0] in COMMANDS else COMMANDS:
+    for name in commands:
         app.command(name)(runnable(getattr(import_module(f"treedump.cli.{name}"), name)))
-    app(words, prog_name="treedump")
+    return app
 
 
 def _print_version(is_asked: bool) -> None:

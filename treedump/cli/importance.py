@@ -116,7 +116,9 @@ def importance(
             table = measure_by_class(loaded[0], **given)
         else:
             asked += ["permutation"] if permutation and "permutation" not in asked else []
-            others = main_types(loaded) if output.kind == "table" else DEFAULT_TYPES
+            usual = main_types(loaded) if output.kind == "table" else DEFAULT_TYPES
+            # Types that need rows are slow, so once any type is named, they must be named too.
+            others = [name for name in usual if not asked or "data" not in TYPES[name].needs]
             table = measure(loaded, asked, others, seed=seed, **given, **permutation)
 
     lead = None if by_class else asked[0] if asked else usual_ranking(table)

@@ -4,9 +4,10 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from treedump.cli.options import TERMINAL_ROWS, Loader, ModelPath, StatisticsData, Top
+from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, StatisticsData, Top
 from treedump.cli.output import Output
 from treedump.report.terminal import note, notes
+from treedump.tables.batches import set_aside
 
 
 def interactions(
@@ -19,6 +20,7 @@ def interactions(
     ] = None,
     top: Top = None,
     data: StatisticsData = None,
+    target: IdleTarget = None,
 ) -> None:
     """Rank the pairs or triples of features that follow each other along paths.
 
@@ -27,7 +29,7 @@ def interactions(
     from treedump.metrics.interactions import list_interactions
 
     most = top or (TERMINAL_ROWS if output.kind == "table" else None)
-    found = list_interactions(load(model), order=order, by=by, top=most, data=data)
+    found = list_interactions(load(model), order=order, by=by, top=most, data=set_aside(data, target))
     output.emit(found.columns)
     notes(found.notes)
     if top is None and len(found.columns["count"]) == most:

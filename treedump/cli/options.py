@@ -32,6 +32,10 @@ StatisticsData = Annotated[
     Option("--data", metavar="FILE", help="Rows to recompute gains and covers that the file lacks."),
 ]
 Target = Annotated[str | None, Option("--target", metavar="COLUMN", help="The column with the true answers.")]
+IdleTarget = Annotated[
+    str | None,
+    Option("--target", metavar="COLUMN", help="A column to leave out when features match by position."),
+]
 Top = Annotated[int | None, Option("--top", metavar="K", min=1, help="Give only the first K.")]
 Plot = Annotated[Path | None, Option("--plot", metavar="FILE", writable=True, help="Draw a PNG or SVG too.")]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of every random choice.")]

@@ -2,12 +2,16 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, BinaryIO, Literal
+from typing import Annotated, Any, BinaryIO, Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from typer import Option
 
+from treedump import progress
 from treedump.errors import UsageError
 from treedump.files import replacing
 from treedump.report.tabular import WRITERS, Columns, Table, columns_of, count_rows, write_document
@@ -64,12 +68,14 @@ class Output:
         """Give a result of any length, a batch at a time. A pipe gets CSV unless told otherwise."""
         kind = "csv" if self.kind == "table" and not (self.format or sys.stdout.isatty()) else self.kind
         columns = map(columns_of, batches)
-        if kind == "table":
-            _preview(columns)
-            return
-        if self.file is None and kind == "csv" and sys.stdout.isatty():
-            columns = map(_for_terminal, columns)
-        self._write(lambda sink: WRITERS[kind](columns, sink))
+        is_on_screen = self.file is None and sys.stdout.isatty()
+        # A progress bar would be drawn over the rows.
+        with progress.displayed(None) if is_on_screen else nullcontext():
+            if kind == "table":
+                _preview(columns)
+            else:
+                safe = map(_for_terminal, columns) if is_on_screen else columns
+                self._write(lambda sink: WRITERS[kind](safe, sink))
 
     def _write(self, write: Callable[[BinaryIO], None]) -> None:
         if self.file is None:
@@ -90,13 +96,13 @@ def _for_terminal(batch: Columns) -> Columns:
 
 
 def _preview(batches: Iterable[Columns]) -> None:
-    head: dict[str, list[object]] = {}
+    head: dict[str, list[NDArray[Any]]] = {}
     n_rows = 0
     for batch in batches:
         for name, values in batch.items():
-            head.setdefault(name, []).extend(values[: _PREVIEW_ROWS - n_rows].tolist())
+            head.setdefault(name, []).append(values[: _PREVIEW_ROWS - n_rows])
         if (n_rows := n_rows + count_rows(batch)) > _PREVIEW_ROWS:
             break
-    print_table(head)
+    print_table({name: np.concatenate(parts) for name, parts in head.items()})
     if n_rows > _PREVIEW_ROWS:
         note(f"These are the first {_PREVIEW_ROWS} rows. For all of them, use --format csv or -o FILE.")

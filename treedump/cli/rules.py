@@ -4,9 +4,10 @@ from typing import Annotated
 
 from typer import Option
 
-from treedump.cli.options import TERMINAL_ROWS, Loader, ModelPath, StatisticsData, Top
+from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, StatisticsData, Top
 from treedump.cli.output import Output
 from treedump.report.terminal import figure, notes, print_table, say
+from treedump.tables.batches import set_aside
 
 
 def rules(
@@ -19,6 +20,7 @@ def rules(
         float, Option(metavar="SHARE", min=0, max=1, help="The least share of rows that a rule selects.")
     ] = 0.01,
     data: StatisticsData = None,
+    target: IdleTarget = None,
 ) -> None:
     """List the strongest paths as rules, with their support and effect.
 
@@ -28,7 +30,11 @@ def rules(
 
     loaded = load(model)
     found = list_rules(
-        loaded, top=top or TERMINAL_ROWS, max_conditions=max_conditions, min_support=min_support, data=data
+        loaded,
+        top=top or TERMINAL_ROWS,
+        max_conditions=max_conditions,
+        min_support=min_support,
+        data=set_aside(data, target),
     )
 
     def show() -> None:

@@ -20,7 +20,7 @@ def show(
     load: Loader,
     output: Output,
     tree: Annotated[int | None, Option(metavar="N", min=0, help="Print tree N, counting from 0.")] = None,
-    depth: Annotated[int | None, Option(metavar="N", min=0, help="Print only its first N levels.")] = None,
+    depth: Annotated[int | None, Option(metavar="N", min=0, help="Stop N levels below its root.")] = None,
 ) -> None:
     """Say what a model file holds, or print one of its trees.
 

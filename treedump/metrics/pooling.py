@@ -75,8 +75,8 @@ def _match(spaces: list[Features], used: list[Ints], notes: list[str]) -> tuple[
     positions = {name: at for at, name in enumerate(dict.fromkeys(name for some in names for name in some))}
     if n_partial := len(positions) - len(set.intersection(*map(set, names))):
         notes.append(
-            f"{n_partial:,} of the {len(positions):,} feature names are not in every model; "
-            "where one is not, it counts as unused."
+            f"Some features ({n_partial:,} of {len(positions):,}) are not in every model. "
+            "Where one is not, it counts as unused."
         )
     places: list[Ints] = [
         np.array([positions[some[feature]] for feature in indices.tolist()], dtype=np.intp)

@@ -16,6 +16,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
@@ -92,7 +93,7 @@ def print_facts(facts: Mapping[str, str]) -> None:
 
 def note(text: str, kind: str = "note") -> None:
     """Tell the user something that is not part of the result."""
-    label = Text(f"{kind}: ", "bold red" if kind == "error" else "yellow")
+    label = Text.assemble((f"{kind}: ", "bold red" if kind == "error" else "yellow"))
     console(stderr=True).print(label + Text("\n").join(map(plain, text.split("\n"))), soft_wrap=True)
 
 
@@ -130,7 +131,11 @@ def figures(values: Floats) -> list[Text]:
     ]
 
 
-def cell_of(value: object) -> Text:
+def _cells(values: NDArray[Any]) -> list[Text]:
+    return figures(values) if values.dtype.kind == "f" else list(map(_cell, values.tolist()))
+
+
+def _cell(value: object) -> Text:
     if isinstance(value, Text):
         return value
     if isinstance(value, Real) and not isinstance(value, bool):
@@ -145,7 +150,7 @@ def column_width(name: str, cells: Sequence[Text]) -> int:
 def print_table(table: Table, rigid: Collection[str] = ()) -> None:
     """Print every column, in several blocks if need be. Text folds; numbers and `rigid` columns never do."""
     out = console()
-    columns = {name: list(map(cell_of, values.tolist())) for name, values in columns_of(table).items()}
+    columns = {name: _cells(values) for name, values in columns_of(table).items()}
     widths = {name: column_width(name, cells) for name, cells in columns.items()}
     numeric = {name for name, cells in columns.items() if any(cell.justify == "right" for cell in cells)}
     least = {
@@ -190,7 +195,7 @@ def _fit(widths: dict[str, int], least: dict[str, int], room: int) -> dict[str, 
 
 
 @contextmanager
-def progress_bars() -> Iterator[Display]:
+def progress_bars() -> Iterator[Display | None]:
     """A display for `treedump.progress`. A bar appears only on a terminal, once work has taken a while."""
     stack = ExitStack()
 
@@ -218,4 +223,4 @@ def progress_bars() -> Iterator[Display]:
                 bars().stop()
 
     with stack:
-        yield display if sys.stderr.isatty() else lambda items, *_: items
+        yield display if sys.stderr.isatty() else None
