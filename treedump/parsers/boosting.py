@@ -80,9 +80,11 @@ def numbered_classes(outputs: Outputs) -> Outputs:
 
 def with_labels(outputs: Outputs, stored: Any) -> Outputs:
     """Name the classes, if there is a stored label for each."""
-    if stored is None or [len(stored)] != [len(labels) for labels in outputs.classes]:
-        return outputs
     labels = stored.tolist() if isinstance(stored, np.ndarray) else stored
+    if labels is not None and not isinstance(labels, list | tuple):
+        raise ModelFileError("its class labels are not a list. The file is damaged.")
+    if labels is None or [len(labels)] != [len(own) for own in outputs.classes]:
+        return outputs
     return replace(outputs, classes=(tuple(map(_label, labels)),), placeholder_classes=False)
 
 

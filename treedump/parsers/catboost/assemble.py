@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from treedump.schema import (
     Categories,
     CategorySets,
     Features,
-    Ints,
     Outputs,
     Provenance,
     Training,
@@ -35,6 +35,7 @@ _RANKING_NOTE = "For ranking, CatBoost's default needs data; its PredictionValue
 def assemble(saved: Saved, options: Options) -> Model:
     columns = _columns_by_position(saved)
     tests = _used_tests(saved, columns)
+    _check_leaves(saved)
     codes = _codes(saved.tests)
     trees = _build(saved, tests, columns, codes)
     parameters = _section(saved.info, "params")
@@ -152,23 +153,27 @@ def _build(
             category_set[number] = len(members)
             members.append(codes[test.position][int(test.number)])
 
-    nodes, has_weights = saved.nodes, saved.leaf_weights.any()
-    test_of, leaf_of = np.where(nodes.left == -1, -1, nodes.test), _checked_leaves(saved)
-    # An equal category goes right in CatBoost and left in the schema, so the children change places.
-    is_set = category_set[test_of] >= 0
+    # Both indices have been checked where they mean something, and are clipped elsewhere.
+    nodes = saved.nodes
+    by_test = partial(np.take, indices=nodes.test, mode="clip")
+    by_leaf = partial(np.take, indices=nodes.leaf, axis=0, mode="clip")
+    left, right = nodes.left, nodes.right
+    if members:  # An equal category goes right in CatBoost and left in the schema.
+        is_swapped = (left != -1) & by_test(category_set >= 0)
+        left, right = np.where(is_swapped, right, left), np.where(is_swapped, left, right)
     trees = build_trees(
         precision="float32",
         sizes=nodes.sizes,
-        left=np.where(is_set, nodes.right, nodes.left),
-        right=np.where(is_set, nodes.left, nodes.right),
-        feature=feature[test_of],
-        threshold=border[test_of],
-        missing_left=missing_left[test_of],
-        value=saved.leaf_values[leaf_of],
+        left=left,
+        right=right,
+        feature=by_test(feature),
+        threshold=by_test(border),
+        missing_left=by_test(missing_left),
+        value=by_leaf(saved.leaf_values),
         file_id=nodes.file_id,
-        cover=saved.leaf_weights[leaf_of] if has_weights else None,
+        cover=by_leaf(saved.leaf_weights) if saved.leaf_weights.any() else None,
         sets=CategorySets(np.arange(len(members) + 1), np.array(members, np.float64)),
-        category_set=category_set[test_of] if members else None,
+        category_set=by_test(category_set) if members else None,
         weight=np.full(len(nodes.sizes), saved.scale),
     )
     if (cover := trees.cover) is not None:  # Only the leaves' weights are stored.
@@ -177,18 +182,17 @@ def _build(
     return trees
 
 
-def _checked_leaves(saved: Saved) -> Ints:
+def _check_leaves(saved: Saved) -> None:
     n_leaves, width = saved.leaf_values.shape
     check_limit("outputs", width, MAX_OUTPUTS)
     if len(saved.leaf_weights) not in (0, n_leaves):
         raise ModelFileError(
             f"it has {len(saved.leaf_weights):,} weights for {n_leaves:,} leaves. It is damaged."
         )
-    leaf = np.where(saved.nodes.left == -1, saved.nodes.leaf, 0)
-    if (is_outside := (leaf < 0) | (leaf >= n_leaves)).any():
+    leaf = saved.nodes.leaf
+    if (is_outside := (saved.nodes.left == -1) & ((leaf < 0) | (leaf >= n_leaves))).any():
         trees = owners_of(offsets_of(saved.nodes.sizes))
         refuse_trees(is_outside, lambda _: "a leaf's values are not in the file", trees)
-    return leaf
 
 
 def _outputs(saved: Saved, loss: str | None, *, is_hint: bool) -> tuple[Outputs, tuple[Blocker, ...]]:

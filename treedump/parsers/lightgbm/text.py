@@ -11,7 +11,6 @@ from treedump.schema import Label
 
 _HEADER_KEYS = {
     "average_output",
-    "boost_from_average",
     "feature_infos",
     "feature_names",
     "label_index",
