@@ -34,7 +34,7 @@ SECTIONS = [
 
 # Runs in a frame around the pages, so that they are measured just as they were written.
 MEASURE = """
-onload = () => document.body.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(frame => {
+const measure = frame => {
   const page = frame.contentDocument, all = selector => [...page.querySelectorAll(selector)];
   const sticksOut = text => {
     const inner = text.getBoundingClientRect(), outer = text.closest("svg").getBoundingClientRect();
@@ -47,7 +47,9 @@ onload = () => document.body.textContent = JSON.stringify([...document.querySele
     overflowing: all("html, .scroll").filter(box => box.scrollWidth > box.clientWidth + 1).length,
     cut: all("figure text").filter(sticksOut).map(text => text.textContent),
   };
-}));
+};
+const pages = [...document.querySelectorAll("iframe")];
+onload = () => document.body.textContent = JSON.stringify(pages.map(measure));
 """
 
 
@@ -96,8 +98,8 @@ def rendered(tmp_path_factory):
     write_page(*hostile(), folder / "hostile.html")
     frames = "".join(f'<iframe src="{name}.html" width="800"></iframe>' for name in ("credit", "hostile"))
     (folder / "frames.html").write_text(f"<body>{frames}<script>{MEASURE}</script>")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags += " disable-sync allow-file-access-from-files dump-dom"
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync allow-file-access-from-files dump-dom"
     flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [chromium, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={folder / 'profile'}"]
     done = subprocess.run(

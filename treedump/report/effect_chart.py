@@ -78,7 +78,7 @@ def _steps(model: Model, name: str, frame: pd.DataFrame, effects: pd.DataFrame) 
     is_drawn = ((frame["high"] > -_FAR) & (frame["low"] < _FAR)).to_numpy()
     values, thresholds = effects.to_numpy()[is_drawn], frame["high"].to_numpy()[is_drawn][:-1]
     heights, y_ticks = _scale(np.vstack([values, effects.to_numpy()[is_missing]]), _BOTTOM, _TOP)
-    right = _RIGHT - _MISSING_ROOM * is_missing.any()
+    right = _RIGHT - _MISSING_ROOM * bool(is_missing.any())
     places, x_ticks, spacing = _along(thresholds, right)
     ends = [*places.tolist(), right]
     paths = [

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -100,8 +101,8 @@ def save_shap_plot(
     full_names = [explanation.feature_names[feature] for feature in features]
     names, titles = _names(full_names), _names(explanation.output_names[output] for output in outputs)
     shades = np.array([_shades(rows, name, len(explanation.values)) for name in full_names])
-    colours = LinearSegmentedColormap.from_list("value", ["#2a7de1", "#8c4fb5", "#e0263c"])
-    colours = colours.with_extremes(bad=_GREY)
+    gradient = LinearSegmentedColormap.from_list("value", ["#2a7de1", "#8c4fb5", "#e0263c"])
+    colours = gradient.with_extremes(bad=_GREY)
     notes = [f"The plot has the 6 of {sizes.shape[1]:,} outputs with the largest values."] * (
         sizes.shape[1] > 6
     )
@@ -143,7 +144,7 @@ def _figure(
             f"No installed font has {clipped(lacking, 20)}, so the plot shows boxes there. "
             "Install one, such as Noto Sans CJK, or write an SVG."
         )
-    settings = {
+    settings: dict[Any, Any] = {
         "font.family": [*families, "sans-serif"],
         "font.size": 9,
         "text.parse_math": False,

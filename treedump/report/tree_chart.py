@@ -86,9 +86,11 @@ def _leaf_text(model: Model, node: int) -> str:
     if len(values) == 1:
         return number_text(values[0])
     largest = int(values.argmax())
-    return (
-        f"{model.outputs.raw_names[trees.output[trees.tree[node]] + largest]}: {number_text(values[largest])}"
-    )
+    return f"{_output_name(model, trees.output[trees.tree[node]] + largest)}: {number_text(values[largest])}"
+
+
+def _output_name(model: Model, output: int) -> str:
+    return "class " * (len(model.outputs.classes) == 1) + model.outputs.raw_names[output]
 
 
 def _share(model: Model, node: int) -> list[str]:
@@ -110,5 +112,5 @@ def _caption(model: Model, tree: int) -> str:
     if trees.width > 1:
         parts.append("A leaf shows its largest output.")
     elif model.outputs.count > 1:
-        parts.append(f"Its leaves are for {model.outputs.raw_names[trees.output[tree]]}.")
+        parts.append(f"Its leaves are for {_output_name(model, trees.output[tree])}.")
     return " ".join(parts)

@@ -128,6 +128,15 @@ def test_a_missing_marker_against_extra_splits():
     assert assert_different(marked, sketch([Split(0, 5.0, 1, 2)], named("x"))).rows == [{"x": -9}]
 
 
+def test_a_missing_value_that_is_filled_in_is_not_one_that_is_refused():
+    def filled(value):
+        return sketch([Split(0, 5.0, 1, 2)], named("x", fills={0: value}, rejects_missing=np.array([True])))
+
+    assert_same(filled(3.0), filled(4.0))
+    (row,) = compare(filled(3.0), filled(6.0)).rows
+    assert np.isnan(row["x"])
+
+
 def test_the_band_that_one_library_reads_as_zero():
     plain = sketch([Split(0, 0.0, 1, 2)], named("x"))
     assert_different(plain, sketch([Split(0, 1e-35, 1, 2)], named("x")))

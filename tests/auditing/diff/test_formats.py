@@ -72,11 +72,11 @@ def test_lightgbm_formats_and_a_converter_that_narrows_its_thresholds(table):
 @pytest.mark.parametrize(
     "case", cases("*-cat-*", "*-onehot-*", "*-linear-*", "*-marker-*", "*-modes-*"), ids=str
 )
-def test_a_file_is_its_own_model_until_a_leaf_changes(case):
+def test_a_file_is_its_own_model_until_leaves_change(case):
     model = case.load()
     assert treedump.diff(model, case.load()).verdict == "same"
     value = model.trees.value.copy()
-    value[model.predictor.leaves(model.read_rows(case.rows))[0, 0], -1] += 0.01
+    value[model.predictor.leaves(model.read_rows(case.rows))[:, -1], -1] += 0.01
     other = replace(model, trees=rebuild_trees(model.trees, value=value))
     result = treedump.diff(model, other)
     assert result.verdict == "different"

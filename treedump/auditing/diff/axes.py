@@ -103,6 +103,7 @@ def build_axis(uses: list[Use], inputs: Inputs | None, zero_band: float) -> Axis
         values, is_known = numbers.tolist(), np.ones(len(numbers), dtype=np.bool_)
         given = [_codes(values, use) if use in labelled else (numbers, is_known) for use in uses]
 
+    given = [(_filled(use, numbers), is_known) for use, (numbers, is_known) in zip(uses, given, strict=True)]
     refusals = [_refusals(use, *one) for use, one in zip(uses, given, strict=True)]
     is_accepted = ~np.any([refused for one in refusals for refused in one.values()], axis=0)
     kept = np.concatenate([np.flatnonzero(is_accepted & part) for part in (is_ordinary, ~is_ordinary)])
@@ -202,6 +203,10 @@ def _codes(values: list[Any], use: Use) -> tuple[Floats, Flags]:
         except DataError:
             is_accepted[cell] = False
     return codes, is_accepted
+
+
+def _filled(use: Use, given: Floats) -> Floats:
+    return np.where(np.isnan(given), use.model.features.fills.get(use.feature, np.nan), given)
 
 
 def _refusals(use: Use, given: Floats, is_known: Flags) -> dict[str, Flags]:

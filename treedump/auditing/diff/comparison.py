@@ -8,7 +8,7 @@ import numpy as np
 
 from treedump.auditing.diff.normal import normal_forms
 from treedump.auditing.diff.proof import Proof, prove
-from treedump.auditing.diff.search import Gaps, rounding_noise, score_gaps, search
+from treedump.auditing.diff.search import Gaps, score_gaps, search
 from treedump.auditing.diff.space import Space, shared_space
 from treedump.auditing.diff.values import Inputs
 from treedump.engine.links import labels_of
@@ -68,8 +68,9 @@ def _decide(a: Model, b: Model, space: Space) -> Comparison:
             reason="One model has no feature names and the other no column order. Give feature_names.",
         )
     cause = _tree_cause(proof) if has_same_outline else _outline_cause(a.outputs, b.outputs)
-    for noise in [rounding_noise(a) + rounding_noise(b), *[0.0] * proof.is_refuted]:
-        if len(cells := search(space, proof.witnesses, partial(score_gaps, noise=noise))):
+    beyond_rounding: Gaps = partial(score_gaps, rounded=(a, b))
+    for gaps in [beyond_rounding, score_gaps] if proof.is_refuted else [beyond_rounding]:
+        if len(cells := search(space, proof.witnesses, gaps)):
             return _different(space, cells, f"{cause}.")
     return Comparison(
         verdict="unknown", reason=f"{cause}, but a search found no row that scores differently."

@@ -49,7 +49,7 @@ def lay_out(space: Space, forms: tuple[NormalForm, NormalForm]) -> Difference:
     )
     first = _terms(a.model.trees, forms[0], 1.0, 0, 0)
     second = _terms(b.model.trees, forms[1], -1.0, shift, forms[0].value.size)
-    terms = Terms(*map(np.concatenate, zip(first, second, strict=True)))
+    terms = Terms._make(map(np.concatenate, zip(first, second, strict=True)))
     ranges = [_leaf_ranges(side.model.trees, form) for side, form in zip(space.sides, forms, strict=True)]
     smallest, largest = np.sort(np.concatenate(ranges, axis=1) * terms.scale, axis=0)
     is_linear = np.logical_or.reduceat(forest.formula != 0, roots := np.unique(terms.root))
@@ -132,20 +132,17 @@ def _formulas(side: Side, form: NormalForm) -> Ints:
         return formulas
     scales = np.empty(len(trees))
     scales[form.tree] = form.scale
+    rules = (features.categories, features.missing_markers, features.fills)
+    reading = {feature: (axis, *(one.get(feature) for one in rules)) for feature, axis in side.axis.items()}
     for leaf in np.flatnonzero(trees.linear_model >= 0):
         index, scale = trees.linear_model[leaf], scales[trees.tree[leaf]]
         span = slice(*trees.linear.offsets[index : index + 2])
         slopes = [
-            (
-                side.axis[one],
-                np.float32(scale * slope),
-                features.labels(one),
-                features.missing_markers.get(one),
-            )
-            for one, slope in zip(trees.linear.feature[span], trees.linear.coefficient[span], strict=True)
+            (np.float32(scale * slope), reading[feature])
+            for feature, slope in zip(trees.linear.feature[span], trees.linear.coefficient[span], strict=True)
         ]
-        intercept = np.float32(scale * (trees.linear.constant[index] - trees.value[leaf, 0]))
-        if slopes or intercept:
+        if slopes:
+            intercept = np.float32(scale * (trees.linear.constant[index] - trees.value[leaf, 0]))
             text = repr((trees.precision, intercept, sorted(slopes, key=repr)))
             formulas[leaf] = int.from_bytes(blake2b(text.encode(), digest_size=7).digest())
     return formulas

@@ -6,7 +6,7 @@ from math import log
 import numpy as np
 
 from treedump.model import Model
-from treedump.schema import Aggregation, Floats, Ints, Link
+from treedump.schema import Aggregation, Floats, Ints, Link, Trees
 from treedump.schema.node_values import tree_scales
 
 
@@ -37,7 +37,7 @@ class NormalForm:
     @property
     def outline(self) -> tuple[object, ...]:
         """What two forms must share before their trees are worth comparing."""
-        scales = np.float32([self.link_scale, self.score_scale])
+        scales = np.float32(self.link_scale), np.float32(self.score_scale)
         return (self.aggregation, self.link, len(self.base), *scales)
 
 
@@ -59,7 +59,7 @@ def _normal_form(model: Model) -> NormalForm:
         link_scale=outputs.link_scale,
         score_scale=outputs.score_scale,
         base=outputs.base.astype(np.float64),
-        value=trees.value,
+        value=_plain_values(trees),
         tree=tree,
         column=column,
         output=trees.output[tree] + column,
@@ -71,6 +71,14 @@ def _normal_form(model: Model) -> NormalForm:
     if outputs.aggregation == "median":
         return replace(form, scale=form.vote, vote=form.scale)
     return form
+
+
+def _plain_values(trees: Trees) -> Floats:
+    """A linear leaf that reads no feature always gives its constant."""
+    if trees.linear is None or trees.linear_model is None:
+        return trees.value
+    is_constant = (trees.linear_model >= 0) & (np.diff(trees.linear.offsets)[trees.linear_model] == 0)
+    return np.where(is_constant[:, None], trees.linear.constant[trees.linear_model, None], trees.value)
 
 
 def _fold_scales(form: NormalForm) -> NormalForm:

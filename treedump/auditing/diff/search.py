@@ -38,17 +38,16 @@ def side_by_side(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     return (first, second) if first.shape == second.shape else (first[:, -1:], second[:, -1:])
 
 
-def score_gaps(first: Floats, second: Floats, noise: float) -> Floats:
-    """The largest difference in each row that is beyond `noise`, which is relative for scores above 1."""
+def score_gaps(first: Floats, second: Floats, rounded: tuple[Model, ...] = ()) -> Floats:
+    """The largest difference in each row that rounding the leaves of these models could not explain."""
     first, second = side_by_side(first, second)
+    noise = sum(map(_rounding_noise, rounded, (first, second)))
     with np.errstate(invalid="ignore"):
-        gaps = abs(first - second) / np.maximum(1, np.minimum(abs(first), abs(second)))
-    gaps[np.isnan(first) != np.isnan(second)] = np.inf
-    return np.asarray(np.where(gaps > noise, gaps, 0).max(axis=1))
+        gaps = np.where(np.isnan(first) != np.isnan(second), np.inf, abs(first - second))
+        return np.asarray(np.where(gaps > noise, gaps, 0).max(axis=1))
 
 
-def rounding_noise(model: Model) -> float:
-    """How far rounding the leaves to float32 could move a score, in the units of `score_gaps`."""
+def _rounding_noise(model: Model, scores: Floats) -> Floats | float:
     trees, outputs = model.trees, model.outputs
     largest = np.maximum.reduceat(abs(trees.value[trees.leaves]), np.searchsorted(trees.leaves, trees.roots))
     feeds = trees.output[:, None] + np.arange(trees.width)
@@ -56,9 +55,9 @@ def rounding_noise(model: Model) -> float:
         size = np.bincount(feeds.ravel(), (largest * abs(tree_scales(trees, outputs))).ravel()).max()
     else:
         size = largest.max()
-    size = (size + abs(outputs.base).max()) * abs(outputs.link_scale * outputs.score_scale)
-    # The terms of an identity link are about as large as its scores, and the gaps are relative already.
-    return float(2 * ROUNDING * (min(size, 1) if outputs.link == "identity" else size + 1))
+    noise = float(ROUNDING * (size + abs(outputs.base).max()) * abs(outputs.link_scale * outputs.score_scale))
+    # The steepest link is the exponential, whose slope is its score.
+    return noise if outputs.link == "identity" else (noise + ROUNDING) * np.fmax(1, abs(scores))
 
 
 def _candidates(space: Space, witnesses: Ints | None) -> Ints:
