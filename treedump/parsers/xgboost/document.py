@@ -4,7 +4,7 @@ A field that is not listed here is refused wherever it could change an answer.
 """
 
 from itertools import pairwise
-from typing import Any, Generic
+from typing import Annotated, Any, Generic
 
 import msgspec
 import numpy as np
@@ -15,6 +15,7 @@ from treedump.parsers.xgboost import ubjson
 from treedump.parsers.xgboost.arrays import Array, Columns, Tree, columns_of, columns_of_alike, read_nodes
 from treedump.parsers.xgboost.saved import Saved, linear_model_error
 from treedump.schema import Label
+from treedump.schema.limits import MAX_OUTPUTS
 
 # UBJSON has no such types, so it holds these labels as signed numbers of the same size.
 _UNSIGNED_TYPES: dict[int | None, int] = {12: 2**16, 14: 2**32}
@@ -42,7 +43,7 @@ class _Categories(msgspec.Struct, forbid_unknown_fields=True):
 
 class _Forest(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
     trees: list[Tree[Array]] = []
-    tree_info: list[int] = []
+    tree_info: list[Annotated[int, msgspec.Meta(ge=0, le=MAX_OUTPUTS)]] = []
     gbtree_model_param: _ForestParameters | None = None
     iteration_indptr: list[int] | None = None
     weight_drop: list[float] | None = None
