@@ -1,7 +1,8 @@
-"""Arithmetic on several float64 at once, for kernels whose inner loops are too short to be vectorised.
+"""Arithmetic on several numbers at once, for kernels whose inner loops are too short to be vectorised.
 
-`load` and `spread` give a value of `WIDTH` numbers that lives in registers. It can be added to, subtracted
-from and multiplied by another, or by a float. LLVM maps this onto whatever vectors the machine has.
+`load` and `spread` give a value of `WIDTH` numbers that lives in registers. Floats can be added, subtracted
+and multiplied, also with a plain float; 32-bit words have `&`, `|` and `^`. LLVM maps this onto whatever
+vectors the machine has.
 """
 
 import operator
@@ -11,81 +12,108 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-
-from treedump.schema import Floats
+from numba.core import cgutils
+from numpy.typing import DTypeLike, NDArray
 
 WIDTH = 8
 
-_FLAT = types.float64[::1]
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
-
-def aligned(size: int) -> Floats:
+def aligned(size: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """Scratch space that starts on a cache line, so that no vector lies across two."""
-    padded = np.empty(size + 8)
-    return padded[-padded.ctypes.data // 8 % 8 :][:size]
+    padded = np.empty(size + 64, dtype=dtype)
+    return padded[-padded.ctypes.data % 64 // padded.itemsize :][:size]
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
     """The Numba type of such a value."""
 
+    def __init__(self, item: Any) -> None:
+        self.item = item
+        super().__init__(f"lanes({item})")
 
-_LANES = _Lanes("lanes")
+
 extending.register_model(_Lanes)(
-    lambda manager, kind: extending.models.PrimitiveModel(manager, kind, _VECTOR)
+    lambda manager, kind: extending.models.PrimitiveModel(
+        manager, kind, ir.VectorType(manager[kind.item].get_value_type(), WIDTH)
+    )
 )
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), _VECTOR.as_pointer())
+    vector = context.get_value_type(_Lanes(signature.args[0].dtype))
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
 
 
 def _as_vector(builder: Any, value: Any) -> Any:
-    if value.type == _VECTOR:
+    if isinstance(value.type, ir.VectorType):
         return value
-    first = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
+    first = builder.insert_element(ir.VectorType(value.type, WIDTH)(ir.Undefined), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
 
 
 def _load(_: Any, array: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8)
+        return builder.load(_address(context, builder, signature, arguments), align=4)
 
-    return _LANES(_FLAT.copy(readonly=True), types.intp), emit
+    return _Lanes(array.dtype)(types.Array(array.dtype, 1, "C", readonly=True), types.intp), emit
 
 
 def _store(_: Any, array: Any, start: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
 
-    return types.void(_FLAT, types.intp, _LANES), emit
+    return types.void(array.dtype[::1], types.intp, _Lanes(array.dtype)), emit
 
 
 def _spread(_: Any, value: Any) -> Any:
-    return _LANES(types.float64), lambda context, builder, signature, given: _as_vector(builder, given[0])
+    return _Lanes(value)(value), lambda context, builder, signature, given: _as_vector(builder, given[0])
 
 
-load: Callable[[Floats, int], Floats] = extending.intrinsic(_load)
-"""`array[start : start + WIDTH]`, of a flat array. Bounds are not checked."""
-store: Callable[[Floats, int, Floats], None] = extending.intrinsic(_store)
-"""`array[start : start + WIDTH] = value`."""
-spread: Callable[[float], Floats] = extending.intrinsic(_spread)
-"""One number in every lane."""
-
-
-def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
+def _above(_: Any, values: Any, cut: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        # "contract" lets a product and a sum fuse into one instruction.
-        vectors = [_as_vector(builder, argument) for argument in arguments]
-        return getattr(builder, instruction)(*vectors, flags=["contract"])
+        flags = builder.icmp_signed(">", arguments[0], _as_vector(builder, arguments[1]))
+        return builder.bitcast(flags, ir.IntType(WIDTH))
 
-    operands = [(_LANES, _LANES), (_LANES, types.float64), (types.float64, _LANES)]
-    extending.type_callable(operation)(lambda _: lambda a, b: _LANES if (a, b) in operands else None)
+    return types.uint8(values, values.item), emit
+
+
+def _prefetch(_: Any, array: Any, start: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        read, keep, data = map(cgutils.int32_t, (0, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[read.type] * 3])
+        fetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(fetch, [address, read, keep, data])
+
+    return types.void(array, types.intp), emit
+
+
+load: Callable[[NDArray[Any], int], NDArray[Any]] = extending.intrinsic(_load)
+"""`array[start : start + WIDTH]`, of a flat array. Bounds are not checked."""
+store: Callable[[NDArray[Any], int, NDArray[Any]], None] = extending.intrinsic(_store)
+"""`array[start : start + WIDTH] = value`."""
+spread: Callable[[Any], NDArray[Any]] = extending.intrinsic(_spread)
+"""One number in every lane."""
+above: Callable[[NDArray[Any], int], int] = extending.intrinsic(_above)
+"""A byte with a bit for each lane whose signed integer is above the cut."""
+prefetch: Callable[[NDArray[Any], int], None] = extending.intrinsic(_prefetch)
+"""Start to bring `array[start]` into the cache, without waiting for it."""
+
+
+def _define(operation: Callable[[Any, Any], Any], instruction: str, item: Any, **options: Any) -> None:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*(_as_vector(builder, one) for one in arguments), **options)
+
+    lanes = _Lanes(item)
+    operands = [(lanes, lanes), (lanes, item), (item, lanes)]
+    extending.type_callable(operation)(lambda _: lambda a, b: lanes if (a, b) in operands else None)
     for pair in operands:
         extending.lower_builtin(operation, *pair)(emit)
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
+for _operation, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
+    # "contract" lets a product and a sum fuse into one instruction.
+    _define(_operation, _instruction, types.float64, flags=["contract"])
+for _operation, _instruction in ((operator.and_, "and_"), (operator.or_, "or_"), (operator.xor, "xor")):
+    _define(_operation, _instruction, types.uint32)

@@ -24,11 +24,10 @@ import pandas as pd
 
 from treedump.engine.compiled import index, inlined, kernel
 from treedump.engine.lanes import WIDTH, aligned, load, spread, store
-from treedump.engine.packing import Packed, alone, fill_keys, goes_right, slot_of
-from treedump.engine.predict import Predictor
+from treedump.engine.packing import Packed, alone, fill_keys, goes_right, pack, slot_of
 from treedump.engine.shap_plan import Step, Steps, make_plan, quadrature_rules
 from treedump.errors import UnsupportedError
-from treedump.schema import Floats, Ints
+from treedump.schema import Floats, Ints, Outputs, Trees
 from treedump.tables.rows import Rows
 
 _LANES = 64
@@ -50,7 +49,7 @@ class _Scratch(NamedTuple):
     """By depth."""
     sums: Floats
     """By cell."""
-    gains: Floats
+    factors: Floats
     """By depth and point: what multiplies the pull in the probability, and in the derivative."""
 
 
@@ -61,9 +60,9 @@ class Explainer:
     `player` and `owner` give, for each split, who plays and who is credited.
     """
 
-    def __init__(self, predictor: Predictor, cover: Floats, player: Ints, owner: Ints) -> None:
-        self._trees, self._packed, outputs = predictor.trees, predictor.packed, predictor.outputs
-        self._steps, self.expected = make_plan(self._trees, outputs, cover, player)
+    def __init__(self, trees: Trees, outputs: Outputs, cover: Floats, player: Ints, owner: Ints) -> None:
+        self._trees, self._packed = trees, pack(trees)
+        self._steps, self.expected = make_plan(trees, outputs, cover, player)
         places = owner[self._steps["node"]] * np.int64(outputs.count) + self._steps["output"]
         self._cell, self.places = pd.factorize(places)
         """`places` has each cell's position in a flattened (owners, raw outputs) array."""
@@ -144,7 +143,7 @@ def _follow(
             for at in range(0, step["n_points"] * _LANES, WIDTH):
                 store(scratch.means, at, spread(1.0))
         _route(packed, step["node"], keys, scratch.pulls, depth * _LANES, count)
-        _set_gains(step, rules, scratch.gains)
+        _set_factors(step, rules, scratch.factors)
         if np.isnan(step["left_value"] - step["right_value"]):
             _descend(step, scratch, count)
             open_steps[index(depth)] = position
@@ -159,11 +158,11 @@ def _follow(
 def _route(packed: Packed, node: int, keys: Ints, goes_left: Floats, first: int, count: int) -> None:
     slot, split = slot_of(packed, node) * index(_LANES), alone(packed, node)
     for lane in range(index(count + -count % WIDTH)):
-        goes_left[index(first) + lane] = 0.0 if goes_right(split, 0, keys[slot + lane]) else 1.0
+        goes_left[index(first) + lane] = np.int32(not goes_right(split, 0, keys[slot + lane]))
 
 
 @inlined
-def _set_gains(step: Step, rules: tuple[Ints, Floats, Floats], gains: Floats) -> None:
+def _set_factors(step: Step, rules: tuple[Ints, Floats, Floats], factors: Floats) -> None:
     starts, points, weights = rules
     rule, first, prior = (
         starts[index(step["n_points"])],
@@ -173,14 +172,14 @@ def _set_gains(step: Step, rules: tuple[Ints, Floats, Floats], gains: Floats) ->
     for point in range(step["n_points"]):
         t = points[index(rule + point)]
         inverse = 1 / (t + (1 - t) * prior)
-        gains[index(2 * (first + point))] = t * inverse
-        gains[index(2 * (first + point) + 1)] = weights[index(rule + point)] * prior * inverse * inverse
+        factors[index(2 * (first + point))] = t * inverse
+        factors[index(2 * (first + point) + 1)] = weights[index(rule + point)] * prior * inverse * inverse
 
 
 @inlined
 def _descend(step: Step, scratch: _Scratch, count: int) -> None:
     """Share a split's reach between its children. A child that is a leaf gets its mean at once."""
-    means, on_path, pulls, _, gains = scratch
+    means, on_path, pulls, _, factors = scratch
     seat, share, n_points = step["seat"], step["share"], step["n_points"]
     left_value, right_value, earlier = step["left_value"], step["right_value"], step["earlier"]
     depth, below, size = seat >> 1, (seat | 1) + 1, n_points * _LANES
@@ -194,7 +193,7 @@ def _descend(step: Step, scratch: _Scratch, count: int) -> None:
         for point in range(n_points):
             at = point * _LANES + lane
             reach = load(means, seat * size + at)
-            left = reach * (share + pull * gains[index(2 * (depth * n_points + point))])
+            left = reach * (share + pull * factors[index(2 * (depth * n_points + point))])
             store(means, below * size + at, left if np.isnan(left_value) else spread(left_value))
             store(
                 means, (below + 1) * size + at, reach - left if np.isnan(right_value) else spread(right_value)
@@ -204,24 +203,24 @@ def _descend(step: Step, scratch: _Scratch, count: int) -> None:
 @inlined
 def _ascend(step: Step, cell: int, scratch: _Scratch, count: int) -> None:
     """Credit a split whose children's means are known, and find its own."""
-    means, _, pulls, sums, gains = scratch
+    means, _, pulls, sums, factors = scratch
     seat, share, n_points = step["seat"], step["share"], step["n_points"]
     depth, below, size = seat >> 1, (seat | 1) + 1, n_points * _LANES
     for lane in range(0, count, WIDTH):
         pull, integral = load(pulls, depth * _LANES + lane), spread(0.0)
         for point in range(n_points):
-            at, gain = point * _LANES + lane, 2 * (depth * n_points + point)
+            at, factor = point * _LANES + lane, 2 * (depth * n_points + point)
             right = load(means, (below + 1) * size + at)
             gap = load(means, below * size + at) - right
-            integral = integral + load(means, seat * size + at) * gap * gains[index(gain + 1)]
-            store(means, seat * size + at, right + gap * (share + pull * gains[index(gain)]))
+            integral = integral + load(means, seat * size + at) * gap * factors[index(factor + 1)]
+            store(means, seat * size + at, right + gap * (share + pull * factors[index(factor)]))
         store(sums, cell * _LANES + lane, load(sums, cell * _LANES + lane) + pull * integral)
 
 
 @inlined
 def _weigh_leaves(step: Step, cell: int, scratch: _Scratch, count: int) -> None:
     """Down and up at once, for a split between two leaves: half of all splits."""
-    means, on_path, pulls, sums, gains = scratch
+    means, on_path, pulls, sums, factors = scratch
     seat, share, n_points, earlier = step["seat"], step["share"], step["n_points"], step["earlier"]
     depth, size, gap = seat >> 1, n_points * _LANES, step["left_value"] - step["right_value"]
     mean = step["right_value"] + share * gap
@@ -229,7 +228,7 @@ def _weigh_leaves(step: Step, cell: int, scratch: _Scratch, count: int) -> None:
         pull = load(on_path, earlier * _LANES + lane) * (load(pulls, depth * _LANES + lane) - share) * gap
         integral = spread(0.0)
         for point in range(n_points):
-            at, gain = seat * size + point * _LANES + lane, 2 * (depth * n_points + point)
-            integral = integral + load(means, at) * gains[index(gain + 1)]
-            store(means, at, mean + pull * gains[index(gain)])
+            at, factor = seat * size + point * _LANES + lane, 2 * (depth * n_points + point)
+            integral = integral + load(means, at) * factors[index(factor + 1)]
+            store(means, at, mean + pull * factors[index(factor)])
         store(sums, cell * _LANES + lane, load(sums, cell * _LANES + lane) + pull * integral)

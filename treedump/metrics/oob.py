@@ -57,8 +57,8 @@ def require_bootstrap(model: Model) -> None:
     model.require("score")
     if model.training.bootstrap is None or model.trees.seed is None or model.trees.count is None:
         raise NotRecordedError(
-            f"{model.provenance.source}: the file does not record which rows each tree drew, as a random forest "
-            "with bootstrap=True does. Use permutation importance on rows that training did not see."
+            f"{model.provenance.source}: the file does not record which rows each tree drew, as a random "
+            "forest with bootstrap=True does. Use permutation importance on rows that training did not see."
         )
 
 

@@ -41,7 +41,7 @@ class Truth:
 def _auc(truth: Truth) -> Judge:
     """Of each class against the rest, averaged over the classes that some rows have and some do not."""
     ideal = truth.ideal
-    columns = [1] if truth.outputs.is_binary else range(ideal.shape[1])
+    columns = [1] if list(map(len, truth.outputs.classes)) == [2] else range(ideal.shape[1])
     sides = [(k, np.flatnonzero(ideal[:, k]), np.flatnonzero(ideal[:, k] == 0)) for k in columns]
     sides = [(k, members, others) for k, members, others in sides if len(members) and len(others)]
     if not sides:

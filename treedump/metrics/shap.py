@@ -107,7 +107,7 @@ def _explainer(model: Model, encoded: bool = False) -> Explainer:
         assert trees.cover is not None
         player = trees.feature if trees.column is None else trees.column
         planned[encoded] = Explainer(
-            model.predictor, trees.cover, player, player if encoded else trees.feature
+            trees, model.outputs, trees.cover, player, player if encoded else trees.feature
         )
     return planned[encoded]
 
