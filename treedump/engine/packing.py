@@ -154,6 +154,9 @@ def fill_keys(
 @inlined
 def _position(known: Floats, value: float) -> int:
     """Where a value stands among sorted categories: one past them if it is not there, two if it is NaN."""
+    # Categories are usually the whole numbers from 0, which need no search.
+    if 0 <= value < len(known) and known[index(value)] == value:
+        return int(value)
     low, size = 0, len(known)
     while size > 1:
         half = size >> 1

@@ -113,7 +113,7 @@ def _check_shapes(sizes: Ints, given: dict[str, NDArray[Any]]) -> Ints:
     offsets = offsets_of(sizes)
     check_limit("nodes", int(offsets[-1]), MAX_NODES)
     for name, array in given.items():
-        kind = {"left": np.int32, "right": np.int32, **NODE_ARRAYS, **TREE_ARRAYS}[name]
+        kind = np.int32 if name in ("left", "right") else (NODE_ARRAYS | TREE_ARRAYS)[name]
         what, length = ("trees", len(sizes)) if name in TREE_ARRAYS else ("nodes", offsets[-1])
         ranks = {"value": (1, 2), "class_shares": (2,)}.get(name, (1,))
         if array.ndim not in ranks or len(array) != length or not array.size:

@@ -38,8 +38,8 @@ def as_frame(rows: Any, features: Features) -> pd.DataFrame | NDArray[Any]:
     return cast(pd.DataFrame, rows)
 
 
-def frame_values(frame: pd.DataFrame, features: Features, needed: Ints) -> tuple[Floats, Ints]:
-    """The `needed` features' numbers and codes, and which features they are."""
+def frame_values(frame: pd.DataFrame, features: Features, needed: Ints) -> Floats:
+    """The numbers and codes of the `needed` features."""
     origin, positions = origin_of(frame), frame_positions(frame, features, needed)
     categories = {**features.categories, **_place_labels(frame, features, positions)}
     present = [feature for feature in needed.tolist() if feature in positions]
@@ -48,13 +48,13 @@ def frame_values(frame: pd.DataFrame, features: Features, needed: Ints) -> tuple
     if len(present) == len(needed) and all(is_plain):
         chosen = frame.iloc[:, [positions[feature] for feature in present]]
         is_narrow = all(kinds[positions[feature]] == np.float32 for feature in present)
-        return chosen.to_numpy(np.float32 if is_narrow else np.float64, na_value=np.nan), needed
+        return chosen.to_numpy(np.float32 if is_narrow else np.float64, na_value=np.nan)
     values = np.full((len(needed), len(frame)), np.nan)
     columns = [column for _, column in frame.items()]
     for row, feature in enumerate(needed.tolist()):
         if feature in positions and feature not in features.ignored:
             values[row] = _column_values(columns[positions[feature]], categories.get(feature), origin)
-    return values.T, needed
+    return values.T
 
 
 def frame_positions(frame: pd.DataFrame, features: Features, needed: Ints) -> dict[int, int]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.schema import UNSEEN, Categories, Features, Floats, Ints, Label
+from treedump.schema import UNSEEN, Categories, Features, Floats, Label
 from treedump.tables.cityhash import category_hash
 from treedump.tables.origin import CellError, Origin
 
@@ -111,22 +111,19 @@ def _fault(unknown: list[Any], categories: Categories, origin: Origin) -> tuple[
     return None
 
 
-def array_codes(values: Floats, columns: Ints, features: Features) -> Floats:
-    """A numeric matrix with the codes of its labelled features. It holds them already if labels are text."""
-    coded = values
-    for position in np.flatnonzero(np.isin(columns, list(features.categories))):
-        feature = int(columns[position])
-        categories, name, column = features.categories[feature], features.name(feature), values[:, position]
-        if categories.labels is None or categories.labels == tuple(range(len(categories.labels))):
-            if categories.labels is None or features.arrays_hold_codes:
-                continue
-        elif features.arrays_hold_codes:
-            if all(isinstance(label, str) for label in categories.labels):
-                continue
-            _refuse_codes_for_numbers(column, categories.labels, name)
-        coded = values.astype(np.float64) if coded is values else coded
-        coded[:, position] = label_codes(column, categories, name, Origin())
-    return coded
+def array_holds_labels(categories: Categories, features: Features) -> bool:
+    """Whether a bare numeric array needs recoding for such a feature."""
+    labels = categories.labels
+    if labels is None or not features.arrays_hold_codes:
+        return labels is not None
+    return labels != tuple(range(len(labels))) and not all(isinstance(label, str) for label in labels)
+
+
+def array_codes(column: Floats, features: Features, feature: int) -> Floats:
+    categories, name = features.categories[feature], features.name(feature)
+    if features.arrays_hold_codes:
+        _refuse_codes_for_numbers(column, categories.labels or (), name)
+    return label_codes(column, categories, name, Origin())
 
 
 def _refuse_codes_for_numbers(column: Floats, labels: Sequence[Label], name: str) -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from treedump.errors import DataError
 from treedump.schema import Features, Flags, Floats, Ints, Precision, Trees
 from treedump.tables.columns import check_width
+from treedump.tables.labels import array_codes, array_holds_labels, labels_for
 from treedump.tables.origin import CellError, located
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 _ROUNDINGS: dict[str, Callable[[Floats], Floats]] = {
     "floor": np.floor,
     "truncate": np.trunc,
-    "byte": lambda values: np.trunc(values) % 256,
+    "byte": lambda values: np.where(np.isinf(values), np.nan, np.trunc(values)) % 256,
 }
 
 
@@ -45,7 +47,7 @@ class Rows:
         """The column of each of these features. The kernels rely on this check."""
         positions = self.features.searchsorted(features)
         fits = self.values.shape[1:] == self.features.shape and len(self.features) >= min(len(features), 1)
-        if not fits or (self.features.take(positions, mode="clip") != features).any():
+        if not fits or np.count_nonzero(self.features.take(positions, mode="clip") != features):
             raise DataError("the rows were read for other features than these.")
         return positions
 
@@ -55,68 +57,143 @@ class Rows:
 
 def read_rows(rows: Any, features: Features, trees: Trees, wanted: Ints | None = None) -> Rows:
     """Read an array, sparse matrix, table or file. The result has at least the `wanted` or used features."""
-    if isinstance(rows, Rows):
-        return Rows(_cast(rows.values, trees.precision), rows.features)
-    needed = trees.used_features if wanted is None else np.asarray(wanted, dtype=np.intp)
-    if isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf":
-        values, columns = _from_array(rows, features, _with_guarded(needed, features))
-    elif hasattr(rows, "tocsr"):
-        values, columns = _from_sparse(rows, features, _with_guarded(needed, features, rows))
-    else:
+    return RowReader(features, trees, wanted).read(rows)
+
+
+class RowReader:
+    """What reading rows takes for one model, worked out once, so that a single row is quick too."""
+
+    def __init__(self, features: Features, trees: Trees, wanted: Ints | None = None) -> None:
+        self._features, self._precision = features, trees.precision
+        self._wanted = np.zeros(features.count, dtype=bool)
+        self._wanted[trees.used_features if wanted is None else np.asarray(wanted, dtype=np.intp)] = True
+        # A library refuses bad values even in the features that no tree reads.
+        needed = self._wanted.copy()
+        for rejects in (features.rejects_missing, features.rejects_infinity):
+            needed |= False if rejects is None else rejects
+        self._needed = _rules_for(features, np.flatnonzero(needed))
+
+    def read(self, rows: Any) -> Rows:
+        if isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf":
+            return self._from_array(rows)
+        if isinstance(rows, Rows):
+            return Rows(_cast(rows.values, self._precision), rows.features)
+        if hasattr(rows, "tocsr"):
+            return self._from_sparse(rows)
         from treedump.tables.frames import as_frame, frame_values
 
-        frame = as_frame(rows, features)
+        frame = as_frame(rows, self._features)
         if isinstance(frame, np.ndarray):
-            return read_rows(frame, features, trees, wanted)
+            return self._from_array(frame)
         with located(frame):
-            values, columns = frame_values(frame, features, _with_guarded(needed, features))
-            return _finished(values, columns, features, trees.precision)
-    if features.narrows_integers and rows.dtype.kind in "iu":
-        values = values.astype(np.float32)
-    if features.categories:
-        from treedump.tables.labels import array_codes
+            return self._finished(frame_values(frame, self._features, self._needed.columns), self._needed)
 
-        values = array_codes(values, columns, features)
-    return _finished(values, columns, features, trees.precision)
+    @cached_property
+    def _all(self) -> _Rules:
+        return _rules_for(self._features, np.arange(self._features.count))
 
+    def _from_array(self, array: Any) -> Rows:
+        features = self._features
+        matrix = array.astype(float).filled(np.nan) if hasattr(array, "mask") else np.asarray(array)
+        if matrix.ndim == 1:
+            matrix = matrix[:, None] if features.count == 1 and features.complete else matrix[None, :]
+        if matrix.ndim != 2:
+            raise DataError(f"rows must have two dimensions, not {matrix.ndim}.")
+        check_width(matrix.shape[1], features)
+        # The kernels read a matrix in place. Only if it must be copied anyway are the other columns left out.
+        is_ready = matrix.dtype == self._precision and matrix.flags.c_contiguous and self._needed.is_plain
+        if matrix.shape[1] == len(self._needed.columns):
+            return self._from_numbers(matrix, self._needed)
+        if is_ready and matrix.shape[1] == features.count and self._all.is_plain:
+            return self._from_numbers(matrix, self._all)
+        return self._from_numbers(matrix.take(self._needed.columns, axis=1), self._needed)
 
-def _with_guarded(needed: Ints, features: Features, sparse: Any = None) -> Ints:
-    """Add the features whose bad values the library refuses, even where no tree reads them."""
-    guards = [flags for flags in (features.rejects_missing, features.rejects_infinity) if flags is not None]
-    is_read = np.zeros(features.count, dtype=bool)
-    for flags in guards:
-        is_read |= flags
-    if sparse is not None and guards:
-        # Only columns with a bad value are worth making dense.
-        entries = sparse.tocoo()
-        is_read &= np.isin(
-            np.arange(features.count), entries.col[~np.isfinite(_cast(entries.data, "float32"))]
+    def _from_sparse(self, matrix: Any) -> Rows:
+        check_width(matrix.shape[-1], self._features)
+        matrix = matrix.reshape(-1, matrix.shape[-1]).tocsr()
+        # Of the columns that no tree reads, only those with a bad value are worth making dense.
+        suspects = matrix.indices[~np.isfinite(_cast(matrix.data, self._precision))]
+        rules = _rules_for(
+            self._features, np.union1d(np.flatnonzero(self._wanted), suspects[suspects < len(self._wanted)])
         )
-    is_read[needed] = True
-    return is_read.nonzero()[0]
+        entries = matrix[:, rules.columns].tocoo()
+        entries.sum_duplicates()
+        absent = np.nan if self._features.sparse_is_missing else 0
+        values = np.full(entries.shape, absent, dtype=np.result_type(entries.dtype, np.float32))
+        values[entries.row, entries.col] = entries.data
+        return self._from_numbers(values, rules)
+
+    def _from_numbers(self, matrix: Any, rules: _Rules) -> Rows:
+        if self._features.narrows_integers and matrix.dtype.kind in "iu":
+            matrix = matrix.astype(np.float32)
+        if rules.labelled:
+            matrix = matrix.astype(np.float64)
+            for position in rules.labelled:
+                matrix[:, position] = array_codes(
+                    matrix[:, position], self._features, rules.columns[position]
+                )
+        return self._finished(matrix, rules)
+
+    def _finished(self, given: Floats, rules: _Rules) -> Rows:
+        """Cast, refuse what the library refuses, and apply markers and rounding. `given` is left as it is."""
+        if rules.fills is not None:
+            given = np.where(np.isnan(given), rules.fills, given)
+        features, values = self._features, _cast(given, self._precision)
+        if rules.is_guarded and not np.isfinite(values).all():
+            self._refuse(np.isnan(values), features.rejects_missing, rules, "missing")
+            self._refuse(
+                np.isinf(values), features.rejects_infinity, rules, f"infinite as a {self._precision}"
+            )
+        if rules.is_plain:
+            return Rows(values, rules.columns)
+        values = values.copy()
+        if rules.markers is not None:
+            values[(given >= rules.markers[0]) & (given <= rules.markers[1])] = np.nan
+        for rounding, positions in rules.roundings.items():
+            values[:, positions] = _ROUNDINGS[rounding](values[:, positions])
+        return Rows(values, rules.columns)
+
+    def _refuse(self, is_bad: Flags, rejects: Flags | None, rules: _Rules, what: str) -> None:
+        if rejects is not None and (refused := is_bad & rejects[rules.columns]).any():
+            row, position = divmod(int(refused.argmax()), len(rules.columns))
+            fault = f"the value is {what}, which the library version that wrote this model refuses."
+            raise CellError(row, self._features.name(rules.columns[position]), fault)
 
 
-def _from_array(array: Any, features: Features, columns: Ints) -> tuple[Floats, Ints]:
-    matrix = np.ma.filled(array.astype(float), np.nan) if hasattr(array, "mask") else np.asarray(array)
-    if matrix.ndim == 1:
-        matrix = matrix[:, None] if features.count == 1 and features.complete else matrix[None, :]
-    if matrix.ndim != 2:
-        raise DataError(f"rows must have two dimensions, not {matrix.ndim}.")
-    check_width(matrix.shape[1], features)
-    if matrix.shape[1] > features.count or features.categories or 4 * len(columns) < features.count:
-        return matrix.take(columns, axis=1), columns
-    return matrix, np.arange(features.count)
+@dataclass(frozen=True, eq=False)
+class _Rules:
+    """The settings of some features, as arrays in the order of their columns."""
+
+    columns: Ints
+    is_guarded: bool
+    labelled: list[int]
+    """The positions at which a numeric array holds labels, not codes."""
+    fills: Floats | None
+    markers: Floats | None
+    roundings: dict[str, Ints]
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.labelled or self.roundings) and self.fills is None and self.markers is None
 
 
-def _from_sparse(matrix: Any, features: Features, columns: Ints) -> tuple[Floats, Ints]:
-    check_width(matrix.shape[-1], features)
-    entries = matrix.reshape(-1, matrix.shape[-1]).tocsr()[:, columns]
-    entries.sum_duplicates()
-    entries = entries.tocoo()
-    absent = np.nan if features.sparse_is_missing else 0
-    values = np.full(entries.shape, absent, dtype=np.result_type(entries.dtype, np.float32))
-    values[entries.row, entries.col] = entries.data
-    return values, columns
+def _rules_for(features: Features, columns: Ints) -> _Rules:
+    def by_column(settings: Mapping[int, Any], default: Any) -> Floats | None:
+        if not settings or not len(columns):
+            return None
+        return np.array([settings.get(feature, default) for feature in columns.tolist()], dtype=np.float64).T
+
+    positions = np.flatnonzero(np.isin(columns, list(features.categories))).tolist()
+    kinds = {position: features.categories[columns[position]] for position in positions}
+    roundings = {kind.rounding for kind in kinds.values()} - {"exact"}
+    return _Rules(
+        columns,
+        is_guarded=features.rejects_missing is not None or features.rejects_infinity is not None,
+        labelled=[position for position, kind in kinds.items() if array_holds_labels(kind, features)],
+        fills=by_column(features.fills, np.nan),
+        markers=by_column(features.missing_markers, (np.inf, -np.inf)),
+        roundings={one: np.array([at for at in kinds if kinds[at].rounding == one]) for one in roundings},
+    )
 
 
 def _cast(values: Any, precision: Precision) -> Floats:
@@ -126,38 +203,9 @@ def _cast(values: Any, precision: Precision) -> Floats:
         return np.ascontiguousarray(values, dtype=precision)
 
 
-def _finished(given: Floats, columns: Ints, features: Features, precision: Precision) -> Rows:
-    """Cast, refuse what the library refuses, and apply markers and rounding. `given` is left as it is."""
-    values = _cast(given, precision)
-    is_guarded = features.rejects_missing is not None or features.rejects_infinity is not None
-    if is_guarded and not np.isfinite(values).all():
-        _refuse(np.isnan(values), features.rejects_missing, columns, features, "missing")
-        _refuse(np.isinf(values), features.rejects_infinity, columns, features, f"infinite as a {precision}")
-    if features.missing_markers:
-        bands = np.array([features.missing_markers.get(one, (np.inf, -np.inf)) for one in columns.tolist()])
-        low, high = bands.reshape(-1, 2).T
-        values = np.where((given >= low) & (given <= high), values.dtype.type(np.nan), values).copy(order="C")
-    rounded = {one: kind.rounding for one, kind in features.categories.items() if kind.rounding != "exact"}
-    if rounded:
-        values = values.copy()
-        for position in np.flatnonzero(np.isin(columns, list(rounded))):
-            with np.errstate(invalid="ignore"):
-                values[:, position] = _ROUNDINGS[rounded[columns[position]]](values[:, position])
-    return Rows(values, columns)
-
-
-def _refuse(is_bad: Flags, rejects: Flags | None, columns: Ints, features: Features, what: str) -> None:
-    if rejects is not None and (refused := is_bad & rejects[columns]).any():
-        row, position = divmod(int(refused.argmax()), len(columns))
-        fault = f"the value is {what}, which the library version that wrote this model refuses."
-        raise CellError(row, features.name(columns[position]), fault)
-
-
 def decode_rows(rows: Rows, features: Features) -> pd.DataFrame:
     """The caller's terms for encoded rows. Reading the result gives rows that are routed the same way."""
     import pandas as pd
-
-    from treedump.tables.labels import labels_for
 
     columns: dict[str, Any] = {}
     for feature, values in zip(rows.features.tolist(), rows.values.T.astype(np.float64), strict=True):

@@ -1,0 +1,90 @@
+"""Leaf values as the kernel adds them up, and the ways of combining them that are not sums."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from treedump.engine.compiled import index, inlined
+from treedump.schema import Floats, Ints, LinearModels, Outputs, Trees
+from treedump.schema.arrays import offsets_of
+from treedump.tables.rows import Rows
+
+_WIDE = 8
+
+
+class Leaves(NamedTuple):
+    """Node n adds `weight * value[n * width + k]` to output `first_output + k`, or to `output[n * width + k]`."""
+
+    value: Floats
+    output: Ints
+    """Empty unless the leaves are mostly zeros, as in a fully grown forest with many classes."""
+    width: int
+    first_output: Ints
+    weight: Floats
+
+
+def gather_leaves(trees: Trees) -> Leaves:
+    dense = Leaves(trees.value.reshape(-1), np.empty(0, np.uint16), trees.width, trees.output, trees.weight)
+    if trees.width < _WIDE:
+        return dense
+    counts = (trees.value != 0) & (trees.left < 0)[:, None]
+    sizes = counts.sum(axis=1)
+    if (width := int(sizes.max())) > trees.width // 4:
+        return dense
+    node, k = counts.nonzero()
+    at = node * width + np.arange(len(node)) - offsets_of(sizes)[node]
+    value, output = np.zeros(trees.n_nodes * width), np.zeros(trees.n_nodes * width, dtype=np.uint16)
+    value[at], output[at] = trees.value[node, k], trees.output[trees.tree[node]] + k
+    return dense._replace(value=value, output=output, width=width) if width else dense
+
+
+@inlined
+def add_leaves(leaves: Leaves, tree: int, at: Ints, count: int, sums: Floats, start: int) -> None:
+    first, weight, width = index(leaves.first_output[tree]), leaves.weight[tree], index(leaves.width)
+    if len(leaves.output):
+        for lane in range(count):
+            for entry in range(at[lane] * width, at[lane] * width + width):
+                sums[start + lane, leaves.output[entry]] += weight * leaves.value[entry]
+    elif width < _WIDE:
+        for k in range(width):
+            for lane in range(count):
+                sums[start + lane, first + k] += weight * leaves.value[at[lane] * width + k]
+    else:
+        for lane in range(count):
+            leaf = at[lane] * width
+            for k in range(width):
+                sums[start + lane, first + k] += weight * leaves.value[leaf + k]
+
+
+def apply_linear(values: Floats, models: Ints, linear: LinearModels, rows: Rows) -> None:
+    """Put the linear leaves' results in place of their plain values, unless they read a missing value."""
+    row, tree = np.nonzero(models >= 0)
+    model = models[row, tree]
+    total, first, sizes = linear.constant[model], linear.offsets[model], np.diff(linear.offsets)[model]
+    columns, is_known = rows.positions(linear.feature), np.ones(len(model), dtype=bool)
+    with np.errstate(invalid="ignore", over="ignore"):
+        for term in range(sizes.max(initial=0)):
+            has = np.flatnonzero(sizes > term)
+            read = rows.values[row[has], columns[first[has] + term]]
+            total[has] += linear.coefficient[first[has] + term] * read
+            is_known[has[np.isnan(read)]] = False
+    values[row[is_known], tree[is_known]] = total[is_known]
+
+
+def aggregate(values: Floats, trees: Trees, outputs: Outputs) -> Floats:
+    """Combine the trees' values, of shape (rows, trees, width), into one for each output."""
+    raw = np.zeros((len(values), outputs.count))
+    for output in range(outputs.count):
+        feeding = np.flatnonzero((trees.output <= output) & (output < trees.output + trees.width))
+        if not len(feeding):
+            continue
+        given, weight = values[:, feeding, output - trees.output[feeding]], trees.weight[feeding]
+        if outputs.aggregation == "median":
+            order = np.argsort(given, axis=1)
+            reached = weight[order].cumsum(axis=1)
+            every = np.arange(len(given))
+            raw[:, output] = given[every, order[every, (reached >= reached[:, -1:] / 2).argmax(axis=1)]]
+        else:
+            combine = {"min": np.min, "max": np.max}.get(outputs.aggregation, np.sum)
+            raw[:, output] = combine(given * weight, axis=1)
+    return raw
