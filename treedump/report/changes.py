@@ -68,7 +68,7 @@ def _importance(diff: Diff, top: int | None) -> Section:
         "feature": list(frame.index),
         "share in A": [f"{share:.1%}" for share in frame["share_a"]],
         "share in B": [f"{share:.1%}" for share in frame["share_b"]],
-        "shift": [f"{shift:+.1%}" for shift in frame["shift"]],
+        "shift": [f"{shift:+z.1%}" for shift in frame["shift"]],
         "rank in A": list(frame["rank_a"]),
         "rank in B": list(frame["rank_b"]),
     }

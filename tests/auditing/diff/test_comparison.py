@@ -228,6 +228,9 @@ def test_scales_and_base_scores():
     assert_same(sketch([TREE], link="exp", score_scale=3), sketch([TREE], link="exp", base=[np.log(3)]))
     assert_different(sketch([TREE], link="sigmoid"), sketch([TREE], link="sigmoid", score_scale=2))
     assert "base scores" in assert_different(sketch([TREE]), sketch([TREE], base=[1e-5])).reason
+    isolation = sketch([TREE], link="isolation")
+    assert_same(isolation, sketch([TREE], link="exp", weight=[-np.log(2)], score_scale=-1))
+    assert_different(isolation, sketch([TREE], link="exp", weight=[-np.log(2)]))
     softmax = [sketch([TREE], base=base, link="softmax") for base in ([0, 1, 2], [5, 6, 7], [0, 1, 3])]
     assert_same(softmax[0], softmax[1])
     assert_different(softmax[0], softmax[2])

@@ -114,10 +114,13 @@ def _different(space: Space, cells: Ints, reason: str) -> Comparison:
 
 
 def _outline_cause(a: Outputs, b: Outputs) -> str:
-    first, second = (f"{one.link} of the {one.aggregation} of its trees" for one in (a, b))
+    first, second = (
+        f"the {one.aggregation} of its trees" + f" through the {one.link} link" * (one.link != "identity")
+        for one in (a, b)
+    )
     if first == second:
         return "The scores are scaled differently"
-    return f"The first model scores the {first}, and the second the {second}"
+    return f"The first model gives {first}, and the second {second}"
 
 
 def _tree_cause(proof: Proof) -> str:

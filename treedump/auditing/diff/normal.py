@@ -1,7 +1,7 @@
 """Bring two models' outputs to one form, in which equal trees mean equal scores."""
 
 from dataclasses import dataclass, replace
-from math import log
+from math import copysign, log
 
 import numpy as np
 
@@ -82,11 +82,13 @@ def _plain_values(trees: Trees) -> Floats:
 
 
 def _fold_scales(form: NormalForm) -> NormalForm:
+    if form.link == "isolation":  # -2 ** -m is -exp(-log(2) * m).
+        form = replace(form, link="exp", link_scale=-log(2) * form.link_scale, score_scale=-form.score_scale)
     factor, shift, score_scale = form.link_scale, 0.0, form.score_scale
     if form.link == "identity":
         factor, score_scale = factor * score_scale, 1.0
-    elif form.link == "exp" and score_scale > 0:
-        shift, score_scale = log(score_scale), 1.0
+    elif form.link == "exp" and score_scale:
+        shift, score_scale = log(abs(score_scale)), copysign(1, score_scale)
     base, scale = factor * form.base + shift, factor * form.scale
     return replace(form, link_scale=1.0, score_scale=score_scale, base=base, scale=scale)
 
