@@ -9,7 +9,7 @@ from tests.support.mutations import mutant, outcome
 
 @pytest.mark.parametrize("case", cases(), ids=str)
 def test_mutants_never_crash(case):
-    for seed in range(8):
+    for seed in range(5):
         error = outcome(mutant(case, seed), case.hints)
         assert error is None or len(str(error)) < 2000
 

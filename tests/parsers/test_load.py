@@ -78,6 +78,11 @@ def test_a_bomb_is_refused(pack, monkeypatch):
         treedump.load(pack(bytes(3 * 2**20)))
 
 
+def test_a_bomb_of_short_numbers_is_refused_sooner():
+    with pytest.raises(treedump.ModelFileError, match="limit for a file of this size"):
+        treedump.load(zlib.compress(b'{"learner":[' + b"0," * 2**23, 1))
+
+
 def test_layers_of_compression_are_limited():
     data = b"x"
     for _ in range(4):

@@ -12,6 +12,7 @@ from treedump.schema.limits import expansion_limit
 
 MAX_LAYERS = 3
 _CHUNK = 2**20
+_BYTES_PER_VALUE = 40  # What two bytes of text can take once they are parsed.
 
 
 def _file_chunks(module: str, data: bytes) -> Iterator[bytes]:
@@ -51,13 +52,14 @@ def decompress(stored: bytes) -> bytes:
 
 
 def _unpack(codec: str, data: bytes, stored_bytes: int) -> bytes:
-    unpacked = io.BytesIO()
+    unpacked, n_values, limit = io.BytesIO(), 0, expansion_limit(stored_bytes)
     try:
         for chunk in _CODECS[codec][1](data):
             unpacked.write(chunk)
-            if unpacked.tell() > (limit := expansion_limit(stored_bytes)):
+            n_values += _count_values(chunk)
+            if max(unpacked.tell(), n_values * _BYTES_PER_VALUE) > limit:
                 raise ModelFileError(
-                    f"its {codec} stream unpacks to over {limit // 2**20:,} MB, the limit for a file of this "
+                    f"its {codec} stream would take over {limit // 2**20:,} MB, the limit for a file of this "
                     "size. If you trust the file, unpack it first."
                 )
     except (ModelFileError, MemoryError):
@@ -68,3 +70,8 @@ def _unpack(codec: str, data: bytes, stored_bytes: int) -> bytes:
             "The file is cut short or damaged."
         ) from None
     return unpacked.getvalue()
+
+
+def _count_values(chunk: bytes) -> int:
+    """About how many numbers a text holds. Runs of spaces are only indentation."""
+    return max(chunk.count(b","), chunk.count(b"\n"), chunk.count(b" ") - 2 * chunk.count(b"  "))

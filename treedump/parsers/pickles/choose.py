@@ -141,9 +141,10 @@ def _named(model: Model, candidates: list[Any]) -> Model:
     if model.features.has_real_names:
         return model
     for candidate in candidates:
+        if not isinstance(candidate, list | tuple | np.ndarray) or len(candidate) != model.features.count:
+            continue
         names = candidate.tolist() if isinstance(candidate, np.ndarray) else candidate
-        is_text = isinstance(names, list | tuple) and all(type(name) is str for name in names)
-        if is_text and len(names) == len(set(names)) == model.features.count:
+        if all(type(name) is str for name in names) and len(set(names)) == len(names):
             return replace(
                 model, features=replace(model.features, names=tuple(names), placeholder_names=False)
             )

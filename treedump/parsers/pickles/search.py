@@ -184,9 +184,8 @@ def _within_record(place: Place, record: Record) -> Iterator[Place]:
     elif record.package in (*LIBRARIES, "imblearn"):
         yield from _parts(_behind_unknown(place, record), record)
     elif record.package != "pandas":
-        yield from _parts(
-            place if record.package in _PLAIN_PACKAGES else place.inner(record, layer=Custom(record)), record
-        )
+        layer = None if record.package in _PLAIN_PACKAGES else Custom(record)
+        yield from _parts(place.inner(record, layer=layer), record)
 
 
 def _is_sampler(step: Any) -> bool:

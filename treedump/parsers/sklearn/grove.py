@@ -105,7 +105,12 @@ class Grove:
     def _value_tables(self) -> list[Floats]:
         tables = [tree["values"] for tree in self._trees]
         for tree, (table, size) in enumerate(zip(tables, self.sizes.tolist(), strict=True)):
-            if not isinstance(table, np.ndarray) or table.ndim != 3 or len(table) != size:
+            if (
+                not isinstance(table, np.ndarray)
+                or table.ndim != 3
+                or table.itemsize != 8
+                or len(table) != size
+            ):
                 raise ModelFileError(
                     f"tree {tree} does not have values for its {size} nodes. The file is damaged."
                 )

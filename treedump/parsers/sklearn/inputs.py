@@ -1,6 +1,5 @@
 """What an estimator says of its columns and its classes."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,7 +40,7 @@ def features_of(
     )
     return Features(
         count=count,
-        names=None if names is None else tuple(np.asarray(names).tolist()),
+        names=None if names is None else tuple(map(str, labels_of(names))),
         categories=categories,
         rejects_missing=missing,
         rejects_infinity=infinity,
@@ -49,12 +48,13 @@ def features_of(
 
 
 def labels_of(stored: Any) -> tuple[Label, ...]:
+    check_limit("labels", len(stored), MAX_FEATURES)
     items = stored.tolist() if isinstance(stored, np.ndarray) else stored
     if isinstance(items, list):
         labels = tuple(item.decode(errors="replace") if type(item) is bytes else item for item in items)
         if all(isinstance(label, str | int | float) for label in labels):
             return labels
-    raise UnsupportedError("its class or category labels are not all text or numbers.")
+    raise UnsupportedError("its names or labels are not all text or numbers.")
 
 
 def classes_of(estimator: Record) -> tuple[tuple[Label, ...], ...]:
@@ -68,11 +68,10 @@ def encoded_categories(is_categorical: Any, encoder: Record) -> dict[int, Catego
     """The columns that an estimator's own encoder turns into codes. What it has not seen is missing."""
     categories = {}
     for feature, stored in zip(np.flatnonzero(is_categorical).tolist(), encoder["categories_"], strict=True):
-        known = list(stored.tolist() if isinstance(stored, np.ndarray) else stored)
-        if known and isinstance(known[-1], float) and math.isnan(known[-1]):
-            known.pop()
+        ends_in_nan = len(stored) and isinstance(stored[-1], float | np.floating) and np.isnan(stored[-1])
+        known = stored[:-1] if ends_in_nan else stored
         # None sorts last. It is a category to the encoder, but no table can tell it from a missing value.
-        if known and known[-1] is None:
+        if len(known) and known[-1] is None:
             raise UnsupportedError(
                 f"feature {feature} has None for a category, apart from its missing values."
             )

@@ -11,6 +11,7 @@ from treedump.schema import CategorySets, Flags, Ints
 from treedump.schema.arrays import offsets_of
 
 _MAX_REUSE = 4
+_MIN_NODE_BYTES = 40  # That of a 32-bit build. Narrower fields would swell as they are read.
 
 
 def join_nodes(tables: Sequence[Any], known_fields: frozenset[str]) -> tuple[NDArray[np.void], Ints]:
@@ -26,8 +27,10 @@ def join_nodes(tables: Sequence[Any], known_fields: frozenset[str]) -> tuple[NDA
         raise UnsupportedError(
             f"its nodes have an unknown field, {unknown[0]!r}, which could change an answer."
         )
-    if any(table.dtype is not layout and table.dtype != layout for table in tables):
-        raise ModelFileError("its trees lay out their nodes in different ways. The file is damaged.")
+    if layout.itemsize < _MIN_NODE_BYTES or any(
+        table.dtype is not layout and table.dtype != layout for table in tables
+    ):
+        raise ModelFileError("its trees lay out their nodes in no proper way. The file is damaged.")
     # As bytes, because NumPy works out a common layout anew for each table.
     joined = np.concatenate([np.ascontiguousarray(table).view(np.uint8) for table in tables]).view(layout)
     return joined, np.array([len(table) for table in tables])
