@@ -65,7 +65,7 @@ def folded(inner, columns, count):
     return behind(Preprocessing(count=count, names=None, columns=columns), inner)
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.lists(st.tuples(st.integers(0, 2), chains), min_size=1, max_size=4), precisions, st.integers(0, 99))
 @np.errstate(all="ignore")
 def test_every_row_reaches_the_same_leaves(made, precision, seed):

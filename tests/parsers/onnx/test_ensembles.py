@@ -127,8 +127,10 @@ def test_two_classes(leaves, base):
             assert "no score for a class" in treedump.load(proto).blocker().reason
             continue
         model = assert_like_runtime(proto, ROWS)
-        is_same_label = model.predict(ROWS, "label")[:, 0] == runtime_outputs(proto, ROWS)[0]
-        assert is_same_label.all() or model.provenance.version_drift
+        if leaves == "margins" and base != [0.01, 0.04]:
+            assert not model.blockers
+        if not model.blocker("label") and leaves != "mirrored":
+            assert model.predict(ROWS, "label")[:, 0].tolist() == runtime_outputs(proto, ROWS)[0].tolist()
 
 
 def test_a_logistic_classifier_has_one_raw_output():

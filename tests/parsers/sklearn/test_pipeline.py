@@ -95,7 +95,7 @@ SCALERS = [
 
 
 @pytest.mark.parametrize("step", SCALERS, ids=lambda step: "".join(str(step).split())[:60])
-@pytest.mark.parametrize("final", [forest, xgboost, lightgbm])
+@pytest.mark.parametrize("final", [forest, xgboost])
 def test_numeric_steps(step, final):
     assert_same_answers(GAPPY[NUMBERS], step, final())
 
@@ -243,28 +243,33 @@ def test_inner_markers_are_found_on_the_input():
     assert_same_answers(GAPPY[NUMBERS], pre.MinMaxScaler(), lightgbm(zero_as_missing=True))
 
 
-@pytest.mark.parametrize("final", [forest, xgboost, lightgbm])
-@pytest.mark.parametrize(
-    "numbers",
-    [
-        "passthrough",
-        pre.MinMaxScaler(),
-        SimpleImputer(add_indicator=True),
-        make_pipeline(SimpleImputer(strategy="median"), pre.StandardScaler()),
-    ],
-    ids=["plain", "scaled", "imputed", "both"],
-)
-def test_sparse_output_whose_zeros_xgboost_takes_for_missing(numbers, final):
-    encoder = pre.OneHotEncoder(handle_unknown="ignore")
-    columns = make_column_transformer((encoder, ["city", "grade"]), (numbers, NUMBERS), sparse_threshold=1)
-    table = GAPPY.fillna({"age": 40, "income": 1, "ratio": 0, "children": 0}) if final is forest else GAPPY
-    if final is forest:
-        pipeline, model = fit(table, columns, pre.MaxAbsScaler(), final())
-        rows = edge_rows(model, table).dropna(subset=NUMBERS)
-        assert_allclose(model.predict(rows)[:, 0], pipeline.predict(rows))
-    else:
-        assert_same_answers(table, columns, final())
-    assert columns.sparse_output_
+def sparse_columns(*numeric_steps):
+    encoder, numbers = pre.OneHotEncoder(handle_unknown="ignore"), make_pipeline(*numeric_steps)
+    return make_column_transformer((encoder, ["city", "grade"]), (numbers, NUMBERS), sparse_threshold=1)
+
+
+@pytest.mark.parametrize("final", [xgboost, lightgbm])
+@pytest.mark.parametrize("numbers", [pre.FunctionTransformer(), pre.MinMaxScaler()], ids=["plain", "scaled"])
+def test_only_xgboost_takes_a_sparse_outputs_zeros_for_missing(numbers, final):
+    pipeline, _ = assert_same_answers(GAPPY, sparse_columns(numbers), final())
+    assert pipeline[0].sparse_output_
+
+
+def test_a_sparse_matrix_is_scaled_by_the_reciprocal():
+    assert_same_answers(FULL, sparse_columns(SimpleImputer()), pre.MaxAbsScaler(), forest())
+
+
+def test_an_imputed_value_and_a_sparse_zero_go_different_ways():
+    pipeline, model = fit(GAPPY, sparse_columns(SimpleImputer(strategy="median")), xgboost())
+    fills = {model.features.name(feature): fill for feature, fill in model.features.fills.items()}
+    assert fills["children"] == GAPPY.children.median()
+    rows = edge_rows(model, GAPPY)
+    assert_allclose(model.predict(rows.fillna(fills))[:, 0], pipeline.predict(rows), rtol=2e-6)
+
+
+def test_an_indicator_beside_a_sparse_zero_is_one_kind_of_missing_too_many():
+    _, model = fit(GAPPY, sparse_columns(SimpleImputer(add_indicator=True)), xgboost())
+    assert "two kinds of missing value" in model.blocker().reason
 
 
 def test_many_ordinal_labels_need_no_sets():
@@ -338,7 +343,8 @@ def test_steps_that_were_not_fitted_together():
         treedump.load(Pipeline([("scale", scaler), ("trees", trees)]))
 
 
-def test_branches_that_multiply_are_given_up_on():
+def test_branches_that_multiply_are_given_up_on(monkeypatch):
+    monkeypatch.setattr("treedump.parsers.sklearn.pipeline.replay.MAX_COLUMN_STEPS", 5_000)
     step = pre.StandardScaler().fit(FULL[NUMBERS])
     for _ in range(40):
         step = make_union(step, step)

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import onnx
 
 from treedump.errors import ModelFileError
 from treedump.model import Model
 from treedump.parsers.onnx.graph import Graph
 from treedump.parsers.onnx.merge import Routes, aggregation_of, leaf_arguments, node_arguments, routes_of
-from treedump.parsers.onnx.proto import decode, element_kind
+from treedump.parsers.onnx.proto import decode
 from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, are_complements, unlink
 from treedump.parsers.onnx.trace import Labelled, Tensor, Unknown, traced
 from treedump.parsers.preprocessed import behind
@@ -18,6 +17,10 @@ from treedump.schema import Blocker, Features, Ints, Label, Outputs, Provenance,
 from treedump.schema.fold import MIXED, Column, Opaque, Preprocessing
 from treedump.schema.limits import MAX_FEATURES, check_limit
 from treedump.writers.onnx_metadata import Metadata
+
+_ERRATIC_LABELS = Blocker(
+    "label", "in this two-class form, ONNX Runtime's label does not follow from the scores; use the scores."
+)
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,10 @@ def read_model(data: bytes, file_size: int) -> Model:
     proto = decode(data)
     metadata = Metadata.from_props({prop.key: prop.value for prop in proto.metadata_props})
     graph = Graph(proto, file_size)
-    names, notes = _score_outputs(graph, list(proto.graph.output))
-    scoring = _scoring(graph, names, [output.name for output in proto.graph.output], metadata)
+    producer = f"{proto.producer_name} {proto.producer_version}".strip()
+    del proto
+    names, notes = _score_outputs(graph)
+    scoring = _scoring(graph, names, metadata)
     ensembles = scoring.ensembles
     features, read, preprocessing = _columns(graph, ensembles, metadata)
     cover = ensembles[0].forest.hit_rates if metadata.cover_unit and len(ensembles) == 1 else None
@@ -48,7 +53,7 @@ def read_model(data: bytes, file_size: int) -> Model:
         provenance=Provenance(
             library="ONNX",
             format="ONNX",
-            version=" ".join(filter(None, [str(proto.producer_name), str(proto.producer_version)])) or None,
+            version=producer or None,
             estimator=ensembles[0].operator,
             notes=notes,
             version_drift=tuple(dict.fromkeys(graph.trace.drift)),
@@ -57,23 +62,23 @@ def read_model(data: bytes, file_size: int) -> Model:
     return model if preprocessing is None else behind(preprocessing, model)
 
 
-def _score_outputs(graph: Graph, outputs: list[onnx.ValueInfoProto]) -> tuple[list[str], tuple[str, ...]]:
+def _score_outputs(graph: Graph) -> tuple[list[str], tuple[str, ...]]:
     """The outputs that hold the scores, and a note if there was a choice."""
-    if absent := [output.name for output in outputs if output.name not in graph.values]:
+    if absent := [name for name in graph.outputs if name not in graph.values]:
         raise ModelFileError(f"nothing gives its output {absent[0]!r}. The file is damaged.")
-    names = [output.name for output in outputs if _holds_scores(graph, output)]
-    classes = _classes(graph, [output.name for output in outputs], len(names))
+    names = [name for name in graph.outputs if _holds_scores(graph, name)]
+    classes = _classes(graph, len(names))
     if len(names) < 2 or (classes and all(_width(graph, name) == 1 for name in names)):
-        return names or [outputs[0].name], ()
+        return names or list(graph.outputs)[:1], ()
     return names[-1:], (
         f"The graph has several outputs of scores; {names[-1]!r}, the last, is the one read.",
     )
 
 
-def _holds_scores(graph: Graph, output: onnx.ValueInfoProto) -> bool:
-    value = graph.values[output.name]
+def _holds_scores(graph: Graph, name: str) -> bool:
+    value = graph.values[name]
     if isinstance(value, Unknown):
-        return element_kind(output.type.tensor_type.elem_type) not in ("integer", "text")
+        return graph.outputs[name] not in ("integer", "text")
     if isinstance(value, Labelled):
         return value.is_map
     return isinstance(value, Tensor) and value.kind.startswith("float")
@@ -84,19 +89,22 @@ def _width(graph: Graph, name: str) -> int:
     return value.cells.size // graph.trace.n_rows if isinstance(value, Tensor) else 0
 
 
-def _classes(graph: Graph, names: list[str], count: int) -> tuple[Label, ...]:
+def _labelled(graph: Graph) -> list[Labelled]:
+    return [value for name in graph.outputs if isinstance(value := graph.values[name], Labelled)]
+
+
+def _classes(graph: Graph, count: int) -> tuple[Label, ...]:
     """The labels of `count` columns of scores, from an output or else from the tree operators."""
-    labelled = [value for name in names if isinstance(value := graph.values[name], Labelled)]
-    found = [one.classes for one in sorted(labelled, key=lambda one: not one.is_map)]
+    found = [one.classes for one in sorted(_labelled(graph), key=lambda one: not one.is_map)]
     found += [ensemble.classes for ensemble in graph.ensembles.values()]
     return next((classes for classes in found if len(classes) == count), ())
 
 
-def _scoring(graph: Graph, names: list[str], all_names: list[str], metadata: Metadata) -> _Scoring:
-    ensembles = graph.ensembles_behind(names) or graph.ensembles_behind(all_names)
+def _scoring(graph: Graph, names: list[str], metadata: Metadata) -> _Scoring:
+    ensembles = graph.ensembles_behind(names) or graph.ensembles_behind(list(graph.outputs))
     try:
         scores = [score for name in names for score in _scores(graph, name)]
-        labels = _classes(graph, all_names, len(scores))
+        labels = _classes(graph, len(scores))
         classes = metadata.classes or ((labels,) if labels else ())
         is_binary = len(scores) == 2 and len(classes) < 2 and are_complements(*scores)
         raw, link, scale = unlink(scores[1:] if is_binary else scores)
@@ -116,7 +124,8 @@ def _scoring(graph: Graph, names: list[str], all_names: list[str], metadata: Met
         ties_to_last=metadata.ties_to_last,
         outlier_below=metadata.outlier_below,
     )
-    return _Scoring(list(routes), leaves, outputs)
+    is_erratic = any(one.is_erratic for one in _labelled(graph))
+    return _Scoring(list(routes), leaves, outputs, (_ERRATIC_LABELS,) if is_erratic else ())
 
 
 def _scores(graph: Graph, name: str) -> list[Score]:

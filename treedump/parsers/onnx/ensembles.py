@@ -50,11 +50,12 @@ def tree_operator(trace: Trace, node: Node, source: Value) -> tuple[Ensemble, li
             "does treedump; the specification has them the other way round."
         )
 
-    base += [0.0] * (ensemble.n_targets - len(base))
+    n_base = len(base)
+    base += [0.0] * (ensemble.n_targets - n_base)
     scores = [Score({Total(ensemble, target): 1.0}, base[target]) for target in range(ensemble.n_targets)]
     if is_two_class:
         try:
-            scores = _two_classes(trace, ensemble, scores, transform, len(node.floats("base_values")))
+            scores = _two_classes(trace, ensemble, scores, transform, n_base)
         except NotModelledError as error:
             return ensemble, [Unknown(str(error))] * 2
     elif ensemble.n_targets == 1 and transform not in ("NONE", "PROBIT"):
@@ -62,7 +63,13 @@ def tree_operator(trace: Trace, node: Node, source: Value) -> tuple[Ensemble, li
     else:
         scores = linked(_LINKS[transform], scores)
     result = trace.matrix_of(scores, ensemble.precision if node.operator == "TreeEnsemble" else "float32")
-    return ensemble, [Labelled(ensemble.classes, result), result] if ensemble.classes else [result]
+    if not ensemble.classes:
+        return ensemble, [result]
+    leaves = ensemble.forest.leaves
+    is_usual = (
+        not leaves.target.any() and n_base < 2 and (transform != "LOGISTIC" or (leaves.weight < 0).any())
+    )
+    return ensemble, [Labelled(ensemble.classes, result, is_erratic=is_two_class and not is_usual), result]
 
 
 def _read(trace: Trace, node: Node, source: Value) -> Ensemble:
@@ -162,10 +169,6 @@ def _two_classes(
         trace.drift.append("With two base values, ONNX Runtime ignores the leaves of the second class.")
         margin = Score(first.terms, second.constant)
         return linked(_LINKS[transform], [scaled(margin, -1), margin])
-    trace.drift.append(
-        "ONNX Runtime takes this model's label from the second class's raw score alone; "
-        "treedump gives the class with the higher score."
-    )
     return linked(_LINKS[transform], scores)
 
 
@@ -176,10 +179,7 @@ def _one_score(trace: Trace, score: Score, transform: str, never_negative: bool)
     if transform == "LOGISTIC":
         (score,) = linked("sigmoid", [score])
         if never_negative:
-            trace.drift.append(
-                "No leaf is negative, so old releases of ONNX Runtime skip LOGISTIC, and all of them give "
-                "the second label only above a raw score of 0.5; treedump gives the likelier class."
-            )
+            trace.drift.append("No leaf is negative, so old releases of ONNX Runtime skip LOGISTIC here.")
     elif transform != "NONE":
         trace.drift.append(_skips(transform, "two classes have one score"))
     return [scaled(score, -1, 1.0 if never_negative or transform == "LOGISTIC" else 0.0), score]

@@ -77,7 +77,8 @@ class Graph:
         self.makers = {name: node for node in self.nodes for name in node.outputs if name}
         if sum(bool(name) for node in self.nodes for name in node.outputs) > len(self.makers):
             raise ModelFileError("two operators write the same tensor. The file is damaged.")
-        needed = self.ancestors([output.name for output in model.graph.output])
+        self.outputs = {one.name: element_kind(one.type.tensor_type.elem_type) for one in model.graph.output}
+        needed = self.ancestors(list(self.outputs))
         if not any(node.operator in TREE_OPERATORS for node in needed):
             found = ", ".join(list(dict.fromkeys(node.operator[:40] for node in needed or self.nodes))[:6])
             raise ModelFileError(f"it is an ONNX model without trees: its operators are {found}.")
@@ -102,6 +103,9 @@ class Graph:
         self.ensembles: dict[Node, Ensemble] = {}
         for node in needed:
             self._run(node)
+        # Any attribute would keep the whole message alive, and that is twice the size of the file.
+        for node in self.nodes:
+            node.attributes.clear()
 
     def ancestors(self, names: list[str]) -> list[Node]:
         """The operators that these tensors depend on, each after those that it reads."""

@@ -77,10 +77,10 @@ def read_lists(node: Node, prefix: str, precision: Precision) -> Forest:
     )
     arrays, sets = _split_rule(branches, precision)
     for side in ("left", "right"):
-        arrays[side] = np.where(mode == LEAF, -1, arrays[side] - index.offsets[index.owner])
+        arrays[side] = np.where(mode == LEAF, -1, arrays[side] - index.offsets[index.owner]).astype(np.int32)
     return Forest(
         sizes=np.diff(index.offsets),
-        arrays=arrays | {"file_id": number},
+        arrays=arrays | {"file_id": number.astype(np.int32)},
         sets=sets,
         leaves=_listed_leaves(node, prefix, index, mode),
         hit_rates=node.floats("nodes_hitrates"),
@@ -92,9 +92,7 @@ def _columns(node: Node, first: Ints, **lists: NDArray[Any]) -> tuple[Ints, Ints
     """The lists that both layouts have, checked for length along with the others."""
     if not len(first):
         raise ModelFileError(f"its {node.operator} has no trees.")
-    shared = {
-        name: node.ints(f"nodes_{name}").copy() for name in ("featureids", "truenodeids", "falsenodeids")
-    }
+    shared = {name: node.ints(f"nodes_{name}") for name in ("featureids", "truenodeids", "falsenodeids")}
     missing = node.ints("nodes_missing_value_tracks_true") == 1
     missing = missing if len(missing) else np.zeros(len(first), dtype=bool)
     for name, array in {**lists, **shared, "missing_value_tracks_true": missing}.items():

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 from onnx import AttributeProto, TensorProto
 
@@ -18,7 +18,7 @@ _ELEMENTS |= dict.fromkeys((TensorProto.INT64, TensorProto.INT32, TensorProto.BO
 
 def decode(data: bytes) -> onnx.ModelProto:
     try:
-        model = onnx.ModelProto.FromString(data)
+        model: onnx.ModelProto = onnx.ModelProto.FromString(data)
     except DecodeError:
         raise ModelFileError("it starts like ONNX, but is cut short or damaged; export it again.") from None
     if not model.graph.node or not model.graph.output or not model.opset_import:
@@ -50,7 +50,12 @@ class Node:
         self.version = versions.get(proto.domain, 1)
         self.inputs: list[str] = list(proto.input)
         self.outputs: list[str] = list(proto.output)
-        self.attributes = {attribute.name: attribute for attribute in proto.attribute}
+        self.attributes: dict[str, AttributeProto] = {
+            attribute.name: attribute for attribute in proto.attribute
+        }
+        # Protobuf gives bytes for a name that is not UTF-8.
+        if {*map(type, [proto.op_type, *self.inputs, *self.outputs, *self.attributes])} != {str}:
+            raise ModelFileError("a name in its graph is not text. The file is damaged.")
 
     def __contains__(self, name: str) -> bool:
         return name in self.attributes
@@ -68,10 +73,11 @@ class Node:
         return self._get(name).s.decode() if name in self else default
 
     def ints(self, name: str) -> Ints:
-        return np.asarray(self._get(name).ints, dtype=np.int64)
+        return np.array(self._get(name).ints, dtype=np.int64)
 
     def strings(self, name: str) -> Iterable[bytes]:
-        return self._get(name).strings
+        strings: Iterable[bytes] = self._get(name).strings
+        return strings
 
     def tensor(self, name: str) -> NDArray[Any]:
         return array_of(self._get(name).t) if name in self else np.empty(0)
@@ -80,7 +86,7 @@ class Node:
         """A list of float32, or the tensor that can stand in for it."""
         if f"{name}_as_tensor" in self:
             return self.tensor(f"{name}_as_tensor").ravel()
-        return np.asarray(self._get(name).floats, dtype=np.float32)
+        return np.array(self._get(name).floats, dtype=np.float32)
 
     def labels(self, prefix: str) -> list[Label]:
         """The list that is named `prefix` followed by its type."""
@@ -90,7 +96,7 @@ class Node:
             self.floats(f"{prefix}_floats").tolist(),
         ):
             if labels:
-                return labels
+                return list(labels)
         return list(self.tensor(f"{prefix}_tensor").ravel().tolist())
 
 

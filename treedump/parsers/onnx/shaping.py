@@ -46,7 +46,7 @@ MOVES: dict[str, Callable[[Node, Array, list[Value]], Array]] = {
     "Flatten": _flatten,
     "Slice": _slice,
     "Squeeze": lambda node, cells, inputs: cells.squeeze(tuple(setting(node, "axes", inputs, 1)) or None),
-    "Unsqueeze": lambda node, cells, inputs: np.expand_dims(cells, setting(node, "axes", inputs, 1)),
+    "Unsqueeze": lambda node, cells, inputs: np.expand_dims(cells, tuple(setting(node, "axes", inputs, 1))),
     "Transpose": lambda node, cells, inputs: cells.transpose(node.ints("perm").tolist() or None),
 }
 

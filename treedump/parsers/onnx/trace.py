@@ -32,6 +32,8 @@ class Labelled:
     classes: tuple[Label, ...]
     scores: Tensor
     is_map: bool = False
+    is_erratic: bool = False
+    """The runtime's label need not be the class with the higher score."""
 
 
 @dataclass(frozen=True)

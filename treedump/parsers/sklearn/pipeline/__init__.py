@@ -8,7 +8,7 @@ from treedump.model import Model
 from treedump.parsers.preprocessed import behind
 from treedump.parsers.record import Record
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, phrase
-from treedump.parsers.sklearn.pipeline.inputs import Inputs, inputs_of, output_names
+from treedump.parsers.sklearn.pipeline.inputs import Inputs, added_by_old_one_hot, inputs_of, output_names
 from treedump.parsers.sklearn.pipeline.replay import MAX_COLUMN_STEPS, Replay
 from treedump.schema.fold import Column, Preprocessing, Replace, blocker_for
 
@@ -39,14 +39,21 @@ def through_steps(steps: list[tuple[str, Any]], inner: Model) -> Model:
 
 
 def _inputs(steps: list[Any], inner: Model, stop: Any, replay: Replay) -> Inputs:
-    """A step that keeps the width need not record it, so the first one that does is asked."""
+    """Some old steps do not record their width, which then follows from that of a later one."""
+    added = 0
     for step in steps:
         if inputs := inputs_of(step):
             break
-        if getattr(step, "name", None) not in _KEEP_WIDTH or step.get("func") is not None:
+        if not isinstance(step, Record):
+            raise UnreplayableError(phrase(steps[0]))
+        if (growth := added_by_old_one_hot(step)) is not None:
+            added += growth
+        elif step.name not in _KEEP_WIDTH:
             raise UnreplayableError(phrase(steps[0]))
     else:
         inputs = Inputs(inner.features.count, inner.features.names if inner.features.has_real_names else None)
+    if added:
+        inputs = Inputs(inputs.count - added)
     replay.spend(inputs.count, steps[0])
     if stop is not None and inputs.names is None:
         return replace(inputs, names=tuple(output_names(stop, inputs.count)))

@@ -11,6 +11,7 @@ from treedump.errors import UnsupportedError
 from treedump.parsers.record import Record
 from treedump.parsers.sklearn.inputs import labels_of
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, is_float32, phrase
+from treedump.parsers.sklearn.pipeline.inputs import old_one_hot_layout
 from treedump.parsers.sklearn.release import version_of
 from treedump.schema import Categories, Label
 from treedump.schema.fold import Code, Column, Lookup, Opaque, Reject, Replace, is_missing
@@ -106,8 +107,7 @@ def _one_hot_of_integers(step: Record, flow: Flow) -> list[Column]:
     is_encoded[slice(None) if chosen is None or isinstance(chosen, str) else np.asarray(chosen)] = True
     checked = flow.then(Reject(missing=True, infinity=True))
     encoded = checked.take(np.flatnonzero(is_encoded).tolist()).columns
-    starts = np.asarray(step.get("_feature_indices_", step.get("feature_indices_", [0])))
-    active = step.get("_active_features_", step.get("active_features_"))
+    starts, active = old_one_hot_layout(step)
     if active is None and starts[-1] > 2**16:
         raise UnreplayableError(phrase(step, f"with {starts[-1]:,} columns"))
     truncate, columns = Code(Categories(rounding="truncate")), []

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from treedump.parsers.record import Record
+from treedump.schema import Ints
 from treedump.schema.limits import MAX_FEATURES, check_limit
 
 _NAMES = ("feature_names_in_", "_feature_names_in", "_df_columns")
 _COUNTS = ("n_features_in_", "_n_features")
 # Before 0.23 the count is only the length of one of these.
 _PER_COLUMN = (
+    "n_values_",
     "scale_",
     "mean_",
     "center_",
@@ -51,10 +53,31 @@ def inputs_of(step: Any) -> Inputs | None:
         return next(filter(None, (inputs_of(branch) for _, branch in step["transformer_list"])), None)
     if step.name == "Pipeline":
         return inputs_of(step["steps"][0][1])
+    if step.name == "SelectFromModel":
+        return inputs_of(step.get("estimator_") or step["estimator"])
+    if added_by_old_one_hot(step) is not None:
+        return None
+    if isinstance(weights := step.get("coef_"), np.ndarray):
+        counts += weights.shape[-1:]
     counts += [len(found) for found in map(step.get, _PER_COLUMN) if isinstance(found, np.ndarray | list)]
-    if step.get("categorical_features") == "all":
-        counts += [len(step["n_values_"])]
+    # Last, since in an RFE this counts the columns that are kept.
+    counts += [count for count in [step.get("n_features_")] if type(count) is int]
     return _counted(counts[0]) if counts else None
+
+
+def added_by_old_one_hot(step: Record) -> int | None:
+    """Until 0.22 a OneHotEncoder could take some of its columns, without recording how many it was given."""
+    chosen = step.get("categorical_features")
+    if step.name != "OneHotEncoder" or chosen is None or isinstance(chosen, str):
+        return None
+    starts, active = old_one_hot_layout(step)
+    return int(starts[-1] if active is None else len(active)) - (len(starts) - 1)
+
+
+def old_one_hot_layout(step: Record) -> tuple[Ints, Ints | None]:
+    """Where each encoded column's integers start among the possible outputs, and those that are kept."""
+    starts = step.get("_feature_indices_", step.get("feature_indices_", [0]))
+    return np.asarray(starts), step.get("_active_features_", step.get("active_features_"))
 
 
 def _counted(count: int) -> Inputs:
