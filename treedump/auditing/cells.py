@@ -12,7 +12,8 @@ from treedump.schema.thresholds import cast
 from treedump.tables.probes import probe_values
 from treedump.tables.rows import Rows
 
-_STANDS_FOR_INFINITY = 1e38
+_STANDS_FOR_INFINITY = 3.4e38
+"""Formats that cannot write an infinite threshold write one beyond this."""
 _MOST_DECIMALS = 12
 
 

@@ -60,20 +60,18 @@ def gauge_of(model: Model) -> Gauge | None:
     if sizes is None or sizes[0] <= 0:
         return None
     is_first_round = trees.round == trees.round.min()
-    if trees.count is not None:
-        # A later tree with far fewer rows, or in a median, drew them by their errors.
-        at_roots = sizes[trees.roots]
-        is_fair = is_first_round if outputs.aggregation == "median" else at_roots >= 0.8 * at_roots[0]
-        bootstrap = training.bootstrap
-        is_drawn = bool(np.ptp(at_roots[is_fair])) if bootstrap is None else bootstrap.weights is not None
-        watched = _watching(model, np.flatnonzero(is_fair))
-        return Gauge(watched, np.asarray(watched.trees.count), may_be_weighted=is_drawn)
-
-    is_whole = (
-        outputs.link == "identity" and np.ptp(sizes[trees.roots]) < 0.2 * sizes[0] and not (sizes % 1).any()
+    # A later tree with far fewer rows, or in a median, drew them by their errors.
+    at_roots = sizes[trees.roots]
+    fair = np.flatnonzero(
+        is_first_round if outputs.aggregation == "median" else at_roots >= 0.8 * at_roots[0]
     )
-    if training.cover_unit != "hessian" or is_whole:
-        return _weighted(_watching(model, np.arange(len(trees))), 1.0, False)
+    if trees.count is not None:
+        bootstrap, watched = training.bootstrap, _watching(model, fair)
+        is_drawn = bool(np.ptp(at_roots[fair])) if bootstrap is None else bootstrap.weights is not None
+        return Gauge(watched, np.asarray(watched.trees.count), may_be_weighted=is_drawn)
+    # A loss whose hessian is 1 for every row, such as the squared error, leaves whole numbers.
+    if training.cover_unit != "hessian" or (outputs.link == "identity" and not (sizes % 1).any()):
+        return _weighted(_watching(model, fair), 1.0, False)
     if outputs.link not in ("sigmoid", "softmax"):
         return None
     # In the first round all rows have one hessian. After it, a lone sigmoid's can be worked out.

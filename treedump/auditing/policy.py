@@ -90,7 +90,7 @@ def unknown_feature(policy: Policy, name: str, features: Features, model_source:
     elif close := get_close_matches(name, features.all_names(), n=1):
         advice = f"Is it {close[0]!r}?"
     else:
-        advice = "treedump importance lists them."
+        advice = "Check the spelling; a forbidden name may also be a column of --data."
     return UsageError(
         f"{model_source}: {policy.source} names {name!r}, which is not one of its features. {advice}"
     )

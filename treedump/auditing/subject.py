@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -92,21 +91,21 @@ class Subject:
 
     def evidence(self, rows: Rows) -> tuple[Row, ...]:
         """Rows as the original library takes them; none if they cannot be spelled out."""
-        features = self.model.features
-        if (
-            self.model.blocker("leaf")
-            or (rows.values[:, rows.positions(self.cells.features[self.hashed_columns])] >= 0).any()
-        ):
+        features, hashed = self.model.features, self.cells.features[self.hashed_columns]
+        if self.model.blocker("leaf") or (rows.values[:, rows.positions(hashed)] >= 0).any():
             return ()
         if features.count <= MOST_FEATURES_IN_A_ROW:
             values = np.zeros((len(rows), features.count))
             values[:, [feature for feature, kind in features.categories.items() if kind.hashed]] = UNSEEN
             values[:, rows.features] = rows.values
             rows = Rows(values, np.arange(features.count))
-        frame = decode_rows(rows, features)
-        cells = frame.to_numpy(dtype=object)
-        cells[pd.isna(cells)] = np.nan
-        return tuple(cast(Row, dict(zip(frame.columns.tolist(), row, strict=True))) for row in cells.tolist())
+        is_coded = np.isin(rows.features, [*features.categories, *features.missing_markers])
+        coded = decode_rows(Rows(rows.values[:, is_coded], rows.features[is_coded]), features)
+        spelled = rows.values.astype(object)
+        spelled[:, is_coded] = coded.to_numpy(object)
+        spelled[pd.isna(spelled)] = np.nan
+        names = [features.name(feature) for feature in rows.features.tolist()]
+        return tuple(dict(zip(names, row, strict=True)) for row in spelled.tolist())
 
     def rows_reaching(self, nodes: Ints) -> Ints:
         """A row of middling cells for each node, changed just enough to get there."""
@@ -122,6 +121,12 @@ class Subject:
         return self.evidence(rows), None if self.model.blocker("raw") else float(
             np.ptp(self.score(rows), axis=0).max()
         )
+
+    @cached_property
+    def cover(self) -> Floats:
+        """The stored covers; in a file without them, as if each split halved its rows."""
+        trees = self.model.trees
+        return np.exp2(-trees.depth.astype(np.float64)) if trees.cover is None else trees.cover
 
     @cached_property
     def n_training_rows(self) -> float | None:

@@ -44,8 +44,9 @@ class Shares:
 
     @property
     def standard_errors(self) -> Floats:
-        """The arcsine makes the noise of a share the same near 0, near 1 and in between."""
-        angle = 2 * abs(np.arcsin(np.sqrt(self.now)) - np.arcsin(np.sqrt(self.trained)))
+        """The arcsine evens out the noise of a share, and two rows as in training steady a small sample."""
+        now = (self.now * self.n_now + 2 * self.trained) / (self.n_now + 2)
+        angle = 2 * abs(np.arcsin(np.sqrt(now)) - np.arcsin(np.sqrt(self.trained)))
         return np.asarray(angle / np.sqrt(1 / self.n_trained + 1 / self.n_now))
 
 

@@ -21,8 +21,7 @@ _TIMES = (*((9.4e8 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)), (19900
 
 
 def identifier(subject: Subject, _: Survey | None) -> Iterator[Result]:
-    cells, trees = subject.cells, subject.model.trees
-    cover = np.exp2(-trees.depth.astype(float)) if trees.cover is None else trees.cover
+    cells, trees, cover = subject.cells, subject.model.trees, subject.cover
     means = node_means(trees, cover)[:, -1]
     for column in range(len(cells)):
         splits = cells.splits_on(column)

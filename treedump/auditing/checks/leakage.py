@@ -10,7 +10,7 @@ from treedump.auditing.subject import Subject
 from treedump.auditing.survey import Survey
 from treedump.metrics.scoring import Truth
 from treedump.metrics.splits import ratio
-from treedump.metrics.value_changes import value_gains
+from treedump.metrics.value_changes import level_gains, value_gains
 from treedump.schema import Floats
 
 DECISIVE_FOR_TWO_CLASSES = 0.90
@@ -21,6 +21,13 @@ FEW_ROWS = 300
 WORTH_A_NOTE = 0.85
 _FEWEST_FEATURES = 3
 _LEAST_GAIN = 0.1
+_LEAST_GAIN_IN_A_BOOSTER = 0.5
+_LEAST_MET = 0.2
+_FINE = 30
+"""Thresholds."""
+_MARGIN = 0.04
+_NOISE = 0.2
+"""A feature that leads in training and explains less than this of new rows is all the more suspect."""
 
 
 def leakage(subject: Subject, survey: Survey | None) -> Iterator[Result]:
@@ -41,31 +48,41 @@ def leakage(subject: Subject, survey: Survey | None) -> Iterator[Result]:
     if (subject.n_training_rows or FEW_ROWS) < FEW_ROWS:
         decisive = DECISIVE_IN_FEW_ROWS
 
-    for column in np.flatnonzero(shares >= _LEAST_GAIN).tolist():
+    # An oblivious tree must split every node of a level alike, so even a leak leaves some gain to others.
+    all_gain = decisive - _MARGIN if model.training.oblivious else (1 + decisive) / 2
+    # In a booster the first round is a small part, so it counts only for a feature that leads throughout.
+    least_gain = _LEAST_GAIN_IN_A_BOOSTER if np.ptp(trees.round) else _LEAST_GAIN
+    for column in np.flatnonzero(shares >= least_gain).tolist():
         share, explained = float(shares[column]), float(in_training[column])
         observed = _explained_in_data(subject, survey, column)
         # All of the gain proves little where other signs show that much of the target is left unexplained.
-        takes_all = (
-            share >= (1 + decisive) / 2 and not explained < WORTH_A_NOTE and not 0.2 < observed < WORTH_A_NOTE
-        )
+        is_contradicted = explained < decisive - _MARGIN or _NOISE < observed < decisive - _MARGIN
+        takes_all = share >= all_gain and not is_contradicted and not _stopped_short(subject, column)
         is_decisive = takes_all or explained >= decisive or observed >= decisive
         if is_decisive or share >= WORTH_A_NOTE:
-            yield _finding(
-                subject,
-                column,
-                gain,
-                is_decisive,
-                {"gain_share": share, "in_training": explained, "in_data": observed},
-            )
+            figures = {"gain_share": share, "in_training": explained, "in_data": observed}
+            yield _finding(subject, column, gain, is_decisive, figures)
 
 
 def _gains(subject: Subject) -> Floats:
-    trees = subject.model.trees
+    model, trees = subject.model, subject.model.trees
     if trees.gain is not None:
         return trees.gain.clip(min=0)
-    return value_gains(
-        subject.model, np.exp2(-trees.depth.astype(float)) if trees.cover is None else trees.cover
-    )
+    return (level_gains if model.training.oblivious else value_gains)(model, subject.cover)
+
+
+def _stopped_short(subject: Subject, column: int) -> bool:
+    """Whether the model is too small to have come to its lesser features.
+
+    A booster is, if it still gains as much as it did at first; so is a regression in a few coarse steps.
+    """
+    trees, outputs = subject.model.trees, subject.model.outputs
+    if trees.gain is None:
+        return not outputs.classes and len(subject.cells.thresholds[column]) < _FINE
+    if outputs.aggregation != "sum" or not np.ptp(trees.round):
+        return False
+    by_round = np.bincount(trees.round[trees.tree], trees.gain)
+    return bool(by_round[-1] > by_round[0] / 2)
 
 
 def _by_column(subject: Subject, values: Floats) -> Floats:
@@ -81,9 +98,11 @@ def _explained_in_training(subject: Subject, gain: Floats) -> Floats:
     trees, outputs = subject.model.trees, subject.model.outputs
     is_first = (trees.round == trees.round.min())[trees.tree]
     if trees.impurity is not None and trees.cover is not None:
-        impurity = _by_column(
-            subject, trees.impurity * trees.cover * (is_first & subject.paths.is_first_split)
-        )
+        impurities = trees.impurity * trees.cover * is_first
+        # A forest may meet the feature only far down a tree. Trees for separate classes must all be decided.
+        met = _by_column(subject, impurities * subject.paths.is_first_split)
+        whole = impurities[trees.roots].sum()
+        impurity = whole if trees.output.any() else np.maximum(met, whole * _LEAST_MET)
         return ratio(_by_column(subject, gain * is_first), impurity, np.nan)
     explained = np.full(len(subject.cells), np.nan)
     sizes = trees.count if trees.hessian is None else trees.hessian

@@ -60,9 +60,7 @@ def _follows_a_default(subject: Subject, column: int, share: float) -> bool:
     if len(trees.splits) >= _FEWEST_SPLITS_IN_MODEL and _have_one_rule(trees, trees.splits):
         return True
     splits = subject.cells.splits_on(column)
-    reach = np.exp2(-trees.depth[splits].astype(float))
-    if trees.cover is not None:
-        reach = ratio(trees.cover[splits], trees.cover[trees.roots[trees.tree[splits]]])
+    reach = ratio(subject.cover[splits], subject.cover[trees.roots[trees.tree[splits]]])
     would_meet_blanks = reach * share * (subject.n_training_rows or 1000) >= 2
     return np.count_nonzero(would_meet_blanks) >= FEWEST_SPLITS and _have_one_rule(trees, splits)
 

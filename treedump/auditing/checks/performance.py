@@ -10,6 +10,7 @@ from treedump.auditing.subject import Subject
 from treedump.auditing.survey import Survey
 from treedump.errors import TreedumpError
 from treedump.metrics.scoring import METRICS, Truth
+from treedump.metrics.splits import ranks
 from treedump.schema import Floats
 
 USELESS_AUC = 0.55
@@ -66,6 +67,7 @@ def _is_useless(truth: Truth, scores: Floats, figures: dict[str, float]) -> bool
     # Other links may score something else than the target, such as a hazard for a time.
     if truth.outputs.classes or truth.outputs.link != "identity":
         return False
+    # By rank, so that a few wild scores do not hide what the others get right.
     with np.errstate(all="ignore"):
-        correlation = np.nan_to_num(np.corrcoef(scores[:, -1], truth.ideal[:, -1])[0, 1])
+        correlation = np.nan_to_num(np.corrcoef(ranks(scores[:, -1]), ranks(truth.ideal[:, -1]))[0, 1])
     return bool(correlation + STANDARD_ERRORS / np.sqrt(len(scores)) < USELESS_CORRELATION)

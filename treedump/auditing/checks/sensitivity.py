@@ -12,10 +12,9 @@ from treedump.schema import Floats, Ints
 from treedump.schema.node_values import tree_scales
 
 N_FINDINGS = 5
-_WORK = 6e8
+_WORK = 4e8
 """Steps through trees that the search may take: a second or two."""
 _FEWEST_SEARCHED = 10
-_MOST_VALUES = 2e7
 
 
 def sensitivity(subject: Subject, _: Survey | None) -> Iterator[Result]:
@@ -37,8 +36,8 @@ def sensitivity(subject: Subject, _: Survey | None) -> Iterator[Result]:
     )
     yield _range_finding(subject, raw_range)
 
-    per_row = len(trees) * (trees.depth[trees.leaves].mean() + trees.width) + len(cells)
-    affordable = min(_WORK / (2 * TRIES * ROUNDS * per_row), _MOST_VALUES / (2 * TRIES * len(cells)))
+    per_row = len(trees) * (trees.depth[trees.leaves].mean() + trees.width) + 5 * len(cells)
+    affordable = _WORK / (2 * TRIES * ROUNDS * per_row)
     by_bound = np.argsort(-raw_moves.max(axis=1), kind="stable")
     searched, others = np.split(by_bound, [max(int(affordable), _FEWEST_SEARCHED)])
     pairs, found = largest_moves(subject, searched, subject.distance)

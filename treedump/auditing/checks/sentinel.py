@@ -7,13 +7,14 @@ import numpy as np
 from treedump.auditing.findings import Finding, Result
 from treedump.auditing.subject import Subject
 from treedump.auditing.survey import Survey
-from treedump.schema import Floats
+from treedump.schema import Floats, Ints, Trees
 
 _NINES = [10.0**digits - 1 for digits in range(2, 11)]
 SENTINELS = np.array(
     [sign * size for size in (*_NINES, 998, 9998, 99998, 999.9, 9999.9, 2**31 - 1) for sign in (-1, 1)]
 )
-_FEWEST_ROWS = 5
+FEWEST_ROWS = 5
+LEAST_SHARE = 0.01
 
 
 def sentinel(subject: Subject, survey: Survey | None) -> Iterator[Result]:
@@ -28,7 +29,7 @@ def sentinel(subject: Subject, survey: Survey | None) -> Iterator[Result]:
         found = (
             observed
             or _in_range(subject.model.training.ranges.get(feature), thresholds)
-            or _in_thresholds(thresholds)
+            or _in_splits(trees, cells.splits_on(column), thresholds)
         )
         if found is None:
             continue
@@ -43,7 +44,7 @@ def sentinel(subject: Subject, survey: Survey | None) -> Iterator[Result]:
             severity="warning",
             certainty="observed" if observed else "hint",
             message=f"Splits on {name!r} single out {found:.10g}, far from its other values. If that stands for "
-            '"unknown", the model takes it for a real value, and a true blank may score quite differently.',
+            '"unknown", the model takes it for a real value, and a blank may score quite differently.',
             features=(name,),
             effect=effect,
             rows=rows,
@@ -67,8 +68,8 @@ def _in_data(values: Floats, thresholds: Floats) -> float | None:
         others = values[values != end]
         if (
             (found := _nearest(end)) is None
-            or len(values) - len(others) < _FEWEST_ROWS
-            or len(others) < _FEWEST_ROWS
+            or len(values) - len(others) < FEWEST_ROWS
+            or len(others) < FEWEST_ROWS
         ):
             continue
         # Where the model has never seen the value, its outermost threshold is just as close. Ask for one
@@ -89,21 +90,36 @@ def _in_range(training_range: tuple[float, float] | None, thresholds: Floats) ->
     return None
 
 
-def _in_thresholds(thresholds: Floats) -> float | None:
-    """Look for thresholds that lie on a sentinel or halfway to it, and for none between those and the rest."""
-    for found in SENTINELS[abs(SENTINELS) <= 4 * abs(thresholds).max()].tolist():
-        size, mirrored = abs(found), np.sort(thresholds * np.sign(found))
-        strays, others = mirrored[mirrored > size / 4], mirrored[mirrored <= size / 4]
-        if not len(strays) or strays[-1] > size * (1 + 1e-6) or (found > 0 and len(others) < 3):
-            continue
-        low, high = others[[0, -1]] if len(others) else (0, 0)
-        slack = min(high - low, size) / 2 + size / 50 if high - low < size else size / 50
-        neighbours = 2 * strays[strays < size * (1 - 1e-6)] - size
-        is_between = (neighbours >= max(low, -size) - slack) & (neighbours <= high + slack)
-        if (
-            is_between.all()
-            and high < strays[0] / 5
-            and _is_apart(found, *sorted([low * np.sign(found), high * np.sign(found)]))
-        ):
-            return float(found)
-    return None
+def _in_splits(trees: Trees, splits: Ints, thresholds: Floats) -> float | None:
+    """A sentinel that the thresholds point to, if more rows hold it than a long tail's last few."""
+    candidates = SENTINELS[abs(SENTINELS) <= 4 * abs(thresholds).max()].tolist()
+    found = next((value for value in candidates if _points_to(thresholds, value)), None)
+    if found is None or trees.cover is None:
+        return found
+    strays = splits[trees.threshold[splits] / found > 1 / 4]
+    beyond = trees.left[strays] + (found > 0)
+    is_many = trees.cover[beyond] >= LEAST_SHARE * trees.cover[trees.roots[trees.tree[strays]]]
+    return found if (is_many & (trees.count is None or trees.count[beyond] >= FEWEST_ROWS)).any() else None
+
+
+def _points_to(thresholds: Floats, value: float) -> bool:
+    """Whether some thresholds lie on the value or halfway to it, and all the rest far off."""
+    is_stray = thresholds / value > 1 / 4
+    strays, others, size = thresholds[is_stray] / value, thresholds[~is_stray], abs(value)
+    if not len(strays) or strays.max() > 1 + 1e-6 or (len(others) < 3 and value > -999):
+        return False
+    low, high = others[[0, -1]] if len(others) else (0.0, 0.0)
+    if (high if value > 0 else -low) >= strays.min() * size / 5 or not _is_apart(value, low, high):
+        return False
+    # A long tail could end near any large number, and percentages near 99, which is a code on short scales.
+    has_long_tail = value > 0 and high > 8 * np.median(abs(others))
+    if has_long_tail or (
+        size == 99 and (high - low > 15 or (abs(thresholds * 2 - np.round(thresholds * 2)) > 0.01).any())
+    ):
+        return False
+    # Halfway from what? It must be from one of the feature's ordinary values.
+    neighbours, near = (2 * strays[strays < 1 - 1e-6] - 1) * value, min(size / 100, 10)
+    slack = near + (high - low) / 2 + (size / 4 if len(others) < 3 else 0)
+    floor = max(low - slack, -near) if low >= 0 else low - slack
+    ceiling = high + slack if high - low < size else size / 50
+    return bool(((neighbours >= floor) & (neighbours <= ceiling)).all())

@@ -1,0 +1,112 @@
+"""The audit as a whole, and the bounds and rows of its sensitivity check."""
+
+import itertools
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import treedump
+from tests.support.auditing import chances, classifier, loans, of_check
+from tests.support.corpus import cases
+from tests.support.made import model_of, random_trees
+from tests.support.sketches import Split, sketch
+from treedump.auditing.audit import DATA_CHECKS, TARGET_CHECKS
+from treedump.auditing.cells import Cells
+from treedump.auditing.paths import Paths
+from treedump.schema import Features, Outputs
+from treedump.tables.probes import probe_values
+from treedump.tables.rows import Rows
+
+
+def test_moves_show_in_the_library_and_come_in_order():
+    estimator = classifier("xgboost").fit(*loans())
+    report = treedump.audit(estimator)
+    for finding in of_check(report, "sensitivity"):
+        assert np.ptp(chances(estimator, finding)) == pytest.approx(finding.effect, abs=1e-6)
+    effects = [finding.effect or 0 for finding in report.findings]
+    assert effects == sorted(effects, reverse=True)
+    assert [entry.check for entry in report.unchecked][-6:] == [*DATA_CHECKS, *TARGET_CHECKS]
+    assert json.loads(json.dumps(report.to_dict()))["verdict"] == "pass"
+
+
+def every_input(trees, features):
+    values = probe_values(trees, features)
+    grid = np.array(list(itertools.product(*values.values())))
+    return Rows(grid, trees.used_features), [len(one) for one in values.values()]
+
+
+@settings(max_examples=15)
+@given(
+    st.integers(0, 1000),
+    st.sampled_from(["identity", "sigmoid", "softmax", "exp"]),
+    st.sampled_from(["sum", "mean", "median", "max"]),
+)
+def test_no_pair_of_inputs_beats_the_bound(seed, link, aggregation):
+    trees = random_trees(seed, "float64", n_features=2, n_trees=6, most_splits=8, width=3, n_outputs=3)
+    model = model_of(trees, Features(count=2), Outputs(base=np.ones(3), link=link, aggregation=aggregation))
+    report, (rows, shape) = treedump.audit(model), every_input(trees, model.features)
+    scores = model.predict(rows).reshape(*shape, -1)
+    for entry in report.sensitivity:
+        largest = np.ptp(scores, axis=int(entry.feature[1:])).max()
+        assert entry.found - 1e-9 <= largest <= entry.bound + 1e-9
+    span = next(one.details for one in of_check(report, "sensitivity") if not one.features)
+    assert (
+        span["lower_bound"] - 1e-9
+        <= scores[..., -1].min()
+        <= scores[..., -1].max()
+        <= span["upper_bound"] + 1e-9
+    )
+
+
+@given(st.integers(0, 1000), st.sampled_from(["float32", "float64"]))
+def test_the_reachable_leaves_are_those_that_some_input_reaches(seed, precision):
+    trees, features = random_trees(seed, precision, n_features=2, most_splits=20), Features(count=2)
+    model, paths = model_of(trees, features), Paths(trees, Cells(trees, features))
+    reached = np.unique(model.predictor.leaves(model.read_rows(every_input(trees, features)[0])))
+    assert trees.leaves[paths.is_reachable[trees.leaves]].tolist() == reached.tolist()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "lightgbm-*-reg-linear*",
+        "xgboost-*-vector*",
+        "sklearn-*-ada-diabetes*",
+        "sklearn-*-isolation*",
+        "onnx-*-max-probit*",
+        "catboost-*-onehot*",
+    ],
+)
+def test_unusual_models_are_audited(name):
+    found = cases(name)[0]
+    model = found.load()
+    report = treedump.audit(model, data=found.rows, policy={"forbidden": model.feature_names[:1]})
+    assert report.n_rows == len(found.rows)
+    for finding in of_check(report, "sensitivity"):
+        assert [list(row) for row in finding.rows] == [model.feature_names] * 2
+        assert np.ptp(model.predict(pd.DataFrame(list(finding.rows)), "raw"), axis=0).max() > 0
+
+
+def test_a_dump_that_cannot_predict_says_what_it_needs():
+    found = cases("xgboost-*-dump*")[0]
+    report = treedump.audit(found.path)
+    assert "objective" in next(entry.reason for entry in report.unchecked if entry.check == "sensitivity")
+
+
+def test_features_beyond_the_search_still_get_a_bound():
+    model = sketch([Split(feature, 0.0, 0.0, feature + 1.0) for feature in range(2000)], Features(count=2000))
+    moves = treedump.audit(model).sensitivity
+    assert [move.bound for move in moves] == pytest.approx(np.arange(2000, 0, -1))
+    assert (moves[0].found, moves[-1].found) == (2000, None)
+
+
+def test_a_target_needs_rows_and_rows_must_not_be_empty():
+    model = sketch([Split(0, 0.0, 0.0, 1.0)])
+    with pytest.raises(treedump.UsageError, match="needs data"):
+        treedump.audit(model, target="y")
+    with pytest.raises(treedump.DataError, match="no rows"):
+        treedump.audit(model, data=np.zeros((0, 3)))
