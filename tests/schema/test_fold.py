@@ -89,8 +89,6 @@ def test_every_row_reaches_the_same_leaves(made, precision, seed):
     rows = np.stack([random.permutation(values) for _ in range(3)], axis=1)
     for feature in model.features.categories:
         rows[:, feature] = random.choice([*LABELS, 77, np.nan], len(rows))
-    for feature, fill in model.features.fills.items():
-        rows[np.isnan(rows[:, feature]), feature] = fill
     encoded = np.stack([run(column.steps, rows[:, column.feature])[0] for column in columns], axis=1)
     assert_array_equal(model.predict(rows, "leaf"), inner.predict(encoded, "leaf"))
 

@@ -260,11 +260,10 @@ def test_a_sparse_matrix_is_scaled_by_the_reciprocal():
 
 
 def test_an_imputed_value_and_a_sparse_zero_go_different_ways():
-    pipeline, model = fit(GAPPY, sparse_columns(SimpleImputer(strategy="median")), xgboost())
-    fills = {model.features.name(feature): fill for feature, fill in model.features.fills.items()}
-    assert fills["children"] == GAPPY.children.median()
-    rows = edge_rows(model, GAPPY)
-    assert_allclose(model.predict(rows.fillna(fills))[:, 0], pipeline.predict(rows), rtol=2e-6)
+    imputer = SimpleImputer(strategy="median")
+    _, model = assert_same_answers(GAPPY, sparse_columns(imputer), xgboost())
+    assert model.features.fills[NUMBERS.index("children")] == GAPPY.children.median()
+    assert_same_answers(GAPPY, sparse_columns(imputer, pre.StandardScaler()), xgboost())
 
 
 def test_an_indicator_beside_a_sparse_zero_is_one_kind_of_missing_too_many():
