@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from treedump.cli.options import DataPath, Loader, ModelPath, Plot, Scheduler
+from treedump.cli.options import DataPath, IdleTarget, Loader, ModelPath, Plot, Scheduler
 from treedump.cli.output import Output
 from treedump.progress import track
-from treedump.report.terminal import note
+from treedump.report.terminal import note, notes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,10 +33,7 @@ def explain(
     load: Loader,
     output: Output,
     data: Background = None,
-    target: Annotated[
-        str | None,
-        Option("--target", metavar="COLUMN", help="A column to leave out when features match by position."),
-    ] = None,
+    target: IdleTarget = None,
     plot: Plot = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -61,8 +58,8 @@ def explain(
 def _frames(parts: Iterable["Explanation"]) -> Iterator["pd.DataFrame"]:
     n_done = 0
     for part in parts:
-        for text in () if n_done else part.notes:
-            note(text)
+        if not n_done:
+            notes(part.notes)
         yield part.to_frame(first_row=n_done)
         n_done += len(part.values)
 
@@ -71,9 +68,9 @@ def _draw(model: "Model", path: Path, plot: Path) -> None:
     from treedump.metrics.labelled import sampled_rows
     from treedump.metrics.shap import explain
     from treedump.report.plots import save_shap_plot
+    from treedump.tables.rows import decode_rows
 
     rows, n_given = sampled_rows(model, path, _PLOTTED_ROWS)
     if len(rows) < n_given:
         note(f"The plot shows a random sample of {len(rows):,} of the {n_given:,} rows.")
-    for text in save_shap_plot(explain(model, rows), rows, plot):
-        note(text)
+    notes(save_shap_plot(explain(model, rows), decode_rows(rows, model.features), plot))

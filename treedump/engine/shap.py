@@ -17,7 +17,7 @@ each node's *reach*; a pass up averages the leaves into its *mean*; and the spli
 Every factor is a probability or a weighted mean, so nothing grows with depth and rounding stays small.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ from treedump.tables.rows import Rows
 
 _LANES = 64
 """Rows that follow the steps together."""
-_WORK_PER_TASK = 2**24
+_WORK_PER_TASK = 2**23
 """Rows times steps times points in one call of the kernel: some milliseconds."""
 _MOST_SCRATCH = 2**26
 """Numbers, for each thread."""
@@ -82,7 +82,7 @@ class Explainer:
         packed, depth, n_points = self._packed, self._depth, self._most_points
         sizes = (2 * depth * n_points, 2 * depth, depth, len(columns))
         _explain(
-            tuple(packed),
+            packed[:],
             self._steps,
             self._cell,
             self._rules,
@@ -98,14 +98,14 @@ class Explainer:
 
 @kernel
 def _explain(
-    parts: tuple[Ints, int, int, Ints, Ints, Floats, Ints],
+    parts: tuple[Any, ...],
     steps: Steps,
     cell: Ints,
     rules: tuple[Ints, Floats, Floats],
     matrix: Floats,
     positions: Ints,
     keys: Ints,
-    arrays: tuple[Floats, Floats, Floats, Floats, Floats],
+    arrays: tuple[Floats, ...],
     open_steps: Ints,
     values: Floats,
     columns: Ints,

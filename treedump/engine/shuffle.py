@@ -9,7 +9,7 @@ the group again and they disagree.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _BLOCK = 64
 _PAIRS_PER_TASK = 2**17
 
 # A detour is one integer. From the lowest bit up: its repeats, its *mark* (group * _BLOCK + row), its node.
-_MARK_SHIFT, _NODE_SHIFT = np.uint64(8), np.uint64(32)
+_MARK_SHIFT, _NODE_SHIFT = index(8), index(32)
 _BITS_AS_NUMBERS = (np.arange(2**WIDTH)[:, None] >> np.arange(WIDTH) & 1).astype(np.float64).ravel()
 
 
@@ -80,6 +80,7 @@ def shuffled_sums(
 
     sums = np.zeros((len(rows), forest.n_outputs))
     changes = np.empty((len(groups), *donors.shape, forest.n_outputs))
+    flat_changes = changes.reshape(len(groups), len(donors), sums.size)
     matrix, columns = packed.matrix(rows), rows.positions(trees.used_features)
     lanes = (1 + len(donors)) * _BLOCK
     # A row and repeat have at most one detour for each group on the path.
@@ -97,7 +98,7 @@ def shuffled_sums(
             changes=aligned(len(groups) * _BLOCK * forest.n_outputs * WIDTH),
         )
         given = (matrix.take(sources, axis=0), columns, start, stop)
-        _shuffle(tuple(packed), tuple(forest), group, given, tuple(scratch), sums, changes)
+        _shuffle(packed[:], forest[:], group, given, scratch[:], sums, flat_changes)
 
     task_blocks = _PAIRS_PER_TASK // (len(forest.roots) + matrix.shape[1]) // _BLOCK
     map_blocks(fill, len(rows), max(task_blocks, 1) * _BLOCK)
@@ -106,11 +107,11 @@ def shuffled_sums(
 
 @kernel
 def _shuffle(
-    parts: tuple[Ints, int, int, Ints, Ints, Floats, Ints],
-    forest: tuple[Ints, Ints, Floats, Ints, int],
+    parts: tuple[Any, ...],
+    forest: tuple[Any, ...],
     group: Ints,
     given: tuple[Floats, Ints, int, int],
-    arrays: tuple[Ints, Ints, Ints, Ints, Ints, Ints, Floats],
+    arrays: tuple[Any, ...],
     sums: Floats,
     changes: Floats,
 ) -> None:
@@ -136,7 +137,7 @@ def _shuffle(
                 for row in range(index(count)):
                     if _counts(skips, tree, index(first) + row):
                         sums[index(first) + row, index(output[tree]) + k] += leaf_values[scratch.at[row], k]
-        _copy_changes(scratch.changes, changes, first, count)
+        _copy_changes(scratch.changes, changes, index(first * n_outputs), index(count * n_outputs), n_outputs)
 
 
 @inlined
@@ -235,11 +236,10 @@ def _add_changes(
 
 
 @inlined
-def _copy_changes(block: Floats, changes: Floats, first: int, count: int) -> None:
-    n_groups, n_repeats, _, n_outputs = changes.shape
-    for shuffled in range(index(n_groups)):
-        for repeat in range(index(n_repeats)):
-            for k in range(index(n_outputs)):
-                for row in range(index(count)):
-                    at = ((shuffled * index(_BLOCK) + row) * index(n_outputs) + k) * index(WIDTH) + repeat
-                    changes[shuffled, repeat, index(first) + row, k] = block[at]
+def _copy_changes(block: Floats, changes: Floats, first: int, count: int, n_outputs: int) -> None:
+    """The last axis of `changes` runs over rows and their outputs, as do `first` and `count`."""
+    for shuffled in range(index(len(changes))):
+        start = shuffled * index(_BLOCK * n_outputs)
+        for repeat in range(index(changes.shape[1])):
+            for at in range(count):
+                changes[shuffled, repeat, first + at] = block[(start + at) * index(WIDTH) + repeat]

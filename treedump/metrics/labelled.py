@@ -85,7 +85,7 @@ def _target_as_given(data: Any, target: Any) -> NDArray[Any]:
 
 def _gather(
     read_rows: Callable[[Any], pd.DataFrame],
-    read_answers: Callable[[Any, Any], NDArray[Any]],
+    read_answers: Callable[..., NDArray[Any]],
     data: Any,
     target: Any,
     sample: int | None,

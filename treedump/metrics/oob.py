@@ -3,28 +3,27 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treedump.engine.links import scores_of, winners_of
 from treedump.engine.shuffle import MOST_GROUPS, Forest, shuffled_sums
-from treedump.engine.threads import map_blocks
 from treedump.errors import DataError, NotRecordedError
 from treedump.metrics.labelled import labelled_rows
+from treedump.metrics.long_work import tracked_blocks
 from treedump.metrics.recompute import routed
 from treedump.model import Model
-from treedump.progress import track
 from treedump.schema import Bootstrap, Floats, Ints
 from treedump.tables.rows import Rows
 
 _NEEDED = "Out-of-bag measures need exactly the training rows, in their order."
-_TREES_PER_UPDATE = 16
 _CHANGES_AT_ONCE = 2**22
 
 
 def oob_importance(model: Model, data: Any, target: Any, *, seed: int = 0) -> Floats:
-    """Breiman's importance of each feature: the rise in a tree's error on the rows that it did not see,
-    when the feature is shuffled among them, averaged over the trees.
+    """For each feature, Breiman's rise in a tree's error when it is shuffled among the tree's unseen rows.
 
-    The error is the share of wrong labels, or the mean squared error. `data` must be the training rows.
+    The error is the share of wrong labels, or the mean squared error, and the rise is averaged over the
+    trees. `data` must be the training rows.
     """
     require_bootstrap(model)
     rows, answers, _ = labelled_rows(model, data, target)
@@ -41,13 +40,9 @@ def oob_importance(model: Model, data: Any, target: Any, *, seed: int = 0) -> Fl
         return _rises(model, tree, numbers, guesses, rows[unseen], answers[unseen], donors)
 
     totals, n_judged = np.zeros(model.features.count), 0
-    for first in track(range(0, len(trees), _TREES_PER_UPDATE), "Shuffling out of bag"):
-        count = min(_TREES_PER_UPDATE, len(trees) - first)
-        for features, found in filter(
-            None, map_blocks(lambda i, j, first=first: rises(first + i, j), count, 1)
-        ):
-            totals[features] += found
-            n_judged += 1
+    for features, found in filter(None, tracked_blocks(rises, len(trees), 1, "Shuffling out of bag")):
+        totals[features] += found
+        n_judged += 1
     if not n_judged:
         raise DataError(f"{model.provenance.source}: every tree saw every row, so none is out of bag.")
     return totals / n_judged
@@ -62,7 +57,7 @@ def require_bootstrap(model: Model) -> None:
         )
 
 
-def drawn_rows(model: Model, rows: Rows) -> Ints:
+def drawn_rows(model: Model, rows: Rows) -> NDArray[np.uint8]:
     """Shape (trees, rows / 8): as little-endian bits, the rows that each tree drew.
 
     Refuses rows that do not reach every leaf in just the numbers that the file records.
@@ -90,7 +85,7 @@ def drawn_rows(model: Model, rows: Rows) -> Ints:
     return drawn
 
 
-def _draw(seed: int, bootstrap: Bootstrap, n_rows: int) -> Ints:
+def _draw(seed: int, bootstrap: Bootstrap, n_rows: int) -> NDArray[np.uint8]:
     generator = np.random.RandomState(seed)
     n_draws = bootstrap.n_draws or max(round(n_rows * bootstrap.fraction), 1)
     is_drawn = np.zeros(n_rows, dtype=bool)

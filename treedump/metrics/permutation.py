@@ -1,7 +1,8 @@
 """Permutation importance: how much worse the scores get when a feature's values are shuffled among rows."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
@@ -19,6 +20,7 @@ from treedump.metrics.oob import drawn_rows, require_bootstrap
 from treedump.metrics.rescoring import PlainRescorer, Rescorer, SumRescorer, Trial, model_rescorer
 from treedump.metrics.scoring import METRICS
 from treedump.model import Model
+from treedump.parsers.load import load
 from treedump.progress import track
 from treedump.schema import Features, Floats, Ints, Outputs
 from treedump.tables.batches import is_path
@@ -30,6 +32,7 @@ Candidates: TypeAlias = Iterable[_Group] | Mapping[str, _Group]
 
 DEFAULT_SAMPLE = 200_000
 """Rows, of data that is not in memory already."""
+_TRIALS_PER_TASK = 4
 
 
 class _Subject(NamedTuple):
@@ -69,15 +72,18 @@ def permutation_importance(
     `oob=True` scores each training row of a forest by the trees that did not draw it. `sample` is the most
     rows to use: by default all that are in memory, or 200,000 of a file, folder or Dask DataFrame.
     """
+    scorer = model_or_callable
+    if not callable(scorer) and not isinstance(scorer, Model):
+        scorer = load(scorer)
     _check_arguments(metric, higher_is_better, repeats, seed, sample)
-    if oob and (sample is not None or not isinstance(model_or_callable, Model)):
+    if oob and (sample is not None or not isinstance(scorer, Model)):
         raise UsageError("oob=True needs a loaded forest and all of its training rows, with no sample.")
     if sample is None and not oob and (is_path(data) or is_dask_frame(data)):
         sample = DEFAULT_SAMPLE
-    if isinstance(model_or_callable, Model):
-        subject = _model_subject(model_or_callable, data, target, sample, seed, oob)
+    if isinstance(scorer, Model):
+        subject = _model_subject(scorer, data, target, sample, seed, oob)
     else:
-        subject = _callable_subject(model_or_callable, data, target, sample, seed)
+        subject = _callable_subject(scorer, data, target, sample, seed)
     scores = subject.rescorer.baseline
     if callable(metric):
         verdicts = function_metric(metric, higher_is_better, subject.target, subject.outputs, scores)
@@ -140,11 +146,6 @@ def _callable_subject(
     score: Callable[[Any], Any], data: Any, target: Any, sample: int | None, seed: int
 ) -> _Subject:
     """It is called with an array if it was given one, and otherwise with a DataFrame."""
-    if not callable(score):
-        raise UsageError(
-            f"permutation_importance takes a model from treedump.load or a function of rows, "
-            f"not {type(score).__name__}."
-        )
     table, answers, n_given = labelled_table(data, target, sample, seed)
     is_array = isinstance(data, np.ndarray | list) or hasattr(data, "tocsr")
     features = Features(count=table.shape[1], names=None if is_array else tuple(map(str, table.columns)))
@@ -204,18 +205,15 @@ def _judge_trials(
 ) -> Floats:
     """Shape (groups, repeats): the metric with each group shuffled."""
     found = np.empty((len(groups), len(donors)))
-    progress = iter(track(range(found.size), "Shuffling", found.size))
 
-    def judge(trials: list[Trial]) -> None:
-        def some(start: int, stop: int) -> None:
-            for group, repeat, scores in trials[start:stop]:
-                found[group, repeat] = verdicts.of(scores())
+    def judge(trials: list[Trial], start: int, stop: int) -> None:
+        for group, repeat, scores in trials[start:stop]:
+            found[group, repeat] = verdicts.of(scores())
 
-        map_blocks(some, len(trials), 4 if in_threads else len(trials))
+    def judged() -> Iterator[Trial]:
+        for trials in rescorer.trials(groups, donors):
+            map_blocks(partial(judge, trials), len(trials), _TRIALS_PER_TASK if in_threads else len(trials))
+            yield from trials
 
-    for trials in rescorer.trials(groups, donors):
-        judge(trials)
-        for _ in zip(trials, progress, strict=False):
-            pass
-    next(progress, None)
+    deque(track(judged(), "Shuffling", found.size), maxlen=0)
     return found

@@ -153,4 +153,5 @@ def _on_grid(trees: Trees) -> Floats:
 def _fits_grid(trees: Trees) -> bool:
     """False where a few leaves are so large that the grid would blur the rest."""
     values, grid = _weighted_leaves(trees)
-    return 2 * np.count_nonzero(np.abs(values) * _COARSEST_GRID >= grid) >= np.count_nonzero(values)
+    n_sharp = np.count_nonzero(np.abs(values) * _COARSEST_GRID >= grid)
+    return bool(2 * n_sharp >= np.count_nonzero(values))

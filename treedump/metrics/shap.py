@@ -1,27 +1,24 @@
 """SHAP values: each feature's part in the distance from a model's mean raw output to a row's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
 from treedump.engine.shap import Explainer
-from treedump.engine.threads import map_blocks
 from treedump.errors import DataError, UnsupportedError
 from treedump.metrics.additive import require_constant_sums
+from treedump.metrics.long_work import tracked_blocks
 from treedump.metrics.recompute import with_covers
 from treedump.model import Model
-from treedump.progress import track
+from treedump.parsers.load import load
 from treedump.schema import Floats
 from treedump.tables.batches import map_batches
 
-_Result = TypeVar("_Result")
-
-_TASKS_PER_UPDATE = 64
 _PLANNED: WeakKeyDictionary[Model, dict[bool, Explainer]] = WeakKeyDictionary()
 """Kept as long as the model is, for the next batch or call."""
 
@@ -85,6 +82,7 @@ def mean_abs_shap(model: Model, data: Any, encoded: bool = False) -> Floats:
 
 def explainable(model: Model, data: Any) -> Model:
     """The model with covers, from `data` if need be. Refuses one that has no exact SHAP values."""
+    model = model if isinstance(model, Model) else load(model)
     require_constant_sums(model, "SHAP values")
     model.require("raw")
     model = with_covers(model, data)
@@ -119,10 +117,11 @@ def _explain(model: Model, batch: Any) -> Explanation:
         values = np.zeros((shape[0], shape[1] * shape[2]))
     except MemoryError:
         raise DataError(f"SHAP values of shape {shape} do not fit in memory; explain fewer rows.") from None
-    for _ in _tasks(
-        lambda i, j: explainer.write(rows[i:j], values[i:j], explainer.places), len(rows), explainer
-    ):
-        pass
+
+    def write(start: int, stop: int) -> None:
+        explainer.write(rows[start:stop], values[start:stop], explainer.places)
+
+    list(tracked_blocks(write, len(rows), explainer.task_rows, "Explaining"))
     notes: tuple[str, ...] = ()
     if model.trees.cover is not None and "cover" in model.training.recomputed:
         notes = (f"The file has no covers; they are recomputed from {model.trees.cover[0]:,.0f} rows.",)
@@ -144,19 +143,7 @@ def _sum_sizes(model: Model, encoded: bool, batch: Any) -> tuple[Floats, int]:
         explainer.write(rows[start:stop], values, cells)
         return np.asarray(np.abs(values, out=values).sum(axis=0))
 
-    sums = sum(_tasks(sum_sizes, len(rows), explainer), np.zeros(len(cells)))
+    sums = sum(tracked_blocks(sum_sizes, len(rows), explainer.task_rows, "Explaining"), np.zeros(len(cells)))
     encoding = model.features.encoding
     n_owners = len(encoding.names) if encoded and encoding is not None else model.features.count
     return np.bincount(explainer.places // model.outputs.count, sums, minlength=n_owners), len(rows)
-
-
-def _tasks(work: Callable[[int, int], _Result], n_rows: int, explainer: Explainer) -> Iterator[_Result]:
-    """`map_blocks`, a stretch of rows at a time, so as to show progress and to hold few results."""
-    stretch = explainer.task_rows * _TASKS_PER_UPDATE
-
-    def shifted(first: int, start: int, stop: int) -> _Result:
-        return work(first + start, first + stop)
-
-    firsts = range(0, n_rows, stretch)
-    for first in track(firsts, "Explaining", len(firsts)):
-        yield from map_blocks(partial(shifted, first), min(stretch, n_rows - first), explainer.task_rows)
