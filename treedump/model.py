@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +16,12 @@ from treedump.schema.provenance import STAGES
 from treedump.schema.validate import validate
 from treedump.tables.batches import map_batches
 from treedump.tables.cluster import is_dask_frame, map_lazily
-from treedump.tables.rows import Rows, read_rows
+from treedump.tables.rows import RowReader, Rows
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from treedump.engine.predict import Predictor
-
-Output: TypeAlias = Literal["score", "raw", "label", "leaf"]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -53,7 +51,10 @@ class Model:
 
     def blocker(self, stage: Stage = "score") -> Blocker | None:
         """What, if anything, keeps prediction from reaching `stage`."""
-        return next((one for one in self.blockers if STAGES.index(one.stage) <= STAGES.index(stage)), None)
+        for blocker in self.blockers:
+            if STAGES.index(blocker.stage) <= STAGES.index(stage):
+                return blocker
+        return None
 
     def require(self, stage: Stage = "score") -> None:
         if blocker := self.blocker(stage):
@@ -62,7 +63,11 @@ class Model:
     def read_rows(self, rows: Any, wanted: Ints | None = None) -> Rows:
         """Turn a user's rows into the numbers that the splits compare, for the used or `wanted` features."""
         self.require("leaf")
-        return read_rows(rows, self.features, self.trees, wanted)
+        return (self._reader if wanted is None else RowReader(self.features, self.trees, wanted)).read(rows)
+
+    @cached_property
+    def _reader(self) -> RowReader:
+        return RowReader(self.features, self.trees)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -71,12 +76,12 @@ class Model:
 
         return Predictor(self.trees, self.outputs)
 
-    def predict(self, rows: Any, output: Output = "score") -> Any:
+    def predict(self, rows: Any, output: Stage = "score") -> Any:
         """Score rows as the library version that wrote the file did.
 
         The result is a 2-D array, or a lazy DataFrame if `rows` is a Dask DataFrame.
         """
-        if output not in get_args(Output):
+        if output not in STAGES:
             raise UsageError(f"output must be 'score', 'raw', 'label' or 'leaf', not {output!r}.")
         self.require(output)
         if isinstance(rows, np.ndarray):
@@ -87,7 +92,7 @@ class Model:
             return map_lazily(partial(self._predict_batch, output), rows, names, kind)
         return np.concatenate(list(map_batches(partial(self._predict_batch, output), rows)))
 
-    def _predict_batch(self, output: Output, rows: Any) -> NDArray[Any]:
+    def _predict_batch(self, output: Stage, rows: Any) -> NDArray[Any]:
         encoded = self.read_rows(rows)
         if output == "leaf":
             return np.asarray(self.trees.file_id[self.predictor.leaves(encoded)])
@@ -97,7 +102,7 @@ class Model:
         scores = scores_of(raw, self.outputs)
         return scores if output == "score" else labels_of(scores, self.outputs)
 
-    def output_names(self, output: Output = "score") -> list[str]:
+    def output_names(self, output: Stage = "score") -> list[str]:
         """A name for each column that `predict` gives."""
         if output == "leaf":
             return [f"tree_{tree}" for tree in range(len(self.trees))]

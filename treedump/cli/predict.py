@@ -1,21 +1,20 @@
 """treedump predict"""
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Option
 
-from treedump.cli.options import DataPath, Loader, ModelPath, Scheduler, split_list
+from treedump.cli.options import DataPath, IdleTarget, Loader, ModelPath, Scheduler, split_list
 from treedump.cli.output import Output
 from treedump.errors import DataError, UsageError
 from treedump.model import Model
 from treedump.progress import track
+from treedump.schema import Stage
 from treedump.tables.batches import map_batches, set_aside
 from treedump.tables.cluster import connected
 from treedump.tables.columns import find_columns
 from treedump.tables.origin import located
-
-Kind = Literal["score", "raw", "label", "leaf"]
 
 
 def predict(
@@ -24,16 +23,14 @@ def predict(
     load: Loader,
     output: Output,
     kind: Annotated[
-        Kind, Option("--kind", help="Scores, raw outputs before the link, class labels, or each tree's leaf.")
+        Stage,
+        Option("--kind", help="Scores, raw outputs before the link, class labels, or each tree's leaf."),
     ] = "score",
     keep: Annotated[
         list[str] | None,
         Option("--keep", metavar="A,B", help="Columns of the data to copy into the result, such as an ID."),
     ] = None,
-    target: Annotated[
-        str | None,
-        Option("--target", metavar="COLUMN", help="A column to leave out when features match by position."),
-    ] = None,
+    target: IdleTarget = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Score rows as the library that wrote the model did.
@@ -50,7 +47,7 @@ def predict(
         output.stream(track(batches, "Scoring"))
 
 
-def _score(model: Model, kind: Kind, kept: list[str], batch: Any) -> dict[str, Any]:
+def _score(model: Model, kind: Stage, kept: list[str], batch: Any) -> dict[str, Any]:
     columns = {}
     with located(batch):
         for name, position in zip(kept, find_columns(batch.columns.tolist(), kept), strict=True):

@@ -13,7 +13,7 @@ _WIDE = 8
 
 
 class Leaves(NamedTuple):
-    """Node n adds `weight * value[n * width + k]` to output `first_output + k`, or to `output[n * width + k]`."""
+    """With i = n * width + k, node n adds `weight * value[i]` to output `first_output + k` or `output[i]`."""
 
     value: Floats
     output: Ints

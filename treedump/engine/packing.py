@@ -8,9 +8,10 @@ holds the value's position among the feature's categories.
 A block of keys is a flat array in which slot s of row r is `keys[s * lanes + r]`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treedump.engine.compiled import index, inlined
 from treedump.schema import Floats, Ints, Trees
@@ -44,7 +45,11 @@ class Packed(NamedTuple):
 
     def matrix(self, rows: Rows) -> Floats:
         """The values, as wide as the keys are."""
-        return np.ascontiguousarray(rows.values, dtype=f"f{self.nodes.itemsize}")
+        matrix = np.ascontiguousarray(
+            rows.values, np.float32 if self.nodes.itemsize == 4 else np.float64
+        ).view()
+        matrix.setflags(write=False)  # Or Numba would compile each kernel for both kinds of array.
+        return matrix
 
 
 def pack(trees: Trees) -> Packed:
@@ -100,10 +105,8 @@ def _pack_sets(trees: Trees, nodes: Ints, slot: Ints) -> tuple[Ints, Floats, Int
     sizes = np.diff(trees.sets.offsets)[sets]
     check_expansion("its category sets", 8 * int(sizes.sum()), trees.sets.values.nbytes)
     run = owners_of(offsets_of(sizes))
-    values, value_of = np.unique(
-        trees.sets.values[spans(trees.sets.offsets[sets], sizes)], return_inverse=True
-    )
-    pairs, pair_of = np.unique(slot[run] * len(values) + value_of, return_inverse=True)
+    values, value_of = _numbered(trees.sets.values[spans(trees.sets.offsets[sets], sizes)])
+    pairs, pair_of = _numbered(slot[run] * len(values) + value_of)
     category_offsets = np.searchsorted(pairs, np.arange(slot.max() + 2) * len(values)).astype(np.int64)
     starts = offsets_of(np.diff(category_offsets)[slot] + 2)
     check_expansion(
@@ -115,6 +118,12 @@ def _pack_sets(trees: Trees, nodes: Ints, slot: Ints) -> tuple[Ints, Floats, Int
     left_bits = np.zeros(starts[-1] // 8 + 1, dtype=np.uint8)
     np.bitwise_or.at(left_bits, go_left >> 3, (1 << (go_left & 7)).astype(np.uint8))
     return category_offsets, values[pairs % max(len(values), 1)], ~left_bits, starts[run_of_node]
+
+
+def _numbered(items: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
+    """The distinct items, and each item's position among them. They are few, so searching beats sorting."""
+    distinct = np.unique(items)
+    return distinct, distinct.searchsorted(items)
 
 
 @inlined

@@ -17,7 +17,7 @@ from treedump.schema.node_values import left_shares
 
 MOST_EXITS = 256
 """So that a row's exit fits in a byte."""
-_CHUNK_NODES = 2**17
+_CHUNK_NODES = 2**19
 """Trees are taken in chunks of about this many nodes, which stay in the cache while all rows pass."""
 
 

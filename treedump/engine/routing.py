@@ -126,7 +126,7 @@ def _number_exits(rows_at: Ints, n_exits: int, exit_of: Ints) -> None:
 def _walk(
     packed: Packed, keys: Ints, lanes: int, lane_mask: int, at: Ints, waiting: Ints, count: int
 ) -> None:
-    """Move walkers down a level at a time, so that their loads overlap. Walker i reads lane `i & lane_mask`."""
+    """Move walkers a level at a time, so that their loads overlap. Walker i reads lane `i & lane_mask`."""
     for walker in range(count):
         waiting[walker] = walker
         prefetch(packed.nodes, 2 * at[walker])

@@ -15,6 +15,8 @@ _Result = TypeVar("_Result")
 
 _client: ContextVar[Any] = ContextVar("client", default=None)
 _CONNECT_SECONDS = 10
+_PARTITIONS_AT_ONCE = 128
+"""The results of this many come back together."""
 
 
 @contextmanager
@@ -75,8 +77,10 @@ def map_partitions(work: Callable[[Any], list[_Result]], frame: Any) -> Iterator
     import dask
 
     shared = dask.delayed(work, traverse=False, pure=False)
-    for results in dask.compute(*(dask.delayed(_run)(shared, part) for part in frame.to_delayed())):
-        yield from results
+    tasks = [dask.delayed(_run)(shared, partition) for partition in frame.to_delayed()]
+    for start in range(0, len(tasks), _PARTITIONS_AT_ONCE):
+        for results in dask.compute(*tasks[start : start + _PARTITIONS_AT_ONCE]):
+            yield from results
 
 
 def _as_frame(work: Callable[[Any], Any], names: list[str], kind: Any, partition: Any) -> Any:
