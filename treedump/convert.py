@@ -14,7 +14,7 @@ from treedump.files import replacing
 from treedump.model import Model
 from treedump.parsers.load import load
 from treedump.writers import losses
-from treedump.writers.precision import Inputs, fits_float32
+from treedump.writers.precision import Inputs
 
 # Modules of `writers` with `prepare(model, inputs)`, which rewrites or refuses, and `encode(model)`.
 TARGETS = {
@@ -53,7 +53,7 @@ class Conversion:
     path: Path
     format: str
     guarantee: str
-    """What was proved of the file."""
+    """What was proved of the file, and on what conditions."""
     notes: tuple[str, ...] = ()
     """How to use it, and where it differs from its source."""
     dropped: tuple[str, ...] = ()
@@ -72,7 +72,7 @@ def save(
     inputs: Inputs = None,
     tree: int | None = None,
 ) -> Conversion:
-    """Write a model in any format, exactly or not at all. A file at `path` is replaced, unless it is the source.
+    """Write a model in any format, exactly or not at all. It replaces any file but the source.
 
     Args:
         model: A `Model`, or anything that `load` takes.
@@ -150,20 +150,22 @@ def _converted(source: Model, path: Path, format: str, inputs: Inputs) -> tuple[
             filter(None, (_offer(source, other, inputs) for other in TARGETS if other != format))
         )
         raise UnsupportedError(
-            f"{source.provenance.source}: cannot be written as {format}: {error}. It can be written as {able}."
+            f"{source.provenance.source}: cannot be written as {format}: {error}. "
+            f"It can be written as {able}."
         ) from None
-    served = inputs if prepared.trees.precision == "float32" and not fits_float32(source) else None
+    served = inputs if prepared.trees.precision == "float32" != source.trees.precision else None
     hints = writer.hints(prepared) if format == "xgboost-dump" else {}
     copy, fine_print = _verified(source, data, format, served, hints)
     if format == "treedump":
         return data, Conversion(
             path=path, format=format, guarantee="It holds the whole model; nothing is lost."
         )
+    proved = f"Proved for {_SERVED[served]}: the same leaves, and the same scores to float32 rounding."
     return data, Conversion(
         path=path,
         format=format,
-        guarantee=f"Proved: the same leaves are reached, and scores agree to float32 rounding, for {_SERVED[served]}.",
-        notes=(*losses.differences(source, copy, hints), *fine_print),
+        guarantee=" ".join([proved, *fine_print]),
+        notes=tuple(losses.differences(source, copy, hints)),
         dropped=tuple(losses.dropped(source, copy)),
     )
 
@@ -195,12 +197,17 @@ def _verified(
         copy = load(data, trees="all", **hints)
     except TreedumpError as error:
         raise UnsupportedError(f"{failure} could not be read back ({error})") from error
-    # Columns keep their places, whatever a target makes of their names.
-    alike = replace(copy.features, names=features.names, placeholder_names=features.placeholder_names)
-    unblocked = {"blockers": ()} if format == "treedump" else {}
-    comparison = compare(
-        replace(source, **unblocked), replace(copy, features=alike, **unblocked), inputs=inputs
+    # Columns keep their places, whatever becomes of their names. `losses` tells of that, and of sparse rows.
+    alike = replace(
+        copy.features,
+        names=features.names,
+        placeholder_names=features.placeholder_names,
+        sparse_is_missing=features.sparse_is_missing,
     )
+    pair = replace(source, blockers=()), replace(copy, features=alike, blockers=())
+    if format != "treedump" and (blocker := copy.blocker("score")):
+        raise UnsupportedError(f"{failure} cannot score rows: {blocker.reason}")
+    comparison = compare(*pair, inputs=inputs)
     if comparison.verdict != "same":
         raise UnsupportedError(f"{failure} could not be proved the same model. {comparison.reason}")
     return copy, comparison.notes

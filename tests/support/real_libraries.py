@@ -44,8 +44,7 @@ def _xgboost(path, rows):
     labels = {one: features.labels(one) for one in features.categories if features.labels(one)}
     rows.columns = booster.feature_names or [f"f{one}" for one in range(rows.shape[1])]
     # XGBoost refuses an unseen label in a frame, so then the rows hold codes.
-    as_frame = labels and len(labels) == len(features.categories)
-    as_frame = as_frame and all(rows.iloc[:, one].dropna().isin(known).all() for one, known in labels.items())
+    as_frame = labels and all(rows.iloc[:, one].dropna().isin(known).all() for one, known in labels.items())
     as_frame = as_frame and all(str(label).isascii() for known in labels.values() for label in known)
     for one, known in labels.items():
         column = rows.iloc[:, one]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, get_args, get_origin
 
 import msgspec
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.model import Model
 from treedump.parsers.options import Options
-from treedump.schema import CategorySets, Flags, Floats, Ints, LinearModels, Precision, Trees, build_trees
+from treedump.schema import CategorySets, Ints, LinearModels, Precision, Trees, build_trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.limits import check_expansion
 
@@ -27,7 +27,11 @@ _DERIVED = {"depth", "feature_name"}  # For queries; the rest of the file implie
 _REQUIRED = {"tree", "node", "left", "right", "feature", "threshold", "missing_left", "value", "file_id"}
 _REQUIRED |= {"tree_output", "tree_weight", "tree_round"}
 _LINEAR = {"linear_constant", "linear_features", "linear_coefficients"}
-_ARRAY_TYPES: dict[Any, type[np.generic]] = {Floats: np.float64, Ints: np.int64, Flags: np.bool_}
+_ARRAY_TYPES: dict[Any, type[np.generic]] = {
+    np.floating: np.float64,
+    np.integer: np.int64,
+    np.bool_: np.bool_,
+}
 
 
 def recognises(data: bytes) -> bool:
@@ -82,7 +86,8 @@ def _header(text: bytes) -> Header:
 
 
 def _array(kind: Any, items: Any) -> NDArray[Any]:
-    dtype = next(dtype for alias, dtype in _ARRAY_TYPES.items() if get_args(alias) == get_args(kind))
+    (scalar,) = get_args(get_args(kind)[1])  # From ndarray[shape, dtype[scalar]].
+    dtype = _ARRAY_TYPES[get_origin(scalar) or scalar]
     return np.array(items).astype(dtype, casting="same_kind" if len(items) else "unsafe")
 
 

@@ -71,7 +71,8 @@ def in_rounds(model: Model) -> Model:
     sizes = np.where(is_padding, 1, np.diff(trees.offsets)[tree])
     nodes = spans(trees.roots[tree], sizes)
 
-    arguments = tree_arguments(trees) | {"value": None, "class_shares": None}
+    arguments = tree_arguments(trees)
+    arguments.update(value=None, class_shares=None)
     for names, index in ((("left", "right", *NODE_ARRAYS), nodes), (TREE_ARRAYS, tree)):
         arguments |= {name: arguments[name][index] for name in names if arguments[name] is not None}
     arguments |= {"sizes": sizes, "value": trees.value[nodes, np.repeat(column, sizes)]}

@@ -36,7 +36,7 @@ def prepare(model: Model, inputs: Inputs) -> Model:
     zeros = {
         feature for feature, (low, high) in markers.items() if -_ZERO_BAND <= low <= 0 <= high <= _ZERO_BAND
     }
-    zeros -= sets.features_of(model.trees, sets.has_set(model.trees))
+    zeros -= sets.features_of(model.trees, sets.has_set(model.trees)) | set(model.features.fills)
     if markers.keys() - zeros:
         leaves.require_plain_leaves(model)
     model = unfold.without_markers(model, keep=zeros)
@@ -171,7 +171,7 @@ def _decision_types(model: Model) -> Ints:
         [_ZERO_IS_MISSING, 0],
         default=_NAN_IS_MISSING,
     )
-    return missing_type + _DEFAULT_LEFT * trees.missing_left + _CATEGORICAL * sets.has_set(trees)
+    return np.asarray(missing_type + _DEFAULT_LEFT * trees.missing_left + _CATEGORICAL * sets.has_set(trees))
 
 
 def _set_fields(trees: Trees) -> tuple[Floats, dict[str, list[str]]]:

@@ -37,8 +37,8 @@ def differences(source: Model, copy: Model, hints: dict[str, Any]) -> Iterator[s
     if hints:
         options = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in hints.items())
         yield (
-            "A dump holds no objective, base score, number of classes, labels or list of features. Its leaves "
-            f"add up to the margin, base included; to predict from it, give {options}."
+            "A dump holds no objective, base score, number of classes, labels or list of features. "
+            f"Its leaves add up to the margin, base included; to predict, give {options}."
         )
     yield from _about_inputs(source, copy)
     yield from _about_outputs(source, copy)
@@ -68,7 +68,14 @@ def _about_inputs(source: Model, copy: Model) -> Iterator[str]:
         elif not is_text and not has_labels:
             yield f"Give {before.name(feature)!r} as plain numbers, not as a column of categories."
     if before.unplaced_labels and not (after.unplaced_labels or labelled(copy)):
-        yield "Give categories as codes, since the source does not say which columns its lists of labels belong to."
+        yield "Give categories as codes, as the source does not say which columns its labels are for."
+    used = [feature for feature in source.trees.used_features.tolist() if feature not in before.fills]
+    if (
+        before.rejects_missing is not None
+        and after.rejects_missing is None
+        and before.rejects_missing[used].any()
+    ):
+        yield "The source refuses missing values; the file scores them, and those scores mean nothing."
     if before.sparse_is_missing != after.sparse_is_missing:
         meanings = ("zero", "missing") if after.sparse_is_missing else ("missing", "zero")
         yield "An absent entry of a sparse matrix was {} and is now {}.".format(*meanings)
@@ -80,6 +87,8 @@ def _about_outputs(source: Model, copy: Model) -> Iterator[str]:
         yield "It is a regressor whose outputs are the probabilities of the classes."
     if after.classes and not before.classes:
         yield "It is a classifier, whose probabilities are the scores."
+    if blocker := source.blocker("label"):
+        yield f"Only its scores are the source's, not its labels: {blocker.reason}"
     if before.link_scale != after.link_scale:
         yield "Raw outputs and SHAP values are on another scale, as the link's factor is now in the leaves."
 
@@ -89,7 +98,7 @@ def _about_statistics(source: Model, copy: Model) -> Iterator[str]:
     n_copies = before.width // after.width if after.width < before.width else 1
     n_copies *= copy.outputs.count // source.outputs.count if after.width == 1 else 1
     if n_copies > 1:
-        yield f"Each tree became {n_copies}, one for each output, which multiplies split counts and total covers."
+        yield f"Each tree became {n_copies}, one per output, which multiplies split counts and covers."
     if len(after.splits) > n_copies * len(before.splits):
         yield (
             "Some splits became several, over copies of their subtrees. Copies share their gain and cover, "

@@ -63,4 +63,6 @@ def _for_decimals(thresholds: Floats) -> Floats:
         np.maximum(round_down(distinct), as_read),
         np.minimum(round_down(distinct), step(as_read, "float32", -np.inf)),
     )
-    return narrowed[position]
+    limits = np.finfo(np.float32)
+    is_normal = (np.abs(nearest) >= float(limits.tiny)) & (np.abs(nearest) <= float(limits.max))
+    return np.where(is_normal, narrowed, distinct)[position]

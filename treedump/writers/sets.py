@@ -121,7 +121,8 @@ def with_unseen_right(model: Model, *, unseen_is_missing: bool = False) -> Model
 
     refuses_missing = np.zeros_like(on_labels)
     if features.rejects_missing is not None:
-        refuses_missing = features.rejects_missing[trees.feature] & ~where_unseen_is("missing")
+        side_is_used = where_unseen_is("missing") | splits_on(trees, features.missing_markers)
+        refuses_missing = features.rejects_missing[trees.feature] & ~side_is_used
     all_but_one = (np.bincount(nodes, minlength=trees.n_nodes) == n_labels - 1) & (n_labels > 2)
     free_side = np.where(refuses_missing | (not unseen_is_missing), all_but_one, trees.missing_left)
     flip = np.select(

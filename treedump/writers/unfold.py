@@ -41,8 +41,8 @@ _NOTHING_KNOWN = np.array([(-1, -np.inf, np.inf, True, 0)], dtype=_FACT)
 @dataclass(frozen=True, kw_only=True)
 class _Plan:
     rewritten: Flags
-    """The splits to rewrite. Those without cuts of their own keep their set, and send missing values right."""
     keeps_set: Flags
+    """These splits have no cuts. Rewritten, they send missing values right."""
     starts_left: Flags
     """The side of the values below a split's first cut."""
     cuts: NDArray[np.complex128]
@@ -67,7 +67,25 @@ def without_markers(model: Model, keep: Collection[int] = ()) -> Model:
     strays = np.where(trees.missing_left[nodes], np.maximum(edges, threshold), np.minimum(edges, threshold))
     trees = _unfolded(trees, _plan(trees, nodes, np.tile(nodes, 3), np.concatenate([threshold, *strays])))
     kept = {feature: ends for feature, ends in features.missing_markers.items() if feature in keep}
-    return replace(model, trees=trees, features=replace(features, missing_markers=kept))
+    return _without_fills(replace(model, trees=trees, features=replace(features, missing_markers=kept)))
+
+
+def _without_fills(model: Model) -> Model:
+    """Once markers have splits of their own, a missing value can take the side of the value that fills it."""
+    trees, features = model.trees, model.features
+    if not features.fills or features.rejects_missing is None:
+        return model
+    fill = np.full(features.count + 1, np.nan)
+    fill[list(features.fills)] = cast(list(features.fills.values()), trees.precision)
+    rejects_missing, fill = features.rejects_missing & np.isnan(fill[:-1]), fill[trees.feature]
+    nodes, values = members_of(trees)
+    goes_left = fill <= trees.threshold
+    goes_left[nodes[values == fill[nodes]]] = True
+    return replace(
+        model,
+        trees=replace(trees, missing_left=np.where(np.isnan(fill), trees.missing_left, goes_left)),
+        features=replace(features, fills={}, rejects_missing=rejects_missing),
+    )
 
 
 def _with_markers_in_sets(trees: Trees, low: Floats, high: Floats) -> Trees:
@@ -228,7 +246,8 @@ def _copied(trees: Trees, origin: Ints, threshold: Floats, missing_left: Flags) 
     sizes = np.bincount(tree)
     left = np.where(is_split, 2 * np.cumsum(is_split) - 1 + tree - offsets_of(sizes)[tree], -1)
     arguments |= {"sizes": sizes, "left": left, "right": left + 1, "file_id": None}
-    unfolded = build_trees(**arguments | {"threshold": threshold, "missing_left": missing_left})
+    arguments.update(threshold=threshold, missing_left=missing_left)
+    unfolded = build_trees(**arguments)
     n_copies = np.bincount(origin)[origin]
     return unfolded if n_copies.max() == 1 else _sharing_statistics(unfolded, n_copies)
 

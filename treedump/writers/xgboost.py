@@ -131,8 +131,8 @@ def _document(model: Model, floats: Callable[[Floats], Floats]) -> dict[str, Any
         },
         "objective": {"name": name, **_objective_settings(outputs)},
     }
-    # Sorted quantiles came with 3.4, and tables of labels with 3.1.
-    version = [3, 4, 0] if outputs.link == "sorted" else [3, 1, 0] if "cats" in booster else [2, 0, 0]
+    # Sorted quantiles came with 3.4, and so did tables that can hold any label.
+    version = [3, 4, 0] if outputs.link == "sorted" or "cats" in booster else [2, 0, 0]
     return {"learner": learner, "version": version}
 
 

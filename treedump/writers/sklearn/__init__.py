@@ -19,16 +19,16 @@ Kind: TypeAlias = Literal["forest", "boosting", "histogram", "median", "isolatio
 
 def prepare(model: Model, inputs: Inputs) -> Model:
     leaves.require_plain_leaves(model)
-    model = unfold.without_markers(sets.with_unseen_right(model))
     kind = _kind_of(model)
+    model = unfold.without_markers(sets.with_unseen_right(model, unseen_is_missing=kind == "histogram"))
+    model = unfold.sets_as_thresholds(model, sets.uncoded_features(model))
     is_plain_regression = (
         kind in ("forest", "boosting") and model.outputs.count == 1 and not model.outputs.classes
     )
-    needs_no_float32 = is_plain_regression or kind == "boosting"
-    if kind == "histogram" or (needs_no_float32 and inputs is None and not fits_float32(model)):
+    has_float64_form = is_plain_regression or kind == "boosting"
+    if kind == "histogram" or (has_float64_form and inputs is None and not fits_float32(model)):
         return in_float64(leaves.in_rounds(leaves.summed(model)))
-    plain = sets.features_of(model.trees, sets.has_set(model.trees)) - sets.labelled(model).keys()
-    model = in_float32(unfold.sets_as_thresholds(model, plain), inputs)
+    model = in_float32(model, inputs)
     if kind == "boosting":
         return leaves.base_in_first_round(leaves.in_rounds(leaves.summed(model)))
     if kind == "forest" and not _is_plain_forest(model):
@@ -54,7 +54,7 @@ def _kind_of(model: Model) -> Kind:
         )
     if outputs.score_scale != 1 and not (link == "identity" or (link == "exp" and outputs.score_scale > 0)):
         raise UnsupportedError(f"its scores are scaled after the {link} link")
-    never_missing = rejects is not None and rejects[trees.used_features].all()
+    never_missing = rejects is not None and rejects[trees.used_features].all() and not model.features.fills
     fits_boosting = outputs.aggregation == "sum" and link != "exp" and not (link == "softmax" and count == 2)
     return "boosting" if is_classic and never_missing and fits_boosting else "histogram"
 

@@ -30,7 +30,8 @@ def made_up_rows(model: Model, labels: Labels) -> Any:
     for feature, known in labels.items():
         if len({isinstance(label, str) for label in known}) != 1:
             raise UnsupportedError(f"the labels of {features.name(feature)!r} mix text and numbers")
-        frame[frame.columns[feature]] = [known[row % len(known)] for row in range(n_rows)]
+        column = np.array(known, dtype=object if isinstance(known[0], str) else np.float64)
+        frame[frame.columns[feature]] = np.resize(column, n_rows)
     return frame
 
 
@@ -83,8 +84,7 @@ def _encoder(model: Model, feature: int) -> Any:
         return Pipeline([("fill", imputer), ("encode", one_hot)])
     # The encoder counts a missing value as unseen unless it was fitted on one.
     unseen_is_missing = not trees.missing_left[trees.feature == feature].any()
-    labels = sorted(known.labels or ())  # type: ignore[type-var]
-    categories = "auto" if unseen_is_missing else [[*labels, np.nan]]
+    categories = "auto" if unseen_is_missing else [[*sorted(known.labels or ()), np.nan]]
     return OrdinalEncoder(
         categories=categories, handle_unknown="use_encoded_value", unknown_value=int(UNSEEN)
     )
@@ -139,7 +139,7 @@ def fitted(estimator: Any, model: Model, rows: Any) -> Any:
 
 
 def classes_of(model: Model) -> tuple[tuple[Label, ...], ...]:
-    """Only classifiers have a sigmoid or a softmax, so a model with one gets classes even if it had none."""
+    """Only classifiers have a sigmoid or a softmax, so a model with one always gets classes."""
     outputs = model.outputs
     if outputs.classes or outputs.link not in ("sigmoid", "softmax"):
         return outputs.classes

@@ -5,12 +5,13 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from sklearn._loss.loss import HalfMultinomialLoss
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 
 from treedump.model import Model
-from treedump.schema import Label, Trees
+from treedump.schema import Ints, Label, Trees
 from treedump.writers import leaves, sets
 from treedump.writers.sklearn.columns import (
     Labels,
@@ -32,7 +33,7 @@ def estimator_of(model: Model) -> Any:
     fits = all(0 < len(known) <= _MAX_CATEGORIES for known in labels.values())
     on_labels, is_set = sets.splits_on(trees, labels), sets.has_set(trees)
     has_only_such_sets = (on_labels == is_set).all() and not trees.missing_left[is_set].any()
-    if fits and has_only_such_sets and not features.ignored and not sets.uncoded_features(model):
+    if fits and has_only_such_sets and not features.ignored:
         return _booster(model, labels)
     return behind_encoders(model, lambda encoded: _booster(encoded, {}))
 
@@ -62,7 +63,7 @@ def _booster(model: Model, labels: Labels) -> Any:
         )
     fitted(booster, model, made_up_rows(model, labels))
     if outputs.link == "softmax" and outputs.count == 2:
-        booster._loss, booster.n_trees_per_iteration_ = _two_class_softmax(), 2
+        booster._loss, booster.n_trees_per_iteration_ = HalfMultinomialLoss(n_classes=2), 2
     trees = model.trees
     if categorical:
         # Its own encoder sorts the labels, and puts the columns that have them first.
@@ -81,13 +82,7 @@ def _booster(model: Model, labels: Labels) -> Any:
     return booster.set_params(max_iter=len(booster._predictors))
 
 
-def _two_class_softmax() -> Any:
-    from sklearn._loss.loss import HalfMultinomialLoss
-
-    return HalfMultinomialLoss(n_classes=2)
-
-
-def _predictors(trees: Trees, counts: Any) -> list[TreePredictor]:
+def _predictors(trees: Trees, counts: Ints | None) -> list[TreePredictor]:
     is_split, is_set, first = trees.left >= 0, sets.has_set(trees), trees.roots[trees.tree]
     sets_before = np.concatenate([[0], np.cumsum(is_set)])
     nodes = np.zeros(trees.n_nodes, dtype=PREDICTOR_RECORD_DTYPE)
