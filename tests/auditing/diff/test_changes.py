@@ -5,7 +5,7 @@ import pytest
 
 import treedump
 from tests.support.sketches import Split, sketch
-from treedump.schema import Categories, Features, Training, rebuild_trees
+from treedump.schema import Blocker, Categories, Features, Training, rebuild_trees
 
 CLASSES = (("no", "yes"),)
 OLD = sketch(
@@ -63,6 +63,13 @@ def test_a_model_without_names_or_labels_reads_the_data_as_the_other_does():
 def test_scores_that_do_not_correspond_are_not_subtracted():
     result = treedump.diff(sketch([1.0]), sketch([1.0], base=[0, 0, 0]), data=[[0, 0, 0]])
     assert (result.verdict, result.movement) == ("different", None)
+
+
+def test_a_model_with_scores_but_no_labels_has_no_flips():
+    model = replace(OLD, blockers=(Blocker("label", "its labels follow another rule."),))
+    result = treedump.diff(model, OLD, data=[[1, 1]])
+    assert (result.verdict, result.movement.flips) == ("same", None)
+    assert "only the scores" in result.notes[0]
 
 
 def test_a_path_is_not_a_model():

@@ -37,10 +37,12 @@ def compare(a: Model, b: Model, *, inputs: Inputs | None = None) -> Comparison:
     """Compare two models on every input that both accept, or on just the float32 or short decimal ones."""
     if inputs not in (None, *get_args(Inputs)):
         raise UsageError(f"inputs must be 'float32' or 'decimal', not {inputs!r}.")
-    if a.blockers or b.blockers:
+    if a.blocker() or b.blocker():
         return _compare_blocked(a, b, inputs)
     space = shared_space(a, b, inputs)
     notes = (*space.notes, *_output_notes(a.outputs, b.outputs))
+    if a.blocker("label") or b.blocker("label"):
+        notes += ("A model's labels cannot be computed, so only the scores are compared.",)
     if not all(len(axis.plain) for axis in space.axes.values()):
         return Comparison(verdict="unknown", reason="The models share no label of some feature.", notes=notes)
     return replace(_decide(a, b, space), notes=notes)
@@ -100,7 +102,7 @@ def _compare_blocked(a: Model, b: Model, inputs: Inputs | None) -> Comparison:
     is_one_file = a.provenance.sha256 is not None and a.provenance.sha256 == b.provenance.sha256
     if trees.verdict == "same" and is_one_file and a.blockers == b.blockers:
         return Comparison(verdict="same", reason="The two files have the same SHA-256.")
-    blocked = a if a.blockers else b
+    blocked = a if a.blocker() else b
     found = (
         "The trees are the same, but" if trees.verdict == "same" else "The models could not be matched, and"
     )

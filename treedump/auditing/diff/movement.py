@@ -75,6 +75,8 @@ def measure_movement(a: Model, b: Model, matching: Matching, data: Any) -> Movem
 
 
 def _both_classify(a: Model, b: Model) -> bool:
+    if a.blocker("label") or b.blocker("label"):
+        return False
     return bool(a.outputs.classes) and len(a.outputs.classes) == len(b.outputs.classes)
 
 
