@@ -21,7 +21,7 @@ def test_each_line_adds_up_to_a_raw_output(name, rows):
 
 
 def test_a_folder_gives_the_lines_of_one_file_and_one_note(tmp_path):
-    table, folder = pd.read_csv(DATA, float_precision="round_trip"), tmp_path / "rows"
+    table, folder = pd.read_csv(DATA), tmp_path / "rows"
     folder.mkdir()
     table[:100].to_parquet(folder / "a.parquet")
     table[100:].to_parquet(folder / "b.parquet")

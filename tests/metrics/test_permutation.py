@@ -241,5 +241,5 @@ def test_a_metric_that_does_not_fit_is_refused(table, model):
         with pytest.raises(treedump.UsageError, match="probabilities"):
             permutation_importance(regressor, rows, (table.weak > 0) * 1, metric=metric)
     pair = replace(regressor, outputs=Outputs(base=np.zeros(2)))
-    with pytest.raises(treedump.DataError, match="columns of scores"):
+    with pytest.raises(treedump.UnsupportedError, match="columns of scores"):
         permutation_importance(pair, rows, table.weak)

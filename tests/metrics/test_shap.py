@@ -198,7 +198,7 @@ def test_results_do_not_depend_on_threads(monkeypatch):
 
 
 def test_recomputed_covers_come_from_all_the_rows_however_they_are_batched(tmp_path):
-    model, table = example("credit.onnx"), pd.read_csv(EXAMPLES / "credit.csv", float_precision="round_trip")
+    model, table = example("credit.onnx"), pd.read_csv(EXAMPLES / "credit.csv")
     table = table.drop(columns="default")
     table[:100].to_parquet(tmp_path / "a.parquet")
     table[100:].to_parquet(tmp_path / "b.parquet")

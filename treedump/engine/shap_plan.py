@@ -13,6 +13,10 @@ from treedump.schema.node_values import left_shares, tree_scales
 
 Steps: TypeAlias = NDArray[Any]
 Step: TypeAlias = Any
+_Nodes: TypeAlias = tuple[Ints, Ints, Floats, Floats, Flags]
+"""The left child, the player, the left share, and for each value the mean and whether it varies."""
+_Seats: TypeAlias = tuple[Ints, Ints, Floats]
+"""For the current path: by depth, the step and the number of players above; by seat, the prior."""
 
 # A step is a split, for one output. Steps are in depth-first order, left side first. While the kernel is
 # under a node, the node has a *seat* in its scratch space: 2 * depth, plus 1 for a right child.
@@ -87,15 +91,15 @@ def _list_steps(
     roots: Ints,
     first_output: Ints,
     scales: Floats,
-    nodes: tuple[Ints, Ints, Floats, Floats, Flags],
-    seats: tuple[Ints, Ints, Floats],
+    nodes: _Nodes,
+    seats: _Seats,
     last_seat: Ints,
     steps: Steps,
 ) -> None:
-    end = 0
+    end, varies = 0, nodes[-1]
     for tree in range(len(roots)):
         for k in range(scales.shape[1]):
-            if nodes[4][roots[tree], k]:
+            if varies[roots[tree], k]:
                 start = end
                 end, n_players = _walk(roots[tree], k, nodes, seats, last_seat, steps, start)
                 for position in range(start, end):
@@ -110,8 +114,8 @@ def _list_steps(
 def _walk(
     node: int,
     k: int,
-    nodes: tuple[Ints, Ints, Floats, Floats, Flags],
-    seats: tuple[Ints, Ints, Floats],
+    nodes: _Nodes,
+    seats: _Seats,
     last_seat: Ints,
     steps: Steps,
     end: int,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treedump.engine.links import scores_of
-from treedump.errors import DataError, UnsupportedError
+from treedump.errors import UnsupportedError
 from treedump.metrics.additive import require_constant_sums
 from treedump.metrics.labelled import labelled_rows
 from treedump.metrics.recompute import routed, summed_up, with_covers
@@ -37,7 +37,9 @@ def holdout_gain(model: Model, data: Any, target: Any) -> Floats:
     model = with_covers(model, rows)
     trees, ideal = model.trees, Truth(answers, model.outputs).ideal
     if not model.outputs.classes and ideal.shape[1] != model.outputs.count:
-        raise DataError(f"holdout_gain needs a target for each of the model's {model.outputs.count} outputs.")
+        raise UnsupportedError(
+            f"holdout_gain needs a target for each of the model's {model.outputs.count} outputs."
+        )
     assert trees.cover is not None
     values = node_means(trees, trees.cover) * tree_scales(trees, model.outputs)[trees.tree]
     residuals = np.zeros(values.shape)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.engine.links import label_array
-from treedump.errors import DataError, UsageError
+from treedump.errors import DataError, UnsupportedError, UsageError
 from treedump.metrics.scoring import METRICS, Truth
 from treedump.schema import Floats, Outputs
 
@@ -36,9 +36,9 @@ def named_metric(name: str | None, target: NDArray[Any], outputs: Outputs | None
     truth, read = _interpret(target, outputs, scores, metric.needs_classes)
     example = read(scores)
     if example.shape != truth.ideal.shape:
-        raise DataError(
-            f"{name} needs {truth.ideal.shape[1]} columns of scores for this target, and there are "
-            f"{example.shape[1]}. Give a function as the metric."
+        raise UnsupportedError(
+            f"{name} cannot compare {example.shape[1]} columns of scores with a target that calls for "
+            f"{truth.ideal.shape[1]}. Give a function as the metric."
         )
     is_guessed = outputs is None or not outputs.classes
     if name == "accuracy" and is_guessed and truth.outputs.is_binary and example.min() < 0:
