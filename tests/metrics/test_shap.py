@@ -2,6 +2,7 @@ from dataclasses import replace
 from itertools import product
 from math import factorial
 
+import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -127,6 +128,15 @@ def test_values_are_xgboosts_and_lightgbms(data):
     assert_allclose(
         treedump.explain(treedump.load(estimator), rows).values.swapaxes(1, 2), expected, atol=1e-12
     )
+
+
+def test_values_are_catboosts_where_nodes_are_empty(data):
+    rows, target = data
+    estimator = catboost.CatBoostRegressor(5, verbose=0, thread_count=1, allow_writing_files=False)
+    model = treedump.load(estimator.fit(rows[:60], target[:60]))
+    expected = estimator.get_feature_importance(catboost.Pool(rows), type="ShapValues", thread_count=1)
+    assert not model.trees.cover.all()
+    assert_allclose(treedump.explain(model, rows).values[:, :, 0], expected[:, :-1], atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", [RandomForestClassifier, GradientBoostingRegressor])
