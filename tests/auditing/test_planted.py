@@ -131,5 +131,25 @@ def test_a_foreign_callable_is_named_and_not_called(capsys):
     assert not capsys.readouterr().out
 
 
-def test_a_file_that_its_library_no_longer_reads_has_drifted():
-    assert ("version-drift",) in alarms(treedump.audit(case("xgboost-0.90-binary-nan-bin").load()))
+@pytest.mark.parametrize(
+    ("name", "severities"),
+    [
+        ("xgboost-0.90-binary-nan-bin", ["info"]),
+        ("sklearn-0.22.2.post1-ada-samme-binary-pickle2", ["warning", "info"]),
+        ("sklearn-1.10.0-ada-samme-multi-pickle5", []),
+    ],
+)
+def test_a_refusal_by_the_newest_library_is_a_note_and_another_score_is_a_warning(name, severities):
+    assert [
+        one.severity for one in of_check(treedump.audit(case(name).load()), "version-drift")
+    ] == severities
+
+
+def test_rows_show_an_id_that_the_thresholds_do_not():
+    rows, target = loans()
+    rows["n"] = np.arange(len(rows)) + 5000.0 * (rows.index > 1000)
+    model = classifier("lightgbm").fit(rows, target)
+    assert (alarms(treedump.audit(model)), alarms(treedump.audit(model, data=rows))) == (
+        [],
+        [("identifier", "n")],
+    )

@@ -66,9 +66,7 @@ def _checked(entries: Mapping[str, Any], source: str) -> Policy:
                 f"{source}: in 'monotone', put quotes around the name that starts with '{name}.'."
             )
         if not isinstance(direction, str) or direction not in DIRECTIONS:
-            raise UsageError(
-                f"{source}: the direction of {name!r} must be 'increasing' or 'decreasing', not {direction!r}."
-            )
+            raise UsageError(f"{source}: {name!r} must be 'increasing' or 'decreasing', not {direction!r}.")
     return Policy(
         forbidden=tuple(dict.fromkeys(forbidden)),
         monotone={str(name): DIRECTIONS[direction] for name, direction in monotone.items()},
@@ -87,6 +85,8 @@ def unknown_feature(policy: Policy, name: str, features: Features, model_source:
         advice = (
             f"Its features have no names but {features.name(0)} and so on; give them with --feature-names."
         )
+    elif not features.complete:
+        advice = "Its file names only those that the trees use; give them all with --feature-names."
     elif close := get_close_matches(name, features.all_names(), n=1):
         advice = f"Is it {close[0]!r}?"
     else:

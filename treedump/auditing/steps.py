@@ -27,7 +27,7 @@ class OutOfBudgetError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Pieces:
-    """A row in both nodes' regions reaches `before` at the step's lower cell, and `after` at its upper one."""
+    """A row that fits both nodes reaches `before` at the step's lower cell, and `after` at its upper one."""
 
     before: Ints
     after: Ints
@@ -46,7 +46,7 @@ class Pieces:
 
 
 class Steps:
-    """Step i of a column goes from cell `order[i]` to cell `order[i + 1]`. `values` are the leaves' terms."""
+    """Step i of a column goes from cell `order[i]` to `order[i + 1]`. `values` are the leaves' terms."""
 
     def __init__(self, paths: Paths, column: int, order: Ints, values: Floats, tolerance: float) -> None:
         self.paths, self.trees, self.column, self.order = paths, paths.trees, column, order
@@ -63,7 +63,7 @@ class Steps:
         return pieces[np.argsort(self._least_change(pieces), kind="stable")]
 
     def counter_example(self, falling: Pieces, background: Ints) -> Ints | None:
-        """Two rows of cells, like `background` where they may be, at which the whole sum falls; or None."""
+        """Two rows of cells, as like `background` as may be, at which the whole sum falls; or None."""
         falls = -np.bincount(falling.step, self._least_change(falling))
         for step in falling.step[np.sort(np.unique(falling.step, return_index=True)[1])].tolist():
             if falls[step] > self.tolerance and (row := self._falling_row(step, background)) is not None:
@@ -73,7 +73,7 @@ class Steps:
         return None
 
     def pairs_in(self, pieces: Pieces, backgrounds: Ints) -> Ints:
-        """Shape (pieces, 2, used): for each piece, its background moved into it, on both sides of the step."""
+        """Shape (pieces, 2, used): each background moved into its piece, on both sides of the step."""
         columns, boxes = self._boxes(pieces)
         pairs = np.repeat(backgrounds[:, None], 2, axis=1)
         pairs[:, :, columns] = boxes.nearest(backgrounds[:, columns], self.paths.cells.n_numbers[columns])[
@@ -103,7 +103,7 @@ class Steps:
             raise OutOfBudgetError
 
     def _refine(self, pieces: Pieces, only_falling: bool) -> Pieces:
-        """Split pairs of nodes until both are leaves, or they are one node under which the step parts nothing."""
+        """Split pairs of nodes until both are leaves, or are one node under which the step parts nothing."""
         trees, done = self.trees, []
         has_parting = np.zeros(trees.n_nodes, dtype=bool)
         nodes = self._partings.before[np.isin(self._partings.step, pieces.step)]

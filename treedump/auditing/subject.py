@@ -53,6 +53,12 @@ class Subject:
         kind = "class" if len(outputs.classes) == 1 else "output"
         return [f"the {self.unit} of {kind} {name}" for name in names]
 
+    @property
+    def caveat(self) -> str:
+        """What to add to a proof about the trees, if they are not the whole model."""
+        blocker = self.model.blocker()
+        return "" if blocker is None else f" That covers only the trees as they were read: {blocker.reason}"
+
     def blocked(self, check: str, stage: Stage) -> Unchecked | None:
         """Why a check that needs this stage of prediction cannot be made, if it cannot."""
         if (blocker := self.model.blocker(stage)) is None:
@@ -148,7 +154,7 @@ class Subject:
 
     @cached_property
     def is_oblivious(self) -> bool:
-        """Each level of each tree repeats one split. It is read from the trees, since conversion drops the flag."""
+        """Each level of each tree repeats one split. The trees show it even where a file lost the flag."""
         trees = self.model.trees
         later = np.flatnonzero((trees.depth[1:] == trees.depth[:-1]) & (trees.depth[1:] > 0)) + 1
         thresholds = np.nan_to_num(trees.threshold)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from treedump.auditing.findings import counted
 from treedump.auditing.gauge import Gauge, gauge_of
 from treedump.auditing.subject import Subject, most_moved
 from treedump.errors import DataError
@@ -103,6 +104,9 @@ class Survey:
         """The feature's column in the sample and the counts."""
         return int(self.plan.features.searchsorted(feature))
 
+    def in_words(self, n_rows: int) -> str:
+        return f"{n_rows:,} of the {counted(self.tally.n_rows, 'row')} ({n_rows / self.tally.n_rows:.1%})"
+
     def swap(self, place: int, is_affected: Flags) -> "Swap | None":
         """Score the affected rows of the sample again, with one feature's values drawn from the other rows.
 
@@ -176,7 +180,7 @@ def survey_rows(subject: Subject, data: Any, target: Any) -> Survey:
 
 
 def _bounds(subject: Subject, features: Ints) -> Floats:
-    """Far is 3 spans beyond the training range or, failing that, 10 beyond the thresholds, which are narrower."""
+    """Far is 3 spans beyond the training range or else 10 beyond the thresholds, which are narrower."""
     bounds = np.tile(np.array([[-np.inf], [-np.inf], [np.inf], [np.inf]]), len(features))
     cells, ranges = subject.cells, subject.model.training.ranges
     for column in np.flatnonzero(~cells.is_discrete):
@@ -200,7 +204,7 @@ def _bounds(subject: Subject, features: Ints) -> Floats:
 
 
 def _lenient(features: Features) -> Features:
-    """The same features, reading the blanks and labels that the library refuses, so that they can be counted."""
+    """The same features, but taking the blanks and labels that the library refuses, to count them."""
     categories = {feature: replace(kind, unseen="other") for feature, kind in features.categories.items()}
     if features.rejects_missing is None:
         return replace(features, categories=categories)

@@ -44,7 +44,7 @@ class _Job:
 
 
 def audit(
-    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Model files, or folders of them.")],
+    models: Annotated[list[Path], Argument(metavar="MODEL", help="Model files, or folders of them.")],
     load: Loader,
     output: Output,
     data: Data = None,

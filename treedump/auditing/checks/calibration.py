@@ -1,4 +1,4 @@
-"""Whether predicted probabilities and amounts come true. Class weights skew them on purpose, so this only informs."""
+"""Whether the scores come true. Class weights skew them on purpose, so this only informs."""
 
 from collections.abc import Iterator
 

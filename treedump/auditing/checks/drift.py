@@ -73,9 +73,10 @@ def drift(subject: Subject, survey: Survey) -> Iterator[Result]:
     for feature, worst in drifted.items():
         yield _finding(subject, survey, gauge, shares, worst, is_explained=feature not in unexplained)
     if len(unwatched := np.setdiff1d(subject.cells.features, trees.feature[shares.splits])):
+        names = [subject.model.features.name(feature) for feature in unwatched.tolist()]
         yield Unchecked(
             check="drift",
-            reason=f"No split that enough rows reach reads {named([subject.model.features.name(one) for one in unwatched])}.",
+            reason=f"No split that enough rows reach reads {named(names)}.",
             remedy="More rows, or a comparison with the training data.",
         )
 
@@ -142,13 +143,14 @@ def _finding(
     feature, now, trained = int(trees.feature[split]), float(shares.now[at]), float(shares.trained[at])
     place = survey.place(feature)
     swap = survey.swap(place, trees.goes_left(split, survey.tally.sample.seen[:, place]) == (now > trained))
+    condition = split_text(trees, model.features, model.provenance, split)
     where = "" if trees.depth[split] == 0 else " that get to that split"
     caveat = " Class weights in training would explain that as well." if is_explained else ""
     return Finding(
         check="drift",
         severity="info" if is_explained else "warning",
         certainty="hint" if is_explained else "observed",
-        message=f"{model.features.name(feature)!r} has shifted: {split_text(trees, model.features, model.provenance, split)} "
+        message=f"{model.features.name(feature)!r} has shifted: {condition} "
         f"holds for {now:.0%} of the rows{where}, against {trained:.0%} in training.{caveat}",
         features=(model.features.name(feature),),
         effect=swap.mean_move * abs(now - trained) if swap else None,

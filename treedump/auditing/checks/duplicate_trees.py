@@ -14,7 +14,7 @@ from treedump.schema.node_values import tree_scales
 
 _NEGLIGIBLE = 1e-3
 """A copy whose leaves span less than this share of the widest tree's is what a converged booster makes."""
-_LARGE_TREE = 40
+_TINY_TREE, _LARGE_TREE = 5, 40
 """Nodes."""
 
 
@@ -78,4 +78,7 @@ def _is_odd(subject: Subject, group: list[int]) -> bool:
         if len(np.unique(covers, axis=0)) == len(group):
             return False
     leaves = trees.value[nodes[trees.left[nodes] < 0]]
-    return not is_refit and (len(nodes) >= _LARGE_TREE or len(np.unique(abs(leaves))) > 2)
+    # Independent draws of rows can give the same tree if it is tiny, or if its leaves are just votes.
+    is_boosted = subject.model.outputs.aggregation == "sum" and trees.gain is not None
+    is_particular = (is_boosted or len(nodes) > _TINY_TREE) and len(np.unique(abs(leaves))) > 2
+    return not is_refit and (is_particular or len(nodes) >= _LARGE_TREE)

@@ -63,7 +63,7 @@ def _absence(subject: Subject, name: str, is_feature: bool) -> Finding | Uncheck
         check="forbidden-feature",
         severity="info",
         certainty="proved",
-        message=f"No tree reads the forbidden feature {name!r}.",
+        message=f"No tree reads the forbidden feature {name!r}.{subject.caveat}",
         features=(name,),
     )
 

@@ -12,15 +12,17 @@ from treedump.metrics.splits import ratio
 from treedump.schema.node_values import node_means
 
 FEWEST_THRESHOLDS = 10
+_EXPECTED_REPEATS = 15
 _ID_NAME = re.compile(
-    r"(^|[\W_])(?i:id|uid|uuid|guid|key|serial|rowid|row_?n(o|um|umber))$|[a-z](Id|ID)$|^(?i:id_|index$|unnamed:? ?_?0$)"
+    r"(^|[\W_])(?i:id|uid|uuid|guid|key|serial|rowid|row_?n(o|um|umber))$"
+    r"|[a-z](Id|ID)$|^(?i:id_|index$|unnamed:? ?_?0$)"
 )
 _TIME_NAME = re.compile(r"(?i)time_?stamp|(^|_)(date|datetime|epoch|ts)($|_)|_at$")
 # The years 2000 to 2040 since the Unix epoch, in seconds down to nanoseconds, and written as YYYYMMDD.
 _TIMES = (*((9.4e8 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)), (19900101, 20400101))
 
 
-def identifier(subject: Subject, _: Survey | None) -> Iterator[Result]:
+def identifier(subject: Subject, survey: Survey | None) -> Iterator[Result]:
     cells, trees, cover = subject.cells, subject.model.trees, subject.cover
     means = node_means(trees, cover)[:, -1]
     for column in range(len(cells)):
@@ -30,7 +32,8 @@ def identifier(subject: Subject, _: Survey | None) -> Iterator[Result]:
         left = trees.left[splits]
         steps = (means[left + 1] - means[left]) * np.minimum(cover[left], cover[left + 1])
         has_trend = bool(abs(ratio(steps.sum(keepdims=True), abs(steps).sum())) > 0.5)
-        if sign := _sign_in_labels(subject, column) or _sign_in_thresholds(subject, column, has_trend):
+        sign = _sign_in_labels(subject, column) or _sign_in_thresholds(subject, column, has_trend)
+        if sign := sign or (survey and _sign_in_rows(survey, int(cells.features[column]))):
             rows, effect = subject.astride(int(splits[abs(steps).argmax()]))
             yield Finding(
                 check="identifier",
@@ -50,6 +53,16 @@ def _sign_in_labels(subject: Subject, column: int) -> str | None:
     if len(labels) >= max(100, (subject.n_training_rows or np.inf) / 2):
         return f"it has {len(labels):,} categories, nearly one for each training row"
     return None
+
+
+def _sign_in_rows(survey: Survey, feature: int) -> str | None:
+    values = survey.tally.sample.given[:, survey.place(feature)].astype(np.float64)
+    if not np.isfinite(values).all() or (values % 1).any() or len(np.unique(values)) < len(values):
+        return None
+    # So many whole numbers, drawn from this range by any law, would hold at least this many equal pairs.
+    if len(values) * (len(values) - 1) / 2 / (np.ptp(values) + 1) < _EXPECTED_REPEATS:
+        return None
+    return "no two rows have the same whole number in it"
 
 
 def _sign_in_thresholds(subject: Subject, column: int, has_trend: bool) -> str | None:

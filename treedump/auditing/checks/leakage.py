@@ -78,7 +78,9 @@ def _stopped_short(subject: Subject, column: int) -> bool:
     """
     trees, outputs = subject.model.trees, subject.model.outputs
     if trees.gain is None:
-        return not outputs.classes and len(subject.cells.thresholds[column]) < _FINE
+        return not outputs.classes and (
+            len(subject.cells.thresholds[column]) < _FINE or trees.depth.max() < 3
+        )
     if outputs.aggregation != "sum" or not np.ptp(trees.round):
         return False
     by_round = np.bincount(trees.round[trees.tree], trees.gain)
@@ -91,7 +93,7 @@ def _by_column(subject: Subject, values: Floats) -> Floats:
 
 
 def _explained_in_training(subject: Subject, gain: Floats) -> Floats:
-    """Per column, the share of the target's impurity that its splits remove; NaN if the file does not show it.
+    """Per column, the share of the target's impurity that its splits remove; NaN if that is unknown.
 
     Only the first round's trees were fitted to the target itself.
     """

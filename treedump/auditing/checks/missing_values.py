@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from treedump.auditing.findings import Finding, Result, Unchecked, counted, named
+from treedump.auditing.findings import Finding, Result, Unchecked, named
 from treedump.auditing.subject import Subject
 from treedump.auditing.survey import Survey, refuses_blanks
 from treedump.metrics.splits import ratio
@@ -23,7 +23,7 @@ def missing_values(subject: Subject, survey: Survey) -> Iterator[Result]:
     for place in np.flatnonzero(tally.blank).tolist():
         feature, n_blank = int(survey.plan.features[place]), int(tally.blank[place])
         name, column = model.features.name(feature), subject.cells.column_of(feature)
-        opening = f"{name!r} is blank in {n_blank:,} of the {counted(tally.n_rows, 'row')} ({n_blank / tally.n_rows:.1%})"
+        opening = f"{name!r} is blank in {survey.in_words(n_blank)}"
         if is_refused[place]:
             message = f"{opening}, and the library version that wrote the model refuses such rows."
             rows = subject.evidence(
@@ -46,7 +46,8 @@ def missing_values(subject: Subject, survey: Survey) -> Iterator[Result]:
     if unknown:
         yield Unchecked(
             check="missing-values",
-            reason=f"There are blanks in {named(unknown)}. The splits suggest that training had some too, but the file does not say.",
+            reason=f"There are blanks in {named(unknown)}. The file does not say "
+            "whether training had any, and the splits do not rule it out.",
             remedy="Ask the model's owner.",
         )
 

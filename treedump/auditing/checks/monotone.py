@@ -93,8 +93,8 @@ def _order(subject: Subject, column: int, is_demanded: bool) -> Ints:
         return known[np.argsort(labels)] if is_demanded else known
     if is_demanded and subject.model.training.monotone.get(feature) is None:
         raise UsageError(
-            f"{subject.model.provenance.source}: {subject.policy.source} gives {features.name(feature)!r} a direction, "
-            "but its categories have no order."
+            f"{subject.model.provenance.source}: {subject.policy.source} gives "
+            f"{features.name(feature)!r} a direction, but its categories have no order."
         )
     return known
 
@@ -208,7 +208,7 @@ def _proved(claim: Claim, how: str) -> Finding:
         check="monotone",
         severity="info",
         certainty="proved",
-        message=f"For every input, {claim.words}: {how}.",
+        message=f"For every input, {claim.words}: {how}.{claim.subject.caveat}",
         features=(claim.name,),
         details=_details(claim, "holds"),
     )

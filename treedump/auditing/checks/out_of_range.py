@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from treedump.auditing.findings import Finding, Result, counted
+from treedump.auditing.findings import Finding, Result
 from treedump.auditing.subject import Subject
 from treedump.auditing.survey import Survey
 
@@ -27,8 +27,8 @@ def out_of_range(subject: Subject, survey: Survey) -> Iterator[Result]:
             check="out-of-range",
             severity="warning" if is_fault else "info",
             certainty="observed",
-            message=f"{name!r} has values far outside its {'training range' if known else 'thresholds'} of {low:.6g} to "
-            f"{high:.6g} in {n_far:,} of the {counted(tally.n_rows, 'row')}{example}."
+            message=f"{name!r} has values far outside its {'training range' if known else 'thresholds'} "
+            f"of {low:.6g} to {high:.6g} in {survey.in_words(n_far)}{example}."
             f"{swap.sentence('ordinary values') if swap else ''}",
             features=(name,),
             effect=swap.mean_move * n_far / tally.n_rows if swap else None,

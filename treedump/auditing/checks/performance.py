@@ -34,7 +34,7 @@ def performance(subject: Subject, survey: Survey) -> Iterator[Result]:
     figures = {}
     for name, metric in METRICS.items():
         if metric.needs_classes == bool(model.outputs.classes):
-            # A metric refuses what it cannot judge, such as the log loss of scores that are not probabilities.
+            # A metric refuses what it cannot judge, such as the log loss of scores above 1.
             with suppress(TreedumpError):
                 figures[name] = metric.prepare(truth)(scores)
     is_useless = _is_useless(truth, scores, figures)

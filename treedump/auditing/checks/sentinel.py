@@ -43,8 +43,8 @@ def sentinel(subject: Subject, survey: Survey | None) -> Iterator[Result]:
             check="sentinel",
             severity="warning",
             certainty="observed" if observed else "hint",
-            message=f"Splits on {name!r} single out {found:.10g}, far from its other values. If that stands for "
-            '"unknown", the model takes it for a real value, and a blank may score quite differently.',
+            message=f"Splits on {name!r} single out {found:.10g}, far from its other values. "
+            "If that stands for unknown, the model takes it for a real value, and a blank may differ.",
             features=(name,),
             effect=effect,
             rows=rows,

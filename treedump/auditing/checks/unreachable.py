@@ -40,8 +40,8 @@ def _finding(subject: Subject, branches: Ints, severity: Severity, advice: str) 
         check="unreachable",
         severity=severity,
         certainty="proved",
-        message=f"No input, with missing values or without, reaches {len(branches):,} of the branches. The first is the "
-        f"{side} side of {split_text(trees, model.features, model.provenance, split)} "
+        message=f"No input, with missing values or without, reaches {len(branches):,} of the branches. "
+        f"The first is the {side} side of {split_text(trees, model.features, model.provenance, split)} "
         f"(tree {trees.tree[split]}, node {trees.file_id[split]}). {advice}",
         features=tuple(
             model.features.name(feature) for feature in dict.fromkeys(trees.feature[splits].tolist())

@@ -14,6 +14,7 @@ def unsafe_pickle(subject: Subject, _: Survey | None) -> Iterator[Result]:
             severity="error",
             certainty="proved",
             message=f"Opening this file with pickle or joblib would import or call {named(foreign, 10)}, "
-            "beyond the known libraries. None of it was run here; do not open the file until that is explained.",
+            "beyond the known libraries. None of it was run here. "
+            "Do not open the file that way until this is explained.",
             details={"callables": list(foreign)},
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from treedump.auditing.findings import Finding, Result, Unchecked, counted, named
+from treedump.auditing.findings import Finding, Result, Unchecked, named
 from treedump.auditing.subject import Subject
 from treedump.auditing.survey import Survey
 from treedump.schema import UNSEEN
@@ -35,8 +35,9 @@ def unseen_category(subject: Subject, survey: Survey) -> Iterator[Result]:
             check="unseen-category",
             severity="error" if kind.unseen == "error" else "warning" if is_common else "info",
             certainty="observed",
-            message=f"{name!r} has labels that the model never saw, such as {named(labels)}, in {n_unseen:,} of the "
-            f"{counted(tally.n_rows, 'row')}. {_FATES[kind.unseen]}{swap.sentence('known labels') if swap else ''}",
+            message=f"{name!r} has labels that the model never saw, such as {named(labels)}, "
+            f"in {survey.in_words(n_unseen)}. {_FATES[kind.unseen]}"
+            f"{swap.sentence('known labels') if swap else ''}",
             features=(name,),
             effect=swap.mean_move * n_unseen / tally.n_rows if swap else None,
             rows=rows,
