@@ -1,6 +1,7 @@
 """Files of every library, converted and then scored by the target's real library."""
 
 import pickle
+from dataclasses import replace
 
 import lightgbm
 import numpy as np
@@ -10,7 +11,9 @@ import xgboost
 
 import treedump
 from tests.support.corpus import case
+from tests.support.ensembles_to_convert import ensemble, rows_for
 from tests.support.real_libraries import assert_same_scores, convert, real_scores
+from treedump.schema import CategorySets, build_trees
 
 EVERYWHERE = ("xgboost", "lightgbm", "onnx", "sklearn")
 CONVERSIONS = {
@@ -115,3 +118,25 @@ def test_onnx_has_one_matrix_then_labels_and_scores(tmp_path):
     assert scores.shape == (len(source.rows), len(model.classes))
     copy = treedump.load(convert(model, tmp_path, "onnx", inputs="float32"))
     assert (copy.trees.precision, copy.classes) == ("float32", model.classes)
+
+
+@pytest.mark.parametrize("members", [[[1], [2]], [[1, 3], [2, 33]]])
+@pytest.mark.parametrize("missing_left", [(0, 0), (0, 1), (1, 0), (1, 1)])
+@pytest.mark.parametrize("second_leaf", [[7, 0, 1], [7, 1, 0]])
+def test_onnx_runtime_keeps_neighbouring_sets_apart(tmp_path, members, missing_left, second_leaf):
+    """It joins tests for equality whose leaves start alike, and keeps only the first one's missing side."""
+    trees = build_trees(
+        precision="float32",
+        sizes=[5],
+        left=[1, -1, 3, -1, -1],
+        right=[2, -1, 4, -1, -1],
+        feature=[5] * 5,
+        threshold=np.zeros(5),
+        missing_left=[missing_left[0], 0, missing_left[1], 0, 0],
+        category_set=[0, -1, 1, -1, -1],
+        sets=CategorySets.of(members),
+        value=[[0] * 3, [7, 0, 1], [0] * 3, second_leaf, [9] * 3],
+    )
+    model = replace(ensemble(0, task="targets"), trees=trees)
+    rows = rows_for(model, 0)
+    assert_same_scores(real_scores(convert(model, tmp_path, "onnx"), rows), model.predict(rows))

@@ -14,7 +14,7 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.schema import Outputs, Trees, rebuild_trees
+from treedump.schema import Floats, Ints, Outputs, Trees, rebuild_trees
 from treedump.schema.arrays import offsets_of, spans
 from treedump.writers import leaves, sets, unfold
 from treedump.writers.onnx_metadata import Metadata
@@ -143,7 +143,7 @@ def _metadata(model: Model) -> Metadata:
 def _ensemble_attributes(model: Model) -> dict[str, Any]:
     """A set becomes a chain of tests for equality, which share their true child."""
     trees, outputs = model.trees, model.outputs
-    is_set, (owners, members) = sets.has_set(trees), sets.members_of(trees)
+    is_set, (owners, members) = sets.has_set(trees), _chain_links(trees)
     n_links = np.maximum(np.bincount(owners, minlength=trees.n_nodes), 1)
     starts = offsets_of(n_links)
     number = starts[:-1] - starts[trees.roots[trees.tree]]
@@ -172,6 +172,18 @@ def _ensemble_attributes(model: Model) -> dict[str, Any]:
         "target_ids": (trees.output[trees.tree[trees.leaves], None] + np.arange(trees.width)).ravel(),
         "target_weights": trees.value[trees.leaves].ravel(),
     }
+
+
+def _chain_links(trees: Trees) -> tuple[Ints, Floats]:
+    """The members of the sets, and a NaN, which equals nothing, to end a chain that runs on into another.
+
+    ONNX Runtime would join the two if their subtrees look alike, and it overlooks their missing sides and
+    all but the first value of a leaf.
+    """
+    is_set, (owners, members) = sets.has_set(trees), sets.members_of(trees)
+    runs_on = np.flatnonzero(is_set & is_set[trees.right] & (trees.feature[trees.right] == trees.feature))
+    ends = np.searchsorted(owners, runs_on, side="right")
+    return np.insert(owners, ends, runs_on), np.insert(members, ends, np.nan)
 
 
 def _set_attributes(node: onnx.NodeProto, attributes: dict[str, Any], is_double: bool) -> None:

@@ -124,7 +124,7 @@ def _on_columns(trees: Trees, on_one_hot: Flags) -> Trees:
 
 
 def fitted(estimator: Any, model: Model, rows: Any) -> Any:
-    """Fit on made-up rows, with made-up targets of the shape and the classes that the model's outputs have."""
+    """Fit on made-up rows, with targets of the shape and the classes that the model's outputs have."""
     outputs, turns = model.outputs, np.arange(len(rows))
     if not (classes := classes_of(model)):
         return estimator.fit(rows, np.ones((len(rows), outputs.count)).squeeze())
