@@ -11,7 +11,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 WITHOUT_TRAINING_LIBRARIES = """
 import sys
 from pathlib import Path
-sys.modules.update(dict.fromkeys(["sklearn", "xgboost", "lightgbm", "catboost", "onnxruntime", "scipy", "dask"]))
+sys.modules.update(dict.fromkeys(["sklearn", "xgboost", "lightgbm", "catboost", "onnxruntime", "scipy"]))
 import treedump
 for path in Path(sys.argv[1]).glob("credit*.*"):
     if path.suffix != ".csv":

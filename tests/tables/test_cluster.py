@@ -43,11 +43,12 @@ def folder(loans, tmp_path):
 
 def test_predictions_of_a_dask_frame_are_lazy(cluster, loans):
     model, frame = treedump.load(MODEL), dd.from_pandas(loans, npartitions=5)
+    old = loans[loans.age > 68]
     broken = model.predict(frame.drop(columns="income"))
     with Client(cluster):
         assert_array_equal(model.predict(frame).compute(), model.predict(loans))
-        late = model.predict(frame[frame.index >= 900], "label").compute()
-        assert late.label.to_dict() == dict(enumerate(model.predict(loans[900:], "label")[:, 0], 900))
+        labels = model.predict(frame[frame.age > 68], "label").compute()
+        assert labels.label.to_dict() == dict(zip(old.index, model.predict(old, "label")[:, 0], strict=True))
         with pytest.raises(treedump.DataError, match="income"):
             broken.compute()
 

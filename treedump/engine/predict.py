@@ -30,10 +30,6 @@ class Predictor:
 
     def __init__(self, trees: Trees, outputs: Outputs) -> None:
         self.trees, self.outputs, self.packed = trees, outputs, pack(trees)
-        # A plain tuple crosses into Numba in a microsecond; a named one takes many.
-        self._parts = (self.packed[:], gather_leaves(trees)[:])
-        totals = output_weights(trees, outputs.count)
-        self._divisor = np.where(totals > 0, totals, 1) if outputs.aggregation == "mean" else None
         self._task_rows = min(_PAIRS_PER_TASK // (len(trees) + self.packed.n_used), _MOST_TASK_ROWS)
         self._task_rows += LANES - self._task_rows % LANES
 
@@ -54,7 +50,7 @@ class Predictor:
             self._route(rows, raw, _NO_LEAVES)
         else:
             map_blocks(combine, len(rows), self._task_rows)
-        if self._divisor is not None:
+        if self.outputs.aggregation == "mean":
             raw /= self._divisor
         raw += self.outputs.base
         return raw
@@ -66,6 +62,16 @@ class Predictor:
         if self.trees.linear is not None and self.trees.linear_model is not None:
             apply_linear(values[:, :, 0], self.trees.linear_model[leaves], self.trees.linear, rows)
         return values
+
+    @cached_property
+    def _divisor(self) -> Floats:
+        totals = output_weights(self.trees, self.outputs.count)
+        return np.where(totals > 0, totals, 1)
+
+    @cached_property
+    def _parts(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """A plain tuple crosses into Numba in a microsecond; a named one takes many."""
+        return self.packed[:], gather_leaves(self.trees)[:]
 
     @cached_property
     def _chunks(self) -> list[tuple[Any, Any]]:
