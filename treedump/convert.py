@@ -145,6 +145,8 @@ def _converted(source: Model, path: Path, format: str, inputs: Inputs) -> tuple[
     try:
         prepared = writer.prepare(source, inputs)
         data = encode(prepared)
+    except UnicodeEncodeError as error:
+        raise UnsupportedError(f"{source.provenance.source}: a name or a label is not valid text.") from error
     except UnsupportedError as error:
         able = ", ".join(
             filter(None, (_offer(source, other, inputs) for other in TARGETS if other != format))

@@ -64,7 +64,8 @@ def _about_inputs(source: Model, copy: Model) -> Iterator[str]:
             is_text and not has_labels and not before.categories[feature].hashed
         ):
             codes = _some(f"{code} for {label!r}" for code, label in enumerate(labels))
-            yield f"Give {before.name(feature)!r} as a code: {codes}; and -1 for any other label."
+            others = "" if before.categories[feature].unseen == "error" else "; and -1 for any other label"
+            yield f"Give {before.name(feature)!r} as a code: {codes}{others}."
         elif not is_text and not has_labels:
             yield f"Give {before.name(feature)!r} as plain numbers, not as a column of categories."
     if before.unplaced_labels and not (after.unplaced_labels or labelled(copy)):
