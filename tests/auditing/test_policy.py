@@ -49,6 +49,12 @@ def test_a_policy_file_may_come_from_windows(tmp_path):
     assert (read_policy(path).forbidden, read_policy(path).monotone) == (("größe",), {"x": -1})
 
 
+def test_an_empty_policy_file_does_not_open_the_gate(tmp_path):
+    (tmp_path / "policy.toml").touch()
+    with pytest.raises(treedump.UsageError, match="empty"):
+        read_policy(tmp_path / "policy.toml")
+
+
 def test_a_forbidden_feature_is_found_through_a_pipeline(people):
     encoder = make_column_transformer((OneHotEncoder(), ["sex"]), remainder="passthrough")
     estimator = make_pipeline(encoder, classifier("forest")).fit(*people)

@@ -36,13 +36,16 @@ def read_policy(source: PolicySource) -> Policy:
     if not isinstance(source, str | os.PathLike):
         raise UsageError("policy must be a dict, or the path of a TOML file.")
     try:
-        return _checked(tomllib.loads(Path(source).read_text("utf-8-sig")), os.fspath(source))
+        entries = tomllib.loads(Path(source).read_text("utf-8-sig"))
     except OSError as error:
         raise UsageError(f"{source}: cannot be read: {error.strerror or error}.") from error
     except UnicodeDecodeError:
         raise UsageError(f"{source}: it is not UTF-8 text; save it as that.") from None
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{source}: it is not valid TOML: {error}.") from None
+    if not entries:
+        raise UsageError(f"{source}: it is empty, and would let any model pass.")
+    return _checked(entries, os.fspath(source))
 
 
 def _checked(entries: Mapping[str, Any], source: str) -> Policy:

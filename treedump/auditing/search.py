@@ -13,6 +13,8 @@ ROUNDS = 14
 TRIES = 48
 """The changes that each climber tries in a round."""
 _MERGES = (2, 3, 5, 8)
+_CLIMBERS = 32
+_MOST_RESTARTS = 4
 
 Merit: TypeAlias = Callable[[Floats, Floats], Floats]
 """From the raw outputs at a feature's two values, how good each pair is."""
@@ -89,7 +91,14 @@ def largest_moves(
     pairs to start from. Both are for a search of one column.
     """
     random, cells, trees = np.random.default_rng(0), subject.cells, subject.model.trees
-    n_choices = (cells.n_numbers + cells.allows_missing)[columns] if order is None else np.array([len(order)])
+    # A climber can get stuck, so each of a few columns gets several.
+    n_restarts = 1 if seeds is not None else int(np.clip(_CLIMBERS // len(columns), 1, _MOST_RESTARTS))
+    columns = np.repeat(columns, n_restarts)
+    n_choices = (
+        (cells.n_numbers + cells.allows_missing)[columns]
+        if order is None
+        else np.full(len(columns), len(order))
+    )
     n_numbers = np.minimum(n_choices, cells.n_numbers[columns])
     # A state is a row, followed by the positions of the column's two values.
     owners = np.repeat(np.arange(len(columns)), TRIES)
@@ -123,4 +132,5 @@ def largest_moves(
             return merit(raw[::2], raw[1::2])
 
     best, merits = climb(starts.reshape(len(columns), -1, len(cells) + 2), change, judge, ROUNDS)
-    return pairs_of(best, np.arange(len(columns))), merits
+    winners = np.arange(0, len(columns), n_restarts) + merits.reshape(-1, n_restarts).argmax(axis=1)
+    return pairs_of(best[winners], winners), merits[winners]

@@ -64,7 +64,7 @@ class Subject:
         if (blocker := self.model.blocker(stage)) is None:
             return None
         reason = f"The model cannot be scored: {blocker.reason}"
-        return Unchecked(check=check, reason=reason, remedy="A file, or options, with which it predicts.")
+        return Unchecked(check=check, reason=reason, remedy="Give it what it needs to predict.")
 
     def raw(self, rows: Rows) -> Floats:
         return self.model.predictor.raw(self.model.read_rows(rows))

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from rich.padding import Padding
-
 from treedump.auditing.findings import Finding, Report, Unchecked
 from treedump.report.terminal import console, plain, print_table, say
 
@@ -68,7 +66,9 @@ def _print_unchecked(unchecked: tuple[Unchecked, ...]) -> None:
 
 
 def _say_indented(text: str) -> None:
-    console().print(Padding(plain(text), (0, 0, 0, 2), expand=False))
+    out = console()
+    for line in plain(text).wrap(out, max(out.width - 2, 1)):
+        say(f"  {line.plain.rstrip()}")
 
 
 def findings_table(report: Report) -> dict[str, list[Any]]:

@@ -20,7 +20,7 @@ def calibration(subject: Subject, survey: Survey) -> Iterator[Result]:
         return
     if not n_groups:
         yield Unchecked(
-            check="calibration", reason="There are too few rows.", remedy="A hundred rows or more."
+            check="calibration", reason="There are too few rows.", remedy="Give a hundred rows or more."
         )
         return
     scores, ideal = model.predict(survey.rows(sample.seen)), Truth(sample.target, model.outputs).ideal

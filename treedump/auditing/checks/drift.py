@@ -15,7 +15,7 @@ from treedump.metrics.splits import ratio
 from treedump.schema import Floats, Ints, Trees
 from treedump.schema.display import split_text
 
-STANDARD_ERRORS = 5.0
+STANDARD_ERRORS = 5.5
 LEAST_GAP = 0.1
 """At a feature's worst split."""
 LEAST_MEAN_GAP = 0.05
@@ -61,7 +61,7 @@ def drift(subject: Subject, survey: Survey) -> Iterator[Result]:
                 if subject.model.trees.cover is not None
                 else "."
             ),
-            remedy="A file with row counts.",
+            remedy="Ask for a file with row counts.",
         )
         return
     trees = gauge.model.trees
@@ -77,7 +77,7 @@ def drift(subject: Subject, survey: Survey) -> Iterator[Result]:
         yield Unchecked(
             check="drift",
             reason=f"No split that enough rows reach reads {named(names)}.",
-            remedy="More rows, or a comparison with the training data.",
+            remedy="Give more rows, or compare them with the training data.",
         )
 
 

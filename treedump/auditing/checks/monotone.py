@@ -74,7 +74,7 @@ def monotone(subject: Subject, _: Survey | None) -> Iterator[Result]:
         claim = Claim(subject, name, -1 if column is None else column, order, sign, is_demanded)
         if blocker := model.blocker("leaf"):
             yield from _undecided(
-                claim, f"The model cannot be scored: {blocker.reason}", "A file that predicts."
+                claim, f"The model cannot be scored: {blocker.reason}", "Give it what it needs to predict."
             )
         elif len(order) < 2:
             yield _proved(claim, "no tree tells its values apart")
@@ -112,7 +112,9 @@ def _decide(claim: Claim) -> Iterator[Result]:
         yield _proved(claim, "each tree keeps to it")
         return
     if blocker is not None:
-        yield from _undecided(claim, f"The model cannot be scored: {blocker.reason}", "A file that predicts.")
+        yield from _undecided(
+            claim, f"The model cannot be scored: {blocker.reason}", "Give it what it needs to predict."
+        )
         return
 
     random = np.random.default_rng(0)
@@ -124,7 +126,7 @@ def _decide(claim: Claim) -> Iterator[Result]:
         yield refuted
     elif model.trees.linear is not None or not model.outputs.is_additive:
         reason = "No reversal was found, but only a sum of trees with constant leaves can be proved."
-        yield from _undecided(claim, reason, "A model that adds up constant leaves.")
+        yield from _undecided(claim, reason, "Ask for a model that adds up constant leaves.")
     elif is_exhausted:
         yield from _too_hard(claim)
     else:
@@ -149,7 +151,7 @@ def _combine(claim: Claim, suspects: list[tuple[Steps, Pieces]]) -> Iterator[Res
         yield refuted
     else:
         reason = "The raw output reverses, but no rows were found at which the score follows it."
-        yield from _undecided(claim, reason, "A model that is trained with a monotone constraint.")
+        yield from _undecided(claim, reason, "Train it with a monotone constraint.")
 
 
 def _steps(claim: Claim) -> Iterator[Steps]:
@@ -216,7 +218,7 @@ def _proved(claim: Claim, how: str) -> Finding:
 
 def _too_hard(claim: Claim) -> Iterator[Result]:
     reason = "No reversal was found, and there are too many combinations of leaves to rule one out."
-    return _undecided(claim, reason, "A model that is trained with a monotone constraint.")
+    return _undecided(claim, reason, "Train it with a monotone constraint.")
 
 
 def _undecided(claim: Claim, reason: str, remedy: str) -> Iterator[Result]:

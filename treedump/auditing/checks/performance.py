@@ -27,7 +27,7 @@ def performance(subject: Subject, survey: Survey) -> Iterator[Result]:
             reason="The model predicts no target."
             if model.outputs.link == "isolation"
             else "The target does not vary in the rows that can be scored.",
-            remedy="A supervised model, and rows with different answers.",
+            remedy="Give a supervised model, and rows whose targets differ.",
         )
         return
     truth, scores = Truth(sample.target, model.outputs), model.predict(survey.rows(sample.seen))

@@ -14,7 +14,7 @@ from treedump.schema.node_values import tree_scales
 N_FINDINGS = 5
 _WORK = 4e8
 """Steps through trees that the search may take: a second or two."""
-_FEWEST_SEARCHED = 10
+_FEWEST_SEARCHED = 20
 
 
 def sensitivity(subject: Subject, _: Survey | None) -> Iterator[Result]:
@@ -55,7 +55,7 @@ def sensitivity(subject: Subject, _: Survey | None) -> Iterator[Result]:
         yield Unchecked(
             check="sensitivity",
             reason="Linear leaves grow without limit, so no bound holds.",
-            remedy="A model with constant leaves.",
+            remedy="Ask for a model with constant leaves.",
         )
 
 

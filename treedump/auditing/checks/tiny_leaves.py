@@ -21,7 +21,7 @@ def tiny_leaves(subject: Subject, _: Survey | None) -> Iterator[Result]:
         yield Unchecked(
             check="tiny-leaves",
             reason=f"The file does not say how many training rows each leaf held. {holds}".strip(),
-            remedy="A file that stores row counts.",
+            remedy="Ask for a file that stores row counts.",
         )
         return
     leaves = trees.leaves[subject.paths.is_reachable[trees.leaves]]

@@ -52,5 +52,5 @@ def unseen_category(subject: Subject, survey: Survey) -> Iterator[Result]:
         yield Unchecked(
             check="unseen-category",
             reason=f"The file does not list the training labels of {named(unlisted)}.",
-            remedy="A file that stores its category labels.",
+            remedy="Ask for a file that stores its category labels.",
         )
