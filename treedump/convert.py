@@ -14,7 +14,7 @@ from treedump.files import replacing
 from treedump.model import Model
 from treedump.parsers.load import load
 from treedump.writers import losses
-from treedump.writers.precision import Inputs
+from treedump.writers.precision import Inputs, in_true_precision
 
 # Modules of `writers` with `prepare(model, inputs)`, which rewrites or refuses, and `encode(model)`.
 TARGETS = {
@@ -136,8 +136,10 @@ def _writer(format: str) -> ModuleType:
 
 def _converted(source: Model, path: Path, format: str, inputs: Inputs) -> tuple[bytes, Conversion]:
     writer = _writer(format)
+    original = source
     if format != "treedump":
         source.require("score")
+        source = in_true_precision(source)
     # XGBoost itself tells its two encodings apart by the extension.
     encode: Callable[[Model], bytes] = writer.encode
     if format == "xgboost" and path.suffix.lower() != ".json":
@@ -157,7 +159,7 @@ def _converted(source: Model, path: Path, format: str, inputs: Inputs) -> tuple[
         ) from None
     served = inputs if prepared.trees.precision == "float32" != source.trees.precision else None
     hints = writer.hints(prepared) if format == "xgboost-dump" else {}
-    copy, fine_print = _verified(source, data, format, served, hints)
+    copy, fine_print = _verified(original, data, format, served, hints)
     if format == "treedump":
         return data, Conversion(
             path=path, format=format, guarantee="It holds the whole model; nothing is lost."

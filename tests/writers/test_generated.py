@@ -47,6 +47,13 @@ def test_covers_of_copied_subtrees_still_add_up(tmp_path, seed, task):
 @pytest.mark.parametrize("target", ["xgboost", "lightgbm", "onnx", "sklearn"])
 def test_a_missing_value_that_is_filled_parts_from_the_marker(tmp_path, target):
     model = ensemble(3, kinds=["marked"], marker=0.0)
-    features = replace(model.features, fills={1: 0.555}, rejects_missing=np.arange(len(NAMES)) == 1)
-    model, rows = replace(model, features=features), rows_for(model, 0)
-    assert_same_scores(real_scores(convert(model, tmp_path, target), rows), model.predict(rows))
+    features = replace(
+        model.features,
+        missing_markers={1: (0.0, 0.0)},
+        fills={1: 0.555},
+        rejects_missing=np.arange(len(NAMES)) == 1,
+    )
+    model, rows = replace(model, features=features), rows_for(model, 0, inputs="float32")
+    assert_same_scores(
+        real_scores(convert(model, tmp_path, target, inputs="float32"), rows), model.predict(rows)
+    )

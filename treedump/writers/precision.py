@@ -23,11 +23,21 @@ def in_float64(model: Model) -> Model:
     return replace(model, trees=replace(trees, precision="float64", threshold=widen(trees.threshold)))
 
 
+def in_true_precision(model: Model) -> Model:
+    """A float32 model is in effect a float64 one if a missing marker parts inputs that round alike."""
+    ends = np.reshape(list(model.features.missing_markers.values()), (-1, 2))
+    outside = np.nextafter(ends, [-np.inf, np.inf])
+    parts = (cast(outside, "float32") == cast(ends, "float32")) & (outside != ends)
+    return in_float64(model) if parts.any() else model
+
+
 def fits_float32(model: Model) -> bool:
     """Whether float32 thresholds can part every float64 input as the model's own do."""
     trees = model.trees
     if trees.precision == "float32":
         return True
+    if model.features.missing_markers:
+        return False
     on_numbers = (trees.left >= 0) & ~np.isin(trees.feature, list(model.features.categories))
     thresholds = trees.threshold[on_numbers]
     return bool((widen(thresholds) == thresholds).all())
