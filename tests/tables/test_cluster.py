@@ -21,8 +21,6 @@ from treedump.tables.cluster import connected
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MODEL = EXAMPLES / "credit-lightgbm.txt"
 
-pytestmark = pytest.mark.xdist_group("cluster")
-
 
 @pytest.fixture(scope="module")
 def cluster():

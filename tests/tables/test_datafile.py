@@ -71,13 +71,14 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(tmp_path, content):
         (CLEAN.replace("1234.5", "12%"), "'12%' is not a number"),
         (CLEAN.replace("1234.5", '"1,234"'), "decimal mark or a thousands mark"),
         ("age;income;city\n30;1.234;NA\n", "decimal mark or a thousands mark"),
-        (CLEAN + "32,1\n", "Expected 3 columns"),
+        (CLEAN + "32,1\n", "near line 4, a row has 2 cells, but the header has 3"),
+        (CLEAN.replace("NA", '"NA'), "near line 2, a quote is never closed"),
         (CLEAN.replace("city", "town"), "lack the column 'city'"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         (gzip.compress(CLEAN.encode())[:-9], "ended before"),
         (b"PAR1 cut short", "Parquet"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, content, message):
     with pytest.raises(DataError, match=rf"rows\.dat: .*{message}"):
@@ -133,3 +134,10 @@ def test_an_error_in_a_late_batch_counts_rows_from_the_top(tmp_path):
     (tmp_path / "rows.csv").write_text("age,income,city\n" + "30,1234.5000000,NA\n" * 300_000 + "x,1,NA\n")
     with pytest.raises(DataError, match="row 300,001, column 'age'"):
         MODEL.predict(tmp_path / "rows.csv")
+
+
+@pytest.mark.parametrize("block_bytes", range(50, 90, 3))
+def test_a_block_never_ends_inside_a_quoted_cell(tmp_path, monkeypatch, block_bytes):
+    monkeypatch.setattr("treedump.tables.delimited._BLOCK_BYTES", block_bytes)
+    rows = '30,1234.5,NA,"a ""b""\r\nc"\r\n31,,007,\r\n' * 5
+    assert_array_equal(read(tmp_path, "age,income,city,note\r\n" + rows), EXPECTED * 5)

@@ -47,15 +47,15 @@ def build_trees(
 
     order, depth, new_offsets = _breadth_first(offsets, lefts, rights, fail)
     is_leaf = lefts[order] == -1
-    tree = owners_of(new_offsets)
     # Breadth-first, the k-th split of a tree owns nodes 2k + 1 and 2k + 2, and a tree has 2 * splits + 1.
-    new_left = 2 * np.cumsum(~is_leaf, dtype=np.int32) - 1 + tree
+    new_left = 2 * np.cumsum(~is_leaf, dtype=np.int32) - 1 + owners_of(new_offsets)
     new_left[is_leaf] = -1
 
     nodes = _reorder(given, order, is_leaf)
-    nodes.setdefault("file_id", (order - offsets[tree]).astype(np.int32))
+    if "file_id" not in nodes:
+        nodes["file_id"] = order - np.repeat(offsets[:-1].astype(np.int32), np.diff(new_offsets))
     nodes["value"] = nodes["value"].reshape(len(order), -1)
-    if precision == "float32":
+    if precision == "float32" and given["threshold"].dtype != np.float32:
         nodes["threshold"] = round_down(nodes["threshold"])
     n_trees = len(tree_sizes)
     per_tree = {"output": np.zeros(n_trees), "weight": np.ones(n_trees), "round": np.arange(n_trees), **given}
@@ -155,7 +155,7 @@ def _breadth_first(offsets: Ints, left: Ints, right: Ints, fail: _Fail) -> tuple
     depth = np.repeat(np.arange(len(levels), dtype=np.int16), [len(level) for level, _ in levels])
     # NumPy sorts 16-bit keys by radix, in linear time.
     by_tree = np.argsort(tree.astype(np.uint16) if len(sizes) <= 2**16 else tree, kind="stable")
-    return found[by_tree].astype(np.intp), depth[by_tree], offsets_of(np.bincount(tree))
+    return found[by_tree], depth[by_tree], offsets_of(np.bincount(tree))
 
 
 def _cast(array: NDArray[Any], kind: type[np.generic]) -> NDArray[Any]:

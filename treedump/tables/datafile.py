@@ -22,7 +22,7 @@ from treedump.errors import DataError
 from treedump.tables.delimited import find_header, read_delimited
 from treedump.tables.origin import origin_of, with_origin
 
-_BATCH_CELLS = 2**20
+_BATCH_CELLS = 2**19
 
 _OPENERS: dict[bytes, Callable[[str], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -106,11 +106,11 @@ def _read_file(path: Path) -> Iterator[pd.DataFrame]:
             return _read_workbook(path)
         if len(members) != 1:
             raise DataError(f"it is an archive of {len(members)} files. Unpack the one with the rows.")
-        return _read_text(lambda: zipfile.Path(path, members[0]).open("rb"))
+        return _read_text(zipfile.Path(path, members[0]).open("rb"))
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         return _read_workbook(path)
     opener = next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), pa.OSFile)
-    return _read_text(lambda: opener(str(path)))
+    return _read_text(opener(str(path)))
 
 
 def _read_parquet(path: Path) -> Iterator[pd.DataFrame]:
@@ -123,11 +123,11 @@ def _read_parquet(path: Path) -> Iterator[pd.DataFrame]:
             )
 
 
-def _read_text(reopen: Callable[[], IO[bytes]]) -> Iterator[pd.DataFrame]:
-    layout, pieces = read_delimited(reopen)
-    for piece in pieces:
-        frame = _tidy(piece.to_pandas(types_mapper=pd.ArrowDtype), layout.header)
-        yield with_origin(frame, is_typed_by_hand=True, decimal=layout.decimal)
+def _read_text(file: IO[bytes]) -> Iterator[pd.DataFrame]:
+    with file:
+        for layout, table in read_delimited(file):
+            frame = _tidy(table.to_pandas(types_mapper=pd.ArrowDtype), layout.header)
+            yield with_origin(frame, is_typed_by_hand=True, decimal=layout.decimal)
 
 
 def _read_workbook(path: Path) -> Iterator[pd.DataFrame]:

@@ -4,9 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import IO, Literal
 
 import pyarrow as pa
@@ -15,8 +15,7 @@ import pyarrow.csv
 from treedump.errors import DataError
 from treedump.tables.numbers import decimal_marks
 
-_SAMPLE_BYTES = 4 * 2**20
-"""The header and a row must fit in this."""
+_BLOCK_BYTES = 4 * 2**20
 _SAMPLE_LINES = 200
 _TITLE_LINES = 5
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
@@ -78,9 +77,10 @@ def _is_data(record: list[str]) -> bool:
     return all(_NUMBER.fullmatch(cell) for cell in cells) and not _are_rising(cells)
 
 
-def _find_layout(sample: str, is_whole: bool) -> Layout:
-    lines = io.StringIO(sample, newline="").readlines()
-    lines = (lines if is_whole or len(lines) < 2 else lines[:-1])[:_SAMPLE_LINES]
+def _find_layout(start: str) -> Layout:
+    if "\0" in start:
+        raise DataError("it is not a CSV, Parquet or Excel file. Text must be saved as UTF-8.")
+    lines = list(islice(io.StringIO(start, newline=""), _SAMPLE_LINES))
     # Excel reads and writes a first line such as "sep=;".
     declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None
     if declared:
@@ -121,38 +121,69 @@ def _regularity(records: list[list[str]]) -> int:
     return usual if widths[1] <= max(usual, _TITLE_LINES) else 0
 
 
-def read_delimited(reopen: Callable[[], IO[bytes]]) -> tuple[Layout, Iterator[pa.Table]]:
-    """The layout of a UTF-8 file, and its rows in pieces."""
-    with reopen() as file:
-        start = file.read(_SAMPLE_BYTES)
-    is_whole = len(start) < _SAMPLE_BYTES
-    text = (start if is_whole else start[: start.rfind(b"\n") + 1]).decode("utf-8-sig")
-    if "\0" in text:
-        raise DataError("it is not a CSV, Parquet or Excel file. Text must be saved as UTF-8.")
-    layout = _find_layout(text, is_whole)
-    return layout, _pieces(reopen, layout)
+def read_delimited(file: IO[bytes]) -> Iterator[tuple[Layout, pa.Table]]:
+    """The rows of a UTF-8 file in pieces, each with the file's layout."""
+    layout, n_records = None, 0
+    for block in _blocks(file):
+        skipped = 0
+        if layout is None:
+            layout = _find_layout(block.decode("utf-8-sig"))
+            skipped = layout.lines_before_rows
+        table = _parse(block, layout, skipped, n_records)
+        n_records += skipped + len(table)
+        yield layout, table
 
 
-def _pieces(reopen: Callable[[], IO[bytes]], layout: Layout) -> Iterator[pa.Table]:
+def _blocks(file: IO[bytes]) -> Iterator[bytes]:
+    """Whole records, some megabytes at a time.
+
+    Arrow's own streaming reader is not used: it reads far ahead in a thread, which crashes the interpreter
+    if it is still at work when an error ends the program.
+    """
+    rest = b""
+    while more := file.read(max(_BLOCK_BYTES, len(rest))):
+        block = rest + more
+        # A line break ends a record unless a quote is open there.
+        end, n_quotes = len(block), block.count(b'"')
+        line_break = b"\n" if b"\n" in block else b"\r"
+        while (cut := block.rfind(line_break, 0, end)) >= 0:
+            n_quotes, end = n_quotes - block.count(b'"', cut, end), cut
+            if n_quotes % 2 == 0:
+                break
+        whole = cut + 1 if len(more) >= _BLOCK_BYTES else 0
+        if whole:
+            yield block[:whole]
+        rest = block[whole:]
+    yield rest + b"\n"
+
+
+def _parse(block: bytes, layout: Layout, skipped: int, n_before: int) -> pa.Table:
     names = [str(position) for position in range(len(layout.header))]
+    faults = []
 
     def on_odd_row(row: pyarrow.csv.InvalidRow) -> str:
-        return "error" if row.text.strip(f"{layout.separator} \t\x1a") else "skip"
+        if row.text.strip(f"{layout.separator} \t\x1a"):
+            faults.append(row)
+        return "skip"
 
-    with reopen() as file:
-        for batch in pyarrow.csv.open_csv(
-            file,
-            pyarrow.csv.ReadOptions(
-                column_names=names,
-                skip_rows=layout.lines_before_rows,
-                block_size=_SAMPLE_BYTES,
-                use_threads=False,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_odd_row
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
-            ),
-        ):
-            yield pa.Table.from_batches([batch])
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(block + b"\n"),
+        pyarrow.csv.ReadOptions(
+            column_names=names, skip_rows=skipped, block_size=len(block) + 2, use_threads=False
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_odd_row
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+        ),
+    )
+    if faults:
+        raise DataError(
+            f"near line {n_before + faults[0].number:,}, a row has {faults[0].actual_columns:,} cells, "
+            f"but the header has {len(names):,}: {faults[0].text[:60]!r}"
+        )
+    # Arrow lets a quote stay open to the end, and would put all later rows in that one cell.
+    if len(table) and (table[-1][-1].as_py() or "").endswith("\n\n") and block.count(b'"') % 2:
+        raise DataError(f"near line {n_before + skipped + len(table):,}, a quote is never closed.")
+    return table
