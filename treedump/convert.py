@@ -118,7 +118,7 @@ def _format_of(path: Path, format: str | None) -> str:
 
 
 def _write_for_reading(model: Model, path: Path, format: str, tree: int) -> None:
-    from treedump.report.tabular import columns_of, write_csv
+    from treedump.tables.tabular import columns_of, write_csv
     from treedump.writers import dot
 
     with path.open("wb") as sink:

@@ -14,8 +14,8 @@ from typer import Option
 from treedump import progress
 from treedump.errors import UsageError
 from treedump.files import replacing
-from treedump.report.tabular import WRITERS, Columns, Table, columns_of, count_rows, write_document
 from treedump.report.terminal import note, print_table, printable
+from treedump.tables.tabular import WRITERS, Columns, Table, columns_of, count_rows, write_document
 
 _PANEL = "Output"
 _PREVIEW_ROWS = 100

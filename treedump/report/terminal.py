@@ -24,8 +24,8 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from treedump.progress import Display
-from treedump.report.tabular import Table, columns_of
 from treedump.schema import Floats
+from treedump.tables.tabular import Table, columns_of
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from treedump.cli.output import Output
 from treedump.errors import DataError
-from treedump.report.tabular import WRITERS, columns_of
+from treedump.tables.tabular import WRITERS, columns_of
 
 
 def written(kind, *batches):
