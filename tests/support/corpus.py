@@ -1,7 +1,6 @@
 """The fixtures: model files from many library versions, each with the answers that its writer gave."""
 
 import json
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -31,8 +30,7 @@ class Case:
     @property
     def table(self):
         """The features, and then the target."""
-        with warnings.catch_warnings(action="ignore"):  # The newest pandas is exact without being asked.
-            return pd.read_csv(CORPUS / self.name / "data.csv", float_precision="round_trip")
+        return pd.read_csv(CORPUS / self.name / "data.csv", engine="pyarrow")  # It rounds numbers correctly.
 
     @property
     def rows(self):

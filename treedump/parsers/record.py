@@ -16,6 +16,8 @@ class Record:
     state: Any = field(default_factory=dict)
     """What `__setstate__` would get: nearly always the dict of attributes."""
 
+    __iter__ = None  # Or Python would try to iterate by `__getitem__`.
+
     @property
     def package(self) -> str:
         return self.module.partition(".")[0]

@@ -17,7 +17,7 @@ from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import LabelEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import treedump
@@ -67,6 +67,30 @@ def test_plain_holders_are_looked_through(held):
     assert_allclose(load(held).predict(X), FOREST.predict_proba(X))
 
 
+@pytest.mark.parametrize(
+    ("held", "pick"),
+    [
+        ({"model": FOREST, "scaler": StandardScaler().fit(X)}, "model"),
+        ((make_pipeline(StandardScaler()).fit(X), FOREST), "1"),
+        ({"model": FOREST, "encoders": {"region": LabelEncoder().fit(X[:, 3])}}, "model"),
+        (SimpleNamespace(model=FOREST, scaler=StandardScaler().fit(X)), "model"),
+    ],
+    ids=["dict", "tuple", "encoders", "namespace"],
+)
+def test_a_transformer_beside_the_model_stops_prediction_until_the_model_is_picked(held, pick):
+    with pytest.raises(treedump.UnsupportedError, match=f"lies beside the model.*--pick '{pick}'"):
+        load(held).predict(X)
+    picked = load(held, pick=pick)
+    assert "is not applied" in " ".join(picked.provenance.notes)
+    assert_allclose(picked.predict(X), FOREST.predict_proba(X))
+
+
+def test_the_class_labels_and_a_pipelines_own_step_stop_nothing():
+    pipeline = make_pipeline(StandardScaler(), forest()).fit(X, TWO)
+    held = {"model": pipeline, "scaler": pipeline[0], "labels": LabelEncoder().fit(TWO)}
+    assert_allclose(load(held).predict(X), pipeline.predict_proba(X))
+
+
 @pytest.mark.parametrize("names", [NAMES, tuple(NAMES), np.array(NAMES), FRAME.columns, pd.Series(NAMES)])
 def test_names_beside_the_model(names):
     assert load({"model": FOREST, "features": names}).feature_names == NAMES
@@ -75,7 +99,11 @@ def test_names_beside_the_model(names):
 
 @pytest.mark.parametrize(
     "last",
-    [forest(), xgboost.XGBClassifier(n_estimators=2), lightgbm.LGBMClassifier(n_estimators=2, verbose=-1)],
+    [
+        forest(),
+        xgboost.XGBClassifier(n_estimators=2),
+        lightgbm.LGBMClassifier(n_estimators=2, verbose=-1, n_jobs=1),
+    ],
     ids=lambda last: type(last).__name__,
 )
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")

@@ -2,18 +2,24 @@
 
 import datetime
 import functools
+import io
+import json
 import os
 import pickle
+import zipfile
+import zoneinfo
 from pathlib import Path
 
 import catboost
 import cloudpickle
+import joblib
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
 import scipy.stats
+import skops.io
 import xgboost
 from sklearn import compose, ensemble, feature_selection, impute, metrics, model_selection, preprocessing
 from sklearn.calibration import CalibratedClassifierCV
@@ -58,6 +64,8 @@ def test_a_call_is_recorded_and_not_made(protocol, tmp_path):
         (Call(getattr, np.ndarray, "tofile"), "builtins.getattr"),
         (Call(getattr, TREE, "__class__"), "builtins.getattr"),
         (Call(Call(functools.partial, xgboost.DMatrix), "x.txt"), "the result of functools.partial"),
+        (Call(getattr, FRAME, "to_csv"), "builtins.getattr"),
+        (Call(np.random._pickle.__dict__["__generator_ctor"], "x.txt", xgboost.DMatrix), "DMatrix"),
         (functools.partial(eval, "1"), "builtins.eval"),
         (preprocessing.FunctionTransformer(np.loadtxt), "numpy.loadtxt"),
     ],
@@ -70,6 +78,63 @@ def test_a_known_package_is_no_excuse(payload, name):
 def test_a_dotted_name_cannot_hide_in_a_known_module():
     data = b"\x80\x04\x8c\x0csklearn.base\x8c\x10subprocess.Popen\x93."
     assert unpickle(data).foreign_callables == ("sklearn.base.subprocess.Popen",)
+
+
+def opcodes(value):
+    return pickle.dumps(value, 2)[2:-1]
+
+
+@pytest.mark.parametrize("hook", ["__setstate__", "extend"])
+def test_a_class_planted_as_a_method_is_foreign(hook):
+    planted = b"\x80\x02ccollections\nOrderedDict\n)R" + opcodes({hook: xgboost.DMatrix}) + b"b."
+    assert unpickle(planted).foreign_callables == (f"a replaced {hook} of dict",)
+
+
+def joblib_bytes(value):
+    stream = io.BytesIO()
+    joblib.dump(value, stream)
+    return stream.getvalue()
+
+
+def with_one_array_of(content):
+    """An old joblib file, whose arrays have no padding. `pickle.load` reads their bytes as opcodes."""
+    state = {"shape": (len(content),), "order": "C", "dtype": np.dtype("u1")}
+    return b"\x80\x02cjoblib.numpy_pickle\nNumpyArrayWrapper\n)\x81" + opcodes(state) + b"b" + content + b"."
+
+
+def skops_list_of_class(module, name):
+    with zipfile.ZipFile(io.BytesIO(skops.io.dumps([TREE]))) as source:
+        members = {member: source.read(member) for member in source.namelist()}
+    schema = json.loads(members["schema.json"]) | {"__module__": module, "__class__": name}
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        for member, content in (members | {"schema.json": json.dumps(schema)}).items():
+            archive.writestr(member, content)
+    return stream.getvalue()
+
+
+HIDING_PLACES = {
+    "after": lambda call: pickle.dumps(TREE) + pickle.dumps(call),
+    "popped": lambda call: b"\x80\x02" + opcodes(call) + b"0" + pickle.dumps(TREE, 2)[2:],
+    "object array": lambda call: joblib_bytes([TREE, np.array([call, None])]),
+    "array bytes": lambda call: with_one_array_of(opcodes(call)) + pickle.dumps(TREE),
+    "skops": lambda call: skops_list_of_class(os.mkdir.__module__, "mkdir"),
+}
+
+
+@pytest.mark.parametrize("place", HIDING_PLACES)
+def test_a_call_is_found_wherever_it_is(place, tmp_path):
+    model = treedump.load(HIDING_PLACES[place](Call(os.mkdir, str(tmp_path / "made"))))
+    assert model.provenance.foreign_callables == (f"{os.mkdir.__module__}.mkdir",)
+    assert "unsafe-pickle" in [finding.check for finding in treedump.audit(model).findings]
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize("end", [None, -20], ids=["no model", "cut short"])
+def test_a_refusal_names_the_calls_too(end, tmp_path):
+    data = pickle.dumps([Call(os.mkdir, str(tmp_path / "made")), "x" * 50])[:end]
+    with pytest.raises(treedump.ModelFileError, match=r"would import or call '\w+\.mkdir'"):
+        treedump.load(data)
 
 
 def test_code_by_value_is_foreign():
@@ -99,12 +164,12 @@ def ordinary():
         CalibratedClassifierCV(TREE, cv=2, method="isotonic"),
         ensemble.VotingClassifier([("near", KNeighborsClassifier()), ("line", SGDClassifier())]),
         xgboost.XGBClassifier(n_estimators=1, callbacks=[xgboost.callback.EvaluationMonitor()]),
-        lightgbm.LGBMClassifier(n_estimators=1, verbose=-1),
+        lightgbm.LGBMClassifier(n_estimators=1, verbose=-1, n_jobs=1),
         catboost.CatBoostClassifier(1, verbose=False, allow_writing_files=False, thread_count=1),
     ]
     table = FRAME.assign(text="a", kind=pd.Categorical(TWO), day=pd.Timestamp("2020-01-01"))
     data = [table, table["kind"], table["day"][0], pd.NA, datetime.datetime.now(datetime.UTC), Path("x")]
-    others = [scipy.sparse.csr_array(X), np.random.default_rng(0), TREE.predict]
+    others = [scipy.sparse.csr_array(X), np.random.default_rng(0), TREE.predict, zoneinfo.ZoneInfo("UTC")]
     return [*(estimator.fit(FRAME, THREE // 10) for estimator in estimators), *data, *others]
 
 

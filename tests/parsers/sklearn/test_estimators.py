@@ -176,7 +176,7 @@ def test_one_tree_named_over_and_over_is_refused(forest):
 
 def test_old_versions_reject_missing_values_and_report_drift():
     old = case("sklearn-1.2.2-et-*")
-    assert "1.3" in old.load().provenance.version_drift[0]
+    assert "1.3" in old.load().provenance.version_drift[0].reason
     with pytest.raises(treedump.DataError, match="missing"):
         old.load().predict(old.rows * np.nan)
 

@@ -1,6 +1,7 @@
 """Pipelines give scikit-learn's own answers, on rows that sit on the folded thresholds."""
 
 import pickle
+import zlib
 
 import numpy as np
 import pandas as pd
@@ -57,11 +58,11 @@ def forest():
 
 
 def xgboost(**options):
-    return XGBRegressor(n_estimators=5, max_depth=5, **options)
+    return XGBRegressor(n_estimators=5, max_depth=5, n_jobs=1, **options)
 
 
 def lightgbm(**options):
-    return LGBMRegressor(n_estimators=5, min_child_samples=3, verbose=-1, **options)
+    return LGBMRegressor(n_estimators=5, min_child_samples=3, verbose=-1, n_jobs=1, **options)
 
 
 def fit(table, *steps):
@@ -98,6 +99,19 @@ SCALERS = [
 @pytest.mark.parametrize("final", [forest, xgboost])
 def test_numeric_steps(step, final):
     assert_same_answers(GAPPY[NUMBERS], step, final())
+
+
+@pytest.mark.parametrize("function", [np.log1p, np.log, np.log2, np.log10, np.sqrt])
+@pytest.mark.parametrize("final", [forest, xgboost, lightgbm])
+@np.errstate(all="ignore")
+def test_logarithms_and_roots(function, final):
+    """Most ratios are small, and half are negative, which a logarithm makes missing."""
+    table = GAPPY[["income", "ratio"]] * [1, 1500]
+    steps = SimpleImputer(strategy="median"), pre.FunctionTransformer(function), pre.StandardScaler()
+    pipeline, model = fit(table, *steps, final())
+    rows = edge_rows(model, table)
+    rows = rows[~np.isinf(function(rows)).any(axis=1)]  # The scaler refuses those.
+    assert_allclose(model.predict(rows)[:, 0], pipeline.predict(rows), rtol=2e-6)
 
 
 ENCODERS = [
@@ -278,6 +292,17 @@ def test_many_ordinal_labels_need_no_sets():
         assert assert_same_answers(table, encoder, DecisionTreeRegressor())[1].trees.sets is None
 
 
+def test_codes_wrap_round_in_a_small_type():
+    table = pd.DataFrame({"id": [f"id{number}" for number in range(len(TARGET))]})
+    assert_same_answers(table, pre.OrdinalEncoder(dtype=np.int8), DecisionTreeRegressor())
+
+
+def test_labels_out_of_all_proportion_are_not_read():
+    pipeline, _ = fit(FULL[NUMBERS], pre.OrdinalEncoder(), forest())
+    pipeline[0].categories_ = [np.zeros(300_000)] * len(NUMBERS)
+    assert "too large" in treedump.load(zlib.compress(pickle.dumps(pipeline))).blocker().reason
+
+
 def test_a_declared_direction_follows_a_negative_weight():
     columns = ColumnTransformer([("a", "passthrough", ["ratio", "age"])], transformer_weights={"a": -1})
     _, model = fit(FULL, columns, HistGradientBoostingRegressor(max_iter=2, monotonic_cst=[0, -1]))
@@ -300,7 +325,7 @@ class Doubler(TransformerMixin, BaseEstimator):
         ([Doubler(), pre.StandardScaler()], "Doubler", NUMBERS),
         ([pre.PowerTransformer()], "PowerTransformer", NUMBERS),
         ([KNNImputer()], "KNNImputer", NUMBERS),
-        ([pre.FunctionTransformer(np.log1p)], "log1p", NUMBERS),
+        ([pre.FunctionTransformer(np.tanh)], "tanh", NUMBERS),
         (
             [ColumnTransformer([("p", PCA(1), ["age", "ratio"])], remainder="passthrough")],
             "PCA",

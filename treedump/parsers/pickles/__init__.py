@@ -23,6 +23,7 @@ def recognises(data: bytes) -> bool:
 
 def parse(data: bytes, options: Options) -> Model:
     from treedump.parsers.pickles.choose import chosen_model
+    from treedump.parsers.pickles.trust import reporting
     from treedump.parsers.pickles.unpickle import unpickle
 
     if data.startswith(_ZIP):
@@ -32,7 +33,8 @@ def parse(data: bytes, options: Options) -> Model:
     else:
         container = "joblib" if b"joblib.numpy_pickle" in data[: 2**16] else "pickle"
         content = unpickle(data, options.stored_bytes)
-    model = chosen_model(content.root, options)
+    with reporting(lambda: content.foreign_callables):
+        model = chosen_model(content.root, options)
     provenance = replace(model.provenance, format=container, foreign_callables=content.foreign_callables)
     return replace(model, provenance=provenance)
 

@@ -13,6 +13,7 @@ from treedump.errors import UnsupportedError
 from treedump.parsers.record import Record
 
 _MAX_EMPTY_SHAPE = 2**16
+_MAX_NARROW_ITEMS = 2**22  # Items under 8 bytes swell as they are read, and no model has so many in an array.
 
 
 def finish_dtype(args: tuple[Any, ...], state: Any) -> np.dtype[Any] | None:
@@ -59,6 +60,8 @@ def from_buffer(content: Any, dtype: Any, shape: Any, order: Any, axes: Any = No
     is_hollow = not size and math.prod(filter(None, shape)) > _MAX_EMPTY_SHAPE
     if not isinstance(dtype, np.dtype) or not dtype.itemsize or is_hollow:
         return Record("numpy", "ndarray")
+    if dtype.itemsize < 8 and size > _MAX_NARROW_ITEMS:
+        return Record("numpy", "ndarray")
     if dtype.hasobject:
         flat, order = object_array(content), "C"
     else:
@@ -94,20 +97,23 @@ def scalar(dtype: Any, content: Any = None) -> Any:
 def read_joblib_array(state: Any, take: Callable[[int], memoryview], nested_pickle: Callable[[], Any]) -> Any:
     """joblib writes an array's data into the stream, straight after the object that describes it."""
     dtype, shape = state["dtype"], _checked_shape(state["shape"])
-    itemsize = dtype.itemsize if isinstance(dtype, np.dtype) else _itemsize_of_unbuilt(dtype)
-    if itemsize is None or (isinstance(dtype, np.dtype) and dtype.hasobject):
+    if holds_objects(dtype):
         return nested_pickle()
+    itemsize = dtype.itemsize if isinstance(dtype, np.dtype) else _itemsize_of_unbuilt(dtype)
     if state.get("numpy_array_alignment_bytes") is not None:
         take(take(1)[0])
     return from_buffer(take(math.prod(shape) * itemsize), dtype, shape, state["order"])
 
 
-def _itemsize_of_unbuilt(dtype: Any) -> int | None:
-    """Enough to step over an array of a type that `finish_dtype` left alone. None if it holds objects."""
-    if not isinstance(dtype, Record) or type(dtype.state) is not tuple:
-        return None
-    itemsize, _, flags = dtype.state[5:8]
-    return None if flags & 1 else int(itemsize if itemsize >= 0 else dtype.args[0][1:])
+def holds_objects(dtype: Any) -> bool:
+    if isinstance(dtype, np.dtype):
+        return dtype.hasobject
+    return not isinstance(dtype, Record) or type(dtype.state) is not tuple or bool(dtype.state[7] & 1)
+
+
+def _itemsize_of_unbuilt(dtype: Record) -> int:
+    """Enough to step over an array of a type that `finish_dtype` left alone."""
+    return int(dtype.state[5] if dtype.state[5] >= 0 else dtype.args[0][1:])
 
 
 def refuse_side_file(args: tuple[Any, ...], state: Any) -> NoReturn:

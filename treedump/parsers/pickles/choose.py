@@ -37,7 +37,7 @@ _POOLED = (
 
 
 def chosen_model(root: Any, options: Options) -> Model:
-    found = find_models(root)
+    found = find_models(root, options.stored_bytes or 0)
     fitted = [place for place in found if is_fitted(place.value)]
     if not fitted:
         what = (
@@ -102,30 +102,52 @@ def _model_at(place: Place, options: Options) -> Model:
     elif any(record.get(method) is not None for method in _PREDICTORS):
         model = _blocked(model, Blocker("raw", f"its {record.name} has had a predict method replaced."))
     for layer in reversed(place.layers):
-        model = _through(layer, model, place, is_picked=options.pick is not None)
+        model = _through(layer, model, place, options)
     if place.path:
-        model = _noted(model, f"The model is {place.name!r} in the file; nothing beside it is applied.")
+        model = _noted(model, f"The model is {place.name!r} in the file.")
     return model
 
 
-def _through(layer: Layer, model: Model, place: Place, *, is_picked: bool) -> Model:
+def _through(layer: Layer, model: Model, place: Place, options: Options) -> Model:
+    is_picked = options.pick is not None
     match layer:
         case Steps(steps):
             from treedump.parsers.sklearn.pipeline import through_steps
 
-            return through_steps(steps, model)
-        case Beside(names):
-            return _named(model, names)
+            return through_steps(steps, model, options.stored_bytes or 0)
+        case Beside(names, transformers):
+            model = _named(model, names)
+            if (stranger := _unapplied(transformers, model, place)) is None:
+                return model
+            if is_picked:
+                return _noted(model, f"The {stranger.name} beside the model is not applied.")
+            reason = f"a {stranger.name} lies beside the model, and the file does not say how it is applied."
+            return _blocked(model, Blocker("leaf", f"{reason} {_way_out(place)}"))
         case Rescorer(_, blocker):
             return _blocked(model, blocker)
         case Custom(holder):
             reason = (
                 f"the model is inside a {holder.module}.{holder.name}, whose own code may change its "
-                f"inputs or scores. To predict with the model alone, give --pick {place.name!r} "
-                "(in Python, pick=)."
+                f"inputs or scores. {_way_out(place)}"
             )
             return model if is_picked else _blocked(model, Blocker("leaf", reason))
     return _blocked(model, layer)
+
+
+def _unapplied(transformers: list[Record], model: Model, place: Place) -> Record | None:
+    """The steps of the model's own pipeline do not count, nor does a lone encoder of its classes."""
+    own = {id(step) for layer in place.layers if isinstance(layer, Steps) for _, step in layer.steps}
+    match [one for one in transformers if id(one) not in own]:
+        case [Record(name="LabelEncoder") as lone] if len(lone.get("classes_", ())) == len(
+            model.classes or ()
+        ):
+            return None
+        case others:
+            return next(iter(others), None)
+
+
+def _way_out(place: Place) -> str:
+    return f"To give rows to the model alone, add --pick {place.name!r} (in Python, pick=)."
 
 
 def _blocked(model: Model, blocker: Blocker) -> Model:

@@ -17,6 +17,7 @@ _CONTAINERS = frozenset({list, tuple, dict, np.ndarray})
 _SIZED = frozenset({str, bytes, bytearray, memoryview, list, tuple, dict})
 _CLASSES_BY_VALUE = ("_make_skeleton_class", "_create_type")
 _MAX_NAME = 1000
+_MAX_GLOBALS = 10_000
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -48,6 +49,8 @@ class Objects:
         if type(module) is not str or type(name) is not str or len(module) + len(name) > _MAX_NAME:
             raise ValueError("a class has no proper name")
         if (module, name) not in self._globals:
+            if len(self._globals) == _MAX_GLOBALS:
+                raise ModelFileError(f"it names more than {_MAX_GLOBALS:,} classes and functions.")
             self._globals[module, name] = Global(module, name, state=None, key=canonical(module, name))
             self.watch.named(module, name)
         return self._globals[module, name]
@@ -65,6 +68,11 @@ class Objects:
             if target.key == "copyreg.__newobj__" or target.name.startswith("__pyx_unpickle_"):
                 self.watch.called(target.module, target.name, args)
                 return self.new(args[0], ())
+            if target.name == "getattr" and args == (
+                self._globals.get(("zoneinfo", "ZoneInfo")),
+                "_unpickle",
+            ):
+                return args[0]
             self.watch.called(target.module, target.name, args)
         elif isinstance(target, Record):
             self.watch.add(f"the result of {target.module}.{target.name}"[:_MAX_NAME])
@@ -92,9 +100,8 @@ class Objects:
         return self.new(kind, () if content is None else (content,))
 
     def build(self, target: Any, state: Any) -> Any:
+        self.watch.built(target, state)
         if type(target) is Record:
-            if target.state:  # The first state may have planted a `__setstate__`, which the second calls.
-                self.watch.add(f"a second state for {target.module}.{target.name}")
             target.state = state
         elif type(target) is Unfinished and target.finish:
             self._spend_on(state if type(state) is tuple else ())

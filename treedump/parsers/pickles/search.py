@@ -1,9 +1,11 @@
 """Find the tree models in what a pickle holds, and note what stands around each."""
 
+import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
+from itertools import chain
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -15,13 +17,19 @@ from treedump.schema import Blocker
 
 MAX_NESTING = 200
 MAX_REVISITS = 1000
+VISIT_ALLOWANCE = 200_000  # And beyond that, one container for this many bytes of the file:
+_BYTES_PER_VISIT = 20
 
 # Each package whose models may be pickled has a parser of the same name.
 LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
 # Fitting sets one of these. Wrappers keep unfitted copies of their models too.
 _FITTED = ("tree_", "estimators_", "_predictors", "_Booster", "handle", "_handle", "__model")
 _NAME_KEYS = ("features", "feature_names", "feature_cols", "feature_columns", "feature_list", "columns")
-_HOLDERS = (Record, dict, list, tuple, np.ndarray)
+_TRANSFORMERS = re.compile(
+    r"^sklearn\.(preprocessing|impute|decomposition|feature_(selection|extraction)|isotonic)\."
+    r"|(Scaler|Encoder|Imputer|Transformer|Normali[sz]er|Vectori[sz]er|[Pp]rocessor|FeatureUnion)$"
+)
+_HOLDERS = frozenset({Record, dict, list, tuple, np.ndarray})
 _PLAIN_PACKAGES = ("types", "argparse", "collections")  # Their classes add no behaviour to what they hold.
 
 # Wrappers that hand the caller's columns to their models, but not the models' scores back:
@@ -59,10 +67,12 @@ class Steps:
 
 @dataclass(frozen=True, eq=False)
 class Beside:
-    """What a dict holds along with a model."""
+    """What a dict, list or tuple holds along with a model."""
 
     names: list[Any]
     """Each may be the names of the model's features."""
+    transformers: list[Record]
+    """The code that uses the file may put the rows or the scores through these."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,11 +129,11 @@ def is_fitted(record: Record) -> bool:
     return any(isinstance(part, Record) or (hasattr(part, "__len__") and len(part)) for part in parts)
 
 
-def find_models(root: Any) -> list[Place]:
+def find_models(root: Any, stored_bytes: int) -> list[Place]:
     """Every tree model, fitted or not, nearest first."""
     found, queue = [], deque([Place(root)])
     first_visits: dict[int, Steps | None] = {id(root): None}
-    revisits = 0
+    revisits, most_visits = 0, max(VISIT_ALLOWANCE, stored_bytes // _BYTES_PER_VISIT)
     while queue:
         place = queue.popleft()
         if isinstance(place.value, Record) and parser_of(place.value):
@@ -133,6 +143,10 @@ def find_models(root: Any) -> list[Place]:
             raise ModelFileError(f"it is nested more than {MAX_NESTING} levels deep.")
         for inner in _within(place):
             if id(inner.value) not in first_visits:
+                if len(first_visits) >= most_visits:
+                    raise ModelFileError(
+                        "it has too many objects for so small a file; if it is sound, unpack it."
+                    )
                 first_visits[id(inner.value)] = inner.last_steps
                 queue.append(inner)
             # An estimator on its own and the same one at the end of a pipeline are two models.
@@ -144,28 +158,39 @@ def find_models(root: Any) -> list[Place]:
 
 
 def _within(place: Place) -> Iterator[Place]:
-    match place.value:
-        case Record() as record:
-            return _within_record(place, record)
-        case dict() as mapping:
-            names = [mapping[key] for key in _NAME_KEYS if key in mapping]
-            return _entries(place, mapping, Beside(names) if names else None)
-        case list() | tuple():
-            return _entries(place, place.value)
-        case np.ndarray() as array if array.dtype == object:
-            return _entries(place, array.ravel())
-    return iter(())
+    if isinstance(place.value, Record):
+        return _within_record(place, place.value)
+    entries = [(key, value) for key, value in _pairs(place.value) if _may_hold_models(value)]
+    beside = _beside(place.value, [value for _, value in entries])
+    return (place.inner(value, key, beside) for key, value in entries)
 
 
-def _entries(place: Place, container: Any, layer: Layer | None = None) -> Iterator[Place]:
-    pairs = container.items() if isinstance(container, dict) else enumerate(container)
-    return (place.inner(value, key, layer) for key, value in pairs if _may_hold_models(value))
+def _pairs(container: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(container, dict):
+        return container.items()
+    if isinstance(container, np.ndarray) and container.dtype == object:
+        return enumerate(container.ravel())
+    return enumerate(container) if isinstance(container, list | tuple) else ()
 
 
 def _may_hold_models(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return any(isinstance(item, _HOLDERS) for item in value)
-    return isinstance(value, _HOLDERS)
+    if (kind := type(value)) in (dict, list, tuple):
+        return not _HOLDERS.isdisjoint(map(type, value.values() if kind is dict else value))
+    return kind in _HOLDERS
+
+
+def _beside(container: Any, values: list[Any]) -> Beside | None:
+    names = [container[key] for key in _NAME_KEYS if key in container] if isinstance(container, dict) else []
+    # Encoders are often kept in a dict or list of their own, one for each column.
+    nested = (item for value in values for _, item in _pairs(value))
+    transformers = list(filter(_is_transformer, chain(values, nested)))
+    return Beside(names, transformers) if names or transformers else None
+
+
+def _is_transformer(value: Any) -> bool:
+    if type(value) is Record and value.name == "Pipeline" and value.get("steps"):
+        value = value["steps"][-1][1]
+    return type(value) is Record and _TRANSFORMERS.search(f"{value.module}.{value.name}") is not None
 
 
 def _within_record(place: Place, record: Record) -> Iterator[Place]:

@@ -67,9 +67,15 @@ class _Reader:
         n_values = text.count(b",") + text.count(b"[") + text.count(b"{")
         check_expansion(f"its {_SCHEMA}", n_values * _BYTES_PER_JSON_VALUE, stored_bytes)
         try:
-            return json.loads(text)
+            return json.loads(text, object_hook=self._watched)
         except ValueError as error:
             raise ModelFileError(f"its {_SCHEMA} is not JSON ({error}). The file is damaged.") from None
+
+    def _watched(self, node: dict[str, Any]) -> dict[str, Any]:
+        """skops imports the class of every node, even of a list or of one that is skipped here."""
+        if type(module := node.get("__module__")) is str and type(name := node.get("__class__")) is str:
+            self.objects.find(module, name)
+        return node
 
     def read(self, node: dict[str, Any]) -> Any:
         """An object that is used twice is written twice, under one id."""

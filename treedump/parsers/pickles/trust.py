@@ -2,12 +2,16 @@
 
 A package's name proves little, since NumPy, pandas and scikit-learn all have functions that read files or
 run code. So whatever the file calls must be on an exact list. A class of a known package may be named
-without being called: pickle then only fills in an empty instance.
+without being called: pickle then only fills in an empty instance. It must not get called by a detour
+either, as the argument of a function that calls it, or as an attribute that pickle takes for a method.
 """
 
 import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+from treedump.errors import ModelFileError
 from treedump.parsers.record import Record
 
 _MAX_REPORTED = 200
@@ -39,26 +43,31 @@ _CALLED = r"""
   | (sklearn\._loss\.)?_loss\.(__pyx_unpickle_)?Cy\w+
   | sklearn\.(neighbors|metrics)\._?(kd_tree|ball_tree|dist_metrics)\.newObj
   | sklearn\.linear_model\._?sgd_fast\.[A-Z]\w+
-  | catboost\.core\.(EFstrType|EShapCalcType)
+  | catboost\.core\.(EFstrType|EShapCalcType) | zoneinfo\.ZoneInfo | pytz\.(_UTC|_p)
 """
 _NAMED = r"""
     (sklearn|xgboost|lightgbm|catboost|_catboost|imblearn|pandas|scipy\.sparse|scipy\.stats|numpy\.random)
         (?!.*\.(tests?|testing|_testing|externals|io|computation)\.) (\.\w+)* \._?[A-Z]\w*
   | joblib\.(numpy_pickle\.NumpyArrayWrapper|memory\.Memory) | argparse\.Namespace | uuid\.UUID
   | numpy\.(ndarray|matrix|recarray|record|ma\.(core\.)?MaskedArray)
-  | numpy\.((u?int|float|complex)\d*|u?longlong|intc|bool_?|str_|object_)
+  | numpy\.((u?int|float|complex)\d*|u?longlong|intc|bool_?|str_|object_|(datetime|timedelta)64)
   | numpy\.(core\.(_multiarray_umath|umath)\.)?
-        (log|log1p|log2|log10|exp|expm1|sqrt|square|cbrt|reciprocal|absolute|negative|sin|cos|tanh)
+        (log|log1p|log2|log10|exp|expm1|sqrt|square|cbrt|reciprocal|absolute|negative|sign|floor|ceil
+         |sin|cos|tanh|arcsinh|clip|(as)?array)
   | numpy\.(number|integer|floating|vectorize) | scipy\._lib\.array_api_compat\.numpy\._aliases\.asarray
   | scipy\.interpolate\._bsplines\._?BSpline | xgboost\.(collective\.communicator|rabit\.tracker)_print
   | numpy\.(mean|median|sum|a?min|a?max|std|ravel|nan_to_num) | scipy\.special\.(_ufuncs\.)?(expit|logit)
   | scipy\.(stats\._(continuous|discrete)_distns\.\w+_gen|stats\._distn_infrastructure\.rv_\w*frozen)
   | scipy\.sparse\._?(csr|csc|coo)\.(csr|csc|coo)_(matrix|array)
-  | sklearn\.metrics\.(\w+\.)*(\w+_(score|error|loss|deviance)|matthews_corrcoef|_passthrough_scorer)
+  | sklearn\.metrics\.(\w+\.)*(\w+_(score|error|loss|deviance|ratio)|matthews_corrcoef|_passthrough_scorer)
   | sklearn\.feature_selection\.(\w+\.)?(f_classif|[fr]_regression|chi2|mutual_info_(classif|regression))
   | sklearn\.(utils\.validation\.check_array|preprocessing\._function_transformer\._identity)
   | sklearn\.compose\._column_transformer\.(make_column_selector|_feature_names_out_with_str_format)
 """
+_GENERATORS = re.compile(r"numpy\.random\.(\w+\.)?(MT19937|PCG64(DXSM)?|Philox|SFC64|__bit_generator_ctor)")
+# Pickle looks these up on the instance, so a state that sets one chooses what the next opcode calls.
+_HOOKS = frozenset({"__setstate__", "__class__", "__dict__", "append", "extend", "add"})
+_METHODS = re.compile(r"predict(_\w+)?|decision_function|(inverse_)?transform|score(_samples)?")
 _MAY_BE_CALLED = re.compile(_CALLED, re.VERBOSE)
 _MAY_BE_NAMED = re.compile(rf"{_CALLED} | {_NAMED} | builtins\.getattr", re.VERBOSE)
 
@@ -87,6 +96,10 @@ class Watch:
             self.add(f"{module}.{name}")
 
     def called(self, module: str, name: str, args: Any) -> None:
+        if name.endswith("_ctor"):  # NumPy's makers of random generators call their arguments.
+            for given in args:
+                if _is_callable(given) and not _GENERATORS.fullmatch(f"{given.module}.{given.name}"):
+                    self.add(f"{given.module}.{given.name}")
         if (module, name) in self._judged or (name == "getattr" and _is_method(args)):
             return
         if name != "getattr":
@@ -94,13 +107,39 @@ class Watch:
         if not _MAY_BE_CALLED.fullmatch(canonical(module, name)):
             self.add(f"{module}.{name}")
 
+    def built(self, target: Any, state: Any) -> None:
+        for attributes in state if type(state) is tuple and len(state) == 2 else (state,):
+            if type(attributes) is dict and not attributes.keys().isdisjoint(_HOOKS):
+                for hook in sorted(attributes.keys() & _HOOKS):
+                    if hook.startswith("__") or isinstance(attributes[hook], Record):
+                        self.add(f"a replaced {hook} of {getattr(target, 'name', type(target).__name__)}")
+
     def foreign(self) -> tuple[str, ...]:
         return tuple(self._foreign)
+
+
+@contextmanager
+def reporting(foreign: Callable[[], Sequence[str]]) -> Iterator[None]:
+    """Pickle makes its calls as it reads, so a file that is refused may still be a trap. Say so."""
+    try:
+        yield
+    except ModelFileError as error:
+        if not (names := foreign()):
+            raise
+        listed = ", ".join(repr(name[:100]) for name in names[:5])
+        raise ModelFileError(f"{error} Unpickling it would import or call {listed}.") from None
 
 
 def _is_method(args: Any) -> bool:
     """Pickle stores a bound method as a `getattr` on its instance. Calling the result is still foreign."""
     match args:
-        case (Record(state=state), str(name)):
-            return state is not None and not name.startswith("__")
+        case (Record(state=state, module=module), str(name)) if state is not None:
+            # SciPy's distributions keep many of their own methods, which only compute.
+            is_distribution = module.startswith("scipy.stats.") and not name.startswith("__")
+            return is_distribution or _METHODS.fullmatch(name) is not None
     return False
+
+
+def _is_callable(value: Any) -> bool:
+    """A class, a function, a partial or a method."""
+    return isinstance(value, Record) and (value.state is None or value.name in ("partial", "getattr"))

@@ -8,18 +8,21 @@ import pickle as op
 import re
 import struct
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from treedump.errors import ModelFileError
-from treedump.parsers.pickles.arrays import read_joblib_array
+from treedump.parsers.pickles.arrays import holds_objects, read_joblib_array
 from treedump.parsers.pickles.objects import Global, Objects, Unfinished, add_items, add_pairs
+from treedump.parsers.pickles.trust import reporting
 from treedump.parsers.record import Record
 
 # An opcode can cost about a hundred bytes, so compression must not buy an unlimited number of them.
 STEP_ALLOWANCE = 6_000_000
+MAX_PICKLES = 1000
 
 _U1, _U2, _U4, _U8, _I4, _F8 = map(struct.Struct, ("<B", "<H", "<I", "<Q", "<i", ">d"))
 _PYTHON_2_ESCAPES = re.compile(rb"""(?:[^\\]++|\\[\\'"nrtx])*+""")
@@ -39,19 +42,30 @@ def unpickle(data: bytes, stored_bytes: int | None = None) -> Unpickled:
         data = data.replace(b"\r\n", b"\n")  # Protocol 0 is text, and Windows rewrites the ends of its lines.
     objects = Objects(len(data))
     steps = iter(range(max(STEP_ALLOWANCE, stored_bytes or len(data))))
-    machine = _Machine(data, 0, objects, steps)
-    roots = [machine.run()]
-    while data.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), machine.position):
-        machine = _Machine(data, machine.position, objects, steps)
-        roots.append(machine.run())
-    objects.check_sharing()
+    roots: list[Any] = []
+    position = 0
+    with reporting(objects.watch.foreign):
+        while not roots or data.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), position):
+            if len(roots) == MAX_PICKLES:
+                raise ModelFileError(f"it holds more than {MAX_PICKLES:,} pickles, one after another.")
+            machine = _Machine(data, position, objects, steps)
+            roots.append(machine.run())
+            position = machine.position
+            if machine.starts_with_raw_array:
+                # `pickle.load` takes the bytes of a joblib array for opcodes, so calls could hide there.
+                with suppress(ModelFileError):
+                    _Machine(data, machine.start, objects, steps, is_joblib=False).run()
+        objects.check_sharing()
     return Unpickled(roots[0] if len(roots) == 1 else roots, objects.watch.foreign())
 
 
 class _Machine:
-    def __init__(self, data: bytes, position: int, objects: Objects, steps: Iterator[int]) -> None:
+    def __init__(
+        self, data: bytes, position: int, objects: Objects, steps: Iterator[int], is_joblib: bool = True
+    ) -> None:
         self.data, self.position, self.objects, self.steps = data, position, objects, steps
-        self.start = position
+        self.start, self.is_joblib = position, is_joblib
+        self.starts_with_raw_array: bool | None = None
         self.stack: list[Any] = []
         self.marks: list[int] = []
         self.memo: list[Any] = []
@@ -168,7 +182,9 @@ class _Machine:
     def build(self) -> None:
         state = self.stack.pop()
         target = self.stack[-1]
-        if type(target) is Unfinished and target.name == "NumpyArrayWrapper":
+        if self.is_joblib and type(target) is Unfinished and target.name == "NumpyArrayWrapper":
+            if self.starts_with_raw_array is None:
+                self.starts_with_raw_array = not holds_objects(state["dtype"])
             self.stack[-1] = target.value = read_joblib_array(state, self.take, self._nested)
         else:
             self.stack[-1] = self.objects.build(target, state)

@@ -8,7 +8,7 @@ from treedump.parsers.record import Record
 from treedump.parsers.sklearn.grove import Grove
 from treedump.parsers.sklearn.inputs import classes_of
 from treedump.parsers.sklearn.release import Version, provenance_of
-from treedump.schema import Blocker, Floats, Outputs
+from treedump.schema import Blocker, Drift, Floats, Outputs
 
 _IMPORTANCE = "each feature's share of a tree's decrease in impurity, averaged with the trees' weights"
 _OLD_SAMME = Blocker(
@@ -68,9 +68,9 @@ def _decisions(shares: Floats, algorithm: str, version: Version) -> Floats:
     return np.where(shares.argmax(axis=1)[:, None] == np.arange(n_classes), 1.0, against)
 
 
-def _drift(algorithm: str, version: Version) -> tuple[str, ...]:
+def _drift(algorithm: str, version: Version) -> tuple[Drift, ...]:
     if algorithm == "SAMME.R":
-        return ("scikit-learn 1.6 dropped SAMME.R; later versions would count these trees as plain votes.",)
+        return (Drift("scikit-learn 1.6 dropped SAMME.R; later versions count these trees as plain votes."),)
     if version < (1, 3, 1):
-        return ("scikit-learn 1.3.1 and later turn SAMME's votes into different probabilities.",)
+        return (Drift("scikit-learn 1.3.1 and later turn SAMME's votes into different probabilities."),)
     return ()

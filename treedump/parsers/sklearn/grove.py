@@ -11,7 +11,18 @@ from treedump.parsers.record import Record
 from treedump.parsers.sklearn.inputs import encoded_categories, feature_count, features_of
 from treedump.parsers.sklearn.release import Version, version_of
 from treedump.parsers.sklearn.tables import SetCollector, bits_of, by_feature, check_reuse, join_nodes
-from treedump.schema import Categories, Features, Flags, Floats, Ints, Label, Training, Trees, build_trees
+from treedump.schema import (
+    Categories,
+    Drift,
+    Features,
+    Flags,
+    Floats,
+    Ints,
+    Label,
+    Training,
+    Trees,
+    build_trees,
+)
 from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import check_expansion
 
@@ -200,12 +211,14 @@ class Grove:
             cover_unit="weighted rows", gain_unit=f"decrease in {unit}", impurity_rule=rule, **more
         )
 
-    def drift(self) -> tuple[str, ...]:
+    def drift(self) -> tuple[Drift, ...]:
         if "missing_go_to_left" not in self.fields:
-            return ("scikit-learn 1.3 and later refuse this file, because the layout of a node has changed.",)
-        if "split_kind" not in self.fields:
-            return ("scikit-learn 1.10 refuses this file, because the layout of a node has changed.",)
-        return ()
+            who = "scikit-learn 1.3 and later refuse"
+        elif "split_kind" not in self.fields:
+            who = "scikit-learn 1.10 refuses"
+        else:
+            return ()
+        return (Drift(f"{who} this file, because the layout of a node has changed.", changes_scores=False),)
 
 
 def _tree_of(estimator: Record, member: Any) -> Record:

@@ -19,7 +19,7 @@ from treedump.parsers.sklearn.inputs import (
 from treedump.parsers.sklearn.losses import link_of
 from treedump.parsers.sklearn.release import Version, provenance_of, version_of
 from treedump.parsers.sklearn.tables import SetCollector, bits_of, by_feature, check_reuse, join_nodes
-from treedump.schema import Categories, Features, Ints, Outputs, Training, Trees, build_trees
+from treedump.schema import Categories, Drift, Features, Ints, Outputs, Training, Trees, build_trees
 from treedump.schema.arrays import offsets_of, owners_of
 
 _FIELDS = frozenset(
@@ -27,7 +27,10 @@ _FIELDS = frozenset(
     | {"gain", "depth", "is_leaf", "bin_threshold", "is_categorical", "bitset_idx"}
 )
 _NEGATIVE = (-np.inf, -float(np.finfo(np.float64).smallest_subnormal))
-_DRIFT = "scikit-learn 1.10 cannot predict with this file: the estimator's private parts have changed."
+_DRIFT = Drift(
+    "scikit-learn 1.10 cannot predict with this file: the estimator's private parts have changed.",
+    changes_scores=False,
+)
 
 
 def parse_histogram_boosting(booster: Record) -> Model:

@@ -8,7 +8,7 @@ import numpy as np
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers.record import Record
 from treedump.schema import Categories, Features, Flags, Label
-from treedump.schema.limits import MAX_FEATURES, check_limit
+from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
 
 _COUNTS = ("n_features_in_", "n_features_", "_n_features", "n_features")
 
@@ -34,6 +34,8 @@ def features_of(
     rejects_infinity: bool | Flags,
 ) -> Features:
     names = estimator.get("feature_names_in_")
+    if names is not None and len(names) != count:
+        raise ModelFileError(f"there are {count:,} features but {len(names):,} names. The file is damaged.")
     missing, infinity = (
         np.broadcast_to(flags, count) if np.any(flags) else None
         for flags in (rejects_missing, rejects_infinity)
@@ -61,7 +63,9 @@ def classes_of(estimator: Record) -> tuple[tuple[Label, ...], ...]:
     """The labels of each target; none for a regressor."""
     if estimator.name.endswith("Regressor") or (stored := estimator.get("classes_")) is None:
         return ()
-    return tuple(map(labels_of, stored if estimator.get("n_outputs_", 1) > 1 else [stored]))
+    targets = stored if estimator.get("n_outputs_", 1) > 1 else [stored]
+    check_limit("classes", sum(map(len, targets)), MAX_OUTPUTS)
+    return tuple(map(labels_of, targets))
 
 
 def encoded_categories(is_categorical: Any, encoder: Record) -> dict[int, Categories]:
@@ -85,4 +89,4 @@ def monotone_of(estimator: Record, features: Features) -> dict[int, int]:
         return {}
     if isinstance(declared, dict):
         declared = [declared.get(name, 0) for name in features.all_names()]
-    return {feature: int(np.sign(way)) for feature, way in enumerate(declared) if way}
+    return {feature: int(np.sign(way)) for feature, way in enumerate(declared[: features.count]) if way}

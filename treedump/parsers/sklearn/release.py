@@ -4,7 +4,7 @@ import re
 from typing import TypeAlias
 
 from treedump.parsers.record import Record
-from treedump.schema import Provenance
+from treedump.schema import Drift, Provenance
 
 Version: TypeAlias = tuple[int, int, int]
 
@@ -37,7 +37,7 @@ def provenance_of(
     *,
     objective: object = None,
     importance: str | None = None,
-    drift: tuple[str, ...] = (),
+    drift: tuple[Drift, ...] = (),
 ) -> Provenance:
     """`importance` says how `feature_importances_` is made, for the estimators that have it."""
     notes: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 from treedump.schema.fold.obstacles import blocker_for
 from treedump.schema.fold.steps import (
+    CURVES,
     MIXED,
     TO_FLOAT32,
     Arithmetic,
@@ -20,6 +21,7 @@ from treedump.schema.fold.steps import (
 )
 
 __all__ = [
+    "CURVES",
     "MIXED",
     "TO_FLOAT32",
     "Arithmetic",

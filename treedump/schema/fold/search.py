@@ -9,11 +9,11 @@ from typing import TypeAlias
 import numpy as np
 
 from treedump.schema.arrays import Flags, Floats, Ints
-from treedump.schema.fold.steps import Arithmetic, Bins, Step
+from treedump.schema.fold.steps import Arithmetic, Bins, Curve, Step
 from treedump.schema.thresholds import cast, widen
 from treedump.schema.trees import Precision
 
-Chain: TypeAlias = Sequence[Arithmetic | Bins]
+Chain: TypeAlias = Sequence[Arithmetic | Bins | Curve]
 
 _INTEGERS: dict[Precision, type[np.signedinteger]] = {"float32": np.int32, "float64": np.int64}
 _BLOCK = 2**14  # Thresholds searched at a time, so that the arrays stay in the cache.
@@ -21,7 +21,7 @@ _BLOCK = 2**14  # Thresholds searched at a time, so that the arrays stay in the 
 
 def monotone_part(steps: Sequence[Step]) -> Chain:
     """What the steps do to a number that is neither missing nor a marker."""
-    return [step for step in steps if isinstance(step, Arithmetic | Bins)]
+    return [step for step in steps if isinstance(step, Arithmetic | Bins | Curve)]
 
 
 def shape_of(chain: Chain) -> tuple[object, ...]:
@@ -87,7 +87,8 @@ def _search(chain: Chain, thresholds: Floats, precision: Precision) -> Floats:
 def _guess(chain: Chain, thresholds: Floats) -> Floats:
     guess = thresholds
     for step in reversed(chain):
-        if isinstance(step, Bins):
+        if not isinstance(step, Arithmetic):
+            guess = step.inverse(guess) if isinstance(step, Curve) else guess
             continue
         if step.precision == "float32":
             guess = widen(guess)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -50,6 +51,27 @@ class Bins:
 
     def apply(self, values: Values) -> Values:
         return np.searchsorted(self.edges, values.astype(np.float64), side="right").astype(np.float64)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Curve:
+    """A rising function. Below `lowest` it stays level, so a `Replace` before it must make those NaN."""
+
+    function: Callable[[Floats], Floats]
+    inverse: Callable[[Floats], Floats]
+    lowest: float
+
+    def apply(self, values: Values) -> Values:
+        return self.function(np.maximum(values.astype(np.float64), self.lowest))
+
+
+CURVES = {
+    "log": Curve(np.log, np.exp, 0.0),
+    "log1p": Curve(np.log1p, np.expm1, -1.0),
+    "log2": Curve(np.log2, np.exp2, 0.0),
+    "log10": Curve(np.log10, partial(np.power, 10.0), 0.0),
+    "sqrt": Curve(np.sqrt, np.square, 0.0),
+}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -120,7 +142,7 @@ class Opaque:
     """A phrase that names it."""
 
 
-Step: TypeAlias = Arithmetic | Bins | Replace | Lookup | Code | Reject | Opaque
+Step: TypeAlias = Arithmetic | Bins | Curve | Replace | Lookup | Code | Reject | Opaque
 
 TO_FLOAT32 = Arithmetic("cast", precision="float32")
 MIXED = -1
@@ -197,6 +219,6 @@ def first_lookup(steps: tuple[Step, ...]) -> tuple[tuple[Step, ...], Lookup | No
 def computes(steps: Iterable[Step]) -> bool:
     """Whether the steps change an ordinary number by more than rounding."""
     return any(
-        isinstance(step, Bins) or (isinstance(step, Arithmetic) and step.operation != "cast")
+        isinstance(step, Bins | Curve) or (isinstance(step, Arithmetic) and step.operation != "cast")
         for step in steps
     )

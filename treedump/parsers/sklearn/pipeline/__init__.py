@@ -11,13 +11,14 @@ from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, phra
 from treedump.parsers.sklearn.pipeline.inputs import Inputs, added_by_old_one_hot, inputs_of, output_names
 from treedump.parsers.sklearn.pipeline.replay import MAX_COLUMN_STEPS, Replay
 from treedump.schema.fold import Column, Preprocessing, Replace, blocker_for
+from treedump.schema.limits import expansion_limit
 
 _KEEP_WIDTH = ("Binarizer", "FunctionTransformer", "Normalizer")
 
 
-def through_steps(steps: list[tuple[str, Any]], inner: Model) -> Model:
+def through_steps(steps: list[tuple[str, Any]], inner: Model, stored_bytes: int) -> Model:
     """The model of the pipeline's inputs. After a step that cannot be followed, of that step's outputs."""
-    replay = Replay()
+    replay = Replay(room=expansion_limit(stored_bytes))
     try:
         pending = [step for _, outer in steps for step in replay.in_a_row(outer)]
     except UnreplayableError as error:

@@ -10,7 +10,7 @@ import numpy as np
 from treedump.errors import UnsupportedError
 from treedump.parsers.record import Record
 from treedump.parsers.sklearn.inputs import labels_of
-from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, is_float32, phrase
+from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, is_narrow, output_type, phrase
 from treedump.parsers.sklearn.pipeline.inputs import old_one_hot_layout
 from treedump.parsers.sklearn.release import version_of
 from treedump.schema import Categories, Label
@@ -72,7 +72,7 @@ def one_hot(step: Record, flow: Flow) -> Flow:
         for group, column in enumerate(_one_hot_columns(step, known))
         if dropped is None or group != dropped[at]
     ]
-    return Flow(columns, sparse, narrow=is_float32(step.get("dtype")))
+    return Flow(columns, sparse, narrow=is_narrow(output_type(step)))
 
 
 def _one_hot_columns(step: Record, known: _Known) -> Iterator[Column]:
@@ -121,22 +121,28 @@ def _one_hot_of_integers(step: Record, flow: Flow) -> list[Column]:
 
 def ordinal(step: Record, flow: Flow) -> Flow:
     is_strict = step.get("handle_unknown", "error") == "error"
-    default = math.nan if is_strict else float(step["unknown_value"])
+    dtype = output_type(step)
+    default = math.nan if is_strict else _stored_as(dtype, [step["unknown_value"]])[0]
     columns = []
     for known in _known(step, flow):
         missing = default if not is_strict and version_of(step) >= (1, 0, 0) else None
         if known.missing_at is not None:
             is_nan = known.stored[known.missing_at] is not None
-            missing = float(
-                step.get("encoded_missing_value", math.nan) if is_nan else known.groups[known.missing_at]
-            )
-        values = {label: known.groups[position] for label, position in known.positions.items()}
+            code = step.get("encoded_missing_value", math.nan) if is_nan else known.groups[known.missing_at]
+            (missing,) = _stored_as(dtype, [code])
+        codes = _stored_as(dtype, known.groups)
+        values = {label: codes[position] for label, position in known.positions.items()}
         columns.append(
             known.column.then(
                 Lookup(values=values, default=default, missing=missing, labels=known.labels, strict=is_strict)
             )
         )
-    return Flow(columns, sparse=False, narrow=is_float32(step.get("dtype")))
+    return Flow(columns, sparse=False, narrow=is_narrow(dtype))
+
+
+def _stored_as(dtype: np.dtype[Any], codes: Sequence[float]) -> list[float]:
+    """In a small type, codes wrap round or are rounded."""
+    return list(np.asarray(codes).astype(dtype).astype(np.float64).tolist())
 
 
 def target_encoder(step: Record, flow: Flow) -> Flow:

@@ -11,6 +11,8 @@ from treedump.parsers.record import Record
 from treedump.parsers.sklearn.release import version_of
 from treedump.schema.fold import Column, Opaque, Reject, Step
 
+_TYPE_NAMES = {*np.sctypeDict, *"efbBhH?", "f2", "f4", "i1", "i2", "u1", "u2", "u4"}
+
 
 class UnreplayableError(Exception):
     """A step makes columns that cannot even be told apart. The message is a phrase that names it."""
@@ -58,6 +60,12 @@ def finite_only(step: Record, *, missing_allowed_from: tuple[int, int] | None = 
     return Reject(missing=not allows, infinity=True)
 
 
-def is_float32(dtype: object) -> bool:
+def output_type(step: Record) -> np.dtype[Any]:
     """A `dtype` parameter may be a class, a dtype or a name."""
-    return getattr(dtype, "name", dtype) in ("float32", "f4", "f", "single")
+    given = step.get("dtype")
+    name = str(getattr(given, "name", given)).rstrip("_")
+    return np.dtype(name if name in _TYPE_NAMES else np.float64)
+
+
+def is_narrow(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" and dtype.itemsize < 8

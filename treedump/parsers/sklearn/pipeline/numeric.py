@@ -7,12 +7,30 @@ from dataclasses import replace
 import numpy as np
 
 from treedump.parsers.record import Record
-from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, finite_only, is_float32, phrase
+from treedump.parsers.sklearn.pipeline.flow import (
+    Flow,
+    UnreplayableError,
+    finite_only,
+    is_narrow,
+    output_type,
+    phrase,
+)
 from treedump.parsers.sklearn.release import version_of
 from treedump.schema import Label
-from treedump.schema.fold import Arithmetic, Bins, Column, Lookup, Reject, Replace, indicator, is_missing
+from treedump.schema.fold import (
+    CURVES,
+    Arithmetic,
+    Bins,
+    Column,
+    Lookup,
+    Reject,
+    Replace,
+    indicator,
+    is_missing,
+)
 
-_ELEMENTWISE = {"log", "log1p", "log2", "log10", "exp", "expm1", "sqrt", "cbrt", "square", "absolute", "tanh"}
+# NumPy's other functions of one value. They are not monotone, or not in every float.
+_ELEMENTWISE = {"exp", "expm1", "cbrt", "square", "absolute", "tanh", "sin", "cos"}
 
 
 def scaler(step: Record, flow: Flow) -> Flow:
@@ -56,7 +74,7 @@ def binarizer(step: Record, flow: Flow) -> Flow:
 
 def discretizer(step: Record, flow: Flow) -> Flow:
     # Earlier versions nudge each value before they look for its bin.
-    is_exact = version_of(step) >= (1, 2, 0) and not flow.narrow and not is_float32(step.get("dtype"))
+    is_exact = version_of(step) >= (1, 2, 0) and not flow.narrow and not is_narrow(output_type(step))
     checked = flow.then(finite_only(step)) if is_exact else flow.opaque(step)
     edges = [np.asarray(one, dtype=np.float64) for one in flow.per_column(step, "bin_edges_")]
     if any((np.diff(one) < 0).any() for one in edges):
@@ -133,12 +151,17 @@ def model_imputer(step: Record, flow: Flow) -> Flow:
 
 def function_transformer(step: Record, flow: Flow) -> Flow:
     function = step.get("func")
+    # Until 0.22, None meant True.
+    if step.get("validate") or (step.get("validate") is None and version_of(step) < (0, 22, 0)):
+        flow = flow.then(finite_only(step))
     if function is None:
-        # Until 0.22, None meant True.
-        validates = step.get("validate") or (step.get("validate") is None and version_of(step) < (0, 22, 0))
-        return flow.then(finite_only(step)) if validates else flow
+        return flow
     name = str((function.args or [function.name])[-1])[:40] if isinstance(function, Record) else "a function"
-    is_ufunc = isinstance(function, Record) and function.package == "numpy" and name in _ELEMENTWISE
+    is_numpy = isinstance(function, Record) and function.package == "numpy" and not step.get("kw_args")
+    if is_numpy and name in CURVES and not flow.narrow and not flow.sparse:
+        below = float(np.nextafter(CURVES[name].lowest, -math.inf))
+        return flow.then(Replace(-math.inf, math.nan, up_to=below), CURVES[name])
+    is_ufunc = is_numpy and name in (*CURVES, *_ELEMENTWISE)
     detail = f"({name})" if is_ufunc else ""
     if is_ufunc or step.get("feature_names_out") == "one-to-one":
         return flow.opaque(step, detail)

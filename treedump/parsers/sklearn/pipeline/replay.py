@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from treedump.parsers.record import Record
 from treedump.parsers.sklearn.pipeline import encoders, numeric, selectors
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, phrase
@@ -13,6 +15,7 @@ from treedump.schema.fold import MIXED, Arithmetic, Column, Opaque
 MAX_COLUMN_STEPS = 500_000
 """Columns times the steps that they pass through. Each is an object, and a small file can ask for any."""
 _STEP_COST = 20  # In columns, whatever the step's width.
+_BYTES_PER_ENTRY = 300  # What a label takes in all the tables that it passes through.
 
 _STEPS: dict[str, Callable[[Record, Flow], Flow]] = {
     **dict.fromkeys(("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"), numeric.scaler),
@@ -35,6 +38,8 @@ _STEPS: dict[str, Callable[[Record, Flow], Flow]] = {
 
 @dataclass
 class Replay:
+    room: int
+    """The bytes that are left for the labels and statistics of the steps."""
     mixed: set[int] = field(default_factory=set)
     """The features that went into a branch whose columns cannot be traced to them."""
     spent: int = 0
@@ -54,6 +59,10 @@ class Replay:
         elif is_known and step.name == "FrozenEstimator":
             yield from self.in_a_row(step["estimator"])
         elif step not in (None, "passthrough") and not (is_known and step.package == "imblearn"):
+            if is_known and step.name in (*_STEPS, "ColumnTransformer"):
+                self.room -= _BYTES_PER_ENTRY * _count_entries(list(step.state.values()))
+                if self.room < 0:
+                    raise UnreplayableError(phrase(step, "(too large for a file of this size)"))
             yield step
 
     def through(self, step: Any, flow: Flow) -> Flow:
@@ -112,6 +121,12 @@ class Replay:
         parts = {name: self._branch(step, name, branch, flow) for name, branch in branches}
         kinds = {part.sparse for part in parts.values()}
         return _side_by_side(step, parts, sparse=True if True in kinds else None if None in kinds else False)
+
+
+def _count_entries(stored: Any) -> int:
+    if isinstance(stored, np.ndarray) and stored.dtype != object:
+        return stored.size
+    return 1 + sum(map(_count_entries, stored)) if isinstance(stored, list | tuple | np.ndarray) else 1
 
 
 def _side_by_side(holder: Record, parts: dict[str, Flow], sparse: bool | None) -> Flow:
