@@ -42,7 +42,7 @@ def summary(model: Model) -> dict[str, Any]:
         "statistics": [name for name in _STATISTICS if getattr(trees, name) is not None] or "none",
         "cover_unit": None if trees.cover is None else model.training.cover_unit,
         "cannot_predict": None if blocker is None else blocker.reason,
-        "version_drift": list(origin.version_drift),
+        "version_drift": [drift.reason for drift in origin.version_drift],
         "foreign_callables": list(origin.foreign_callables),
     }
 

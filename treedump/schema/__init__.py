@@ -4,7 +4,7 @@ from treedump.schema.arrays import Flags, Floats, Ints
 from treedump.schema.build import build_trees, rebuild_trees, select_trees
 from treedump.schema.features import UNSEEN, Categories, Encoding, Features, Label
 from treedump.schema.outputs import Aggregation, Link, Outputs
-from treedump.schema.provenance import Blocker, Bootstrap, Provenance, Stage, Training
+from treedump.schema.provenance import Blocker, Bootstrap, Drift, Provenance, Stage, Training
 from treedump.schema.trees import CategorySets, LinearModels, Precision, Trees
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Bootstrap",
     "Categories",
     "CategorySets",
+    "Drift",
     "Encoding",
     "Features",
     "Flags",

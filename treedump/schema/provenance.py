@@ -20,6 +20,15 @@ class Blocker:
     """A sentence that names the cause and, where there is one, the way out."""
 
 
+@dataclass(frozen=True)
+class Drift:
+    """A way in which the newest library treats a file differently from the version that wrote it."""
+
+    reason: str
+    changes_scores: bool = True
+    """False if it refuses the file instead."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Provenance:
     """Facts for people. Code outside the parsers and writers shows them and never branches on a name."""
@@ -34,8 +43,7 @@ class Provenance:
     sha256: str | None = None
     notes: tuple[str, ...] = ()
     """What a reader of any result should know, such as rounds that were left out."""
-    version_drift: tuple[str, ...] = ()
-    """Ways in which the newest library refuses this file or scores it differently from its writer."""
+    version_drift: tuple[Drift, ...] = ()
     foreign_callables: tuple[str, ...] = ()
     """What `pickle.load` would call beyond the known libraries. None of it was called."""
     default_importance: str | None = None

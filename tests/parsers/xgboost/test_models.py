@@ -201,11 +201,18 @@ def test_stray_codes_follow_the_default_side_only_in_early_releases():
     assert_scores(then.predict(within_first_word), now.predict(within_first_word), 0)
     assert_scores(then.predict(stray), now.predict(blank), 0)
     assert (now.predict(stray) != now.predict(blank)).any()
-    assert "unseen categories" in then.provenance.version_drift[0]
+    assert "unseen categories" in then.provenance.version_drift[0].reason
 
 
 def test_an_old_pickle_keeps_its_labels_and_notes_its_drift():
     model = case("xgboost-0.90-wrapper-multi-strings-pickle").load()
     assert {type(label) for label in model.classes} == {str}
     assert not model.outputs.placeholder_classes
-    assert "binary format" in model.provenance.version_drift[0]
+    assert "binary format" in model.provenance.version_drift[0].reason
+
+
+def test_labels_that_training_saw_never_or_always():
+    """Their base scores are 0 and 1, which have no logit."""
+    target = np.column_stack([TARGETS["binary"], np.zeros(len(X)), np.ones(len(X))])
+    wrapper = xgb.XGBClassifier(n_estimators=2).fit(X, target)
+    assert_scores(treedump.load(wrapper).predict(X, output="raw"), wrapper.predict(X, output_margin=True))

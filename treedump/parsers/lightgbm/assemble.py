@@ -20,7 +20,7 @@ from treedump.parsers.lightgbm.objectives import outputs_of
 from treedump.parsers.lightgbm.saved import KNOWN_VERSIONS, MISSING_NAN, MISSING_NONE, MISSING_ZERO, Saved
 from treedump.parsers.lightgbm.splits import ZERO_BAND, build, features_by_missing_type, zero_blockers
 from treedump.parsers.options import Options
-from treedump.schema import Blocker, Features, Outputs, Provenance, Training, Trees, rebuild_trees
+from treedump.schema import Blocker, Drift, Features, Outputs, Provenance, Training, Trees, rebuild_trees
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
 
 _DEFAULT_IMPORTANCES = {
@@ -39,6 +39,8 @@ class Holder:
     """None leaves that to the objective."""
     labels: Any = None
     importance_type: str = "split"
+    stops_when_sure: bool = False
+    """`pred_early_stop`: a classifier leaves out a row's later trees once its margin is wide."""
 
 
 _NO_HOLDER = Holder()
@@ -66,7 +68,7 @@ def assemble(saved: Saved, options: Options, holder: Holder = _NO_HOLDER) -> Mod
             estimator=holder.name,
             objective=name,
             notes=(*notes, *_notes(saved, objective, options), *forest_notes),
-            version_drift=tuple(drift),
+            version_drift=tuple(map(Drift, drift)),
             default_importance=default,
             default_importance_note=default_note,
         ),
@@ -117,6 +119,9 @@ def _outputs(saved: Saved, objective: str | None, holder: Holder) -> tuple[Outpu
     blockers = []
     if saved.may_be_forest:
         reason = "this old dump does not say whether its trees are summed or averaged; use the text model."
+        blockers.append(Blocker("raw", reason))
+    if holder.stops_when_sure:
+        reason = "its pred_early_stop skips trees row by row, which is not supported; use its booster's text."
         blockers.append(Blocker("raw", reason))
     if objective is None and saved.lacks_objective:
         reason = 'this old dump does not name its objective; give it, as in objective="binary".'

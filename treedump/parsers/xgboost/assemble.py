@@ -24,7 +24,18 @@ from treedump.parsers.xgboost.splits import (
     marker_range,
     strays_follow_default,
 )
-from treedump.schema import Blocker, Categories, Features, Floats, Ints, Outputs, Provenance, Training, Trees
+from treedump.schema import (
+    Blocker,
+    Categories,
+    Drift,
+    Features,
+    Floats,
+    Ints,
+    Outputs,
+    Provenance,
+    Training,
+    Trees,
+)
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
 
 BOOSTER_IMPORTANCE_NOTE = (
@@ -204,12 +215,12 @@ def _notes(saved: Saved) -> list[str]:
     return notes
 
 
-def _drift(saved: Saved, holder: Holder, trees: Trees) -> tuple[str, ...]:
-    changes = []
+def _drift(saved: Saved, holder: Holder, trees: Trees) -> tuple[Drift, ...]:
+    refusals, changes = [], []
     if saved.format == "binary":
-        changes.append("XGBoost 3.1 and later do not read the binary format that this model is in.")
+        refusals.append("XGBoost 3.1 and later do not read the binary format that this model is in.")
     elif holder.is_pickle and saved.format == "JSON":
-        changes.append("The newest XGBoost does not read pickles from before 1.6.")
+        refusals.append("The newest XGBoost does not read pickles from before 1.6.")
     if saved.objective in OBJECTIVES and saved.version >= (1,):
         then, now = (objective_in(at, saved.objective, saved.n_outputs) for at in (saved.version, NEWEST))
         if then.start != now.start:
@@ -220,4 +231,4 @@ def _drift(saved: Saved, holder: Holder, trees: Trees) -> tuple[str, ...]:
         changes.append(
             "XGBoost 1.7.3 and later send unseen categories left; the writer took some as missing."
         )
-    return tuple(changes)
+    return (*(Drift(reason, changes_scores=False) for reason in refusals), *map(Drift, changes))
