@@ -7,12 +7,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 
+import numpy as np
+
 from treedump.errors import ModelFileError
 from treedump.schema.limits import expansion_limit
 
 MAX_LAYERS = 3
 _CHUNK = 2**20
 _BYTES_PER_VALUE = 40  # What two bytes of text can take once they are parsed.
+_GAPS = bytes(bytes([byte]).isspace() for byte in range(256))
+_COSTS = {b",": 1, b"\n": 1, b"NaN": 1, b"Infinity": 1, b"[": 3, b"{": 4}
 
 
 def _file_chunks(module: str, data: bytes) -> Iterator[bytes]:
@@ -73,5 +77,7 @@ def _unpack(codec: str, data: bytes, stored_bytes: int) -> bytes:
 
 
 def _count_values(chunk: bytes) -> int:
-    """About how many numbers a text holds. Runs of spaces are only indentation."""
-    return max(chunk.count(b","), chunk.count(b"\n"), chunk.count(b" ") - 2 * chunk.count(b"  "))
+    """About how many numbers a text holds, or how many it would take to use as much memory."""
+    is_gap = np.frombuffer(chunk.translate(_GAPS), bool)
+    n_words = int(np.count_nonzero(is_gap[1:] > is_gap[:-1]))
+    return max(n_words, *(cost * chunk.count(mark) for mark, cost in _COSTS.items()))

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from treedump.errors import ModelFileError
 from treedump.schema import CategorySets, Ints
 from treedump.schema.arrays import offsets_of
+from treedump.schema.limits import MAX_NODES, check_limit
 
 BATCH_BYTES = 2**18
 """Text is decoded this much at a time, since Python's numbers take many times its memory."""
@@ -145,3 +146,10 @@ def category_sets(codes: Ragged) -> CategorySets:
 def positions(flags: NDArray[np.bool_]) -> Ints:
     """Number the flagged items from 0; the others get -1."""
     return np.where(flags, np.cumsum(flags, dtype=np.int32) - 1, -1)
+
+
+def counting(sizes: Ints) -> Ints:
+    """Each item's position in its own list."""
+    starts = offsets_of(sizes)
+    check_limit("nodes", int(starts[-1]), MAX_NODES)
+    return np.arange(starts[-1], dtype=np.int32) - np.repeat(starts[:-1].astype(np.int32), sizes)

@@ -84,6 +84,22 @@ def test_one_hot_categories_with_and_without_their_labels(policy, tmp_path):
         model.predict(rows.assign(town=None))
 
 
+def test_a_category_of_booleans_is_spelled_as_zero_and_one(tmp_path):
+    rows = labelled()[["score"]].assign(flag=Y > 2)
+    pool = cb.Pool(rows, Y, cat_features=["flag"])
+    trained = cb.CatBoostRegressor(**SMALL).fit(pool)
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    for source in (trained, saved(trained, tmp_path, "json", pool=pool)):
+        for given in (rows, rows.astype({"flag": int}), tmp_path / "rows.csv"):
+            assert_scores(treedump.load(source).predict(given), trained.predict(rows))
+
+
+def test_json_saved_with_a_pool_that_has_no_categories(tmp_path):
+    pool = cb.Pool(X, Y)
+    trained = cb.CatBoostRegressor(**SMALL).fit(pool)
+    assert_scores(treedump.load(saved(trained, tmp_path, "json", pool=pool)).predict(X), trained.predict(X))
+
+
 @pytest.mark.parametrize("labels", [["no", "yes"], [False, True], [-1, 5], [0.5, 2.0], ["c", "a", "b"]])
 def test_class_labels(labels):
     target = np.array(labels)[TARGETS["binary" if len(labels) == 2 else "classes"]]

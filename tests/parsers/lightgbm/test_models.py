@@ -108,6 +108,22 @@ def test_labels_that_could_belong_to_either_of_two_columns_are_left_unplaced():
     assert_scores(model.predict(table), booster.predict(table))
 
 
+def test_labels_are_placed_among_declared_integer_columns(tmp_path):
+    table = frame()
+    table.insert(0, "day", np.arange(len(X)) % 7)
+    booster = train(rows=table, categorical_feature=["day", "town", "size"])
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    for source in files(booster):
+        assert_scores(treedump.load(source).predict(tmp_path / "rows.csv"), booster.predict(table))
+
+
+def test_labels_of_an_undeclared_column_do_not_go_to_a_declared_one():
+    table = frame()[["score", "size"]].assign(flag=(Y > 2).astype(int))
+    table["size"] = table["size"].cat.rename_categories([1, 2, 3])
+    booster = train(rows=table, categorical_feature=["flag"])
+    assert_scores(treedump.load(booster).predict(table), booster.predict(table))
+
+
 def test_a_pickle_stops_at_its_best_round():
     rows = lgb.Dataset(X[:200], Y[:200])
     booster = lgb.train(
@@ -136,6 +152,12 @@ def test_a_classifier_keeps_its_labels(target):
 def test_a_regressor_with_a_binary_objective_has_no_classes():
     wrapper = lgb.LGBMRegressor(n_estimators=2, objective="binary", verbose=-1).fit(X, TARGETS["binary"])
     assert treedump.load(wrapper).classes is None
+
+
+def test_a_classifier_that_skips_trees_row_by_row_is_not_scored():
+    wrapper = lgb.LGBMClassifier(n_estimators=2, pred_early_stop=True, verbose=-1).fit(X, TARGETS["binary"])
+    with pytest.raises(treedump.TreedumpError, match="pred_early_stop"):
+        treedump.load(wrapper).predict(X)
 
 
 def test_a_wrapper_that_was_never_fitted():

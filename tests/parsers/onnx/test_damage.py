@@ -1,10 +1,13 @@
 """A damaged or foreign ONNX file gets one message that names the cause."""
 
+import gzip
+
 import numpy as np
 import pytest
 from onnx import TensorProto
 
 import treedump
+from tests.support.boosters import assert_refused
 from tests.support.onnx_graphs import graph, op, regressor
 from treedump.errors import ModelFileError, TreedumpError, UnsupportedError
 
@@ -74,3 +77,16 @@ def test_every_truncation_is_refused():
     for length in range(len(data)):
         with pytest.raises(ModelFileError):
             treedump.load(data[:length])
+
+
+def test_a_small_file_may_not_expand_out_of_proportion():
+    data = graph([regressor(TESTS)]).SerializeToString()
+    hundred_empty_operators = b"\x3a\xc8\x01" + b"\x0a\x00" * 100
+    assert_refused(data + hundred_empty_operators * 3000, "its graph would take")
+    assert_refused(gzip.compress(data + bytes(50 * 2**20), 1), "decoding it would take")
+
+
+@pytest.mark.parametrize("name", [b"TreeEnsembleRegressor", b"nodes_modes", b"ai.onnx.ml"])
+def test_a_name_that_is_not_utf8(name):
+    data = graph([regressor(TESTS)]).SerializeToString()
+    assert_refused(data.replace(name, b"\xff" + name[1:]), "damaged")

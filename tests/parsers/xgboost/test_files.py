@@ -69,7 +69,7 @@ def test_the_base_score_may_be_a_list_in_a_string():
 def test_logitraw_took_the_logit_up_to_1_3_0():
     then, now = (document(objective="binary:logitraw", base_score="0.5", version=(1, 3, at)) for at in (0, 1))
     assert (raw(then), raw(now)) == ([0], [0.5])
-    assert "logit" in treedump.load(then).provenance.version_drift[0]
+    assert "logit" in treedump.load(then).provenance.version_drift[0].reason
 
 
 def test_a_binary_from_before_1_0_stores_a_margin():
@@ -120,8 +120,8 @@ def test_prefixes_of_the_binary_format(prefix):
 def test_ubjson_trees_are_read_together_or_else_one_by_one(booster):
     data = bytes(booster.save_raw("ubj"))
     terse = data.replace(b"L\0\0\0\0\0\0\0\x07parents", b"i\x07parents", 1)
-    assert ubjson.decode(data)[1] is not None
-    assert ubjson.decode(terse)[1] is None
+    assert ubjson.decode(data, len(data))[1] is not None
+    assert ubjson.decode(terse, len(terse))[1] is None
     assert_scores(treedump.load(terse).predict(X), treedump.load(data).predict(X), 0)
 
 

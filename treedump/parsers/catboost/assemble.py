@@ -27,9 +27,12 @@ from treedump.schema import (
 )
 from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_expansion, check_limit
+from treedump.tables.cityhash import category_hash
 
 _IMPORTANCE_NOTE = "CatBoost's default, PredictionValuesChange, is prediction_change."
 _RANKING_NOTE = "For ranking, CatBoost's default needs data; its PredictionValuesChange is prediction_change."
+# CatBoost spells False and True as "0" and "1". As numbers, these labels match either spelling.
+_FLAGS = {category_hash(str(flag)): flag for flag in (0, 1)}
 
 
 def assemble(saved: Saved, options: Options) -> Model:
@@ -222,11 +225,7 @@ def _features(saved: Saved, columns: dict[int, Column], codes: dict[int, dict[in
         names = tuple((columns[at].name if at in columns else "") or f"f{at}" for at in range(count))
     categories = {}
     for at in (at for at, column in columns.items() if column.kind == "categorical"):
-        hashes = codes.get(at, {})
-        if hashes and all(one in saved.texts for one in hashes):
-            categories[at] = Categories(labels=tuple(saved.texts[one] for one in hashes))
-        else:
-            categories[at] = Categories(labels=tuple(hashes), hashed=True)
+        categories[at] = _categories(list(codes.get(at, ())), saved.texts)
     return Features(
         count=count,
         names=names,
@@ -235,6 +234,13 @@ def _features(saved: Saved, columns: dict[int, Column], codes: dict[int, dict[in
         categories=categories,
         rejects_missing=np.isin(np.arange(count), list(categories)) if categories else None,
     )
+
+
+def _categories(hashes: list[int], texts: dict[int, str]) -> Categories:
+    for known in (_FLAGS, texts):
+        if hashes and all(one in known for one in hashes):
+            return Categories(labels=tuple(known[one] for one in hashes))
+    return Categories(labels=tuple(hashes), hashed=True)
 
 
 def _threshold_blockers(saved: Saved) -> tuple[Blocker, ...]:

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers.catboost.oblivious import check_nodes, count_leaves, expand
 from treedump.parsers.catboost.saved import Column, Nodes, Saved, Test
-from treedump.parsers.ragged import refuse_trees
+from treedump.parsers.ragged import counting, refuse_trees
 from treedump.schema import Ints
-from treedump.schema.arrays import offsets_of, owners_of, spans
+from treedump.schema.arrays import offsets_of, owners_of
 
 _FORMAT = "FlabuffersModel_v1"  # Spelled so.
 _HEADER = struct.Struct("<4sI")
@@ -48,7 +48,7 @@ class _Slot(IntEnum):
 class _Buffer:
     """Counts what is read. Many tables may point at one vector, which would let a small file be huge."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: memoryview) -> None:
         self.data, self.unread = data, 4 * len(data)
 
     def spend(self, n_bytes: int) -> None:
@@ -99,7 +99,7 @@ def read_cbm(data: bytes, n_bytes: int) -> Saved:
         raise ModelFileError(
             f"it ends at byte {len(data):,} of {_HEADER.size + size:,}. The file was cut short."
         )
-    buffer = _Buffer(data[_HEADER.size : _HEADER.size + size])
+    buffer = _Buffer(memoryview(data)[_HEADER.size : _HEADER.size + size])
     try:
         return _read_root(_Table(buffer, int.from_bytes(buffer.data[:4], "little")), n_bytes)
     except (struct.error, TypeError, ValueError) as error:
@@ -198,7 +198,7 @@ def _read_stepped(sizes: Ints, splits: Ints, steps: Ints, leaf: Ints) -> Nodes:
         raise ModelFileError("its nodes do not all have a split, steps and a leaf. The file is damaged.")
     refuse_trees(sizes < 1, lambda _: "it has no nodes")
     offsets = offsets_of(sizes)
-    tree, node = owners_of(offsets), spans(np.zeros_like(sizes), sizes)
+    tree, node = owners_of(offsets), counting(sizes)
     children = node[:, None] + steps
     refuse_trees((children >= sizes[tree, None]).any(axis=1), lambda _: "a step leads out of the tree", tree)
     children = np.where(steps == 0, children + sizes[tree, None], children)

@@ -50,7 +50,7 @@ class _Features(msgspec.Struct, forbid_unknown_fields=True):
     embedding_features: list[_Feature] = []
     estimated_features: list[_Counter] = []
     ctrs: list[_Counter] = []
-    cat_features_hash: list[_Hash] = []
+    cat_features_hash: list[_Hash] | None = None
 
 
 class _Split(msgspec.Struct, frozen=True, gc=False):
@@ -169,7 +169,7 @@ def read_document(data: bytes, n_bytes: int) -> Saved:
         bias=bias if isinstance(bias, list) else [bias],
         info=document.model_info,
         counted=[position for index, position in tests.categories.items() if index in counted],
-        texts={entry.hash % 2**32: entry.value for entry in features.cat_features_hash},
+        texts={entry.hash % 2**32: entry.value for entry in features.cat_features_hash or ()},
     )
 
 

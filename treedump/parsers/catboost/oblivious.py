@@ -4,7 +4,7 @@ import numpy as np
 
 from treedump.errors import ModelFileError
 from treedump.parsers.catboost.saved import Nodes
-from treedump.parsers.ragged import refuse_trees
+from treedump.parsers.ragged import counting, refuse_trees
 from treedump.schema import Ints
 from treedump.schema.arrays import offsets_of
 from treedump.schema.limits import check_expansion
@@ -35,7 +35,7 @@ def expand(depths: Ints, tests: Ints, width: int, n_bytes: int) -> Nodes:
         return np.repeat(by_tree.astype(np.int32), sizes)
 
     # In a full tree, breadth-first, node i is at level floor(log2(i + 1)), with children 2i + 1, 2i + 2.
-    node = np.arange(sizes.sum(), dtype=np.int32) - by_node(offsets_of(sizes)[:-1])
+    node = counting(sizes)
     number = node - by_node(n_leaves - 1)
     is_leaf = number >= 0
     level = np.frexp((node + 1).astype(np.float32))[1] - 1

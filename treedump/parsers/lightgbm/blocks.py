@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers.lightgbm.saved import CATEGORICAL, Nodes
-from treedump.parsers.ragged import BATCH_BYTES, Kind, Ragged, read_spaced_lists, refuse_trees
+from treedump.parsers.ragged import BATCH_BYTES, Kind, Ragged, counting, read_spaced_lists, refuse_trees
 from treedump.schema import CategorySets, Flags, Floats, Ints, LinearModels
 from treedump.schema.arrays import offsets_of, owners_of, spans
 from treedump.schema.limits import check_expansion
@@ -50,9 +50,8 @@ class _Blocks:
         refuse_trees(n_leaves < 1, lambda tree: f"num_leaves is {n_leaves[tree]}")
         fields["leaf_value"].expect(n_leaves, "leaf_value")  # So a declared count takes no memory yet.
         self.n_leaves, self.n_splits = n_leaves, n_leaves - 1
-        runs = np.column_stack([self.n_splits, n_leaves]).ravel()
-        self.is_leaf = np.repeat(np.tile([False, True], len(n_leaves)), runs)
-        self.splits, self.leaves = np.flatnonzero(~self.is_leaf), np.flatnonzero(self.is_leaf)
+        self.runs = np.column_stack([self.n_splits, n_leaves]).ravel()
+        self.is_leaf = np.repeat(np.tile([False, True], len(n_leaves)), self.runs)
         self.tree_of_split = owners_of(offsets_of(self.n_splits))
 
     def take(self, name: str, sizes: Ints) -> NDArray[Any]:
@@ -60,7 +59,7 @@ class _Blocks:
 
     def spread(self, at_splits: NDArray[Any], at_leaves: NDArray[Any] | int = 0) -> NDArray[Any]:
         nodes = np.empty(len(self.is_leaf), np.result_type(at_splits, at_leaves))
-        nodes[self.splits], nodes[self.leaves] = at_splits, at_leaves
+        nodes[~self.is_leaf], nodes[self.is_leaf] = at_splits, at_leaves
         return nodes
 
 
@@ -71,7 +70,6 @@ def read_blocks(data: bytes, start: int, stop: int, n_bytes: int) -> Nodes:
     sets = _category_sets(blocks, decision & CATEGORICAL > 0, threshold, n_bytes)
     linear, linear_model = _linear_leaves(blocks)
     gain = _optional(blocks, "split_gain", blocks.n_splits)
-    runs = np.column_stack([blocks.n_splits, blocks.n_leaves]).ravel()
     return Nodes(
         sizes=blocks.n_splits + blocks.n_leaves,
         left=_children(blocks, "left_child"),
@@ -80,7 +78,7 @@ def read_blocks(data: bytes, start: int, stop: int, n_bytes: int) -> Nodes:
         threshold=blocks.spread(threshold),
         decision=blocks.spread(decision),
         value=blocks.spread(np.zeros(len(threshold)), blocks.take("leaf_value", blocks.n_leaves)),
-        file_id=spans(np.zeros_like(runs), runs).astype(np.int32),
+        file_id=counting(blocks.runs),
         gain=None if gain is None else blocks.spread(gain.astype(np.float32)),
         count=_statistic(blocks, "internal_count", "leaf_count"),
         hessian=_statistic(blocks, "internal_weight", "leaf_weight"),
@@ -218,5 +216,5 @@ def _linear_leaves(blocks: _Blocks) -> tuple[LinearModels | None, Ints | None]:
     per_tree = np.diff(offsets[offsets_of(n_models)])
     feature, coefficient = blocks.take("leaf_features", per_tree), blocks.take("leaf_coeff", per_tree)
     model = np.full(len(blocks.is_leaf), -1, np.int32)
-    model[blocks.leaves[np.repeat(is_linear, blocks.n_leaves)]] = np.arange(len(constant))
+    model[blocks.is_leaf & np.repeat(is_linear, blocks.n_splits + blocks.n_leaves)] = np.arange(len(constant))
     return LinearModels(constant, offsets, feature, coefficient.astype(np.float64)), model

@@ -50,20 +50,36 @@ def _highest_codes(saved: Saved, trees: Trees) -> dict[int, int]:
     return highest | saved.codes_seen
 
 
-def _only_placement(lists: LabelLists, highest: dict[int, int], saved: Saved) -> list[int] | None:
-    """The feature of each list, if the counts agree and the codes fit."""
-    candidates = highest
-    if len(lists) > len(highest):
-        # The other lists are of ordered or unused columns, which only numbers from 0 up could come from.
-        longest = max(map(len, lists))
-        ranges = (saved.ranges.get(feature, (0.0, 0.0)) for feature in range(saved.n_features))
-        candidates = {
-            feature: int(high)
-            for feature, (low, high) in enumerate(ranges)
-            if 0 <= low <= high < longest and low.is_integer() and high.is_integer()
-        } | highest
-    owners = sorted(candidates)
-    fits = len(owners) == len(lists) and all(
-        candidates[feature] < max(1, len(labels)) for feature, labels in zip(owners, lists, strict=True)
-    )
-    return owners if fits else None
+def _only_placement(lists: LabelLists, categorical: dict[int, int], saved: Saved) -> list[int] | None:
+    """The feature of each list, if there is only one way for the codes to fit."""
+    # An ordered, undeclared or unused column was split like a number, from 0 up, or not at all.
+    ranges = {at: saved.ranges.get(at, (0.0, 0.0)) for at in range(saved.n_features) if at not in categorical}
+    numeric = {
+        at: int(high)
+        for at, (low, high) in ranges.items()
+        if 0 <= low <= high and low.is_integer() and high.is_integer()
+    }
+    candidates = categorical if len(lists) <= len(categorical) else numeric | categorical
+    last_codes = [max(0, len(labels) - 1) for labels in lists]
+    owners = _only_match([range(last + 1) for last in last_codes], candidates)
+    if owners is None:
+        # Training most likely saw each list's last label. That is risked for text alone, since a
+        # number in a column of text labels, or the reverse, is refused rather than misread.
+        is_text = [any(isinstance(label, str) for label in labels) for labels in lists]
+        wanted = [range(last * text, last + 1) for last, text in zip(last_codes, is_text, strict=True)]
+        return _only_match(wanted, candidates)
+    rivals = {high for at, high in numeric.items() if at not in candidates and at in saved.ranges}
+    has_rival = any(candidates[at] < last in rivals for at, last in zip(owners, last_codes, strict=True))
+    return None if has_rival else owners
+
+
+def _only_match(wanted: list[range], highest: dict[int, int]) -> list[int] | None:
+    """A feature, in order, for each range of highest codes; if the first that fit are also the last."""
+
+    def first_fits(direction: int) -> list[int | None]:
+        features = iter(sorted(highest)[::direction])
+        fits = [next((at for at in features if highest[at] in codes), None) for codes in wanted[::direction]]
+        return fits[::direction]
+
+    owners = [at for at in first_fits(1) if at is not None]
+    return owners if owners == first_fits(-1) and len(owners) == len(wanted) else None

@@ -22,9 +22,12 @@ def read_pickled(record: Record, options: Options) -> Model:
     holder = Holder(name=record.name, best_round=best_iteration - 1 if best_iteration > 0 else None)
     if is_wrapper:
         labels = next((record[key] for key in ("_classes", "classes") if record.get(key) is not None), None)
-        importance_type = record.get("importance_type", "split")
         holder = replace(
-            holder, classifies=labels is not None, labels=labels, importance_type=importance_type
+            holder,
+            classifies=labels is not None,
+            labels=labels,
+            importance_type=record.get("importance_type", "split"),
+            stops_when_sure=labels is not None and bool(record.get("pred_early_stop")),
         )
     return assemble(saved, options, holder)
 

@@ -13,7 +13,7 @@ from treedump.parsers.onnx.proto import decode
 from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, are_complements, unlink
 from treedump.parsers.onnx.trace import Labelled, Tensor, Unknown, traced
 from treedump.parsers.preprocessed import behind
-from treedump.schema import Blocker, Features, Ints, Label, Outputs, Provenance, Training, build_trees
+from treedump.schema import Blocker, Drift, Features, Ints, Label, Outputs, Provenance, Training, build_trees
 from treedump.schema.fold import MIXED, Column, Opaque, Preprocessing
 from treedump.schema.limits import MAX_FEATURES, check_limit
 from treedump.writers.onnx_metadata import Metadata
@@ -34,11 +34,10 @@ class _Scoring:
 
 
 def read_model(data: bytes, file_size: int) -> Model:
-    proto = decode(data)
+    proto, nodes = decode(data, file_size)
     metadata = Metadata.from_props({prop.key: prop.value for prop in proto.metadata_props})
-    graph = Graph(proto, file_size)
+    graph = Graph(proto, nodes, file_size)
     producer = f"{proto.producer_name} {proto.producer_version}".strip()
-    del proto
     names, notes = _score_outputs(graph)
     scoring = _scoring(graph, names, metadata)
     ensembles = scoring.ensembles
@@ -56,7 +55,7 @@ def read_model(data: bytes, file_size: int) -> Model:
             version=producer or None,
             estimator=ensembles[0].operator,
             notes=notes,
-            version_drift=tuple(dict.fromkeys(graph.trace.drift)),
+            version_drift=tuple(map(Drift, dict.fromkeys(graph.trace.drift))),
         ),
     )
     return model if preprocessing is None else behind(preprocessing, model)

@@ -71,9 +71,8 @@ class Input:
 class Graph:
     """A model's graph, traced. `values` has what each tensor that an output needs holds."""
 
-    def __init__(self, model: onnx.ModelProto, file_size: int) -> None:
-        versions = {opset.domain: opset.version for opset in model.opset_import}
-        self.nodes = [Node(node, versions) for node in model.graph.node]
+    def __init__(self, model: onnx.ModelProto, nodes: list[Node], file_size: int) -> None:
+        self.nodes = nodes
         self.makers = {name: node for node in self.nodes for name in node.outputs if name}
         if sum(bool(name) for node in self.nodes for name in node.outputs) > len(self.makers):
             raise ModelFileError("two operators write the same tensor. The file is damaged.")
@@ -82,8 +81,7 @@ class Graph:
         if not any(node.operator in TREE_OPERATORS for node in needed):
             found = ", ".join(list(dict.fromkeys(node.operator[:40] for node in needed or self.nodes))[:6])
             raise ModelFileError(f"it is an ONNX model without trees: its operators are {found}.")
-
-        if "ai.onnx.ml" not in versions:
+        if all(opset.domain != "ai.onnx.ml" for opset in model.opset_import):
             raise ModelFileError("it does not list the operator set of its trees. The file is cut short.")
 
         constants = {tensor.name: tensor for tensor in model.graph.initializer}
@@ -103,9 +101,7 @@ class Graph:
         self.ensembles: dict[Node, Ensemble] = {}
         for node in needed:
             self._run(node)
-        # Any attribute would keep the whole message alive, and that is twice the size of the file.
-        for node in self.nodes:
-            node.attributes.clear()
+            node.attributes.clear()  # The trees' lists are most of the file.
 
     def ancestors(self, names: list[str]) -> list[Node]:
         """The operators that these tensors depend on, each after those that it reads."""

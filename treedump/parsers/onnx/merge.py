@@ -74,7 +74,7 @@ def leaf_arguments(
     if aggregation in ("min", "max") and n_outputs > 1:
         is_scalar = False
     width = 1 if is_scalar else n_outputs
-    check_expansion("its leaves", 8 * len(tree) * width, file_size)
+    check_expansion("its leaves", 24 * len(tree) * width, file_size)
     cells = leaves.node if is_scalar else leaves.node * width + leaves.target
     value = _cell_values(cells, leaves.weight, len(tree) * width, aggregation, n_outputs).reshape(-1, width)
     output *= is_scalar

@@ -1,29 +1,22 @@
 """The parts of the protobuf message, as plain values and arrays."""
 
-from collections.abc import Iterable
-from typing import Any
+from copy import deepcopy
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from onnx import AttributeProto, TensorProto
 
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.schema import Floats, Ints, Label
+from treedump.schema.limits import check_expansion
 
 _ELEMENTS = {TensorProto.FLOAT: "float32", TensorProto.DOUBLE: "float64", TensorProto.STRING: "text"}
 _ELEMENTS |= dict.fromkeys((TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL), "integer")
-
-
-def decode(data: bytes) -> onnx.ModelProto:
-    try:
-        model: onnx.ModelProto = onnx.ModelProto.FromString(data)
-    except DecodeError:
-        raise ModelFileError("it starts like ONNX, but is cut short or damaged; export it again.") from None
-    if not model.graph.node or not model.graph.output or not model.opset_import:
-        raise ModelFileError("the ONNX model lacks its graph or its operator sets. The file is cut short.")
-    return model
+_DECODED_RATIO = 6  # The memory that a sound file takes while it is read.
+_PART_BYTES = 1000  # And an operator, attribute or tensor, however short it is in the file.
 
 
 def element_kind(data_type: int) -> str | None:
@@ -41,6 +34,28 @@ def array_of(tensor: TensorProto) -> NDArray[Any]:
     return onnx.numpy_helper.to_array(tensor)
 
 
+class _Attribute(NamedTuple):
+    """A copy of an `AttributeProto` in a fraction of its memory."""
+
+    i: int = 0
+    f: float = 0.0
+    s: bytes = b""
+    t: TensorProto | None = None
+    ints: ArrayLike = ()
+    floats: ArrayLike = ()
+    strings: tuple[bytes, ...] = ()
+
+
+def _copied(proto: AttributeProto) -> _Attribute:
+    ints: Ints = np.array(proto.ints, np.int64)
+    if ints.min(initial=0) >= 0:
+        ints = ints.astype(np.min_scalar_type(ints.max(initial=0)))
+    distinct: dict[bytes, bytes] = {}
+    strings = tuple(distinct.setdefault(text, text) for text in proto.strings)
+    tensor = deepcopy(proto.t) if proto.HasField("t") else None
+    return _Attribute(proto.i, proto.f, proto.s, tensor, ints, np.array(proto.floats, np.float32), strings)
+
+
 class Node:
     """An operator, with its attributes by name. An absent list is an empty one."""
 
@@ -50,24 +65,24 @@ class Node:
         self.version = versions.get(proto.domain, 1)
         self.inputs: list[str] = list(proto.input)
         self.outputs: list[str] = list(proto.output)
-        self.attributes: dict[str, AttributeProto] = {
-            attribute.name: attribute for attribute in proto.attribute
-        }
+        self.attributes = {attribute.name: _copied(attribute) for attribute in proto.attribute}
         # Protobuf gives bytes for a name that is not UTF-8.
-        if {*map(type, [proto.op_type, *self.inputs, *self.outputs, *self.attributes])} != {str}:
+        if {*map(type, [proto.op_type, proto.domain, *self.inputs, *self.outputs, *self.attributes])} != {
+            str
+        }:
             raise ModelFileError("a name in its graph is not text. The file is damaged.")
 
     def __contains__(self, name: str) -> bool:
         return name in self.attributes
 
-    def _get(self, name: str) -> AttributeProto:
-        return self.attributes.get(name, AttributeProto())
+    def _get(self, name: str) -> _Attribute:
+        return self.attributes.get(name, _Attribute())
 
     def integer(self, name: str, default: int) -> int:
-        return int(self._get(name).i) if name in self else default
+        return self._get(name).i if name in self else default
 
     def number(self, name: str, default: float) -> float:
-        return float(self._get(name).f) if name in self else default
+        return self._get(name).f if name in self else default
 
     def text(self, name: str, default: str) -> str:
         return self._get(name).s.decode() if name in self else default
@@ -75,12 +90,11 @@ class Node:
     def ints(self, name: str) -> Ints:
         return np.array(self._get(name).ints, dtype=np.int64)
 
-    def strings(self, name: str) -> Iterable[bytes]:
-        strings: Iterable[bytes] = self._get(name).strings
-        return strings
+    def strings(self, name: str) -> tuple[bytes, ...]:
+        return self._get(name).strings
 
     def tensor(self, name: str) -> NDArray[Any]:
-        return array_of(self._get(name).t) if name in self else np.empty(0)
+        return array_of(self._get(name).t or TensorProto()) if name in self else np.empty(0)
 
     def floats(self, name: str) -> Floats:
         """A list of float32, or the tensor that can stand in for it."""
@@ -98,6 +112,25 @@ class Node:
             if labels:
                 return list(labels)
         return list(self.tensor(f"{prefix}_tensor").ravel().tolist())
+
+
+def decode(data: bytes, file_size: int) -> tuple[onnx.ModelProto, list[Node]]:
+    """The model without its operators, and those. Both are copies, so the whole message can be freed."""
+    check_expansion("decoding it", _DECODED_RATIO * len(data), file_size)
+    try:
+        model: onnx.ModelProto = onnx.ModelProto.FromString(data)
+    except DecodeError:
+        raise ModelFileError("it starts like ONNX, but is cut short or damaged; export it again.") from None
+    graph = model.graph
+    if not graph.node or not graph.output or not model.opset_import:
+        raise ModelFileError("the ONNX model lacks its graph or its operator sets. The file is cut short.")
+    n_parts = sum(map(len, (graph.node, graph.initializer, graph.input, graph.output)))
+    check_expansion("its graph", _PART_BYTES * n_parts, file_size)
+    check_expansion("its graph", _PART_BYTES * sum(len(node.attribute) for node in graph.node), file_size)
+    versions = {opset.domain: opset.version for opset in model.opset_import}
+    nodes = [Node(node, versions) for node in graph.node]
+    graph.ClearField("node")
+    return deepcopy(model), nodes
 
 
 def damaged(node: Node, fault: str) -> ModelFileError:

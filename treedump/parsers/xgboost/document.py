@@ -104,7 +104,7 @@ def read_document(data: bytes, kind: str, n_bytes: int) -> Saved:
     if kind == "JSON":
         document, alike = json_text.decode(data, _Document[msgspec.Raw]), None
     else:
-        plain, alike = ubjson.decode(data)
+        plain, alike = ubjson.decode(data, n_bytes)
         document = json_text.convert(plain, _Document[Any])
     model = document.model or document
     if (learner := model.learner) is None or len(model.version) != 3:

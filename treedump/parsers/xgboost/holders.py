@@ -17,6 +17,7 @@ from treedump.parsers.xgboost.kinds import kind_of
 from treedump.parsers.xgboost.saved import Saved
 
 _WRAPPERS = {"classifier": "XGBClassifier", "regressor": "XGBRegressor", "ranker": "XGBRanker"}
+_BEST_ROUND_KEYS = ("best_iteration", "best_ntree_limit")
 
 
 def read_file(data: bytes, options: Options) -> Model:
@@ -39,9 +40,7 @@ def read_pickled(record: Record, options: Options) -> Model:
         raise not_fitted_error(record)
     saved = _read_saved(bytes(buffer), options)
     # Up to 1.3 these are kept by the Python object alone.
-    rounds = {
-        key: str(booster[key]) for key in ("best_iteration", "best_ntree_limit") if key in booster.state
-    }
+    rounds = {key: str(booster[key]) for key in _BEST_ROUND_KEYS if booster.get(key) is not None}
     saved = replace(
         saved,
         names=saved.names or _texts(booster.get("feature_names")),

@@ -63,7 +63,7 @@ def start_margins(objective: Objective, base_score: Sequence[float], version: Ve
     score = np.array(base_score, np.float32)
     with np.errstate(all="ignore"):
         if objective.start == "logit":
-            if version >= (3, 4) and ((score >= 0) & (score <= 1)).all():
+            if version >= (3, 2) and ((score >= 0) & (score <= 1)).all():
                 score = score.clip(_EPSILON, 1 - _EPSILON)
             margin = -np.log(1 / score - 1, dtype=np.float64)
         elif objective.start == "log":

@@ -3,10 +3,10 @@
 import numpy as np
 
 from treedump.parsers.boosting import recorded, recorded_gain
-from treedump.parsers.ragged import category_sets, positions
+from treedump.parsers.ragged import category_sets, counting, positions
 from treedump.parsers.xgboost.saved import Nodes, Version
 from treedump.schema import CategorySets, Flags, Floats, Ints, Trees, build_trees
-from treedump.schema.arrays import offsets_of, owners_of, spans
+from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import check_expansion
 from treedump.schema.thresholds import cast, step, widen
 
@@ -71,5 +71,5 @@ def _complements(sets: CategorySets, chosen: Flags) -> CategorySets:
     starts = offsets_of(widths)
     is_member = np.repeat(chosen, widths)
     is_member[starts[owner] + codes] = ~chosen[owner]
-    members = spans(np.zeros_like(widths), widths)[is_member]
+    members = counting(widths)[is_member]
     return CategorySets(np.searchsorted(np.flatnonzero(is_member), starts), members.astype(np.float64))

@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 
 from treedump.errors import ModelFileError
-from treedump.parsers.xgboost.ubjson_trees import NUMBER_CODES, read_alike
+from treedump.parsers.xgboost.ubjson_trees import NUMBER_CODES, Arrays, read_alike
+from treedump.schema.limits import check_expansion
 
 _NUMBERS = {marker: struct.Struct(f">{code}") for marker, code in NUMBER_CODES.items()}
 _CONSTANTS = {ord("T"): True, ord("F"): False, ord("Z"): None}
 _OBJECT, _END_OBJECT, _ARRAY, _END_ARRAY, _STRING, _CHARACTER, _TYPE, _COUNT = b"{}[]SC$#"
 _MAX_NESTING = 32
+_VALUE_BYTES = 48
 
 
-def decode(data: bytes) -> tuple[Any, dict[str, Any] | None]:
+def decode(data: bytes, file_size: int) -> tuple[Any, dict[str, Any] | None]:
     """The document, and its trees if they could be read all at once; then its own list of them is empty."""
-    reader = _Reader(data)
+    reader = _Reader(data, file_size)
     try:
         return reader.value(0), reader.trees
     except (IndexError, struct.error):
@@ -28,13 +30,21 @@ def decode(data: bytes) -> tuple[Any, dict[str, Any] | None]:
 
 
 class _Reader:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, file_size: int) -> None:
         self.data, self.position = data, 0
+        self.file_size, self.n_values = file_size, 0
         self.trees: dict[str, Any] | None = None
         self.has_met_trees = False
 
     def fault(self, what: str) -> ModelFileError:
         return ModelFileError(f"at byte {self.position:,} of its UBJSON, {what}. The file is damaged.")
+
+    def spend(self, n_values: int) -> None:
+        """A value may be one byte here, and next to nothing in a compressed file."""
+        self.n_values += n_values
+        check_expansion(
+            f"its UBJSON, up to byte {self.position:,},", _VALUE_BYTES * self.n_values, self.file_size
+        )
 
     def value(self, depth: int) -> Any:
         marker = self.data[self.position]
@@ -49,6 +59,7 @@ class _Reader:
             return self.take(1).decode()
         if marker in _CONSTANTS:
             return _CONSTANTS[marker]
+        self.spend(2)
         if depth > _MAX_NESTING:
             raise self.fault("values nest deeper than in any model")
         if marker == _OBJECT:
@@ -60,6 +71,7 @@ class _Reader:
     def object(self, depth: int) -> dict[str, Any]:
         members = {}
         while not self.skips(_END_OBJECT):
+            self.spend(2)
             key = self.take(self.count()).decode()
             members[key] = [] if key == "trees" and self.skips_trees() else self.value(depth)
         return members
@@ -71,6 +83,7 @@ class _Reader:
             count = self.count()
             if found := read_alike(self.data, self.position, count):
                 self.trees, self.position = found
+                self.spend(sum(int(one.sizes.sum()) for one in found[0].values() if isinstance(one, Arrays)))
                 return True
         self.position = start
         return False
@@ -80,12 +93,13 @@ class _Reader:
             (marker,) = self.take(1)
             if marker not in _NUMBERS or not self.skips(_COUNT):
                 raise self.fault("an array of one type lacks its type or count")
-            content = self.take(self.count() * _NUMBERS[marker].size)
+            content = self.take(self.item_count() * _NUMBERS[marker].size)
             return list(np.frombuffer(content, _NUMBERS[marker].format).tolist())
         if self.skips(_COUNT):
-            return [self.value(depth) for _ in range(self.count())]
+            return [self.value(depth) for _ in range(self.item_count())]
         items = []
         while not self.skips(_END_ARRAY):
+            self.spend(1)
             items.append(self.value(depth))
         return items
 
@@ -101,6 +115,10 @@ class _Reader:
             raise self.fault("a length is not a whole number")
         if count > len(self.data) - self.position:
             raise self.overrun(count)
+        return count
+
+    def item_count(self) -> int:
+        self.spend(count := self.count())
         return count
 
     def take(self, size: int) -> bytes:

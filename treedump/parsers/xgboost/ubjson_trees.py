@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.parsers.ragged import Ragged
+from treedump.parsers.ragged import Ragged, counting
 from treedump.schema import Ints
-from treedump.schema.arrays import spans
 
 NUMBER_CODES = dict(zip(b"iUIulmLMdD", "bBhHiIqQfd", strict=True))
 """For each of UBJSON's markers of a number, its code in `struct` and NumPy."""
@@ -36,7 +35,7 @@ class Arrays(NamedTuple):
 
     def read(self) -> Ragged:
         width = self.dtype.itemsize
-        items = spans(np.zeros_like(self.sizes), self.sizes)
+        items = counting(self.sizes).astype(np.int64)
         values = _at_any_byte(self.data, self.dtype)[np.repeat(self.starts, self.sizes) + width * items]
         return Ragged(values.astype(self.dtype.newbyteorder("=")), self.sizes)
 
