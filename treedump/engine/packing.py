@@ -121,9 +121,12 @@ def _pack_sets(trees: Trees, nodes: Ints, slot: Ints) -> tuple[Ints, Floats, Int
 
 
 def _numbered(items: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
-    """The distinct items, and each item's position among them. They are few, so searching beats sorting."""
-    distinct = np.unique(items)
-    return distinct, distinct.searchsorted(items)
+    """The distinct items, and each item's position among them. Small codes are counted, not sorted."""
+    codes = items.clip(-1, len(items)).astype(np.intp)
+    if (codes != items).any():
+        return np.unique(items, return_inverse=True)
+    is_present = np.bincount(codes + 1) > 0
+    return (np.flatnonzero(is_present) - 1).astype(items.dtype), (is_present.cumsum() - 1)[codes + 1]
 
 
 @inlined

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 from treedump.schema.arrays import Flags, Ints
@@ -35,6 +36,18 @@ class Encoding:
     """The feature that each column comes from."""
     steps: tuple[str, ...] = ()
     """The steps' names, for people."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scaling:
+    """Arithmetic that is folded in as float64, but that the library does in float32 for float32 rows."""
+
+    group: int
+    """Features of one group go through the scaler as one matrix, whose type is what counts."""
+    steps: tuple[tuple[Literal["add", "multiply", "divide"], float, float], ...]
+    """Each operation, with its operand for float64 rows and for float32 rows."""
+    fill: float | None = None
+    """What a missing value is imputed as, before the steps."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -74,6 +87,7 @@ class Features:
     """An absent entry of a sparse matrix is missing, not zero."""
     narrows_integers: bool = False
     """An integer array is rounded to float32 first, though the trees compare in float64."""
+    scalings: Mapping[int, Scaling] = field(default_factory=dict)
 
     encoding: Encoding | None = None
 
@@ -85,7 +99,11 @@ class Features:
         return f"f{feature}" if self.names is None else self.names[feature]
 
     def all_names(self) -> list[str]:
-        return [f"f{index}" for index in range(self.count)] if self.names is None else list(self.names)
+        return list(self._numbered_names if self.names is None else self.names)
+
+    @cached_property
+    def _numbered_names(self) -> tuple[str, ...]:
+        return tuple(f"f{index}" for index in range(self.count))
 
     def labels(self, feature: int) -> tuple[Label, ...] | None:
         return self.categories[feature].labels if feature in self.categories else None

@@ -54,7 +54,13 @@ def _check_features(features: Features, training: Training) -> None:
             )
     for flags in (features.rejects_missing, features.rejects_infinity):
         _require(flags is None or flags.shape == (count,), "the input rules do not match the features")
-    by_feature = (features.categories, features.missing_markers, features.fills, features.ignored)
+    by_feature = (
+        features.categories,
+        features.missing_markers,
+        features.fills,
+        features.ignored,
+        features.scalings,
+    )
     for indices in (*by_feature, training.monotone, training.ranges, training.saw_missing):
         _require(all(0 <= index < count for index in indices), "a setting names a feature past the last")
     for index, categories in features.categories.items():
