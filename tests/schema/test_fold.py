@@ -22,6 +22,7 @@ from treedump.schema.fold import (
     Replace,
     indicator,
 )
+from treedump.schema.fold.narrow import widened
 from treedump.schema.fold.search import boundaries, stack
 from treedump.schema.fold.steps import run
 
@@ -113,6 +114,17 @@ def test_division_is_not_multiplication_by_the_reciprocal():
     )
     assert [model.predict(np.array([[5.0]])).item() for model in (divided, multiplied)] == [0, 1]
     assert divided.trees.precision == "float32"
+
+
+def test_a_stand_in_scales_to_what_float32_gives():
+    steps = (Arithmetic("add", -0.3, narrow=(0, -0.3)), Arithmetic("divide", 7.0, narrow=(0, 7.0)))
+    features = folded(stumps(Features(count=1), [0.0]), [Column("x", 0, steps)], 1).features
+    given = np.random.default_rng(0).normal(size=(500, 1)).astype(np.float32)
+    scaled = given.copy()
+    scaled -= np.array([0.3])
+    scaled /= np.array([7.0])
+    found = widened(given, np.array([0]), {0: given.dtype}, features)
+    assert_array_equal(((found - 0.3) / 7).astype(np.float32), scaled)
 
 
 def test_splits_on_one_label_share_a_set():

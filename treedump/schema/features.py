@@ -42,10 +42,11 @@ class Encoding:
 class Scaling:
     """Arithmetic that is folded in as float64, but that the library does in float32 for float32 rows."""
 
-    group: int
-    """Features of one group go through the scaler as one matrix, whose type is what counts."""
-    steps: tuple[tuple[Literal["add", "multiply", "divide"], float, float], ...]
-    """Each operation, with its operand for float64 rows and for float32 rows."""
+    group: int | None
+    """Features of one group are scaled as one matrix, whose type is what counts. None for a function."""
+    steps: tuple[tuple[Literal["add", "multiply", "divide"], float, float], ...] = ()
+    """Each operation, with its operand for float64 rows and for float32 rows.
+    Without any, float32 cannot be replayed, and is refused."""
     fill: float | None = None
     """What a missing value is imputed as, before the steps."""
 

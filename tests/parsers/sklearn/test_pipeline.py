@@ -361,6 +361,13 @@ def test_none_is_a_missing_value_unless_nan_is_another():
         fit(table, pre.OneHotEncoder(), forest())[1].predict(table)
 
 
+def test_none_among_an_estimators_own_categories_stops_only_prediction():
+    table = pd.DataFrame({"city": GAPPY.city.astype(object).where(GAPPY.city.notna(), None)}, dtype=object)
+    _, model = fit(table, HistGradientBoostingRegressor(max_iter=2, categorical_features=["city"]))
+    assert treedump.importance(model, "weight")["weight"].sum() > 0
+    assert "'city' has None for a category" in model.blocker().reason
+
+
 def test_steps_that_were_not_fitted_together():
     scaler, trees = pre.StandardScaler().fit(FULL[NUMBERS]), forest().fit(FULL[NUMBERS[:2]], TARGET)
     with pytest.raises(ModelFileError, match="makes 4 columns"):

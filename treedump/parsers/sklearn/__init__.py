@@ -9,6 +9,7 @@ from treedump.parsers.boosting import unused_hints
 from treedump.parsers.options import Options
 from treedump.parsers.record import Record
 from treedump.parsers.sklearn import adaboost, forests, gradient_boosting, histogram, isolation
+from treedump.parsers.sklearn.inputs import none_blockers
 
 # Modules have moved between versions, so an estimator is known by its package and its class.
 _PARSERS: dict[str, Callable[[Record], Model]] = {
@@ -42,7 +43,8 @@ def recognises_record(record: Record) -> bool:
 def parse_record(record: Record, options: Options) -> Model:
     model = _PARSERS[str(_kind(record))](record)
     notes = (*model.provenance.notes, *unused_hints(options))
-    return replace(model, provenance=replace(model.provenance, notes=notes))
+    blockers = (*model.blockers, *none_blockers(model.features))
+    return replace(model, blockers=blockers, provenance=replace(model.provenance, notes=notes))
 
 
 def _kind(record: Record) -> str | None:

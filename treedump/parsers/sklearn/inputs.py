@@ -7,9 +7,10 @@ import numpy as np
 
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers.record import Record
-from treedump.schema import Categories, Features, Flags, Label
+from treedump.schema import Blocker, Categories, Features, Flags, Label
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
 
+_NONE = "None (not NaN)"
 _COUNTS = ("n_features_in_", "n_features_", "_n_features", "n_features")
 
 
@@ -74,13 +75,19 @@ def encoded_categories(is_categorical: Any, encoder: Record) -> dict[int, Catego
     for feature, stored in zip(np.flatnonzero(is_categorical).tolist(), encoder["categories_"], strict=True):
         ends_in_nan = len(stored) and isinstance(stored[-1], float | np.floating) and np.isnan(stored[-1])
         known = stored[:-1] if ends_in_nan else stored
-        # None sorts last. It is a category to the encoder, but no table can tell it from a missing value.
-        if len(known) and known[-1] is None:
-            raise UnsupportedError(
-                f"feature {feature} has None for a category, apart from its missing values."
-            )
+        if len(known) and known[-1] is None:  # It sorts last.
+            known = [*known[:-1], _NONE]
         categories[feature] = Categories(labels=labels_of(known), unseen="missing")
     return categories
+
+
+def none_blockers(features: Features) -> tuple[Blocker, ...]:
+    """None is a category to the estimator's encoder, but no table can tell it from a missing value."""
+    return tuple(
+        Blocker("leaf", f"{features.name(feature)!r} has None for a category, apart from its missing values.")
+        for feature, categories in features.categories.items()
+        if categories.labels and categories.labels[-1] == _NONE
+    )
 
 
 def monotone_of(estimator: Record, features: Features) -> dict[int, int]:

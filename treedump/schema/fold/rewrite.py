@@ -10,6 +10,7 @@ from treedump.errors import ModelFileError
 from treedump.schema.arrays import Ints
 from treedump.schema.build import rebuild_trees, tree_arguments
 from treedump.schema.features import UNSEEN, Encoding, Features
+from treedump.schema.fold.narrow import scaling_of
 from treedump.schema.fold.numbers import (
     fold_thresholds,
     input_precision,
@@ -161,6 +162,7 @@ def _features(outer: Preprocessing, inner: Features, found: dict[int, Source], s
         rejects_missing=missing if missing.any() else None,
         rejects_infinity=infinity if infinity.any() else None,
         narrows_integers=inner.narrows_integers and is_untouched,
+        scalings={at: one for at, feature in found.items() if (one := scaling_of(feature.columns))},
         encoding=Encoding(
             names=distinct(column.name for column in outer.columns), feature=source, steps=outer.steps
         ),

@@ -37,6 +37,8 @@ class Arithmetic:
     operand: float | Floats = 0.0
     """An array stands for the same step of many chains at once."""
     precision: Precision = "float64"
+    narrow: tuple[int, float] | None = None
+    """If the result is float32 when the caller's rows are: the `Scaling.group`, and the operand then."""
 
     def apply(self, values: Values) -> Values:
         operands = values.astype(self.precision, copy=False), np.asarray(self.operand, self.precision)

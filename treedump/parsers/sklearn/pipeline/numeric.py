@@ -23,6 +23,7 @@ from treedump.schema.fold import (
     Bins,
     Column,
     Lookup,
+    Operation,
     Reject,
     Replace,
     indicator,
@@ -36,34 +37,42 @@ _ELEMENTWISE = {"exp", "expm1", "cbrt", "square", "absolute", "tanh", "sin", "co
 def scaler(step: Record, flow: Flow) -> Flow:
     if flow.narrow:
         return flow.opaque(step, "on float32 columns")
-    check = finite_only(step, missing_allowed_from=(0, 20))
-    chains = list(zip(*_scaling(step, flow), strict=True)) or [()] * len(flow.columns)
-    return replace(
-        flow, columns=[column.then(check, *chain) for column, chain in zip(flow.columns, chains, strict=True)]
-    )
+    # An encoder's columns are float64, which then widens all the others.
+    earlier = (one for column in flow.columns for one in column.steps)
+    follows_rows = not any(isinstance(one, Lookup) and one.labels for one in earlier)
+    rounds_operands = step.name == "StandardScaler" and version_of(step) >= (1, 8, 0) and not flow.sparse
+    columns = flow.then(finite_only(step, missing_allowed_from=(0, 20))).columns
+    group = min((column.feature for column in columns), default=0)
+    for operation, operands in _scaling(step, flow):
+        narrow = np.asarray(operands, np.float32 if rounds_operands else np.float64).tolist()
+        columns = [
+            column.then(
+                Arithmetic(operation, float(operand), narrow=(group, other) if follows_rows else None)
+            )
+            for column, operand, other in zip(columns, operands, narrow, strict=True)
+        ]
+    return replace(flow, columns=columns)
 
 
-def _scaling(step: Record, flow: Flow) -> Iterator[list[Arithmetic]]:
-    """A scaler's operations in their order, each for all the columns."""
+def _scaling(step: Record, flow: Flow) -> Iterator[tuple[Operation, list[float]]]:
+    """A scaler's operations in their order, each with an operand for every column."""
     if step.name == "MinMaxScaler":
-        yield [Arithmetic("multiply", float(scale)) for scale in flow.per_column(step, "scale_")]
-        yield [Arithmetic("add", float(shift)) for shift in flow.per_column(step, "min_")]
+        yield "multiply", flow.per_column(step, "scale_")
+        yield "add", flow.per_column(step, "min_")
     else:
         for switch, centres in (("with_mean", "mean_"), ("with_centering", "center_")):
             if step.get(switch):
-                yield [Arithmetic("add", -float(centre)) for centre in flow.per_column(step, centres)]
+                yield "add", [-centre for centre in flow.per_column(step, centres)]
         if step.get("with_std", True) and step.get("with_scaling", True):
             scales = flow.per_column(step, "scale_")
             # A sparse matrix is multiplied by the reciprocal, which rounds differently.
-            reciprocals = (1 / np.asarray(step["scale_"])).tolist()
-            yield [
-                Arithmetic("multiply" if flow.sparse else "divide", float(one))
-                for one in (reciprocals if flow.sparse else scales)
-            ]
+            yield (
+                ("multiply", (1 / np.asarray(step["scale_"])).tolist()) if flow.sparse else ("divide", scales)
+            )
     if step.get("clip"):
         low, high = step.get("feature_range", (-1, 1))
-        yield [Arithmetic("at_least", float(low))] * len(flow.columns)
-        yield [Arithmetic("at_most", float(high))] * len(flow.columns)
+        yield "at_least", [low] * len(flow.columns)
+        yield "at_most", [high] * len(flow.columns)
 
 
 def binarizer(step: Record, flow: Flow) -> Flow:
