@@ -161,7 +161,7 @@ def _breadth_first(offsets: Ints, left: Ints, right: Ints, fail: _Fail) -> tuple
 def _cast(array: NDArray[Any], kind: type[np.generic]) -> NDArray[Any]:
     """Convert without letting a huge index wrap round into range."""
     if kind is np.int32 and not np.can_cast(array.dtype, kind):
-        array = np.clip(array, -(2**31), 2**31 - 1)
+        array = array.astype(np.int64, copy=False).clip(-(2**31), 2**31 - 1)
     with np.errstate(invalid="ignore"):
         return array.astype(kind, copy=False)
 
