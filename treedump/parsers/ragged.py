@@ -20,7 +20,7 @@ BATCH_BYTES = 2**18
 """Text is decoded this much at a time, since Python's numbers take many times its memory."""
 
 Kind: TypeAlias = type[int] | type[float] | type[bool]
-_CODES: dict[Kind, str] = {int: "i", float: "d", bool: "?"}
+TYPE_CODES: dict[Kind, str] = {int: "i", float: "d", bool: "?"}
 # Lax decoders take "inf" for a float, and 0 or 1 for a flag.
 _DECODERS: dict[Kind, msgspec.json.Decoder[Any]] = {
     int: msgspec.json.Decoder(list[list[int]], strict=False),
@@ -65,7 +65,7 @@ def refuse_trees(faulty: NDArray[np.bool_], fault: Callable[[int], str], trees: 
 
 def pack(numbers: Sequence[float], kind: Kind) -> NDArray[Any]:
     """Like `np.array`, in a third of the time, and read-only. Integers must fit in 32 bits."""
-    return np.frombuffer(struct.Struct(f"{len(numbers)}{_CODES[kind]}").pack(*numbers), _CODES[kind])
+    return np.frombuffer(struct.Struct(f"{len(numbers)}{TYPE_CODES[kind]}").pack(*numbers), TYPE_CODES[kind])
 
 
 def lengths(items: Sequence[Sized]) -> Ints:

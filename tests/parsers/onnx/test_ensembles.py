@@ -177,3 +177,44 @@ def test_tree_ensemble(transform, kind):
     model = assert_like_runtime(graph([node], [("X", kind, 2)], ml=5), ROWS, 1e-4)
     assert np.diff(model.trees.offsets).tolist() == [5, 1, 3]
     assert bool(model.provenance.version_drift) == (transform in (1, 2))
+
+
+def neighbouring_equalities(second_leaf):
+    lists = {
+        "nodes_treeids": [0] * 5,
+        "nodes_nodeids": [0, 1, 2, 3, 4],
+        "nodes_featureids": [0] * 5,
+        "nodes_modes": ["BRANCH_EQ", "LEAF", "BRANCH_EQ", "LEAF", "LEAF"],
+        "nodes_values": [1.0, 0.0, 2.0, 0.0, 0.0],
+        "nodes_truenodeids": [1, 0, 3, 0, 0],
+        "nodes_falsenodeids": [2, 0, 4, 0, 0],
+        "nodes_missing_value_tracks_true": [0, 0, 1, 0, 0],
+        "target_treeids": [0] * 3,
+        "target_nodeids": [1, 3, 4],
+        "target_ids": [0] * 3,
+        "target_weights": [7.0, second_leaf, 9.0],
+    }
+    return graph([op("TreeEnsembleRegressor", "X", "Y", n_targets=1, **lists)])
+
+
+def test_equalities_that_the_runtime_may_merge_for_their_like_branches():
+    assert treedump.load(neighbouring_equalities(8.0)).predict([[np.nan, 0]]).tolist() == [[8]]
+    with pytest.raises(treedump.TreedumpError, match="differ on missing values"):
+        treedump.load(neighbouring_equalities(7.0))
+
+
+def test_a_target_gets_its_base_value_only_with_a_leaf():
+    def with_base(entries):
+        lists = stump_lists(TESTS[:1], [(0, 1, 0, 1.0), (0, 2, 0, 2.0), *entries])
+        return graph([op("TreeEnsembleRegressor", "X", "Y", n_targets=2, base_values=[5.0, 7.0], **lists)])
+
+    assert assert_like_runtime(with_base([]), ROWS).outputs.base.tolist() == [5, 0]
+    with pytest.raises(treedump.TreedumpError, match="base value is added only"):
+        treedump.load(with_base([(0, 1, 1, 3.0)])).predict(ROWS)
+
+
+def test_no_label_is_given_where_the_highest_score_cannot_win():
+    model = treedump.load(classifier([(0, 1, 0, -1.0), (0, 2, 1, -2.0)], labels=("a", "b", "c")))
+    assert model.predict(ROWS).max() == 0
+    with pytest.raises(treedump.TreedumpError, match="label does not follow"):
+        model.predict(ROWS, output="label")

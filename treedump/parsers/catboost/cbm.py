@@ -200,7 +200,7 @@ def _read_stepped(sizes: Ints, splits: Ints, steps: Ints, leaf: Ints) -> Nodes:
     offsets = offsets_of(sizes)
     tree, node = owners_of(offsets), counting(sizes)
     children = node[:, None] + steps
-    refuse_trees((children >= sizes[tree, None]).any(axis=1), lambda _: "a step leads out of the tree", tree)
+    refuse_trees(children.max(axis=1) >= sizes[tree], lambda _: "a step leads out of the tree", tree)
     children = np.where(steps == 0, children + sizes[tree, None], children)
     children[~steps.any(axis=1)] = -1
     leaf = leaf.astype(np.int64)

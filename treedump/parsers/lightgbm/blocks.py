@@ -1,6 +1,5 @@
 """The `Tree=` blocks of a text model. Each has arrays over its splits, and others over its leaves."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +8,15 @@ from numpy.typing import NDArray
 
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers.lightgbm.saved import CATEGORICAL, Nodes
-from treedump.parsers.ragged import BATCH_BYTES, Kind, Ragged, counting, read_spaced_lists, refuse_trees
+from treedump.parsers.ragged import (
+    BATCH_BYTES,
+    TYPE_CODES,
+    Kind,
+    Ragged,
+    counting,
+    read_spaced_lists,
+    refuse_trees,
+)
 from treedump.schema import CategorySets, Flags, Floats, Ints, LinearModels
 from treedump.schema.arrays import offsets_of, owners_of, spans
 from treedump.schema.limits import check_expansion
@@ -89,7 +96,8 @@ def read_blocks(data: bytes, start: int, stop: int, n_bytes: int) -> Nodes:
 
 
 def _read_fields(data: bytes, start: int, stop: int) -> dict[str, Ragged]:
-    parts: dict[str, list[Ragged]] = defaultdict(list)
+    values = {name: bytearray() for name in _FIELDS}  # These grow in place, where joining would copy.
+    sizes: dict[str, list[Ints]] = {name: [] for name in _FIELDS}
     first = 0
     for batch in _batches(data, start, stop):
         columns = _columns(batch, first)
@@ -97,9 +105,14 @@ def _read_fields(data: bytes, start: int, stop: int) -> dict[str, Ragged]:
         absent = Ragged(np.zeros(0, np.int32), np.zeros(n_trees, np.int64))
         for name, kind in _FIELDS.items():
             texts = columns.get(name.encode())
-            parts[name].append(read_spaced_lists(texts, kind, name, first) if texts else absent)
+            part = read_spaced_lists(texts, kind, name, first) if texts else absent
+            values[name] += part.values.data
+            sizes[name].append(part.sizes)
         first += n_trees
-    return {name: Ragged.join(parts.pop(name)) for name in _FIELDS}
+    return {
+        name: Ragged(np.frombuffer(values[name], TYPE_CODES[kind]), np.concatenate(sizes[name]))
+        for name, kind in _FIELDS.items()
+    }
 
 
 def _batches(data: bytes, start: int, stop: int) -> Iterator[bytes]:

@@ -19,7 +19,8 @@ from treedump.schema.limits import MAX_FEATURES, check_limit
 from treedump.writers.onnx_metadata import Metadata
 
 _ERRATIC_LABELS = Blocker(
-    "label", "in this two-class form, ONNX Runtime's label does not follow from the scores; use the scores."
+    "label",
+    "in this form of classifier, ONNX Runtime's label does not follow from the scores; use the scores.",
 )
 
 

@@ -50,26 +50,47 @@ def tree_operator(trace: Trace, node: Node, source: Value) -> tuple[Ensemble, li
             "does treedump; the specification has them the other way round."
         )
 
-    n_base = len(base)
-    base += [0.0] * (ensemble.n_targets - n_base)
-    scores = [Score({Total(ensemble, target): 1.0}, base[target]) for target in range(ensemble.n_targets)]
-    if is_two_class:
-        try:
-            scores = _two_classes(trace, ensemble, scores, transform, n_base)
-        except NotModelledError as error:
-            return ensemble, [Unknown(str(error))] * 2
-    elif ensemble.n_targets == 1 and transform not in ("NONE", "PROBIT"):
-        trace.drift.append(_skips(transform, "there is one target"))
-    else:
-        scores = linked(_LINKS[transform], scores)
+    try:
+        scores = _scores(trace, ensemble, base, transform)
+    except NotModelledError as error:
+        return ensemble, [Unknown(str(error))] * 2
     result = trace.matrix_of(scores, ensemble.precision if node.operator == "TreeEnsemble" else "float32")
     if not ensemble.classes:
         return ensemble, [result]
+    is_erratic = not _labels_follow_scores(ensemble, len(base), transform)
+    return ensemble, [Labelled(ensemble.classes, result, is_erratic=is_erratic), result]
+
+
+def _scores(trace: Trace, ensemble: Ensemble, base: list[float], transform: str) -> list[Score]:
+    if ensemble.n_targets > 1 and not ensemble.classes and any(base):
+        base = _bases_added(trace, ensemble, base)
+    starts = base + [0.0] * (ensemble.n_targets - len(base))
+    scores = [Score({Total(ensemble, target): 1.0}, start) for target, start in enumerate(starts)]
+    if len(ensemble.classes) == 2:
+        return _two_classes(trace, ensemble, scores, transform, len(base))
+    if ensemble.n_targets == 1 and transform not in ("NONE", "PROBIT"):
+        trace.drift.append(_skips(transform, "there is one target"))
+        return scores
+    return linked(_LINKS[transform], scores)
+
+
+def _bases_added(trace: Trace, ensemble: Ensemble, base: list[float]) -> list[float]:
+    """Of several targets, one for which a row's leaves have no value is 0, without its base value."""
+    is_dropped = (np.array(base) != 0) & ~always_fed(ensemble.forest, ensemble.n_targets)
+    if is_dropped[ensemble.forest.leaves.target].any():
+        raise NotModelledError("a target whose base value is added only for the rows that get a leaf of it")
+    if is_dropped.any():
+        trace.drift.append("ONNX Runtime leaves out the base value of a target that no leaf feeds.")
+    return list(np.where(is_dropped, 0.0, base).tolist())
+
+
+def _labels_follow_scores(ensemble: Ensemble, n_base: int, transform: str) -> bool:
     leaves = ensemble.forest.leaves
-    is_usual = (
-        not leaves.target.any() and n_base < 2 and (transform != "LOGISTIC" or (leaves.weight < 0).any())
-    )
-    return ensemble, [Labelled(ensemble.classes, result, is_erratic=is_two_class and not is_usual), result]
+    has_negatives = bool((leaves.weight < 0).any())
+    if len(ensemble.classes) == 2:
+        return not leaves.target.any() and n_base < 2 and (transform != "LOGISTIC" or has_negatives)
+    # Without base values, a class that a row's leaves leave out scores 0 but cannot win.
+    return n_base > 0 or not has_negatives or bool(always_fed(ensemble.forest, ensemble.n_targets).all())
 
 
 def _read(trace: Trace, node: Node, source: Value) -> Ensemble:

@@ -119,7 +119,7 @@ def _layers(links: list[tuple[int, int, float]], n_targets: int) -> list[tuple[I
 
 def _cell_values(cells: Ints, values: Floats, count: int, aggregation: Aggregation, n_outputs: int) -> Floats:
     if aggregation not in ("min", "max") or n_outputs == 1:
-        return np.bincount(cells, values, minlength=count)
+        return np.asarray(np.bincount(cells, values, minlength=count), np.float64)
     # A leaf without a value for a target takes no part in it, so it gets one that never wins.
     winner = np.minimum if aggregation == "min" else np.maximum
     filled = np.full(count, values.max() if aggregation == "min" else values.min())

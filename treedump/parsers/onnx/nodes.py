@@ -1,4 +1,4 @@
-"""The nodes of a tree operator, from either of its two layouts, under the schema's one split rule."""
+"""The nodes of a tree operator, from either of its two layouts."""
 
 from dataclasses import dataclass
 from itertools import repeat
@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import ModelFileError
 from treedump.parsers.onnx.proto import Node, damaged
+from treedump.parsers.onnx.splits import LEAF, MEMBER, Branches, drift_of, split_rule
 from treedump.schema import CategorySets, Flags, Floats, Ints, Precision
 from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import MAX_DEPTH
-from treedump.schema.thresholds import step
 
-# The first seven are numbered as in TreeEnsemble.
-LEQ, LT, GTE, GT, EQ, NEQ, MEMBER, LEAF = range(8)
 _MODES = {
     name: mode
     for mode, name in enumerate(
@@ -34,20 +32,6 @@ class Leaves:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Branches:
-    """A test for each node, and the nodes that follow when it is true and when it is false."""
-
-    mode: Ints
-    feature: Ints
-    value: Floats
-    true: Ints
-    false: Ints
-    missing_true: Flags
-    members: tuple[Ints, Floats]
-    """The node and the value of each member of a MEMBER test."""
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Forest:
     sizes: Ints
     arrays: dict[str, NDArray[Any]]
@@ -63,7 +47,7 @@ def read_lists(node: Node, prefix: str, precision: Precision) -> Forest:
     """TreeEnsembleRegressor and TreeEnsembleClassifier list every node, tree by tree, the root first."""
     tree, number = node.ints("nodes_treeids"), node.ints("nodes_nodeids")
     mode = np.fromiter(map(_MODES.get, node.strings("nodes_modes"), repeat(-1)), dtype=np.int8)
-    value = node.floats("nodes_values")
+    value = node.floats("nodes_values").copy()
     feature, true, false, missing = _columns(node, tree, nodeids=number, modes=mode, values=value)
     if (mode < 0).any():
         raise damaged(node, f"tree {tree[mode.argmin()]}, node {number[mode.argmin()]} has an unknown mode")
@@ -71,20 +55,22 @@ def read_lists(node: Node, prefix: str, precision: Precision) -> Forest:
     splits = np.flatnonzero(mode != LEAF)
     for children in (true, false):
         children[splits] = index.find(index.owner[splits], children[splits], "a child")
+    leaves = _listed_leaves(node, prefix, index, mode)
+    value[leaves.node[::-1]] = leaves.weight[::-1]
     members = np.empty(0, dtype=np.int64), np.empty(0)
-    branches = _Branches(
+    branches = Branches(
         mode=mode, feature=feature, value=value, true=true, false=false, missing_true=missing, members=members
     )
-    arrays, sets = _split_rule(branches, precision)
+    arrays, sets = split_rule(branches, precision)
     for side in ("left", "right"):
         arrays[side] = np.where(mode == LEAF, -1, arrays[side] - index.offsets[index.owner]).astype(np.int32)
     return Forest(
         sizes=np.diff(index.offsets),
         arrays=arrays | {"file_id": number.astype(np.int32)},
         sets=sets,
-        leaves=_listed_leaves(node, prefix, index, mode),
+        leaves=leaves,
         hit_rates=node.floats("nodes_hitrates"),
-        drift=_drift(branches),
+        drift=drift_of(branches),
     )
 
 
@@ -179,9 +165,10 @@ def read_tensors(node: Node, precision: Precision) -> Forest:
     members = _members(node, mode)
     lists = {"feature": feature, "value": value, "true": true, "false": false, "missing_true": missing}
     padded = {name: np.pad(array, (0, len(target))) for name, array in lists.items()}
+    padded["value"][n_splits:] = weight
     mode = np.pad(mode, (0, len(target)), constant_values=LEAF)
-    branches = _Branches(mode=mode, members=members, **padded)
-    arrays, sets = _split_rule(branches, precision)
+    branches = Branches(mode=mode, members=members, **padded)
+    arrays, sets = split_rule(branches, precision)
     order, sizes, left = _lay_out(node, roots, arrays["left"], arrays["right"], n_splits)
     at = np.flatnonzero(order >= n_splits)
     return Forest(
@@ -191,7 +178,7 @@ def read_tensors(node: Node, precision: Precision) -> Forest:
         sets=sets,
         leaves=Leaves(node=at, target=target[order[at] - n_splits], weight=weight[order[at] - n_splits]),
         hit_rates=np.empty(0),
-        drift=_drift(branches),
+        drift=drift_of(branches),
     )
 
 
@@ -218,89 +205,5 @@ def _lay_out(node: Node, roots: Ints, left: Ints, right: Ints, n_splits: int) ->
         levels.append((np.stack([left[parents], right[parents]], axis=1).ravel(), np.repeat(tree, 2)))
     nodes, tree = (np.concatenate(parts) for parts in zip(*levels, strict=True))
     order, sizes = nodes[np.argsort(tree, kind="stable")], np.bincount(tree)
-    splits_so_far = np.cumsum(order < n_splits) - np.repeat(offsets_of(sizes // 2)[:-1], sizes)
+    splits_so_far: Ints = np.cumsum(order < n_splits) - np.repeat(offsets_of(sizes // 2)[:-1], sizes)
     return order, sizes, np.where(order < n_splits, 2 * splits_so_far - 1, -1)
-
-
-def _drift(branches: _Branches) -> tuple[str, ...]:
-    drift = []
-    if ((branches.mode == NEQ) & ~branches.missing_true).any():
-        drift.append(
-            "ONNX Runtime sends a missing value down the true branch of BRANCH_NEQ, as treedump does; "
-            "the specification says the false one."
-        )
-    if ((branches.members[1] < 0) | (branches.members[1] > 32)).any():
-        drift.append(
-            "ONNX Runtime truncates a fraction before it looks for it in a set that has members outside "
-            "0 to 32. The specification and treedump do not; whole numbers are routed alike."
-        )
-    return tuple(drift)
-
-
-def _split_rule(branches: _Branches, precision: Precision) -> tuple[dict[str, NDArray[Any]], CategorySets]:
-    if precision == "float32" and branches.value.dtype == np.float64:
-        raise UnsupportedError("its thresholds are doubles but its input is not, which ONNX Runtime refuses.")
-    mode, threshold = branches.mode, branches.value.astype(np.float64)
-    false, missing_true, category_set, sets = _collapse_sets(branches, threshold, precision)
-    swapped = (mode == GT) | (mode == GTE) | (mode == NEQ)
-    strict = np.flatnonzero((mode == LT) | (mode == GTE))
-    # Nothing is below -inf, so that split sends every number to its other side.
-    never = strict[threshold[strict] == -np.inf]
-    threshold[strict] = step(threshold[strict], precision, -np.inf)
-    threshold[never], swapped[never] = np.inf, ~swapped[never]
-    arrays = {
-        "left": np.where(swapped, false, branches.true),
-        "right": np.where(swapped, branches.true, false),
-        "feature": branches.feature,
-        "threshold": threshold,
-        "missing_left": (missing_true | (mode == NEQ)) != swapped,
-        "category_set": category_set,
-    }
-    return arrays, sets
-
-
-def _collapse_sets(
-    branches: _Branches, value: Floats, precision: Precision
-) -> tuple[Ints, Flags, Ints, CategorySets]:
-    """Make one set split of each chain of EQ tests that share their feature and their true child."""
-    mode, true, feature = branches.mode, branches.true, branches.feature
-    false, missing_true = branches.false.copy(), branches.missing_true.copy()
-    tests = np.flatnonzero((mode >= EQ) & (mode != LEAF))
-    after = false[tests]
-    goes_on = (mode[tests] == EQ) & (mode[after] == EQ)
-    goes_on &= (true[after] == true[tests]) & (feature[after] == feature[tests])
-    category_set = np.full(len(mode), -1, dtype=np.int32)
-    category_set[tests] = np.arange(len(tests))
-    link, follower = np.flatnonzero(goes_on), category_set[after[goes_on]]
-    head = np.arange(len(tests))
-    head[follower] = link
-    for _ in range(len(link).bit_length()):
-        head = head[head]
-    if np.isin(head, follower).any() or len(np.unique(follower)) < len(follower):
-        raise ModelFileError("a chain of BRANCH_EQ nodes has a cycle or two starts. The file is damaged.")
-    false[tests[head[~goes_on]]] = after[~goes_on]
-
-    # The runtime merges neighbouring tests of small whole numbers into a bit mask, and drops their flags.
-    tested = value[tests]
-    is_bit = (tested >= 1) & (tested <= np.finfo(precision).bits) & (tested == np.floor(tested))
-    takes_missing = missing_true[tests]
-    takes_missing[follower[is_bit[link] & is_bit[follower]]] = False
-    missing_true[tests[head[takes_missing]]] = True
-
-    single = (mode[tests] != MEMBER) & ~np.isnan(tested)
-    holders, members = branches.members
-    owner = np.concatenate([head[single], category_set[holders]])
-    return (
-        false,
-        missing_true,
-        category_set,
-        _sets(owner, np.concatenate([tested[single], members]), len(tests)),
-    )
-
-
-def _sets(owner: Ints, values: Floats, count: int) -> CategorySets:
-    order = np.lexsort((values, owner))
-    owner, values = owner[order], values[order]
-    is_new = np.ones(len(order), dtype=bool)
-    is_new[1:] = (owner[1:] != owner[:-1]) | (values[1:] != values[:-1])
-    return CategorySets(offsets_of(np.bincount(owner[is_new], minlength=count)), values[is_new])
