@@ -67,6 +67,11 @@ def frame_positions(frame: pd.DataFrame, features: Features, needed: Ints) -> di
     return match_columns(header, features, needed, origin_of(frame).target)
 
 
+def frame_types(frame: pd.DataFrame, features: Features, needed: Ints) -> dict[int, Any]:
+    kinds = frame.dtypes.tolist()
+    return {feature: kinds[at] for feature, at in frame_positions(frame, features, needed).items()}
+
+
 def _is_numeric(dtype: Any) -> bool:
     return not isinstance(dtype, pd.CategoricalDtype) and dtype.kind in "biuf"
 

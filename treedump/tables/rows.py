@@ -80,13 +80,22 @@ class RowReader:
             return Rows(_cast(rows.values, self._precision), rows.features)
         if hasattr(rows, "tocsr"):
             return self._from_sparse(rows)
-        from treedump.tables.frames import as_frame, frame_values
+        from treedump.tables.frames import as_frame, frame_types, frame_values
 
         frame = as_frame(rows, self._features)
         if isinstance(frame, np.ndarray):
             return self._from_array(frame)
         with located(frame):
-            return self._finished(frame_values(frame, self._features, self._needed.columns), self._needed)
+            columns = self._needed.columns
+            values = frame_values(frame, self._features, columns)
+            if self._features.scalings:
+                values = self._widened(values, columns, frame_types(frame, self._features, columns))
+            return self._finished(values, self._needed)
+
+    def _widened(self, values: Floats, columns: Ints, types: Mapping[int, Any]) -> Floats:
+        from treedump.schema.fold.narrow import widened
+
+        return widened(values, columns, types, self._features)
 
     @cached_property
     def _all(self) -> _Rules:
@@ -100,6 +109,9 @@ class RowReader:
         if matrix.ndim != 2:
             raise DataError(f"rows must have two dimensions, not {matrix.ndim}.")
         check_width(matrix.shape[1], features)
+        if features.scalings and matrix.dtype.itemsize < 8:
+            types = dict.fromkeys(features.scalings, matrix.dtype)
+            matrix = self._widened(matrix, np.arange(matrix.shape[1]), types)
         # The kernels read a matrix in place. Only if it must be copied anyway are the other columns left out.
         is_ready = matrix.dtype == self._precision and matrix.flags.c_contiguous and self._needed.is_plain
         if matrix.shape[1] == len(self._needed.columns):

@@ -383,3 +383,37 @@ def test_branches_that_multiply_are_given_up_on(monkeypatch):
         pickle.dumps(Pipeline([("wide", step), ("trees", forest().fit(FULL[NUMBERS], TARGET))]))
     )
     assert "past the limit" in model.blocker().reason
+
+
+@pytest.mark.parametrize("scaler", [pre.StandardScaler(), pre.MinMaxScaler(), pre.RobustScaler()], ids=str)
+@pytest.mark.parametrize("final", [forest, xgboost, lightgbm])
+@pytest.mark.parametrize("trained_on", ["float32", "float64"])
+def test_float32_rows_are_scaled_in_float32(scaler, final, trained_on):
+    """XGBoost's thresholds are training values, so the last bit decides for whole groups of rows."""
+    numbers = make_pipeline(SimpleImputer(strategy="median"), scaler)
+    columns = make_column_transformer((numbers, NUMBERS), (pre.OrdinalEncoder(), ["city"]))
+    table = GAPPY.astype(dict.fromkeys(NUMBERS, trained_on))
+    pipeline, model = assert_same_answers(table, columns, final())
+    narrow = edge_rows(model, table).astype(dict.fromkeys(NUMBERS, "float32"))
+    for rows in (narrow, narrow.astype({"age": "float64"})):
+        assert_allclose(model.predict(rows)[:, 0], pipeline.predict(rows), rtol=2e-6)
+
+    array = GAPPY[NUMBERS].to_numpy("float32")
+    pipeline, model = fit(array.astype(trained_on), scaler, final())
+    assert_allclose(model.predict(array)[:, 0], pipeline.predict(array), rtol=2e-6)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [SimpleImputer(add_indicator=True), pre.StandardScaler()],
+        [pre.MinMaxScaler(clip=True), pre.StandardScaler()],
+        [pre.FunctionTransformer(np.log1p)],
+        [SimpleImputer(), pre.StandardScaler(), pre.KBinsDiscretizer(encode="ordinal", strategy="uniform")],
+    ],
+    ids=["indicator", "clipped", "logarithm", "bins"],
+)
+def test_float32_that_cannot_be_replayed_is_refused(steps):
+    _, model = fit(GAPPY[NUMBERS], *steps, xgboost())
+    with pytest.raises(DataError, match="Give that column as float64"):
+        model.predict(GAPPY[NUMBERS].astype("float32"))
