@@ -58,6 +58,7 @@ def read(tmp_path, content, model=MODEL):
     ],
     ids=lambda content: ascii(content)[:50] if isinstance(content, str) else "compressed",
 )
+@pytest.mark.filterwarnings("ignore:Rows with nothing")
 def test_a_file_as_people_save_it_gives_the_clean_rows(tmp_path, content):
     assert_array_equal(read(tmp_path, content), EXPECTED)
 
@@ -141,3 +142,10 @@ def test_a_block_never_ends_inside_a_quoted_cell(tmp_path, monkeypatch, block_by
     monkeypatch.setattr("treedump.tables.delimited._BLOCK_BYTES", block_bytes)
     rows = '30,1234.5,NA,"a ""b""\r\nc"\r\n31,,007,\r\n' * 5
     assert_array_equal(read(tmp_path, "age,income,city,note\r\n" + rows), EXPECTED * 5)
+
+
+def test_an_empty_row_is_data_where_every_column_has_gaps(tmp_path):
+    model = stumps(named("a", "b"), [0, 0])
+    assert_array_equal(read(tmp_path, "a,b\n1,\n,\n,2\n", model), [[1, np.nan], [np.nan] * 2, [np.nan, 2]])
+    with pytest.warns(UserWarning, match="skipped"):
+        assert_array_equal(read(tmp_path, "a,b\n1,\n,\n3,2\n", model), [[1, np.nan], [3, 2]])

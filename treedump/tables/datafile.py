@@ -5,6 +5,7 @@ import gzip
 import lzma
 import os
 import re
+import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from treedump.errors import DataError
+from treedump.schema import Flags
 from treedump.tables.delimited import find_header, read_delimited
 from treedump.tables.origin import origin_of, with_origin
 
@@ -156,12 +158,20 @@ def _read_workbook(path: Path) -> Iterator[pd.DataFrame]:
 
 
 def _tidy(frame: pd.DataFrame, header: list[str]) -> pd.DataFrame:
-    """Name the columns; drop those with no name, such as an index, and rows with nothing in them."""
-    is_blank = np.ones(len(frame), dtype=bool)
-    for _, column in frame.items():
-        is_blank &= column.isna().to_numpy()
-        if not is_blank.any():
-            break
+    """Name the columns, and drop those with no name, such as an index, and the rows that only make room."""
     named = [at for at, name in enumerate(header) if name.strip() and not name.startswith("Unnamed: ")]
-    kept = frame.iloc[~is_blank if is_blank.any() else slice(None), named]
-    return kept.set_axis([header[at] for at in named], axis=1).reset_index(drop=True)
+    is_spacer = _spacers(frame, named)
+    if is_spacer.any():
+        warnings.warn("Rows with nothing but separators were skipped.", stacklevel=2)
+        frame = frame[~is_spacer].reset_index(drop=True)
+    return frame.iloc[:, named].set_axis([header[at] for at in named], axis=1)
+
+
+def _spacers(frame: pd.DataFrame, named: list[int]) -> Flags:
+    """The empty rows, unless every column has gaps elsewhere too: then all their values are missing."""
+    is_empty = np.ones(len(frame), dtype=bool)
+    for _, column in frame.items():
+        if not (is_empty := is_empty & column.isna().to_numpy()).any():
+            return is_empty
+    has_gaps = frame.iloc[~is_empty, named].isna().any().all()
+    return is_empty & (len(named) > 1 and not has_gaps)
