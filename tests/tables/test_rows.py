@@ -78,6 +78,7 @@ def test_rows_that_do_not_fit_are_refused_by_name(model, rows, message):
 
 def test_an_unnamed_model_matches_by_position_without_the_target():
     assert scores(UNNAMED, set_aside(pd.DataFrame({"y": [5], "a": [31], "b": [0]}), "y")) == [1]
+    assert scores(UNNAMED, pd.DataFrame({5: [31], 3: [0]})) == [1]
     assert scores(UNNAMED, {"f1": [0], "y": [5], "f0": [31]}) == [1]
 
 

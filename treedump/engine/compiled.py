@@ -14,6 +14,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 index = cast(Callable[[Any], int], np.uint64)
 """In a kernel, an unsigned index spares the test for a negative one. Do not add it to a signed integer."""
 
+_NOTICE = "treedump: compiling for this machine, once for each kind of job and model. It takes a few seconds."
+
 
 def kernel(function: _Function) -> _Function:
     """Compile on first use and release the GIL. In a read-only install, Numba caches in the user's folder."""
@@ -28,7 +30,7 @@ def inlined(function: _Function) -> _Function:
 
 @cache
 def _announce() -> None:
-    print("treedump: compiling for this machine. It takes a few seconds, and happens once.", file=sys.stderr)
+    print(_NOTICE, file=sys.stderr)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -8,18 +8,34 @@ from treedump.schema.provenance import Provenance
 from treedump.schema.thresholds import shortest, step
 from treedump.schema.trees import Trees
 
+BRIEF_THRESHOLDS = "Thresholds are shortened, and exact for values of up to seven digits."
+
 
 def shown_thresholds(thresholds: Floats, trees: Trees, provenance: Provenance) -> Floats:
     """The numbers of the file's own `<` or `<=`."""
     return step(thresholds, trees.precision, np.inf) if provenance.strict_thresholds else thresholds
 
 
-def threshold_text(threshold: float, trees: Trees, provenance: Provenance) -> str:
-    """What goes left, such as "< 0.671" or "<= 2.45"."""
+def threshold_text(threshold: float, trees: Trees, provenance: Provenance, *, brief: bool = False) -> str:
+    """What goes left, such as "< 0.671" or "<= 2.45": in the file's own terms, or else `brief`."""
     if threshold == np.inf:
         return "<= inf"
-    number = shortest(float(shown_thresholds(np.array(threshold), trees, provenance)), trees.precision)
-    return f"< {number}" if provenance.strict_thresholds else f"<= {number}"
+    if brief and trees.precision == "float64" and np.isfinite(threshold):
+        return _rounded_text(float(threshold))
+    at_most = f"<= {shortest(threshold, trees.precision)}"
+    below = f"< {shortest(float(step(threshold, trees.precision, np.inf)), trees.precision)}"
+    own, other = (below, at_most) if provenance.strict_thresholds else (at_most, below)
+    # Both are exact: `<= 2.4499998` is `< 2.45`.
+    return other if brief and len(other) + 2 < len(own) else own
+
+
+def _rounded_text(threshold: float) -> str:
+    """The sign is chosen so that every number of up to seven digits, or two decimals, keeps its side."""
+    if abs(threshold) < 1e-30:  # A library's way to say "just beside zero".
+        near = 0.0
+    else:
+        near = round(threshold, 2) if 1e5 <= abs(threshold) < 1e15 else float(f"{threshold:.7g}")
+    return f"{'<=' if near <= threshold else '<'} {shortest(near, 'float64')}"
 
 
 def left_categories(trees: Trees, features: Features, node: int) -> list[str] | None:
@@ -43,11 +59,13 @@ def left_categories(trees: Trees, features: Features, node: int) -> list[str] | 
     )
 
 
-def split_text(trees: Trees, features: Features, provenance: Provenance, node: int, most: int = 8) -> str:
+def split_text(
+    trees: Trees, features: Features, provenance: Provenance, node: int, most: int = 8, *, brief: bool = False
+) -> str:
     """The condition for going left, without the missing side. At most `most` categories are spelled out."""
     name = features.name(int(trees.feature[node]))
     categories = left_categories(trees, features, node)
     if categories is None:
-        return f"{name} {threshold_text(trees.threshold[node], trees, provenance)}"
+        return f"{name} {threshold_text(trees.threshold[node], trees, provenance, brief=brief)}"
     more = [f"and {len(categories) - most:,} more"] if len(categories) > most else []
     return f"{name} in {{{', '.join([*categories[:most], *more])}}}"

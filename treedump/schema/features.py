@@ -25,6 +25,8 @@ class Categories:
     """How a number becomes a code. "byte" truncates and wraps modulo 256."""
     hashed: bool = False
     """The labels are the low 32 bits of the CityHash64 (version 1.0) of a value's text."""
+    from_dtype: bool = False
+    """It is categorical because its column had a category type, so callers will give such a column."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

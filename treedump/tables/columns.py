@@ -76,7 +76,7 @@ def _by_position(header: Sequence[Hashable], features: Features, target: str | N
     positions = [at for at in range(len(header)) if at != target_at]
     names = [str(header[at]) for at in positions]
     is_numbered = any(names == [str(first + at) for at in range(len(names))] for first in (0, 1))
-    if not is_numbered and any(_NUMBER.fullmatch(name.strip()) for name in names):
+    if not is_numbered and any(isinstance(name, str) and _NUMBER.fullmatch(name.strip()) for name in header):
         raise DataError(f"the header ({_listed(names)}) holds numbers. If it is a row of data, add a header.")
     if len(positions) != features.count and not is_numbered:
         raise DataError(
