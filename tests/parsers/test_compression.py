@@ -10,7 +10,7 @@ from tests.support.boosters import assert_refused
 
 @pytest.mark.parametrize(
     ("unit", "count"),
-    [(b"1,", 7), (b"1\t", 7), (b"1  ", 7), (b"NaN", 7), (b"[[]]", 2), (b"{}", 2)],
+    [(b"1,", 7), (b"1\t", 7), (b"1  ", 7), (b"NaN", 7), (b"[[]]", 2), (b"{}", 2), (b"0:leaf=1\n", 1)],
 )
 def test_text_of_too_many_values(unit, count):
     assert_refused(gzip.compress(unit * count * 10**6, 1), "gzip stream would take over 256 MB")

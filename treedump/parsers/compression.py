@@ -16,7 +16,7 @@ MAX_LAYERS = 3
 _CHUNK = 2**20
 _BYTES_PER_VALUE = 40  # What two bytes of text can take once they are parsed.
 _GAPS = bytes(bytes([byte]).isspace() for byte in range(256))
-_COSTS = {b",": 1, b"\n": 1, b"NaN": 1, b"Infinity": 1, b"[": 3, b"{": 4}
+_COSTS = {b",": 1, b"\n": 1, b"NaN": 1, b"Infinity": 1, b"[": 3, b"{": 4, b":leaf=": 10}
 
 
 def _file_chunks(module: str, data: bytes) -> Iterator[bytes]:

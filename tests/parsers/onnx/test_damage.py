@@ -83,7 +83,15 @@ def test_a_small_file_may_not_expand_out_of_proportion():
     data = graph([regressor(TESTS)]).SerializeToString()
     hundred_empty_operators = b"\x3a\xc8\x01" + b"\x0a\x00" * 100
     assert_refused(data + hundred_empty_operators * 3000, "its graph would take")
-    assert_refused(gzip.compress(data + bytes(50 * 2**20), 1), "decoding it would take")
+    assert_refused(gzip.compress(data + hundred_empty_operators * 200_000, 1), "would take")
+    packed_zeros = b"\x3a\x8a\x80\x80\x08" + b"\x2a\x85\x80\x80\x08" + b"\x3a\x80\x80\x80\x08" + bytes(2**24)
+    assert_refused(gzip.compress(data + packed_zeros, 1), "decoding it would take")
+
+
+def test_a_compressed_file_is_sized_up_and_read():
+    data = graph([regressor(TESTS * 10)]).SerializeToString()
+    assert len(treedump.load(gzip.compress(data)).trees) == 20
+    assert_refused(gzip.compress(data[:-30]), "cut short")
 
 
 @pytest.mark.parametrize("name", [b"TreeEnsembleRegressor", b"nodes_modes", b"ai.onnx.ml"])

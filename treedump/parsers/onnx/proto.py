@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 from onnx import AttributeProto, TensorProto
 
 from treedump.errors import ModelFileError, UnsupportedError
+from treedump.parsers.onnx.sizing import check_unpacked, undecodable_error
 from treedump.schema import Floats, Ints, Label
 from treedump.schema.limits import check_expansion
 
 _ELEMENTS = {TensorProto.FLOAT: "float32", TensorProto.DOUBLE: "float64", TensorProto.STRING: "text"}
 _ELEMENTS |= dict.fromkeys((TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL), "integer")
-_DECODED_RATIO = 6  # The memory that a sound file takes while it is read.
-_PART_BYTES = 1000  # And an operator, attribute or tensor, however short it is in the file.
+_PART_BYTES = 1000  # What an operator, attribute or tensor takes, however short it is in the file.
 
 
 def element_kind(data_type: int) -> str | None:
@@ -116,11 +116,12 @@ class Node:
 
 def decode(data: bytes, file_size: int) -> tuple[onnx.ModelProto, list[Node]]:
     """The model without its operators, and those. Both are copies, so the whole message can be freed."""
-    check_expansion("decoding it", _DECODED_RATIO * len(data), file_size)
+    if len(data) > file_size:
+        check_unpacked(data, file_size)
     try:
         model: onnx.ModelProto = onnx.ModelProto.FromString(data)
     except DecodeError:
-        raise ModelFileError("it starts like ONNX, but is cut short or damaged; export it again.") from None
+        raise undecodable_error() from None
     graph = model.graph
     if not graph.node or not graph.output or not model.opset_import:
         raise ModelFileError("the ONNX model lacks its graph or its operator sets. The file is cut short.")
