@@ -13,7 +13,21 @@ from treedump.errors import (
 )
 
 if TYPE_CHECKING:
-    from treedump.model import Model as Model
+    from treedump.auditing.audit import audit
+    from treedump.auditing.diff import diff
+    from treedump.convert import save
+    from treedump.engine.threads import set_threads
+    from treedump.metrics.by_class import class_importance
+    from treedump.metrics.dependence import partial_dependence
+    from treedump.metrics.importance import importance
+    from treedump.metrics.interactions import interactions
+    from treedump.metrics.permutation import permutation_importance
+    from treedump.metrics.rules import rules
+    from treedump.metrics.selection import select_features
+    from treedump.metrics.shap import explain
+    from treedump.model import Model
+    from treedump.parsers.load import load
+    from treedump.report.page import write_page
 
 # Each name is imported when it is first used, so that no job pays for another's libraries.
 _HOMES = {
@@ -31,17 +45,32 @@ _HOMES = {
     "save": "treedump.convert",
     "select_features": "treedump.metrics.selection",
     "set_threads": "treedump.engine.threads",
+    "write_page": "treedump.report.page",
 }
 
 __all__ = [
     "DataError",
+    "Model",
     "ModelFileError",
     "NotRecordedError",
     "TreedumpError",
     "UnsupportedError",
     "UsageError",
+    "audit",
+    "class_importance",
+    "diff",
+    "explain",
+    "importance",
+    "interactions",
+    "load",
+    "partial_dependence",
+    "permutation_importance",
+    "rules",
+    "save",
+    "select_features",
+    "set_threads",
+    "write_page",
 ]
-__all__ += _HOMES
 
 
 def __dir__() -> list[str]:

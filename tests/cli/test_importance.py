@@ -42,9 +42,7 @@ def test_every_form_holds_every_type_exactly(tmp_path):
         assert run("importance", MODEL, "-o", tmp_path / name).out == ""
     for found in (
         pd.DataFrame(run("importance", MODEL, "--format", "json").json()),
-        pd.read_csv(
-            io.StringIO(run("importance", MODEL, "--format", "csv").out), float_precision="round_trip"
-        ),
+        pd.read_csv(io.StringIO(run("importance", MODEL, "--format", "csv").out), engine="pyarrow"),
         pd.read_parquet(tmp_path / "out.parquet"),
         pd.DataFrame(json.loads((tmp_path / "out.json").read_text())),
     ):
@@ -90,6 +88,18 @@ def test_by_class():
     result = run("importance", MODEL, "--by-class", *LOANS)
     assert table_lines(result.out)[0].split() == ["feature", "0", "1"]
     assert "given rows" in result.err
+
+
+def test_by_class_gives_a_table_for_each_model():
+    out = run("importance", EXAMPLES / "credit-forest.pkl", MODEL, "--by-class", *LOANS).out
+    assert out.count("sums to 100%") == 2
+
+
+def test_scikit_learns_own_ranking_leads_its_table():
+    forest = example("credit-forest.pkl")
+    header, _, *rows = table_lines(run("importance", EXAMPLES / "credit-forest.pkl").out)
+    assert header.split()[:3] == ["feature", "impurity", "total_gain"]
+    assert [row.split()[0] for row in rows] == treedump.select_features(forest, "impurity")
 
 
 def test_permutation_options_reach_the_type():

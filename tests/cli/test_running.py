@@ -30,6 +30,7 @@ def test_each_command_has_an_example_and_the_shared_options(command):
     assert result.code == 0
     for words in (f"treedump {command} ", "Example", "--threads", "--trees", "--feature-names"):
         assert words in result.out
+    assert "<bool>" not in result.out
 
 
 def test_help_and_version():
@@ -59,6 +60,7 @@ def test_the_shell_is_given_completions():
         (["importance", MODEL, "-o", "absent/out.csv"], "no folder"),
         (["importance", MODEL, "--by-class", "--type", "weight"], "--by-class"),
         (["importance", MODEL, "--repeats", "3"], "--data"),
+        (["importance", "absent.pkl", "--plot", "plot.jpg"], ".png or .svg"),
         (["show", MODEL, "--tree", "9999"], "no tree 9999"),
         (["rules", EXAMPLES / "credit.onnx"], "--data"),
     ],
@@ -112,6 +114,11 @@ def test_a_table_of_importances_needs_no_heavy_library():
         "xgboost",
         "lightgbm",
     }
+
+
+@pytest.mark.parametrize("command", ["show", "importance", "rules", "interactions"])
+def test_no_line_ends_in_spaces(command):
+    assert " \n" not in run(command, MODEL, columns=60).out
 
 
 def test_colour_can_be_turned_off():

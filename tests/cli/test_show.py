@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from rich.cells import cell_len
 
@@ -30,11 +32,12 @@ def test_a_tree_is_a_list_of_questions():
     model = with_covers(
         sketch([Split(0, 30.5, 1.0, Split(1, frozenset([1]), 2.0, 3.0, True))], features), [4, 2, 1]
     )
+    model = replace(model, training=replace(model.training, saw_missing={1: True}))
     assert list(outline(model, 0)) == [
         "Tree 0 of 1",
         "age <= 30.5?  (cover 7)",
         "├─ yes: leaf 1  (cover 4)",
-        "└─ no or missing: city in {Rome}?  (cover 3)",
+        "└─ no*: city in {Rome}?  (cover 3)",
         "   ├─ yes or missing: leaf 2  (cover 2)",
         "   └─ no: leaf 3  (cover 1)",
     ]

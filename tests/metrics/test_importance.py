@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.ensemble import RandomForestRegressor
 
 import treedump
 from tests.support.sketches import Split, sketch
@@ -46,10 +47,22 @@ def test_a_type_that_is_named_and_cannot_be_given_is_an_error(arguments, error, 
         treedump.importance(BARE, **arguments)
 
 
-@pytest.mark.parametrize("given", ["model.pkl", [], None, [BARE, 3]])
+@pytest.mark.parametrize("given", ["absent.pkl", [], None, [BARE, 3]])
 def test_only_models_are_measured(given):
-    with pytest.raises(treedump.UsageError, match="load"):
+    with pytest.raises(treedump.TreedumpError):
         treedump.importance(given)
+
+
+def test_a_path_or_a_live_forest_is_one_model():
+    forest = RandomForestRegressor(3, random_state=0).fit(ROWS, [0, 1, 2, 4])
+    assert_allclose(treedump.importance(forest)["impurity"], forest.feature_importances_)
+    path = EXAMPLES / "iris-forest.pkl"
+    assert treedump.importance(str(path)).equals(treedump.importance(example(path.name)))
+
+
+def test_leaves_too_large_to_square_have_no_prediction_change():
+    found = treedump.importance(with_covers(sketch([Split(0, 0.5, -1e300, 1e300)])))
+    assert "prediction_change" in found.attrs["absent"]
 
 
 def test_rows_supply_absent_statistics_and_the_result_says_so():
@@ -117,6 +130,23 @@ def test_several_models_are_matched_by_name():
     assert_allclose(found["total_gain_std"], np.std([[6, 2], [2, 4], [0, 0], [0, 1]], axis=1, ddof=1))
     assert found["total_gain_rank"].tolist() == [1, 2, 4, 3]
     assert_allclose(found["min_depth"], [0, 0, np.nan, 0])
+
+
+def test_a_name_stored_with_underscores_is_the_same_feature():
+    found = treedump.importance([stumps(["a b", "c"], [6, 2]), stumps(["c", "a_b"], [4, 2])], "total_gain")
+    assert found["total_gain"].to_dict() == {"a b": 4, "c": 3}
+    both = treedump.importance([stumps(["a b", "a_b"], [6, 2]), stumps(["a_b"], [4])], "total_gain")
+    assert both["total_gain"].to_dict() == {"a b": 3, "a_b": 3}
+
+
+def test_a_model_without_names_is_matched_by_position_or_not_at_all():
+    nameless = replace(stumps("xy", [2, 4]), features=Features(count=2))
+    found = treedump.importance([nameless, stumps("ab", [6, 2])], "total_gain")
+    assert found["total_gain"].to_dict() == {"a": 4, "b": 3}
+    assert "by position" in found.attrs["notes"][0]
+    for others in (["abc"], ["ab", "ba"]):
+        with pytest.raises(treedump.UsageError, match="no feature names"):
+            treedump.importance([nameless, *(stumps(names, [1, 1]) for names in others)])
 
 
 def test_models_in_different_units_are_compared_by_shares():

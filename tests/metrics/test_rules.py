@@ -15,10 +15,12 @@ import treedump
 from tests.support.corpus import case
 from tests.support.made import AWKWARD, model_of, named, random_trees
 from tests.support.sketches import Split, sketch
-from tests.support.statistics import reaches, with_covers
+from tests.support.statistics import EXAMPLES, example, reaches, with_covers
 from treedump.metrics.regions import Condition, region_of, witness
 from treedump.metrics.wording import region_text
 from treedump.schema import Categories
+from treedump.schema.display import threshold_text
+from treedump.schema.thresholds import cast, step
 
 SIGNS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 
@@ -106,6 +108,35 @@ def test_the_rules_of_real_files_select_exactly_their_rows(name):
     for rule in found.itertuples():
         node = trees.roots[rule.tree] + rule.node
         assert (selects(rule.rule, rows, trees.precision) == reaches(model, rows, node)).all(), rule.rule
+
+
+@given(
+    st.floats(-1e9, 1e9).filter(lambda value: abs(value) > 1e-20) | st.sampled_from([1e-35, -1e-35, 0.0]),
+    st.integers(1, 17),
+    st.integers(-1, 1),
+    st.sampled_from(["float32", "float64"]),
+)
+def test_a_brief_threshold_is_exact_for_seven_digits(number, digits, nudge, precision):
+    threshold = cast(float(f"{number:.{digits}g}"), precision)
+    threshold = float(step(threshold, precision, nudge * np.inf) if nudge else threshold)
+    model = model_of(random_trees(0, precision, n_features=1, n_trees=1, most_splits=1), named("x"))
+    sign, shown = threshold_text(threshold, model.trees, model.provenance, brief=True).split()
+    near = [float(f"{float(shown) * (1 + steps * 1e-7):.7g}") for steps in range(-12, 13)]
+    values = cast([*near, round(threshold, 2), 0, 1e-9, -1e-9], precision)
+    assert (SIGNS[sign](values, cast(float(shown), precision)) == (values <= threshold)).all()
+
+
+def test_people_are_shown_short_rules():
+    first = treedump.rules(EXAMPLES / "credit-lightgbm.txt").iloc[0]
+    assert first["rule"].startswith("(loan_amount <= 14250.000000000002 or missing) and")
+    assert first["brief"] == "loan_amount <= 14250* and late_payments <= 1.5* and debt_ratio <= 0.395*"
+
+
+def test_rows_give_true_support_where_the_file_has_only_hessians():
+    model, rows = example("credit-xgboost.json"), pd.read_csv(EXAMPLES / "credit.csv")
+    assert "hessian" in " ".join(treedump.rules(model).attrs["legend"])
+    for rule in treedump.rules(model, data=rows, top=5).itertuples():
+        assert rule.support == pytest.approx(selects(rule.rule, rows, "float32").mean())
 
 
 def test_support_and_effect_are_those_of_the_training_rows():

@@ -15,7 +15,6 @@ from tests.support.corpus import cases
 from tests.support.sketches import Split, sketch
 from treedump.auditing.findings import Finding, Report, Unchecked
 from treedump.report.effect_chart import effect_chart
-from treedump.report.labels import rounded
 from treedump.report.page import write_page
 from treedump.schema import Categories, Features, rebuild_trees
 
@@ -148,19 +147,20 @@ def test_data_supplies_the_statistics_that_a_file_lacks(tmp_path):
     assert "recomputed" in page
 
 
-def test_an_effect_names_its_thresholds_as_the_file_writes_them():
+def test_an_effect_says_which_side_a_threshold_is_on():
     model = with_statistics(sketch([Split(0, 1.5, 0.0, Split(0, 4.0, 2.0, 1.5))]))
     chart = effect_chart(model, 0)
     assert chart.caption == "2 thresholds. Largest steps: +2 above 1.5; -0.5 above 4."
     first, second, third = (float(y) for y in re.findall(r"V([\d.]+)", chart.paths[0]))
     assert (first - third) / (first - second) == pytest.approx(0.75, abs=0.01)
-    strict = replace(model, provenance=replace(model.provenance, strict_thresholds=True))
+    strict = with_statistics(sketch([Split(0, np.nextafter(1.5, 0), 0.0, 2.0)]))
     assert "+2 from 1.5" in effect_chart(strict, 0).caption
 
 
-def test_long_thresholds_are_rounded_and_names_are_not():
-    rule = "(x1.23456789 <= 2.5000000000000004 or missing) and y > 1.0000000180025095e-35"
-    assert rounded(rule) == "(x1.23456789 <= 2.5 or missing) and y > 0"
+def test_a_page_needs_the_report_of_its_own_model(tmp_path):
+    report = treedump.audit(EXAMPLES / "iris-forest.pkl")
+    with pytest.raises(treedump.UsageError, match="report"):
+        treedump.write_page(EXAMPLES / "credit.onnx", report, tmp_path / "page.html")
 
 
 def test_notebook_displays_are_fragments_in_which_names_stay_text():

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from matplotlib import font_manager
 
-from treedump import UsageError
 from treedump.metrics.shap import Explanation
 from treedump.report.fonts import fonts_for
 from treedump.report.plots import save_class_plot, save_importance_plot, save_shap_plot
@@ -58,9 +57,3 @@ def test_an_installed_font_is_found():
         pytest.skip("no Chinese font is installed")
     families, lacking = fonts_for("age 年龄")
     assert (len(families), lacking) == (2, "")
-
-
-def test_another_extension_is_refused(tmp_path):
-    with pytest.raises(UsageError, match=r"\.png or \.svg"):
-        save_importance_plot(FRAME, tmp_path / "plot.gif")
-    assert not list(tmp_path.iterdir())

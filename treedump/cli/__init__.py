@@ -24,14 +24,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _application(commands: Sequence[str]) -> typer.Typer:
+    from treedump.cli.help import Command
     from treedump.cli.running import runnable
 
     app = typer.Typer(
-        pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     app.callback()(_treedump)
     for name in commands:
-        app.command(name)(runnable(getattr(import_module(f"treedump.cli.{name}"), name)))
+        command = getattr(import_module(f"treedump.cli.{name}"), name)
+        app.command(name, cls=Command, short_help=command.__doc__.splitlines()[0])(runnable(command))
     return app
 
 

@@ -1,9 +1,10 @@
 """treedump importance"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from typer import Option
@@ -29,10 +30,13 @@ from treedump.metrics.importance import DEFAULT_TYPES, measure
 from treedump.metrics.importance_types import TYPES
 from treedump.metrics.selection import leaders, strength, usual_ranking
 from treedump.model import Model
-from treedump.report.importance_table import main_types, print_classes, print_types
-from treedump.report.terminal import note, notes
+from treedump.report.importance_table import familiar_ranking, main_types, print_classes, print_types
+from treedump.report.terminal import note, notes, print_lines
 from treedump.schema import Floats, Ints
 from treedump.tables.cluster import connected
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _PANEL = "Permutation (with --data and --target)"
 _MOST_IDLE_ROWS = 100_000
@@ -73,7 +77,7 @@ class Shuffling:
     ] = None
 
     def keywords(self) -> dict[str, Any]:
-        given = {name: value for name, value in asdict(self).items() if value not in (None, False)}
+        given = {name: value for name, value in asdict(self).items() if value}
         return given if self.features is None else given | {"features": split_list(self.features)}
 
 
@@ -86,7 +90,9 @@ def importance(
         list[str] | None,
         Option("--type", "-t", metavar="TYPE", help=f"Show and sort by this type: {', '.join(TYPES)}."),
     ] = None,
-    by_class: Annotated[bool, Option("--by-class", help="A column for each class.")] = False,
+    by_class: Annotated[
+        bool, Option("--by-class", help="A column for each class, and a table for each model.")
+    ] = False,
     data: Data = None,
     target: Target = None,
     top: Top = None,
@@ -107,34 +113,62 @@ def importance(
     """
     asked = [name for text in types or () for name in split_list(text)]
     permutation = shuffling.keywords()
-    if by_class and (asked or permutation or len(models) > 1):
-        raise UsageError("--by-class shares out one model's gain, so it takes no other type or model.")
+    if by_class and (asked or permutation):
+        raise UsageError("--by-class shares out the gain, so it takes no other type.")
+    if by_class and len(models) > 1 and (plot or output.kind != "table"):
+        raise UsageError("--by-class draws or writes one model at a time; only its table takes several.")
     loaded = [load(path) for path in models]
     given: dict[str, Any] = {"data": data, "target": target, "encoded": encoded}
+    view = _View(output, top, share, plot)
     with connected(scheduler):
         if by_class:
-            table = measure_by_class(loaded[0], **given)
-        else:
-            asked += ["permutation"] if permutation and "permutation" not in asked else []
-            usual = main_types(loaded) if output.kind == "table" else DEFAULT_TYPES
-            # Types that need rows are slow, so once any type is named, they must be named too.
-            others = [name for name in usual if not asked or "data" not in TYPES[name].needs]
-            table = measure(loaded, asked, others, seed=seed, **given, **permutation)
+            for position, model in enumerate(loaded):
+                print_lines([""] * (position > 0))
+                view.classes(model, measure_by_class(model, **given))
+            return
+        asked += ["permutation"] if permutation and "permutation" not in asked else []
+        usual = main_types(loaded) if output.kind == "table" else DEFAULT_TYPES
+        # Types that need rows are slow, so once any type is named, they must be named too.
+        others = [name for name in usual if not asked or "data" not in TYPES[name].needs]
+        view.types(loaded, measure(loaded, asked, others, seed=seed, **given, **permutation), asked)
 
-    lead = None if by_class else asked[0] if asked else usual_ranking(table)
-    order = leaders(
-        np.sum([*table.columns.values()], axis=0) if lead is None else strength(table, lead), top, share
-    )
-    is_selection = top is not None or share is not None
-    if plot is not None:
-        _draw(table, order, loaded, asked, plot, by_class)
-    if output.kind != "table":
-        output.emit(_rows(table, order, with_idle=not is_selection))
-    elif lead is None:
-        print_classes(loaded[0], table, order if is_selection else order[:TERMINAL_ROWS])
-    else:
-        print_types(loaded, table, order if is_selection else order[:TERMINAL_ROWS], asked or [lead])
-    notes(table.notes)
+
+@dataclass(frozen=True)
+class _View:
+    """Which features are wanted, and where."""
+
+    output: Output
+    top: int | None
+    share: float | None
+    plot: Path | None
+
+    def types(self, models: Sequence[Model], table: FeatureTable, asked: list[str]) -> None:
+        is_for_people = self.output.kind == "table"
+        asked = asked or [familiar_ranking(models, table) if is_for_people else usual_ranking(table)]
+        order = leaders(strength(table, asked[0]), self.top, self.share)
+        if self.plot is not None:
+            from treedump.report.plots import save_importance_plot
+
+            drawn = dict.fromkeys([*asked, *main_types(models)])
+            columns = [one for name in drawn for one in (name, f"{name}_std") if one in table.columns]
+            notes(save_importance_plot(_frame(table, order)[columns], self.plot))
+        self._give(table, order, partial(print_types, models, table, asked=asked))
+
+    def classes(self, model: Model, table: FeatureTable) -> None:
+        order = leaders(np.sum([*table.columns.values()], axis=0), self.top, self.share)
+        if self.plot is not None:
+            from treedump.report.plots import save_class_plot
+
+            notes(save_class_plot(_frame(table, order), self.plot))
+        self._give(table, order, partial(print_classes, model, table))
+
+    def _give(self, table: FeatureTable, order: Ints, show: Callable[[Ints], None]) -> None:
+        is_selection = self.top is not None or self.share is not None
+        if self.output.kind == "table":
+            show(order if is_selection else order[:TERMINAL_ROWS])
+        else:
+            self.output.emit(_rows(table, order, with_idle=not is_selection))
+        notes(table.notes)
 
 
 def _rows(table: FeatureTable, order: Ints, *, with_idle: bool) -> dict[str, Any]:
@@ -158,18 +192,9 @@ def _whole(name: object, values: Floats) -> Floats | Ints:
     return values.astype(np.int64) if is_count and (values % 1 == 0).all() else values
 
 
-def _draw(
-    table: FeatureTable, order: Ints, models: Sequence[Model], asked: list[str], path: Path, by_class: bool
-) -> None:
+def _frame(table: FeatureTable, order: Ints) -> "pd.DataFrame":
     import pandas as pd
-
-    from treedump.report.plots import save_class_plot, save_importance_plot
 
     frame = pd.DataFrame({name: values[order] for name, values in table.columns.items()}, table.names(order))
     frame.attrs.update(table.facts)
-    if by_class:
-        notes(save_class_plot(frame, path))
-        return
-    drawn = dict.fromkeys([*(asked or [usual_ranking(table)]), *main_types(models)])
-    columns = [name + suffix for name in drawn for suffix in ("", "_std") if name + suffix in frame]
-    notes(save_importance_plot(frame[columns], path))
+    return frame

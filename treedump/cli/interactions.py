@@ -6,7 +6,7 @@ from typer import Option
 
 from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, StatisticsData, Top
 from treedump.cli.output import Output
-from treedump.report.terminal import note, notes
+from treedump.report.terminal import note, notes, print_table, say
 from treedump.tables.batches import set_aside
 
 
@@ -30,7 +30,13 @@ def interactions(
 
     most = top or (TERMINAL_ROWS if output.kind == "table" else None)
     found = list_interactions(load(model), order=order, by=by, top=most, data=set_aside(data, target))
-    output.emit(found.columns)
+
+    def show() -> None:
+        print_table(found.columns)
+        for line in ("", *found.legend):
+            say(line)
+
+    output.emit(found.columns, show=show)
     notes(found.notes)
     if top is None and len(found.columns["count"]) == most:
         note(f"These are the first {most}. --top K gives more, and CSV and JSON hold them all.")

@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 TERMINAL_ROWS = 20
 """How many rows of a ranking people are shown, unless --top says otherwise."""
 
-_READING = "Reading the model"
-_RUNNING = "Running"
+OUTPUT, READING, RUNNING = "Output", "Reading the model", "Running"
+"""Sections of the help."""
+
 _ROWS = "CSV, TSV, Parquet or Excel, or a folder of them"
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file of any supported format.")]
@@ -37,7 +38,9 @@ IdleTarget = Annotated[
     Option("--target", metavar="COLUMN", help="A column to leave out when features match by position."),
 ]
 Top = Annotated[int | None, Option("--top", metavar="K", min=1, help="Give only the first K.")]
-Plot = Annotated[Path | None, Option("--plot", metavar="FILE", writable=True, help="Draw a PNG or SVG too.")]
+Plot = Annotated[
+    Path | None, Option("--plot", metavar="FILE", writable=True, help="Draw a .png or .svg file too.")
+]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of every random choice.")]
 Encoded = Annotated[
     bool,
@@ -45,11 +48,11 @@ Encoded = Annotated[
 ]
 Threads = Annotated[
     int | None,
-    Option("--threads", metavar="N", min=1, help="Use N threads, not all cores.", rich_help_panel=_RUNNING),
+    Option("--threads", metavar="N", min=1, help="Use N threads, not all cores.", rich_help_panel=RUNNING),
 ]
 Scheduler = Annotated[
     str | None,
-    Option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.", rich_help_panel=_RUNNING),
+    Option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.", rich_help_panel=RUNNING),
 ]
 
 
@@ -64,25 +67,27 @@ class Loader:
 
     trees: Annotated[
         Literal["default", "all"],
-        Option(help="'all' keeps the rounds after the best one.", rich_help_panel=_READING),
+        Option(
+            help="'all' keeps the rounds after the best one.", show_default=False, rich_help_panel=READING
+        ),
     ] = "default"
     pick: Annotated[
         str | None,
-        Option(metavar="NAME", help="Which model, in a file that holds several.", rich_help_panel=_READING),
+        Option(metavar="NAME", help="Which model, in a file that holds several.", rich_help_panel=READING),
     ] = None
     feature_names: Annotated[
-        str | None, Option(metavar="A,B", help="Names for a file that has none.", rich_help_panel=_READING)
+        str | None, Option(metavar="A,B", help="Names for a file that has none.", rich_help_panel=READING)
     ] = None
     objective: Annotated[
         str | None,
-        Option(metavar="NAME", help="A dump's objective, such as binary:logistic.", rich_help_panel=_READING),
+        Option(metavar="NAME", help="A dump's objective, such as binary:logistic.", rich_help_panel=READING),
     ] = None
     base_score: Annotated[
         str | None,
-        Option(metavar="X,Y", help="A dump's base score, or one for each output.", rich_help_panel=_READING),
+        Option(metavar="X,Y", help="A dump's base score, or one for each output.", rich_help_panel=READING),
     ] = None
     num_class: Annotated[
-        int | None, Option(metavar="N", min=1, help="A dump's number of classes.", rich_help_panel=_READING)
+        int | None, Option(metavar="N", min=1, help="A dump's number of classes.", rich_help_panel=READING)
     ] = None
 
     def __call__(self, path: Path) -> "Model":

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from typer import Option
 
 from treedump import progress
+from treedump.cli.options import OUTPUT
 from treedump.errors import UsageError
 from treedump.files import replacing
 from treedump.report.terminal import note, print_table, printable
 from treedump.tables.tabular import WRITERS, Columns, Table, columns_of, count_rows, write_document
 
-_PANEL = "Output"
 _PREVIEW_ROWS = 100
 
 
@@ -27,7 +27,7 @@ class Output:
 
     format: Annotated[
         Literal["table", "csv", "json"] | None,
-        Option("--format", help="How to print the result.", show_default="table", rich_help_panel=_PANEL),
+        Option("--format", help="How to print the result.", show_default="table", rich_help_panel=OUTPUT),
     ] = None
     file: Annotated[
         Path | None,
@@ -37,7 +37,7 @@ class Output:
             metavar="FILE",
             writable=True,
             help="Write it to a .csv, .json or .parquet file.",
-            rich_help_panel=_PANEL,
+            rich_help_panel=OUTPUT,
         ),
     ] = None
 

@@ -14,7 +14,7 @@ def rules(
     model: ModelPath,
     load: Loader,
     output: Output,
-    top: Top = None,
+    top: Top = TERMINAL_ROWS,
     max_conditions: Annotated[int, Option(metavar="N", min=1, help="The most tests in one rule.")] = 3,
     min_support: Annotated[
         float, Option(metavar="SHARE", min=0, max=1, help="The least share of rows that a rule selects.")
@@ -40,19 +40,15 @@ def rules(
     def show() -> None:
         columns, is_classifier = found.columns, bool(loaded.outputs.classes)
         table = {
-            "rule": columns["rule"],
+            "rule": columns["brief"],
             "support": [figure(f"{share:.1%}") for share in columns["support"]],
             "effect": [figure(f"{effect:+.3g}") for effect in columns["effect"]],
         }
         if is_classifier or loaded.outputs.count > 1:
             table["class" if is_classifier else "output"] = columns["output"]
         print_table(table)
-        say()
-        say(
-            "Support is the share of rows that a rule selects, and effect is how far its tree's raw output "
-            'for them lies from the average. A missing value passes only where a rule says "missing".',
-            "dim",
-        )
+        for line in ("", *found.legend):
+            say(line)
 
     output.emit(found.columns, show=show)
     notes(found.notes)

@@ -23,6 +23,7 @@ from treedump.report.terminal import note, progress_bars
 BAD_INPUT = 2
 OWN_FAULT = 3
 CLOSED_PIPE = 141  # What a shell reports of a program that `head` has cut short.
+_PICTURES = (".png", ".svg")
 
 
 def runnable(command: Callable[..., None]) -> Callable[..., None]:
@@ -42,6 +43,8 @@ def runnable(command: Callable[..., None]) -> Callable[..., None]:
         with _exit_codes(), warnings.catch_warnings(), progress_bars() as bars, progress.displayed(bars):
             warnings.showwarning = lambda message, *_, **__: note(str(message))
             _protect_inputs(parameters, given)
+            if (plot := given.get("plot")) is not None and plot.suffix.lower() not in _PICTURES:
+                raise UsageError(f"{plot}: the name of a plot must end in .png or .svg.")
             if (threads := given.pop("threads")) is not None:
                 from treedump.engine.threads import set_threads
 
@@ -69,12 +72,14 @@ def _protect_inputs(parameters: list[Parameter], given: Mapping[str, Any]) -> No
     for path in written:
         if not path.parent.is_dir():
             raise UsageError(f"{path}: cannot be written, as there is no folder {path.parent}.")
+        if path.is_dir():
+            raise UsageError(f"{path}: is a folder; name a file in it.")
         if path.exists() and any(_is_read(path, source) for source in read if source.exists()):
             raise UsageError(f"{path}: is one of the inputs, so it will not be written over.")
 
 
 def _is_read(path: Path, source: Path) -> bool:
-    is_picture = path.suffix.lower() in (".html", ".png", ".svg")
+    is_picture = path.suffix.lower() in (".html", *_PICTURES)
     return path.samefile(source) or (not is_picture and path.resolve().is_relative_to(source.resolve()))
 
 

@@ -8,11 +8,13 @@ from typer import Option
 from treedump.cli.options import Loader, ModelPath
 from treedump.cli.output import Output
 from treedump.errors import UsageError
+from treedump.metrics.wording import STAR
 from treedump.model import Model
 from treedump.report.outline import outline
 from treedump.report.summary import fact_text, summary
-from treedump.report.terminal import print_facts, print_lines
+from treedump.report.terminal import note, print_facts, print_lines
 from treedump.schema import select_trees
+from treedump.schema.display import BRIEF_THRESHOLDS
 
 
 def show(
@@ -37,7 +39,9 @@ def show(
     elif tree >= (n_trees := len(loaded.trees)):
         raise UsageError(f"{loaded.provenance.source}: there is no tree {tree}; the last is {n_trees - 1}.")
     elif output.kind == "table":
-        print_lines(outline(loaded, tree, depth))
+        lines = list(outline(loaded, tree, depth))
+        print_lines(lines)
+        note(" ".join([*[STAR] * any("*: " in line for line in lines), BRIEF_THRESHOLDS]))
     else:
         output.emit(_nodes(loaded, tree, depth))
 

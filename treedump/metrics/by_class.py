@@ -11,9 +11,10 @@ import numpy as np
 
 from treedump.errors import NotRecordedError, UnsupportedError, UsageError
 from treedump.metrics.feature_table import FeatureTable
-from treedump.metrics.needs import listed, model_notes, recomputed_notes, supplied
+from treedump.metrics.needs import ModelSource, listed, model_notes, recomputed_notes, supplied
 from treedump.metrics.splits import Splits, ratio
 from treedump.model import Model
+from treedump.parsers.load import load
 from treedump.schema import Floats, Outputs
 from treedump.schema.arrays import offsets_of
 from treedump.tables.batches import map_batches, set_aside, whole
@@ -26,11 +27,10 @@ METHODS = {
     "class_trees": "Each class has trees of its own, and this is their gain.",
     "data_shares": "Each split's gain is shared among the classes as the given rows in its node are.",
 }
-_LEAVES_AT_ONCE = 2**22
 
 
 def class_importance(
-    model: Model, *, data: Any = None, target: Any = None, encoded: bool = False
+    model: ModelSource, *, data: Any = None, target: Any = None, encoded: bool = False
 ) -> pd.DataFrame:
     """Features by class labels; each column sums to 1.
 
@@ -39,6 +39,7 @@ def class_importance(
     for the node; "class_trees", to the class that the tree scores; or, for a file with neither,
     "data_shares", by the classes in `target` of the rows of `data` that reach the node.
     """
+    model = load(model)
     table = measure_by_class(model, data=data, target=target, encoded=encoded)
     return replace(table, notes=(*model_notes(model), *table.notes)).to_frame()
 
@@ -97,23 +98,22 @@ def _labels(outputs: Outputs, method: str) -> list[Hashable]:
 
 def _shares_in_data(model: Model, data: Any, target: Any) -> Floats:
     """Shape (nodes, classes): each class's share of the rows that reach the node; 0 where none does."""
+    from treedump.metrics.recompute import summed_up
+
     count = partial(_leaf_counts, model, target)
     counts = np.asarray(sum(map_batches(count, data)) if isinstance(target, str) else count(whole(data)))
-    trees = model.trees
-    for splits in reversed(trees.levels):
-        counts[splits] = counts[trees.left[splits]] + counts[trees.left[splits] + 1]
+    counts = summed_up(model.trees, counts)
     return ratio(counts, counts.sum(axis=1, keepdims=True) / len(model.outputs.classes))
 
 
 def _leaf_counts(model: Model, target: Any, batch: Any) -> Floats:
+    from treedump.metrics.recompute import routed
     from treedump.tables.targets import read_target
 
     starts = offsets_of([len(labels) for labels in model.outputs.classes])
     rows, classes = model.read_rows(batch), read_target(batch, target, model.outputs) + starts[:-1]
     counts = np.zeros((model.trees.n_nodes, starts[-1]))
-    block = max(_LEAVES_AT_ONCE // len(model.trees), 1)
-    for start in range(0, len(rows), block):
-        chosen = np.arange(start, min(start + block, len(rows)))
-        leaves = model.predictor.leaves(rows.take(chosen)).astype(np.intp)
-        np.add.at(counts.ravel(), (leaves[:, :, None] * starts[-1] + classes[chosen, None, :]).ravel(), 1.0)
+    for stretch, leaves in routed(model, rows):
+        cells = leaves.astype(np.intp)[:, :, None] * starts[-1] + classes[stretch, None, :]
+        np.add.at(counts.ravel(), cells.ravel(), 1.0)
     return counts

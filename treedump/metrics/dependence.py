@@ -9,10 +9,11 @@ import numpy as np
 
 from treedump.errors import UnsupportedError, UsageError
 from treedump.metrics.listing import Listing
-from treedump.metrics.needs import recomputed_notes, supplied
+from treedump.metrics.needs import ModelSource, recomputed_notes, suggestion, supplied
 from treedump.metrics.regions import Condition, domain
 from treedump.metrics.wording import values_text
 from treedump.model import Model
+from treedump.parsers.load import load
 from treedump.schema import Flags, Floats, Ints, Trees
 from treedump.schema.arrays import spans
 from treedump.schema.node_values import left_shares, node_means, tree_scales
@@ -45,7 +46,7 @@ class _Steps:
         return np.resize([True, False], len(self.split))
 
 
-def partial_dependence(model: Model, feature: str | int, *, data: Any = None) -> pd.DataFrame:
+def partial_dependence(model: ModelSource, feature: str | int, *, data: Any = None) -> pd.DataFrame:
     """The mean raw output for each stretch of a feature's values, each category, and a missing value.
 
     A split on any other feature sends a row both ways, in proportion to the covers, as scikit-learn's
@@ -53,6 +54,7 @@ def partial_dependence(model: Model, feature: str | int, *, data: Any = None) ->
     which values it is for, `low` < x <= `high` gives a stretch's ends, and there is a column for each
     raw output. `data` is used only if the file has no covers.
     """
+    model = load(model)
     index = _position(model, feature)
     if not model.outputs.is_additive or model.trees.linear is not None:
         raise UnsupportedError(
@@ -92,7 +94,8 @@ def _position(model: Model, feature: str | int) -> int:
     try:
         return model.feature_names.index(str(feature))
     except ValueError:
-        raise UsageError(f"{model.provenance.source}: there is no feature {feature!r}.") from None
+        hint = suggestion(feature, model.feature_names)
+        raise UsageError(f"{model.provenance.source}: there is no feature {feature!r}.{hint}") from None
 
 
 def _output_names(model: Model) -> list[str]:

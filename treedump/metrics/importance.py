@@ -12,6 +12,7 @@ from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance_types import TYPES, Job
 from treedump.metrics.needs import (
     RECOMPUTE,
+    ModelSource,
     absent_statistics,
     check_choice,
     listed,
@@ -22,16 +23,18 @@ from treedump.metrics.needs import (
 from treedump.metrics.pooling import pool
 from treedump.metrics.splits import Splits
 from treedump.model import Model
+from treedump.parsers.load import load
 from treedump.tables.batches import set_aside
 
 if TYPE_CHECKING:
     import pandas as pd
 
 DEFAULT_TYPES = tuple(name for name, kind in TYPES.items() if not kind.on_request)
+_PERMUTATION_OPTIONS = ("metric", "higher_is_better", "features", "repeats", "oob", "sample")
 
 
 def importance(
-    model_or_models: Model | Iterable[Model],
+    model_or_models: ModelSource | Iterable[ModelSource],
     types: str | Iterable[str] | None = None,
     *,
     data: Any = None,
@@ -53,7 +56,8 @@ def importance(
     `.attrs` holds "notes" for people, and the lists of types that are "absent" and "recomputed".
     """
     models = models_of(model_or_models)
-    required = [] if types is None else [types] if isinstance(types, str) else list(types)
+    is_list = isinstance(types, Iterable) and not isinstance(types, str)
+    required: list[Any] = [] if types is None else list(types) if is_list else [types]
     optional = DEFAULT_TYPES if types is None else ()
     table = measure(
         models, required, optional, data=data, target=target, encoded=encoded, seed=seed, **permutation
@@ -65,11 +69,13 @@ def importance(
     ).to_frame()
 
 
-def models_of(model_or_models: Model | Iterable[Model]) -> list[Model]:
-    models = list(model_or_models) if isinstance(model_or_models, Iterable) else [model_or_models]
-    is_sound = [isinstance(model, Model) for model in models]
-    if not is_sound or not all(is_sound):
-        raise UsageError("give a model from treedump.load, or a list of them.")
+def models_of(given: ModelSource | Iterable[ModelSource]) -> list[Model]:
+    # Paths, open files and live forests are iterable too, and each is one model.
+    is_one = isinstance(given, str | bytes | bytearray | memoryview) or hasattr(given, "read")
+    is_several = isinstance(given, Iterable) and not is_one and not hasattr(given, "fit")
+    sources: Any = given if is_several else [given]
+    if not (models := list(map(load, sources))):
+        raise UsageError("give a model, or a list of at least one.")
     return models
 
 
@@ -102,6 +108,8 @@ def measure(
     names += [
         name for name in optional if all(given.get(need, True) is not None for need in TYPES[name].needs)
     ]
+    for name in permutation:
+        check_choice("an option of permutation", name, _PERMUTATION_OPTIONS)
     if permutation and "permutation" not in names:
         raise UsageError(
             f"{listed(list(permutation))}: for the permutation type only, which needs data and a target."

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from treedump.errors import UsageError
-from treedump.metrics.listing import Listing, check_top
-from treedump.metrics.needs import RECOMPUTE, check_choice, recomputed_notes, supplied
+from treedump.metrics.listing import Listing, check_count
+from treedump.metrics.needs import RECOMPUTE, ModelSource, check_choice, recomputed_notes, supplied
 from treedump.metrics.splits import Splits
 from treedump.model import Model
+from treedump.parsers.load import load
 from treedump.schema import Ints, Trees
 
 if TYPE_CHECKING:
@@ -18,9 +19,14 @@ if TYPE_CHECKING:
 
 Ranking = Literal["gain", "count"]
 
+_LEGEND = (
+    "A split counts for its own feature together with the nearest others above it.",
+    "Strong features meet even where their effects only add up, so a high rank is a lead and not a proof.",
+)
+
 
 def interactions(
-    model: Model, *, order: int = 2, by: Ranking | None = None, top: int | None = None, data: Any = None
+    model: ModelSource, *, order: int = 2, by: Ranking | None = None, top: int | None = None, data: Any = None
 ) -> pd.DataFrame:
     """Pairs (`order` 2) or triples (3) of features, the strongest first.
 
@@ -28,13 +34,15 @@ def interactions(
     `count` is the number of such splits and `gain` the sum of their gains. The ranking is by gain where
     the file has gains or `data` can recompute them, and otherwise by count.
     """
+    model = load(model)
     return list_interactions(model, order=order, by=by, top=top, data=data).to_frame(model)
 
 
 def list_interactions(model: Model, *, order: int, by: Ranking | None, top: int | None, data: Any) -> Listing:
-    if order not in (2, 3):
+    if not isinstance(order, int | np.integer) or order not in (2, 3):
         raise UsageError(f"order is 2 for pairs or 3 for triples, not {order!r}.")
-    check_top(top)
+    if top is not None:
+        check_count("top", top)
     by = by or ("count" if model.trees.gain is None and data is None else "gain")
     check_choice("a ranking", by, ("gain", "count"))
     model = supplied(model, [by], data, "a ranking by gain")
@@ -56,7 +64,8 @@ def list_interactions(model: Model, *, order: int, by: Ranking | None, top: int 
         f"feature_{position}": list(map(model.features.name, features))
         for position, features in enumerate(groups[best].T.tolist(), start=1)
     }
-    return Listing(names | {name: values[best] for name, values in totals.items()}, tuple(notes))
+    columns = names | {name: values[best] for name, values in totals.items()}
+    return Listing(columns, tuple(notes), _LEGEND)
 
 
 def _latest_features(trees: Trees, order: int) -> Ints:

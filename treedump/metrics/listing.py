@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from treedump.errors import UsageError
@@ -18,15 +18,22 @@ if TYPE_CHECKING:
 class Listing:
     columns: dict[str, Any]
     notes: tuple[str, ...] = ()
+    legend: tuple[str, ...] = ()
+    """How to read the columns."""
 
     def to_frame(self, model: Model) -> pd.DataFrame:
         import pandas as pd
 
         frame = pd.DataFrame(self.columns)
-        frame.attrs["notes"] = [*model_notes(model), *self.notes]
+        frame.attrs.update(notes=[*model_notes(model), *self.notes], legend=list(self.legend))
         return frame
 
 
-def check_top(top: int | None) -> None:
-    if top is not None and not (isinstance(top, Integral) and top > 0):
-        raise UsageError(f"top must be a whole number from 1, not {top!r}.")
+def check_count(name: str, count: object) -> None:
+    if not (isinstance(count, Integral) and int(count) > 0):
+        raise UsageError(f"{name} must be a whole number from 1, not {count!r}.")
+
+
+def check_share(name: str, share: object) -> None:
+    if not (isinstance(share, Real) and 0 <= float(share) <= 1):
+        raise UsageError(f"{name} must be a share from 0 to 1, such as 0.9 for 90%, not {share!r}.")

@@ -1,11 +1,15 @@
 """Supply the node statistics that a metric needs, or say why it cannot have them."""
 
+import os
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeAlias
 
 from treedump.errors import NotRecordedError, UsageError
 from treedump.model import Model
+
+ModelSource: TypeAlias = Model | str | os.PathLike[str]
+"""A model, or the path of its file. Anything else that `load` takes works too."""
 
 STATISTICS = ("gain", "cover")
 RECOMPUTE = "Give rows with --data (data= in Python) to recompute them."
@@ -45,10 +49,14 @@ def listed(words: Sequence[str], last: str = "and") -> str:
 
 
 def check_choice(what: str, given: object, choices: Sequence[str]) -> None:
-    if given not in choices:
-        close = get_close_matches(str(given), choices, n=1)
-        hint = f"Did you mean {close[0]!r}? " if close else ""
-        raise UsageError(f"{given!r} is not {what}. {hint}Choose from {listed(choices)}.")
+    if not isinstance(given, str) or given not in choices:
+        raise UsageError(
+            f"{given!r} is not {what}.{suggestion(given, choices)} Choose from {listed(choices)}."
+        )
+
+
+def suggestion(given: object, choices: Sequence[str]) -> str:
+    return "".join(f" Did you mean {close!r}?" for close in get_close_matches(str(given), choices, n=1))
 
 
 def model_notes(*models: Model) -> list[str]:

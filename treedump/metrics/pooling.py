@@ -1,10 +1,11 @@
 """Combine the importances of several models: mean, spread and rank, matched by feature name."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from treedump.errors import UnsupportedError
+from treedump.errors import UnsupportedError, UsageError
 from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance_types import TYPES
 from treedump.metrics.needs import listed
@@ -71,7 +72,9 @@ def _match(spaces: list[Features], used: list[Ints], notes: list[str]) -> tuple[
         if len({space.name(0) for space in spaces if space.count}) > 1:
             notes.append("The models have only placeholder names, so features are matched by position.")
         return max(spaces, key=lambda space: space.count), used
-    names = [space.all_names() for space in spaces]
+    named = _spelled_alike([space.all_names() for space in spaces if space.has_real_names])
+    each_named = iter(named)
+    names = [next(each_named) if one.has_real_names else _borrowed(one, named, notes) for one in spaces]
     positions = {name: at for at, name in enumerate(dict.fromkeys(name for some in names for name in some))}
     if n_partial := len(positions) - len(set.intersection(*map(set, names))):
         notes.append(
@@ -83,6 +86,36 @@ def _match(spaces: list[Features], used: list[Ints], notes: list[str]) -> tuple[
         for some, indices in zip(names, used, strict=True)
     ]
     return Features(count=len(positions), names=tuple(positions)), places
+
+
+def _spelled_alike(names: list[list[str]]) -> list[list[str]]:
+    """Some libraries store `a b` as `a_b`. The two are one feature, unless some model has both."""
+    keys = [[name.replace(" ", "_") for name in some] for some in names]
+    counts = [Counter(some) for some in keys]
+    ambiguous = {key for count in counts for key, times in count.items() if times > 1}
+    first: dict[str, str] = {}
+    return [
+        [name if key in ambiguous else first.setdefault(key, name) for name, key in zip(*pair, strict=True)]
+        for pair in zip(names, keys, strict=True)
+    ]
+
+
+def _borrowed(space: Features, named: list[list[str]], notes: list[str]) -> list[str]:
+    """Names for a model that has none, from the others, if their columns can only be its own."""
+    if {name for some in named for name in some}.issuperset(space.all_names()):
+        return space.all_names()
+    fitting = {
+        tuple(some)
+        for some in named
+        if len(some) == space.count or (len(some) > space.count and not space.complete)
+    }
+    if len(fitting) != 1:
+        raise UsageError(
+            "A model has no feature names, and its columns cannot be told from the others'. Name them with "
+            "feature_names= in Python, or in a copy: treedump convert MODEL named.parquet --feature-names A,B"
+        )
+    notes.append("A model has no feature names, so its features are matched to the others' by position.")
+    return list(fitting.pop())
 
 
 def _mixes_gains(name: str, tables: Sequence[FeatureTable]) -> bool:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from treedump.errors import UsageError
-from treedump.metrics.listing import Listing, check_top
-from treedump.metrics.needs import recomputed_notes, supplied
+from treedump.metrics.listing import Listing, check_count, check_share
+from treedump.metrics.needs import ModelSource, recomputed_notes, supplied
 from treedump.metrics.regions import Region, region_of, witness
 from treedump.metrics.splits import ratio
-from treedump.metrics.wording import region_text
+from treedump.metrics.wording import STAR, region_text
 from treedump.model import Model
+from treedump.parsers.load import load
 from treedump.schema import Floats, Ints
+from treedump.schema.display import BRIEF_THRESHOLDS
 from treedump.schema.node_values import node_means
 
 if TYPE_CHECKING:
@@ -39,47 +40,79 @@ class _Paths:
 
 
 def rules(
-    model: Model, *, top: int = 20, max_conditions: int = 3, min_support: float = 0.01, data: Any = None
+    model: ModelSource, *, top: int = 20, max_conditions: int = 3, min_support: float = 0.01, data: Any = None
 ) -> pd.DataFrame:
     """The strongest paths, each as a `rule` in words that selects exactly the rows that reach its `node`.
 
     `support` is the share of its tree's training rows that the rule selects. `effect` is how far that
     tree's raw `output` for those rows lies from its mean for all rows. Rules are ranked by
     support * effect ** 2, and of rules that differ only in their thresholds the strongest is kept.
-    `tree` and `node` are numbered as in `Model.nodes`. `data` is used only if the file has no covers.
+    `tree` and `node` are numbered as in `Model.nodes`. `brief` is the rule as people are shown it, and
+    `.attrs["legend"]` says how to read that. `data` is used only if the file does not count rows.
     """
+    model = load(model)
     found = list_rules(model, top=top, max_conditions=max_conditions, min_support=min_support, data=data)
     return found.to_frame(model)
 
 
 def list_rules(model: Model, *, top: int, max_conditions: int, min_support: float, data: Any) -> Listing:
-    check_top(top)
-    if max_conditions < 1 or not 0 <= min_support <= 1:
-        raise UsageError("a rule has at least one condition, and its support is a share from 0 to 1.")
+    check_count("top", top)
+    check_count("max_conditions", max_conditions)
+    check_share("min_support", min_support)
     model = supplied(model, ["cover"], data, "the support and effect of rules")
-    paths = _strong_paths(model, max_conditions, min_support)
-    texts = dict(islice(_distinct_rules(model, paths, top * _PATHS_PER_RULE), top))
-    chosen = np.fromiter(texts, dtype=np.intp)
+    sizes, counted = _sizes(model, data)
+    paths = _strong_paths(model, sizes, max_conditions, min_support)
+    regions = dict(islice(_distinct_rules(model, paths, top * _PATHS_PER_RULE), top))
+    chosen = np.fromiter(regions, dtype=np.intp)
     nodes, names = paths.node[chosen], model.outputs.raw_names
+    briefs = [region_text(model, region, brief=True) for region in regions.values()]
     columns = {
-        "rule": list(texts.values()),
+        "rule": [region_text(model, region) for region in regions.values()],
         "output": [names[output] for output in paths.output[chosen].tolist()],
         "support": paths.support[chosen],
         "effect": paths.effect[chosen],
         "tree": model.trees.tree[nodes],
         "node": nodes - model.trees.roots[model.trees.tree[nodes]],
+        "brief": briefs,
     }
-    return Listing(columns, (*recomputed_notes(model, ["cover"]), *_caveats(model)))
+    legend = [
+        *[STAR] * any("*" in brief for brief in briefs),
+        f"Support is a rule's share of {counted}.",
+        "Effect is how far its tree's raw output there lies from the average.",
+        BRIEF_THRESHOLDS,
+    ]
+    notes = [*recomputed_notes(model, ["cover"]), *_caveats(model, data)]
+    if not regions:
+        notes.append("No path is both short enough and wide enough to be a rule.")
+    return Listing(columns, tuple(notes), tuple(legend))
 
 
-def _strong_paths(model: Model, max_conditions: int, min_support: float) -> _Paths:
+def _sizes(model: Model, data: Any) -> tuple[Floats, str]:
+    """How many rows reach each node, or the nearest thing to it; and what was counted."""
+    trees = model.trees
+    assert trees.cover is not None
+    if "cover" in model.training.recomputed:
+        return trees.cover, "the given rows"
+    if not _has_only_hessians(model):
+        # In a forest, `count` leaves out the repeats of the bootstrap, which changes shares but little.
+        return trees.cover if trees.count is None else trees.count, "the training rows"
+    if data is None:
+        return trees.cover, "the hessian"
+    from treedump.metrics.recompute import with_covers
+
+    return _sizes(with_covers(replace(model, trees=replace(trees, cover=None)), data), data)
+
+
+def _has_only_hessians(model: Model) -> bool:
+    return model.trees.count is None and model.training.cover_unit == "hessian"
+
+
+def _strong_paths(model: Model, sizes: Floats, max_conditions: int, min_support: float) -> _Paths:
     trees = model.trees
     assert trees.cover is not None
     node = np.flatnonzero((trees.depth > 0) & (trees.depth <= max_conditions))
     tree = trees.tree[node]
-    # In a forest, `count` leaves out the repeats of the bootstrap, which changes shares but little.
-    rows = trees.cover if trees.count is None else trees.count
-    support = ratio(rows[node], rows[trees.roots[tree]])
+    support = ratio(sizes[node], sizes[trees.roots[tree]])
 
     # A summed tree adds its weighted leaves; any other tree is an estimate of the whole output.
     means = node_means(trees, trees.cover)
@@ -98,15 +131,15 @@ def _strong_paths(model: Model, max_conditions: int, min_support: float) -> _Pat
     return _Paths(node[order], (trees.output[tree] + column)[order], support[order], effect[order])
 
 
-def _distinct_rules(model: Model, paths: _Paths, most: int) -> Iterator[tuple[int, str]]:
-    """Positions in `paths` and their words, without those that repeat a stronger rule."""
+def _distinct_rules(model: Model, paths: _Paths, most: int) -> Iterator[tuple[int, Region]]:
+    """Positions in `paths` and their regions, without those that repeat a stronger rule."""
     seen: set[Hashable] = set()
     for position, node in enumerate(paths.node[:most].tolist()):
         region = region_of(model.trees, node)
         gist = (paths.output[position], paths.effect[position] > 0, _shape(model, region))
-        if gist not in seen and _is_possible(model, region) and (text := region_text(model, region)):
+        if gist not in seen and _is_possible(model, region) and region_text(model, region):
             seen.add(gist)
-            yield position, text
+            yield position, region
 
 
 def _shape(model: Model, region: Region) -> Hashable:
@@ -126,10 +159,10 @@ def _is_possible(model: Model, region: Region) -> bool:
     )
 
 
-def _caveats(model: Model) -> Iterator[str]:
+def _caveats(model: Model, data: Any) -> Iterator[str]:
     source = model.provenance.source
-    if model.trees.count is None and model.training.cover_unit == "hessian":
-        yield f"{source}: the file does not count rows, so support is a share of the hessian."
+    if _has_only_hessians(model) and data is None:
+        yield f"{source}: the file does not count rows. Give some with --data (data= in Python) for support."
     if model.trees.linear is not None:
         yield f"{source}: its leaves are linear models, and effects leave out their terms."
     if blocker := model.blocker("raw"):

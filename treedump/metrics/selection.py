@@ -9,8 +9,8 @@ from treedump.errors import UsageError
 from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance import measure, models_of
 from treedump.metrics.importance_types import TYPES
-from treedump.metrics.listing import check_top
-from treedump.model import Model
+from treedump.metrics.listing import check_count, check_share
+from treedump.metrics.needs import ModelSource
 from treedump.schema import Floats, Ints
 
 RANKINGS = ("total_gain", "prediction_change", "weight")
@@ -18,7 +18,7 @@ RANKINGS = ("total_gain", "prediction_change", "weight")
 
 
 def select_features(
-    model_or_models: Model | Iterable[Model],
+    model_or_models: ModelSource | Iterable[ModelSource],
     by: str | None = None,
     *,
     top: int | None = None,
@@ -46,11 +46,11 @@ def strength(table: FeatureTable, name: str) -> Floats:
 
 def leaders(values: Floats, top: int | None = None, share: float | None = None) -> Ints:
     """The positions of the largest values, in order: at most `top`, and just enough to reach `share`."""
-    check_top(top)
+    if top is not None:
+        check_count("top", top)
     order = np.argsort(-values, kind="stable")
     if share is not None:
-        if not 0 < share <= 1:
-            raise UsageError(f"share must be above 0 and at most 1, not {share!r}.")
+        check_share("share", share)
         running = np.cumsum(values[order][values[order] > 0])
         if not len(running):
             raise UsageError("share needs a type with values above 0 that add up; use top.")

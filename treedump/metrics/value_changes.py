@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from treedump.errors import UnsupportedError
 from treedump.metrics.splits import ratio
 from treedump.model import Model
 from treedump.schema import Floats
 from treedump.schema.node_values import node_means, tree_scales
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def value_gains(model: Model, cover: Floats) -> Floats:
     """For each node, the squared error that its split removes from its children's mean values."""
     trees = model.trees
@@ -15,9 +17,10 @@ def value_gains(model: Model, cover: Floats) -> Floats:
     scales = tree_scales(trees, model.outputs)[trees.tree[left]]
     gains = np.zeros(trees.n_nodes)
     gains[trees.splits] = _pair_gain(scales * (means[left] - means[left + 1]), cover[left], cover[left + 1])
-    return gains
+    return _finite(model, gains)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def level_gains(model: Model, cover: Floats) -> Floats:
     """The same for oblivious trees, where no level comes first.
 
@@ -36,6 +39,12 @@ def level_gains(model: Model, cover: Floats) -> Floats:
             steps = scales[chosen, None, None] * (trees.value[left] - trees.value[right])
             total = _pair_gain(steps, cover[left], cover[right]).sum(axis=(1, 2))
             gains[roots + 2**level - 1 + np.arange(2**level)] = total[:, None] / 2**level
+    return _finite(model, gains)
+
+
+def _finite(model: Model, gains: Floats) -> Floats:
+    if not np.isfinite(gains.sum()):
+        raise UnsupportedError(f"{model.provenance.source}: its leaf values are too large to square.")
     return gains
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from treedump.metrics.dependence import partial_dependence
 from treedump.model import Model
-from treedump.report.labels import clipped, rounded
+from treedump.report.labels import clipped
 from treedump.report.terminal import number_text
 from treedump.schema import Floats, Ints
 from treedump.schema.display import threshold_text
@@ -115,8 +115,8 @@ def _largest_steps(model: Model, thresholds: Floats, jumps: Floats, outputs: lis
     steps = []
     for at in _widest(abs(jumps).max(axis=1), _MOST_STEPS):
         output = int(abs(jumps[at]).argmax())
-        below, number = threshold_text(thresholds[at], model.trees, model.provenance).split()
-        where = f"{'from' if below == '<' else 'above'} {rounded(number)}"
+        below, number = threshold_text(thresholds[at], model.trees, model.provenance, brief=True).split()
+        where = f"{'from' if below == '<' else 'above'} {number}"
         steps.append(f"{jumps[at, output]:+.3g}{f' for {outputs[output]}' * (len(outputs) > 1)} {where}")
     count = f"{len(thresholds):,} threshold{'s' * (len(thresholds) != 1)}"
     return f"{count}. Largest steps: {'; '.join(steps)}."

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from treedump.auditing.findings import Finding
-from treedump.report.labels import rounded, value_text
+from treedump.report.labels import value_text
 from treedump.report.terminal import number_text, printable
 
 _MOST_ROWS = 4
@@ -30,7 +30,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number_text, rounded=rounded, evidence=_evidence)
+    environment.filters.update(number=number_text, evidence=_evidence)
     return environment
 
 

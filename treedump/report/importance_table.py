@@ -9,6 +9,7 @@ from rich.text import Text
 from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance_types import TYPES
 from treedump.metrics.needs import listed
+from treedump.metrics.selection import usual_ranking
 from treedump.model import Model
 from treedump.report.terminal import GAP, column_width, console, figure, figures, plain, print_table, say
 from treedump.schema import Floats, Ints
@@ -32,6 +33,12 @@ def main_types(models: Sequence[Model]) -> list[str]:
     )
 
 
+def familiar_ranking(models: Sequence[Model], table: FeatureTable) -> str:
+    """Where `impurity` is the default, its order is the one that people know, and near total_gain's."""
+    is_known = all(model.provenance.default_importance == "impurity" for model in models)
+    return "impurity" if is_known and "impurity" in table.columns else usual_ranking(table)
+
+
 def print_types(models: Sequence[Model], table: FeatureTable, order: Ints, asked: Sequence[str]) -> None:
     """The rows in `order`, with the types that were `asked` for and as many of the main ones as fit."""
     lead = asked[0]
@@ -44,7 +51,9 @@ def print_types(models: Sequence[Model], table: FeatureTable, order: Ints, asked
     say()
     shown = _print_columns(table.names(order), columns, len(essential), bars=not TYPES[lead].less_is_more)
     say()
-    say(f"Sorted by {lead}, {TYPES[lead].meaning}{', averaged over the models' * (len(models) > 1)}.")
+    pooled = ", as a share of its model's" * (lead in table.facts.get("shares", ()))
+    pooled += ", averaged over the models" * (len(models) > 1)
+    say(f"Sorted by {lead}, {TYPES[lead].meaning}{pooled}.")
     for text in dict.fromkeys(_default_text(model, shown) for model in models):
         say(text)
     if hidden := [name for name in columns if name not in shown]:
@@ -89,6 +98,8 @@ def _say_what_is_left(table: FeatureTable, n_shown: int) -> None:
     if n_idle := table.features.count - len(table.used):
         more = f" and {n_idle - _IDLE_NAMES:,} more" * (n_idle > _IDLE_NAMES)
         say(f"Unused: {', '.join(table.idle_names(_IDLE_NAMES))}{more}.")
+    if not table.features.has_real_names:
+        say("Features are numbered by column, from 0. --feature-names A,B names them.")
 
 
 def _print_columns(

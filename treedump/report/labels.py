@@ -1,22 +1,8 @@
 """Names and values as they stand in a plot or on a page."""
 
-import re
-
 from rich.cells import cell_len, set_cell_size
 
 from treedump.report.terminal import printable
-
-_LONG_NUMBER = re.compile(r"(?<![^ (])-?\d+\.\d{7,}(e-?\d+)?(?![^ )])")
-
-
-def rounded(text: str) -> str:
-    """A condition with its thresholds cut to seven digits. One that stands for "just above 0" becomes 0."""
-
-    def short(found: re.Match[str]) -> str:
-        number = float(found[0])
-        return "0" if 0 < number < 1e-30 else f"{float(f'{number:.7g}'):.15g}"
-
-    return _LONG_NUMBER.sub(short, text)
 
 
 def clipped(name: object, width: int) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from treedump.metrics.wording import or_missing
 from treedump.model import Model
 from treedump.schema.display import split_text
 
@@ -24,8 +25,8 @@ def outline(model: Model, tree: int, depth: int | None = None) -> Iterator[str]:
         yield f"{lead}{_node_text(model, node)}{_statistics(model, node)}{' ...' * bool(is_cut)}"
         if left >= 0 and not is_cut:
             for child, branch, below in ((left + 1, "└─ no", "   "), (left, "├─ yes", "│  ")):
-                answer = branch + " or missing" * takes_missing(model, node, child)
-                waiting.append((child, f"{indent}{answer}: ", (indent + below)[-_WIDEST_INDENT:]))
+                mark = or_missing(model, int(trees.feature[node])) * takes_missing(model, node, child)
+                waiting.append((child, f"{indent}{branch}{mark}: ", (indent + below)[-_WIDEST_INDENT:]))
 
 
 def _heading(model: Model, tree: int) -> str:
@@ -48,7 +49,7 @@ def takes_missing(model: Model, split: int, child: int) -> bool:
 def _node_text(model: Model, node: int) -> str:
     trees = model.trees
     if trees.left[node] >= 0:
-        return split_text(trees, model.features, model.provenance, node) + "?"
+        return split_text(trees, model.features, model.provenance, node, brief=True) + "?"
     values = _some([f"{value:.6g}" for value in trees.value[node]])
     if trees.linear is None or trees.linear_model is None or (index := trees.linear_model[node]) < 0:
         return f"leaf {values}"

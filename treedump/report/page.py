@@ -8,15 +8,16 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 
 from treedump.auditing.findings import Report
-from treedump.errors import DataError, NotRecordedError, UnsupportedError
+from treedump.errors import DataError, NotRecordedError, UnsupportedError, UsageError
 from treedump.files import replacing
 from treedump.metrics.by_class import measure_by_class
 from treedump.metrics.importance import DEFAULT_TYPES, measure
 from treedump.metrics.importance_types import TYPES
 from treedump.metrics.interactions import interactions
-from treedump.metrics.needs import STATISTICS, supplied
+from treedump.metrics.needs import STATISTICS, ModelSource, supplied
 from treedump.metrics.rules import rules
 from treedump.model import Model
+from treedump.parsers.load import load
 from treedump.report.contents import Grid, facts_of, grid_of, importance_grid, leading
 from treedump.report.effect_chart import effect_chart
 from treedump.report.html import render
@@ -43,12 +44,15 @@ class _Parts:
 
 
 def write_page(
-    model: Model, report: Report, path: str | os.PathLike[str], *, data: Any = None, target: Any = None
+    model: ModelSource, report: Report, path: str | os.PathLike[str], *, data: Any = None, target: Any = None
 ) -> None:
     """Write the page for `report`, which is the audit of `model`.
 
     `data` and `target` add the importances that need rows, and statistics that the file lacks.
     """
+    model = load(model)
+    if not isinstance(report, Report) or report.provenance.sha256 != model.provenance.sha256:
+        raise UsageError(f"{model.provenance.source}: the report must be what treedump.audit gave for it.")
     contents = _contents(model, set_aside(data, target), target)
     text = render("page.html", report=report, version=version("treedump"), today=date.today(), **contents)
     with replacing(path) as draft:
@@ -62,6 +66,7 @@ def _contents(given: Model, data: Any, target: Any) -> dict[str, Any]:
         table = parts.attempt(
             "Importance on the data", lambda: measure([model], [], DEFAULT_TYPES, data=data, target=target)
         )
+    rows = None if table is None else data  # Rows that the model cannot read must not cost the rules.
     table = table or measure([model], [], DEFAULT_TYPES)
     top = table.used[leading(table, _EFFECTS)].tolist()
     by_class = None
@@ -76,7 +81,7 @@ def _contents(given: Model, data: Any, target: Any) -> dict[str, Any]:
         "effects": parts.attempt("Effects", lambda: [effect_chart(model, feature) for feature in top]),
         "outputs": model.outputs,
         "interactions": parts.attempt("Interactions", lambda: interactions(model, top=_LISTED)),
-        "rules": parts.attempt("Rules", lambda: rules(model, top=_LISTED)),
+        "rules": parts.attempt("Rules", lambda: rules(model, top=_LISTED, data=rows)),
         "tree": tree_chart(model),
         "omitted": parts.omitted,
     }

@@ -136,8 +136,6 @@ def _figure(
 ) -> Iterator[Figure]:
     """A figure that is saved when the block ends. `width` is in inches, besides the room for `texts`."""
     kind = Path(path).suffix.lower().removeprefix(".")
-    if kind not in ("png", "svg"):
-        raise UsageError(f"{path}: the name of a plot must end in .png or .svg.")
     families, lacking = fonts_for("".join(texts))
     if lacking and kind == "png":
         notes.append(

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rich import box
 from rich.cells import cell_len
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text
 
@@ -70,9 +70,17 @@ def plain(text: object, style: str = "") -> Text:
     return Text(printable(str(text)), style)
 
 
+def _print(out: Console, content: RenderableType) -> None:
+    """Without the spaces that Rich pads lines with, which wrap badly wherever they are pasted."""
+    for segments in out.render_lines(content, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        out.print(line, soft_wrap=True)
+
+
 def say(text: str = "", style: str = "") -> None:
     """Print a line of the result."""
-    console().print(plain(text, style))
+    _print(console(), plain(text, style))
 
 
 def print_lines(lines: Iterable[str]) -> None:
@@ -88,7 +96,7 @@ def print_facts(facts: Mapping[str, str]) -> None:
     grid.add_column(overflow="fold")
     for name, value in facts.items():
         grid.add_row(plain(name.replace("_", " ")), plain(value))
-    console().print(grid)
+    _print(console(), grid)
 
 
 def note(text: str, kind: str = "note") -> None:
@@ -170,7 +178,7 @@ def print_table(table: Table, rigid: Collection[str] = ()) -> None:
             block.add_row(*row)
         if position:
             out.print()
-        out.print(block)
+        _print(out, block)
 
 
 def _blocks(least: dict[str, int], room: int) -> list[list[str]]:

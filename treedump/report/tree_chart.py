@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from treedump.model import Model
-from treedump.report.labels import clipped, rounded
+from treedump.report.labels import clipped
 from treedump.report.outline import takes_missing
 from treedump.report.terminal import number_text
 from treedump.schema import Floats
-from treedump.schema.display import split_text
+from treedump.schema.display import BRIEF_THRESHOLDS, split_text
 
 _DEPTH = 3
 _COLUMN, _ROW, _CELLS = 204, 56, 24
@@ -63,14 +63,15 @@ def _box(model: Model, node: int, places: dict[int, tuple[int, float]]) -> Box:
         lines = [_leaf_text(model, node)]
     else:
         name = model.features.name(int(trees.feature[node]))
-        lines = [name, split_text(trees, model.features, model.provenance, node).removeprefix(name).strip()]
+        question = split_text(trees, model.features, model.provenance, node, brief=True)
+        lines = [name, question.removeprefix(name).strip()]
     answer = ""
     if parent >= 0:
         answer = ("yes" if node == trees.left[parent] else "no") + "*" * takes_missing(model, parent, node)
     return Box(
         x=places[node][0],
         y=places[node][1],
-        lines=[clipped(rounded(line), _CELLS) for line in (*lines, *_share(model, node))],
+        lines=[clipped(line, _CELLS) for line in (*lines, *_share(model, node))],
         title=" ".join(lines),
         is_leaf=is_leaf,
         parent=places.get(parent),
@@ -106,7 +107,7 @@ def _share(model: Model, node: int) -> list[str]:
 def _caption(model: Model, tree: int) -> str:
     trees = model.trees
     depth = int(trees.depth[trees.offsets[tree + 1] - 1])
-    parts = [f"Tree {tree} of {len(trees):,}, counted from 0, with thresholds rounded to seven digits."]
+    parts = [f"Tree {tree} of {len(trees):,}, counted from 0.", BRIEF_THRESHOLDS]
     if depth > _DEPTH:
         parts.append(f"It is {depth} splits deep, and goes on past the splits on the right.")
     if trees.width > 1:
