@@ -14,6 +14,7 @@ import treedump
 from tests.support.corpus import case
 from tests.support.ensembles_to_convert import ensemble
 from tests.support.real_libraries import assert_same_scores, convert, real_scores
+from tests.support.sketches import Split, sketch
 from treedump.schema import Features, build_trees
 from treedump.writers import lightgbm as lightgbm_writer
 from treedump.writers import unfold
@@ -48,7 +49,9 @@ def test_a_decimal_and_its_float32_need_different_thresholds(tmp_path, inputs, s
     """0.555 is below the threshold and float32(0.555) above it, but XGBoost sees them as one."""
     conversion = treedump.save(stump(0.5550000001), tmp_path / "model.json", inputs=inputs)
     assert real_scores(conversion.path, pd.DataFrame([0.555])).item() == score
-    assert {"decimal": "six significant digits", "float32": "a float32 value"}[inputs] in conversion.guarantee
+    assert {"decimal": "six significant digits", "float32": "every float32 input"}[
+        inputs
+    ] in conversion.guarantee
 
 
 def test_a_float32_model_comes_back_from_float64_without_being_asked(tmp_path):
@@ -70,6 +73,34 @@ def test_a_float32_model_comes_back_from_float64_without_being_asked(tmp_path):
 def test_a_refusal_names_the_cause_and_the_targets_that_can(tmp_path, pattern, target, message):
     with pytest.raises(treedump.UnsupportedError, match=message):
         convert(case(pattern).load(), tmp_path, target, inputs="float32")
+
+
+def test_a_model_that_cannot_score_names_the_one_target(tmp_path):
+    dump = treedump.load(b"booster[0]:\n0:leaf=1\n")
+    with pytest.raises(treedump.UnsupportedError, match=r"give its objective.*only as treedump"):
+        convert(dump, tmp_path, "onnx")
+
+
+def test_the_guarantee_names_the_zero_band_only_where_it_changes_a_score(tmp_path):
+    def converted(threshold):
+        model = sketch([Split(0, 2.0, Split(1, threshold, 1, 2), 3)])
+        conversion, rows = (
+            treedump.save(model, tmp_path / "model.txt"),
+            np.outer([-1e-45, 0, 1e-45], [0, 1, 0]),
+        )
+        is_exact = (real_scores(conversion.path, pd.DataFrame(rows)) == model.predict(rows)).all()
+        return is_exact, conversion.guarantee.partition("rounding.")[2]
+
+    exception = " The exceptions are nonzero numbers within 1e-35 of 0 in 'y', which the file reads as 0."
+    assert converted(0.0) == converted(-5e-46) == (False, exception)
+    assert converted(0.5) == (True, "")
+
+
+def test_the_guarantee_names_what_only_the_file_refuses(tmp_path):
+    guarantee = treedump.save(case("sklearn-0.19.2-py2-rf-*").load(), tmp_path / "model.onnx").guarantee
+    assert "exceptions" not in guarantee
+    fractions = sketch([Split(0, 1.0, [0.5, 0.5], [0.1, 0.9])], None, "float32", base=[0, 0])
+    assert "infinite values, which the file refuses" in treedump.save(fractions, tmp_path / "m.pkl").guarantee
 
 
 def test_a_wrong_file_is_never_put_in_place(tmp_path, monkeypatch):

@@ -1,20 +1,20 @@
 """Save a model in another format: write it, read it back, compare, and only then put it in place."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from treedump.auditing.diff import compare
+from treedump.auditing.diff import Comparison, compare
 from treedump.errors import TreedumpError, UnsupportedError, UsageError
 from treedump.files import replacing
 from treedump.model import Model
 from treedump.parsers.load import load
+from treedump.schema.thresholds import Inputs
 from treedump.writers import losses
-from treedump.writers.precision import Inputs, in_true_precision
+from treedump.writers.precision import in_true_precision
 
 # Modules of `writers` with `prepare(model, inputs)`, which rewrites or refuses, and `encode(model)`.
 TARGETS = {
@@ -41,7 +41,7 @@ EXTENSIONS = {
 }
 _SERVED = {
     None: "every input",
-    "float32": "every input that is a float32 value",
+    "float32": "every float32 input",
     "decimal": "every input of up to six significant digits",
 }
 
@@ -69,7 +69,7 @@ def save(
     path: str | os.PathLike[str],
     format: str | None = None,
     *,
-    inputs: Inputs = None,
+    inputs: Inputs | None = None,
     tree: int | None = None,
 ) -> Conversion:
     """Write a model in any format, exactly or not at all. It replaces any file but the source.
@@ -101,7 +101,12 @@ def save(
             return Conversion(
                 path=target, format=format, guarantee="It is for reading, and cannot be loaded as a model."
             )
-        data, conversion = _converted(source, target, format, inputs)
+        try:
+            data, conversion = _converted(source, target, format, inputs)
+        except UnicodeEncodeError as error:
+            raise UnsupportedError(
+                f"{source.provenance.source}: a name or a label is not valid text."
+            ) from error
         draft.write_bytes(data)
     return conversion
 
@@ -134,47 +139,57 @@ def _writer(format: str) -> ModuleType:
     return import_module(f"treedump.writers.{TARGETS[format]}")
 
 
-def _converted(source: Model, path: Path, format: str, inputs: Inputs) -> tuple[bytes, Conversion]:
+def _converted(source: Model, path: Path, format: str, inputs: Inputs | None) -> tuple[bytes, Conversion]:
     writer = _writer(format)
-    original = source
-    if format != "treedump":
-        source.require("score")
-        source = in_true_precision(source)
-    # XGBoost itself tells its two encodings apart by the extension.
-    encode: Callable[[Model], bytes] = writer.encode
-    if format == "xgboost" and path.suffix.lower() != ".json":
-        encode = writer.encode_ubjson
-    try:
-        prepared = writer.prepare(source, inputs)
-        data = encode(prepared)
-    except UnicodeEncodeError as error:
-        raise UnsupportedError(f"{source.provenance.source}: a name or a label is not valid text.") from error
-    except UnsupportedError as error:
-        able = ", ".join(
-            filter(None, (_offer(source, other, inputs) for other in TARGETS if other != format))
-        )
-        raise UnsupportedError(
-            f"{source.provenance.source}: cannot be written as {format}: {error}. "
-            f"It can be written as {able}."
-        ) from None
-    served = inputs if prepared.trees.precision == "float32" != source.trees.precision else None
-    hints = writer.hints(prepared) if format == "xgboost-dump" else {}
-    copy, fine_print = _verified(original, data, format, served, hints)
     if format == "treedump":
+        data = writer.encode(source)
+        _verified(source, data, format, None, {})
         return data, Conversion(
             path=path, format=format, guarantee="It holds the whole model; nothing is lost."
         )
-    proved = f"Proved for {_SERVED[served]}: the same leaves, and the same scores to float32 rounding."
+    if blocker := source.blocker("score"):
+        raise UnsupportedError(
+            f"{source.provenance.source}: {blocker.reason} As it is, it can be written only as treedump."
+        )
+    exact = in_true_precision(source)
+    try:
+        prepared = writer.prepare(exact, inputs)
+        # XGBoost itself tells its two encodings apart by the extension.
+        is_ubjson = format == "xgboost" and path.suffix.lower() != ".json"
+        data = writer.encode_ubjson(prepared) if is_ubjson else writer.encode(prepared)
+    except UnsupportedError as error:
+        able = filter(None, (_offer(exact, other, inputs) for other in TARGETS if other != format))
+        raise UnsupportedError(
+            f"{source.provenance.source}: cannot be written as {format}: {error}. "
+            f"It can be written as {', '.join(able)}."
+        ) from None
+    served = inputs if prepared.trees.precision == "float32" != exact.trees.precision else None
+    hints = writer.hints(prepared) if format == "xgboost-dump" else {}
+    copy, comparison = _verified(source, data, format, served, hints)
     return data, Conversion(
         path=path,
         format=format,
-        guarantee=" ".join([proved, *fine_print]),
-        notes=tuple(losses.differences(source, copy, hints)),
-        dropped=tuple(losses.dropped(source, copy)),
+        guarantee=_guarantee(comparison, served),
+        notes=tuple(losses.differences(exact, copy, hints)),
+        dropped=tuple(losses.dropped(exact, copy)),
     )
 
 
-def _offer(source: Model, format: str, inputs: Inputs) -> str | None:
+def _guarantee(comparison: Comparison, served: Inputs | None) -> str:
+    """What the source itself refuses is no exception."""
+    exceptions = [
+        one.text("the source", "the file")
+        for one in comparison.left_out
+        if (one.model, one.cause) != ("first", "refuses")
+    ]
+    proved = (
+        f"Proved for {_SERVED[served]} that the source takes: "
+        "the same leaves, and the same scores to float32 rounding."
+    )
+    return f"{proved} The exceptions are {'; and '.join(exceptions)}." if exceptions else proved
+
+
+def _offer(source: Model, format: str, inputs: Inputs | None) -> str | None:
     """The format's name, if it can express the model."""
     for choice, condition in ((inputs, ""), ("float32", " (with --inputs)")):
         try:
@@ -186,9 +201,9 @@ def _offer(source: Model, format: str, inputs: Inputs) -> str | None:
 
 
 def _verified(
-    source: Model, data: bytes, format: str, inputs: Inputs, hints: dict[str, Any]
-) -> tuple[Model, tuple[str, ...]]:
-    """Read the bytes as anyone would, and prove them the same model. Gives it, and the proof's conditions."""
+    source: Model, data: bytes, format: str, inputs: Inputs | None, hints: dict[str, Any]
+) -> tuple[Model, Comparison]:
+    """Read the bytes as anyone would, and prove them the same model. Gives that model, and the proof."""
     failure = f"{source.provenance.source}: was not written as {format}, since the result"
     features = source.features
     if hints:
@@ -214,4 +229,4 @@ def _verified(
     comparison = compare(*pair, inputs=inputs)
     if comparison.verdict != "same":
         raise UnsupportedError(f"{failure} could not be proved the same model. {comparison.reason}")
-    return copy, comparison.notes
+    return copy, comparison

@@ -18,6 +18,8 @@ class Blocker:
     """The first stage that cannot be computed."""
     reason: str
     """A sentence that names the cause and, where there is one, the way out."""
+    is_absent: bool = False
+    """The file lacks what is needed. Otherwise it holds something that cannot be replayed."""
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,15 @@
 """Exact translations between ways of comparing with a threshold. All take and give float64 arrays."""
 
+from typing import Literal, TypeAlias
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from treedump.schema.arrays import Floats
 from treedump.schema.trees import Precision
+
+Inputs: TypeAlias = Literal["float32", "decimal"]
+"""Inputs on which a float32 threshold can equal a float64 one: float32 values, or six-digit numbers."""
 
 _FLOAT32_OVERFLOW = 2.0**128
 

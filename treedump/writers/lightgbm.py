@@ -9,8 +9,9 @@ from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.schema import Floats, Ints, Outputs, Trees
 from treedump.schema.arrays import offsets_of, spans
+from treedump.schema.thresholds import Inputs
 from treedump.writers import leaves, sets, unfold
-from treedump.writers.precision import Inputs, in_float64
+from treedump.writers.precision import in_float64
 from treedump.writers.text import joined, respelled
 
 # LightGBM reads any smaller number as zero.
@@ -25,12 +26,11 @@ _ONE_OUTPUT_OBJECTIVES = {
 }
 
 
-def prepare(model: Model, inputs: Inputs) -> Model:
+def prepare(model: Model, inputs: Inputs | None) -> Model:
     model = _laid_out(model)
     _objective(model.outputs)
     model = sets.with_unseen_right(model, unseen_is_missing=True)
-    keeps_labels = sets.labelled(model) if model.features.arrays_hold_codes else ()
-    model = sets.numbers_as_values(model, keep=keeps_labels)
+    model = sets.for_booster(model, can_store=lambda labels: True)
     _require_unseen_with_missing(model)
     markers = model.features.missing_markers
     zeros = {

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from treedump.model import Model
+from treedump.schema import Label
 from treedump.writers.sets import labelled
 
 _STATISTICS = {
@@ -41,6 +42,7 @@ def differences(source: Model, copy: Model, hints: dict[str, Any]) -> Iterator[s
             f"Its leaves add up to the margin, base included; to predict, give {options}."
         )
     yield from _about_inputs(source, copy)
+    yield from _about_categories(source, copy)
     yield from _about_outputs(source, copy)
     yield from _about_statistics(source, copy)
 
@@ -56,20 +58,6 @@ def _about_inputs(source: Model, copy: Model) -> Iterator[str]:
             f"The source names only the features that it uses, so the file takes just these {before.count:,} "
             f"columns, in this order: {_some(before.all_names())}. Give --feature-names for your own layout."
         )
-    takes_codes = copy.provenance.library == "ONNX"
-    for feature, labels in labelled(source).items():
-        is_text = any(isinstance(label, str) for label in labels)
-        has_labels = after.labels(feature) is not None
-        if (takes_codes and has_labels) or (
-            is_text and not has_labels and not before.categories[feature].hashed
-        ):
-            codes = _some(f"{code} for {label!r}" for code, label in enumerate(labels))
-            others = "" if before.categories[feature].unseen == "error" else "; and -1 for any other label"
-            yield f"Give {before.name(feature)!r} as a code: {codes}{others}."
-        elif not is_text and not has_labels:
-            yield f"Give {before.name(feature)!r} as plain numbers, not as a column of categories."
-    if before.unplaced_labels and not (after.unplaced_labels or labelled(copy)):
-        yield "Give categories as codes, as the source does not say which columns its labels are for."
     used = [feature for feature in source.trees.used_features.tolist() if feature not in before.fills]
     if (
         before.rejects_missing is not None
@@ -82,12 +70,43 @@ def _about_inputs(source: Model, copy: Model) -> Iterator[str]:
         yield "An absent entry of a sparse matrix was {} and is now {}.".format(*meanings)
 
 
+def _about_categories(source: Model, copy: Model) -> Iterator[str]:
+    before, after, library = source.features, copy.features, copy.provenance.library
+    for feature, known in sorted(before.categories.items()):
+        name, labels, kept = repr(before.name(feature)), known.labels, after.labels(feature)
+        is_text = any(isinstance(label, str) for label in labels or ())
+        if labels is None or known.hashed:
+            if before.arrays_hold_codes and not after.arrays_hold_codes and not before.unplaced_labels:
+                yield f"Give {name} as its codes, not as a column of categories."
+        elif (is_text and kept is None) or (kept and library == "ONNX"):
+            yield f"Give {name} as a code: {_codes(labels, known.unseen != 'error')}."
+        elif kept is None:
+            yield f"Give {name} as plain numbers ({_some(map(str, labels), 3)}), not as codes or categories."
+        elif kept == tuple(range(len(kept))) or before.arrays_hold_codes == after.arrays_hold_codes:
+            continue
+        elif after.arrays_hold_codes:
+            yield f"Give {name} as a column of categories, or in an array as a code: {_codes(kept, True)}."
+        else:
+            yield f"Give {name} as its labels, even in an array, where the source took their codes."
+    if before.unplaced_labels and not (after.unplaced_labels or labelled(copy)):
+        yield "Give categories as codes, as the source does not say which columns its labels are for."
+
+
+def _codes(labels: tuple[Label, ...], has_unseen: bool) -> str:
+    codes = _some(f"{code} for {label!r}" for code, label in enumerate(labels))
+    return codes + "; and -1 for any other label" * has_unseen
+
+
 def _about_outputs(source: Model, copy: Model) -> Iterator[str]:
     before, after = source.outputs, copy.outputs
     if before.classes and not after.classes:
         yield "It is a regressor whose outputs are the probabilities of the classes."
     if after.classes and not before.classes:
         yield "It is a classifier, whose probabilities are the scores."
+    if before.classes and after.classes and before.ties_to_last != after.ties_to_last:
+        yield "Where two classes have exactly equal scores, it chooses the other label."
+    if before.outlier_below is not None and after.outlier_below is None:
+        yield f"It gives only scores. An outlier is a row that scores below {before.outlier_below!r}."
     if blocker := source.blocker("label"):
         yield f"Only its scores are the source's, not its labels: {blocker.reason}"
     if before.link_scale != after.link_scale:
@@ -111,8 +130,12 @@ def _about_statistics(source: Model, copy: Model) -> Iterator[str]:
         and source.training.gain_unit != copy.training.gain_unit
     ):
         yield "Gains are the source's own, and not on the scale of this library's."
-    if copy.provenance.library == "LightGBM" and after.count is None:
-        yield "LightGBM's own SHAP values need row counts, which the source lacks."
+    if copy.provenance.library == "LightGBM" and (after.count is None or not after.count.all()):
+        yield "LightGBM's own SHAP values will not work: they need a count of rows in every node."
+    if copy.provenance.library == "LightGBM" and after.gain is None:
+        yield "LightGBM's own importances will be 0, as it counts only splits that have a gain."
+    if copy.provenance.library == "XGBoost" and after.cover is None:
+        yield "XGBoost's own SHAP values will not work: they need covers, which the source lacks."
 
 
 def _some(items: Iterable[str], most: int = 12) -> str:

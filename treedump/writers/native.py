@@ -19,8 +19,8 @@ from treedump.model import Model
 from treedump.schema import Blocker, Features, Flags, Ints, Outputs, Precision, Provenance, Training, Trees
 from treedump.schema.arrays import offsets_of, spans
 from treedump.schema.limits import expansion_limit
+from treedump.schema.thresholds import Inputs
 from treedump.schema.trees import NODE_ARRAYS, TREE_ARRAYS
-from treedump.writers.precision import Inputs
 
 VERSION = 1
 METADATA_KEY = b"treedump"
@@ -41,7 +41,7 @@ class Header:
     blockers: tuple[Blocker, ...]
 
 
-def prepare(model: Model, inputs: Inputs) -> Model:
+def prepare(model: Model, inputs: Inputs | None) -> Model:
     return model
 
 

@@ -16,9 +16,10 @@ from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.schema import Floats, Ints, Outputs, Trees, rebuild_trees
 from treedump.schema.arrays import offsets_of, spans
+from treedump.schema.thresholds import Inputs
 from treedump.writers import leaves, sets, unfold
 from treedump.writers.onnx_metadata import Metadata
-from treedump.writers.precision import Inputs, in_float32
+from treedump.writers.precision import in_float32
 
 _PLAIN_LINKS = {"identity": "Identity", "sigmoid": "Sigmoid", "exp": "Exp", "softplus": "Softplus"}
 _TRANSFORMS = {"probit": "PROBIT", "softmax_zero": "SOFTMAX_ZERO"}
@@ -27,7 +28,7 @@ _MODES = np.array([b"LEAF", b"BRANCH_LEQ", b"BRANCH_EQ"], dtype=object)
 _MAX_BYTES = 2**31 - 1
 
 
-def prepare(model: Model, inputs: Inputs) -> Model:
+def prepare(model: Model, inputs: Inputs | None) -> Model:
     leaves.require_plain_leaves(model)
     outputs = model.outputs
     if outputs.link not in _LINKS:

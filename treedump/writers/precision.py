@@ -1,18 +1,14 @@
 """Move a model's thresholds to the precision in which a target compares."""
 
 from dataclasses import replace
-from typing import Literal, TypeAlias
 
 import numpy as np
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.schema import Floats, rebuild_trees
-from treedump.schema.thresholds import cast, round_down, step, widen
+from treedump.schema.thresholds import Inputs, cast, round_down, step, widen
 from treedump.writers.sets import members_of, with_members
-
-Inputs: TypeAlias = Literal["float32", "decimal"] | None
-"""Which inputs a float64 model must serve exactly in a float32 target; None for all of them."""
 
 
 def in_float64(model: Model) -> Model:
@@ -43,7 +39,7 @@ def fits_float32(model: Model) -> bool:
     return bool((widen(thresholds) == thresholds).all())
 
 
-def in_float32(model: Model, inputs: Inputs) -> Model:
+def in_float32(model: Model, inputs: Inputs | None) -> Model:
     """Exact for `inputs`. Refuses if that is every input and no float32 thresholds can serve them all."""
     trees = model.trees
     if trees.precision == "float32":

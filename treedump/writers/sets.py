@@ -3,7 +3,7 @@
 They work on members: a pair of arrays that lists each value of each set beside the node that tests it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +18,8 @@ from treedump.schema.thresholds import cast
 
 # The boosters keep a set as a field of bits, which a larger code would make absurdly long.
 MAX_CODE = 2**17
+# A list of labels is padded up to this length, so that each number can be its own code.
+_MAX_PADDED_LABELS = 4096
 
 
 def has_set(trees: Trees) -> Flags:
@@ -186,6 +188,39 @@ def numbers_as_values(model: Model, keep: Iterable[int] = ()) -> Model:
         feature: known for feature, known in model.features.categories.items() if feature not in tables
     }
     categories |= {feature: Categories() for feature, table in tables.items() if (table % 1 == 0).all()}
+    features = replace(model.features, categories=categories)
+    return replace(model, trees=recoded(model.trees, tables), features=features)
+
+
+def for_booster(model: Model, can_store: Callable[[tuple[Label, ...]], bool]) -> Model:
+    """Make numeric labels suit a booster, which reads a category column by label but an array by code.
+
+    They stay labels if the source's callers give category columns, and otherwise become plain numbers.
+    For a model `with_unseen_right`.
+    """
+    features = model.features
+    typed = {
+        feature: labels
+        for feature, labels in labelled(model).items()
+        if features.arrays_hold_codes or features.categories[feature].from_dtype
+    }
+    if not features.arrays_hold_codes:
+        model = _as_own_codes(model, typed)
+    return numbers_as_values(
+        model, keep=[one for one in typed if can_store(model.features.labels(one) or ())]
+    )
+
+
+def _as_own_codes(model: Model, labels: dict[int, tuple[Label, ...]]) -> Model:
+    """Pad lists of small whole numbers to 0, 1, 2 and so on: then arrays of labels are right as well."""
+    tables = {
+        feature: np.array(known, dtype=np.float64)
+        for feature, known in labels.items()
+        if known and all(type(one) in (int, float) and one in range(_MAX_PADDED_LABELS) for one in known)
+    }
+    categories = dict(model.features.categories)
+    for feature, table in tables.items():
+        categories[feature] = replace(categories[feature], labels=tuple(range(int(table.max()) + 1)))
     features = replace(model.features, categories=categories)
     return replace(model, trees=recoded(model.trees, tables), features=features)
 

@@ -14,9 +14,9 @@ from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.schema import Floats, Label, Outputs, Trees
 from treedump.schema.arrays import offsets_of
-from treedump.schema.thresholds import cast, step
+from treedump.schema.thresholds import Inputs, cast, step
 from treedump.writers import leaves, sets, unfold
-from treedump.writers.precision import Inputs, in_float32
+from treedump.writers.precision import in_float32
 from treedump.writers.text import respelled, short_floats
 
 # For each link, an objective and the base score that adds nothing to the margin.
@@ -33,15 +33,13 @@ _INT64_LABELS = 15
 _UBJSON_TYPES = {"int8": b"i", "uint8": b"U", "int32": b"l", "int64": b"L", "float32": b"d"}
 
 
-def prepare(model: Model, inputs: Inputs) -> Model:
+def prepare(model: Model, inputs: Inputs | None) -> Model:
     """In the result, as in XGBoost, the members of a set go right, and any other code goes left."""
     leaves.require_plain_leaves(model)
     model = leaves.with_both_classes(leaves.summed(model))
     objective(model.outputs)
-    model = sets.with_unseen_right(model)
-    storable = [feature for feature, labels in sets.labelled(model).items() if _is_storable(labels)]
-    model = sets.numbers_as_values(model, keep=storable if model.features.arrays_hold_codes else ())
-    if mixed := sets.labelled(model).keys() - storable:
+    model = sets.for_booster(sets.with_unseen_right(model), _is_storable)
+    if mixed := [feature for feature, labels in sets.labelled(model).items() if not _is_storable(labels)]:
         raise UnsupportedError(f"the labels of {model.features.name(min(mixed))!r} mix text and numbers")
     model = unfold.without_markers(model)
     model = in_float32(unfold.sets_as_thresholds(model, sets.uncoded_features(model)), inputs)

@@ -72,6 +72,6 @@ def test_a_model_with_scores_but_no_labels_has_no_flips():
     assert "only the scores" in result.notes[0]
 
 
-def test_a_path_is_not_a_model():
-    with pytest.raises(treedump.UsageError, match="load"):
-        treedump.diff("a.json", "b.json")
+def test_files_are_loaded(tmp_path):
+    path = treedump.save(OLD, tmp_path / "old.parquet").path
+    assert treedump.diff(path, OLD).verdict == "same"

@@ -63,7 +63,8 @@ def test_one_float32_step_in_one_tree_of_500(ensemble):
 
 def test_a_leaf_changed_by_less_than_the_rounding_of_the_whole_sum(ensemble):
     leaf = ensemble.predictor.leaves(ensemble.read_rows(np.zeros(20)))[0, 77]
-    assert_different(ensemble, changed(ensemble, "value", leaf, ensemble.trees.value[leaf] + 3e-7))
+    result = assert_different(ensemble, changed(ensemble, "value", leaf, ensemble.trees.value[leaf] + 3e-7))
+    assert "adds in float32" in result.notes[0]
 
 
 def test_500_trees_in_another_order(ensemble):
@@ -140,15 +141,28 @@ def test_a_missing_value_that_is_filled_in_is_not_one_that_is_refused():
 def test_the_band_that_one_library_reads_as_zero():
     plain = sketch([Split(0, 0.0, 1, 2)], named("x"))
     assert_different(plain, sketch([Split(0, 1e-35, 1, 2)], named("x")))
-    assert (
-        "of zero" in assert_same(plain, sketch([Split(0, 1e-35, 1, 2)], named("x", zero_band=1e-35))).notes[0]
-    )
+    (note,) = assert_same(sketch([Split(0, 1e-35, 1, 2)], named("x", zero_band=1e-35)), plain).notes
+    assert note == "Not compared: nonzero numbers within 1e-35 of 0, which the second model reads as 0."
+    assert not assert_same(
+        sketch([TREE], named("x", "y", zero_band=1e-35)), sketch([TREE], named("x", "y"))
+    ).notes
     assert_different(plain, sketch([Split(0, -2e-35, 1, 2)], named("x", zero_band=1e-35)))
 
 
 def test_inputs_that_one_model_refuses_are_left_out_and_named():
     strict = sketch([Split(0, 1.0, 1, 2)], named("x", rejects_missing=np.array([True])))
     assert "missing values" in assert_same(strict, sketch([Split(0, 1.0, 1, 2, True)], named("x"))).notes[0]
+
+
+def test_what_both_models_refuse_needs_no_note():
+    strict = sketch([Split(0, 1.0, 1, 2)], named("x", rejects_missing=np.array([True])))
+    assert not assert_same(strict, strict).notes
+
+
+def test_zero_is_shown_as_zero():
+    below_zero = float(step(0.0, "float32", -np.inf))
+    first, second = (sketch([Split(0, one, 1, 2)], named("x"), "float32") for one in (below_zero, 0.0))
+    assert assert_different(first, second).rows == [{"x": 0}]
 
 
 def labelled(members, labels=None, **rules):
@@ -279,6 +293,15 @@ def test_linear_leaves():
 def test_models_without_splits():
     assert_same(sketch([1.0, 2.0]), sketch([3.0]))
     assert_different(sketch([1.0]), sketch([3.0]))
+
+
+def test_labels_that_follow_a_rule_of_their_own():
+    def ruled(rule, classes=BINARY):
+        return replace(sketch([TREE], classes=classes), blockers=(Blocker("label", rule),))
+
+    assert_same(ruled("it labels at 0.3."), ruled("it labels at 0.3."))
+    assert compare(ruled("it labels at 0.3."), ruled("it labels at 0.4.")).verdict == "unknown"
+    assert "classes" in compare(ruled("it labels at 0.3.", ((0, 1),)), sketch([TREE], classes=BINARY)).reason
 
 
 def test_a_model_that_cannot_score_is_same_only_as_its_own_file():

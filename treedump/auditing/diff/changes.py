@@ -9,10 +9,10 @@ import pandas as pd
 from treedump.auditing.diff.comparison import Comparison, compare, have_same_columns
 from treedump.auditing.diff.matching import Matching, match_features, shared_positions
 from treedump.auditing.diff.movement import Movement, measure_movement
-from treedump.auditing.diff.values import Inputs
 from treedump.metrics.importance import measure, models_of
 from treedump.metrics.splits import ranks, shares
 from treedump.model import Model
+from treedump.schema.thresholds import Inputs
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -45,8 +45,10 @@ class Diff(Comparison):
         return diff_html(self)
 
 
-def diff(a: Model, b: Model, *, data: Any = None, inputs: Inputs | None = None) -> Diff:
+def diff(a: Any, b: Any, *, data: Any = None, inputs: Inputs | None = None) -> Diff:
     """Is `b` the same model as `a`, whatever their formats, and if not, what changed?
+
+    Each is a `Model`, or anything that `load` takes.
 
     `.verdict` is "same" if that is proved for every input that both accept; "different" if `.rows` show
     it; and otherwise "unknown". `inputs` narrows the question to "float32" values, or to "decimal" numbers

@@ -6,15 +6,16 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
+from treedump.auditing.diff.exclusions import Exclusion
 from treedump.auditing.diff.normal import normal_forms
 from treedump.auditing.diff.proof import Proof, prove
 from treedump.auditing.diff.search import Gaps, score_gaps, search
 from treedump.auditing.diff.space import Space, shared_space
-from treedump.auditing.diff.values import Inputs
 from treedump.engine.links import labels_of
 from treedump.errors import UsageError
 from treedump.model import Model
-from treedump.schema import Floats, Ints, Outputs
+from treedump.schema import Floats, Ints, Outputs, rebuild_trees
+from treedump.schema.thresholds import Inputs
 
 Verdict: TypeAlias = Literal["same", "different", "unknown"]
 
@@ -31,6 +32,8 @@ class Comparison:
     """For each of `rows`, the first model's scores and the second's."""
     notes: tuple[str, ...] = ()
     """How the models were matched, and which inputs the verdict leaves out."""
+    left_out: tuple[Exclusion, ...] = ()
+    """Those inputs, for programs."""
 
 
 def compare(a: Model, b: Model, *, inputs: Inputs | None = None) -> Comparison:
@@ -45,7 +48,8 @@ def compare(a: Model, b: Model, *, inputs: Inputs | None = None) -> Comparison:
         notes += ("A model's labels cannot be computed, so only the scores are compared.",)
     if not all(len(axis.plain) for axis in space.axes.values()):
         return Comparison(verdict="unknown", reason="The models share no label of some feature.", notes=notes)
-    return replace(_decide(a, b, space), notes=notes)
+    decided = _decide(a, b, space)
+    return replace(decided, notes=(*notes, *decided.notes), left_out=space.left_out)
 
 
 def _decide(a: Model, b: Model, space: Space) -> Comparison:
@@ -54,7 +58,7 @@ def _decide(a: Model, b: Model, space: Space) -> Comparison:
         reason = f"The first model gives {counts[0]} scores for a row, and the second {counts[1]}."
         return _different(space, search(space, None, _everywhere), reason)
     if _have_other_labels(a.outputs, b.outputs):
-        cells = search(space, None, lambda *scores: 1e-9 + _label_gaps(a.outputs, b.outputs)(*scores))
+        cells = search(space, None, lambda *scores: 1e-9 + _label_gaps(a, b)(*scores))
         return _different(
             space, cells, f"The classes are {a.classes} in the first and {b.classes} in the second."
         )
@@ -70,10 +74,11 @@ def _decide(a: Model, b: Model, space: Space) -> Comparison:
             reason="One model has no feature names and the other no column order. Give feature_names.",
         )
     cause = _tree_cause(proof) if has_same_outline else _outline_cause(a.outputs, b.outputs)
-    beyond_rounding: Gaps = partial(score_gaps, rounded=(a, b))
-    for gaps in [beyond_rounding, score_gaps] if proof.is_refuted else [beyond_rounding]:
-        if len(cells := search(space, proof.witnesses, gaps)):
-            return _different(space, cells, f"{cause}.")
+    if len(cells := search(space, proof.witnesses, partial(score_gaps, rounded=(a, b)))):
+        return _different(space, cells, f"{cause}.")
+    if proof.is_refuted and len(cells := search(space, proof.witnesses, score_gaps)):
+        note = "The scores are so close that a library which adds in float32 may give equal ones."
+        return replace(_different(space, cells, f"{cause}."), notes=(note,))
     return Comparison(
         verdict="unknown", reason=f"{cause}, but a search found no row that scores differently."
     )
@@ -84,10 +89,14 @@ def _same_scores(a: Model, b: Model, space: Space) -> Comparison:
     cutoffs = [model.outputs.outlier_below for model in (a, b)]
     if None not in cutoffs and np.float32(cutoffs[0]) != np.float32(cutoffs[1]):
         reason = f"The scores are the same, but outliers start at {cutoffs[0]:.9g} and at {cutoffs[1]:.9g}."
-        cells = search(space, None, _label_gaps(a.outputs, b.outputs))
+        cells = search(space, None, _label_gaps(a, b))
         return (
             _different(space, cells, reason) if len(cells) else Comparison(verdict="unknown", reason=reason)
         )
+    rules = [model.blocker("label") for model in (a, b)]
+    if rules[0] and rules[1] and rules[0] != rules[1]:
+        reason = f"The scores are the same, but the labels may differ. In the first model, {rules[0].reason}"
+        return Comparison(verdict="unknown", reason=f"{reason} In the second, {rules[1].reason}")
     labels = [model.features.unplaced_labels for model in (a, b)]
     if all(labels) and labels[0] != labels[1]:
         reason = "The trees are the same on category codes, but the labels of those codes differ."
@@ -97,17 +106,38 @@ def _same_scores(a: Model, b: Model, space: Space) -> Comparison:
 
 
 def _compare_blocked(a: Model, b: Model, inputs: Inputs | None) -> Comparison:
-    """What stops prediction is unknown, so only one and the same file can be "same"."""
-    trees = compare(replace(a, blockers=()), replace(b, blockers=()), inputs=inputs)
+    """What stops prediction may hide a difference, unless both files simply hold nothing but their trees."""
+    bare = replace(a, blockers=()), replace(b, blockers=())
     is_one_file = a.provenance.sha256 is not None and a.provenance.sha256 == b.provenance.sha256
-    if trees.verdict == "same" and is_one_file and a.blockers == b.blockers:
-        return Comparison(verdict="same", reason="The two files have the same SHA-256.")
-    blocked = a if a.blocker() else b
-    found = (
-        "The trees are the same, but" if trees.verdict == "same" else "The models could not be matched, and"
+    first, second = map(_tree_by_tree, bare)
+    space, forms = shared_space(first, second, inputs), normal_forms(first, second)
+    is_comparable = forms[0].outline == forms[1].outline and all(
+        len(one.plain) for one in space.axes.values()
     )
+    proof = prove(space, forms) if is_comparable else None
+    is_same = proof is not None and proof.holds
+    if is_same and is_one_file and a.blockers == b.blockers:
+        return Comparison(verdict="same", reason="The two files have the same SHA-256.")
+    if all(one.blockers and all(blocker.is_absent for blocker in one.blockers) for one in (a, b)):
+        sums = compare(*bare, inputs=inputs)
+        if is_same or sums.verdict == "different":
+            note = "The files hold only trees. Their objectives and base scores are not compared."
+            return replace(sums, notes=(note, *sums.notes))
+    if is_same or compare(*bare, inputs=inputs).verdict == "same":
+        found = "The trees are the same, but"
+    else:
+        found = f"{_tree_cause(proof) if proof else 'The trees could not be matched'}, and"
+    blocked = a if a.blocker() else b
     reason = f"{found} {blocked.provenance.source} cannot score rows: {blocked.blockers[0].reason}"
     return Comparison(verdict="unknown", reason=reason)
+
+
+def _tree_by_tree(model: Model) -> Model:
+    """Each tree with outputs of its own, for a file that may not say which class a tree belongs to."""
+    trees = model.trees
+    apart = rebuild_trees(trees, output=trees.width * np.arange(len(trees)), weight=None)
+    outputs = Outputs(base=np.zeros(trees.width * len(trees)))
+    return replace(model, trees=apart, outputs=outputs)
 
 
 def _different(space: Space, cells: Ints, reason: str) -> Comparison:
@@ -168,9 +198,11 @@ def _everywhere(first: Floats, second: Floats) -> Floats:
     return np.ones(len(first))
 
 
-def _label_gaps(a: Outputs, b: Outputs) -> Gaps:
+def _label_gaps(a: Model, b: Model) -> Gaps:
     def gaps(first: Floats, second: Floats) -> Floats:
-        pairs = zip(labels_of(first, a).tolist(), labels_of(second, b).tolist(), strict=True)
+        if a.blocker("label") or b.blocker("label"):
+            return np.zeros(len(first))
+        pairs = zip(labels_of(first, a.outputs).tolist(), labels_of(second, b.outputs).tolist(), strict=True)
         return np.array([one != other for one, other in pairs], dtype=np.float64)
 
     return gaps

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from hashlib import blake2b
+from itertools import pairwise
 
 import numpy as np
 
@@ -102,14 +103,15 @@ def _ordered_cells(trees: Trees, nodes: Ints, seen: Floats) -> list[_Intervals]:
     is_missing = np.isnan(seen)
     breaks = 1 + np.flatnonzero((seen[1:] < seen[:-1]) | (is_missing[1:] != is_missing[:-1]))
     numeric, takes_missing = nodes[~np.isnan(trees.threshold[nodes])], nodes[trees.missing_left[nodes]]
-    parts = []
-    for start, stop in zip([0, *breaks], [*breaks, len(seen)], strict=True):
+    parts, thresholds, ends = [], trees.threshold[numeric], [0, *breaks.tolist(), len(seen)]
+    for start, stop in pairwise(ends):
         if is_missing[start]:
             taking, counts = takes_missing, np.full(len(takes_missing), stop - start)
         else:
-            counts = np.searchsorted(seen[start:stop], trees.threshold[numeric], side="right")
+            counts = seen[start:stop].searchsorted(thresholds, side="right")
             taking, counts = numeric[counts > 0], counts[counts > 0]
-        parts.append((taking, np.full(len(taking), start), start + counts))
+        if len(taking):
+            parts.append((taking, np.full(len(taking), start), start + counts))
     return parts
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treedump.auditing.diff.axes import is_text
+from treedump.auditing.diff.cells import is_text
 from treedump.auditing.diff.matching import Matching, shared_positions
 from treedump.auditing.diff.search import side_by_side
 from treedump.engine.links import labels_of

@@ -9,6 +9,7 @@ from treedump.auditing.diff.space import Space
 from treedump.auditing.diff.walk import ROUNDING
 from treedump.model import Model
 from treedump.schema import Floats, Ints
+from treedump.schema.arrays import offsets_of
 from treedump.schema.node_values import tree_scales
 
 Gaps: TypeAlias = Callable[[Floats, Floats], Floats]
@@ -25,9 +26,11 @@ def search(space: Space, witnesses: Ints | None, gaps: Gaps) -> Ints:
     cells = _candidates(space, witnesses)
     found = gaps(*space.scores(cells))
     # A row without missing, extreme or long values convinces more, even with a smaller gap.
-    n_odd = sum(
-        ~np.isin(column, axis.plain) for column, axis in zip(cells.T, space.axes.values(), strict=True)
-    )
+    starts = offsets_of(space.n_cells)
+    is_odd = np.ones(starts[-1], dtype=np.bool_)
+    for start, axis in zip(starts, space.axes.values(), strict=False):
+        is_odd[start + axis.plain] = False
+    n_odd = is_odd[starts[:-1] + cells].sum(axis=1)
     merit = found / (1 + 4 * n_odd)
     best = cells[np.argsort(-merit, kind="stable")[: min(np.count_nonzero(found), 4 * _ROWS_SHOWN)]]
     return best[np.sort(np.unique(best, axis=0, return_index=True)[1])[:_ROWS_SHOWN]]
@@ -69,7 +72,7 @@ def _candidates(space: Space, witnesses: Ints | None) -> Ints:
     n_rows = int(np.clip(_MOST_CELLS // max(n_features, 1), 64, _MOST_ROWS)) // 2
     backgrounds = np.empty((n_rows, n_features), dtype=np.int64)
     for column, axis in zip(backgrounds.T, space.axes.values(), strict=True):
-        column[:] = random.choice(axis.plain, n_rows)
+        column[:] = axis.plain[random.integers(len(axis.plain), size=n_rows)]
         # Every other row may miss a value: the last cell is that one, wherever both models accept it.
         column[1::2][random.random(n_rows // 2) < _SHARE_MISSING] = len(axis.values) - 1
     if witnesses is None or not len(witnesses):

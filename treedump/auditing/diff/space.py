@@ -1,17 +1,20 @@
 """The inputs that two models share, as a finite grid: an axis for each feature that either one uses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from treedump.auditing.diff.axes import Axis, Hash, Use, build_axis, for_float64
+from treedump.auditing.diff.axes import Axis, build_axis
+from treedump.auditing.diff.cells import Hash, Use, for_float64
+from treedump.auditing.diff.exclusions import Exclusion, Which
 from treedump.auditing.diff.matching import Matching, match_features, shared_positions
-from treedump.auditing.diff.values import Inputs, readable
+from treedump.auditing.diff.values import readable
 from treedump.metrics.needs import listed
 from treedump.model import Model
 from treedump.schema import Floats, Ints
+from treedump.schema.thresholds import Inputs
 from treedump.tables.columns import find_columns
 from treedump.tables.rows import Rows
 
@@ -26,6 +29,7 @@ class Side:
     """One model on the grid. Mappings are by the features that it uses."""
 
     model: Model
+    which: Which
     axis: dict[int, int]
     seen: dict[int, Floats]
     """What the splits see in each cell."""
@@ -54,6 +58,7 @@ class Space:
     axes: dict[int, Axis]
     """By position in `matching`."""
     inputs: Inputs | None
+    left_out: tuple[Exclusion, ...]
     notes: tuple[str, ...]
 
     @cached_property
@@ -100,27 +105,49 @@ class Space:
 
 def shared_space(a: Model, b: Model, inputs: Inputs | None) -> Space:
     matching = match_features(a.features, b.features)
-    sides = Side(a, {}, {}, _splits_of(a)), Side(b, {}, {}, _splits_of(b))
+    sides = Side(a, "first", {}, {}, _splits_of(a)), Side(b, "second", {}, {}, _splits_of(b))
     owns = matching.in_a, matching.in_b
     thresholds = {side: for_float64(side.model.trees.threshold, side.model.trees.precision) for side in sides}
     used = np.union1d(
         shared_positions(owns[0])[a.trees.used_features], shared_positions(owns[1])[b.trees.used_features]
     )
-    bands = a.features.zero_band, b.features.zero_band
-    zero_band = 0.0 if bands[0] == bands[1] else max(bands)
     axes: dict[int, Axis] = {}
     for shared in used.tolist():
         uses = {}
         for side, own in zip(sides, owns, strict=True):
             if (feature := int(own[shared])) >= 0:
                 splits = side.splits.get(feature, np.arange(0))
-                uses[side] = Use(side.model, feature, splits, thresholds[side][splits])
-        axis = build_axis(list(uses.values()), inputs, zero_band)
+                uses[side] = Use(side.model, side.which, feature, splits, thresholds[side][splits])
+        axis = build_axis(list(uses.values()), inputs)
         for (side, use), seen in zip(uses.items(), axis.seen, strict=True):
             side.axis[use.feature], side.seen[use.feature] = len(axes), seen
         axes[shared] = axis
-    notes = [matching.note, _DOMAINS.get(inputs or ""), *_input_notes(a, b, axes, matching, zero_band)]
-    return Space(sides=sides, matching=matching, axes=axes, inputs=inputs, notes=tuple(filter(None, notes)))
+    left_out = _gathered(axes, matching)
+    notes = [
+        matching.note,
+        _DOMAINS.get(inputs or ""),
+        *(f"Not compared: {one.text('the first model', 'the second model')}." for one in left_out),
+        *_input_notes(a, b, axes, matching),
+    ]
+    return Space(
+        sides=sides,
+        matching=matching,
+        axes=axes,
+        inputs=inputs,
+        left_out=left_out,
+        notes=tuple(filter(None, notes)),
+    )
+
+
+def _gathered(axes: dict[int, Axis], matching: Matching) -> tuple[Exclusion, ...]:
+    """Each exclusion once, with the features that have it."""
+    names: dict[Exclusion, list[str]] = {}
+    for shared, axis in axes.items():
+        for exclusion in axis.left_out:
+            names.setdefault(exclusion, []).append(matching.names[shared])
+    return tuple(
+        one if len(some) == len(axes) else replace(one, features=tuple(some)) for one, some in names.items()
+    )
 
 
 def _splits_of(model: Model) -> dict[int, Ints]:
@@ -130,14 +157,8 @@ def _splits_of(model: Model) -> dict[int, Ints]:
     return dict(zip(features.tolist(), np.split(splits, starts[1:]), strict=False))
 
 
-def _input_notes(
-    a: Model, b: Model, axes: dict[int, Axis], matching: Matching, zero_band: float
-) -> list[str]:
+def _input_notes(a: Model, b: Model, axes: dict[int, Axis], matching: Matching) -> list[str]:
     notes = []
-    if left_out := sorted({kind for axis in axes.values() for kind in axis.left_out}):
-        notes.append(f"Inputs that one of the models does not take are left out: {listed(left_out)}.")
-    if zero_band:
-        notes.append(f"One model reads inputs within {zero_band:.0e} of zero as zero, so those are left out.")
     if by_code := [repr(matching.names[shared]) for shared, axis in axes.items() if axis.is_by_code]:
         notes.append(
             f"One model has no labels for {listed(by_code)}: give it each label's position in the other."

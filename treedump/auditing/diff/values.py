@@ -1,13 +1,9 @@
 """Choose a number from each stretch of a feature's values that no split of either model divides."""
 
-from typing import Literal, TypeAlias
-
 import numpy as np
 
 from treedump.schema import Floats, Ints
-from treedump.schema.thresholds import cast, round_down
-
-Inputs: TypeAlias = Literal["float32", "decimal"]
+from treedump.schema.thresholds import Inputs, round_down
 
 _DECIMAL_DIGITS = 6
 _FLOAT32_DIGITS = 9
@@ -29,13 +25,13 @@ def representatives(cuts: Floats, inputs: Inputs | None) -> Floats:
 def readable(value: float, cuts: Floats, inputs: Inputs | None) -> float:
     """The shortest decimal that can stand for `value`: in its stretch, before and after a cast to float32."""
     stretch = int(np.searchsorted(cuts, value))
-    if stretch == 0 or not abs(value) < float(_FLOAT32.max):
+    if stretch == 0 or not 0 < abs(value) < float(_FLOAT32.max) / 2:
         return value
     low, high = float(cuts[stretch - 1]), float(cuts[stretch])
     middle = (max(low, value - abs(value) - 1) + value) / 2
     for digits in range(_DECIMAL_DIGITS if inputs == "decimal" else _FLOAT32_DIGITS):
         short = float(f"{middle:.{digits}e}")
-        narrow = float(cast(short, "float32"))
+        narrow = float(np.float32(short))
         if low < short <= high and low < narrow <= high and (inputs != "float32" or short == narrow):
             return short
     return value

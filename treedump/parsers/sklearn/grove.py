@@ -75,14 +75,10 @@ class Grove:
     def _categories(self) -> dict[int, Categories]:
         """A forest encodes labels for its trees; in other ensembles each tree encodes them for itself."""
         if self.estimator.get("is_categorical_") is not None:
-            return encoded_categories(
-                self.estimator["is_categorical_"], self.estimator["_categorical_encoder"]
-            )
+            return encoded_categories(self.estimator, self.estimator["_categorical_encoder"])
         if all(member.get("is_categorical_") is None for member in self.members):
             return {}
-        found = [
-            encoded_categories(one["is_categorical_"], one["_categorical_encoder"]) for one in self.members
-        ]
+        found = [encoded_categories(one, one["_categorical_encoder"]) for one in self.members]
         is_reordered = any((one != np.arange(len(one))).any() for one in self.columns or ())
         if is_reordered or any(one != found[0] for one in found):
             raise UnsupportedError(

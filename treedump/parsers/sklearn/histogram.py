@@ -62,7 +62,7 @@ def _features(booster: Record, version: Version) -> tuple[Features, Ints | None]
     if (preprocessor := booster.get("_preprocessor")) is not None:
         # From 1.4 the estimator encodes labels itself, and moves their columns to the front.
         encoder = {name: step for name, step, _ in preprocessor["transformers_"]}["encoder"]
-        categories = encoded_categories(is_categorical, encoder)
+        categories = encoded_categories(booster, encoder)
         return replace(features, categories=categories), np.argsort(~is_categorical, kind="stable")
     coded = np.flatnonzero(is_categorical).tolist()
     return replace(

@@ -69,15 +69,16 @@ def classes_of(estimator: Record) -> tuple[tuple[Label, ...], ...]:
     return tuple(map(labels_of, targets))
 
 
-def encoded_categories(is_categorical: Any, encoder: Record) -> dict[int, Categories]:
+def encoded_categories(estimator: Record, encoder: Record) -> dict[int, Categories]:
     """The columns that an estimator's own encoder turns into codes. What it has not seen is missing."""
-    categories = {}
+    categories, is_categorical = {}, estimator["is_categorical_"]
+    from_dtype = isinstance(estimator.get("categorical_features"), str)  # Its only word is "from_dtype".
     for feature, stored in zip(np.flatnonzero(is_categorical).tolist(), encoder["categories_"], strict=True):
         ends_in_nan = len(stored) and isinstance(stored[-1], float | np.floating) and np.isnan(stored[-1])
         known = stored[:-1] if ends_in_nan else stored
         if len(known) and known[-1] is None:  # It sorts last.
             known = [*known[:-1], _NONE]
-        categories[feature] = Categories(labels=labels_of(known), unseen="missing")
+        categories[feature] = Categories(labels=labels_of(known), unseen="missing", from_dtype=from_dtype)
     return categories
 
 

@@ -11,13 +11,14 @@ from typing import Literal, TypeAlias
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
+from treedump.schema.thresholds import Inputs
 from treedump.writers import leaves, sets, unfold
-from treedump.writers.precision import Inputs, fits_float32, in_float32, in_float64
+from treedump.writers.precision import fits_float32, in_float32, in_float64
 
 Kind: TypeAlias = Literal["forest", "boosting", "histogram", "median", "isolation"]
 
 
-def prepare(model: Model, inputs: Inputs) -> Model:
+def prepare(model: Model, inputs: Inputs | None) -> Model:
     leaves.require_plain_leaves(model)
     kind = _kind_of(model)
     model = unfold.without_markers(sets.with_unseen_right(model, unseen_is_missing=kind == "histogram"))

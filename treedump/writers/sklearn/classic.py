@@ -40,8 +40,12 @@ def _forest(model: Model) -> Any:
 
 def _boosting(model: Model) -> Any:
     booster = getattr(ensemble, "GradientBoosting" + _task(model))
-    booster = booster(n_estimators=1, learning_rate=1.0, init="zero", random_state=0)
+    booster = booster(n_estimators=1, learning_rate=1.0, random_state=0)
     fitted(booster, model, made_up_rows(model, {}))
+    # The base is in the leaves, and the made-up classes are equally common. `init="zero"` would say that
+    # more plainly, but the shap package refuses it.
+    if not classes_of(model):
+        booster.init_.constant_[:] = 0
     members = np.fromiter(_with_trees(booster.estimators_[0, 0], model), dtype=object)
     booster.estimators_ = members.reshape(-1, model.outputs.count)
     booster.n_estimators_ = len(booster.estimators_)
