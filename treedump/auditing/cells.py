@@ -12,7 +12,7 @@ from treedump.schema.thresholds import cast
 from treedump.tables.probes import probe_values
 from treedump.tables.rows import Rows
 
-_STANDS_FOR_INFINITY = 3.4e38
+STANDS_FOR_INFINITY = 3.4e38
 """Formats that cannot write an infinite threshold write one beyond this."""
 _MOST_DECIMALS = 12
 
@@ -34,7 +34,7 @@ class Cells:
         probes = list(probe_values(trees, features).values())
         self.allows_missing = np.array([np.isnan(values).any() for values in probes], dtype=bool)
         self.thresholds = [
-            np.unique(found[abs(found) < _STANDS_FOR_INFINITY])
+            np.unique(found[abs(found) < STANDS_FOR_INFINITY])
             for found in (trees.threshold[self.splits_on(column)] for column in range(len(self)))
         ]
         """Per column: its distinct finite thresholds."""
@@ -62,6 +62,11 @@ class Cells:
         """A value from each of the column's cells, apart from the missing one."""
         return self._values[self._offsets[column] : self._offsets[column + 1] - 1]
 
+    def whole_share(self, column: int) -> float:
+        """The share of the thresholds that lie on a whole number or halfway, as those between such do."""
+        doubled = 2 * self.thresholds[column]
+        return float(np.mean(abs(doubled - doubled.round()) < 0.02)) if len(doubled) else 0.0
+
     def rows(self, cells: Ints) -> Rows:
         """The values of rows of cells. They are still float64, as a person would type them."""
         return Rows(self._values[self._offsets[:-1] + cells], self.features)
@@ -77,7 +82,7 @@ class Cells:
 def _readable(thresholds: Floats, marker: tuple[float, float] | None, precision: Precision) -> Floats:
     """A number with few decimals from each stretch between thresholds, and none that means missing."""
     low, high = marker or (np.inf, -np.inf)
-    around_marker = [low - max(abs(low) * 2.0**-22, 1e-40), high] if abs(low) < _STANDS_FOR_INFINITY else []
+    around_marker = [low - max(abs(low) * 2.0**-22, 1e-40), high] if abs(low) < STANDS_FOR_INFINITY else []
     cuts = np.union1d(thresholds if len(thresholds) else [0.0], cast(around_marker, precision))
     cuts = np.append(cuts, cast(cuts[-1] + max(1, abs(cuts[-1]) * 1e-6), precision))
     floors = np.append(-np.inf, cuts[:-1])

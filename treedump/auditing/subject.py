@@ -17,6 +17,7 @@ from treedump.tables.rows import Rows, decode_rows
 
 MOST_FEATURES_IN_A_ROW = 100_000
 """Beyond this, a finding's rows hold only the features that the trees use."""
+_MOST_VALUES_SHOWN = 100_000
 
 # Under these links a score rises with its own raw output. The others are audited before the link.
 _ORDERLY_LINKS = ("identity", "sigmoid", "softmax", "exp", "softplus", "signed_square", "step", "isolation")
@@ -95,6 +96,11 @@ class Subject:
         hashed = [feature for feature, kind in self.model.features.categories.items() if kind.hashed]
         return np.flatnonzero(np.isin(self.cells.features, hashed))
 
+    @property
+    def most_shown(self) -> int:
+        """The findings of one check that get rows and an effect. Each costs in proportion to the features."""
+        return max(_MOST_VALUES_SHOWN // self.model.features.count, 10)
+
     def evidence(self, rows: Rows) -> tuple[Row, ...]:
         """Rows as the original library takes them; none if they cannot be spelled out."""
         features, hashed = self.model.features, self.cells.features[self.hashed_columns]
@@ -120,13 +126,14 @@ class Subject:
         self.paths.steer(rows, nodes)
         return rows
 
-    def astride(self, split: int) -> tuple[tuple[Row, ...], float | None]:
+    def astride(self, split: int, rank: int = 0) -> tuple[tuple[Row, ...], float | None]:
         """Two rows that part at a split and differ in its feature alone, and how far apart they score."""
+        if rank >= self.most_shown:
+            return (), None
         left = int(self.model.trees.left[split])
         rows = self.cells.rows(self.rows_reaching(np.array([left, left + 1])))
-        return self.evidence(rows), None if self.model.blocker("raw") else float(
-            np.ptp(self.score(rows), axis=0).max()
-        )
+        effect = None if self.model.blocker("raw") else float(np.ptp(self.score(rows), axis=0).max())
+        return self.evidence(rows), effect
 
     @cached_property
     def cover(self) -> Floats:

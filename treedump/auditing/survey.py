@@ -1,86 +1,24 @@
 """One pass over the user's rows, in flat memory: counts from all of them, and a sample to look at."""
 
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from treedump.auditing.findings import counted
-from treedump.auditing.gauge import Gauge, gauge_of
+from treedump.auditing.findings import Row, counted
+from treedump.auditing.gauge import gauge_of
 from treedump.auditing.subject import Subject, most_moved
+from treedump.auditing.tally import Plan, Sample, Tally, joined, tally_of
 from treedump.errors import DataError
-from treedump.model import Model
 from treedump.progress import track
-from treedump.schema import UNSEEN, Features, Flags, Floats, Ints, Label
+from treedump.schema import Flags, Floats, Ints
 from treedump.tables.batches import is_path, map_batches, set_aside
-from treedump.tables.columns import find_columns
-from treedump.tables.frames import as_frame, frame_positions
-from treedump.tables.rows import Rows, read_rows
+from treedump.tables.rows import Rows
 from treedump.tables.targets import is_column_name, read_target
 
-MOST_SAMPLED = 50_000
-_MOST_SAMPLED_VALUES = 10_000_000
 _MOST_GUARDED = 10_000
-_LABELS_KEPT = 5
-_FEWEST_THRESHOLDS = 8
 _ROWS_FOR_AN_EFFECT = 1000
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Rows drawn evenly from the data. Each array has an entry for each of them."""
-
-    key: Floats
-    """Random. The rows with the lowest keys are kept."""
-    position: Ints
-    given: Floats
-    """As read, with `UNSEEN` for every unknown label."""
-    seen: Floats
-    """As the splits see them."""
-    is_scored: Flags
-    """False where the library refuses the row."""
-    target: NDArray[Any]
-    forbidden: NDArray[np.object_]
-    """A column for each of `Tally.forbidden`."""
-
-    def __getitem__(self, index: Ints | Flags) -> "Sample":
-        return Sample(*(array[index] for array in vars(self).values()))
-
-
-@dataclass(frozen=True, eq=False)
-class Tally:
-    n_rows: int
-    blank: Ints
-    unseen: Ints
-    outside: Ints
-    far: Ints
-    """These four count rows, for each of `Plan.features`."""
-    flows: Floats
-    unseen_labels: dict[int, list[Label]]
-    forbidden: tuple[str, ...]
-    """The policy's forbidden names that the data has a column for."""
-    sample: Sample
-
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """What to count in each batch."""
-
-    model: Model
-    features: Ints
-    bounds: Floats
-    """Shape (4, features): far below, outside below, outside above, far above."""
-    gauge: Gauge | None
-    target: Any
-    """The name of the target's column, if it is one."""
-    forbidden: tuple[str, ...]
-
-    @property
-    def n_sampled(self) -> int:
-        return int(np.clip(_MOST_SAMPLED_VALUES // max(len(self.features), 1), 1000, MOST_SAMPLED))
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +31,7 @@ class Survey:
     def has_target(self) -> bool:
         return bool(self.tally.sample.target.shape[1])
 
-    @property
+    @cached_property
     def scored(self) -> Sample:
         return self.tally.sample[self.tally.sample.is_scored]
 
@@ -104,22 +42,34 @@ class Survey:
         """The feature's column in the sample and the counts."""
         return int(self.plan.features.searchsorted(feature))
 
+    def given(self, feature: int) -> Floats:
+        """The feature's values in the sample."""
+        return self.tally.sample.given[:, self.place(feature)]
+
     def in_words(self, n_rows: int) -> str:
         return f"{n_rows:,} of the {counted(self.tally.n_rows, 'row')} ({n_rows / self.tally.n_rows:.1%})"
 
-    def swap(self, place: int, is_affected: Flags) -> "Swap | None":
+    def example(self, is_affected: Flags, rank: int) -> tuple[Row, ...]:
+        """The first of the affected rows in the sample, as evidence."""
+        if rank >= self.subject.most_shown:
+            return ()
+        return self.subject.evidence(self.rows(self.tally.sample.given[np.flatnonzero(is_affected)[:1]]))
+
+    def swap(self, place: int, is_affected: Flags, rank: int) -> "Swap | None":
         """Score the affected rows of the sample again, with one feature's values drawn from the other rows.
 
-        If all rows are affected, the values come from between the model's thresholds.
+        If all rows are affected, the values come from between the model's thresholds. `rank` is the finding's
+        place among those of its check.
         """
+        if rank >= self.subject.most_shown:
+            return None
         others = self.tally.sample.seen[~is_affected & self.tally.sample.is_scored, place]
         if not len(others := others[~np.isnan(others)]):
             others = self.subject.cells.numbers(
                 int(self.subject.cells.features.searchsorted(self.plan.features[place]))
             )
-        sample = self.tally.sample[
-            np.flatnonzero(is_affected & self.tally.sample.is_scored)[:_ROWS_FOR_AN_EFFECT]
-        ]
+        chosen = np.flatnonzero(is_affected & self.tally.sample.is_scored)[:_ROWS_FOR_AN_EFFECT]
+        sample = self.tally.sample[chosen]
         if not len(sample.key) or not len(others) or self.subject.model.blocker("raw"):
             return None
         swapped = sample.seen.copy()
@@ -155,6 +105,11 @@ class Swap:
         )
 
 
+def commonest_first(counts: Ints) -> list[int]:
+    """The places of the counts that are not 0."""
+    return [int(place) for place in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]]
+
+
 def survey_rows(subject: Subject, data: Any, target: Any) -> Survey:
     model = subject.model
     features = model.trees.used_features
@@ -169,9 +124,9 @@ def survey_rows(subject: Subject, data: Any, target: Any) -> Survey:
         target if is_named else None,
         subject.policy.forbidden,
     )
-    tallies = iter(track(map_batches(partial(_count, plan), set_aside(data, plan.target)), "Reading rows"))
+    tallies = iter(track(map_batches(partial(tally_of, plan), set_aside(data, plan.target)), "Reading rows"))
     first = next(tallies, None)
-    if first is None or not (tally := reduce(partial(_joined, plan.n_sampled), tallies, first)).n_rows:
+    if first is None or not (tally := reduce(partial(joined, plan.n_sampled), tallies, first)).n_rows:
         raise DataError(f"{data}: there are no rows." if is_path(data) else "the data has no rows.")
     if target is not None and not is_named:
         values = read_target(range(tally.n_rows), target, model.outputs)
@@ -180,7 +135,7 @@ def survey_rows(subject: Subject, data: Any, target: Any) -> Survey:
 
 
 def _bounds(subject: Subject, features: Ints) -> Floats:
-    """Far is 3 spans beyond the training range or else 10 beyond the thresholds, which are narrower."""
+    """Far is 3 spans beyond the training range, or more beyond the thresholds, which are narrower."""
     bounds = np.tile(np.array([[-np.inf], [-np.inf], [np.inf], [np.inf]]), len(features))
     cells, ranges = subject.cells, subject.model.training.ranges
     for column in np.flatnonzero(~cells.is_discrete):
@@ -188,8 +143,8 @@ def _bounds(subject: Subject, features: Ints) -> Floats:
         if feature in ranges:
             (low, high), near, far = ranges[feature], 0, 3
             span = high - low
-        elif len(thresholds) >= _FEWEST_THRESHOLDS:
-            (low, high), near, far = thresholds[[0, -1]], 1, 10
+        elif len(thresholds) >= 3:
+            (low, high), near, far = thresholds[[0, -1]], 1, 10 if len(thresholds) >= 8 else 100
             span = max(high - low, abs(low), abs(high))
         else:
             continue
@@ -201,116 +156,3 @@ def _bounds(subject: Subject, features: Ints) -> Floats:
                 high + far * span,
             ]
     return bounds
-
-
-def _lenient(features: Features) -> Features:
-    """The same features, but taking the blanks and labels that the library refuses, to count them."""
-    categories = {feature: replace(kind, unseen="other") for feature, kind in features.categories.items()}
-    if features.rejects_missing is None:
-        return replace(features, categories=categories)
-    # Beside a marker, a refused blank could not be told from it once read.
-    still_refused = features.rejects_missing & np.isin(
-        np.arange(features.count), list(features.missing_markers)
-    )
-    return replace(features, categories=categories, rejects_missing=still_refused, rejects_infinity=None)
-
-
-def refuses_blanks(features: Features, chosen: Ints) -> Flags:
-    if features.rejects_missing is None:
-        return np.zeros(len(chosen), dtype=bool)
-    return np.asarray(
-        features.rejects_missing[chosen] & ~np.isin(chosen, [*features.missing_markers, *features.ignored])
-    )
-
-
-def _count(plan: Plan, batch: Any) -> Tally:
-    model, features = plan.model, plan.model.features
-    if not isinstance(batch, Rows | np.ndarray) and not hasattr(batch, "tocsr"):
-        batch = as_frame(batch, features)
-    rows = read_rows(batch, _lenient(features), model.trees, plan.features)
-    given = rows.values.take(rows.positions(plan.features), axis=1)
-    seen, is_blank = given.copy(), np.isnan(given)
-    is_refused = is_blank[:, refuses_blanks(features, plan.features)].any(axis=1)
-    if features.rejects_infinity is not None:
-        is_refused |= np.isinf(given[:, features.rejects_infinity[plan.features]]).any(axis=1)
-
-    unseen, unseen_labels = np.zeros(len(plan.features), dtype=np.int64), {}
-    for place, feature in enumerate(plan.features.tolist()):
-        kind = features.categories.get(feature)
-        if (
-            kind
-            and kind.labels is not None
-            and not kind.hashed
-            and (is_new := given[:, place] == UNSEEN).any()
-        ):
-            unseen[place] = np.count_nonzero(is_new)
-            unseen_labels[feature] = pd.unique(_raw_column(batch, features, feature)[is_new])[
-                :_LABELS_KEPT
-            ].tolist()
-            seen[is_new, place] = np.nan if kind.unseen == "missing" else UNSEEN
-            is_refused |= is_new & (kind.unseen == "error")
-
-    columns = {name: _column_named(batch, features, name) for name in plan.forbidden}
-    forbidden = {name: column for name, column in columns.items() if column is not None}
-    n_rows, (far_below, below, above, far_above) = len(given), plan.bounds
-    # Seeded by the values, so that the sample is the same wherever and whenever the batch is read.
-    keys = np.random.default_rng([n_rows, *given[:4].tobytes()[:256]]).random(n_rows)
-    sample = Sample(
-        keys,
-        np.arange(n_rows),
-        given,
-        seen,
-        ~is_refused,
-        np.zeros((n_rows, 0)) if plan.target is None else read_target(batch, plan.target, model.outputs),
-        np.array(list(forbidden.values()), dtype=object).reshape(len(forbidden), n_rows).T,
-    )
-    return Tally(
-        n_rows,
-        is_blank.sum(axis=0),
-        unseen,
-        ((given < below) | (given > above)).sum(axis=0),
-        ((given < far_below) | (given > far_above)).sum(axis=0),
-        plan.gauge.flows(Rows(seen[~is_refused], plan.features)) if plan.gauge else np.zeros(0),
-        unseen_labels,
-        tuple(forbidden),
-        sample[np.argsort(keys)[: plan.n_sampled]],
-    )
-
-
-def _raw_column(batch: Any, features: Features, feature: int) -> NDArray[Any]:
-    if isinstance(batch, pd.DataFrame):
-        return batch.iloc[:, frame_positions(batch, features, np.array([feature]))[feature]].to_numpy(object)
-    if isinstance(batch, Rows):
-        return batch.column(feature)
-    return np.ravel(
-        batch.tocsr()[:, [feature]].toarray() if hasattr(batch, "tocsr") else np.atleast_2d(batch)[:, feature]
-    )
-
-
-def _column_named(batch: Any, features: Features, name: str) -> NDArray[Any] | None:
-    """The data's column of this name, be it one of the model's features or not."""
-    if (
-        isinstance(batch, pd.DataFrame)
-        and (found := find_columns(batch.columns.tolist(), [name])[0]) is not None
-    ):
-        return batch.iloc[:, found].to_numpy(object)
-    names = features.all_names()
-    if name not in names or names.index(name) in features.ignored:
-        return None
-    return _raw_column(batch, features, names.index(name))
-
-
-def _joined(n_sampled: int, first: Tally, second: Tally) -> Tally:
-    later = replace(second.sample, position=second.sample.position + first.n_rows)
-    sample = Sample(*map(np.concatenate, zip(vars(first.sample).values(), vars(later).values(), strict=True)))
-    return Tally(
-        first.n_rows + second.n_rows,
-        first.blank + second.blank,
-        first.unseen + second.unseen,
-        first.outside + second.outside,
-        first.far + second.far,
-        first.flows + second.flows,
-        second.unseen_labels | first.unseen_labels,
-        first.forbidden,
-        sample[np.argsort(sample.key)[:n_sampled]],
-    )

@@ -70,8 +70,8 @@ def drift(subject: Subject, survey: Survey) -> Iterator[Result]:
     unexplained = drifted
     if drifted and gauge.may_be_weighted and len(subject.model.outputs.classes) == 1 and subject.has_scores:
         unexplained = _drifted(trees, _with_class_weights(subject, survey, gauge))
-    for feature, worst in drifted.items():
-        yield _finding(subject, survey, gauge, shares, worst, is_explained=feature not in unexplained)
+    for rank, (feature, worst) in enumerate(drifted.items()):
+        yield _finding(survey, gauge, shares, worst, rank, is_explained=feature not in unexplained)
     if len(unwatched := np.setdiff1d(subject.cells.features, trees.feature[shares.splits])):
         names = [subject.model.features.name(feature) for feature in unwatched.tolist()]
         yield Unchecked(
@@ -97,12 +97,14 @@ def _drifted(trees: Trees, shares: Shares) -> dict[int, int]:
     is_clear = (errors >= STANDARD_ERRORS) & (gap >= LEAST_GAP) & (mean_gaps[features] >= LEAST_MEAN_GAP)
     drifted: dict[int, int] = {}
     for at in np.flatnonzero(is_clear)[np.argsort(-errors[is_clear], kind="stable")].tolist():
+        if features[at] in drifted:
+            continue
         # Under a split on a drifted feature, those that go with it seem to move too, though less.
         above = [
             drifted[feature] for feature in region_of(trees, int(shares.splits[at])) if feature in drifted
         ]
         if all(mean_gaps[features[at]] >= mean_gaps[features[other]] / 2 for other in above):
-            drifted.setdefault(int(features[at]), at)
+            drifted[int(features[at])] = at
     return drifted
 
 
@@ -136,13 +138,14 @@ def _with_class_weights(subject: Subject, survey: Survey, gauge: Gauge) -> Share
     return shares_under(best)
 
 
-def _finding(
-    subject: Subject, survey: Survey, gauge: Gauge, shares: Shares, at: int, is_explained: bool
-) -> Finding:
+def _finding(survey: Survey, gauge: Gauge, shares: Shares, at: int, rank: int, is_explained: bool) -> Finding:
+    subject = survey.subject
     model, trees, split = subject.model, gauge.model.trees, int(shares.splits[at])
     feature, now, trained = int(trees.feature[split]), float(shares.now[at]), float(shares.trained[at])
     place = survey.place(feature)
-    swap = survey.swap(place, trees.goes_left(split, survey.tally.sample.seen[:, place]) == (now > trained))
+    swap = survey.swap(
+        place, trees.goes_left(split, survey.tally.sample.seen[:, place]) == (now > trained), rank
+    )
     condition = split_text(trees, model.features, model.provenance, split)
     where = "" if trees.depth[split] == 0 else " that get to that split"
     caveat = " Class weights in training would explain that as well." if is_explained else ""

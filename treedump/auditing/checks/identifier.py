@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
@@ -9,22 +10,29 @@ from treedump.auditing.findings import Finding, Result
 from treedump.auditing.subject import Subject
 from treedump.auditing.survey import Survey
 from treedump.metrics.splits import ratio
+from treedump.schema import Floats
 from treedump.schema.node_values import node_means
 
-FEWEST_THRESHOLDS = 10
+FEWEST_SPLITS = 10
+FEWEST_THRESHOLDS = 4
+"""A name or the range of times says so much that these few are enough."""
 _EXPECTED_REPEATS = 15
 _ID_NAME = re.compile(
     r"(^|[\W_])(?i:id|uid|uuid|guid|key|serial|rowid|row_?n(o|um|umber))$"
     r"|[a-z](Id|ID)$|^(?i:id_|index$|unnamed:? ?_?0$)"
 )
 _TIME_NAME = re.compile(r"(?i)time_?stamp|(^|_)(date|datetime|epoch|ts)($|_)|_at$")
+_MEASURE_NAME = re.compile(
+    r"(?i)(^|[\W_])(age|amount|amt|area|balance|cost|count|days?|distance|duration|height|hours|income|km"
+    r"|length|miles|minutes?|months|price|salary|score|seconds|size|sqft|tenure|total|weight|years)($|[\W_])"
+)
 # The years 2000 to 2040 since the Unix epoch, in seconds down to nanoseconds, and written as YYYYMMDD.
 _TIMES = (*((9.4e8 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)), (19900101, 20400101))
 
 
 def identifier(subject: Subject, survey: Survey | None) -> Iterator[Result]:
     cells, trees, cover = subject.cells, subject.model.trees, subject.cover
-    means = node_means(trees, cover)[:, -1]
+    means, ranks = node_means(trees, cover)[:, -1], count()
     for column in range(len(cells)):
         splits = cells.splits_on(column)
         if len(splits) < FEWEST_THRESHOLDS:
@@ -32,9 +40,14 @@ def identifier(subject: Subject, survey: Survey | None) -> Iterator[Result]:
         left = trees.left[splits]
         steps = (means[left + 1] - means[left]) * np.minimum(cover[left], cover[left + 1])
         has_trend = bool(abs(ratio(steps.sum(keepdims=True), abs(steps).sum())) > 0.5)
-        sign = _sign_in_labels(subject, column) or _sign_in_thresholds(subject, column, has_trend)
-        if sign := sign or (survey and _sign_in_rows(survey, int(cells.features[column]))):
-            rows, effect = subject.astride(int(splits[abs(steps).argmax()]))
+        values = survey.given(int(cells.features[column])).astype(np.float64) if survey else None
+        sign = _sign_in_name_or_range(subject, column)
+        if sign is None and len(splits) >= FEWEST_SPLITS:
+            sign = _sign_in_labels(subject, column) or _sign_in_rows(values)
+            if sign is None and not _repeats(values):
+                sign = _sign_in_spread(subject, column, has_trend)
+        if sign:
+            rows, effect = subject.astride(int(splits[abs(steps).argmax()]), next(ranks))
             yield Finding(
                 check="identifier",
                 severity="warning",
@@ -55,9 +68,18 @@ def _sign_in_labels(subject: Subject, column: int) -> str | None:
     return None
 
 
-def _sign_in_rows(survey: Survey, feature: int) -> str | None:
-    values = survey.tally.sample.given[:, survey.place(feature)].astype(np.float64)
-    if not np.isfinite(values).all() or (values % 1).any() or len(np.unique(values)) < len(values):
+def _repeats(values: Floats | None) -> bool:
+    """Whether rows share values far more often than a few duplicated rows would explain."""
+    return values is not None and len(np.unique(values)) < 0.95 * len(values) - 2
+
+
+def _sign_in_rows(values: Floats | None) -> str | None:
+    if (
+        values is None
+        or not np.isfinite(values).all()
+        or (values % 1).any()
+        or len(np.unique(values)) < len(values)
+    ):
         return None
     # So many whole numbers, drawn from this range by any law, would hold at least this many equal pairs.
     if len(values) * (len(values) - 1) / 2 / (np.ptp(values) + 1) < _EXPECTED_REPEATS:
@@ -65,30 +87,53 @@ def _sign_in_rows(survey: Survey, feature: int) -> str | None:
     return "no two rows have the same whole number in it"
 
 
-def _sign_in_thresholds(subject: Subject, column: int, has_trend: bool) -> str | None:
+def _sign_in_name_or_range(subject: Subject, column: int) -> str | None:
     thresholds, name = subject.cells.thresholds[column], subject.name(column)
     if subject.cells.is_discrete[column] or len(thresholds) < FEWEST_THRESHOLDS:
         return None
     low, high = thresholds[[0, -1]]
-    span, n_rows = high - low, subject.n_training_rows
-    extent = f"from {low:,.0f} to {high:,.0f}"
-    if any(first <= low and high <= last for first, last in _TIMES) or (
-        _TIME_NAME.search(name) and low > 1e4
-    ):
-        return f"its thresholds, {extent}, look like times"
-    if _ID_NAME.search(name) and span >= max(100, (n_rows or 0) / 4):
-        return f"its name and its thresholds, {extent}, are those of an ID"
-
-    # A split between whole numbers lies on one, or halfway.
-    is_whole = np.mean(abs(2 * thresholds - np.round(2 * thresholds)) < 0.02) >= 0.9
-    unevenness = abs((thresholds - low) / span - np.linspace(0, 1, len(thresholds))).max()
-    is_even = unevenness < 0.08 + 0.8 / np.sqrt(len(thresholds))
-    if not is_whole or not is_even or span < 150 or low < 0 or has_trend:
-        return None
-    is_counter = (
-        n_rows is not None and 0.7 * n_rows <= span <= 2 * n_rows and (low < 0.1 * span or low >= 1000)
-    )
-    is_serial = span >= max(500, 0.7 * (n_rows or 0)) and low >= max(1e4, 3 * span)
-    if is_counter or is_serial:
-        return f"its thresholds are spread evenly over the whole numbers {extent}, as a row number's would be"
+    is_in_era = any(first <= low and high <= last for first, last in _TIMES)
+    if (is_in_era and not _MEASURE_NAME.search(name)) or (_TIME_NAME.search(name) and low > 1e4):
+        return f"its thresholds, from {low:,.0f} to {high:,.0f}, look like times"
+    if _ID_NAME.search(name) and high - low >= max(100, (subject.n_training_rows or 0) / 4):
+        return f"its name and its thresholds, from {low:,.0f} to {high:,.0f}, are those of an ID"
     return None
+
+
+def _sign_in_spread(subject: Subject, column: int, has_trend: bool) -> str | None:
+    cells, thresholds, n_rows = subject.cells, subject.cells.thresholds[column], subject.n_training_rows or 0
+    if (
+        cells.is_discrete[column]
+        or len(thresholds) < FEWEST_SPLITS
+        or _MEASURE_NAME.search(subject.name(column))
+    ):
+        return None
+    low, high = thresholds[[0, -1]]
+    span = high - low
+    if span < 150 or low < 0 or cells.whole_share(column) < 0.9:
+        return None
+    # An amount moves the score one way. So does a row number, if the rows were sorted; then it must fit well.
+    least, most = (0.85, 1.05) if has_trend else (0.7, 2)
+    is_counter = least * n_rows <= span <= most * n_rows and (low < 0.1 * span or low >= 1000)
+    is_serial = not has_trend and span >= max(500, 0.7 * n_rows) and low >= max(1e4, 3 * span)
+    if (is_counter or is_serial) and _is_even(subject, column):
+        return (
+            f"it is spread evenly over the whole numbers from {low:,.0f} to {high:,.0f}, as a row number is"
+        )
+    return None
+
+
+def _is_even(subject: Subject, column: int) -> bool:
+    """Whether the thresholds, or else the training rows, lie evenly from the first threshold to the last."""
+    thresholds = subject.cells.thresholds[column]
+    low, span = thresholds[0], np.ptp(thresholds)
+    unevenness = abs((thresholds - low) / span - np.linspace(0, 1, len(thresholds))).max()
+    if unevenness < 0.08 + 0.8 / np.sqrt(len(thresholds)):
+        return True
+    # Shallow trees favour the ends of a range, but their covers still show the rows between.
+    trees, splits = subject.model.trees, subject.cells.splits_on(column)
+    splits = splits[subject.paths.is_first_split[splits] & (subject.cover[splits] > 0)]
+    places, covers = (trees.threshold[splits] - low) / span, subject.cover[splits]
+    if trees.cover is None or not ((places > 0.15) & (places < 0.85)).any():
+        return False
+    return bool(np.average(abs(places - trees.cover[trees.left[splits]] / covers), weights=covers) < 0.06)

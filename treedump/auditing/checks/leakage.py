@@ -1,33 +1,48 @@
 """One feature that nearly decides the target, as one that is made from the target would."""
 
 from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from treedump.auditing import dominance
 from treedump.auditing.association import FEWEST_ROWS, explained_by
 from treedump.auditing.findings import Finding, Result, Unchecked
 from treedump.auditing.subject import Subject
 from treedump.auditing.survey import Survey
 from treedump.metrics.scoring import Truth
 from treedump.metrics.splits import ratio
-from treedump.metrics.value_changes import level_gains, value_gains
 from treedump.schema import Floats
 
-DECISIVE_FOR_TWO_CLASSES = 0.90
-DECISIVE = 0.97
+# Shares of the target's variation.
+DECISIVE_FOR_CLASSES = 0.90
+DECISIVE_FOR_NUMBERS = 0.97
 DECISIVE_IN_FEW_ROWS = 0.99
-"""Shares of the target's variation. In a small set of rows, an honest measurement can get close to all."""
-FEW_ROWS = 300
-WORTH_A_NOTE = 0.85
-_FEWEST_FEATURES = 3
-_LEAST_GAIN = 0.1
-_LEAST_GAIN_IN_A_BOOSTER = 0.5
-_LEAST_MET = 0.2
-_FINE = 30
-"""Thresholds."""
+"""In a small set of rows, an honest measurement can get close to all."""
+DECISIVE_FOR_A_FLAG = 0.68
+"""What a copy of the labels explains if about one in fifteen is wrong."""
 _MARGIN = 0.04
 _NOISE = 0.2
 """A feature that leads in training and explains less than this of new rows is all the more suspect."""
+
+# Shares of the gain.
+WORTH_A_NOTE = 0.85
+_LEAST_GAIN, _LEAST_GAIN_IN_A_BOOSTER = 0.1, 0.5
+
+FEW_ROWS, FEW_ROWS_FOR_A_FLAG = 300, 500
+_FEWEST_FEATURES = 3
+_FINE = 30
+"""Thresholds."""
+
+
+@dataclass(frozen=True)
+class _Signs:
+    """What is known of one column; NaN where it is not."""
+
+    gain_share: float
+    in_training: float
+    in_data: float
+    """The shares of the target that it explains alone."""
 
 
 def leakage(subject: Subject, survey: Survey | None) -> Iterator[Result]:
@@ -40,99 +55,85 @@ def leakage(subject: Subject, survey: Survey | None) -> Iterator[Result]:
             reason="The file holds no gains or covers, so only a blatant leak would show.",
             remedy="Give --data and --target.",
         )
-    gain = _gains(subject)
-    shares = ratio(_by_column(subject, gain), gain.sum())
-    in_training = _explained_in_training(subject, gain)
-    has_two_classes = sum(map(len, model.outputs.classes)) == 2
-    decisive = DECISIVE_FOR_TWO_CLASSES if has_two_classes else DECISIVE
-    if (subject.n_training_rows or FEW_ROWS) < FEW_ROWS:
-        decisive = DECISIVE_IN_FEW_ROWS
-
-    # An oblivious tree must split every node of a level alike, so even a leak leaves some gain to others.
-    all_gain = decisive - _MARGIN if model.training.oblivious else (1 + decisive) / 2
+    gain = dominance.gains(subject)
+    shares = ratio(dominance.by_column(subject, gain), gain.sum())
+    in_training = dominance.impurity_removed(subject, gain)
     # In a booster the first round is a small part, so it counts only for a feature that leads throughout.
     least_gain = _LEAST_GAIN_IN_A_BOOSTER if np.ptp(trees.round) else _LEAST_GAIN
     for column in np.flatnonzero(shares >= least_gain).tolist():
-        share, explained = float(shares[column]), float(in_training[column])
-        observed = _explained_in_data(subject, survey, column)
-        # All of the gain proves little where other signs show that much of the target is left unexplained.
-        is_contradicted = explained < decisive - _MARGIN or _NOISE < observed < decisive - _MARGIN
-        takes_all = share >= all_gain and not is_contradicted and not _stopped_short(subject, column)
-        is_decisive = takes_all or explained >= decisive or observed >= decisive
-        if is_decisive or share >= WORTH_A_NOTE:
-            figures = {"gain_share": share, "in_training": explained, "in_data": observed}
-            yield _finding(subject, column, gain, is_decisive, figures)
+        in_data = _explained_in_data(subject, survey, column)
+        signs = _Signs(float(shares[column]), float(in_training[column]), in_data)
+        is_leak = any(shows(subject, column, signs) for shows in (_decides, _copies_labels, _takes_all))
+        if is_leak or signs.gain_share >= WORTH_A_NOTE:
+            yield _finding(subject, column, gain, is_leak, signs)
 
 
-def _gains(subject: Subject) -> Floats:
-    model, trees = subject.model, subject.model.trees
-    if trees.gain is not None:
-        return trees.gain.clip(min=0)
-    return (level_gains if model.training.oblivious else value_gains)(model, subject.cover)
+def _bar(subject: Subject) -> float:
+    if (subject.n_training_rows or FEW_ROWS) < FEW_ROWS:
+        return DECISIVE_IN_FEW_ROWS
+    return DECISIVE_FOR_CLASSES if subject.model.outputs.classes else DECISIVE_FOR_NUMBERS
 
 
-def _stopped_short(subject: Subject, column: int) -> bool:
-    """Whether the model is too small to have come to its lesser features.
+def _decides(subject: Subject, column: int, signs: _Signs) -> bool:
+    bar = _bar(subject)
+    if signs.in_training >= bar or signs.in_data >= bar:
+        return True
+    # A forest needs several splits to part three classes, and other features take some of those turns.
+    is_close = signs.in_training >= bar - 2 * _MARGIN and bar < DECISIVE_IN_FEW_ROWS
+    return (
+        is_close and subject.model.outputs.count > 2 and dominance.classes_kept_whole(subject, column) > 0.99
+    )
 
-    A booster is, if it still gains as much as it did at first; so is a regression in a few coarse steps.
-    """
-    trees, outputs = subject.model.trees, subject.model.outputs
-    if trees.gain is None:
-        return not outputs.classes and (
-            len(subject.cells.thresholds[column]) < _FINE or trees.depth.max() < 3
-        )
-    if outputs.aggregation != "sum" or not np.ptp(trees.round):
+
+def _copies_labels(subject: Subject, column: int, signs: _Signs) -> bool:
+    """Whether the column has just a value for each class, and nearly always that of the row's own."""
+    cells, classes = subject.cells, subject.model.outputs.classes
+    if len(classes) != 1 or (subject.n_training_rows or np.inf) < FEW_ROWS_FOR_A_FLAG:
         return False
-    by_round = np.bincount(trees.round[trees.tree], trees.gain)
-    return bool(by_round[-1] > by_round[0] / 2)
+    if cells.is_discrete[column]:
+        is_flag = cells.n_numbers[column] <= len(classes[0]) + 1  # One may be for unseen labels.
+    else:
+        # Of the thresholds on whole numbers and halfway, a copy of the labels allows this many.
+        thresholds = cells.thresholds[column]
+        is_flag = len(thresholds) <= 2 * len(classes[0]) - 3 and cells.whole_share(column) == 1
+        is_flag &= (abs(thresholds) <= len(classes[0])).all()
+    if not is_flag or signs.gain_share < _LEAST_GAIN_IN_A_BOOSTER:
+        return False
+    # The first that is known is the most direct.
+    estimates = (signs.in_data, signs.in_training, dominance.explained_by_scores(subject, column)[0])
+    return next((one for one in estimates if not np.isnan(one)), 0) >= DECISIVE_FOR_A_FLAG
 
 
-def _by_column(subject: Subject, values: Floats) -> Floats:
-    splits = subject.model.trees.splits
-    return np.bincount(subject.cells.column[splits], values[splits], len(subject.cells)).astype(np.float64)
-
-
-def _explained_in_training(subject: Subject, gain: Floats) -> Floats:
-    """Per column, the share of the target's impurity that its splits remove; NaN if that is unknown.
-
-    Only the first round's trees were fitted to the target itself.
-    """
-    trees, outputs = subject.model.trees, subject.model.outputs
-    is_first = (trees.round == trees.round.min())[trees.tree]
-    if trees.impurity is not None and trees.cover is not None:
-        impurities = trees.impurity * trees.cover * is_first
-        # A forest may meet the feature only far down a tree. Trees for separate classes must all be decided.
-        met = _by_column(subject, impurities * subject.paths.is_first_split)
-        whole = impurities[trees.roots].sum()
-        impurity = whole if trees.output.any() else np.maximum(met, whole * _LEAST_MET)
-        return ratio(_by_column(subject, gain * is_first), impurity, np.nan)
-    explained = np.full(len(subject.cells), np.nan)
-    sizes = trees.count if trees.hessian is None else trees.hessian
-    if outputs.is_binary and outputs.link == "sigmoid" and trees.gain is not None and sizes is not None:
-        # The first Newton step on the log loss gains R² for each row, and a row's hessian is p (1 - p).
-        column, first_tree = subject.cells.column[0], slice(trees.offsets[1])
-        if column >= 0 and sizes[0] > 0 and gain[0] >= DECISIVE_FOR_TWO_CLASSES * gain[first_tree].sum():
-            left = sizes[1] / sizes[0]
-            share = gain[0] / sizes[0] * (1 if trees.hessian is None else left * (1 - left))
-            # Class weights upset the sum, so only a value that a leak would give is believed.
-            explained[column] = min(share, 1) if WORTH_A_NOTE <= share <= 1.02 else np.nan
-    return explained
+def _takes_all(subject: Subject, column: int, signs: _Signs) -> bool:
+    """Whether the column takes nearly all the gain, and nothing shows that much is left unexplained."""
+    model, bar = subject.model, _bar(subject)
+    doubtful = bar - _MARGIN
+    # An oblivious tree must split every node of a level alike, so even a leak leaves some gain to others.
+    if signs.gain_share < (doubtful if model.training.oblivious else (1 + bar) / 2):
+        return False
+    if signs.in_training < doubtful or _NOISE < signs.in_data < doubtful:
+        return False
+    if model.outputs.classes:
+        as_scored, stretched = dominance.explained_by_scores(subject, column)
+        can_glide = len(subject.cells.thresholds[column]) > len(model.outputs.classes[0])
+        return not (as_scored < DECISIVE_FOR_A_FLAG or (can_glide and stretched < doubtful))
+    if np.isnan(explained := dominance.explained_beside_noise(subject, column)):
+        # A regression in a few coarse steps has not come to its lesser features.
+        return len(subject.cells.thresholds[column]) >= _FINE and bool(model.trees.depth.max() >= 3)
+    return explained >= doubtful
 
 
 def _explained_in_data(subject: Subject, survey: Survey | None, column: int) -> float:
     if survey is None or not survey.has_target or len(survey.tally.sample.key) < FEWEST_ROWS:
         return np.nan
-    sample = survey.tally.sample
-    values = sample.given[:, survey.place(int(subject.cells.features[column]))]
-    ideal = Truth(sample.target, subject.model.outputs).ideal
+    values = survey.given(int(subject.cells.features[column]))
+    ideal = Truth(survey.tally.sample.target, subject.model.outputs).ideal
     return explained_by(values, bool(subject.cells.is_discrete[column]), ideal)
 
 
-def _finding(
-    subject: Subject, column: int, gain: Floats, is_decisive: bool, figures: dict[str, float]
-) -> Finding:
+def _finding(subject: Subject, column: int, gain: Floats, is_leak: bool, signs: _Signs) -> Finding:
     name, splits = subject.name(column), subject.cells.splits_on(column)
-    figures = {key: figure for key, figure in figures.items() if not np.isnan(figure)}
+    figures = {key: figure for key, figure in asdict(signs).items() if not np.isnan(figure)}
     wordings = {
         "gain_share": "takes {:.1%} of the gain",
         "in_training": "alone explains {:.1%} of the target in training",
@@ -141,13 +142,13 @@ def _finding(
     facts = ", and ".join(wordings[key].format(figure) for key, figure in figures.items())
     advice = (
         "Check that it is known when a prediction is needed, and is not made from the target."
-        if is_decisive
+        if is_leak
         else "One real measurement can do that."
     )
     rows, effect = subject.astride(int(splits[gain[splits].argmax()]))
     return Finding(
         check="leakage",
-        severity="warning" if is_decisive else "info",
+        severity="warning" if is_leak else "info",
         certainty="hint",
         message=f"{name!r} {facts}. {advice}",
         features=(name,),

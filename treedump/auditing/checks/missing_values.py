@@ -1,12 +1,15 @@
 """Blanks in a feature that had none in training. The library scores them without a word, by a fixed rule."""
 
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
+from treedump.auditing.cells import STANDS_FOR_INFINITY
 from treedump.auditing.findings import Finding, Result, Unchecked, named
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey, refuses_blanks
+from treedump.auditing.survey import Survey, commonest_first
+from treedump.auditing.tally import refuses_blanks
 from treedump.metrics.splits import ratio
 from treedump.schema import Ints, Trees
 
@@ -19,30 +22,23 @@ _FEWEST_SPLITS_IN_MODEL = 20
 def missing_values(subject: Subject, survey: Survey) -> Iterator[Result]:
     model, tally = subject.model, survey.tally
     is_refused = refuses_blanks(model.features, survey.plan.features)
-    unknown = []
-    for place in np.flatnonzero(tally.blank).tolist():
-        feature, n_blank = int(survey.plan.features[place]), int(tally.blank[place])
-        name, column = model.features.name(feature), subject.cells.column_of(feature)
-        opening = f"{name!r} is blank in {survey.in_words(n_blank)}"
+    has_one_rule = len(model.trees.splits) >= _FEWEST_SPLITS_IN_MODEL and _have_one_rule(
+        model.trees, model.trees.splits
+    )
+    unknown, ranks = [], count()
+    for place in commonest_first(tally.blank):
+        feature = int(survey.plan.features[place])
+        column, saw_missing = subject.cells.column_of(feature), model.training.saw_missing.get(feature)
         if is_refused[place]:
-            message = f"{opening}, and the library version that wrote the model refuses such rows."
-            rows = subject.evidence(
-                survey.rows(tally.sample.given[np.isnan(tally.sample.given[:, place])][:1])
-            )
-            yield Finding(
-                check="missing-values",
-                severity="error",
-                certainty="observed",
-                message=message,
-                features=(name,),
-                rows=rows,
-                details={"rows": n_blank},
-            )
-        elif column is not None and not (is_known := model.training.saw_missing.get(feature)):
-            if is_known is not None or _follows_a_default(subject, column, n_blank / tally.n_rows):
-                yield _new_blanks(subject, survey, place, opening, is_stated=is_known is not None)
-            else:
-                unknown.append(name)
+            yield _refused_blanks(subject, survey, place, next(ranks))
+        elif column is None or saw_missing:
+            continue
+        elif saw_missing is False or _follows_a_default(
+            subject, column, tally.blank[place] / tally.n_rows, has_one_rule
+        ):
+            yield _new_blanks(subject, survey, place, next(ranks))
+        else:
+            unknown.append(model.features.name(feature))
     if unknown:
         yield Unchecked(
             check="missing-values",
@@ -52,18 +48,28 @@ def missing_values(subject: Subject, survey: Survey) -> Iterator[Result]:
         )
 
 
-def _follows_a_default(subject: Subject, column: int, share: float) -> bool:
+def _follows_a_default(subject: Subject, column: int, share: float, all_have_one_rule: bool) -> bool:
     """Whether the splits place blanks by a rule of thumb. Those that met any choose a side by the target."""
     trees = subject.model.trees
-    # An imputer decides the side on purpose, and oblivious trees fix it whatever they met.
-    if subject.model.features.encoding is not None or subject.is_oblivious:
-        return False
-    if len(trees.splits) >= _FEWEST_SPLITS_IN_MODEL and _have_one_rule(trees, trees.splits):
-        return True
     splits = subject.cells.splits_on(column)
+    # Oblivious trees fix the side whatever they met, and only blanks could have made an infinite threshold.
+    if subject.is_oblivious or (abs(trees.threshold[splits]) >= STANDS_FOR_INFINITY).any():
+        return False
+    if subject.model.features.encoding is not None and _may_be_imputed(trees, splits):
+        return False
+    if all_have_one_rule:
+        return True
     reach = ratio(subject.cover[splits], subject.cover[trees.roots[trees.tree[splits]]])
     would_meet_blanks = reach * share * (subject.n_training_rows or 1000) >= 2
     return np.count_nonzero(would_meet_blanks) >= FEWEST_SPLITS and _have_one_rule(trees, splits)
+
+
+def _may_be_imputed(trees: Trees, splits: Ints) -> bool:
+    """Whether blanks go the way of one value, other than a value above all the thresholds."""
+    thresholds, goes_left = trees.threshold[splits], trees.missing_left[splits]
+    if np.isnan(thresholds).any():
+        return True
+    return bool(goes_left.any() and (thresholds[~goes_left] < thresholds[goes_left].min()).all())
 
 
 def _have_one_rule(trees: Trees, splits: Ints) -> bool:
@@ -77,18 +83,35 @@ def _have_one_rule(trees: Trees, splits: Ints) -> bool:
     return len(splits) >= FEWEST_SPLITS and any((goes_left == rule).all() for rule in rules)
 
 
-def _new_blanks(subject: Subject, survey: Survey, place: int, opening: str, is_stated: bool) -> Finding:
-    tally, feature = survey.tally, int(survey.plan.features[place])
-    n_blank, is_blank = int(tally.blank[place]), np.isnan(tally.sample.given[:, place])
+def _refused_blanks(subject: Subject, survey: Survey, place: int, rank: int) -> Finding:
+    feature, n_blank = int(survey.plan.features[place]), int(survey.tally.blank[place])
+    name = subject.model.features.name(feature)
+    return Finding(
+        check="missing-values",
+        severity="error",
+        certainty="observed",
+        message=f"{name!r} is blank in {survey.in_words(n_blank)}, "
+        "and the library version that wrote the model refuses such rows.",
+        features=(name,),
+        rows=survey.example(np.isnan(survey.given(feature)), rank),
+        details={"rows": n_blank},
+    )
+
+
+def _new_blanks(subject: Subject, survey: Survey, place: int, rank: int) -> Finding:
+    model, tally, feature = subject.model, survey.tally, int(survey.plan.features[place])
+    name, n_blank = model.features.name(feature), int(tally.blank[place])
     chance = (tally.n_rows / (tally.n_rows + (subject.n_training_rows or tally.n_rows))) ** n_blank
-    swap = survey.swap(place, is_blank)
+    swap = survey.swap(place, np.isnan(survey.given(feature)), rank)
+    is_stated = feature in model.training.saw_missing
     evidence = "it never was in training" if is_stated else "its splits show no sign of blanks in training"
     return Finding(
         check="missing-values",
         severity="warning" if chance < BY_CHANCE else "info",
         certainty="observed",
-        message=f"{opening}, but {evidence}.{swap.sentence('those filled in') if swap else ''}",
-        features=(subject.model.features.name(feature),),
+        message=f"{name!r} is blank in {survey.in_words(n_blank)}, but {evidence}."
+        f"{swap.sentence('those filled in') if swap else ''}",
+        features=(name,),
         effect=swap.mean_move * n_blank / tally.n_rows if swap else None,
         rows=subject.evidence(swap.rows) if swap else (),
         details={"rows": n_blank, **(swap.details if swap else {})},

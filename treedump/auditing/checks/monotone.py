@@ -12,7 +12,7 @@ from treedump.auditing.steps import OutOfBudgetError, Pieces, Steps
 from treedump.auditing.subject import Subject
 from treedump.auditing.survey import Survey
 from treedump.errors import UsageError
-from treedump.schema import UNSEEN, Floats, Ints
+from treedump.schema import UNSEEN, Blocker, Floats, Ints
 from treedump.schema.node_values import tree_scales
 
 ROUNDING = 2.0**-22
@@ -73,9 +73,7 @@ def monotone(subject: Subject, _: Survey | None) -> Iterator[Result]:
         order = np.zeros(0, dtype=int) if column is None else _order(subject, column, is_demanded)
         claim = Claim(subject, name, -1 if column is None else column, order, sign, is_demanded)
         if blocker := model.blocker("leaf"):
-            yield from _undecided(
-                claim, f"The model cannot be scored: {blocker.reason}", "Give it what it needs to predict."
-            )
+            yield from _blocked(claim, blocker)
         elif len(order) < 2:
             yield _proved(claim, "no tree tells its values apart")
         else:
@@ -100,29 +98,26 @@ def _order(subject: Subject, column: int, is_demanded: bool) -> Ints:
 
 
 def _decide(claim: Claim) -> Iterator[Result]:
-    subject, model = claim.subject, claim.subject.model
+    model = claim.subject.model
     blocker = model.blocker("raw")
-    # Trees that each keep to the direction prove it, however they are combined.
+    suspects: list[tuple[Steps, Pieces]] = []
+    is_exhausted = False
     try:
-        suspects = [(steps, falling) for steps in _steps(claim) if len(falling := steps.falling())]
-        is_exhausted = False
+        for steps in _steps(claim):
+            if len(falling := steps.falling()):
+                # A search settles most cases, so try it before the work for the other classes.
+                if not suspects and blocker is None and (refuted := _search(claim, steps, falling)):
+                    yield refuted
+                    return
+                suspects.append((steps, falling))
     except OutOfBudgetError:
-        suspects, is_exhausted = [], True
+        is_exhausted = True
+    # Trees that each keep to the direction prove it, however they are combined.
     if not suspects and not is_exhausted and model.trees.linear is None:
         yield _proved(claim, "each tree keeps to it")
-        return
-    if blocker is not None:
-        yield from _undecided(
-            claim, f"The model cannot be scored: {blocker.reason}", "Give it what it needs to predict."
-        )
-        return
-
-    random = np.random.default_rng(0)
-    seeds = [
-        steps.pairs_in(falling[np.arange(TRIES) % len(falling)], subject.cells.draw_rows(random, TRIES))
-        for steps, falling in suspects
-    ]
-    if refuted := _refuted(claim, None) or (seeds and _refuted(claim, np.concatenate(seeds))):
+    elif blocker is not None:
+        yield from _blocked(claim, blocker)
+    elif not suspects and (refuted := _refuted(claim, None)):
         yield refuted
     elif model.trees.linear is not None or not model.outputs.is_additive:
         reason = "No reversal was found, but only a sum of trees with constant leaves can be proved."
@@ -131,6 +126,13 @@ def _decide(claim: Claim) -> Iterator[Result]:
         yield from _too_hard(claim)
     else:
         yield from _combine(claim, suspects)
+
+
+def _search(claim: Claim, steps: Steps, falling: Pieces) -> Finding | None:
+    """Climb from random rows, and then from those at which a tree falls most steeply."""
+    backgrounds = claim.subject.cells.draw_rows(np.random.default_rng(0), TRIES)
+    steepest = falling[np.arange(TRIES) % len(falling)]
+    return _refuted(claim, None) or _refuted(claim, steps.pairs_in(steepest, backgrounds))
 
 
 def _combine(claim: Claim, suspects: list[tuple[Steps, Pieces]]) -> Iterator[Result]:
@@ -161,11 +163,14 @@ def _steps(claim: Claim) -> Iterator[Steps]:
     terms = trees.value * scales[trees.tree] * claim.sign
     if subject.has_scores and not claim.is_about_margins:
         terms *= np.sign(outputs.link_scale * outputs.score_scale)
+
+    def terms_of(output: int) -> Floats:
+        place = output - trees.output[trees.tree]
+        is_fed = (place >= 0) & (place < trees.width)
+        return np.where(is_fed, terms[np.arange(trees.n_nodes), place * is_fed], 0)
+
     for output in claim.watched.tolist():
-        weights = np.eye(1, outputs.count, output)[0]
-        if outputs.link == "softmax" and outputs.count == 2:
-            weights[0] = -1
-        values = (terms * weights[trees.output[:, None] + np.arange(trees.width)][trees.tree]).sum(axis=1)
+        values = terms_of(output) - (terms_of(0) if outputs.link == "softmax" and outputs.count == 2 else 0)
         yield Steps(
             subject.paths, claim.column, claim.order, values, ROUNDING * abs(values[trees.leaves]).max()
         )
@@ -214,6 +219,11 @@ def _proved(claim: Claim, how: str) -> Finding:
         features=(claim.name,),
         details=_details(claim, "holds"),
     )
+
+
+def _blocked(claim: Claim, blocker: Blocker) -> Iterator[Result]:
+    reason = f"The model cannot be scored: {blocker.reason}"
+    return _undecided(claim, reason, "Give it what it needs to predict.")
 
 
 def _too_hard(claim: Claim) -> Iterator[Result]:

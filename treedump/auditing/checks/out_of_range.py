@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from treedump.auditing.findings import Finding, Result
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
+from treedump.auditing.survey import Survey, commonest_first
 
 FEWEST_ROWS = 3
 
 
 def out_of_range(subject: Subject, survey: Survey) -> Iterator[Result]:
     model, tally = subject.model, survey.tally
-    for place in np.flatnonzero(tally.far).tolist():
+    for rank, place in enumerate(commonest_first(tally.far)):
         feature, n_far = int(survey.plan.features[place]), int(tally.far[place])
         name, values = model.features.name(feature), tally.sample.given[:, place]
         is_far = (values < survey.plan.bounds[0, place]) | (values > survey.plan.bounds[-1, place])
@@ -22,7 +20,7 @@ def out_of_range(subject: Subject, survey: Survey) -> Iterator[Result]:
         known = model.training.ranges.get(feature)
         low, high = known or subject.cells.thresholds[subject.cells.features.searchsorted(feature)][[0, -1]]
         example = f", such as {values[is_far][0]:.6g}" if is_far.any() else ""
-        swap = survey.swap(place, is_far)
+        swap = survey.swap(place, is_far, rank)
         yield Finding(
             check="out-of-range",
             severity="warning" if is_fault else "info",

@@ -1,10 +1,11 @@
 """Splits that single out a code for "unknown", such as -999, and treat it as a very low or high value."""
 
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
-from treedump.auditing.findings import Finding, Result
+from treedump.auditing.findings import Certainty, Finding, Result, Unchecked
 from treedump.auditing.subject import Subject
 from treedump.auditing.survey import Survey
 from treedump.schema import Floats, Ints, Trees
@@ -15,41 +16,65 @@ SENTINELS = np.array(
 )
 FEWEST_ROWS = 5
 LEAST_SHARE = 0.01
+_FEWEST_ON_A_SPOT = 5
 
 
 def sentinel(subject: Subject, survey: Survey | None) -> Iterator[Result]:
-    cells, trees = subject.cells, subject.model.trees
+    cells, model, ranks = subject.cells, subject.model, count()
     for column in np.flatnonzero(~cells.is_discrete).tolist():
         feature, thresholds = int(cells.features[column]), cells.thresholds[column]
         if not len(thresholds):
             continue
-        observed = (
-            _in_data(survey.tally.sample.given[:, survey.place(feature)], thresholds) if survey else None
-        )
-        found = (
-            observed
-            or _in_range(subject.model.training.ranges.get(feature), thresholds)
-            or _in_splits(trees, cells.splits_on(column), thresholds)
-        )
-        if found is None:
-            continue
-        splits = cells.splits_on(column)
-        outermost = splits[trees.threshold[splits] == thresholds[0 if found < 0 else -1]]
-        rows, effect = subject.astride(int(outermost[trees.depth[outermost].argmin()]))
-        name = subject.name(column)
-        for row in rows[:1] if found < 0 else rows[1:]:
-            row[name] = found
-        yield Finding(
+        if survey and (value := _in_data(survey.given(feature), thresholds)):
+            yield _finding(subject, column, value, "observed", next(ranks))
+        elif value := (
+            _in_range(model.training.ranges.get(feature), thresholds)
+            or _in_splits(model.trees, cells.splits_on(column), thresholds)
+            or _under_large_values(subject, column)
+        ):
+            yield _finding(subject, column, value, "hint", next(ranks))
+    if survey is None and model.provenance.strict_thresholds:
+        yield Unchecked(
             check="sentinel",
-            severity="warning",
-            certainty="observed" if observed else "hint",
-            message=f"Splits on {name!r} single out {found:.10g}, far from its other values. "
-            "If that stands for unknown, the model takes it for a real value, and a blank may differ.",
-            features=(name,),
-            effect=effect,
-            rows=rows,
-            details={"value": found},
+            reason="A threshold may lie on the lowest real value, and then shows nothing of a code below it.",
+            remedy="Give recent rows with --data.",
         )
+
+
+def _finding(subject: Subject, column: int, value: float, certainty: Certainty, rank: int) -> Finding:
+    trees, splits, name = subject.model.trees, subject.cells.splits_on(column), subject.name(column)
+    end = 0 if value < 0 else -1
+    outermost = splits[trees.threshold[splits] == subject.cells.thresholds[column][end]]
+    rows, effect = subject.astride(int(outermost[trees.depth[outermost].argmin()]), rank)
+    if rows:
+        rows[end][name] = value
+    return Finding(
+        check="sentinel",
+        severity="warning",
+        certainty=certainty,
+        message=f"Splits on {name!r} single out {value:.10g}, far from its other values. "
+        "If that stands for unknown, the model takes it for a real value, and a blank may differ.",
+        features=(name,),
+        effect=effect,
+        rows=rows,
+        details={"value": value},
+    )
+
+
+def _under_large_values(subject: Subject, column: int) -> float | None:
+    """Beside values in the thousands, deep splits halfway to -999 land anywhere above -499.5.
+
+    The upper ones all land on one spot, halfway to the smallest real value.
+    """
+    trees, splits = subject.model.trees, subject.cells.splits_on(column)
+    lowest = subject.cells.thresholds[column][0]
+    value = next((value for value in (-999.0, -9999.0) if 0.4 <= lowest / value <= 0.5), None)
+    if value is None:
+        return None
+    negative = splits[trees.threshold[splits] < 0]
+    on_spot = negative[trees.threshold[negative] == lowest]
+    is_favoured = subject.cover[on_spot].sum() > subject.cover[negative].sum() / 2
+    return value if is_favoured and len(on_spot) >= _FEWEST_ON_A_SPOT else None
 
 
 def _is_apart(value: float, low: float, high: float) -> bool:

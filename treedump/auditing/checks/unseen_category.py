@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from treedump.auditing.findings import Finding, Result, Unchecked, named
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
+from treedump.auditing.survey import Survey, commonest_first
 from treedump.schema import UNSEEN
 
 FEWEST_ROWS = 5
@@ -18,8 +18,13 @@ _FATES = {
 
 def unseen_category(subject: Subject, survey: Survey) -> Iterator[Result]:
     features, tally = subject.model.features, survey.tally
-    for feature, labels in sorted(tally.unseen_labels.items()):
-        kind, name, place = features.categories[feature], features.name(feature), survey.place(feature)
+    for rank, place in enumerate(commonest_first(tally.unseen)):
+        feature = int(survey.plan.features[place])
+        kind, name, labels = (
+            features.categories[feature],
+            features.name(feature),
+            tally.unseen_labels[feature],
+        )
         is_used = subject.cells.column_of(feature) is not None
         if not is_used and kind.unseen != "error":
             continue
@@ -27,8 +32,8 @@ def unseen_category(subject: Subject, survey: Survey) -> Iterator[Result]:
         # Where labels are many for the training rows, new ones keep turning up from the same source.
         expected = max(LEAST_SHARE, len(kind.labels or ()) / (subject.n_training_rows or 1000))
         is_common = n_unseen >= FEWEST_ROWS and n_unseen > expected * tally.n_rows
-        swap = survey.swap(place, is_unseen) if is_used else None
-        rows = subject.evidence(swap.rows if swap else survey.rows(tally.sample.given[is_unseen][:1]))
+        swap = survey.swap(place, is_unseen, rank) if is_used else None
+        rows = subject.evidence(swap.rows) if swap else survey.example(is_unseen, rank)
         for row in rows[:1]:
             row[name] = labels[0]
         yield Finding(

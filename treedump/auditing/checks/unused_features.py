@@ -21,7 +21,7 @@ def unused_features(subject: Subject, _: Survey | None) -> Iterator[Result]:
             severity="info",
             certainty="proved",
             message=f"No tree reads {len(unused):,} of the {counted(features.count, 'feature')}: "
-            f"{named(names[:5])}{', ...' if len(names) > 5 else '.'}",
+            f"{named(names[:5])}{', ...' if len(names) > 5 else '.'}{subject.caveat}",
             features=tuple(names),
             details={"count": len(unused)},
         )
