@@ -61,6 +61,7 @@ def test_the_shell_is_given_completions():
         (["importance", MODEL, "--by-class", "--type", "weight"], "--by-class"),
         (["importance", MODEL, "--repeats", "3"], "--data"),
         (["importance", "absent.pkl", "--plot", "plot.jpg"], ".png or .svg"),
+        (["interactions", MODEL, "--data", "absent.csv"], "absent.csv"),
         (["show", MODEL, "--tree", "9999"], "no tree 9999"),
         (["rules", EXAMPLES / "credit.onnx"], "--data"),
     ],

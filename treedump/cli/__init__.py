@@ -1,6 +1,7 @@
 """The command line. The command NAME is the function NAME in the module of that name."""
 
 import os
+import shutil
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -9,6 +10,7 @@ from typing import Annotated
 import typer
 
 COMMANDS = ("show", "importance", "predict", "explain", "interactions", "rules", "convert", "diff", "audit")
+_WIDEST_HELP = 110
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -27,10 +29,11 @@ def _application(commands: Sequence[str]) -> typer.Typer:
     from treedump.cli.help import Command
     from treedump.cli.running import runnable
 
+    width = min(shutil.get_terminal_size().columns - 1, _WIDEST_HELP)
     app = typer.Typer(
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+        context_settings={"help_option_names": ["-h", "--help"], "terminal_width": width},
     )
     app.callback()(_treedump)
     for name in commands:

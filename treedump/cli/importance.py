@@ -88,7 +88,13 @@ def importance(
     shuffling: Shuffling,
     types: Annotated[
         list[str] | None,
-        Option("--type", "-t", metavar="TYPE", help=f"Show and sort by this type: {', '.join(TYPES)}."),
+        Option(
+            "--type",
+            "-t",
+            metavar="TYPE",
+            help=f"Show and sort by this type: {', '.join(TYPES)}.",
+            autocompletion=lambda: list(TYPES),
+        ),
     ] = None,
     by_class: Annotated[
         bool, Option("--by-class", help="A column for each class, and a table for each model.")

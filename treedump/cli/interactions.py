@@ -1,10 +1,11 @@
 """treedump interactions"""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
-from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, StatisticsData, Top
+from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, Top
 from treedump.cli.output import Output
 from treedump.report.terminal import note, notes, print_table, say
 from treedump.tables.batches import set_aside
@@ -19,7 +20,9 @@ def interactions(
         Literal["gain", "count"] | None, Option(help="What to rank by.", show_default="gain, if there is any")
     ] = None,
     top: Top = None,
-    data: StatisticsData = None,
+    data: Annotated[
+        Path | None, Option(metavar="FILE", help="Rows to recompute gains that the file lacks.")
+    ] = None,
     target: IdleTarget = None,
 ) -> None:
     """Rank the pairs or triples of features that follow each other along paths.

@@ -28,10 +28,6 @@ ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file of any 
 ModelPaths = Annotated[list[Path], Argument(metavar="MODEL", help="Model files of any supported format.")]
 DataPath = Annotated[Path, Argument(metavar="DATA", help=f"Rows: {_ROWS}.")]
 Data = Annotated[Path | None, Option("--data", metavar="FILE", help=f"Rows: {_ROWS}.")]
-StatisticsData = Annotated[
-    Path | None,
-    Option("--data", metavar="FILE", help="Rows to recompute gains and covers that the file lacks."),
-]
 Target = Annotated[str | None, Option("--target", metavar="COLUMN", help="The column with the true answers.")]
 IdleTarget = Annotated[
     str | None,

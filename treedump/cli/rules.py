@@ -1,10 +1,11 @@
 """treedump rules"""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, StatisticsData, Top
+from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, Top
 from treedump.cli.output import Output
 from treedump.report.terminal import figure, notes, print_table, say
 from treedump.tables.batches import set_aside
@@ -19,7 +20,9 @@ def rules(
     min_support: Annotated[
         float, Option(metavar="SHARE", min=0, max=1, help="The least share of rows that a rule selects.")
     ] = 0.01,
-    data: StatisticsData = None,
+    data: Annotated[
+        Path | None, Option(metavar="FILE", help="Rows to count support on, in place of the training rows.")
+    ] = None,
     target: IdleTarget = None,
 ) -> None:
     """List the strongest paths as rules, with their support and effect.

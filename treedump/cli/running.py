@@ -43,8 +43,7 @@ def runnable(command: Callable[..., None]) -> Callable[..., None]:
         with _exit_codes(), warnings.catch_warnings(), progress_bars() as bars, progress.displayed(bars):
             warnings.showwarning = lambda message, *_, **__: note(str(message))
             _protect_inputs(parameters, given)
-            if (plot := given.get("plot")) is not None and plot.suffix.lower() not in _PICTURES:
-                raise UsageError(f"{plot}: the name of a plot must end in .png or .svg.")
+            _check_shared(given)
             if (threads := given.pop("threads")) is not None:
                 from treedump.engine.threads import set_threads
 
@@ -58,6 +57,14 @@ def runnable(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = Signature([one.replace(kind=Parameter.KEYWORD_ONLY) for one in parameters])  # type: ignore[attr-defined]
     run.__annotations__ = {one.name: one.annotation for one in parameters}
     return run
+
+
+def _check_shared(given: Mapping[str, Any]) -> None:
+    """Refuse at once what the work would find late, or never."""
+    if (plot := given.get("plot")) is not None and plot.suffix.lower() not in _PICTURES:
+        raise UsageError(f"{plot}: the name of a plot must end in .png or .svg.")
+    if (data := given.get("data")) is not None and not data.expanduser().exists():
+        raise UsageError(f"{data}: there is no such file or folder.")
 
 
 def _protect_inputs(parameters: list[Parameter], given: Mapping[str, Any]) -> None:

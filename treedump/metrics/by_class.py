@@ -59,6 +59,8 @@ def measure_by_class(model: Model, *, data: Any, target: Any, encoded: bool) -> 
         totals = np.column_stack([splits.total(gains * column[splits.nodes]) for column in shares.T])
 
     notes = [METHODS[method], *recomputed_notes(model, ["gain"])]
+    if data is not None and method != "data_shares" and "gain" not in model.training.recomputed:
+        notes.append("The file holds all that this needs, so the given rows are not used.")
     if empty := [str(label) for label, total in zip(labels, totals.sum(axis=0), strict=True) if total <= 0]:
         notes.append(f"No gain falls to {listed(empty)}, so all features score 0 there.")
     return FeatureTable(

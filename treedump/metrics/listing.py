@@ -36,4 +36,4 @@ def check_count(name: str, count: object) -> None:
 
 def check_share(name: str, share: object) -> None:
     if not (isinstance(share, Real) and 0 <= float(share) <= 1):
-        raise UsageError(f"{name} must be a share from 0 to 1, such as 0.9 for 90%, not {share!r}.")
+        raise UsageError(f"{name} must be from 0 to 1, such as 0.9 for 90%, not {share!r}.")

@@ -44,11 +44,11 @@ def rules(
 ) -> pd.DataFrame:
     """The strongest paths, each as a `rule` in words that selects exactly the rows that reach its `node`.
 
-    `support` is the share of its tree's training rows that the rule selects. `effect` is how far that
-    tree's raw `output` for those rows lies from its mean for all rows. Rules are ranked by
+    `support` is the share of `data`, or else of the training rows, that the rule selects. `effect` is how far
+    its tree's raw `output` there lies from the mean for all training rows. Rules are ranked by
     support * effect ** 2, and of rules that differ only in their thresholds the strongest is kept.
     `tree` and `node` are numbered as in `Model.nodes`. `brief` is the rule as people are shown it, and
-    `.attrs["legend"]` says how to read that. `data` is used only if the file does not count rows.
+    `.attrs["legend"]` says how to read that.
     """
     model = load(model)
     found = list_rules(model, top=top, max_conditions=max_conditions, min_support=min_support, data=data)
@@ -62,6 +62,7 @@ def list_rules(model: Model, *, top: int, max_conditions: int, min_support: floa
     model = supplied(model, ["cover"], data, "the support and effect of rules")
     sizes, counted = _sizes(model, data)
     paths = _strong_paths(model, sizes, max_conditions, min_support)
+    top = min(top, len(paths.node))
     regions = dict(islice(_distinct_rules(model, paths, top * _PATHS_PER_RULE), top))
     chosen = np.fromiter(regions, dtype=np.intp)
     nodes, names = paths.node[chosen], model.outputs.raw_names
@@ -93,14 +94,13 @@ def _sizes(model: Model, data: Any) -> tuple[Floats, str]:
     assert trees.cover is not None
     if "cover" in model.training.recomputed:
         return trees.cover, "the given rows"
-    if not _has_only_hessians(model):
-        # In a forest, `count` leaves out the repeats of the bootstrap, which changes shares but little.
-        return trees.cover if trees.count is None else trees.count, "the training rows"
-    if data is None:
-        return trees.cover, "the hessian"
-    from treedump.metrics.recompute import with_covers
+    if data is not None:
+        from treedump.metrics.recompute import with_covers
 
-    return _sizes(with_covers(replace(model, trees=replace(trees, cover=None)), data), data)
+        return _sizes(with_covers(replace(model, trees=replace(trees, cover=None)), data), None)
+    # In a forest, `count` leaves out the repeats of the bootstrap, which changes shares but little.
+    sizes = trees.cover if trees.count is None else trees.count
+    return sizes, "the hessian" if _has_only_hessians(model) else "the training rows"
 
 
 def _has_only_hessians(model: Model) -> bool:
@@ -162,7 +162,7 @@ def _is_possible(model: Model, region: Region) -> bool:
 def _caveats(model: Model, data: Any) -> Iterator[str]:
     source = model.provenance.source
     if _has_only_hessians(model) and data is None:
-        yield f"{source}: the file does not count rows. Give some with --data (data= in Python) for support."
+        yield f"{source}: the file does not count rows. For true support, give --data (data= in Python)."
     if model.trees.linear is not None:
         yield f"{source}: its leaves are linear models, and effects leave out their terms."
     if blocker := model.blocker("raw"):
