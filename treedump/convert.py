@@ -42,7 +42,7 @@ EXTENSIONS = {
 _SERVED = {
     None: "every input",
     "float32": "every float32 input",
-    "decimal": "every input of up to six significant digits",
+    "decimal": "every input of up to six significant digits, in float32's range,",
 }
 
 

@@ -12,6 +12,7 @@ from sklearn import ensemble
 import treedump
 from tests.support.real_libraries import assert_same_scores, convert
 from tests.support.sketches import Split, sketch
+from treedump.schema import Features
 
 
 def table(labels):
@@ -44,6 +45,7 @@ def test_large_numeric_labels_stay_labels_and_the_result_gives_their_codes(tmp_p
     conversion = treedump.save(source, tmp_path / name, target, inputs="float32")
     assert_same_scores(booster_scores(conversion.path, rows), source.predict(rows)[:, None])
     assert "in an array as a code: 0 for -1, 1 for 90210" in str(conversion)
+    assert ("type int64" in str(conversion)) == (target == "xgboost")
 
 
 def test_the_result_says_when_an_array_needs_labels_in_place_of_codes(tmp_path):
@@ -63,6 +65,20 @@ def test_the_shap_package_explains_upgraded_gradient_boosting(tmp_path, task):
     np.testing.assert_allclose(after.values, before.values, atol=1e-9)
     np.testing.assert_allclose(after.base_values, before.base_values)
     np.testing.assert_allclose(copy.feature_importances_, source.feature_importances_)
+
+
+@pytest.mark.parametrize(("names", "written"), [(("=", "b="), ["_", "b_"]), (("a=", "=b"), ["a=", "=b"])])
+def test_lightgbm_opens_a_file_whose_names_have_equals_signs(tmp_path, names, written):
+    path = convert(sketch([Split(0, 1.0, 1, 2)], Features(count=2, names=names)), tmp_path, "lightgbm")
+    assert lightgbm.Booster(model_file=path).feature_name() == written
+
+
+def test_the_guarantee_names_integers_that_lightgbm_rounds(tmp_path):
+    model, rows = sketch([Split(0, 2**30 + 0.5, 1, 2)], Features(count=1)), np.array([[2**30 + 1]])
+    conversion = treedump.save(model, tmp_path / "model.txt")
+    assert booster_scores(conversion.path, rows.astype(float)) == model.predict(rows)
+    assert booster_scores(conversion.path, rows) != model.predict(rows)
+    assert "integer arrays with values above 2**24, which the file rounds" in conversion.guarantee
 
 
 def test_the_result_says_what_a_library_cannot_compute_without_statistics(tmp_path):

@@ -98,6 +98,8 @@ def _header(model: Model) -> str:
     features, outputs, monotone = model.features, model.outputs, model.training.monotone
     indices = range(features.count)
     names = features.all_names() if features.has_real_names else [f"Column_{index}" for index in indices]
+    # LightGBM cuts the line at each "=", and so loses one at either end of the list.
+    forbidden = r'\x00-\x20"\\' + "=" * (names[0].startswith("=") or names[-1].endswith("="))
     lines = {
         "version": "v3",
         "num_class": outputs.count,
@@ -105,7 +107,7 @@ def _header(model: Model) -> str:
         "label_index": 0,
         "max_feature_idx": features.count - 1,
         "objective": _objective(outputs),
-        "feature_names": " ".join(respelled(names, r'\x00-\x20"\\')),
+        "feature_names": " ".join(respelled(names, forbidden)),
         "monotone_constraints": " ".join(str(monotone.get(index, 0)) for index in indices)
         if monotone
         else None,

@@ -45,6 +45,8 @@ def differences(source: Model, copy: Model, hints: dict[str, Any]) -> Iterator[s
     yield from _about_categories(source, copy)
     yield from _about_outputs(source, copy)
     yield from _about_statistics(source, copy)
+    if not hints:
+        yield from _about_the_library(source, copy)
 
 
 def _about_inputs(source: Model, copy: Model) -> Iterator[str]:
@@ -65,9 +67,6 @@ def _about_inputs(source: Model, copy: Model) -> Iterator[str]:
         and before.rejects_missing[used].any()
     ):
         yield "The source refuses missing values; the file scores them, and those scores mean nothing."
-    if before.sparse_is_missing != after.sparse_is_missing:
-        meanings = ("zero", "missing") if after.sparse_is_missing else ("missing", "zero")
-        yield "An absent entry of a sparse matrix was {} and is now {}.".format(*meanings)
 
 
 def _about_categories(source: Model, copy: Model) -> Iterator[str]:
@@ -88,6 +87,10 @@ def _about_categories(source: Model, copy: Model) -> Iterator[str]:
             yield f"Give {name} as a column of categories, or in an array as a code: {_codes(kept, True)}."
         else:
             yield f"Give {name} as its labels, even in an array, where the source took their codes."
+    numbered = [one for one, labels in labelled(copy).items() if labels and not isinstance(labels[0], str)]
+    if numbered and library == "XGBoost":
+        names = _some(repr(before.name(one)) for one in numbered)
+        yield f"In a category column, the labels of {names} must have the type int64."
     if before.unplaced_labels and not (after.unplaced_labels or labelled(copy)):
         yield "Give categories as codes, as the source does not say which columns its labels are for."
 
@@ -130,11 +133,19 @@ def _about_statistics(source: Model, copy: Model) -> Iterator[str]:
         and source.training.gain_unit != copy.training.gain_unit
     ):
         yield "Gains are the source's own, and not on the scale of this library's."
-    if copy.provenance.library == "LightGBM" and (after.count is None or not after.count.all()):
+
+
+def _about_the_library(source: Model, copy: Model) -> Iterator[str]:
+    """What the target's own library will do with the file. None opens a dump."""
+    trees, library = copy.trees, copy.provenance.library
+    if source.features.sparse_is_missing != copy.features.sparse_is_missing:
+        meanings = ("zero", "missing") if copy.features.sparse_is_missing else ("missing", "zero")
+        yield "An absent entry of a sparse matrix was {} and is now {}.".format(*meanings)
+    if library == "LightGBM" and (trees.count is None or not trees.count.all()):
         yield "LightGBM's own SHAP values will not work: they need a count of rows in every node."
-    if copy.provenance.library == "LightGBM" and after.gain is None:
+    if library == "LightGBM" and trees.gain is None:
         yield "LightGBM's own importances will be 0, as it counts only splits that have a gain."
-    if copy.provenance.library == "XGBoost" and after.cover is None:
+    if library == "XGBoost" and trees.cover is None:
         yield "XGBoost's own SHAP values will not work: they need covers, which the source lacks."
 
 

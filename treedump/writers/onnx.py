@@ -138,6 +138,7 @@ def _metadata(model: Model) -> Metadata:
             feature: replace(known, rounding="exact") for feature, known in features.categories.items()
         },
         cover_unit=None if model.trees.cover is None else model.training.cover_unit,
+        saw_missing=dict(model.training.saw_missing),
     )
 
 

@@ -23,6 +23,8 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, fo
     """By feature. The input matrix holds the codes of these features."""
     cover_unit: Literal["hessian", "rows", "weighted rows"] | None = None
     """If given, `nodes_hitrates` holds the covers."""
+    saw_missing: dict[int, bool] = {}
+    """By feature: whether training had missing values, where the source said."""
 
     def to_props(self) -> dict[str, str]:
         fields = msgspec.to_builtins(self).items()

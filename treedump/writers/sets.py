@@ -3,7 +3,7 @@
 They work on members: a pair of arrays that lists each value of each set beside the node that tests it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -159,7 +159,7 @@ def _complemented(nodes: Ints, codes: Floats, where: Flags, n_labels: Ints) -> t
     )
 
 
-def recoded(trees: Trees, tables: dict[int, Floats]) -> Trees:
+def recoded(trees: Trees, tables: Mapping[int, Floats]) -> Trees:
     """In the sets of each feature that has a table, replace code c by `table[c]`."""
     if not tables:
         return trees

@@ -215,6 +215,11 @@ def test_names():
     assert_different(model, sketch([TREE._replace(right=5)], Features(count=2)))
 
 
+def test_features_in_another_order_are_the_same_with_a_note():
+    a, b = sketch([Split(0, 1.0, 1, 2)], named("x", "y")), sketch([Split(1, 1.0, 1, 2)], named("y", "x"))
+    assert "order differs" in assert_same(a, b).notes[0]
+
+
 def test_vector_leaves_against_a_tree_for_each_output():
     vectors = [map_leaves(TREE, lambda leaf: [leaf, 0.0, -2 * leaf]), Split(2, 0.0, [1, 2, 3], [3, 5, 1])]
     columns = [map_leaves(tree, lambda leaf, at=at: leaf[at]) for tree in vectors for at in range(3)]

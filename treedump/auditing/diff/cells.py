@@ -89,16 +89,16 @@ def cells_of(uses: list[Use], inputs: Inputs | None) -> Cells:
 def _real_numbers(uses: list[Use], inputs: Inputs | None) -> Cells:
     """Where one model parts numbers that the other reads as 0, only 0 stands for them."""
     cuts = np.concatenate(list(map(_cuts, uses)))
+    left_out = _rounded_integers(uses, cuts) if inputs != "float32" else ()
     coarser = max(uses, key=lambda use: use.model.features.zero_band)
     band = coarser.model.features.zero_band
-    left_out: tuple[Exclusion, ...] = ()
-    if band and ((-band <= cuts) & (cuts < band)).any():
-        left_out = (Exclusion(f"nonzero numbers within {band:.0e} of 0", coarser.which, "reads as 0"),)
+    if parts_band := band and ((-band <= cuts) & (cuts < band)).any():
+        left_out += (Exclusion(f"nonzero numbers within {band:.0e} of 0", coarser.which, "reads as 0"),)
         cuts = np.append(cuts, [*np.nextafter([-band, 0], -np.inf), band])
     beyond = 2 * cuts[abs(cuts) < _ORDINARY[1]].max(initial=0) + 1
     cuts = np.unique(np.concatenate([cuts, [0.0, beyond], _FAR_CUTS]))
     numbers = representatives(cuts, inputs)
-    if left_out:
+    if parts_band:
         numbers = numbers[(numbers == 0) | (abs(numbers) > band)]
     numbers = np.append(numbers, np.nan)
     sizes = abs(numbers)
@@ -111,6 +111,17 @@ def _real_numbers(uses: list[Use], inputs: Inputs | None) -> Cells:
         cuts=cuts,
         left_out=left_out,
     )
+
+
+def _rounded_integers(uses: list[Use], cuts: Floats) -> tuple[Exclusion, ...]:
+    """If just one model rounds an array of integers to float32, that shows at cuts beyond 2**24."""
+    narrowing = [use for use in uses if use.model.features.narrows_integers]
+    if len(narrowing) != 1:
+        return ()
+    large = cuts[(abs(cuts) >= 2**24) & (abs(cuts) < 2.0**64)]
+    if not len(large) or (widen(large) == large).all():
+        return ()
+    return (Exclusion("integer arrays with values above 2**24", narrowing[0].which, "rounds to float32"),)
 
 
 def _whole_numbers(uses: list[Use], inputs: Inputs | None) -> Cells:

@@ -55,13 +55,17 @@ def shared_positions(own: Ints) -> Ints:
 def _by_name(a: list[str], b: list[str]) -> Matching:
     spare = {name: index for index, name in enumerate(b)}
     in_b = [spare.pop(name, -1) for name in a]
-    note = None
+    notes: list[str] = []
     for index, name in enumerate(a[: len(b)]):
         if in_b[index] < 0 and b[index] in spare and _is_respelling(name, b[index]):
             in_b[index] = spare.pop(b[index])
-            note = note or f"Respelled names are matched by position, such as {name!r} with {b[index]!r}."
+            notes = notes or [f"Respelled names are matched by position, such as {name!r} with {b[index]!r}."]
+    if any(0 <= theirs != index for index, theirs in enumerate(in_b)):
+        notes.append(
+            "Features are matched by name. Their order differs, so one array cannot serve both models."
+        )
     in_a = [*range(len(a)), *[-1] * len(spare)]
-    return Matching([*a, *spare], np.array(in_a), np.array([*in_b, *spare.values()]), note)
+    return Matching([*a, *spare], np.array(in_a), np.array([*in_b, *spare.values()]), " ".join(notes) or None)
 
 
 def _is_respelling(one: str, other: str) -> bool:
