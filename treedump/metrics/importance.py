@@ -119,7 +119,9 @@ def measure(
         for model in models
     ]
     tables = [_measure_one(job, list(dict.fromkeys(names)), required) for job in jobs]
-    table = tables[0] if len(models) == 1 else pool(tables, required)
+    table = (
+        tables[0] if len(models) == 1 else pool(tables, [one.provenance.source for one in models], required)
+    )
     return replace(table, notes=(*table.notes, *disagreements(table)))
 
 

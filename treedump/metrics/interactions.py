@@ -45,7 +45,8 @@ def list_interactions(model: Model, *, order: int, by: Ranking | None, top: int 
         check_count("top", top)
     by = by or ("count" if model.trees.gain is None and data is None else "gain")
     check_choice("a ranking", by, ("gain", "count"))
-    model = supplied(model, [by], data, "a ranking by gain")
+    if by == "gain" or data is not None:
+        model = supplied(model, ["gain"], data, "a ranking by gain")
     splits = Splits(model)
     members = np.sort(_latest_features(model.trees, order)[splits.nodes], axis=1)
     is_full = members[:, 0] >= 0

@@ -13,10 +13,10 @@ from treedump.metrics.splits import ranks, ratio, shares
 from treedump.schema import Features, Floats, Ints
 
 
-def pool(tables: Sequence[FeatureTable], required: Sequence[str]) -> FeatureTable:
+def pool(tables: Sequence[FeatureTable], sources: Sequence[str], required: Sequence[str]) -> FeatureTable:
     """The types that every table has. A feature that a model lacks is one that it does not use."""
     notes = [text for table in tables for text in table.notes]
-    features, places = _match([table.features for table in tables], [table.used for table in tables], notes)
+    features, places = _match(tables, sources, notes)
     used = np.unique(np.concatenate(places))
     names = [
         name for name in tables[0].columns if name in TYPES and all(name in one.columns for one in tables)
@@ -66,15 +66,21 @@ def pool(tables: Sequence[FeatureTable], required: Sequence[str]) -> FeatureTabl
     )
 
 
-def _match(spaces: list[Features], used: list[Ints], notes: list[str]) -> tuple[Features, list[Ints]]:
+def _match(
+    tables: Sequence[FeatureTable], sources: Sequence[str], notes: list[str]
+) -> tuple[Features, list[Ints]]:
     """All the models' features together, and where each model's used ones are among them."""
+    spaces, used = [table.features for table in tables], [table.used for table in tables]
     if not any(space.has_real_names for space in spaces):
         if len({space.name(0) for space in spaces if space.count}) > 1:
             notes.append("The models have only placeholder names, so features are matched by position.")
         return max(spaces, key=lambda space: space.count), used
     named = _spelled_alike([space.all_names() for space in spaces if space.has_real_names])
     each_named = iter(named)
-    names = [next(each_named) if one.has_real_names else _borrowed(one, named, notes) for one in spaces]
+    names = [
+        next(each_named) if space.has_real_names else _borrowed(space, source, named, notes)
+        for space, source in zip(spaces, sources, strict=True)
+    ]
     positions = {name: at for at, name in enumerate(dict.fromkeys(name for some in names for name in some))}
     if n_partial := len(positions) - len(set.intersection(*map(set, names))):
         notes.append(
@@ -100,7 +106,7 @@ def _spelled_alike(names: list[list[str]]) -> list[list[str]]:
     ]
 
 
-def _borrowed(space: Features, named: list[list[str]], notes: list[str]) -> list[str]:
+def _borrowed(space: Features, source: str, named: list[list[str]], notes: list[str]) -> list[str]:
     """Names for a model that has none, from the others, if their columns can only be its own."""
     if {name for some in named for name in some}.issuperset(space.all_names()):
         return space.all_names()
@@ -111,10 +117,11 @@ def _borrowed(space: Features, named: list[list[str]], notes: list[str]) -> list
     }
     if len(fitting) != 1:
         raise UsageError(
-            "A model has no feature names, and its columns cannot be told from the others'. Name them with "
-            "feature_names= in Python, or in a copy: treedump convert MODEL named.parquet --feature-names A,B"
+            f"{source}: it has no feature names, and its columns cannot be told from the other models'. "
+            "Name them with feature_names= in Python, or in a copy: "
+            "treedump convert MODEL named.parquet --feature-names A,B"
         )
-    notes.append("A model has no feature names, so its features are matched to the others' by position.")
+    notes.append(f"{source}: it has no feature names, so it is matched with the others by position.")
     return list(fitting.pop())
 
 

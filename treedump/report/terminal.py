@@ -37,6 +37,7 @@ NARROWEST_TEXT = 14
 
 _PIPE_WIDTH = 160
 _PATIENCE_SECONDS = 0.5
+_PADDING = re.compile("(?<! ) +$", re.MULTILINE)
 # Control characters, line separators, overrides of the writing direction, and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -72,10 +73,10 @@ def plain(text: object, style: str = "") -> Text:
 
 def _print(out: Console, content: RenderableType) -> None:
     """Without the spaces that Rich pads lines with, which wrap badly wherever they are pasted."""
-    for segments in out.render_lines(content, pad=False):
-        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
-        line.rstrip()
-        out.print(line, soft_wrap=True)
+    with out.capture() as captured:
+        out.print(content)
+    out.file.write(_PADDING.sub("", captured.get()))
+    out.file.flush()  # Notes on standard error must come after it.
 
 
 def say(text: str = "", style: str = "") -> None:
