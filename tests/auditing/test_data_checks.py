@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import treedump
 from tests.support.auditing import LIBRARIES, alarms, chances, classifier, loans, of_check
+from treedump.auditing.subject import Subject
 
 pytestmark = pytest.mark.usefixtures("without_search")
 each_library = pytest.mark.parametrize("library", LIBRARIES)
@@ -120,3 +122,28 @@ def test_performance_and_calibration_match_the_library():
 def test_scores_that_run_against_the_target_are_a_warning():
     rows, target = loans(seed=1)
     assert alarms(treedump.audit(trained("lightgbm")[1], data=rows, target=1 - target)) == [("performance",)]
+
+
+@pytest.mark.parametrize("library", ["forest", "xgboost"])
+@pytest.mark.parametrize(("step", "is_found"), [(StandardScaler, True), (SimpleImputer, False)])
+def test_new_blanks_are_found_behind_a_scaler_but_an_imputer_expects_them(library, step, is_found):
+    model = make_pipeline(step(), classifier(library)).fit(*loans())
+    rows, _ = loans(seed=1)
+    rows.loc[:100, "debt"] = None
+    assert alarms(treedump.audit(model, data=rows)) == [("missing-values", "debt")] * is_found
+
+
+def test_wild_values_are_found_in_a_feature_with_few_thresholds():
+    rows, _ = loans(seed=1)
+    rows.loc[:20, "late"] = 1e6
+    model = classifier("xgboost").fit(*loans())
+    assert ("out-of-range", "late") in alarms(treedump.audit(model, data=rows))
+
+
+def test_only_the_commonest_faults_of_a_wide_model_carry_rows(monkeypatch):
+    monkeypatch.setattr(Subject, "most_shown", 1)
+    rows, _ = loans(seed=1)
+    rows.loc[:50, "income"] = rows.loc[:100, "debt"] = None
+    report = treedump.audit(classifier("lightgbm").fit(*loans()), data=rows)
+    shown = {one.features[0]: len(one.rows) for one in of_check(report, "missing-values")}
+    assert shown == {"debt": 2, "income": 0}

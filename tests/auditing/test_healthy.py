@@ -1,6 +1,8 @@
 """False alarms are failures: sound models, with fresh rows from the same source, get nothing but notes."""
 
+import numpy as np
 import pytest
+from catboost import CatBoostRegressor
 from lightgbm import LGBMRegressor
 from sklearn import datasets, ensemble, tree
 from sklearn.model_selection import train_test_split
@@ -52,3 +54,37 @@ def test_blanks_that_training_had_too_raise_no_alarm(library):
     rows.loc[(rows.noise > 1) | ((rows.noise > 0) & (target == 1)), "income"] = None
     model = classifier(library).fit(rows[:2000], target[:2000])
     assert alarms(treedump.audit(model, data=rows[2000:])) == []
+
+
+def test_blanks_that_training_had_raise_no_alarm_after_conversion(tmp_path):
+    rows, target = loans(3000)
+    rows.loc[rows.noise > 1, "age"] = None
+    model = classifier("catboost", grow_policy="Depthwise", iterations=8).fit(rows[:2000], target[:2000])
+    treedump.save(treedump.load(model), tmp_path / "model.onnx")
+    assert alarms(treedump.audit(tmp_path / "model.onnx", data=rows[2000:])) == []
+
+
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm", "catboost"])
+@pytest.mark.parametrize("kind", ["number", "two classes", "three classes", "flag"])
+def test_the_only_real_feature_takes_all_the_gain_and_is_no_leak(library, kind):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(20_000, 3))
+    if kind == "flag":
+        rows[:, 0] = rows[:, 0] > 0
+    measure = 3 * (rows[:, 0] - rows[:, 0].mean()) + random.logistic(size=len(rows))
+    if kind == "number":
+        estimator = {
+            "xgboost": XGBRegressor(n_estimators=30, max_depth=3, learning_rate=0.1, n_jobs=1),
+            "lightgbm": LGBMRegressor(n_estimators=30, num_leaves=8, verbose=-1, n_jobs=1),
+            "catboost": CatBoostRegressor(30, depth=4, verbose=0, allow_writing_files=False, thread_count=1),
+        }[library].fit(rows, measure)
+    else:
+        estimator = classifier(library).fit(
+            rows, np.digitize(measure, [-1.5, 1.5] if kind == "three classes" else [0])
+        )
+    assert alarms(treedump.audit(estimator)) == []
+
+
+def test_a_feature_that_finishes_off_one_branch_is_no_leak():
+    rows, _, target, _ = train_test_split(*datasets.load_wine(return_X_y=True), test_size=0.5, random_state=4)
+    assert alarms(treedump.audit(tree.DecisionTreeClassifier(random_state=4).fit(rows, target))) == []

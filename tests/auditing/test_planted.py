@@ -28,6 +28,22 @@ def test_a_copy_of_the_target_is_a_leak(library):
     assert np.ptp(chances(estimator, finding)) == pytest.approx(finding.effect, abs=1e-6)
 
 
+@each_library
+def test_a_copy_with_some_wrong_labels_is_a_leak(library):
+    rows, target = loans()
+    rows["collections"] = target ^ (np.arange(len(rows)) % 33 == 0)
+    assert alarms(treedump.audit(classifier(library).fit(rows, target))) == [("leakage", "collections")]
+
+
+@pytest.mark.parametrize(("noise", "wrong"), [(0.05, 0), (0, 0.03)])
+@pytest.mark.parametrize("library", ["forest", "xgboost"])
+def test_a_leak_of_three_classes_is_found(library, noise, wrong):
+    (rows, _), random = loans(), np.random.default_rng(1)
+    target = np.digitize(rows.debt + random.normal(0, 0.2, len(rows)), [0.2, 0.45])
+    rows["grade"] = (target + (random.random(len(rows)) < wrong)) % 3 + random.normal(0, noise, len(rows))
+    assert alarms(treedump.audit(classifier(library).fit(rows, target))) == [("leakage", "grade")]
+
+
 def test_rows_show_a_leak_that_a_forest_spreads_over_other_features():
     from sklearn.ensemble import RandomForestRegressor
 
@@ -48,6 +64,31 @@ def test_splits_on_an_id_or_a_time_are_found(library, name, start, step):
     assert alarms(treedump.audit(model)) == [("identifier", name)]
 
 
+@pytest.mark.parametrize(("name", "is_found"), [("n", True), ("tenure_days", False)])
+def test_a_shuffled_row_number_is_found_in_shallow_trees_unless_its_name_is_a_measure(name, is_found):
+    rows, target = loans()
+    rows[name] = np.random.default_rng(1).permutation(len(rows))
+    model = classifier("boosting", n_estimators=100, max_depth=3).fit(rows, target)
+    assert alarms(treedump.audit(model)) == [("identifier", name)] * is_found
+
+
+def test_rows_that_share_values_clear_what_looks_like_a_row_number():
+    rows, target = loans(3000)
+    rows["n"] = np.random.default_rng(1).integers(2000, size=len(rows))
+    model = treedump.load(classifier("forest").fit(rows[:2000], target[:2000]))
+    assert alarms(treedump.audit(model)) == [("identifier", "n")]
+    assert alarms(treedump.audit(model, data=rows[2000:])) == []
+
+
+def test_a_sentinel_is_found_beside_values_in_the_thousands():
+    rows, target = loans()
+    rows["balance"] = np.random.default_rng(1).gamma(2, 1500, len(rows)).round()
+    rows.loc[rows.noise + target > 1.3, "balance"] = -999
+    assert alarms(treedump.audit(classifier("forest", n_estimators=30).fit(rows, target))) == [
+        ("sentinel", "balance")
+    ]
+
+
 @each_library
 @pytest.mark.parametrize("value", [-999, 9999])
 def test_a_sentinel_is_found(library, value):
@@ -56,7 +97,9 @@ def test_a_sentinel_is_found(library, value):
     model = treedump.load(classifier(library).fit(rows, target))
     # XGBoost's histogram puts its threshold on the lowest real value, so its file hides a low sentinel.
     hidden = library == "xgboost" and value < 0
-    assert alarms(treedump.audit(model)) == [("sentinel", "age")] * (not hidden)
+    report = treedump.audit(model)
+    assert alarms(report) == [("sentinel", "age")] * (not hidden)
+    assert ("sentinel" in [entry.check for entry in report.unchecked]) == (library == "xgboost")
     (finding,) = of_check(treedump.audit(model, data=rows), "sentinel")
     assert (finding.certainty, finding.details["value"]) == ("observed", value)
     assert value in [row["age"] for row in finding.rows]

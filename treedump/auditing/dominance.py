@@ -47,7 +47,9 @@ def impurity_removed(subject: Subject, gain: Floats) -> Floats:
     # A forest may meet the feature only far down a tree. Trees for separate classes must all be decided.
     met = by_column(subject, impurities * subject.paths.is_first_split)
     whole = impurities[trees.roots].sum()
-    impurity = whole if trees.output.any() else np.maximum(met, whole * _LEAST_MET)
+    # Any feature can finish a branch off by luck, but a leak also starts a tree whenever it is drawn.
+    is_at_a_root = np.isin(np.arange(len(met)), subject.cells.column[trees.roots])
+    impurity = np.where(is_at_a_root & ~trees.output.any(), np.maximum(met, whole * _LEAST_MET), whole)
     return ratio(by_column(subject, gain * is_first), impurity, np.nan)
 
 
@@ -107,7 +109,9 @@ def explained_by_scores(subject: Subject, column: int) -> tuple[float, float]:
         weights = spread[places]
     if len(places) < 2:
         return np.nan, np.nan
-    rows = np.tile(cells.draw_rows(np.random.default_rng(0), _BACKGROUNDS), (len(places), 1))
+    # Thresholds crowd into the tails, where few rows are, so take the middle one of several draws.
+    draws = cells.draw_rows(np.random.default_rng(0), 5 * _BACKGROUNDS).reshape(5, _BACKGROUNDS, -1)
+    rows = np.tile(np.sort(draws, axis=0)[2], (len(places), 1))
     rows[:, column] = places.repeat(_BACKGROUNDS)
     chances = subject.score(cells.rows(rows)).reshape(len(places), _BACKGROUNDS, -1).mean(axis=1)
     stretched = ratio(chances - chances.min(axis=0), np.ptp(chances, axis=0))

@@ -75,8 +75,8 @@ def gauge_of(model: Model) -> Gauge | None:
     if outputs.link not in ("sigmoid", "softmax"):
         return None
     # In the first round all rows have one hessian. After it, a lone sigmoid's can be worked out.
-    is_plain = outputs.count == 1 and not np.ptp(trees.weight) and (np.diff(trees.round) >= 0).all()
-    n_first = EARLY_ROUNDS * np.count_nonzero(is_first_round)
+    is_plain = outputs.count == 1 and not np.ptp(trees.weight) and bool((np.diff(trees.round) >= 0).all())
+    n_first = EARLY_ROUNDS * int(is_first_round.sum())
     chosen = np.arange(min(n_first, len(trees), MOST_TREES)) if is_plain else np.flatnonzero(is_first_round)
     return _weighted(_watching(model, chosen), _LARGEST_HESSIAN[outputs.link], is_plain)
 

@@ -109,7 +109,7 @@ def largest_moves(
     if seeds is not None and order is not None:
         places = np.argsort(order)[np.sort(order).searchsorted(seeds[:, :, columns[0]])]
         starts = np.hstack([seeds[:, 0], places])
-    splits = [cells.splits_on(column) for column in columns]
+    splits = [cells.splits_on(column) for column in columns.tolist()]
 
     def pairs_of(states: Ints, climbers: Ints) -> Ints:
         pairs, values = np.repeat(states[:, None, :-2], 2, axis=1), np.sort(states[:, -2:], axis=1)

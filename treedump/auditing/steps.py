@@ -41,8 +41,8 @@ class Pieces:
 
     @staticmethod
     def joined(parts: list["Pieces"]) -> "Pieces":
-        columns = [np.zeros((3, 0), dtype=np.int64), *([one.before, one.after, one.step] for one in parts)]
-        return Pieces(*np.concatenate(columns, axis=1))
+        columns = (np.stack([one.before, one.after, one.step]) for one in parts)
+        return Pieces(*np.concatenate([np.zeros((3, 0), dtype=np.int64), *columns], axis=1))
 
 
 class Steps:
@@ -104,7 +104,8 @@ class Steps:
 
     def _refine(self, pieces: Pieces, only_falling: bool) -> Pieces:
         """Split pairs of nodes until both are leaves, or are one node under which the step parts nothing."""
-        trees, done = self.trees, []
+        trees = self.trees
+        done: list[Pieces] = []
         has_parting = np.zeros(trees.n_nodes, dtype=bool)
         nodes = self._partings.before[np.isin(self._partings.step, pieces.step)]
         while not only_falling and len(nodes := np.unique(trees.parent[nodes[trees.parent[nodes] >= 0]])):

@@ -79,8 +79,10 @@ class Survey:
         score = most_moved(moves.mean(axis=0))
         pair = np.repeat(sample.given[None, moves[:, score].argmax()], 2, axis=0)
         pair[1, place] = swapped[moves[:, score].argmax(), place]
-        means = (float(values[:, score].mean()) for values in (given, instead, moves))
-        return Swap(self.subject.score_names[score], *means, self.rows(pair))
+        mean_given, mean_instead, mean_move = (
+            float(values[:, score].mean()) for values in (given, instead, moves)
+        )
+        return Swap(self.subject.score_names[score], mean_given, mean_instead, mean_move, self.rows(pair))
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from treedump.auditing.association import associations
-from treedump.auditing.findings import Finding, Result, Unchecked, counted
+from treedump.auditing.findings import Finding, Result, Row, Unchecked, counted
 from treedump.auditing.policy import encodings_of, unknown_feature
 from treedump.auditing.search import largest_moves
 from treedump.auditing.subject import Subject
@@ -76,7 +76,8 @@ def _use(subject: Subject, name: str, column: int, is_certain: bool) -> Finding:
         else f"{used!r}, which by its name encodes the forbidden {name!r}"
     )
     message = f"The trees read {what}, in {counted(n_splits, 'split') if n_splits else 'linear leaves'}."
-    effect, rows = None, ()
+    effect = None
+    rows: tuple[Row, ...] = ()
     if not subject.model.blocker("raw"):
         pairs, found = largest_moves(subject, np.array([column]), subject.distance)
         effect, rows = float(found[0]), subject.evidence(subject.cells.rows(pairs[0]))

@@ -27,6 +27,7 @@ _NOISE = 0.2
 
 # Shares of the gain.
 WORTH_A_NOTE = 0.85
+_BLATANT = 0.997
 _LEAST_GAIN, _LEAST_GAIN_IN_A_BOOSTER = 0.1, 0.5
 
 FEW_ROWS, FEW_ROWS_FOR_A_FLAG = 300, 500
@@ -56,16 +57,26 @@ def leakage(subject: Subject, survey: Survey | None) -> Iterator[Result]:
             remedy="Give --data and --target.",
         )
     gain = dominance.gains(subject)
-    shares = ratio(dominance.by_column(subject, gain), gain.sum())
+    shares = ratio(dominance.by_column(subject, gain), float(gain.sum()))
     in_training = dominance.impurity_removed(subject, gain)
     # In a booster the first round is a small part, so it counts only for a feature that leads throughout.
     least_gain = _LEAST_GAIN_IN_A_BOOSTER if np.ptp(trees.round) else _LEAST_GAIN
-    for column in np.flatnonzero(shares >= least_gain).tolist():
+    suspects = [
+        column
+        for column, share in enumerate(shares)
+        if share >= least_gain or _leads_without_covers(subject, column)
+    ]
+    for column in suspects:
         in_data = _explained_in_data(subject, survey, column)
         signs = _Signs(float(shares[column]), float(in_training[column]), in_data)
         is_leak = any(shows(subject, column, signs) for shows in (_decides, _copies_labels, _takes_all))
         if is_leak or signs.gain_share >= WORTH_A_NOTE:
             yield _finding(subject, column, gain, is_leak, signs)
+
+
+def _leads_without_covers(subject: Subject, column: int) -> bool:
+    """Without covers a share of the gain is a guess, and the first split of all is a better one."""
+    return subject.model.trees.cover is None and bool(subject.cells.column[0] == column)
 
 
 def _bar(subject: Subject) -> float:
@@ -97,7 +108,9 @@ def _copies_labels(subject: Subject, column: int, signs: _Signs) -> bool:
         thresholds = cells.thresholds[column]
         is_flag = len(thresholds) <= 2 * len(classes[0]) - 3 and cells.whole_share(column) == 1
         is_flag &= (abs(thresholds) <= len(classes[0])).all()
-    if not is_flag or signs.gain_share < _LEAST_GAIN_IN_A_BOOSTER:
+    if not is_flag or not (
+        _leads_without_covers(subject, column) or signs.gain_share >= _LEAST_GAIN_IN_A_BOOSTER
+    ):
         return False
     # The first that is known is the most direct.
     estimates = (signs.in_data, signs.in_training, dominance.explained_by_scores(subject, column)[0])
@@ -119,7 +132,8 @@ def _takes_all(subject: Subject, column: int, signs: _Signs) -> bool:
         return not (as_scored < DECISIVE_FOR_A_FLAG or (can_glide and stretched < doubtful))
     if np.isnan(explained := dominance.explained_beside_noise(subject, column)):
         # A regression in a few coarse steps has not come to its lesser features.
-        return len(subject.cells.thresholds[column]) >= _FINE and bool(model.trees.depth.max() >= 3)
+        is_fine = len(subject.cells.thresholds[column]) >= _FINE and model.trees.depth.max() >= 3
+        return bool(is_fine) and signs.gain_share >= _BLATANT
     return explained >= doubtful
 
 

@@ -61,7 +61,7 @@ def _follows_a_default(subject: Subject, column: int, share: float, all_have_one
         return True
     reach = ratio(subject.cover[splits], subject.cover[trees.roots[trees.tree[splits]]])
     would_meet_blanks = reach * share * (subject.n_training_rows or 1000) >= 2
-    return np.count_nonzero(would_meet_blanks) >= FEWEST_SPLITS and _have_one_rule(trees, splits)
+    return int(would_meet_blanks.sum()) >= FEWEST_SPLITS and _have_one_rule(trees, splits)
 
 
 def _may_be_imputed(trees: Trees, splits: Ints) -> bool:

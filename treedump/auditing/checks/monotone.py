@@ -172,7 +172,11 @@ def _steps(claim: Claim) -> Iterator[Steps]:
     for output in claim.watched.tolist():
         values = terms_of(output) - (terms_of(0) if outputs.link == "softmax" and outputs.count == 2 else 0)
         yield Steps(
-            subject.paths, claim.column, claim.order, values, ROUNDING * abs(values[trees.leaves]).max()
+            subject.paths,
+            claim.column,
+            claim.order,
+            values,
+            ROUNDING * float(abs(values[trees.leaves]).max()),
         )
 
 

@@ -21,7 +21,8 @@ def rounds_after_best(subject: Subject, survey: Survey | None) -> Iterator[Resul
         return
     n_best = training.best_round + 1
     message = f"Training was best after {counted(n_best, 'round')}, but the file holds {n_stored:,}. "
-    effect, rows = None, ()
+    effect = None
+    rows: tuple[Row, ...] = ()
     if n_used <= n_best:
         message += (
             "The saved model stops at the best; a converter or a bare booster may use them all (--trees all)."

@@ -16,7 +16,7 @@ SENTINELS = np.array(
 )
 FEWEST_ROWS = 5
 LEAST_SHARE = 0.01
-_FEWEST_ON_A_SPOT = 5
+_FEWEST_HALFWAY = 3
 
 
 def sentinel(subject: Subject, survey: Survey | None) -> Iterator[Result]:
@@ -64,7 +64,7 @@ def _finding(subject: Subject, column: int, value: float, certainty: Certainty, 
 def _under_large_values(subject: Subject, column: int) -> float | None:
     """Beside values in the thousands, deep splits halfway to -999 land anywhere above -499.5.
 
-    The upper ones all land on one spot, halfway to the smallest real value.
+    The upper ones all land close to that, halfway to one of the smallest real values.
     """
     trees, splits = subject.model.trees, subject.cells.splits_on(column)
     lowest = subject.cells.thresholds[column][0]
@@ -72,9 +72,9 @@ def _under_large_values(subject: Subject, column: int) -> float | None:
     if value is None:
         return None
     negative = splits[trees.threshold[splits] < 0]
-    on_spot = negative[trees.threshold[negative] == lowest]
-    is_favoured = subject.cover[on_spot].sum() > subject.cover[negative].sum() / 2
-    return value if is_favoured and len(on_spot) >= _FEWEST_ON_A_SPOT else None
+    halfway = negative[trees.threshold[negative] <= 0.4 * value]
+    is_favoured = subject.cover[halfway].sum() > 0.75 * subject.cover[negative].sum()
+    return value if is_favoured and len(halfway) >= _FEWEST_HALFWAY else None
 
 
 def _is_apart(value: float, low: float, high: float) -> bool:
@@ -92,7 +92,7 @@ def _in_data(values: Floats, thresholds: Floats) -> float | None:
     for end in (values.min(), values.max()) if len(values) else ():
         others = values[values != end]
         if (
-            (found := _nearest(end)) is None
+            (found := _nearest(float(end))) is None
             or len(values) - len(others) < FEWEST_ROWS
             or len(others) < FEWEST_ROWS
         ):

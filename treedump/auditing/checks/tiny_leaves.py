@@ -28,7 +28,7 @@ def tiny_leaves(subject: Subject, _: Survey | None) -> Iterator[Result]:
     tiny = leaves[sizes[leaves] < TINY]
     if not len(tiny):
         return
-    share, row_share = len(tiny) / len(leaves), float(sizes[tiny].sum() / max(sizes[leaves].sum(), 1))
+    share, row_share = len(tiny) / len(leaves), float(sizes[tiny].sum() / max(float(sizes[leaves].sum()), 1))
     weighted = "" if trees.count is not None else ", by weight"
     yield Finding(
         check="tiny-leaves",

@@ -48,7 +48,9 @@ def read_model(data: bytes, file_size: int) -> Model:
         trees=build_trees(**node_arguments(ensembles, read), **scoring.leaves, cover=cover),
         features=features,
         outputs=scoring.outputs,
-        training=Training(cover_unit=None if cover is None else metadata.cover_unit),
+        training=Training(
+            cover_unit=None if cover is None else metadata.cover_unit, saw_missing=metadata.saw_missing
+        ),
         blockers=scoring.blockers,
         provenance=Provenance(
             library="ONNX",
