@@ -88,7 +88,7 @@ def save(
     """
     source, target = load(model), Path(path).expanduser()
     format = _format_of(target, format)
-    if inputs not in _SERVED:
+    if inputs not in tuple(_SERVED):
         raise UsageError(f"inputs must be 'float32' or 'decimal', not {inputs!r}.")
     if tree is not None and format != "dot":
         raise UsageError("a tree can be chosen only for the dot format.")

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import treedump
 from tests.support.cli import run
+from tests.support.sketches import sketch
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 FOREST, SUCCESSOR = EXAMPLES / "credit-forest.pkl", EXAMPLES / "credit-lightgbm.txt"
@@ -18,6 +19,18 @@ def test_different_exits_with_1_and_says_what_changed():
     assert result.code == 1
     for text in ("different", "Rows that show it", "Features dropped: sex", "total_gain", "Labels that flip"):
         assert text in result.out
+
+
+def test_what_changed_comes_before_the_rows_and_a_score_is_named_by_its_class(tmp_path):
+    classes = (("red", "green", "blue"),)
+    paths = [
+        treedump.save(
+            sketch([[0.2, 0.3, last]], base=[0, 0, 0], classes=classes), tmp_path / f"{last}.parquet"
+        ).path
+        for last in (0.5, 0.6)
+    ]
+    text = run("diff", *paths).out
+    assert text.index("The models") < text.index("Rows that show it") < text.index("0.6 (blue)")
 
 
 def test_the_rows_survive_json():

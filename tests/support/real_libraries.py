@@ -86,6 +86,9 @@ def _onnx(path, rows):
 
 def _sklearn(path, rows):
     estimator = pickle.loads(path.read_bytes())
+    rows = rows.where(
+        rows.notna(), np.nan
+    )  # pandas 2 reads empty text as None, which is a label to an imputer.
     rows.columns = getattr(estimator, "feature_names_in_", range(rows.shape[1]))
     method = next(name for name in ("predict_proba", "score_samples", "predict") if hasattr(estimator, name))
     scores = getattr(estimator, method)(rows)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from sklearn import ensemble
+from sklearn import ensemble, pipeline, preprocessing
 
 import treedump
 from tests.support.real_libraries import assert_same_scores, convert
@@ -79,6 +79,15 @@ def test_the_guarantee_names_integers_that_lightgbm_rounds(tmp_path):
     assert booster_scores(conversion.path, rows.astype(float)) == model.predict(rows)
     assert booster_scores(conversion.path, rows) != model.predict(rows)
     assert "integer arrays with values above 2**24, which the file rounds" in conversion.guarantee
+
+
+def test_a_scaler_is_folded_as_it_works_on_float64_and_the_guarantee_says_so(tmp_path):
+    rows, values = table([0, 1, 2])
+    steps = preprocessing.StandardScaler(), ensemble.RandomForestRegressor(2, random_state=0)
+    source = treedump.load(pipeline.make_pipeline(*steps).fit(rows.astype(float), values))
+    assert "which the source scales in float32" in treedump.save(source, tmp_path / "model.onnx").guarantee
+    kept = treedump.load(treedump.save(source, tmp_path / "model.parquet").path)
+    assert kept.features.scalings == source.features.scalings != {}
 
 
 def test_the_result_says_what_a_library_cannot_compute_without_statistics(tmp_path):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from treedump.cli.options import Data, Loader, Top
+from treedump.cli.options import Loader, Top
 from treedump.cli.output import Output
 from treedump.report.terminal import print_table, say
 
@@ -20,7 +20,10 @@ def diff(
     b: Annotated[Path, Argument(metavar="B", help="Another, of any format, such as the deployed one.")],
     load: Loader,
     output: Output,
-    data: Data = None,
+    data: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Rows on which to measure how far scores move, and which labels flip."),
+    ] = None,
     inputs: Annotated[
         Literal["float32", "decimal"] | None,
         Option(help="Compare only on float32 values, or on decimal numbers of up to six digits."),

@@ -21,8 +21,6 @@ class Section:
 
 
 def sections(diff: Diff, top: int | None = 10) -> Iterator[Section]:
-    if diff.rows:
-        yield _rows(diff)
     facts = {"file": diff.sources, **diff.facts}
     sides = {
         side: ["none" if pair[at] is None else fact_text(pair[at]) for pair in facts.values()]
@@ -35,6 +33,8 @@ def sections(diff: Diff, top: int | None = 10) -> Iterator[Section]:
         yield _importance(diff, top)
     if diff.movement is not None:
         yield _movement(diff.movement)
+    if diff.rows:
+        yield _rows(diff)
 
 
 def _rows(diff: Diff) -> Section:
@@ -47,16 +47,19 @@ def _rows(diff: Diff) -> Section:
         names = list(diff.importance.index[:_FEATURES_IN_ROWS])
     columns = {"": ["score in A", "score in B", *names]}
     for number, (row, scores) in enumerate(zip(diff.rows, diff.scores, strict=True), start=1):
-        columns[f"row {number}"] = [*_score_texts(*scores), *(value_text(row[name]) for name in names)]
+        columns[f"row {number}"] = [
+            *_score_texts(*scores, diff.score_names),
+            *(value_text(row[name]) for name in names),
+        ]
     return Section("Rows that show it", columns, lines)
 
 
-def _score_texts(first: list[float], second: list[float]) -> list[str]:
+def _score_texts(first: list[float], second: list[float], names: list[str]) -> list[str]:
     """The score that differs most, with enough digits to show that. Of two classes, it is the second's."""
     column, suffix = -1, ""
     if len(first) == len(second) > 2 or (len(first) == len(second) == 2 and abs(sum(first) - 1) > 1e-6):
         column = max(range(len(first)), key=lambda at: abs(first[at] - second[at]))
-        suffix = f" (column {column})"
+        suffix = f" ({names[column]})"
     pair = first[column], second[column]
     digits = next((count for count in range(4, 18) if len({f"{one:.{count}g}" for one in pair}) == 2), 4)
     return [f"{one:.{digits + 1}g}{suffix}" for one in pair]

@@ -36,7 +36,7 @@ def _label(model: Model, node: int) -> list[str]:
     cover = [] if trees.cover is None else [f"cover {trees.cover[node]:.6g}"]
     if trees.left[node] >= 0:
         gain = [] if trees.gain is None else [f"gain {trees.gain[node]:.6g}"]
-        return [split_text(trees, model.features, model.provenance, node), *gain, *cover]
+        return [split_text(trees, model.features, model.provenance, node, brief=True), *gain, *cover]
     if (
         trees.linear is not None
         and trees.linear_model is not None

@@ -51,6 +51,12 @@ def differences(source: Model, copy: Model, hints: dict[str, Any]) -> Iterator[s
 
 def _about_inputs(source: Model, copy: Model) -> Iterator[str]:
     before, after = source.features, copy.features
+    if copy.provenance.library == "ONNX":
+        yield (
+            f"Its input, 'input', is a {copy.trees.precision} matrix of {after.count:,} columns: "
+            f"{_some(after.all_names())}. "
+            f"Its last output, 'scores', has the columns {_some(copy.outputs.score_names)}."
+        )
     if before.has_real_names and after.has_real_names:
         pairs = zip(before.all_names(), after.all_names(), strict=True)
         if renamed := [f"{old!r} is now {new!r}" for old, new in pairs if old != new]:

@@ -89,7 +89,7 @@ def cells_of(uses: list[Use], inputs: Inputs | None) -> Cells:
 def _real_numbers(uses: list[Use], inputs: Inputs | None) -> Cells:
     """Where one model parts numbers that the other reads as 0, only 0 stands for them."""
     cuts = np.concatenate(list(map(_cuts, uses)))
-    left_out = _rounded_integers(uses, cuts) if inputs != "float32" else ()
+    left_out = _narrow_scaling(uses) + (_rounded_integers(uses, cuts) if inputs != "float32" else ())
     coarser = max(uses, key=lambda use: use.model.features.zero_band)
     band = coarser.model.features.zero_band
     if parts_band := band and ((-band <= cuts) & (cuts < band)).any():
@@ -111,6 +111,15 @@ def _real_numbers(uses: list[Use], inputs: Inputs | None) -> Cells:
         cuts=cuts,
         left_out=left_out,
     )
+
+
+def _narrow_scaling(uses: list[Use]) -> tuple[Exclusion, ...]:
+    """A scaler is folded into the thresholds as it works on float64 rows."""
+    scalings = [use.model.features.scalings.get(use.feature) for use in uses]
+    if scalings[0] == scalings[-1]:
+        return ()
+    which = uses[0 if scalings[0] else -1].which
+    return (Exclusion("float32 columns within rounding of a threshold", which, "scales in float32"),)
 
 
 def _rounded_integers(uses: list[Use], cuts: Floats) -> tuple[Exclusion, ...]:

@@ -24,6 +24,8 @@ class Diff(Comparison):
     dropped: list[str]
     facts: dict[str, tuple[Any, Any]]
     """Size, link and the like: the first model's and the second's."""
+    score_names: list[str]
+    """What the columns of `scores` stand for, by the model that has class labels, if only one does."""
     importance_type: str
     importance: pd.DataFrame
     """By used feature, the largest shift first: `share_a`, `share_b`, `shift`, `rank_a` and `rank_b`; and
@@ -68,6 +70,7 @@ def diff(a: Any, b: Any, *, data: Any = None, inputs: Inputs | None = None) -> D
         added=matching.added,
         dropped=matching.dropped,
         facts={name: (first[name], second[name]) for name in first},
+        score_names=(a if a.outputs.classes and not a.outputs.placeholder_classes else b).outputs.score_names,
         importance_type=importance_type,
         importance=importance,
         movement=measure_movement(a, b, matching, data) if is_measurable else None,

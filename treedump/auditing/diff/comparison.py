@@ -49,6 +49,10 @@ def compare(a: Model, b: Model, *, inputs: Inputs | None = None) -> Comparison:
     if not all(len(axis.plain) for axis in space.axes.values()):
         return Comparison(verdict="unknown", reason="The models share no label of some feature.", notes=notes)
     decided = _decide(a, b, space)
+    if decided.verdict != "different":  # A difference stands, whatever was left out.
+        notes += tuple(
+            f"Not compared: {one.text('the first model', 'the second model')}." for one in space.left_out
+        )
     return replace(decided, notes=(*notes, *decided.notes), left_out=space.left_out)
 
 

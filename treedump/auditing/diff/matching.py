@@ -30,19 +30,20 @@ class Matching:
 
 def match_features(a: Features, b: Features) -> Matching:
     """Match by name where both models have names, and otherwise by position."""
+    are_ordered = a.ordered and b.ordered
     if a.has_real_names and b.has_real_names:
-        return _by_name(a.all_names(), b.all_names())
+        return _by_name(a.all_names(), b.all_names(), are_ordered)
     if a.has_real_names or b.has_real_names:
         named, other = (a, b) if a.has_real_names else (b, a)
         if set(named.all_names()) <= set(other.all_names()):
-            return _by_name(a.all_names(), b.all_names())
+            return _by_name(a.all_names(), b.all_names(), are_ordered)
         names = named.all_names() + other.all_names()[named.count :]
         note = "One model has no feature names, so features are matched by position."
     else:
         names, note = (a if a.count >= b.count else b).all_names(), None
     positions = np.arange(len(names))
     in_a, in_b = (np.where(positions < side.count, positions, -1) for side in (a, b))
-    return Matching(names, in_a, in_b, note, is_guess=not (a.ordered and b.ordered))
+    return Matching(names, in_a, in_b, note, is_guess=not are_ordered)
 
 
 def shared_positions(own: Ints) -> Ints:
@@ -52,7 +53,7 @@ def shared_positions(own: Ints) -> Ints:
     return positions
 
 
-def _by_name(a: list[str], b: list[str]) -> Matching:
+def _by_name(a: list[str], b: list[str], are_ordered: bool) -> Matching:
     spare = {name: index for index, name in enumerate(b)}
     in_b = [spare.pop(name, -1) for name in a]
     notes: list[str] = []
@@ -60,7 +61,7 @@ def _by_name(a: list[str], b: list[str]) -> Matching:
         if in_b[index] < 0 and b[index] in spare and _is_respelling(name, b[index]):
             in_b[index] = spare.pop(b[index])
             notes = notes or [f"Respelled names are matched by position, such as {name!r} with {b[index]!r}."]
-    if any(0 <= theirs != index for index, theirs in enumerate(in_b)):
+    if are_ordered and any(0 <= theirs != index for index, theirs in enumerate(in_b)):
         notes.append(
             "Features are matched by name. Their order differs, so one array cannot serve both models."
         )

@@ -126,7 +126,6 @@ def shared_space(a: Model, b: Model, inputs: Inputs | None) -> Space:
     notes = [
         matching.note,
         _DOMAINS.get(inputs or ""),
-        *(f"Not compared: {one.text('the first model', 'the second model')}." for one in left_out),
         *_input_notes(a, b, axes, matching),
     ]
     return Space(
