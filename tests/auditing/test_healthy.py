@@ -30,6 +30,7 @@ CASES = [
     ("iris", "boosting", lambda: classifier("boosting", n_estimators=5)),
     ("digits", "forest", lambda: classifier("forest")),
     ("diabetes", "huber", lambda: LGBMRegressor(objective="huber", n_estimators=30, verbose=-1, n_jobs=1)),
+    ("diabetes", "clipped", lambda: LGBMRegressor(objective="huber", max_depth=2, verbose=-1, n_jobs=1)),
     ("diabetes", "linear", lambda: LGBMRegressor(linear_tree=True, n_estimators=10, verbose=-1, n_jobs=1)),
     ("diabetes", "xgboost", lambda: XGBRegressor(n_estimators=15, n_jobs=1)),
     ("diabetes", "median", lambda: ensemble.AdaBoostRegressor(n_estimators=15, random_state=0)),

@@ -106,14 +106,16 @@ def test_a_sentinel_is_found(library, value):
 
 
 @each_library
-def test_a_copied_tree_is_found(library):
+@pytest.mark.parametrize("original", [2, -1])
+def test_a_copied_tree_is_found(library, original):
     model = treedump.load(classifier(library).fit(*loans(500)))
     count = len(model.trees)
-    trees = select_trees(model.trees, np.append(np.arange(count), 2))
+    original %= count
+    trees = select_trees(model.trees, np.append(np.arange(count), original))
     trees.round[-1] = trees.round.max() + (library != "forest")
     report = treedump.audit(replace(model, trees=trees))
     assert alarms(report) == [("duplicate-trees",)]
-    assert of_check(report, "duplicate-trees")[0].details["groups"] == [[2, count]]
+    assert of_check(report, "duplicate-trees")[0].details["groups"] == [[original, count]]
 
 
 def test_a_forest_without_randomness_is_all_copies():

@@ -14,8 +14,9 @@ from treedump.schema.node_values import tree_scales
 
 _NEGLIGIBLE = 1e-3
 """A copy whose leaves span less than this share of the widest tree's is what a converged booster makes."""
-_TINY_TREE, _LARGE_TREE = 5, 40
+_TINY_TREE, _TINY_OBLIVIOUS_TREE, _LARGE_TREE = 5, 7, 40
 """Nodes."""
+_NEIGHBOURS = 3
 
 
 def duplicate_trees(subject: Subject, _: Survey | None) -> Iterator[Result]:
@@ -33,7 +34,7 @@ def duplicate_trees(subject: Subject, _: Survey | None) -> Iterator[Result]:
     advice = (
         "Training rarely does that: look for a merge or an edit, or for a forest without randomness."
         if odd
-        else "Small or consecutive trees do come out alike in ordinary training."
+        else "Small or clipped trees do come out alike in ordinary training."
     )
     yield Finding(
         check="duplicate-trees",
@@ -71,14 +72,29 @@ def _is_odd(subject: Subject, group: list[int]) -> bool:
     """Whether chance and ordinary boosting fail to explain the copies."""
     trees = subject.model.trees
     nodes = np.arange(*trees.offsets[group[0] : group[0] + 2])
-    # A booster fits the same tree again while its gradients stay put: when clipped, or after a dropout.
-    is_refit = (np.diff(trees.round[group]) == 1).all() or np.ptp(trees.weight) > 0
-    if trees.cover is not None and not is_refit:
-        covers = trees.cover[trees.roots[group][:, None] + nodes - nodes[0]]
-        if len(np.unique(covers, axis=0)) == len(group):
+    # Trees that were fitted apart have statistics of their own.
+    alike = trees.roots[group][:, None] + nodes - nodes[0]
+    for statistic in (trees.cover, trees.gain):
+        if statistic is not None and len(np.unique(statistic[alike], axis=0)) == len(group):
             return False
+    # A booster fits the same tree again while its gradients stay put: after a dropout, or when clipped.
+    is_run = bool((np.diff(trees.round[group]) == 1).all())
+    if np.ptp(trees.weight) > 0 or (is_run and _looks_clipped(trees, group)):
+        return False
     leaves = trees.value[nodes[trees.left[nodes] < 0]]
     # Independent draws of rows can give the same tree if it is tiny, or if its leaves are just votes.
     is_boosted = subject.model.outputs.aggregation == "sum" and trees.gain is not None
-    is_particular = (is_boosted or len(nodes) > _TINY_TREE) and len(np.unique(abs(leaves))) > 2
-    return not is_refit and (is_particular or len(nodes) >= _LARGE_TREE)
+    is_tiny = len(nodes) <= (_TINY_OBLIVIOUS_TREE if subject.model.training.oblivious else _TINY_TREE)
+    is_particular = (is_boosted or not is_tiny) and len(np.unique(abs(leaves))) > 2
+    return is_particular or len(nodes) >= _LARGE_TREE
+
+
+def _looks_clipped(trees: Trees, group: list[int]) -> bool:
+    """Whether the copies' largest leaf is as large as that of a tree beside them, as under a cap."""
+    first, last = max(group[0] - _NEIGHBOURS, 0), min(group[-1] + _NEIGHBOURS, len(trees) - 1)
+    nodes = slice(trees.offsets[first], trees.offsets[last + 1])
+    sizes = abs(trees.value[nodes]).max(axis=1) * (trees.left[nodes] < 0)
+    largest = np.maximum.reduceat(sizes, trees.roots[first : last + 1] - trees.offsets[first])
+    others = np.delete(largest, np.array(group) - first)
+    # A long run needs no other sign: an edit makes a copy or two.
+    return len(group) > 3 or bool(np.isclose(others, largest[group[0] - first], rtol=0.01, atol=0).any())
