@@ -1,19 +1,19 @@
 """SHAP values, set-up included, against each library's own, the shap package and woodelf-explainer."""
 
 from dataclasses import replace
-from importlib.util import find_spec
 
 import lightgbm
 import numpy as np
 import pandas as pd
 import shap
 import xgboost
+from woodelf import WoodelfExplainer
 
 import treedump
-from benchmarks.harness import race
+from benchmarks.harness import Result, race, timed
 from benchmarks.shapes import DEPTH_6, SHAPES, Shape, boosted
 
-_PEER_STEPS = 2e7
+_PEER_STEPS = 1e7
 """Rows times nodes, beyond which a peer would take minutes."""
 _FOR_MANY_ROWS = [
     Shape("XGBoost, 100 trees of depth 6", boosted(100, 6)),
@@ -51,20 +51,20 @@ def run(threads):
             rows = shape.data(n_rows, 1)[0]
             job = f"SHAP, {n_rows:,} rows"
             yield race(job, shape.name, 10, ours(model, rows), peers(estimator, rows, threads))
-    if find_spec("woodelf"):
-        yield from against_woodelf()
-
-
-def against_woodelf():
-    from woodelf import WoodelfExplainer
-
     for shape in _FOR_MANY_ROWS:
-        estimator = shape.fitted()
-        frame = pd.DataFrame(shape.data(100_000, 1)[0]).add_prefix("f")
+        yield against_woodelf(shape, threads)
 
-        def peer(estimator=estimator, frame=frame):
-            return WoodelfExplainer(estimator).shap_values(frame, verbose=False)
 
-        yield race(
-            "SHAP, 100,000 rows", shape.name, 2, ours(treedump.load(estimator), frame), {"woodelf": peer}
-        )
+def against_woodelf(shape, threads):
+    estimator, rows = shape.fitted(), shape.data(100_000, 1)[0]
+    frame = pd.DataFrame(rows).add_prefix("f")
+    our_seconds, values = timed(ours(treedump.load(estimator), frame))
+    seconds, theirs = timed(lambda: WoodelfExplainer(estimator).shap_values(frame, verbose=False))
+    # The two differ on a few rows in 100,000. There, the model's own library is the judge.
+    disputed = np.flatnonzero((np.abs(values[:, :, 0] - np.asarray(theirs)) > 1e-4).any(axis=1))
+    assert len(disputed) < 100
+    judged = np.union1d(disputed, [0])
+    np.testing.assert_allclose(
+        values[judged], peers(estimator, rows[judged], threads)["XGBoost"](), atol=1e-4
+    )
+    return Result("SHAP, 100,000 rows", shape.name, "woodelf", seconds, our_seconds, 2)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.engine.links import labels_of, scores_of
+from treedump.engine.links import labels_of
 from treedump.errors import UnsupportedError, UsageError
 from treedump.schema import Blocker, Features, Ints, Outputs, Provenance, Stage, Training, Trees
 from treedump.schema.provenance import STAGES
@@ -99,7 +99,7 @@ class Model:
         raw = self.predictor.raw(encoded)
         if output == "raw":
             return raw
-        scores = scores_of(raw, self.outputs)
+        scores = self.predictor.scores(raw)
         return scores if output == "score" else labels_of(scores, self.outputs)
 
     def output_names(self, output: Stage = "score") -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from treedump.engine.lanes import aligned
 from treedump.engine.leaves import aggregate, apply_linear, gather_leaves
+from treedump.engine.links import scores_of
 from treedump.engine.masks import LANES, WORDS, scratch_size
 from treedump.engine.packing import pack
 from treedump.engine.plan import plan_chunks
@@ -21,6 +22,7 @@ _FEW_ROWS = 48
 _PAIRS_PER_TASK = 2**21
 """(Row, tree) pairs in one task: some milliseconds of work."""
 _MOST_TASK_ROWS = 2**13
+_LINKED_AT_ONCE = 2**16
 
 _NO_SUMS, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), dtype=np.int32)
 
@@ -54,6 +56,15 @@ class Predictor:
             raw /= self._divisor
         raw += self.outputs.base
         return raw
+
+    def scores(self, raw: Floats) -> Floats:
+        """`scores_of`, in blocks that stay in the cache. With many classes it costs as much as the trees."""
+        block = max(_LINKED_AT_ONCE // self.outputs.count, 1)
+        if len(raw) <= 4 * block:
+            return scores_of(raw, self.outputs)
+        scores = np.empty((len(raw), len(self.outputs.score_names)))
+        map_blocks(lambda i, j: np.copyto(scores[i:j], scores_of(raw[i:j], self.outputs)), len(raw), block)
+        return scores
 
     def leaf_values(self, rows: Rows) -> Floats:
         """Shape (rows, trees, width): what each tree gives each row, before its weight."""

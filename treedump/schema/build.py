@@ -174,7 +174,7 @@ def _reorder(given: dict[str, NDArray[Any]], order: Ints, is_leaf: Flags) -> dic
             # A forest's leaves are its class shares, and they are most of its memory.
             twin = {"class_shares": "value", "count": "cover", "hessian": "cover"}.get(name)
             is_shared = twin is not None and given.get(twin) is given[name]
-            nodes[name] = nodes[twin] if twin and is_shared else _cast(given[name][order], kind)
+            nodes[name] = nodes[twin] if twin and is_shared else _cast(given[name].take(order, axis=0), kind)
     for name, blank in (
         ("feature", -1),
         ("category_set", -1),

@@ -1,5 +1,6 @@
 """The `Tree=` blocks of a text model. Each has arrays over its splits, and others over its leaves."""
 
+import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -125,26 +126,25 @@ def _batches(data: bytes, start: int, stop: int) -> Iterator[bytes]:
 
 def _columns(batch: bytes, first: int) -> dict[bytes, list[bytes]]:
     """For each field, its text in each tree of the batch."""
-    columns: dict[bytes, list[bytes]] = {}
-    n_trees, tree = batch.count(b"\nTree="), -1
-    for line in batch.split(b"\n"):
+    blocks: list[dict[bytes, bytes]] = []
+    for line in io.BytesIO(batch):  # This finds line ends several times faster than `split`.
         key, _, text = line.partition(b"=")
         if key == b"Tree":
-            tree += 1
-        if key not in columns:
-            if not line.strip():
+            blocks.append({})
+        if key not in _KNOWN:
+            if line.isspace():
                 continue
-            if key not in _KNOWN:
-                raise UnsupportedError(
-                    f"tree {first + tree} has the unknown field {key[:60].decode(errors='replace')!r}, which "
-                    "could change the answers. Another release wrote it, or the file is damaged."
-                )
-            columns[key] = [b""] * n_trees
-        column = columns[key]
-        if column[tree]:
-            raise ModelFileError(f"tree {first + tree} has '{key.decode()}' twice. The file is damaged.")
-        column[tree] = text
-    return columns
+            raise UnsupportedError(
+                f"tree {first + len(blocks) - 1} has the unknown field "
+                f"{key.rstrip()[:60].decode(errors='replace')!r}, which could change the answers. "
+                "Another release wrote it, or the file is damaged."
+            )
+        if key in blocks[-1]:
+            raise ModelFileError(
+                f"tree {first + len(blocks) - 1} has '{key.decode()}' twice. The file is damaged."
+            )
+        blocks[-1][key] = text
+    return {key: [block.get(key, b"") for block in blocks] for key in set().union(*blocks)}
 
 
 def _check_numbering(numbers: Ints) -> None:
