@@ -110,14 +110,14 @@ def _pack_sets(trees: Trees, nodes: Ints, slot: Ints) -> tuple[Ints, Floats, Int
     category_offsets = np.searchsorted(pairs, np.arange(slot.max() + 2) * len(values)).astype(np.int64)
     starts = offsets_of(np.diff(category_offsets)[slot] + 2)
     check_expansion(
-        "its category splits", int(starts[-1]) // 8, trees.sets.values.nbytes + trees.value.nbytes
+        "its category splits", int(starts[-1]), trees.sets.values.nbytes + trees.value.nbytes
     )
 
-    members = starts[run] + pair_of - category_offsets[slot[run]]
-    go_left = np.concatenate([members, starts[1:][trees.missing_left[nodes]] - 1])
-    left_bits = np.zeros(starts[-1] // 8 + 1, dtype=np.uint8)
-    np.bitwise_or.at(left_bits, go_left >> 3, (1 << (go_left & 7)).astype(np.uint8))
-    return category_offsets, values[pairs % max(len(values), 1)], ~left_bits, starts[run_of_node]
+    is_right = np.ones(starts[-1], dtype=bool)
+    is_right[starts[run] + pair_of - category_offsets[slot[run]]] = False
+    is_right[starts[1:] - 1] = ~trees.missing_left[nodes]
+    right_bits = np.packbits(is_right, bitorder="little")
+    return category_offsets, values[pairs % max(len(values), 1)], right_bits, starts[run_of_node]
 
 
 def _numbered(items: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
