@@ -12,8 +12,8 @@ from io import BytesIO
 
 import treedump
 from tests.support.corpus import cases
+from tests.support.probes import probe_rows
 from treedump.parsers.compression import decompress
-from treedump.tables.probes import probe_rows
 
 NUMBERS = [
     b"-1",

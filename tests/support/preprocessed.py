@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from treedump.tables.probes import probe_rows
+from tests.support.probes import probe_rows
 from treedump.tables.rows import decode_rows
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -19,7 +20,10 @@ _NOTICE = "treedump: compiling for this machine, once for each kind of job and m
 
 def kernel(function: _Function) -> _Function:
     """Compile on first use and release the GIL. In a read-only install, Numba caches in the user's folder."""
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
+        compiled.enable_caching()
+    return cast(_Function, compiled)
 
 
 def inlined(function: _Function) -> _Function:

@@ -1,11 +1,10 @@
-"""Rows that sit on thresholds. Random rows cannot tell `<` from `<=`."""
+"""Values on and beside thresholds. Random ones cannot tell `<` from `<=`."""
 
 import numpy as np
 
 from treedump.schema import UNSEEN, Features, Floats, Ints, Trees
 from treedump.schema.arrays import spans
 from treedump.schema.thresholds import cast, step
-from treedump.tables.rows import Rows
 
 
 def probe_values(trees: Trees, features: Features) -> dict[int, Floats]:
@@ -51,24 +50,3 @@ def _legal(values: Floats, features: Features, feature: int) -> Floats:
         or (categories is not None and categories.labels is not None and categories.unseen == "missing")
     )
     return np.append(values, np.nan) if is_missing_allowed else values
-
-
-def probe_rows(trees: Trees, features: Features, n_rows: int, seed: int = 0) -> Rows:
-    """Rows with every feature. Each follows the path to some split, on or just beside its thresholds."""
-    random = np.random.default_rng(seed)
-    probes = probe_values(trees, features)
-    values = np.zeros((n_rows, features.count), dtype=trees.precision)
-    for feature, choices in probes.items():
-        values[:, feature] = random.choice(choices, n_rows)
-    for row, node in enumerate(random.choice(np.flatnonzero(trees.depth > 0), n_rows) if probes else ()):
-        allowed: dict[int, Floats] = {}
-        while (split := int(trees.parent[node])) >= 0:
-            feature = int(trees.feature[split])
-            choices = allowed.get(feature, probes[feature])
-            fitting = choices[trees.goes_left(split, choices) == (node == trees.left[split])]
-            allowed[feature], node = fitting if len(fitting) else choices, split
-        for feature, choices in allowed.items():
-            numbers = choices[~np.isnan(choices)]
-            ends = [numbers[0], numbers[-1]] * 2 if len(numbers) else []
-            values[row, feature] = random.choice([*ends, random.choice(choices), choices[-1]])
-    return Rows(values, np.arange(features.count))
