@@ -68,11 +68,11 @@ def _checked(entries: Mapping[str, Any], source: str) -> Policy:
             raise UsageError(
                 f"{source}: in 'monotone', put quotes around the name that starts with '{name}.'."
             )
-        if not isinstance(direction, str) or direction not in DIRECTIONS:
+        if not isinstance(direction, str) or direction.lower() not in DIRECTIONS:
             raise UsageError(f"{source}: {name!r} must be 'increasing' or 'decreasing', not {direction!r}.")
     return Policy(
         forbidden=tuple(dict.fromkeys(forbidden)),
-        monotone={str(name): DIRECTIONS[direction] for name, direction in monotone.items()},
+        monotone={str(name): DIRECTIONS[direction.lower()] for name, direction in monotone.items()},
         source=source,
     )
 

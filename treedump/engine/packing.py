@@ -109,9 +109,7 @@ def _pack_sets(trees: Trees, nodes: Ints, slot: Ints) -> tuple[Ints, Floats, Int
     pairs, pair_of = _numbered(slot[run] * len(values) + value_of)
     category_offsets = np.searchsorted(pairs, np.arange(slot.max() + 2) * len(values)).astype(np.int64)
     starts = offsets_of(np.diff(category_offsets)[slot] + 2)
-    check_expansion(
-        "its category splits", int(starts[-1]), trees.sets.values.nbytes + trees.value.nbytes
-    )
+    check_expansion("its category splits", int(starts[-1]), trees.sets.values.nbytes + trees.value.nbytes)
 
     is_right = np.ones(starts[-1], dtype=bool)
     is_right[starts[run] + pair_of - category_offsets[slot[run]]] = False
