@@ -1,5 +1,7 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import treedump
 from tests.support.made import AWKWARD, model_of, named, random_trees, stumps
-from treedump.schema import Features, Outputs
+from treedump.schema import Features, Outputs, build_trees
 from treedump.schema.thresholds import cast, step
 
 
@@ -43,7 +45,55 @@ def test_rows_reach_the_leaves_of_the_split_rule(seed, precision, n_rows, shape,
     trees = random_trees(seed, precision, width=width, n_outputs=n_outputs)
     model = model_of(trees, Features(count=4), Outputs(base=np.arange(n_outputs) + 0.5))
     rows = awkward_rows(seed, n_rows, precision)
-    rows = rows if has_missing else np.where(np.isnan(rows), 1, rows)
+    check_against_the_split_rule(model, rows if has_missing else np.where(np.isnan(rows), 1, rows))
+
+
+@given(
+    st.integers(0, 10_000),
+    st.sampled_from(["float32", "float64"]),
+    st.sampled_from([48, 49, 255, 256, 257, 513]),
+    st.sampled_from([0, 60, 700]),
+    st.sampled_from([1, 9, 40]),
+    st.sampled_from([64, 2**19]),
+)
+def test_big_trees_with_many_thresholds_and_sparse_leaves(seed, precision, n_rows, size, width, chunk):
+    random = np.random.default_rng(seed)
+    trees = random_trees(seed, precision, most_splits=size, width=width, n_outputs=width + 2)
+    grid = cast(random.normal(size=random.choice([47, 48, 400])), precision)
+    thresholds = np.where(np.isnan(trees.threshold), np.nan, random.choice(grid, trees.n_nodes))
+    is_kept = random.integers(width, size=(trees.n_nodes, 2, 1)) == np.arange(width)
+    trees = replace(
+        trees, threshold=thresholds.astype(trees.threshold.dtype), value=trees.value * is_kept.any(axis=1)
+    )
+    model = model_of(trees, Features(count=4), Outputs(base=np.zeros(width + 2)))
+    on_grid = random.choice(np.concatenate([grid, step(grid, precision, np.inf)]), (n_rows, 4))
+    rows = np.where(random.random((n_rows, 4)) < 0.7, on_grid, awkward_rows(seed, n_rows, precision))
+    with patch("treedump.engine.plan._CHUNK_NODES", chunk):
+        check_against_the_split_rule(model, rows)
+
+
+@pytest.mark.parametrize("n_rows", [2, 50])
+def test_a_very_deep_tree_with_a_feature_for_each_split(n_rows):
+    depth = 3000
+    node = np.arange(2 * depth + 1)
+    is_split = (node % 2 == 0) & (node < 2 * depth)
+    trees = build_trees(
+        precision="float32",
+        sizes=[len(node)],
+        left=np.where(is_split, node + 1, -1),
+        right=np.where(is_split, node + 2, -1),
+        feature=node // 2,
+        threshold=np.zeros(len(node)),
+        missing_left=np.ones(len(node), bool),
+        value=node // 2,
+    )
+    ends = np.linspace(0, depth, n_rows).astype(int)
+    rows = np.arange(depth) < ends[:, None]
+    assert_array_equal(model_of(trees, Features(count=depth)).predict(rows)[:, 0], ends)
+
+
+def check_against_the_split_rule(model, rows):
+    trees, n_rows, width = model.trees, len(rows), model.trees.width
     leaves = np.array([[walk(trees, row, root) for root in trees.roots] for row in rows])
     assert_array_equal(model.predict(rows, "leaf"), trees.file_id[leaves])
     raw = np.tile(model.outputs.base, (n_rows, 1))
