@@ -2,9 +2,13 @@ import bz2
 import gzip
 import lzma
 import zipfile
+from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -46,6 +50,10 @@ def read(tmp_path, content, model=MODEL):
         "Loans\n\n" + CLEAN,
         "Loans,,\n,,\n" + CLEAN,
         "Loans, first quarter\n" + CLEAN,
+        "Report:,Loans,\n" + CLEAN,
+        "Loans,first quarter,2024\n\n" + CLEAN,
+        "# Loans, by age, income\n# Draft\n" + CLEAN,
+        ",,age,income,city\n7,0,30,1234.5,NA\n7,1,31,,007\n",
         "sep=;\nage;income;city\n30;1234,5;NA\n31;;007\n",
         "age;income;city\n30;1.234,5;NA\n31;NA;007\n",
         "age;income;city\n30,0;1\u00a0234,5;NA\n31,0;;007\n",
@@ -149,3 +157,76 @@ def test_an_empty_row_is_data_where_every_column_has_gaps(tmp_path):
     assert_array_equal(read(tmp_path, "a,b\n1,\n,\n,2\n", model), [[1, np.nan], [np.nan] * 2, [np.nan, 2]])
     with pytest.warns(UserWarning, match="skipped"):
         assert_array_equal(read(tmp_path, "a,b\n1,\n,\n3,2\n", model), [[1, np.nan], [3, 2]])
+
+
+PAIR = stumps(named("a", "b"), [0, 0])
+UNNAMED_PAIR = stumps(Features(count=2), [0, 0])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a\tb\n" + "1\t2\n" * 300 + "1\t0,5\n1\t2,250\n",
+        "a;b\n" + "1;2\n" * 300 + "1;0,5\n1;2,250\n",
+        "a;b;version\n1;0,5;1.5\n1;2,250;1.5\n",
+        'a,b,ids\n1,0.5,"1,2"\n1,2.250,"1,2"\n',
+    ],
+    ids=range(4),
+)
+def test_a_column_settles_its_own_decimal_mark(tmp_path, content):
+    assert read(tmp_path, content, PAIR)[-1].tolist() == [1, 2.25]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a;b;version\n1;2,250;1.5\n",
+        'a,b,ids\n1,2.250,"1,2"\n',
+        "a\tb\n" + "1\t2\n" * 300 + "1\t2,250\n",
+        "a\tb\n" + "0.5\t2\n" * 300 + "1\t2,250\n1\t12,50\n",
+    ],
+    ids=range(4),
+)
+def test_a_number_is_not_made_a_thousand_times_larger_on_weak_evidence(tmp_path, content):
+    with pytest.raises(DataError, match="decimal mark or a thousands mark"):
+        read(tmp_path, content, PAIR)
+
+
+@pytest.mark.parametrize("content", ["a;b\n0,5;1.000\n", 'a,b\n0.5,"1,000"\n'])
+def test_a_thousands_mark_in_a_number_and_in_a_label(tmp_path, content):
+    assert read(tmp_path, content, PAIR).tolist() == [[0.5, 1000]]
+    model = stumps(named("a", "b", categories={1: Categories(labels=(1, 1000))}), [0, 0])
+    assert read(tmp_path, content, model).tolist() == [[0.5, 1]]
+
+
+@pytest.mark.parametrize("first", ["True,False", "NA,NA", "1.5,NA"])
+def test_a_first_row_of_words_for_values_is_not_lost(tmp_path, first):
+    assert len(read(tmp_path, first + "\n3,4\n", UNNAMED_PAIR)) == 2
+
+
+@pytest.mark.parametrize("index", [None, "index", "id"])
+def test_an_index_is_never_taken_for_a_feature(tmp_path, index):
+    frame = pd.DataFrame({"a": [1.5, 2.5]}, index=pd.Index([7, 3], name=index))
+    (frame.to_parquet if index == "id" else frame.to_csv)(tmp_path / "rows")
+    for features in (named("a"), Features(count=1)):
+        assert stumps(features, [0]).read_rows(tmp_path / "rows").values.tolist() == [[1.5], [2.5]]
+    with pytest.raises(DataError, match="matched by position"):
+        UNNAMED_PAIR.read_rows(tmp_path / "rows")
+
+
+@pytest.mark.parametrize(
+    ("cell", "label"),
+    [(2**53 + 1, 2**53 + 1), (b"x", "x"), (Decimal("1.10"), 1.1), (date(2020, 1, 2), "2020-01-02")],
+)
+def test_labels_in_the_types_of_a_database(tmp_path, cell, label):
+    table = pa.table({"a": [cell, None]})
+    pq.write_table(table, tmp_path / "rows")
+    model = stumps(named("a", categories={0: Categories(labels=(label,))}), [0])
+    for rows in (table, tmp_path / "rows"):
+        assert_array_equal(model.read_rows(rows).values, [[0], [np.nan]])
+
+
+def test_a_folder_may_have_a_file_that_proves_no_decimal_mark(tmp_path):
+    (tmp_path / "1.csv").write_text("a,b\n0.5,1\n")
+    (tmp_path / "2.csv").write_text("a,b\n1,2.125\n")
+    assert PAIR.read_rows(tmp_path).values.tolist() == [[0.5, 1], [1, 2.125]]

@@ -138,3 +138,16 @@ def test_targets_become_class_positions():
         read_target(data, [5, 6], outputs)
     with pytest.raises(DataError, match="2 rows, but 1 targets"):
         read_target(data, [5], outputs)
+
+
+def test_a_list_of_series_is_matched_by_name():
+    rows = [pd.Series({"net income": 1, "age": 30}), pd.Series({"age": 31, "net income": 0})]
+    assert scores(MODEL, rows) == [2, 1]
+
+
+@pytest.mark.parametrize("dtype", [object, pd.ArrowDtype(pa.list_(pa.int64()))])
+def test_a_column_of_lists_is_refused(dtype):
+    rows = pd.DataFrame({"city": pd.Series([[1], [2]], dtype=dtype)})
+    for model in (labelled(("a", "b")), stumps(named("city"), [0])):
+        with pytest.raises(DataError, match="column 'city'"):
+            model.predict(rows)

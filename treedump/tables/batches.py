@@ -56,7 +56,10 @@ def whole(rows: Any) -> Any:
     if hasattr(rows, "__arrow_c_stream__") and hasattr(rows, "columns") and not hasattr(rows, "iloc"):
         import pyarrow as pa
 
-        return pa.table(rows).to_pandas()
+        from treedump.tables.datafile import has_long_integers
+
+        table = pa.table(rows)
+        return table.to_pandas(integer_object_nulls=has_long_integers(table))
     return rows
 
 

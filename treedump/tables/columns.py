@@ -7,8 +7,11 @@ from collections.abc import Hashable, Sequence
 
 from treedump.errors import DataError
 from treedump.schema import Features, Ints
+from treedump.tables.origin import Origin
 
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
+_INDEX = re.compile(r"index|Unnamed: 0|")
+"""What pandas and Polars call a first column of row numbers."""
 
 
 def check_width(width: int, features: Features) -> None:
@@ -51,7 +54,7 @@ def find_columns(header: Sequence[Hashable], names: Sequence[str]) -> list[int |
 
 
 def match_columns(
-    header: Sequence[Hashable], features: Features, needed: Ints, target: str | None = None
+    header: Sequence[Hashable], features: Features, needed: Ints, origin: Origin
 ) -> dict[int, int]:
     """The position of each feature that the header has. `needed` ones are there unless they are ignored."""
     is_few = not features.complete or features.count > 4 * len(header) + len(features.ignored)
@@ -59,7 +62,7 @@ def match_columns(
     found = find_columns(header, [features.name(feature) for feature in expected])
     matched = {feature: at for feature, at in zip(expected, found, strict=True) if at is not None}
     if not matched and not features.has_real_names:
-        return _by_position(header, features, target)
+        return _by_position(header, features, origin)
     required = expected if features.complete else needed.tolist()
     if absent := [one for one in required if one not in matched and one not in features.ignored]:
         raise DataError(
@@ -71,11 +74,12 @@ def match_columns(
     return matched
 
 
-def _by_position(header: Sequence[Hashable], features: Features, target: str | None) -> dict[int, int]:
-    (target_at,) = find_columns(header, [target]) if target is not None else (None,)
-    positions = [at for at in range(len(header)) if at != target_at]
+def _by_position(header: Sequence[Hashable], features: Features, origin: Origin) -> dict[int, int]:
+    aside = find_columns(header, [name for name in (origin.target, *origin.index) if name is not None])
+    first = 1 if header and _INDEX.fullmatch(str(header[0])) else 0
+    positions = [at for at in range(first, len(header)) if at not in aside]
     names = [str(header[at]) for at in positions]
-    is_numbered = any(names == [str(first + at) for at in range(len(names))] for first in (0, 1))
+    is_numbered = any(names == [str(start + at) for at in range(len(names))] for start in (0, 1))
     if not is_numbered and any(isinstance(name, str) and _NUMBER.fullmatch(name.strip()) for name in header):
         raise DataError(f"the header ({_listed(names)}) holds numbers. If it is a row of data, add a header.")
     if len(positions) != features.count and not is_numbered:

@@ -48,8 +48,10 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
             )
     joined = pd.concat([first, *others], ignore_index=True)
     joined.attrs = first.attrs
-    is_uniform = len({origin_of(batch).decimal for batch in (first, *others)}) == 1
-    return with_origin(joined, file=str(path), decimal=origin_of(first).decimal if is_uniform else None)
+    marks = {origin_of(batch).decimal for batch in (first, *others)}
+    if "plain" in marks:
+        marks.discard(".")
+    return with_origin(joined, file=str(path), decimal=marks.pop() if len(marks) == 1 else None)
 
 
 def read_batches(path: str | os.PathLike[str]) -> Iterator[pd.DataFrame]:
@@ -118,11 +120,21 @@ def _read_file(path: Path) -> Iterator[pd.DataFrame]:
 def _read_parquet(path: Path) -> Iterator[pd.DataFrame]:
     with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**16) as file:
         size = max(_BATCH_CELLS // max(file.metadata.num_columns, 1), 1024)
+        # A range of row numbers is described there, not named.
+        listed = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+        index = tuple(name for name in listed if isinstance(name, str))
         for batch in file.iter_batches(size, use_threads=False):
-            frame = batch.to_pandas(ignore_metadata=True, use_threads=False)
-            yield frame.drop(
-                columns=[name for name in frame if name.startswith(("__index_level_", "__null_dask"))]
+            frame = batch.to_pandas(
+                ignore_metadata=True, use_threads=False, integer_object_nulls=has_long_integers(batch)
             )
+            unnamed = [name for name in frame if name.startswith(("__index_level_", "__null_dask"))]
+            yield with_origin(frame.drop(columns=unnamed), index=index)
+
+
+def has_long_integers(batch: pa.RecordBatch | pa.Table) -> bool:
+    """pandas makes floats of integers with gaps, which would change the last digits of these."""
+    gapped = (column for column in batch.columns if column.null_count and pa.types.is_integer(column.type))
+    return any((np.abs(column.to_numpy(zero_copy_only=False)) >= 2**53).any() for column in gapped)
 
 
 def _read_text(file: IO[bytes]) -> Iterator[pd.DataFrame]:

@@ -6,19 +6,22 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice, pairwise
-from typing import IO, Literal
+from itertools import dropwhile, islice, pairwise
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.csv
 
 from treedump.errors import DataError
-from treedump.tables.numbers import decimal_marks
+from treedump.tables.numbers import MISSING_WORDS, decimal_marks
+from treedump.tables.origin import DecimalMark
 
 _BLOCK_BYTES = 4 * 2**20
 _SAMPLE_LINES = 200
 _TITLE_LINES = 5
+_MOST_TITLE_RECORDS = 20
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
+_VALUE_WORDS = MISSING_WORDS | {"true", "false", "inf", "-inf"}
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Layout:
     separator: str
     header: list[str]
     lines_before_rows: int
-    decimal: Literal[".", ","] | None
+    decimal: DecimalMark
 
 
 def find_header(records: list[list[str]]) -> tuple[list[str], int]:
@@ -37,15 +40,47 @@ def find_header(records: list[list[str]]) -> tuple[list[str], int]:
     widths = Counter(len(record) for record, count in zip(records, filled, strict=True) if count)
     width = max(widths, key=lambda one: (widths[one] * (one > 1 or len(widths) == 1), one))
     fullest = max(count for record, count in zip(records, filled, strict=True) if len(record) == width)
-    for at, record in enumerate(records):
+    for at, record in islice(enumerate(records), _wide_titles(records, filled, width), None):
         # A header names nearly all columns: an index has no name.
-        if filled[at] < max(fullest - 1, min(fullest, 2)):
+        is_indexed = len(record) == width and _is_names(record) and _heads_numbers(records, at)
+        if filled[at] < max(fullest - 1, min(fullest, 2)) and not is_indexed:
             continue
         if len(record) == width and _is_data(record):
             return [str(position) for position in range(width)], _first_data(records, at)
         if header := _padded(record, [row for row in records[at + 1 :] if len(row) == width], width):
             return header, at + 1
     raise DataError("it has no header row.")
+
+
+def _wide_titles(records: list[list[str]], filled: list[int], width: int) -> int:
+    """How many records are titles, if plain names over numbers follow. A title may fill as many cells."""
+    for at in range(1, min(len(records), _MOST_TITLE_RECORDS)):
+        if len(records[at]) == width and _is_names(records[at]) and _heads_numbers(records, at):
+            is_title = (
+                filled[one] < filled[at] or (filled[one + 1] < filled[at] and not _is_data(records[one]))
+                for one in range(at)
+            )
+            return at if all(is_title) else 0
+    return 0
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell)) or cell.strip().lower() in _VALUE_WORDS
+
+
+def _is_names(record: list[str]) -> bool:
+    """Words in every cell but the first few, which may stand above an index."""
+    names = list(dropwhile(lambda cell: not cell.strip(), record))
+    return bool(names) and not any(map(_is_value, names))
+
+
+def _heads_numbers(records: list[list[str]], at: int) -> bool:
+    """Whether a named column has nothing but numbers and gaps below this record."""
+    rows = [row for row in records[at + 1 :] if len(row) == len(records[at])]
+    return any(
+        name.strip() and all(map(_is_value, cells)) and any(map(_NUMBER.fullmatch, cells))
+        for name, *cells in zip(records[at], *rows, strict=True)
+    )
 
 
 def _padded(header: list[str], rows: list[list[str]], width: int) -> list[str] | None:
@@ -72,9 +107,9 @@ def _first_data(records: list[list[str]], at: int) -> int:
 
 
 def _is_data(record: list[str]) -> bool:
-    """All numbers, and not rising as the numbers, years or wavelengths of a header do."""
+    """All values, and not rising as the numbers, years or wavelengths of a header do."""
     cells = [cell for cell in record if cell.strip()]
-    return all(_NUMBER.fullmatch(cell) for cell in cells) and not _are_rising(cells)
+    return all(map(_is_value, cells)) and not _are_rising(cells)
 
 
 def _find_layout(start: str) -> Layout:
@@ -93,12 +128,16 @@ def _find_layout(start: str) -> Layout:
     return Layout(separator, header, ends[first - 1] if first else 0, _decimal_mark(cells, separator))
 
 
-def _decimal_mark(cells: list[str], separator: str) -> Literal[".", ","] | None:
+def _decimal_mark(cells: list[str], separator: str) -> DecimalMark:
     marks = decimal_marks(cells)
-    if marks:
-        return marks.pop() if len(marks) == 1 else None
-    # Nothing proves either mark. 1.234 is a thousand only where semicolons or commas in numbers suggest it.
-    return None if separator == ";" or any("," in cell and _NUMBER.fullmatch(cell) for cell in cells) else "."
+    seen = {mark for mark in ".," if any(mark in cell and _NUMBER.fullmatch(cell) for cell in cells)}
+    if not marks:
+        # 1.234 may be a thousand only where semicolons or commas in numbers suggest it.
+        return None if separator == ";" or "," in seen else "plain"
+    mark = marks.pop()
+    # A mark that is unusual beside this separator may be that of a version, a date or a list.
+    is_doubtful = len(seen) == 2 and separator == (";" if mark == "." else ",")
+    return None if marks or is_doubtful else mark
 
 
 def _records(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:

@@ -26,7 +26,7 @@ def as_frame(rows: Any, features: Features) -> pd.DataFrame | NDArray[Any]:
     try:
         if isinstance(rows, Mapping):
             rows = pd.DataFrame(rows if any(np.ndim(value) for value in rows.values()) else [rows])
-        elif isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping):
+        elif isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping | pd.Series):
             rows = pd.DataFrame(list(rows))
         elif not isinstance(rows, pd.DataFrame):
             array = np.asarray(rows)
@@ -64,7 +64,7 @@ def frame_positions(frame: pd.DataFrame, features: Features, needed: Ints) -> di
     if header == list(range(len(header))) and features.has_real_names and "0" not in (features.names or ()):
         check_width(len(header), features)
         return {feature: feature for feature in range(features.count)}
-    return match_columns(header, features, needed, origin_of(frame).target)
+    return match_columns(header, features, needed, origin_of(frame))
 
 
 def frame_types(frame: pd.DataFrame, features: Features, needed: Ints) -> dict[int, Any]:
@@ -79,7 +79,7 @@ def _is_numeric(dtype: Any) -> bool:
 def column_numbers(column: "pd.Series[Any]", origin: Origin) -> Floats:
     if _is_numeric(column.dtype):
         return column.to_numpy(np.float64, na_value=np.nan)
-    if column.dtype == object or column.dtype.kind in "mM" or isinstance(column.dtype, pd.CategoricalDtype):
+    if not isinstance(column.dtype, pd.StringDtype) and column.dtype.kind != "U":
         cells = column.to_numpy(object)
         is_number = np.array([isinstance(cell, int | float | np.number) for cell in cells], dtype=bool)
         is_text = ~is_number & column.notna().to_numpy()

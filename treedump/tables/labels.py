@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
+from datetime import date
+from decimal import Decimal
 from functools import cache
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -10,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treedump.errors import DataError
 from treedump.schema import UNSEEN, Categories, Features, Floats, Label
 from treedump.tables.cityhash import category_hash
 from treedump.tables.origin import CellError, Origin
@@ -29,6 +33,24 @@ def _as_number(label: Any) -> float | int | None:
         return int(text) if text.lstrip("+-").isdecimal() else float(text)
     except ValueError:
         return None
+
+
+def _as_label(value: Any) -> Any:
+    """Databases and spreadsheets have types of their own for what a model knows as text or a number."""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral_value() and value.is_finite() else float(value)
+    return str(value) if isinstance(value, date) else value
+
+
+def _with_point(text: str, origin: Origin) -> str:
+    """A number as the file spells it, without thousands marks and with a decimal point."""
+    group = "." if origin.decimal == "," else ","
+    if origin.decimal in (".", ",") and re.fullmatch(rf"\s*-?[1-9]\d{{0,2}}([{group}]\d{{3}})+\s*", text):
+        return text.replace(group, "")
+    is_comma = origin.decimal != "." and (origin.decimal == "," or not re.search(r",\d{3}\s*$", text))
+    return text.replace(",", ".") if is_comma else text
 
 
 def _finder(labels: Sequence[Label], origin: Origin) -> Callable[[Any], float | None]:
@@ -53,8 +75,7 @@ def _finder(labels: Sequence[Label], origin: Origin) -> Callable[[Any], float | 
                 return trimmed()[value.strip()]
             if value.strip().lower() in MISSING_WORDS:
                 return np.nan
-        is_comma = isinstance(value, str) and origin.decimal == ","
-        number = _as_number(value.replace(",", ".") if is_comma else value)
+        number = _as_number(_with_point(value, origin) if isinstance(value, str) else value)
         code = None if number is None else numbers().get(number)
         # A number may have been saved as text, or text as a number; but "01" is not the text "1".
         is_other_text = code is not None and isinstance(value, str) and isinstance(labels[code], str)
@@ -76,8 +97,11 @@ def label_codes(
     import pandas as pd
 
     labels = categories.labels or ()
-    cell_of, distinct = pd.factorize(column)
-    values = distinct.tolist()
+    try:
+        cell_of, distinct = pd.factorize(column)
+    except (TypeError, NotImplementedError):
+        raise DataError(f"column {name!r} holds lists or records, not labels.") from None
+    values = [_as_label(value) for value in distinct.tolist()]
     find = _finder(labels, origin)
     codes = [find(_hashed(value, origin) if categories.hashed else value) for value in values]
     unknown = [position for position, code in enumerate(codes) if code is None]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from treedump.schema import Flags, Floats
-from treedump.tables.origin import CellError
+from treedump.tables.origin import CellError, DecimalMark
 
 MISSING_WORDS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n", "?"])
 
@@ -37,9 +37,9 @@ def decimal_marks(cells: Iterable[str]) -> set[Literal[".", ","]]:
     return {mark for mark, proves in proofs.items() if proves.any()}
 
 
-def parse_numbers(text: pa.Array, decimal: Literal[".", ","] | None, column: str) -> Floats:
-    """NaN where a value is missing. `decimal` settles 1,234 and 1.234; without it they are refused."""
-    if decimal == ".":
+def parse_numbers(text: pa.Array, decimal: DecimalMark, column: str) -> Floats:
+    """NaN where a value is missing. `decimal` and the other cells settle 1,234, if they do not disagree."""
+    if decimal in (".", "plain"):
         try:
             return np.asarray(pc.cast(text, pa.float64()))
         except pa.ArrowInvalid:
@@ -48,14 +48,20 @@ def parse_numbers(text: pa.Array, decimal: Literal[".", ","] | None, column: str
     cell_of = np.asarray(distinct.indices)
     tidy = _tidy(distinct.dictionary)
     point, comma = (_read_with(tidy, mark) for mark in ".,")
-    numbers = np.where(np.isnan(comma) | (~np.isnan(point) & (decimal == ".")), point, comma)
+    needs_point, needs_comma = (np.isnan(comma) > np.isnan(point)), (np.isnan(point) > np.isnan(comma))
+    is_point, is_comma = needs_point.any() or decimal == ".", needs_comma.any() or decimal == ","
+    if is_point or is_comma:
+        decimal = None if is_point and is_comma else "." if is_point else ","
+    numbers = np.where(needs_comma | (~needs_point & (decimal == ",")), comma, point)
     word = pc.index_in(tidy, pa.array(list(_WORDS), tidy.type))
     numbers = np.where(
         np.isnan(numbers), np.asarray(pa.array(map(float, _WORDS.values())).take(word)), numbers
     )
 
     is_text = np.isnan(numbers) & ~np.asarray(pc.is_in(tidy, pa.array(MISSING_WORDS, tidy.type)))
-    is_ambiguous = ((point < comma) | (point > comma)) & (decimal is None)
+    is_ambiguous = ((point < comma) | (point > comma)) & (decimal in (None, "plain"))
+    if decimal == "plain":
+        is_ambiguous &= np.asarray(pc.match_substring(tidy, ","))
     for is_bad, fault in (
         (is_text, "is not a number."),
         (is_ambiguous, "could have a decimal mark or a thousands mark. Save the file with plain numbers."),

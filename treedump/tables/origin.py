@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 _KEY = "treedump"
 
+DecimalMark = Literal[".", ",", "plain"] | None
+"""With "plain", nothing proves a mark or suggests commas: 1.234 is read as usual, and 1,234 is in doubt."""
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -22,10 +25,12 @@ class Origin:
     """The file's rows that came in earlier batches."""
     is_typed_by_hand: bool = False
     """Text may stand for anything, as in a CSV file or a spreadsheet: "NA" is missing, spaces are stray."""
-    decimal: Literal[".", ","] | None = "."
+    decimal: DecimalMark = "."
     """None if the file does not show which mark it uses."""
     target: str | None = None
     """The column that is not a feature, when the others are matched by position."""
+    index: tuple[str, ...] = ()
+    """The columns that were a frame's index. They are not matched by position either."""
 
 
 class CellError(DataError):
