@@ -45,7 +45,7 @@ def test_a_mistake_in_a_policy_is_an_error(policy, words):
 
 def test_a_policy_file_may_come_from_windows(tmp_path):
     path = tmp_path / "policy.toml"
-    path.write_text('forbidden = ["größe"]\n[monotone]\nx = "decreasing"\n', "utf-8-sig", newline="\r\n")
+    path.write_text('forbidden = ["größe"]\n[monotone]\nx = "Decreasing"\n', "utf-8-sig", newline="\r\n")
     assert (read_policy(path).forbidden, read_policy(path).monotone) == (("größe",), {"x": -1})
 
 

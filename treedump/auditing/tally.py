@@ -131,7 +131,7 @@ def tally_of(plan: Plan, batch: Any) -> Tally:
         np.arange(n_rows),
         given,
         seen,
-        ~is_refused,
+        np.asarray(~is_refused),
         np.zeros((n_rows, 0)) if plan.target is None else read_target(batch, plan.target, model.outputs),
         np.array(list(forbidden.values()), dtype=object).reshape(len(forbidden), n_rows).T,
     )

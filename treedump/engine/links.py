@@ -10,7 +10,7 @@ from treedump.schema import Floats, Ints, Label, Link, Outputs
 
 
 def _sigmoid(raw: Floats) -> Floats:
-    return np.reciprocal(1 + np.exp(-raw))
+    return np.asarray(1 / (1 + np.exp(-raw)))
 
 
 def _softplus(raw: Floats) -> Floats:
@@ -78,7 +78,7 @@ def labels_of(scores: Floats, outputs: Outputs) -> NDArray[Any]:
         return scores
     starts = np.cumsum([0, *(len(labels) for labels in outputs.classes[:-1])])
     labels = label_array([label for target in outputs.classes for label in target])
-    return labels.take(winners_of(scores, outputs) + starts)
+    return np.asarray(labels[winners_of(scores, outputs) + starts])
 
 
 def label_array(labels: list[Label]) -> NDArray[Any]:

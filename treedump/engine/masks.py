@@ -122,7 +122,7 @@ def _by_category(packed: Packed, nodes: Ints, keys: Ints, count: int, masks: Int
     for test in range(1, len(nodes)):
         split, passing = alone(packed, nodes[test]), nobody
         for one in range(n_present):
-            is_right = goes_right(split, 0, np.int64(present[index(one)]))
+            is_right = goes_right(split, 0, present[index(one)])
             passing = passing | load(rows_of, (one + 1) * WORDS) & np.uint32(-np.int32(is_right))
         store(masks, test * WORDS, passing)
     for one in range(n_present):

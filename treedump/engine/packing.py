@@ -45,9 +45,8 @@ class Packed(NamedTuple):
 
     def matrix(self, rows: Rows) -> Floats:
         """The values, as wide as the keys are."""
-        matrix = np.ascontiguousarray(
-            rows.values, np.float32 if self.nodes.itemsize == 4 else np.float64
-        ).view()
+        kind = "float32" if self.nodes.itemsize == 4 else "float64"
+        matrix: Floats = np.ascontiguousarray(rows.values, kind).view()
         matrix.setflags(write=False)  # Or Numba would compile each kernel for both kinds of array.
         return matrix
 

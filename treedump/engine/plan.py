@@ -75,7 +75,7 @@ def _top_splits(trees: Trees, packed: Packed) -> Ints:
     splits = splits[np.lexsort((-share[splits], trees.tree[splits]))]
     tree = trees.tree[splits]
     rank = np.arange(len(splits)) - offsets_of(np.bincount(tree, minlength=len(trees)))[tree]
-    return np.sort(splits[rank < MOST_EXITS - 1])
+    return np.asarray(np.sort(splits[rank < MOST_EXITS - 1]))
 
 
 def _plan(trees: Trees, packed: Packed, top: Ints, start: int, stop: int) -> tuple[Tests, Plan]:

@@ -146,4 +146,5 @@ def _sum_sizes(model: Model, encoded: bool, batch: Any) -> tuple[Floats, int]:
     sums = sum(tracked_blocks(sum_sizes, len(rows), explainer.task_rows, "Explaining"), np.zeros(len(cells)))
     encoding = model.features.encoding
     n_owners = len(encoding.names) if encoded and encoding is not None else model.features.count
-    return np.bincount(explainer.places // model.outputs.count, sums, minlength=n_owners), len(rows)
+    totals = np.bincount(explainer.places // model.outputs.count, sums, minlength=n_owners)
+    return totals.astype(np.float64), len(rows)

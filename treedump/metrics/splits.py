@@ -84,7 +84,7 @@ class Splits:
         return None if "gain" in self.model.training.recomputed else self.model.trees.gain
 
 
-def ratio(part: Floats, whole: Floats | float, otherwise: float = 0.0) -> Floats:
+def ratio(part: Floats | Ints, whole: Floats | Ints | float, otherwise: float = 0.0) -> Floats:
     """`part / whole`, and `otherwise` where the whole is not positive."""
     return np.asarray(np.divide(part, whole, out=np.full(part.shape, otherwise), where=np.greater(whole, 0)))
 

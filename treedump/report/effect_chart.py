@@ -107,7 +107,7 @@ def _along(thresholds: Floats, right: float) -> tuple[Floats, list[tuple[float, 
         return *_scale(thresholds, _LEFT, right), ""
     places = np.linspace(_LEFT, right, len(thresholds) + 2)[1:-1].round(1)
     shown = np.linspace(0, len(thresholds) - 1, 4).astype(int)
-    ticks = [(float(places[at]), number_text(thresholds[at])) for at in shown]
+    ticks = [(float(places[at]), number_text(float(thresholds[at]))) for at in shown]
     return places, ticks, " Thresholds are spaced evenly, not to scale."
 
 

@@ -17,7 +17,7 @@ def short_floats(values: Floats) -> Floats:
     JSON has no infinity, so that becomes a number that overflows float32.
     """
     text = pa.array(cast(values, "float32").astype(np.float32)).cast(pa.string())
-    return np.clip(np.asarray(text.cast(pa.float64())), -1e39, 1e39)
+    return np.asarray(np.clip(text.cast(pa.float64()).to_numpy(), -1e39, 1e39))
 
 
 def joined(values: Floats | Ints, offsets: Ints) -> list[str]:

@@ -36,8 +36,6 @@ def tiny_leaves(subject: Subject, _: Survey | None) -> Iterator[Result]:
         certainty="proved",
         message=f"{share:.0%} of the {len(leaves):,} leaves held fewer than {TINY} training rows{weighted}, "
         f"and {row_share:.1%} of the rows ended in such a leaf. Trees that are averaged usually have many.",
-        rows=subject.evidence(
-            subject.cells.rows(subject.rows_reaching(tiny[sizes[tiny].argmin(keepdims=True)]))
-        ),
+        rows=subject.evidence(subject.cells.rows(subject.rows_reaching(tiny[[sizes[tiny].argmin()]]))),
         details={"tiny_leaves": len(tiny), "leaves": len(leaves), "share_of_rows": row_share},
     )
