@@ -159,7 +159,7 @@ def test_importance_is_summed_under_the_callers_columns():
         np.array([True, False, True, False, False, False]),
         make_column_selector(dtype_include="number"),
     ],
-    ids=str,
+    ids=lambda columns: type(columns).__name__,
 )
 def test_ways_to_choose_columns(chosen):
     branches = [("a", pre.RobustScaler(), chosen), ("b", "drop", ["age"]), ("c", pre.OneHotEncoder(), [])]
