@@ -56,6 +56,8 @@ def test_every_kind_of_table_gives_the_same_scores(rows):
         (MODEL, {"age": [1, "old"], "net income": [1, 1]}, "row 2, column 'age': 'old' is not a number"),
         (MODEL, {"Age": [1], "AGE": [1], "net income": [1]}, "columns 1 and 2 could each be 'age'"),
         (MODEL, {"age": pd.to_datetime(["2020-01-01"]), "net income": [1]}, "is not a number"),
+        (MODEL, sparse.csr_array([[1j, 1]]), "real numbers"),
+        (MODEL, pl.LazyFrame(COLUMNS), "a LazyFrame cannot be read"),
         (MODEL, np.ones((1, 3)), "3 columns, but the model has 2"),
         (MODEL, np.ones((1, 2, 2)), "two dimensions"),
         (UNNAMED, {"a": [1], "b": [1], "c": [1]}, "matched by position"),

@@ -32,6 +32,8 @@ def as_frame(rows: Any, features: Features) -> pd.DataFrame | NDArray[Any]:
             array = np.asarray(rows)
             if array.dtype.kind in "biuf":
                 return array
+            if not array.ndim:
+                raise TypeError(f"a {type(rows).__name__} cannot be read. Give a table, an array or a path.")
             rows = pd.DataFrame(array if array.dtype.names else np.array(rows, dtype=object, ndmin=2))
     except (TypeError, ValueError) as error:
         raise DataError(f"the rows are not a table: {error}") from None

@@ -121,6 +121,8 @@ class RowReader:
         return self._from_numbers(matrix.take(self._needed.columns, axis=1), self._needed)
 
     def _from_sparse(self, matrix: Any) -> Rows:
+        if matrix.dtype.kind not in "biuf":
+            raise DataError(f"the rows must hold real numbers, not {matrix.dtype}.")
         check_width(matrix.shape[-1], self._features)
         matrix = matrix.reshape(-1, matrix.shape[-1]).tocsr()
         # Of the columns that no tree reads, only those with a bad value are worth making dense.
