@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_diabetes
 
 import treedump
 from tests.support.auditing import LIBRARIES, alarms, chances, classifier, loans, of_check
@@ -116,6 +117,14 @@ def test_a_copied_tree_is_found(library, original):
     report = treedump.audit(replace(model, trees=trees))
     assert alarms(report) == [("duplicate-trees",)]
     assert of_check(report, "duplicate-trees")[0].details["groups"] == [[original, count]]
+
+
+def test_a_hinge_booster_may_repeat_a_tree():
+    rows, target = load_diabetes(return_X_y=True)
+    chosen = np.random.default_rng(0).permutation(len(rows))[:300]
+    model = classifier("xgboost", objective="binary:hinge", n_estimators=60, max_depth=2, learning_rate=0.1)
+    report = treedump.audit(model.fit(rows[chosen], target[chosen] > np.median(target[chosen])))
+    assert [finding.severity for finding in of_check(report, "duplicate-trees")] == ["info"]
 
 
 def test_a_forest_without_randomness_is_all_copies():

@@ -79,7 +79,8 @@ def _is_odd(subject: Subject, group: list[int]) -> bool:
             return False
     # A booster fits the same tree again while its gradients stay put: after a dropout, or when clipped.
     is_run = bool((np.diff(trees.round[group]) == 1).all())
-    if np.ptp(trees.weight) > 0 or (is_run and _looks_clipped(trees, group)):
+    is_hinge = subject.model.outputs.link == "step"
+    if np.ptp(trees.weight) > 0 or (is_run and (is_hinge or _looks_clipped(trees, group))):
         return False
     leaves = trees.value[nodes[trees.left[nodes] < 0]]
     # Independent draws of rows can give the same tree if it is tiny, or if its leaves are just votes.
@@ -97,4 +98,4 @@ def _looks_clipped(trees: Trees, group: list[int]) -> bool:
     largest = np.maximum.reduceat(sizes, trees.roots[first : last + 1] - trees.offsets[first])
     others = np.delete(largest, np.array(group) - first)
     # A long run needs no other sign: an edit makes a copy or two.
-    return len(group) > 3 or bool(np.isclose(others, largest[group[0] - first], rtol=0.01, atol=0).any())
+    return len(group) > 3 or bool(np.isclose(others, largest[group[0] - first], rtol=0.001, atol=0).any())
