@@ -9,7 +9,8 @@ from treedump.errors import DataError
 from treedump.schema import Features, Ints
 from treedump.tables.origin import Origin
 
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
+NUMBER_LIKE = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
+"""A cell that holds a number, with either decimal mark."""
 _INDEX = re.compile(r"index|Unnamed: 0|")
 """What pandas and Polars call a first column of row numbers."""
 
@@ -80,7 +81,7 @@ def _by_position(header: Sequence[Hashable], features: Features, origin: Origin)
     positions = [at for at in range(first, len(header)) if at not in aside]
     names = [str(header[at]) for at in positions]
     is_numbered = any(names == [str(start + at) for at in range(len(names))] for start in (0, 1))
-    if not is_numbered and any(isinstance(name, str) and _NUMBER.fullmatch(name.strip()) for name in header):
+    if not is_numbered and any(isinstance(name, str) and NUMBER_LIKE.fullmatch(name) for name in header):
         raise DataError(f"the header ({_listed(names)}) holds numbers. If it is a row of data, add a header.")
     if len(positions) != features.count and not is_numbered:
         raise DataError(

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from treedump.errors import DataError
+from treedump.tables.columns import NUMBER_LIKE
 from treedump.tables.numbers import MISSING_WORDS, decimal_marks
 from treedump.tables.origin import DecimalMark
 
@@ -20,7 +21,6 @@ _BLOCK_BYTES = 4 * 2**20
 _SAMPLE_LINES = 200
 _TITLE_LINES = 5
 _MOST_TITLE_RECORDS = 20
-_NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
 _VALUE_WORDS = MISSING_WORDS | {"true", "false", "inf", "-inf"}
 
 
@@ -65,7 +65,7 @@ def _wide_titles(records: list[list[str]], filled: list[int], width: int) -> int
 
 
 def _is_value(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell)) or cell.strip().lower() in _VALUE_WORDS
+    return bool(NUMBER_LIKE.fullmatch(cell)) or cell.strip().lower() in _VALUE_WORDS
 
 
 def _is_names(record: list[str]) -> bool:
@@ -78,7 +78,7 @@ def _heads_numbers(records: list[list[str]], at: int) -> bool:
     """Whether a named column has nothing but numbers and gaps below this record."""
     rows = [row for row in records[at + 1 :] if len(row) == len(records[at])]
     return any(
-        name.strip() and all(map(_is_value, cells)) and any(map(_NUMBER.fullmatch, cells))
+        name.strip() and all(map(_is_value, cells)) and any(map(NUMBER_LIKE.fullmatch, cells))
         for name, *cells in zip(records[at], *rows, strict=True)
     )
 
@@ -130,7 +130,7 @@ def _find_layout(start: str) -> Layout:
 
 def _decimal_mark(cells: list[str], separator: str) -> DecimalMark:
     marks = decimal_marks(cells)
-    seen = {mark for mark in ".," if any(mark in cell and _NUMBER.fullmatch(cell) for cell in cells)}
+    seen = {mark for mark in ".," if any(mark in cell and NUMBER_LIKE.fullmatch(cell) for cell in cells)}
     if not marks:
         # 1.234 may be a thousand only where semicolons or commas in numbers suggest it.
         return None if separator == ";" or "," in seen else "plain"

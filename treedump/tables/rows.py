@@ -40,9 +40,6 @@ class Rows:
     def __getitem__(self, index: slice | Ints | Flags) -> Rows:
         return Rows(self.values[index], self.features)
 
-    def take(self, index: slice | Ints | Flags) -> Rows:
-        return self[index]
-
     def positions(self, features: Ints) -> Ints:
         """The column of each of these features. The kernels rely on this check."""
         positions = self.features.searchsorted(features)
