@@ -11,7 +11,7 @@ import numpy as np
 
 import treedump
 from benchmarks.harness import timed
-from treedump.schema import Features, Outputs, Provenance, Training, build_trees
+from treedump.schema import Features, Outputs, Provenance, Training, build_trees, link_steps
 
 USUAL = {"n_rounds": 100, "depth": 6, "n_features": 100, "n_classes": 3}
 GROWN = {
@@ -48,7 +48,9 @@ def made_up(n_rounds, depth, n_features, n_classes):
     return treedump.Model(
         trees=trees,
         features=Features(count=n_features),
-        outputs=Outputs(base=np.zeros(n_classes), link="softmax", classes=(tuple(range(n_classes)),)),
+        outputs=Outputs(
+            base=np.zeros(n_classes), steps=link_steps("softmax"), classes=(tuple(range(n_classes)),)
+        ),
         provenance=Provenance(library="benchmark", format="memory"),
         training=Training(cover_unit="rows", gain_unit="loss"),
     )

@@ -15,9 +15,9 @@ from tests.support.corpus import case
 from tests.support.ensembles_to_convert import ensemble
 from tests.support.real_libraries import assert_same_scores, convert, real_scores
 from tests.support.sketches import Split, sketch
+from treedump.rewrite import expand
 from treedump.schema import Features, build_trees
 from treedump.writers import lightgbm as lightgbm_writer
-from treedump.writers import unfold
 
 ODD_NAMES = ("a b", "a_b", "x[0]<1", '=say("\\N")', "年龄\n", "", "&amp;")
 
@@ -113,8 +113,8 @@ def test_a_wrong_file_is_never_put_in_place(tmp_path, monkeypatch):
 
 
 def test_copies_of_subtrees_have_a_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(unfold, "NODE_ALLOWANCE", 0)
-    monkeypatch.setattr(unfold, "GROWTH_LIMIT", 0)
+    monkeypatch.setattr(expand, "NODE_ALLOWANCE", 0)
+    monkeypatch.setattr(expand, "GROWTH_LIMIT", 0)
     with pytest.raises(treedump.UnsupportedError, match="spelled out in more than"):
         convert(ensemble(0), tmp_path, "onnx")
 

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from treedump import display
 from treedump.errors import (
     DataError,
     ModelFileError,
@@ -14,16 +15,16 @@ from treedump.errors import (
 
 if TYPE_CHECKING:
     from treedump.auditing.audit import audit
-    from treedump.auditing.diff import diff
+    from treedump.comparison import diff
     from treedump.convert import save
     from treedump.engine.threads import set_threads
-    from treedump.metrics.by_class import class_importance
     from treedump.metrics.dependence import partial_dependence
-    from treedump.metrics.importance import importance
+    from treedump.metrics.importance.by_class import class_importance
+    from treedump.metrics.importance.measure import importance
+    from treedump.metrics.importance.selection import select_features
     from treedump.metrics.interactions import interactions
-    from treedump.metrics.permutation import permutation_importance
+    from treedump.metrics.permutation.shuffle import permutation_importance
     from treedump.metrics.rules import rules
-    from treedump.metrics.selection import select_features
     from treedump.metrics.shap import explain
     from treedump.model import Model
     from treedump.parsers.load import load
@@ -33,17 +34,17 @@ if TYPE_CHECKING:
 _HOMES = {
     "Model": "treedump.model",
     "audit": "treedump.auditing.audit",
-    "class_importance": "treedump.metrics.by_class",
-    "diff": "treedump.auditing.diff",
+    "class_importance": "treedump.metrics.importance.by_class",
+    "diff": "treedump.comparison",
     "explain": "treedump.metrics.shap",
-    "importance": "treedump.metrics.importance",
+    "importance": "treedump.metrics.importance.measure",
     "interactions": "treedump.metrics.interactions",
     "load": "treedump.parsers.load",
     "partial_dependence": "treedump.metrics.dependence",
-    "permutation_importance": "treedump.metrics.permutation",
+    "permutation_importance": "treedump.metrics.permutation.shuffle",
     "rules": "treedump.metrics.rules",
     "save": "treedump.convert",
-    "select_features": "treedump.metrics.selection",
+    "select_features": "treedump.metrics.importance.selection",
     "set_threads": "treedump.engine.threads",
     "write_page": "treedump.report.page",
 }
@@ -71,6 +72,8 @@ __all__ = [
     "set_threads",
     "write_page",
 ]
+
+display.render = lambda result: import_module("treedump.report.notebook").html_of(result)
 
 
 def __dir__() -> list[str]:

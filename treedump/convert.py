@@ -7,23 +7,23 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from treedump.auditing.diff import Comparison, compare
+from treedump.comparison import Comparison, compare
 from treedump.errors import TreedumpError, UnsupportedError, UsageError
 from treedump.files import replacing
 from treedump.model import Model
 from treedump.parsers.load import load
+from treedump.rewrite.precision import in_true_precision
 from treedump.schema.thresholds import Inputs
-from treedump.writers import losses
-from treedump.writers.precision import in_true_precision
+from treedump.writers import caveats
 
 # Modules of `writers` with `prepare(model, inputs)`, which rewrites or refuses, and `encode(model)`.
 TARGETS = {
-    "xgboost": "xgboost",
-    "xgboost-dump": "xgboost_dump",
-    "lightgbm": "lightgbm",
-    "onnx": "onnx",
-    "sklearn": "sklearn",
-    "treedump": "native",
+    "xgboost": "writers.xgboost",
+    "xgboost-dump": "writers.xgboost_dump",
+    "lightgbm": "writers.lightgbm",
+    "onnx": "writers.onnx",
+    "sklearn": "writers.sklearn",
+    "treedump": "stored.write",
 }
 FOR_READING = ("csv", "dot")
 EXTENSIONS = {
@@ -123,7 +123,7 @@ def _format_of(path: Path, format: str | None) -> str:
 
 
 def _write_for_reading(model: Model, path: Path, format: str, tree: int) -> None:
-    from treedump.tables.tabular import columns_of, write_csv
+    from treedump.data.export import columns_of, write_csv
     from treedump.writers import dot
 
     with path.open("wb") as sink:
@@ -136,7 +136,7 @@ def _write_for_reading(model: Model, path: Path, format: str, tree: int) -> None
 
 
 def _writer(format: str) -> ModuleType:
-    return import_module(f"treedump.writers.{TARGETS[format]}")
+    return import_module(f"treedump.{TARGETS[format]}")
 
 
 def _converted(source: Model, path: Path, format: str, inputs: Inputs | None) -> tuple[bytes, Conversion]:
@@ -170,8 +170,8 @@ def _converted(source: Model, path: Path, format: str, inputs: Inputs | None) ->
         path=path,
         format=format,
         guarantee=_guarantee(comparison, served),
-        notes=tuple(losses.differences(exact, copy, hints)),
-        dropped=tuple(losses.dropped(exact, copy)),
+        notes=tuple(caveats.differences(exact, copy, hints)),
+        dropped=tuple(caveats.dropped(exact, copy)),
     )
 
 

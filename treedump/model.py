@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.engine.links import labels_of
+from treedump.data.batches import map_batches
+from treedump.data.cluster import is_dask_frame, map_lazily
+from treedump.data.rows import RowReader
+from treedump.display import Displayed
+from treedump.engine.rows import Rows
 from treedump.errors import UnsupportedError, UsageError
 from treedump.schema import Blocker, Features, Ints, Outputs, Provenance, Stage, Training, Trees
 from treedump.schema.provenance import STAGES
 from treedump.schema.validate import validate
-from treedump.tables.batches import map_batches
-from treedump.tables.cluster import is_dask_frame, map_lazily
-from treedump.tables.rows import RowReader, Rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,8 +25,22 @@ if TYPE_CHECKING:
     from treedump.engine.predict import Predictor
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Member:
+    """One of the models in a vote, a stack or a calibration. It reads the features of the whole model."""
+
+    name: str
+    weight: float = 1.0
+    """Its part in the whole, relative to the other members."""
+    trees: Trees
+    outputs: Outputs
+    """What it would give alone. The whole model's steps start from all members' raw outputs, side by side."""
+    training: Training
+    provenance: Provenance
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Model:
+class Model(Displayed):
     """A tree ensemble from any source. It is validated when it is made, and safe to share among threads."""
 
     trees: Trees
@@ -34,9 +49,31 @@ class Model:
     provenance: Provenance
     training: Training = field(default_factory=Training)
     blockers: tuple[Blocker, ...] = ()
+    members: tuple[Member, ...] = ()
+    """If there are any, `trees` joins theirs, and holds only the statistics that mean the same in all."""
 
     def __post_init__(self) -> None:
         validate(self.trees, self.features, self.outputs, self.training)
+
+    @cached_property
+    def member_models(self) -> tuple[Model, ...]:
+        """Each member as a model of its own; or this model, if it has no members."""
+        return tuple(
+            replace(
+                self,
+                trees=one.trees,
+                outputs=one.outputs,
+                training=one.training,
+                provenance=one.provenance,
+                members=(),
+            )
+            for one in self.members
+        ) or (self,)
+
+    @cached_property
+    def used_inputs(self) -> Ints:
+        """The sorted input features that the model reads, directly or through a derived feature."""
+        return self.features.inputs_of(self.trees.used_features)
 
     @property
     def feature_names(self) -> list[str]:
@@ -100,7 +137,7 @@ class Model:
         if output == "raw":
             return raw
         scores = self.predictor.scores(raw)
-        return scores if output == "score" else labels_of(scores, self.outputs)
+        return scores if output == "score" else self.outputs.labels(scores)
 
     def output_names(self, output: Stage = "score") -> list[str]:
         """A name for each column that `predict` gives."""
@@ -113,7 +150,7 @@ class Model:
 
     def nodes(self) -> pd.DataFrame:
         """A row for each node."""
-        from treedump.tables.nodes import node_frame
+        from treedump.data.node_table import node_frame
 
         return node_frame(self.trees, self.features, self.outputs, self.provenance)
 
@@ -122,8 +159,3 @@ class Model:
         return (
             f"<{self.provenance.library} {kind}: {len(self.trees):,} trees, {self.features.count:,} features>"
         )
-
-    def _repr_html_(self) -> str:
-        from treedump.report.notebook import model_html
-
-        return model_html(self)

@@ -17,9 +17,9 @@ from tests.support.sketches import Split, sketch
 from treedump.auditing.audit import DATA_CHECKS, TARGET_CHECKS
 from treedump.auditing.cells import Cells
 from treedump.auditing.paths import Paths
-from treedump.schema import Features, Outputs
-from treedump.tables.probes import probe_values
-from treedump.tables.rows import Rows
+from treedump.engine.rows import Rows
+from treedump.schema import Features, Outputs, link_steps
+from treedump.space.probes import probe_values
 
 
 def test_moves_show_in_the_library_and_come_in_order():
@@ -47,7 +47,9 @@ def every_input(trees, features):
 )
 def test_no_pair_of_inputs_beats_the_bound(seed, link, aggregation):
     trees = random_trees(seed, "float64", n_features=2, n_trees=6, most_splits=8, width=3, n_outputs=3)
-    model = model_of(trees, Features(count=2), Outputs(base=np.ones(3), link=link, aggregation=aggregation))
+    model = model_of(
+        trees, Features(count=2), Outputs(base=np.ones(3), steps=link_steps(link), aggregation=aggregation)
+    )
     report, (rows, shape) = treedump.audit(model), every_input(trees, model.features)
     scores = model.predict(rows).reshape(*shape, -1)
     for entry in report.sensitivity:

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import treedump
 from tests.support.made import AWKWARD, model_of, named, random_trees, stumps
-from treedump.schema import Features, Outputs, build_trees
+from treedump.schema import Features, Outputs, build_trees, link_steps
 from treedump.schema.thresholds import cast, step
 
 
@@ -68,7 +68,7 @@ def test_big_trees_with_many_thresholds_and_sparse_leaves(seed, precision, n_row
     model = model_of(trees, Features(count=4), Outputs(base=np.zeros(width + 2)))
     on_grid = random.choice(np.concatenate([grid, step(grid, precision, np.inf)]), (n_rows, 4))
     rows = np.where(random.random((n_rows, 4)) < 0.7, on_grid, awkward_rows(seed, n_rows, precision))
-    with patch("treedump.engine.plan._CHUNK_NODES", chunk):
+    with patch("treedump.engine.mask_plan._CHUNK_NODES", chunk):
         check_against_the_split_rule(model, rows)
 
 
@@ -140,7 +140,7 @@ def test_a_model_that_has_predicted_still_pickles():
 
 
 def test_a_binary_model_has_two_scores_and_its_own_labels():
-    outputs = Outputs(base=np.array([-0.5]), link="sigmoid", classes=(("no", "yes"),))
+    outputs = Outputs(base=np.array([-0.5]), steps=link_steps("sigmoid"), classes=(("no", "yes"),))
     model = stumps(named("a"), [0], outputs=outputs)
     assert_allclose(model.predict([[1]]), [[0.3775407, 0.6224593]], atol=1e-7)
     assert model.predict([[1], [0]], "label").tolist() == [["yes"], ["no"]]

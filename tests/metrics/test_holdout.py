@@ -7,7 +7,7 @@ from sklearn.ensemble import GradientBoostingClassifier, IsolationForest, Random
 from sklearn.tree import DecisionTreeRegressor
 
 import treedump
-from treedump.metrics.holdout import holdout_gain
+from treedump.metrics.importance.holdout import holdout_gain
 
 
 def made(n_rows, seed):

@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestRegressor
 import treedump
 from tests.support.sketches import Split, sketch
 from tests.support.statistics import EXAMPLES, example, with_covers, with_gains
-from treedump.metrics.importance import measure
+from treedump.metrics.importance.measure import measure
 from treedump.schema import Features
 
 LOANS = EXAMPLES / "credit.csv"

@@ -5,7 +5,7 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
 
 import treedump
-from treedump.metrics.oob import oob_importance
+from treedump.metrics.permutation.oob import oob_importance
 
 ROWS, TARGET = make_classification(203, 6, n_informative=4, n_classes=3, weights=[0.6, 0.3], random_state=0)
 COMMON = {"n_estimators": 6, "oob_score": True, "bootstrap": True, "random_state": 0}

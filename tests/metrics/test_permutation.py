@@ -139,7 +139,7 @@ def test_neither_threads_nor_memory_nor_candidates_change_a_result(table, model,
         permutation_importance(model, table, "answer", features="weak"), expected[1:2], check_exact=True
     )
     monkeypatch.setenv("TREEDUMP_THREADS", "3")
-    monkeypatch.setattr("treedump.metrics.rescoring._CHANGES_AT_ONCE", 2500)
+    monkeypatch.setattr("treedump.metrics.permutation.rescoring._CHANGES_AT_ONCE", 2500)
     monkeypatch.setattr("treedump.engine.shuffle._PAIRS_PER_TASK", 1)
     assert_frame_equal(permutation_importance(model, table, "answer"), expected, check_exact=True)
 

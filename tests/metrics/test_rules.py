@@ -16,11 +16,11 @@ from tests.support.corpus import case
 from tests.support.made import AWKWARD, model_of, named, random_trees
 from tests.support.sketches import Split, sketch
 from tests.support.statistics import EXAMPLES, example, reaches, with_covers
-from treedump.metrics.regions import Condition, region_of, witness
 from treedump.metrics.wording import region_text
 from treedump.schema import Categories
 from treedump.schema.display import threshold_text
 from treedump.schema.thresholds import cast, step
+from treedump.space.regions import Condition, region_of, witness
 
 SIGNS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from tests.support.made import outputs_of
 from treedump.model import Model
-from treedump.schema import Categories, CategorySets, Features, Outputs, Provenance, Training, build_trees
+from treedump.schema import Categories, CategorySets, Features, Provenance, Training, build_trees
 from treedump.schema.thresholds import widen
 
 THRESHOLDS = [-999.0, -1.5, 0.0, 0.1, 0.555, 2.0, 1e6 + 0.3, np.inf]
@@ -66,7 +67,7 @@ def ensemble(seed, *, task="regression", precision="float32", unseen="missing", 
             categories=categories,
             missing_markers={1: _range(marker, precision)},
         ),
-        outputs=Outputs(**outputs | {"base": np.array(outputs["base"])}),
+        outputs=outputs_of(**outputs),
         provenance=Provenance(library="generated", format="generated"),
         training=Training(cover_unit="rows"),
     )

@@ -3,9 +3,13 @@
 import numpy as np
 
 from treedump import Model
-from treedump.schema import CategorySets, Features, Outputs, Provenance, build_trees
+from treedump.schema import CategorySets, Features, Outputs, Provenance, build_trees, link_steps
 
 AWKWARD = [-np.inf, -3e38, -1.5, -1e-45, -0.0, 0.0, 1e-45, 0.1, 1.0, 2.0, 3.0, 3e38, np.inf]
+
+
+def outputs_of(base, link="identity", link_scale=1.0, score_scale=1.0, **more):
+    return Outputs(base=np.array(base, dtype=float), steps=link_steps(link, link_scale, score_scale), **more)
 
 
 def model_of(trees, features, outputs=None):

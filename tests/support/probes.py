@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from treedump.tables.probes import probe_values
-from treedump.tables.rows import Rows
+from treedump.engine.rows import Rows
+from treedump.space.probes import probe_values
 
 
 def probe_rows(trees, features, n_rows, seed=0):

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tests.support.made import outputs_of
 from treedump.model import Model
-from treedump.schema import CategorySets, Features, Outputs, Provenance, build_trees
+from treedump.schema import CategorySets, Features, Provenance, build_trees
 
 
 class Split(NamedTuple):
@@ -59,6 +60,6 @@ def sketch(trees, features=None, precision="float64", *, base=(0.0,), output=Non
     return Model(
         trees=built,
         features=features or Features(count=3, names=("x", "y", "z")),
-        outputs=Outputs(base=np.array(base, dtype=float), **outputs),
+        outputs=outputs_of(base, **outputs),
         provenance=Provenance(library="sketch", format="sketch"),
     )

@@ -24,15 +24,15 @@ from treedump.auditing.checks.unused_features import unused_features
 from treedump.auditing.checks.version_drift import version_drift
 from treedump.auditing.findings import SEVERITIES, Finding, Report, Result, Sensitivity, Unchecked
 from treedump.auditing.policy import PolicySource, read_policy
+from treedump.auditing.profile import Profile, profile_rows
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey, survey_rows
 from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.parsers.load import load
 
-FileCheck: TypeAlias = Callable[[Subject, Survey | None], Iterable[Result]]
+FileCheck: TypeAlias = Callable[[Subject, Profile | None], Iterable[Result]]
 """It needs only the model and the policy, though it may learn more from rows."""
-DataCheck: TypeAlias = Callable[[Subject, Survey], Iterable[Result]]
+DataCheck: TypeAlias = Callable[[Subject, Profile], Iterable[Result]]
 
 FILE_CHECKS: dict[str, FileCheck] = {
     "forbidden-feature": forbidden_feature,
@@ -74,24 +74,24 @@ def audit(model: Any, *, data: Any = None, target: Any = None, policy: PolicySou
         raise UsageError("a target needs data: give the rows that it belongs to.")
     demands = read_policy(policy)
     subject = Subject(model if isinstance(model, Model) else load(model), demands)
-    survey = None if data is None or subject.model.blocker("leaf") else survey_rows(subject, data, target)
+    profile = None if data is None or subject.model.blocker("leaf") else profile_rows(subject, data, target)
 
-    results = [result for check in FILE_CHECKS.values() for result in check(subject, survey)]
+    results = [result for check in FILE_CHECKS.values() for result in check(subject, profile)]
     for name, check in (DATA_CHECKS | TARGET_CHECKS).items():
         needs_target = name in TARGET_CHECKS
         if blocked := subject.blocked(name, "score" if needs_target else "leaf"):
             results.append(blocked)
-        elif survey is None or (needs_target and not survey.has_target):
+        elif profile is None or (needs_target and not profile.has_target):
             results.append(_not_given(name, needs_target))
         else:
-            results.extend(check(subject, survey))
+            results.extend(check(subject, profile))
     return Report(
         provenance=subject.model.provenance,
         findings=tuple(sorted((one for one in results if isinstance(one, Finding)), key=_rank)),
         unchecked=tuple(one for one in results if isinstance(one, Unchecked)),
         sensitivity=tuple(one for one in results if isinstance(one, Sensitivity)),
         unit=subject.unit,
-        n_rows=None if survey is None else survey.tally.n_rows,
+        n_rows=None if profile is None else profile.counts.n_rows,
     )
 
 

@@ -6,11 +6,11 @@ over cells cover all inputs.
 
 import numpy as np
 
+from treedump.engine.rows import Rows
 from treedump.schema import Features, Flags, Floats, Ints, Precision, Trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.thresholds import cast
-from treedump.tables.probes import probe_values
-from treedump.tables.rows import Rows
+from treedump.space.probes import probe_values
 
 STANDS_FOR_INFINITY = 3.4e38
 """Formats that cannot write an infinite threshold write one beyond this."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from treedump.display import Displayed
 from treedump.schema import Label, Provenance
 
 Severity: TypeAlias = Literal["info", "warning", "error"]
@@ -71,7 +72,7 @@ def named(things: Sequence[object], most: int = 5) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
+class Report(Displayed):
     """The result of `audit`."""
 
     provenance: Provenance
@@ -121,8 +122,3 @@ class Report:
 
     def __repr__(self) -> str:
         return f"<audit of {self.provenance.source}: {self.verdict} ({self.summary})>"
-
-    def _repr_html_(self) -> str:
-        from treedump.report.notebook import report_html
-
-        return report_html(self)

@@ -10,10 +10,10 @@ from treedump.auditing.cells import Cells
 from treedump.auditing.findings import Row, Unchecked
 from treedump.auditing.paths import Paths
 from treedump.auditing.policy import Policy
-from treedump.engine.links import scores_of
+from treedump.data.rows import decode_rows
+from treedump.engine.rows import Rows
 from treedump.model import Model
 from treedump.schema import UNSEEN, Floats, Ints, Stage
-from treedump.tables.rows import Rows, decode_rows
 
 MOST_FEATURES_IN_A_ROW = 100_000
 """Beyond this, a finding's rows hold only the features that the trees use."""
@@ -71,7 +71,7 @@ class Subject:
         return self.model.predictor.raw(self.model.read_rows(rows))
 
     def linked(self, raw: Floats) -> Floats:
-        return scores_of(raw, self.model.outputs) if self.has_scores else raw
+        return self.model.outputs.scores(raw) if self.has_scores else raw
 
     def score(self, rows: Rows) -> Floats:
         """Shape (rows, columns), in `unit`."""
@@ -155,7 +155,7 @@ class Subject:
         # Before the first round every row has the same hessian, which follows from the base score.
         hessian = 1.0
         if outputs.link in ("sigmoid", "softmax"):
-            prior = scores_of(outputs.base[None], outputs)[0, 0]
+            prior = outputs.scores(outputs.base[None])[0, 0]
             hessian = max(prior * (1 - prior), 1e-3) * (2 if outputs.link == "softmax" else 1)
         return max(float(sizes[0]) / hessian, 1)
 

@@ -11,11 +11,11 @@ from treedump.auditing.findings import Report, Severity, counted
 from treedump.auditing.policy import Policy, read_policy
 from treedump.cli.options import Data, Loader, Scheduler, Target
 from treedump.cli.output import Output
+from treedump.data.cluster import connected, map_tasks
 from treedump.errors import TreedumpError, UsageError
 from treedump.progress import track
 from treedump.report.audit_summary import findings_table, models_table, print_report
 from treedump.report.terminal import note
-from treedump.tables.cluster import connected, map_tasks
 
 # What lies beside the models in a folder. A file that is named on the command line is always tried.
 _NOT_MODELS = {

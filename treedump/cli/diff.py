@@ -10,7 +10,7 @@ from treedump.cli.output import Output
 from treedump.report.terminal import print_table, say
 
 if TYPE_CHECKING:
-    from treedump.auditing.diff import Diff
+    from treedump.comparison import Diff
 
 _STYLES = {"same": "bold green", "different": "bold red", "unknown": "bold yellow"}
 
@@ -36,7 +36,7 @@ def diff(
 
     Example: treedump diff approved.pkl deployed.onnx --data recent.csv
     """
-    from treedump.auditing.diff import diff as diff_models
+    from treedump.comparison import diff as diff_models
 
     result = diff_models(load(a), load(b), data=data, inputs=inputs)
     table = result.importance.reset_index()

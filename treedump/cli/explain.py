@@ -43,9 +43,9 @@ def explain(
 
     Example: treedump explain model.json rows.csv -o shap.parquet --plot shap.png
     """
+    from treedump.data.batches import set_aside
+    from treedump.data.cluster import connected
     from treedump.metrics.shap import explain_batches, explainable
-    from treedump.tables.batches import set_aside
-    from treedump.tables.cluster import connected
 
     explained = set_aside(rows, target)
     with connected(scheduler):
@@ -65,10 +65,10 @@ def _frames(parts: Iterable["Explanation"]) -> Iterator["pd.DataFrame"]:
 
 
 def _draw(model: "Model", path: Path, plot: Path) -> None:
+    from treedump.data.rows import decode_rows
     from treedump.metrics.labelled import sampled_rows
     from treedump.metrics.shap import explain
     from treedump.report.plots import save_shap_plot
-    from treedump.tables.rows import decode_rows
 
     rows, n_given = sampled_rows(model, path, _PLOTTED_ROWS)
     if len(rows) < n_given:

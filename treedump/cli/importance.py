@@ -23,17 +23,17 @@ from treedump.cli.options import (
     split_list,
 )
 from treedump.cli.output import Output
+from treedump.data.cluster import connected
 from treedump.errors import UsageError
-from treedump.metrics.by_class import measure_by_class
 from treedump.metrics.feature_table import FeatureTable
-from treedump.metrics.importance import DEFAULT_TYPES, measure
-from treedump.metrics.importance_types import TYPES
-from treedump.metrics.selection import leaders, strength, usual_ranking
+from treedump.metrics.importance.by_class import measure_by_class
+from treedump.metrics.importance.measure import DEFAULT_TYPES, measure
+from treedump.metrics.importance.selection import leaders, strength, usual_ranking
+from treedump.metrics.importance.types import TYPES
 from treedump.model import Model
 from treedump.report.importance_table import familiar_ranking, main_types, print_classes, print_types
 from treedump.report.terminal import note, notes, print_lines
 from treedump.schema import Floats, Ints
-from treedump.tables.cluster import connected
 
 if TYPE_CHECKING:
     import pandas as pd

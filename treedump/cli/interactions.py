@@ -7,8 +7,8 @@ from typer import Option
 
 from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, Top
 from treedump.cli.output import Output
+from treedump.data.batches import set_aside
 from treedump.report.terminal import note, notes, print_table, say
-from treedump.tables.batches import set_aside
 
 
 def interactions(

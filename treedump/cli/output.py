@@ -13,10 +13,10 @@ from typer import Option
 
 from treedump import progress
 from treedump.cli.options import OUTPUT
+from treedump.data.export import WRITERS, Columns, Table, columns_of, count_rows, write_document
 from treedump.errors import UsageError
 from treedump.files import replacing
 from treedump.report.terminal import note, print_table, printable
-from treedump.tables.tabular import WRITERS, Columns, Table, columns_of, count_rows, write_document
 
 _PREVIEW_ROWS = 100
 

@@ -7,14 +7,14 @@ from typer import Option
 
 from treedump.cli.options import DataPath, IdleTarget, Loader, ModelPath, Scheduler, split_list
 from treedump.cli.output import Output
+from treedump.data.batches import map_batches, set_aside
+from treedump.data.cluster import connected
+from treedump.data.columns import find_columns
+from treedump.data.origin import located
 from treedump.errors import DataError, UsageError
 from treedump.model import Model
 from treedump.progress import track
 from treedump.schema import Stage
-from treedump.tables.batches import map_batches, set_aside
-from treedump.tables.cluster import connected
-from treedump.tables.columns import find_columns
-from treedump.tables.origin import located
 
 
 def predict(

@@ -47,7 +47,7 @@ def show(
 
 
 def _nodes(model: Model, tree: int, depth: int | None) -> dict[str, Any]:
-    from treedump.tables.nodes import node_frame
+    from treedump.data.node_table import node_frame
 
     alone = select_trees(model.trees, np.array([tree]))
     nodes = node_frame(alone, model.features, model.outputs, model.provenance).assign(tree=tree)

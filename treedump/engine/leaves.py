@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from treedump.engine.compiled import index, inlined
+from treedump.engine.rows import Rows
 from treedump.schema import Floats, Ints, LinearModels, Outputs, Trees
 from treedump.schema.arrays import offsets_of
-from treedump.tables.rows import Rows
 
 _WIDE = 8
 

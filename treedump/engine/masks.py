@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from treedump.engine.compiled import index, inlined
-from treedump.engine.lanes import WIDTH, above, load, spread, store
 from treedump.engine.packing import Packed, alone, goes_right
+from treedump.engine.simd import WIDTH, above, load, spread, store
 from treedump.schema import Ints
 from treedump.schema.arrays import offsets_of
 

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.engine.compiled import index, inlined
+from treedump.engine.rows import Rows
 from treedump.schema import Floats, Ints, Trees
 from treedump.schema.arrays import offsets_of, owners_of, spans
 from treedump.schema.limits import check_expansion
-from treedump.tables.rows import Rows
 
 _TILE = 16
 

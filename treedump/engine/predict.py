@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from treedump.engine.lanes import aligned
 from treedump.engine.leaves import aggregate, apply_linear, gather_leaves
-from treedump.engine.links import scores_of
+from treedump.engine.mask_plan import plan_chunks
 from treedump.engine.masks import LANES, WORDS, scratch_size
 from treedump.engine.packing import pack
-from treedump.engine.plan import plan_chunks
 from treedump.engine.routing import WORK_WORDS, route_blocks, route_few
+from treedump.engine.rows import Rows
+from treedump.engine.simd import aligned
 from treedump.engine.threads import map_blocks
 from treedump.schema import Floats, Ints, Outputs, Trees
-from treedump.schema.node_values import output_weights
-from treedump.tables.rows import Rows
+from treedump.schema.node_values import divisors
 
 _FEW_ROWS = 48
 """Up to this many rows, a block of masks costs more than walking does."""
@@ -58,12 +57,12 @@ class Predictor:
         return raw
 
     def scores(self, raw: Floats) -> Floats:
-        """`scores_of`, in blocks that stay in the cache. With many classes it costs as much as the trees."""
+        """`Outputs.scores`, in blocks that stay in the cache. Many classes cost as much as the trees."""
         block = max(_LINKED_AT_ONCE // self.outputs.count, 1)
         if len(raw) <= 4 * block:
-            return scores_of(raw, self.outputs)
+            return self.outputs.scores(raw)
         scores = np.empty((len(raw), len(self.outputs.score_names)))
-        map_blocks(lambda i, j: np.copyto(scores[i:j], scores_of(raw[i:j], self.outputs)), len(raw), block)
+        map_blocks(lambda i, j: np.copyto(scores[i:j], self.outputs.scores(raw[i:j])), len(raw), block)
         return scores
 
     def leaf_values(self, rows: Rows) -> Floats:
@@ -76,8 +75,7 @@ class Predictor:
 
     @cached_property
     def _divisor(self) -> Floats:
-        totals = output_weights(self.trees, self.outputs.count)
-        return np.where(totals > 0, totals, 1)
+        return divisors(self.trees, self.outputs)
 
     @cached_property
     def _parts(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:

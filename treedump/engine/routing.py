@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from treedump.engine.compiled import index, inlined, kernel
-from treedump.engine.lanes import load, prefetch, spread, store
 from treedump.engine.leaves import Leaves, add_leaves
+from treedump.engine.mask_plan import MOST_EXITS, MaskPlan
 from treedump.engine.masks import LANES, WORDS, Tests, fill_masks
 from treedump.engine.packing import Packed, fill_keys, next_node, step_of
-from treedump.engine.plan import MOST_EXITS, Plan
+from treedump.engine.simd import load, prefetch, spread, store
 from treedump.schema import Floats, Ints
 
 WORK_WORDS = (2 * MOST_EXITS + 8) * WORDS + 3 * LANES
@@ -35,7 +35,7 @@ def route_blocks(
         Packed(*packed_parts),
         Leaves(*leaf_parts),
         Tests(*test_parts),
-        Plan(*plan_parts),
+        MaskPlan(*plan_parts),
     )
     keys, masks, mask_scratch, work = scratch
     at, waiting, exit_of, rows_at = (

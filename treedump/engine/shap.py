@@ -23,12 +23,12 @@ import numpy as np
 import pandas as pd
 
 from treedump.engine.compiled import index, inlined, kernel
-from treedump.engine.lanes import WIDTH, aligned, load, spread, store
 from treedump.engine.packing import Packed, alone, fill_keys, goes_right, pack, slot_of
+from treedump.engine.rows import Rows
 from treedump.engine.shap_plan import Step, Steps, make_plan, quadrature_rules
+from treedump.engine.simd import WIDTH, aligned, load, spread, store
 from treedump.errors import UnsupportedError
 from treedump.schema import Floats, Ints, Outputs, Trees
-from treedump.tables.rows import Rows
 
 _LANES = 64
 """Rows that follow the steps together."""

@@ -36,13 +36,13 @@ STEP = np.dtype(
 )
 
 
-class Plan(NamedTuple):
+class ShapPlan(NamedTuple):
     steps: Steps
     expected: Floats
     """For each raw output, the cover-weighted mean."""
 
 
-def make_plan(trees: Trees, outputs: Outputs, cover: Floats, player: Ints) -> Plan:
+def make_plan(trees: Trees, outputs: Outputs, cover: Floats, player: Ints) -> ShapPlan:
     """`player` says, for each split, whose it is."""
     shares, scales = left_shares(trees, cover), tree_scales(trees, outputs)
     means, varies = trees.value.copy(), np.zeros(trees.value.shape, dtype=bool)
@@ -54,7 +54,7 @@ def make_plan(trees: Trees, outputs: Outputs, cover: Floats, player: Ints) -> Pl
     _list_steps(trees.roots, trees.output, scales, nodes, seats, np.zeros(player.max() + 1, np.int64), steps)
     fed = trees.output[:, None] + np.arange(trees.width)
     expected = np.bincount(fed.ravel(), (scales * means[trees.roots]).ravel(), minlength=outputs.count)
-    return Plan(steps, outputs.base + expected)
+    return ShapPlan(steps, outputs.base + expected)
 
 
 def quadrature_rules(steps: Steps) -> tuple[Ints, Floats, Floats]:

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treedump.engine.compiled import index, inlined, kernel
-from treedump.engine.lanes import WIDTH, aligned, load, spread, store
 from treedump.engine.packing import Packed, alone, fill_keys, goes_right, next_node, slot_of, step_of
 from treedump.engine.predict import Predictor
+from treedump.engine.rows import Rows
+from treedump.engine.simd import WIDTH, aligned, load, spread, store
 from treedump.engine.threads import map_blocks
 from treedump.schema import Floats, Ints
-from treedump.tables.rows import Rows
 
 MOST_REPEATS = WIDTH
 """In one walk. A set of repeats is a byte."""
@@ -33,7 +33,7 @@ _MARK_SHIFT, _NODE_SHIFT = index(8), index(32)
 _BITS_AS_NUMBERS = (np.arange(2**WIDTH)[:, None] >> np.arange(WIDTH) & 1).astype(np.float64).ravel()
 
 
-class Forest(NamedTuple):
+class ShuffledTrees(NamedTuple):
     """The trees to walk, which stand next to each other, and what their leaves add to."""
 
     roots: Ints
@@ -61,7 +61,7 @@ class _Scratch(NamedTuple):
 
 
 def shuffled_sums(
-    predictor: Predictor, forest: Forest, rows: Rows, groups: Sequence[Ints], donors: Ints
+    predictor: Predictor, forest: ShuffledTrees, rows: Rows, groups: Sequence[Ints], donors: Ints
 ) -> tuple[Floats, Floats]:
     """The sums of leaves, of shape (rows, outputs), and their changes, (groups, repeats, rows, outputs).
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from treedump.errors import UnsupportedError, UsageError
 from treedump.metrics.listing import Listing
-from treedump.metrics.needs import ModelSource, recomputed_notes, suggestion, supplied
-from treedump.metrics.regions import Condition, domain
+from treedump.metrics.statistics import ModelSource, recomputed_notes, suggestion, supplied
 from treedump.metrics.wording import values_text
 from treedump.model import Model
 from treedump.parsers.load import load
@@ -18,6 +17,7 @@ from treedump.schema import Flags, Floats, Ints, Trees
 from treedump.schema.arrays import spans
 from treedump.schema.node_values import left_shares, node_means, tree_scales
 from treedump.schema.thresholds import step
+from treedump.space.regions import Condition, domain
 
 if TYPE_CHECKING:
     import pandas as pd

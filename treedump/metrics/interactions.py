@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from treedump.errors import UsageError
+from treedump.metrics.importance.split_totals import SplitTotals
 from treedump.metrics.listing import Listing, check_count
-from treedump.metrics.needs import RECOMPUTE, ModelSource, check_choice, recomputed_notes, supplied
-from treedump.metrics.splits import Splits
+from treedump.metrics.statistics import RECOMPUTE, ModelSource, check_choice, recomputed_notes, supplied
 from treedump.model import Model
 from treedump.parsers.load import load
 from treedump.schema import Ints, Trees
@@ -47,7 +47,7 @@ def list_interactions(model: Model, *, order: int, by: Ranking | None, top: int 
     check_choice("a ranking", by, ("gain", "count"))
     if by == "gain" or data is not None:
         model = supplied(model, ["gain"], data, "a ranking by gain")
-    splits = Splits(model)
+    splits = SplitTotals(model)
     members = np.sort(_latest_features(model.trees, order)[splits.nodes], axis=1)
     is_full = members[:, 0] >= 0
     groups, group = _distinct(members[is_full], model.features.count)

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from treedump.data.batches import map_batches, set_aside
+from treedump.data.columns import find_columns
+from treedump.data.targets import is_column_name, read_target
+from treedump.engine.rows import Rows
 from treedump.errors import DataError
 from treedump.model import Model
-from treedump.tables.batches import map_batches, set_aside
-from treedump.tables.columns import find_columns
-from treedump.tables.rows import Rows
-from treedump.tables.targets import is_column_name, read_target
 
 _Parts = tuple[pd.DataFrame, ...]
 

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from treedump.errors import UsageError
-from treedump.metrics.needs import model_notes
+from treedump.metrics.statistics import model_notes
 from treedump.model import Model
 
 if TYPE_CHECKING:

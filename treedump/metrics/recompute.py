@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from treedump.data.batches import map_batches
+from treedump.engine.rows import Rows
 from treedump.errors import DataError
 from treedump.metrics.value_changes import value_gains
 from treedump.model import Model
 from treedump.progress import track
 from treedump.schema import Floats, Ints, Trees
-from treedump.tables.batches import map_batches
-from treedump.tables.rows import Rows
 
 _PAIRS_AT_ONCE = 2**22
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from treedump.metrics.importance.split_totals import ratio
 from treedump.metrics.listing import Listing, check_count, check_share
-from treedump.metrics.needs import ModelSource, recomputed_notes, supplied
-from treedump.metrics.regions import Region, region_of, witness
-from treedump.metrics.splits import ratio
+from treedump.metrics.statistics import ModelSource, recomputed_notes, supplied
 from treedump.metrics.wording import STAR, region_text
 from treedump.model import Model
 from treedump.parsers.load import load
 from treedump.schema import Floats, Ints
 from treedump.schema.display import BRIEF_THRESHOLDS
 from treedump.schema.node_values import node_means
+from treedump.space.regions import Region, region_of, witness
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from treedump.data.batches import map_batches
 from treedump.engine.shap import Explainer
 from treedump.errors import DataError, UnsupportedError
 from treedump.metrics.additive import require_constant_sums
@@ -17,7 +18,6 @@ from treedump.metrics.recompute import with_covers
 from treedump.model import Model
 from treedump.parsers.load import load
 from treedump.schema import Floats
-from treedump.tables.batches import map_batches
 
 _PLANNED: WeakKeyDictionary[Model, dict[bool, Explainer]] = WeakKeyDictionary()
 """Kept as long as the model is, for the next batch or call."""
@@ -103,7 +103,7 @@ def _explainer(model: Model, encoded: bool = False) -> Explainer:
     trees, planned = model.trees, _PLANNED.setdefault(model, {})
     if encoded not in planned:
         assert trees.cover is not None
-        player = trees.feature if trees.column is None else trees.column
+        player = trees.feature if trees.encoded_column is None else trees.encoded_column
         planned[encoded] = Explainer(
             trees, model.outputs, trees.cover, player, player if encoded else trees.feature
         )

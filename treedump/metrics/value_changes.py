@@ -3,7 +3,7 @@
 import numpy as np
 
 from treedump.errors import UnsupportedError
-from treedump.metrics.splits import ratio
+from treedump.metrics.importance.split_totals import ratio
 from treedump.model import Model
 from treedump.schema import Floats
 from treedump.schema.node_values import node_means, tree_scales

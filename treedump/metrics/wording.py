@@ -12,11 +12,11 @@ from functools import partial
 
 import numpy as np
 
-from treedump.metrics.regions import Condition, Region, domain
 from treedump.model import Model
 from treedump.schema import UNSEEN
 from treedump.schema.display import threshold_text
 from treedump.schema.thresholds import shortest, step
+from treedump.space.regions import Condition, Region, domain
 
 STAR = "* A missing value goes this way too."
 

@@ -16,7 +16,7 @@ from treedump.errors import ModelFileError, TreedumpError, UsageError
 from treedump.model import Model
 from treedump.parsers.compression import decompress
 from treedump.parsers.options import Options
-from treedump.parsers.strangers import describe_stranger
+from treedump.parsers.unrecognised import describe_unrecognised
 from treedump.schema import Features
 
 # Modules of this package with `recognises(data)` and `parse(data, options)`, each imported when its turn
@@ -91,7 +91,7 @@ def _parse(data: bytes, options: Options) -> Model:
         if parser.recognises(data):
             model: Model = parser.parse(data, options)
             return model
-    raise ModelFileError(describe_stranger(data))
+    raise ModelFileError(describe_unrecognised(data))
 
 
 def _name_of(source: Any) -> str:

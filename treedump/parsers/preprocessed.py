@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from treedump.model import Model
-from treedump.schema.fold import Preprocessing
+from treedump.schema.transforms import Preprocessing
 
 
-def behind(preprocessing: Preprocessing, inner: Model) -> Model:
+def fold_into(preprocessing: Preprocessing, inner: Model) -> Model:
     """The model of the caller's features that scores as `inner` does behind the preprocessing."""
-    from treedump.schema.fold.rewrite import fold
+    from treedump.rewrite.fold.rewrite import fold
 
     folded = fold(preprocessing, inner.trees, inner.features, inner.training)
     return replace(

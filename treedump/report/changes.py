@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from treedump.auditing.diff import Diff
-from treedump.auditing.diff.movement import Movement
+from treedump.comparison import Diff
+from treedump.comparison.movement import Movement
 from treedump.report.labels import value_text
 from treedump.report.summary import fact_text
 from treedump.report.terminal import number_text

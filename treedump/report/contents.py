@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treedump.metrics.feature_table import FeatureTable
-from treedump.metrics.importance_types import TYPES
+from treedump.metrics.importance.types import TYPES
 from treedump.model import Model
 from treedump.report.summary import fact_text, summary
 from treedump.schema import Ints

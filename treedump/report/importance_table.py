@@ -7,9 +7,9 @@ import numpy as np
 from rich.text import Text
 
 from treedump.metrics.feature_table import FeatureTable
-from treedump.metrics.importance_types import TYPES
-from treedump.metrics.needs import listed
-from treedump.metrics.selection import usual_ranking
+from treedump.metrics.importance.selection import usual_ranking
+from treedump.metrics.importance.types import TYPES
+from treedump.metrics.statistics import listed
 from treedump.model import Model
 from treedump.report.terminal import GAP, column_width, console, figure, figures, plain, print_table, say
 from treedump.schema import Floats, Ints

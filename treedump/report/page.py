@@ -8,21 +8,21 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 
 from treedump.auditing.findings import Report
+from treedump.data.batches import set_aside
 from treedump.errors import DataError, NotRecordedError, UnsupportedError, UsageError
 from treedump.files import replacing
-from treedump.metrics.by_class import measure_by_class
-from treedump.metrics.importance import DEFAULT_TYPES, measure
-from treedump.metrics.importance_types import TYPES
+from treedump.metrics.importance.by_class import measure_by_class
+from treedump.metrics.importance.measure import DEFAULT_TYPES, measure
+from treedump.metrics.importance.types import TYPES
 from treedump.metrics.interactions import interactions
-from treedump.metrics.needs import STATISTICS, ModelSource, supplied
 from treedump.metrics.rules import rules
+from treedump.metrics.statistics import STATISTICS, ModelSource, supplied
 from treedump.model import Model
 from treedump.parsers.load import load
 from treedump.report.contents import Grid, facts_of, grid_of, importance_grid, leading
 from treedump.report.effect_chart import effect_chart
 from treedump.report.html import render
 from treedump.report.tree_chart import tree_chart
-from treedump.tables.batches import set_aside
 
 _Part = TypeVar("_Part")
 

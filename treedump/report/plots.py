@@ -19,7 +19,7 @@ from matplotlib.ticker import PercentFormatter
 
 from treedump.errors import UsageError
 from treedump.files import replacing
-from treedump.metrics.importance_types import TYPES
+from treedump.metrics.importance.types import TYPES
 from treedump.metrics.shap import Explanation
 from treedump.report.fonts import fonts_for
 from treedump.report.labels import clipped

@@ -23,9 +23,9 @@ from rich.console import Console, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from treedump.data.export import Table, columns_of
 from treedump.progress import Display
 from treedump.schema import Floats
-from treedump.tables.tabular import Table, columns_of
 
 if TYPE_CHECKING:
     from rich.progress import Progress

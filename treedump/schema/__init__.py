@@ -2,18 +2,23 @@
 
 from treedump.schema.arrays import Flags, Floats, Ints
 from treedump.schema.build import build_trees, rebuild_trees, select_trees
-from treedump.schema.features import UNSEEN, Categories, Encoding, Features, Label
-from treedump.schema.outputs import Aggregation, Link, Outputs
+from treedump.schema.decisions import Argmax, Decision, Outliers, Threshold
+from treedump.schema.features import UNSEEN, Categories, Domain, Encoding, Features, Label
+from treedump.schema.output_steps import LinkName, link_steps
+from treedump.schema.outputs import Aggregation, Outputs
 from treedump.schema.provenance import Blocker, Bootstrap, Drift, Provenance, Stage, Training
 from treedump.schema.trees import CategorySets, LinearModels, Precision, Trees
 
 __all__ = [
     "UNSEEN",
     "Aggregation",
+    "Argmax",
     "Blocker",
     "Bootstrap",
     "Categories",
     "CategorySets",
+    "Decision",
+    "Domain",
     "Drift",
     "Encoding",
     "Features",
@@ -22,14 +27,17 @@ __all__ = [
     "Ints",
     "Label",
     "LinearModels",
-    "Link",
+    "LinkName",
+    "Outliers",
     "Outputs",
     "Precision",
     "Provenance",
     "Stage",
+    "Threshold",
     "Training",
     "Trees",
     "build_trees",
+    "link_steps",
     "rebuild_trees",
     "select_trees",
 ]

@@ -178,7 +178,7 @@ def _reorder(given: dict[str, NDArray[Any]], order: Ints, is_leaf: Flags) -> dic
     for name, blank in (
         ("feature", -1),
         ("category_set", -1),
-        ("column", -1),
+        ("encoded_column", -1),
         ("gain", 0),
         ("missing_left", 0),
     ):

@@ -1,16 +1,26 @@
 """The caller's columns, and how their values become the numbers that splits compare."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeAlias
 
-from treedump.schema.arrays import Flags, Ints
+import numpy as np
+
+from treedump.schema.arrays import Flags, Floats, Ints
+from treedump.schema.derived import Derivation
 
 Label: TypeAlias = str | int | float | bool
 
 UNSEEN = -1.0
 """The code of a label that the model does not know, where it is treated as a category of its own."""
+
+ROUNDINGS: dict[str, Callable[[Floats], Floats]] = {
+    "exact": lambda values: values,
+    "floor": np.floor,
+    "truncate": np.trunc,
+    "byte": lambda values: np.where(np.isinf(values), np.nan, np.trunc(values)) % 256,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,11 +63,59 @@ class Scaling:
     """What a missing value is imputed as, before the steps."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Domain:
+    """What a caller may give for one feature, and what the splits make of it."""
+
+    categories: Categories | None
+    accepts_blank: bool
+    accepts_infinity: bool
+    marker: tuple[float, float] | None
+    """A closed range of inputs that the splits see as missing."""
+    fill: float | None
+    """What a blank is read as."""
+
+    @property
+    def labels(self) -> tuple[Label, ...] | None:
+        return self.categories.labels if self.categories else None
+
+    @property
+    def unseen(self) -> Literal["other", "missing", "error"] | None:
+        """What becomes of an unknown label. None if the feature has no labels."""
+        return self.categories.unseen if self.categories and self.labels is not None else None
+
+    @property
+    def blank_is_missing(self) -> bool:
+        """Whether a blank is accepted, and reaches the splits as a missing value."""
+        return self.accepts_blank and bool(np.isnan(self.read(np.array([np.nan]), "float64")[0]))
+
+    @property
+    def can_be_missing(self) -> bool:
+        """Whether any accepted input takes a split's missing side: a blank, a marker or an unseen label."""
+        return self.blank_is_missing or self.marker is not None or self.unseen == "missing"
+
+    def read(self, given: Floats, precision: Literal["float32", "float64"]) -> Floats:
+        """What the splits see, as float64, when a caller gives these numbers or the labels of these codes."""
+        if self.fill is not None:
+            given = np.where(np.isnan(given), self.fill, given)
+        with np.errstate(over="ignore"):
+            seen = given.astype(precision).astype(np.float64)
+        if self.marker is not None:
+            seen[(given >= self.marker[0]) & (given <= self.marker[1])] = np.nan
+        if self.unseen == "missing":
+            seen[given == UNSEEN] = np.nan
+        return ROUNDINGS[self.categories.rounding](seen) if self.categories else seen
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Features:
-    """The caller's columns. Mappings are by feature index, so that millions of features cost nothing."""
+    """What splits read: the input features, which are the caller's columns, and then the derived features.
+
+    Mappings are by feature index, so that millions of features cost nothing.
+    """
 
     count: int
+    """The number of input features."""
     names: tuple[str, ...] | None = None
     """None stands for f0, f1 and so on."""
     placeholder_names: bool = False
@@ -93,15 +151,70 @@ class Features:
     scalings: Mapping[int, Scaling] = field(default_factory=dict)
 
     encoding: Encoding | None = None
+    derived: tuple[Derivation, ...] = ()
+    """Their features are numbered on from `count`."""
+
+    @property
+    def total(self) -> int:
+        """The number of input and derived features."""
+        return self.count + len(self._makers)
+
+    def derivation(self, feature: int) -> tuple[Derivation, int]:
+        """What makes a derived feature, and the feature's position among its names."""
+        return self._makers[feature - self.count]
+
+    @cached_property
+    def _makers(self) -> list[tuple[Derivation, int]]:
+        return [(one, position) for one in self.derived for position in range(len(one.names))]
+
+    def inputs_of(self, features: Ints) -> Ints:
+        """The sorted input features that these features are, or are derived from."""
+        if not self.derived:
+            return np.unique(features)
+        is_read, stop = np.bincount(features, minlength=self.total) > 0, self.total
+        for derivation in reversed(self.derived):
+            start = stop - len(derivation.names)
+            is_read[list(derivation.sources)] |= is_read[start:stop].any()
+            stop = start
+        return np.flatnonzero(is_read[: self.count])
+
+    def credited(self, feature: int) -> dict[int, float]:
+        """The features under which this one's importance is reported, each with its share."""
+        if feature < self.count:
+            return {feature: 1.0}
+        derivation, position = self.derivation(feature)
+        sources, shares = derivation.credited(position), dict[int, float]()
+        for source in sources:
+            for owner, share in self.credited(source).items():
+                shares[owner] = shares.get(owner, 0.0) + share / len(sources)
+        return shares or {feature: 1.0}
+
+    def domain(self, feature: int) -> Domain:
+        """A derived feature may hold any number, as far as its domain says."""
+
+        def is_set(flags: Flags | None) -> bool:
+            return flags is not None and feature < self.count and bool(flags[feature])
+
+        return Domain(
+            categories=self.categories.get(feature),
+            accepts_blank=feature in self.fills or not is_set(self.rejects_missing),
+            accepts_infinity=not is_set(self.rejects_infinity),
+            marker=self.missing_markers.get(feature),
+            fill=self.fills.get(feature),
+        )
 
     @property
     def has_real_names(self) -> bool:
         return self.names is not None and not self.placeholder_names
 
     def name(self, feature: int) -> str:
+        if feature >= self.count:
+            derivation, position = self.derivation(feature)
+            return derivation.names[position]
         return f"f{feature}" if self.names is None else self.names[feature]
 
     def all_names(self) -> list[str]:
+        """The names of the input features."""
         return list(self._numbered_names if self.names is None else self.names)
 
     @cached_property

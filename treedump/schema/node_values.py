@@ -13,13 +13,21 @@ def output_weights(trees: Trees, n_outputs: int) -> Floats:
     return np.convolve(by_first_output, np.ones(trees.width))
 
 
+def divisors(trees: Trees, outputs: Outputs) -> Floats:
+    """What each raw output's weighted sum of leaves is divided by: 1, except in a mean."""
+    if outputs.aggregation != "mean":
+        return np.ones(outputs.count)
+    totals = output_weights(trees, outputs.count)
+    return np.where(totals > 0, totals, 1)
+
+
 def tree_scales(trees: Trees, outputs: Outputs) -> Floats:
-    """Shape (trees, width). In an additive model, raw = base + the sum of these times the leaves."""
-    scales = np.repeat(trees.weight[:, None], trees.width, axis=1)
-    if outputs.aggregation == "mean":
-        totals = output_weights(trees, outputs.count)[trees.output[:, None] + np.arange(trees.width)]
-        np.divide(scales, totals, out=scales, where=totals > 0)
-    return scales
+    """Shape (trees, width). In an additive model, raw = base + the sum of these times the leaves.
+
+    A median chooses among the leaves by their weights, and so scales none of them.
+    """
+    weight = np.ones(len(trees)) if outputs.aggregation == "median" else trees.weight
+    return np.asarray(weight[:, None] / divisors(trees, outputs)[trees.fed_outputs])
 
 
 def left_shares(trees: Trees, cover: Floats) -> Floats:
@@ -38,3 +46,9 @@ def node_means(trees: Trees, cover: Floats) -> Floats:
         left, share = trees.left[splits], shares[splits, None]
         means[splits] = share * means[left] + (1 - share) * means[left + 1]
     return means
+
+
+def expected_raw(trees: Trees, outputs: Outputs, cover: Floats) -> Floats:
+    """The cover-weighted mean of each raw output of an additive model."""
+    terms = node_means(trees, cover)[trees.roots] * tree_scales(trees, outputs)
+    return outputs.base + np.bincount(trees.fed_outputs.ravel(), terms.ravel(), outputs.count)

@@ -1,72 +1,144 @@
 """How leaves become raw outputs, scores and labels."""
 
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from treedump.schema.arrays import Floats
+import numpy as np
+from numpy.typing import NDArray
+
+from treedump.schema.arrays import Floats, Ints, offsets_of
+from treedump.schema.decisions import Argmax, Decision, Outliers
 from treedump.schema.features import Label
+from treedump.schema.output_steps import (
+    Affine,
+    Link,
+    LinkName,
+    OutputStep,
+    apply_steps,
+    slopes_through,
+    width_after,
+)
 
-Aggregation: TypeAlias = Literal["sum", "mean", "median", "min", "max"]
+Aggregation: TypeAlias = Literal["sum", "mean", "median", "min", "max", "mixed"]
 """Over the trees that feed an output. "mean" and "median" are weighted by the trees' weights, and the
-median is the first leaf, in rising order, at which the weights reach half their total."""
+median is the first leaf, in rising order, at which the weights reach half their total. "mixed" is for a
+model whose members do not all add up their trees: each member then says how it aggregates."""
 
-Link: TypeAlias = Literal[
-    "identity",
-    "sigmoid",  # of each output
-    "softmax",
-    "softmax_zero",  # outputs within 1e-7 of zero score 0 and are left out of the sum
-    "exp",
-    "softplus",  # log(1 + exp(m))
-    "signed_square",  # sign(m) * m * m
-    "step",  # 1 if m > 0, else 0
-    "probit",  # Winitzki's approximation, which is the one that ONNX Runtime computes
-    "isolation",  # -2 ** -m
-    "sorted",  # each row in rising order
-    "expectiles",  # m[0], then the last output + 1e-6 + softplus(m[j])
-    "mean_variance",  # m[0], exp(2 * m[1])
-]
+
+class PlainLink(NamedTuple):
+    """score = score_scale * link(scale * raw), which is all that follows the trees of a bare ensemble."""
+
+    name: LinkName
+    scale: float = 1.0
+    score_scale: float = 1.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Outputs:
-    """raw = base + aggregation(weight * leaf), and score = score_scale * link(link_scale * raw).
+    """raw = base + aggregation(weight * leaf). The steps turn that into scores, and the decision into labels.
 
-    A lone raw output with two classes scores the second class; the first gets 1 minus that.
+    If the steps end in one value for two classes, it is the second class's score; the first gets 1 minus it.
     """
 
     base: Floats
     """One entry per raw output."""
     aggregation: Aggregation = "sum"
-    link: Link = "identity"
-    link_scale: float = 1.0
-    score_scale: float = 1.0
+    steps: tuple[OutputStep, ...] = ()
+    decision: Decision = field(default_factory=Argmax)
     classes: tuple[tuple[Label, ...], ...] = ()
-    """The labels of each target; empty unless the model classifies. Several targets have an output for
-    each of their classes, side by side, or else one output each, for the second of two labels."""
+    """The labels of each target; empty unless the model classifies. Several targets have a score for
+    each of their classes, side by side, or else one score each, for the second of two labels."""
     placeholder_classes: bool = False
     """The file stores no labels, so `classes` only numbers them and may stand for any labels."""
-    ties_to_last: bool = False
-    """Between two classes with equal scores, the label is the second one."""
-    outlier_below: float | None = None
-    """For an outlier detector: the label is -1 below this score, and otherwise 1."""
 
     @property
     def count(self) -> int:
+        """The number of raw outputs."""
         return len(self.base)
+
+    @cached_property
+    def width(self) -> int:
+        """The number of values that the steps end in."""
+        return width_after(self.steps, self.count)
+
+    @cached_property
+    def implies_first_class(self) -> bool:
+        return self.width == 1 and len(self.classes) == 1 and len(self.classes[0]) == 2
 
     @property
     def is_binary(self) -> bool:
         """One raw output stands for two classes."""
-        return self.count == 1 and len(self.classes) == 1 and len(self.classes[0]) == 2
+        return self.count == 1 and self.implies_first_class
 
     @property
     def is_multilabel(self) -> bool:
-        """Each raw output stands for a yes-or-no target of its own."""
-        return self.count == len(self.classes) > 1 and all(len(labels) == 2 for labels in self.classes)
+        """Each score stands for a yes-or-no target of its own."""
+        return self.width == len(self.classes) > 1 and all(len(labels) == 2 for labels in self.classes)
 
     @property
     def is_additive(self) -> bool:
         return self.aggregation in ("sum", "mean")
+
+    @cached_property
+    def plain_link(self) -> PlainLink | None:
+        """The steps as one scaled link, for code that knows no more than that. None if they do more."""
+        link = PlainLink("identity")
+        for step in self.steps:
+            if isinstance(step, Link) and link.name == "identity":
+                link = link._replace(name=step.name)
+            elif not isinstance(step, Affine) or step.shift:
+                return None
+            elif link.name == "identity":
+                link = link._replace(scale=link.scale * step.scale)
+            else:
+                link = link._replace(score_scale=link.score_scale * step.scale)
+        return link
+
+    def has_link(self, *names: LinkName) -> bool:
+        """Whether the steps are a plain link, and one of these."""
+        return self.plain_link is not None and self.plain_link.name in names
+
+    def scores(self, raw: Floats) -> Floats:
+        """Shape (rows, columns of `score_names`)."""
+        # Overflow gives the right limits here: a sigmoid of 0, an exponential of infinity.
+        with np.errstate(all="ignore"):
+            scores = apply_steps(self.steps, raw)
+        return np.concatenate([1 - scores, scores], axis=1) if self.implies_first_class else scores
+
+    def slopes(self) -> Floats:
+        """Shape (raw outputs, scores): how each score follows each raw output; see `OutputStep.slopes`."""
+        slopes = slopes_through(self.steps, self.count)
+        return np.hstack([-slopes, slopes]) if self.implies_first_class else slopes
+
+    def bounds(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """Bounds on each score, while each raw output stays between its two ends."""
+        with np.errstate(all="ignore"):
+            for step in self.steps:
+                low, high = step.bounds(low, high)
+        return (
+            (np.append(1 - high, low), np.append(1 - low, high)) if self.implies_first_class else (low, high)
+        )
+
+    def winners(self, scores: Floats) -> Ints:
+        """Shape (rows, targets): the position of the predicted class among each target's labels."""
+        if self.is_multilabel or isinstance(self.decision, Outliers):
+            return (scores > 0.5).astype(np.intp)
+        by_target = np.split(scores, self._class_offsets[1:-1], axis=1)
+        return np.stack([self.decision.winners(part) for part in by_target], axis=1)
+
+    def labels(self, scores: Floats) -> NDArray[Any]:
+        """Shape (rows, targets). A regressor's labels are its scores."""
+        if isinstance(self.decision, Outliers):
+            return np.where(scores < self.decision.below, -1, 1)
+        if not self.classes:
+            return scores
+        labels = label_array([label for target in self.classes for label in target])
+        return np.asarray(labels[self.winners(scores) + self._class_offsets[:-1]])
+
+    @cached_property
+    def _class_offsets(self) -> Ints:
+        return offsets_of([len(labels) for labels in self.classes])
 
     @property
     def score_names(self) -> list[str]:
@@ -75,11 +147,37 @@ class Outputs:
             return [str(label) for label in self.classes[0]]
         if self.classes and not self.is_multilabel:
             return [f"{target}:{label}" for target, labels in enumerate(self.classes) for label in labels]
-        return ["score"] if self.count == 1 else [f"score_{index}" for index in range(self.count)]
+        return ["score"] if self.width == 1 else [f"score_{index}" for index in range(self.width)]
 
     @property
     def raw_names(self) -> list[str]:
         """A name for each raw output."""
-        if self.classes and not self.is_multilabel:
+        if self.classes and not self.is_multilabel and self.count <= len(self.score_names):
             return self.score_names[-self.count :]
         return ["raw"] if self.count == 1 else [f"raw_{index}" for index in range(self.count)]
+
+    # TRANSITIONAL: the five properties below go once nothing reads them.
+    @property
+    def link(self) -> Any:
+        return self.plain_link and self.plain_link.name
+
+    @property
+    def link_scale(self) -> float:
+        return self.plain_link.scale if self.plain_link else 1.0
+
+    @property
+    def score_scale(self) -> float:
+        return self.plain_link.score_scale if self.plain_link else 1.0
+
+    @property
+    def ties_to_last(self) -> bool:
+        return self.decision == Argmax(ties_to_last=True)
+
+    @property
+    def outlier_below(self) -> float | None:
+        return self.decision.below if isinstance(self.decision, Outliers) else None
+
+
+def label_array(labels: list[Label]) -> NDArray[Any]:
+    """Labels as an array, without turning numbers into text when the two are mixed."""
+    return np.array(labels, dtype=object if len(set(map(type, labels))) > 1 else None)

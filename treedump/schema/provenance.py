@@ -1,4 +1,4 @@
-"""Where a model comes from, and what its file records of the training. None of it changes a score."""
+"""What a model's file says besides its scores: its origin, its training, and what stops prediction."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from treedump.schema.arrays import Flags, Floats, Ints, offsets_of, owners_of
+from treedump.schema.arrays import Flags, Floats, Ints, offsets_of, owners_of, spans
 
 Precision: TypeAlias = Literal["float32", "float64"]
 
@@ -84,7 +85,7 @@ class Trees:
     """An index into `sets`, or -1."""
     linear_model: Ints | None = None
     """An index into `linear`, or -1."""
-    column: Ints | None = None
+    encoded_column: Ints | None = None
     """The encoded column that the split read before preprocessing was folded into it; -1 at a leaf."""
     cover: Floats | None = None
     """What the library weighs nodes by. `Training.cover_unit` says what that is."""
@@ -114,6 +115,11 @@ class Trees:
     @property
     def roots(self) -> Ints:
         return self.offsets[:-1]
+
+    @property
+    def fed_outputs(self) -> Ints:
+        """Shape (trees, width): the raw outputs that each tree feeds."""
+        return self.output[:, None] + np.arange(self.width)
 
     @cached_property
     def right(self) -> Ints:
@@ -165,11 +171,47 @@ class Trees:
             return None
         return self.sets[int(self.category_set[node])]
 
-    def goes_left(self, node: int, values: Floats) -> Flags:
-        """Which of some encoded values of its feature one split sends left. For analysis, not for rows."""
-        members = self.set_of(node)
-        is_left = values <= self.threshold[node] if members is None else np.isin(values, members)
-        return np.where(np.isnan(values), self.missing_left[node], is_left)
+    def members(self, nodes: Ints) -> tuple[Ints, Floats]:
+        """For each value in these nodes' category sets: its node's position in `nodes`, and the value."""
+        if self.sets is None or self.category_set is None:
+            return np.empty(0, dtype=np.intp), np.empty(0)
+        index = self.category_set[nodes]
+        sizes = np.where(index < 0, 0, np.diff(self.sets.offsets)[index])
+        return owners_of(offsets_of(sizes)), self.sets.values[spans(self.sets.offsets[index], sizes)]
+
+    def splits_on(self, feature: int) -> Ints:
+        """The splits that read a feature, in rising order."""
+        splits, features = self._splits_by_feature
+        start, stop = features.searchsorted(np.array([feature, feature + 1], dtype=features.dtype))
+        return splits[start:stop]
+
+    @cached_property
+    def _splits_by_feature(self) -> tuple[Ints, Ints]:
+        splits = self.splits[np.argsort(self.feature[self.splits], kind="stable")]
+        return splits, self.feature[splits]
+
+    def goes_left(self, nodes: Ints | int, values: Floats) -> Flags:
+        """The split rule, for nodes and values that broadcast against each other. For analysis, not rows."""
+        is_left = values <= self.threshold[nodes]
+        if self.category_set is not None and (has_set := self.category_set[nodes] >= 0).any():
+            holders = np.unique(np.asarray(nodes)[has_set])
+            position, members = self.members(holders)
+            is_left = is_left | np.isin(as_pairs(nodes, values), as_pairs(holders[position], members))
+        return np.where(np.isnan(values), self.missing_left[nodes], is_left)
+
+    def sum_up(self, values: NDArray[Any], combine: np.ufunc = np.add) -> NDArray[Any]:
+        """Fill in each split's entry of `values` from its two children's, from the leaves up, in place."""
+        for splits in reversed(self.levels):
+            left = self.left[splits]
+            values[splits] = combine(values[left], values[left + 1])
+        return values
+
+
+def as_pairs(nodes: Ints | int, values: Floats | Ints) -> NDArray[np.complex128]:
+    """Keys that sort by node and then by value, as NumPy sorts complex numbers."""
+    pairs = np.empty(np.broadcast(nodes, values).shape, dtype=np.complex128)
+    pairs.real, pairs.imag = nodes, values
+    return pairs
 
 
 # The arrays that `build_trees` carries along as it reorders nodes, and the type that each ends up with.
@@ -181,7 +223,7 @@ NODE_ARRAYS: dict[str, type[np.generic]] = {
     "file_id": np.int32,
     "category_set": np.int32,
     "linear_model": np.int32,
-    "column": np.int32,
+    "encoded_column": np.int32,
     "cover": np.float64,
     "count": np.float64,
     "hessian": np.float64,

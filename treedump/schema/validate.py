@@ -17,13 +17,17 @@ from treedump.schema.trees import Trees
 def validate(trees: Trees, features: Features, outputs: Outputs, training: Training) -> None:
     _check_features(features, training)
     _check_outputs(outputs, trees)
-    _refuse_nodes(trees, trees.feature >= features.count, f"its feature is not one of the {features.count}")
+    _refuse_nodes(trees, trees.feature >= features.total, f"its feature is not one of the {features.total}")
     if trees.linear is not None:
-        _require((trees.linear.feature < features.count).all(), "a linear leaf reads a feature past the last")
+        _require((trees.linear.feature < features.total).all(), "a linear leaf reads a feature past the last")
     encoding = features.encoding
-    _require((trees.column is None) == (encoding is None), "the encoded columns are only half recorded")
-    if trees.column is not None and encoding is not None:
-        is_outside = (trees.left >= 0) & ((trees.column < 0) | (trees.column >= len(encoding.names)))
+    _require(
+        (trees.encoded_column is None) == (encoding is None), "the encoded columns are only half recorded"
+    )
+    if trees.encoded_column is not None and encoding is not None:
+        is_outside = (trees.left >= 0) & (
+            (trees.encoded_column < 0) | (trees.encoded_column >= len(encoding.names))
+        )
         _refuse_nodes(trees, is_outside, "its encoded column does not exist")
     if trees.class_shares is not None:
         n_classes = sum(map(len, outputs.classes))
@@ -67,7 +71,7 @@ def _check_features(features: Features, training: Training) -> None:
         labels = categories.labels or ()
         _require(len(set(labels)) == len(labels), f"feature {features.name(index)!r} repeats a category")
     if (encoding := features.encoding) is not None:
-        is_inside = (encoding.feature >= 0) & (encoding.feature < count)
+        is_inside = (encoding.feature >= 0) & (encoding.feature < features.total)
         _require(
             is_inside.shape == (len(encoding.names),) and is_inside.all(), "an encoded column has no source"
         )
@@ -77,7 +81,14 @@ def _check_outputs(outputs: Outputs, trees: Trees) -> None:
     _require(outputs.base.ndim == 1 and outputs.count > 0, "the model has no outputs")
     check_limit("outputs", outputs.count, MAX_OUTPUTS)
     _require(np.isfinite(outputs.base).all(), "the base score is not finite")
-    _require(math.isfinite(outputs.link_scale * outputs.score_scale), "the scale of the scores is not finite")
+    try:
+        width = outputs.width
+    except ValueError as error:
+        raise ModelFileError(f"{error}. The file is damaged.") from None
+    link = outputs.plain_link
+    _require(
+        not link or math.isfinite(link.scale * link.score_scale), "the scale of the scores is not finite"
+    )
     is_outside = (trees.output < 0) | (trees.output > outputs.count - trees.width)
     _require(
         not is_outside.any(),
@@ -86,9 +97,8 @@ def _check_outputs(outputs: Outputs, trees: Trees) -> None:
     _require(trees.round.min() >= 0, "a tree's round is negative")
     n_classes = sum(map(len, outputs.classes))
     _require(
-        n_classes in (0, outputs.count) or outputs.is_binary or outputs.is_multilabel,
-        f"there are {n_classes} class labels for {outputs.count} outputs",
+        n_classes in (0, width) or outputs.implies_first_class or outputs.is_multilabel,
+        f"there are {n_classes} class labels for {width} outputs",
     )
-    _require(outputs.link != "mean_variance" or outputs.count == 2, "a mean and a variance need two outputs")
     if outputs.aggregation in ("mean", "median"):
         _require(trees.weight.min() >= 0 < trees.weight.sum(), "the weights of the trees cannot be averaged")

@@ -7,11 +7,11 @@ import numpy as np
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.schema import Floats, Ints, Outputs, Trees
+from treedump.rewrite import expand, leaves, sets
+from treedump.rewrite.precision import in_float64
+from treedump.schema import Floats, Ints, Outputs, Trees, link_steps
 from treedump.schema.arrays import offsets_of, spans
 from treedump.schema.thresholds import Inputs
-from treedump.writers import leaves, sets, unfold
-from treedump.writers.precision import in_float64
 from treedump.writers.text import joined, respelled
 
 # LightGBM reads any smaller number as zero.
@@ -39,9 +39,9 @@ def prepare(model: Model, inputs: Inputs | None) -> Model:
     zeros -= sets.features_of(model.trees, sets.has_set(model.trees)) | set(model.features.fills)
     if markers.keys() - zeros:
         leaves.require_plain_leaves(model)
-    model = unfold.without_markers(model, keep=zeros)
-    model = unfold.sets_as_thresholds(model, sets.uncoded_features(model))
-    return in_float64(unfold.with_missing_right_of_sets(model))
+    model = expand.without_markers(model, keep=zeros)
+    model = expand.sets_as_thresholds(model, sets.uncoded_features(model))
+    return in_float64(expand.with_missing_right_of_sets(model))
 
 
 def _laid_out(model: Model) -> Model:
@@ -51,9 +51,21 @@ def _laid_out(model: Model) -> Model:
         outputs.link == "sigmoid" and (outputs.is_binary or outputs.count > 1) and outputs.link_scale > 0
     )
     scale = outputs.link_scale if has_place else 1.0
-    model = leaves.summed(replace(model, outputs=replace(outputs, link_scale=outputs.link_scale / scale)))
+    model = leaves.summed(
+        replace(
+            model,
+            outputs=replace(
+                outputs, steps=link_steps(outputs.link, outputs.link_scale / scale, outputs.score_scale)
+            ),
+        )
+    )
     model = leaves.base_in_first_round(leaves.in_rounds(leaves.with_both_classes(model)))
-    return replace(model, outputs=replace(model.outputs, link_scale=scale))
+    return replace(
+        model,
+        outputs=replace(
+            model.outputs, steps=link_steps(model.outputs.link, scale, model.outputs.score_scale)
+        ),
+    )
 
 
 def _require_unseen_with_missing(model: Model) -> None:

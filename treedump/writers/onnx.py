@@ -14,12 +14,13 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.schema import Floats, Ints, Outputs, Trees, rebuild_trees
+from treedump.rewrite import expand, leaves, sets
+from treedump.rewrite.precision import in_float32
+from treedump.schema import Floats, Ints, Outputs, Trees, link_steps, rebuild_trees
 from treedump.schema.arrays import offsets_of, spans
 from treedump.schema.thresholds import Inputs
-from treedump.writers import leaves, sets, unfold
-from treedump.writers.onnx_metadata import Metadata
-from treedump.writers.precision import in_float32
+from treedump.stored.header import to_struct
+from treedump.stored.onnx_metadata import Metadata
 
 _PLAIN_LINKS = {"identity": "Identity", "sigmoid": "Sigmoid", "exp": "Exp", "softplus": "Softplus"}
 _TRANSFORMS = {"probit": "PROBIT", "softmax_zero": "SOFTMAX_ZERO"}
@@ -34,15 +35,15 @@ def prepare(model: Model, inputs: Inputs | None) -> Model:
     if outputs.link not in _LINKS:
         raise UnsupportedError(f"there is no graph for its {outputs.link} link")
     if outputs.link == "isolation":
-        scales = {"link_scale": -math.log(2) * outputs.link_scale, "score_scale": -outputs.score_scale}
-        model = replace(model, outputs=replace(outputs, link="exp", **scales))  # type: ignore[arg-type]
+        steps = link_steps("exp", -math.log(2) * outputs.link_scale, -outputs.score_scale)
+        model = replace(model, outputs=replace(outputs, steps=steps))
     if (
         outputs.aggregation not in ("min", "max")
         or outputs.link_scale != 1
         or (model.trees.weight != 1).any()
     ):
         model = leaves.summed(model)
-    model = unfold.without_markers(sets.numbers_as_values(sets.with_unseen_right(model)))
+    model = expand.without_markers(sets.numbers_as_values(sets.with_unseen_right(model)))
     model = in_float32(model, inputs) if inputs == "float32" else model
     return replace(model, trees=_without_empty_sets(model.trees))
 
@@ -135,7 +136,8 @@ def _metadata(model: Model) -> Metadata:
         ties_to_last=outputs.ties_to_last,
         outlier_below=outputs.outlier_below,
         categories={
-            feature: replace(known, rounding="exact") for feature, known in features.categories.items()
+            feature: to_struct(replace(known, rounding="exact"))
+            for feature, known in features.categories.items()
         },
         cover_unit=None if model.trees.cover is None else model.training.cover_unit,
         saw_missing=dict(model.training.saw_missing),

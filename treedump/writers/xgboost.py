@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
+from treedump.rewrite import expand, leaves, sets
+from treedump.rewrite.precision import in_float32
 from treedump.schema import Floats, Label, Outputs, Trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.thresholds import Inputs, cast, step
-from treedump.writers import leaves, sets, unfold
-from treedump.writers.precision import in_float32
 from treedump.writers.text import respelled, short_floats
 
 # For each link, an objective and the base score that adds nothing to the margin.
@@ -41,8 +41,8 @@ def prepare(model: Model, inputs: Inputs | None) -> Model:
     model = sets.for_booster(sets.with_unseen_right(model), _is_storable)
     if mixed := [feature for feature, labels in sets.labelled(model).items() if not _is_storable(labels)]:
         raise UnsupportedError(f"the labels of {model.features.name(min(mixed))!r} mix text and numbers")
-    model = unfold.without_markers(model)
-    model = in_float32(unfold.sets_as_thresholds(model, sets.uncoded_features(model)), inputs)
+    model = expand.without_markers(model)
+    model = in_float32(expand.sets_as_thresholds(model, sets.uncoded_features(model)), inputs)
     model = leaves.base_in_first_round(leaves.in_rounds(model))
     if np.isinf(cast(model.trees.value[model.trees.leaves], "float32")).any():
         raise UnsupportedError("its leaves are too large for float32")

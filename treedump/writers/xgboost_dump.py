@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from treedump.model import Model
+from treedump.rewrite import sets
 from treedump.schema import Ints, Trees
-from treedump.writers import sets, xgboost
+from treedump.writers import xgboost
 from treedump.writers.text import short_floats
 
 prepare = xgboost.prepare

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from treedump.auditing.findings import Finding, Result, Unchecked, named
-from treedump.auditing.gauge import Gauge
+from treedump.auditing.profile import Profile
+from treedump.auditing.reference_trees import ReferenceTrees
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
-from treedump.metrics.regions import region_of
-from treedump.metrics.scoring import Truth
-from treedump.metrics.splits import ratio
+from treedump.metrics.importance.split_totals import ratio
+from treedump.metrics.performance import Truth
 from treedump.schema import Floats, Ints, Trees
 from treedump.schema.display import split_text
+from treedump.space.regions import region_of
 
 STANDARD_ERRORS = 5.5
 LEAST_GAP = 0.1
@@ -50,9 +50,9 @@ class Shares:
         return np.asarray(angle / np.sqrt(1 / self.n_trained + 1 / self.n_now))
 
 
-def drift(subject: Subject, survey: Survey) -> Iterator[Result]:
-    gauge = survey.plan.gauge
-    if gauge is None:
+def drift(subject: Subject, profile: Profile) -> Iterator[Result]:
+    reference = profile.plan.reference
+    if reference is None:
         yield Unchecked(
             check="drift",
             reason="The file holds no counts of training rows"
@@ -64,14 +64,19 @@ def drift(subject: Subject, survey: Survey) -> Iterator[Result]:
             remedy="Ask for a file with row counts.",
         )
         return
-    trees = gauge.model.trees
-    shares = _shares(gauge, survey.tally.flows, survey.tally.flows)
+    trees = reference.model.trees
+    shares = _shares(reference, profile.counts.flows, profile.counts.flows)
     drifted = _drifted(trees, shares)
     unexplained = drifted
-    if drifted and gauge.may_be_weighted and len(subject.model.outputs.classes) == 1 and subject.has_scores:
-        unexplained = _drifted(trees, _with_class_weights(subject, survey, gauge))
+    if (
+        drifted
+        and reference.may_be_weighted
+        and len(subject.model.outputs.classes) == 1
+        and subject.has_scores
+    ):
+        unexplained = _drifted(trees, _with_class_weights(subject, profile, reference))
     for rank, (feature, worst) in enumerate(drifted.items()):
-        yield _finding(survey, gauge, shares, worst, rank, is_explained=feature not in unexplained)
+        yield _finding(profile, reference, shares, worst, rank, is_explained=feature not in unexplained)
     if len(unwatched := np.setdiff1d(subject.cells.features, trees.feature[shares.splits])):
         names = [subject.model.features.name(feature) for feature in unwatched.tolist()]
         yield Unchecked(
@@ -81,8 +86,8 @@ def drift(subject: Subject, survey: Survey) -> Iterator[Result]:
         )
 
 
-def _shares(gauge: Gauge, flows: Floats, n_rows: Floats) -> Shares:
-    trees, trained = gauge.model.trees, gauge.trained
+def _shares(reference: ReferenceTrees, flows: Floats, n_rows: Floats) -> Shares:
+    trees, trained = reference.model.trees, reference.trained
     least = np.maximum(FEWEST_TRAINED, UPPER * trained[trees.roots][trees.tree[trees.splits]])
     splits = trees.splits[(trained[trees.splits] >= least) & (n_rows[trees.splits] >= FEWEST_ROWS)]
     left = trees.left[splits]
@@ -108,15 +113,15 @@ def _drifted(trees: Trees, shares: Shares) -> dict[int, int]:
     return drifted
 
 
-def _with_class_weights(subject: Subject, survey: Survey, gauge: Gauge) -> Shares:
+def _with_class_weights(subject: Subject, profile: Profile, reference: ReferenceTrees) -> Shares:
     """The shares under the class weights that bring the rows closest to the stored statistics."""
-    sample = survey.scored
-    rows = survey.rows(sample.seen[:_ROWS_TO_FIT])
-    leaves, weights = gauge.route(rows)
-    n_rows = gauge.totals(leaves, weights)
+    sample = profile.scored
+    rows = profile.rows(sample.seen[:_ROWS_TO_FIT])
+    leaves, weights = reference.route(rows)
+    n_rows = reference.totals(leaves, weights)
     chances = (
         Truth(sample.target[:_ROWS_TO_FIT], subject.model.outputs).ideal
-        if survey.has_target
+        if profile.has_target
         else subject.score(rows).clip(1e-9)
     )
 
@@ -124,7 +129,7 @@ def _with_class_weights(subject: Subject, survey: Survey, gauge: Gauge) -> Share
         # A model that was trained with these weights has them in its probabilities, and they come out so.
         row_weights = chances.sum(axis=1) / (chances @ (1 / class_weights))
         efficiency = row_weights.sum() ** 2 / np.square(row_weights).sum() / len(row_weights)
-        shares = _shares(gauge, gauge.totals(leaves, weights * row_weights[:, None]), n_rows)
+        shares = _shares(reference, reference.totals(leaves, weights * row_weights[:, None]), n_rows)
         return replace(shares, n_now=shares.n_now * efficiency, n_trained=shares.n_trained * efficiency)
 
     def misfit(class_weights: Floats) -> float:
@@ -138,13 +143,15 @@ def _with_class_weights(subject: Subject, survey: Survey, gauge: Gauge) -> Share
     return shares_under(best)
 
 
-def _finding(survey: Survey, gauge: Gauge, shares: Shares, at: int, rank: int, is_explained: bool) -> Finding:
-    subject = survey.subject
-    model, trees, split = subject.model, gauge.model.trees, int(shares.splits[at])
+def _finding(
+    profile: Profile, reference: ReferenceTrees, shares: Shares, at: int, rank: int, is_explained: bool
+) -> Finding:
+    subject = profile.subject
+    model, trees, split = subject.model, reference.model.trees, int(shares.splits[at])
     feature, now, trained = int(trees.feature[split]), float(shares.now[at]), float(shares.trained[at])
-    place = survey.place(feature)
-    swap = survey.swap(
-        place, trees.goes_left(split, survey.tally.sample.seen[:, place]) == (now > trained), rank
+    place = profile.place(feature)
+    swap = profile.swap(
+        place, trees.goes_left(split, profile.counts.sample.seen[:, place]) == (now > trained), rank
     )
     condition = split_text(trees, model.features, model.provenance, split)
     where = "" if trees.depth[split] == 0 else " that get to that split"

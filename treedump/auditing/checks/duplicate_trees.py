@@ -7,8 +7,8 @@ from hashlib import blake2b
 import numpy as np
 
 from treedump.auditing.findings import Finding, Result
+from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
 from treedump.schema import Trees
 from treedump.schema.node_values import tree_scales
 
@@ -19,7 +19,7 @@ _TINY_TREE, _TINY_OBLIVIOUS_TREE, _LARGE_TREE = 5, 7, 40
 _NEIGHBOURS = 3
 
 
-def duplicate_trees(subject: Subject, _: Survey | None) -> Iterator[Result]:
+def duplicate_trees(subject: Subject, _: Profile | None) -> Iterator[Result]:
     trees = subject.model.trees
     groups = _equal_trees(trees)
     if not groups:

@@ -7,21 +7,21 @@ import numpy as np
 from treedump.auditing.association import associations
 from treedump.auditing.findings import Finding, Result, Row, Unchecked, counted
 from treedump.auditing.policy import encodings_of, unknown_feature
+from treedump.auditing.profile import Profile
 from treedump.auditing.search import largest_moves
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
 
 LIKELY_PROXY = 0.5
 POSSIBLE_PROXY = 0.3
 _MOST_ROWS = 10_000
 
 
-def forbidden_feature(subject: Subject, survey: Survey | None) -> Iterator[Result]:
+def forbidden_feature(subject: Subject, profile: Profile | None) -> Iterator[Result]:
     model = subject.model
     for name in subject.policy.forbidden:
         own = [subject.positions[name]] if name in subject.positions else []
         made = encodings_of(name, subject.positions)
-        is_in_data = survey is not None and name in survey.tally.forbidden
+        is_in_data = profile is not None and name in profile.counts.forbidden
         if not (own or made or is_in_data):
             raise unknown_feature(subject.policy, name, model.features, model.provenance.source)
         own_columns, made_columns = (
@@ -35,8 +35,8 @@ def forbidden_feature(subject: Subject, survey: Survey | None) -> Iterator[Resul
             yield _use(subject, name, column, is_certain=column in own_columns or not own)
         if not own_columns + made_columns:
             yield _absence(subject, name, bool(own or made))
-        if survey is not None and is_in_data:
-            yield from _proxies(subject, survey, name, own_columns + made_columns)
+        if profile is not None and is_in_data:
+            yield from _proxies(subject, profile, name, own_columns + made_columns)
         else:
             yield Unchecked(
                 check="forbidden-feature",
@@ -94,11 +94,11 @@ def _use(subject: Subject, name: str, column: int, is_certain: bool) -> Finding:
     )
 
 
-def _proxies(subject: Subject, survey: Survey, name: str, direct: list[int]) -> Iterator[Finding]:
-    cells, sample = subject.cells, survey.tally.sample
+def _proxies(subject: Subject, profile: Profile, name: str, direct: list[int]) -> Iterator[Finding]:
+    cells, sample = subject.cells, profile.counts.sample
     columns = np.setdiff1d(np.arange(len(cells)), direct)
-    values = sample.given[:_MOST_ROWS, survey.plan.features.searchsorted(cells.features[columns])]
-    forbidden = sample.forbidden[:_MOST_ROWS, survey.tally.forbidden.index(name)]
+    values = sample.given[:_MOST_ROWS, profile.plan.features.searchsorted(cells.features[columns])]
+    forbidden = sample.forbidden[:_MOST_ROWS, profile.counts.forbidden.index(name)]
     strengths = associations(forbidden, values, cells.is_discrete[columns])
     proxies = {
         subject.name(columns[at]): float(strengths[at])

@@ -7,9 +7,9 @@ from itertools import count
 import numpy as np
 
 from treedump.auditing.findings import Finding, Result
+from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
-from treedump.metrics.splits import ratio
+from treedump.metrics.importance.split_totals import ratio
 from treedump.schema import Floats
 from treedump.schema.node_values import node_means
 
@@ -30,7 +30,7 @@ _MEASURE_NAME = re.compile(
 _TIMES = (*((9.4e8 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)), (19900101, 20400101))
 
 
-def identifier(subject: Subject, survey: Survey | None) -> Iterator[Result]:
+def identifier(subject: Subject, profile: Profile | None) -> Iterator[Result]:
     cells, trees, cover = subject.cells, subject.model.trees, subject.cover
     means, ranks = node_means(trees, cover)[:, -1], count()
     for column in range(len(cells)):
@@ -40,7 +40,7 @@ def identifier(subject: Subject, survey: Survey | None) -> Iterator[Result]:
         left = trees.left[splits]
         steps = (means[left + 1] - means[left]) * np.minimum(cover[left], cover[left + 1])
         has_trend = bool(abs(ratio(steps.sum(keepdims=True), abs(steps).sum())) > 0.5)
-        values = survey.given(int(cells.features[column])).astype(np.float64) if survey else None
+        values = profile.given(int(cells.features[column])).astype(np.float64) if profile else None
         sign = _sign_in_name_or_range(subject, column)
         if sign is None and len(splits) >= FEWEST_SPLITS:
             sign = _sign_in_labels(subject, column) or _sign_in_rows(values)

@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from treedump.auditing import dominance
+from treedump.auditing import explained_share
 from treedump.auditing.association import FEWEST_ROWS, explained_by
 from treedump.auditing.findings import Finding, Result, Unchecked
+from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
-from treedump.metrics.scoring import Truth
-from treedump.metrics.splits import ratio
+from treedump.metrics.importance.split_totals import ratio
+from treedump.metrics.performance import Truth
 from treedump.schema import Floats
 
 # Shares of the target's variation.
@@ -46,19 +46,19 @@ class _Signs:
     """The shares of the target that it explains alone."""
 
 
-def leakage(subject: Subject, survey: Survey | None) -> Iterator[Result]:
+def leakage(subject: Subject, profile: Profile | None) -> Iterator[Result]:
     model, trees = subject.model, subject.model.trees
     if model.features.count < _FEWEST_FEATURES or model.outputs.link == "isolation" or not len(trees.splits):
         return
-    if trees.gain is None and trees.cover is None and not (survey and survey.has_target):
+    if trees.gain is None and trees.cover is None and not (profile and profile.has_target):
         yield Unchecked(
             check="leakage",
             reason="The file holds no gains or covers, so only a blatant leak would show.",
             remedy="Give --data and --target.",
         )
-    gain = dominance.gains(subject)
-    shares = ratio(dominance.by_column(subject, gain), float(gain.sum()))
-    in_training = dominance.impurity_removed(subject, gain)
+    gain = explained_share.gains(subject)
+    shares = ratio(explained_share.by_column(subject, gain), float(gain.sum()))
+    in_training = explained_share.impurity_removed(subject, gain)
     # In a booster the first round is a small part, so it counts only for a feature that leads throughout.
     least_gain = _LEAST_GAIN_IN_A_BOOSTER if np.ptp(trees.round) else _LEAST_GAIN
     suspects = [
@@ -67,7 +67,7 @@ def leakage(subject: Subject, survey: Survey | None) -> Iterator[Result]:
         if share >= least_gain or _leads_without_covers(subject, column)
     ]
     for column in suspects:
-        in_data = _explained_in_data(subject, survey, column)
+        in_data = _explained_in_data(subject, profile, column)
         signs = _Signs(float(shares[column]), float(in_training[column]), in_data)
         is_leak = any(shows(subject, column, signs) for shows in (_decides, _copies_labels, _takes_all))
         if is_leak or signs.gain_share >= WORTH_A_NOTE:
@@ -92,7 +92,9 @@ def _decides(subject: Subject, column: int, signs: _Signs) -> bool:
     # A forest needs several splits to part three classes, and other features take some of those turns.
     is_close = signs.in_training >= bar - 2 * _MARGIN and bar < DECISIVE_IN_FEW_ROWS
     return (
-        is_close and subject.model.outputs.count > 2 and dominance.classes_kept_whole(subject, column) > 0.99
+        is_close
+        and subject.model.outputs.count > 2
+        and explained_share.classes_kept_whole(subject, column) > 0.99
     )
 
 
@@ -113,7 +115,7 @@ def _copies_labels(subject: Subject, column: int, signs: _Signs) -> bool:
     ):
         return False
     # The first that is known is the most direct.
-    estimates = (signs.in_data, signs.in_training, dominance.explained_by_scores(subject, column)[0])
+    estimates = (signs.in_data, signs.in_training, explained_share.explained_by_scores(subject, column)[0])
     return next((one for one in estimates if not np.isnan(one)), 0) >= DECISIVE_FOR_A_FLAG
 
 
@@ -127,21 +129,21 @@ def _takes_all(subject: Subject, column: int, signs: _Signs) -> bool:
     if signs.in_training < doubtful or _NOISE < signs.in_data < doubtful:
         return False
     if model.outputs.classes:
-        as_scored, stretched = dominance.explained_by_scores(subject, column)
+        as_scored, stretched = explained_share.explained_by_scores(subject, column)
         can_glide = len(subject.cells.thresholds[column]) > len(model.outputs.classes[0])
         return not (as_scored < DECISIVE_FOR_A_FLAG or (can_glide and stretched < doubtful))
-    if np.isnan(explained := dominance.explained_beside_noise(subject, column)):
+    if np.isnan(explained := explained_share.explained_beside_noise(subject, column)):
         # A regression in a few coarse steps has not come to its lesser features.
         is_fine = len(subject.cells.thresholds[column]) >= _FINE and model.trees.depth.max() >= 3
         return bool(is_fine) and signs.gain_share >= _BLATANT
     return explained >= doubtful
 
 
-def _explained_in_data(subject: Subject, survey: Survey | None, column: int) -> float:
-    if survey is None or not survey.has_target or len(survey.tally.sample.key) < FEWEST_ROWS:
+def _explained_in_data(subject: Subject, profile: Profile | None, column: int) -> float:
+    if profile is None or not profile.has_target or len(profile.counts.sample.key) < FEWEST_ROWS:
         return np.nan
-    values = survey.given(int(subject.cells.features[column]))
-    ideal = Truth(survey.tally.sample.target, subject.model.outputs).ideal
+    values = profile.given(int(subject.cells.features[column]))
+    ideal = Truth(profile.counts.sample.target, subject.model.outputs).ideal
     return explained_by(values, bool(subject.cells.is_discrete[column]), ideal)
 
 

@@ -6,11 +6,11 @@ from itertools import count
 import numpy as np
 
 from treedump.auditing.cells import STANDS_FOR_INFINITY
+from treedump.auditing.counts import refuses_blanks
 from treedump.auditing.findings import Finding, Result, Unchecked, named
+from treedump.auditing.profile import Profile, commonest_first
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey, commonest_first
-from treedump.auditing.tally import refuses_blanks
-from treedump.metrics.splits import ratio
+from treedump.metrics.importance.split_totals import ratio
 from treedump.schema import Ints, Trees
 
 BY_CHANCE = 1e-3
@@ -19,24 +19,24 @@ FEWEST_SPLITS = 12
 _FEWEST_SPLITS_IN_MODEL = 20
 
 
-def missing_values(subject: Subject, survey: Survey) -> Iterator[Result]:
-    model, tally = subject.model, survey.tally
-    is_refused = refuses_blanks(model.features, survey.plan.features)
+def missing_values(subject: Subject, profile: Profile) -> Iterator[Result]:
+    model, counts = subject.model, profile.counts
+    is_refused = refuses_blanks(model.features, profile.plan.features)
     has_one_rule = len(model.trees.splits) >= _FEWEST_SPLITS_IN_MODEL and _have_one_rule(
         model.trees, model.trees.splits
     )
     unknown, ranks = [], count()
-    for place in commonest_first(tally.blank):
-        feature = int(survey.plan.features[place])
+    for place in commonest_first(counts.blank):
+        feature = int(profile.plan.features[place])
         column, saw_missing = subject.cells.column_of(feature), model.training.saw_missing.get(feature)
         if is_refused[place]:
-            yield _refused_blanks(subject, survey, place, next(ranks))
+            yield _refused_blanks(subject, profile, place, next(ranks))
         elif column is None or saw_missing:
             continue
         elif saw_missing is False or _follows_a_default(
-            subject, column, tally.blank[place] / tally.n_rows, has_one_rule
+            subject, column, counts.blank[place] / counts.n_rows, has_one_rule
         ):
-            yield _new_blanks(subject, survey, place, next(ranks))
+            yield _new_blanks(subject, profile, place, next(ranks))
         else:
             unknown.append(model.features.name(feature))
     if unknown:
@@ -83,36 +83,36 @@ def _have_one_rule(trees: Trees, splits: Ints) -> bool:
     return len(splits) >= FEWEST_SPLITS and any((goes_left == rule).all() for rule in rules)
 
 
-def _refused_blanks(subject: Subject, survey: Survey, place: int, rank: int) -> Finding:
-    feature, n_blank = int(survey.plan.features[place]), int(survey.tally.blank[place])
+def _refused_blanks(subject: Subject, profile: Profile, place: int, rank: int) -> Finding:
+    feature, n_blank = int(profile.plan.features[place]), int(profile.counts.blank[place])
     name = subject.model.features.name(feature)
     return Finding(
         check="missing-values",
         severity="error",
         certainty="observed",
-        message=f"{name!r} is blank in {survey.in_words(n_blank)}, "
+        message=f"{name!r} is blank in {profile.in_words(n_blank)}, "
         "and the library version that wrote the model refuses such rows.",
         features=(name,),
-        rows=survey.example(np.isnan(survey.given(feature)), rank),
+        rows=profile.example(np.isnan(profile.given(feature)), rank),
         details={"rows": n_blank},
     )
 
 
-def _new_blanks(subject: Subject, survey: Survey, place: int, rank: int) -> Finding:
-    model, tally, feature = subject.model, survey.tally, int(survey.plan.features[place])
-    name, n_blank = model.features.name(feature), int(tally.blank[place])
-    chance = (tally.n_rows / (tally.n_rows + (subject.n_training_rows or tally.n_rows))) ** n_blank
-    swap = survey.swap(place, np.isnan(survey.given(feature)), rank)
+def _new_blanks(subject: Subject, profile: Profile, place: int, rank: int) -> Finding:
+    model, counts, feature = subject.model, profile.counts, int(profile.plan.features[place])
+    name, n_blank = model.features.name(feature), int(counts.blank[place])
+    chance = (counts.n_rows / (counts.n_rows + (subject.n_training_rows or counts.n_rows))) ** n_blank
+    swap = profile.swap(place, np.isnan(profile.given(feature)), rank)
     is_stated = feature in model.training.saw_missing
     evidence = "it never was in training" if is_stated else "its splits show no sign of blanks in training"
     return Finding(
         check="missing-values",
         severity="warning" if chance < BY_CHANCE else "info",
         certainty="observed",
-        message=f"{name!r} is blank in {survey.in_words(n_blank)}, but {evidence}."
+        message=f"{name!r} is blank in {profile.in_words(n_blank)}, but {evidence}."
         f"{swap.sentence('those filled in') if swap else ''}",
         features=(name,),
-        effect=swap.mean_move * n_blank / tally.n_rows if swap else None,
+        effect=swap.mean_move * n_blank / counts.n_rows if swap else None,
         rows=subject.evidence(swap.rows) if swap else (),
         details={"rows": n_blank, **(swap.details if swap else {})},
     )

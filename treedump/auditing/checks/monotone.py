@@ -7,10 +7,10 @@ import numpy as np
 
 from treedump.auditing.findings import Finding, Result, Unchecked
 from treedump.auditing.policy import DIRECTIONS, unknown_feature
+from treedump.auditing.profile import Profile
 from treedump.auditing.search import TRIES, largest_moves
 from treedump.auditing.steps import OutOfBudgetError, Pieces, Steps
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
 from treedump.errors import UsageError
 from treedump.schema import UNSEEN, Blocker, Floats, Ints
 from treedump.schema.node_values import tree_scales
@@ -61,7 +61,7 @@ class Claim:
         return np.asarray((self.sign * (self.values(before) - self.values(after))).max(axis=1))
 
 
-def monotone(subject: Subject, _: Survey | None) -> Iterator[Result]:
+def monotone(subject: Subject, _: Profile | None) -> Iterator[Result]:
     model, policy = subject.model, subject.policy
     for name in policy.monotone:
         if name not in subject.positions:

@@ -3,33 +3,33 @@
 from collections.abc import Iterator
 
 from treedump.auditing.findings import Finding, Result
+from treedump.auditing.profile import Profile, commonest_first
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey, commonest_first
 
 FEWEST_ROWS = 3
 
 
-def out_of_range(subject: Subject, survey: Survey) -> Iterator[Result]:
-    model, tally = subject.model, survey.tally
-    for rank, place in enumerate(commonest_first(tally.far)):
-        feature, n_far = int(survey.plan.features[place]), int(tally.far[place])
-        name, values = model.features.name(feature), tally.sample.given[:, place]
-        is_far = (values < survey.plan.bounds[0, place]) | (values > survey.plan.bounds[-1, place])
+def out_of_range(subject: Subject, profile: Profile) -> Iterator[Result]:
+    model, counts = subject.model, profile.counts
+    for rank, place in enumerate(commonest_first(counts.far)):
+        feature, n_far = int(profile.plan.features[place]), int(counts.far[place])
+        name, values = model.features.name(feature), counts.sample.given[:, place]
+        is_far = (values < profile.plan.bounds[0, place]) | (values > profile.plan.bounds[-1, place])
         # A long tail thins out, so it has more rows just outside than far outside. A fault does not.
-        is_fault = n_far >= FEWEST_ROWS and n_far > 2 * (tally.outside[place] - n_far)
+        is_fault = n_far >= FEWEST_ROWS and n_far > 2 * (counts.outside[place] - n_far)
         known = model.training.ranges.get(feature)
         low, high = known or subject.cells.thresholds[subject.cells.features.searchsorted(feature)][[0, -1]]
         example = f", such as {values[is_far][0]:.6g}" if is_far.any() else ""
-        swap = survey.swap(place, is_far, rank)
+        swap = profile.swap(place, is_far, rank)
         yield Finding(
             check="out-of-range",
             severity="warning" if is_fault else "info",
             certainty="observed",
             message=f"{name!r} has values far outside its {'training range' if known else 'thresholds'} "
-            f"of {low:.6g} to {high:.6g} in {survey.in_words(n_far)}{example}."
+            f"of {low:.6g} to {high:.6g} in {profile.in_words(n_far)}{example}."
             f"{swap.sentence('ordinary values') if swap else ''}",
             features=(name,),
-            effect=swap.mean_move * n_far / tally.n_rows if swap else None,
+            effect=swap.mean_move * n_far / counts.n_rows if swap else None,
             rows=subject.evidence(swap.rows) if swap else (),
             details={"rows": n_far, **(swap.details if swap else {})},
         )

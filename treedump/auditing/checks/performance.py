@@ -6,11 +6,11 @@ from contextlib import suppress
 import numpy as np
 
 from treedump.auditing.findings import Finding, Result, Unchecked, counted
+from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
 from treedump.errors import TreedumpError
-from treedump.metrics.scoring import METRICS, Truth
-from treedump.metrics.splits import ranks
+from treedump.metrics.importance.split_totals import ranks
+from treedump.metrics.performance import METRICS, Truth
 from treedump.schema import Floats
 
 USELESS_AUC = 0.55
@@ -19,8 +19,8 @@ STANDARD_ERRORS = 3
 _LABELS = {"auc": "AUC", "log_loss": "log loss", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 
 
-def performance(subject: Subject, survey: Survey) -> Iterator[Result]:
-    model, sample = subject.model, survey.scored
+def performance(subject: Subject, profile: Profile) -> Iterator[Result]:
+    model, sample = subject.model, profile.scored
     if model.outputs.link == "isolation" or len(np.unique(sample.target, axis=0)) < 2:
         yield Unchecked(
             check="performance",
@@ -30,7 +30,7 @@ def performance(subject: Subject, survey: Survey) -> Iterator[Result]:
             remedy="Give a supervised model, and rows whose targets differ.",
         )
         return
-    truth, scores = Truth(sample.target, model.outputs), model.predict(survey.rows(sample.seen))
+    truth, scores = Truth(sample.target, model.outputs), model.predict(profile.rows(sample.seen))
     figures = {}
     for name, metric in METRICS.items():
         if metric.needs_classes == bool(model.outputs.classes):
@@ -41,8 +41,8 @@ def performance(subject: Subject, survey: Survey) -> Iterator[Result]:
     listed = ", ".join(f"{_LABELS.get(name, name)} {figure:.4g}" for name, figure in figures.items())
     drawn = (
         ""
-        if len(survey.tally.sample.key) == survey.tally.n_rows
-        else f" drawn from the {survey.tally.n_rows:,}"
+        if len(profile.counts.sample.key) == profile.counts.n_rows
+        else f" drawn from the {profile.counts.n_rows:,}"
     )
     verdict = (
         " That is no better than chance: check the target and the order of the columns." if is_useless else ""

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from treedump.auditing.findings import Finding, Result, Row, counted
+from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
 from treedump.schema import select_trees
 
 _ROWS_TRIED = 512
 
 
-def rounds_after_best(subject: Subject, survey: Survey | None) -> Iterator[Result]:
+def rounds_after_best(subject: Subject, profile: Profile | None) -> Iterator[Result]:
     trees, training = subject.model.trees, subject.model.training
     n_used = int(trees.round.max()) + 1
     n_stored = training.rounds_in_file or n_used
@@ -32,7 +32,7 @@ def rounds_after_best(subject: Subject, survey: Survey | None) -> Iterator[Resul
             "The model as audited uses them all; a wrapper that stops at the best round scores differently."
         )
         if not subject.model.blocker("raw") and trees.round.min() < n_best:
-            effect, rows = _largest_change(subject, survey, n_best)
+            effect, rows = _largest_change(subject, profile, n_best)
     yield Finding(
         check="rounds-after-best",
         severity="info",
@@ -44,11 +44,11 @@ def rounds_after_best(subject: Subject, survey: Survey | None) -> Iterator[Resul
     )
 
 
-def _largest_change(subject: Subject, survey: Survey | None, n_best: int) -> tuple[float, tuple[Row, ...]]:
+def _largest_change(subject: Subject, profile: Profile | None, n_best: int) -> tuple[float, tuple[Row, ...]]:
     model, cells = subject.model, subject.cells
     best = replace(model, trees=select_trees(model.trees, np.flatnonzero(model.trees.round < n_best)))
     rows = cells.rows(cells.draw_rows(np.random.default_rng(0), _ROWS_TRIED))
-    if survey is not None and len(scored := survey.scored.seen):
-        rows = survey.rows(scored[:_ROWS_TRIED])
+    if profile is not None and len(scored := profile.scored.seen):
+        rows = profile.rows(scored[:_ROWS_TRIED])
     changes = abs(subject.score(rows) - subject.linked(best.predict(rows, "raw"))).max(axis=1)
     return float(changes.max()), subject.evidence(rows[changes.argmax(keepdims=True)])

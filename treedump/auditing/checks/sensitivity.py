@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from treedump.auditing.findings import Finding, Result, Sensitivity, Unchecked
+from treedump.auditing.profile import Profile
 from treedump.auditing.search import ROUNDS, TRIES, extreme_rows, largest_moves
 from treedump.auditing.subject import Subject, most_moved
-from treedump.auditing.survey import Survey
 from treedump.schema import Floats, Ints
 from treedump.schema.node_values import tree_scales
 
@@ -17,7 +17,7 @@ _WORK = 4e8
 _FEWEST_SEARCHED = 20
 
 
-def sensitivity(subject: Subject, _: Survey | None) -> Iterator[Result]:
+def sensitivity(subject: Subject, _: Profile | None) -> Iterator[Result]:
     if blocked := subject.blocked("sensitivity", "raw"):
         yield blocked
         return

@@ -6,8 +6,8 @@ from itertools import count
 import numpy as np
 
 from treedump.auditing.findings import Certainty, Finding, Result, Unchecked
+from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
 from treedump.schema import Floats, Ints, Trees
 
 _NINES = [10.0**digits - 1 for digits in range(2, 11)]
@@ -19,13 +19,13 @@ LEAST_SHARE = 0.01
 _FEWEST_HALFWAY = 3
 
 
-def sentinel(subject: Subject, survey: Survey | None) -> Iterator[Result]:
+def sentinel(subject: Subject, profile: Profile | None) -> Iterator[Result]:
     cells, model, ranks = subject.cells, subject.model, count()
     for column in np.flatnonzero(~cells.is_discrete).tolist():
         feature, thresholds = int(cells.features[column]), cells.thresholds[column]
         if not len(thresholds):
             continue
-        if survey and (value := _in_data(survey.given(feature), thresholds)):
+        if profile and (value := _in_data(profile.given(feature), thresholds)):
             yield _finding(subject, column, value, "observed", next(ranks))
         elif value := (
             _in_range(model.training.ranges.get(feature), thresholds)
@@ -33,7 +33,7 @@ def sentinel(subject: Subject, survey: Survey | None) -> Iterator[Result]:
             or _under_large_values(subject, column)
         ):
             yield _finding(subject, column, value, "hint", next(ranks))
-    if survey is None and model.provenance.strict_thresholds:
+    if profile is None and model.provenance.strict_thresholds:
         yield Unchecked(
             check="sentinel",
             reason="A threshold may lie on the lowest real value, and then shows nothing of a code below it.",

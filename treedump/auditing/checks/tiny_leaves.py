@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from treedump.auditing.findings import Finding, Result, Unchecked
+from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
 
 TINY = 10
 
 
-def tiny_leaves(subject: Subject, _: Survey | None) -> Iterator[Result]:
+def tiny_leaves(subject: Subject, _: Profile | None) -> Iterator[Result]:
     trees, training = subject.model.trees, subject.model.training
     sizes = trees.cover if trees.count is None and training.cover_unit != "hessian" else trees.count
     if sizes is None or {"count", "cover"} & training.recomputed:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from treedump.auditing.findings import Finding, Result, Severity
+from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
 from treedump.schema import Ints
 from treedump.schema.display import split_text
 
 
-def unreachable(subject: Subject, _: Survey | None) -> Iterator[Result]:
+def unreachable(subject: Subject, _: Profile | None) -> Iterator[Result]:
     trees, is_reachable = subject.model.trees, subject.paths.is_reachable
     branches = np.flatnonzero(~is_reachable & is_reachable[trees.parent])
     if not len(branches):

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from treedump.auditing.findings import Finding, Result, named
+from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
 
 
-def unsafe_pickle(subject: Subject, _: Survey | None) -> Iterator[Result]:
+def unsafe_pickle(subject: Subject, _: Profile | None) -> Iterator[Result]:
     if foreign := subject.model.provenance.foreign_callables:
         yield Finding(
             check="unsafe-pickle",

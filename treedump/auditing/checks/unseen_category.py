@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from treedump.auditing.findings import Finding, Result, Unchecked, named
+from treedump.auditing.profile import Profile, commonest_first
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey, commonest_first
 from treedump.schema import UNSEEN
 
 FEWEST_ROWS = 5
@@ -16,24 +16,24 @@ _FATES = {
 }
 
 
-def unseen_category(subject: Subject, survey: Survey) -> Iterator[Result]:
-    features, tally = subject.model.features, survey.tally
-    for rank, place in enumerate(commonest_first(tally.unseen)):
-        feature = int(survey.plan.features[place])
+def unseen_category(subject: Subject, profile: Profile) -> Iterator[Result]:
+    features, counts = subject.model.features, profile.counts
+    for rank, place in enumerate(commonest_first(counts.unseen)):
+        feature = int(profile.plan.features[place])
         kind, name, labels = (
             features.categories[feature],
             features.name(feature),
-            tally.unseen_labels[feature],
+            counts.unseen_labels[feature],
         )
         is_used = subject.cells.column_of(feature) is not None
         if not is_used and kind.unseen != "error":
             continue
-        n_unseen, is_unseen = int(tally.unseen[place]), tally.sample.given[:, place] == UNSEEN
+        n_unseen, is_unseen = int(counts.unseen[place]), counts.sample.given[:, place] == UNSEEN
         # Where labels are many for the training rows, new ones keep turning up from the same source.
         expected = max(LEAST_SHARE, len(kind.labels or ()) / (subject.n_training_rows or 1000))
-        is_common = n_unseen >= FEWEST_ROWS and n_unseen > expected * tally.n_rows
-        swap = survey.swap(place, is_unseen, rank) if is_used else None
-        rows = subject.evidence(swap.rows) if swap else survey.example(is_unseen, rank)
+        is_common = n_unseen >= FEWEST_ROWS and n_unseen > expected * counts.n_rows
+        swap = profile.swap(place, is_unseen, rank) if is_used else None
+        rows = subject.evidence(swap.rows) if swap else profile.example(is_unseen, rank)
         for row in rows[:1]:
             row[name] = labels[0]
         yield Finding(
@@ -41,10 +41,10 @@ def unseen_category(subject: Subject, survey: Survey) -> Iterator[Result]:
             severity="error" if kind.unseen == "error" else "warning" if is_common else "info",
             certainty="observed",
             message=f"{name!r} has labels that the model never saw, such as {named(labels)}, "
-            f"in {survey.in_words(n_unseen)}. {_FATES[kind.unseen]}"
+            f"in {profile.in_words(n_unseen)}. {_FATES[kind.unseen]}"
             f"{swap.sentence('known labels') if swap else ''}",
             features=(name,),
-            effect=swap.mean_move * n_unseen / tally.n_rows if swap else None,
+            effect=swap.mean_move * n_unseen / counts.n_rows if swap else None,
             rows=rows,
             details={"rows": n_unseen, "labels": labels, **(swap.details if swap else {})},
         )

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from treedump.auditing.findings import Finding, Result, Unchecked, counted, named
+from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
 
 _MOST_LISTED = 10_000
 
 
-def unused_features(subject: Subject, _: Survey | None) -> Iterator[Result]:
+def unused_features(subject: Subject, _: Profile | None) -> Iterator[Result]:
     features = subject.model.features
     unused = np.setdiff1d(np.arange(features.count), subject.model.trees.used_features, assume_unique=True)
     if len(unused):

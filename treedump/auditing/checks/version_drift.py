@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from treedump.auditing.findings import Finding, Result, Severity
+from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.auditing.survey import Survey
 
 
-def version_drift(subject: Subject, _: Survey | None) -> Iterator[Result]:
+def version_drift(subject: Subject, _: Profile | None) -> Iterator[Result]:
     for drift in subject.model.provenance.version_drift:
         # A refusal is loud, and befalls sound files one release old. Nobody would notice a changed score.
         severity: Severity = "warning" if drift.changes_scores else "info"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from treedump.data.cityhash import category_hash
 from treedump.errors import ModelFileError, UnsupportedError, UsageError
 from treedump.model import Model
 from treedump.parsers.boosting import monotone_directions, unused_hints
@@ -27,7 +28,6 @@ from treedump.schema import (
 )
 from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_expansion, check_limit
-from treedump.tables.cityhash import category_hash
 
 _IMPORTANCE_NOTE = "CatBoost's default, PredictionValuesChange, is prediction_change."
 _RANKING_NOTE = "For ranking, CatBoost's default needs data; its PredictionValuesChange is prediction_change."

@@ -3,7 +3,7 @@
 from typing import Any
 
 from treedump.parsers.boosting import numbered_classes, with_labels
-from treedump.schema import Floats, Label, Link, Outputs
+from treedump.schema import Floats, Label, LinkName, Outputs, link_steps
 
 RANKING = (
     "GroupQuantile",
@@ -35,13 +35,13 @@ _PLAIN = (
     "RMSPE",
     "SurvivalAft",
 )
-_REGRESSIONS: dict[str, Link] = {
+_REGRESSIONS: dict[str, LinkName] = {
     "Poisson": "exp",
     "Tweedie": "exp",
     "RMSEWithUncertainty": "mean_variance",
     **dict.fromkeys((*_PLAIN, *RANKING), "identity"),
 }
-_CLASSIFICATIONS: dict[str, Link] = {
+_CLASSIFICATIONS: dict[str, LinkName] = {
     "Logloss": "sigmoid",
     "CrossEntropy": "sigmoid",
     "Focal": "sigmoid",
@@ -58,11 +58,13 @@ def outputs_of(loss: str | None, bias: Floats, classes: dict[str, Any]) -> Outpu
         # With a loss of the user's own, only the labels tell a classifier.
         loss = "RMSE" if not classes else "Logloss" if len(bias) == 1 else "MultiClass"
     if loss in _REGRESSIONS:
-        return Outputs(base=bias, link=_REGRESSIONS[loss])
+        return Outputs(base=bias, steps=link_steps(_REGRESSIONS[loss]))
     if loss in _MULTILABEL:
-        return Outputs(base=bias, link="sigmoid", classes=((0, 1),) * len(bias), placeholder_classes=True)
+        return Outputs(
+            base=bias, steps=link_steps("sigmoid"), classes=((0, 1),) * len(bias), placeholder_classes=True
+        )
     if loss in _CLASSIFICATIONS:
-        outputs = numbered_classes(Outputs(base=bias, link=_CLASSIFICATIONS[loss]))
+        outputs = numbered_classes(Outputs(base=bias, steps=link_steps(_CLASSIFICATIONS[loss])))
         return with_labels(outputs, _labels(classes, len(outputs.classes[0])))
     return None
 

@@ -139,7 +139,7 @@ def _outputs(saved: Saved, objective: str | None, holder: Holder) -> tuple[Outpu
     if saved.is_forest:
         outputs = replace(outputs, aggregation="mean")
         if _skips_link(saved, outputs):
-            outputs = replace(outputs, link="identity", link_scale=1.0)
+            outputs = replace(outputs, steps=())
     return outputs, blockers
 
 

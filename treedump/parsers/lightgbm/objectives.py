@@ -1,16 +1,15 @@
 """How each LightGBM objective turns raw outputs into scores."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 
 from treedump.errors import ModelFileError
 from treedump.parsers.boosting import numbered_classes
-from treedump.schema import Link, Outputs
+from treedump.schema import LinkName, Outputs, link_steps
 
 _ROOTABLE = ("regression", "regression_l1", "fair", "quantile", "mape")
-_LINKS: dict[str, Link] = {
+_LINKS: dict[str, LinkName] = {
     "binary": "sigmoid",
     "multiclassova": "sigmoid",
     "multiclass": "softmax",
@@ -39,11 +38,9 @@ def outputs_of(objective: str, n_outputs: int) -> Outputs | None:
         n_classes != n_outputs or settings.get("num_class", "") not in ("", str(n_classes))
     ):
         raise ModelFileError(f"the objective {objective!r} does not fit a model with {n_outputs} outputs.")
-    outputs = Outputs(base=np.zeros(n_outputs), link=_LINKS[name])
-    if name in _ROOTABLE and "sqrt" in settings:
-        outputs = replace(outputs, link="signed_square")
-    if name in _SCALED:
-        outputs = replace(outputs, link_scale=float(settings.get("sigmoid", 1)))
+    link: LinkName = "signed_square" if name in _ROOTABLE and "sqrt" in settings else _LINKS[name]
+    scale = float(settings.get("sigmoid", 1)) if name in _SCALED else 1.0
+    outputs = Outputs(base=np.zeros(n_outputs), steps=link_steps(link, scale))
     if name == "binary" or n_classes > 1:
         outputs = numbered_classes(outputs)
     return outputs

@@ -11,12 +11,11 @@ from treedump.parsers.onnx.proto import Node, element_kind
 from treedump.parsers.onnx.scores import ONE, NotModelledError, Score, linked, product, scaled, weighted_sum
 from treedump.parsers.onnx.shaping import concat, setting
 from treedump.parsers.onnx.trace import Formula, Labelled, Tensor, Trace, Value, operands, traced
-from treedump.schema import Categories, Link, Precision
-from treedump.schema.fold import TO_FLOAT32, Arithmetic, Code, Column, Reject
-from treedump.schema.fold.steps import Operation
+from treedump.schema import Categories, LinkName, Precision
+from treedump.schema.transforms import TO_FLOAT32, Arithmetic, Code, Column, Operation, Reject
 
 TRUNCATE = Code(Categories(rounding="truncate"))
-LINKS: dict[str, Link | Literal["abs"]] = {
+LINKS: dict[str, LinkName | Literal["abs"]] = {
     "Sigmoid": "sigmoid",
     "Exp": "exp",
     "Softplus": "softplus",

@@ -12,11 +12,23 @@ from treedump.parsers.onnx.merge import Routes, aggregation_of, leaf_arguments, 
 from treedump.parsers.onnx.proto import decode
 from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, are_complements, unlink
 from treedump.parsers.onnx.trace import Labelled, Tensor, Unknown, traced
-from treedump.parsers.preprocessed import behind
-from treedump.schema import Blocker, Drift, Features, Ints, Label, Outputs, Provenance, Training, build_trees
-from treedump.schema.fold import MIXED, Column, Opaque, Preprocessing
+from treedump.parsers.preprocessed import fold_into
+from treedump.schema import (
+    Blocker,
+    Drift,
+    Features,
+    Ints,
+    Label,
+    Outputs,
+    Provenance,
+    Training,
+    build_trees,
+    link_steps,
+)
 from treedump.schema.limits import MAX_FEATURES, check_limit
-from treedump.writers.onnx_metadata import Metadata
+from treedump.schema.transforms import MIXED, Column, Opaque, Preprocessing
+from treedump.stored.header import from_struct
+from treedump.stored.onnx_metadata import Metadata
 
 _ERRATIC_LABELS = Blocker(
     "label",
@@ -61,7 +73,7 @@ def read_model(data: bytes, file_size: int) -> Model:
             version_drift=tuple(map(Drift, dict.fromkeys(graph.trace.drift))),
         ),
     )
-    return model if preprocessing is None else behind(preprocessing, model)
+    return model if preprocessing is None else fold_into(preprocessing, model)
 
 
 def _score_outputs(graph: Graph) -> tuple[list[str], tuple[str, ...]]:
@@ -119,12 +131,10 @@ def _scoring(graph: Graph, names: list[str], metadata: Metadata) -> _Scoring:
     outputs = Outputs(
         base=np.array([score.constant for score in raw]),
         aggregation=aggregation,
-        link=link,
-        score_scale=scale,
+        steps=link_steps(link, score_scale=scale),
         classes=classes or (((0, 1),) if is_binary else ()),
         placeholder_classes=metadata.placeholder_classes or (is_binary and not classes),
-        ties_to_last=metadata.ties_to_last,
-        outlier_below=metadata.outlier_below,
+        decision=metadata.decision,
     )
     is_erratic = any(one.is_erratic for one in _labelled(graph))
     return _Scoring(list(routes), leaves, outputs, (_ERRATIC_LABELS,) if is_erratic else ())
@@ -162,11 +172,11 @@ def _columns(
             names=names,
             placeholder_names=metadata.placeholder_names,
             complete=is_complete,
-            categories=metadata.categories,
-            arrays_hold_codes=bool(metadata.categories),
+            categories=from_struct(metadata.categories),
+            arrays_hold_codes=bool(from_struct(metadata.categories)),
         )
         return features, read, None
-    if metadata.categories:
+    if from_struct(metadata.categories):
         raise ModelFileError("its treedump metadata lists categories, but the graph has been changed since.")
 
     entries = np.unique(np.concatenate(inputs))

@@ -10,7 +10,7 @@ from treedump.parsers.onnx.proto import Node, damaged
 from treedump.parsers.onnx.scores import NotModelledError
 from treedump.parsers.onnx.trace import Labelled, Tensor, Trace, Value, constant, traced
 from treedump.schema import Label
-from treedump.schema.fold import Column, Lookup, Replace, indicator, is_missing, vocabulary
+from treedump.schema.transforms import Column, Lookup, Replace, indicator, is_missing, vocabulary
 
 
 def imputer(trace: Trace, node: Node, inputs: list[Value]) -> Value:

@@ -10,7 +10,7 @@ from treedump.parsers.onnx.nodes import Forest, Leaves, read_lists, read_tensors
 from treedump.parsers.onnx.proto import Node, damaged
 from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, Total, linked, scaled
 from treedump.parsers.onnx.trace import Labelled, Tensor, Trace, Unknown, Value, traced
-from treedump.schema import Aggregation, Flags, Ints, Link, Precision
+from treedump.schema import Aggregation, Flags, Ints, LinkName, Precision
 from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import MAX_OUTPUTS, check_limit
 
@@ -24,7 +24,7 @@ _ATTRIBUTES = re.compile(
 
 # TreeEnsemble has numbers in place of these names, which the runtime reads in this order.
 _AGGREGATIONS: dict[str, Aggregation] = {"AVERAGE": "mean", "SUM": "sum", "MIN": "min", "MAX": "max"}
-_LINKS: dict[str, Link] = {
+_LINKS: dict[str, LinkName] = {
     "NONE": "identity",
     "LOGISTIC": "sigmoid",
     "SOFTMAX": "softmax",

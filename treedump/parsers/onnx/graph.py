@@ -17,8 +17,8 @@ from treedump.parsers.onnx.ensembles import TREE_OPERATORS, tree_operator
 from treedump.parsers.onnx.proto import Node, array_of, damaged, element_kind
 from treedump.parsers.onnx.scores import Ensemble, NotModelledError
 from treedump.parsers.onnx.trace import Tensor, Trace, Unknown, Value
-from treedump.schema.fold import TO_FLOAT32, Column, Reject, Replace, Step
 from treedump.schema.limits import MAX_FEATURES, check_limit
+from treedump.schema.transforms import TO_FLOAT32, Column, Reject, Replace, Step
 
 
 def _constant(trace: Trace, node: Node, inputs: list[Value]) -> Value:

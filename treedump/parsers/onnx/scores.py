@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from treedump.parsers.onnx.nodes import Forest
-from treedump.schema import Aggregation, Ints, Label, Link, Precision
+from treedump.schema import Aggregation, Ints, Label, LinkName, Precision
 
 
 class NotModelledError(Exception):
@@ -39,7 +39,7 @@ class Total:
 class Linked:
     """One output of a link function. Only a softmax has more than one argument."""
 
-    link: Link | Literal["abs"]
+    link: LinkName | Literal["abs"]
     arguments: tuple["Score", ...]
     position: int = 0
 
@@ -69,7 +69,7 @@ def scaled(score: Score, factor: float, shift: float = 0.0) -> Score:
     return weighted_sum([(factor, score), (shift, ONE)])
 
 
-def linked(link: Link | Literal["abs"], scores: Sequence[Score]) -> list[Score]:
+def linked(link: LinkName | Literal["abs"], scores: Sequence[Score]) -> list[Score]:
     if link == "identity":
         return list(scores)
     if link in ("softmax", "softmax_zero"):
@@ -92,7 +92,7 @@ def are_complements(first: Score, second: Score) -> bool:
     return not total.terms and abs(total.constant - 1) < 1e-7
 
 
-def unlink(scores: Sequence[Score]) -> tuple[Sequence[Score], Link, float]:
+def unlink(scores: Sequence[Score]) -> tuple[Sequence[Score], LinkName, float]:
     """The raw outputs, link and scale for which scores = scale * link(raw)."""
     outer = [term for score in scores for term in score.terms if isinstance(term, Linked)]
     if not outer:

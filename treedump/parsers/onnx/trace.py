@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from treedump.parsers.onnx.scores import NotModelledError, Score
 from treedump.schema import Ints, Label
-from treedump.schema.fold import Column
 from treedump.schema.limits import check_expansion
+from treedump.schema.transforms import Column
 
 Formula: TypeAlias = Column | Score
 _FORMULA_BYTES = 300

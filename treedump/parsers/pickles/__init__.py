@@ -22,7 +22,7 @@ def recognises(data: bytes) -> bool:
 
 
 def parse(data: bytes, options: Options) -> Model:
-    from treedump.parsers.pickles.choose import chosen_model
+    from treedump.parsers.estimators.choose import chosen_model
     from treedump.parsers.pickles.trust import reporting
     from treedump.parsers.pickles.unpickle import unpickle
 

@@ -15,7 +15,7 @@ from treedump.parsers.pickles.arrays import from_buffer
 from treedump.parsers.pickles.objects import Objects, add_pairs
 from treedump.parsers.pickles.unpickle import Unpickled
 from treedump.parsers.record import Record
-from treedump.parsers.strangers import describe_stranger
+from treedump.parsers.unrecognised import describe_unrecognised
 from treedump.schema.limits import check_expansion
 
 _SCHEMA = "schema.json"
@@ -35,7 +35,7 @@ def read_skops(data: bytes, stored_bytes: int) -> Unpickled:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             if _SCHEMA not in archive.namelist():
-                raise ModelFileError(describe_stranger(data))
+                raise ModelFileError(describe_unrecognised(data))
             size = sum(member.file_size for member in archive.infolist())
             check_expansion("unpacking its zip archive", size, stored_bytes)
             reader = _Reader(archive, Objects(size))

@@ -5,10 +5,10 @@ import numpy as np
 from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.parsers.record import Record
-from treedump.parsers.sklearn.grove import Grove
 from treedump.parsers.sklearn.inputs import classes_of
 from treedump.parsers.sklearn.release import Version, provenance_of
-from treedump.schema import Blocker, Drift, Floats, Outputs
+from treedump.parsers.sklearn.tree_arrays import TreeArrays
+from treedump.schema import Blocker, Drift, Floats, Outputs, link_steps
 
 _IMPORTANCE = "each feature's share of a tree's decrease in impurity, averaged with the trees' weights"
 _OLD_SAMME = Blocker(
@@ -19,33 +19,32 @@ _OLD_SAMME = Blocker(
 
 
 def parse_adaboost(booster: Record) -> Model:
-    grove = Grove(booster, booster["estimators_"])
+    arrays = TreeArrays(booster, booster["estimators_"])
     # Weights are padded with zeros if boosting stopped early; a lone tree may have been given none.
-    weight = booster["estimator_weights_"][: len(grove.members)] if len(grove.members) > 1 else np.ones(1)
-    classes, shares, drift = classes_of(booster), None, grove.drift()
+    weight = booster["estimator_weights_"][: len(arrays.members)] if len(arrays.members) > 1 else np.ones(1)
+    classes, shares, drift = classes_of(booster), None, arrays.drift()
     algorithm = _algorithm(booster) if classes else booster.get("loss")
     if classes:
-        shares = grove.shares(classes)
-        value = _decisions(shares, algorithm, grove.version)
+        shares = arrays.shares(classes)
+        value = _decisions(shares, algorithm, arrays.version)
         n_classes = shares.shape[1]
         value = value[:, 1:] - value[:, :1] if n_classes == 2 else value
         outputs = Outputs(
             base=np.zeros(value.shape[1]),
             aggregation="mean",
-            link="sigmoid" if n_classes == 2 else "softmax",
-            link_scale=1 / max(n_classes - 1, 1),
+            steps=link_steps("sigmoid" if n_classes == 2 else "softmax", 1 / max(n_classes - 1, 1)),
             classes=classes,
         )
-        drift += _drift(algorithm, grove.version)
+        drift += _drift(algorithm, arrays.version)
     else:
-        value, outputs = grove.values(), Outputs(base=np.zeros(1), aggregation="median")
+        value, outputs = arrays.values(), Outputs(base=np.zeros(1), aggregation="median")
     return Model(
-        trees=grove.build(value, weight=weight, class_shares=shares),
-        features=grove.features(rejects_missing=True),
+        trees=arrays.build(value, weight=weight, class_shares=shares),
+        features=arrays.features(rejects_missing=True),
         outputs=outputs,
         provenance=provenance_of(booster, objective=algorithm, importance=_IMPORTANCE, drift=drift),
-        training=grove.training("per_tree_weighted"),
-        blockers=(_OLD_SAMME,) if algorithm == "SAMME" and grove.version < (0, 22) else (),
+        training=arrays.training("per_tree_weighted"),
+        blockers=(_OLD_SAMME,) if algorithm == "SAMME" and arrays.version < (0, 22) else (),
     )
 
 

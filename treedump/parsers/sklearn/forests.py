@@ -6,25 +6,25 @@ import numpy as np
 
 from treedump.model import Model
 from treedump.parsers.record import Record
-from treedump.parsers.sklearn.grove import Grove
 from treedump.parsers.sklearn.inputs import classes_of, monotone_of
 from treedump.parsers.sklearn.release import provenance_of
-from treedump.schema import Bootstrap, Features, Outputs
+from treedump.parsers.sklearn.tree_arrays import TreeArrays
+from treedump.schema import Bootstrap, Features, Outputs, link_steps
 
 
 def parse_tree(tree: Record) -> Model:
-    grove = Grove(tree, [tree])
-    features = grove.features(rejects_missing=not grove.takes_missing())
-    return _averaged(grove, features, importance="each feature's share of the decrease in impurity")
+    arrays = TreeArrays(tree, [tree])
+    features = arrays.features(rejects_missing=not arrays.takes_missing())
+    return _averaged(arrays, features, importance="each feature's share of the decrease in impurity")
 
 
 def parse_forest(forest: Record) -> Model:
-    grove = Grove(forest, forest["estimators_"])
-    features = grove.features(rejects_missing=grove.version < (1, 4) or not grove.takes_missing())
-    seeds = [member.get("random_state") for member in grove.members]
+    arrays = TreeArrays(forest, forest["estimators_"])
+    features = arrays.features(rejects_missing=arrays.version < (1, 4) or not arrays.takes_missing())
+    seeds = [member.get("random_state") for member in arrays.members]
     is_replayable = forest.get("bootstrap") and all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds)
     return _averaged(
-        grove,
+        arrays,
         features,
         importance="each feature's share of a tree's decrease in impurity, averaged over the trees",
         seeds=seeds if is_replayable else None,
@@ -32,41 +32,47 @@ def parse_forest(forest: Record) -> Model:
 
 
 def parse_bagging(bagging: Record) -> Model:
-    grove = Grove(bagging, bagging["estimators_"], bagging["estimators_features_"])
+    arrays = TreeArrays(bagging, bagging["estimators_"], bagging["estimators_features_"])
     # Each tree checks the columns that it is given, and nothing checks the rest.
-    is_checked = np.isin(np.arange(grove.n_features), np.concatenate(grove.columns or []))
-    features = grove.features(
-        rejects_missing=is_checked & (not grove.takes_missing()), rejects_infinity=is_checked
+    is_checked = np.isin(np.arange(arrays.n_features), np.concatenate(arrays.columns or []))
+    features = arrays.features(
+        rejects_missing=is_checked & (not arrays.takes_missing()), rejects_infinity=is_checked
     )
     # The sum is divided by the setting, even if that has been changed since fitting.
-    return _averaged(grove, features, score_scale=len(grove.members) / bagging["n_estimators"])
+    return _averaged(arrays, features, score_scale=len(arrays.members) / bagging["n_estimators"])
 
 
 def _averaged(
-    grove: Grove,
+    arrays: TreeArrays,
     features: Features,
     *,
     importance: str | None = None,
     seeds: list[Any] | None = None,
     score_scale: float = 1.0,
 ) -> Model:
-    estimator = grove.estimator
+    estimator = arrays.estimator
     classes = classes_of(estimator)
-    value = grove.shares(classes) if classes else grove.values()
-    rounds = np.zeros(len(grove.members), dtype=np.int32)
+    value = arrays.shares(classes) if classes else arrays.values()
+    rounds = np.zeros(len(arrays.members), dtype=np.int32)
     return Model(
-        trees=grove.build(value, class_shares=value if classes else None, seed=seeds, round=rounds),
+        trees=arrays.build(value, class_shares=value if classes else None, seed=seeds, round=rounds),
         features=features,
         outputs=Outputs(
-            base=np.zeros(value.shape[1]), aggregation="mean", classes=classes, score_scale=score_scale
+            base=np.zeros(value.shape[1]),
+            aggregation="mean",
+            classes=classes,
+            steps=link_steps("identity", score_scale),
         ),
         provenance=provenance_of(
-            estimator, objective=grove.members[0].get("criterion"), importance=importance, drift=grove.drift()
+            estimator,
+            objective=arrays.members[0].get("criterion"),
+            importance=importance,
+            drift=arrays.drift(),
         ),
-        training=grove.training(
+        training=arrays.training(
             "per_tree",
             bootstrap=_bootstrap(estimator) if seeds else None,
-            monotone=monotone_of(grove.members[0], features),
+            monotone=monotone_of(arrays.members[0], features),
         ),
     )
 

@@ -7,11 +7,11 @@ import numpy as np
 from treedump.errors import ModelFileError
 from treedump.model import Model
 from treedump.parsers.record import Record
-from treedump.parsers.sklearn.grove import Grove
 from treedump.parsers.sklearn.inputs import classes_of
 from treedump.parsers.sklearn.losses import link_of
 from treedump.parsers.sklearn.release import Version, provenance_of
-from treedump.schema import Blocker, Floats, Outputs
+from treedump.parsers.sklearn.tree_arrays import TreeArrays
+from treedump.schema import Argmax, Blocker, Floats, Outputs, link_steps
 
 # Up to 0.20, the initial estimator stores the raw output itself.
 _OLD_STARTS = {
@@ -27,31 +27,33 @@ def parse_gradient_boosting(booster: Record) -> Model:
     stages = np.array(booster["estimators_"], dtype=object)
     if stages.ndim != 2:
         raise ModelFileError("its trees are not a table of rounds by outputs. The file is damaged.")
-    grove = Grove(booster, stages.ravel().tolist())
+    arrays = TreeArrays(booster, stages.ravel().tolist())
     rounds, output = np.divmod(np.arange(stages.size), stages.shape[1])
     link, link_scale = link_of(booster, stages.shape[1])
-    start = _start(booster["init_"], link_scale, grove.version)
-    is_pooled = grove.version >= (0, 20)
+    start = _start(booster["init_"], link_scale, arrays.version)
+    is_pooled = arrays.version >= (0, 20)
     return Model(
-        trees=grove.build(
-            grove.values(), output=output, round=rounds, weight=np.full(stages.size, booster["learning_rate"])
+        trees=arrays.build(
+            arrays.values(),
+            output=output,
+            round=rounds,
+            weight=np.full(stages.size, booster["learning_rate"]),
         ),
-        features=grove.features(rejects_missing=True),
+        features=arrays.features(rejects_missing=True),
         outputs=Outputs(
             base=np.zeros(stages.shape[1]) + (0.0 if start is None else start),
-            link=link,
-            link_scale=link_scale,
+            steps=link_steps(link, link_scale),
             classes=classes_of(booster),
-            ties_to_last=link == "sigmoid" and (grove.version >= (1, 4) or link_scale == 2),
+            decision=Argmax(ties_to_last=link == "sigmoid" and (arrays.version >= (1, 4) or link_scale == 2)),
         ),
         provenance=provenance_of(
             booster,
             objective=booster.get("loss"),
             importance="each feature's share of the decrease in impurity"
             + (" over all trees" if is_pooled else " in a tree, averaged over the trees"),
-            drift=grove.drift(),
+            drift=arrays.drift(),
         ),
-        training=grove.training("per_root_cover" if is_pooled else "per_tree"),
+        training=arrays.training("per_root_cover" if is_pooled else "per_tree"),
         blockers=(_blocker(booster["init_"]),) if start is None else (),
     )
 

@@ -19,7 +19,17 @@ from treedump.parsers.sklearn.inputs import (
 from treedump.parsers.sklearn.losses import link_of
 from treedump.parsers.sklearn.release import Version, provenance_of, version_of
 from treedump.parsers.sklearn.tables import SetCollector, bits_of, by_feature, check_reuse, join_nodes
-from treedump.schema import Categories, Drift, Features, Ints, Outputs, Training, Trees, build_trees
+from treedump.schema import (
+    Categories,
+    Drift,
+    Features,
+    Ints,
+    Outputs,
+    Training,
+    Trees,
+    build_trees,
+    link_steps,
+)
 from treedump.schema.arrays import offsets_of, owners_of
 
 _FIELDS = frozenset(
@@ -42,7 +52,7 @@ def parse_histogram_boosting(booster: Record) -> Model:
     return Model(
         trees=_trees(booster, len(base), column_order),
         features=features,
-        outputs=Outputs(base=base, link=link, link_scale=link_scale, classes=classes_of(booster)),
+        outputs=Outputs(base=base, steps=link_steps(link, link_scale), classes=classes_of(booster)),
         provenance=provenance_of(booster, objective=loss, drift=(_DRIFT,) if version < (1, 9) else ()),
         training=Training(
             cover_unit="rows",

@@ -8,40 +8,43 @@ from numpy.typing import ArrayLike
 from treedump.errors import ModelFileError
 from treedump.model import Model
 from treedump.parsers.record import Record
-from treedump.parsers.sklearn.grove import Grove
 from treedump.parsers.sklearn.inputs import feature_count
 from treedump.parsers.sklearn.release import Version, provenance_of
-from treedump.schema import Floats, Ints, Outputs
+from treedump.parsers.sklearn.tree_arrays import TreeArrays
+from treedump.schema import Floats, Ints, Outliers, Outputs, link_steps
 from treedump.schema.arrays import offsets_of
 
 
 def parse_isolation_forest(forest: Record) -> Model:
     # With all the features, a tree's list of them is stored but not applied.
     is_subspace = forest["_max_features"] != feature_count(forest)
-    grove = Grove(forest, forest["estimators_"], forest["estimators_features_"] if is_subspace else None)
+    arrays = TreeArrays(
+        forest, forest["estimators_"], forest["estimators_features_"] if is_subspace else None
+    )
     # The trees were fitted to random targets, so their impurities mean nothing.
-    trees = grove.build(np.zeros(len(grove.nodes)), with_gains=False, round=np.zeros(len(grove.members), int))
+    trees = arrays.build(
+        np.zeros(len(arrays.nodes)), with_gains=False, round=np.zeros(len(arrays.members), int)
+    )
     if trees.count is None:
         raise ModelFileError("its trees have no counts of rows. The file is damaged.")
-    lengths = trees.depth + _unbuilt_length(trees.count, grove.version)
-    if (stored := _stored_lengths(forest, grove.sizes)) is not None:
-        lengths = stored[offsets_of(grove.sizes)[trees.tree] + trees.file_id]
-    usual = float(_unbuilt_length(forest.get("_max_samples") or forest["max_samples_"], grove.version))
+    lengths = trees.depth + _unbuilt_length(trees.count, arrays.version)
+    if (stored := _stored_lengths(forest, arrays.sizes)) is not None:
+        lengths = stored[offsets_of(arrays.sizes)[trees.tree] + trees.file_id]
+    usual = float(_unbuilt_length(forest.get("_max_samples") or forest["max_samples_"], arrays.version))
     if not usual:  # Fitted to one row, for which scikit-learn gives every row the middle score.
         lengths, usual = np.ones_like(lengths), 1.0
-    is_strict = grove.version < (1, 6)
+    is_strict = arrays.version < (1, 6)
     return Model(
         trees=replace(trees, value=lengths[:, None]),
-        features=grove.features(rejects_missing=is_strict, rejects_infinity=is_strict),
+        features=arrays.features(rejects_missing=is_strict, rejects_infinity=is_strict),
         outputs=Outputs(
             base=np.zeros(1),
             aggregation="mean",
-            link="isolation",
-            link_scale=1 / usual,
-            outlier_below=_outlier_below(forest),
+            steps=link_steps("isolation", 1 / usual),
+            decision=Outliers(_outlier_below(forest)),
         ),
-        provenance=provenance_of(forest, drift=grove.drift()),
-        training=replace(grove.training("per_tree"), gain_unit=None),
+        provenance=provenance_of(forest, drift=arrays.drift()),
+        training=replace(arrays.training("per_tree"), gain_unit=None),
     )
 
 

@@ -4,9 +4,9 @@ from typing import TypeAlias
 
 from treedump.errors import UnsupportedError
 from treedump.parsers.record import Record
-from treedump.schema import Link
+from treedump.schema import LinkName
 
-ScaledLink: TypeAlias = tuple[Link, float]
+ScaledLink: TypeAlias = tuple[LinkName, float]
 
 # For each link, the names that have gone with it: `loss` settings, classes of losses, classes of links.
 _NAMES: dict[ScaledLink, tuple[str, ...]] = {

@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from treedump.parsers.xgboost.saved import Version
-from treedump.schema import Floats, Label, Link, Outputs
+from treedump.schema import Floats, Label, LinkName, Outputs, link_steps
 
 NEWEST: Version = (3, 4)
 """The newest release whose rules are known."""
 
 
 class Objective(NamedTuple):
-    link: Link = "identity"
+    link: LinkName = "identity"
     start: Literal["as is", "logit", "log", "expectiles"] = "as is"
     """How `base_score` becomes a margin."""
     classifies: Literal["no", "each output", "among outputs"] = "no"
@@ -82,4 +82,6 @@ def outputs_of(objective: Objective, margins: Floats) -> Outputs:
         classes = ((0, 1),) * len(margins)
     elif objective.classifies == "among outputs":
         classes = (tuple(range(len(margins))),)
-    return Outputs(base=margins, link=objective.link, classes=classes, placeholder_classes=bool(classes))
+    return Outputs(
+        base=margins, steps=link_steps(objective.link), classes=classes, placeholder_classes=bool(classes)
+    )

@@ -11,9 +11,9 @@ from typing import Literal, TypeAlias
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
+from treedump.rewrite import expand, leaves, sets
+from treedump.rewrite.precision import fits_float32, in_float32, in_float64
 from treedump.schema.thresholds import Inputs
-from treedump.writers import leaves, sets, unfold
-from treedump.writers.precision import fits_float32, in_float32, in_float64
 
 Kind: TypeAlias = Literal["forest", "boosting", "histogram", "median", "isolation"]
 
@@ -21,8 +21,8 @@ Kind: TypeAlias = Literal["forest", "boosting", "histogram", "median", "isolatio
 def prepare(model: Model, inputs: Inputs | None) -> Model:
     leaves.require_plain_leaves(model)
     kind = _kind_of(model)
-    model = unfold.without_markers(sets.with_unseen_right(model, unseen_is_missing=kind == "histogram"))
-    model = unfold.sets_as_thresholds(model, sets.uncoded_features(model))
+    model = expand.without_markers(sets.with_unseen_right(model, unseen_is_missing=kind == "histogram"))
+    model = expand.sets_as_thresholds(model, sets.uncoded_features(model))
     is_plain_regression = (
         kind in ("forest", "boosting") and model.outputs.count == 1 and not model.outputs.classes
     )

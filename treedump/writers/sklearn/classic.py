@@ -10,7 +10,7 @@ from sklearn import ensemble, tree
 from sklearn.tree._tree import NODE_DTYPE
 
 from treedump.model import Model
-from treedump.writers import leaves
+from treedump.rewrite import leaves
 from treedump.writers.sklearn.columns import behind_encoders, classes_of, fitted, made_up_rows
 
 _NONE = -2  # A leaf's feature and threshold.

@@ -13,8 +13,8 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
+from treedump.rewrite import expand, sets
 from treedump.schema import UNSEEN, Categories, Features, Flags, Floats, Label, Trees
-from treedump.writers import sets, unfold
 
 Labels = Mapping[int, Sequence[Label]]
 
@@ -45,7 +45,7 @@ def behind_encoders(model: Model, estimator_of: Callable[[Model], Any]) -> Any:
     """Build an estimator that splits on thresholds alone; in a pipeline, if some columns are not numbers."""
     features, labels = model.features, sets.labelled(model)
     plain = sets.features_of(model.trees, sets.has_set(model.trees)) - labels.keys()
-    model = unfold.sets_as_thresholds(model, plain)
+    model = expand.sets_as_thresholds(model, plain)
     if not labels and not features.ignored:
         return estimator_of(model)
     labels = {feature: known for feature, known in labels.items() if feature not in features.ignored}
@@ -104,12 +104,12 @@ def _encoded(model: Model, labels: Labels, numbers: list[int], columns: ColumnTr
     trees = sets.recoded(trees, tables)
     on_one_hot = sets.splits_on(trees, labels.keys() - ordinal)
     trees = _on_columns(
-        replace(trees, feature=first_column[trees.feature].astype(np.int32), column=None), on_one_hot
+        replace(trees, feature=first_column[trees.feature].astype(np.int32), encoded_column=None), on_one_hot
     )
     codes = {int(first_column[feature]): Categories() for feature in ordinal}
     features = Features(count=max(part.stop for part in columns.output_indices_.values()), categories=codes)
     training = replace(model.training, monotone={}, ranges={}, saw_missing={})
-    return unfold.sets_as_thresholds(replace(model, trees=trees, features=features, training=training), codes)
+    return expand.sets_as_thresholds(replace(model, trees=trees, features=features, training=training), codes)
 
 
 def _on_columns(trees: Trees, on_one_hot: Flags) -> Trees:

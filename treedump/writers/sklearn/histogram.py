@@ -11,8 +11,8 @@ from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTY
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 
 from treedump.model import Model
+from treedump.rewrite import leaves, sets
 from treedump.schema import Ints, Label, Trees
-from treedump.writers import leaves, sets
 from treedump.writers.sklearn.columns import (
     Labels,
     behind_encoders,

@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from treedump.model import Model
-from treedump.parsers.preprocessed import behind
+from treedump.parsers.preprocessed import fold_into
 from treedump.parsers.record import Record
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, phrase
 from treedump.parsers.sklearn.pipeline.inputs import Inputs, added_by_old_one_hot, inputs_of, output_names
 from treedump.parsers.sklearn.pipeline.replay import MAX_COLUMN_STEPS, Replay
-from treedump.schema.fold import Column, Preprocessing, Replace, blocker_for
+from treedump.rewrite.fold.unfoldable import blocker_for
 from treedump.schema.limits import expansion_limit
+from treedump.schema.transforms import Column, Preprocessing, Replace
 
 _KEEP_WIDTH = ("Binarizer", "FunctionTransformer", "Normalizer")
 
@@ -78,7 +79,7 @@ def _folded(inputs: Inputs, flow: Flow, steps: list[Record], mixed: frozenset[in
         steps=tuple(step.name for step in steps),
         mixed=mixed,
     )
-    return behind(preprocessing, inner)
+    return fold_into(preprocessing, inner)
 
 
 def _after(stop: Any, cause: str, model: Model) -> Model:

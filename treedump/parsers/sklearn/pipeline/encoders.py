@@ -14,7 +14,7 @@ from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, is_n
 from treedump.parsers.sklearn.pipeline.inputs import old_one_hot_layout
 from treedump.parsers.sklearn.release import version_of
 from treedump.schema import Categories, Label
-from treedump.schema.fold import Code, Column, Lookup, Opaque, Reject, Replace, is_missing
+from treedump.schema.transforms import Code, Column, Lookup, Opaque, Reject, Replace, is_missing
 
 
 @dataclass(frozen=True)

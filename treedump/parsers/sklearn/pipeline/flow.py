@@ -9,7 +9,7 @@ import numpy as np
 from treedump.errors import ModelFileError
 from treedump.parsers.record import Record
 from treedump.parsers.sklearn.release import version_of
-from treedump.schema.fold import Column, Opaque, Reject, Step
+from treedump.schema.transforms import Column, Opaque, Reject, Step
 
 _TYPE_NAMES = {*np.sctypeDict, *"efbBhH?", "f2", "f4", "i1", "i2", "u1", "u2", "u4"}
 

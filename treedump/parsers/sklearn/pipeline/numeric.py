@@ -17,7 +17,7 @@ from treedump.parsers.sklearn.pipeline.flow import (
 )
 from treedump.parsers.sklearn.release import version_of
 from treedump.schema import Label
-from treedump.schema.fold import (
+from treedump.schema.transforms import (
     CURVES,
     Arithmetic,
     Bins,

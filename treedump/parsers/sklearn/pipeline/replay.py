@@ -10,7 +10,7 @@ from treedump.parsers.record import Record
 from treedump.parsers.sklearn.pipeline import encoders, numeric, selectors
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, phrase
 from treedump.parsers.sklearn.pipeline.inputs import chosen_columns, output_names, stored_names
-from treedump.schema.fold import MIXED, Arithmetic, Column, Opaque
+from treedump.schema.transforms import MIXED, Arithmetic, Column, Opaque
 
 MAX_COLUMN_STEPS = 500_000
 """Columns times the steps that they pass through. Each is an object, and a small file can ask for any."""

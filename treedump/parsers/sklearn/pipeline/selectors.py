@@ -10,7 +10,7 @@ from treedump.parsers.record import Record
 from treedump.parsers.sklearn import parse_record, recognises_record
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, finite_only, phrase
 from treedump.schema import Flags, Floats
-from treedump.schema.fold import Reject
+from treedump.schema.transforms import Reject
 
 
 def _scores(step: Record) -> Floats:

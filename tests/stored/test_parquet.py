@@ -1,0 +1,141 @@
+import dataclasses
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import treedump
+from tests.support.corpus import case, cases
+from tests.support.ensembles_to_convert import ensemble
+from treedump.schema import Blocker, Categories, limits, select_trees
+from treedump.stored import write as native
+
+STORED = Path(__file__).parent.parent / "fixtures" / "native"
+# Each stored file, and the fixture that it was made from. Never write them again.
+VERSION_1 = {
+    "v1-categories.parquet": "lightgbm-4.7.0-binary-unicode-cat-text",
+    "v1-linear.parquet": "lightgbm-3.3.5-reg-linear-nan-text",
+    "v1-pipeline.parquet": "sklearn-1.2.2-rf-binary-onehot-joblib",
+}
+
+
+def contents(value):
+    """Every field, with the exact type of each label. Sets and linear models are listed by node."""
+    if dataclasses.is_dataclass(value):
+        fields = {part.name: getattr(value, part.name) for part in dataclasses.fields(value)}
+        if fields.get("sets") is not None:
+            fields |= {"sets": [value.set_of(node) for node in range(value.n_nodes)], "category_set": None}
+        if (linear := fields.get("linear")) is not None:
+            terms = [np.split(array, linear.offsets[1:-1]) for array in (linear.feature, linear.coefficient)]
+            models = [*zip(linear.constant, *terms, strict=True), None]
+            fields |= {"linear": [models[index] for index in value.linear_model], "linear_model": None}
+        return contents(fields | {"source": None, "sha256": None})
+    if isinstance(value, Mapping):
+        return {key: contents(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return value.shape, np.where(np.isnan(value), np.nan, value.astype(np.float64)).tobytes()
+    if isinstance(value, tuple | list):
+        return [(isinstance(item, bool), isinstance(item, int), contents(item)) for item in value]
+    return value
+
+
+def rewritten(edit_header=dict, edit_table=lambda table: table):
+    file = pq.ParquetFile(pa.BufferReader(native.encode(ensemble(0))))
+    header, sink = json.loads(file.metadata.metadata[b"treedump"]), pa.BufferOutputStream()
+    edit_header(header)
+    pq.write_table(edit_table(file.read()).replace_schema_metadata({"treedump": json.dumps(header)}), sink)
+    return sink.getvalue().to_pybytes()
+
+
+@pytest.mark.parametrize("source", [one for one in cases() if "-ctr-" not in one.name], ids=str)
+def test_nothing_is_lost(source):
+    model = source.load()
+    assert contents(treedump.load(native.encode(model))) == contents(model)
+
+
+def test_odd_labels_and_blocked_models_are_kept(tmp_path):
+    model = ensemble(0)
+    categories = {**model.features.categories, 4: Categories(labels=(True, 2, 3.0, "4"))}
+    features = replace(model.features, categories=categories, missing_markers={1: (-np.inf, -1.0)})
+    model = replace(model, features=features, blockers=(Blocker("score", "It is calibrated."),))
+    assert contents(treedump.load(treedump.save(model, tmp_path / "model.parquet").path)) == contents(model)
+
+
+@pytest.mark.parametrize(("name", "origin"), VERSION_1.items())
+def test_stored_files_always_open(name, origin):
+    source = case(origin)
+    want = np.array(source.expected["output"])
+    np.testing.assert_allclose(
+        treedump.load(STORED / name).predict(source.rows)[:, -want.shape[1] :], want, rtol=1e-6
+    )
+
+
+def test_pandas_and_duckdb_query_the_nodes(tmp_path):
+    model = case("xgboost-3.4.1-binary-nan-named-json").load()
+    path = treedump.save(model, tmp_path / "model.parquet").path
+    want = treedump.importance(model, "total_gain")["total_gain"]
+    query = f"select feature_name, sum(gain) from '{path}' where feature >= 0 group by 1"
+    assert dict(duckdb.sql(query).fetchall()) == pytest.approx(dict(want[want > 0]))
+    assert dict(pd.read_parquet(path).groupby("feature_name")["gain"].sum()) == pytest.approx(
+        dict(want[want > 0])
+    )
+
+
+@pytest.mark.parametrize(
+    ("edits", "message"),
+    [
+        ({"edit_header": lambda header: header.update(version=3)}, "version 3 of the treedump format"),
+        ({"edit_header": lambda header: header["outputs"].update(shift=1)}, "unknown field `shift`"),
+        (
+            {"edit_header": lambda header: header["features"]["categories"]["2"].update(a=1)},
+            "unknown field `a`",
+        ),
+        (
+            {
+                "edit_header": lambda header: header["outputs"].update(
+                    steps=[{"kind": "Link", "name": "cauchit"}]
+                )
+            },
+            "cauchit",
+        ),
+        ({"edit_table": lambda table: table.append_column("slope", table["gain"])}, "unknown column 'slope'"),
+        ({"edit_table": lambda table: table.drop_columns("threshold")}, "no column 'threshold'"),
+        ({"edit_table": lambda table: table.sort_by("gain")}, "not in the order"),
+        ({"edit_table": lambda table: table.slice(0, 2)}, "child is"),
+    ],
+)
+def test_what_is_not_understood_is_refused(edits, message):
+    with pytest.raises(treedump.TreedumpError, match=message):
+        treedump.load(rewritten(**edits))
+
+
+def test_a_field_that_an_older_file_lacks_takes_its_default():
+    assert (
+        treedump.load(rewritten(lambda header: header["features"].pop("zero_band"))).features.zero_band == 0
+    )
+
+
+def test_a_cut_file_and_a_table_of_data_are_named(tmp_path):
+    with pytest.raises(treedump.ModelFileError, match="damaged"):
+        treedump.load(native.encode(ensemble(0))[:-100])
+    pd.DataFrame({"age": [30, 40]}).to_parquet(tmp_path / "rows.parquet")
+    with pytest.raises(treedump.ModelFileError, match=r"a Parquet table of data \(2 rows\), not a model"):
+        treedump.load(tmp_path / "rows.parquet")
+
+
+def test_expansion_is_limited_but_never_for_our_own_files(monkeypatch):
+    model = ensemble(0, kinds=["number"])
+    model = replace(model, trees=select_trees(model.trees, np.zeros(500, dtype=int)))
+    packed = native.encode(model)
+    monkeypatch.setattr(limits, "EXPANSION_ALLOWANCE", 0)
+    monkeypatch.setattr(limits, "EXPANSION_RATIO", 3)
+    with pytest.raises(treedump.ModelFileError, match="would take"):
+        treedump.load(packed)
+    assert contents(treedump.load(native.encode(model))) == contents(model)

@@ -1,0 +1,134 @@
+"""How much of the target one feature explains, as far as a model's file shows it.
+
+A feature's share of the gain does not say: one that explains half of the target takes nearly all the gain
+if the others are noise. Each estimate here is NaN where the file does not allow it.
+"""
+
+import numpy as np
+
+from treedump.auditing.subject import Subject
+from treedump.metrics.importance.split_totals import ratio
+from treedump.metrics.value_changes import level_gains, value_gains
+from treedump.schema import Flags, Floats
+
+_LEAST_MET = 0.2
+_NOISE_PER_SPLIT = 8
+"""The best split that pure noise offers gains about this many times its variance."""
+_UPPER_LEVELS = 3
+"""Further down, a node has too few rows to offer such a split."""
+_MOST_CELLS, _BACKGROUNDS = 64, 16
+
+
+def gains(subject: Subject) -> Floats:
+    """Per node: the stored gains, or else those that the leaves imply."""
+    model, trees = subject.model, subject.model.trees
+    if trees.gain is not None:
+        return trees.gain.clip(min=0)
+    return (level_gains if model.training.oblivious else value_gains)(model, subject.cover)
+
+
+def by_column(subject: Subject, values: Floats) -> Floats:
+    splits = subject.model.trees.splits
+    return np.bincount(subject.cells.column[splits], values[splits], len(subject.cells)).astype(np.float64)
+
+
+def _is_in_first_round(subject: Subject) -> Flags:
+    """Per node. Only these trees were fitted to the target itself."""
+    trees = subject.model.trees
+    return np.asarray((trees.round == trees.round.min())[trees.tree])
+
+
+def impurity_removed(subject: Subject, gain: Floats) -> Floats:
+    """Per column, the share of the target's impurity that its splits remove."""
+    trees, is_first = subject.model.trees, _is_in_first_round(subject)
+    if trees.impurity is None or trees.cover is None:
+        return _first_newton_step(subject, gain)
+    impurities = trees.impurity * trees.cover * is_first
+    # A forest may meet the feature only far down a tree. Trees for separate classes must all be decided.
+    met = by_column(subject, impurities * subject.paths.is_first_split)
+    whole = impurities[trees.roots].sum()
+    # Any feature can finish a branch off by luck, but a leak also starts a tree whenever it is drawn.
+    is_at_a_root = np.isin(np.arange(len(met)), subject.cells.column[trees.roots])
+    impurity = np.where(is_at_a_root & ~trees.output.any(), np.maximum(met, whole * _LEAST_MET), whole)
+    return ratio(by_column(subject, gain * is_first), impurity, np.nan)
+
+
+def _first_newton_step(subject: Subject, gain: Floats) -> Floats:
+    """On the log loss it gains R² for each row, and a row's hessian is p (1 - p)."""
+    trees, outputs = subject.model.trees, subject.model.outputs
+    explained, column = np.full(len(subject.cells), np.nan), subject.cells.column[0]
+    sizes = trees.count if trees.hessian is None else trees.hessian
+    if not outputs.is_binary or outputs.link != "sigmoid" or trees.gain is None or sizes is None:
+        return explained
+    if column >= 0 and sizes[0] > 0 and gain[0] >= 0.75 * gain[: trees.offsets[1]].sum():
+        left = sizes[1] / sizes[0]
+        share = gain[0] / sizes[0] * (1 if trees.hessian is None else left * (1 - left))
+        # Class weights upset the sum, so only a value that a leak would give is believed.
+        explained[column] = min(share, 1) if 0.68 <= share <= 1.02 else np.nan
+    return explained
+
+
+def explained_beside_noise(subject: Subject, column: int) -> float:
+    """For a regression: the column's gain in the first round, against the noise that the last one fits."""
+    trees, n_rows = subject.model.trees, subject.n_training_rows
+    if n_rows is None:
+        return np.nan
+    gain = value_gains(subject.model, subject.cover) if trees.gain is None else trees.gain
+    splits, is_first = subject.cells.splits_on(column), _is_in_first_round(subject)
+    signal = gain[splits[is_first[splits]]].sum() / np.count_nonzero(is_first[trees.roots])
+    late = trees.splits[
+        trees.round[trees.tree[trees.splits]] >= 0.8 * trees.round[trees.tree[trees.splits]].max()
+    ]
+    if subject.is_oblivious:
+        # Their splits are chosen for a whole level and partly by lot, so only a tree's best is near the best.
+        late_gains = np.maximum.reduceat(gain[late], np.unique(trees.tree[late], return_index=True)[1])
+    else:
+        late_gains = gain[late[trees.depth[late] < _UPPER_LEVELS]]
+    noise = np.quantile(late_gains, 0.25) / _NOISE_PER_SPLIT
+    return float(signal / (signal + n_rows * noise)) if signal > 0 else np.nan
+
+
+def explained_by_scores(subject: Subject, column: int) -> tuple[float, float]:
+    """For a classifier: the R² that the column would have if the probabilities were right.
+
+    The second figure has each class's probabilities stretched from 0 to 1. So it is near 1 if they jump
+    and lower if they glide, however early a booster stopped.
+    """
+    cells, trees = subject.cells, subject.model.trees
+    if not subject.has_scores:
+        return np.nan, np.nan
+    if cells.is_discrete[column]:
+        places, weights = np.arange(cells.n_numbers[column]), np.ones(cells.n_numbers[column])
+    else:
+        # The first round's leaves say how the training rows were spread over the column.
+        leaves = trees.leaves[_is_in_first_round(subject)[trees.leaves]]
+        asked = subject.paths.at(leaves, np.array(column))
+        is_placed = asked.has_numbers & (asked.last - asked.first < cells.n_numbers[column] - 1)
+        spread = np.bincount(((asked.first + asked.last) // 2)[is_placed], subject.cover[leaves[is_placed]])
+        places = np.argsort(-spread)[: min(np.count_nonzero(spread), _MOST_CELLS)]
+        weights = spread[places]
+    if len(places) < 2:
+        return np.nan, np.nan
+    # Thresholds crowd into the tails, where few rows are, so take the middle one of several draws.
+    draws = cells.draw_rows(np.random.default_rng(0), 5 * _BACKGROUNDS).reshape(5, _BACKGROUNDS, -1)
+    rows = np.tile(np.sort(draws, axis=0)[2], (len(places), 1))
+    rows[:, column] = places.repeat(_BACKGROUNDS)
+    chances = subject.score(cells.rows(rows)).reshape(len(places), _BACKGROUNDS, -1).mean(axis=1)
+    stretched = ratio(chances - chances.min(axis=0), np.ptp(chances, axis=0))
+    return _certainty(chances, weights), _certainty(stretched, weights)
+
+
+def _certainty(chances: Floats, weights: Floats) -> float:
+    means = np.average(chances, axis=0, weights=weights)
+    between = np.average(np.square(chances - means), axis=0, weights=weights)
+    return float(between.sum() / max((means * (1 - means)).sum(), 1e-12))
+
+
+def classes_kept_whole(subject: Subject, column: int) -> float:
+    """At the column's first splits, the share of the rows that go the way of most of their class."""
+    trees, splits = subject.model.trees, subject.cells.splits_on(column)
+    if trees.class_shares is None or trees.cover is None:
+        return np.nan
+    left = trees.left[splits[subject.paths.is_first_split[splits]]]
+    sides = np.stack([trees.class_shares[side] * trees.cover[side, None] for side in (left, left + 1)])
+    return float(sides.max(axis=0).sum() / max(sides.sum(), 1e-12))

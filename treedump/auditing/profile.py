@@ -1,0 +1,162 @@
+"""One pass over the user's rows, in flat memory: counts from all of them, and a sample to look at."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import numpy as np
+
+from treedump.auditing.counts import CountingPlan, Counts, Sample, count_batch, joined
+from treedump.auditing.findings import Row, counted
+from treedump.auditing.reference_trees import reference_trees
+from treedump.auditing.subject import Subject, most_moved
+from treedump.data.batches import is_path, map_batches, set_aside
+from treedump.data.targets import is_column_name, read_target
+from treedump.engine.rows import Rows
+from treedump.errors import DataError
+from treedump.progress import track
+from treedump.schema import Flags, Floats, Ints
+
+_MOST_GUARDED = 10_000
+_ROWS_FOR_AN_EFFECT = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    subject: Subject
+    plan: CountingPlan
+    counts: Counts
+
+    @property
+    def has_target(self) -> bool:
+        return bool(self.counts.sample.target.shape[1])
+
+    @cached_property
+    def scored(self) -> Sample:
+        return self.counts.sample[self.counts.sample.is_scored]
+
+    def rows(self, values: Floats) -> Rows:
+        return Rows(values, self.plan.features)
+
+    def place(self, feature: int) -> int:
+        """The feature's column in the sample and the counts."""
+        return int(self.plan.features.searchsorted(feature))
+
+    def given(self, feature: int) -> Floats:
+        """The feature's values in the sample."""
+        return self.counts.sample.given[:, self.place(feature)]
+
+    def in_words(self, n_rows: int) -> str:
+        return f"{n_rows:,} of the {counted(self.counts.n_rows, 'row')} ({n_rows / self.counts.n_rows:.1%})"
+
+    def example(self, is_affected: Flags, rank: int) -> tuple[Row, ...]:
+        """The first of the affected rows in the sample, as evidence."""
+        if rank >= self.subject.most_shown:
+            return ()
+        return self.subject.evidence(self.rows(self.counts.sample.given[np.flatnonzero(is_affected)[:1]]))
+
+    def swap(self, place: int, is_affected: Flags, rank: int) -> "Swap | None":
+        """Score the affected rows of the sample again, with one feature's values drawn from the other rows.
+
+        If all rows are affected, the values come from between the model's thresholds. `rank` is the finding's
+        place among those of its check.
+        """
+        if rank >= self.subject.most_shown:
+            return None
+        others = self.counts.sample.seen[~is_affected & self.counts.sample.is_scored, place]
+        if not len(others := others[~np.isnan(others)]):
+            others = self.subject.cells.numbers(
+                int(self.subject.cells.features.searchsorted(self.plan.features[place]))
+            )
+        chosen = np.flatnonzero(is_affected & self.counts.sample.is_scored)[:_ROWS_FOR_AN_EFFECT]
+        sample = self.counts.sample[chosen]
+        if not len(sample.key) or not len(others) or self.subject.model.blocker("raw"):
+            return None
+        swapped = sample.seen.copy()
+        swapped[:, place] = np.random.default_rng(0).choice(others, len(swapped))
+        given, instead = (self.subject.score(self.rows(values)) for values in (sample.seen, swapped))
+        moves = abs(given - instead)
+        score = most_moved(moves.mean(axis=0))
+        pair = np.repeat(sample.given[None, moves[:, score].argmax()], 2, axis=0)
+        pair[1, place] = swapped[moves[:, score].argmax(), place]
+        mean_given, mean_instead, mean_move = (
+            float(values[:, score].mean()) for values in (given, instead, moves)
+        )
+        return Swap(self.subject.score_names[score], mean_given, mean_instead, mean_move, self.rows(pair))
+
+
+@dataclass(frozen=True, eq=False)
+class Swap:
+    """What some rows score, against what they would with ordinary values of one feature."""
+
+    score_name: str
+    mean_given: float
+    mean_instead: float
+    mean_move: float
+    rows: Rows
+    """The row that moves most, as given and then as changed."""
+
+    @property
+    def details(self) -> dict[str, float]:
+        return {"mean_score": self.mean_given, "mean_score_otherwise": self.mean_instead}
+
+    def sentence(self, instead: str) -> str:
+        return (
+            f" In those rows {self.score_name} averages {self.mean_given:.4g}; "
+            f"with {instead} it would be {self.mean_instead:.4g}."
+        )
+
+
+def commonest_first(counts: Ints) -> list[int]:
+    """The places of the counts that are not 0."""
+    return [int(place) for place in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]]
+
+
+def profile_rows(subject: Subject, data: Any, target: Any) -> Profile:
+    model = subject.model
+    features = model.trees.used_features
+    if model.features.rejects_missing is not None and model.features.count <= _MOST_GUARDED:
+        features = np.union1d(features, np.flatnonzero(model.features.rejects_missing))
+    is_named = is_column_name(data, target)
+    plan = CountingPlan(
+        model,
+        features,
+        _bounds(subject, features),
+        reference_trees(model),
+        target if is_named else None,
+        subject.policy.forbidden,
+    )
+    tallies = iter(
+        track(map_batches(partial(count_batch, plan), set_aside(data, plan.target)), "Reading rows")
+    )
+    first = next(tallies, None)
+    if first is None or not (counts := reduce(partial(joined, plan.n_sampled), tallies, first)).n_rows:
+        raise DataError(f"{data}: there are no rows." if is_path(data) else "the data has no rows.")
+    if target is not None and not is_named:
+        values = read_target(range(counts.n_rows), target, model.outputs)
+        counts = replace(counts, sample=replace(counts.sample, target=values[counts.sample.position]))
+    return Profile(subject, plan, counts)
+
+
+def _bounds(subject: Subject, features: Ints) -> Floats:
+    """Far is 3 spans beyond the training range, or more beyond the thresholds, which are narrower."""
+    bounds = np.tile(np.array([[-np.inf], [-np.inf], [np.inf], [np.inf]]), len(features))
+    cells, ranges = subject.cells, subject.model.training.ranges
+    for column in np.flatnonzero(~cells.is_discrete):
+        feature, thresholds = int(cells.features[column]), cells.thresholds[column]
+        if feature in ranges:
+            (low, high), near, far = ranges[feature], 0, 3
+            span = high - low
+        elif len(thresholds) >= 3:
+            (low, high), near, far = thresholds[[0, -1]], 1, 10 if len(thresholds) >= 8 else 100
+            span = max(high - low, abs(low), abs(high))
+        else:
+            continue
+        if 0 < span < np.inf:
+            bounds[:, features.searchsorted(feature)] = [
+                low - far * span,
+                low - near * span,
+                high + near * span,
+                high + far * span,
+            ]
+    return bounds

@@ -1,0 +1,91 @@
+"""The trees whose stored statistics tell how the training rows were spread, to hold new rows against."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from treedump.engine.rows import Rows
+from treedump.model import Model
+from treedump.schema import Floats, Ints, select_trees
+
+MOST_TREES = 60
+EARLY_ROUNDS = 20
+"""Up to here, a model fits its training rows little better than it does new ones."""
+MOST_WEIGHTED_ROWS = 1000
+"""Weights may have any scale, so a tree with weighted statistics is trusted like this many rows at most."""
+_LARGEST_HESSIAN = {"identity": 1.0, "sigmoid": 0.25, "softmax": 0.5}
+_ROWS_AT_ONCE = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class ReferenceTrees:
+    model: Model
+    """Just the watched trees."""
+    trained: Floats
+    """Per node: the training rows that reached it, or a lower bound in proportion to their weight."""
+    may_be_weighted: bool
+    """Class weights or a draw by class may have shaped `trained`."""
+    follows_hessians: bool = False
+    """`trained` weighs each row by its hessian in the tree's round, so new rows are weighed that way too."""
+
+    def route(self, rows: Rows) -> tuple[Ints, Floats]:
+        """Shape (rows, trees), twice: each row's leaf, and its weight there, which is at most 1."""
+        trees, outputs = self.model.trees, self.model.outputs
+        leaves = self.model.predictor.leaves(rows)
+        if not self.follows_hessians:
+            return leaves, np.ones(leaves.shape)
+        terms = trees.value[leaves, 0] * trees.weight
+        before = (terms.cumsum(axis=1) - terms)[:, trees.round.searchsorted(trees.round)]
+        chance = outputs.scores(before.reshape(-1, 1) + outputs.base)[:, -1].reshape(leaves.shape)
+        return leaves, 4 * chance * (1 - chance)
+
+    def totals(self, leaves: Ints, weights: Floats) -> Floats:
+        """The weight that passes through each node."""
+        trees = self.model.trees
+        totals = np.bincount(leaves.ravel(), weights.ravel(), minlength=trees.n_nodes).astype(np.float64)
+        for splits in reversed(trees.levels):
+            totals[splits] = totals[trees.left[splits]] + totals[trees.left[splits] + 1]
+        return totals
+
+    def flows(self, rows: Rows) -> Floats:
+        blocks = (rows[at : at + _ROWS_AT_ONCE] for at in range(0, len(rows), _ROWS_AT_ONCE))
+        return sum((self.totals(*self.route(block)) for block in blocks), np.zeros(len(self.trained)))
+
+
+def reference_trees(model: Model) -> ReferenceTrees | None:
+    """None if the file holds nothing that is in proportion to rows."""
+    trees, training, outputs = model.trees, model.training, model.outputs
+    sizes = trees.cover if trees.count is None else trees.count
+    if sizes is None or sizes[0] <= 0:
+        return None
+    is_first_round = trees.round == trees.round.min()
+    # A later tree with far fewer rows, or in a median, drew them by their errors.
+    at_roots = sizes[trees.roots]
+    fair = np.flatnonzero(
+        is_first_round if outputs.aggregation == "median" else at_roots >= 0.8 * at_roots[0]
+    )
+    if trees.count is not None:
+        bootstrap, watched = training.bootstrap, _watching(model, fair)
+        is_drawn = bool(np.ptp(at_roots[fair])) if bootstrap is None else bootstrap.weights is not None
+        return ReferenceTrees(watched, np.asarray(watched.trees.count), may_be_weighted=is_drawn)
+    # A loss whose hessian is 1 for every row, such as the squared error, leaves whole numbers.
+    if training.cover_unit != "hessian" or (outputs.link == "identity" and not (sizes % 1).any()):
+        return _weighted(_watching(model, fair), 1.0, False)
+    if outputs.link not in ("sigmoid", "softmax"):
+        return None
+    # In the first round all rows have one hessian. After it, a lone sigmoid's can be worked out.
+    is_plain = outputs.count == 1 and not np.ptp(trees.weight) and bool((np.diff(trees.round) >= 0).all())
+    n_first = EARLY_ROUNDS * int(is_first_round.sum())
+    chosen = np.arange(min(n_first, len(trees), MOST_TREES)) if is_plain else np.flatnonzero(is_first_round)
+    return _weighted(_watching(model, chosen), _LARGEST_HESSIAN[outputs.link], is_plain)
+
+
+def _watching(model: Model, candidates: Ints) -> Model:
+    chosen = candidates[np.unique(np.linspace(0, len(candidates) - 1, MOST_TREES).round().astype(int))]
+    return replace(model, trees=select_trees(model.trees, chosen))
+
+
+def _weighted(watched: Model, heaviest_row: float, follows_hessians: bool) -> ReferenceTrees:
+    rows = np.asarray(watched.trees.cover) / heaviest_row
+    rows *= min(1, MOST_WEIGHTED_ROWS / rows[watched.trees.roots].max())
+    return ReferenceTrees(watched, rows, may_be_weighted=True, follows_hessians=follows_hessians)

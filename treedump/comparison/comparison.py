@@ -1,0 +1,211 @@
+"""Decide whether two models score every input alike: by a proof, or by rows on which they do not."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from treedump.comparison.exclusions import Exclusion
+from treedump.comparison.normal import normal_forms
+from treedump.comparison.proof import Proof, prove
+from treedump.comparison.search import Gaps, score_gaps, search
+from treedump.comparison.space import Space, shared_space
+from treedump.errors import UsageError
+from treedump.model import Model
+from treedump.schema import Floats, Ints, Outputs, rebuild_trees
+from treedump.schema.thresholds import Inputs
+
+Verdict: TypeAlias = Literal["same", "different", "unknown"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Comparison:
+    """Whether two models are one. "same" is proved, and "different" comes with rows that show it."""
+
+    verdict: Verdict
+    reason: str
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    """Every feature by name, in the caller's terms."""
+    scores: list[tuple[list[float], list[float]]] = field(default_factory=list)
+    """For each of `rows`, the first model's scores and the second's."""
+    notes: tuple[str, ...] = ()
+    """How the models were matched, and which inputs the verdict leaves out."""
+    left_out: tuple[Exclusion, ...] = ()
+    """Those inputs, for programs."""
+
+
+def compare(a: Model, b: Model, *, inputs: Inputs | None = None) -> Comparison:
+    """Compare two models on every input that both accept, or on just the float32 or short decimal ones."""
+    if inputs not in (None, *get_args(Inputs)):
+        raise UsageError(f"inputs must be 'float32' or 'decimal', not {inputs!r}.")
+    if a.blocker() or b.blocker():
+        return _compare_blocked(a, b, inputs)
+    space = shared_space(a, b, inputs)
+    notes = (*space.notes, *_output_notes(a.outputs, b.outputs))
+    if a.blocker("label") or b.blocker("label"):
+        notes += ("A model's labels cannot be computed, so only the scores are compared.",)
+    if not all(len(axis.plain) for axis in space.axes.values()):
+        return Comparison(verdict="unknown", reason="The models share no label of some feature.", notes=notes)
+    decided = _decide(a, b, space)
+    if decided.verdict != "different":  # A difference stands, whatever was left out.
+        notes += tuple(
+            f"Not compared: {one.text('the first model', 'the second model')}." for one in space.left_out
+        )
+    return replace(decided, notes=(*notes, *decided.notes), left_out=space.left_out)
+
+
+def _decide(a: Model, b: Model, space: Space) -> Comparison:
+    if not have_same_columns(a.outputs, b.outputs):
+        counts = [len(model.outputs.score_names) for model in (a, b)]
+        reason = f"The first model gives {counts[0]} scores for a row, and the second {counts[1]}."
+        return _different(space, search(space, None, _everywhere), reason)
+    if _have_other_labels(a.outputs, b.outputs):
+        cells = search(space, None, lambda *scores: 1e-9 + _label_gaps(a, b)(*scores))
+        return _different(
+            space, cells, f"The classes are {a.classes} in the first and {b.classes} in the second."
+        )
+
+    forms = normal_forms(a, b)
+    has_same_outline = forms[0].outline == forms[1].outline
+    proof = prove(space, forms) if has_same_outline else Proof()
+    if proof.holds:
+        return _same_scores(a, b, space)
+    if space.matching.is_guess:
+        return Comparison(
+            verdict="unknown",
+            reason="One model has no feature names and the other no column order. Give feature_names.",
+        )
+    cause = _tree_cause(proof) if has_same_outline else _outline_cause(a.outputs, b.outputs)
+    if len(cells := search(space, proof.witnesses, partial(score_gaps, rounded=(a, b)))):
+        return _different(space, cells, f"{cause}.")
+    if proof.is_refuted and len(cells := search(space, proof.witnesses, score_gaps)):
+        note = "The scores are so close that a library which adds in float32 may give equal ones."
+        return replace(_different(space, cells, f"{cause}."), notes=(note,))
+    return Comparison(
+        verdict="unknown", reason=f"{cause}, but a search found no row that scores differently."
+    )
+
+
+def _same_scores(a: Model, b: Model, space: Space) -> Comparison:
+    """Equal trees still leave what stands before them and what turns their scores into labels."""
+    cutoffs = [model.outputs.outlier_below for model in (a, b)]
+    if None not in cutoffs and np.float32(cutoffs[0]) != np.float32(cutoffs[1]):
+        reason = f"The scores are the same, but outliers start at {cutoffs[0]:.9g} and at {cutoffs[1]:.9g}."
+        cells = search(space, None, _label_gaps(a, b))
+        return (
+            _different(space, cells, reason) if len(cells) else Comparison(verdict="unknown", reason=reason)
+        )
+    rules = [model.blocker("label") for model in (a, b)]
+    if rules[0] and rules[1] and rules[0] != rules[1]:
+        reason = f"The scores are the same, but the labels may differ. In the first model, {rules[0].reason}"
+        return Comparison(verdict="unknown", reason=f"{reason} In the second, {rules[1].reason}")
+    labels = [model.features.unplaced_labels for model in (a, b)]
+    if all(labels) and labels[0] != labels[1]:
+        reason = "The trees are the same on category codes, but the labels of those codes differ."
+        return Comparison(verdict="unknown", reason=reason)
+    reason = "Proved: the trees route every input alike, and their leaves are equal to float32 rounding."
+    return Comparison(verdict="same", reason=reason)
+
+
+def _compare_blocked(a: Model, b: Model, inputs: Inputs | None) -> Comparison:
+    """What stops prediction may hide a difference, unless both files simply hold nothing but their trees."""
+    bare = replace(a, blockers=()), replace(b, blockers=())
+    is_one_file = a.provenance.sha256 is not None and a.provenance.sha256 == b.provenance.sha256
+    first, second = map(_tree_by_tree, bare)
+    space, forms = shared_space(first, second, inputs), normal_forms(first, second)
+    is_comparable = forms[0].outline == forms[1].outline and all(
+        len(one.plain) for one in space.axes.values()
+    )
+    proof = prove(space, forms) if is_comparable else None
+    is_same = proof is not None and proof.holds
+    if is_same and is_one_file and a.blockers == b.blockers:
+        return Comparison(verdict="same", reason="The two files have the same SHA-256.")
+    if all(one.blockers and all(blocker.is_absent for blocker in one.blockers) for one in (a, b)):
+        sums = compare(*bare, inputs=inputs)
+        if is_same or sums.verdict == "different":
+            note = "The files hold only trees. Their objectives and base scores are not compared."
+            return replace(sums, notes=(note, *sums.notes))
+    if is_same or compare(*bare, inputs=inputs).verdict == "same":
+        found = "The trees are the same, but"
+    else:
+        found = f"{_tree_cause(proof) if proof else 'The trees could not be matched'}, and"
+    blocked = a if a.blocker() else b
+    reason = f"{found} {blocked.provenance.source} cannot score rows: {blocked.blockers[0].reason}"
+    return Comparison(verdict="unknown", reason=reason)
+
+
+def _tree_by_tree(model: Model) -> Model:
+    """Each tree with outputs of its own, for a file that may not say which class a tree belongs to."""
+    trees = model.trees
+    apart = rebuild_trees(trees, output=trees.width * np.arange(len(trees)), weight=None)
+    outputs = Outputs(base=np.zeros(trees.width * len(trees)))
+    return replace(model, trees=apart, outputs=outputs)
+
+
+def _different(space: Space, cells: Ints, reason: str) -> Comparison:
+    scores = list(zip(*(one.tolist() for one in space.scores(cells)), strict=True))
+    return Comparison(verdict="different", reason=reason, rows=space.caller_rows(cells), scores=scores)
+
+
+def _outline_cause(a: Outputs, b: Outputs) -> str:
+    first, second = (
+        f"the {one.aggregation} of its trees" + f" through the {one.link} link" * (one.link != "identity")
+        for one in (a, b)
+    )
+    if first == second:
+        return "The scores are scaled differently"
+    return f"The first model gives {first}, and the second {second}"
+
+
+def _tree_cause(proof: Proof) -> str:
+    first, second = proof.unpaired
+    if not len(first) and not len(second):
+        return "The trees are the same, but the base scores differ"
+    if len(first) == len(second) == 1:
+        other = "" if first[0] == second[0] else f" (tree {second[0]} of the second model)"
+        return f"Tree {first[0]}{other} differs"
+    return (
+        f"Trees with no equal in the other model: {len(first):,} in the first, {len(second):,} in the second"
+    )
+
+
+def have_same_columns(a: Outputs, b: Outputs) -> bool:
+    """A regressor's one score may stand for a binary classifier's two."""
+    is_lone_score = a.count == b.count == 1 and not (a.classes and b.classes)
+    return is_lone_score or len(a.score_names) == len(b.score_names)
+
+
+def _have_other_labels(a: Outputs, b: Outputs) -> bool:
+    if not (a.classes and b.classes) or a.placeholder_classes or b.placeholder_classes:
+        return False
+    # Some formats keep every label as text.
+    spelled = [[list(map(str, labels)) for labels in outputs.classes] for outputs in (a, b)]
+    return a.classes != b.classes and spelled[0] != spelled[1]
+
+
+def _output_notes(a: Outputs, b: Outputs) -> list[str]:
+    notes = []
+    if bool(a.classes) != bool(b.classes):
+        notes.append("One model has classes and the other none, so only their scores are compared.")
+    elif a.classes != b.classes and (a.placeholder_classes or b.placeholder_classes):
+        notes.append("One file stores no class labels, so classes are matched by position.")
+    if a.classes and b.classes and a.ties_to_last != b.ties_to_last:
+        notes.append("Where two classes have exactly equal scores, the models choose different labels.")
+    if (a.outlier_below is None) != (b.outlier_below is None):
+        notes.append("Only one model labels outliers, so only their scores are compared.")
+    return notes
+
+
+def _everywhere(first: Floats, second: Floats) -> Floats:
+    return np.ones(len(first))
+
+
+def _label_gaps(a: Model, b: Model) -> Gaps:
+    def gaps(first: Floats, second: Floats) -> Floats:
+        if a.blocker("label") or b.blocker("label"):
+            return np.zeros(len(first))
+        pairs = zip(a.outputs.labels(first).tolist(), b.outputs.labels(second).tolist(), strict=True)
+        return np.array([one != other for one, other in pairs], dtype=np.float64)
+
+    return gaps

@@ -1,0 +1,194 @@
+"""Prove that A - B is zero: pair the trees, show that each pair differs by a constant, and add those up."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from treedump.comparison.forest import Difference, lay_out
+from treedump.comparison.normal import NormalForm
+from treedump.comparison.space import Space
+from treedump.comparison.walk import ROUNDING, Sums, walk
+from treedump.schema import Flags, Floats, Ints
+
+# A walk may take this many steps, and so many more for each node. Trees of one shape need about five.
+_SPARE_STEPS = 30_000_000
+_STEPS_PER_NODE = 100
+
+_SAMPLE_ROWS = 128
+_LOOKALIKES = 16
+_SUSPECTS = 32
+_PATIENCE = 200_000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Proof:
+    """What comparing the trees showed. With neither `holds` nor `is_refuted`, it showed nothing."""
+
+    holds: bool = False
+    is_refuted: bool = False
+    """The models differ by more than rounding, so unequal scores need no further excuse."""
+    unpaired: tuple[Ints, Ints] = field(default_factory=lambda: (np.arange(0), np.arange(0)))
+    """The trees of each model that have no equal in the other."""
+    witnesses: Ints | None = None
+    """Cells at which those trees disagree, a row for each place; -1 where any cell will do."""
+
+
+def prove(space: Space, forms: tuple[NormalForm, NormalForm]) -> Proof:
+    """Compare two models of the same outline."""
+    ledger = _Ledger(lay_out(space, forms), forms)
+    ledger.settle_whole_trees()
+    ledger.settle_constants()
+    ledger.settle(ledger.pairs(ledger.difference.output))
+    if ledger.is_open.any():
+        ledger.settle(np.flatnonzero(ledger.is_open)[:, None])
+        clusters = _lookalikes(space, ledger.difference, ledger.is_open)
+        for shift in range(_LOOKALIKES):
+            ledger.settle(ledger.pairs(clusters, shift))
+    varies = ledger.settle_remainders()
+
+    is_settled, is_level = not ledger.is_open.any(), ledger.is_level()
+    if is_settled and is_level:
+        return Proof(holds=True)
+    # Under some links a change in every output can cancel, and unlike formulas can be equal.
+    can_cancel = forms[0].link == "sorted" or (forms[0].link == "softmax" and varies.sum() == len(varies))
+    is_refuted = is_settled or (
+        varies.any() and not can_cancel and not ledger.difference.forest.formula.any()
+    )
+    tree, is_second = ledger.difference.tree, ledger.difference.is_second
+    return Proof(
+        is_refuted=bool(is_refuted),
+        unpaired=(np.unique(tree[ledger.is_open & ~is_second]), np.unique(tree[ledger.is_open & is_second])),
+        witnesses=ledger.witnesses(),
+    )
+
+
+class _Ledger:
+    """The terms that are still open, and for each output the bounds of what the settled ones add up to."""
+
+    def __init__(self, difference: Difference, forms: tuple[NormalForm, NormalForm]) -> None:
+        self.difference, self.forms = difference, forms
+        self.is_additive = forms[0].aggregation == "sum"
+        self.is_open = np.ones(len(difference.output), dtype=np.bool_)
+        self.budget = _SPARE_STEPS + _STEPS_PER_NODE * len(difference.forest.values)
+        first, second = forms[0].base, forms[1].base
+        # A base score that a format keeps in float32 before the link's inverse is off by this much.
+        slack = ROUNDING * (abs(first) + abs(second) + 2 * (forms[0].link != "identity"))
+        self.low: Floats = first - second - slack
+        self.high: Floats = first - second + slack
+
+    def pairs(self, clusters: Ints, shift: int = 0) -> Ints:
+        """In each cluster, the first model's i-th open term with the second model's (i + shift)-th."""
+        sides = []
+        for on_side in (~self.difference.is_second, self.difference.is_second):
+            terms = np.flatnonzero(self.is_open & on_side)
+            sides.append(terms[np.argsort(clusters[terms], kind="stable")])
+        first, second = clusters[sides[0]], clusters[sides[1]]
+        start, own_start = np.searchsorted(second, first), np.searchsorted(first, first)
+        count = np.searchsorted(second, first, side="right") - start
+        own_count = np.searchsorted(first, first, side="right") - own_start
+        rank = (np.arange(len(first)) - own_start + shift) % np.maximum(count, own_count)
+        return np.column_stack([sides[0][rank < count], sides[1][(start + rank)[rank < count]]])
+
+    def settle(self, groups: Ints, width: int = 1) -> Sums:
+        """Close the groups whose sum is a constant. With `width`, terms stand for the next ones too."""
+        sums = walk(self.difference.forest, self.difference.terms, groups, self.budget, width)
+        outputs = self.difference.output[groups[:, :1]] + np.arange(width)
+        closes = sums.is_constant
+        if self.is_additive:
+            np.add.at(self.low, outputs[closes], sums.low[closes])
+            np.add.at(self.high, outputs[closes], sums.high[closes])
+        else:
+            # A median or an extreme needs the trees to be equal one by one, base score and vote included.
+            is_zero = (sums.low + self.low[outputs] <= 0) & (sums.high + self.high[outputs] >= 0)
+            votes = self.difference.vote[groups]
+            closes &= is_zero.all(axis=1) & (votes[:, 0] == votes[:, -1]) & (groups.shape[1] == 2)
+        self.is_open[groups[closes][:, :, None] + np.arange(width)] = False
+        return sums
+
+    def settle_whole_trees(self) -> None:
+        """Where both models have vector leaves, one walk serves all the outputs."""
+        width = len(self.low)
+        if width > 1 and all(form.value.shape[1] == width for form in self.forms):
+            pairs = self.pairs(self.difference.output)
+            self.settle(pairs[self.difference.output[pairs[:, 0]] == 0], width)
+
+    def settle_constants(self) -> None:
+        """Trees with one value are padding or a base score. They would put the others out of step."""
+        is_constant = self.difference.smallest == self.difference.largest
+        self.settle(np.flatnonzero(self.is_open & is_constant)[:, None])
+
+    def settle_remainders(self) -> Flags:
+        """Walk all the open terms of an output together. Tells for each output whether they vary."""
+        varies = np.zeros(len(self.low), dtype=np.bool_)
+        remainders = self._remainders() if self.is_additive else []
+        self.budget = _SPARE_STEPS // max(len(remainders), 1)
+        for terms in remainders:
+            varies[self.difference.output[terms[0]]] = self.settle(terms[None, :]).varies[0]
+        return varies
+
+    def is_level(self) -> bool:
+        """Whether the constants leave the scores alone. A softmax ignores what all outputs share."""
+        if not self.is_additive:
+            return bool(np.isin(np.flatnonzero(self.low * self.high > 0), self.difference.output).all())
+        if self.forms[0].link == "softmax":
+            return bool(self.low.max() <= self.high.min())
+        return bool(self.low.max() <= 0 <= self.high.min())
+
+    def witnesses(self) -> Ints:
+        """Where the open terms are highest and lowest: in pairs, alone, and all of an output together."""
+        pairs, alone = self.pairs(self.difference.output), np.flatnonzero(self.is_open)[:, None]
+        batches = [
+            pairs[:_SUSPECTS],
+            alone[:_SUSPECTS],
+            *(one[None] for one in self._remainders()[:_SUSPECTS]),
+        ]
+        forest, terms = self.difference.forest, self.difference.terms
+        budget = _SPARE_STEPS + _STEPS_PER_NODE * len(forest.left)
+        found = [
+            walk(
+                forest, terms, groups, budget if groups.shape[1] <= 2 else self.budget, 1, _PATIENCE
+            ).witnesses
+            for groups in batches
+        ]
+        return np.concatenate([ends for one in found for ends in (one[:, 0], one[:, 1])])
+
+    def _remainders(self) -> list[Ints]:
+        terms = np.flatnonzero(self.is_open)
+        terms = terms[np.argsort(self.difference.output[terms], kind="stable")]
+        return np.split(terms, _changes(self.difference.output[terms])) if len(terms) else []
+
+
+def _lookalikes(space: Space, difference: Difference, is_open: Flags) -> Ints:
+    """Number the open terms so that those which vary alike over a sample of rows share a number.
+
+    This only proposes pairs, for trees that are in another order. The walk decides.
+    """
+    random = np.random.default_rng(0)
+    cells = random.integers(space.n_cells, size=(_SAMPLE_ROWS, len(space.n_cells)))
+    first, second = (side.model.predictor.leaves(side.rows(cells)) for side in space.sides)
+    trees = space.sides[0].model.trees
+    leaves = np.hstack([first, second.astype(np.int64) + trees.n_nodes])
+
+    chosen, terms = np.flatnonzero(is_open), difference.terms
+    is_second, output = difference.is_second[chosen], difference.output[chosen]
+    leaves = leaves[:, difference.tree[chosen] + is_second * len(trees)]
+    values = (
+        difference.forest.values[terms.start[chosen] + terms.stride[chosen] * leaves] * terms.scale[chosen]
+    )
+    weights = random.standard_normal(_SAMPLE_ROWS)
+    weights -= weights.mean()  # So that a constant makes no difference.
+    keys = np.where(is_second, -1, 1) * (weights @ values)
+    slack = 2 * ROUNDING * (abs(weights) @ abs(values))
+
+    order = np.lexsort([keys - slack, output])
+    reach = np.concatenate(
+        [np.maximum.accumulate(one) for one in np.split((keys + slack)[order], _changes(output[order]))]
+    )
+    is_apart = ((keys - slack)[order][1:] > reach[:-1]) | (np.diff(output[order]) > 0)
+    clusters = np.full(len(is_open), -1)
+    clusters[chosen[order]] = np.concatenate([[0], np.cumsum(is_apart)])[: len(chosen)]
+    return clusters
+
+
+def _changes(values: Ints) -> Ints:
+    return 1 + np.flatnonzero(np.diff(values))

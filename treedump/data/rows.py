@@ -1,0 +1,206 @@
+"""A user's rows to the matrix that the splits compare, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from treedump.data.columns import check_width
+from treedump.data.labels import array_codes, array_holds_labels, labels_for
+from treedump.data.origin import CellError, located
+from treedump.engine.rows import Rows, in_precision, with_derived
+from treedump.errors import DataError
+from treedump.schema import Features, Flags, Floats, Ints, Trees
+from treedump.schema.features import ROUNDINGS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def read_rows(rows: Any, features: Features, trees: Trees, wanted: Ints | None = None) -> Rows:
+    """Read an array, sparse matrix, table or file. The result has at least the `wanted` or used features."""
+    return RowReader(features, trees, wanted).read(rows)
+
+
+class RowReader:
+    """What reading rows takes for one model, worked out once, so that a single row is quick too."""
+
+    def __init__(self, features: Features, trees: Trees, wanted: Ints | None = None) -> None:
+        self._features, self._precision = features, trees.precision
+        self._wanted = np.zeros(features.count, dtype=bool)
+        asked = trees.used_features if wanted is None else np.asarray(wanted, dtype=np.intp)
+        self._derives = bool((asked >= features.count).any())
+        self._wanted[
+            features.inputs_of(
+                np.append(asked, np.arange(features.count, features.total)) if self._derives else asked
+            )
+        ] = True
+        # A library refuses bad values even in the features that no tree reads.
+        needed = self._wanted.copy()
+        for rejects in (features.rejects_missing, features.rejects_infinity):
+            needed |= False if rejects is None else rejects
+        self._needed = _rules_for(features, np.flatnonzero(needed))
+
+    def read(self, rows: Any) -> Rows:
+        inputs = self._inputs(rows)
+        return with_derived(inputs, self._features) if self._derives else inputs
+
+    def _inputs(self, rows: Any) -> Rows:
+        if isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf":
+            return self._from_array(rows)
+        if isinstance(rows, Rows):
+            return Rows(in_precision(rows.values, self._precision), rows.features)
+        if hasattr(rows, "tocsr"):
+            return self._from_sparse(rows)
+        from treedump.data.frames import as_frame, frame_types, frame_values
+
+        frame = as_frame(rows, self._features)
+        if isinstance(frame, np.ndarray):
+            return self._from_array(frame)
+        with located(frame):
+            columns = self._needed.columns
+            values = frame_values(frame, self._features, columns)
+            if self._features.scalings:
+                values = self._widened(values, columns, frame_types(frame, self._features, columns))
+            return self._finished(values, self._needed)
+
+    def _widened(self, values: Floats, columns: Ints, types: Mapping[int, Any]) -> Floats:
+        from treedump.data.float32 import widened
+
+        return widened(values, columns, types, self._features)
+
+    @cached_property
+    def _all(self) -> _Rules:
+        return _rules_for(self._features, np.arange(self._features.count))
+
+    def _from_array(self, array: Any) -> Rows:
+        features = self._features
+        matrix = array.astype(float).filled(np.nan) if hasattr(array, "mask") else np.asarray(array)
+        if matrix.ndim == 1:
+            matrix = matrix[:, None] if features.count == 1 and features.complete else matrix[None, :]
+        if matrix.ndim != 2:
+            raise DataError(f"rows must have two dimensions, not {matrix.ndim}.")
+        check_width(matrix.shape[1], features)
+        if features.scalings and matrix.dtype.itemsize < 8:
+            types = dict.fromkeys(features.scalings, matrix.dtype)
+            matrix = self._widened(matrix, np.arange(matrix.shape[1]), types)
+        # The kernels read a matrix in place. Only if it must be copied anyway are the other columns left out.
+        is_ready = matrix.dtype == self._precision and matrix.flags.c_contiguous and self._needed.is_plain
+        if matrix.shape[1] == len(self._needed.columns):
+            return self._from_numbers(matrix, self._needed)
+        if is_ready and matrix.shape[1] == features.count and self._all.is_plain:
+            return self._from_numbers(matrix, self._all)
+        return self._from_numbers(matrix.take(self._needed.columns, axis=1), self._needed)
+
+    def _from_sparse(self, matrix: Any) -> Rows:
+        if matrix.dtype.kind not in "biuf":
+            raise DataError(f"the rows must hold real numbers, not {matrix.dtype}.")
+        check_width(matrix.shape[-1], self._features)
+        matrix = matrix.reshape(-1, matrix.shape[-1]).tocsr()
+        # Of the columns that no tree reads, only those with a bad value are worth making dense.
+        suspects = matrix.indices[~np.isfinite(in_precision(matrix.data, self._precision))]
+        rules = _rules_for(
+            self._features, np.union1d(np.flatnonzero(self._wanted), suspects[suspects < len(self._wanted)])
+        )
+        entries = matrix[:, rules.columns].tocoo()
+        entries.sum_duplicates()
+        absent = np.nan if self._features.sparse_is_missing else 0
+        values = np.full(entries.shape, absent, dtype=np.result_type(entries.dtype, np.float32))
+        values[entries.row, entries.col] = entries.data
+        return self._from_numbers(values, rules)
+
+    def _from_numbers(self, matrix: Any, rules: _Rules) -> Rows:
+        if self._features.narrows_integers and matrix.dtype.kind in "iu":
+            matrix = matrix.astype(np.float32)
+        if rules.labelled:
+            matrix = matrix.astype(np.float64)
+            for position in rules.labelled:
+                matrix[:, position] = array_codes(
+                    matrix[:, position], self._features, rules.columns[position]
+                )
+        return self._finished(matrix, rules)
+
+    def _finished(self, given: Floats, rules: _Rules) -> Rows:
+        """Cast, refuse what the library refuses, and apply markers and rounding. `given` is left as it is."""
+        if rules.fills is not None:
+            given = np.where(np.isnan(given), rules.fills, given)
+        features, values = self._features, in_precision(given, self._precision)
+        if rules.is_guarded and not np.isfinite(values).all():
+            self._refuse(np.isnan(values), features.rejects_missing, rules, "missing")
+            self._refuse(
+                np.isinf(values), features.rejects_infinity, rules, f"infinite as a {self._precision}"
+            )
+        if rules.is_plain:
+            return Rows(values, rules.columns)
+        values = values.copy()
+        if rules.markers is not None:
+            values[(given >= rules.markers[0]) & (given <= rules.markers[1])] = np.nan
+        for rounding, positions in rules.roundings.items():
+            values[:, positions] = ROUNDINGS[rounding](values[:, positions])
+        return Rows(values, rules.columns)
+
+    def _refuse(self, is_bad: Flags, rejects: Flags | None, rules: _Rules, what: str) -> None:
+        if rejects is not None and (refused := is_bad & rejects[rules.columns]).any():
+            row, position = divmod(int(refused.argmax()), len(rules.columns))
+            fault = f"the value is {what}, which the library version that wrote this model refuses."
+            raise CellError(row, self._features.name(rules.columns[position]), fault)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rules:
+    """The settings of some features, as arrays in the order of their columns."""
+
+    columns: Ints
+    is_guarded: bool
+    labelled: list[int]
+    """The positions at which a numeric array holds labels, not codes."""
+    fills: Floats | None
+    markers: Floats | None
+    roundings: dict[str, Ints]
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.labelled or self.roundings) and self.fills is None and self.markers is None
+
+
+def _rules_for(features: Features, columns: Ints) -> _Rules:
+    def by_column(settings: Mapping[int, Any], default: Any) -> Floats | None:
+        if not settings or not len(columns):
+            return None
+        return np.array([settings.get(feature, default) for feature in columns.tolist()], dtype=np.float64).T
+
+    positions = np.flatnonzero(np.isin(columns, list(features.categories))).tolist()
+    kinds = {position: features.categories[columns[position]] for position in positions}
+    roundings = {kind.rounding for kind in kinds.values()} - {"exact"}
+    return _Rules(
+        columns,
+        is_guarded=features.rejects_missing is not None or features.rejects_infinity is not None,
+        labelled=[position for position, kind in kinds.items() if array_holds_labels(kind, features)],
+        fills=by_column(features.fills, np.nan),
+        markers=by_column(features.missing_markers, (np.inf, -np.inf)),
+        roundings={one: np.array([at for at in kinds if kinds[at].rounding == one]) for one in roundings},
+    )
+
+
+def decode_rows(rows: Rows, features: Features) -> pd.DataFrame:
+    """The caller's terms for encoded rows. Reading the result gives rows that are routed the same way."""
+    import pandas as pd
+
+    columns: dict[str, Any] = {}
+    for feature, values in zip(rows.features.tolist(), rows.values.T.astype(np.float64), strict=True):
+        if feature in features.missing_markers and _rejects_missing(features, feature):
+            values[np.isnan(values)] = np.mean(features.missing_markers[feature])
+        categories = features.categories.get(feature)
+        has_labels = categories is not None and categories.labels is not None
+        columns[features.name(feature)] = (
+            labels_for(values, categories) if categories and has_labels else values
+        )
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(rows)))
+
+
+def _rejects_missing(features: Features, feature: int) -> bool:
+    return features.rejects_missing is not None and bool(features.rejects_missing[feature])

@@ -1,0 +1,1 @@
+"""Feature importances of every type."""

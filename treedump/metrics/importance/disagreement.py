@@ -1,0 +1,52 @@
+"""Point out a feature that one importance type puts at the top and another far down."""
+
+import numpy as np
+
+from treedump.metrics.feature_table import FeatureTable
+from treedump.metrics.importance.split_totals import ranks, shares
+
+_USUAL = ("total_gain", "prediction_change")
+# What it suggests when a type rates a feature far above the usual ranking, and far below it.
+_READINGS = {
+    "weight": (
+        "many weak splits, as noise with many values gets",
+        "a few decisive splits, which counts hide",
+    ),
+    "gain": ("a few strong splits", "many splits, most of them weak"),
+    "shap": ("rows unlike those of training", "overfitting, or rows unlike those of training"),
+    "permutation": (
+        "an effect that its gains understate",
+        "overfitting, or that other features stand in for it",
+    ),
+    "oob": ("an effect that its gains understate", "overfitting, or that other features stand in for it"),
+    "holdout_gain": ("an effect that its gains understate", "overfitting"),
+}
+_TOP = 3
+_LEAST_SHARE = 0.05
+_SHARE_RATIO = 3
+_MOST_NOTES = 3
+
+
+def disagreements(table: FeatureTable) -> list[str]:
+    """Features in the top three by one type that another puts well down, with under a third of the share."""
+    usual = next((name for name in _USUAL if name in table.columns), None)
+    if usual is None:
+        return []
+    far = np.clip(len(table.used) // 2, 3, 10)
+    found: dict[int, str] = {}
+    for other, readings in _READINGS.items():
+        if other not in table.columns or np.isnan(table.columns[other]).any():
+            continue
+        rank = {name: ranks(table.columns[name]) for name in (usual, other)}
+        share = {name: shares(table.columns[name]) for name in (usual, other)}
+        for (high, low), reading in zip(((other, usual), (usual, other)), readings, strict=True):
+            is_high = (rank[high] <= _TOP) & (share[high] >= _LEAST_SHARE)
+            is_low = (rank[low] >= rank[high] + far) & (share[low] * _SHARE_RATIO <= share[high])
+            for at in np.flatnonzero(is_high & is_low).tolist():
+                found.setdefault(
+                    at,
+                    f"The types disagree about {table.features.name(int(table.used[at]))}: it is number "
+                    f"{rank[high][at]:.0f} by {high} and {rank[low][at]:.0f} by {low}. "
+                    f"That suggests {reading}.",
+                )
+    return list(found.values())[:_MOST_NOTES]

@@ -1,0 +1,69 @@
+"""Gain measured on rows that training never saw (Li et al. 2019, "MDI-oob")."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from treedump.errors import UnsupportedError
+from treedump.metrics.additive import require_constant_sums
+from treedump.metrics.labelled import labelled_rows
+from treedump.metrics.performance import Truth
+from treedump.metrics.recompute import routed, summed_up, with_covers
+from treedump.model import Model
+from treedump.schema import Floats, Ints
+from treedump.schema.node_values import node_means, tree_scales
+
+# These scores are no estimate of the target, so the two cannot be subtracted.
+_NO_RESIDUAL = ("isolation", "mean_variance", "sorted", "expectiles")
+
+
+def holdout_gain(model: Model, data: Any, target: Any) -> Floats:
+    """For each feature: over the rows and its splits on their paths, the step in value times the residual.
+
+    A node's value is the cover-weighted mean of its leaves, as it counts in the raw output. The residual is
+    the target minus the score of the earlier rounds or, in the first round or a forest, of its mean. A split
+    on noise steps without regard to an unseen row's residual, so it scores about zero.
+    """
+    require_constant_sums(model, "holdout_gain")
+    model.require("score")
+    if model.outputs.link in _NO_RESIDUAL:
+        raise UnsupportedError(
+            f"{model.provenance.source}: holdout_gain needs scores that estimate the target, "
+            f"and this model's link is {model.outputs.link!r}."
+        )
+    rows, answers, _ = labelled_rows(model, data, target)
+    model = with_covers(model, rows)
+    trees, ideal = model.trees, Truth(answers, model.outputs).ideal
+    if not model.outputs.classes and ideal.shape[1] != model.outputs.count:
+        raise UnsupportedError(
+            f"holdout_gain needs a target for each of the model's {model.outputs.count} outputs."
+        )
+    assert trees.cover is not None
+    values = node_means(trees, trees.cover) * tree_scales(trees, model.outputs)[trees.tree]
+    residuals = np.zeros(values.shape)
+    for stretch, leaves in routed(model, rows):
+        _add_residuals(model, values, leaves, ideal[stretch, -model.outputs.count :], residuals)
+    children = np.flatnonzero(trees.parent >= 0)
+    parents = trees.parent[children]
+    gains = ((values[children] - values[parents]) * summed_up(trees, residuals)[children]).sum(axis=1)
+    return np.bincount(trees.feature[parents], gains, minlength=model.features.count).astype(np.float64)
+
+
+def _add_residuals(model: Model, values: Floats, leaves: Ints, ideal: Floats, residuals: Floats) -> None:
+    """Add to each leaf the residuals that its rows have before its round."""
+    trees, outputs = model.trees, model.outputs
+    order = np.argsort(trees.round, kind="stable")
+    bounds = [0, *(np.flatnonzero(np.diff(trees.round[order])) + 1).tolist(), len(trees)]
+    fed = trees.output[:, None] + np.arange(trees.width)
+    first_round, start = order[: bounds[1]], outputs.base.copy()
+    np.add.at(start, fed[first_round], values[trees.roots[first_round]])
+    raw = np.tile(outputs.base, (len(leaves), 1))
+    by_tree, lanes = np.ascontiguousarray(leaves.T, dtype=np.intp), np.arange(trees.width)
+    for first, end in pairwise(bounds):
+        errors = ideal - outputs.scores(raw if first else start[None])[:, -outputs.count :]
+        for tree in order[first:end].tolist():
+            columns = slice(trees.output[tree], trees.output[tree] + trees.width)
+            places = by_tree[tree, :, None] * trees.width + lanes
+            np.add.at(residuals.reshape(-1), places.ravel(), errors[:, columns].ravel())
+            raw[:, columns] += values[by_tree[tree]]

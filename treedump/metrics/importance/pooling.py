@@ -1,0 +1,137 @@
+"""Combine the importances of several models: mean, spread and rank, matched by feature name."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from treedump.errors import UnsupportedError, UsageError
+from treedump.metrics.feature_table import FeatureTable
+from treedump.metrics.importance.split_totals import ranks, ratio, shares
+from treedump.metrics.importance.types import TYPES
+from treedump.metrics.statistics import listed
+from treedump.schema import Features, Floats, Ints
+
+
+def pool(tables: Sequence[FeatureTable], sources: Sequence[str], required: Sequence[str]) -> FeatureTable:
+    """The types that every table has. A feature that a model lacks is one that it does not use."""
+    notes = [text for table in tables for text in table.notes]
+    features, places = _match(tables, sources, notes)
+    used = np.unique(np.concatenate(places))
+    names = [
+        name for name in tables[0].columns if name in TYPES and all(name in one.columns for one in tables)
+    ]
+
+    mixed = [name for name in names if _mixes_gains(name, tables)]
+    if mixed:
+        reason = "some models' gains are stored and others' recomputed, and the two cannot be averaged"
+        if refused := [name for name in mixed if name in required]:
+            raise UnsupportedError(
+                f"There is no {listed(refused, 'or')}: {reason}. Use prediction_change or shap."
+            )
+        notes.append(f"There is no {listed(mixed, 'or')}: {reason}.")
+    names = [name for name in names if name not in mixed]
+    as_shares = [name for name in names if len({one.facts["units"][name] for one in tables}) > 1]
+    if as_shares:
+        notes.append(
+            f"The models' units differ for {listed(as_shares)}, so each model's shares are compared."
+        )
+
+    columns: dict[str, Floats] = {}
+    idle: dict[str, float] = {}
+    for name in names:
+        kind = TYPES[name]
+        values = np.full((len(used), len(tables)), kind.unused)
+        for position, (table, place) in enumerate(zip(tables, places, strict=True)):
+            values[np.searchsorted(used, place), position] = table.columns[name]
+        mean, spread = _mean_and_spread(shares(values) if name in as_shares else values)
+        strength = -mean if kind.less_is_more else mean
+        idle_rank = float(ranks(np.append(strength, kind.unused))[-1])
+        columns |= {name: mean, f"{name}_std": spread, f"{name}_rank": ranks(strength)}
+        idle |= {name: kind.unused, f"{name}_std": kind.unused, f"{name}_rank": idle_rank}
+
+    facts = {
+        "absent": list(dict.fromkeys([*(name for one in tables for name in one.facts["absent"]), *mixed])),
+        "recomputed": [name for name in names if any(name in one.facts["recomputed"] for one in tables)],
+        "shares": as_shares,
+        "details": [],
+    }
+    return FeatureTable(
+        features=features,
+        used=used,
+        columns=columns,
+        idle=idle,
+        notes=tuple(dict.fromkeys(notes)),
+        facts=facts,
+    )
+
+
+def _match(
+    tables: Sequence[FeatureTable], sources: Sequence[str], notes: list[str]
+) -> tuple[Features, list[Ints]]:
+    """All the models' features together, and where each model's used ones are among them."""
+    spaces, used = [table.features for table in tables], [table.used for table in tables]
+    if not any(space.has_real_names for space in spaces):
+        if len({space.name(0) for space in spaces if space.count}) > 1:
+            notes.append("The models have only placeholder names, so features are matched by position.")
+        return max(spaces, key=lambda space: space.count), used
+    named = _spelled_alike([space.all_names() for space in spaces if space.has_real_names])
+    each_named = iter(named)
+    names = [
+        next(each_named) if space.has_real_names else _borrowed(space, source, named, notes)
+        for space, source in zip(spaces, sources, strict=True)
+    ]
+    positions = {name: at for at, name in enumerate(dict.fromkeys(name for some in names for name in some))}
+    if n_partial := len(positions) - len(set.intersection(*map(set, names))):
+        notes.append(
+            f"Some features ({n_partial:,} of {len(positions):,}) are not in every model. "
+            "Where one is not, it counts as unused."
+        )
+    places: list[Ints] = [
+        np.array([positions[some[feature]] for feature in indices.tolist()], dtype=np.intp)
+        for some, indices in zip(names, used, strict=True)
+    ]
+    return Features(count=len(positions), names=tuple(positions)), places
+
+
+def _spelled_alike(names: list[list[str]]) -> list[list[str]]:
+    """Some libraries store `a b` as `a_b`. The two are one feature, unless some model has both."""
+    keys = [[name.replace(" ", "_") for name in some] for some in names]
+    counts = [Counter(some) for some in keys]
+    ambiguous = {key for count in counts for key, times in count.items() if times > 1}
+    first: dict[str, str] = {}
+    return [
+        [name if key in ambiguous else first.setdefault(key, name) for name, key in zip(*pair, strict=True)]
+        for pair in zip(names, keys, strict=True)
+    ]
+
+
+def _borrowed(space: Features, source: str, named: list[list[str]], notes: list[str]) -> list[str]:
+    """Names for a model that has none, from the others, if their columns can only be its own."""
+    if {name for some in named for name in some}.issuperset(space.all_names()):
+        return space.all_names()
+    fitting = {
+        tuple(some)
+        for some in named
+        if len(some) == space.count or (len(some) > space.count and not space.complete)
+    }
+    if len(fitting) != 1:
+        raise UsageError(
+            f"{source}: it has no feature names, and its columns cannot be told from the other models'. "
+            "Name them with feature_names= in Python, or in a copy: "
+            "treedump convert MODEL named.parquet --feature-names A,B"
+        )
+    notes.append(f"{source}: it has no feature names, so it is matched with the others by position.")
+    return list(fitting.pop())
+
+
+def _mixes_gains(name: str, tables: Sequence[FeatureTable]) -> bool:
+    return "gain" in TYPES[name].needs and len({name in table.facts["recomputed"] for table in tables}) > 1
+
+
+def _mean_and_spread(values: Floats) -> tuple[Floats, Floats]:
+    """Of each row, over the entries that are numbers. The spread is the sample standard deviation."""
+    count = np.isfinite(values).sum(axis=1).astype(np.float64)
+    mean = ratio(np.nansum(values, axis=1), count, otherwise=np.nan)
+    squares = np.nansum(np.square(values - mean[:, None]), axis=1)
+    return mean, np.sqrt(ratio(squares, count - 1, otherwise=np.nan))

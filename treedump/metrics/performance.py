@@ -1,0 +1,121 @@
+"""How good scores are. Each metric is prepared once for a target, and then judges many sets of scores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treedump.errors import DataError, UsageError
+from treedump.schema import Floats, Outputs
+from treedump.schema.arrays import offsets_of
+
+Judge: TypeAlias = Callable[[Floats], float]
+"""Takes scores of shape (rows, columns)."""
+
+_SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """The right answers for some rows."""
+
+    target: NDArray[Any]
+    """Shape (rows, targets): positions among `outputs.classes`, or numbers if there are none."""
+    outputs: Outputs
+
+    @cached_property
+    def ideal(self) -> Floats:
+        """The scores of a model that is always right."""
+        if not self.outputs.classes or self.outputs.is_multilabel:
+            return self.target.astype(np.float64)
+        starts = offsets_of([len(labels) for labels in self.outputs.classes])
+        ideal = np.zeros((len(self.target), starts[-1]))
+        np.put_along_axis(ideal, self.target.astype(np.intp) + starts[:-1], 1, axis=1)
+        return ideal
+
+
+def _auc(truth: Truth) -> Judge:
+    """Of each class against the rest, averaged over the classes that some rows have and some do not."""
+    ideal = truth.ideal
+    columns = [1] if list(map(len, truth.outputs.classes)) == [2] else range(ideal.shape[1])
+    sides = [(k, np.flatnonzero(ideal[:, k]), np.flatnonzero(ideal[:, k] == 0)) for k in columns]
+    sides = [(k, members, others) for k, members, others in sides if len(members) and len(others)]
+    if not sides:
+        raise DataError("AUC needs rows of at least two classes, and the target has only one.")
+
+    def judge(scores: Floats) -> float:
+        areas = [_area(scores[:, k].take(members), scores[:, k].take(others)) for k, members, others in sides]
+        return sum(areas) / len(areas)
+
+    return judge
+
+
+def _area(members: Floats, others: Floats) -> float:
+    """The share of pairs in which the member scores higher, with a tie as a half. Sorts both in place."""
+    members.sort()
+    others.sort()
+    below = others.searchsorted(members)
+    tied = np.flatnonzero(others.take(below, mode="clip") == members)
+    n_ties = (others.searchsorted(members[tied], side="right") - below[tied]).sum()
+    return float((below.sum() + n_ties / 2) / (len(members) * len(others)))
+
+
+def _accuracy(truth: Truth) -> Judge:
+    """With several targets, a row is right if all of them are."""
+    return lambda scores: float((truth.outputs.winners(scores) == truth.target).all(axis=1).mean())
+
+
+def _log_loss(truth: Truth) -> Judge:
+    places = np.flatnonzero(truth.ideal)
+
+    def judge(scores: Floats) -> float:
+        if scores.min() < -1e-6 or scores.max() > 1 + 1e-6:
+            raise UsageError("log_loss needs probabilities, and these scores are not between 0 and 1.")
+        given = (
+            np.where(truth.ideal, scores, 1 - scores) if truth.outputs.is_multilabel else scores.take(places)
+        )
+        return float(-np.log(given.clip(_SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)).mean())
+
+    return judge
+
+
+def _squared_errors(scores: Floats, ideal: Floats) -> Floats:
+    errors = scores - ideal
+    return np.asarray(np.einsum("ij,ij->j", errors, errors) / len(errors))
+
+
+def _rmse(truth: Truth) -> Judge:
+    return lambda scores: float(np.sqrt(_squared_errors(scores, truth.ideal)).mean())
+
+
+def _mae(truth: Truth) -> Judge:
+    return lambda scores: float(np.abs(scores - truth.ideal).mean())
+
+
+def _r2(truth: Truth) -> Judge:
+    if not np.ptp(truth.ideal, axis=0).all():
+        raise DataError("R² needs a target that varies, and this one is the same in every row.")
+    variances = truth.ideal.var(axis=0)
+    return lambda scores: float(1 - (_squared_errors(scores, truth.ideal) / variances).mean())
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A measure of scores. Those with several columns get the plain mean over them."""
+
+    prepare: Callable[[Truth], Judge]
+    higher_is_better: bool
+    needs_classes: bool
+
+
+METRICS = {
+    "auc": Metric(_auc, higher_is_better=True, needs_classes=True),
+    "accuracy": Metric(_accuracy, higher_is_better=True, needs_classes=True),
+    "log_loss": Metric(_log_loss, higher_is_better=False, needs_classes=True),
+    "rmse": Metric(_rmse, higher_is_better=False, needs_classes=False),
+    "mae": Metric(_mae, higher_is_better=False, needs_classes=False),
+    "r2": Metric(_r2, higher_is_better=True, needs_classes=False),
+}

@@ -1,0 +1,161 @@
+"""Choose a metric, and fit it to a target and to whatever form the scores come in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treedump.errors import DataError, UnsupportedError, UsageError
+from treedump.metrics.performance import METRICS, Truth
+from treedump.schema import Floats, Outputs
+from treedump.schema.outputs import label_array
+
+MetricFunction: TypeAlias = Callable[[Any, Any], float]
+_Reader: TypeAlias = Callable[[Any], Floats]
+"""Takes scores as they come, and gives a column for each class or target."""
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """A metric, ready for the scores of certain rows."""
+
+    name: str
+    of: Callable[[Any], float]
+    higher_is_better: bool
+
+
+def named_metric(name: str | None, target: NDArray[Any], outputs: Outputs | None, scores: Any) -> Verdicts:
+    """`outputs` is None for a callable. `scores` shows the form that they take."""
+    if name is None:
+        name = (
+            "auc" if (_looks_like_classes(target, scores) if outputs is None else outputs.classes) else "rmse"
+        )
+    metric = METRICS[name]
+    truth, read = _interpret(target, outputs, scores, metric.needs_classes)
+    example = read(scores)
+    if example.shape != truth.ideal.shape:
+        raise UnsupportedError(
+            f"{name} cannot compare {example.shape[1]} columns of scores with a target that calls for "
+            f"{truth.ideal.shape[1]}. Give a function as the metric."
+        )
+    is_guessed = outputs is None or not outputs.classes
+    if name == "accuracy" and is_guessed and truth.outputs.is_binary and example.min() < 0:
+        raise UsageError("accuracy needs labels or probabilities, and these scores are not between 0 and 1.")
+    judge = metric.prepare(truth)
+    return Verdicts(name, lambda given: judge(read(given)), metric.higher_is_better)
+
+
+def function_metric(
+    function: MetricFunction,
+    higher_is_better: bool | None,
+    target: NDArray[Any],
+    outputs: Outputs | None,
+    scores: Any,
+) -> Verdicts:
+    """The function is given the target's own labels. One target is a flat array."""
+    name, labelled = getattr(function, "__name__", "the metric"), target
+    if outputs is not None and outputs.classes:
+        pairs = zip(outputs.classes, target.T, strict=True)
+        labelled = np.stack([label_array(list(labels))[positions] for labels, positions in pairs], axis=1)
+    answers = labelled[:, 0] if labelled.shape[1] == 1 else labelled
+    is_flattened = np.shape(scores)[1:] == (1,) and _takes_flat(function, answers, scores)
+
+    def judge(given: Any) -> float:
+        verdict = function(answers.copy(), np.array(given)[:, 0] if is_flattened else given)
+        if np.size(verdict) != 1 or not np.isreal(verdict):
+            raise UsageError(f"the metric must give one number, and {name} gave {type(verdict).__name__}.")
+        return float(np.asarray(verdict).item())
+
+    if higher_is_better is None:
+        higher_is_better = _rewards_agreement(name, judge, target, outputs, scores)
+    return Verdicts(name, judge, higher_is_better)
+
+
+def _takes_flat(function: MetricFunction, answers: NDArray[Any], scores: Any) -> bool:
+    """A lone column of scores is offered flat first, since `target - column` would broadcast unnoticed."""
+    try:
+        function(answers.copy(), np.array(scores)[:, 0])
+    except IndexError:
+        return False
+    return True
+
+
+def _rewards_agreement(
+    name: str, judge: Callable[[Any], float], target: NDArray[Any], outputs: Outputs | None, scores: Any
+) -> bool:
+    """Find a metric's direction: deal the scores to the rows that they suit best, and then worst."""
+    try:
+        has_classes = outputs is None and _looks_like_classes(target, scores)
+        truth, read = _interpret(target, outputs, scores, has_classes)
+        columns = read(scores)
+    except DataError:
+        gap = 0.0
+    else:
+        if truth.outputs.classes and not truth.outputs.is_multilabel:
+            best, worst = (pick(columns, axis=0)[truth.target[:, 0]] for pick in (np.argmax, np.argmin))
+        else:
+            rising, rank = columns[:, 0].argsort(), truth.ideal[:, 0].argsort().argsort()
+            best, worst = rising[rank], rising[::-1][rank]
+        gap = judge(np.asarray(scores)[best]) - judge(np.asarray(scores)[worst])
+    if not abs(gap) > 0:
+        raise UsageError(f"it is not clear which way {name} improves; give higher_is_better=True or False.")
+    return gap > 0
+
+
+def _looks_like_classes(target: NDArray[Any], scores: Any) -> bool:
+    has_columns = np.ndim(scores) == 2 and np.shape(scores)[1] > 1
+    return target.shape[1] == 1 and (
+        has_columns or target.dtype.kind in "bOSU" or len(np.unique(target)) == 2
+    )
+
+
+def _interpret(
+    target: NDArray[Any], outputs: Outputs | None, scores: Any, wants_classes: bool
+) -> tuple[Truth, _Reader]:
+    if outputs is not None and outputs.classes:
+        return Truth(target, outputs), _columns
+    if not wants_classes:
+        return Truth(_columns(target), Outputs(base=np.zeros(target.shape[1]))), _columns
+    if target.shape[1] > 1:
+        raise DataError("for a metric of classes, the target must be one column of labels.")
+    return _classes_from_target(target[:, 0], np.asarray(scores).reshape(len(target), -1))
+
+
+def _classes_from_target(target: NDArray[Any], scores: NDArray[Any]) -> tuple[Truth, _Reader]:
+    """Scores may be a column for each label in rising order, the second label's score, or labels."""
+    labels, positions = np.unique(target, return_inverse=True)
+    n_columns = scores.shape[1]
+    read: _Reader = _columns
+    if n_columns > len(labels) and np.isin(labels, np.arange(n_columns)).all():
+        labels, positions = np.arange(n_columns), target.astype(np.intp)
+    elif n_columns == 1 and not set(labels.tolist()) <= {0, 1} and np.isin(scores, labels).all():
+        read = lambda given: _columns(np.reshape(given, (-1, 1)) == labels)  # noqa: E731
+    elif n_columns == 1 and len(labels) <= 2:
+        if len(labels) == 1:
+            raise DataError("a metric of classes needs rows of two classes, and the target has only one.")
+        read = _both_sides
+    elif n_columns != len(labels):
+        raise DataError(
+            f"the target has {len(labels):,} classes, but there are {n_columns} columns of scores."
+        )
+    outputs = Outputs(
+        base=np.zeros(1 if len(labels) == 2 else len(labels)), classes=(tuple(labels.tolist()),)
+    )
+    return Truth(positions[:, None], outputs), read
+
+
+def _both_sides(scores: Any) -> Floats:
+    second = _columns(scores)
+    return np.hstack([1 - second, second])
+
+
+def _columns(values: Any) -> Floats:
+    try:
+        columns = np.asarray(values, dtype=np.float64).reshape(len(values), -1)
+    except (TypeError, ValueError):
+        raise DataError("this metric needs numbers as scores and as the target.") from None
+    if np.isnan(columns).any():
+        raise DataError("some scores are not numbers, so they cannot be judged.")
+    return columns

@@ -1,0 +1,263 @@
+"""The `Tree` objects that every estimator but histogram boosting is made of, read all at once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from treedump.errors import ModelFileError, UnsupportedError
+from treedump.parsers.record import Record
+from treedump.parsers.sklearn.inputs import encoded_categories, feature_count, features_of
+from treedump.parsers.sklearn.release import Version, version_of
+from treedump.parsers.sklearn.tables import SetCollector, bits_of, by_feature, check_reuse, join_nodes
+from treedump.schema import (
+    Categories,
+    Drift,
+    Features,
+    Flags,
+    Floats,
+    Ints,
+    Label,
+    Training,
+    Trees,
+    build_trees,
+)
+from treedump.schema.arrays import offsets_of, owners_of
+from treedump.schema.limits import check_expansion
+
+_FIELDS = frozenset(
+    {"left_child", "right_child", "feature", "threshold", "impurity", "n_node_samples"}
+    | {"weighted_n_node_samples", "missing_go_to_left", "left_cat_bitset", "split_kind"}
+)
+_TREE_STATE = frozenset({"max_depth", "node_count", "nodes", "values"})
+_NUMERIC_SPLIT, _BITSET_SPLIT, _HASH_SPLIT = 0, 1, 2
+_CRITERIA = {
+    "mse": "squared_error",
+    "friedman_mse": "squared_error",
+    "mae": "absolute_error",
+    "log_loss": "entropy",
+}
+
+ImpurityRule = Literal["per_root_cover", "per_tree", "per_tree_weighted"]
+
+
+class TreeArrays:
+    """The trees of one estimator. `columns` gives each tree's own choice and order of the features."""
+
+    def __init__(
+        self, estimator: Record, members: Sequence[Any], columns: Sequence[Any] | None = None
+    ) -> None:
+        self.estimator, self.members = estimator, members
+        self._trees = [_tree_of(estimator, member) for member in members]
+        self.nodes, self.sizes = join_nodes([tree["nodes"] for tree in self._trees], _FIELDS)
+        self.fields = self.nodes.dtype.names or ()
+        self.version = max(version_of(estimator), version_of(members[0]), self._version_by_layout())
+        self.n_features = feature_count(estimator, members[0])
+        self.columns = None if columns is None else self._checked_columns(columns)
+        self.categories = self._categories()
+
+    def _version_by_layout(self) -> Version:
+        """For a derived class, which stores no version: the oldest that has these fields."""
+        if "split_kind" in self.fields:
+            return 1, 10, 0
+        return (1, 3, 0) if "missing_go_to_left" in self.fields else (0, 0, 0)
+
+    def _checked_columns(self, columns: Sequence[Any]) -> list[Ints]:
+        chosen = [np.asarray(one) for one in columns]
+        check_reuse(chosen)
+        if len(chosen) != len(self.members) or not all(
+            one.ndim == 1 and one.dtype.kind in "iu" for one in chosen
+        ):
+            raise ModelFileError("its trees and their lists of features do not match. The file is damaged.")
+        return chosen
+
+    def _categories(self) -> dict[int, Categories]:
+        """A forest encodes labels for its trees; in other ensembles each tree encodes them for itself."""
+        if self.estimator.get("is_categorical_") is not None:
+            return encoded_categories(self.estimator, self.estimator["_categorical_encoder"])
+        if all(member.get("is_categorical_") is None for member in self.members):
+            return {}
+        found = [encoded_categories(one, one["_categorical_encoder"]) for one in self.members]
+        is_reordered = any((one != np.arange(len(one))).any() for one in self.columns or ())
+        if is_reordered or any(one != found[0] for one in found):
+            raise UnsupportedError(
+                f"the trees of its {self.estimator.name} each code categories in their own way."
+            )
+        return found[0]
+
+    def values(self) -> Floats:
+        """Shape (nodes, targets): a regression tree's predictions."""
+        stacked = np.concatenate(self._value_tables(), dtype=np.float64)
+        if stacked.shape[2] != 1:
+            raise ModelFileError("a regression tree has values for several classes. The file is damaged.")
+        return stacked[:, :, 0]
+
+    def shares(self, classes: tuple[tuple[Label, ...], ...]) -> Floats:
+        """Shape (nodes, classes of all targets): what a classification tree gives as probabilities."""
+        tables, widths = self._value_tables(), [len(labels) for labels in classes]
+        if len(widths) == 1 and any(table.shape[2] != widths[0] for table in tables):
+            stacked = self._with_all_classes(tables, widths[0])
+        else:
+            stacked = np.concatenate(tables, dtype=np.float64)
+        if stacked.shape[1:] != (len(widths), max(widths)):
+            raise ModelFileError("its trees do not have a value for each class. The file is damaged.")
+        totals = stacked.sum(axis=2, keepdims=True)
+        if self.version < (1, 4):  # Until then, leaves held weighted counts.
+            stacked /= np.where(totals == 0, 1, totals)
+        if min(widths) == max(widths):
+            return stacked.reshape(len(stacked), -1)
+        return np.hstack([stacked[:, target, :width] for target, width in enumerate(widths)])
+
+    def _value_tables(self) -> list[Floats]:
+        tables = [tree["values"] for tree in self._trees]
+        for tree, (table, size) in enumerate(zip(tables, self.sizes.tolist(), strict=True)):
+            if (
+                not isinstance(table, np.ndarray)
+                or table.ndim != 3
+                or table.itemsize != 8
+                or len(table) != size
+            ):
+                raise ModelFileError(
+                    f"tree {tree} does not have values for its {size} nodes. The file is damaged."
+                )
+        check_reuse(tables)
+        return tables
+
+    def _with_all_classes(self, tables: list[Floats], n_classes: int) -> Floats:
+        """A bagged tree knows only the classes of its own sample, by their positions."""
+        check_expansion("its leaves", 8 * n_classes * len(self.nodes), sum(table.nbytes for table in tables))
+        stacked = np.zeros((len(self.nodes), 1, n_classes))
+        for member, table, start in zip(self.members, tables, offsets_of(self.sizes), strict=False):
+            stacked[start : start + len(table), :, np.asarray(member["classes_"], dtype=np.intp)] = table
+        return stacked
+
+    def build(self, value: Floats, *, with_gains: bool = True, **arrays: Any) -> Trees:
+        nodes, feature = self.nodes, self._features_of_nodes()
+        has_missing_rule = "missing_go_to_left" in self.fields
+        trees = build_trees(
+            precision="float32",
+            sizes=self.sizes,
+            left=nodes["left_child"],
+            right=nodes["right_child"],
+            feature=feature,
+            threshold=nodes["threshold"],
+            missing_left=nodes["missing_go_to_left"]
+            if has_missing_rule
+            else np.zeros(len(nodes), dtype=bool),
+            value=value,
+            cover=_recorded(nodes["weighted_n_node_samples"]),
+            count=_recorded(nodes["n_node_samples"]),
+            impurity=nodes["impurity"] if with_gains and np.isfinite(nodes["impurity"]).all() else None,
+            **self._category_sets(feature),
+            **arrays,
+        )
+        return _with_gains(trees)
+
+    def _features_of_nodes(self) -> Ints:
+        own: Ints = self.nodes["feature"]
+        if self.columns is None:
+            return own
+        tree, lengths = owners_of(offsets_of(self.sizes)), np.array([len(one) for one in self.columns])
+        is_known = (own >= 0) & (own < lengths[tree])
+        feature = np.full(len(own), -1)
+        feature[is_known] = np.concatenate(self.columns)[(offsets_of(lengths)[tree] + own)[is_known]]
+        return feature
+
+    def _category_sets(self, feature: Ints) -> dict[str, Any]:
+        if "split_kind" not in self.fields:
+            return {}
+        kind = self.nodes["split_kind"]
+        splits = np.flatnonzero((self.nodes["left_child"] != -1) & (kind != _NUMERIC_SPLIT))
+        if len(unknown := np.setdiff1d(kind[splits], (_BITSET_SPLIT, _HASH_SPLIT))):
+            raise UnsupportedError(f"it has splits of kind {unknown[0]}, which treedump does not know.")
+        sets, n_flags = SetCollector(len(kind)), 0
+        for column, nodes in by_feature(splits, feature):
+            n_codes = _count_codes(self.categories, column)
+            n_flags += len(nodes) * n_codes
+            check_expansion("its category sets", 8 * n_flags, self.nodes.nbytes)
+            words, is_hashed = self.nodes["left_cat_bitset"][nodes], kind[nodes] == _HASH_SPLIT
+            sets.add(nodes[is_hashed], _hashed_left(words[is_hashed, 0], n_codes))
+            sets.add(nodes[~is_hashed], bits_of(words[~is_hashed])[:, np.arange(n_codes) % 256])
+        return sets.arguments()
+
+    def takes_missing(self) -> bool:
+        """Whether a tree of these, on its own, accepts NaN."""
+        first = self.members[0]
+        if self.version >= (1, 9):
+            return True
+        has_splitter = self.version >= ((1, 3) if first.get("splitter") == "best" else (1, 6))
+        return (
+            has_splitter and first.get("criterion") != "absolute_error" and first.get("monotonic_cst") is None
+        )
+
+    def features(self, *, rejects_missing: bool | Flags, rejects_infinity: bool | Flags = True) -> Features:
+        return features_of(
+            self.estimator,
+            self.n_features,
+            self.categories,
+            rejects_missing=rejects_missing,
+            rejects_infinity=rejects_infinity,
+        )
+
+    def training(self, rule: ImpurityRule, **more: Any) -> Training:
+        criterion = self.members[0].get("criterion")
+        unit = _CRITERIA.get(criterion, criterion) if isinstance(criterion, str) else "a custom criterion"
+        return Training(
+            cover_unit="weighted rows", gain_unit=f"decrease in {unit}", impurity_rule=rule, **more
+        )
+
+    def drift(self) -> tuple[Drift, ...]:
+        if "missing_go_to_left" not in self.fields:
+            who = "scikit-learn 1.3 and later refuse"
+        elif "split_kind" not in self.fields:
+            who = "scikit-learn 1.10 refuses"
+        else:
+            return ()
+        return (Drift(f"{who} this file, because the layout of a node has changed.", changes_scores=False),)
+
+
+def _tree_of(estimator: Record, member: Any) -> Record:
+    if not isinstance(member, Record):
+        raise ModelFileError(f"its {estimator.name} has a member that is no estimator. The file is damaged.")
+    if member is not estimator and (
+        member.package != "sklearn" or "Tree" not in member.name or "Trees" in member.name
+    ):
+        raise UnsupportedError(
+            f"its {estimator.name} is made of {member.module}.{member.name}, not of plain trees."
+        )
+    tree = member["tree_"]
+    if not isinstance(tree, Record) or not isinstance(tree.state, dict):
+        raise ModelFileError(f"its {member.name} has no tree. The file is damaged.")
+    if not _TREE_STATE.issuperset(tree.state):
+        unknown = next(key for key in tree.state if key not in _TREE_STATE)
+        raise UnsupportedError(f"its trees have an unknown part, {unknown!r}, which could change an answer.")
+    return tree
+
+
+def _recorded(statistic: Floats) -> Floats | None:
+    """A model that was converted to this format has zeros for the statistics that it lacks."""
+    return statistic if statistic.any() else None
+
+
+def _with_gains(trees: Trees) -> Trees:
+    if trees.cover is None or trees.impurity is None or (len(trees.splits) and not trees.impurity.any()):
+        return replace(trees, impurity=None)
+    mass, left = trees.cover * trees.impurity, trees.left[trees.splits]
+    gain = np.zeros(trees.n_nodes)
+    gain[trees.splits] = mass[trees.splits] - mass[left] - mass[left + 1]
+    return replace(trees, gain=gain) if np.isfinite(gain).all() else trees
+
+
+def _count_codes(categories: Mapping[int, Categories], feature: int) -> int:
+    if feature not in categories:
+        raise ModelFileError(f"feature {feature} is split by category but has none. The file is damaged.")
+    return len(categories[feature].labels or ())
+
+
+def _hashed_left(seeds: Ints, n_codes: int) -> Flags:
+    """A random split stores only a seed. A code goes left if the lowbias32 hash of the two is odd."""
+    mixed = seeds.astype(np.uint32)[:, None] ^ np.arange(n_codes, dtype=np.uint32)
+    for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B)):
+        mixed = (mixed ^ (mixed >> shift)) * np.uint32(factor)
+    return np.asarray((mixed ^ (mixed >> 16)) & 1, dtype=bool)

@@ -1,0 +1,271 @@
+"""Replace splits that a target lacks by several thresholds, with a copy of the subtree under each.
+
+A split on numbers is described by its cuts: the thresholds, in rising order, at which its side changes.
+Each copy leaves out the splits that the path to it has already decided, which keeps the growth in check.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treedump.errors import UnsupportedError
+from treedump.model import Model
+from treedump.rewrite.sets import (
+    as_pairs,
+    features_of,
+    has_set,
+    labelled,
+    members_of,
+    splits_on,
+    with_members,
+)
+from treedump.schema import Flags, Floats, Ints, Trees, build_trees
+from treedump.schema.arrays import offsets_of
+from treedump.schema.build import tree_arguments
+from treedump.schema.thresholds import cast, step
+from treedump.schema.trees import NODE_ARRAYS
+
+# Copies may always make this many nodes, and beyond it this many times the model's own.
+NODE_ALLOWANCE = 2_000_000
+GROWTH_LIMIT = 10
+
+# What a path says of one feature: its values lie in low..high, which may be empty, and it may be missing.
+# `before` is the path's previous fact, about any feature.
+_FACT = np.dtype([("feature", "i4"), ("low", "f8"), ("high", "f8"), ("missing", "?"), ("before", "i4")])
+_NOTHING_KNOWN = np.array([(-1, -np.inf, np.inf, True, 0)], dtype=_FACT)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Plan:
+    rewritten: Flags
+    keeps_set: Flags
+    """These splits have no cuts. Rewritten, they send missing values right."""
+    starts_left: Flags
+    """The side of the values below a split's first cut."""
+    cuts: NDArray[np.complex128]
+    """As sorted pairs of node and threshold."""
+
+
+def without_markers(model: Model, keep: Collection[int] = ()) -> Model:
+    """Route the values that stand for missing by splits of their own, except in the features to `keep`."""
+    trees, features = model.trees, model.features
+    markers = {feature: ends for feature, ends in features.missing_markers.items() if feature not in keep}
+    if not markers:
+        return model
+    ends = np.full((features.count + 1, 2), np.nan)
+    ends[list(markers)] = cast(list(markers.values()), trees.precision)
+    ends[list(labelled(model))] = np.nan
+    low, high = ends[trees.feature].T
+    trees = _with_markers_in_sets(trees, low, high)
+
+    nodes = np.flatnonzero(~np.isnan(low) & ~has_set(trees))
+    threshold, edges = trees.threshold[nodes], [step(low[nodes], trees.precision, -np.inf), high[nodes]]
+    # Only the part of the marker's range that the threshold sends to the wrong side changes sides.
+    strays = np.where(trees.missing_left[nodes], np.maximum(edges, threshold), np.minimum(edges, threshold))
+    trees = _unfolded(trees, _plan(trees, nodes, np.tile(nodes, 3), np.concatenate([threshold, *strays])))
+    kept = {feature: ends for feature, ends in features.missing_markers.items() if feature in keep}
+    return _without_fills(replace(model, trees=trees, features=replace(features, missing_markers=kept)))
+
+
+def _without_fills(model: Model) -> Model:
+    """Once markers have splits of their own, a missing value can take the side of the value that fills it."""
+    trees, features = model.trees, model.features
+    if not features.fills or features.rejects_missing is None:
+        return model
+    fill = np.full(features.count + 1, np.nan)
+    fill[list(features.fills)] = cast(list(features.fills.values()), trees.precision)
+    rejects_missing, fill = features.rejects_missing & np.isnan(fill[:-1]), fill[trees.feature]
+    nodes, values = members_of(trees)
+    goes_left = fill <= trees.threshold
+    goes_left[nodes[values == fill[nodes]]] = True
+    return replace(
+        model,
+        trees=replace(trees, missing_left=np.where(np.isnan(fill), trees.missing_left, goes_left)),
+        features=replace(features, fills={}, rejects_missing=rejects_missing),
+    )
+
+
+def _with_markers_in_sets(trees: Trees, low: Floats, high: Floats) -> Trees:
+    nodes, values = members_of(trees)
+    stays = ~((low[nodes] <= values) & (values <= high[nodes]))
+    joined = np.flatnonzero(has_set(trees) & trees.missing_left & ~np.isnan(low))
+    markers = cast((low[joined] + high[joined]) / 2, trees.precision)
+    return with_members(
+        trees, np.concatenate([nodes[stays], joined]), np.concatenate([values[stays], markers])
+    )
+
+
+def sets_as_thresholds(model: Model, features: Collection[int]) -> Model:
+    """Test the sets of these features by thresholds on both sides of each run of members."""
+    trees = model.trees
+    chosen = splits_on(trees, features)
+    if not (chosen & has_set(trees)).any():
+        return model
+    nodes, values = members_of(trees)
+    nodes, values = nodes[chosen[nodes]], values[chosen[nodes]]
+    is_code = splits_on(trees, model.features.categories)[nodes]
+    below = np.where(is_code, values - 0.5, step(values, trees.precision, -np.inf))
+    above = np.where(is_code, values + 0.5, values)
+    plain = np.flatnonzero(chosen & ~has_set(trees))
+    owners, cuts = (
+        np.concatenate([nodes, nodes, plain]),
+        np.concatenate([below, above, trees.threshold[plain]]),
+    )
+    return replace(model, trees=_unfolded(trees, _plan(trees, np.flatnonzero(chosen), owners, cuts)))
+
+
+def with_missing_right_of_sets(model: Model) -> Model:
+    """Where a missing value goes with a set, take it aside first, by a split at infinity."""
+    trees = model.trees
+    is_set = has_set(trees)
+    rewritten = is_set & splits_on(trees, features_of(trees, is_set & trees.missing_left))
+    if not rewritten.any():
+        return model
+    plan = _Plan(rewritten=rewritten, keeps_set=is_set, starts_left=~is_set, cuts=np.empty(0, np.complex128))
+    return replace(model, trees=_unfolded(trees, plan))
+
+
+def _plan(trees: Trees, nodes: Ints, owners: Ints, cuts: Floats) -> _Plan:
+    rewritten = np.zeros(trees.n_nodes, dtype=bool)
+    rewritten[nodes] = True
+    pairs, repeats = np.unique(as_pairs(owners, cuts), return_counts=True)
+    is_set = has_set(trees)
+    # Two changes of side at one place are none.
+    return _Plan(
+        rewritten=rewritten, keeps_set=is_set & ~rewritten, starts_left=~is_set, cuts=pairs[repeats % 2 == 1]
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Choice:
+    """What rewritten splits come to, each for the rows that can reach one copy of it."""
+
+    known: NDArray[Any]
+    side: Ints
+    """The child, 0 or 1, that all those rows take; -1 if they part."""
+    threshold: Floats
+    """Where they part; NaN for the split's own set."""
+    missing_left: Flags
+
+
+def _choose(trees: Trees, plan: _Plan, nodes: Ints, known: NDArray[Any]) -> _Choice:
+    def n_cuts_before(values: Floats) -> Ints:
+        return np.searchsorted(plan.cuts, as_pairs(nodes, values))
+
+    first, stop = n_cuts_before(known["low"]), n_cuts_before(known["high"])
+    lowest_left = plan.starts_left[nodes] ^ ((first - n_cuts_before(np.full(len(nodes), -np.inf))) % 2 == 1)
+    has_values, missing_left = known["low"] <= known["high"], trees.missing_left[nodes]
+    keeps_set, has_cuts = plan.keeps_set[nodes], first < stop
+    missing_strays = known["missing"] & (missing_left != lowest_left)
+    parts = has_values & (keeps_set | has_cuts | missing_strays)
+
+    middle = (first + stop - 1) // 2
+    threshold = np.where(keeps_set & ~missing_strays, np.nan, np.inf)
+    threshold[parts & has_cuts] = plan.cuts.imag[middle[parts & has_cuts]]
+    return _Choice(
+        known=known,
+        side=np.where(parts, -1, ~np.where(has_values, lowest_left, missing_left)),
+        threshold=threshold,
+        # Below the middle cut there are values for both sides, unless it is the first cut.
+        missing_left=has_cuts & ((middle > first) | (missing_left == lowest_left)),
+    )
+
+
+def _recall(facts: NDArray[Any], latest: Ints, features: Ints) -> NDArray[Any]:
+    """The last fact about each feature, on the path that ends in `latest`."""
+    found, pending = latest.copy(), np.arange(len(latest))
+    while len(
+        pending := pending[(found[pending] > 0) & (facts["feature"][found[pending]] != features[pending])]
+    ):
+        found[pending] = facts["before"][found[pending]]
+    known = facts[found]
+    known["feature"], known["before"] = features, latest
+    return known
+
+
+def _skip_decided(trees: Trees, plan: _Plan, facts: NDArray[Any], nodes: Ints, latest: Ints) -> Ints:
+    """Move each node down, past the rewritten splits that its path decides."""
+    nodes, pending = nodes.copy(), np.arange(len(nodes))
+    while len(pending := pending[plan.rewritten[nodes[pending]]]):
+        at = nodes[pending]
+        side = _choose(trees, plan, at, _recall(facts, latest[pending], trees.feature[at])).side
+        pending = pending[side >= 0]
+        nodes[pending] = (trees.left[at] + side)[side >= 0]
+    return nodes
+
+
+def _facts_below(trees: Trees, choice: _Choice) -> NDArray[Any]:
+    """Shape (splits, 2): what is known of the split's feature in its two children."""
+    below = np.repeat(choice.known[:, None], 2, axis=1)
+    below["high"][:, 0] = np.fmin(choice.known["high"], choice.threshold)
+    below["low"][:, 1] = np.fmax(choice.known["low"], step(choice.threshold, trees.precision, np.inf))
+    below["high"][choice.threshold == np.inf, 1] = -np.inf
+    below["missing"] &= choice.missing_left[:, None] ^ [False, True]
+    return below
+
+
+def _unfolded(trees: Trees, plan: _Plan) -> Trees:
+    """Grow the new trees a level at a time. Each new node stands for one of the old ones."""
+    limit = max(NODE_ALLOWANCE, GROWTH_LIMIT * trees.n_nodes)
+    facts, nodes, latest = _NOTHING_KNOWN, trees.roots, np.zeros(len(trees), dtype=np.int64)
+    levels, n_made = [], 0
+    while len(nodes):
+        if (n_made := n_made + len(nodes)) > limit:
+            raise UnsupportedError(f"its splits would have to be spelled out in more than {limit:,} nodes")
+        nodes = _skip_decided(trees, plan, facts, nodes, latest)
+        threshold, missing_left = trees.threshold[nodes], trees.missing_left[nodes]
+        children, child_facts = trees.left[nodes, None] + np.arange(2), np.repeat(latest[:, None], 2, axis=1)
+
+        new = np.flatnonzero(plan.rewritten[nodes])
+        choice = _choose(trees, plan, nodes[new], _recall(facts, latest[new], trees.feature[nodes[new]]))
+        threshold[new], missing_left[new] = choice.threshold, choice.missing_left
+        # Under a new threshold the same split is asked again, until it is decided.
+        again = new[~np.isnan(choice.threshold)]
+        children[again] = nodes[again, None]
+        child_facts[new] = len(facts) + np.arange(2 * len(new)).reshape(-1, 2)
+        facts = np.concatenate([facts, _facts_below(trees, choice).ravel()])
+
+        levels.append((nodes, threshold, missing_left))
+        splitting = trees.left[nodes] >= 0
+        nodes, latest = children[splitting].ravel(), child_facts[splitting].ravel()
+    origin, threshold, missing_left = (np.concatenate(parts) for parts in zip(*levels, strict=True))
+    by_tree = np.argsort(trees.tree[origin], kind="stable")
+    return _copied(trees, origin[by_tree], threshold[by_tree], missing_left[by_tree])
+
+
+def _copied(trees: Trees, origin: Ints, threshold: Floats, missing_left: Flags) -> Trees:
+    """Build trees whose nodes, in breadth-first order, stand for the nodes `origin`."""
+    arguments = tree_arguments(trees)
+    arguments |= {name: arguments[name][origin] for name in NODE_ARRAYS if arguments[name] is not None}
+    if trees.category_set is not None:
+        arguments["category_set"][~np.isnan(threshold)] = -1
+    tree, is_split = trees.tree[origin], trees.left[origin] >= 0
+    sizes = np.bincount(tree)
+    left = np.where(is_split, 2 * np.cumsum(is_split) - 1 + tree - offsets_of(sizes)[tree], -1)
+    arguments |= {"sizes": sizes, "left": left, "right": left + 1, "file_id": None}
+    arguments.update(threshold=threshold, missing_left=missing_left)
+    unfolded = build_trees(**arguments)
+    n_copies = np.bincount(origin)[origin]
+    return unfolded if n_copies.max() == 1 else _sharing_statistics(unfolded, n_copies)
+
+
+def _sharing_statistics(trees: Trees, n_copies: Ints) -> Trees:
+    """Let the copies of a node share its statistics, so that total gains and the mean score stay."""
+
+    def added_up(at_leaves: Floats, at_splits: Floats) -> Floats:
+        totals = at_leaves.copy()
+        for splits in reversed(trees.levels):
+            totals[splits] = totals[trees.left[splits]] + totals[trees.right[splits]] + at_splits[splits]
+        return totals
+
+    nothing = np.zeros(trees.n_nodes)
+    gain = None if trees.gain is None else trees.gain / n_copies
+    cover = None if trees.cover is None else added_up(trees.cover / n_copies, nothing)
+    hessian = None if trees.hessian is None else added_up(trees.hessian / n_copies, nothing)
+    impurity = None
+    if trees.impurity is not None and cover is not None and gain is not None:
+        impurity = np.divide(added_up(cover * trees.impurity, gain), cover, out=nothing, where=cover > 0)
+    return replace(trees, gain=gain, cover=cover, hessian=hessian, impurity=impurity, count=None)

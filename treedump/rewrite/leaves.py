@@ -1,0 +1,147 @@
+"""Rewrites of the leaves that keep every score: for targets that only add up trees with one value a leaf."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from treedump.errors import UnsupportedError
+from treedump.model import Model
+from treedump.schema import Floats, Ints, Trees, build_trees, link_steps, rebuild_trees
+from treedump.schema.arrays import offsets_of, owners_of, spans
+from treedump.schema.build import tree_arguments
+from treedump.schema.node_values import node_means, tree_scales
+from treedump.schema.trees import NODE_ARRAYS, TREE_ARRAYS
+
+
+def require_plain_leaves(model: Model) -> None:
+    if model.trees.linear is not None:
+        raise UnsupportedError("its leaves are linear models")
+
+
+def summed(model: Model) -> Model:
+    """Fold the weights, the averaging and the scales into the leaves, so that the trees just add up."""
+    trees, outputs = model.trees, model.outputs
+    if not outputs.is_additive:
+        raise UnsupportedError(f"it takes the {outputs.aggregation} of its trees, not their sum")
+    factor, shift, score_scale = outputs.link_scale, 0.0, outputs.score_scale
+    if outputs.link == "identity":
+        factor, score_scale = factor * score_scale, 1.0
+    elif outputs.link == "exp" and score_scale > 0:
+        shift, score_scale = math.log(score_scale), 1.0
+    trees = _transformed(trees, scale=factor * tree_scales(trees, outputs), shift=np.zeros((len(trees), 1)))
+    return replace(
+        model,
+        trees=replace(trees, weight=np.ones(len(trees))),
+        outputs=replace(
+            outputs,
+            base=factor * outputs.base + shift,
+            aggregation="sum",
+            steps=link_steps(outputs.link, score_scale=score_scale),
+        ),
+    )
+
+
+def with_both_classes(model: Model) -> Model:
+    """Give the first class an output of its own, where a lone output is the second class's probability."""
+    trees, outputs = model.trees, model.outputs
+    if not outputs.is_binary or outputs.link != "identity":
+        return model
+    return replace(
+        model,
+        trees=replace(trees, value=trees.value * [-1, 1]),
+        outputs=replace(outputs, base=outputs.base * [-1, 1] + [1, 0]),
+    )
+
+
+def in_rounds(model: Model) -> Model:
+    """Lay out a summed model as boosters do: tree i has scalar leaves and feeds output i mod K.
+
+    An output with fewer trees than the others is padded with trees that are a single leaf of 0.
+    """
+    trees, n_outputs = model.trees, model.outputs.count
+    fed = (trees.output[:, None] + np.arange(trees.width)).ravel()
+    by_output, counts = np.argsort(fed, kind="stable"), np.bincount(fed, minlength=n_outputs)
+    slots = np.full((counts.max(), n_outputs), -1)
+    slots[spans(np.zeros_like(counts), counts), fed[by_output]] = by_output
+    is_padding = slots.ravel() < 0
+    tree, column = np.divmod(np.where(is_padding, 0, slots.ravel()), trees.width)
+    sizes = np.where(is_padding, 1, np.diff(trees.offsets)[tree])
+    nodes = spans(trees.roots[tree], sizes)
+
+    arguments = tree_arguments(trees)
+    arguments.update(value=None, class_shares=None)
+    for names, index in ((("left", "right", *NODE_ARRAYS), nodes), (TREE_ARRAYS, tree)):
+        arguments |= {name: arguments[name][index] for name in names if arguments[name] is not None}
+    arguments |= {"sizes": sizes, "value": trees.value[nodes, np.repeat(column, sizes)]}
+    arguments["round"], arguments["output"] = np.divmod(np.arange(len(tree)), n_outputs)
+    padding = offsets_of(sizes)[:-1][is_padding]
+    arguments["left"][padding], arguments["value"][padding] = -1, 0
+    if trees.linear is not None:
+        arguments["linear_model"][padding] = -1
+    if trees.gain is not None:
+        # The copies of a tree with vector leaves share its gain, so that total gains stay as they were.
+        arguments["gain"] /= trees.width
+    return replace(model, trees=build_trees(**arguments))
+
+
+def base_in_first_round(model: Model) -> Model:
+    """Move the base of a model that is `in_rounds` into the leaves of each output's first tree."""
+    trees, outputs = model.trees, model.outputs
+    shift = np.zeros((len(trees), 1))
+    shift[: outputs.count, 0] = outputs.base
+    return replace(
+        model,
+        trees=_transformed(trees, scale=np.ones_like(shift), shift=shift),
+        outputs=replace(outputs, base=np.zeros(outputs.count)),
+    )
+
+
+def averaged(model: Model) -> Model:
+    """Turn a summed model into a plain forest: the mean of trees whose leaves hold every output."""
+    trees, outputs = model.trees, model.outputs
+    value = np.zeros((trees.n_nodes, outputs.count))
+    np.put_along_axis(value, trees.output[trees.tree, None] + np.arange(trees.width), trees.value, axis=1)
+    return replace(
+        model,
+        trees=rebuild_trees(trees, value=len(trees) * value + outputs.base, output=None),
+        outputs=replace(outputs, base=np.zeros(outputs.count), aggregation="mean"),
+    )
+
+
+def node_values(trees: Trees) -> Floats:
+    """A value for every node, as libraries keep for display: the mean of the leaves under it."""
+    return node_means(trees, np.ones(trees.n_nodes) if trees.cover is None else trees.cover)
+
+
+def row_counts(model: Model) -> Ints | None:
+    """What to write where a target means rows. A hessian never qualifies.
+
+    Whole-number weights are rows too, counted as often as they were drawn, and SHAP values rest on them.
+    """
+    trees = model.trees
+    row_covers = None if model.training.cover_unit == "hessian" else trees.cover
+    for counts in (row_covers, trees.count):
+        if (
+            counts is not None
+            and (counts == np.round(counts)).all()
+            and 0 <= counts.min() <= counts.max() < 2**31
+        ):
+            return counts.astype(np.int32)
+    return None
+
+
+def _transformed(trees: Trees, *, scale: Floats, shift: Floats) -> Trees:
+    """Multiply the leaves of each tree by its row of `scale`, and then add its row of `shift`."""
+    changes: dict[str, Any] = {"value": trees.value * scale[trees.tree] + shift[trees.tree]}
+    if trees.linear is not None and trees.linear_model is not None:
+        linear, leaves = trees.linear, np.flatnonzero(trees.linear_model >= 0)
+        tree = np.zeros(len(linear.constant), dtype=np.intp)
+        tree[trees.linear_model[leaves]] = trees.tree[leaves]
+        changes["linear"] = replace(
+            linear,
+            constant=linear.constant * scale[tree, 0] + shift[tree, 0],
+            coefficient=linear.coefficient * scale[tree[owners_of(linear.offsets)], 0],
+        )
+    return replace(trees, **changes)

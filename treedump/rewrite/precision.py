@@ -1,0 +1,74 @@
+"""Move a model's thresholds to the precision in which a target compares."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from treedump.errors import UnsupportedError
+from treedump.model import Model
+from treedump.rewrite.sets import members_of, with_members
+from treedump.schema import Floats, rebuild_trees
+from treedump.schema.thresholds import Inputs, cast, round_down, step, widen
+
+
+def in_float64(model: Model) -> Model:
+    """Exact for every input."""
+    trees = model.trees
+    if trees.precision == "float64":
+        return model
+    return replace(model, trees=replace(trees, precision="float64", threshold=widen(trees.threshold)))
+
+
+def in_true_precision(model: Model) -> Model:
+    """A float32 model is in effect a float64 one if a missing marker parts inputs that round alike."""
+    ends = np.reshape(list(model.features.missing_markers.values()), (-1, 2))
+    outside = np.nextafter(ends, [-np.inf, np.inf])
+    parts = (cast(outside, "float32") == cast(ends, "float32")) & (outside != ends)
+    return in_float64(model) if parts.any() else model
+
+
+def fits_float32(model: Model) -> bool:
+    """Whether float32 thresholds can part every float64 input as the model's own do."""
+    trees = model.trees
+    if trees.precision == "float32":
+        return True
+    if model.features.missing_markers:
+        return False
+    on_numbers = (trees.left >= 0) & ~np.isin(trees.feature, list(model.features.categories))
+    thresholds = trees.threshold[on_numbers]
+    return bool((widen(thresholds) == thresholds).all())
+
+
+def in_float32(model: Model, inputs: Inputs | None) -> Model:
+    """Exact for `inputs`. Refuses if that is every input and no float32 thresholds can serve them all."""
+    trees = model.trees
+    if trees.precision == "float32":
+        return model
+    if fits_float32(model):
+        inputs = "float32"
+    if inputs is None:
+        raise UnsupportedError(
+            "it compares in float64 and the target in float32, so no file can be exact for every input. "
+            "Say which to serve: --inputs float32 (float32 values) or --inputs decimal (numbers of up to "
+            "six significant digits), which is inputs= in Python"
+        )
+    nodes, values = members_of(trees)
+    reachable = cast(values, "float32") == values
+    trees = with_members(trees, nodes[reachable], values[reachable])
+    thresholds = _for_decimals(trees.threshold) if inputs == "decimal" else trees.threshold
+    return replace(model, trees=rebuild_trees(trees, precision="float32", threshold=thresholds))
+
+
+def _for_decimals(thresholds: Floats) -> Floats:
+    """Round down, except where that would put the nearest six-digit decimal on the wrong side."""
+    distinct, position = np.unique(thresholds, return_inverse=True)
+    nearest = np.array([float(f"{threshold:.5e}") for threshold in distinct.tolist()])
+    as_read = cast(nearest, "float32")
+    narrowed = np.where(
+        nearest <= distinct,
+        np.maximum(round_down(distinct), as_read),
+        np.minimum(round_down(distinct), step(as_read, "float32", -np.inf)),
+    )
+    limits = np.finfo(np.float32)
+    is_normal = (np.abs(nearest) >= float(limits.tiny)) & (np.abs(nearest) <= float(limits.max))
+    return np.where(is_normal, narrowed, distinct)[position]

@@ -1,0 +1,48 @@
+"""How scores become labels."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from treedump.schema.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Argmax:
+    """The class with the highest score."""
+
+    ties_to_last: bool = False
+    """Between two classes with equal scores, the second one."""
+
+    def winners(self, scores: Floats) -> Ints:
+        """From the scores of one target's classes, each row's position among them."""
+        if self.ties_to_last and scores.shape[1] == 2:
+            return np.asarray(1 - scores[:, ::-1].argmax(axis=1))
+        return np.asarray(scores.argmax(axis=1))
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Of two classes, the `positive` one where its score is above `value`, and otherwise the other."""
+
+    value: float
+    inclusive: bool = False
+    """A score of exactly `value` counts as above it."""
+    positive: int = 1
+
+    def winners(self, scores: Floats) -> Ints:
+        own = scores[:, self.positive]
+        return np.where(
+            own >= self.value if self.inclusive else own > self.value, self.positive, 1 - self.positive
+        )
+
+
+@dataclass(frozen=True)
+class Outliers:
+    """The label is -1 where the score is below this value, and otherwise 1."""
+
+    below: float
+
+
+Decision: TypeAlias = Argmax | Threshold | Outliers

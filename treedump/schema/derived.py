@@ -1,0 +1,26 @@
+"""Features that a model computes from earlier ones, where that cannot be folded into the splits."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from treedump.schema.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Derivation(ABC):
+    """Makes the features `names` out of the features `sources`, a row at a time."""
+
+    sources: tuple[int, ...]
+    """Input features, or features of earlier derivations."""
+    names: tuple[str, ...]
+
+    @abstractmethod
+    def apply(self, values: Floats) -> Floats:
+        """From shape (rows, sources), as splits would see them, to shape (rows, names)."""
+
+    def credited(self, position: int) -> tuple[int, ...]:
+        """The sources that share, equally, the importance of the feature at this position among `names`.
+
+        With none, that importance is reported under the derived feature's own name.
+        """
+        return ()

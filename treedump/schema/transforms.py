@@ -1,0 +1,223 @@
+"""Preprocessing as data: each column that trees read is one feature, put through a chain of small steps."""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treedump.schema.arrays import Flags, Floats
+from treedump.schema.features import ROUNDINGS, Categories, Label
+from treedump.schema.trees import Precision
+
+Values: TypeAlias = NDArray[Any]
+"""float64 numbers or, until a `Lookup` has read them, labels. NaN is missing."""
+
+Operation: TypeAlias = Literal["cast", "add", "multiply", "divide", "at_least", "at_most", "above"]
+
+_OPERATIONS: dict[Operation, Callable[[Floats, Floats], Any]] = {
+    "cast": lambda values, _: values,
+    "add": np.add,
+    "multiply": np.multiply,
+    "divide": np.divide,
+    "at_least": np.maximum,
+    "at_most": np.minimum,
+    "above": np.greater,
+}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Arithmetic:
+    """One operation, with its operands and its result rounded to `precision`. It is monotone."""
+
+    operation: Operation
+    operand: float | Floats = 0.0
+    """An array stands for the same step of many chains at once."""
+    precision: Precision = "float64"
+    narrow: tuple[int, float] | None = None
+    """If the result is float32 when the caller's rows are: the `Scaling.group`, and the operand then."""
+
+    def apply(self, values: Values) -> Values:
+        operands = values.astype(self.precision, copy=False), np.asarray(self.operand, self.precision)
+        return np.asarray(_OPERATIONS[self.operation](*operands), dtype=np.float64)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Bins:
+    """How many of the sorted edges are at or below the value."""
+
+    edges: Floats
+
+    def apply(self, values: Values) -> Values:
+        return np.searchsorted(self.edges, values.astype(np.float64), side="right").astype(np.float64)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Curve:
+    """A rising function. Below `lowest` it stays level, so a `Replace` before it must make those NaN."""
+
+    function: Callable[[Floats], Floats]
+    inverse: Callable[[Floats], Floats]
+    lowest: float
+
+    def apply(self, values: Values) -> Values:
+        return self.function(np.maximum(values.astype(np.float64), self.lowest))
+
+
+CURVES = {
+    "log": Curve(np.log, np.exp, 0.0),
+    "log1p": Curve(np.log1p, np.expm1, -1.0),
+    "log2": Curve(np.log2, np.exp2, 0.0),
+    "log10": Curve(np.log10, partial(np.power, 10.0), 0.0),
+    "sqrt": Curve(np.sqrt, np.square, 0.0),
+}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Replace:
+    """`old` becomes `new`. From NaN this is an imputer, and to NaN a marker for missing values."""
+
+    old: Label
+    new: Label
+    up_to: float | None = None
+    """Makes `old` the start of a closed range."""
+
+    def apply(self, values: Values) -> Values:
+        if self.up_to is not None:
+            found = (values >= self.old) & (values <= self.up_to)
+        else:
+            found = values != values if is_missing(self.old) else values == self.old
+        replaced = values.astype(object if isinstance(self.new, str) else values.dtype)
+        replaced[found] = self.new
+        return replaced
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class Lookup:
+    """A number for each label. One-hot columns, ordinal columns and indicators are all lookups."""
+
+    values: Mapping[Label, float]
+    default: float
+    """For every label that `values` lacks."""
+    missing: float | None
+    """None if a missing value is an error."""
+    labels: Collection[Label] = ()
+    """The `vocabulary` of the encoder, which its columns share. An indicator has none."""
+    strict: bool = False
+    """A label outside `labels` is an error."""
+
+    def apply(self, values: Values) -> Values:
+        missing = math.nan if self.missing is None else self.missing
+        found = [self.values.get(one, self.default) if one == one else missing for one in values.tolist()]
+        return np.array(found, dtype=np.float64)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Code:
+    """A value becomes a category's code without a list of labels: it is rounded, or hashed."""
+
+    categories: Categories
+
+    def apply(self, values: Values) -> Values:
+        return ROUNDINGS[self.categories.rounding](values.astype(np.float64))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reject:
+    """The library raises an error here on these values."""
+
+    missing: bool = False
+    infinity: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Opaque:
+    """A step that cannot be replayed."""
+
+    name: str
+    """A phrase that names it."""
+
+
+Step: TypeAlias = Arithmetic | Bins | Curve | Replace | Lookup | Code | Reject | Opaque
+
+TO_FLOAT32 = Arithmetic("cast", precision="float32")
+MIXED = -1
+"""The `feature` of a column that an opaque step made out of several."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Column:
+    name: str
+    feature: int
+    steps: tuple[Step, ...] = ()
+
+    def then(self, *steps: Step, name: str | None = None) -> "Column":
+        return Column(self.name if name is None else name, self.feature, self.steps + steps)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Preprocessing:
+    """How the caller's features become the columns that a model reads."""
+
+    count: int
+    """The number of the caller's features."""
+    names: tuple[str, ...] | None
+    columns: list[Column]
+    steps: tuple[str, ...] = ()
+    """The steps' names, for people."""
+    mixed: frozenset[int] = frozenset()
+    """The features that go into `MIXED` columns."""
+    complete: bool = True
+    """False if rows may have more features than `count`."""
+    ordered: bool = True
+    """False if the features are known only by name."""
+
+
+def is_missing(label: object) -> bool:
+    return label is None or (isinstance(label, float) and math.isnan(label))
+
+
+def indicator(label: Label) -> Lookup:
+    """1 at this label, or at a missing value if it is NaN, and otherwise 0."""
+    if is_missing(label):
+        return Lookup(values={}, default=0, missing=1)
+    return Lookup(values={label: 1}, default=0, missing=0)
+
+
+def vocabulary(labels: Iterable[Label]) -> Collection[Label]:
+    """Labels in their order, and quick to look up."""
+    return dict.fromkeys(labels).keys()
+
+
+def run(steps: Iterable[Step], values: Values) -> tuple[Values, Flags]:
+    """What the steps make of the values, and which are refused on the way as missing or unknown."""
+    refused = np.zeros(len(values), dtype=bool)
+    for step in steps:
+        if (isinstance(step, Reject) and step.missing) or (isinstance(step, Lookup) and step.missing is None):
+            refused |= values != values
+        if isinstance(step, Lookup) and step.strict:
+            refused |= np.array(
+                [one == one and one not in step.labels for one in values.tolist()], dtype=bool
+            )
+        if not isinstance(step, Reject | Opaque):
+            values = step.apply(values)
+    return values, refused
+
+
+def first_lookup(steps: tuple[Step, ...]) -> tuple[tuple[Step, ...], Lookup | None, tuple[Step, ...]]:
+    """The steps before a chain's first lookup, that lookup, and the steps after it."""
+    for position, step in enumerate(steps):
+        if isinstance(step, Lookup):
+            return steps[:position], step, steps[position + 1 :]
+    return steps, None, ()
+
+
+def computes(steps: Iterable[Step]) -> bool:
+    """Whether the steps change an ordinary number by more than rounding."""
+    return any(
+        isinstance(step, Bins | Curve) or (isinstance(step, Arithmetic) and step.operation != "cast")
+        for step in steps
+    )

@@ -1,0 +1,1 @@
+"""The inputs of a model as a finite grid of cells, and the box of cells that reaches each node."""

@@ -1,0 +1,1 @@
+"""What treedump itself stores: its Parquet format, and the metadata in its ONNX files."""

@@ -1,0 +1,77 @@
+"""Between the schema, which may change, and the stored structs, which may not."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import asdict
+
+from treedump.errors import ModelFileError, UnsupportedError
+from treedump.schema import decisions, features, output_steps, outputs, provenance
+from treedump.stored import v1, v2
+
+METADATA_KEY = b"treedump"
+
+# A struct stands for the schema's class of the same name, and each field for the field of the same name.
+# If the schema renames one, translate it here.
+_STRUCTS = {name: kind for version in (v1, v2) for name, kind in vars(version).items()}
+_CLASSES = {
+    name: kind
+    for module in (decisions, features, output_steps, outputs, provenance)
+    for name, kind in vars(module).items()
+    if dataclasses.is_dataclass(kind)
+}
+
+
+def to_struct(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        fields = {part.name: to_struct(getattr(value, part.name)) for part in dataclasses.fields(value)}
+        return _STRUCTS[type(value).__name__](**fields)
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else _each(to_struct, value)
+
+
+def from_struct(value: Any) -> Any:
+    if isinstance(value, v1.Stored):
+        kind: Any = _CLASSES[type(value).__name__]
+        return kind(**_each(from_struct, asdict(value)))
+    if not isinstance(value, list):
+        return _each(from_struct, value)
+    try:
+        return np.array(value)
+    except ValueError:
+        raise ModelFileError("its metadata has a matrix with uneven rows. The file is damaged.") from None
+
+
+def _each(convert: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: convert(item) for key, item in value.items()}
+    # Millions of names need no converting.
+    is_plain = not isinstance(value, tuple) or set(map(type, value)) <= {str, int, float}
+    return value if is_plain else tuple(map(convert, value))
+
+
+def header_text(header: v2.Header) -> str:
+    """JSON with bare NaN and Infinity, which msgspec neither writes nor reads."""
+    return json.dumps(msgspec.to_builtins(header, str_keys=True, order="deterministic"))
+
+
+def read_header(text: bytes) -> v2.Header:
+    """The header of a file of any version, as the newest version has it."""
+    try:
+        document = json.loads(text)
+        version = document.get("version") if isinstance(document, dict) else None
+        if version == 1:
+            return v2.upgraded(msgspec.convert(document, v1.Header, str_keys=True))
+        if isinstance(version, int) and version > 2:
+            raise UnsupportedError(
+                f"it has version {version} of the treedump format, and this release reads versions 1 and 2. "
+                "Use a newer treedump."
+            )
+        return msgspec.convert(document, v2.Header, str_keys=True)
+    except (ValueError, msgspec.ValidationError) as error:
+        raise ModelFileError(
+            f"its metadata: {error}. The file is damaged, or from a newer treedump."
+        ) from None

@@ -1,0 +1,91 @@
+"""The header of version 2 of the treedump format, and the upgrade from version 1.
+
+Once a version is released, it may gain only kinds, and fields whose defaults keep the meaning of old files.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+from msgspec.structs import asdict
+
+from treedump.stored import v1
+from treedump.stored.v1 import Label, Stored
+
+
+class Kind(Stored, frozen=True, tag=True, tag_field="kind"):
+    """One of several things that may stand in a place. Its `kind` is the name of its class."""
+
+
+class Affine(Kind, frozen=True):
+    scale: float
+    shift: float = 0.0
+
+
+class Link(Kind, frozen=True):
+    name: v1.LinkName
+
+
+class Mix(Kind, frozen=True):
+    weights: list[list[float]]
+    shift: list[float]
+
+
+class SideBySide(Kind, frozen=True):
+    widths: tuple[int, ...]
+    branches: tuple[tuple[OutputStep, ...], ...]
+
+
+OutputStep: TypeAlias = Affine | Link | Mix | SideBySide
+
+
+class Argmax(Kind, frozen=True):
+    ties_to_last: bool = False
+
+
+class Threshold(Kind, frozen=True):
+    value: float
+    inclusive: bool = False
+    positive: Literal[0, 1] = 1
+
+
+class Outliers(Kind, frozen=True):
+    below: float
+
+
+class Outputs(Stored, frozen=True):
+    base: list[float]
+    aggregation: Literal["sum", "mean", "median", "min", "max", "mixed"]
+    steps: tuple[OutputStep, ...]
+    decision: Argmax | Threshold | Outliers
+    classes: tuple[tuple[Label, ...], ...]
+    placeholder_classes: bool
+
+
+class Features(v1.Features, frozen=True):
+    derived: tuple[()] = ()
+
+
+class Header(Stored, frozen=True):
+    version: Literal[2]
+    precision: v1.Precision
+    features: Features
+    outputs: Outputs
+    provenance: v1.Provenance
+    training: v1.Training
+    blockers: tuple[v1.Blocker, ...]
+
+
+def upgraded(header: v1.Header) -> Header:
+    old = header.outputs
+    steps = (Affine(old.link_scale), Link(old.link), Affine(old.score_scale))
+    outputs = Outputs(
+        base=old.base,
+        aggregation=old.aggregation,
+        steps=tuple(step for step in steps if step not in (Affine(1.0), Link("identity"))),
+        decision=Argmax(old.ties_to_last) if old.outlier_below is None else Outliers(old.outlier_below),
+        classes=old.classes,
+        placeholder_classes=old.placeholder_classes,
+    )
+    features = Features(**asdict(header.features))
+    return Header(2, header.precision, features, outputs, header.provenance, header.training, header.blockers)

@@ -1,0 +1,93 @@
+"""Write the `treedump` format, which docs/parquet-format.md specifies."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from treedump.model import Model
+from treedump.schema import Flags, Ints, Trees
+from treedump.schema.arrays import offsets_of, spans
+from treedump.schema.limits import expansion_limit
+from treedump.schema.thresholds import Inputs
+from treedump.stored import v2
+from treedump.stored.columns import NODE_COLUMNS, TREE_COLUMNS, unpacked_size
+from treedump.stored.header import METADATA_KEY, header_text, to_struct
+
+
+def prepare(model: Model, inputs: Inputs | None) -> Model:
+    return model
+
+
+def encode(model: Model) -> bytes:
+    parts = (model.features, model.outputs, model.provenance, model.training, model.blockers)
+    header = header_text(v2.Header(2, model.trees.precision, *map(to_struct, parts)))
+    table = pa.table(_node_columns(model))
+    data = _parquet(table, header, compression="zstd")
+    # A file that packs better than any reader should trust is stored as it is.
+    if unpacked_size(pq.read_metadata(pa.BufferReader(data))) > expansion_limit(len(data)):
+        return _parquet(table, header, compression="none", use_dictionary=["feature_name"])
+    return data
+
+
+def _parquet(table: pa.Table, header: str, **settings: Any) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pq.ParquetWriter(
+        sink, table.schema, store_schema=False, write_page_checksum=True, **settings
+    ) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({METADATA_KEY: header})
+    return bytes(sink.getvalue())
+
+
+def _node_columns(model: Model) -> dict[str, Any]:
+    trees = model.trees
+    first, is_leaf = trees.roots[trees.tree].astype(np.int32), trees.left < 0
+    names = pa.array([model.features.name(feature) for feature in trees.used_features.tolist()], pa.string())
+    name_index = np.searchsorted(trees.used_features, trees.feature).astype(np.int32)
+    columns = {
+        "tree": trees.tree,
+        "node": np.arange(trees.n_nodes, dtype=np.int32) - first,
+        "depth": trees.depth,
+        "left": np.where(is_leaf, -1, trees.left - first),
+        "right": np.where(is_leaf, -1, trees.right - first),
+        "feature_name": pa.DictionaryArray.from_arrays(name_index, names, mask=is_leaf),
+    }
+    for column, name in NODE_COLUMNS.items():
+        if (array := getattr(trees, name)) is not None:
+            columns[column] = (
+                _vectors(array) if array.ndim == 2 else pa.array(array, from_pandas=name == "threshold")
+            )
+    for column, name in TREE_COLUMNS.items():
+        if (array := getattr(trees, name)) is not None:
+            columns[column] = array[trees.tree]
+    return columns | _list_columns(trees)
+
+
+def _vectors(matrix: NDArray[Any]) -> Any:
+    """Plain numbers where a node has one, and lists where it has several."""
+    width = matrix.shape[1]
+    return matrix[:, 0] if width == 1 else _lists(matrix.ravel(), np.full(len(matrix), width))
+
+
+def _list_columns(trees: Trees) -> dict[str, Any]:
+    def gathered(items: NDArray[Any], offsets: Ints, index: Ints) -> Any:
+        sizes = np.where(index < 0, 0, np.diff(offsets)[index])
+        return _lists(items[spans(offsets[index], sizes)], sizes, index < 0)
+
+    columns = {}
+    if trees.sets is not None and trees.category_set is not None:
+        columns["categories"] = gathered(trees.sets.values, trees.sets.offsets, trees.category_set)
+    if (linear := trees.linear) is not None and (index := trees.linear_model) is not None:
+        columns["linear_constant"] = pa.array(linear.constant[index], pa.float64(), mask=index < 0)
+        columns["linear_features"] = gathered(linear.feature.astype(np.int32), linear.offsets, index)
+        columns["linear_coefficients"] = gathered(linear.coefficient, linear.offsets, index)
+    return columns
+
+
+def _lists(items: NDArray[Any], sizes: Ints, is_null: Flags | None = None) -> Any:
+    return pa.LargeListArray.from_arrays(
+        offsets_of(sizes), items, mask=None if is_null is None else pa.array(is_null)
+    )

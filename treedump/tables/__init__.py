@@ -1,1 +1,0 @@
-"""A user's rows in, and the node table out."""
