@@ -19,10 +19,16 @@ from treedump.stored import write as native
 
 STORED = Path(__file__).parent.parent / "fixtures" / "native"
 # Each stored file, and the fixture that it was made from. Never write them again.
-VERSION_1 = {
+ORIGINS = {
     "v1-categories.parquet": "lightgbm-4.7.0-binary-unicode-cat-text",
     "v1-linear.parquet": "lightgbm-3.3.5-reg-linear-nan-text",
     "v1-pipeline.parquet": "sklearn-1.2.2-rf-binary-onehot-joblib",
+    "v1-outliers.parquet": "sklearn-1.2.2-isolation-subspace-pickle4",
+    "v1-scaler.parquet": "sklearn-1.0.2-rf-cancer-named-scaler-joblib",
+    "v1-ties.parquet": "sklearn-0.24.2-gb-exponential-joblib-bz2",
+    "v1-categories.onnx": "xgboost-3.2.0-binary-cat-nan-json",
+    "v1-outliers.onnx": "sklearn-1.2.2-isolation-subspace-pickle4",
+    "v1-ties.onnx": "sklearn-0.24.2-gb-exponential-joblib-bz2",
 }
 
 
@@ -44,6 +50,11 @@ def contents(value):
     if isinstance(value, tuple | list):
         return [(isinstance(item, bool), isinstance(item, int), contents(item)) for item in value]
     return value
+
+
+def holds(new, old):
+    """The same JSON, but that objects may have gained fields."""
+    return all(holds(new[key], item) for key, item in old.items()) if isinstance(old, dict) else new == old
 
 
 def rewritten(edit_header=dict, edit_table=lambda table: table):
@@ -68,13 +79,29 @@ def test_odd_labels_and_blocked_models_are_kept(tmp_path):
     assert contents(treedump.load(treedump.save(model, tmp_path / "model.parquet").path)) == contents(model)
 
 
-@pytest.mark.parametrize(("name", "origin"), VERSION_1.items())
+@pytest.mark.parametrize(("name", "origin"), ORIGINS.items())
 def test_stored_files_always_open(name, origin):
     source = case(origin)
     want = np.array(source.expected["output"])
-    np.testing.assert_allclose(
-        treedump.load(STORED / name).predict(source.rows)[:, -want.shape[1] :], want, rtol=1e-6
-    )
+    stored, original = treedump.load(STORED / name), source.load()
+    np.testing.assert_allclose(stored.predict(source.rows)[:, -want.shape[1] :], want, rtol=1e-6)
+    assert stored.predict(source.rows, "label").tolist() == original.predict(source.rows, "label").tolist()
+    assert stored.outputs.decision == original.outputs.decision
+    assert stored.feature_names == original.feature_names
+
+
+@pytest.mark.parametrize("name", [name for name in ORIGINS if name.startswith("v1") and "parquet" in name])
+def test_the_upgrade_from_version_1_loses_nothing(name):
+    """Each field of the old file is found again, with its value, in the file that is written from it."""
+    old = pq.ParquetFile(STORED / name)
+    new = pq.ParquetFile(pa.BufferReader(native.encode(treedump.load(STORED / name))))
+    assert new.read().select(old.schema_arrow.names).equals(old.read())
+    before, after = (json.loads(file.metadata.metadata[b"treedump"]) for file in (old, new))
+    for part in ("features", "training", "provenance"):
+        for field in before[part].keys() - {"source", "sha256"}:
+            assert holds(after[part][field], before[part][field]), field
+    for field in ("base", "aggregation", "classes", "placeholder_classes"):
+        assert after["outputs"][field] == before["outputs"][field]
 
 
 def test_pandas_and_duckdb_query_the_nodes(tmp_path):
