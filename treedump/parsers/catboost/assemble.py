@@ -12,7 +12,7 @@ from treedump.errors import ModelFileError, UnsupportedError, UsageError
 from treedump.model import Model
 from treedump.parsers.boosting import monotone_directions, unused_hints
 from treedump.parsers.catboost.losses import RANKING, outputs_of
-from treedump.parsers.catboost.saved import Column, Saved, Test
+from treedump.parsers.catboost.saved import SavedCatBoost, SavedFeature, SplitTest
 from treedump.parsers.options import Options
 from treedump.parsers.ragged import refuse_trees
 from treedump.schema import (
@@ -35,17 +35,17 @@ _RANKING_NOTE = "For ranking, CatBoost's default needs data; its PredictionValue
 _FLAGS = {category_hash(str(flag)): flag for flag in (0, 1)}
 
 
-def assemble(saved: Saved, options: Options) -> Model:
-    columns = _columns_by_position(saved)
-    tests = _used_tests(saved, columns)
+def assemble(saved: SavedCatBoost, options: Options) -> Model:
+    inputs = _inputs_by_position(saved)
+    tests = _used_tests(saved, inputs)
     _check_leaves(saved)
     codes = _codes(saved.tests)
-    trees = _build(saved, tests, columns, codes)
+    trees = _build(saved, tests, inputs, codes)
     parameters = _section(saved.info, "params")
     stored_loss = _section(parameters, "loss_function").get("type")
     loss = stored_loss or options.objective
     outputs, blockers = _outputs(saved, loss, is_hint=stored_loss is None)
-    features = _features(saved, columns, codes)
+    features = _features(saved, inputs, codes)
     version = re.search(r"tags/v(\d[\d.]*)", str(saved.info.get("catboost_version_info")))
     constraints = _section(parameters, "tree_learner_options").get("monotone_constraints") or {}
     if isinstance(constraints, dict):
@@ -72,7 +72,7 @@ def assemble(saved: Saved, options: Options) -> Model:
             oblivious=saved.is_oblivious,
             rounds_in_file=len(trees),
             monotone=monotone_directions(constraints, features.count, outputs.count),
-            saw_missing={at: one.has_nans for at, one in columns.items() if one.kind == "float"},
+            saw_missing={at: one.has_nans for at, one in inputs.items() if one.kind == "float"},
         ),
     )
 
@@ -86,18 +86,18 @@ def _section(parent: dict[str, Any], key: str) -> dict[str, Any]:
         raise ModelFileError(f"its '{key}' is not a JSON object. The file is damaged.") from None
 
 
-def _columns_by_position(saved: Saved) -> dict[int, Column]:
-    columns = {column.position: column for column in saved.columns}
-    if len(columns) < len(saved.columns) or min(columns, default=0) < 0:
+def _inputs_by_position(saved: SavedCatBoost) -> dict[int, SavedFeature]:
+    inputs = {one.position: one for one in saved.inputs}
+    if len(inputs) < len(saved.inputs) or min(inputs, default=0) < 0:
         raise ModelFileError("its features do not each have a column of their own. The file is damaged.")
     # Unused features may have been dropped, which leaves gaps.
-    count = max(columns, default=0) + 1
+    count = max(inputs, default=0) + 1
     check_limit("features", count, MAX_FEATURES)
-    check_expansion(f"its {count:,} features", 256 * count, 16 * len(columns))
-    return columns
+    check_expansion(f"its {count:,} features", 256 * count, 16 * len(inputs))
+    return inputs
 
 
-def _used_tests(saved: Saved, columns: dict[int, Column]) -> dict[int, Test]:
+def _used_tests(saved: SavedCatBoost, inputs: dict[int, SavedFeature]) -> dict[int, SplitTest]:
     """The tests that splits use, by number, provided that each reads a column as it is."""
     nodes = saved.nodes
     if (is_outside := (nodes.left != -1) & ((nodes.test < 0) | (nodes.test >= len(saved.tests)))).any():
@@ -112,46 +112,49 @@ def _used_tests(saved: Saved, columns: dict[int, Column]) -> dict[int, Test]:
             "supported. A model trained with a one_hot_max_size that covers every category has none."
         )
     if "estimated" in kinds:
-        sources = [column for column in saved.columns if column.kind in ("text", "embedding")]
+        sources = [one for one in saved.inputs if one.kind in ("text", "embedding")]
         raise UnsupportedError(
             f"it splits on estimates made from the text or embedding features {_listed(sources)}, "
             "which are not supported."
         )
     for test in used.values():
         wanted = "float" if test.kind == "border" else "categorical"
-        if test.position not in columns or columns[test.position].kind != wanted:
+        if test.position not in inputs or inputs[test.position].kind != wanted:
             raise ModelFileError(
                 f"a split reads column {test.position}, which is not {wanted}. It is damaged."
             )
     return used
 
 
-def _listed(columns: list[Column]) -> str:
-    names = [repr(column.name or f"f{column.position}") for column in columns]
+def _listed(inputs: list[SavedFeature]) -> str:
+    names = [repr(one.name or f"f{column.position}") for one in inputs]
     return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
 
 
-def _codes(tests: list[Test]) -> dict[int, dict[int, int]]:
+def _codes(tests: list[SplitTest]) -> dict[int, dict[int, int]]:
     """For each column with one-hot tests, a code for each hash."""
     codes: dict[int, dict[int, int]] = {}
     for test in tests:
         if test.kind == "one-hot":
-            of_column = codes.setdefault(test.position, {})
-            of_column.setdefault(int(test.number), len(of_column))
+            of_feature = codes.setdefault(test.position, {})
+            of_feature.setdefault(int(test.number), len(of_feature))
     return codes
 
 
 def _build(
-    saved: Saved, tests: dict[int, Test], columns: dict[int, Column], codes: dict[int, dict[int, int]]
+    saved: SavedCatBoost,
+    tests: dict[int, SplitTest],
+    inputs: dict[int, SavedFeature],
+    codes: dict[int, dict[int, int]],
 ) -> Trees:
     size = len(saved.tests) + 1
     feature, category_set = np.zeros(size, np.int32), np.full(size, -1, np.int32)
     border, missing_left = np.zeros(size, np.float32), np.zeros(size, bool)
     members: list[int] = []
     for number, test in tests.items():
-        feature[number], column = test.position, columns[test.position]
+        feature[number], one = test.position, inputs[test.position]
         if test.kind == "border":
-            border[number], missing_left[number] = test.number, not (column.has_nans and column.nan_is_true)
+            border[number], missing_left[number] = test.number, not (one.has_nans and one.nan_is_true)
         else:
             category_set[number] = len(members)
             members.append(codes[test.position][int(test.number)])
@@ -185,7 +188,7 @@ def _build(
     return trees
 
 
-def _check_leaves(saved: Saved) -> None:
+def _check_leaves(saved: SavedCatBoost) -> None:
     n_leaves, width = saved.leaf_values.shape
     check_limit("outputs", width, MAX_OUTPUTS)
     if len(saved.leaf_weights) not in (0, n_leaves):
@@ -198,7 +201,7 @@ def _check_leaves(saved: Saved) -> None:
         refuse_trees(is_outside, lambda _: "a leaf's values are not in the file", trees)
 
 
-def _outputs(saved: Saved, loss: str | None, *, is_hint: bool) -> tuple[Outputs, tuple[Blocker, ...]]:
+def _outputs(saved: SavedCatBoost, loss: str | None, *, is_hint: bool) -> tuple[Outputs, tuple[Blocker, ...]]:
     width = saved.leaf_values.shape[1]
     if len(saved.bias) not in (0, 1, width):
         raise ModelFileError(f"it has {len(saved.bias):,} biases for {width:,} outputs. The file is damaged.")
@@ -217,20 +220,22 @@ def _outputs(saved: Saved, loss: str | None, *, is_hint: bool) -> tuple[Outputs,
     return Outputs(base=bias), (Blocker("score", reason),)
 
 
-def _features(saved: Saved, columns: dict[int, Column], codes: dict[int, dict[int, int]]) -> Features:
-    count = max(columns, default=-1) + 1
-    given = {at: column.name for at, column in columns.items() if column.name and column.name != str(at)}
+def _features(
+    saved: SavedCatBoost, inputs: dict[int, SavedFeature], codes: dict[int, dict[int, int]]
+) -> Features:
+    count = max(inputs, default=-1) + 1
+    given = {at: one.name for at, one in inputs.items() if one.name and one.name != str(at)}
     names = None
     if given:
-        names = tuple((columns[at].name if at in columns else "") or f"f{at}" for at in range(count))
+        names = tuple((inputs[at].name if at in inputs else "") or f"f{at}" for at in range(count))
     categories = {}
-    for at in (at for at, column in columns.items() if column.kind == "categorical"):
+    for at in (at for at, one in inputs.items() if one.kind == "categorical"):
         categories[at] = _categories(list(codes.get(at, ())), saved.texts)
     return Features(
         count=count,
         names=names,
-        complete=len(columns) == count,
-        ignored=frozenset(at for at, column in columns.items() if column.kind in ("text", "embedding")),
+        complete=len(inputs) == count,
+        ignored=frozenset(at for at, one in inputs.items() if one.kind in ("text", "embedding")),
         categories=categories,
         rejects_missing=np.isin(np.arange(count), list(categories)) if categories else None,
     )
@@ -243,7 +248,7 @@ def _categories(hashes: list[int], texts: dict[int, str]) -> Categories:
     return Categories(labels=tuple(hashes), hashed=True)
 
 
-def _threshold_blockers(saved: Saved) -> tuple[Blocker, ...]:
+def _threshold_blockers(saved: SavedCatBoost) -> tuple[Blocker, ...]:
     if (threshold := saved.info.get("binclass_probability_threshold")) is None:
         return ()
     return (

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers.catboost.oblivious import check_nodes, count_leaves, expand
-from treedump.parsers.catboost.saved import Column, Nodes, Saved, Test
+from treedump.parsers.catboost.saved import CatBoostNodes, SavedCatBoost, SavedFeature, SplitTest
 from treedump.parsers.ragged import counting, refuse_trees
 from treedump.schema import Ints
 from treedump.schema.arrays import offsets_of, owners_of
@@ -57,7 +57,7 @@ class _Buffer:
             raise ValueError("its lists overlap")
 
 
-class _Table:
+class _FlatTable:
     """A FlatBuffers table, read by slot number."""
 
     def __init__(self, buffer: _Buffer, position: int) -> None:
@@ -81,19 +81,19 @@ class _Table:
     def text(self, slot: int) -> str:
         return self.array(slot, "u1").tobytes().decode(errors="replace")
 
-    def child(self, slot: int) -> "_Table":
+    def child(self, slot: int) -> "_FlatTable":
         if not (offset := self.offset(slot)):
             raise ValueError("a table is missing")
-        return _Table(self.buffer, self.table.Indirect(self.table.Pos + offset))
+        return _FlatTable(self.buffer, self.table.Indirect(self.table.Pos + offset))
 
-    def children(self, slot: int) -> list["_Table"]:
+    def children(self, slot: int) -> list["_FlatTable"]:
         count = len(self.array(slot, "<u4"))
         self.buffer.spend(16 * count)
         start = self.table.Vector(self.offset(slot)) if count else 0
-        return [_Table(self.buffer, self.table.Indirect(start + 4 * item)) for item in range(count)]
+        return [_FlatTable(self.buffer, self.table.Indirect(start + 4 * item)) for item in range(count)]
 
 
-def read_cbm(data: bytes, n_bytes: int) -> Saved:
+def read_cbm(data: bytes, n_bytes: int) -> SavedCatBoost:
     size = _HEADER.unpack_from(data)[1] if len(data) >= _HEADER.size else 0
     if len(data) < _HEADER.size + size:
         raise ModelFileError(
@@ -101,12 +101,12 @@ def read_cbm(data: bytes, n_bytes: int) -> Saved:
         )
     buffer = _Buffer(memoryview(data)[_HEADER.size : _HEADER.size + size])
     try:
-        return _read_root(_Table(buffer, int.from_bytes(buffer.data[:4], "little")), n_bytes)
+        return _read_root(_FlatTable(buffer, int.from_bytes(buffer.data[:4], "little")), n_bytes)
     except (struct.error, TypeError, ValueError) as error:
         raise ModelFileError(f"its FlatBuffer cannot be followed ({error}). The file is damaged.") from None
 
 
-def _read_root(root: _Table, n_bytes: int) -> Saved:
+def _read_root(root: _FlatTable, n_bytes: int) -> SavedCatBoost:
     if (name := root.text(0)) != _FORMAT:
         raise UnsupportedError(f"its format, {name[:60]!r}, is unknown. It is newer, or the file is damaged.")
     trees = root.child(1)
@@ -124,9 +124,9 @@ def _read_root(root: _Table, n_bytes: int) -> Saved:
     counted = {index for one in combinations for index in one.array(0, "<i4").tolist()}
     bias = trees.number(_Slot.BIAS, 0.0, number_types.Float64Flags)
     is_oblivious = not len(trees.array(_Slot.STEPS, "<u4"))
-    return Saved(
+    return SavedCatBoost(
         format="cbm",
-        columns=_read_columns(trees),
+        inputs=_read_inputs(trees),
         tests=_read_tests(trees, categories),
         nodes=_read_nodes(trees, is_oblivious, width, len(values) // width, n_bytes),
         is_oblivious=is_oblivious,
@@ -139,40 +139,44 @@ def _read_root(root: _Table, n_bytes: int) -> Saved:
     )
 
 
-def _read_columns(trees: _Table) -> list[Column]:
-    columns = []
+def _read_inputs(trees: _FlatTable) -> list[SavedFeature]:
+    inputs = []
     for one in trees.children(_Slot.FLOAT):
         has_nans, treatment = (one.number(slot, 0, number_types.Uint8Flags) for slot in (0, 5))
         if treatment > _AS_TRUE:
             raise UnsupportedError(f"feature {one.number(2, -1)} treats NaN in an unknown way, {treatment}.")
-        columns.append(Column("float", one.number(2, -1), one.text(4), bool(has_nans), treatment == _AS_TRUE))
+        inputs.append(
+            SavedFeature("float", one.number(2, -1), one.text(4), bool(has_nans), treatment == _AS_TRUE)
+        )
     others: dict[Literal["categorical", "text", "embedding"], _Slot] = {
         "categorical": _Slot.CATEGORICAL,
         "text": _Slot.TEXT,
         "embedding": _Slot.EMBEDDING,
     }
     for kind, slot in others.items():
-        columns += [Column(kind, one.number(1, -1), one.text(2)) for one in trees.children(slot)]
-    return columns
+        inputs += [SavedFeature(kind, one.number(1, -1), one.text(2)) for one in trees.children(slot)]
+    return inputs
 
 
-def _read_tests(trees: _Table, categories: dict[int, int]) -> list[Test]:
+def _read_tests(trees: _FlatTable, categories: dict[int, int]) -> list[SplitTest]:
     """The list that splits point into."""
     tests = []
     for one in trees.children(_Slot.FLOAT):
         position = one.number(2, -1)
-        tests += [Test("border", position, border) for border in one.array(3, "<f4").tolist()]
+        tests += [SplitTest("border", position, border) for border in one.array(3, "<f4").tolist()]
     for one in trees.children(_Slot.ESTIMATED):
-        tests += [Test("estimated")] * len(one.array(3, "<f4"))
+        tests += [SplitTest("estimated")] * len(one.array(3, "<f4"))
     for one in trees.children(_Slot.ONE_HOT):
         position = categories.get(one.number(0, -1), -1)
-        tests += [Test("one-hot", position, value) for value in one.array(1, "<u4").tolist()]
+        tests += [SplitTest("one-hot", position, value) for value in one.array(1, "<u4").tolist()]
     for one in trees.children(_Slot.COUNTERS):
-        tests += [Test("counter")] * len(one.array(1, "<f4"))
+        tests += [SplitTest("counter")] * len(one.array(1, "<f4"))
     return tests
 
 
-def _read_nodes(trees: _Table, is_oblivious: bool, width: int, n_leaves: int, n_bytes: int) -> Nodes:
+def _read_nodes(
+    trees: _FlatTable, is_oblivious: bool, width: int, n_leaves: int, n_bytes: int
+) -> CatBoostNodes:
     splits, sizes = trees.array(_Slot.SPLITS, "<i4"), trees.array(_Slot.SIZES, "<i4").astype(np.int64)
     offsets = offsets_of(sizes)
     is_joined = np.array_equal(trees.array(_Slot.STARTS, "<i4"), offsets[:-1]) and offsets[-1] == len(splits)
@@ -189,7 +193,7 @@ def _read_nodes(trees: _Table, is_oblivious: bool, width: int, n_leaves: int, n_
     return expand(sizes, splits, width, n_bytes)
 
 
-def _read_stepped(sizes: Ints, splits: Ints, steps: Ints, leaf: Ints) -> Nodes:
+def _read_stepped(sizes: Ints, splits: Ints, steps: Ints, leaf: Ints) -> CatBoostNodes:
     """A node has a step to each child. A step of 0 stays, so a split may also be one of its own leaves.
 
     Each tree gets a second copy of its nodes, as leaves, for those steps to go to.
@@ -212,7 +216,7 @@ def _read_stepped(sizes: Ints, splits: Ints, steps: Ints, leaf: Ints) -> Nodes:
         joined[own], joined[own + sizes[tree]] = of_nodes, of_copies
         return joined
 
-    return Nodes(
+    return CatBoostNodes(
         sizes=2 * sizes,
         left=doubled(children[:, 0], -1),
         right=doubled(children[:, 1], -1),

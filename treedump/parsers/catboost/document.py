@@ -8,15 +8,15 @@ import numpy as np
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers import json_text
 from treedump.parsers.catboost.oblivious import count_leaves, expand
-from treedump.parsers.catboost.saved import Column, Nodes, Saved, Test
+from treedump.parsers.catboost.saved import CatBoostNodes, SavedCatBoost, SavedFeature, SplitTest
 from treedump.parsers.ragged import Ragged, lengths, read_json_lists
 from treedump.schema import Floats
 
 _EMPTY = msgspec.Raw(b"[]")
-_Leaves = tuple[Nodes, Floats, Floats]
+_NodesAndLeaves = tuple[CatBoostNodes, Floats, Floats]
 
 
-class _Feature(msgspec.Struct, forbid_unknown_fields=True):
+class _FeatureEntry(msgspec.Struct, forbid_unknown_fields=True):
     feature_index: int
     """Among the features of its kind, which is how splits refer to it."""
     flat_feature_index: int
@@ -38,19 +38,19 @@ class _Counter(msgspec.Struct):
     elements: list[_CounterPart] = []
 
 
-class _Hash(msgspec.Struct):
+class _HashedLabel(msgspec.Struct):
     hash: int
     value: str
 
 
-class _Features(msgspec.Struct, forbid_unknown_fields=True):
-    float_features: list[_Feature] = []
-    categorical_features: list[_Feature] = []
-    text_features: list[_Feature] = []
-    embedding_features: list[_Feature] = []
+class _FeaturesInfo(msgspec.Struct, forbid_unknown_fields=True):
+    float_features: list[_FeatureEntry] = []
+    categorical_features: list[_FeatureEntry] = []
+    text_features: list[_FeatureEntry] = []
+    embedding_features: list[_FeatureEntry] = []
     estimated_features: list[_Counter] = []
     ctrs: list[_Counter] = []
-    cat_features_hash: list[_Hash] | None = None
+    cat_features_hash: list[_HashedLabel] | None = None
 
 
 class _Split(msgspec.Struct, frozen=True, gc=False):
@@ -70,41 +70,41 @@ class _ObliviousTree(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     splits: tuple[_Split, ...] | None = None
 
 
-class _Node(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+class _TreeNode(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     split: _Split | int | None = None
-    left: "_Node | None" = None
-    right: "_Node | None" = None
+    left: "_TreeNode | None" = None
+    right: "_TreeNode | None" = None
     value: float | list[float] | None = None
     weight: float | None = None
 
 
-class _Document(msgspec.Struct, forbid_unknown_fields=True):
-    features_info: _Features
+class _CatBoostDocument(msgspec.Struct, forbid_unknown_fields=True):
+    features_info: _FeaturesInfo
     oblivious_trees: list[_ObliviousTree] = []
-    trees: list[_Node] = []
+    trees: list[_TreeNode] = []
     scale_and_bias: tuple[float, float | list[float]] = (1.0, 0.0)
     model_info: dict[str, Any] = {}
     ctr_data: msgspec.Raw = _EMPTY
 
 
-class _Tests:
+class _TestNumbering:
     """Numbers the tests. It starts with the list into which a bare `split_index` points."""
 
-    def __init__(self, features: _Features) -> None:
+    def __init__(self, features: _FeaturesInfo) -> None:
         self.floats = {one.feature_index: one.flat_feature_index for one in features.float_features}
         self.categories = {one.feature_index: one.flat_feature_index for one in features.categorical_features}
         self.all = [
-            Test("border", one.flat_feature_index, border)
+            SplitTest("border", one.flat_feature_index, border)
             for one in features.float_features
             for border in one.borders or ()
         ]
-        self.all += [Test("estimated") for one in features.estimated_features for _ in one.borders]
+        self.all += [SplitTest("estimated") for one in features.estimated_features for _ in one.borders]
         self.all += [
-            Test("one-hot", one.flat_feature_index, value % 2**32)
+            SplitTest("one-hot", one.flat_feature_index, value % 2**32)
             for one in features.categorical_features
             for value in one.values or ()
         ]
-        self.all += [Test("counter") for one in features.ctrs for _ in one.borders]
+        self.all += [SplitTest("counter") for one in features.ctrs for _ in one.borders]
         self.n_listed = len(self.all)
         self.numbers: dict[_Split | int, int] = {}
 
@@ -116,18 +116,18 @@ class _Tests:
             )
         return number
 
-    def resolve(self, split: _Split, tree: int) -> Test:
+    def resolve(self, split: _Split, tree: int) -> SplitTest:
         match split:
             case _Split("FloatFeature", float_feature_index=int(index), border=float(border)):
                 if index in self.floats:
-                    return Test("border", self.floats[index], border)
+                    return SplitTest("border", self.floats[index], border)
             case _Split("OneHotFeature", cat_feature_index=int(index), value=int(value)):
                 if index in self.categories:
-                    return Test("one-hot", self.categories[index], value % 2**32)
+                    return SplitTest("one-hot", self.categories[index], value % 2**32)
             case _Split("OnlineCtr"):
-                return Test("counter")
+                return SplitTest("counter")
             case _Split("EstimatedFeature"):
-                return Test("estimated")
+                return SplitTest("estimated")
             case _Split("FloatFeature" | "OneHotFeature" | None, split_index=index):
                 if index is not None and 0 <= index < self.n_listed:
                     return self.all[index]
@@ -140,9 +140,9 @@ class _Tests:
         )
 
 
-def read_document(data: bytes, n_bytes: int) -> Saved:
-    document = json_text.decode(data, _Document)
-    features, tests = document.features_info, _Tests(document.features_info)
+def read_document(data: bytes, n_bytes: int) -> SavedCatBoost:
+    document = json_text.decode(data, _CatBoostDocument)
+    features, tests = document.features_info, _TestNumbering(document.features_info)
     if document.trees and document.oblivious_trees:
         raise ModelFileError("it has both 'trees' and 'oblivious_trees'. The file is damaged.")
     nodes, values, weights = (
@@ -152,13 +152,13 @@ def read_document(data: bytes, n_bytes: int) -> Saved:
     )
     scale, bias = document.scale_and_bias
     counted = {part.cat_feature_index for counter in features.ctrs for part in counter.elements}
-    return Saved(
+    return SavedCatBoost(
         format="JSON",
-        columns=[
-            *(_column("float", one) for one in features.float_features),
-            *(_column("categorical", one) for one in features.categorical_features),
-            *(_column("text", one) for one in features.text_features),
-            *(_column("embedding", one) for one in features.embedding_features),
+        inputs=[
+            *(_input("float", one) for one in features.float_features),
+            *(_input("categorical", one) for one in features.categorical_features),
+            *(_input("text", one) for one in features.text_features),
+            *(_input("embedding", one) for one in features.embedding_features),
         ],
         tests=tests.all,
         nodes=nodes,
@@ -173,13 +173,15 @@ def read_document(data: bytes, n_bytes: int) -> Saved:
     )
 
 
-def _column(kind: Literal["float", "categorical", "text", "embedding"], feature: _Feature) -> Column:
+def _input(
+    kind: Literal["float", "categorical", "text", "embedding"], feature: _FeatureEntry
+) -> SavedFeature:
     name = feature.feature_id or feature.feature_name
     nan_is_true = feature.nan_value_treatment == "AsTrue"
-    return Column(kind, feature.flat_feature_index, name, feature.has_nans, nan_is_true)
+    return SavedFeature(kind, feature.flat_feature_index, name, feature.has_nans, nan_is_true)
 
 
-def _read_oblivious(trees: list[_ObliviousTree], tests: _Tests, n_bytes: int) -> _Leaves:
+def _read_oblivious(trees: list[_ObliviousTree], tests: _TestNumbering, n_bytes: int) -> _NodesAndLeaves:
     depths = lengths([tree.splits or () for tree in trees])
     n_leaves = count_leaves(depths)
     values = read_json_lists([tree.leaf_values for tree in trees], float, "leaf_values")
@@ -193,11 +195,11 @@ def _read_oblivious(trees: list[_ObliviousTree], tests: _Tests, n_bytes: int) ->
     return nodes, values.values.reshape(-1, width), weights.values
 
 
-def _read_nested(roots: list[_Node], tests: _Tests) -> _Leaves:
+def _read_nested(roots: list[_TreeNode], tests: _TestNumbering) -> _NodesAndLeaves:
     """Depth-first and left first, which is how CatBoost numbers the leaves of such a file."""
     rows: list[tuple[int, int, int, int]] = []  # Each node's left, test, leaf and file_id.
     right: list[int] = []
-    leaves: list[_Node] = []
+    leaves: list[_TreeNode] = []
     sizes = []
     for tree, root in enumerate(roots):
         first_node, first_leaf = len(rows), len(leaves)
@@ -225,7 +227,7 @@ def _read_nested(roots: list[_Node], tests: _Tests) -> _Leaves:
     )
     if values.sizes.min() < 1 or values.sizes.min() != values.sizes.max():
         raise ModelFileError("its leaves do not all have the same number of values. The file is damaged.")
-    nodes = Nodes(
+    nodes = CatBoostNodes(
         sizes=np.array(sizes), left=left, right=np.array(right), test=test, leaf=leaf, file_id=file_id
     )
     weights = np.array([one.weight for one in leaves if one.weight is not None], np.float64)

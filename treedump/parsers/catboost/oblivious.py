@@ -3,7 +3,7 @@
 import numpy as np
 
 from treedump.errors import ModelFileError
-from treedump.parsers.catboost.saved import Nodes
+from treedump.parsers.catboost.saved import CatBoostNodes
 from treedump.parsers.ragged import counting, refuse_trees
 from treedump.schema import Ints
 from treedump.schema.arrays import offsets_of
@@ -25,7 +25,7 @@ def check_nodes(n_nodes: int, width: int, n_bytes: int) -> None:
     check_expansion(f"its {n_nodes:,} nodes", n_nodes * (_BYTES_PER_NODE + 16 * width), n_bytes)
 
 
-def expand(depths: Ints, tests: Ints, width: int, n_bytes: int) -> Nodes:
+def expand(depths: Ints, tests: Ints, width: int, n_bytes: int) -> CatBoostNodes:
     """A tree's first test sets the lowest bit of a leaf's number, so its last one is at the root."""
     n_leaves = count_leaves(depths)
     sizes = 2 * n_leaves - 1
@@ -41,7 +41,7 @@ def expand(depths: Ints, tests: Ints, width: int, n_bytes: int) -> Nodes:
     level = np.frexp((node + 1).astype(np.float32))[1] - 1
     test = np.append(tests, 0).astype(np.int32)[np.where(is_leaf, -1, by_node(np.cumsum(depths)) - 1 - level)]
     left = np.where(is_leaf, -1, 2 * node + 1)
-    return Nodes(
+    return CatBoostNodes(
         sizes=sizes,
         left=left,
         right=left + 1,

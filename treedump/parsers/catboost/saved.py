@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from treedump.schema import Floats, Ints
 
 
-class Column(NamedTuple):
+class SavedFeature(NamedTuple):
     """One of the caller's columns."""
 
     kind: Literal["float", "categorical", "text", "embedding"]
@@ -16,7 +16,7 @@ class Column(NamedTuple):
     nan_is_true: bool = False
 
 
-class Test(NamedTuple):
+class SplitTest(NamedTuple):
     """What a split asks. A row goes right if the answer is true."""
 
     kind: Literal["border", "one-hot", "counter", "estimated"]
@@ -27,7 +27,7 @@ class Test(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Nodes:
+class CatBoostNodes:
     """The trees, joined as `build_trees` takes them."""
 
     sizes: Ints
@@ -41,11 +41,11 @@ class Nodes:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Saved:
+class SavedCatBoost:
     format: str
-    columns: list[Column]
-    tests: list[Test]
-    nodes: Nodes
+    inputs: list[SavedFeature]
+    tests: list[SplitTest]
+    nodes: CatBoostNodes
     is_oblivious: bool
     leaf_values: Floats
     """Shape (leaves, outputs)."""

@@ -17,7 +17,13 @@ from treedump.parsers.boosting import (
 )
 from treedump.parsers.lightgbm.categories import place_labels
 from treedump.parsers.lightgbm.objectives import outputs_of
-from treedump.parsers.lightgbm.saved import KNOWN_VERSIONS, MISSING_NAN, MISSING_NONE, MISSING_ZERO, Saved
+from treedump.parsers.lightgbm.saved import (
+    KNOWN_VERSIONS,
+    MISSING_NAN,
+    MISSING_NONE,
+    MISSING_ZERO,
+    SavedLightGBM,
+)
 from treedump.parsers.lightgbm.splits import ZERO_BAND, build, features_by_missing_type, zero_blockers
 from treedump.parsers.options import Options
 from treedump.schema import Blocker, Drift, Features, Outputs, Provenance, Training, Trees, rebuild_trees
@@ -30,7 +36,7 @@ _DEFAULT_IMPORTANCES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Holder:
+class LightGBMHolder:
     """What the Python object around a model adds to it."""
 
     name: str = "Booster"
@@ -43,10 +49,10 @@ class Holder:
     """`pred_early_stop`: a classifier leaves out a row's later trees once its margin is wide."""
 
 
-_NO_HOLDER = Holder()
+_NO_HOLDER = LightGBMHolder()
 
 
-def assemble(saved: Saved, options: Options, holder: Holder = _NO_HOLDER) -> Model:
+def assemble(saved: SavedLightGBM, options: Options, holder: LightGBMHolder = _NO_HOLDER) -> Model:
     _check_counts(saved)
     trees, notes = up_to_best_round(build(saved), holder.best_round, options)
     if saved.is_forest:
@@ -85,7 +91,7 @@ def assemble(saved: Saved, options: Options, holder: Holder = _NO_HOLDER) -> Mod
     )
 
 
-def _check_counts(saved: Saved) -> None:
+def _check_counts(saved: SavedLightGBM) -> None:
     if saved.n_outputs < 1:
         raise ModelFileError(f"its num_class is {saved.n_outputs}. The file is damaged.")
     check_limit("features", saved.n_features, MAX_FEATURES)
@@ -96,11 +102,11 @@ def _check_counts(saved: Saved) -> None:
     check_limit("outputs", saved.n_outputs, MAX_OUTPUTS)
 
 
-def _names_objective(saved: Saved) -> bool:
+def _names_objective(saved: SavedLightGBM) -> bool:
     return saved.objective not in (None, "custom")
 
 
-def _features(saved: Saved, trees: Trees, zero_is_missing: list[int]) -> Features:
+def _features(saved: SavedLightGBM, trees: Trees, zero_is_missing: list[int]) -> Features:
     categories, unplaced = place_labels(saved, trees)
     return Features(
         count=saved.n_features,
@@ -115,7 +121,9 @@ def _features(saved: Saved, trees: Trees, zero_is_missing: list[int]) -> Feature
     )
 
 
-def _outputs(saved: Saved, objective: str | None, holder: Holder) -> tuple[Outputs, list[Blocker]]:
+def _outputs(
+    saved: SavedLightGBM, objective: str | None, holder: LightGBMHolder
+) -> tuple[Outputs, list[Blocker]]:
     blockers = []
     if saved.may_be_forest:
         reason = "this old dump does not say whether its trees are summed or averaged; use the text model."
@@ -143,21 +151,23 @@ def _outputs(saved: Saved, objective: str | None, holder: Holder) -> tuple[Outpu
     return outputs, blockers
 
 
-def _saw_missing(saved: Saved, by_missing: dict[int, list[int]]) -> dict[int, bool]:
+def _saw_missing(saved: SavedLightGBM, by_missing: dict[int, list[int]]) -> dict[int, bool]:
     """A split has the missing type NaN only if its feature had missing values in training."""
     if saved.parameters.get("use_missing") == "0":
         return {}
     return dict.fromkeys(by_missing[MISSING_NONE], False) | dict.fromkeys(by_missing[MISSING_NAN], True)
 
 
-def _skips_link(saved: Saved, outputs: Outputs) -> bool:
+def _skips_link(saved: SavedLightGBM, outputs: Outputs) -> bool:
     """Up to 2.2.2 a forest's leaves held scores, and its mean went through no link."""
     if saved.generation == "2.2.1 to 2.2.3" and outputs.classes:
         return bool(((saved.nodes.value >= 0) & (saved.nodes.value <= 1)).all())
     return saved.generation == "before 2.2"
 
 
-def _forest_caveats(saved: Saved, objective: str | None, outputs: Outputs) -> tuple[list[str], list[str]]:
+def _forest_caveats(
+    saved: SavedLightGBM, objective: str | None, outputs: Outputs
+) -> tuple[list[str], list[str]]:
     """Notes and drift for a forest from the time when the link was brought in."""
     named = outputs_of(objective or "custom", saved.n_outputs)
     if not saved.is_forest or named is None or named.link == "identity":
@@ -173,7 +183,7 @@ def _forest_caveats(saved: Saved, objective: str | None, outputs: Outputs) -> tu
     return [note], []
 
 
-def _notes(saved: Saved, objective: str | None, options: Options) -> list[str]:
+def _notes(saved: SavedLightGBM, objective: str | None, options: Options) -> list[str]:
     notes = unused_hints(options, ["objective"] * _names_objective(saved) + ["base_score", "num_class"])
     if saved.version not in KNOWN_VERSIONS:
         notes.append(f"Format {saved.version} is newer than treedump knows, but all its fields are known.")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.errors import ModelFileError, UnsupportedError
-from treedump.parsers.lightgbm.saved import CATEGORICAL, Nodes
+from treedump.parsers.lightgbm.saved import CATEGORICAL, LightGBMNodes
 from treedump.parsers.ragged import (
     BATCH_BYTES,
     TYPE_CODES,
@@ -71,14 +71,14 @@ class _Blocks:
         return nodes
 
 
-def read_blocks(data: bytes, start: int, stop: int, n_bytes: int) -> Nodes:
+def read_blocks(data: bytes, start: int, stop: int, n_bytes: int) -> LightGBMNodes:
     blocks = _Blocks(_read_fields(data, start, stop))
     _check_numbering(blocks.take("Tree", np.ones_like(blocks.n_leaves)))
     decision, threshold = (blocks.take(name, blocks.n_splits) for name in ("decision_type", "threshold"))
     sets = _category_sets(blocks, decision & CATEGORICAL > 0, threshold, n_bytes)
     linear, linear_model = _linear_leaves(blocks)
     gain = _optional(blocks, "split_gain", blocks.n_splits)
-    return Nodes(
+    return LightGBMNodes(
         sizes=blocks.n_splits + blocks.n_leaves,
         left=_children(blocks, "left_child"),
         right=_children(blocks, "right_child"),
@@ -101,11 +101,11 @@ def _read_fields(data: bytes, start: int, stop: int) -> dict[str, Ragged]:
     sizes: dict[str, list[Ints]] = {name: [] for name in _FIELDS}
     first = 0
     for batch in _batches(data, start, stop):
-        columns = _columns(batch, first)
-        n_trees = len(columns[b"Tree"])
+        by_field = _texts_by_field(batch, first)
+        n_trees = len(by_field[b"Tree"])
         absent = Ragged(np.zeros(0, np.int32), np.zeros(n_trees, np.int64))
         for name, kind in _FIELDS.items():
-            texts = columns.get(name.encode())
+            texts = by_field.get(name.encode())
             part = read_spaced_lists(texts, kind, name, first) if texts else absent
             values[name] += part.values.data
             sizes[name].append(part.sizes)
@@ -124,7 +124,7 @@ def _batches(data: bytes, start: int, stop: int) -> Iterator[bytes]:
         start = end
 
 
-def _columns(batch: bytes, first: int) -> dict[bytes, list[bytes]]:
+def _texts_by_field(batch: bytes, first: int) -> dict[bytes, list[bytes]]:
     """For each field, its text in each tree of the batch."""
     blocks: list[dict[bytes, bytes]] = []
     for line in io.BytesIO(batch):  # This finds line ends several times faster than `split`.

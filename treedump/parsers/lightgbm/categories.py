@@ -10,13 +10,13 @@ import re
 import numpy as np
 
 from treedump.errors import ModelFileError
-from treedump.parsers.lightgbm.saved import Saved
+from treedump.parsers.lightgbm.saved import SavedLightGBM
 from treedump.schema import Categories, Label, Trees
 
 LabelLists = tuple[tuple[Label, ...], ...]
 
 
-def place_labels(saved: Saved, trees: Trees) -> tuple[dict[int, Categories], LabelLists]:
+def place_labels(saved: SavedLightGBM, trees: Trees) -> tuple[dict[int, Categories], LabelLists]:
     """The categorical features, and the label lists if it is not certain where they belong."""
     lists = _checked(saved.label_lists)
     highest = _highest_codes(saved, trees)
@@ -37,7 +37,7 @@ def _checked(lists: list[list[Label]]) -> LabelLists:
     return tuple(map(tuple, lists))
 
 
-def _highest_codes(saved: Saved, trees: Trees) -> dict[int, int]:
+def _highest_codes(saved: SavedLightGBM, trees: Trees) -> dict[int, int]:
     """The features that LightGBM took as categorical, with the highest code that each is known to have."""
     declared = saved.parameters.get("categorical_feature", "")
     highest = {}
@@ -50,7 +50,7 @@ def _highest_codes(saved: Saved, trees: Trees) -> dict[int, int]:
     return highest | saved.codes_seen
 
 
-def _only_placement(lists: LabelLists, categorical: dict[int, int], saved: Saved) -> list[int] | None:
+def _only_placement(lists: LabelLists, categorical: dict[int, int], saved: SavedLightGBM) -> list[int] | None:
     """The feature of each list, if there is only one way for the codes to fit."""
     # An ordered, undeclared or unused column was split like a number, from 0 up, or not at all.
     ranges = {at: saved.ranges.get(at, (0.0, 0.0)) for at in range(saved.n_features) if at not in categorical}

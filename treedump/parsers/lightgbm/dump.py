@@ -16,8 +16,8 @@ from treedump.parsers.lightgbm.saved import (
     MISSING_NAN,
     MISSING_NONE,
     MISSING_ZERO,
-    Nodes,
-    Saved,
+    LightGBMNodes,
+    SavedLightGBM,
 )
 from treedump.parsers.ragged import Ragged, category_sets, code_lists, pack, positions, refuse_trees
 from treedump.schema import CategorySets, Flags, Floats, Ints, LinearModels
@@ -31,11 +31,11 @@ _INFINITY = 1e300  # As a dump writes it.
 _MISSING_TYPES = {"None": MISSING_NONE, "Zero": MISSING_ZERO, "NaN": MISSING_NAN}
 
 
-class _Node(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+class _NestedNode(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     """A split or a leaf."""
 
-    left_child: "_Node | None" = None
-    right_child: "_Node | None" = None
+    left_child: "_NestedNode | None" = None
+    right_child: "_NestedNode | None" = None
     split_index: _Index = 0
     split_feature: _Index = -1
     split_gain: float = _ABSENT
@@ -57,15 +57,15 @@ class _Node(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     piece: int | None = None
 
 
-class _Tree(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+class _TreeInfo(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     tree_index: int
     num_leaves: int
-    tree_structure: _Node
+    tree_structure: _NestedNode
     num_cat: int = 0
     shrinkage: float = 1.0
 
 
-class _Info(msgspec.Struct):
+class _FeatureInfo(msgspec.Struct):
     min_value: float
     max_value: float
     values: list[int] = []
@@ -75,7 +75,7 @@ class _Dump(msgspec.Struct, forbid_unknown_fields=True):
     max_feature_idx: int
     num_class: int
     feature_names: list[str]
-    tree_info: list[_Tree]
+    tree_info: list[_TreeInfo]
     name: str = "tree"
     version: str | None = None
     num_tree_per_iteration: int | None = None
@@ -83,13 +83,13 @@ class _Dump(msgspec.Struct, forbid_unknown_fields=True):
     objective: str | None = None
     average_output: bool | None = None
     monotone_constraints: list[int] = []
-    feature_infos: dict[str, _Info] = {}
+    feature_infos: dict[str, _FeatureInfo] = {}
     feature_importances: Any = None
     pandas_categorical: Any = None
 
 
-def read_dump(data: bytes) -> Saved:
-    dump, piece = json_text.decode_nested(data, _Dump, _Node)
+def read_dump(data: bytes) -> SavedLightGBM:
+    dump, piece = json_text.decode_nested(data, _Dump, _NestedNode)
     if not dump.tree_info:
         raise ModelFileError("it is a LightGBM model with no trees.")
     if dump.num_tree_per_iteration not in (None, dump.num_class):
@@ -97,7 +97,7 @@ def read_dump(data: bytes) -> Saved:
     infos = {at: info for at, name in enumerate(dump.feature_names) if (info := dump.feature_infos.get(name))}
     is_old = dump.objective is None and dump.average_output is None
     is_unshrunk = all(tree.shrinkage == 1 for tree in dump.tree_info)
-    return Saved(
+    return SavedLightGBM(
         format="JSON dump",
         version=dump.version,
         nodes=_read_nodes(dump.tree_info, piece),
@@ -115,9 +115,9 @@ def read_dump(data: bytes) -> Saved:
     )
 
 
-def _flatten(trees: list[_Tree], piece: Callable[[int], _Node]) -> tuple[list[_Node], Ints]:
+def _flatten(trees: list[_TreeInfo], piece: Callable[[int], _NestedNode]) -> tuple[list[_NestedNode], Ints]:
     """All nodes, each tree breadth-first, and the size of each tree."""
-    nodes: list[_Node] = []
+    nodes: list[_NestedNode] = []
     sizes = []
     for number, tree in enumerate(trees):
         queue = [tree.tree_structure]
@@ -140,7 +140,7 @@ def _flatten(trees: list[_Tree], piece: Callable[[int], _Node]) -> tuple[list[_N
     return nodes, np.array(sizes)
 
 
-def _read_nodes(trees: list[_Tree], piece: Callable[[int], _Node]) -> Nodes:
+def _read_nodes(trees: list[_TreeInfo], piece: Callable[[int], _NestedNode]) -> LightGBMNodes:
     nodes, sizes = _flatten(trees, piece)
     splits = [node for node in nodes if node.left_child is not None and node.right_child is not None]
     is_split = pack([node.left_child is not None and node.right_child is not None for node in nodes], bool)
@@ -153,7 +153,7 @@ def _read_nodes(trees: list[_Tree], piece: Callable[[int], _Node]) -> Nodes:
         merged[is_split], merged[~is_split] = at_splits, at_leaves
         return merged
 
-    def field(items: list[_Node], name: str, kind: type[int] | type[float] = float) -> NDArray[Any]:
+    def field(items: list[_NestedNode], name: str, kind: type[int] | type[float] = float) -> NDArray[Any]:
         return pack(list(map(attrgetter(name), items)), kind)
 
     def statistic(of_splits: str, of_leaves: str | None) -> Floats | None:
@@ -166,7 +166,7 @@ def _read_nodes(trees: list[_Tree], piece: Callable[[int], _Node]) -> Nodes:
     # Breadth-first, the k-th split of a tree has the children 2k + 1 and 2k + 2.
     left = 2 * (np.arange(len(splits)) - offsets_of(sizes // 2)[tree[is_split]]) + 1
     gain, has_model = statistic("split_gain", None), ~np.isnan(field(leaves, "leaf_const"))
-    return Nodes(
+    return LightGBMNodes(
         sizes=sizes,
         left=spread(left, -1, np.int32),
         right=spread(left + 1, -1, np.int32),
@@ -184,7 +184,7 @@ def _read_nodes(trees: list[_Tree], piece: Callable[[int], _Node]) -> Nodes:
     )
 
 
-def _decisions(splits: list[_Node], tree: Ints) -> Ints:
+def _decisions(splits: list[_NestedNode], tree: Ints) -> Ints:
     """The bits that a text model has for the same splits."""
     decision = pack(
         [
@@ -201,7 +201,7 @@ def _decisions(splits: list[_Node], tree: Ints) -> Ints:
     return decision
 
 
-def _thresholds(splits: list[_Node], is_set: Flags, tree: Ints) -> tuple[Floats, CategorySets | None]:
+def _thresholds(splits: list[_NestedNode], is_set: Flags, tree: Ints) -> tuple[Floats, CategorySets | None]:
     """A categorical split's threshold lists its codes, as in "1||4||7"."""
     numbers, lists = [], []
     for at, (node, has_codes) in enumerate(zip(splits, is_set.tolist(), strict=True)):
@@ -220,7 +220,7 @@ def _thresholds(splits: list[_Node], is_set: Flags, tree: Ints) -> tuple[Floats,
     return threshold, category_sets(code_lists(lists)) if lists else None
 
 
-def _linear_models(leaves: list[_Node]) -> LinearModels | None:
+def _linear_models(leaves: list[_NestedNode]) -> LinearModels | None:
     if not leaves:
         return None
     feature = Ragged.of([leaf.leaf_features for leaf in leaves], int)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from treedump.model import Model
 from treedump.parsers.boosting import booster_in, not_fitted_error
-from treedump.parsers.lightgbm.assemble import Holder, assemble
+from treedump.parsers.lightgbm.assemble import LightGBMHolder, assemble
 from treedump.parsers.lightgbm.text import read_text
 from treedump.parsers.options import Options
 from treedump.parsers.record import Record
@@ -19,7 +19,7 @@ def read_pickled(record: Record, options: Options) -> Model:
     saved = read_text(text.encode() if isinstance(text, str) else text, options.stored_bytes or len(text))
     saved = replace(saved, format="pickle", label_lists=saved.label_lists or _label_lists(booster))
     best_iteration = booster.get("best_iteration") or 0  # Counted from 1; 0 and -1 mean none.
-    holder = Holder(name=record.name, best_round=best_iteration - 1 if best_iteration > 0 else None)
+    holder = LightGBMHolder(name=record.name, best_round=best_iteration - 1 if best_iteration > 0 else None)
     if is_wrapper:
         labels = next((record[key] for key in ("_classes", "classes") if record.get(key) is not None), None)
         holder = replace(

@@ -18,7 +18,7 @@ Generation: TypeAlias = Literal["before 2.2", "2.2", "2.2.1 to 2.2.3", "2.2.3 or
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Nodes:
+class LightGBMNodes:
     """The trees, joined as `build_trees` takes them. Thresholds are as written."""
 
     sizes: Ints
@@ -39,11 +39,11 @@ class Nodes:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Saved:
+class SavedLightGBM:
     format: str
     version: str | None
     """Of the format. The library's own is not recorded."""
-    nodes: Nodes
+    nodes: LightGBMNodes
     n_features: int
     n_outputs: int
     names: list[str]

@@ -11,8 +11,8 @@ from treedump.parsers.lightgbm.saved import (
     MISSING_NONE,
     MISSING_TYPE,
     MISSING_ZERO,
-    Nodes,
-    Saved,
+    LightGBMNodes,
+    SavedLightGBM,
 )
 from treedump.parsers.ragged import positions, refuse_trees
 from treedump.schema import Blocker, Flags, Floats, Trees, build_trees
@@ -23,7 +23,7 @@ ZERO_BAND = float(np.float32(1e-35))
 _HIGHEST_DECISION = MISSING_NAN | DEFAULT_LEFT | CATEGORICAL
 
 
-def build(saved: Saved) -> Trees:
+def build(saved: SavedLightGBM) -> Trees:
     nodes, n_trees = saved.nodes, len(saved.nodes.sizes)
     if n_trees % saved.n_outputs:
         raise ModelFileError(
@@ -64,7 +64,7 @@ def build(saved: Saved) -> Trees:
     return trees
 
 
-def features_by_missing_type(saved: Saved) -> dict[int, list[int]]:
+def features_by_missing_type(saved: SavedLightGBM) -> dict[int, list[int]]:
     """For each missing type, the features that have a numeric split of that type."""
     nodes = saved.nodes
     is_sound_split = (nodes.left >= 0) & (nodes.feature < saved.n_features)  # `Model` refuses the others.
@@ -75,7 +75,7 @@ def features_by_missing_type(saved: Saved) -> dict[int, list[int]]:
     }
 
 
-def zero_blockers(nodes: Nodes, zero_is_missing: list[int]) -> list[Blocker]:
+def zero_blockers(nodes: LightGBMNodes, zero_is_missing: list[int]) -> list[Blocker]:
     """Zero counts as missing for a whole feature here, and for each split in LightGBM."""
     if not zero_is_missing:
         return []
@@ -95,7 +95,7 @@ def _clear_zero_band(threshold: Floats) -> None:
     threshold[(threshold < 0) & (threshold >= -ZERO_BAND)] = np.nextafter(-ZERO_BAND, -1)
 
 
-def _missing_left(nodes: Nodes) -> Flags:
+def _missing_left(nodes: LightGBMNodes) -> Flags:
     """Without a missing type, NaN is compared as 0, whatever the default side. No category set holds it."""
     as_zero = nodes.decision & MISSING_TYPE == MISSING_NONE
     goes_left = np.where(as_zero, nodes.threshold >= 0, nodes.decision & DEFAULT_LEFT > 0)

@@ -6,7 +6,7 @@ import re
 
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers.lightgbm.blocks import read_blocks
-from treedump.parsers.lightgbm.saved import Generation, Saved
+from treedump.parsers.lightgbm.saved import Generation, SavedLightGBM
 from treedump.schema import Label
 
 _HEADER_KEYS = {
@@ -25,7 +25,7 @@ _HEADER_KEYS = {
 _END_OF_TREES = re.compile(rb"\n(end of trees|feature[ _]importances:)")
 
 
-def read_text(data: bytes, n_bytes: int) -> Saved:
+def read_text(data: bytes, n_bytes: int) -> SavedLightGBM:
     if b"\r" in data:
         data = re.sub(rb"\r+\n", b"\n", data) if b"\r\r" in data else data.replace(b"\r\n", b"\n")
     start, last = data.find(b"\nTree="), data.rfind(b"\nTree=")
@@ -43,7 +43,7 @@ def read_text(data: bytes, n_bytes: int) -> Saved:
     ranges, codes_seen = _read_feature_infos(header.get("feature_infos", ""))
     parameters = _read_parameters(tail)
     monotone = header.get("monotone_constraints") or parameters.get("monotone_constraints", "")
-    return Saved(
+    return SavedLightGBM(
         format="text",
         version=header.get("version"),
         nodes=read_blocks(data, start, end.start(), n_bytes),

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from treedump.parsers.onnx.proto import Node, element_kind
+from treedump.parsers.onnx.proto import GraphNode, element_kind
 from treedump.parsers.onnx.scores import ONE, NotModelledError, Score, linked, product, scaled, weighted_sum
 from treedump.parsers.onnx.shaping import concat, setting
-from treedump.parsers.onnx.trace import Formula, Labelled, Tensor, Trace, Value, operands, traced
+from treedump.parsers.onnx.trace import ClassScores, Formula, Tensor, Trace, Value, operands, traced
 from treedump.schema import Categories, LinkName, Precision
 from treedump.schema.transforms import TO_FLOAT32, Arithmetic, Code, Column, Operation, Reject
 
@@ -65,7 +65,7 @@ BINARY: dict[str, Operation] = {
 }
 
 
-def binary(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def binary(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     kinds = [value.kind for value in inputs if isinstance(value, Tensor)]
     if len(inputs) != 2 or not kinds:
         raise NotModelledError("these operands")
@@ -82,11 +82,11 @@ def _apply(
     )
 
 
-def negate(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def negate(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     return _apply(trace, traced(inputs[0]), "multiply", -1.0)
 
 
-def scaler(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def scaler(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     """The runtime subtracts and multiplies in the input's precision, and then narrows."""
     tensor = traced(inputs[0])
     kind = "float64" if tensor.kind == "float64" else "float32"
@@ -97,7 +97,7 @@ def scaler(trace: Trace, node: Node, inputs: list[Value]) -> Value:
     return trace.map(scale, "float32", tensor, node.floats("offset"), node.floats("scale"))
 
 
-def clip(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def clip(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     tensor = traced(inputs[0])
     bounds: tuple[tuple[str, Operation], ...] = (("min", "at_least"), ("max", "at_most"))
     for position, (name, operation) in enumerate(bounds, 1):
@@ -111,7 +111,7 @@ def clip(trace: Trace, node: Node, inputs: list[Value]) -> Value:
     return tensor
 
 
-def binarizer(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def binarizer(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     tensor = traced(inputs[0])
     checked = map_columns(trace, lambda column: column.then(Reject(missing=True)), tensor.kind, tensor)
     return _apply(trace, checked, "above", node.number("threshold", 0))
@@ -138,9 +138,9 @@ def _cast(formula: Formula, old: str, new: str) -> Formula:
     return formula if old == new else formula.then(TO_FLOAT32)
 
 
-def cast(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def cast(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     value, kind = inputs[0], element_kind(node.integer("to", 0))
-    if isinstance(value, Labelled):
+    if isinstance(value, ClassScores):
         convert = {"text": str, "integer": int}.get(kind or "", float)
         return replace(value, classes=tuple(map(convert, value.classes)))
     tensor = traced(value)
@@ -151,7 +151,7 @@ def cast(trace: Trace, node: Node, inputs: list[Value]) -> Value:
     return trace.map(lambda formula: _cast(formula, tensor.kind, kind), kind, tensor)
 
 
-def vectorizer(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def vectorizer(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     """FeatureVectorizer joins its inputs side by side, as float32."""
     tensors = [traced(value) for value in inputs]
     if [len(trace.entries(tensor)) for tensor in tensors] != node.ints("inputdimensions").tolist():
@@ -160,7 +160,7 @@ def vectorizer(trace: Trace, node: Node, inputs: list[Value]) -> Value:
     return concat(trace, node, [Tensor(one.cells.reshape(trace.n_rows, -1), one.kind) for one in narrowed])
 
 
-def link(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def link(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     tensor = traced(inputs[0])
     if node.operator == "Softmax" and (tensor.cells.ndim != 2 or node.integer("axis", 1) not in (1, -1)):
         raise NotModelledError("an axis other than the classes")
@@ -168,7 +168,7 @@ def link(trace: Trace, node: Node, inputs: list[Value]) -> Value:
     return Tensor(scores.cells.reshape(tensor.cells.shape), tensor.kind)
 
 
-def total(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def total(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     """Sum and Mean of several tensors, and ReduceSum and ReduceMean along an axis of one."""
     kind = traced(inputs[0]).kind
     if node.operator.startswith("Reduce"):

@@ -7,11 +7,11 @@ import numpy as np
 
 from treedump.errors import ModelFileError
 from treedump.model import Model
-from treedump.parsers.onnx.graph import Graph
+from treedump.parsers.onnx.graph import TracedGraph
 from treedump.parsers.onnx.merge import Routes, aggregation_of, leaf_arguments, node_arguments, routes_of
 from treedump.parsers.onnx.proto import decode
 from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, are_complements, unlink
-from treedump.parsers.onnx.trace import Labelled, Tensor, Unknown, traced
+from treedump.parsers.onnx.trace import ClassScores, Tensor, Unknown, traced
 from treedump.parsers.preprocessed import fold_into
 from treedump.schema import (
     Blocker,
@@ -49,13 +49,13 @@ class _Scoring:
 def read_model(data: bytes, file_size: int) -> Model:
     proto, nodes = decode(data, file_size)
     metadata = Metadata.from_props({prop.key: prop.value for prop in proto.metadata_props})
-    graph = Graph(proto, nodes, file_size)
+    graph = TracedGraph(proto, nodes, file_size)
     producer = f"{proto.producer_name} {proto.producer_version}".strip()
     names, notes = _score_outputs(graph)
     scoring = _scoring(graph, names, metadata)
     ensembles = scoring.ensembles
     features, read, preprocessing = _columns(graph, ensembles, metadata)
-    cover = ensembles[0].forest.hit_rates if metadata.cover_unit and len(ensembles) == 1 else None
+    cover = ensembles[0].trees.hit_rates if metadata.cover_unit and len(ensembles) == 1 else None
     model = Model(
         trees=build_trees(**node_arguments(ensembles, read), **scoring.leaves, cover=cover),
         features=features,
@@ -76,7 +76,7 @@ def read_model(data: bytes, file_size: int) -> Model:
     return model if preprocessing is None else fold_into(preprocessing, model)
 
 
-def _score_outputs(graph: Graph) -> tuple[list[str], tuple[str, ...]]:
+def _score_outputs(graph: TracedGraph) -> tuple[list[str], tuple[str, ...]]:
     """The outputs that hold the scores, and a note if there was a choice."""
     if absent := [name for name in graph.outputs if name not in graph.values]:
         raise ModelFileError(f"nothing gives its output {absent[0]!r}. The file is damaged.")
@@ -89,32 +89,32 @@ def _score_outputs(graph: Graph) -> tuple[list[str], tuple[str, ...]]:
     )
 
 
-def _holds_scores(graph: Graph, name: str) -> bool:
+def _holds_scores(graph: TracedGraph, name: str) -> bool:
     value = graph.values[name]
     if isinstance(value, Unknown):
         return graph.outputs[name] not in ("integer", "text")
-    if isinstance(value, Labelled):
+    if isinstance(value, ClassScores):
         return value.is_map
     return isinstance(value, Tensor) and value.kind.startswith("float")
 
 
-def _width(graph: Graph, name: str) -> int:
+def _width(graph: TracedGraph, name: str) -> int:
     value = graph.values[name]
     return value.cells.size // graph.trace.n_rows if isinstance(value, Tensor) else 0
 
 
-def _labelled(graph: Graph) -> list[Labelled]:
-    return [value for name in graph.outputs if isinstance(value := graph.values[name], Labelled)]
+def _labelled(graph: TracedGraph) -> list[ClassScores]:
+    return [value for name in graph.outputs if isinstance(value := graph.values[name], ClassScores)]
 
 
-def _classes(graph: Graph, count: int) -> tuple[Label, ...]:
+def _classes(graph: TracedGraph, count: int) -> tuple[Label, ...]:
     """The labels of `count` columns of scores, from an output or else from the tree operators."""
     found = [one.classes for one in sorted(_labelled(graph), key=lambda one: not one.is_map)]
     found += [ensemble.classes for ensemble in graph.ensembles.values()]
     return next((classes for classes in found if len(classes) == count), ())
 
 
-def _scoring(graph: Graph, names: list[str], metadata: Metadata) -> _Scoring:
+def _scoring(graph: TracedGraph, names: list[str], metadata: Metadata) -> _Scoring:
     ensembles = graph.ensembles_behind(names) or graph.ensembles_behind(list(graph.outputs))
     try:
         scores = [score for name in names for score in _scores(graph, name)]
@@ -140,11 +140,11 @@ def _scoring(graph: Graph, names: list[str], metadata: Metadata) -> _Scoring:
     return _Scoring(list(routes), leaves, outputs, (_ERRATIC_LABELS,) if is_erratic else ())
 
 
-def _scores(graph: Graph, name: str) -> list[Score]:
+def _scores(graph: TracedGraph, name: str) -> list[Score]:
     value = graph.values[name]
     if isinstance(value, Unknown):
         raise NotModelledError(value.cause)
-    return graph.trace.scores(value.scores if isinstance(value, Labelled) else traced(value))
+    return graph.trace.scores(value.scores if isinstance(value, ClassScores) else traced(value))
 
 
 def _unscored(ensembles: list[Ensemble], cause: str, file_size: int) -> _Scoring:
@@ -158,7 +158,7 @@ def _unscored(ensembles: list[Ensemble], cause: str, file_size: int) -> _Scoring
 
 
 def _columns(
-    graph: Graph, ensembles: list[Ensemble], metadata: Metadata
+    graph: TracedGraph, ensembles: list[Ensemble], metadata: Metadata
 ) -> tuple[Features, list[Ints], Preprocessing | None]:
     """The columns that the trees read, each operator's splits by those, and what makes them, if anything."""
     trace, names = graph.trace, metadata.feature_names or graph.feature_names()
@@ -199,11 +199,11 @@ def _columns(
     return Features(count=len(entries)), [np.searchsorted(entries, one) for one in read], preprocessing
 
 
-def _inputs(graph: Graph, ensemble: Ensemble) -> Ints:
+def _inputs(graph: TracedGraph, ensemble: Ensemble) -> Ints:
     """An operator's columns. Those that come out of an unknown one are numbered, as far as they are read."""
     if not isinstance(ensemble.inputs, str):
         return ensemble.inputs
-    arrays = ensemble.forest.arrays
+    arrays = ensemble.trees.arrays
     width = int(arrays["feature"][arrays["left"] >= 0].max(initial=0)) + 1
     check_limit("features", width, MAX_FEATURES)
     step = Opaque(ensemble.inputs)
@@ -211,7 +211,7 @@ def _inputs(graph: Graph, ensemble: Ensemble) -> Ints:
 
 
 def _entries_read(ensemble: Ensemble, entries: Ints) -> Ints:
-    arrays = ensemble.forest.arrays
+    arrays = ensemble.trees.arrays
     feature = np.where(arrays["left"] < 0, 0, arrays["feature"])
     if (outside := (feature < 0) | (feature >= len(entries))).any():
         raise ModelFileError(

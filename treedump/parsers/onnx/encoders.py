@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from treedump.parsers.onnx.arithmetic import TRUNCATE, map_columns
-from treedump.parsers.onnx.proto import Node, damaged
+from treedump.parsers.onnx.proto import GraphNode, damaged
 from treedump.parsers.onnx.scores import NotModelledError
-from treedump.parsers.onnx.trace import Labelled, Tensor, Trace, Value, constant, traced
+from treedump.parsers.onnx.trace import ClassScores, Tensor, Trace, Value, constant, traced
 from treedump.schema import Label
 from treedump.schema.transforms import Column, Lookup, Replace, indicator, is_missing, vocabulary
 
 
-def imputer(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def imputer(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     tensor = traced(inputs[0])
     if tensor.kind == "integer":
         old, new = (
@@ -29,7 +29,7 @@ def imputer(trace: Trace, node: Node, inputs: list[Value]) -> Value:
     )
 
 
-def one_hot(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def one_hot(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     tensor, labels = traced(inputs[0]), tuple(node.labels("cats"))
     strict = not node.integer("zeros", 1)
     before = (TRUNCATE,) if tensor.kind.startswith("float") else ()
@@ -48,18 +48,20 @@ def one_hot(trace: Trace, node: Node, inputs: list[Value]) -> Value:
     )
 
 
-def label_encoder(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def label_encoder(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     """LabelEncoder and CategoryMapper: of a column, of a constant, or of the predicted label."""
     source = inputs[0]
     if isinstance(source, np.ndarray):
         mapping = dict(zip(*_pairs(node, source.dtype == object), strict=True))
         return np.array([mapping[key] for key in source.ravel().tolist()], dtype=object).reshape(source.shape)
     reads_text = (
-        isinstance(source.classes[0], str) if isinstance(source, Labelled) else traced(source).kind == "text"
+        isinstance(source.classes[0], str)
+        if isinstance(source, ClassScores)
+        else traced(source).kind == "text"
     )
     keys, values = _pairs(node, reads_text)
     mapping = dict(zip(keys, values, strict=True))
-    if isinstance(source, Labelled):
+    if isinstance(source, ClassScores):
         return replace(source, classes=tuple(mapping[label] for label in source.classes))
     numbers = {key: float(value) for key, value in mapping.items() if not isinstance(value, str)}
     if len(numbers) < len(mapping) or len(mapping) < len(keys):
@@ -76,7 +78,7 @@ def label_encoder(trace: Trace, node: Node, inputs: list[Value]) -> Value:
     return map_columns(trace, lambda column: column.then(lookup), kind, source)
 
 
-def _pairs(node: Node, reads_text: bool) -> tuple[list[Label], list[Label]]:
+def _pairs(node: GraphNode, reads_text: bool) -> tuple[list[Label], list[Label]]:
     if "classes_strings" in node or node.operator == "CategoryMapper":
         texts = node.labels("classes") or node.labels("cats")
         numbers: list[Label] = node.ints("cats_int64s").tolist() or list(range(len(texts)))
@@ -88,7 +90,7 @@ def _pairs(node: Node, reads_text: bool) -> tuple[list[Label], list[Label]]:
     return keys, values
 
 
-def equal(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def equal(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     """Equal to a constant, and IsNaN."""
     wanted = np.array(math.nan) if node.operator == "IsNaN" else constant(inputs[1])
     if node.operator == "Equal" and (wanted != wanted).any():
@@ -98,7 +100,7 @@ def equal(trace: Trace, node: Node, inputs: list[Value]) -> Value:
     )
 
 
-def where(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def where(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     """Only as an imputer: a constant where a test of a column holds, and otherwise that column."""
     tested, fills, kept = traced(inputs[0]), inputs[1], traced(inputs[2])
     return map_columns(trace, _impute, kept.kind, tested, constant(fills), kept)

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from treedump.errors import UnsupportedError
-from treedump.parsers.onnx.nodes import Forest, Leaves, read_lists, read_tensors
-from treedump.parsers.onnx.proto import Node, damaged
+from treedump.parsers.onnx.nodes import LeafEntries, OperatorTrees, read_lists, read_tensors
+from treedump.parsers.onnx.proto import GraphNode, damaged
 from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, Total, linked, scaled
-from treedump.parsers.onnx.trace import Labelled, Tensor, Trace, Unknown, Value, traced
+from treedump.parsers.onnx.trace import ClassScores, Tensor, Trace, Unknown, Value, traced
 from treedump.schema import Aggregation, Flags, Ints, LinkName, Precision
 from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import MAX_OUTPUTS, check_limit
@@ -33,7 +33,7 @@ _LINKS: dict[str, LinkName] = {
 }
 
 
-def tree_operator(trace: Trace, node: Node, source: Value) -> tuple[Ensemble, list[Value]]:
+def tree_operator(trace: Trace, node: GraphNode, source: Value) -> tuple[Ensemble, list[Value]]:
     """The operator's trees, and what each of its outputs holds."""
     ensemble = _read(trace, node, source)
     transform = _choice(node, "post_transform", list(_LINKS), "NONE")
@@ -43,7 +43,7 @@ def tree_operator(trace: Trace, node: Node, source: Value) -> tuple[Ensemble, li
         raise damaged(node, f"there are {len(base)} base values for {ensemble.n_targets} outputs")
     if is_two_class and not base and transform == "LOGISTIC":
         ensemble = _without_mirror(ensemble)
-    trace.drift += ensemble.forest.drift
+    trace.drift += ensemble.trees.drift
     if node.operator == "TreeEnsemble" and transform in ("LOGISTIC", "SOFTMAX"):
         trace.drift.append(
             "In TreeEnsemble, ONNX Runtime takes post_transform 1 for LOGISTIC and 2 for SOFTMAX, and so "
@@ -58,7 +58,7 @@ def tree_operator(trace: Trace, node: Node, source: Value) -> tuple[Ensemble, li
     if not ensemble.classes:
         return ensemble, [result]
     is_erratic = not _labels_follow_scores(ensemble, len(base), transform)
-    return ensemble, [Labelled(ensemble.classes, result, is_erratic=is_erratic), result]
+    return ensemble, [ClassScores(ensemble.classes, result, is_erratic=is_erratic), result]
 
 
 def _scores(trace: Trace, ensemble: Ensemble, base: list[float], transform: str) -> list[Score]:
@@ -76,8 +76,8 @@ def _scores(trace: Trace, ensemble: Ensemble, base: list[float], transform: str)
 
 def _bases_added(trace: Trace, ensemble: Ensemble, base: list[float]) -> list[float]:
     """Of several targets, one for which a row's leaves have no value is 0, without its base value."""
-    is_dropped = (np.array(base) != 0) & ~always_fed(ensemble.forest, ensemble.n_targets)
-    if is_dropped[ensemble.forest.leaves.target].any():
+    is_dropped = (np.array(base) != 0) & ~always_fed(ensemble.trees, ensemble.n_targets)
+    if is_dropped[ensemble.trees.leaves.target].any():
         raise NotModelledError("a target whose base value is added only for the rows that get a leaf of it")
     if is_dropped.any():
         trace.drift.append("ONNX Runtime leaves out the base value of a target that no leaf feeds.")
@@ -85,15 +85,15 @@ def _bases_added(trace: Trace, ensemble: Ensemble, base: list[float]) -> list[fl
 
 
 def _labels_follow_scores(ensemble: Ensemble, n_base: int, transform: str) -> bool:
-    leaves = ensemble.forest.leaves
+    leaves = ensemble.trees.leaves
     has_negatives = bool((leaves.weight < 0).any())
     if len(ensemble.classes) == 2:
         return not leaves.target.any() and n_base < 2 and (transform != "LOGISTIC" or has_negatives)
     # Without base values, a class that a row's leaves leave out scores 0 but cannot win.
-    return n_base > 0 or not has_negatives or bool(always_fed(ensemble.forest, ensemble.n_targets).all())
+    return n_base > 0 or not has_negatives or bool(always_fed(ensemble.trees, ensemble.n_targets).all())
 
 
-def _read(trace: Trace, node: Node, source: Value) -> Ensemble:
+def _read(trace: Trace, node: GraphNode, source: Value) -> Ensemble:
     if unknown := [name for name in node.attributes if not _ATTRIBUTES.fullmatch(name)]:
         raise UnsupportedError(f"{node.operator} has the unknown attribute {unknown[0]!r}.")
     is_double = source.kind == "float64" if isinstance(source, Tensor) else _has_doubles(node)
@@ -102,21 +102,19 @@ def _read(trace: Trace, node: Node, source: Value) -> Ensemble:
     n_targets = len(classes) or node.integer("n_targets", 0)
     check_limit("outputs", n_targets, MAX_OUTPUTS)
     if node.operator == "TreeEnsemble":
-        forest = read_tensors(node, precision)
+        trees = read_tensors(node, precision)
     else:
-        forest = read_lists(
-            node, "target" if node.operator == "TreeEnsembleRegressor" else "class", precision
-        )
-    leaves = forest.leaves
+        trees = read_lists(node, "target" if node.operator == "TreeEnsembleRegressor" else "class", precision)
+    leaves = trees.leaves
     if not len(leaves.target) or leaves.target.min() < 0 or leaves.target.max() >= n_targets:
         raise damaged(node, f"a leaf value is not for one of its {n_targets} outputs")
     if n_targets == 1 and not (np.diff(leaves.node) > 0).all():
         # With one target, the runtime reads only a leaf's first value.
         first = np.unique(leaves.node, return_index=True)[1]
-        forest = _with_entries(forest, first)
+        trees = _with_entries(trees, first)
     return Ensemble(
         operator=node.operator,
-        forest=forest,
+        trees=trees,
         precision=precision,
         n_targets=n_targets,
         aggregation="sum"
@@ -127,7 +125,7 @@ def _read(trace: Trace, node: Node, source: Value) -> Ensemble:
     )
 
 
-def _has_doubles(node: Node) -> bool:
+def _has_doubles(node: GraphNode) -> bool:
     return any(
         node.tensor(name).dtype == np.float64
         for name in node.attributes.keys() & {"nodes_splits", "nodes_values_as_tensor"}
@@ -141,7 +139,7 @@ def _inputs(trace: Trace, source: Value) -> Ints | str:
         return str(error)
 
 
-def _choice(node: Node, attribute: str, names: list[str], default: str) -> str:
+def _choice(node: GraphNode, attribute: str, names: list[str], default: str) -> str:
     if node.operator == "TreeEnsemble":
         number = node.integer(attribute, names.index(default))
         name = dict(enumerate(names)).get(number, str(number))
@@ -152,38 +150,39 @@ def _choice(node: Node, attribute: str, names: list[str], default: str) -> str:
     return name
 
 
-def _with_entries(forest: Forest, kept: Ints | Flags) -> Forest:
-    leaves = forest.leaves
+def _with_entries(trees: OperatorTrees, kept: Ints | Flags) -> OperatorTrees:
+    leaves = trees.leaves
     return replace(
-        forest, leaves=Leaves(node=leaves.node[kept], target=leaves.target[kept], weight=leaves.weight[kept])
+        trees,
+        leaves=LeafEntries(node=leaves.node[kept], target=leaves.target[kept], weight=leaves.weight[kept]),
     )
 
 
 def _without_mirror(ensemble: Ensemble) -> Ensemble:
     """CatBoost gives each leaf -v for one class and v for the other. That is the usual form, with v alone."""
-    leaves = ensemble.forest.leaves
+    leaves = ensemble.trees.leaves
     first, second = leaves.target == 0, leaves.target == 1
     is_mirrored = np.array_equal(leaves.node[first], leaves.node[second]) and np.array_equal(
         leaves.weight[first], -leaves.weight[second]
     )
     if not is_mirrored or (leaves.weight[second] >= 0).all():
         return ensemble
-    single = Leaves(node=leaves.node[second], target=leaves.target[first], weight=leaves.weight[second])
-    return replace(ensemble, forest=replace(ensemble.forest, leaves=single))
+    single = LeafEntries(node=leaves.node[second], target=leaves.target[first], weight=leaves.weight[second])
+    return replace(ensemble, trees=replace(ensemble.trees, leaves=single))
 
 
 def _two_classes(
     trace: Trace, ensemble: Ensemble, scores: list[Score], transform: str, n_base: int
 ) -> list[Score]:
     """The specification is silent on two classes; these are the runtime's rules."""
-    leaves = ensemble.forest.leaves
+    leaves = ensemble.trees.leaves
     first, second = scores
     if not leaves.target.any():
         if n_base < 2:
             return _one_score(trace, first, transform, bool((leaves.weight >= 0).all()))
         trace.drift.append("With two base values, ONNX Runtime gives the second class a raw score of 0.")
         return linked(_LINKS[transform], [first, Score({})])
-    is_fed = always_fed(ensemble.forest, 2)
+    is_fed = always_fed(ensemble.trees, 2)
     if not is_fed[1] or (n_base and not is_fed[0]):
         raise NotModelledError("a two-class tree operator in which a row may get no score for a class")
     if n_base == 2:
@@ -210,11 +209,11 @@ def _skips(transform: str, when: str) -> str:
     return f"The specification applies {transform}; ONNX Runtime skips it when {when}, and so does treedump."
 
 
-def always_fed(forest: Forest, n_targets: int) -> Flags:
+def always_fed(trees: OperatorTrees, n_targets: int) -> Flags:
     """For each target, whether some tree has a value for it in every leaf."""
-    tree = owners_of(offsets_of(forest.sizes)).astype(np.int64)
-    n_leaves = np.bincount(tree[forest.arrays["left"] < 0], minlength=len(forest.sizes))
-    node, target = np.divmod(np.unique(forest.leaves.node * n_targets + forest.leaves.target), n_targets)
+    tree = owners_of(offsets_of(trees.sizes)).astype(np.int64)
+    n_leaves = np.bincount(tree[trees.arrays["left"] < 0], minlength=len(trees.sizes))
+    node, target = np.divmod(np.unique(trees.leaves.node * n_targets + trees.leaves.target), n_targets)
     pairs, counts = np.unique(tree[node] * n_targets + target, return_counts=True)
     is_full = counts == n_leaves[pairs // n_targets]
     return np.bincount(pairs[is_full] % n_targets, minlength=n_targets) > 0

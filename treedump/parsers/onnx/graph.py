@@ -14,20 +14,20 @@ import onnx
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers.onnx import arithmetic, encoders, shaping
 from treedump.parsers.onnx.ensembles import TREE_OPERATORS, tree_operator
-from treedump.parsers.onnx.proto import Node, array_of, damaged, element_kind
+from treedump.parsers.onnx.proto import GraphNode, array_of, damaged, element_kind
 from treedump.parsers.onnx.scores import Ensemble, NotModelledError
 from treedump.parsers.onnx.trace import Tensor, Trace, Unknown, Value
 from treedump.schema.limits import MAX_FEATURES, check_limit
 from treedump.schema.transforms import TO_FLOAT32, Column, Reject, Replace, Step
 
 
-def _constant(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def _constant(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     if "value" not in node:
         raise NotModelledError("a value that is not a tensor")
     return node.tensor("value")
 
 
-_OPERATORS: dict[str, Callable[[Trace, Node, list[Value]], Value]] = {
+_OPERATORS: dict[str, Callable[[Trace, GraphNode, list[Value]], Value]] = {
     **dict.fromkeys(shaping.MOVES, shaping.move),
     **dict.fromkeys(("Gather", "ArrayFeatureExtractor"), shaping.select),
     **dict.fromkeys(arithmetic.BINARY, arithmetic.binary),
@@ -60,7 +60,7 @@ _INTAKE: dict[str, tuple[Step, ...]] = {
 
 
 @dataclass(frozen=True)
-class Input:
+class GraphInput:
     name: str
     kind: str
     width: int
@@ -68,10 +68,10 @@ class Input:
     declares_width: bool
 
 
-class Graph:
+class TracedGraph:
     """A model's graph, traced. `values` has what each tensor that an output needs holds."""
 
-    def __init__(self, model: onnx.ModelProto, nodes: list[Node], file_size: int) -> None:
+    def __init__(self, model: onnx.ModelProto, nodes: list[GraphNode], file_size: int) -> None:
         self.nodes = nodes
         self.makers = {name: node for node in self.nodes for name in node.outputs if name}
         if sum(bool(name) for node in self.nodes for name in node.outputs) > len(self.makers):
@@ -98,14 +98,14 @@ class Graph:
         for one, start in zip(self.inputs, self.starts, strict=False):
             cells = self.trace.matrix(np.arange(start, start + one.width, dtype=np.int32), one.kind).cells
             self.values[one.name] = Tensor(cells.ravel() if one.is_vector else cells, one.kind)
-        self.ensembles: dict[Node, Ensemble] = {}
+        self.ensembles: dict[GraphNode, Ensemble] = {}
         for node in needed:
             self._run(node)
             node.attributes.clear()  # The trees' lists are most of the file.
 
-    def ancestors(self, names: list[str]) -> list[Node]:
+    def ancestors(self, names: list[str]) -> list[GraphNode]:
         """The operators that these tensors depend on, each after those that it reads."""
-        parents: dict[Node, list[Node]] = {}
+        parents: dict[GraphNode, list[GraphNode]] = {}
         pending = [self.makers[name] for name in names if name in self.makers]
         while pending:
             if (node := pending.pop()) not in parents:
@@ -134,14 +134,14 @@ class Graph:
         name = one.name if one.width == 1 else f"f{index}" if len(self.inputs) == 1 else f"{one.name}_{index}"
         return Column(name, feature, _INTAKE[one.kind])
 
-    def _input(self, declared: onnx.ValueInfoProto) -> Input:
+    def _input(self, declared: onnx.ValueInfoProto) -> GraphInput:
         kind, sizes = element_kind(declared.type.tensor_type.elem_type), _sizes(declared)
         if kind is None or len(sizes) > 2:
             raise UnsupportedError(
                 f"its input {declared.name!r} is not a matrix of float, double, int32, int64, bool or string."
             )
         width = 1 if len(sizes) == 1 else sizes[1] if sizes else 0
-        return Input(
+        return GraphInput(
             declared.name,
             kind,
             width if width > 0 else self._width_read(declared.name),
@@ -150,7 +150,7 @@ class Graph:
         )
 
     @cached_property
-    def _readers(self) -> dict[str, list[Node]]:
+    def _readers(self) -> dict[str, list[GraphNode]]:
         readers = defaultdict(list)
         for node in self.nodes:
             readers[next(iter(node.inputs), "")].append(node)
@@ -171,7 +171,7 @@ class Graph:
                 )
         return width
 
-    def _run(self, node: Node) -> None:
+    def _run(self, node: GraphNode) -> None:
         if absent := [name for name in node.inputs if name not in self.values]:
             raise damaged(node, f"nothing gives its input {absent[0]!r}")
         inputs = [self.values[name] for name in node.inputs]

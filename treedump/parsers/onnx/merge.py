@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from treedump.parsers.onnx.ensembles import always_fed
-from treedump.parsers.onnx.nodes import Leaves
+from treedump.parsers.onnx.nodes import LeafEntries
 from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, Total
 from treedump.schema import Aggregation, CategorySets, Floats, Ints
 from treedump.schema.arrays import offsets_of, owners_of
@@ -35,7 +35,7 @@ def aggregation_of(routes: Routes, n_outputs: int) -> Aggregation:
     if all(ensemble.aggregation in ("sum", "mean") for ensemble in routes):
         # AVERAGE divides by all the trees, whereas the schema's mean is over those that feed an output.
         return first.aggregation if is_plain and n_outputs == 1 else "sum"
-    if not is_plain or not always_fed(first.forest, first.n_targets).all():
+    if not is_plain or not always_fed(first.trees, first.n_targets).all():
         raise NotModelledError(
             f"{first.aggregation.upper()} over trees that are rescaled or leave a target out"
         )
@@ -44,19 +44,19 @@ def aggregation_of(routes: Routes, n_outputs: int) -> Aggregation:
 
 def node_arguments(ensembles: Sequence[Ensemble], features: Sequence[Ints]) -> dict[str, Any]:
     """The arguments of `build_trees` that say how rows are routed."""
-    forests = [ensemble.forest for ensemble in ensembles]
-    set_starts = offsets_of([len(forest.sets) for forest in forests])
+    all_trees = [ensemble.trees for ensemble in ensembles]
+    set_starts = offsets_of([len(trees.sets) for trees in all_trees])
     parts = [
-        forest.arrays | {"feature": feature, "category_set": np.where(own < 0, -1, own + start)}
-        for forest, feature, start in zip(forests, features, set_starts, strict=False)
-        for own in [forest.arrays["category_set"]]
+        trees.arrays | {"feature": feature, "category_set": np.where(own < 0, -1, own + start)}
+        for trees, feature, start in zip(all_trees, features, set_starts, strict=False)
+        for own in [trees.arrays["category_set"]]
     ]
     return {name: _join([part[name] for part in parts]) for name in parts[0]} | {
         "precision": max(ensemble.precision for ensemble in ensembles),
-        "sizes": _join([forest.sizes for forest in forests]),
+        "sizes": _join([trees.sizes for trees in all_trees]),
         "sets": CategorySets(
-            offsets_of(_join([np.diff(forest.sets.offsets) for forest in forests])),
-            _join([forest.sets.values for forest in forests]),
+            offsets_of(_join([np.diff(trees.sets.offsets) for trees in all_trees])),
+            _join([trees.sets.values for trees in all_trees]),
         ),
     }
 
@@ -65,7 +65,7 @@ def leaf_arguments(
     routes: Routes, n_outputs: int, aggregation: Aggregation, file_size: int
 ) -> dict[str, Any]:
     """The arguments of `build_trees` that say what the leaves add, and where."""
-    sizes = _join([ensemble.forest.sizes for ensemble in routes])
+    sizes = _join([ensemble.trees.sizes for ensemble in routes])
     tree = owners_of(offsets_of(sizes))
     leaves, weights = _routed(routes, aggregation)
     output = np.zeros(len(sizes), dtype=np.int64)
@@ -89,11 +89,11 @@ def leaf_arguments(
     }
 
 
-def _routed(routes: Routes, aggregation: Aggregation) -> tuple[Leaves, Floats]:
+def _routed(routes: Routes, aggregation: Aggregation) -> tuple[LeafEntries, Floats]:
     """All operators' leaf values by raw output, and the trees' weights."""
     nodes, outputs, values, weights, start = [], [], [], [], 0
     for ensemble, links in routes.items():
-        forest, leaves = ensemble.forest, ensemble.forest.leaves
+        trees, leaves = ensemble.trees, ensemble.trees.leaves
         weight = abs(links[0][2])
         for output, factor in _layers(links, ensemble.n_targets):
             kept = slice(None) if (output >= 0).all() else output[leaves.target] >= 0
@@ -101,9 +101,9 @@ def _routed(routes: Routes, aggregation: Aggregation) -> tuple[Leaves, Floats]:
             outputs.append(output[leaves.target[kept]])
             values.append(leaves.weight[kept] * (factor / weight)[leaves.target[kept]])
         divides = ensemble.aggregation == "mean" and aggregation != "mean"
-        weights.append(np.full(len(forest.sizes), weight / len(forest.sizes) if divides else weight))
-        start += int(forest.sizes.sum())
-    return Leaves(node=_join(nodes), target=_join(outputs), weight=_join(values)), _join(weights)
+        weights.append(np.full(len(trees.sizes), weight / len(trees.sizes) if divides else weight))
+        start += int(trees.sizes.sum())
+    return LeafEntries(node=_join(nodes), target=_join(outputs), weight=_join(values)), _join(weights)
 
 
 def _layers(links: list[tuple[int, int, float]], n_targets: int) -> list[tuple[Ints, Floats]]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.errors import ModelFileError
-from treedump.parsers.onnx.proto import Node, damaged
+from treedump.parsers.onnx.proto import GraphNode, damaged
 from treedump.parsers.onnx.splits import LEAF, MEMBER, Branches, drift_of, split_rule
 from treedump.schema import CategorySets, Flags, Floats, Ints, Precision
 from treedump.schema.arrays import offsets_of, owners_of
@@ -23,7 +23,7 @@ _MODES = {
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Leaves:
+class LeafEntries:
     """Entry i adds `weight[i]` to `target[i]` at `node[i]`."""
 
     node: Ints
@@ -32,18 +32,18 @@ class Leaves:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Forest:
+class OperatorTrees:
     sizes: Ints
     arrays: dict[str, NDArray[Any]]
     """The node arrays for `build_trees`, without the leaves' values."""
     sets: CategorySets
-    leaves: Leaves
+    leaves: LeafEntries
     hit_rates: Floats
     drift: tuple[str, ...]
     """Where ONNX Runtime routes a row otherwise than the specification does."""
 
 
-def read_lists(node: Node, prefix: str, precision: Precision) -> Forest:
+def read_lists(node: GraphNode, prefix: str, precision: Precision) -> OperatorTrees:
     """TreeEnsembleRegressor and TreeEnsembleClassifier list every node, tree by tree, the root first."""
     tree, number = node.ints("nodes_treeids"), node.ints("nodes_nodeids")
     mode = np.fromiter(map(_MODES.get, node.strings("nodes_modes"), repeat(-1)), dtype=np.int8)
@@ -51,7 +51,7 @@ def read_lists(node: Node, prefix: str, precision: Precision) -> Forest:
     feature, true, false, missing = _columns(node, tree, nodeids=number, modes=mode, values=value)
     if (mode < 0).any():
         raise damaged(node, f"tree {tree[mode.argmin()]}, node {number[mode.argmin()]} has an unknown mode")
-    index = _Index(node, tree, number)
+    index = _NodeFinder(node, tree, number)
     splits = np.flatnonzero(mode != LEAF)
     for children in (true, false):
         children[splits] = index.find(index.owner[splits], children[splits], "a child")
@@ -64,7 +64,7 @@ def read_lists(node: Node, prefix: str, precision: Precision) -> Forest:
     arrays, sets = split_rule(branches, precision)
     for side in ("left", "right"):
         arrays[side] = np.where(mode == LEAF, -1, arrays[side] - index.offsets[index.owner]).astype(np.int32)
-    return Forest(
+    return OperatorTrees(
         sizes=np.diff(index.offsets),
         arrays=arrays | {"file_id": number.astype(np.int32)},
         sets=sets,
@@ -74,7 +74,7 @@ def read_lists(node: Node, prefix: str, precision: Precision) -> Forest:
     )
 
 
-def _columns(node: Node, first: Ints, **lists: NDArray[Any]) -> tuple[Ints, Ints, Ints, Flags]:
+def _columns(node: GraphNode, first: Ints, **lists: NDArray[Any]) -> tuple[Ints, Ints, Ints, Flags]:
     """The lists that both layouts have, checked for length along with the others."""
     if not len(first):
         raise ModelFileError(f"its {node.operator} has no trees.")
@@ -89,10 +89,10 @@ def _columns(node: Node, first: Ints, **lists: NDArray[Any]) -> tuple[Ints, Ints
     return shared["featureids"], shared["truenodeids"], shared["falsenodeids"], missing
 
 
-class _Index:
+class _NodeFinder:
     """Finds a node's position from the number of its tree and its own."""
 
-    def __init__(self, node: Node, tree: Ints, number: Ints) -> None:
+    def __init__(self, node: GraphNode, tree: Ints, number: Ints) -> None:
         self.node = node
         self.offsets = np.concatenate([[0], np.flatnonzero(np.diff(tree)) + 1, [len(tree)]])
         self.owner = owners_of(self.offsets)
@@ -134,7 +134,7 @@ class _Index:
         return np.asarray(found)
 
 
-def _listed_leaves(node: Node, prefix: str, index: _Index, mode: Ints) -> Leaves:
+def _listed_leaves(node: GraphNode, prefix: str, index: _NodeFinder, mode: Ints) -> LeafEntries:
     tree, number, target = (node.ints(f"{prefix}_{name}") for name in ("treeids", "nodeids", "ids"))
     weight = node.floats(f"{prefix}_weights")
     if not len(tree) == len(number) == len(target) == len(weight) > 0:
@@ -142,10 +142,10 @@ def _listed_leaves(node: Node, prefix: str, index: _Index, mode: Ints) -> Leaves
     at = index.find(index.owners(tree), number, "the place of a leaf value")
     # Old converters also list values for inner nodes, which the runtime skips.
     kept = slice(None) if (is_leaf := mode[at] == LEAF).all() else is_leaf
-    return Leaves(node=at[kept], target=target[kept], weight=weight[kept])
+    return LeafEntries(node=at[kept], target=target[kept], weight=weight[kept])
 
 
-def read_tensors(node: Node, precision: Precision) -> Forest:
+def read_tensors(node: GraphNode, precision: Precision) -> OperatorTrees:
     """TreeEnsemble lists splits and leaves apart, for all its trees. Here the leaves follow the splits."""
     mode, value = node.tensor("nodes_modes").ravel().astype(np.int64), node.tensor("nodes_splits").ravel()
     ends = {name: node.ints(f"nodes_{name}") != 0 for name in ("trueleafs", "falseleafs")}
@@ -171,18 +171,18 @@ def read_tensors(node: Node, precision: Precision) -> Forest:
     arrays, sets = split_rule(branches, precision)
     order, sizes, left = _lay_out(node, roots, arrays["left"], arrays["right"], n_splits)
     at = np.flatnonzero(order >= n_splits)
-    return Forest(
+    return OperatorTrees(
         sizes=sizes,
         arrays={name: array[order] for name, array in arrays.items()}
         | {"left": left, "right": left + 1, "file_id": np.where(left < 0, order - n_splits, order)},
         sets=sets,
-        leaves=Leaves(node=at, target=target[order[at] - n_splits], weight=weight[order[at] - n_splits]),
+        leaves=LeafEntries(node=at, target=target[order[at] - n_splits], weight=weight[order[at] - n_splits]),
         hit_rates=np.empty(0),
         drift=drift_of(branches),
     )
 
 
-def _members(node: Node, mode: Ints) -> tuple[Ints, Floats]:
+def _members(node: GraphNode, mode: Ints) -> tuple[Ints, Floats]:
     values = node.tensor("membership_values").ravel().astype(np.float64)
     is_end, holders = np.isnan(values), np.flatnonzero(mode == MEMBER)
     position = np.cumsum(is_end)[~is_end]
@@ -191,7 +191,7 @@ def _members(node: Node, mode: Ints) -> tuple[Ints, Floats]:
     return holders[position], values[~is_end]
 
 
-def _lay_out(node: Node, roots: Ints, left: Ints, right: Ints, n_splits: int) -> tuple[Ints, Ints, Ints]:
+def _lay_out(node: GraphNode, roots: Ints, left: Ints, right: Ints, n_splits: int) -> tuple[Ints, Ints, Ints]:
     """Gather each tree's nodes breadth-first, with a copy of a shared leaf for each of its parents."""
     levels = [(roots, np.arange(len(roots)))]
     unvisited = n_splits

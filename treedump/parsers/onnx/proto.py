@@ -56,7 +56,7 @@ def _copied(proto: AttributeProto) -> _Attribute:
     return _Attribute(proto.i, proto.f, proto.s, tensor, ints, np.array(proto.floats, np.float32), strings)
 
 
-class Node:
+class GraphNode:
     """An operator, with its attributes by name. An absent list is an empty one."""
 
     def __init__(self, proto: onnx.NodeProto, versions: dict[str, int]) -> None:
@@ -114,7 +114,7 @@ class Node:
         return list(self.tensor(f"{prefix}_tensor").ravel().tolist())
 
 
-def decode(data: bytes, file_size: int) -> tuple[onnx.ModelProto, list[Node]]:
+def decode(data: bytes, file_size: int) -> tuple[onnx.ModelProto, list[GraphNode]]:
     """The model without its operators, and those. Both are copies, so the whole message can be freed."""
     if len(data) > file_size:
         check_unpacked(data, file_size)
@@ -129,10 +129,10 @@ def decode(data: bytes, file_size: int) -> tuple[onnx.ModelProto, list[Node]]:
     check_expansion("its graph", _PART_BYTES * n_parts, file_size)
     check_expansion("its graph", _PART_BYTES * sum(len(node.attribute) for node in graph.node), file_size)
     versions = {opset.domain: opset.version for opset in model.opset_import}
-    nodes = [Node(node, versions) for node in graph.node]
+    nodes = [GraphNode(node, versions) for node in graph.node]
     graph.ClearField("node")
     return deepcopy(model), nodes
 
 
-def damaged(node: Node, fault: str) -> ModelFileError:
+def damaged(node: GraphNode, fault: str) -> ModelFileError:
     return ModelFileError(f"{node.operator}: {fault}. The file is damaged.")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from treedump.parsers.onnx.nodes import Forest
+from treedump.parsers.onnx.nodes import OperatorTrees
 from treedump.schema import Aggregation, Ints, Label, LinkName, Precision
 
 
@@ -18,7 +18,7 @@ class Ensemble:
     """One tree operator."""
 
     operator: str
-    forest: Forest
+    trees: OperatorTrees
     precision: Precision
     n_targets: int
     aggregation: Aggregation

@@ -7,29 +7,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.parsers.onnx.proto import Node
+from treedump.parsers.onnx.proto import GraphNode
 from treedump.parsers.onnx.scores import NotModelledError
-from treedump.parsers.onnx.trace import Labelled, Tensor, Trace, Value, constant, traced
+from treedump.parsers.onnx.trace import ClassScores, Tensor, Trace, Value, constant, traced
 
 Array = NDArray[Any]
 
 
-def setting(node: Node, name: str, inputs: list[Value], position: int) -> list[int]:
+def setting(node: GraphNode, name: str, inputs: list[Value], position: int) -> list[int]:
     """Integers that early versions of an operator have as an attribute, and later ones as an input."""
     found = constant(inputs[position]) if position < len(inputs) else node.ints(name)
     return [int(one) for one in found.ravel()]
 
 
-def _reshape(node: Node, cells: Array, inputs: list[Value]) -> Array:
+def _reshape(node: GraphNode, cells: Array, inputs: list[Value]) -> Array:
     shape = setting(node, "shape", inputs, 1)
     return cells.reshape([size or cells.shape[axis] for axis, size in enumerate(shape)])
 
 
-def _flatten(node: Node, cells: Array, inputs: list[Value]) -> Array:
+def _flatten(node: GraphNode, cells: Array, inputs: list[Value]) -> Array:
     return cells.reshape(int(np.prod(cells.shape[: node.integer("axis", 1)])), -1)
 
 
-def _slice(node: Node, cells: Array, inputs: list[Value]) -> Array:
+def _slice(node: GraphNode, cells: Array, inputs: list[Value]) -> Array:
     starts, ends, axes, steps = (
         setting(node, name, inputs, position)
         for position, name in enumerate(("starts", "ends", "axes", "steps"), 1)
@@ -40,7 +40,7 @@ def _slice(node: Node, cells: Array, inputs: list[Value]) -> Array:
     return cells[tuple(index)]
 
 
-MOVES: dict[str, Callable[[Node, Array, list[Value]], Array]] = {
+MOVES: dict[str, Callable[[GraphNode, Array, list[Value]], Array]] = {
     "Identity": lambda node, cells, inputs: cells,
     "Reshape": _reshape,
     "Flatten": _flatten,
@@ -51,7 +51,7 @@ MOVES: dict[str, Callable[[Node, Array, list[Value]], Array]] = {
 }
 
 
-def move(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def move(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     data, function = inputs[0], MOVES[node.operator]
     if isinstance(data, np.ndarray):
         return function(node, data, inputs)
@@ -62,10 +62,10 @@ def move(trace: Trace, node: Node, inputs: list[Value]) -> Value:
     return Tensor(cells, data.kind)
 
 
-def select(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def select(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     """Gather and ArrayFeatureExtractor: of columns, or of the label that an ArgMax points at."""
     data, index = inputs
-    if isinstance(index, Labelled):
+    if isinstance(index, ClassScores):
         labels = constant(data).ravel()[np.array(index.classes)]
         return replace(index, classes=tuple(labels.tolist()))
     tensor, chosen = traced(data), constant(index)
@@ -76,7 +76,7 @@ def select(trace: Trace, node: Node, inputs: list[Value]) -> Value:
     return Tensor(np.atleast_2d(tensor.cells.take(chosen.ravel(), axis=axis)), tensor.kind)
 
 
-def concat(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def concat(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     tensors = [traced(value) for value in inputs]
     trace.spend(sum(8 * tensor.cells.size for tensor in tensors))
     return Tensor(
@@ -84,12 +84,12 @@ def concat(trace: Trace, node: Node, inputs: list[Value]) -> Value:
     )
 
 
-def zip_map(trace: Trace, node: Node, inputs: list[Value]) -> Value:
-    return Labelled(tuple(node.labels("classlabels")), traced(inputs[0]), is_map=True)
+def zip_map(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
+    return ClassScores(tuple(node.labels("classlabels")), traced(inputs[0]), is_map=True)
 
 
-def arg_max(trace: Trace, node: Node, inputs: list[Value]) -> Value:
+def arg_max(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     scores = traced(inputs[0])
     if node.integer("axis", 0) not in (1, -1) or scores.cells.ndim != 2:
         raise NotModelledError("an axis other than the classes")
-    return Labelled(tuple(range(len(trace.scores(scores)))), scores)
+    return ClassScores(tuple(range(len(trace.scores(scores)))), scores)

@@ -26,7 +26,7 @@ class Tensor:
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class ClassScores:
     """Scores with a class for each column: as a map, or as the class that wins."""
 
     classes: tuple[Label, ...]
@@ -42,7 +42,7 @@ class Unknown:
     """A phrase that names what is not modelled."""
 
 
-Value: TypeAlias = NDArray[Any] | Tensor | Labelled | Unknown
+Value: TypeAlias = NDArray[Any] | Tensor | ClassScores | Unknown
 
 
 class Trace:

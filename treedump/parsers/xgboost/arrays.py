@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers import json_text
 from treedump.parsers.ragged import Kind, Ragged, read_json_lists, read_lists, refuse_trees
-from treedump.parsers.xgboost.saved import Nodes
-from treedump.parsers.xgboost.ubjson_trees import Arrays
+from treedump.parsers.xgboost.saved import XGBoostNodes
+from treedump.parsers.xgboost.ubjson_trees import ArraysInFile
 from treedump.schema import Flags, Floats, Ints
 from treedump.schema.arrays import offsets_of, owners_of, spans
 from treedump.schema.limits import MAX_NODES, check_expansion
@@ -33,7 +33,7 @@ class _TreeParameters(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     num_feature: int = 0
 
 
-class Tree(msgspec.Struct, Generic[Array], forbid_unknown_fields=True, gc=False):
+class SavedTree(msgspec.Struct, Generic[Array], forbid_unknown_fields=True, gc=False):
     id: int
     tree_param: _TreeParameters
     left_children: Array
@@ -55,7 +55,7 @@ class Tree(msgspec.Struct, Generic[Array], forbid_unknown_fields=True, gc=False)
 
 
 @dataclass(frozen=True)
-class Columns:
+class TreeFields:
     """Reads one field of all the trees at a time."""
 
     sizes: Ints
@@ -76,12 +76,12 @@ class Columns:
         return self.read(name, kind).expect(self.sizes, name)
 
     def if_recorded(self, name: str, kind: Kind) -> NDArray[Any] | None:
-        column = self.read(name, kind)
-        values = column.expect(np.where(column.sizes == 0, 0, self.sizes), name)
-        return values if column.sizes.all() else None
+        field = self.read(name, kind)
+        values = field.expect(np.where(field.sizes == 0, 0, self.sizes), name)
+        return values if field.sizes.all() else None
 
 
-def columns_of(trees: list[Tree[Any]], *, is_json: bool) -> Columns:
+def fields_of(trees: list[SavedTree[Any]], *, is_json: bool) -> TreeFields:
     trees = sorted(trees, key=attrgetter("id"))  # XGBoost places a tree by its id.
     is_misplaced = np.array([tree.id != position for position, tree in enumerate(trees)])
     refuse_trees(is_misplaced, lambda _: "no tree has this id, or two do")
@@ -92,68 +92,68 @@ def columns_of(trees: list[Tree[Any]], *, is_json: bool) -> Columns:
             return read_json_lists(arrays, kind, name)
         return read_lists([[] if array is _EMPTY else array for array in arrays], kind, name)
 
-    return Columns(
+    return TreeFields(
         np.array([tree.tree_param.num_nodes for tree in trees], np.int64),
         np.array([tree.tree_param.size_leaf_vector for tree in trees], np.int64),
         join,
     )
 
 
-def columns_of_alike(members: dict[str, Any]) -> Columns:
+def fields_of_alike(members: dict[str, Any]) -> TreeFields:
     """From `read_alike`. The trees have the same fields, so one stands for all in the check of those."""
 
     def sample(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: sample(inner) for key, inner in value.items()}
-        return [] if isinstance(value, Arrays) else int(value[0])
+        return [] if isinstance(value, ArraysInFile) else int(value[0])
 
-    json_text.convert(sample(members), Tree[list[int]])
+    json_text.convert(sample(members), SavedTree[list[int]])
     sizes = members["tree_param"]["num_nodes"]
 
     def join(name: str, kind: Kind) -> Ragged:
         if name not in members:
             return Ragged(np.zeros(0, np.int32), np.zeros_like(sizes))
-        arrays: Arrays = members[name]
+        arrays: ArraysInFile = members[name]
         if arrays.dtype.kind == "f" and kind is not float:
             raise ModelFileError(f"'{name}' of the trees holds fractions. The file is damaged.")
         return arrays.read()
 
-    return Columns(sizes, members["tree_param"].get("size_leaf_vector", np.zeros_like(sizes)), join)
+    return TreeFields(sizes, members["tree_param"].get("size_leaf_vector", np.zeros_like(sizes)), join)
 
 
-def read_nodes(columns: Columns, output: Ints, n_outputs: int, n_bytes: int) -> Nodes:
-    left, right = columns.of_nodes("left_children", int), columns.of_nodes("right_children", int)
-    condition = columns.of_nodes("split_conditions", float)
-    is_categorical, codes = _read_categories(columns, left, n_bytes)
-    value, widths = condition, columns.widths
+def read_nodes(fields: TreeFields, output: Ints, n_outputs: int, n_bytes: int) -> XGBoostNodes:
+    left, right = fields.of_nodes("left_children", int), fields.of_nodes("right_children", int)
+    condition = fields.of_nodes("split_conditions", float)
+    is_categorical, codes = _read_categories(fields, left, n_bytes)
+    value, widths = condition, fields.widths
     if (widths > 1).any():
         is_misfit = (widths > 1) & (widths != n_outputs)
         refuse_trees(
             is_misfit, lambda tree: f"its leaves have {widths[tree]:,} values for {n_outputs} outputs"
         )
         check_expansion("its leaves", 12 * len(left) * n_outputs, n_bytes)
-        value = _vector_leaves(columns, widths > 1, left, right, condition, output, n_outputs)
-    return Nodes(
-        sizes=columns.sizes,
+        value = _vector_leaves(fields, widths > 1, left, right, condition, output, n_outputs)
+    return XGBoostNodes(
+        sizes=fields.sizes,
         left=left,
         right=right,
-        feature=columns.of_nodes("split_indices", int),
+        feature=fields.of_nodes("split_indices", int),
         condition=condition,
-        default_left=columns.of_nodes("default_left", bool).astype(bool),
+        default_left=fields.of_nodes("default_left", bool).astype(bool),
         value=value,
-        gain=columns.if_recorded("loss_changes", float),
-        cover=columns.if_recorded("sum_hessian", float),
+        gain=fields.if_recorded("loss_changes", float),
+        cover=fields.if_recorded("sum_hessian", float),
         is_categorical=is_categorical,
         codes=codes,
     )
 
 
 def _vector_leaves(
-    columns: Columns, is_vector: Flags, left: Ints, right: Ints, condition: Floats, output: Ints, width: int
+    fields: TreeFields, is_vector: Flags, left: Ints, right: Ints, condition: Floats, output: Ints, width: int
 ) -> Floats:
     """Up to 3.1 every node has a row of `base_weights`. Later, a leaf's right child numbers its row."""
-    weights = columns.read("leaf_weights", float)
-    tree, leaves = owners_of(columns.offsets), np.flatnonzero(left == -1)
+    weights = fields.read("leaf_weights", float)
+    tree, leaves = owners_of(fields.offsets), np.flatnonzero(left == -1)
     has_rows = is_vector & (weights.sizes > 0)
     value = np.zeros((len(left), width), np.float32)
 
@@ -166,7 +166,7 @@ def _vector_leaves(
     numbered = leaves[has_rows[tree[leaves]]]
     fill(numbered, weights, right[numbered])
     if len(in_place := leaves[(is_vector & ~has_rows)[tree[leaves]]]):
-        fill(in_place, columns.read("base_weights", float), in_place - columns.offsets[tree[in_place]])
+        fill(in_place, fields.read("base_weights", float), in_place - fields.offsets[tree[in_place]])
     # A model that changed its strategy midway also has plain trees, which feed one output each.
     refuse_trees((output < 0) | (output >= width), lambda _: f"its output is not one of the {width}")
     plain = leaves[~is_vector[tree[leaves]]]
@@ -174,10 +174,10 @@ def _vector_leaves(
     return value
 
 
-def _read_categories(columns: Columns, left: Ints, n_bytes: int) -> tuple[Flags | None, Ragged | None]:
+def _read_categories(fields: TreeFields, left: Ints, n_bytes: int) -> tuple[Flags | None, Ragged | None]:
     """Each entry of `categories_nodes` owns a run of its tree's `categories`."""
-    split_type = columns.if_recorded("split_type", int)
-    listed = columns.read("categories_nodes", int)
+    split_type = fields.if_recorded("split_type", int)
+    listed = fields.read("categories_nodes", int)
     if split_type is None or not (is_categorical := (split_type != 0) & (left != -1)).any():
         refuse_trees((listed.sizes > 0) & (split_type is None), lambda _: "'split_type' is missing")
         return None, None
@@ -186,20 +186,20 @@ def _read_categories(columns: Columns, left: Ints, n_bytes: int) -> tuple[Flags 
             f"tree {owners_of(columns.offsets)[unknown.argmax()]} has the unknown split_type "
             f"{split_type[unknown.argmax()]}. A newer release wrote it, or the file is damaged."
         )
-    codes, tree = columns.read("categories", int), owners_of(offsets_of(listed.sizes))
+    codes, tree = fields.read("categories", int), owners_of(offsets_of(listed.sizes))
     starts, sizes = (
-        columns.read(name, int).expect(listed.sizes, name).astype(np.int64)
+        fields.read(name, int).expect(listed.sizes, name).astype(np.int64)
         for name in ("categories_segments", "categories_sizes")
     )
-    is_outside = (listed.values < 0) | (listed.values >= columns.sizes[tree])
+    is_outside = (listed.values < 0) | (listed.values >= fields.sizes[tree])
     refuse_trees(is_outside, lambda at: f"'categories_nodes' holds {listed.values[at]}", tree)
     is_outside = (starts < 0) | (sizes < 0) | (sizes > codes.sizes[tree] - starts)
     refuse_trees(is_outside, lambda _: "a category set runs past the end of 'categories'", tree)
 
     entry = np.full(len(left), -1, np.int32)
-    entry[columns.offsets[tree] + listed.values] = np.arange(len(tree))
+    entry[fields.offsets[tree] + listed.values] = np.arange(len(tree))
     entry = entry[is_categorical]
-    tree_of_split = owners_of(columns.offsets)[is_categorical]
+    tree_of_split = owners_of(fields.offsets)[is_categorical]
     refuse_trees(entry < 0, lambda _: "a categorical split has no category set", tree_of_split)
     check_expansion("its category sets", 40 * int(sizes[entry].sum()), n_bytes)
     members = spans((offsets_of(codes.sizes)[tree] + starts)[entry], sizes[entry])

@@ -17,7 +17,7 @@ from treedump.parsers.boosting import (
 )
 from treedump.parsers.options import Options
 from treedump.parsers.xgboost.objectives import NEWEST, OBJECTIVES, objective_in, outputs_of, start_margins
-from treedump.parsers.xgboost.saved import Saved
+from treedump.parsers.xgboost.saved import SavedXGBoost
 from treedump.parsers.xgboost.splits import (
     build,
     features_split_at_minus_infinity,
@@ -45,7 +45,7 @@ _IMPORTANCE_TYPES = ("weight", "gain", "cover", "total_gain", "total_cover")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Holder:
+class XGBoostHolder:
     """What the Python object around a model adds to it. The defaults are a bare booster's."""
 
     name: str = "Booster"
@@ -60,7 +60,7 @@ class Holder:
     monotone: Sequence[int] = ()
 
 
-def assemble(saved: Saved, holder: Holder, options: Options) -> Model:
+def assemble(saved: SavedXGBoost, holder: XGBoostHolder, options: Options) -> Model:
     check_limit("features", saved.n_features, MAX_FEATURES)
     check_limit("outputs", saved.n_outputs, MAX_OUTPUTS)
     rounds = _rounds(saved, holder)
@@ -101,14 +101,14 @@ def assemble(saved: Saved, holder: Holder, options: Options) -> Model:
     )
 
 
-def _attribute(saved: Saved, name: str) -> int | None:
+def _attribute(saved: SavedXGBoost, name: str) -> int | None:
     text = saved.attributes.get(name)
     if text is not None and not text.removeprefix("-").isdecimal():
         raise ModelFileError(f"its attribute '{name}' is {text[:60]!r}. The file is damaged.")
     return None if text is None or int(text) < 0 else int(text)
 
 
-def _rounds(saved: Saved, holder: Holder) -> Ints:
+def _rounds(saved: SavedXGBoost, holder: XGBoostHolder) -> Ints:
     n_trees = len(saved.output)
     if (starts := saved.round_starts) is None:
         return np.arange(n_trees) // min(n_trees, _n_parallel(saved, holder) * saved.n_outputs)
@@ -117,7 +117,7 @@ def _rounds(saved: Saved, holder: Holder) -> Ints:
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
-def _n_parallel(saved: Saved, holder: Holder) -> int:
+def _n_parallel(saved: SavedXGBoost, holder: XGBoostHolder) -> int:
     """The trees for each output in a round. Before 1.6 that has to be worked out."""
     if saved.n_parallel:
         return max(1, saved.n_parallel)
@@ -129,7 +129,7 @@ def _n_parallel(saved: Saved, holder: Holder) -> int:
     return max(1, holder.n_parallel or 1)
 
 
-def _best_round(saved: Saved, n_rounds: int) -> int | None:
+def _best_round(saved: SavedXGBoost, n_rounds: int) -> int | None:
     """Some releases note the last round as the best even without early stopping, but give it no score."""
     best = _attribute(saved, "best_iteration")
     if best is None or best >= n_rounds or (best == n_rounds - 1 and "best_score" not in saved.attributes):
@@ -137,7 +137,7 @@ def _best_round(saved: Saved, n_rounds: int) -> int | None:
     return best
 
 
-def _weights(saved: Saved) -> Floats | None:
+def _weights(saved: SavedXGBoost) -> Floats | None:
     """Trees that were added after dart stopped dropping any have no weight."""
     if (weights := saved.dart_weights) is None:
         return None
@@ -146,7 +146,7 @@ def _weights(saved: Saved) -> Floats | None:
     return np.pad(weights, (0, n_plain), constant_values=1)
 
 
-def _outputs(saved: Saved, holder: Holder) -> tuple[Outputs, tuple[Blocker, ...]]:
+def _outputs(saved: SavedXGBoost, holder: XGBoostHolder) -> tuple[Outputs, tuple[Blocker, ...]]:
     count = saved.n_outputs
     if saved.objective not in OBJECTIVES:
         reason = f"its objective {saved.objective[:60]!r} is unknown, and so are its base margin and link."
@@ -165,7 +165,7 @@ def _outputs(saved: Saved, holder: Holder) -> tuple[Outputs, tuple[Blocker, ...]
     return with_labels(outputs, holder.labels), ()
 
 
-def _features(saved: Saved, holder: Holder, trees: Trees) -> Features:
+def _features(saved: SavedXGBoost, holder: XGBoostHolder, trees: Trees) -> Features:
     is_placeholder = all(name == f"f{index}" for index, name in enumerate(saved.names))
     declared = [feature for feature, kind in enumerate(saved.types) if kind == "c"]
     categories = dict.fromkeys(declared, Categories(rounding="floor")) | split_categories(trees)
@@ -196,14 +196,14 @@ def split_categories(trees: Trees) -> dict[int, Categories]:
     return dict.fromkeys(features.tolist(), Categories(rounding="floor"))
 
 
-def _default_importance(holder: Holder) -> tuple[str, str]:
+def _default_importance(holder: XGBoostHolder) -> tuple[str, str]:
     if (kind := holder.importance_type) not in _IMPORTANCE_TYPES or kind is None:
         return "weight", BOOSTER_IMPORTANCE_NOTE
     meaning = " (the mean gain of a split)" if kind == "gain" else ""
     return kind, f"{holder.name}.feature_importances_ is {kind}{meaning}, scaled to sum to 1."
 
 
-def _notes(saved: Saved) -> list[str]:
+def _notes(saved: SavedXGBoost) -> list[str]:
     notes = list(saved.notes)
     if saved.version[:2] > NEWEST:
         notes.append("A release newer than treedump knows wrote this file, but all its fields are known.")
@@ -215,7 +215,7 @@ def _notes(saved: Saved) -> list[str]:
     return notes
 
 
-def _drift(saved: Saved, holder: Holder, trees: Trees) -> tuple[Drift, ...]:
+def _drift(saved: SavedXGBoost, holder: XGBoostHolder, trees: Trees) -> tuple[Drift, ...]:
     refusals, changes = [], []
     if saved.format == "binary":
         refusals.append("XGBoost 3.1 and later do not read the binary format that this model is in.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers.xgboost.kinds import binary_start
-from treedump.parsers.xgboost.saved import Nodes, Saved, linear_model_error
+from treedump.parsers.xgboost.saved import SavedXGBoost, XGBoostNodes, linear_model_error
 
 # base_score, num_feature, num_class, has_attributes, major and minor version, num_target
 _HEADER = struct.Struct("<fIii4xIII104x")
@@ -23,7 +23,7 @@ _DEFAULT_LEFT = 2**31
 _WITH_CONFIG = b"CONFIG-offset:"
 
 
-class _Reader:
+class _BinaryReader:
     def __init__(self, data: bytes, position: int) -> None:
         self.data, self.position = memoryview(data), position
 
@@ -46,10 +46,10 @@ class _Reader:
         return bytes(self.sized(1, what)).decode(errors="replace")
 
 
-def read_binary(data: bytes) -> Saved:
+def read_binary(data: bytes) -> SavedXGBoost:
     if (start := binary_start(data)) is None:
         raise ModelFileError("its header names no objective and booster. The file is cut short or damaged.")
-    reader = _Reader(data, start)
+    reader = _BinaryReader(data, start)
     base_score, n_features, n_classes, has_attributes, major, minor, n_targets = reader.unpack(
         _HEADER, "the header"
     )
@@ -66,7 +66,7 @@ def read_binary(data: bytes) -> Saved:
         raise ModelFileError(f"it has {len(weights):,} dart weights for {n_trees:,} trees. It is damaged.")
     # In 0.4 the flag said that the prediction buffer follows.
     attributes = _read_attributes(reader) if has_attributes and not buffer_size else {}
-    return Saved(
+    return SavedXGBoost(
         format="binary",
         version=(major, minor) if major else (0,),
         nodes=nodes,
@@ -82,7 +82,7 @@ def read_binary(data: bytes) -> Saved:
     )
 
 
-def _read_nodes(reader: _Reader, n_trees: int) -> Nodes:
+def _read_nodes(reader: _BinaryReader, n_trees: int) -> XGBoostNodes:
     sizes, node_parts, statistic_parts = [], [], []
     for tree in range(n_trees):
         name = f"tree {tree}"
@@ -95,7 +95,7 @@ def _read_nodes(reader: _Reader, n_trees: int) -> Nodes:
     nodes = np.frombuffer(b"".join(node_parts), _NODE)
     statistics = np.frombuffer(b"".join(statistic_parts), _STATISTICS)
     number = nodes["number"].copy()
-    return Nodes(
+    return XGBoostNodes(
         sizes=np.array(sizes),
         left=nodes["left"].copy(),
         right=nodes["right"].copy(),
@@ -108,7 +108,7 @@ def _read_nodes(reader: _Reader, n_trees: int) -> Nodes:
     )
 
 
-def _read_attributes(reader: _Reader) -> dict[str, str]:
+def _read_attributes(reader: _BinaryReader) -> dict[str, str]:
     (count,) = reader.unpack(_LENGTH, "the attributes")
     return {reader.text("an attribute's name"): reader.text("an attribute") for _ in range(count)}
 
@@ -117,7 +117,7 @@ def _read_config(data: bytes) -> Any:
     """A pickle from 1.0 to 1.2 has the model's length, the model, and then the parameters as JSON."""
     if not data.startswith(_WITH_CONFIG):
         return None
-    reader = _Reader(data, len(_WITH_CONFIG))
+    reader = _BinaryReader(data, len(_WITH_CONFIG))
     reader.sized(1, "the model")
     try:
         return json.loads(data[reader.position :])

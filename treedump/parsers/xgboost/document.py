@@ -12,8 +12,15 @@ import numpy as np
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers import json_text
 from treedump.parsers.xgboost import ubjson
-from treedump.parsers.xgboost.arrays import Array, Columns, Tree, columns_of, columns_of_alike, read_nodes
-from treedump.parsers.xgboost.saved import Saved, linear_model_error
+from treedump.parsers.xgboost.arrays import (
+    Array,
+    SavedTree,
+    TreeFields,
+    fields_of,
+    fields_of_alike,
+    read_nodes,
+)
+from treedump.parsers.xgboost.saved import SavedXGBoost, linear_model_error
 from treedump.schema import Label
 from treedump.schema.limits import MAX_OUTPUTS
 
@@ -21,7 +28,7 @@ from treedump.schema.limits import MAX_OUTPUTS
 _UNSIGNED_TYPES: dict[int | None, int] = {12: 2**16, 14: 2**32}
 
 
-class _ForestParameters(msgspec.Struct, forbid_unknown_fields=True):
+class _GbtreeParameters(msgspec.Struct, forbid_unknown_fields=True):
     num_trees: int
     num_parallel_tree: int | None = None
     size_leaf_vector: int = 0
@@ -35,19 +42,19 @@ class _Labels(msgspec.Struct, forbid_unknown_fields=True):
     type: int | None = None
 
 
-class _Categories(msgspec.Struct, forbid_unknown_fields=True):
+class _CategoryEncodings(msgspec.Struct, forbid_unknown_fields=True):
     enc: list[_Labels] = []
     feature_segments: Any = None
     sorted_idx: Any = None
 
 
-class _Forest(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
-    trees: list[Tree[Array]] = []
+class _GbtreeModel(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
+    trees: list[SavedTree[Array]] = []
     tree_info: list[Annotated[int, msgspec.Meta(ge=0, le=MAX_OUTPUTS)]] = []
-    gbtree_model_param: _ForestParameters | None = None
+    gbtree_model_param: _GbtreeParameters | None = None
     iteration_indptr: list[int] | None = None
     weight_drop: list[float] | None = None
-    cats: _Categories | None = None
+    cats: _CategoryEncodings | None = None
     # A linear model's, so that it is refused as what it is.
     weights: Any = None
     boosted_rounds: Any = None
@@ -55,12 +62,12 @@ class _Forest(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
 
 class _InnerBooster(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
     name: str
-    model: _Forest[Array] | None = None
+    model: _GbtreeModel[Array] | None = None
 
 
 class _Booster(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
     name: str
-    model: _Forest[Array] | None = None
+    model: _GbtreeModel[Array] | None = None
     gbtree: _InnerBooster[Array] | None = None
     """Where dart kept its trees up to 3.2."""
     weight_drop: list[float] | None = None
@@ -74,55 +81,55 @@ class _ModelParameters(msgspec.Struct, forbid_unknown_fields=True):
     boost_from_average: Any = None
 
 
-class _Objective(msgspec.Struct):
+class _ObjectiveName(msgspec.Struct):
     name: str
 
 
 class _Learner(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
     gradient_booster: _Booster[Array]
     learner_model_param: _ModelParameters
-    objective: _Objective
+    objective: _ObjectiveName
     attributes: dict[str, Any] = {}
     feature_names: list[str] = []
     feature_types: list[str] = []
 
 
-class _Model(msgspec.Struct, Generic[Array]):
+class _VersionedLearner(msgspec.Struct, Generic[Array]):
     learner: _Learner[Array] | None = None
     version: list[int] = []
 
 
-class _Document(_Model[Array], Generic[Array]):
+class _XGBoostDocument(_VersionedLearner[Array], Generic[Array]):
     """A saved model; or, in a pickle, the model and its training parameters side by side."""
 
-    model: _Model[Array] | None = msgspec.field(default=None, name="Model")
+    model: _VersionedLearner[Array] | None = msgspec.field(default=None, name="Model")
     config: Any = msgspec.field(default=None, name="Config")
 
 
-def read_document(data: bytes, kind: str, n_bytes: int) -> Saved:
-    document: _Document[Any]
+def read_document(data: bytes, kind: str, n_bytes: int) -> SavedXGBoost:
+    document: _XGBoostDocument[Any]
     if kind == "JSON":
-        document, alike = json_text.decode(data, _Document[msgspec.Raw]), None
+        document, alike = json_text.decode(data, _XGBoostDocument[msgspec.Raw]), None
     else:
         plain, alike = ubjson.decode(data, n_bytes)
-        document = json_text.convert(plain, _Document[Any])
+        document = json_text.convert(plain, _XGBoostDocument[Any])
     model = document.model or document
     if (learner := model.learner) is None or len(model.version) != 3:
         raise ModelFileError("it lacks the 'learner' or the 'version' of an XGBoost model.")
     booster, parameters = learner.gradient_booster, learner.learner_model_param
     forest, forest_parameters = _forest_of(booster)
-    columns = columns_of_alike(alike) if alike else columns_of(forest.trees, is_json=kind == "JSON")
-    _check_count(columns, forest_parameters.num_trees, forest.tree_info)
+    fields = fields_of_alike(alike) if alike else fields_of(forest.trees, is_json=kind == "JSON")
+    _check_count(fields, forest_parameters.num_trees, forest.tree_info)
     output = np.array(forest.tree_info, np.int64)
     weights = forest.weight_drop or booster.weight_drop
     if booster.name == "dart" and len(weights or ()) != len(output):
         raise ModelFileError("'weight_drop' does not have a weight for each tree. The file is damaged.")
     n_outputs = max(1, parameters.num_class, parameters.num_target)
     labels, notes = _read_labels(forest.cats.enc if forest.cats else [], tuple(model.version))
-    return Saved(
+    return SavedXGBoost(
         format=kind,
         version=tuple(model.version),
-        nodes=read_nodes(columns, output, n_outputs, n_bytes),
+        nodes=read_nodes(fields, output, n_outputs, n_bytes),
         output=output,
         n_features=parameters.num_feature,
         n_outputs=n_outputs,
@@ -140,7 +147,7 @@ def read_document(data: bytes, kind: str, n_bytes: int) -> Saved:
     )
 
 
-def _forest_of(booster: _Booster[Any]) -> tuple[_Forest[Any], _ForestParameters]:
+def _forest_of(booster: _Booster[Any]) -> tuple[_GbtreeModel[Any], _GbtreeParameters]:
     if booster.name == "gblinear":
         raise linear_model_error()
     if booster.name not in ("gbtree", "dart"):
@@ -151,8 +158,8 @@ def _forest_of(booster: _Booster[Any]) -> tuple[_Forest[Any], _ForestParameters]
     return forest, parameters
 
 
-def _check_count(columns: Columns, declared: int, tree_info: list[int]) -> None:
-    if not declared == len(columns.sizes) == len(tree_info):
+def _check_count(fields: TreeFields, declared: int, tree_info: list[int]) -> None:
+    if not declared == len(fields.sizes) == len(tree_info):
         raise ModelFileError(
             f"it declares {declared:,} trees, but has {len(columns.sizes):,}, and 'tree_info' for "
             f"{len(tree_info):,}. The file is damaged."

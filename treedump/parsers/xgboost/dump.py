@@ -14,7 +14,7 @@ from treedump.parsers.xgboost.assemble import BOOSTER_IMPORTANCE_NOTE, split_cat
 from treedump.parsers.xgboost.dump_nodes import Dumped, join_trees
 from treedump.parsers.xgboost.dump_syntax import read_trees
 from treedump.parsers.xgboost.objectives import NEWEST, OBJECTIVES, outputs_of, start_margins
-from treedump.parsers.xgboost.saved import Nodes
+from treedump.parsers.xgboost.saved import XGBoostNodes
 from treedump.parsers.xgboost.splits import build, features_split_at_minus_infinity
 from treedump.schema import Blocker, Categories, Features, Ints, Outputs, Provenance, Training
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
@@ -139,7 +139,7 @@ def _count_outputs(options: Options, base_score: list[float] | None, width: int,
     return count
 
 
-def _has_six_digits(nodes: Nodes) -> bool:
+def _has_six_digits(nodes: XGBoostNodes) -> bool:
     """Whether no leaf needs a seventh digit, though the leaves are too ragged for that to be chance."""
     leaves = nodes.value[nodes.left < 0].ravel()[:_SAMPLE]
 

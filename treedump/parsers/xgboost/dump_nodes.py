@@ -8,8 +8,8 @@ import numpy as np
 
 from treedump.errors import ModelFileError
 from treedump.parsers.ragged import code_lists
-from treedump.parsers.xgboost.dump_syntax import Node
-from treedump.parsers.xgboost.saved import Nodes
+from treedump.parsers.xgboost.dump_syntax import DumpNode
+from treedump.parsers.xgboost.saved import XGBoostNodes
 from treedump.schema import Flags, Floats
 
 _NUMERIC, _CATEGORICAL, _INDICATOR, _LEFT_INDICATOR = range(4)
@@ -18,7 +18,7 @@ _NAN = float("nan")
 
 @dataclass(frozen=True, eq=False)
 class Dumped:
-    nodes: Nodes
+    nodes: XGBoostNodes
     names: list[str]
     """What `nodes.feature` counts: the names in order of first use."""
     presence_only: list[int]
@@ -26,7 +26,7 @@ class Dumped:
     has_indicators: bool
 
 
-class _Collector:
+class _DumpCollector:
     def __init__(self) -> None:
         self.sizes: list[int] = []
         self.links = array("i")  # Each node's id, left, right, feature, default_left and kind.
@@ -36,7 +36,7 @@ class _Collector:
         self.codes: list[list[int]] = []
         self.features: dict[str, int] = {}
 
-    def add_tree(self, nodes: list[Node]) -> None:
+    def add_tree(self, nodes: list[DumpNode]) -> None:
         nodes.sort(key=lambda node: node.nodeid != 0)
         position = {node.nodeid: at for at, node in enumerate(nodes)}
         if 0 not in position or len(position) < len(nodes):
@@ -53,7 +53,7 @@ class _Collector:
                 self.add_split(node, position, cover)
         self.sizes.append(len(nodes))
 
-    def add_split(self, node: Node, position: dict[int, int], cover: float) -> None:
+    def add_split(self, node: DumpNode, position: dict[int, int], cover: float) -> None:
         condition, missing = node.split_condition, node.missing
         if node.split is None or (condition is None) != (missing is None):
             raise self.fault(node, "it is neither a whole split nor a leaf")
@@ -73,14 +73,14 @@ class _Collector:
         self.links.extend((node.nodeid, position[left], position[right], feature, missing == left, kind))
         self.numbers.extend((condition, _NAN if node.gain is None else node.gain, cover))
 
-    def fault(self, node: Node, what: str) -> ModelFileError:
+    def fault(self, node: DumpNode, what: str) -> ModelFileError:
         return ModelFileError(
             f"tree {len(self.sizes)}, node {node.nodeid}: {what}. The file is cut short or damaged."
         )
 
 
-def join_trees(trees: Iterable[list[Node]]) -> Dumped:
-    found = _Collector()
+def join_trees(trees: Iterable[list[DumpNode]]) -> Dumped:
+    found = _DumpCollector()
     for nodes in trees:
         found.add_tree(nodes)
     if len(found.widths) != 1 or 0 in found.widths:
@@ -95,7 +95,7 @@ def join_trees(trees: Iterable[list[Node]]) -> Dumped:
     # the left child, 1 goes there if training left the zeros out, and 0 goes there if it did not.
     presence_only = np.unique(feature[kind == _LEFT_INDICATOR])
     condition[(kind >= _INDICATOR) & np.isin(feature, presence_only)] = -0.5
-    joined = Nodes(
+    joined = XGBoostNodes(
         sizes=np.array(found.sizes),
         left=left,
         right=right,

@@ -26,7 +26,7 @@ _STRAY_BRACE = re.compile(rb'("no": \d+)\}(?=\s*, "(?:gain|children)")')
 _BARE_INFINITY = re.compile(rb'("split_condition": )(-?inf)\b')
 
 
-class Node(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+class DumpNode(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     """A leaf has `leaf`. An indicator split has neither a condition nor `missing`."""
 
     nodeid: Annotated[int, msgspec.Meta(ge=0, le=MAX_NODES)] = -1
@@ -39,11 +39,11 @@ class Node(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     cover: float | None = None
     leaf: float | list[float] | None = None
     depth: int = 0
-    children: tuple["Node", ...] = ()
+    children: tuple["DumpNode", ...] = ()
     piece: int | None = None
 
 
-def read_trees(data: bytes) -> tuple[str, float | None, Iterator[list[Node]]]:
+def read_trees(data: bytes) -> tuple[str, float | None, Iterator[list[DumpNode]]]:
     """The format's name, the base margin that some programs put on the first line, and the trees."""
     data = data.removeprefix(codecs.BOM_UTF8)
     margin = None
@@ -59,9 +59,9 @@ def read_trees(data: bytes) -> tuple[str, float | None, Iterator[list[Node]]]:
     return "text dump", margin, _text_trees(data)
 
 
-def _json_trees(data: bytes) -> Iterator[list[Node]]:
+def _json_trees(data: bytes) -> Iterator[list[DumpNode]]:
     data = _BARE_INFINITY.sub(rb'\1"\2"', _STRAY_BRACE.sub(rb"\1", data))
-    roots, piece = json_text.decode_nested(data, list[Node], Node)
+    roots, piece = json_text.decode_nested(data, list[DumpNode], DumpNode)
     roots.reverse()
     while roots:
         nodes = [roots.pop()]
@@ -72,9 +72,9 @@ def _json_trees(data: bytes) -> Iterator[list[Node]]:
         yield nodes
 
 
-def _text_trees(data: bytes) -> Iterator[list[Node]]:
+def _text_trees(data: bytes) -> Iterator[list[DumpNode]]:
     """A tree starts at a heading, or, where the strings of `get_dump` were joined, at node 0."""
-    nodes: list[Node] = []
+    nodes: list[DumpNode] = []
     heading = None
     for number, found in enumerate(_LINE.finditer(data), 1):
         try:
@@ -105,11 +105,11 @@ def _text_trees(data: bytes) -> Iterator[list[Node]]:
     yield nodes
 
 
-def _text_node(line: str) -> Node | None:
+def _text_node(line: str) -> DumpNode | None:
     if (found := _NODE_LINE.fullmatch(line)) is None:
         return None
     nodeid, leaf, test, yes, no, missing, gain, cover = found.groups()
-    node = Node(int(nodeid), gain=float(gain) if gain else None, cover=float(cover) if cover else None)
+    node = DumpNode(int(nodeid), gain=float(gain) if gain else None, cover=float(cover) if cover else None)
     if leaf:
         node.leaf = list(map(float, leaf[1:-1].split(","))) if leaf[0] == "[" else float(leaf)
         return node

@@ -10,11 +10,11 @@ from treedump.model import Model
 from treedump.parsers.boosting import booster_in, not_fitted_error
 from treedump.parsers.options import Options
 from treedump.parsers.record import Record
-from treedump.parsers.xgboost.assemble import Holder, assemble
+from treedump.parsers.xgboost.assemble import XGBoostHolder, assemble
 from treedump.parsers.xgboost.binary import read_binary
 from treedump.parsers.xgboost.document import read_document
 from treedump.parsers.xgboost.kinds import kind_of
-from treedump.parsers.xgboost.saved import Saved
+from treedump.parsers.xgboost.saved import SavedXGBoost
 
 _WRAPPERS = {"classifier": "XGBClassifier", "regressor": "XGBRegressor", "ranker": "XGBRanker"}
 _BEST_ROUND_KEYS = ("best_iteration", "best_ntree_limit")
@@ -23,7 +23,7 @@ _BEST_ROUND_KEYS = ("best_iteration", "best_ntree_limit")
 def read_file(data: bytes, options: Options) -> Model:
     saved = _read_saved(data, options)
     if "scikit_learn" not in saved.attributes:
-        return assemble(saved, Holder(monotone=_monotone(saved, None)), options)
+        return assemble(saved, XGBoostHolder(monotone=_monotone(saved, None)), options)
     try:
         state = dict(json.loads(saved.attributes["scikit_learn"]))
     except (TypeError, ValueError):
@@ -48,12 +48,14 @@ def read_pickled(record: Record, options: Options) -> Model:
         attributes=rounds | saved.attributes,
     )
     holder = (
-        _wrapper(record.name, record.state, saved) if is_wrapper else Holder(monotone=_monotone(saved, None))
+        _wrapper(record.name, record.state, saved)
+        if is_wrapper
+        else XGBoostHolder(monotone=_monotone(saved, None))
     )
     return assemble(saved, replace(holder, is_pickle=True), options)
 
 
-def _read_saved(data: bytes, options: Options) -> Saved:
+def _read_saved(data: bytes, options: Options) -> SavedXGBoost:
     if (kind := kind_of(data)) in ("JSON", "UBJSON"):
         return read_document(data, kind, options.stored_bytes or len(data))
     return read_binary(data)
@@ -63,11 +65,11 @@ def _texts(stored: Any) -> list[str]:
     return [] if stored is None else list(map(str, stored))
 
 
-def _wrapper(name: str, state: dict[str, Any], saved: Saved) -> Holder:
+def _wrapper(name: str, state: dict[str, Any], saved: SavedXGBoost) -> XGBoostHolder:
     classifies = "Classifier" in name or "classes_" in state or "n_classes_" in state
     missing = state.get("missing")
     is_forest = "XGBRF" in name
-    return Holder(
+    return XGBoostHolder(
         name=name,
         classifies=None if name == "XGBModel" and not classifies else classifies,
         labels=state.get("classes_") if saved.version < (1, 6) else None,  # Later ones take only numbers.
@@ -79,14 +81,14 @@ def _wrapper(name: str, state: dict[str, Any], saved: Saved) -> Holder:
     )
 
 
-def _stops_at_best(state: dict[str, Any], saved: Saved) -> bool:
+def _stops_at_best(state: dict[str, Any], saved: SavedXGBoost) -> bool:
     """Up to 1.3 a wrapper went by a limit of its own, which those from before `n_jobs` never used."""
     if saved.version >= (1, 4):
         return True
     return bool(state.get("best_ntree_limit")) and "n_jobs" in state
 
 
-def _monotone(saved: Saved, declared: Any) -> list[int]:
+def _monotone(saved: SavedXGBoost, declared: Any) -> list[int]:
     """From the training parameters, where they are text like "(1,0,-1)"; else as the wrapper has them."""
     if stored := re.search(r'"monotone_constraints": "([^"]*\d[^"]*)"', json.dumps(saved.config)):
         declared = stored[1]

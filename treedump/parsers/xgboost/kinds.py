@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from treedump.parsers.json_text import START, has_key
 
-Kind: TypeAlias = Literal["JSON", "UBJSON", "binary", "dump"]
+FileKind: TypeAlias = Literal["JSON", "UBJSON", "binary", "dump"]
 
 _UBJSON = re.compile(rb"\{(?:L\0{7}|l\0{3}|I\0|[iU])[\5-\7](?:learner|version|Config|Model)")
 _TEXT_DUMP = rb'(?:\[\s*")?(?:booster ?\[\d+\]:?\s|0:(?:\[|leaf=))|(?:booster\[0\]:\s*)?bias:\s'
@@ -17,7 +17,7 @@ _HEADER_BYTES = 136
 _LONGEST_PREFIX = 2**13
 
 
-def kind_of(data: bytes) -> Kind | None:
+def kind_of(data: bytes) -> FileKind | None:
     if _UBJSON.match(data):
         return "UBJSON"
     if has_key(data, b"learner", b"gradient_booster", b"learner_model_param"):

@@ -11,7 +11,7 @@ Version: TypeAlias = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Nodes:
+class XGBoostNodes:
     """The trees, joined as `build_trees` takes them. A row goes left iff `x < condition`."""
 
     sizes: Ints
@@ -30,11 +30,11 @@ class Nodes:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Saved:
+class SavedXGBoost:
     format: str
     version: Version
     """Three numbers, or in the binary format two; (0,) before 1.0, which did not record it."""
-    nodes: Nodes
+    nodes: XGBoostNodes
     output: Ints
     """Of each tree."""
     n_features: int

@@ -4,14 +4,16 @@ import numpy as np
 
 from treedump.parsers.boosting import recorded, recorded_gain
 from treedump.parsers.ragged import category_sets, counting, positions
-from treedump.parsers.xgboost.saved import Nodes, Version
+from treedump.parsers.xgboost.saved import Version, XGBoostNodes
 from treedump.schema import CategorySets, Flags, Floats, Ints, Trees, build_trees
 from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import check_expansion
 from treedump.schema.thresholds import cast, step, widen
 
 
-def build(nodes: Nodes, version: Version, output: Ints, rounds: Ints, weight: Floats | None = None) -> Trees:
+def build(
+    nodes: XGBoostNodes, version: Version, output: Ints, rounds: Ints, weight: Floats | None = None
+) -> Trees:
     left, right, missing_left, sets = nodes.left, nodes.right, nodes.default_left, None
     if nodes.is_categorical is not None and nodes.codes is not None:
         # The listed codes go right in XGBoost and left in the schema, so the children change places.

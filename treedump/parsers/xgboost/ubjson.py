@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treedump.errors import ModelFileError
-from treedump.parsers.xgboost.ubjson_trees import NUMBER_CODES, Arrays, read_alike
+from treedump.parsers.xgboost.ubjson_trees import NUMBER_CODES, ArraysInFile, read_alike
 from treedump.schema.limits import check_expansion
 
 _NUMBERS = {marker: struct.Struct(f">{code}") for marker, code in NUMBER_CODES.items()}
@@ -18,7 +18,7 @@ _VALUE_BYTES = 48
 
 def decode(data: bytes, file_size: int) -> tuple[Any, dict[str, Any] | None]:
     """The document, and its trees if they could be read all at once; then its own list of them is empty."""
-    reader = _Reader(data, file_size)
+    reader = _UbjsonReader(data, file_size)
     try:
         return reader.value(0), reader.trees
     except (IndexError, struct.error):
@@ -29,7 +29,7 @@ def decode(data: bytes, file_size: int) -> tuple[Any, dict[str, Any] | None]:
         raise reader.fault("a string is not UTF-8") from None
 
 
-class _Reader:
+class _UbjsonReader:
     def __init__(self, data: bytes, file_size: int) -> None:
         self.data, self.position = data, 0
         self.file_size, self.n_values = file_size, 0
@@ -83,7 +83,9 @@ class _Reader:
             count = self.count()
             if found := read_alike(self.data, self.position, count):
                 self.trees, self.position = found
-                self.spend(sum(int(one.sizes.sum()) for one in found[0].values() if isinstance(one, Arrays)))
+                self.spend(
+                    sum(int(one.sizes.sum()) for one in found[0].values() if isinstance(one, ArraysInFile))
+                )
                 return True
         self.position = start
         return False

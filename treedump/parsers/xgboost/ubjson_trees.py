@@ -25,7 +25,7 @@ _MAX_KEYS = 64
 _MAX_DIGITS = 10
 
 
-class Arrays(NamedTuple):
+class ArraysInFile(NamedTuple):
     """Where an array of each tree lies in the file."""
 
     data: bytes
@@ -109,7 +109,7 @@ class _Cursors:
             self.skip(head)
             dtype, sizes = np.dtype(f">{NUMBER_CODES[array[1][0]]}"), self.lengths(len(self.data))
             starts, self.at = self.at, self.at + sizes * dtype.itemsize
-            return Arrays(self.data, dtype, starts, sizes)
+            return ArraysInFile(self.data, dtype, starts, sizes)
         if head.startswith(b"{") and not is_nested:
             return self.members(is_nested=True)
         return self.spelled_integers() if head.startswith(b"S") else self.integers()
