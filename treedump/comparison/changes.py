@@ -9,6 +9,7 @@ import pandas as pd
 from treedump.comparison.comparison import Comparison, compare, have_same_columns
 from treedump.comparison.matching import Matching, match_features, shared_positions
 from treedump.comparison.movement import Movement, measure_movement
+from treedump.display import Displayed
 from treedump.metrics.importance.measure import measure, models_of
 from treedump.metrics.importance.split_totals import ranks, shares
 from treedump.model import Model
@@ -16,7 +17,7 @@ from treedump.schema.thresholds import Inputs
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Diff(Comparison):
+class Diff(Comparison, Displayed):
     """The result of `diff`."""
 
     sources: tuple[str, str]

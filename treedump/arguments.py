@@ -1,0 +1,29 @@
+"""Checks of a caller's arguments, so that one kind of mistake always gets one kind of message."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from numbers import Integral, Real
+
+from treedump.errors import UsageError
+from treedump.text import listed
+
+
+def check_count(name: str, count: object, least: int = 1) -> None:
+    if not (isinstance(count, Integral) and int(count) >= least):
+        raise UsageError(f"{name} must be a whole number from {least} up, not {count!r}.")
+
+
+def check_share(name: str, share: object) -> None:
+    if not (isinstance(share, Real) and 0 <= float(share) <= 1):
+        raise UsageError(f"{name} must be from 0 to 1, such as 0.9 for 90%, not {share!r}.")
+
+
+def check_choice(what: str, given: object, choices: Sequence[str]) -> None:
+    if not isinstance(given, str) or given not in choices:
+        hint = suggestion(given, choices)
+        raise UsageError(f"{given!r} is not {what}.{hint} Choose from {listed(choices)}.")
+
+
+def suggestion(given: object, choices: Sequence[str]) -> str:
+    """A sentence that offers the nearest choice, with a space before it; empty if none is near."""
+    return "".join(f" Did you mean {close!r}?" for close in get_close_matches(str(given), choices, n=1))

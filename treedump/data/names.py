@@ -1,0 +1,41 @@
+"""When two spellings are one name: between a model and a table, and between models."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+
+def plain_spelling(name: str) -> str:
+    """A name without its case and spacing. LightGBM itself stores a space as an underscore."""
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def spelled_alike(models: Sequence[Sequence[str]]) -> list[list[str]]:
+    """Each model's feature names, respelled so that a feature has the same name in all: its first.
+
+    Names are one if they differ only in case or spacing, unless some model has both. So are names at the
+    same position in two models, if one has underscores for the other's punctuation.
+    """
+    plain = [list(map(plain_spelling, names)) for names in models]
+    ambiguous = {key for keys in plain for key, times in Counter(keys).items() if times > 1}
+    first: dict[str, str] = {}
+    alike: list[list[str]] = []
+    for given, keys in zip(models, plain, strict=True):
+        pairs = zip(given, keys, strict=True)
+        names = [name if key in ambiguous else first.setdefault(key, name) for name, key in pairs]
+        for earlier in alike:
+            unshared = set(names) ^ set(earlier)
+            for position, (name, other) in enumerate(zip(names, earlier, strict=False)):
+                if {name, other} <= unshared and _is_escaped(name, other):
+                    names[position] = other
+        alike.append(names)
+    return alike
+
+
+def _is_escaped(one: str, other: str) -> bool:
+    """Formats that forbid a character write an underscore for it. "x<1" and "x>1" stay two names."""
+    return len(one) == len(other) and all(
+        first == second or re.fullmatch(r"_\W|\W_", first + second)
+        for first, second in zip(one, other, strict=True)
+    )
