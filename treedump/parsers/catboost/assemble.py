@@ -107,7 +107,7 @@ def _used_tests(saved: SavedCatBoost, inputs: dict[int, SavedFeature]) -> dict[i
     kinds = {test.kind for test in used.values()}
     if "counter" in kinds:
         raise UnsupportedError(
-            f"it has counter (CTR) splits on {_listed([columns[at] for at in saved.counted])}. They compare "
+            f"it has counter (CTR) splits on {_listed([inputs[at] for at in saved.counted])}. They compare "
             "statistics of categories and of their combinations, not a row's own values, and are not "
             "supported. A model trained with a one_hot_max_size that covers every category has none."
         )
@@ -127,7 +127,7 @@ def _used_tests(saved: SavedCatBoost, inputs: dict[int, SavedFeature]) -> dict[i
 
 
 def _listed(inputs: list[SavedFeature]) -> str:
-    names = [repr(one.name or f"f{column.position}") for one in inputs]
+    names = [repr(one.name or f"f{one.position}") for one in inputs]
     return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
 
 

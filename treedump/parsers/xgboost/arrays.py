@@ -183,7 +183,7 @@ def _read_categories(fields: TreeFields, left: Ints, n_bytes: int) -> tuple[Flag
         return None, None
     if (unknown := is_categorical & (split_type != 1)).any():
         raise UnsupportedError(
-            f"tree {owners_of(columns.offsets)[unknown.argmax()]} has the unknown split_type "
+            f"tree {owners_of(fields.offsets)[unknown.argmax()]} has the unknown split_type "
             f"{split_type[unknown.argmax()]}. A newer release wrote it, or the file is damaged."
         )
     codes, tree = fields.read("categories", int), owners_of(offsets_of(listed.sizes))

@@ -161,7 +161,7 @@ def _forest_of(booster: _Booster[Any]) -> tuple[_GbtreeModel[Any], _GbtreeParame
 def _check_count(fields: TreeFields, declared: int, tree_info: list[int]) -> None:
     if not declared == len(fields.sizes) == len(tree_info):
         raise ModelFileError(
-            f"it declares {declared:,} trees, but has {len(columns.sizes):,}, and 'tree_info' for "
+            f"it declares {declared:,} trees, but has {len(fields.sizes):,}, and 'tree_info' for "
             f"{len(tree_info):,}. The file is damaged."
         )
     if not declared:
