@@ -13,7 +13,7 @@ from io import BytesIO
 import treedump
 from tests.support.corpus import cases
 from tests.support.probes import probe_rows
-from treedump.parsers.compression import decompress
+from treedump.parsers.source import decompress
 
 NUMBERS = [
     b"-1",

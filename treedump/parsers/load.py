@@ -14,14 +14,15 @@ import numpy as np
 
 from treedump.errors import ModelFileError, TreedumpError, UsageError
 from treedump.model import Model
-from treedump.parsers.compression import decompress
 from treedump.parsers.options import Options
+from treedump.parsers.source import Source, opened
 from treedump.parsers.unrecognised import describe_unrecognised
 from treedump.schema import Features
+from treedump.schema.limits import budget
 
-# Modules of this package with `recognises(data)` and `parse(data, options)`, each imported when its turn
-# comes. XGBoost's oldest binaries and ONNX have next to no signature, so they follow the formats that they
-# could be mistaken for.
+# Modules of this package with `recognises(source)` and `parse(source, options)`, each imported when its
+# turn comes. XGBoost's oldest binaries and ONNX have next to no signature, so they follow the formats that
+# they could be mistaken for.
 FORMATS = (
     "pickles",
     "lightgbm",
@@ -50,9 +51,9 @@ def load(
     Args:
         source: A path, bytes, a binary file, or a live estimator, pipeline, booster or ONNX model.
         trees: "all" keeps the rounds after the best one, which the saved model does not predict with.
-        objective: What a dump lacks, in its library's words.
-        base_score: Likewise, in its library's units; a list gives one for each output.
-        num_class: Likewise.
+        objective: The objective that a dump lacks, in its library's words.
+        base_score: The base score that a dump lacks, in its library's units; a list has one for each output.
+        num_class: The number of classes, for a dump that lacks it.
         feature_names: Names for the model's columns, in their order.
         pick: The name or number of one model, in a file that holds several.
     """
@@ -75,23 +76,27 @@ def load(
 
 
 def _read(source: Any, name: str, options: Options) -> Model:
-    if (stored := _bytes_of(source)) is None:
+    if (stored := _stored(source)) is None:
         from treedump.parsers.pickles import parse_live
 
         model, digest = parse_live(source, options), None
     else:
-        model = _parse(decompress(stored), replace(options, stored_bytes=len(stored)))
-        digest = hashlib.sha256(stored).hexdigest()
+        with opened(stored) as content:
+            model = _parse(content, replace(options, stored_bytes=budget().stored_bytes))
+        digest = hashlib.sha256(stored).hexdigest() if isinstance(stored, bytes) else None
     return replace(model, provenance=replace(model.provenance, source=name, sha256=digest))
 
 
-def _parse(data: bytes, options: Options) -> Model:
+def _parse(source: Source, options: Options) -> Model:
     for name in FORMATS:
         parser = import_module(f"treedump.parsers.{name}")
-        if parser.recognises(data):
-            model: Model = parser.parse(data, options)
+        given = source.data if "data" in parser.recognises.__annotations__ else source  # TRANSITIONAL
+        if parser.recognises(given):
+            model: Model = parser.parse(given, options)
             return model
-    raise ModelFileError(describe_unrecognised(data))
+    if source.is_folder:
+        raise ModelFileError("it is a folder; name the model's file in it.")
+    raise ModelFileError(describe_unrecognised(source.data))
 
 
 def _name_of(source: Any) -> str:
@@ -106,12 +111,12 @@ def _name_of(source: Any) -> str:
     return type(source).__name__
 
 
-def _bytes_of(source: Any) -> bytes | None:
-    """The content of anything that stands for a file; None for a live model."""
+def _stored(source: Any) -> bytes | Path | None:
+    """The content of anything that stands for a file; the path of a folder; None for a live model."""
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         if path.is_dir():
-            raise ModelFileError("it is a folder; name the model's file in it.")
+            return path
         if path.is_char_device() or path.is_block_device():
             raise ModelFileError("it is a device, not a model file.")
         return path.read_bytes()
@@ -141,6 +146,8 @@ def _citing(name: str) -> Iterator[None]:
     except MemoryError:
         raise ModelFileError(f"{name}: there is not enough memory to read it.") from None
     except _STUMBLES as error:
+        if os.environ.get("TREEDUMP_NO_CATCH_ALL"):  # TRANSITIONAL
+            raise
         raise ModelFileError(
             f"{name}: a field does not hold what it should ({str(error)[:200]}). The file is damaged."
         ) from error

@@ -2,13 +2,14 @@
 
 from treedump.model import Model
 from treedump.parsers.options import Options
+from treedump.parsers.source import Source
 
 
-def recognises(data: bytes) -> bool:
-    return data.startswith(b"PAR1")
+def recognises(source: Source) -> bool:
+    return source.data.startswith(b"PAR1")
 
 
-def parse(data: bytes, options: Options) -> Model:
+def parse(source: Source, options: Options) -> Model:
     from treedump.stored.read import decode
 
-    return decode(data)
+    return decode(source.data)

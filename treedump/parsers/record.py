@@ -1,14 +1,37 @@
 """What stands in for an object of a pickle, so that no code from the file runs."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from treedump.errors import ModelFileError
+
+T = TypeVar("T")
+Default = TypeVar("Default")
+Items = Literal["numbers", "integers", "flags", "values"]
+Shape = tuple[int | None, ...] | None
+"""The length of each axis, with None for any length. None alone allows any rank."""
+
+_DTYPE_KINDS = {"numbers": "biuf", "integers": "iu", "flags": "b", "values": "biufOSU"}
+_NOUNS = {str: "text", int: "an integer", dict: "a mapping", list: "a list", np.ndarray: "an array"}
+
+
+class _Required:
+    """Marks an attribute that has no default."""
+
+
+_REQUIRED = _Required()
 
 
 @dataclass(eq=False, repr=False, slots=True)
 class Record:
-    """An instance of `module.name`. Arrays, scalars and built-in containers inside it are real ones."""
+    """An instance of `module.name`. Arrays, scalars and built-in containers inside it are real ones.
+
+    A file can put anything in any attribute, so parsers read them through the typed methods, which refuse
+    a value of another type by name. Each gives its `default`, if it has one, for None or no attribute.
+    """
 
     module: str
     name: str
@@ -32,5 +55,93 @@ class Record:
             )
         return self.state[attribute]
 
+    def typed(self, attribute: str, kind: type[T], default: Default | _Required = _REQUIRED) -> T | Default:
+        if isinstance(value := self.get(attribute), kind):
+            return value
+        if value is None and not isinstance(default, _Required):
+            return default
+        return checked(self[attribute], kind, self.naming(attribute))
+
+    def text(self, attribute: str, default: Default | _Required = _REQUIRED) -> str | Default:
+        return self.typed(attribute, str, default)
+
+    def record(self, attribute: str, default: Default | _Required = _REQUIRED) -> "Record | Default":
+        return self.typed(attribute, Record, default)
+
+    def mapping(self, attribute: str, default: Default | _Required = _REQUIRED) -> dict[Any, Any] | Default:
+        return self.typed(attribute, dict, default)
+
+    def flag(self, attribute: str, default: bool = False) -> bool:
+        return bool(self.typed(attribute, int, default))
+
+    def integer(self, attribute: str, default: Default | _Required = _REQUIRED) -> int | Default:
+        if self.get(attribute) is None and not isinstance(default, _Required):
+            return default
+        return int(self.array(attribute, "integers", ()))
+
+    def number(self, attribute: str, default: Default | _Required = _REQUIRED) -> float | Default:
+        if self.get(attribute) is None and not isinstance(default, _Required):
+            return default
+        return float(self.array(attribute, "numbers", ()))
+
+    def array(
+        self,
+        attribute: str,
+        of: Items = "numbers",
+        shape: Shape = (None,),
+        default: Default | _Required = _REQUIRED,
+    ) -> NDArray[Any] | Default:
+        if self.get(attribute) is None and not isinstance(default, _Required):
+            return default
+        return checked_array(self[attribute], of, shape, self.naming(attribute))
+
+    def sequence(
+        self, attribute: str, of: type[T], default: Default | _Required = _REQUIRED
+    ) -> list[T] | Default:
+        if self.get(attribute) is None and not isinstance(default, _Required):
+            return default
+        return checked_list(self[attribute], of, self.naming(attribute))
+
+    def naming(self, attribute: str) -> str:
+        """The attribute, as the subject of an error."""
+        return f"the '{attribute}' of its {self.name}"
+
     def __repr__(self) -> str:
         return f"<{self.module}.{self.name}>"
+
+
+def damaged(what: str, expected: str) -> ModelFileError:
+    return ModelFileError(f"{what} is not {expected}. The file is damaged.")
+
+
+def checked(value: object, kind: type[T], what: str) -> T:
+    if not isinstance(value, kind):
+        raise damaged(what, "an object" if kind is Record else _NOUNS.get(kind, f"a {kind.__name__}"))
+    return value
+
+
+def checked_list(value: object, of: type[T], what: str) -> list[T]:
+    """The items of a list, a tuple or an array."""
+    if isinstance(value, np.ndarray) and value.ndim:
+        value = value.tolist()
+    if not isinstance(value, list | tuple):
+        raise damaged(what, "a list")
+    return [item if isinstance(item, of) else checked(item, of, f"an item in {what}") for item in value]
+
+
+def checked_array(value: object, of: Items, shape: Shape, what: str) -> NDArray[Any]:
+    """An array in its own dtype. A number, or a flat list of numbers, becomes one."""
+    if isinstance(value, np.ndarray) and value.dtype == object and of != "values":
+        value = value.tolist()
+    if isinstance(value, list | tuple) and all(isinstance(item, int | float) for item in value):
+        value = np.array(value, dtype=None if value else bool if of == "flags" else int)
+    elif isinstance(value, int | float):
+        value = np.array(value)
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in _DTYPE_KINDS[of]:
+        raise damaged(what, f"a single {of[:-1]}" if shape == () else f"an array of {of}")
+    if shape is not None and (
+        len(shape) != value.ndim
+        or any(want not in (None, got) for want, got in zip(shape, value.shape, strict=True))
+    ):
+        raise damaged(f"{what}, of shape {value.shape},", f"of shape {shape}".replace("None", "any"))
+    return value

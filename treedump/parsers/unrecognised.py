@@ -28,7 +28,6 @@ _KINDS = (
     (rb"(?s)PK\x03\x04.*?/data\.pkl", f"it is a PyTorch file, {_NOT_A_MODEL}"),
     (rb"PK\x03\x04", "it is a zip archive; unpack it and name the model's file."),
     (rb"(?s).{257}ustar", "it is a tar archive; unpack it and name the model's file."),
-    (rb"\x28\xb5\x2f\xfd", "it is compressed with Zstandard; unpack it with `zstd -d`."),
     (rb"ZF0x", "it was compressed by a joblib older than 0.10, which treedump does not read."),
     (rb"RD[AX]\d\n|X\n\0\0\0[\2\3]", "it is an R object; save the model in its library's own format."),
     (rb"\xff\xfe|\xfe\xff", "it is UTF-16 text; save it as UTF-8."),

@@ -1,5 +1,10 @@
 """How large a model may be. Past these, a file is refused before memory is spent on it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
 from treedump.errors import ModelFileError
 
 MAX_FEATURES = 2**24
@@ -22,10 +27,52 @@ def expansion_limit(stored_bytes: int) -> int:
     return max(EXPANSION_ALLOWANCE, EXPANSION_RATIO * stored_bytes)
 
 
-def check_expansion(what: str, needed_bytes: int, stored_bytes: int) -> None:
-    """Refuse to build something out of all proportion to the bytes that describe it."""
-    if needed_bytes > (limit := expansion_limit(stored_bytes)):
+@dataclass
+class SizeBudget:
+    """How far the source that is being read may expand."""
+
+    stored_bytes: int = 0
+    """Its size before any compression was taken off."""
+    unpacked_bytes: int = 0
+
+    @property
+    def limit(self) -> int:
+        return expansion_limit(self.stored_bytes)
+
+    def spend(self, what: str, n_bytes: int, advice: str = "") -> None:
+        """Count bytes that are unpacked, so that many streams get no more room than one."""
+        self.unpacked_bytes += n_bytes
+        check_expansion(what, self.unpacked_bytes, self.stored_bytes, advice=advice)
+
+
+# Every layer of every parser asks, so the budget goes with the context, as NumPy's error state does.
+_BUDGET: ContextVar[SizeBudget] = ContextVar("size budget")
+
+
+@contextmanager
+def size_budget(stored_bytes: int) -> Iterator[None]:
+    token = _BUDGET.set(SizeBudget(stored_bytes))
+    try:
+        yield
+    finally:
+        _BUDGET.reset(token)
+
+
+def budget() -> SizeBudget:
+    """That of the source that is being read. Outside a load, it is the allowance alone."""
+    return _BUDGET.get(SizeBudget())
+
+
+def check_expansion(
+    what: str, needed_bytes: int, stored_bytes: int | None = None, *, advice: str = ""
+) -> None:
+    """Refuse to build something out of all proportion to the source that is being read.
+
+    Work on a model that is already loaded has no source, and gives `stored_bytes` to measure against.
+    """
+    limit = budget().limit if stored_bytes is None else expansion_limit(stored_bytes)
+    if needed_bytes > limit:
         raise ModelFileError(
             f"{what} would take {needed_bytes // 2**20:,} MB; "
-            f"the limit for a file of this size is {limit // 2**20:,} MB."
+            f"the limit for a file of this size is {limit // 2**20:,} MB.{advice}"
         )

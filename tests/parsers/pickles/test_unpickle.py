@@ -20,6 +20,8 @@ from treedump.parsers import pickles
 from treedump.parsers.pickles import unpickle as machine
 from treedump.parsers.pickles.unpickle import unpickle
 from treedump.parsers.record import Record
+from treedump.parsers.source import Source
+from treedump.schema.limits import size_budget
 
 PROTOCOLS = range(6)
 TEXT = st.sampled_from(["", "age", "año 数据", "a\\b\r\n'", "x" * 300])
@@ -54,7 +56,7 @@ WRITERS = [*(lambda value, p=p: pickle.dumps(value, p) for p in PROTOCOLS), thro
 @given(PLAIN, st.sampled_from(PROTOCOLS))
 def test_plain_data_comes_back(value, protocol):
     data = pickle.dumps([value, value], protocol)
-    assert pickles.recognises(data)
+    assert pickles.recognises(Source(data))
     assert unpickle(data).root == unpickle(pickletools.optimize(data)).root == [value, value]
 
 
@@ -149,9 +151,10 @@ def test_harmful_pickles_are_refused(name):
 def test_compression_buys_a_limited_number_of_objects(monkeypatch):
     monkeypatch.setattr(machine, "STEP_ALLOWANCE", 1000)
     data = b"\x80\x02(" + b"}" * 2000 + b"l."
-    assert len(unpickle(data).root) == 2000
-    with pytest.raises(treedump.ModelFileError, match="too many objects"):
-        unpickle(data, stored_bytes=50)
+    with size_budget(len(data)):
+        assert len(unpickle(data).root) == 2000
+    with size_budget(50), pytest.raises(treedump.ModelFileError, match="too many objects"):
+        unpickle(data)
 
 
 @pytest.mark.parametrize("write", WRITERS[3:])

@@ -6,8 +6,9 @@ from typing import Any
 
 from treedump.model import Model
 from treedump.parsers.options import Options
+from treedump.parsers.source import Source, opened
 
-_ZIP = b"PK\x03\x04"
+SKOPS_SCHEMA = "schema.json"
 # Protocols 2 and up say so. The first two start with a class, or with a container that they memoise.
 _PICKLE = re.compile(
     rb"""\x80[\x02-\x05]
@@ -17,22 +18,22 @@ _PICKLE = re.compile(
 )
 
 
-def recognises(data: bytes) -> bool:
-    return data.startswith(_ZIP) or _PICKLE.match(data, 0, 512) is not None
+def recognises(source: Source) -> bool:
+    return SKOPS_SCHEMA in source.files or _PICKLE.match(source.data, 0, 512) is not None
 
 
-def parse(data: bytes, options: Options) -> Model:
+def parse(source: Source, options: Options) -> Model:
     from treedump.parsers.estimators.choose import chosen_model
     from treedump.parsers.pickles.trust import reporting
     from treedump.parsers.pickles.unpickle import unpickle
 
-    if data.startswith(_ZIP):
+    if SKOPS_SCHEMA in source.files:
         from treedump.parsers.pickles.skops import read_skops
 
-        container, content = "skops", read_skops(data, options.stored_bytes or len(data))
+        container, content = "skops", read_skops(source)
     else:
-        container = "joblib" if b"joblib.numpy_pickle" in data[: 2**16] else "pickle"
-        content = unpickle(data, options.stored_bytes)
+        container = "joblib" if b"joblib.numpy_pickle" in source.data[: 2**16] else "pickle"
+        content = unpickle(source.data)
     with reporting(lambda: content.foreign_callables):
         model = chosen_model(content.root, options)
     provenance = replace(model.provenance, format=container, foreign_callables=content.foreign_callables)
@@ -43,5 +44,6 @@ def parse_live(live: Any, options: Options) -> Model:
     from treedump.parsers.pickles.live import pickled
 
     data = pickled(live)
-    model = parse(data, replace(options, stored_bytes=len(data)))
+    with opened(data) as source:
+        model = parse(source, replace(options, stored_bytes=len(data)))
     return replace(model, provenance=replace(model.provenance, format="live object", foreign_callables=()))

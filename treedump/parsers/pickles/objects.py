@@ -43,7 +43,12 @@ class Objects:
         self.watch = Watch()
         self._globals: dict[tuple[str, str], Global] = {}
         self._shared: list[Any] = []
-        self._room = 8 * file_size + 2**24
+        self._room = 2**24
+        self.allow_for(file_size)
+
+    def allow_for(self, n_bytes: int) -> None:
+        """A larger file may reuse more."""
+        self._room += 8 * n_bytes
 
     def find(self, module: Any, name: Any) -> Global:
         if type(module) is not str or type(name) is not str or len(module) + len(name) > _MAX_NAME:

@@ -2,74 +2,50 @@
 
 import io
 import json
-import zipfile
-import zlib
-from lzma import LZMAError
 from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
 from treedump.errors import ModelFileError
+from treedump.parsers.pickles import SKOPS_SCHEMA
 from treedump.parsers.pickles.arrays import from_buffer
 from treedump.parsers.pickles.objects import Objects, add_pairs
 from treedump.parsers.pickles.unpickle import Unpickled
 from treedump.parsers.record import Record
-from treedump.parsers.unrecognised import describe_unrecognised
+from treedump.parsers.source import Source
 from treedump.schema.limits import check_expansion
 
-_SCHEMA = "schema.json"
 _BYTES_PER_JSON_VALUE = 64
-_ZIP_FAULTS = (
-    zipfile.BadZipFile,
-    zlib.error,
-    LZMAError,
-    EOFError,
-    NotImplementedError,
-    OSError,
-    RuntimeError,
-)
 
 
-def read_skops(data: bytes, stored_bytes: int) -> Unpickled:
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if _SCHEMA not in archive.namelist():
-                raise ModelFileError(describe_unrecognised(data))
-            size = sum(member.file_size for member in archive.infolist())
-            check_expansion("unpacking its zip archive", size, stored_bytes)
-            reader = _Reader(archive, Objects(size))
-            root = reader.read(reader.json(reader.member(_SCHEMA), stored_bytes))
-    except RecursionError:
-        raise
-    except _ZIP_FAULTS as error:
-        raise ModelFileError(
-            f"its zip archive does not open ({error}). The file is cut short or damaged."
-        ) from None
+def read_skops(source: Source) -> Unpickled:
+    reader = _Reader(source)
+    root = reader.read(reader.json(reader.member(SKOPS_SCHEMA)))
     reader.objects.check_sharing()
     return Unpickled(root, reader.objects.watch.foreign())
 
 
 class _Reader:
-    def __init__(self, archive: zipfile.ZipFile, objects: Objects) -> None:
-        self.archive, self.objects = archive, objects
+    def __init__(self, source: Source) -> None:
+        self.source, self.objects = source, Objects(0)
         self.by_id: dict[int, Any] = {}
         self.members: dict[str, bytes] = {}
         self.headers: dict[bytes, tuple[Any, ...]] = {}
 
     def member(self, name: str) -> bytes:
         if name not in self.members:
-            with self.archive.open(name) as stream:  # Reading no more than is declared defuses a bomb.
-                self.members[name] = stream.read(self.archive.getinfo(name).file_size)
+            self.members[name] = self.source.read(name)
+            self.objects.allow_for(len(self.members[name]))
         return self.members[name]
 
-    def json(self, text: bytes, stored_bytes: int) -> Any:
+    def json(self, text: bytes) -> Any:
         n_values = text.count(b",") + text.count(b"[") + text.count(b"{")
-        check_expansion(f"its {_SCHEMA}", n_values * _BYTES_PER_JSON_VALUE, stored_bytes)
+        check_expansion(f"its {SKOPS_SCHEMA}", n_values * _BYTES_PER_JSON_VALUE)
         try:
             return json.loads(text, object_hook=self._watched)
         except ValueError as error:
-            raise ModelFileError(f"its {_SCHEMA} is not JSON ({error}). The file is damaged.") from None
+            raise ModelFileError(f"its {SKOPS_SCHEMA} is not JSON ({error}). The file is damaged.") from None
 
     def _watched(self, node: dict[str, Any]) -> dict[str, Any]:
         """skops imports the class of every node, even of a list or of one that is skipped here."""

@@ -19,6 +19,7 @@ from treedump.parsers.pickles.arrays import holds_objects, read_joblib_array
 from treedump.parsers.pickles.objects import Global, Objects, Unfinished, add_items, add_pairs
 from treedump.parsers.pickles.trust import reporting
 from treedump.parsers.record import Record
+from treedump.schema.limits import budget
 
 # An opcode can cost about a hundred bytes, so compression must not buy an unlimited number of them.
 STEP_ALLOWANCE = 6_000_000
@@ -36,12 +37,12 @@ class Unpickled:
     foreign_callables: tuple[str, ...]
 
 
-def unpickle(data: bytes, stored_bytes: int | None = None) -> Unpickled:
+def unpickle(data: bytes) -> Unpickled:
     """Read a pickle or a joblib file. Pickles that were dumped one after another come back as a list."""
     if data[0] != op.PROTO[0] and data.count(b"\r\n") == data.count(b"\n"):
         data = data.replace(b"\r\n", b"\n")  # Protocol 0 is text, and Windows rewrites the ends of its lines.
     objects = Objects(len(data))
-    steps = iter(range(max(STEP_ALLOWANCE, stored_bytes or len(data))))
+    steps = iter(range(max(STEP_ALLOWANCE, budget().stored_bytes)))
     roots: list[Any] = []
     position = 0
     with reporting(objects.watch.foreign):
