@@ -1,6 +1,7 @@
 """Features that a model computes from earlier ones, where that cannot be folded into the splits."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from treedump.schema.arrays import Floats
@@ -17,6 +18,14 @@ class Derivation(ABC):
     @abstractmethod
     def apply(self, values: Floats) -> Floats:
         """From shape (rows, sources), as splits would see them, to shape (rows, names)."""
+
+    @abstractmethod
+    def fault(self) -> str | None:
+        """What keeps its own fields from fitting each other, if anything does."""
+
+    def sources_of(self, positions: Iterable[int]) -> Iterable[int]:
+        """The sources that the features at these positions among `names` depend on."""
+        return self.sources
 
     def credited(self, position: int) -> tuple[int, ...]:
         """The sources that share, equally, the importance of the feature at this position among `names`.

@@ -174,7 +174,8 @@ class Features:
         is_read, stop = np.bincount(features, minlength=self.total) > 0, self.total
         for derivation in reversed(self.derived):
             start = stop - len(derivation.names)
-            is_read[list(derivation.sources)] |= is_read[start:stop].any()
+            if positions := np.flatnonzero(is_read[start:stop]).tolist():
+                is_read[list(derivation.sources_of(positions))] = True
             stop = start
         return np.flatnonzero(is_read[: self.count])
 
@@ -188,6 +189,29 @@ class Features:
             for owner, share in self.credited(source).items():
                 shares[owner] = shares.get(owner, 0.0) + share / len(sources)
         return shares or {feature: 1.0}
+
+    def reported(self, used: Ints) -> Ints:
+        """The sorted features that people are shown: every input, and the derived ones that get credit.
+
+        That leaves out the derived features that only feed others, or whose credit goes to their sources.
+        """
+        owners = [owner for feature in used[used >= self.count].tolist() for owner in self.credited(feature)]
+        return np.union1d(np.arange(self.count), np.array(owners, dtype=np.intp))
+
+    def derivation_fault(self) -> str | None:
+        """What keeps the derived features from being computed or told apart, if anything does."""
+        start = self.count
+        for derivation in self.derived:
+            if not derivation.names or not derivation.sources:
+                return "a derivation has no sources, or makes no features"
+            fits = all(0 <= source < start for source in derivation.sources)
+            if fault := derivation.fault() if fits else "it reads a feature that does not come before it":
+                return f"the derived feature {derivation.names[0]!r} cannot be computed: {fault}"
+            start += len(derivation.names)
+        names = [name for derivation in self.derived for name in derivation.names]
+        if names and (len(set(names)) < len(names) or not set(names).isdisjoint(self.names or ())):
+            return "a derived feature has the name of another feature"
+        return None
 
     def domain(self, feature: int) -> Domain:
         """A derived feature may hold any number, as far as its domain says."""

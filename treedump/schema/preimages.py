@@ -88,7 +88,7 @@ def _guess(chain: Chain, thresholds: Floats) -> Floats:
     guess = thresholds
     for step in reversed(chain):
         if not isinstance(step, Arithmetic):
-            guess = step.inverse(guess) if isinstance(step, Curve) else guess
+            guess = step.invert(guess) if isinstance(step, Curve) else guess
             continue
         if step.precision == "float32":
             guess = widen(guess)

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Literal, TypeAlias
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treedump.schema.arrays import Flags, Floats
-from treedump.schema.features import ROUNDINGS, Categories, Label
+from treedump.schema.features import ROUNDINGS, UNSEEN, Categories, Domain, Label
 from treedump.schema.trees import Precision
 
 Values: TypeAlias = NDArray[Any]
@@ -55,25 +55,39 @@ class Bins:
         return np.searchsorted(self.edges, values.astype(np.float64), side="right").astype(np.float64)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Curve:
-    """A rising function. Below `lowest` it stays level, so a `Replace` before it must make those NaN."""
+class RisingFunction(NamedTuple):
+    """`forward` and `inverse` take the values, and then a `Curve`'s parameters."""
 
-    function: Callable[[Floats], Floats]
-    inverse: Callable[[Floats], Floats]
+    forward: Callable[..., Floats]
+    inverse: Callable[..., Floats]
+    """It need not be exact, since a search starts from it."""
     lowest: float
-
-    def apply(self, values: Values) -> Values:
-        return self.function(np.maximum(values.astype(np.float64), self.lowest))
+    """Where the function's domain starts."""
+    n_parameters: int = 0
 
 
 CURVES = {
-    "log": Curve(np.log, np.exp, 0.0),
-    "log1p": Curve(np.log1p, np.expm1, -1.0),
-    "log2": Curve(np.log2, np.exp2, 0.0),
-    "log10": Curve(np.log10, partial(np.power, 10.0), 0.0),
-    "sqrt": Curve(np.sqrt, np.square, 0.0),
+    "log": RisingFunction(np.log, np.exp, 0.0),
+    "log1p": RisingFunction(np.log1p, np.expm1, -1.0),
+    "log2": RisingFunction(np.log2, np.exp2, 0.0),
+    "log10": RisingFunction(np.log10, partial(np.power, 10.0), 0.0),
+    "sqrt": RisingFunction(np.sqrt, np.square, 0.0),
 }
+
+
+@dataclass(frozen=True, slots=True)
+class Curve:
+    """One of `CURVES`. Below its domain it stays level, so a `Replace` before it must make those NaN."""
+
+    name: str
+    parameters: tuple[float, ...] = ()
+
+    def apply(self, values: Values) -> Values:
+        function = CURVES[self.name]
+        return function.forward(np.maximum(values.astype(np.float64), function.lowest), *self.parameters)
+
+    def invert(self, values: Floats) -> Floats:
+        return CURVES[self.name].inverse(values, *self.parameters)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -95,7 +109,7 @@ class Replace:
         return replaced
 
 
-@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Lookup:
     """A number for each label. One-hot columns, ordinal columns and indicators are all lookups."""
 
@@ -111,8 +125,20 @@ class Lookup:
 
     def apply(self, values: Values) -> Values:
         missing = math.nan if self.missing is None else self.missing
-        found = [self.values.get(one, self.default) if one == one else missing for one in values.tolist()]
-        return np.array(found, dtype=np.float64)
+        if values.dtype == object:
+            found = [self.values.get(one, self.default) if one == one else missing for one in values.tolist()]
+            return np.array(found, dtype=np.float64)
+        keys, results = self._sorted_numbers
+        positions = keys.searchsorted(values)
+        otherwise = np.where(np.isnan(values), missing, self.default)
+        return np.where(keys[positions] == values, results[positions], otherwise)
+
+    @cached_property
+    def _sorted_numbers(self) -> tuple[Floats, Floats]:
+        """The labels that are numbers, and their results. A last NaN keeps every search inside the arrays."""
+        pairs = sorted((key, result) for key, result in self.values.items() if not isinstance(key, str))
+        keys, results = np.array([*pairs, (math.nan, math.nan)], dtype=np.float64).T
+        return keys.copy(), results.copy()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -141,7 +167,9 @@ class Opaque:
     """A phrase that names it."""
 
 
-Step: TypeAlias = Arithmetic | Bins | Curve | Replace | Lookup | Code | Reject | Opaque
+Computation: TypeAlias = Arithmetic | Bins | Curve | Replace | Lookup | Code
+"""The transforms that give values."""
+Transform: TypeAlias = Computation | Reject | Opaque
 
 TO_FLOAT32 = Arithmetic("cast", precision="float32")
 MIXED = -1
@@ -149,13 +177,13 @@ MIXED = -1
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Column:
+class EncodedColumn:
     name: str
     feature: int
-    steps: tuple[Step, ...] = ()
+    steps: tuple[Transform, ...] = ()
 
-    def then(self, *steps: Step, name: str | None = None) -> "Column":
-        return Column(self.name if name is None else name, self.feature, self.steps + steps)
+    def then(self, *steps: Transform, name: str | None = None) -> "EncodedColumn":
+        return EncodedColumn(self.name if name is None else name, self.feature, self.steps + steps)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -165,7 +193,7 @@ class Preprocessing:
     count: int
     """The number of the caller's features."""
     names: tuple[str, ...] | None
-    columns: list[Column]
+    columns: list[EncodedColumn]
     steps: tuple[str, ...] = ()
     """The steps' names, for people."""
     mixed: frozenset[int] = frozenset()
@@ -174,6 +202,10 @@ class Preprocessing:
     """False if rows may have more features than `count`."""
     ordered: bool = True
     """False if the features are known only by name."""
+
+
+Column: TypeAlias = EncodedColumn  # Transitional
+Step: TypeAlias = Transform  # Transitional
 
 
 def is_missing(label: object) -> bool:
@@ -187,12 +219,28 @@ def indicator(label: Label) -> Lookup:
     return Lookup(values={label: 1}, default=0, missing=0)
 
 
+def reading(domain: Domain, precision: Precision) -> tuple[Computation, ...]:
+    """The transforms that do what `Domain.read` does, to numbers or codes that are read plainly."""
+    steps: list[Computation] = []
+    if domain.fill is not None:
+        steps.append(Replace(math.nan, domain.fill))
+    if domain.marker is not None:
+        steps.append(Replace(domain.marker[0], math.nan, up_to=domain.marker[1]))
+    if domain.unseen == "missing":
+        steps.append(Replace(UNSEEN, math.nan))
+    if precision == "float32":
+        steps.append(TO_FLOAT32)
+    if domain.categories and domain.categories.rounding != "exact":
+        steps.append(Code(Categories(rounding=domain.categories.rounding)))
+    return tuple(steps)
+
+
 def vocabulary(labels: Iterable[Label]) -> Collection[Label]:
     """Labels in their order, and quick to look up."""
     return dict.fromkeys(labels).keys()
 
 
-def run(steps: Iterable[Step], values: Values) -> tuple[Values, Flags]:
+def run(steps: Iterable[Transform], values: Values) -> tuple[Values, Flags]:
     """What the steps make of the values, and which are refused on the way as missing or unknown."""
     refused = np.zeros(len(values), dtype=bool)
     for step in steps:
@@ -207,7 +255,9 @@ def run(steps: Iterable[Step], values: Values) -> tuple[Values, Flags]:
     return values, refused
 
 
-def first_lookup(steps: tuple[Step, ...]) -> tuple[tuple[Step, ...], Lookup | None, tuple[Step, ...]]:
+def first_lookup(
+    steps: tuple[Transform, ...],
+) -> tuple[tuple[Transform, ...], Lookup | None, tuple[Transform, ...]]:
     """The steps before a chain's first lookup, that lookup, and the steps after it."""
     for position, step in enumerate(steps):
         if isinstance(step, Lookup):
@@ -215,7 +265,7 @@ def first_lookup(steps: tuple[Step, ...]) -> tuple[tuple[Step, ...], Lookup | No
     return steps, None, ()
 
 
-def computes(steps: Iterable[Step]) -> bool:
+def computes(steps: Iterable[Transform]) -> bool:
     """Whether the steps change an ordinary number by more than rounding."""
     return any(
         isinstance(step, Bins | Curve) or (isinstance(step, Arithmetic) and step.operation != "cast")

@@ -22,6 +22,7 @@ from treedump.schema.transforms import (
     Arithmetic,
     Bins,
     Column,
+    Curve,
     Lookup,
     Operation,
     Reject,
@@ -169,7 +170,7 @@ def function_transformer(step: Record, flow: Flow) -> Flow:
     is_numpy = isinstance(function, Record) and function.package == "numpy" and not step.get("kw_args")
     if is_numpy and name in CURVES and not flow.narrow and not flow.sparse:
         below = float(np.nextafter(CURVES[name].lowest, -math.inf))
-        return flow.then(Replace(-math.inf, math.nan, up_to=below), CURVES[name])
+        return flow.then(Replace(-math.inf, math.nan, up_to=below), Curve(name))
     is_ufunc = is_numpy and name in (*CURVES, *_ELEMENTWISE)
     detail = f"({name})" if is_ufunc else ""
     if is_ufunc or step.get("feature_names_out") == "one-to-one":

@@ -1,0 +1,93 @@
+"""Derived features that each come from one feature, through a chain of transforms."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from treedump.schema.arrays import Floats, Ints
+from treedump.schema.derived import Derivation
+from treedump.schema.transforms import CURVES, Arithmetic, Bins, Computation, Curve, Replace, is_missing
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Transformed(Derivation):
+    """Feature i is `sources[i]` put through `chains[i]`, and that source is credited with its importance.
+
+    Labels arrive as their codes, so the chains hold numbers only.
+    """
+
+    chains: tuple[tuple[Computation, ...], ...]
+
+    def apply(self, values: Floats) -> Floats:
+        results = np.empty(values.shape)
+        for positions, chain in self._stacked:
+            block = values[:, positions].astype(np.float64, copy=False)
+            for step in chain:
+                block = step.apply(block)
+            results[:, positions] = block
+        return results
+
+    @cached_property
+    def _stacked(self) -> "list[tuple[Ints, list[Computation | _Fills]]]":
+        """Chains that differ only in their operands run as one, so that a single row is quick too."""
+        alike = defaultdict(list)
+        for position, chain in enumerate(self.chains):
+            alike[tuple(map(_kind, chain))].append(position)
+        return [
+            (np.array(group), list(map(_as_one, zip(*(self.chains[at] for at in group), strict=True))))
+            for group in alike.values()
+        ]
+
+    def fault(self) -> str | None:
+        if not len(self.sources) == len(self.names) == len(self.chains):
+            return "its sources, names and chains differ in number"
+        if not all(_is_sound(step) for chain in self.chains for step in chain):
+            return "one of its transforms is not well formed"
+        return None
+
+    def sources_of(self, positions: Iterable[int]) -> Iterable[int]:
+        return [self.sources[position] for position in positions]
+
+    def credited(self, position: int) -> tuple[int, ...]:
+        return (self.sources[position],)
+
+
+@dataclass(frozen=True)
+class _Fills:
+    """The imputers of several chains."""
+
+    fills: Floats
+
+    def apply(self, values: Floats) -> Floats:
+        return np.where(np.isnan(values), self.fills, values)
+
+
+def _kind(step: Computation) -> object:
+    if isinstance(step, Arithmetic):
+        return step.operation, step.precision
+    return "fill" if isinstance(step, Replace) and is_missing(step.old) else step
+
+
+def _as_one(peers: Sequence[Computation]) -> Computation | _Fills:
+    """Transforms of one kind as a single one, with an operand for each."""
+    first = peers[0]
+    if isinstance(first, Arithmetic):
+        operands = [peer.operand for peer in peers if isinstance(peer, Arithmetic)]
+        return Arithmetic(first.operation, np.array(operands), first.precision)
+    if _kind(first) == "fill":
+        return _Fills(np.array([peer.new for peer in peers if isinstance(peer, Replace)], dtype=np.float64))
+    return first
+
+
+def _is_sound(step: Computation) -> bool:
+    match step:
+        case Curve(name, parameters):
+            return name in CURVES and len(parameters) == CURVES[name].n_parameters
+        case Bins(edges):
+            return edges.ndim == 1
+        case Replace(old, new):
+            return not isinstance(old, str) and not isinstance(new, str)
+    return True
