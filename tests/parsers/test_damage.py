@@ -4,14 +4,14 @@ import pytest
 
 import treedump
 from tests.support.corpus import cases
-from tests.support.mutations import mutant, outcome
+from tests.support.mutations import trials
 
 
 @pytest.mark.parametrize("case", cases(), ids=str)
 def test_mutants_never_crash(case):
-    for seed in range(5):
-        error = outcome(mutant(case, seed), case.hints)
-        assert error is None or len(str(error)) < 2000
+    for name, trial in trials(case.path, case.hints, rounds=8):
+        error = trial()
+        assert error is None or len(str(error)) < 2000, name
 
 
 # A dump declares no length, so one that is cut between two trees is a sound dump of fewer trees.

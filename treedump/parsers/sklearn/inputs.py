@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treedump.errors import ModelFileError, UnsupportedError
-from treedump.parsers.record import Record
+from treedump.parsers.record import Record, damaged
 from treedump.schema import Blocker, Categories, Features, Flags, Label
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
 
@@ -65,6 +65,8 @@ def classes_of(estimator: Record) -> tuple[tuple[Label, ...], ...]:
     if estimator.name.endswith("Regressor") or (stored := estimator.get("classes_")) is None:
         return ()
     targets = stored if estimator.get("n_outputs_", 1) > 1 else [stored]
+    if not all(map(len, targets)):
+        raise damaged(estimator.naming("classes_"), "a list of labels")
     check_limit("classes", sum(map(len, targets)), MAX_OUTPUTS)
     return tuple(map(labels_of, targets))
 
