@@ -241,5 +241,8 @@ def _check_linear(linear: LinearModels, width: int) -> None:
     _check_offsets("linear leaves", linear.offsets, len(linear.feature))
     fits = len(linear.constant) == len(linear.offsets) - 1 and len(linear.coefficient) == len(linear.feature)
     is_finite = np.isfinite(linear.constant).all() and np.isfinite(linear.coefficient).all()
-    if not fits or not is_finite or width != 1 or (linear.feature < 0).any():
+    position = linear.position
+    fits &= width == 1 if position is None else position.shape == linear.constant.shape
+    fits &= position is None or bool(((position >= 0) & (position < width)).all())
+    if not fits or not is_finite or (linear.feature < 0).any():
         raise ModelFileError("the terms of the linear leaves do not fit together. The file is damaged.")

@@ -43,6 +43,8 @@ class LinearModels:
     offsets: Ints
     feature: Ints
     coefficient: Floats
+    position: Ints | None = None
+    """For each model, which of its leaf's values it gives, where leaves have several."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
