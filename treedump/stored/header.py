@@ -3,40 +3,63 @@
 import dataclasses
 import json
 from collections.abc import Callable, Mapping
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec.structs import asdict
 
+from treedump import schema
 from treedump.errors import ModelFileError, UnsupportedError
-from treedump.schema import decisions, features, output_steps, outputs, provenance
+from treedump.model import Member, Model
+from treedump.schema import transforms
 from treedump.stored import v1, v2
 
 METADATA_KEY = b"treedump"
+MODEL_PARTS = ("features", "outputs", "provenance", "training", "blockers")
+MEMBER_PARTS = ("name", "weight", "outputs", "training", "provenance")
 
 # A struct stands for the schema's class of the same name, and each field for the field of the same name.
 # If the schema renames one, translate it here.
 _STRUCTS = {name: kind for version in (v1, v2) for name, kind in vars(version).items()}
 _CLASSES = {
     name: kind
-    for module in (decisions, features, output_steps, outputs, provenance)
-    for name, kind in vars(module).items()
+    for module in iter_modules(schema.__path__, "treedump.schema.")
+    for name, kind in vars(import_module(module.name)).items()
     if dataclasses.is_dataclass(kind)
 }
+# These fields serve only the fold, which is over before anything is stored.
+_NOT_STORED = {transforms.Arithmetic: ("narrow",), transforms.Lookup: ("labels", "strict")}
+
+
+def header_of(model: Model) -> v2.Header:
+    def parts(owner: Model | Member, names: tuple[str, ...]) -> dict[str, Any]:
+        return {"precision": owner.trees.precision} | {
+            name: to_struct(getattr(owner, name)) for name in names
+        }
+
+    members = tuple(v2.Member(**parts(member, MEMBER_PARTS)) for member in model.members)
+    return v2.Header(version=2, members=members, **parts(model, MODEL_PARTS))
 
 
 def to_struct(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        fields = {part.name: to_struct(getattr(value, part.name)) for part in dataclasses.fields(value)}
-        return _STRUCTS[type(value).__name__](**fields)
+        kind: Any = type(value)
+        names = {part.name for part in dataclasses.fields(value)}.difference(_NOT_STORED.get(kind, ()))
+        fields = {name: to_struct(getattr(value, name)) for name in names}
+        if kind is transforms.Lookup:  # A key of JSON cannot be a number.
+            fields["values"] = tuple((float(key), float(result)) for key, result in fields["values"].items())
+        return _STRUCTS[kind.__name__](**fields)
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else _each(to_struct, value)
 
 
 def from_struct(value: Any) -> Any:
     if isinstance(value, v1.Stored):
         kind: Any = _CLASSES[type(value).__name__]
-        return kind(**_each(from_struct, asdict(value)))
+        fields = _each(from_struct, asdict(value))
+        return kind(**fields | ({"values": dict(value.values)} if isinstance(value, v2.Lookup) else {}))
     if not isinstance(value, list):
         return _each(from_struct, value)
     try:

@@ -1,5 +1,7 @@
 """Read the `treedump` format, which docs/parquet-format.md specifies."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,16 +11,20 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from treedump.errors import ModelFileError, UnsupportedError
-from treedump.model import Model
-from treedump.schema import CategorySets, Ints, LinearModels, Precision, Trees, build_trees
+from treedump.model import Member, Model
+from treedump.rewrite.combine.trees import joined_trees
+from treedump.schema import CategorySets, Features, Ints, LinearModels, Precision, Trees, build_trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.limits import check_expansion
+from treedump.schema.validate import validate
+from treedump.stored import v2
 from treedump.stored.columns import NODE_COLUMNS, TREE_COLUMNS, unpacked_size
-from treedump.stored.header import METADATA_KEY, from_struct, read_header
+from treedump.stored.header import MEMBER_PARTS, METADATA_KEY, MODEL_PARTS, from_struct, read_header
 
 _DERIVED = {"depth", "feature_name"}  # For queries; the rest of the file implies them.
 _REQUIRED = {"tree", "node", "left", "right", "feature", "threshold", "missing_left", "value", "file_id"}
 _REQUIRED |= {"tree_output", "tree_weight", "tree_round"}
+_LISTS = {"categories", "linear_features", "linear_coefficients"}
 _LINEAR = {"linear_constant", "linear_features", "linear_coefficients"}
 
 
@@ -33,34 +39,70 @@ def decode(data: bytes) -> Model:
                 "Only the Parquet files that `treedump convert` writes hold one."
             )
         header = read_header(text)
-        check_expansion("its node table", unpacked_size(file.metadata), len(data))
-        table = file.read(_columns_to_read(file.schema_arrow.names))
+        check_expansion("its node table", unpacked_size(file.metadata))
+        table = file.read(_columns_to_read(file.schema_arrow))
     except (pa.ArrowException, OSError) as error:
         raise ModelFileError(
             f"its Parquet cannot be read ({str(error)[:200]}). The file is damaged."
         ) from error
-    parts = ("features", "outputs", "provenance", "training", "blockers")
-    return Model(
-        trees=_trees(table, header.precision), **{name: from_struct(getattr(header, name)) for name in parts}
-    )
+    parts = {name: from_struct(getattr(header, name)) for name in MODEL_PARTS}
+    if header.members or "member" in table.column_names:
+        members = tuple(_members(table, header.members, parts["features"]))
+        return Model(trees=joined_trees(members), members=members, **parts)
+    return Model(trees=_trees(table, header.precision), **parts)
 
 
-def _columns_to_read(names: list[str]) -> list[str]:
-    if unknown := set(names) - {*_DERIVED, *_REQUIRED, *_LINEAR, *NODE_COLUMNS, *TREE_COLUMNS, "categories"}:
+def _members(table: pa.Table, members: tuple[v2.Member, ...], features: Features) -> Iterator[Member]:
+    owner = _numbers(table["member"]) if "member" in table.column_names else np.empty(0)
+    if not np.array_equal(np.unique(owner), np.arange(len(members))) or (np.diff(owner) < 0).any():
+        raise ModelFileError("its rows are not in the order of its members. The file is damaged.")
+    starts = owner.searchsorted(np.arange(len(members) + 1)).tolist()
+    for stored, (start, stop) in zip(members, pairwise(starts), strict=True):
+        rows = table.slice(start, stop - start)
+        absent = [name for name in set(rows.column_names) - _REQUIRED if rows[name].null_count == len(rows)]
+        trees = _trees(rows.drop_columns(absent), stored.precision)
+        member = Member(trees=trees, **{name: from_struct(getattr(stored, name)) for name in MEMBER_PARTS})
+        validate(trees, features, member.outputs, member.training)
+        yield member
+
+
+def _columns_to_read(schema: pa.Schema) -> list[str]:
+    names = schema.names
+    if unknown := set(names) - {
+        *_DERIVED,
+        *_REQUIRED,
+        *_LINEAR,
+        *NODE_COLUMNS,
+        *TREE_COLUMNS,
+        *_LISTS,
+        "member",
+    }:
         raise UnsupportedError(
             f"it has the unknown column {min(unknown)!r}, which could change the answers. "
             "Use a newer treedump."
         )
-    if absent := (_REQUIRED | (_LINEAR if _LINEAR & set(names) else set())) - set(names):
-        raise ModelFileError(f"its node table has no column {min(absent)!r}. The file is damaged.")
+    for column in schema:
+        is_list = pa.types.is_list(column.type) or pa.types.is_large_list(column.type)
+        kind = column.type.value_type if is_list else column.type
+        is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+        fits = is_number and (column.name in ("value", "class_shares") or is_list == (column.name in _LISTS))
+        if (not fits and column.name not in _DERIVED) or names.count(column.name) > 1:
+            raise ModelFileError(f"its column {column.name!r} is not what it should be. The file is damaged.")
     return [name for name in names if name not in _DERIVED]
 
 
 def _trees(table: pa.Table, precision: Precision) -> Trees:
-    tree, node, present = _numbers(table["tree"]), _numbers(table["node"]), set(table.column_names)
+    present = set(table.column_names)
+    if absent := (_REQUIRED | (_LINEAR if _LINEAR & present else set())) - present:
+        raise ModelFileError(f"its node table has no column {min(absent)!r}. The file is damaged.")
+    tree, node = _numbers(table["tree"]), _numbers(table["node"])
     roots = np.flatnonzero(node == 0)
     position = np.cumsum(node == 0) - 1
-    if not len(roots) or (tree != position).any() or (node != np.arange(len(node)) - roots[position]).any():
+    if (
+        not len(roots)
+        or (tree != tree[0] + position).any()
+        or (node != np.arange(len(node)) - roots[position]).any()
+    ):
         raise ModelFileError("its rows are not in the order of their trees and nodes. The file is damaged.")
     arguments: dict[str, Any] = {
         **{name: _numbers(table[name]) for name in ("left", "right")},
@@ -69,7 +111,7 @@ def _trees(table: pa.Table, precision: Precision) -> Trees:
             name: _numbers(table[column])[roots] for column, name in TREE_COLUMNS.items() if column in present
         },
     }
-    if "class_shares" in arguments:
+    if "class_shares" in arguments:  # Version 1 stored the shares of a lone class as plain numbers.
         arguments["class_shares"] = arguments["class_shares"].reshape(len(node), -1)
     if "categories" in present:
         arguments["category_set"], offsets, values = _lists(table["categories"])
@@ -79,7 +121,7 @@ def _trees(table: pa.Table, precision: Precision) -> Trees:
         arguments["linear"] = LinearModels(
             constant=_numbers(table["linear_constant"])[arguments["linear_model"] >= 0].astype(np.float64),
             offsets=offsets,
-            feature=features.astype(np.int32, casting="safe"),
+            feature=features.clip(-1, 2**31 - 1).astype(np.int32),
             coefficient=_lists(table["linear_coefficients"])[2].astype(np.float64),
         )
     return build_trees(precision=precision, sizes=np.diff(roots, append=len(node)), **arguments)
@@ -90,9 +132,9 @@ def _numbers(column: pa.ChunkedArray) -> NDArray[Any]:
     if not column.type.num_fields:
         return np.asarray(column.to_numpy())
     _, offsets, items = _lists(column)
-    if np.ptp(np.diff(offsets)):
+    if column.null_count or not len(column) or np.ptp(np.diff(offsets)):
         raise ModelFileError("its nodes have different numbers of values. The file is damaged.")
-    return items.reshape(len(offsets) - 1, -1)
+    return items.reshape(len(column), offsets[1])
 
 
 def _lists(column: pa.ChunkedArray) -> tuple[Ints, Ints, NDArray[Any]]:

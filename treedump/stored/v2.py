@@ -23,7 +23,7 @@ class Affine(Kind, frozen=True):
 
 
 class Link(Kind, frozen=True):
-    name: v1.LinkName
+    name: v1.LinkName | Literal["log"]
 
 
 class Mix(Kind, frozen=True):
@@ -36,7 +36,20 @@ class SideBySide(Kind, frozen=True):
     branches: tuple[tuple[OutputStep, ...], ...]
 
 
-OutputStep: TypeAlias = Affine | Link | Mix | SideBySide
+class PiecewiseLinear(Kind, frozen=True):
+    x: list[float]
+    y: list[float]
+
+
+class Normalize(Kind, frozen=True):
+    pass
+
+
+class Round32(Kind, frozen=True):
+    pass
+
+
+OutputStep: TypeAlias = Affine | Link | Mix | Normalize | PiecewiseLinear | Round32 | SideBySide
 
 
 class Argmax(Kind, frozen=True):
@@ -62,8 +75,62 @@ class Outputs(Stored, frozen=True):
     placeholder_classes: bool
 
 
+class Arithmetic(Kind, frozen=True):
+    operation: Literal["cast", "add", "multiply", "divide", "at_least", "at_most", "above"]
+    operand: float
+    precision: v1.Precision
+
+
+class Bins(Kind, frozen=True):
+    edges: list[float]
+
+
+class Curve(Kind, frozen=True):
+    name: str
+    parameters: tuple[float, ...]
+
+
+class Replace(Kind, frozen=True):
+    old: float
+    new: float
+    up_to: float | None
+
+
+class Lookup(Kind, frozen=True):
+    values: tuple[tuple[float, float], ...]
+    default: float
+    missing: float | None
+
+
+class Code(Kind, frozen=True):
+    categories: v1.Categories
+
+
+class Derivation(Kind, frozen=True):
+    sources: tuple[int, ...]
+    names: tuple[str, ...]
+
+
+class Transformed(Derivation, frozen=True):
+    chains: tuple[tuple[Arithmetic | Bins | Code | Curve | Lookup | Replace, ...], ...]
+
+
+class Projection(Derivation, frozen=True):
+    weights: list[list[float]]
+    shift: list[float]
+
+
 class Features(v1.Features, frozen=True):
-    derived: tuple[()] = ()
+    derived: tuple[Projection | Transformed, ...] = ()
+
+
+class Member(Stored, frozen=True):
+    name: str
+    weight: float
+    precision: v1.Precision
+    outputs: Outputs
+    training: v1.Training
+    provenance: v1.Provenance
 
 
 class Header(Stored, frozen=True):
@@ -74,6 +141,7 @@ class Header(Stored, frozen=True):
     provenance: v1.Provenance
     training: v1.Training
     blockers: tuple[v1.Blocker, ...]
+    members: tuple[Member, ...] = ()
 
 
 def upgraded(header: v1.Header) -> Header:

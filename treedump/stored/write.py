@@ -8,13 +8,12 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from treedump.model import Model
-from treedump.schema import Flags, Ints, Trees
+from treedump.schema import Features, Flags, Ints, Trees
 from treedump.schema.arrays import offsets_of, spans
 from treedump.schema.limits import expansion_limit
 from treedump.schema.thresholds import Inputs
-from treedump.stored import v2
 from treedump.stored.columns import NODE_COLUMNS, TREE_COLUMNS, unpacked_size
-from treedump.stored.header import METADATA_KEY, header_text, to_struct
+from treedump.stored.header import METADATA_KEY, header_of, header_text
 
 
 def prepare(model: Model, inputs: Inputs | None) -> Model:
@@ -22,9 +21,7 @@ def prepare(model: Model, inputs: Inputs | None) -> Model:
 
 
 def encode(model: Model) -> bytes:
-    parts = (model.features, model.outputs, model.provenance, model.training, model.blockers)
-    header = header_text(v2.Header(2, model.trees.precision, *map(to_struct, parts)))
-    table = pa.table(_node_columns(model))
+    header, table = header_text(header_of(model)), _node_table(model)
     data = _parquet(table, header, compression="zstd")
     # A file that packs better than any reader should trust is stored as it is.
     if unpacked_size(pq.read_metadata(pa.BufferReader(data))) > expansion_limit(len(data)):
@@ -42,13 +39,23 @@ def _parquet(table: pa.Table, header: str, **settings: Any) -> bytes:
     return bytes(sink.getvalue())
 
 
-def _node_columns(model: Model) -> dict[str, Any]:
-    trees = model.trees
+def _node_table(model: Model) -> pa.Table:
+    """Each member's own trees are stored, with null for a statistic that only other members have."""
+    parts = [member.trees for member in model.members] or [model.trees]
+    are_lists = any(part.width > 1 for part in parts)
+    tables = []
+    for number, (trees, first_tree) in enumerate(zip(parts, offsets_of(list(map(len, parts))), strict=False)):
+        member = {"member": np.full(trees.n_nodes, number, dtype=np.int32)} if model.members else {}
+        columns = _node_columns(trees, model.features, are_lists)
+        tables.append(pa.table({**member, "tree": trees.tree + np.int32(first_tree), **columns}))
+    return pa.concat_tables(tables, promote_options="default")
+
+
+def _node_columns(trees: Trees, features: Features, values_are_lists: bool) -> dict[str, Any]:
     first, is_leaf = trees.roots[trees.tree].astype(np.int32), trees.left < 0
-    names = pa.array([model.features.name(feature) for feature in trees.used_features.tolist()], pa.string())
+    names = pa.array([features.name(feature) for feature in trees.used_features.tolist()], pa.string())
     name_index = np.searchsorted(trees.used_features, trees.feature).astype(np.int32)
     columns = {
-        "tree": trees.tree,
         "node": np.arange(trees.n_nodes, dtype=np.int32) - first,
         "depth": trees.depth,
         "left": np.where(is_leaf, -1, trees.left - first),
@@ -56,20 +63,16 @@ def _node_columns(model: Model) -> dict[str, Any]:
         "feature_name": pa.DictionaryArray.from_arrays(name_index, names, mask=is_leaf),
     }
     for column, name in NODE_COLUMNS.items():
-        if (array := getattr(trees, name)) is not None:
-            columns[column] = (
-                _vectors(array) if array.ndim == 2 else pa.array(array, from_pandas=name == "threshold")
-            )
+        if (array := getattr(trees, name)) is None:
+            continue
+        if array.ndim == 2 and (values_are_lists or name != "value"):
+            columns[column] = _lists(array.ravel(), np.full(len(array), array.shape[1]))
+        else:
+            columns[column] = pa.array(array.ravel(), from_pandas=name == "threshold")
     for column, name in TREE_COLUMNS.items():
         if (array := getattr(trees, name)) is not None:
             columns[column] = array[trees.tree]
     return columns | _list_columns(trees)
-
-
-def _vectors(matrix: NDArray[Any]) -> Any:
-    """Plain numbers where a node has one, and lists where it has several."""
-    width = matrix.shape[1]
-    return matrix[:, 0] if width == 1 else _lists(matrix.ravel(), np.full(len(matrix), width))
 
 
 def _list_columns(trees: Trees) -> dict[str, Any]:
