@@ -1,6 +1,7 @@
 """What the parsers of the boosting libraries say and do alike."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -47,7 +48,7 @@ def recorded(statistic: Floats | None) -> Floats | None:
 
 
 def recorded_gain(gain: Floats | None, left: Ints) -> Floats | None:
-    """Likewise, but zeros are right for a model that has no splits."""
+    """The gains, unless they are placeholder zeros. Zeros are right for a model that has no splits."""
     return gain if (left == -1).all() else recorded(gain)
 
 
@@ -65,10 +66,9 @@ def up_to_best_round(trees: Trees, best_round: int | None, options: Options) -> 
     return select_trees(trees, np.flatnonzero(trees.round <= best_round)), [note]
 
 
-def unused_hints(
-    options: Options, names: Iterable[str] = ("objective", "base_score", "num_class")
-) -> list[str]:
+def unused_hints(options: Options, *, needs_objective: bool = False) -> list[str]:
     """A note on the hints that were given for a file which records such things itself."""
+    names = ("base_score", "num_class") if needs_objective else ("objective", "base_score", "num_class")
     given = [name for name in names if getattr(options, name) is not None]
     return [f"Ignored, as the file records its own: {', '.join(given)}."] if given else []
 
@@ -88,11 +88,16 @@ def with_labels(outputs: Outputs, stored: Any) -> Outputs:
     return replace(outputs, classes=(tuple(map(_label, labels)),), placeholder_classes=False)
 
 
-def monotone_directions(directions: Sequence[int], n_features: int, n_outputs: int) -> dict[int, int]:
+def directions_in(text: str) -> list[float]:
+    """Monotone constraints as the libraries spell them, such as "(1,0,-1)"."""
+    return [float(way) for way in re.findall(r"-?[0-9]+", text)]
+
+
+def monotone_directions(directions: Sequence[float], n_features: int, n_outputs: int) -> dict[int, int]:
     """Constraints bind each raw output, which says nothing about a score made from several."""
     if n_outputs > 1:
         return {}
-    return {feature: int(np.sign(way)) for feature, way in enumerate(directions[:n_features]) if way}
+    return {feature: 1 if way > 0 else -1 for feature, way in enumerate(directions[:n_features]) if way}
 
 
 def _label(label: object) -> Label:

@@ -1,6 +1,7 @@
 """JSON as the boosting libraries write it: with bare NaN and Infinity, and nested to any depth."""
 
 import codecs
+import json
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -51,8 +52,20 @@ def convert(document: object, shape: type[_Shape]) -> _Shape:
     """Like `decode`, for a document that is already made of lists and dicts."""
     try:
         return msgspec.convert(document, shape, strict=False)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
         raise _misfit(error) from None
+
+
+def embedded(stored: object, shape: Any, name: str) -> Any:
+    """The value of a field that Python or CatBoost may have written as JSON within a text."""
+    try:
+        document = json.loads(stored) if isinstance(stored, str | bytes) else stored
+    except ValueError as error:
+        raise ModelFileError(f"its '{name}' is cut short or damaged: {error}.") from None
+    try:
+        return convert(document, shape)
+    except ModelFileError as error:
+        raise ModelFileError(f"in its '{name}': {error}") from None
 
 
 def decode_nested(data: bytes, shape: type[_Shape], node: type[Any]) -> tuple[_Shape, Callable[[int], Any]]:
@@ -111,7 +124,7 @@ def _quote_bare_words(data: bytes) -> bytes:
     return data
 
 
-def _misfit(error: msgspec.ValidationError) -> ModelFileError | UnsupportedError:
+def _misfit(error: Exception) -> ModelFileError | UnsupportedError:
     fault = str(error)[:300].replace("`$.", "`").replace(" - at ", " at ")
     if "unknown field" in fault or "enum value" in fault:
         return UnsupportedError(

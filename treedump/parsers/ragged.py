@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.errors import ModelFileError
-from treedump.schema import CategorySets, Ints
-from treedump.schema.arrays import offsets_of
+from treedump.schema import CategorySets, Floats, Ints
+from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import MAX_NODES, check_limit
+from treedump.schema.trees import as_pairs
 
 BATCH_BYTES = 2**18
 """Text is decoded this much at a time, since Python's numbers take many times its memory."""
@@ -28,7 +29,7 @@ _DECODERS: dict[Kind, msgspec.json.Decoder[Any]] = {
     bool: msgspec.json.Decoder(list[list[bool]], strict=False),
 }
 _CODE_OUT_OF_RANGE = "a category set holds a code that is out of range. The file is damaged."
-_NOT_NUMBERS = (TypeError, ValueError, struct.error, msgspec.DecodeError)
+_NOT_NUMBERS = (ValueError, struct.error, msgspec.DecodeError)
 
 
 class Ragged(NamedTuple):
@@ -88,7 +89,7 @@ def read_json_lists(texts: Sequence[msgspec.Raw], kind: Kind, name: str) -> Ragg
     return Ragged.join([_naming_tree(read, texts[run], run.start, name) for run in batches(texts)])
 
 
-def read_lists(lists: Sequence[Any], kind: Kind, name: str) -> Ragged:
+def read_lists(lists: Sequence[Sequence[float]], kind: Kind, name: str) -> Ragged:
     """Join a Python list for each tree."""
     return _naming_tree(lambda some: Ragged.of(some, kind), lists, 0, name)
 
@@ -132,15 +133,18 @@ def code_lists(lists: Sequence[Sequence[int]]) -> Ragged:
 
 
 def category_sets(codes: Ragged) -> CategorySets:
-    """Sets from lists of 32-bit codes, which may be in any order and hold repeats."""
-    owners = np.repeat(np.arange(len(codes.sizes)), codes.sizes)
+    """A set from each list of 32-bit codes."""
     if (codes.values < 0).any() or (codes.values >= 2**32).any():
         raise ModelFileError(_CODE_OUT_OF_RANGE)
-    keys = owners << 32 | codes.values
-    if (keys[1:] <= keys[:-1]).any():
-        keys = np.unique(keys)
-    sizes = np.bincount(keys >> 32, minlength=len(codes.sizes))
-    return CategorySets(offsets_of(sizes), (keys & 0xFFFFFFFF).astype(np.float64))
+    return gather_sets(owners_of(offsets_of(codes.sizes)), codes.values, len(codes.sizes))
+
+
+def gather_sets(owner: Ints, values: Floats | Ints, count: int) -> CategorySets:
+    """`count` sets, from the set and the value of each member. They may be in any order, and repeat."""
+    pairs = as_pairs(owner, values)
+    if (pairs[1:] <= pairs[:-1]).any():
+        pairs = np.unique(pairs)
+    return CategorySets(np.searchsorted(pairs.real, np.arange(count + 1)), pairs.imag.copy())
 
 
 def positions(flags: NDArray[np.bool_]) -> Ints:

@@ -1,18 +1,19 @@
 """From what a CatBoost file holds to a `Model`."""
 
-import json
 import re
+from collections.abc import Iterable
 from functools import partial
-from typing import Any
 
+import msgspec
 import numpy as np
 
 from treedump.data.cityhash import category_hash
 from treedump.errors import ModelFileError, UnsupportedError, UsageError
 from treedump.model import Model
 from treedump.parsers.boosting import monotone_directions, unused_hints
-from treedump.parsers.catboost.losses import RANKING, outputs_of
+from treedump.parsers.catboost.losses import RANKING, ClassParameters, outputs_of
 from treedump.parsers.catboost.saved import SavedCatBoost, SavedFeature, SplitTest
+from treedump.parsers.json_text import embedded
 from treedump.parsers.options import Options
 from treedump.parsers.ragged import refuse_trees
 from treedump.schema import (
@@ -28,11 +29,25 @@ from treedump.schema import (
 )
 from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_expansion, check_limit
+from treedump.text import quoted
 
 _IMPORTANCE_NOTE = "CatBoost's default, PredictionValuesChange, is prediction_change."
 _RANKING_NOTE = "For ranking, CatBoost's default needs data; its PredictionValuesChange is prediction_change."
 # CatBoost spells False and True as "0" and "1". As numbers, these labels match either spelling.
 _FLAGS = {category_hash(str(flag)): flag for flag in (0, 1)}
+
+
+class _LossFunction(msgspec.Struct):
+    type: str | None = None
+
+
+class _TreeOptions(msgspec.Struct):
+    monotone_constraints: dict[str, int] | list[int] | None = None
+
+
+class _TrainingParameters(msgspec.Struct):
+    loss_function: _LossFunction | None = None
+    tree_learner_options: _TreeOptions | None = None
 
 
 def assemble(saved: SavedCatBoost, options: Options) -> Model:
@@ -41,13 +56,13 @@ def assemble(saved: SavedCatBoost, options: Options) -> Model:
     _check_leaves(saved)
     codes = _codes(saved.tests)
     trees = _build(saved, tests, inputs, codes)
-    parameters = _section(saved.info, "params")
-    stored_loss = _section(parameters, "loss_function").get("type")
+    parameters = embedded(saved.info.get("params") or {}, _TrainingParameters, "params")
+    stored_loss = (parameters.loss_function or _LossFunction()).type
     loss = stored_loss or options.objective
     outputs, blockers = _outputs(saved, loss, is_hint=stored_loss is None)
     features = _features(saved, inputs, codes)
     version = re.search(r"tags/v(\d[\d.]*)", str(saved.info.get("catboost_version_info")))
-    constraints = _section(parameters, "tree_learner_options").get("monotone_constraints") or {}
+    constraints = (parameters.tree_learner_options or _TreeOptions()).monotone_constraints or {}
     if isinstance(constraints, dict):
         constraints = [constraints.get(str(at), 0) for at in range(features.count if constraints else 0)]
     return Model(
@@ -61,9 +76,7 @@ def assemble(saved: SavedCatBoost, options: Options) -> Model:
             version=version[1] if version else None,
             estimator="CatBoost",
             objective=loss,
-            notes=tuple(
-                unused_hints(options, ["objective"] * bool(stored_loss) + ["base_score", "num_class"])
-            ),
+            notes=tuple(unused_hints(options, needs_objective=not stored_loss)),
             default_importance="prediction_change",
             default_importance_note=_RANKING_NOTE if loss in RANKING else _IMPORTANCE_NOTE,
         ),
@@ -75,15 +88,6 @@ def assemble(saved: SavedCatBoost, options: Options) -> Model:
             saw_missing={at: one.has_nans for at, one in inputs.items() if one.kind == "float"},
         ),
     )
-
-
-def _section(parent: dict[str, Any], key: str) -> dict[str, Any]:
-    """An object among the model's information, which a .cbm and older JSON keep as text."""
-    stored = parent.get(key) or {}
-    try:
-        return dict(json.loads(stored) if isinstance(stored, str) else stored)
-    except (TypeError, ValueError):
-        raise ModelFileError(f"its '{key}' is not a JSON object. The file is damaged.") from None
 
 
 def _inputs_by_position(saved: SavedCatBoost) -> dict[int, SavedFeature]:
@@ -98,7 +102,7 @@ def _inputs_by_position(saved: SavedCatBoost) -> dict[int, SavedFeature]:
 
 
 def _used_tests(saved: SavedCatBoost, inputs: dict[int, SavedFeature]) -> dict[int, SplitTest]:
-    """The tests that splits use, by number, provided that each reads a column as it is."""
+    """The tests that splits use, by number, provided that each reads an input feature as it is."""
     nodes = saved.nodes
     if (is_outside := (nodes.left != -1) & ((nodes.test < 0) | (nodes.test >= len(saved.tests)))).any():
         fault = f"a split is not one of the model's {len(saved.tests):,}"
@@ -107,32 +111,31 @@ def _used_tests(saved: SavedCatBoost, inputs: dict[int, SavedFeature]) -> dict[i
     kinds = {test.kind for test in used.values()}
     if "counter" in kinds:
         raise UnsupportedError(
-            f"it has counter (CTR) splits on {_listed([inputs[at] for at in saved.counted])}. They compare "
+            f"it has counter (CTR) splits on {_names(inputs[at] for at in saved.counted)}. They compare "
             "statistics of categories and of their combinations, not a row's own values, and are not "
             "supported. A model trained with a one_hot_max_size that covers every category has none."
         )
     if "estimated" in kinds:
         sources = [one for one in saved.inputs if one.kind in ("text", "embedding")]
         raise UnsupportedError(
-            f"it splits on estimates made from the text or embedding features {_listed(sources)}, "
+            f"it splits on estimates made from the text or embedding features {_names(sources)}, "
             "which are not supported."
         )
     for test in used.values():
         wanted = "float" if test.kind == "border" else "categorical"
         if test.position not in inputs or inputs[test.position].kind != wanted:
             raise ModelFileError(
-                f"a split reads column {test.position}, which is not {wanted}. It is damaged."
+                f"a split reads feature {test.position}, which is not {wanted}. It is damaged."
             )
     return used
 
 
-def _listed(inputs: list[SavedFeature]) -> str:
-    names = [repr(one.name or f"f{one.position}") for one in inputs]
-    return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
+def _names(inputs: Iterable[SavedFeature]) -> str:
+    return quoted((one.name[:60] or f"f{one.position}" for one in inputs), most=10)
 
 
 def _codes(tests: list[SplitTest]) -> dict[int, dict[int, int]]:
-    """For each column with one-hot tests, a code for each hash."""
+    """For each feature with one-hot tests, a code for each hash."""
     codes: dict[int, dict[int, int]] = {}
     for test in tests:
         if test.kind == "one-hot":
@@ -182,9 +185,8 @@ def _build(
         category_set=by_test(category_set) if members else None,
         weight=np.full(len(nodes.sizes), saved.scale),
     )
-    if (cover := trees.cover) is not None:  # Only the leaves' weights are stored.
-        for splits in reversed(trees.levels):
-            cover[splits] = cover[trees.left[splits]] + cover[trees.left[splits] + 1]
+    if trees.cover is not None:
+        trees.sum_up(trees.cover)  # Only the leaves' weights are stored.
     return trees
 
 
@@ -206,7 +208,8 @@ def _outputs(saved: SavedCatBoost, loss: str | None, *, is_hint: bool) -> tuple[
     if len(saved.bias) not in (0, 1, width):
         raise ModelFileError(f"it has {len(saved.bias):,} biases for {width:,} outputs. The file is damaged.")
     bias = np.zeros(width) + (saved.bias or 0)
-    classes = _section(saved.info, "class_params") or _section(saved.info, "multiclass_params")
+    key = "class_params" if saved.info.get("class_params") else "multiclass_params"
+    classes = embedded(saved.info.get(key) or {}, ClassParameters, key)
     if (outputs := outputs_of(loss, bias, classes)) is not None:
         return outputs, _threshold_blockers(saved)
     if loss is None:
@@ -252,5 +255,7 @@ def _threshold_blockers(saved: SavedCatBoost) -> tuple[Blocker, ...]:
     if (threshold := saved.info.get("binclass_probability_threshold")) is None:
         return ()
     return (
-        Blocker("label", f"it labels rows at a probability of {threshold}; compare its scores with that."),
+        Blocker(
+            "label", f"it labels rows at a probability of {threshold!s:.30}; compare its scores with that."
+        ),
     )

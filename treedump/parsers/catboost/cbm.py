@@ -1,6 +1,7 @@
 """CatBoost's own format: "CBM1", a length, and a FlatBuffer. Counter tables may follow it."""
 
 import struct
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, Literal
 
@@ -54,43 +55,56 @@ class _Buffer:
     def spend(self, n_bytes: int) -> None:
         self.unread -= n_bytes
         if self.unread < 0:
-            raise ValueError("its lists overlap")
+            raise ModelFileError("the lists of its FlatBuffer overlap. The file is damaged.")
 
 
 class _FlatTable:
     """A FlatBuffers table, read by slot number."""
 
     def __init__(self, buffer: _Buffer, position: int) -> None:
-        self.buffer, self.table = buffer, Table(buffer.data, position)
+        self.buffer, self.position = buffer, position
+        self.table = self.follow(Table, buffer.data, position)
+
+    def fault(self, what: str) -> ModelFileError:
+        place = _HEADER.size + self.position
+        return ModelFileError(f"the FlatBuffer's table at byte {place:,} {what}. The file is damaged.")
+
+    def follow(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        """Call FlatBuffers. It raises TypeError for a position below 0, and struct.error past the end."""
+        try:
+            return call(*arguments)
+        except (TypeError, struct.error):
+            raise self.fault("points outside the file") from None
 
     def offset(self, slot: int) -> int:
-        return int(self.table.Offset(4 + 2 * slot))
+        return int(self.follow(self.table.Offset, 4 + 2 * slot))
 
     def number(self, slot: int, default: Any, flags: Any = number_types.Int32Flags) -> Any:
-        return self.table.GetSlot(4 + 2 * slot, default, flags)
+        return self.follow(self.table.GetSlot, 4 + 2 * slot, default, flags)
 
     def array(self, slot: int, dtype: str) -> NDArray[Any]:
         if not (offset := self.offset(slot)):
             return np.zeros(0, dtype)
-        values = np.frombuffer(
-            self.buffer.data, dtype, self.table.VectorLen(offset), self.table.Vector(offset)
-        )
-        self.buffer.spend(values.nbytes)
-        return values
+        start, count = self.follow(self.table.Vector, offset), self.follow(self.table.VectorLen, offset)
+        if start + (size := count * np.dtype(dtype).itemsize) > len(self.buffer.data):
+            raise self.fault(f"has a list of {count:,} items, which runs past the end")
+        self.buffer.spend(size)
+        return np.frombuffer(self.buffer.data, dtype, count, start)
 
     def text(self, slot: int) -> str:
         return self.array(slot, "u1").tobytes().decode(errors="replace")
 
     def child(self, slot: int) -> "_FlatTable":
         if not (offset := self.offset(slot)):
-            raise ValueError("a table is missing")
-        return _FlatTable(self.buffer, self.table.Indirect(self.table.Pos + offset))
+            raise self.fault(f"lacks its field {slot}")
+        return _FlatTable(self.buffer, self.follow(self.table.Indirect, self.position + offset))
 
     def children(self, slot: int) -> list["_FlatTable"]:
-        count = len(self.array(slot, "<u4"))
-        self.buffer.spend(16 * count)
-        start = self.table.Vector(self.offset(slot)) if count else 0
-        return [_FlatTable(self.buffer, self.table.Indirect(start + 4 * item)) for item in range(count)]
+        """Each item of a list of tables is the distance from itself to its table."""
+        distances = self.array(slot, "<u4").tolist()
+        self.buffer.spend(16 * len(distances))
+        start = self.table.Vector(self.offset(slot)) if distances else 0
+        return [_FlatTable(self.buffer, start + 4 * item + away) for item, away in enumerate(distances)]
 
 
 def read_cbm(data: bytes, n_bytes: int) -> SavedCatBoost:
@@ -100,13 +114,7 @@ def read_cbm(data: bytes, n_bytes: int) -> SavedCatBoost:
             f"it ends at byte {len(data):,} of {_HEADER.size + size:,}. The file was cut short."
         )
     buffer = _Buffer(memoryview(data)[_HEADER.size : _HEADER.size + size])
-    try:
-        return _read_root(_FlatTable(buffer, int.from_bytes(buffer.data[:4], "little")), n_bytes)
-    except (struct.error, TypeError, ValueError) as error:
-        raise ModelFileError(f"its FlatBuffer cannot be followed ({error}). The file is damaged.") from None
-
-
-def _read_root(root: _FlatTable, n_bytes: int) -> SavedCatBoost:
+    root = _FlatTable(buffer, int.from_bytes(buffer.data[:4], "little"))
     if (name := root.text(0)) != _FORMAT:
         raise UnsupportedError(f"its format, {name[:60]!r}, is unknown. It is newer, or the file is damaged.")
     trees = root.child(1)

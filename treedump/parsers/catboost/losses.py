@@ -1,6 +1,6 @@
 """How each CatBoost loss turns raw outputs into scores."""
 
-from typing import Any
+import msgspec
 
 from treedump.parsers.boosting import numbered_classes, with_labels
 from treedump.schema import Floats, Label, LinkName, Outputs, link_steps
@@ -52,11 +52,18 @@ _MULTILABEL = ("MultiLogloss", "MultiCrossEntropy")
 _CUSTOM = ("PythonUserDefinedPerObject", "PythonUserDefinedMultiTarget")
 
 
-def outputs_of(loss: str | None, bias: Floats, classes: dict[str, Any]) -> Outputs | None:
-    """None if the loss is unknown. `classes` is the file's `class_params`."""
+class ClassParameters(msgspec.Struct):
+    class_names: list[Label] | None = None
+    class_to_label: list[int] | None = None
+    """Only the classes that training saw have an output. These are their numbers."""
+    class_label_type: str | None = None
+
+
+def outputs_of(loss: str | None, bias: Floats, classes: ClassParameters) -> Outputs | None:
+    """None if the loss is unknown."""
     if loss in _CUSTOM:
         # With a loss of the user's own, only the labels tell a classifier.
-        loss = "RMSE" if not classes else "Logloss" if len(bias) == 1 else "MultiClass"
+        loss = "RMSE" if classes == ClassParameters() else "Logloss" if len(bias) == 1 else "MultiClass"
     if loss in _REGRESSIONS:
         return Outputs(base=bias, steps=link_steps(_REGRESSIONS[loss]))
     if loss in _MULTILABEL:
@@ -69,11 +76,10 @@ def outputs_of(loss: str | None, bias: Floats, classes: dict[str, Any]) -> Outpu
     return None
 
 
-def _labels(classes: dict[str, Any], count: int) -> list[Label]:
-    """Only the classes that training saw have an output; `class_to_label` gives their numbers."""
-    names, numbers = classes.get("class_names"), [int(one) for one in classes.get("class_to_label") or ()]
+def _labels(classes: ClassParameters, count: int) -> list[Label]:
+    names, numbers = classes.class_names, classes.class_to_label or []
     if names and len(numbers) == count and all(0 <= number < len(names) for number in numbers):
         names = [names[number] for number in numbers]
-    if names and classes.get("class_label_type") == "Boolean":
+    if names and classes.class_label_type == "Boolean":
         names = [str(name).lower() == "true" for name in names]
     return list(names or numbers)

@@ -7,7 +7,7 @@ from treedump.schema import Floats, Ints
 
 
 class SavedFeature(NamedTuple):
-    """One of the caller's columns."""
+    """An input feature."""
 
     kind: Literal["float", "categorical", "text", "embedding"]
     position: int
@@ -21,7 +21,7 @@ class SplitTest(NamedTuple):
 
     kind: Literal["border", "one-hot", "counter", "estimated"]
     position: int = -1
-    """Of the column that a border or a one-hot test reads."""
+    """Of the feature that a border or a one-hot test reads."""
     number: float = 0
     """The border to exceed, or the unsigned hash to equal."""
 
@@ -56,6 +56,6 @@ class SavedCatBoost:
     info: dict[str, Any]
     """The training parameters, class labels and the like, each as an object or as its JSON."""
     counted: list[int]
-    """The columns of the categories that counters are kept for."""
+    """The categorical features that counters are kept for."""
     texts: dict[int, str] = field(default_factory=dict)
     """The label behind each hash, if the training data was at hand when the file was saved."""

@@ -170,9 +170,9 @@ def _forest_caveats(
 ) -> tuple[list[str], list[str]]:
     """Notes and drift for a forest from the time when the link was brought in."""
     named = outputs_of(objective or "custom", saved.n_outputs)
-    if not saved.is_forest or named is None or named.link == "identity":
+    if not saved.is_forest or named is None or named.has_link("identity"):
         return [], []
-    if outputs.link == "identity":
+    if outputs.has_link("identity"):
         return [], ["LightGBM 2.2.3 and later apply the link to this forest's mean; its writer did not."]
     if saved.generation == "2.2.3 or later":
         return [], []
@@ -184,7 +184,7 @@ def _forest_caveats(
 
 
 def _notes(saved: SavedLightGBM, objective: str | None, options: Options) -> list[str]:
-    notes = unused_hints(options, ["objective"] * _names_objective(saved) + ["base_score", "num_class"])
+    notes = unused_hints(options, needs_objective=not _names_objective(saved))
     if saved.version not in KNOWN_VERSIONS:
         notes.append(f"Format {saved.version} is newer than treedump knows, but all its fields are known.")
     if objective in (None, "custom") and not saved.lacks_objective:

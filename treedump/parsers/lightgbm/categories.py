@@ -9,7 +9,6 @@ import re
 
 import numpy as np
 
-from treedump.errors import ModelFileError
 from treedump.parsers.lightgbm.saved import SavedLightGBM
 from treedump.schema import Categories, Label, Trees
 
@@ -18,7 +17,7 @@ LabelLists = tuple[tuple[Label, ...], ...]
 
 def place_labels(saved: SavedLightGBM, trees: Trees) -> tuple[dict[int, Categories], LabelLists]:
     """The categorical features, and the label lists if it is not certain where they belong."""
-    lists = _checked(saved.label_lists)
+    lists = tuple(map(tuple, saved.label_lists))
     highest = _highest_codes(saved, trees)
     owners = _only_placement(lists, highest, saved) if lists else None
     categories = {feature: Categories(rounding="truncate") for feature in highest}
@@ -29,19 +28,11 @@ def place_labels(saved: SavedLightGBM, trees: Trees) -> tuple[dict[int, Categori
     return categories, ()
 
 
-def _checked(lists: list[list[Label]]) -> LabelLists:
-    if not isinstance(lists, list) or not all(
-        isinstance(labels, list) and set(map(type, labels)) <= {str, int, float, bool} for labels in lists
-    ):
-        raise ModelFileError("'pandas_categorical' is not a list of lists of labels. The file is damaged.")
-    return tuple(map(tuple, lists))
-
-
 def _highest_codes(saved: SavedLightGBM, trees: Trees) -> dict[int, int]:
     """The features that LightGBM took as categorical, with the highest code that each is known to have."""
     declared = saved.parameters.get("categorical_feature", "")
     highest = {}
-    if re.fullmatch(r"[0-9,]+", declared):
+    if re.fullmatch(r",*(?:[0-9]{1,9}(?:,+|$))+", declared):
         # A feature with a range was split like a number, whatever an earlier data set declared.
         numbers = {int(number) for number in declared.split(",") if number} - saved.ranges.keys()
         highest = {feature: 0 for feature in numbers if feature < saved.n_features}
@@ -63,18 +54,25 @@ def _only_placement(lists: LabelLists, categorical: dict[int, int], saved: Saved
     last_codes = [max(0, len(labels) - 1) for labels in lists]
     owners = _only_match([range(last + 1) for last in last_codes], candidates)
     if owners is None:
-        # Training most likely saw each list's last label. That is risked for text alone, since a
-        # number in a column of text labels, or the reverse, is refused rather than misread.
-        is_text = [any(isinstance(label, str) for label in labels) for labels in lists]
-        wanted = [range(last * text, last + 1) for last, text in zip(last_codes, is_text, strict=True)]
-        return _only_match(wanted, candidates)
-    rivals = {high for at, high in numeric.items() if at not in candidates and at in saved.ranges}
-    has_rival = any(candidates[at] < last in rivals for at, last in zip(owners, last_codes, strict=True))
-    return None if has_rival else owners
+        return _only_match([_likely_highest_codes(labels) for labels in lists], candidates)
+    # A list whose owner never reached its last code may belong to a numeric feature that ends just there.
+    rival_ends = {high for at, high in numeric.items() if at not in candidates and at in saved.ranges}
+    unreached = {last for at, last in zip(owners, last_codes, strict=True) if candidates[at] < last}
+    return None if unreached & rival_ends else owners
+
+
+def _likely_highest_codes(labels: tuple[Label, ...]) -> range:
+    """Training most likely saw a list's last label. That is risked for text alone, since a number in a
+    column of text labels, or the reverse, is refused rather than misread."""
+    is_text = any(isinstance(label, str) for label in labels)
+    return range(len(labels) - 1, len(labels)) if is_text else range(max(1, len(labels)))
 
 
 def _only_match(wanted: list[range], highest: dict[int, int]) -> list[int] | None:
-    """A feature, in order, for each range of highest codes; if the first that fit are also the last."""
+    """For each range, in order, a feature whose highest code is in it; None unless there is just one way.
+
+    There is one way if matching from the front and matching from the back give the same features.
+    """
 
     def first_fits(direction: int) -> list[int | None]:
         features = iter(sorted(highest)[::direction])

@@ -20,7 +20,7 @@ from treedump.parsers.lightgbm.saved import (
     SavedLightGBM,
 )
 from treedump.parsers.ragged import Ragged, category_sets, code_lists, pack, positions, refuse_trees
-from treedump.schema import CategorySets, Flags, Floats, Ints, LinearModels
+from treedump.schema import CategorySets, Flags, Floats, Ints, Label, LinearModels
 from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import MAX_NODES
 
@@ -85,7 +85,7 @@ class _Dump(msgspec.Struct, forbid_unknown_fields=True):
     monotone_constraints: list[int] = []
     feature_infos: dict[str, _FeatureInfo] = {}
     feature_importances: Any = None
-    pandas_categorical: Any = None
+    pandas_categorical: list[list[Label]] | None = None
 
 
 def read_dump(data: bytes) -> SavedLightGBM:
@@ -186,17 +186,14 @@ def _read_nodes(trees: list[_TreeInfo], piece: Callable[[int], _NestedNode]) -> 
 
 def _decisions(splits: list[_NestedNode], tree: Ints) -> Ints:
     """The bits that a text model has for the same splits."""
-    decision = pack(
-        [
-            -1
-            if node.missing_type is None or node.default_left is None or node.decision_type is None
-            else _MISSING_TYPES[node.missing_type]
-            + DEFAULT_LEFT * node.default_left
-            + CATEGORICAL * (node.decision_type == "==")
-            for node in splits
-        ],
-        int,
-    )
+
+    def bits(node: _NestedNode) -> int:
+        if node.missing_type is None or node.default_left is None or node.decision_type is None:
+            return -1
+        kind = CATEGORICAL if node.decision_type == "==" else 0
+        return _MISSING_TYPES[node.missing_type] | kind | (DEFAULT_LEFT if node.default_left else 0)
+
+    decision = pack(list(map(bits, splits)), int)
     refuse_trees(decision < 0, lambda _: "a split lacks decision_type, default_left or missing_type", tree)
     return decision
 

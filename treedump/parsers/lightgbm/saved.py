@@ -1,5 +1,6 @@
 """What a LightGBM file holds, in LightGBM's terms, whichever way it was written."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -54,7 +55,7 @@ class SavedLightGBM:
     codes_seen: dict[int, int]
     """The highest training code of each categorical feature."""
     label_lists: list[list[Label]]
-    monotone: list[int]
+    monotone: Sequence[float]
     parameters: dict[str, str] = field(default_factory=dict)
     lacks_objective: bool = False
     """An absent objective says nothing. Elsewhere it means a custom one."""

@@ -1,10 +1,11 @@
 """LightGBM's text model: a header, a block for each tree, and then parameters and category labels."""
 
 import codecs
-import json
 import re
 
 from treedump.errors import ModelFileError, UnsupportedError
+from treedump.parsers.boosting import directions_in
+from treedump.parsers.json_text import embedded
 from treedump.parsers.lightgbm.blocks import read_blocks
 from treedump.parsers.lightgbm.saved import Generation, SavedLightGBM
 from treedump.schema import Label
@@ -55,7 +56,7 @@ def read_text(data: bytes, n_bytes: int) -> SavedLightGBM:
         ranges=ranges,
         codes_seen=codes_seen,
         label_lists=_read_label_lists(tail),
-        monotone=[int(way) for way in re.findall(r"-?\d+", monotone)],
+        monotone=directions_in(monotone),
         parameters=parameters,
         generation=_generation(header.get("version"), end[1], parameters),
     )
@@ -119,9 +120,5 @@ def _read_parameters(tail: bytes) -> dict[str, str]:
 
 def _read_label_lists(tail: bytes) -> list[list[Label]]:
     _, found, line = tail.rpartition(b"\npandas_categorical:")
-    try:
-        return (json.loads(line.partition(b"\n")[0]) or []) if found else []
-    except ValueError as error:
-        raise ModelFileError(
-            f"its last line, 'pandas_categorical', is cut short or damaged: {error}."
-        ) from None
+    stored = line.partition(b"\n")[0] if found else None
+    return embedded(stored, list[list[Label]] | None, "pandas_categorical") or []

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from treedump.parsers.onnx.proto import GraphNode, element_kind
+from treedump.parsers.onnx.proto import GraphNode, MisfitError, element_kind
 from treedump.parsers.onnx.scores import ONE, NotModelledError, Score, linked, product, scaled, weighted_sum
-from treedump.parsers.onnx.shaping import concat, setting
+from treedump.parsers.onnx.shaping import checked_axis, concat, setting
 from treedump.parsers.onnx.trace import ClassScores, Formula, Tensor, Trace, Value, operands, traced
-from treedump.schema import Categories, LinkName, Precision
+from treedump.schema import Categories, Label, LinkName, Precision
 from treedump.schema.transforms import TO_FLOAT32, Arithmetic, Code, Column, Operation, Reject
 
 TRUNCATE = Code(Categories(rounding="truncate"))
@@ -125,7 +125,7 @@ def map_columns(trace: Trace, function: Callable[..., Column], kind: str, *value
             raise NotModelledError("a score as its operand")
         return function(*arguments)
 
-    return trace.map(checked, kind, *operands(values))
+    return trace.map(checked, kind, *(one if isinstance(one, np.ndarray) else traced(one) for one in values))
 
 
 def _cast(formula: Formula, old: str, new: str) -> Formula:
@@ -138,11 +138,17 @@ def _cast(formula: Formula, old: str, new: str) -> Formula:
     return formula if old == new else formula.then(TO_FLOAT32)
 
 
+def _cast_label(label: Label, kind: str | None) -> Label:
+    try:
+        return str(label) if kind == "text" else int(label) if kind == "integer" else float(label)
+    except (ValueError, OverflowError):
+        raise MisfitError(f"the label {str(label)[:60]!r} is not a number of that type") from None
+
+
 def cast(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     value, kind = inputs[0], element_kind(node.integer("to", 0))
     if isinstance(value, ClassScores):
-        convert = {"text": str, "integer": int}.get(kind or "", float)
-        return replace(value, classes=tuple(map(convert, value.classes)))
+        return replace(value, classes=tuple(_cast_label(label, kind) for label in value.classes))
     tensor = traced(value)
     if kind is None or (kind == "text") != (tensor.kind == "text"):
         raise NotModelledError(f"the type {node.integer('to', 0)}")
@@ -175,7 +181,7 @@ def total(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
         axes, cells = setting(node, "axes", inputs, 1), traced(inputs[0]).cells
         if len(axes) != 1:
             raise NotModelledError("other than one axis")
-        parts = np.split(cells, cells.shape[axes[0]], axis=axes[0])
+        parts = np.split(cells, cells.shape[checked_axis(axes[0], cells)], axis=axes[0])
         inputs = [
             Tensor(part if node.integer("keepdims", 1) else part.squeeze(axes[0]), kind) for part in parts
         ]

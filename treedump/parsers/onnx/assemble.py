@@ -10,7 +10,7 @@ from treedump.model import Model
 from treedump.parsers.onnx.graph import TracedGraph
 from treedump.parsers.onnx.merge import Routes, aggregation_of, leaf_arguments, node_arguments, routes_of
 from treedump.parsers.onnx.proto import decode
-from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, are_complements, unlink
+from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, are_complements, output_steps
 from treedump.parsers.onnx.trace import ClassScores, Tensor, Unknown, traced
 from treedump.parsers.preprocessed import fold_into
 from treedump.schema import (
@@ -23,7 +23,6 @@ from treedump.schema import (
     Provenance,
     Training,
     build_trees,
-    link_steps,
 )
 from treedump.schema.limits import MAX_FEATURES, check_limit
 from treedump.schema.transforms import MIXED, Column, Opaque, Preprocessing
@@ -118,10 +117,11 @@ def _scoring(graph: TracedGraph, names: list[str], metadata: Metadata) -> _Scori
     ensembles = graph.ensembles_behind(names) or graph.ensembles_behind(list(graph.outputs))
     try:
         scores = [score for name in names for score in _scores(graph, name)]
+        labels_early = any(graph.trace.scores(one.scores) != scores for one in _labelled(graph))
         labels = _classes(graph, len(scores))
         classes = metadata.classes or ((labels,) if labels else ())
         is_binary = len(scores) == 2 and len(classes) < 2 and are_complements(*scores)
-        raw, link, scale = unlink(scores[1:] if is_binary else scores)
+        raw, steps = output_steps(scores[1:] if is_binary else scores)
         found = routes_of(raw)
         routes = {ensemble: found[ensemble] for ensemble in ensembles if ensemble in found}
         aggregation = aggregation_of(routes, len(raw))
@@ -131,12 +131,13 @@ def _scoring(graph: TracedGraph, names: list[str], metadata: Metadata) -> _Scori
     outputs = Outputs(
         base=np.array([score.constant for score in raw]),
         aggregation=aggregation,
-        steps=link_steps(link, score_scale=scale),
+        steps=steps,
         classes=classes or (((0, 1),) if is_binary else ()),
         placeholder_classes=metadata.placeholder_classes or (is_binary and not classes),
         decision=metadata.decision,
     )
-    is_erratic = any(one.is_erratic for one in _labelled(graph))
+    # Steps beyond a plain link may reorder the classes, so a label must then come from the final scores.
+    is_erratic = any(one.is_erratic for one in _labelled(graph)) or (labels_early and not outputs.plain_link)
     return _Scoring(list(routes), leaves, outputs, (_ERRATIC_LABELS,) if is_erratic else ())
 
 

@@ -1,12 +1,13 @@
 """Imputers and encoders in front of the trees."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from treedump.parsers.onnx.arithmetic import TRUNCATE, map_columns
-from treedump.parsers.onnx.proto import GraphNode, damaged
+from treedump.parsers.onnx.proto import GraphNode, MisfitError
 from treedump.parsers.onnx.scores import NotModelledError
 from treedump.parsers.onnx.trace import ClassScores, Tensor, Trace, Value, constant, traced
 from treedump.schema import Label
@@ -23,7 +24,7 @@ def imputer(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     else:
         old, new = node.number("replaced_value_float", 0), node.floats("imputed_value_floats").astype(float)
     # The runtime uses the first value for every column unless there is one for each.
-    fills = new if len(new) == tensor.cells.shape[-1] else new[:1]
+    fills = new if new.shape == tensor.cells.shape[-1:] else new[:1]
     return map_columns(
         trace, lambda column, fill: column.then(Replace(old, fill)), tensor.kind, tensor, fills
     )
@@ -52,23 +53,17 @@ def label_encoder(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     """LabelEncoder and CategoryMapper: of a column, of a constant, or of the predicted label."""
     source = inputs[0]
     if isinstance(source, np.ndarray):
-        mapping = dict(zip(*_pairs(node, source.dtype == object), strict=True))
-        return np.array([mapping[key] for key in source.ravel().tolist()], dtype=object).reshape(source.shape)
-    reads_text = (
-        isinstance(source.classes[0], str)
-        if isinstance(source, ClassScores)
-        else traced(source).kind == "text"
-    )
-    keys, values = _pairs(node, reads_text)
-    mapping = dict(zip(keys, values, strict=True))
+        return np.array(_mapped(node, source.ravel().tolist()), dtype=object).reshape(source.shape)
     if isinstance(source, ClassScores):
-        return replace(source, classes=tuple(mapping[label] for label in source.classes))
+        return replace(source, classes=tuple(_mapped(node, source.classes)))
+    keys, values = _pairs(node, reads_text=traced(source).kind == "text")
+    mapping = dict(zip(keys, values, strict=True))
     numbers = {key: float(value) for key, value in mapping.items() if not isinstance(value, str)}
     if len(numbers) < len(mapping) or len(mapping) < len(keys):
         raise NotModelledError("text as its result, or a key that is listed twice")
     is_integer = isinstance(values[0], int)
     default = float(node.integer("default_int64", -1)) if is_integer else node.number("default_float", 0)
-    default = float(node.tensor("default_tensor").item()) if "default_tensor" in node else default
+    default = float(next(iter(node.numbers("default_tensor")), default))
     # A key of NaN matches from version 4 on.
     missing = next((numbers[key] for key in numbers if is_missing(key) and node.version >= 4), default)
     known = {key: number for key, number in numbers.items() if not is_missing(key)}
@@ -78,7 +73,14 @@ def label_encoder(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     return map_columns(trace, lambda column: column.then(lookup), kind, source)
 
 
-def _pairs(node: GraphNode, reads_text: bool) -> tuple[list[Label], list[Label]]:
+def _mapped(node: GraphNode, labels: Sequence[Label]) -> list[Label]:
+    mapping = dict(zip(*_pairs(node, reads_text=str in map(type, labels)), strict=True))
+    if absent := [label for label in labels if label not in mapping]:
+        raise MisfitError(f"{str(absent[0])[:60]!r} is not one of its keys")
+    return [mapping[label] for label in labels]
+
+
+def _pairs(node: GraphNode, *, reads_text: bool) -> tuple[list[Label], list[Label]]:
     if "classes_strings" in node or node.operator == "CategoryMapper":
         texts = node.labels("classes") or node.labels("cats")
         numbers: list[Label] = node.ints("cats_int64s").tolist() or list(range(len(texts)))
@@ -86,7 +88,7 @@ def _pairs(node: GraphNode, reads_text: bool) -> tuple[list[Label], list[Label]]
     else:
         keys, values = node.labels("keys"), node.labels("values")
     if not len(keys) == len(values) > 0:
-        raise damaged(node, f"there are {len(keys):,} keys for {len(values):,} values")
+        raise MisfitError(f"there are {len(keys):,} keys for {len(values):,} values")
     return keys, values
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from treedump.errors import UnsupportedError
 from treedump.parsers.onnx.nodes import LeafEntries, OperatorTrees, read_lists, read_tensors
-from treedump.parsers.onnx.proto import GraphNode, damaged
+from treedump.parsers.onnx.proto import GraphNode, MisfitError
 from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, Total, linked, scaled
 from treedump.parsers.onnx.trace import ClassScores, Tensor, Trace, Unknown, Value, traced
 from treedump.schema import Aggregation, Flags, Ints, LinkName, Precision
@@ -40,7 +40,7 @@ def tree_operator(trace: Trace, node: GraphNode, source: Value) -> tuple[Ensembl
     base = node.floats("base_values").tolist()
     is_two_class = len(ensemble.classes) == 2
     if len(base) not in (0, ensemble.n_targets) and not (is_two_class and len(base) == 1):
-        raise damaged(node, f"there are {len(base)} base values for {ensemble.n_targets} outputs")
+        raise MisfitError(f"there are {len(base)} base values for {ensemble.n_targets} outputs")
     if is_two_class and not base and transform == "LOGISTIC":
         ensemble = _without_mirror(ensemble)
     trace.drift += ensemble.trees.drift
@@ -107,7 +107,7 @@ def _read(trace: Trace, node: GraphNode, source: Value) -> Ensemble:
         trees = read_lists(node, "target" if node.operator == "TreeEnsembleRegressor" else "class", precision)
     leaves = trees.leaves
     if not len(leaves.target) or leaves.target.min() < 0 or leaves.target.max() >= n_targets:
-        raise damaged(node, f"a leaf value is not for one of its {n_targets} outputs")
+        raise MisfitError(f"a leaf value is not for one of its {n_targets} outputs")
     if n_targets == 1 and not (np.diff(leaves.node) > 0).all():
         # With one target, the runtime reads only a leaf's first value.
         first = np.unique(leaves.node, return_index=True)[1]

@@ -3,7 +3,8 @@
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -14,11 +15,12 @@ import onnx
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers.onnx import arithmetic, encoders, shaping
 from treedump.parsers.onnx.ensembles import TREE_OPERATORS, tree_operator
-from treedump.parsers.onnx.proto import GraphNode, array_of, damaged, element_kind
+from treedump.parsers.onnx.proto import GraphNode, MisfitError, array_of, element_kind
 from treedump.parsers.onnx.scores import Ensemble, NotModelledError
 from treedump.parsers.onnx.trace import Tensor, Trace, Unknown, Value
 from treedump.schema.limits import MAX_FEATURES, check_limit
 from treedump.schema.transforms import TO_FLOAT32, Column, Reject, Replace, Step
+from treedump.text import listed
 
 
 def _constant(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
@@ -50,6 +52,8 @@ _OPERATORS: dict[str, Callable[[Trace, GraphNode, list[Value]], Value]] = {
     "ZipMap": shaping.zip_map,
 }
 
+_FEWEST_INPUTS = {"Constant": 0, "Gather": 2, "ArrayFeatureExtractor": 2, "Equal": 2, "Where": 3}
+
 # What it takes to put a caller's value into an input of each kind. The runtime spells a missing text "nan".
 _INTAKE: dict[str, tuple[Step, ...]] = {
     "float32": (TO_FLOAT32,),
@@ -79,7 +83,7 @@ class TracedGraph:
         self.outputs = {one.name: element_kind(one.type.tensor_type.elem_type) for one in model.graph.output}
         needed = self.ancestors(list(self.outputs))
         if not any(node.operator in TREE_OPERATORS for node in needed):
-            found = ", ".join(list(dict.fromkeys(node.operator[:40] for node in needed or self.nodes))[:6])
+            found = listed(list(dict.fromkeys(node.operator[:40] for node in needed or self.nodes)), most=6)
             raise ModelFileError(f"it is an ONNX model without trees: its operators are {found}.")
         if all(opset.domain != "ai.onnx.ml" for opset in model.opset_import):
             raise ModelFileError("it does not list the operator set of its trees. The file is cut short.")
@@ -100,7 +104,8 @@ class TracedGraph:
             self.values[one.name] = Tensor(cells.ravel() if one.is_vector else cells, one.kind)
         self.ensembles: dict[GraphNode, Ensemble] = {}
         for node in needed:
-            self._run(node)
+            with _blaming(node):
+                self._run(node)
             node.attributes.clear()  # The trees' lists are most of the file.
 
     def ancestors(self, names: list[str]) -> list[GraphNode]:
@@ -161,10 +166,11 @@ class TracedGraph:
         width, pending = 1, list(self._readers.pop(name, []))
         while pending:
             node = pending.pop()
-            lists = (node.floats(one) for one in ("scale", "imputed_value_floats"))
-            width = max(width, *map(len, lists), int(node.ints("nodes_featureids").max(initial=0)) + 1)
+            with _blaming(node):
+                lengths = [len(node.floats(one)) for one in ("scale", "imputed_value_floats")]
+            width = max(width, *lengths, int(node.ints("nodes_featureids").max(initial=0)) + 1)
             if node.operator in ("Identity", "Cast", "Scaler", "Imputer"):
-                pending += self._readers.pop(node.outputs[0], [])
+                pending += [reader for output in node.outputs for reader in self._readers.pop(output, [])]
             elif node.operator not in TREE_OPERATORS:
                 raise UnsupportedError(
                     f"{node.operator} reads the input {name!r}, whose width is not declared."
@@ -173,8 +179,11 @@ class TracedGraph:
 
     def _run(self, node: GraphNode) -> None:
         if absent := [name for name in node.inputs if name not in self.values]:
-            raise damaged(node, f"nothing gives its input {absent[0]!r}")
+            raise MisfitError(f"nothing gives its input {absent[0]!r}")
         inputs = [self.values[name] for name in node.inputs]
+        is_known = node.operator in _OPERATORS or node.operator in TREE_OPERATORS
+        if is_known and len(inputs) < _FEWEST_INPUTS.get(node.operator, 1):
+            raise MisfitError("it has too few inputs")
         unknown = next((value for value in inputs if isinstance(value, Unknown)), None)
         results: list[Value] = []
         try:
@@ -184,10 +193,16 @@ class TracedGraph:
                 results = [_OPERATORS[node.operator](self.trace, node, inputs)]
         except NotModelledError as error:
             unknown = Unknown(f"the operator {node.operator} with {error}")
-        except (ValueError, LookupError, TypeError) as error:
-            raise damaged(node, f"its inputs or attributes do not fit ({str(error)[:200]})") from error
         results += [unknown or Unknown(f"the operator {node.operator}")] * (len(node.outputs) - len(results))
         self.values |= {name: result for name, result in zip(node.outputs, results, strict=False) if name}
+
+
+@contextmanager
+def _blaming(node: GraphNode) -> Iterator[None]:
+    try:
+        yield
+    except MisfitError as error:
+        raise ModelFileError(f"{node.operator[:60]}: {error}. The file is damaged.") from None
 
 
 def _sizes(declared: onnx.ValueInfoProto) -> list[int]:

@@ -77,7 +77,8 @@ def leaf_arguments(
     check_expansion("its leaves", 24 * len(tree) * width, file_size)
     cells = leaves.node if is_scalar else leaves.node * width + leaves.target
     value = _cell_values(cells, leaves.weight, len(tree) * width, aggregation, n_outputs).reshape(-1, width)
-    output *= is_scalar
+    if not is_scalar:
+        output[:] = 0
     # A file does not say how it was trained. Class shares and averages come from independent trees.
     first = next(iter(routes))
     is_forest = first.aggregation != "sum" or (weights != 1).any() or (first.classes and value.min() >= 0)
@@ -85,7 +86,7 @@ def leaf_arguments(
         "value": value,
         "output": output,
         "weight": weights,
-        "round": 0 * output if is_forest else _turns(output),
+        "round": np.zeros_like(output) if is_forest else _turns(output),
     }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.errors import ModelFileError
-from treedump.parsers.onnx.proto import GraphNode, damaged
+from treedump.parsers.onnx.proto import GraphNode, MisfitError
 from treedump.parsers.onnx.splits import LEAF, MEMBER, Branches, drift_of, split_rule
 from treedump.schema import CategorySets, Flags, Floats, Ints, Precision
 from treedump.schema.arrays import offsets_of, owners_of
@@ -48,10 +48,10 @@ def read_lists(node: GraphNode, prefix: str, precision: Precision) -> OperatorTr
     tree, number = node.ints("nodes_treeids"), node.ints("nodes_nodeids")
     mode = np.fromiter(map(_MODES.get, node.strings("nodes_modes"), repeat(-1)), dtype=np.int8)
     value = node.floats("nodes_values").copy()
-    feature, true, false, missing = _columns(node, tree, nodeids=number, modes=mode, values=value)
+    feature, true, false, missing = _shared_lists(node, tree, nodeids=number, modes=mode, values=value)
     if (mode < 0).any():
-        raise damaged(node, f"tree {tree[mode.argmin()]}, node {number[mode.argmin()]} has an unknown mode")
-    index = _NodeFinder(node, tree, number)
+        raise MisfitError(f"tree {tree[mode.argmin()]}, node {number[mode.argmin()]} has an unknown mode")
+    index = _NodeFinder(tree, number)
     splits = np.flatnonzero(mode != LEAF)
     for children in (true, false):
         children[splits] = index.find(index.owner[splits], children[splits], "a child")
@@ -74,7 +74,7 @@ def read_lists(node: GraphNode, prefix: str, precision: Precision) -> OperatorTr
     )
 
 
-def _columns(node: GraphNode, first: Ints, **lists: NDArray[Any]) -> tuple[Ints, Ints, Ints, Flags]:
+def _shared_lists(node: GraphNode, first: Ints, **lists: NDArray[Any]) -> tuple[Ints, Ints, Ints, Flags]:
     """The lists that both layouts have, checked for length along with the others."""
     if not len(first):
         raise ModelFileError(f"its {node.operator} has no trees.")
@@ -83,39 +83,34 @@ def _columns(node: GraphNode, first: Ints, **lists: NDArray[Any]) -> tuple[Ints,
     missing = missing if len(missing) else np.zeros(len(first), dtype=bool)
     for name, array in {**lists, **shared, "missing_value_tracks_true": missing}.items():
         if len(array) != len(first):
-            raise damaged(
-                node, f"there are {len(first):,} nodes, but nodes_{name} has {len(array):,} entries"
-            )
+            raise MisfitError(f"there are {len(first):,} nodes, but nodes_{name} has {len(array):,} entries")
     return shared["featureids"], shared["truenodeids"], shared["falsenodeids"], missing
 
 
 class _NodeFinder:
     """Finds a node's position from the number of its tree and its own."""
 
-    def __init__(self, node: GraphNode, tree: Ints, number: Ints) -> None:
-        self.node = node
+    def __init__(self, tree: Ints, number: Ints) -> None:
         self.offsets = np.concatenate([[0], np.flatnonzero(np.diff(tree)) + 1, [len(tree)]])
         self.owner = owners_of(self.offsets)
         self.tree_numbers = tree[self.offsets[:-1]]
         if len(np.unique(self.tree_numbers)) < len(self.tree_numbers):
-            raise damaged(node, "the nodes of one tree are not listed together")
+            raise MisfitError("the nodes of one tree are not listed together")
         if number.min() < 0 or number.max() >= 2**31:
-            raise damaged(node, "a node's number is out of range")
+            raise MisfitError("a node's number is out of range")
         self.keys = self.order = None
         if (number != np.arange(len(tree)) - self.offsets[self.owner]).any():
             keys = self.owner.astype(np.int64) << 32 | number
             self.order = np.argsort(keys, kind="stable")
             self.keys = keys[self.order]
             if not np.diff(self.keys).all():
-                raise damaged(node, "two nodes of a tree have the same number")
+                raise MisfitError("two nodes of a tree have the same number")
 
     def owners(self, tree: Ints) -> Ints:
         order = np.argsort(self.tree_numbers)
         owner = order.take(np.searchsorted(self.tree_numbers[order], tree), mode="clip")
         if (absent := self.tree_numbers[owner] != tree).any():
-            raise damaged(
-                self.node, f"a leaf value is for tree {tree[absent.argmax()]}, which does not exist"
-            )
+            raise MisfitError(f"a leaf value is for tree {tree[absent.argmax()]}, which does not exist")
         return owner
 
     def find(self, owner: Ints, number: Ints, what: str) -> Ints:
@@ -130,7 +125,7 @@ class _NodeFinder:
             absent |= self.keys[at] != keys
         if absent.any():
             tree, lacking = self.tree_numbers[owner[absent.argmax()]], number[absent.argmax()]
-            raise damaged(self.node, f"tree {tree}: {what} is node {lacking}, which does not exist")
+            raise MisfitError(f"tree {tree}: {what} is node {lacking}, which does not exist")
         return np.asarray(found)
 
 
@@ -138,7 +133,7 @@ def _listed_leaves(node: GraphNode, prefix: str, index: _NodeFinder, mode: Ints)
     tree, number, target = (node.ints(f"{prefix}_{name}") for name in ("treeids", "nodeids", "ids"))
     weight = node.floats(f"{prefix}_weights")
     if not len(tree) == len(number) == len(target) == len(weight) > 0:
-        raise damaged(node, f"the {prefix}_* lists are empty or differ in length")
+        raise MisfitError(f"the {prefix}_* lists are empty or differ in length")
     at = index.find(index.owners(tree), number, "the place of a leaf value")
     # Old converters also list values for inner nodes, which the runtime skips.
     kept = slice(None) if (is_leaf := mode[at] == LEAF).all() else is_leaf
@@ -147,18 +142,18 @@ def _listed_leaves(node: GraphNode, prefix: str, index: _NodeFinder, mode: Ints)
 
 def read_tensors(node: GraphNode, precision: Precision) -> OperatorTrees:
     """TreeEnsemble lists splits and leaves apart, for all its trees. Here the leaves follow the splits."""
-    mode, value = node.tensor("nodes_modes").ravel().astype(np.int64), node.tensor("nodes_splits").ravel()
+    mode, value = node.numbers("nodes_modes").astype(np.int64), node.numbers("nodes_splits")
     ends = {name: node.ints(f"nodes_{name}") != 0 for name in ("trueleafs", "falseleafs")}
-    feature, true, false, missing = _columns(node, mode, splits=value, **ends)
-    target, weight = node.ints("leaf_targetids"), node.tensor("leaf_weights").ravel()
+    feature, true, false, missing = _shared_lists(node, mode, splits=value, **ends)
+    target, weight = node.ints("leaf_targetids"), node.numbers("leaf_weights")
     roots, n_splits = node.ints("tree_roots"), len(mode)
     if len(target) != len(weight) or mode.min() < 0 or mode.max() > MEMBER:
-        raise damaged(node, "a mode is unknown, or the leaf_* lists differ in length")
+        raise MisfitError("a mode is unknown, or the leaf_* lists differ in length")
     if not len(roots) or roots.min() < 0 or roots.max() >= n_splits:
-        raise damaged(node, "tree_roots is empty or names a node that does not exist")
+        raise MisfitError("tree_roots is empty or names a node that does not exist")
     for children, is_leaf in zip((true, false), ends.values(), strict=True):
         if (outside := (children < 0) | (children >= np.where(is_leaf, len(target), n_splits))).any():
-            raise damaged(node, f"a child of node {outside.argmax()} does not exist")
+            raise MisfitError(f"a child of node {outside.argmax()} does not exist")
         children[is_leaf] += n_splits
     # A tree of one leaf is written as a split that has it on both sides.
     roots = np.where((true[roots] == false[roots]) & (true[roots] >= n_splits), true[roots], roots)
@@ -169,7 +164,7 @@ def read_tensors(node: GraphNode, precision: Precision) -> OperatorTrees:
     mode = np.pad(mode, (0, len(target)), constant_values=LEAF)
     branches = Branches(mode=mode, members=members, **padded)
     arrays, sets = split_rule(branches, precision)
-    order, sizes, left = _lay_out(node, roots, arrays["left"], arrays["right"], n_splits)
+    order, sizes, left = _lay_out(roots, arrays["left"], arrays["right"], n_splits)
     at = np.flatnonzero(order >= n_splits)
     return OperatorTrees(
         sizes=sizes,
@@ -183,15 +178,15 @@ def read_tensors(node: GraphNode, precision: Precision) -> OperatorTrees:
 
 
 def _members(node: GraphNode, mode: Ints) -> tuple[Ints, Floats]:
-    values = node.tensor("membership_values").ravel().astype(np.float64)
+    values = node.numbers("membership_values").astype(np.float64)
     is_end, holders = np.isnan(values), np.flatnonzero(mode == MEMBER)
     position = np.cumsum(is_end)[~is_end]
     if not np.array_equal(np.unique(position), np.arange(len(holders))):
-        raise damaged(node, f"membership_values does not hold a set for each of {len(holders):,} nodes")
+        raise MisfitError(f"membership_values does not hold a set for each of {len(holders):,} nodes")
     return holders[position], values[~is_end]
 
 
-def _lay_out(node: GraphNode, roots: Ints, left: Ints, right: Ints, n_splits: int) -> tuple[Ints, Ints, Ints]:
+def _lay_out(roots: Ints, left: Ints, right: Ints, n_splits: int) -> tuple[Ints, Ints, Ints]:
     """Gather each tree's nodes breadth-first, with a copy of a shared leaf for each of its parents."""
     levels = [(roots, np.arange(len(roots)))]
     unvisited = n_splits
@@ -199,9 +194,9 @@ def _lay_out(node: GraphNode, roots: Ints, left: Ints, right: Ints, n_splits: in
         parents, tree = (array[splitting] for array in levels[-1])
         unvisited -= len(parents)
         if unvisited < 0:
-            raise damaged(node, "a node is reached twice, by a cycle or from two parents")
+            raise MisfitError("a node is reached twice, by a cycle or from two parents")
         if len(levels) > MAX_DEPTH:
-            raise damaged(node, f"a tree has a cycle or is deeper than the limit of {MAX_DEPTH:,} levels")
+            raise MisfitError(f"a tree has a cycle or is deeper than the limit of {MAX_DEPTH:,} levels")
         levels.append((np.stack([left[parents], right[parents]], axis=1).ravel(), np.repeat(tree, 2)))
     nodes, tree = (np.concatenate(parts) for parts in zip(*levels, strict=True))
     order, sizes = nodes[np.argsort(tree, kind="stable")], np.bincount(tree)

@@ -1,5 +1,6 @@
 """The parts of the protobuf message, as plain values and arrays."""
 
+from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -19,6 +20,10 @@ _ELEMENTS |= dict.fromkeys((TensorProto.INT64, TensorProto.INT32, TensorProto.BO
 _PART_BYTES = 1000  # What an operator, attribute or tensor takes, however short it is in the file.
 
 
+class MisfitError(Exception):
+    """An operator's inputs or attributes are not what it takes. The graph adds the operator's name."""
+
+
 def element_kind(data_type: int) -> str | None:
     """One of float32, float64, integer and text; None for the types that are not modelled."""
     return _ELEMENTS.get(data_type)  # type: ignore[call-overload,no-any-return]
@@ -29,9 +34,21 @@ def array_of(tensor: TensorProto) -> NDArray[Any]:
         raise UnsupportedError(
             f"tensor {tensor.name!r} is external data, which is never opened; save the model as one file."
         )
-    if tensor.data_type == TensorProto.UNDEFINED:
-        raise ModelFileError(f"tensor {tensor.name!r} has no type. The file is damaged.")
-    return onnx.numpy_helper.to_array(tensor)
+    if tensor.data_type not in onnx.helper.get_all_tensor_dtypes():
+        raise ModelFileError(f"tensor {tensor.name!r} has no known type. The file is damaged.")
+    try:
+        array = onnx.numpy_helper.to_array(tensor)
+    except ValueError as error:
+        raise ModelFileError(f"tensor {tensor.name!r}: {str(error)[:200]}. The file is damaged.") from None
+    if array.dtype.kind == "c":
+        raise UnsupportedError(f"tensor {tensor.name!r} holds complex numbers.")
+    return array
+
+
+def numeric(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype.kind not in "biuf":
+        raise MisfitError(f"it is given {array.dtype.name} where it needs numbers")
+    return array
 
 
 class _Attribute(NamedTuple):
@@ -66,11 +83,7 @@ class GraphNode:
         self.inputs: list[str] = list(proto.input)
         self.outputs: list[str] = list(proto.output)
         self.attributes = {attribute.name: _copied(attribute) for attribute in proto.attribute}
-        # Protobuf gives bytes for a name that is not UTF-8.
-        if {*map(type, [proto.op_type, proto.domain, *self.inputs, *self.outputs, *self.attributes])} != {
-            str
-        }:
-            raise ModelFileError("a name in its graph is not text. The file is damaged.")
+        _check_names([proto.op_type, proto.domain, *self.inputs, *self.outputs, *self.attributes])
 
     def __contains__(self, name: str) -> bool:
         return name in self.attributes
@@ -85,7 +98,7 @@ class GraphNode:
         return self._get(name).f if name in self else default
 
     def text(self, name: str, default: str) -> str:
-        return self._get(name).s.decode() if name in self else default
+        return _text(self._get(name).s, name) if name in self else default
 
     def ints(self, name: str) -> Ints:
         return np.array(self._get(name).ints, dtype=np.int64)
@@ -96,22 +109,39 @@ class GraphNode:
     def tensor(self, name: str) -> NDArray[Any]:
         return array_of(self._get(name).t or TensorProto()) if name in self else np.empty(0)
 
+    def numbers(self, name: str) -> NDArray[Any]:
+        """A tensor of numbers, flat."""
+        return numeric(self.tensor(name)).ravel()
+
     def floats(self, name: str) -> Floats:
         """A list of float32, or the tensor that can stand in for it."""
         if f"{name}_as_tensor" in self:
-            return self.tensor(f"{name}_as_tensor").ravel()
+            return self.numbers(f"{name}_as_tensor")
         return np.array(self._get(name).floats, dtype=np.float32)
 
     def labels(self, prefix: str) -> list[Label]:
         """The list that is named `prefix` followed by its type."""
         for labels in (
-            [text.decode() for text in self.strings(f"{prefix}_strings")],
+            [_text(text, f"{prefix}_strings") for text in self.strings(f"{prefix}_strings")],
             self.ints(f"{prefix}_int64s").tolist(),
             self.floats(f"{prefix}_floats").tolist(),
         ):
             if labels:
                 return list(labels)
         return list(self.tensor(f"{prefix}_tensor").ravel().tolist())
+
+
+def _text(stored: bytes, attribute: str) -> str:
+    try:
+        return stored.decode()
+    except UnicodeDecodeError:
+        raise MisfitError(f"{attribute} is not UTF-8") from None
+
+
+def _check_names(names: Iterable[str | bytes]) -> None:
+    """Protobuf gives bytes for a name that is not UTF-8."""
+    if bytes in map(type, names):
+        raise ModelFileError("a name in its graph is not UTF-8. The file is damaged.")
 
 
 def decode(data: bytes, file_size: int) -> tuple[onnx.ModelProto, list[GraphNode]]:
@@ -128,11 +158,9 @@ def decode(data: bytes, file_size: int) -> tuple[onnx.ModelProto, list[GraphNode
     n_parts = sum(map(len, (graph.node, graph.initializer, graph.input, graph.output)))
     check_expansion("its graph", _PART_BYTES * n_parts, file_size)
     check_expansion("its graph", _PART_BYTES * sum(len(node.attribute) for node in graph.node), file_size)
+    _check_names(one.name for one in (*graph.input, *graph.output))
+    _check_names(prop.key for prop in model.metadata_props)
     versions = {opset.domain: opset.version for opset in model.opset_import}
     nodes = [GraphNode(node, versions) for node in graph.node]
     graph.ClearField("node")
     return deepcopy(model), nodes
-
-
-def damaged(node: GraphNode, fault: str) -> ModelFileError:
-    return ModelFileError(f"{node.operator}: {fault}. The file is damaged.")

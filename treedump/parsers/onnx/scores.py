@@ -7,6 +7,7 @@ from typing import Literal
 
 from treedump.parsers.onnx.nodes import OperatorTrees
 from treedump.schema import Aggregation, Ints, Label, LinkName, Precision
+from treedump.schema.output_steps import Affine, Link, OutputStep
 
 
 class NotModelledError(Exception):
@@ -92,23 +93,18 @@ def are_complements(first: Score, second: Score) -> bool:
     return not total.terms and abs(total.constant - 1) < 1e-7
 
 
-def unlink(scores: Sequence[Score]) -> tuple[Sequence[Score], LinkName, float]:
-    """The raw outputs, link and scale for which scores = scale * link(raw)."""
-    outer = [term for score in scores for term in score.terms if isinstance(term, Linked)]
-    if not outer:
-        return scores, "identity", 1.0
-    link, scale = outer[0].link, next(iter(scores[0].terms.values()), 0.0)
-    is_uniform = len(outer) == len(scores) and all(
-        score == Score({term: scale}) and term.link == link for score, term in zip(scores, outer, strict=True)
-    )
-    if not is_uniform or link == "abs":
-        raise NotModelledError(f"arithmetic on the results of {link}")
-    raw = tuple(term.arguments[0] for term in outer)
-    if link in ("softmax", "softmax_zero"):
-        raw = outer[0].arguments
-        places = [term.position if term.arguments is raw else -1 for term in outer]
-        if places != list(range(len(raw))):
-            raise NotModelledError("a selection from the results of softmax")
-    if any(isinstance(term, Linked) for score in raw for term in score.terms):
-        raise NotModelledError(f"{link} on top of another link function")
-    return raw, link, scale
+def output_steps(scores: Sequence[Score]) -> tuple[Sequence[Score], tuple[OutputStep, ...]]:
+    """The raw outputs, which are sums of tree totals, and the steps that make these scores of them."""
+    steps: list[OutputStep] = []
+    while outer := [term for score in scores for term in score.terms if isinstance(term, Linked)]:
+        link, scale, shift = outer[0].link, next(iter(scores[0].terms.values()), 0.0), scores[0].constant
+        is_uniform = list(scores) == [Score({term: scale}, shift) for term in outer if term.link == link]
+        if not is_uniform or link == "abs":
+            raise NotModelledError(f"arithmetic on the results of {link}")
+        steps[:0] = Link(link), Affine(scale, shift)
+        scores = [term.arguments[0] for term in outer]
+        if link in ("softmax", "softmax_zero"):
+            scores = outer[0].arguments
+            if [term.position if term.arguments is scores else -1 for term in outer] != [*range(len(scores))]:
+                raise NotModelledError("a selection from the results of softmax")
+    return scores, tuple(step for step in steps if step != Affine(1.0))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.parsers.onnx.proto import GraphNode
+from treedump.parsers.onnx.proto import GraphNode, MisfitError
 from treedump.parsers.onnx.scores import NotModelledError
-from treedump.parsers.onnx.trace import ClassScores, Tensor, Trace, Value, constant, traced
+from treedump.parsers.onnx.trace import ClassScores, Tensor, Trace, Value, constant, shaped, traced
 
 Array = NDArray[Any]
 
@@ -17,16 +17,24 @@ Array = NDArray[Any]
 def setting(node: GraphNode, name: str, inputs: list[Value], position: int) -> list[int]:
     """Integers that early versions of an operator have as an attribute, and later ones as an input."""
     found = constant(inputs[position]) if position < len(inputs) else node.ints(name)
-    return [int(one) for one in found.ravel()]
+    return list(_indices(found, name).ravel().tolist())
+
+
+def _indices(array: Array, name: str) -> Array:
+    if array.size and array.dtype.kind not in "iu":
+        raise MisfitError(f"its {name} are not whole numbers")
+    return array.astype(np.int64)
 
 
 def _reshape(node: GraphNode, cells: Array, inputs: list[Value]) -> Array:
+    """A size of 0 keeps the size that the axis has."""
     shape = setting(node, "shape", inputs, 1)
-    return cells.reshape([size or cells.shape[axis] for axis, size in enumerate(shape)])
+    kept = dict(enumerate(cells.shape))
+    return shaped(cells.reshape, [size or kept.get(axis, 0) for axis, size in enumerate(shape)])
 
 
 def _flatten(node: GraphNode, cells: Array, inputs: list[Value]) -> Array:
-    return cells.reshape(int(np.prod(cells.shape[: node.integer("axis", 1)])), -1)
+    return shaped(cells.reshape, int(np.prod(cells.shape[: node.integer("axis", 1)])), -1)
 
 
 def _slice(node: GraphNode, cells: Array, inputs: list[Value]) -> Array:
@@ -34,10 +42,23 @@ def _slice(node: GraphNode, cells: Array, inputs: list[Value]) -> Array:
         setting(node, name, inputs, position)
         for position, name in enumerate(("starts", "ends", "axes", "steps"), 1)
     )
+    axes, steps = axes or list(range(len(starts))), steps or [1] * len(starts)
+    if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
+        raise MisfitError("its starts, ends, axes and steps differ in length, or a step is 0")
     index = [slice(None)] * cells.ndim
-    for at, axis in enumerate(axes or range(len(starts))):
-        index[axis] = slice(starts[at], ends[at], steps[at] if steps else 1)
-    return cells[tuple(index)]
+    for axis, *bounds in zip(axes, starts, ends, steps, strict=True):
+        index[checked_axis(axis, cells)] = slice(*bounds)
+    return cells[(*index, ...)]
+
+
+def checked_axis(axis: int, cells: Array) -> int:
+    if not -cells.ndim <= axis < cells.ndim or not cells.shape[axis]:
+        raise MisfitError(f"a tensor of shape {cells.shape} has nothing along axis {axis}")
+    return axis
+
+
+def _axes(node: GraphNode, inputs: list[Value]) -> tuple[int, ...]:
+    return tuple(setting(node, "axes", inputs, 1))
 
 
 MOVES: dict[str, Callable[[GraphNode, Array, list[Value]], Array]] = {
@@ -45,9 +66,9 @@ MOVES: dict[str, Callable[[GraphNode, Array, list[Value]], Array]] = {
     "Reshape": _reshape,
     "Flatten": _flatten,
     "Slice": _slice,
-    "Squeeze": lambda node, cells, inputs: cells.squeeze(tuple(setting(node, "axes", inputs, 1)) or None),
-    "Unsqueeze": lambda node, cells, inputs: np.expand_dims(cells, tuple(setting(node, "axes", inputs, 1))),
-    "Transpose": lambda node, cells, inputs: cells.transpose(node.ints("perm").tolist() or None),
+    "Squeeze": lambda node, cells, inputs: shaped(cells.squeeze, _axes(node, inputs) or None),
+    "Unsqueeze": lambda node, cells, inputs: shaped(np.expand_dims, cells, _axes(node, inputs)),
+    "Transpose": lambda node, cells, inputs: shaped(cells.transpose, node.ints("perm").tolist() or None),
 }
 
 
@@ -64,24 +85,23 @@ def move(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
 
 def select(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     """Gather and ArrayFeatureExtractor: of columns, or of the label that an ArgMax points at."""
-    data, index = inputs
+    data, index = inputs[:2]
     if isinstance(index, ClassScores):
-        labels = constant(data).ravel()[np.array(index.classes)]
+        labels = shaped(constant(data).take, _indices(np.array(index.classes), "indices"))
         return replace(index, classes=tuple(labels.tolist()))
-    tensor, chosen = traced(data), constant(index)
-    axis = node.integer("axis", 0) if node.operator == "Gather" else -1
+    tensor, chosen = traced(data), _indices(constant(index), "indices")
+    axis = checked_axis(node.integer("axis", 0) if node.operator == "Gather" else -1, tensor.cells)
     trace.spend(tensor.cells.nbytes // tensor.cells.shape[axis] * chosen.size)
     if node.operator == "Gather":
-        return Tensor(tensor.cells.take(chosen, axis=axis), tensor.kind)
-    return Tensor(np.atleast_2d(tensor.cells.take(chosen.ravel(), axis=axis)), tensor.kind)
+        return Tensor(np.asarray(shaped(tensor.cells.take, chosen, axis)), tensor.kind)
+    return Tensor(np.atleast_2d(shaped(tensor.cells.take, chosen.ravel(), axis)), tensor.kind)
 
 
 def concat(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     tensors = [traced(value) for value in inputs]
     trace.spend(sum(8 * tensor.cells.size for tensor in tensors))
-    return Tensor(
-        np.concatenate([one.cells for one in tensors], axis=node.integer("axis", 1)), tensors[0].kind
-    )
+    cells = shaped(np.concatenate, [one.cells for one in tensors], node.integer("axis", 1))
+    return Tensor(cells, tensors[0].kind)
 
 
 def zip_map(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:

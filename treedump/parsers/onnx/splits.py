@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.errors import ModelFileError, UnsupportedError
+from treedump.parsers.ragged import gather_sets
 from treedump.schema import CategorySets, Flags, Floats, Ints, Precision
-from treedump.schema.arrays import offsets_of
 from treedump.schema.thresholds import step
 
 # The first seven are numbered as in TreeEnsemble.
@@ -99,12 +99,8 @@ def _collapse_sets(
     single = (mode[tests] != MEMBER) & ~np.isnan(tested)
     holders, members = branches.members
     owner = np.concatenate([head[single], category_set[holders]])
-    return (
-        false,
-        missing_true,
-        category_set,
-        _sets(owner, np.concatenate([tested[single], members]), len(tests)),
-    )
+    sets = gather_sets(owner, np.concatenate([tested[single], members]), len(tests))
+    return false, missing_true, category_set, sets
 
 
 def _is_bit(tested: Floats, precision: Precision) -> Flags:
@@ -124,11 +120,3 @@ def _refuse_lookalikes(branches: Branches, first: Ints, precision: Precision) ->
             f"two BRANCH_EQ tests of column {branches.feature[first[is_lost.argmax()]]} have like branches "
             "but differ on missing values, so the answer depends on whether the runtime merges them."
         )
-
-
-def _sets(owner: Ints, values: Floats, count: int) -> CategorySets:
-    order = np.lexsort((values, owner))
-    owner, values = owner[order], values[order]
-    is_new = np.ones(len(order), dtype=bool)
-    is_new[1:] = (owner[1:] != owner[:-1]) | (values[1:] != values[:-1])
-    return CategorySets(offsets_of(np.bincount(owner[is_new], minlength=count)), values[is_new])

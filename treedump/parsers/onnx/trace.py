@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from treedump.parsers.onnx.proto import MisfitError, numeric
 from treedump.parsers.onnx.scores import NotModelledError, Score
 from treedump.schema import Ints, Label
 from treedump.schema.limits import check_expansion
 from treedump.schema.transforms import Column
 
 Formula: TypeAlias = Column | Score
+_Result = TypeVar("_Result")
 _FORMULA_BYTES = 300
 
 
@@ -95,7 +97,7 @@ class Trace:
         """Apply a function of formulas and constants cell by cell, with broadcasting."""
         arrays = [one.cells if isinstance(one, Tensor) else one for one in operands]
         is_traced = [isinstance(one, Tensor) for one in operands]
-        shape = np.broadcast_shapes(*(array.shape for array in arrays))
+        shape = shaped(np.broadcast_shapes, *(array.shape for array in arrays))
         self.spend(50 * len(arrays) * int(np.prod(shape, dtype=float)))
         flat = [np.broadcast_to(array, shape).ravel() for array in arrays]
         rows = np.array([array & 1 for array, traced in zip(flat, is_traced, strict=True) if traced])
@@ -117,6 +119,14 @@ class Trace:
         return Tensor((2 * np.array(entries, dtype=np.int64) + rows[0]).reshape(shape), kind)
 
 
+def shaped(function: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Call one of NumPy's functions, which checks the shapes, axes and indices that the file asks for."""
+    try:
+        return function(*arguments)
+    except (ValueError, IndexError, OverflowError) as error:
+        raise MisfitError(f"its inputs or attributes do not fit ({str(error)[:200]})") from None
+
+
 def traced(value: Value) -> Tensor:
     if not isinstance(value, Tensor):
         raise NotModelledError("an operand that is a constant or a class label")
@@ -130,4 +140,4 @@ def constant(value: Value) -> NDArray[Any]:
 
 
 def operands(values: Sequence[Value]) -> list[NDArray[Any] | Tensor]:
-    return [value if isinstance(value, np.ndarray) else traced(value) for value in values]
+    return [numeric(value) if isinstance(value, np.ndarray) else traced(value) for value in values]

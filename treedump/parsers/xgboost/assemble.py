@@ -1,5 +1,6 @@
 """From what an XGBoost file holds to a `Model`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -57,7 +58,7 @@ class XGBoostHolder:
     n_parallel: int | None = None
     missing: float | None = None
     importance_type: str | None = None
-    monotone: Sequence[int] = ()
+    monotone: Sequence[float] = ()
 
 
 def assemble(saved: SavedXGBoost, holder: XGBoostHolder, options: Options) -> Model:
@@ -103,7 +104,7 @@ def assemble(saved: SavedXGBoost, holder: XGBoostHolder, options: Options) -> Mo
 
 def _attribute(saved: SavedXGBoost, name: str) -> int | None:
     text = saved.attributes.get(name)
-    if text is not None and not text.removeprefix("-").isdecimal():
+    if text is not None and not re.fullmatch(r"-?[0-9]{1,18}", text):
         raise ModelFileError(f"its attribute '{name}' is {text[:60]!r}. The file is damaged.")
     return None if text is None or int(text) < 0 else int(text)
 

@@ -1,12 +1,12 @@
 """XGBoost's old binary format: its C structs, little-endian. It was the default up to 2.0."""
 
-import json
 import struct
 from typing import Any
 
 import numpy as np
 
 from treedump.errors import ModelFileError, UnsupportedError
+from treedump.parsers.json_text import embedded
 from treedump.parsers.xgboost.kinds import binary_start
 from treedump.parsers.xgboost.saved import SavedXGBoost, XGBoostNodes, linear_model_error
 
@@ -119,7 +119,4 @@ def _read_config(data: bytes) -> Any:
         return None
     reader = _BinaryReader(data, len(_WITH_CONFIG))
     reader.sized(1, "the model")
-    try:
-        return json.loads(data[reader.position :])
-    except ValueError as error:
-        raise ModelFileError(f"the parameters after the model are cut short or damaged: {error}.") from None
+    return embedded(data[reader.position :], Any, "Config")

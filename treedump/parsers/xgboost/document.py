@@ -23,6 +23,7 @@ from treedump.parsers.xgboost.arrays import (
 from treedump.parsers.xgboost.saved import SavedXGBoost, linear_model_error
 from treedump.schema import Label
 from treedump.schema.limits import MAX_OUTPUTS
+from treedump.text import listed
 
 # UBJSON has no such types, so it holds these labels as signed numbers of the same size.
 _UNSIGNED_TYPES: dict[int | None, int] = {12: 2**16, 14: 2**32}
@@ -112,7 +113,7 @@ def read_document(data: bytes, kind: str, n_bytes: int) -> SavedXGBoost:
         document, alike = json_text.decode(data, _XGBoostDocument[msgspec.Raw]), None
     else:
         plain, alike = ubjson.decode(data, n_bytes)
-        document = json_text.convert(plain, _XGBoostDocument[Any])
+        document = json_text.convert(plain, _XGBoostDocument[list[int | float | bool]])
     model = document.model or document
     if (learner := model.learner) is None or len(model.version) != 3:
         raise ModelFileError("it lacks the 'learner' or the 'version' of an XGBoost model.")
@@ -198,5 +199,5 @@ def _read_labels(
             labels[feature] = tuple(text[start:end].decode() for start, end in pairwise(entry.offsets))
         except UnicodeDecodeError:
             raise ModelFileError(f"a label of feature {feature} is not UTF-8. The file is damaged.") from None
-    note = f"XGBoost garbled the non-ASCII labels of feature {', '.join(lost)}; rows must hold their codes."
+    note = f"XGBoost garbled the non-ASCII labels of feature {listed(lost, most=10)}; rows must hold their codes."
     return labels, (note,) if lost else ()

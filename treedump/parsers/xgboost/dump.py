@@ -157,8 +157,10 @@ def _notes(dumped: Dumped, *, can_predict: bool, n_groups: int) -> tuple[str, ..
             "branch than it did in the model."
         )
     if can_predict:
-        assumed = "summed without dart weights" + " and dealt to the outputs in turn" * (n_groups > 1)
-        notes.append(f"A dump does not say how its trees combine; they are {assumed}.")
+        dealt = " and dealt to the outputs in turn" if n_groups > 1 else ""
+        notes.append(
+            f"A dump does not say how its trees combine; they are summed without dart weights{dealt}."
+        )
     if can_predict and dumped.has_indicators:
         notes.append("Indicator features are taken to be 1 where present, and otherwise missing.")
     return tuple(notes)

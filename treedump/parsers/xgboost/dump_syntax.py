@@ -12,7 +12,7 @@ from treedump.parsers import json_text
 from treedump.parsers.xgboost.saved import linear_model_error
 from treedump.schema.limits import MAX_NODES
 
-_MARGIN_LINE = re.compile(rb"\s*([-+]?[.\d]+(?:[eE][-+]?\d+)?)\s+")
+_MARGIN_LINE = re.compile(rb"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s+")
 _HEADING = re.compile(r"booster ?\[(\d{1,9})\]:?")
 # A name may hold any text, so a split is read from the right.
 _NODE_LINE = re.compile(

@@ -19,14 +19,7 @@ _VALUE_BYTES = 48
 def decode(data: bytes, file_size: int) -> tuple[Any, dict[str, Any] | None]:
     """The document, and its trees if they could be read all at once; then its own list of them is empty."""
     reader = _UbjsonReader(data, file_size)
-    try:
-        return reader.value(0), reader.trees
-    except (IndexError, struct.error):
-        raise ModelFileError(
-            f"its UBJSON breaks off at byte {len(data):,}. The file was cut short."
-        ) from None
-    except UnicodeDecodeError:
-        raise reader.fault("a string is not UTF-8") from None
+    return reader.value(0), reader.trees
 
 
 class _UbjsonReader:
@@ -47,16 +40,11 @@ class _UbjsonReader:
         )
 
     def value(self, depth: int) -> Any:
-        marker = self.data[self.position]
-        self.position += 1
+        (marker,) = self.take(1)
         if marker in _NUMBERS:
-            (number,) = _NUMBERS[marker].unpack_from(self.data, self.position)
-            self.position += _NUMBERS[marker].size
-            return number
-        if marker == _STRING:
-            return self.take(self.count()).decode()
-        if marker == _CHARACTER:
-            return self.take(1).decode()
+            return _NUMBERS[marker].unpack(self.take(_NUMBERS[marker].size))[0]
+        if marker in (_STRING, _CHARACTER):
+            return self.text(self.count() if marker == _STRING else 1)
         if marker in _CONSTANTS:
             return _CONSTANTS[marker]
         self.spend(2)
@@ -72,7 +60,7 @@ class _UbjsonReader:
         members = {}
         while not self.skips(_END_OBJECT):
             self.spend(2)
-            key = self.take(self.count()).decode()
+            key = self.text(self.count())
             members[key] = [] if key == "trees" and self.skips_trees() else self.value(depth)
         return members
 
@@ -105,14 +93,22 @@ class _UbjsonReader:
             items.append(self.value(depth))
         return items
 
+    def peek(self) -> int:
+        if self.position == len(self.data):
+            raise self.overrun(1)
+        return self.data[self.position]
+
+    def text(self, size: int) -> str:
+        return self.take(size).decode()
+
     def skips(self, marker: int) -> bool:
         """Step over this marker if it comes next."""
-        found = self.data[self.position] == marker
+        found = self.peek() == marker
         self.position += found
         return found
 
     def count(self) -> int:
-        count = self.value(0) if self.data[self.position] in _NUMBERS else None
+        count = self.value(0) if self.peek() in _NUMBERS else None
         if type(count) is not int or count < 0:
             raise self.fault("a length is not a whole number")
         if count > len(self.data) - self.position:

@@ -49,14 +49,14 @@ def read_alike(data: bytes, start: int, n_trees: int) -> tuple[dict[str, Any], i
 
     None unless they are alike and in order. Then they have to be read one by one.
     """
-    if not (opening := _OPENING.match(data, start)):
+    if not n_trees or not (opening := _OPENING.match(data, start)):
         return None
     found = islice(re.compile(re.escape(opening[0])).finditer(data, start), n_trees)
     starts = np.array([match.start() for match in found], np.int64)
     cursors = _Cursors(data, starts.copy())
     try:
         members = cursors.members(is_nested=False)
-    except (_UnlikeError, IndexError, ValueError):
+    except _UnlikeError:
         return None
     is_chained = np.array_equal(cursors.at[:-1], starts[1:])
     is_ordered = isinstance(ids := members.get("id"), np.ndarray) and np.array_equal(ids, np.arange(n_trees))
@@ -75,10 +75,15 @@ class _Cursors:
     def next_of_first(self, size: int) -> bytes:
         return self.data[self.at[0] : self.at[0] + size]
 
+    def values_at(self, at: Ints, dtype: np.dtype[Any]) -> NDArray[Any]:
+        if at.max() + dtype.itemsize > len(self.data):
+            raise _UnlikeError
+        return np.asarray(_at_any_byte(self.data, dtype)[at])
+
     def take(self, dtype: str) -> NDArray[Any]:
-        values = _at_any_byte(self.data, np.dtype(dtype))[self.at]
+        values = self.values_at(self.at, np.dtype(dtype))
         self.at = self.at + values.itemsize
-        return np.asarray(values)
+        return values
 
     def skip(self, expected: bytes) -> None:
         if (self.take(f"V{len(expected)}") != np.void(expected)).any():
@@ -98,7 +103,9 @@ class _Cursors:
                 self.skip(b"}")
                 return members
             self.skip(_KEY_START)
-            key = self.next_of_first(1 + self.data[self.at[0]])
+            key = self.next_of_first(1 + int.from_bytes(self.next_of_first(1)))
+            if not key or not key.isascii():
+                raise _UnlikeError
             self.skip(key)
             members[key[1:].decode()] = self.value(is_nested)
         raise _UnlikeError
@@ -121,7 +128,7 @@ class _Cursors:
             if marker not in b"iUIlL":
                 raise _UnlikeError
             dtype, chosen = np.dtype(f">{NUMBER_CODES[marker]}"), markers == marker
-            values[chosen] = _at_any_byte(self.data, dtype)[self.at[chosen]]
+            values[chosen] = self.values_at(self.at[chosen], dtype)
             self.at[chosen] += dtype.itemsize
         return values
 
@@ -130,7 +137,7 @@ class _Cursors:
         lengths, values = self.lengths(_MAX_DIGITS), np.zeros(len(self.at), np.int64)
         for place in range(lengths.max()):
             chosen = place < lengths
-            digits = np.frombuffer(self.data, np.uint8)[self.at[chosen] + place] - np.uint8(ord("0"))
+            digits = self.values_at(self.at[chosen] + place, np.dtype(np.uint8)) - np.uint8(ord("0"))
             if digits.max() > 9:
                 raise _UnlikeError
             values[chosen] = 10 * values[chosen] + digits
