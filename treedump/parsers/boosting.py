@@ -9,8 +9,9 @@ import numpy as np
 
 from treedump.errors import ModelFileError
 from treedump.parsers.options import Options
-from treedump.parsers.record import Record
+from treedump.parsers.record import Record, checked_list
 from treedump.schema import Floats, Ints, Label, Outputs, Trees, select_trees
+from treedump.schema.labels import decoded
 
 _ROLES = ("Model", "Classifier", "Regressor", "Ranker")
 # Objectives whose gains measure the same thing in XGBoost and in LightGBM.
@@ -80,10 +81,8 @@ def numbered_classes(outputs: Outputs) -> Outputs:
 
 def with_labels(outputs: Outputs, stored: Any) -> Outputs:
     """Name the classes, if there is a stored label for each."""
-    labels = stored.tolist() if isinstance(stored, np.ndarray) else stored
-    if labels is not None and not isinstance(labels, list | tuple):
-        raise ModelFileError("its class labels are not a list. The file is damaged.")
-    if labels is None or [len(labels)] != [len(own) for own in outputs.classes]:
+    labels = [] if stored is None else checked_list(stored, object, "its set of class labels")
+    if [len(labels)] != [len(own) for own in outputs.classes]:
         return outputs
     return replace(outputs, classes=(tuple(map(_label, labels)),), placeholder_classes=False)
 
@@ -103,4 +102,4 @@ def monotone_directions(directions: Sequence[float], n_features: int, n_outputs:
 def _label(label: object) -> Label:
     if isinstance(label, str | int | float):
         return label
-    return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+    return decoded(label, "a class label") if isinstance(label, bytes) else str(label)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from treedump.errors import ModelFileError, UnsupportedError
+from treedump.schema.labels import decoded
 from treedump.schema.limits import MAX_DEPTH
 
 _Shape = TypeVar("_Shape")
@@ -56,10 +57,11 @@ def convert(document: object, shape: type[_Shape]) -> _Shape:
         raise _misfit(error) from None
 
 
-def embedded(stored: object, shape: Any, name: str) -> Any:
+def embedded(stored: object, shape: type[_Shape], name: str) -> _Shape:
     """The value of a field that Python or CatBoost may have written as JSON within a text."""
+    stored = decoded(stored, f"its '{name}'") if isinstance(stored, bytes) else stored
     try:
-        document = json.loads(stored) if isinstance(stored, str | bytes) else stored
+        document = json.loads(stored) if isinstance(stored, str) else stored
     except ValueError as error:
         raise ModelFileError(f"its '{name}' is cut short or damaged: {error}.") from None
     try:

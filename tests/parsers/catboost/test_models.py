@@ -140,7 +140,7 @@ def test_text_and_embedding_splits_are_refused_by_name():
     )
     trained = cb.CatBoostClassifier(**SMALL)
     trained.fit(table, TARGETS["binary"], text_features=["words"], embedding_features=["vector"])
-    assert_refused(trained, "text or embedding features 'words', 'vector'")
+    assert_refused(trained, "text or embedding features 'words' and 'vector'")
 
 
 def test_a_file_without_a_loss_asks_for_it():
@@ -182,6 +182,6 @@ def test_a_damaged_cbm():
     data = case("catboost-*-diabetes-named-cbm").path.read_bytes()
     for length in (6, 100, len(data) - 1):
         assert_refused(data[:length], "cut short")
-    assert_refused(data[:8] + struct.pack("<I", 2**31) + data[12:], "cannot be followed")
+    assert_refused(data[:8] + struct.pack("<I", 2**31) + data[12:], "points outside the file")
     assert_refused(data.replace(b"Model_v1", b"Model_v2"), "FlabuffersModel_v2")
     assert_refused(cb.CatBoostRegressor(), "not fitted")

@@ -139,6 +139,39 @@ def test_operators_after_the_trees(name):
     assert len(model.trees) == (6 if name in ("softmax", "sum", "bagging") else 4)
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [op("Exp", "T", "A"), op("Add", "A ten", "Y")],
+        [op("Sigmoid", "T", "A"), op("Exp", "A", "Y")],
+        [op("Sigmoid", "T", "A"), op("Mul", "A ten", "B"), op("Sub", "ten B", "C"), op("Softplus", "C", "Y")],
+        [op("Concat", "T U", "A", axis=1), op("Sigmoid", "A", "B"), op("Softmax", "B", "Y")],
+        [op("Concat", "T U", "A", axis=1), op("Softmax", "A", "B"), op("Exp", "B", "Y")],
+    ],
+    ids=lambda nodes: " ".join(node.op_type for node in nodes),
+)
+def test_links_and_arithmetic_in_a_row_become_output_steps(nodes):
+    assert assert_like_runtime(around(nodes)).outputs.plain_link is None
+
+
+@pytest.mark.parametrize("labelled", ["A", "Y"])
+def test_a_label_must_come_after_steps_that_may_reorder_the_classes(labelled):
+    nodes = [
+        op("Concat", "T U", "A", axis=1),
+        op("Sigmoid", "A", "B"),
+        op("Sub", "ten B", "Y"),
+        op("ArgMax", labelled, "W", axis=1),
+        op("ArrayFeatureExtractor", "labels W", "L"),
+    ]
+    proto, rows = around(nodes, "L Y", labels=[7, 3]), np.random.default_rng(0).normal(size=(50, 2))
+    model = assert_like_runtime(proto)
+    if labelled == "Y":
+        assert_array_equal(model.predict(rows, "label").ravel(), runtime_outputs(proto, rows)[0].ravel())
+    else:
+        with pytest.raises(UnsupportedError, match="does not follow from the scores"):
+            model.predict(rows, "label")
+
+
 def test_a_classifier_made_of_ordinary_operators():
     nodes = [
         op("Sub", "T ten", "A"),
@@ -150,7 +183,8 @@ def test_a_classifier_made_of_ordinary_operators():
     ]
     proto = around(nodes, "L Y", one=np.float32(1), labels=[7, 3])
     model, rows = assert_like_runtime(proto), np.random.default_rng(0).normal(size=(50, 2))
-    assert (model.outputs.link, model.outputs.count) == ("sigmoid", 1)
+    assert model.outputs.has_link("sigmoid")
+    assert model.outputs.count == 1
     assert_array_equal(model.predict(rows, "label").ravel(), runtime_outputs(proto, rows)[0].ravel())
 
 
@@ -159,8 +193,8 @@ def test_a_classifier_made_of_ordinary_operators():
     [
         ([op("Tanh", "T", "Y")], "Tanh"),
         ([op("Mul", "T U", "Y")], "product of two scores"),
-        ([op("Exp", "T", "A"), op("Add", "A ten", "Y")], "results of exp"),
-        ([op("Exp", "T", "A"), op("Sigmoid", "A", "Y")], "another link"),
+        ([op("Exp", "T", "A"), op("Add", "A T", "Y")], "results of exp"),
+        ([op("Abs", "T", "A"), op("Sigmoid", "A", "Y")], "results of abs"),
         ([op("ReduceMean", "T", "Y", axes=[0])], "ReduceMean"),
         ([op("Transpose", "T", "Y")], "mixes rows"),
         ([onnx.helper.make_node("Exp", ["T"], ["Y"], domain="custom")], "custom.Exp"),

@@ -120,8 +120,8 @@ def test_prefixes_of_the_binary_format(prefix):
 def test_ubjson_trees_are_read_together_or_else_one_by_one(booster):
     data = bytes(booster.save_raw("ubj"))
     terse = data.replace(b"L\0\0\0\0\0\0\0\x07parents", b"i\x07parents", 1)
-    assert ubjson.decode(data, len(data))[1] is not None
-    assert ubjson.decode(terse, len(terse))[1] is None
+    assert ubjson.decode(data)[1] is not None
+    assert ubjson.decode(terse)[1] is None
     assert_scores(treedump.load(terse).predict(X), treedump.load(data).predict(X), 0)
 
 

@@ -7,26 +7,26 @@ from treedump.parsers.boosting import not_fitted_error
 from treedump.parsers.json_text import has_key
 from treedump.parsers.options import Options
 from treedump.parsers.record import Record
+from treedump.parsers.source import Source
 
 _SIGNATURE = b"CBM1"
 _KEYS = (b"ctr_data", b"features_info", b"oblivious_trees", b"float_feature_index", b"catboost_version_info")
 
 
-def recognises(data: bytes) -> bool:
-    return data.startswith(_SIGNATURE) or has_key(data, *_KEYS)
+def recognises(source: Source) -> bool:
+    return source.data.startswith(_SIGNATURE) or has_key(source.data, *_KEYS)
 
 
-def parse(data: bytes, options: Options) -> Model:
+def parse(source: Source, options: Options) -> Model:
     from treedump.parsers.catboost.assemble import assemble
 
-    n_bytes = options.stored_bytes or len(data)
-    if data.startswith(_SIGNATURE):
+    if source.data.startswith(_SIGNATURE):
         from treedump.parsers.catboost.cbm import read_cbm
 
-        return assemble(read_cbm(data, n_bytes), options)
+        return assemble(read_cbm(source.data), options)
     from treedump.parsers.catboost.document import read_document
 
-    return assemble(read_document(data, n_bytes), options)
+    return assemble(read_document(source.data), options)
 
 
 def recognises_record(record: Record) -> bool:
@@ -38,5 +38,5 @@ def recognises_record(record: Record) -> bool:
 def parse_record(record: Record, options: Options) -> Model:
     if not isinstance(stored := record.get("__model"), bytes) or not stored.startswith(_SIGNATURE):
         raise not_fitted_error(record)
-    model = parse(stored, options)
+    model = parse(Source(stored), options)
     return replace(model, provenance=replace(model.provenance, format="pickle", estimator=record.name))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import partial
+from typing import TypeAlias
 
 import msgspec
 import numpy as np
@@ -12,10 +13,11 @@ from treedump.errors import ModelFileError, UnsupportedError, UsageError
 from treedump.model import Model
 from treedump.parsers.boosting import monotone_directions, unused_hints
 from treedump.parsers.catboost.losses import RANKING, ClassParameters, outputs_of
-from treedump.parsers.catboost.saved import SavedCatBoost, SavedFeature, SplitTest
+from treedump.parsers.catboost.saved import THRESHOLD_KEY, SavedCatBoost, SavedFeature, SplitTest
 from treedump.parsers.json_text import embedded
 from treedump.parsers.options import Options
 from treedump.parsers.ragged import refuse_trees
+from treedump.parsers.record import damaged
 from treedump.schema import (
     Blocker,
     Categories,
@@ -35,6 +37,10 @@ _IMPORTANCE_NOTE = "CatBoost's default, PredictionValuesChange, is prediction_ch
 _RANKING_NOTE = "For ranking, CatBoost's default needs data; its PredictionValuesChange is prediction_change."
 # CatBoost spells False and True as "0" and "1". As numbers, these labels match either spelling.
 _FLAGS = {category_hash(str(flag)): flag for flag in (0, 1)}
+
+
+_Inputs: TypeAlias = dict[int, SavedFeature]  # By position.
+_Codes: TypeAlias = dict[int, dict[int, int]]  # For each feature with one-hot tests, a code for each hash.
 
 
 class _LossFunction(msgspec.Struct):
@@ -90,18 +96,18 @@ def assemble(saved: SavedCatBoost, options: Options) -> Model:
     )
 
 
-def _inputs_by_position(saved: SavedCatBoost) -> dict[int, SavedFeature]:
+def _inputs_by_position(saved: SavedCatBoost) -> _Inputs:
     inputs = {one.position: one for one in saved.inputs}
     if len(inputs) < len(saved.inputs) or min(inputs, default=0) < 0:
         raise ModelFileError("its features do not each have a column of their own. The file is damaged.")
     # Unused features may have been dropped, which leaves gaps.
     count = max(inputs, default=0) + 1
     check_limit("features", count, MAX_FEATURES)
-    check_expansion(f"its {count:,} features", 256 * count, 16 * len(inputs))
+    check_expansion(f"its {count:,} features", 256 * count)
     return inputs
 
 
-def _used_tests(saved: SavedCatBoost, inputs: dict[int, SavedFeature]) -> dict[int, SplitTest]:
+def _used_tests(saved: SavedCatBoost, inputs: _Inputs) -> dict[int, SplitTest]:
     """The tests that splits use, by number, provided that each reads an input feature as it is."""
     nodes = saved.nodes
     if (is_outside := (nodes.left != -1) & ((nodes.test < 0) | (nodes.test >= len(saved.tests)))).any():
@@ -124,9 +130,7 @@ def _used_tests(saved: SavedCatBoost, inputs: dict[int, SavedFeature]) -> dict[i
     for test in used.values():
         wanted = "float" if test.kind == "border" else "categorical"
         if test.position not in inputs or inputs[test.position].kind != wanted:
-            raise ModelFileError(
-                f"a split reads feature {test.position}, which is not {wanted}. It is damaged."
-            )
+            raise damaged(f"feature {test.position}, which a split reads,", wanted)
     return used
 
 
@@ -134,9 +138,8 @@ def _names(inputs: Iterable[SavedFeature]) -> str:
     return quoted((one.name[:60] or f"f{one.position}" for one in inputs), most=10)
 
 
-def _codes(tests: list[SplitTest]) -> dict[int, dict[int, int]]:
-    """For each feature with one-hot tests, a code for each hash."""
-    codes: dict[int, dict[int, int]] = {}
+def _codes(tests: list[SplitTest]) -> _Codes:
+    codes: _Codes = {}
     for test in tests:
         if test.kind == "one-hot":
             of_feature = codes.setdefault(test.position, {})
@@ -147,8 +150,8 @@ def _codes(tests: list[SplitTest]) -> dict[int, dict[int, int]]:
 def _build(
     saved: SavedCatBoost,
     tests: dict[int, SplitTest],
-    inputs: dict[int, SavedFeature],
-    codes: dict[int, dict[int, int]],
+    inputs: _Inputs,
+    codes: _Codes,
 ) -> Trees:
     size = len(saved.tests) + 1
     feature, category_set = np.zeros(size, np.int32), np.full(size, -1, np.int32)
@@ -223,17 +226,14 @@ def _outputs(saved: SavedCatBoost, loss: str | None, *, is_hint: bool) -> tuple[
     return Outputs(base=bias), (Blocker("score", reason),)
 
 
-def _features(
-    saved: SavedCatBoost, inputs: dict[int, SavedFeature], codes: dict[int, dict[int, int]]
-) -> Features:
+def _features(saved: SavedCatBoost, inputs: _Inputs, codes: _Codes) -> Features:
     count = max(inputs, default=-1) + 1
     given = {at: one.name for at, one in inputs.items() if one.name and one.name != str(at)}
     names = None
     if given:
         names = tuple((inputs[at].name if at in inputs else "") or f"f{at}" for at in range(count))
-    categories = {}
-    for at in (at for at, one in inputs.items() if one.kind == "categorical"):
-        categories[at] = _categories(list(codes.get(at, ())), saved.texts)
+    categorical = [at for at, one in inputs.items() if one.kind == "categorical"]
+    categories = {at: _categories(list(codes.get(at, ())), saved.texts) for at in categorical}
     return Features(
         count=count,
         names=names,
@@ -252,7 +252,7 @@ def _categories(hashes: list[int], texts: dict[int, str]) -> Categories:
 
 
 def _threshold_blockers(saved: SavedCatBoost) -> tuple[Blocker, ...]:
-    if (threshold := saved.info.get("binclass_probability_threshold")) is None:
+    if (threshold := saved.info.get(THRESHOLD_KEY)) is None:
         return ()
     return (
         Blocker(

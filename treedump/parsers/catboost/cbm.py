@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from flatbuffers import number_types
@@ -12,14 +12,24 @@ from numpy.typing import NDArray
 
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers.catboost.oblivious import check_nodes, count_leaves, expand
-from treedump.parsers.catboost.saved import CatBoostNodes, SavedCatBoost, SavedFeature, SplitTest
+from treedump.parsers.catboost.saved import (
+    THRESHOLD_KEY,
+    CatBoostNodes,
+    FeatureKind,
+    SavedCatBoost,
+    SavedFeature,
+    SplitTest,
+)
 from treedump.parsers.ragged import counting, refuse_trees
 from treedump.schema import Ints
 from treedump.schema.arrays import offsets_of, owners_of
+from treedump.schema.labels import decoded
 
 _FORMAT = "FlabuffersModel_v1"  # Spelled so.
 _HEADER = struct.Struct("<4sI")
 _AS_TRUE = 2
+# The other entries of a model's information are the user's own, and may hold any bytes.
+_INFO_READ = ("params", "class_params", "multiclass_params", "catboost_version_info", THRESHOLD_KEY)
 
 
 class _Slot(IntEnum):
@@ -92,7 +102,7 @@ class _FlatTable:
         return np.frombuffer(self.buffer.data, dtype, count, start)
 
     def text(self, slot: int) -> str:
-        return self.array(slot, "u1").tobytes().decode(errors="replace")
+        return decoded(self.array(slot, "u1").tobytes(), "a name or a setting")
 
     def child(self, slot: int) -> "_FlatTable":
         if not (offset := self.offset(slot)):
@@ -107,7 +117,7 @@ class _FlatTable:
         return [_FlatTable(self.buffer, start + 4 * item + away) for item, away in enumerate(distances)]
 
 
-def read_cbm(data: bytes, n_bytes: int) -> SavedCatBoost:
+def read_cbm(data: bytes) -> SavedCatBoost:
     size = _HEADER.unpack_from(data)[1] if len(data) >= _HEADER.size else 0
     if len(data) < _HEADER.size + size:
         raise ModelFileError(
@@ -136,13 +146,13 @@ def read_cbm(data: bytes, n_bytes: int) -> SavedCatBoost:
         format="cbm",
         inputs=_read_inputs(trees),
         tests=_read_tests(trees, categories),
-        nodes=_read_nodes(trees, is_oblivious, width, len(values) // width, n_bytes),
+        nodes=_read_nodes(trees, is_oblivious, width, len(values) // width),
         is_oblivious=is_oblivious,
         leaf_values=values.reshape(-1, width),
         leaf_weights=trees.array(_Slot.LEAF_WEIGHTS, "<f8"),
         scale=trees.number(_Slot.SCALE, 1.0, number_types.Float64Flags),
         bias=trees.array(_Slot.BIASES, "<f8").tolist() or [bias],
-        info={entry.text(0): entry.text(1) for entry in root.children(2)},
+        info={key: one.text(1) for one in root.children(2) if (key := one.text(0)) in _INFO_READ},
         counted=[position for index, position in categories.items() if index in counted],
     )
 
@@ -156,11 +166,8 @@ def _read_inputs(trees: _FlatTable) -> list[SavedFeature]:
         inputs.append(
             SavedFeature("float", one.number(2, -1), one.text(4), bool(has_nans), treatment == _AS_TRUE)
         )
-    others: dict[Literal["categorical", "text", "embedding"], _Slot] = {
-        "categorical": _Slot.CATEGORICAL,
-        "text": _Slot.TEXT,
-        "embedding": _Slot.EMBEDDING,
-    }
+    others: dict[FeatureKind, _Slot]
+    others = {"categorical": _Slot.CATEGORICAL, "text": _Slot.TEXT, "embedding": _Slot.EMBEDDING}
     for kind, slot in others.items():
         inputs += [SavedFeature(kind, one.number(1, -1), one.text(2)) for one in trees.children(slot)]
     return inputs
@@ -182,23 +189,21 @@ def _read_tests(trees: _FlatTable, categories: dict[int, int]) -> list[SplitTest
     return tests
 
 
-def _read_nodes(
-    trees: _FlatTable, is_oblivious: bool, width: int, n_leaves: int, n_bytes: int
-) -> CatBoostNodes:
+def _read_nodes(trees: _FlatTable, is_oblivious: bool, width: int, n_leaves: int) -> CatBoostNodes:
     splits, sizes = trees.array(_Slot.SPLITS, "<i4"), trees.array(_Slot.SIZES, "<i4").astype(np.int64)
     offsets = offsets_of(sizes)
     is_joined = np.array_equal(trees.array(_Slot.STARTS, "<i4"), offsets[:-1]) and offsets[-1] == len(splits)
     if not is_joined or (sizes < 0).any():
         raise ModelFileError("the sizes of its trees do not add up to its splits. The file is damaged.")
     if not is_oblivious:
-        check_nodes(2 * len(splits), width, n_bytes)  # Any number of leaves may share one row of values.
+        check_nodes(2 * len(splits), width)  # Any number of leaves may share one row of values.
         steps = trees.array(_Slot.STEPS, "<u4").view("<u2").reshape(-1, 2)
         return _read_stepped(sizes, splits, steps, trees.array(_Slot.NODE_TO_LEAF, "<u4") // width)
     if (needed := count_leaves(sizes).sum()) != n_leaves:
         raise ModelFileError(
             f"its trees need {needed:,} leaves, but it has {n_leaves:,}. The file is damaged."
         )
-    return expand(sizes, splits, width, n_bytes)
+    return expand(sizes, splits, width)
 
 
 def _read_stepped(sizes: Ints, splits: Ints, steps: Ints, leaf: Ints) -> CatBoostNodes:

@@ -8,7 +8,7 @@ import numpy as np
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers import json_text
 from treedump.parsers.catboost.oblivious import count_leaves, expand
-from treedump.parsers.catboost.saved import CatBoostNodes, SavedCatBoost, SavedFeature, SplitTest
+from treedump.parsers.catboost.saved import CatBoostNodes, FeatureKind, SavedCatBoost, SavedFeature, SplitTest
 from treedump.parsers.ragged import Ragged, lengths, read_json_lists
 from treedump.schema import Floats
 
@@ -140,7 +140,7 @@ class _TestNumbering:
         )
 
 
-def read_document(data: bytes, n_bytes: int) -> SavedCatBoost:
+def read_document(data: bytes) -> SavedCatBoost:
     document = json_text.decode(data, _CatBoostDocument)
     features, tests = document.features_info, _TestNumbering(document.features_info)
     if document.trees and document.oblivious_trees:
@@ -148,7 +148,7 @@ def read_document(data: bytes, n_bytes: int) -> SavedCatBoost:
     nodes, values, weights = (
         _read_nested(document.trees, tests)
         if document.trees
-        else _read_oblivious(document.oblivious_trees, tests, n_bytes)
+        else _read_oblivious(document.oblivious_trees, tests)
     )
     scale, bias = document.scale_and_bias
     counted = {part.cat_feature_index for counter in features.ctrs for part in counter.elements}
@@ -173,15 +173,13 @@ def read_document(data: bytes, n_bytes: int) -> SavedCatBoost:
     )
 
 
-def _input(
-    kind: Literal["float", "categorical", "text", "embedding"], feature: _FeatureEntry
-) -> SavedFeature:
+def _input(kind: FeatureKind, feature: _FeatureEntry) -> SavedFeature:
     name = feature.feature_id or feature.feature_name
     nan_is_true = feature.nan_value_treatment == "AsTrue"
     return SavedFeature(kind, feature.flat_feature_index, name, feature.has_nans, nan_is_true)
 
 
-def _read_oblivious(trees: list[_ObliviousTree], tests: _TestNumbering, n_bytes: int) -> _NodesAndLeaves:
+def _read_oblivious(trees: list[_ObliviousTree], tests: _TestNumbering) -> _NodesAndLeaves:
     depths = lengths([tree.splits or () for tree in trees])
     n_leaves = count_leaves(depths)
     values = read_json_lists([tree.leaf_values for tree in trees], float, "leaf_values")
@@ -191,7 +189,7 @@ def _read_oblivious(trees: list[_ObliviousTree], tests: _TestNumbering, n_bytes:
     if weights.sizes.any():
         weights.expect(n_leaves, "leaf_weights")
     numbers = [tests.number(split, at) for at, tree in enumerate(trees) for split in tree.splits or ()]
-    nodes = expand(depths, np.array(numbers, np.int32), width, n_bytes)
+    nodes = expand(depths, np.array(numbers, np.int32), width)
     return nodes, values.values.reshape(-1, width), weights.values
 
 

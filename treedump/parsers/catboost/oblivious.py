@@ -21,15 +21,15 @@ def count_leaves(depths: Ints) -> Ints:
     return np.left_shift(1, depths, dtype=np.int64)
 
 
-def check_nodes(n_nodes: int, width: int, n_bytes: int) -> None:
-    check_expansion(f"its {n_nodes:,} nodes", n_nodes * (_BYTES_PER_NODE + 16 * width), n_bytes)
+def check_nodes(n_nodes: int, width: int) -> None:
+    check_expansion(f"its {n_nodes:,} nodes", n_nodes * (_BYTES_PER_NODE + 16 * width))
 
 
-def expand(depths: Ints, tests: Ints, width: int, n_bytes: int) -> CatBoostNodes:
+def expand(depths: Ints, tests: Ints, width: int) -> CatBoostNodes:
     """A tree's first test sets the lowest bit of a leaf's number, so its last one is at the root."""
     n_leaves = count_leaves(depths)
     sizes = 2 * n_leaves - 1
-    check_nodes(int(sizes.sum()), width, n_bytes)
+    check_nodes(int(sizes.sum()), width)
 
     def by_node(by_tree: Ints) -> Ints:
         return np.repeat(by_tree.astype(np.int32), sizes)

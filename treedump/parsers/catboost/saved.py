@@ -1,15 +1,18 @@
 """What a CatBoost file holds, in CatBoost's terms, whichever way it was written."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from treedump.schema import Floats, Ints
+
+FeatureKind: TypeAlias = Literal["float", "categorical", "text", "embedding"]
+THRESHOLD_KEY = "binclass_probability_threshold"
 
 
 class SavedFeature(NamedTuple):
     """An input feature."""
 
-    kind: Literal["float", "categorical", "text", "embedding"]
+    kind: FeatureKind
     position: int
     name: str
     has_nans: bool = False

@@ -7,24 +7,26 @@ from treedump.parsers.boosting import is_booster_of
 from treedump.parsers.json_text import START, has_key
 from treedump.parsers.options import Options
 from treedump.parsers.record import Record
+from treedump.parsers.source import Source
 
+_DUMP_KEYS = (b"max_feature_idx", b"tree_structure", b"leaf_value")
 _TEXT = re.compile(START + rb"(?:tree|gbdt|dart)[ \t\r]*\n\s*(?:version|num_class)=")
 
 
-def recognises(data: bytes) -> bool:
-    return bool(_TEXT.match(data)) or has_key(data, b"max_feature_idx", b"tree_structure", b"leaf_value")
+def recognises(source: Source) -> bool:
+    return bool(_TEXT.match(source.data)) or has_key(source.data, *_DUMP_KEYS)
 
 
-def parse(data: bytes, options: Options) -> Model:
+def parse(source: Source, options: Options) -> Model:
     from treedump.parsers.lightgbm.assemble import assemble
 
-    if _TEXT.match(data):
+    if _TEXT.match(source.data):
         from treedump.parsers.lightgbm.text import read_text
 
-        return assemble(read_text(data, options.stored_bytes or len(data)), options)
+        return assemble(read_text(source.data), options)
     from treedump.parsers.lightgbm.dump import read_dump
 
-    return assemble(read_dump(data), options)
+    return assemble(read_dump(source.data), options)
 
 
 def recognises_record(record: Record) -> bool:

@@ -71,11 +71,11 @@ class _Blocks:
         return nodes
 
 
-def read_blocks(data: bytes, start: int, stop: int, n_bytes: int) -> LightGBMNodes:
+def read_blocks(data: bytes, start: int, stop: int) -> LightGBMNodes:
     blocks = _Blocks(_read_fields(data, start, stop))
     _check_numbering(blocks.take("Tree", np.ones_like(blocks.n_leaves)))
     decision, threshold = (blocks.take(name, blocks.n_splits) for name in ("decision_type", "threshold"))
-    sets = _category_sets(blocks, decision & CATEGORICAL > 0, threshold, n_bytes)
+    sets = _category_sets(blocks, decision & CATEGORICAL > 0, threshold)
     linear, linear_model = _linear_leaves(blocks)
     gain = _optional(blocks, "split_gain", blocks.n_splits)
     return LightGBMNodes(
@@ -189,7 +189,7 @@ def _statistic(blocks: _Blocks, of_splits: str, of_leaves: str) -> Floats | None
     return None if inner is None or outer is None else blocks.spread(inner, outer)
 
 
-def _category_sets(blocks: _Blocks, is_set: Flags, threshold: Floats, n_bytes: int) -> CategorySets | None:
+def _category_sets(blocks: _Blocks, is_set: Flags, threshold: Floats) -> CategorySets | None:
     """A categorical split's threshold numbers a run of its tree's words, which have a bit for each code."""
     if not is_set.any():
         return None
@@ -208,9 +208,9 @@ def _category_sets(blocks: _Blocks, is_set: Flags, threshold: Floats, n_bytes: i
         owners_of(offsets_of(words.sizes)),
     )
 
-    check_expansion("its category sets", 32 * int((end - first).sum()), n_bytes)
+    check_expansion("its category sets", 32 * int((end - first).sum()))
     bits, starts = bits[spans(offsets_of(words.sizes)[tree] + first, end - first)], offsets_of(end - first)
-    check_expansion("its category sets", 40 * int(np.bitwise_count(bits).sum()), n_bytes)
+    check_expansion("its category sets", 40 * int(np.bitwise_count(bits).sum()))
     members = np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little"))
     offsets = np.searchsorted(members, 32 * starts)
     codes = members - np.repeat(32 * starts[:-1], np.diff(offsets))

@@ -9,6 +9,7 @@ from treedump.parsers.json_text import embedded
 from treedump.parsers.lightgbm.blocks import read_blocks
 from treedump.parsers.lightgbm.saved import Generation, SavedLightGBM
 from treedump.schema import Label
+from treedump.schema.labels import decoded
 
 _HEADER_KEYS = {
     "average_output",
@@ -26,7 +27,7 @@ _HEADER_KEYS = {
 _END_OF_TREES = re.compile(rb"\n(end of trees|feature[ _]importances:)")
 
 
-def read_text(data: bytes, n_bytes: int) -> SavedLightGBM:
+def read_text(data: bytes) -> SavedLightGBM:
     if b"\r" in data:
         data = re.sub(rb"\r+\n", b"\n", data) if b"\r\r" in data else data.replace(b"\r\n", b"\n")
     start, last = data.find(b"\nTree="), data.rfind(b"\nTree=")
@@ -47,7 +48,7 @@ def read_text(data: bytes, n_bytes: int) -> SavedLightGBM:
     return SavedLightGBM(
         format="text",
         version=header.get("version"),
-        nodes=read_blocks(data, start, end.start(), n_bytes),
+        nodes=read_blocks(data, start, end.start()),
         n_features=_whole_number(header, "max_feature_idx") + 1,
         n_outputs=n_classes,
         names=[name for name in header.get("feature_names", "").split(" ") if name],
@@ -71,12 +72,9 @@ def _generation(version: str | None, last_line: bytes, parameters: dict[str, str
 
 
 def _read_header(data: bytes) -> dict[str, str]:
-    try:
-        text = data.removeprefix(codecs.BOM_UTF8).decode()
-    except UnicodeDecodeError as error:
-        raise ModelFileError(f"byte {error.start:,} of its header is not UTF-8; save it as UTF-8.") from None
     # Names may hold Unicode's other line breaks and spaces, so only the plain ones divide.
-    lines = [line.strip(" \t") for line in text.lstrip().split("\n")[1:]]
+    stored = data.removeprefix(codecs.BOM_UTF8).lstrip().split(b"\n")[1:]
+    lines = [decoded(line.strip(b" \t"), "a line of its header") for line in stored]
     header = dict(line.partition("=")[::2] for line in lines if line)
     if unknown := sorted(header.keys() - _HEADER_KEYS):
         raise UnsupportedError(
@@ -115,10 +113,11 @@ def _read_parameters(tail: bytes) -> dict[str, str]:
     if begins and not ends:
         # The labels of the categories come last, and without them a frame's values would pass for codes.
         raise ModelFileError("it ends within its parameters. The file was cut short.")
+    # No name or label is read from here, and a path among the parameters may be in any encoding.
     return dict(re.findall(r"(?m)^\[(\w+): (.*)\]$", section.decode(errors="replace")))
 
 
 def _read_label_lists(tail: bytes) -> list[list[Label]]:
     _, found, line = tail.rpartition(b"\npandas_categorical:")
-    stored = line.partition(b"\n")[0] if found else None
-    return embedded(stored, list[list[Label]] | None, "pandas_categorical") or []
+    stored = line.partition(b"\n")[0].strip() if found else b"null"
+    return [] if stored == b"null" else embedded(stored, list[list[Label]], "pandas_categorical")

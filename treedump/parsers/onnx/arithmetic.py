@@ -12,7 +12,7 @@ from treedump.parsers.onnx.scores import ONE, NotModelledError, Score, linked, p
 from treedump.parsers.onnx.shaping import checked_axis, concat, setting
 from treedump.parsers.onnx.trace import ClassScores, Formula, Tensor, Trace, Value, operands, traced
 from treedump.schema import Categories, Label, LinkName, Precision
-from treedump.schema.transforms import TO_FLOAT32, Arithmetic, Code, Column, Operation, Reject
+from treedump.schema.transforms import TO_FLOAT32, Arithmetic, Code, EncodedColumn, Operation, Reject
 
 TRUNCATE = Code(Categories(rounding="truncate"))
 LINKS: dict[str, LinkName | Literal["abs"]] = {
@@ -25,7 +25,7 @@ LINKS: dict[str, LinkName | Literal["abs"]] = {
 
 def _then(formula: Formula, operation: Operation, operand: float, kind: str) -> Formula:
     """One operation with a constant, in a tensor of this kind."""
-    if isinstance(formula, Column):
+    if isinstance(formula, EncodedColumn):
         if kind == "text" or (kind == "integer" and operation == "divide"):
             raise NotModelledError(f"{kind} operands")
         precision: Precision = "float32" if kind == "float32" else "float64"
@@ -45,11 +45,13 @@ def _binary(operator: str, kind: str, first: Formula | float, second: Formula | 
             return weighted_sum([(1, one), (1 if operator == "Add" else -1, other)])
         case Score() as one, "Mul", Score() as other:
             return product(one, other)
-        case (Column() | Score()) as formula, _, (int() | float()) as number:
+        case (EncodedColumn() | Score()) as formula, _, (int() | float()) as number:
             return _then(formula, BINARY[operator], -number if operator == "Sub" else number, kind)
-        case (int() | float()) as number, "Sub", (Column() | Score()) as formula:
+        case (int() | float()) as number, "Sub", (EncodedColumn() | Score()) as formula:
             return _then(_then(formula, "multiply", -1, kind), "add", number, kind)
-        case (int() | float()) as number, "Add" | "Mul" | "Max" | "Min", (Column() | Score()) as formula:
+        case (int() | float()) as number, "Add" | "Mul" | "Max" | "Min", (
+            EncodedColumn() | Score()
+        ) as formula:
             return _then(formula, BINARY[operator], number, kind)
     raise NotModelledError("these operands")
 
@@ -117,10 +119,10 @@ def binarizer(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     return _apply(trace, checked, "above", node.number("threshold", 0))
 
 
-def map_columns(trace: Trace, function: Callable[..., Column], kind: str, *values: Value) -> Tensor:
+def map_columns(trace: Trace, function: Callable[..., EncodedColumn], kind: str, *values: Value) -> Tensor:
     """`Trace.map` for an operator that is modelled only in front of the trees."""
 
-    def checked(*arguments: object) -> Column:
+    def checked(*arguments: object) -> EncodedColumn:
         if any(isinstance(argument, Score) for argument in arguments):
             raise NotModelledError("a score as its operand")
         return function(*arguments)
@@ -188,12 +190,12 @@ def total(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     weight = 1 / len(inputs) if node.operator.endswith("Mean") else 1.0
 
     def add(*terms: Formula | float) -> Score:
-        if any(isinstance(term, Column) for term in terms):
+        if any(isinstance(term, EncodedColumn) for term in terms):
             raise NotModelledError("columns as its operands")
         return weighted_sum(
             (weight * term, ONE) if isinstance(term, int | float) else (weight, term)
             for term in terms
-            if not isinstance(term, Column)
+            if not isinstance(term, EncodedColumn)
         )
 
     return trace.map(add, kind, *operands(inputs))

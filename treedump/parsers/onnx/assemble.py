@@ -25,7 +25,7 @@ from treedump.schema import (
     build_trees,
 )
 from treedump.schema.limits import MAX_FEATURES, check_limit
-from treedump.schema.transforms import MIXED, Column, Opaque, Preprocessing
+from treedump.schema.transforms import MIXED, EncodedColumn, Opaque, Preprocessing
 from treedump.stored.header import from_struct
 from treedump.stored.onnx_metadata import Metadata
 
@@ -45,10 +45,10 @@ class _Scoring:
     blockers: tuple[Blocker, ...] = ()
 
 
-def read_model(data: bytes, file_size: int) -> Model:
-    proto, nodes = decode(data, file_size)
+def read_model(data: bytes) -> Model:
+    proto, nodes = decode(data)
     metadata = Metadata.from_props({prop.key: prop.value for prop in proto.metadata_props})
-    graph = TracedGraph(proto, nodes, file_size)
+    graph = TracedGraph(proto, nodes)
     producer = f"{proto.producer_name} {proto.producer_version}".strip()
     names, notes = _score_outputs(graph)
     scoring = _scoring(graph, names, metadata)
@@ -125,9 +125,9 @@ def _scoring(graph: TracedGraph, names: list[str], metadata: Metadata) -> _Scori
         found = routes_of(raw)
         routes = {ensemble: found[ensemble] for ensemble in ensembles if ensemble in found}
         aggregation = aggregation_of(routes, len(raw))
-        leaves = leaf_arguments(routes, len(raw), aggregation, graph.trace.file_size)
+        leaves = leaf_arguments(routes, len(raw), aggregation)
     except NotModelledError as error:
-        return _unscored(ensembles, str(error), graph.trace.file_size)
+        return _unscored(ensembles, str(error))
     outputs = Outputs(
         base=np.array([score.constant for score in raw]),
         aggregation=aggregation,
@@ -148,13 +148,13 @@ def _scores(graph: TracedGraph, name: str) -> list[Score]:
     return graph.trace.scores(value.scores if isinstance(value, ClassScores) else traced(value))
 
 
-def _unscored(ensembles: list[Ensemble], cause: str, file_size: int) -> _Scoring:
+def _unscored(ensembles: list[Ensemble], cause: str) -> _Scoring:
     """Keep the leaves as the file has them, so that the trees can be analysed."""
     routes: Routes = {one: [(target, target, 1.0) for target in range(one.n_targets)] for one in ensembles}
     count = max(ensemble.n_targets for ensemble in ensembles)
     blocker = Blocker("raw", f"its scores pass through {cause}, which treedump does not replay.")
     return _Scoring(
-        ensembles, leaf_arguments(routes, count, "sum", file_size), Outputs(base=np.zeros(count)), (blocker,)
+        ensembles, leaf_arguments(routes, count, "sum"), Outputs(base=np.zeros(count)), (blocker,)
     )
 
 
@@ -184,7 +184,9 @@ def _columns(
     trace.spend(300 * len(entries))
     stacked = (Opaque("the scores of other trees"),)
     columns = [
-        formula if isinstance(formula := trace[entry], Column) else Column(f"score_{entry}", MIXED, stacked)
+        formula
+        if isinstance(formula := trace[entry], EncodedColumn)
+        else EncodedColumn(f"score_{entry}", MIXED, stacked)
         for entry in entries.tolist()
     ]
     is_mixed = any(column.feature == MIXED for column in columns)
@@ -208,7 +210,9 @@ def _inputs(graph: TracedGraph, ensemble: Ensemble) -> Ints:
     width = int(arrays["feature"][arrays["left"] >= 0].max(initial=0)) + 1
     check_limit("features", width, MAX_FEATURES)
     step = Opaque(ensemble.inputs)
-    return np.array([graph.trace.add(Column(f"column_{index}", MIXED, (step,))) for index in range(width)])
+    return np.array(
+        [graph.trace.add(EncodedColumn(f"column_{index}", MIXED, (step,))) for index in range(width)]
+    )
 
 
 def _entries_read(ensemble: Ensemble, entries: Ints) -> Ints:

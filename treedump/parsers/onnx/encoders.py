@@ -11,7 +11,7 @@ from treedump.parsers.onnx.proto import GraphNode, MisfitError
 from treedump.parsers.onnx.scores import NotModelledError
 from treedump.parsers.onnx.trace import ClassScores, Tensor, Trace, Value, constant, traced
 from treedump.schema import Label
-from treedump.schema.transforms import Column, Lookup, Replace, indicator, is_missing, vocabulary
+from treedump.schema.transforms import EncodedColumn, Lookup, Replace, indicator, is_missing, vocabulary
 
 
 def imputer(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
@@ -37,7 +37,7 @@ def one_hot(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     if len(known := vocabulary(labels)) < len(labels):
         raise NotModelledError("a category that is listed twice")
 
-    def encode(column: Column, position: int) -> Column:
+    def encode(column: EncodedColumn, position: int) -> EncodedColumn:
         label = labels[position]
         lookup = Lookup(
             values={label: 1}, default=0, missing=None if strict else 0, labels=known, strict=strict
@@ -108,7 +108,7 @@ def where(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     return map_columns(trace, _impute, kept.kind, tested, constant(fills), kept)
 
 
-def _impute(tested: Column, fill: Label, kept: Column) -> Column:
+def _impute(tested: EncodedColumn, fill: Label, kept: EncodedColumn) -> EncodedColumn:
     shared = len(kept.steps)
     lookups = [step for step in tested.steps[shared:] if isinstance(step, Lookup)]
     is_test = tested.feature == kept.feature and tested.steps[:shared] == kept.steps

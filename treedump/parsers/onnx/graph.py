@@ -19,7 +19,7 @@ from treedump.parsers.onnx.proto import GraphNode, MisfitError, array_of, elemen
 from treedump.parsers.onnx.scores import Ensemble, NotModelledError
 from treedump.parsers.onnx.trace import Tensor, Trace, Unknown, Value
 from treedump.schema.limits import MAX_FEATURES, check_limit
-from treedump.schema.transforms import TO_FLOAT32, Column, Reject, Replace, Step
+from treedump.schema.transforms import TO_FLOAT32, EncodedColumn, Reject, Replace, Transform
 from treedump.text import listed
 
 
@@ -55,7 +55,7 @@ _OPERATORS: dict[str, Callable[[Trace, GraphNode, list[Value]], Value]] = {
 _FEWEST_INPUTS = {"Constant": 0, "Gather": 2, "ArrayFeatureExtractor": 2, "Equal": 2, "Where": 3}
 
 # What it takes to put a caller's value into an input of each kind. The runtime spells a missing text "nan".
-_INTAKE: dict[str, tuple[Step, ...]] = {
+_INTAKE: dict[str, tuple[Transform, ...]] = {
     "float32": (TO_FLOAT32,),
     "float64": (),
     "integer": (Reject(missing=True, infinity=True),),
@@ -75,7 +75,7 @@ class GraphInput:
 class TracedGraph:
     """A model's graph, traced. `values` has what each tensor that an output needs holds."""
 
-    def __init__(self, model: onnx.ModelProto, nodes: list[GraphNode], file_size: int) -> None:
+    def __init__(self, model: onnx.ModelProto, nodes: list[GraphNode]) -> None:
         self.nodes = nodes
         self.makers = {name: node for node in self.nodes for name in node.outputs if name}
         if sum(bool(name) for node in self.nodes for name in node.outputs) > len(self.makers):
@@ -94,7 +94,7 @@ class TracedGraph:
         self.starts = np.cumsum([0, *(one.width for one in self.inputs)], dtype=object).tolist()
         check_limit("features", self.starts[-1], MAX_FEATURES)
         is_single = any(_sizes(one)[:1] == [1] for one in declared)
-        self.trace = Trace(self.starts[-1], self._source, 1 if is_single else 2, file_size)
+        self.trace = Trace(self.starts[-1], self._source, 1 if is_single else 2)
 
         read = {name for node in needed for name in node.inputs}
         self.values: dict[str, Value] = {name: array_of(constants[name]) for name in read & constants.keys()}
@@ -133,11 +133,11 @@ class TracedGraph:
         self.trace.spend(100 * self.trace.n_features)
         return tuple(self._source(feature).name for feature in range(self.trace.n_features))
 
-    def _source(self, feature: int) -> Column:
+    def _source(self, feature: int) -> EncodedColumn:
         position = bisect_right(self.starts, feature) - 1
         one, index = self.inputs[position], feature - self.starts[position]
         name = one.name if one.width == 1 else f"f{index}" if len(self.inputs) == 1 else f"{one.name}_{index}"
-        return Column(name, feature, _INTAKE[one.kind])
+        return EncodedColumn(name, feature, _INTAKE[one.kind])
 
     def _input(self, declared: onnx.ValueInfoProto) -> GraphInput:
         kind, sizes = element_kind(declared.type.tensor_type.elem_type), _sizes(declared)

@@ -61,9 +61,7 @@ def node_arguments(ensembles: Sequence[Ensemble], features: Sequence[Ints]) -> d
     }
 
 
-def leaf_arguments(
-    routes: Routes, n_outputs: int, aggregation: Aggregation, file_size: int
-) -> dict[str, Any]:
+def leaf_arguments(routes: Routes, n_outputs: int, aggregation: Aggregation) -> dict[str, Any]:
     """The arguments of `build_trees` that say what the leaves add, and where."""
     sizes = _join([ensemble.trees.sizes for ensemble in routes])
     tree = owners_of(offsets_of(sizes))
@@ -74,7 +72,7 @@ def leaf_arguments(
     if aggregation in ("min", "max") and n_outputs > 1:
         is_scalar = False
     width = 1 if is_scalar else n_outputs
-    check_expansion("its leaves", 24 * len(tree) * width, file_size)
+    check_expansion("its leaves", 24 * len(tree) * width)
     cells = leaves.node if is_scalar else leaves.node * width + leaves.target
     value = _cell_values(cells, leaves.weight, len(tree) * width, aggregation, n_outputs).reshape(-1, width)
     if not is_scalar:

@@ -13,7 +13,8 @@ from onnx import AttributeProto, TensorProto
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers.onnx.sizing import check_unpacked, undecodable_error
 from treedump.schema import Floats, Ints, Label
-from treedump.schema.limits import check_expansion
+from treedump.schema.labels import decoded
+from treedump.schema.limits import budget, check_expansion
 
 _ELEMENTS = {TensorProto.FLOAT: "float32", TensorProto.DOUBLE: "float64", TensorProto.STRING: "text"}
 _ELEMENTS |= dict.fromkeys((TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL), "integer")
@@ -98,7 +99,7 @@ class GraphNode:
         return self._get(name).f if name in self else default
 
     def text(self, name: str, default: str) -> str:
-        return _text(self._get(name).s, name) if name in self else default
+        return decoded(self._get(name).s, f"its {name}") if name in self else default
 
     def ints(self, name: str) -> Ints:
         return np.array(self._get(name).ints, dtype=np.int64)
@@ -122,7 +123,7 @@ class GraphNode:
     def labels(self, prefix: str) -> list[Label]:
         """The list that is named `prefix` followed by its type."""
         for labels in (
-            [_text(text, f"{prefix}_strings") for text in self.strings(f"{prefix}_strings")],
+            [decoded(text, "a label") for text in self.strings(f"{prefix}_strings")],
             self.ints(f"{prefix}_int64s").tolist(),
             self.floats(f"{prefix}_floats").tolist(),
         ):
@@ -131,23 +132,16 @@ class GraphNode:
         return list(self.tensor(f"{prefix}_tensor").ravel().tolist())
 
 
-def _text(stored: bytes, attribute: str) -> str:
-    try:
-        return stored.decode()
-    except UnicodeDecodeError:
-        raise MisfitError(f"{attribute} is not UTF-8") from None
-
-
 def _check_names(names: Iterable[str | bytes]) -> None:
     """Protobuf gives bytes for a name that is not UTF-8."""
     if bytes in map(type, names):
         raise ModelFileError("a name in its graph is not UTF-8. The file is damaged.")
 
 
-def decode(data: bytes, file_size: int) -> tuple[onnx.ModelProto, list[GraphNode]]:
+def decode(data: bytes) -> tuple[onnx.ModelProto, list[GraphNode]]:
     """The model without its operators, and those. Both are copies, so the whole message can be freed."""
-    if len(data) > file_size:
-        check_unpacked(data, file_size)
+    if len(data) > budget().stored_bytes:
+        check_unpacked(data)
     try:
         model: onnx.ModelProto = onnx.ModelProto.FromString(data)
     except DecodeError:
@@ -156,8 +150,8 @@ def decode(data: bytes, file_size: int) -> tuple[onnx.ModelProto, list[GraphNode
     if not graph.node or not graph.output or not model.opset_import:
         raise ModelFileError("the ONNX model lacks its graph or its operator sets. The file is cut short.")
     n_parts = sum(map(len, (graph.node, graph.initializer, graph.input, graph.output)))
-    check_expansion("its graph", _PART_BYTES * n_parts, file_size)
-    check_expansion("its graph", _PART_BYTES * sum(len(node.attribute) for node in graph.node), file_size)
+    check_expansion("its graph", _PART_BYTES * n_parts)
+    check_expansion("its graph", _PART_BYTES * sum(len(node.attribute) for node in graph.node))
     _check_names(one.name for one in (*graph.input, *graph.output))
     _check_names(prop.key for prop in model.metadata_props)
     versions = {opset.domain: opset.version for opset in model.opset_import}

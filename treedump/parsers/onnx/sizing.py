@@ -23,14 +23,14 @@ def undecodable_error() -> ModelFileError:
     return ModelFileError("it starts like ONNX, but is cut short or damaged; export it again.")
 
 
-def check_unpacked(data: bytes, file_size: int) -> None:
+def check_unpacked(data: bytes) -> None:
     """Refuse the content of a compressed file if decoding it would be out of proportion to the file."""
     needed = _SOUND_RATIO * len(data)
     pending = [(0, len(data), onnx.ModelProto.DESCRIPTOR)]
     while pending:
         position, end, message = pending.pop()
         while position < end:
-            check_expansion("decoding it", needed, file_size)
+            check_expansion("decoding it", needed)
             if (found := _NEXT_SIZED.match(data, position, end)) is None:
                 raise undecodable_error()
             if found[1] is None:
@@ -45,7 +45,7 @@ def check_unpacked(data: bytes, file_size: int) -> None:
             elif field and field.cpp_type != field.CPPTYPE_STRING:  # Packed numbers, of a byte or more.
                 needed += _NUMBER_BYTES * size
             needed += _FIELD_BYTES
-    check_expansion("decoding it", needed, file_size)
+    check_expansion("decoding it", needed)
 
 
 def _number(varint: bytes) -> int:

@@ -11,9 +11,9 @@ from treedump.parsers.onnx.proto import MisfitError, numeric
 from treedump.parsers.onnx.scores import NotModelledError, Score
 from treedump.schema import Ints, Label
 from treedump.schema.limits import check_expansion
-from treedump.schema.transforms import Column
+from treedump.schema.transforms import EncodedColumn
 
-Formula: TypeAlias = Column | Score
+Formula: TypeAlias = EncodedColumn | Score
 _Result = TypeVar("_Result")
 _FORMULA_BYTES = 300
 
@@ -50,8 +50,8 @@ Value: TypeAlias = NDArray[Any] | Tensor | ClassScores | Unknown
 class Trace:
     """The formulas so far. The first entries are the caller's features, which cost nothing until used."""
 
-    def __init__(self, n_features: int, source: Callable[[int], Column], n_rows: int, file_size: int) -> None:
-        self.n_features, self.source, self.n_rows, self.file_size = n_features, source, n_rows, file_size
+    def __init__(self, n_features: int, source: Callable[[int], EncodedColumn], n_rows: int) -> None:
+        self.n_features, self.source, self.n_rows = n_features, source, n_rows
         self.formulas: list[Formula] = []
         self.drift: list[str] = []
         self.spent = 0
@@ -62,7 +62,7 @@ class Trace:
     def spend(self, n_bytes: int) -> None:
         """A few operators can ask for any amount of memory, so each one pays first."""
         self.spent += n_bytes
-        check_expansion("following its graph", self.spent, self.file_size)
+        check_expansion("following its graph", self.spent)
 
     def add(self, formula: Formula) -> int:
         self.spend(_FORMULA_BYTES + 50 * len(formula.terms if isinstance(formula, Score) else formula.steps))

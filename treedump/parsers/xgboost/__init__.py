@@ -4,21 +4,22 @@ from treedump.model import Model
 from treedump.parsers.boosting import is_booster_of
 from treedump.parsers.options import Options
 from treedump.parsers.record import Record
+from treedump.parsers.source import Source
 from treedump.parsers.xgboost.kinds import kind_of
 
 
-def recognises(data: bytes) -> bool:
-    return kind_of(data) is not None
+def recognises(source: Source) -> bool:
+    return kind_of(source.data) is not None
 
 
-def parse(data: bytes, options: Options) -> Model:
-    if kind_of(data) == "dump":
+def parse(source: Source, options: Options) -> Model:
+    if kind_of(source.data) == "dump":
         from treedump.parsers.xgboost.dump import read_dump
 
-        return read_dump(data, options)
+        return read_dump(source.data, options)
     from treedump.parsers.xgboost.holders import read_file
 
-    return read_file(data, options)
+    return read_file(source.data, options)
 
 
 def recognises_record(record: Record) -> bool:

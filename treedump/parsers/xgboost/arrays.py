@@ -121,17 +121,17 @@ def fields_of_alike(members: dict[str, Any]) -> TreeFields:
     return TreeFields(sizes, members["tree_param"].get("size_leaf_vector", np.zeros_like(sizes)), join)
 
 
-def read_nodes(fields: TreeFields, output: Ints, n_outputs: int, n_bytes: int) -> XGBoostNodes:
+def read_nodes(fields: TreeFields, output: Ints, n_outputs: int) -> XGBoostNodes:
     left, right = fields.of_nodes("left_children", int), fields.of_nodes("right_children", int)
     condition = fields.of_nodes("split_conditions", float)
-    is_categorical, codes = _read_categories(fields, left, n_bytes)
+    is_categorical, codes = _read_categories(fields, left)
     value, widths = condition, fields.widths
     if (widths > 1).any():
         is_misfit = (widths > 1) & (widths != n_outputs)
         refuse_trees(
             is_misfit, lambda tree: f"its leaves have {widths[tree]:,} values for {n_outputs} outputs"
         )
-        check_expansion("its leaves", 12 * len(left) * n_outputs, n_bytes)
+        check_expansion("its leaves", 12 * len(left) * n_outputs)
         value = _vector_leaves(fields, widths > 1, left, right, condition, output, n_outputs)
     return XGBoostNodes(
         sizes=fields.sizes,
@@ -174,7 +174,7 @@ def _vector_leaves(
     return value
 
 
-def _read_categories(fields: TreeFields, left: Ints, n_bytes: int) -> tuple[Flags | None, Ragged | None]:
+def _read_categories(fields: TreeFields, left: Ints) -> tuple[Flags | None, Ragged | None]:
     """Each entry of `categories_nodes` owns a run of its tree's `categories`."""
     split_type = fields.if_recorded("split_type", int)
     listed = fields.read("categories_nodes", int)
@@ -201,6 +201,6 @@ def _read_categories(fields: TreeFields, left: Ints, n_bytes: int) -> tuple[Flag
     entry = entry[is_categorical]
     tree_of_split = owners_of(fields.offsets)[is_categorical]
     refuse_trees(entry < 0, lambda _: "a categorical split has no category set", tree_of_split)
-    check_expansion("its category sets", 40 * int(sizes[entry].sum()), n_bytes)
+    check_expansion("its category sets", 40 * int(sizes[entry].sum()))
     members = spans((offsets_of(codes.sizes)[tree] + starts)[entry], sizes[entry])
     return is_categorical, Ragged(codes.values[members], sizes[entry])

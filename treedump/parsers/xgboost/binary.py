@@ -43,7 +43,8 @@ class _BinaryReader:
         return self.take(self.unpack(_LENGTH, what)[0] * item_size, what)
 
     def text(self, what: str) -> str:
-        return bytes(self.sized(1, what)).decode(errors="replace")
+        """No text here is a name or a label, and the user's own attributes may hold any bytes."""
+        return bytes(self.sized(1, what)).decode(errors="backslashreplace")
 
 
 def read_binary(data: bytes) -> SavedXGBoost:
@@ -119,4 +120,4 @@ def _read_config(data: bytes) -> Any:
         return None
     reader = _BinaryReader(data, len(_WITH_CONFIG))
     reader.sized(1, "the model")
-    return embedded(data[reader.position :], Any, "Config")
+    return embedded(data[reader.position :], dict[str, Any], "Config")

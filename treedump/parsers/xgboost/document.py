@@ -22,6 +22,7 @@ from treedump.parsers.xgboost.arrays import (
 )
 from treedump.parsers.xgboost.saved import SavedXGBoost, linear_model_error
 from treedump.schema import Label
+from treedump.schema.labels import decoded
 from treedump.schema.limits import MAX_OUTPUTS
 from treedump.text import listed
 
@@ -107,12 +108,12 @@ class _XGBoostDocument(_VersionedLearner[Array], Generic[Array]):
     config: Any = msgspec.field(default=None, name="Config")
 
 
-def read_document(data: bytes, kind: str, n_bytes: int) -> SavedXGBoost:
+def read_document(data: bytes, kind: str) -> SavedXGBoost:
     document: _XGBoostDocument[Any]
     if kind == "JSON":
         document, alike = json_text.decode(data, _XGBoostDocument[msgspec.Raw]), None
     else:
-        plain, alike = ubjson.decode(data, n_bytes)
+        plain, alike = ubjson.decode(data)
         document = json_text.convert(plain, _XGBoostDocument[list[int | float | bool]])
     model = document.model or document
     if (learner := model.learner) is None or len(model.version) != 3:
@@ -130,7 +131,7 @@ def read_document(data: bytes, kind: str, n_bytes: int) -> SavedXGBoost:
     return SavedXGBoost(
         format=kind,
         version=tuple(model.version),
-        nodes=read_nodes(fields, output, n_outputs, n_bytes),
+        nodes=read_nodes(fields, output, n_outputs),
         output=output,
         n_features=parameters.num_feature,
         n_outputs=n_outputs,
@@ -195,9 +196,7 @@ def _read_labels(
         if version < (3, 4) and not text.isascii():
             lost.append(str(feature))  # These releases counted characters, and cut the bytes to that count.
             continue
-        try:
-            labels[feature] = tuple(text[start:end].decode() for start, end in pairwise(entry.offsets))
-        except UnicodeDecodeError:
-            raise ModelFileError(f"a label of feature {feature} is not UTF-8. The file is damaged.") from None
-    note = f"XGBoost garbled the non-ASCII labels of feature {listed(lost, most=10)}; rows must hold their codes."
-    return labels, (note,) if lost else ()
+        what = f"a label of feature {feature}"
+        labels[feature] = tuple(decoded(text[start:end], what) for start, end in pairwise(entry.offsets))
+    garbled = f"the non-ASCII labels of feature {listed(lost, most=10)}"
+    return labels, (f"XGBoost garbled {garbled}; rows must hold their codes.",) if lost else ()

@@ -10,6 +10,7 @@ import msgspec
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers import json_text
 from treedump.parsers.xgboost.saved import linear_model_error
+from treedump.schema.labels import decoded
 from treedump.schema.limits import MAX_NODES
 
 _MARGIN_LINE = re.compile(rb"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s+")
@@ -77,11 +78,11 @@ def _text_trees(data: bytes) -> Iterator[list[DumpNode]]:
     nodes: list[DumpNode] = []
     heading = None
     for number, found in enumerate(_LINE.finditer(data), 1):
+        line = decoded(found[0].strip(), f"line {number}")
         try:
-            line = found[0].strip().decode()
             node = _text_node(line)
-        except ValueError:
-            line, node = found[0].strip().decode(errors="replace"), None
+        except ValueError:  # Something that stands for a number is none.
+            node = None
         if node is not None:
             if heading is None and nodes and node.nodeid == 0:
                 yield nodes
@@ -100,7 +101,7 @@ def _text_trees(data: bytes) -> Iterator[list[DumpNode]]:
             raise UnsupportedError(f"line {number:,} leaves out some of a leaf's values; dump it as JSON.")
         elif line:
             raise ModelFileError(
-                f"line {number:,} is not a node in UTF-8: {line[:80]!r}. The file is cut short or damaged."
+                f"line {number:,} is not a node: {line[:80]!r}. The file is cut short or damaged."
             )
     yield nodes
 

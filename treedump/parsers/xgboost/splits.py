@@ -69,7 +69,7 @@ def _complements(sets: CategorySets, chosen: Flags) -> CategorySets:
     owner, codes = owners_of(sets.offsets), sets.values.astype(np.int64)
     widths = np.zeros(len(sets), np.int64)
     np.maximum.at(widths, owner, (codes // 32 + 1) * 32)
-    check_expansion("its category sets", 32 * int(widths.sum()), len(codes))
+    check_expansion("its category sets", 32 * int(widths.sum()))
     starts = offsets_of(widths)
     is_member = np.repeat(chosen, widths)
     is_member[starts[owner] + codes] = ~chosen[owner]

@@ -7,6 +7,7 @@ import numpy as np
 
 from treedump.errors import ModelFileError
 from treedump.parsers.xgboost.ubjson_trees import NUMBER_CODES, ArraysInFile, read_alike
+from treedump.schema.labels import decoded
 from treedump.schema.limits import check_expansion
 
 _NUMBERS = {marker: struct.Struct(f">{code}") for marker, code in NUMBER_CODES.items()}
@@ -16,16 +17,16 @@ _MAX_NESTING = 32
 _VALUE_BYTES = 48
 
 
-def decode(data: bytes, file_size: int) -> tuple[Any, dict[str, Any] | None]:
+def decode(data: bytes) -> tuple[Any, dict[str, Any] | None]:
     """The document, and its trees if they could be read all at once; then its own list of them is empty."""
-    reader = _UbjsonReader(data, file_size)
+    reader = _UbjsonReader(data)
     return reader.value(0), reader.trees
 
 
 class _UbjsonReader:
-    def __init__(self, data: bytes, file_size: int) -> None:
+    def __init__(self, data: bytes) -> None:
         self.data, self.position = data, 0
-        self.file_size, self.n_values = file_size, 0
+        self.n_values = 0
         self.trees: dict[str, Any] | None = None
         self.has_met_trees = False
 
@@ -35,9 +36,7 @@ class _UbjsonReader:
     def spend(self, n_values: int) -> None:
         """A value may be one byte here, and next to nothing in a compressed file."""
         self.n_values += n_values
-        check_expansion(
-            f"its UBJSON, up to byte {self.position:,},", _VALUE_BYTES * self.n_values, self.file_size
-        )
+        check_expansion(f"its UBJSON, up to byte {self.position:,},", _VALUE_BYTES * self.n_values)
 
     def value(self, depth: int) -> Any:
         (marker,) = self.take(1)
@@ -99,7 +98,7 @@ class _UbjsonReader:
         return self.data[self.position]
 
     def text(self, size: int) -> str:
-        return self.take(size).decode()
+        return decoded(self.take(size), "a string of its UBJSON")
 
     def skips(self, marker: int) -> bool:
         """Step over this marker if it comes next."""
