@@ -75,7 +75,7 @@ def test_a_folder_of_models_is_audited_on_a_scheduler(cluster, tmp_path):
 
 
 def score_and_die_once(model, marker, batch):
-    if batch.attrs["treedump"].file.endswith("part.3.parquet") and not marker.exists():
+    if batch.origin.file.endswith("part.3.parquet") and not marker.exists():
         marker.touch()
         os.kill(os.getpid(), signal.SIGKILL)
     return model.predict(batch)

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from tests.support.made import named, stumps
 from treedump import DataError
-from treedump.data.batches import set_aside
+from treedump.data.dataset import Dataset
 from treedump.data.rows import decode_rows
 from treedump.data.targets import read_target
 from treedump.schema import Categories, Features, Outputs
@@ -79,7 +79,7 @@ def test_rows_that_do_not_fit_are_refused_by_name(model, rows, message):
 
 
 def test_an_unnamed_model_matches_by_position_without_the_target():
-    assert scores(UNNAMED, set_aside(pd.DataFrame({"y": [5], "a": [31], "b": [0]}), "y")) == [1]
+    assert scores(UNNAMED, Dataset(pd.DataFrame({"y": [5], "a": [31], "b": [0]}), "y")) == [1]
     assert scores(UNNAMED, pd.DataFrame({5: [31], 3: [0]})) == [1]
     assert scores(UNNAMED, {"f1": [0], "y": [5], "f0": [31]}) == [1]
 
@@ -135,11 +135,11 @@ def test_decoded_rows_read_back_the_same():
 def test_targets_become_class_positions():
     outputs = Outputs(base=np.zeros(1), classes=((5, 7),))
     data = pd.DataFrame({"Y": ["7.0", "5"]})
-    assert read_target(data, "y", outputs).tolist() == [[1], [0]]
+    assert read_target(Dataset(data, "y"), outputs).tolist() == [[1], [0]]
     with pytest.raises(DataError, match="6 is not a label that the model knows"):
-        read_target(data, [5, 6], outputs)
+        read_target(Dataset(data, [5, 6]), outputs)
     with pytest.raises(DataError, match="2 rows, but 1 targets"):
-        read_target(data, [5], outputs)
+        read_target(Dataset(data, [5]), outputs)
 
 
 def test_a_list_of_series_is_matched_by_name():

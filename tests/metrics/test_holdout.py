@@ -7,6 +7,7 @@ from sklearn.ensemble import GradientBoostingClassifier, IsolationForest, Random
 from sklearn.tree import DecisionTreeRegressor
 
 import treedump
+from treedump.data.dataset import Dataset
 from treedump.metrics.importance.holdout import holdout_gain
 
 
@@ -38,7 +39,9 @@ def test_many_valued_noise_leads_by_weight_and_scores_about_zero_here(estimator,
 def test_on_its_training_rows_a_regression_tree_gains_what_training_recorded():
     rows, target = made(300, 0)
     model = treedump.load(DecisionTreeRegressor(max_depth=6).fit(rows, target))
-    assert_allclose(holdout_gain(model, rows, target), treedump.importance(model, "total_gain")["total_gain"])
+    assert_allclose(
+        holdout_gain(model, Dataset(rows, target)), treedump.importance(model, "total_gain")["total_gain"]
+    )
 
 
 def test_each_round_meets_the_residuals_of_the_earlier_ones():
@@ -56,10 +59,10 @@ def test_each_round_meets_the_residuals_of_the_earlier_ones():
         for row, path in enumerate(tree.decision_path(unseen).tolil().rows):
             residual = (answers[row] == k) - scores[stage][row, k]
             np.add.at(expected, nodes.feature[path[:-1]], 0.1 * np.diff(value[path]) * residual)
-    assert_allclose(holdout_gain(treedump.load(estimator), unseen, answers), expected, atol=1e-9)
+    assert_allclose(holdout_gain(treedump.load(estimator), Dataset(unseen, answers)), expected, atol=1e-9)
 
 
 def test_a_model_that_estimates_no_target_is_refused():
     rows, target = made(50, 0)
     with pytest.raises(treedump.UnsupportedError, match="isolation"):
-        holdout_gain(treedump.load(IsolationForest(n_estimators=2).fit(rows)), rows, target)
+        holdout_gain(treedump.load(IsolationForest(n_estimators=2).fit(rows)), Dataset(rows, target))

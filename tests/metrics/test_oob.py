@@ -5,6 +5,7 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
 
 import treedump
+from treedump.data.dataset import Dataset
 from treedump.metrics.permutation.oob import oob_importance
 
 ROWS, TARGET = make_classification(203, 6, n_informative=4, n_classes=3, weights=[0.6, 0.3], random_state=0)
@@ -57,18 +58,20 @@ def test_breimans_importance_is_each_trees_rise_in_error(kind, error):
             expected[feature] += np.mean(
                 1.0 * error(tree.predict(shuffled), target) - error(tree.predict(rows), target)
             )
-    assert_allclose(oob_importance(treedump.load(forest), ROWS, TARGET), expected / len(forest), atol=1e-12)
+    assert_allclose(
+        oob_importance(treedump.load(forest), Dataset(ROWS, TARGET)), expected / len(forest), atol=1e-12
+    )
 
 
 @pytest.mark.parametrize("chosen", [slice(None, None, -1), slice(1, None), np.roll(np.arange(203), 1)])
 def test_other_rows_than_the_training_rows_in_order_are_refused(chosen):
     model = treedump.load(RandomForestClassifier(**COMMON).fit(ROWS, TARGET))
     with pytest.raises(treedump.DataError, match="exactly the training rows"):
-        oob_importance(model, ROWS[chosen], TARGET[chosen])
+        oob_importance(model, Dataset(ROWS[chosen], TARGET[chosen]))
     with pytest.raises(treedump.DataError, match="exactly the training rows"):
         treedump.permutation_importance(model, ROWS[chosen], TARGET[chosen], oob=True)
 
 
 def test_a_forest_without_a_bootstrap_is_refused():
     with pytest.raises(treedump.NotRecordedError, match="bootstrap"):
-        oob_importance(treedump.load(ExtraTreesClassifier(2).fit(ROWS, TARGET)), ROWS, TARGET)
+        oob_importance(treedump.load(ExtraTreesClassifier(2).fit(ROWS, TARGET)), Dataset(ROWS, TARGET))

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from treedump.metrics.performance import METRICS, Truth
+from treedump.metrics.performance import METRICS, GroundTruth
 from treedump.schema import Outputs
 
 RANDOM = np.random.default_rng(0)
 
 
 def judged(name, target, scores, n_outputs, classes=()):
-    truth = Truth(target.reshape(len(target), -1), Outputs(base=np.zeros(n_outputs), classes=classes))
+    truth = GroundTruth(target.reshape(len(target), -1), Outputs(base=np.zeros(n_outputs), classes=classes))
     return METRICS[name].prepare(truth)(scores)
 
 

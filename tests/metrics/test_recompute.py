@@ -8,12 +8,17 @@ from sklearn.datasets import load_diabetes
 from sklearn.tree import DecisionTreeRegressor
 
 import treedump
-from treedump.metrics.recompute import with_statistics
+from treedump.data.dataset import Dataset
+from treedump.metrics.statistics import STATISTICS, with_statistics
 
 ROWS, TARGET = load_diabetes(return_X_y=True, as_frame=True)
 
 
 @pytest.fixture(scope="module")
+def recomputed(model, rows):
+    return with_statistics(model, STATISTICS, Dataset(rows), "a test")
+
+
 def model():
     return treedump.load(DecisionTreeRegressor(max_depth=5, random_state=0).fit(ROWS, TARGET))
 
@@ -23,7 +28,7 @@ def without(model, *names):
 
 
 def test_the_training_rows_restore_the_statistics_of_plain_squared_error(model):
-    found = with_statistics(without(model, "cover", "gain"), ROWS)
+    found = recomputed(without(model, "cover", "gain"), ROWS)
     assert_array_equal(found.trees.cover, model.trees.cover)
     assert_allclose(found.trees.gain, model.trees.gain, rtol=1e-9)
     assert found.training.recomputed == {"cover", "gain"}
@@ -33,21 +38,21 @@ def test_the_training_rows_restore_the_statistics_of_plain_squared_error(model):
 
 @pytest.mark.parametrize(("absent", "kept"), [("cover", "gain"), ("gain", "cover")])
 def test_a_stored_statistic_is_never_replaced(model, absent, kept):
-    found = with_statistics(without(model, absent), ROWS[:50])
+    found = recomputed(without(model, absent), ROWS[:50])
     assert getattr(found.trees, kept) is getattr(model.trees, kept)
     assert found.training.recomputed == {absent}
-    assert with_statistics(model, ROWS[:50]) is model
+    assert recomputed(model, ROWS[:50]) is model
 
 
 def test_batches_add_up(model, tmp_path):
     ROWS[:7].to_parquet(tmp_path / "a.parquet")
     ROWS[7:].to_parquet(tmp_path / "b.parquet")
-    assert_array_equal(with_statistics(without(model, "cover"), tmp_path).trees.cover, model.trees.cover)
+    assert_array_equal(recomputed(without(model, "cover"), tmp_path).trees.cover, model.trees.cover)
 
 
 def test_nodes_that_no_row_reaches_gain_nothing(model):
-    found = with_statistics(without(model, "cover", "gain"), pd.concat([ROWS[:1]] * 3))
+    found = recomputed(without(model, "cover", "gain"), pd.concat([ROWS[:1]] * 3))
     assert set(np.unique(found.trees.cover)) == {0, 3}
     assert not found.trees.gain.any()
     with pytest.raises(treedump.DataError, match="no rows"):
-        with_statistics(without(model, "cover"), ROWS[:0])
+        recomputed(without(model, "cover"), ROWS[:0])

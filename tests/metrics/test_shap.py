@@ -23,9 +23,12 @@ from tests.support.corpus import case, cases
 from tests.support.made import AWKWARD, model_of, random_trees
 from tests.support.sketches import Split, sketch
 from tests.support.statistics import EXAMPLES, example, with_covers
-from treedump.metrics.shap import mean_abs_shap
 from treedump.schema import Features, Outputs, build_trees
 from treedump.schema.node_values import tree_scales
+
+
+def mean_abs_shap(model, rows, **options):
+    return treedump.importance(model, "shap", data=rows, **options)["shap"].to_numpy()
 
 
 def expected_output(model, row, present):

@@ -1,7 +1,7 @@
 """Run every check on a model, and rank what they find."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from treedump.auditing.checks.calibration import calibration
 from treedump.auditing.checks.drift import drift
@@ -23,12 +23,11 @@ from treedump.auditing.checks.unseen_category import unseen_category
 from treedump.auditing.checks.unused_features import unused_features
 from treedump.auditing.checks.version_drift import version_drift
 from treedump.auditing.findings import SEVERITIES, Finding, Report, Result, Sensitivity, Unchecked
-from treedump.auditing.policy import PolicySource, read_policy
+from treedump.auditing.policy import Policy
 from treedump.auditing.profile import Profile, profile_rows
 from treedump.auditing.subject import Subject
-from treedump.errors import UsageError
+from treedump.data.dataset import Dataset
 from treedump.model import Model
-from treedump.parsers.load import load
 
 FileCheck: TypeAlias = Callable[[Subject, Profile | None], Iterable[Result]]
 """It needs only the model and the policy, though it may learn more from rows."""
@@ -61,20 +60,9 @@ TARGET_CHECKS: dict[str, DataCheck] = {
 }
 
 
-def audit(model: Any, *, data: Any = None, target: Any = None, policy: PolicySource = None) -> Report:
-    """Check a model for what a reviewer should know before signing it off.
-
-    Args:
-        model: A `Model`, or anything that `load` takes.
-        data: Recent rows, in any form that `predict` takes. A file or folder is read in batches.
-        target: The name of the column with the true answers, or the answers themselves.
-        policy: A TOML file or a dict, with a list `forbidden` and a table `monotone`.
-    """
-    if target is not None and data is None:
-        raise UsageError("a target needs data: give the rows that it belongs to.")
-    demands = read_policy(policy)
-    subject = Subject(model if isinstance(model, Model) else load(model), demands)
-    profile = None if data is None or subject.model.blocker("leaf") else profile_rows(subject, data, target)
+def run_checks(model: Model, data: Dataset | None, policy: Policy) -> Report:
+    subject = Subject(model, policy)
+    profile = None if data is None or model.blocker("leaf") else profile_rows(subject, data)
 
     results = [result for check in FILE_CHECKS.values() for result in check(subject, profile)]
     for name, check in (DATA_CHECKS | TARGET_CHECKS).items():

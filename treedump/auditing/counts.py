@@ -1,6 +1,7 @@
 """What is counted and sampled in each batch of rows, and how batches add up."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from numpy.typing import NDArray
 
 from treedump.auditing.reference_trees import ReferenceTrees
 from treedump.data.columns import find_columns
+from treedump.data.dataset import Dataset
 from treedump.data.frames import as_frame, frame_positions
-from treedump.data.rows import read_rows
+from treedump.data.rows import lenient, read_rows
+from treedump.data.sample import Reservoir, merged
 from treedump.data.targets import read_target
-from treedump.engine.rows import Rows
+from treedump.engine.rows import Rows, with_derived
 from treedump.model import Model
 from treedump.schema import UNSEEN, Features, Flags, Floats, Ints, Label
 
@@ -23,11 +26,9 @@ _LABELS_KEPT = 5
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Rows drawn evenly from the data. Each array has an entry for each of them."""
+    """Rows drawn evenly from the data, in random order. Each array has an entry for each of them."""
 
-    key: Floats
-    """Random. The rows with the lowest keys are kept."""
-    position: Ints
+    key: Floats  # TRANSITIONAL
     given: Floats
     """As read, with `UNSEEN` for every unknown label."""
     seen: Floats
@@ -37,6 +38,9 @@ class Sample:
     target: NDArray[Any]
     forbidden: NDArray[np.object_]
     """A column for each of `Counts.forbidden`."""
+
+    def __len__(self) -> int:
+        return len(self.given)
 
     def __getitem__(self, index: Ints | Flags) -> "Sample":
         return Sample(*(array[index] for array in vars(self).values()))
@@ -54,7 +58,12 @@ class Counts:
     unseen_labels: dict[int, list[Label]]
     forbidden: tuple[str, ...]
     """The policy's forbidden names that the data has a column for."""
-    sample: Sample
+    reservoir: Reservoir
+    """Its parts are the fields of `Sample`."""
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample(self.reservoir.keys, *self.reservoir.parts)[np.argsort(self.reservoir.keys)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +75,6 @@ class CountingPlan:
     bounds: Floats
     """Shape (4, features): far below, outside below, outside above, far above."""
     reference: ReferenceTrees | None
-    target: Any
-    """The name of the target's column, if it is one."""
     forbidden: tuple[str, ...]
 
     @property
@@ -75,65 +82,49 @@ class CountingPlan:
         return int(np.clip(_MOST_SAMPLED_VALUES // max(len(self.features), 1), 1000, MOST_SAMPLED))
 
 
-def _lenient(features: Features) -> Features:
-    """The same features, but taking the blanks and labels that the library refuses, to count them."""
-    categories = {feature: replace(kind, unseen="other") for feature, kind in features.categories.items()}
-    if features.rejects_missing is None:
-        return replace(features, categories=categories)
-    # Beside a marker, a refused blank could not be told from it once read.
-    still_refused = features.rejects_missing & np.isin(
-        np.arange(features.count), list(features.missing_markers)
-    )
-    return replace(features, categories=categories, rejects_missing=still_refused, rejects_infinity=None)
-
-
 def refuses_blanks(features: Features, chosen: Ints) -> Flags:
-    if features.rejects_missing is None:
-        return np.zeros(len(chosen), dtype=bool)
-    return np.asarray(
-        features.rejects_missing[chosen] & ~np.isin(chosen, [*features.missing_markers, *features.ignored])
-    )
+    """For each chosen feature, whether a missing value among the counted rows is a blank that is refused."""
+    domains = {feature: features.domain(feature) for feature in chosen.tolist()}
+    refuses = [not domain.accepts_blank and domain.marker is None for domain in domains.values()]
+    return np.array(refuses, dtype=bool) & ~np.isin(chosen, list(features.ignored))
 
 
-def count_batch(plan: CountingPlan, batch: Any) -> Counts:
+def count_batch(plan: CountingPlan, batch: Dataset) -> Counts:
     model, features = plan.model, plan.model.features
-    if not isinstance(batch, Rows | np.ndarray) and not hasattr(batch, "tocsr"):
-        batch = as_frame(batch, features)
-    rows = read_rows(batch, _lenient(features), model.trees, plan.features)
+    if not isinstance(batch.rows, Rows | np.ndarray) and not hasattr(batch.rows, "tocsr"):
+        batch = replace(batch, rows=as_frame(batch.rows, features))
+    rows = read_rows(batch, lenient(features), model.trees, plan.features)
     given = rows.values.take(rows.positions(plan.features), axis=1)
-    seen, is_blank = given.copy(), np.isnan(given)
+    seen, is_blank = given.copy(), np.isnan(given) & (plan.features < features.count)
     is_refused = is_blank[:, refuses_blanks(features, plan.features)].any(axis=1)
-    if features.rejects_infinity is not None:
-        is_refused |= np.isinf(given[:, features.rejects_infinity[plan.features]]).any(axis=1)
+    has_infinity = np.isinf(given).any(axis=0)
 
     unseen, unseen_labels = np.zeros(len(plan.features), dtype=np.int64), {}
-    for place, feature in enumerate(plan.features.tolist()):
-        kind = features.categories.get(feature)
-        if (
-            kind
-            and kind.labels is not None
-            and not kind.hashed
-            and (is_new := given[:, place] == UNSEEN).any()
-        ):
+    for place, feature in enumerate(plan.features[plan.features < features.count].tolist()):
+        domain = features.domain(feature)
+        if has_infinity[place] and not domain.accepts_infinity:
+            is_refused |= np.isinf(given[:, place])
+        knows_labels = domain.categories and domain.labels is not None and not domain.categories.hashed
+        if knows_labels and (is_new := given[:, place] == UNSEEN).any():
             unseen[place] = np.count_nonzero(is_new)
-            unseen_labels[feature] = pd.unique(_raw_column(batch, features, feature)[is_new])[
-                :_LABELS_KEPT
-            ].tolist()
-            seen[is_new, place] = np.nan if kind.unseen == "missing" else UNSEEN
-            is_refused |= is_new & (kind.unseen == "error")
+            new_labels = pd.unique(_raw_column(batch, features, feature)[is_new])
+            unseen_labels[feature] = new_labels[:_LABELS_KEPT].tolist()
+            seen[is_new, place] = np.nan if domain.unseen == "missing" else UNSEEN
+            is_refused |= is_new & (domain.unseen == "error")
+    if unseen_labels and plan.features[-1] >= features.count:
+        seen = with_derived(Rows(seen, plan.features), features).values
 
     columns = {name: _column_named(batch, features, name) for name in plan.forbidden}
     forbidden = {name: column for name, column in columns.items() if column is not None}
     n_rows, (far_below, below, above, far_above) = len(given), plan.bounds
     # Seeded by the values, so that the sample is the same wherever and whenever the batch is read.
     keys = np.random.default_rng([n_rows, *given[:4].tobytes()[:256]]).random(n_rows)
-    sample = Sample(
+    reservoir = Reservoir.of(
         keys,
-        np.arange(n_rows),
         given,
         seen,
         np.asarray(~is_refused),
-        np.zeros((n_rows, 0)) if plan.target is None else read_target(batch, plan.target, model.outputs),
+        read_target(batch, model.outputs) if batch.target_names else np.zeros((n_rows, 0)),
         np.array(list(forbidden.values()), dtype=object).reshape(len(forbidden), n_rows).T,
     )
     return Counts(
@@ -145,27 +136,29 @@ def count_batch(plan: CountingPlan, batch: Any) -> Counts:
         plan.reference.flows(Rows(seen[~is_refused], plan.features)) if plan.reference else np.zeros(0),
         unseen_labels,
         tuple(forbidden),
-        sample[np.argsort(keys)[: plan.n_sampled]],
+        reservoir.lowest(plan.n_sampled),
     )
 
 
-def _raw_column(batch: Any, features: Features, feature: int) -> NDArray[Any]:
-    if isinstance(batch, pd.DataFrame):
-        return batch.iloc[:, frame_positions(batch, features, np.array([feature]))[feature]].to_numpy(object)
-    if isinstance(batch, Rows):
-        return batch.column(feature)
+def _raw_column(batch: Dataset, features: Features, feature: int) -> NDArray[Any]:
+    rows = batch.rows
+    if isinstance(rows, pd.DataFrame):
+        return rows.iloc[:, frame_positions(batch, features, np.array([feature]))[feature]].to_numpy(object)
+    if isinstance(rows, Rows):
+        return rows.column(feature)
     return np.ravel(
-        batch.tocsr()[:, [feature]].toarray() if hasattr(batch, "tocsr") else np.atleast_2d(batch)[:, feature]
+        rows.tocsr()[:, [feature]].toarray() if hasattr(rows, "tocsr") else np.atleast_2d(rows)[:, feature]
     )
 
 
-def _column_named(batch: Any, features: Features, name: str) -> NDArray[Any] | None:
+def _column_named(batch: Dataset, features: Features, name: str) -> NDArray[Any] | None:
     """The data's column of this name, be it one of the model's features or not."""
+    rows = batch.rows
     if (
-        isinstance(batch, pd.DataFrame)
-        and (found := find_columns(batch.columns.tolist(), [name])[0]) is not None
+        isinstance(rows, pd.DataFrame)
+        and (found := find_columns(rows.columns.tolist(), [name])[0]) is not None
     ):
-        return batch.iloc[:, found].to_numpy(object)
+        return rows.iloc[:, found].to_numpy(object)
     names = features.all_names()
     if name not in names or names.index(name) in features.ignored:
         return None
@@ -173,8 +166,6 @@ def _column_named(batch: Any, features: Features, name: str) -> NDArray[Any] | N
 
 
 def joined(n_sampled: int, first: Counts, second: Counts) -> Counts:
-    later = replace(second.sample, position=second.sample.position + first.n_rows)
-    sample = Sample(*map(np.concatenate, zip(vars(first.sample).values(), vars(later).values(), strict=True)))
     return Counts(
         first.n_rows + second.n_rows,
         first.blank + second.blank,
@@ -184,5 +175,5 @@ def joined(n_sampled: int, first: Counts, second: Counts) -> Counts:
         first.flows + second.flows,
         second.unseen_labels | first.unseen_labels,
         first.forbidden,
-        sample[np.argsort(sample.key)[:n_sampled]],
+        merged([first.reservoir, second.reservoir], n_sampled),
     )

@@ -2,20 +2,22 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from typing import Any
 
 import numpy as np
 
 from treedump.auditing.counts import CountingPlan, Counts, Sample, count_batch, joined
-from treedump.auditing.findings import Row, counted
+from treedump.auditing.findings import Row
 from treedump.auditing.reference_trees import reference_trees
 from treedump.auditing.subject import Subject, most_moved
-from treedump.data.batches import is_path, map_batches, set_aside
-from treedump.data.targets import is_column_name, read_target
+from treedump.data.batches import map_batches
+from treedump.data.dataset import Dataset
 from treedump.engine.rows import Rows
 from treedump.errors import DataError
+from treedump.metrics.labelled import given_target
+from treedump.model import Model
 from treedump.progress import track
 from treedump.schema import Flags, Floats, Ints
+from treedump.text import counted
 
 _MOST_GUARDED = 10_000
 _ROWS_FOR_AN_EFFECT = 1000
@@ -61,7 +63,8 @@ class Profile:
         If all rows are affected, the values come from between the model's thresholds. `rank` is the finding's
         place among those of its check.
         """
-        if rank >= self.subject.most_shown:
+        is_derived = self.plan.features[place] >= self.subject.model.features.count
+        if rank >= self.subject.most_shown or is_derived:  # No caller can set a derived feature.
             return None
         others = self.counts.sample.seen[~is_affected & self.counts.sample.is_scored, place]
         if not len(others := others[~np.isnan(others)]):
@@ -70,7 +73,7 @@ class Profile:
             )
         chosen = np.flatnonzero(is_affected & self.counts.sample.is_scored)[:_ROWS_FOR_AN_EFFECT]
         sample = self.counts.sample[chosen]
-        if not len(sample.key) or not len(others) or self.subject.model.blocker("raw"):
+        if not len(sample) or not len(others) or self.subject.model.blocker("raw"):
             return None
         swapped = sample.seen.copy()
         swapped[:, place] = np.random.default_rng(0).choice(others, len(swapped))
@@ -112,30 +115,30 @@ def commonest_first(counts: Ints) -> list[int]:
     return [int(place) for place in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]]
 
 
-def profile_rows(subject: Subject, data: Any, target: Any) -> Profile:
-    model = subject.model
-    features = model.trees.used_features
-    if model.features.rejects_missing is not None and model.features.count <= _MOST_GUARDED:
-        features = np.union1d(features, np.flatnonzero(model.features.rejects_missing))
-    is_named = is_column_name(data, target)
-    plan = CountingPlan(
-        model,
-        features,
-        _bounds(subject, features),
-        reference_trees(model),
-        target if is_named else None,
-        subject.policy.forbidden,
-    )
-    tallies = iter(
-        track(map_batches(partial(count_batch, plan), set_aside(data, plan.target)), "Reading rows")
-    )
-    first = next(tallies, None)
-    if first is None or not (counts := reduce(partial(joined, plan.n_sampled), tallies, first)).n_rows:
-        raise DataError(f"{data}: there are no rows." if is_path(data) else "the data has no rows.")
-    if target is not None and not is_named:
-        values = read_target(range(counts.n_rows), target, model.outputs)
-        counts = replace(counts, sample=replace(counts.sample, target=values[counts.sample.position]))
+def profile_rows(subject: Subject, data: Dataset) -> Profile:
+    model, features = subject.model, _counted_features(subject.model)
+    bounds, forbidden = _bounds(subject, features), subject.policy.forbidden
+    plan = CountingPlan(model, features, bounds, reference_trees(model), forbidden)
+    batches = track(map_batches(partial(count_batch, plan), data), "Reading rows")
+    counts = reduce(partial(joined, plan.n_sampled), batches)
+    if not counts.n_rows:
+        raise DataError("the data has no rows.")
+    if data.target is not None and not data.target_names:
+        *before, _, last = counts.reservoir.parts
+        parts = (*before, given_target(data, counts.reservoir, model.outputs), last)
+        counts = replace(counts, reservoir=replace(counts.reservoir, parts=parts))
     return Profile(subject, plan, counts)
+
+
+def _counted_features(model: Model) -> Ints:
+    """The features that scoring needs, and those in which a blank makes the library refuse the row."""
+    features, counted = model.features, model.trees.used_features
+    if (counted >= features.count).any():
+        derived = np.arange(features.count, features.total)
+        counted = np.append(features.inputs_of(np.append(counted, derived)), derived)
+    inputs = range(features.count if features.count <= _MOST_GUARDED else 0)
+    guarded = [feature for feature in inputs if not features.domain(feature).accepts_blank]
+    return np.union1d(counted, np.array(guarded, dtype=np.intp))
 
 
 def _bounds(subject: Subject, features: Ints) -> Floats:
@@ -144,6 +147,8 @@ def _bounds(subject: Subject, features: Ints) -> Floats:
     cells, ranges = subject.cells, subject.model.training.ranges
     for column in np.flatnonzero(~cells.is_discrete):
         feature, thresholds = int(cells.features[column]), cells.thresholds[column]
+        if feature >= subject.model.features.count:
+            continue
         if feature in ranges:
             (low, high), near, far = ranges[feature], 0, 3
             span = high - low

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from treedump.auditing.findings import Report, Severity, counted
+from treedump import api
+from treedump.auditing.findings import Report, Severity
 from treedump.auditing.policy import Policy, read_policy
 from treedump.cli.options import Data, Loader, Scheduler, Target
 from treedump.cli.output import Output
@@ -16,6 +17,7 @@ from treedump.errors import TreedumpError, UsageError
 from treedump.progress import track
 from treedump.report.audit_summary import findings_table, models_table, print_report
 from treedump.report.terminal import note
+from treedump.text import counted
 
 # What lies beside the models in a folder. A file that is named on the command line is always tried.
 _NOT_MODELS = {
@@ -36,7 +38,7 @@ _NOT_MODELS = {
 
 
 @dataclass(frozen=True)
-class _Job:
+class _AuditJob:
     load: Loader
     data: Path | None
     target: str | None
@@ -67,7 +69,7 @@ def audit(
     """
     if target is not None and data is None:
         raise UsageError("--target needs --data.")
-    job = _Job(load, data, target, read_policy(policy))
+    job = _AuditJob(load, data, target, read_policy(policy))
     is_one = len(models) == 1 and not models[0].is_dir()
     if html is not None and not is_one:
         raise UsageError("--html writes the page of one model; name just one file.")
@@ -81,11 +83,9 @@ def audit(
         raise Exit(1)
 
 
-def _audit_one(job: _Job, path: Path, output: Output, html: Path | None) -> Report:
-    from treedump.auditing.audit import audit as run_checks
-
+def _audit_one(job: _AuditJob, path: Path, output: Output, html: Path | None) -> Report:
     model = job.load(path)
-    report = run_checks(model, data=job.data, target=job.target, policy=job.policy)
+    report = api.audit(model, data=job.data, target=job.target, policy=job.policy)
     if html is not None:
         from treedump.report.page import write_page
 
@@ -94,7 +94,7 @@ def _audit_one(job: _Job, path: Path, output: Output, html: Path | None) -> Repo
     return report
 
 
-def _audit_many(job: _Job, paths: list[Path], output: Output, is_remote: bool) -> list[Report]:
+def _audit_many(job: _AuditJob, paths: list[Path], output: Output, is_remote: bool) -> list[Report]:
     sent = paths
     if is_remote:  # Workers share the files, but not the working directory.
         job, sent = replace(job, data=job.data and job.data.absolute()), [path.absolute() for path in paths]
@@ -114,12 +114,10 @@ def _audit_many(job: _Job, paths: list[Path], output: Output, is_remote: bool) -
     return [outcome for outcome in outcomes.values() if isinstance(outcome, Report)]
 
 
-def _attempt(job: _Job, path: Path) -> Report | str:
+def _attempt(job: _AuditJob, path: Path) -> Report | str:
     """The report, or what stopped it."""
-    from treedump.auditing.audit import audit as run_checks
-
     try:
-        return run_checks(job.load.quietly(path), data=job.data, target=job.target, policy=job.policy)
+        return api.audit(job.load.quietly(path), data=job.data, target=job.target, policy=job.policy)
     except TreedumpError as error:
         return str(error) if str(error).startswith(str(path)) else f"{path}: {error}"
 

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
+from treedump import api
 from treedump.cli.options import Loader, Top
 from treedump.cli.output import Output
 from treedump.report.terminal import print_table, say
 
 if TYPE_CHECKING:
-    from treedump.comparison import Diff
+    from treedump.comparison.changes import Diff
 
 _STYLES = {"same": "bold green", "different": "bold red", "unknown": "bold yellow"}
 
@@ -36,9 +37,7 @@ def diff(
 
     Example: treedump diff approved.pkl deployed.onnx --data recent.csv
     """
-    from treedump.comparison import diff as diff_models
-
-    result = diff_models(load(a), load(b), data=data, inputs=inputs)
+    result = api.diff(load(a), load(b), data=data, inputs=inputs)
     table = result.importance.reset_index()
     table.insert(0, "verdict", result.verdict)
     output.emit(table, show=lambda: _show(result, top), document=result.to_dict())

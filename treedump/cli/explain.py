@@ -8,6 +8,7 @@ from typer import Option
 
 from treedump.cli.options import DataPath, IdleTarget, Loader, ModelPath, Plot, Scheduler
 from treedump.cli.output import Output
+from treedump.data.dataset import Dataset
 from treedump.progress import track
 from treedump.report.terminal import note, notes
 
@@ -43,13 +44,12 @@ def explain(
 
     Example: treedump explain model.json rows.csv -o shap.parquet --plot shap.png
     """
-    from treedump.data.batches import set_aside
     from treedump.data.cluster import connected
     from treedump.metrics.shap import explain_batches, explainable
 
-    explained = set_aside(rows, target)
+    explained = Dataset(rows, target)
     with connected(scheduler):
-        loaded = explainable(load(model), set_aside(data or rows, target))
+        loaded = explainable(load(model), Dataset(data or rows, target))
         if plot is not None:
             _draw(loaded, explained, plot)
         output.stream(_frames(track(explain_batches(loaded, explained), "Explaining")))
@@ -64,13 +64,13 @@ def _frames(parts: Iterable["Explanation"]) -> Iterator["pd.DataFrame"]:
         n_done += len(part.values)
 
 
-def _draw(model: "Model", path: Path, plot: Path) -> None:
+def _draw(model: "Model", data: Dataset, plot: Path) -> None:
     from treedump.data.rows import decode_rows
     from treedump.metrics.labelled import sampled_rows
-    from treedump.metrics.shap import explain
+    from treedump.metrics.shap import explain_rows
     from treedump.report.plots import save_shap_plot
 
-    rows, n_given = sampled_rows(model, path, _PLOTTED_ROWS)
+    rows, n_given = sampled_rows(model, data, _PLOTTED_ROWS)
     if len(rows) < n_given:
         note(f"The plot shows a random sample of {len(rows):,} of the {n_given:,} rows.")
-    notes(save_shap_plot(explain(model, rows), decode_rows(rows, model.features), plot))
+    notes(save_shap_plot(explain_rows(model, Dataset(rows)), decode_rows(rows, model.features), plot))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from typer import Option
 
+from treedump.api import dataset_of
 from treedump.cli.options import (
     TERMINAL_ROWS,
     Data,
@@ -124,12 +125,12 @@ def importance(
     if by_class and len(models) > 1 and (plot or output.kind != "table"):
         raise UsageError("--by-class draws or writes one model at a time; only its table takes several.")
     loaded = [load(path) for path in models]
-    given: dict[str, Any] = {"data": data, "target": target, "encoded": encoded}
+    given: dict[str, Any] = {"data": dataset_of(data, target), "encoded": encoded}
     view = _View(output, top, share, plot)
     with connected(scheduler):
         if by_class:
             for position, model in enumerate(loaded):
-                print_lines([""] * (position > 0))
+                print_lines([""] if position else [])
                 view.classes(model, measure_by_class(model, **given))
             return
         asked += ["permutation"] if permutation and "permutation" not in asked else []
@@ -179,7 +180,7 @@ class _View:
 
 def _rows(table: FeatureTable, order: Ints, *, with_idle: bool) -> dict[str, Any]:
     """The chosen features in order, and then perhaps those that no tree reads."""
-    n_idle = table.features.count - len(table.used) if with_idle else 0
+    n_idle = table.n_idle if with_idle else 0
     if n_idle > _MOST_IDLE_ROWS:
         note(f"The {n_idle:,} features that no tree reads are left out.")
         n_idle = 0

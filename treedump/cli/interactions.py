@@ -7,7 +7,7 @@ from typer import Option
 
 from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, Top
 from treedump.cli.output import Output
-from treedump.data.batches import set_aside
+from treedump.data.dataset import Dataset
 from treedump.report.terminal import note, notes, print_table, say
 
 
@@ -32,7 +32,9 @@ def interactions(
     from treedump.metrics.interactions import list_interactions
 
     most = top or (TERMINAL_ROWS if output.kind == "table" else None)
-    found = list_interactions(load(model), order=order, by=by, top=most, data=set_aside(data, target))
+    found = list_interactions(
+        load(model), order=order, by=by, top=most, data=Dataset(data, target) if data else None
+    )
 
     def show() -> None:
         print_table(found.columns)

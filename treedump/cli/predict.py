@@ -7,9 +7,10 @@ from typer import Option
 
 from treedump.cli.options import DataPath, IdleTarget, Loader, ModelPath, Scheduler, split_list
 from treedump.cli.output import Output
-from treedump.data.batches import map_batches, set_aside
+from treedump.data.batches import map_batches
 from treedump.data.cluster import connected
 from treedump.data.columns import find_columns
+from treedump.data.dataset import Dataset
 from treedump.data.origin import located
 from treedump.errors import DataError, UsageError
 from treedump.model import Model
@@ -43,15 +44,15 @@ def predict(
     if clashes := set(kept) & set(loaded.output_names(kind)):
         raise UsageError(f"--keep {min(clashes)}: the result has a column of that name.")
     with connected(scheduler):
-        batches = map_batches(partial(_score, loaded, kind, kept), set_aside(data, target))
+        batches = map_batches(partial(_score, loaded, kind, kept), Dataset(data, target))
         output.stream(track(batches, "Scoring"))
 
 
-def _score(model: Model, kind: Stage, kept: list[str], batch: Any) -> dict[str, Any]:
+def _score(model: Model, kind: Stage, kept: list[str], batch: Dataset) -> dict[str, Any]:
     columns = {}
-    with located(batch):
-        for name, position in zip(kept, find_columns(batch.columns.tolist(), kept), strict=True):
+    with located(batch.origin):
+        for name, position in zip(kept, find_columns(batch.rows.columns.tolist(), kept), strict=True):
             if position is None:
                 raise DataError(f"there is no column {name!r} to keep.")
-            columns[name] = batch.iloc[:, position].to_numpy(object, na_value=None)
+            columns[name] = batch.rows.iloc[:, position].to_numpy(object, na_value=None)
     return columns | dict(zip(model.output_names(kind), model.predict(batch, kind).T, strict=True))

@@ -7,7 +7,7 @@ from typer import Option
 
 from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, Top
 from treedump.cli.output import Output
-from treedump.data.batches import set_aside
+from treedump.data.dataset import Dataset
 from treedump.report.terminal import figure, notes, print_table, say
 
 
@@ -37,7 +37,7 @@ def rules(
         top=top or TERMINAL_ROWS,
         max_conditions=max_conditions,
         min_support=min_support,
-        data=set_aside(data, target),
+        data=Dataset(data, target) if data else None,
     )
 
     def show() -> None:

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from treedump.comparison.comparison import Comparison, compare, have_same_columns
-from treedump.comparison.matching import Matching, match_features, shared_positions
+from treedump.comparison.matching import match_features, shared_positions
 from treedump.comparison.movement import Movement, measure_movement
+from treedump.data.dataset import Dataset
 from treedump.display import Displayed
-from treedump.metrics.importance.measure import measure, models_of
-from treedump.metrics.importance.split_totals import ranks, shares
+from treedump.metrics.importance.measure import measure
 from treedump.model import Model
+from treedump.schema.proportions import ranks, shares
 from treedump.schema.thresholds import Inputs
 
 
@@ -43,22 +44,13 @@ class Diff(Comparison, Displayed):
         return f"<diff of {self.sources[0]} and {self.sources[1]}: {self.verdict}. {self.reason}>"
 
 
-def diff(a: Any, b: Any, *, data: Any = None, inputs: Inputs | None = None) -> Diff:
-    """Is `b` the same model as `a`, whatever their formats, and if not, what changed?
-
-    Each is a `Model`, or anything that `load` takes.
-
-    `.verdict` is "same" if that is proved for every input that both accept; "different" if `.rows` show
-    it; and otherwise "unknown". `inputs` narrows the question to "float32" values, or to "decimal" numbers
-    of up to six digits. With `data`, `.movement` says how far its scores move and which labels flip.
-    """
-    a, b = models_of([a, b])
+def diff_models(a: Model, b: Model, data: Dataset | None, inputs: Inputs | None) -> Diff:
     comparison, matching = compare(a, b, inputs=inputs), match_features(a.features, b.features)
     is_measurable = data is not None and have_same_columns(a.outputs, b.outputs)
     if data is not None and not is_measurable:
         notes = (*comparison.notes, "The scores do not correspond, so their movement is not measured.")
         comparison = replace(comparison, notes=notes)
-    importance_type, importance = _importance_shifts(a, b, matching)
+    importance_type, importance = _importance_shifts(a, b)
     first, second = _facts(a), _facts(b)
     return Diff(
         **vars(comparison),
@@ -69,31 +61,32 @@ def diff(a: Any, b: Any, *, data: Any = None, inputs: Inputs | None = None) -> D
         score_names=(a if a.outputs.classes and not a.outputs.placeholder_classes else b).outputs.score_names,
         importance_type=importance_type,
         importance=importance,
-        movement=measure_movement(a, b, matching, data) if is_measurable else None,
+        movement=measure_movement(a, b, matching, data) if data and is_measurable else None,
     )
 
 
 def _facts(model: Model) -> dict[str, Any]:
-    trees, about = model.trees, model.provenance
+    trees, about, link = model.trees, model.provenance, model.outputs.plain_link
     return {
         "library": " ".join(filter(None, [about.library, about.version])),
         "trees": len(trees),
         "leaves": len(trees.leaves),
         "depth": int(trees.depth.max()),
         "features": model.features.count,
-        "features used": len(trees.used_features),
+        "features used": len(model.used_inputs),
         "classes": model.classes,
         "aggregation": model.outputs.aggregation,
-        "link": "unknown" if model.blocker() else model.outputs.link,
+        "link": "unknown" if model.blocker() else link.name if link else "several steps",
         "precision": trees.precision,
     }
 
 
-def _importance_shifts(a: Model, b: Model, matching: Matching) -> tuple[str, pd.DataFrame]:
+def _importance_shifts(a: Model, b: Model) -> tuple[str, pd.DataFrame]:
     """Total gain where both files store it, and otherwise the count of splits."""
     has_gains = all(one.trees.gain is not None and "gain" not in one.training.recomputed for one in (a, b))
     kind = "total_gain" if has_gains else "weight"
-    tables = [measure([model], [kind]) for model in (a, b)]
+    tables = [measure([model], [kind]).flat() for model in (a, b)]
+    matching = match_features(tables[0].features, tables[1].features)
     places = [
         shared_positions(own)[table.used]
         for own, table in zip((matching.in_a, matching.in_b), tables, strict=True)
@@ -109,3 +102,6 @@ def _importance_shifts(a: Model, b: Model, matching: Matching) -> tuple[str, pd.
         columns |= {"a": values[:, 0], "b": values[:, 1]}
     frame = pd.DataFrame(columns, index=pd.Index([matching.names[one] for one in used], name="feature"))
     return kind, frame.iloc[np.lexsort([-share[:, 0], -abs(columns["shift"]).round(9)])]
+
+
+diff = diff_models  # TRANSITIONAL

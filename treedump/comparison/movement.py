@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from treedump.comparison.cells import is_text
 from treedump.comparison.matching import Matching, shared_positions
 from treedump.comparison.search import side_by_side
 from treedump.data.batches import map_batches
+from treedump.data.dataset import Dataset
 from treedump.errors import DataError
 from treedump.model import Model
 from treedump.schema import Floats, Ints, Label
@@ -42,7 +42,7 @@ class Movement:
     """The commonest first. None unless both models classify."""
 
 
-def measure_movement(a: Model, b: Model, matching: Matching, data: Any) -> Movement:
+def measure_movement(a: Model, b: Model, matching: Matching, data: Dataset) -> Movement:
     a, b = (
         _reading_like(a, b, matching, matching.in_a, matching.in_b),
         _reading_like(b, a, matching, matching.in_b, matching.in_a),
@@ -79,7 +79,7 @@ def _both_classify(a: Model, b: Model) -> bool:
     return bool(a.outputs.classes) and len(a.outputs.classes) == len(b.outputs.classes)
 
 
-def _moves(a: Model, b: Model, batch: Any) -> tuple[Floats, list[tuple[int, tuple[Label, Label]]]]:
+def _moves(a: Model, b: Model, batch: Dataset) -> tuple[Floats, list[tuple[int, tuple[Label, Label]]]]:
     """Each row's move, and the rows whose label changes, with the label before and after."""
     scores = [model.predict(batch) for model in (a, b)]
     first, second = side_by_side(*scores)

@@ -1,13 +1,12 @@
 """Work on rows a batch at a time, wherever they are: memory, a file, a folder or a Dask DataFrame."""
 
-import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 from treedump.data.cluster import is_dask_frame, map_partitions, map_tasks
-from treedump.data.origin import with_origin
+from treedump.data.dataset import Dataset, as_dataset
 
 _Result = TypeVar("_Result")
 
@@ -15,76 +14,63 @@ _SPARSE_ROWS = 4096
 """A batch of a sparse matrix is made dense in the columns that the trees use."""
 
 
-@dataclass(frozen=True)
-class _WithTarget(os.PathLike[str]):
-    """A file, and the name of its target column."""
-
-    path: str
-    target: str
-
-    def __fspath__(self) -> str:
-        return self.path
-
-    def __str__(self) -> str:
-        return self.path
+def set_aside(rows: Any, target: Any) -> Any:  # TRANSITIONAL
+    return rows if rows is None or isinstance(rows, Dataset) else Dataset(rows, target)
 
 
-def is_path(rows: Any) -> bool:
-    return isinstance(rows, str | os.PathLike)
-
-
-def set_aside(rows: Any, target: Any) -> Any:
-    """The same rows, marked so that a target column is left out when features are matched by position."""
-    if not isinstance(target, str):
-        return rows
-    if is_path(rows):
-        return _WithTarget(os.fspath(rows), target)
-    if is_dask_frame(rows):
-        return rows.map_partitions(with_origin, target=target, meta=rows._meta)
-    rows = whole(rows)
-    return with_origin(rows, target=target) if hasattr(rows, "attrs") else rows
-
-
-def whole(rows: Any) -> Any:
+def whole(data: Dataset) -> Dataset:
     """All the rows in memory. A file, or a table of Arrow, Polars or Dask, becomes a pandas DataFrame."""
-    if is_path(rows):
+    rows = data.rows
+    if data.is_path:
         from treedump.data.datafile import read_table
 
-        return _marked(read_table(rows), rows)
+        return read_table(data)
     if is_dask_frame(rows):
-        return rows.compute()
+        return replace(data, rows=rows.compute())
     if hasattr(rows, "__arrow_c_stream__") and hasattr(rows, "columns") and not hasattr(rows, "iloc"):
         import pyarrow as pa
 
         from treedump.data.datafile import has_long_integers
 
         table = pa.table(rows)
-        return table.to_pandas(integer_object_nulls=has_long_integers(table))
-    return rows
+        return replace(data, rows=table.to_pandas(integer_object_nulls=has_long_integers(table)))
+    return data
 
 
-def _marked(frame: Any, path: Any) -> Any:
-    return with_origin(frame, target=path.target) if isinstance(path, _WithTarget) else frame
+def map_batches(work: Callable[[Dataset], _Result], rows: Any) -> Iterator[_Result]:
+    """`work` of each batch, in order. There is at least one. It must pickle, since a cluster may run it.
+
+    A batch keeps a target that names columns. Values that were given apart belong to the whole dataset.
+    """
+    data = as_dataset(rows)
+    if data.target is not None and not data.target_names:
+        data = replace(data, target=None)
+    return _map_dask(work, data) if is_dask_frame(data.rows) else map_tasks(work, _batches(data))
 
 
-def _batches(rows: Any) -> Iterator[Any]:
-    if is_path(rows):
+def _batches(data: Dataset) -> Iterator[Dataset]:
+    rows = data.rows
+    if data.is_path:
         from treedump.data.datafile import read_batches
 
-        yield from (_marked(batch, rows) for batch in read_batches(rows))
+        yield from read_batches(data)
     elif hasattr(rows, "tocsr") and rows.ndim == 2 and rows.shape[0] > _SPARSE_ROWS:
         matrix = rows.tocsr()
-        yield from (matrix[start : start + _SPARSE_ROWS] for start in range(0, rows.shape[0], _SPARSE_ROWS))
+        for start in range(0, rows.shape[0], _SPARSE_ROWS):
+            origin = replace(data.origin, rows_before=start)
+            yield replace(data, rows=matrix[start : start + _SPARSE_ROWS], origin=origin)
     else:
-        yield whole(rows)
+        yield whole(data)
 
 
-def _on_partition(work: Callable[[Any], _Result], partition: Any) -> list[_Result]:
-    return [work(partition)] if len(partition) else []
+def _map_dask(work: Callable[[Dataset], _Result], data: Dataset) -> Iterator[_Result]:
+    empty, has_rows = replace(data, rows=data.rows._meta), False
+    for result in map_partitions(partial(_on_partition, work, empty), data.rows):
+        has_rows = True
+        yield result
+    if not has_rows:
+        yield work(empty)
 
 
-def map_batches(work: Callable[[Any], _Result], rows: Any) -> Iterator[_Result]:
-    """`work` of each batch, in order. It must pickle, since a cluster may run it."""
-    if is_dask_frame(rows):
-        return map_partitions(partial(_on_partition, work), rows)
-    return map_tasks(work, _batches(rows))
+def _on_partition(work: Callable[[Dataset], _Result], empty: Dataset, partition: Any) -> list[_Result]:
+    return [work(replace(empty, rows=partition))] if len(partition) else []

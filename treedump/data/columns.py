@@ -1,11 +1,11 @@
 """Find each feature's column: by name, or by position where the model has no names."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from treedump.data.origin import Origin
+from treedump.data.dataset import Dataset
+from treedump.data.names import plain_spelling
 from treedump.errors import DataError
 from treedump.schema import Features, Ints
 
@@ -28,11 +28,6 @@ def check_width(width: int, features: Features) -> None:
         )
 
 
-def _plain(name: str) -> str:
-    """A name without its case and spacing. LightGBM itself stores a space as an underscore."""
-    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
 def find_columns(header: Sequence[Hashable], names: Sequence[str]) -> list[int | None]:
     """The position of each name in the header: as it is spelled, or else in another case or spacing."""
     exact: dict[str, list[int]] = defaultdict(list)
@@ -41,12 +36,12 @@ def find_columns(header: Sequence[Hashable], names: Sequence[str]) -> list[int |
     loose: dict[str, list[int]] = defaultdict(list)
     if absent := [name for name in names if name not in exact]:
         for column in exact.keys() - set(names):
-            loose[_plain(column)] += exact[column]
+            loose[plain_spelling(column)] += exact[column]
         # One column must not serve two features, such as "Age" and "age".
-        spellings = [_plain(name) for name in absent]
+        spellings = [plain_spelling(name) for name in absent]
         if len(set(spellings)) < len(spellings):
             loose.clear()
-    found = [exact.get(name) or loose.get(_plain(name), []) for name in names]
+    found = [exact.get(name) or loose.get(plain_spelling(name), []) for name in names]
     for name, positions in zip(names, found, strict=True):
         if len(positions) > 1:
             numbers = " and ".join(str(position + 1) for position in sorted(positions))
@@ -54,8 +49,15 @@ def find_columns(header: Sequence[Hashable], names: Sequence[str]) -> list[int |
     return [positions[0] if positions else None for positions in found]
 
 
+def find_targets(header: Sequence[Hashable], names: list[str]) -> dict[str, int | None]:
+    """The position of each target. A lone name that is no column may be several, with commas between."""
+    if len(names) == 1 and find_columns(header, names) == [None]:
+        names = names[0].split(",")
+    return dict(zip(names, find_columns(header, names), strict=True))
+
+
 def match_columns(
-    header: Sequence[Hashable], features: Features, needed: Ints, origin: Origin
+    header: Sequence[Hashable], features: Features, needed: Ints, data: Dataset
 ) -> dict[int, int]:
     """The position of each feature that the header has. `needed` ones are there unless they are ignored."""
     is_few = not features.complete or features.count > 4 * len(header) + len(features.ignored)
@@ -63,35 +65,37 @@ def match_columns(
     found = find_columns(header, [features.name(feature) for feature in expected])
     matched = {feature: at for feature, at in zip(expected, found, strict=True) if at is not None}
     if not matched and not features.has_real_names:
-        return _by_position(header, features, origin)
+        return _by_position(header, features, data)
     required = expected if features.complete else needed.tolist()
     if absent := [one for one in required if one not in matched and one not in features.ignored]:
         raise DataError(
-            f"the model needs {_listed([features.name(one) for one in absent])}, "
-            f"but the rows have only {_listed(header)}."
+            f"the model needs {_columns_text([features.name(one) for one in absent])}, "
+            f"but the rows have only {_columns_text(header)}."
             if not matched
-            else f"the rows lack {_listed([features.name(one) for one in absent])}, which the model needs."
+            else f"the rows lack {_columns_text([features.name(one) for one in absent])}, which the model needs."
         )
     return matched
 
 
-def _by_position(header: Sequence[Hashable], features: Features, origin: Origin) -> dict[int, int]:
-    aside = find_columns(header, [name for name in (origin.target, *origin.index) if name is not None])
+def _by_position(header: Sequence[Hashable], features: Features, data: Dataset) -> dict[int, int]:
+    aside = [*find_targets(header, data.target_names).values(), *find_columns(header, data.origin.index)]
     first = 1 if header and _INDEX.fullmatch(str(header[0])) else 0
     positions = [at for at in range(first, len(header)) if at not in aside]
     names = [str(header[at]) for at in positions]
     is_numbered = any(names == [str(start + at) for at in range(len(names))] for start in (0, 1))
     if not is_numbered and any(isinstance(name, str) and NUMBER_LIKE.fullmatch(name) for name in header):
-        raise DataError(f"the header ({_listed(names)}) holds numbers. If it is a row of data, add a header.")
+        raise DataError(
+            f"the header ({_columns_text(names)}) holds numbers. If it is a row of data, add a header."
+        )
     if len(positions) != features.count and not is_numbered:
         raise DataError(
             f"the model has no feature names, so its {features.count:,} features are matched by position, "
-            f"but the rows have {_listed(names)}. Keep just the features, or name them (--feature-names)."
+            f"but the rows have {_columns_text(names)}. Keep just the features, or name them (--feature-names)."
         )
     check_width(len(positions), features)
     return dict(enumerate(positions[: features.count]))
 
 
-def _listed(names: Sequence[Hashable], most: int = 6) -> str:
+def _columns_text(names: Sequence[Hashable], most: int = 6) -> str:
     shown = ", ".join(repr(str(name)[:40]) for name in names[:most]) + (", ..." if len(names) > most else "")
     return f"the column {shown}" if len(names) == 1 else f"{len(names):,} columns: {shown}"

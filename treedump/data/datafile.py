@@ -3,15 +3,15 @@
 import bz2
 import gzip
 import lzma
-import os
 import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 from urllib.parse import unquote
 
 import numpy as np
@@ -19,10 +19,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from treedump.data.dataset import Dataset
 from treedump.data.delimited import find_header, read_delimited
-from treedump.data.origin import origin_of, with_origin
+from treedump.data.origin import Origin, joined_origin
 from treedump.errors import DataError
 from treedump.schema import Flags
+
+_Batches: TypeAlias = Iterator[tuple[pd.DataFrame, Origin]]
 
 _BATCH_CELLS = 2**19
 
@@ -36,36 +39,32 @@ _OPENERS: dict[bytes, Callable[[str], Any]] = {
 _READ_ERRORS = (OSError, EOFError, pa.ArrowException, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
-def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """All rows of a file or folder. The columns of a text file are still text."""
-    first, *others = read_batches(path)
+def read_table(data: Dataset) -> Dataset:
+    """All rows of a file or folder, as a DataFrame. The columns of a text file are still text."""
+    first, *others = batches = list(read_batches(data))
     if not others:
         return first
     for batch in others:
-        if set(batch.columns) != set(first.columns):
-            raise DataError(
-                f"{origin_of(batch).file}: its columns differ from those of {origin_of(first).file}."
-            )
-    joined = pd.concat([first, *others], ignore_index=True)
-    joined.attrs = first.attrs
-    marks = {origin_of(batch).decimal for batch in (first, *others)}
-    if "plain" in marks:
-        marks.discard(".")
-    return with_origin(joined, file=str(path), decimal=marks.pop() if len(marks) == 1 else None)
+        if set(batch.rows.columns) != set(first.rows.columns):
+            raise DataError(f"{batch.origin.file}: its columns differ from those of {first.origin.file}.")
+    joined = pd.concat([batch.rows for batch in batches], ignore_index=True)
+    return replace(data, rows=joined, origin=joined_origin([batch.origin for batch in batches], data.rows))
 
 
-def read_batches(path: str | os.PathLike[str]) -> Iterator[pd.DataFrame]:
+def read_batches(data: Dataset) -> Iterator[Dataset]:
     """The rows of a file, or of a folder's files in the order of their names."""
-    n_rows = 0
+    path, n_rows = data.rows, 0
     for file in _files(Path(path)):
         rows_before = 0
         try:
-            for frame in _read_file(file):
+            for frame, origin in _read_file(file):
+                origin = replace(origin, file=str(file), rows_before=rows_before)
                 for key, _, value in (part.partition("=") for part in file.relative_to(path).parts[:-1]):
-                    if value and key not in frame:  # A partitioned folder keeps a column in its paths.
+                    if value and key not in frame:
                         frame[key] = _partition_value(value)
+                        origin = replace(origin, partition_keys=(*origin.partition_keys, key))
                 if len(frame):
-                    yield with_origin(frame, file=str(file), rows_before=rows_before)
+                    yield replace(data, rows=frame, origin=origin)
                 rows_before += len(frame)
         except UnicodeDecodeError:
             raise DataError(f"{file}: it is not a CSV, Parquet or Excel file. Save text as UTF-8.") from None
@@ -94,7 +93,7 @@ def _files(path: Path) -> list[Path]:
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
 
 
-def _read_file(path: Path) -> Iterator[pd.DataFrame]:
+def _read_file(path: Path) -> _Batches:
     if path.exists() and not path.is_file():
         raise DataError("it is not a regular file. Save the rows to a file first.")
     with path.open("rb") as file:
@@ -117,7 +116,7 @@ def _read_file(path: Path) -> Iterator[pd.DataFrame]:
     return _read_text(opener(str(path)))
 
 
-def _read_parquet(path: Path) -> Iterator[pd.DataFrame]:
+def _read_parquet(path: Path) -> _Batches:
     with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**16) as file:
         size = max(_BATCH_CELLS // max(file.metadata.num_columns, 1), 1024)
         # A range of row numbers is described there, not named.
@@ -128,7 +127,7 @@ def _read_parquet(path: Path) -> Iterator[pd.DataFrame]:
                 ignore_metadata=True, use_threads=False, integer_object_nulls=has_long_integers(batch)
             )
             unnamed = [name for name in frame if name.startswith(("__index_level_", "__null_dask"))]
-            yield with_origin(frame.drop(columns=unnamed), index=index)
+            yield frame.drop(columns=unnamed), Origin(index=index)
 
 
 def has_long_integers(batch: pa.RecordBatch | pa.Table) -> bool:
@@ -137,14 +136,14 @@ def has_long_integers(batch: pa.RecordBatch | pa.Table) -> bool:
     return any((np.abs(column.to_numpy(zero_copy_only=False)) >= 2**53).any() for column in gapped)
 
 
-def _read_text(file: IO[bytes]) -> Iterator[pd.DataFrame]:
+def _read_text(file: IO[bytes]) -> _Batches:
     with file:
         for layout, table in read_delimited(file):
             frame = _tidy(table.to_pandas(types_mapper=pd.ArrowDtype), layout.header)
-            yield with_origin(frame, is_typed_by_hand=True, decimal=layout.decimal)
+            yield frame, Origin(is_typed_by_hand=True, decimal=layout.decimal)
 
 
-def _read_workbook(path: Path) -> Iterator[pd.DataFrame]:
+def _read_workbook(path: Path) -> _Batches:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -166,7 +165,7 @@ def _read_workbook(path: Path) -> Iterator[pd.DataFrame]:
     cells = np.array(rows[first:], dtype=object).reshape(-1, len(header))
     cells[cells == ""] = None
     frame = _tidy(pd.DataFrame(cells).infer_objects(), header)
-    yield with_origin(frame, is_typed_by_hand=True, decimal=None)
+    yield frame, Origin(is_typed_by_hand=True, decimal=None)
 
 
 def _tidy(frame: pd.DataFrame, header: list[str]) -> pd.DataFrame:

@@ -9,18 +9,17 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from treedump.data.batches import whole
 from treedump.data.columns import check_width, match_columns
+from treedump.data.dataset import Dataset
 from treedump.data.labels import label_codes
-from treedump.data.numbers import parse_numbers
-from treedump.data.origin import CellError, Origin, origin_of
+from treedump.data.numbers import NOT_A_NUMBER, parse_numbers
+from treedump.data.origin import CellError, Origin
 from treedump.errors import DataError
 from treedump.schema import Categories, Features, Floats, Ints
 
 
 def as_frame(rows: Any, features: Features) -> pd.DataFrame | NDArray[Any]:
-    """Any table as a DataFrame. Unnamed numbers stay an array."""
-    rows = whole(rows)
+    """Any table in memory as a DataFrame. Unnamed numbers stay an array."""
     if isinstance(rows, pd.Series):
         rows = rows.to_frame() if features.count == 1 else rows.to_frame().T.infer_objects()
     try:
@@ -40,10 +39,10 @@ def as_frame(rows: Any, features: Features) -> pd.DataFrame | NDArray[Any]:
     return cast(pd.DataFrame, rows)
 
 
-def frame_values(frame: pd.DataFrame, features: Features, needed: Ints) -> Floats:
-    """The numbers and codes of the `needed` features."""
-    origin, positions = origin_of(frame), frame_positions(frame, features, needed)
-    categories = {**features.categories, **_place_labels(frame, features, positions)}
+def frame_values(table: Dataset, features: Features, needed: Ints, positions: dict[int, int]) -> Floats:
+    """The numbers and codes of the `needed` features, from a DataFrame and its `frame_positions`."""
+    frame: pd.DataFrame = table.rows
+    categories = {**features.categories, **_place_labels(table, features, positions)}
     present = [feature for feature in needed.tolist() if feature in positions]
     kinds = frame.dtypes.tolist()
     is_plain = [one not in categories and _is_numeric(kinds[positions[one]]) for one in present]
@@ -55,23 +54,41 @@ def frame_values(frame: pd.DataFrame, features: Features, needed: Ints) -> Float
     columns = [column for _, column in frame.items()]
     for row, feature in enumerate(needed.tolist()):
         if feature in positions and feature not in features.ignored:
-            values[row] = _column_values(columns[positions[feature]], categories.get(feature), origin)
+            values[row] = _column_values(columns[positions[feature]], categories.get(feature), table.origin)
     return values.T
 
 
-def frame_positions(frame: pd.DataFrame, features: Features, needed: Ints) -> dict[int, int]:
-    """Where each feature stands in the frame."""
-    header: list[Hashable] = list(frame.columns.tolist())
+def frame_positions(table: Dataset, features: Features, needed: Ints) -> dict[int, int]:
+    """Where each feature stands in a DataFrame."""
+    header: list[Hashable] = table.rows.columns.tolist()
     # A frame that was made from an array has no names, unless the model's own are those numbers.
     if header == list(range(len(header))) and features.has_real_names and "0" not in (features.names or ()):
         check_width(len(header), features)
         return {feature: feature for feature in range(features.count)}
-    return match_columns(header, features, needed, origin_of(frame))
+    return match_columns(header, features, needed, table)
 
 
-def frame_types(frame: pd.DataFrame, features: Features, needed: Ints) -> dict[int, Any]:
-    kinds = frame.dtypes.tolist()
-    return {feature: kinds[at] for feature, at in frame_positions(frame, features, needed).items()}
+def typed_frame(table: Dataset) -> pd.DataFrame:
+    """A DataFrame in which a file's text has become numbers, in each column that holds nothing else.
+
+    This is for when no model says what each column should be.
+    """
+    frame: pd.DataFrame = table.rows.copy(deep=False)
+    for position, (name, column) in enumerate(table.rows.items()):
+        is_text = table.origin.is_typed_by_hand or name in table.origin.partition_keys
+        if not is_text or column.dtype.kind not in "OU":
+            continue
+        try:
+            values: NDArray[Any] = column_numbers(column, table.origin)
+        except CellError as error:
+            if not error.fault.endswith(NOT_A_NUMBER):
+                raise
+            values = column.to_numpy(object, na_value=np.nan)
+        else:
+            if (abs(values) < 2**53).all() and not (values % 1).any():
+                values = values.astype(np.int64)
+        frame.isetitem(position, values)
+    return frame
 
 
 def _is_numeric(dtype: Any) -> bool:
@@ -110,15 +127,13 @@ def _column_values(column: "pd.Series[Any]", categories: Categories | None, orig
         raise CellError(error.row, name, f"{error.fault} {advice}") from None
 
 
-def _place_labels(
-    frame: pd.DataFrame, features: Features, positions: dict[int, int]
-) -> dict[int, Categories]:
+def _place_labels(table: Dataset, features: Features, positions: dict[int, int]) -> dict[int, Categories]:
     """Give the label lists whose features the file does not name to the frame's category columns."""
     lists = features.unplaced_labels
     if not lists:
         return {}
     labelled = [
-        one for one in sorted(positions) if _holds_labels(frame.iloc[:, positions[one]], origin_of(frame))
+        one for one in sorted(positions) if _holds_labels(table.rows.iloc[:, positions[one]], table.origin)
     ]
     if not labelled and all(isinstance(label, str) for labels in lists for label in labels):
         return {}

@@ -11,6 +11,7 @@ from treedump.data.origin import CellError, DecimalMark
 from treedump.schema import Flags, Floats
 
 MISSING_WORDS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n", "?"])
+NOT_A_NUMBER = "is not a number."
 
 
 def _form(decimal: str, group: str) -> str:
@@ -63,7 +64,7 @@ def parse_numbers(text: pa.Array, decimal: DecimalMark, column: str) -> Floats:
     if decimal == "plain":
         is_ambiguous &= np.asarray(pc.match_substring(tidy, ","))
     for is_bad, fault in (
-        (is_text, "is not a number."),
+        (is_text, NOT_A_NUMBER),
         (is_ambiguous, "could have a decimal mark or a thousands mark. Save the file with plain numbers."),
     ):
         if is_bad.any():

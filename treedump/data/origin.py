@@ -1,18 +1,16 @@
-"""What is known of a frame beyond its cells. It travels in `DataFrame.attrs`."""
+"""What is known of rows beyond their cells: their file, and how its text is to be read."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from treedump.errors import DataError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-_KEY = "treedump"
+    from treedump.schema import Ints
 
 DecimalMark = Literal[".", ",", "plain"] | None
 """With "plain", nothing proves a mark or suggests commas: 1.234 is read as usual, and 1,234 is in doubt."""
@@ -27,10 +25,10 @@ class Origin:
     """Text may stand for anything, as in a CSV file or a spreadsheet: "NA" is missing, spaces are stray."""
     decimal: DecimalMark = "."
     """None if the file does not show which mark it uses."""
-    target: str | None = None
-    """The column that is not a feature, when the others are matched by position."""
     index: tuple[str, ...] = ()
-    """The columns that were a frame's index. They are not matched by position either."""
+    """The columns that were a frame's index. Like the target, they are never matched by position."""
+    partition_keys: tuple[str, ...] = ()
+    """The columns that a partitioned folder keeps in its paths, as text."""
 
 
 class CellError(DataError):
@@ -44,24 +42,22 @@ class CellError(DataError):
         return f"row {self.row + 1:,}, column {self.column!r}: {self.fault}"
 
 
-def origin_of(frame: pd.DataFrame) -> Origin:
-    origin = frame.attrs.get(_KEY)
-    return origin if isinstance(origin, Origin) else Origin()
-
-
-def with_origin(frame: pd.DataFrame, **facts: Any) -> pd.DataFrame:
-    marked = frame.copy(deep=False)
-    marked.attrs = {_KEY: replace(origin_of(frame), **facts)}
-    return marked
+def joined_origin(origins: Sequence[Origin], path: object) -> Origin:
+    """The origin of all these batches together, which come from `path` if that is not None."""
+    marks = {origin.decimal for origin in origins}
+    if "plain" in marks:
+        marks.discard(".")
+    file = None if path is None else str(path)
+    return replace(origins[0], file=file, decimal=marks.pop() if len(marks) == 1 else None)
 
 
 @contextmanager
-def located(frame: pd.DataFrame) -> Iterator[None]:
-    """Have errors about the frame name its file, and count rows from the file's first."""
-    origin = origin_of(frame)
+def located(origin: Origin, positions: Ints | None = None) -> Iterator[None]:
+    """Have errors name the file, and count rows from its first. A sample gives its rows' `positions`."""
     try:
         yield
     except DataError as error:
         if isinstance(error, CellError):
-            error = CellError(origin.rows_before + error.row, error.column, error.fault)
-        raise DataError(f"{origin.file}: {error}" if origin.file else str(error)) from None
+            row = error.row if positions is None else int(positions[error.row])
+            error = CellError(origin.rows_before + row, error.column, error.fault)
+        raise (DataError(f"{origin.file}: {error}") if origin.file else error) from None

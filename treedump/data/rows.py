@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from treedump.data.batches import whole
 from treedump.data.columns import check_width
+from treedump.data.dataset import Dataset, as_dataset
 from treedump.data.labels import array_codes, array_holds_labels, labels_for
 from treedump.data.origin import CellError, located
 from treedump.engine.rows import Rows, in_precision, with_derived
@@ -52,21 +54,28 @@ class RowReader:
     def _inputs(self, rows: Any) -> Rows:
         if isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf":
             return self._from_array(rows)
-        if isinstance(rows, Rows):
-            return Rows(in_precision(rows.values, self._precision), rows.features)
-        if hasattr(rows, "tocsr"):
-            return self._from_sparse(rows)
-        from treedump.data.frames import as_frame, frame_types, frame_values
+        data = whole(as_dataset(rows))
+        if isinstance(data.rows, Rows):
+            return Rows(in_precision(data.rows.values, self._precision), data.rows.features)
+        with located(data.origin):
+            return self._from_sparse(data.rows) if hasattr(data.rows, "tocsr") else self._from_table(data)
 
-        frame = as_frame(rows, self._features)
+    def _from_table(self, data: Dataset) -> Rows:
+        if isinstance(data.rows, np.ndarray) and data.rows.dtype.kind in "biuf":
+            return self._from_array(data.rows)
+        from treedump.data.frames import as_frame, frame_positions, frame_values
+
+        features, needed = self._features, self._needed.columns
+        frame = as_frame(data.rows, features)
         if isinstance(frame, np.ndarray):
             return self._from_array(frame)
-        with located(frame):
-            columns = self._needed.columns
-            values = frame_values(frame, self._features, columns)
-            if self._features.scalings:
-                values = self._widened(values, columns, frame_types(frame, self._features, columns))
-            return self._finished(values, self._needed)
+        table = replace(data, rows=frame)
+        positions = frame_positions(table, features, needed)
+        values = frame_values(table, features, needed, positions)
+        if features.scalings:
+            types = frame.dtypes.tolist()
+            values = self._widened(values, needed, {feature: types[at] for feature, at in positions.items()})
+        return self._finished(values, self._needed)
 
     def _widened(self, values: Floats, columns: Ints, types: Mapping[int, Any]) -> Floats:
         from treedump.data.float32 import widened
@@ -74,7 +83,7 @@ class RowReader:
         return widened(values, columns, types, self._features)
 
     @cached_property
-    def _all(self) -> _Rules:
+    def _all(self) -> _ReadingRules:
         return _rules_for(self._features, np.arange(self._features.count))
 
     def _from_array(self, array: Any) -> Rows:
@@ -103,17 +112,20 @@ class RowReader:
         matrix = matrix.reshape(-1, matrix.shape[-1]).tocsr()
         # Of the columns that no tree reads, only those with a bad value are worth making dense.
         suspects = matrix.indices[~np.isfinite(in_precision(matrix.data, self._precision))]
-        rules = _rules_for(
-            self._features, np.union1d(np.flatnonzero(self._wanted), suspects[suspects < len(self._wanted)])
-        )
+        wanted = np.flatnonzero(self._wanted)
+        rules = _rules_for(self._features, np.union1d(wanted, suspects[suspects < len(self._wanted)]))
         entries = matrix[:, rules.columns].tocoo()
         entries.sum_duplicates()
         absent = np.nan if self._features.sparse_is_missing else 0
         values = np.full(entries.shape, absent, dtype=np.result_type(entries.dtype, np.float32))
         values[entries.row, entries.col] = entries.data
-        return self._from_numbers(values, rules)
+        rows = self._from_numbers(values, rules)
+        # Once they are checked, they go again: every batch of a matrix must give the same features.
+        if len(rules.columns) == len(wanted):
+            return rows
+        return Rows(rows.values.take(rows.positions(wanted), axis=1), wanted)
 
-    def _from_numbers(self, matrix: Any, rules: _Rules) -> Rows:
+    def _from_numbers(self, matrix: Any, rules: _ReadingRules) -> Rows:
         if self._features.narrows_integers and matrix.dtype.kind in "iu":
             matrix = matrix.astype(np.float32)
         if rules.labelled:
@@ -124,7 +136,7 @@ class RowReader:
                 )
         return self._finished(matrix, rules)
 
-    def _finished(self, given: Floats, rules: _Rules) -> Rows:
+    def _finished(self, given: Floats, rules: _ReadingRules) -> Rows:
         """Cast, refuse what the library refuses, and apply markers and rounding. `given` is left as it is."""
         if rules.fills is not None:
             given = np.where(np.isnan(given), rules.fills, given)
@@ -143,7 +155,7 @@ class RowReader:
             values[:, positions] = ROUNDINGS[rounding](values[:, positions])
         return Rows(values, rules.columns)
 
-    def _refuse(self, is_bad: Flags, rejects: Flags | None, rules: _Rules, what: str) -> None:
+    def _refuse(self, is_bad: Flags, rejects: Flags | None, rules: _ReadingRules, what: str) -> None:
         if rejects is not None and (refused := is_bad & rejects[rules.columns]).any():
             row, position = divmod(int(refused.argmax()), len(rules.columns))
             fault = f"the value is {what}, which the library version that wrote this model refuses."
@@ -151,7 +163,7 @@ class RowReader:
 
 
 @dataclass(frozen=True, eq=False)
-class _Rules:
+class _ReadingRules:
     """The settings of some features, as arrays in the order of their columns."""
 
     columns: Ints
@@ -167,7 +179,7 @@ class _Rules:
         return not (self.labelled or self.roundings) and self.fills is None and self.markers is None
 
 
-def _rules_for(features: Features, columns: Ints) -> _Rules:
+def _rules_for(features: Features, columns: Ints) -> _ReadingRules:
     def by_column(settings: Mapping[int, Any], default: Any) -> Floats | None:
         if not settings or not len(columns):
             return None
@@ -176,7 +188,7 @@ def _rules_for(features: Features, columns: Ints) -> _Rules:
     positions = np.flatnonzero(np.isin(columns, list(features.categories))).tolist()
     kinds = {position: features.categories[columns[position]] for position in positions}
     roundings = {kind.rounding for kind in kinds.values()} - {"exact"}
-    return _Rules(
+    return _ReadingRules(
         columns,
         is_guarded=features.rejects_missing is not None or features.rejects_infinity is not None,
         labelled=[position for position, kind in kinds.items() if array_holds_labels(kind, features)],
@@ -186,21 +198,30 @@ def _rules_for(features: Features, columns: Ints) -> _Rules:
     )
 
 
+def lenient(features: Features) -> Features:
+    """The same features, but taking the blanks and labels that the library refuses, to count them."""
+    categories = {feature: replace(kind, unseen="other") for feature, kind in features.categories.items()}
+    if features.rejects_missing is None:
+        return replace(features, categories=categories)
+    # Beside a marker, a refused blank could not be told from it once read.
+    has_marker = np.isin(np.arange(features.count), list(features.missing_markers))
+    still_refused = features.rejects_missing & has_marker
+    return replace(features, categories=categories, rejects_missing=still_refused, rejects_infinity=None)
+
+
 def decode_rows(rows: Rows, features: Features) -> pd.DataFrame:
-    """The caller's terms for encoded rows. Reading the result gives rows that are routed the same way."""
+    """The input features in the caller's terms. Reading the result gives rows that are routed the same way."""
     import pandas as pd
 
     columns: dict[str, Any] = {}
     for feature, values in zip(rows.features.tolist(), rows.values.T.astype(np.float64), strict=True):
-        if feature in features.missing_markers and _rejects_missing(features, feature):
-            values[np.isnan(values)] = np.mean(features.missing_markers[feature])
-        categories = features.categories.get(feature)
-        has_labels = categories is not None and categories.labels is not None
+        if feature >= features.count:
+            break
+        domain = features.domain(feature)
+        if domain.marker is not None and not domain.blank_is_missing:
+            values[np.isnan(values)] = np.mean(domain.marker)
+        has_labels = domain.labels is not None
         columns[features.name(feature)] = (
-            labels_for(values, categories) if categories and has_labels else values
+            labels_for(values, domain.categories) if domain.categories and has_labels else values
         )
     return pd.DataFrame(columns, index=pd.RangeIndex(len(rows)))
-
-
-def _rejects_missing(features: Features, feature: int) -> bool:
-    return features.rejects_missing is not None and bool(features.rejects_missing[feature])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treedump.engine.masks import LANES, WORDS, Tests, distinct_tests
+from treedump.engine.masks import LANES, WORDS, MaskTests, distinct_tests
 from treedump.engine.packing import Packed
 from treedump.schema import Floats, Ints, Trees
 from treedump.schema.arrays import offsets_of
@@ -36,7 +36,7 @@ class MaskPlan(NamedTuple):
     """By tree: all its exits are leaves."""
 
 
-def plan_chunks(trees: Trees, packed: Packed) -> list[tuple[Tests, MaskPlan]]:
+def plan_chunks(trees: Trees, packed: Packed) -> list[tuple[MaskTests, MaskPlan]]:
     top = _top_splits(trees, packed)
     # Each chunk reads the rows anew, so it must have enough trees to be worth that.
     by_size = trees.roots // _CHUNK_NODES
@@ -78,7 +78,7 @@ def _top_splits(trees: Trees, packed: Packed) -> Ints:
     return np.asarray(np.sort(splits[rank < MOST_EXITS - 1]))
 
 
-def _plan(trees: Trees, packed: Packed, top: Ints, start: int, stop: int) -> tuple[Tests, MaskPlan]:
+def _plan(trees: Trees, packed: Packed, top: Ints, start: int, stop: int) -> tuple[MaskTests, MaskPlan]:
     first_node, end = trees.offsets[start], trees.offsets[stop]
     splits = top[top.searchsorted(first_node) : top.searchsorted(end)]
     left = trees.left[splits]

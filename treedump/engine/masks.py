@@ -21,7 +21,7 @@ _FEW_CUTS = 48
 """Up to this many cuts, comparing every row with each is quicker than ranking the rows among them."""
 
 
-class Tests(NamedTuple):
+class MaskTests(NamedTuple):
     """Tests by slot, with rising cuts. They send missing values left; each slot's first mask has those."""
 
     slots: Ints
@@ -31,7 +31,7 @@ class Tests(NamedTuple):
     """A split that makes each test."""
 
 
-def distinct_tests(packed: Packed, splits: Ints) -> tuple[Tests, Ints, Ints]:
+def distinct_tests(packed: Packed, splits: Ints) -> tuple[MaskTests, Ints, Ints]:
     """The tests that these splits make, and for each split the two masks whose rows go right there."""
     twins = 1 << (packed.slot_bits - 1)
     cut, link = packed.nodes[2 * splits], packed.nodes[2 * splits + 1]
@@ -47,7 +47,7 @@ def distinct_tests(packed: Packed, splits: Ints) -> tuple[Tests, Ints, Ints]:
     cuts[position], nodes[position], test_of[order] = cut, splits[order], position
     offsets = offsets_of(np.diff(position[opens_slot] - 1, append=size))
     missing_of = offsets[offsets.searchsorted(test_of) - 1]
-    tests = Tests(slot[opens_slot].astype(np.int64), offsets, cuts, nodes)
+    tests = MaskTests(slot[opens_slot].astype(np.int64), offsets, cuts, nodes)
     return tests, test_of, np.where(link & twins, missing_of, test_of)
 
 
@@ -57,7 +57,7 @@ def scratch_size(packed: Packed) -> int:
 
 
 @inlined
-def fill_masks(packed: Packed, tests: Tests, keys: Ints, count: int, masks: Ints, scratch: Ints) -> None:
+def fill_masks(packed: Packed, tests: MaskTests, keys: Ints, count: int, masks: Ints, scratch: Ints) -> None:
     """`keys` has `LANES` lanes, of which `count` are rows. The bits of the others mean nothing."""
     for position in range(len(tests.slots)):
         slot, first, end = tests.slots[position], tests.offsets[position], tests.offsets[position + 1]

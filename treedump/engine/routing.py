@@ -7,7 +7,7 @@ import numpy as np
 from treedump.engine.compiled import index, inlined, kernel
 from treedump.engine.leaves import Leaves, add_leaves
 from treedump.engine.mask_plan import MOST_EXITS, MaskPlan
-from treedump.engine.masks import LANES, WORDS, Tests, fill_masks
+from treedump.engine.masks import LANES, WORDS, MaskTests, fill_masks
 from treedump.engine.packing import Packed, fill_keys, next_node, step_of
 from treedump.engine.simd import load, prefetch, spread, store
 from treedump.schema import Floats, Ints
@@ -34,7 +34,7 @@ def route_blocks(
     packed, leaves, tests, plan = (
         Packed(*packed_parts),
         Leaves(*leaf_parts),
-        Tests(*test_parts),
+        MaskTests(*test_parts),
         MaskPlan(*plan_parts),
     )
     keys, masks, mask_scratch, work = scratch

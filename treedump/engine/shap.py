@@ -20,15 +20,15 @@ Every factor is a probability or a weighted mean, so nothing grows with depth an
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from treedump.engine.compiled import index, inlined, kernel
-from treedump.engine.packing import Packed, alone, fill_keys, goes_right, pack, slot_of
+from treedump.engine.packing import Packed, alone, fill_keys, goes_right, slot_of
+from treedump.engine.predict import Predictor
 from treedump.engine.rows import Rows
 from treedump.engine.shap_plan import Step, Steps, make_plan, quadrature_rules
 from treedump.engine.simd import WIDTH, aligned, load, spread, store
 from treedump.errors import UnsupportedError
-from treedump.schema import Floats, Ints, Outputs, Trees
+from treedump.schema import Floats, Ints
 
 _LANES = 64
 """Rows that follow the steps together."""
@@ -38,7 +38,7 @@ _MOST_SCRATCH = 2**26
 """Numbers, for each thread."""
 
 
-class _Scratch(NamedTuple):
+class _ShapScratch(NamedTuple):
     """Flat arrays, with the lanes innermost."""
 
     means: Floats
@@ -60,12 +60,13 @@ class Explainer:
     `player` and `owner` give, for each split, who plays and who is credited.
     """
 
-    def __init__(self, trees: Trees, outputs: Outputs, cover: Floats, player: Ints, owner: Ints) -> None:
-        self._trees, self._packed = trees, pack(trees)
-        self._steps, self.expected = make_plan(trees, outputs, cover, player)
+    def __init__(self, predictor: Predictor, cover: Floats, player: Ints, owner: Ints) -> None:
+        self._trees, self._packed, outputs = predictor.trees, predictor.packed, predictor.outputs
+        self._steps = make_plan(self._trees, outputs, cover, player)
         places = owner[self._steps["node"]] * np.int64(outputs.count) + self._steps["output"]
-        self._cell, self.places = pd.factorize(places)
+        self.places = np.unique(places)
         """`places` has each cell's position in a flattened (owners, raw outputs) array."""
+        self._cell = self.places.searchsorted(places)
         self._depth = int(self._steps["seat"].max(initial=0)) // 2 + 2
         self._most_points = int(self._steps["n_points"].max(initial=1))
         if 2 * self._depth * self._most_points * _LANES > _MOST_SCRATCH:
@@ -110,7 +111,7 @@ def _explain(
     values: Floats,
     columns: Ints,
 ) -> None:
-    packed, scratch = Packed(*parts), _Scratch(*arrays)
+    packed, scratch = Packed(*parts), _ShapScratch(*arrays)
     for at in range(0, _LANES, WIDTH):
         store(scratch.on_path, at, spread(1.0))
     for start in range(0, len(matrix), _LANES):
@@ -131,7 +132,7 @@ def _follow(
     cell: Ints,
     rules: tuple[Ints, Floats, Floats],
     keys: Ints,
-    scratch: _Scratch,
+    scratch: _ShapScratch,
     open_steps: Ints,
     count: int,
 ) -> None:
@@ -177,7 +178,7 @@ def _set_factors(step: Step, rules: tuple[Ints, Floats, Floats], factors: Floats
 
 
 @inlined
-def _descend(step: Step, scratch: _Scratch, count: int) -> None:
+def _descend(step: Step, scratch: _ShapScratch, count: int) -> None:
     """Share a split's reach between its children. A child that is a leaf gets its mean at once."""
     means, on_path, pulls, _, factors = scratch
     seat, share, n_points = step["seat"], step["share"], step["n_points"]
@@ -201,7 +202,7 @@ def _descend(step: Step, scratch: _Scratch, count: int) -> None:
 
 
 @inlined
-def _ascend(step: Step, cell: int, scratch: _Scratch, count: int) -> None:
+def _ascend(step: Step, cell: int, scratch: _ShapScratch, count: int) -> None:
     """Credit a split whose children's means are known, and find its own."""
     means, _, pulls, sums, factors = scratch
     seat, share, n_points = step["seat"], step["share"], step["n_points"]
@@ -218,7 +219,7 @@ def _ascend(step: Step, cell: int, scratch: _Scratch, count: int) -> None:
 
 
 @inlined
-def _weigh_leaves(step: Step, cell: int, scratch: _Scratch, count: int) -> None:
+def _weigh_leaves(step: Step, cell: int, scratch: _ShapScratch, count: int) -> None:
     """Down and up at once, for a split between two leaves: half of all splits."""
     means, on_path, pulls, sums, factors = scratch
     seat, share, n_points, earlier = step["seat"], step["share"], step["n_points"], step["earlier"]

@@ -1,7 +1,7 @@
 """Lay the trees out as the one list of steps that the SHAP kernel follows for every block of rows."""
 
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,13 +36,7 @@ STEP = np.dtype(
 )
 
 
-class ShapPlan(NamedTuple):
-    steps: Steps
-    expected: Floats
-    """For each raw output, the cover-weighted mean."""
-
-
-def make_plan(trees: Trees, outputs: Outputs, cover: Floats, player: Ints) -> ShapPlan:
+def make_plan(trees: Trees, outputs: Outputs, cover: Floats, player: Ints) -> Steps:
     """`player` says, for each split, whose it is."""
     shares, scales = left_shares(trees, cover), tree_scales(trees, outputs)
     means, varies = trees.value.copy(), np.zeros(trees.value.shape, dtype=bool)
@@ -52,9 +46,7 @@ def make_plan(trees: Trees, outputs: Outputs, cover: Floats, player: Ints) -> Sh
     nodes = (trees.left, player, shares, means, varies)
     seats = (np.empty(n_seats, dtype=np.int64), np.empty(n_seats, dtype=np.int64), np.empty(n_seats))
     _list_steps(trees.roots, trees.output, scales, nodes, seats, np.zeros(player.max() + 1, np.int64), steps)
-    fed = trees.output[:, None] + np.arange(trees.width)
-    expected = np.bincount(fed.ravel(), (scales * means[trees.roots]).ravel(), minlength=outputs.count)
-    return ShapPlan(steps, outputs.base + expected)
+    return steps
 
 
 def quadrature_rules(steps: Steps) -> tuple[Ints, Floats, Floats]:

@@ -45,7 +45,7 @@ class ShuffledTrees(NamedTuple):
     n_outputs: int
 
 
-class _Scratch(NamedTuple):
+class _ShuffleScratch(NamedTuple):
     keys: Ints
     at: Ints
     """By row: its node."""
@@ -88,7 +88,7 @@ def shuffled_sums(
 
     def fill(start: int, stop: int) -> None:
         sources = np.vstack([np.arange(start, stop), donors[:, start:stop]]).T.ravel()
-        scratch = _Scratch(
+        scratch = _ShuffleScratch(
             keys=np.empty(packed.n_slots * lanes, dtype=packed.nodes.dtype),
             at=np.empty(_BLOCK, dtype=np.uint32),
             waiting=np.empty(_BLOCK, dtype=np.uint32),
@@ -116,7 +116,7 @@ def _shuffle(
     changes: Floats,
 ) -> None:
     """The matrix in `given` has each of the rows `start:stop`, followed by its donors."""
-    packed, scratch = Packed(*parts), _Scratch(*arrays)
+    packed, scratch = Packed(*parts), _ShuffleScratch(*arrays)
     roots, output, leaf_values, skips, n_outputs = forest
     matrix, columns, start, stop = given
     n_turns = 1 + changes.shape[1]
@@ -157,7 +157,7 @@ def _donors_going_right(split: Packed, keys: Ints, n_turns: int, row: int) -> in
 
 
 @inlined
-def _find_detours(packed: Packed, group: Ints, n_turns: int, scratch: _Scratch, n_waiting: int) -> int:
+def _find_detours(packed: Packed, group: Ints, n_turns: int, scratch: _ShuffleScratch, n_waiting: int) -> int:
     """Take the waiting rows to their leaves, a level at a time. Gives the number of detours."""
     keys, at, waiting, turned, detours, _, _ = scratch
     every, end = (index(1) << (n_turns - index(1))) - index(1), index(0)
@@ -184,7 +184,9 @@ def _find_detours(packed: Packed, group: Ints, n_turns: int, scratch: _Scratch, 
 
 
 @inlined
-def _follow_detours(packed: Packed, group: Ints, n_turns: int, scratch: _Scratch, n_waiting: int) -> int:
+def _follow_detours(
+    packed: Packed, group: Ints, n_turns: int, scratch: _ShuffleScratch, n_waiting: int
+) -> int:
     """Move all detours a level at a time until each is at a leaf. Gives the number that have arrived.
 
     A level reads one half of `detours`, and writes the other.
@@ -222,7 +224,7 @@ def _unpack(detour: int) -> tuple[int, int, int]:
 
 @inlined
 def _add_changes(
-    scratch: _Scratch, n_arrived: int, values: Floats, first_output: int, n_outputs: int
+    scratch: _ShuffleScratch, n_arrived: int, values: Floats, first_output: int, n_outputs: int
 ) -> None:
     """Add what the arrived detours change, and clear their marks for the next tree."""
     for k in range(index(values.shape[1])):

@@ -1,16 +1,21 @@
 """Run blocks of work on threads. Numba's own parallel layers are unsafe under fork or concurrent callers."""
 
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
-from treedump.errors import UsageError
+from treedump.arguments import check_count
+from treedump.progress import track
 
 _Result = TypeVar("_Result")
 
 # The setting lives in the environment, so that a process started from this one inherits it.
 _SETTING = "TREEDUMP_THREADS"
+_BLOCKS_PER_UPDATE = 64
+_this_thread = threading.local()
 
 
 def set_threads(count: int | None) -> None:
@@ -28,8 +33,7 @@ def thread_count() -> int:
 
 
 def _checked(count: str, name: str) -> int:
-    if not count.isdecimal() or int(count) < 1:
-        raise UsageError(f"{name} must be a whole number from 1 up, not {count!r}.")
+    check_count(name, int(count) if count.isdecimal() else count)
     return int(count)
 
 
@@ -37,11 +41,27 @@ def map_blocks(work: Callable[[int, int], _Result], n_items: int, block: int) ->
     """Call `work(start, stop)` for each block, in threads, and give the results in order.
 
     Choose `block` without regard to the number of threads, so that results do not depend on it, and
-    small enough to take a fraction of a second, since Ctrl-C is noticed between blocks.
+    small enough to take a fraction of a second, since Ctrl-C is noticed between blocks. Work that calls
+    this again does its inner blocks in its own thread, so there are never more threads than were set.
     """
     starts = range(0, n_items, block)
     stops = [min(start + block, n_items) for start in starts]
-    if len(starts) <= 1 or thread_count() == 1:
+    if len(starts) <= 1 or thread_count() == 1 or hasattr(_this_thread, "is_worker"):
         return list(map(work, starts, stops))
-    with ThreadPoolExecutor(thread_count()) as pool:
+    with ThreadPoolExecutor(
+        thread_count(), initializer=partial(setattr, _this_thread, "is_worker", True)
+    ) as pool:
         return list(pool.map(work, starts, stops))
+
+
+def tracked_blocks(
+    work: Callable[[int, int], _Result], n_items: int, block: int, doing: str
+) -> Iterator[_Result]:
+    """`map_blocks` with its progress shown, a stretch of blocks at a time, so that few results are held."""
+
+    def shifted(first: int, start: int, stop: int) -> _Result:
+        return work(first + start, first + stop)
+
+    firsts = range(0, n_items, block * _BLOCKS_PER_UPDATE)
+    for first in track(firsts, doing, len(firsts)):
+        yield from map_blocks(partial(shifted, first), min(firsts.step, n_items - first), block)

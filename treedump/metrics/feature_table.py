@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureTable:
-    """Columns with an entry for each of `used`. Every other feature has the same, idle value."""
+    """Columns with an entry for each of `used`. Every other input feature has the same, idle value.
+
+    `used` may end in derived features, which then have rows of their own.
+    """
 
     features: Features
     used: Ints
@@ -30,21 +33,34 @@ class FeatureTable:
     def names(self, positions: Ints | slice = slice(None)) -> list[str]:
         return [self.features.name(feature) for feature in self.used[positions].tolist()]
 
+    @property
+    def n_idle(self) -> int:
+        return self.features.count - int(self.used.searchsorted(self.features.count))
+
     def idle_names(self, most: int) -> list[str]:
         """The first features that are not among `used`."""
         among = np.arange(min(len(self.used) + most, self.features.count))
         idle = among[np.isin(among, self.used, invert=True, kind="table")]
         return list(map(self.features.name, idle[:most].tolist()))
 
+    def flat(self) -> FeatureTable:
+        """The same rows, with the derived features numbered on as if they were inputs."""
+        derived = self.names(np.flatnonzero(self.used >= self.features.count))
+        if not derived:
+            return self
+        features = _extended(self.features, derived)
+        added = np.arange(self.features.count, features.count)
+        return replace(self, features=features, used=np.append(self.used[: -len(derived)], added))
+
     def with_rows(self, rows: Mapping[str, Mapping[str, float]]) -> FeatureTable:
         """Add rows that are not features, such as groups. They are NaN in the columns that they omit."""
         if not rows:
             return self
-        names = (*self.features.all_names(), *rows)
+        table = self.flat()
         return replace(
-            self,
-            features=Features(count=len(names), names=names),
-            used=np.append(self.used, np.arange(self.features.count, len(names))),
+            table,
+            features=_extended(table.features, list(rows)),
+            used=np.append(table.used, table.features.count + np.arange(len(rows))),
             columns={
                 column: np.append(values, [row.get(column, np.nan) for row in rows.values()])
                 for column, values in self.columns.items()
@@ -52,7 +68,7 @@ class FeatureTable:
         )
 
     def complete(self, column: Hashable) -> Floats:
-        """The column with an entry for every feature."""
+        """The column with an entry for every feature of a `flat` table."""
         idle = self.idle.get(column, 0.0)
         # Zeros take no memory until they are written.
         values = np.zeros(self.features.count) if idle == 0 else np.full(self.features.count, idle)
@@ -63,10 +79,16 @@ class FeatureTable:
         """A row for every feature, in the model's order. The notes and facts are in `.attrs`."""
         import pandas as pd
 
-        columns = {column: self.complete(column) for column in self.columns}
-        frame = pd.DataFrame(columns, index=_index(self.features), copy=False)
+        table = self.flat()
+        columns = {column: table.complete(column) for column in self.columns}
+        frame = pd.DataFrame(columns, index=_index(table.features), copy=False)
         frame.attrs.update(notes=list(self.notes), **self.facts)
         return frame
+
+
+def _extended(features: Features, more: list[str]) -> Features:
+    names = (*features.all_names(), *more)
+    return Features(count=len(names), names=names, placeholder_names=not features.has_real_names)
 
 
 def _index(features: Features) -> pd.Index[Any]:

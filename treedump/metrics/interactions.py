@@ -1,21 +1,17 @@
 """Features that follow each other along the trees' paths."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from treedump.arguments import check_choice, check_count
+from treedump.data.dataset import Dataset
 from treedump.errors import UsageError
 from treedump.metrics.importance.split_totals import SplitTotals
-from treedump.metrics.listing import Listing, check_count
-from treedump.metrics.statistics import RECOMPUTE, ModelSource, check_choice, recomputed_notes, supplied
+from treedump.metrics.listing import Listing
+from treedump.metrics.statistics import RECOMPUTE, recomputed_notes, with_statistics
 from treedump.model import Model
-from treedump.parsers.load import load
 from treedump.schema import Ints, Trees
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Ranking = Literal["gain", "count"]
 
@@ -25,20 +21,10 @@ _LEGEND = (
 )
 
 
-def interactions(
-    model: ModelSource, *, order: int = 2, by: Ranking | None = None, top: int | None = None, data: Any = None
-) -> pd.DataFrame:
-    """Pairs (`order` 2) or triples (3) of features, the strongest first.
-
-    Each split is credited to its own feature together with the nearest other one or two above it.
-    `count` is the number of such splits and `gain` the sum of their gains. The ranking is by gain where
-    the file has gains or `data` can recompute them, and otherwise by count.
-    """
-    model = load(model)
-    return list_interactions(model, order=order, by=by, top=top, data=data).to_frame(model)
-
-
-def list_interactions(model: Model, *, order: int, by: Ranking | None, top: int | None, data: Any) -> Listing:
+def list_interactions(
+    model: Model, *, order: int, by: Ranking | None, top: int | None, data: Dataset | None
+) -> Listing:
+    """`interactions` on plain columns. A derived feature stands under its own name."""
     if not isinstance(order, int | np.integer) or order not in (2, 3):
         raise UsageError(f"order is 2 for pairs or 3 for triples, not {order!r}.")
     if top is not None:
@@ -46,11 +32,11 @@ def list_interactions(model: Model, *, order: int, by: Ranking | None, top: int 
     by = by or ("count" if model.trees.gain is None and data is None else "gain")
     check_choice("a ranking", by, ("gain", "count"))
     if by == "gain" or data is not None:
-        model = supplied(model, ["gain"], data, "a ranking by gain")
+        model = with_statistics(model, ["gain"], data, "a ranking by gain")
     splits = SplitTotals(model)
     members = np.sort(_latest_features(model.trees, order)[splits.nodes], axis=1)
     is_full = members[:, 0] >= 0
-    groups, group = _distinct(members[is_full], model.features.count)
+    groups, group = _distinct(members[is_full], model.features.total)
 
     totals: dict[str, Any] = {"count": np.bincount(group)}
     notes = recomputed_notes(model, ["gain"])
@@ -89,3 +75,7 @@ def _distinct(members: Ints, n_features: int) -> tuple[Ints, Ints]:
     groups = np.empty((len(keys), members.shape[1]), dtype=members.dtype)
     groups[group] = members
     return groups, group
+
+
+def interactions(model: Model, *, top: int) -> Any:  # TRANSITIONAL
+    return list_interactions(model, order=2, by=None, top=top, data=None).to_frame(model)

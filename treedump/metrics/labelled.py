@@ -1,6 +1,7 @@
 """Rows with their targets, in memory: all of them, or a sample drawn while they stream past."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,131 +9,78 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treedump.data.batches import map_batches, set_aside
-from treedump.data.columns import find_columns
-from treedump.data.targets import is_column_name, read_target
+from treedump.data.batches import map_batches
+from treedump.data.dataset import Dataset
+from treedump.data.frames import typed_frame
+from treedump.data.origin import joined_origin, located
+from treedump.data.sample import Reservoir, merged
+from treedump.data.targets import read_target, target_positions
 from treedump.engine.rows import Rows
 from treedump.errors import DataError
 from treedump.model import Model
+from treedump.schema import Outputs
 
-_Parts = tuple[pd.DataFrame, ...]
 
-
-class Labelled(NamedTuple):
+class LabelledRows(NamedTuple):
     rows: Any
     target: NDArray[Any]
-    """Shape (rows, targets)."""
+    """As `read_target` gives it."""
     n_given: int
     """How many rows there were before sampling."""
 
 
-def labelled_rows(model: Model, data: Any, target: Any, sample: int | None = None, seed: int = 0) -> Labelled:
-    """`Rows` for a model, with the target as `read_target` gives it."""
-    model.require("leaf")
-    found = _gather(
-        partial(_encode, model), partial(read_target, outputs=model.outputs), data, target, sample, seed
-    )
-    return found._replace(rows=_as_rows(found.rows))
+def labelled_rows(model: Model, data: Dataset, size: int | None = None, seed: int = 0) -> LabelledRows:
+    """`Rows` for a model: all of them, or at most `size`."""
+    sample = _sample(map_batches(partial(_read_batch, model), data), size, seed)
+    target = sample.parts[1] if data.target_names else given_target(data, sample, model.outputs)
+    return LabelledRows(sample.parts[0], target, sample.n_offered)
 
 
-def sampled_rows(model: Model, data: Any, size: int, seed: int = 0) -> tuple[Rows, int]:
+def sampled_rows(model: Model, data: Dataset, size: int) -> tuple[Rows, int]:
     """At most `size` rows, and how many there were."""
-    batches = map_batches(partial(_read_batch, partial(_encode, model), None), data)
-    (rows,), _, n_given = _sample(batches, size, seed)
-    return _as_rows(rows), n_given
+    sample = _sample(((rows,) for rows in map_batches(model.read_rows, data)), size, seed=0)
+    return sample.parts[0], sample.n_offered
 
 
-def labelled_table(data: Any, target: Any, sample: int | None = None, seed: int = 0) -> Labelled:
-    """A DataFrame of the columns other than the target, with the target's values as they are."""
-    return _gather(partial(_other_columns, target), _target_as_given, data, target, sample, seed)
+def labelled_table(data: Dataset, size: int | None, seed: int) -> LabelledRows:
+    """A DataFrame of the columns other than the target, for a function that is no model of treedump's."""
+    origins = []
+
+    def frame_of(batch: Dataset) -> tuple[pd.DataFrame]:
+        origins.append(batch.origin)
+        return (batch.rows,)
+
+    sample = _sample(map(frame_of, map_batches(_as_table, data)), size, seed)
+    # Columns get their types only now, so that a column does not have one type in each batch.
+    table = Dataset(sample.parts[0], origin=joined_origin(origins, data.rows if data.is_path else None))
+    with located(table.origin, sample.positions):
+        frame = typed_frame(table)
+        if not data.target_names:
+            return LabelledRows(frame, given_target(data, sample, None), sample.n_offered)
+        named = Dataset(frame, data.target)
+        target = read_target(named, None)
+    return LabelledRows(frame.drop(columns=frame.columns[target_positions(named)]), target, sample.n_offered)
 
 
-def _encode(model: Model, batch: Any) -> pd.DataFrame:
+def given_target(data: Dataset, sample: Reservoir, outputs: Outputs | None) -> NDArray[Any]:
+    """The sampled rows' entries of a target that was given as values."""
+    return read_target(Dataset(range(sample.n_offered), data.target), outputs)[sample.positions]
+
+
+def _read_batch(model: Model, batch: Dataset) -> tuple[Any, ...]:
     rows = model.read_rows(batch)
-    return pd.DataFrame(rows.values, columns=rows.features, copy=False)
+    return (rows, read_target(batch, model.outputs)) if batch.target_names else (rows,)
 
 
-def _as_rows(encoded: pd.DataFrame) -> Rows:
-    return Rows(np.ascontiguousarray(encoded.to_numpy()), encoded.columns.to_numpy(np.intp))
+def _as_table(batch: Dataset) -> Dataset:
+    frame = pd.DataFrame(batch.rows.toarray() if hasattr(batch.rows, "tocsr") else batch.rows)
+    return replace(batch, rows=frame)
 
 
-def _target_positions(frame: pd.DataFrame, target: str | list[str]) -> list[int]:
-    names = [target] if isinstance(target, str) else target
-    positions = find_columns(frame.columns.tolist(), names)
-    if None in positions:
-        raise DataError(f"there is no target column {names[positions.index(None)]!r}.")
-    return [position for position in positions if position is not None]
-
-
-def _other_columns(target: Any, batch: Any) -> pd.DataFrame:
-    frame = pd.DataFrame(batch.toarray() if hasattr(batch, "tocsr") else batch)
-    if not is_column_name(frame, target):
-        return frame
-    return frame.drop(columns=frame.columns[_target_positions(frame, target)])
-
-
-def _target_as_given(data: Any, target: Any) -> NDArray[Any]:
-    if is_column_name(data, target):
-        frame = pd.DataFrame(data)
-        target = frame.iloc[:, _target_positions(frame, target)]
-    values = np.asarray(target)
-    if values.ndim not in (1, 2) or len(values) != data.shape[0]:
-        raise DataError(f"there are {data.shape[0]:,} rows, but the target has the shape {values.shape}.")
-    if pd.isna(values).any():
-        raise DataError("the target is missing in some rows.")
-    return values if values.ndim == 2 else values[:, None]
-
-
-def _gather(
-    read_rows: Callable[[Any], pd.DataFrame],
-    read_answers: Callable[..., NDArray[Any]],
-    data: Any,
-    target: Any,
-    sample: int | None,
-    seed: int,
-) -> Labelled:
-    """A named target is read with each batch; given values are matched to the rows afterwards."""
-    is_named = is_column_name(data, target)
-    work = partial(_read_batch, read_rows, partial(read_answers, target=target) if is_named else None)
-    (rows, *named), positions, n_given = _sample(map_batches(work, set_aside(data, target)), sample, seed)
-    answers = named[0].to_numpy() if is_named else read_answers(np.empty((n_given, 0)), target)[positions]
-    return Labelled(rows, answers, n_given)
-
-
-def _read_batch(
-    read_rows: Callable[[Any], pd.DataFrame], read_answers: Callable[[Any], NDArray[Any]] | None, batch: Any
-) -> _Parts:
-    answers = () if read_answers is None else (pd.DataFrame(read_answers(batch)),)
-    return read_rows(batch), *answers
-
-
-def _sample(batches: Iterable[_Parts], size: int | None, seed: int) -> tuple[_Parts, NDArray[np.intp], int]:
-    """The chosen rows in their order, their positions, and how many there were to choose from.
-
-    Each row draws a number, and the `size` lowest win. So the choice does not depend on the batches.
-    """
-    generator, n_given, bar = np.random.default_rng([seed, 1]), 0, 1.0
-    held: list[_Parts] = []
-    for parts in batches:
-        n_rows = len(parts[0])
-        draws = pd.DataFrame({"draw": generator.random(n_rows), "position": np.arange(n_rows) + n_given})
-        held.append(_at_most((draws, *parts), bar))
-        n_given += n_rows
-        if size is not None and sum(len(one[0]) for one in held) > 1.25 * size:
-            held = [_lowest(held, size)]
-            bar = held[0][0]["draw"].max()
-    if not n_given:
+def _sample(batches: Iterable[tuple[Any, ...]], size: int | None, seed: int) -> Reservoir:
+    """The keys come from one stream, so the choice does not depend on how the rows are batched."""
+    draw = np.random.default_rng([seed, 1]).random
+    sample = merged((Reservoir.of(draw(len(parts[0])), *parts) for parts in batches), size)
+    if not sample.n_offered:
         raise DataError("there are no rows.")
-    draws, *chosen = _lowest(held, size or n_given)
-    return tuple(chosen), draws["position"].to_numpy(), n_given
-
-
-def _lowest(held: list[_Parts], size: int) -> _Parts:
-    joined = held[0] if len(held) == 1 else tuple(pd.concat(parts) for parts in zip(*held, strict=True))
-    draws = joined[0]["draw"].to_numpy()
-    return _at_most(joined, np.partition(draws, size - 1)[size - 1] if len(draws) > size else 1)
-
-
-def _at_most(parts: _Parts, bar: float) -> _Parts:
-    """The rows whose draw, in the first part, does not exceed `bar`."""
-    return parts if bar == 1 else tuple(part.iloc[parts[0]["draw"].to_numpy() <= bar] for part in parts)
+    return sample

@@ -1,4 +1,4 @@
-"""How good scores are. Each metric is prepared once for a target, and then judges many sets of scores."""
+"""How good scores are. Each metric is prepared once for a target, and then evaluates many sets of scores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ from treedump.errors import DataError, UsageError
 from treedump.schema import Floats, Outputs
 from treedump.schema.arrays import offsets_of
 
-Judge: TypeAlias = Callable[[Floats], float]
+Evaluator: TypeAlias = Callable[[Floats], float]
 """Takes scores of shape (rows, columns)."""
 
 _SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True, eq=False)
-class Truth:
+class GroundTruth:
     """The right answers for some rows."""
 
     target: NDArray[Any]
@@ -37,7 +37,7 @@ class Truth:
         return ideal
 
 
-def _auc(truth: Truth) -> Judge:
+def _auc(truth: GroundTruth) -> Evaluator:
     """Of each class against the rest, averaged over the classes that some rows have and some do not."""
     ideal = truth.ideal
     columns = [1] if list(map(len, truth.outputs.classes)) == [2] else range(ideal.shape[1])
@@ -46,11 +46,11 @@ def _auc(truth: Truth) -> Judge:
     if not sides:
         raise DataError("AUC needs rows of at least two classes, and the target has only one.")
 
-    def judge(scores: Floats) -> float:
+    def evaluate(scores: Floats) -> float:
         areas = [_area(scores[:, k].take(members), scores[:, k].take(others)) for k, members, others in sides]
         return sum(areas) / len(areas)
 
-    return judge
+    return evaluate
 
 
 def _area(members: Floats, others: Floats) -> float:
@@ -63,15 +63,15 @@ def _area(members: Floats, others: Floats) -> float:
     return float((below.sum() + n_ties / 2) / (len(members) * len(others)))
 
 
-def _accuracy(truth: Truth) -> Judge:
+def _accuracy(truth: GroundTruth) -> Evaluator:
     """With several targets, a row is right if all of them are."""
     return lambda scores: float((truth.outputs.winners(scores) == truth.target).all(axis=1).mean())
 
 
-def _log_loss(truth: Truth) -> Judge:
+def _log_loss(truth: GroundTruth) -> Evaluator:
     places = np.flatnonzero(truth.ideal)
 
-    def judge(scores: Floats) -> float:
+    def evaluate(scores: Floats) -> float:
         if scores.min() < -1e-6 or scores.max() > 1 + 1e-6:
             raise UsageError("log_loss needs probabilities, and these scores are not between 0 and 1.")
         given = (
@@ -79,7 +79,7 @@ def _log_loss(truth: Truth) -> Judge:
         )
         return float(-np.log(given.clip(_SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)).mean())
 
-    return judge
+    return evaluate
 
 
 def _squared_errors(scores: Floats, ideal: Floats) -> Floats:
@@ -87,15 +87,15 @@ def _squared_errors(scores: Floats, ideal: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->j", errors, errors) / len(errors))
 
 
-def _rmse(truth: Truth) -> Judge:
+def _rmse(truth: GroundTruth) -> Evaluator:
     return lambda scores: float(np.sqrt(_squared_errors(scores, truth.ideal)).mean())
 
 
-def _mae(truth: Truth) -> Judge:
+def _mae(truth: GroundTruth) -> Evaluator:
     return lambda scores: float(np.abs(scores - truth.ideal).mean())
 
 
-def _r2(truth: Truth) -> Judge:
+def _r2(truth: GroundTruth) -> Evaluator:
     if not np.ptp(truth.ideal, axis=0).all():
         raise DataError("R² needs a target that varies, and this one is the same in every row.")
     variances = truth.ideal.var(axis=0)
@@ -106,7 +106,7 @@ def _r2(truth: Truth) -> Judge:
 class Metric:
     """A measure of scores. Those with several columns get the plain mean over them."""
 
-    prepare: Callable[[Truth], Judge]
+    prepare: Callable[[GroundTruth], Evaluator]
     higher_is_better: bool
     needs_classes: bool
 
@@ -119,3 +119,5 @@ METRICS = {
     "mae": Metric(_mae, higher_is_better=False, needs_classes=False),
     "r2": Metric(_r2, higher_is_better=True, needs_classes=False),
 }
+
+Truth = GroundTruth  # TRANSITIONAL

@@ -3,23 +3,25 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
 from treedump.data.batches import map_batches
+from treedump.data.dataset import Dataset
+from treedump.engine.rows import Rows
 from treedump.engine.shap import Explainer
+from treedump.engine.threads import tracked_blocks
 from treedump.errors import DataError, UnsupportedError
-from treedump.metrics.additive import require_constant_sums
-from treedump.metrics.long_work import tracked_blocks
-from treedump.metrics.recompute import with_covers
+from treedump.metrics.credit import Credit
+from treedump.metrics.importance.split_totals import SplitTotals
+from treedump.metrics.statistics import require_constant_sums, with_statistics
 from treedump.model import Model
-from treedump.parsers.load import load
 from treedump.schema import Floats
+from treedump.schema.node_values import expected_raw
 
-_PLANNED: WeakKeyDictionary[Model, dict[bool, Explainer]] = WeakKeyDictionary()
+_PLANNED: WeakKeyDictionary[Model, dict[bool, tuple[Explainer, Floats]]] = WeakKeyDictionary()
 """Kept as long as the model is, for the next batch or call."""
 
 
@@ -28,7 +30,7 @@ class Explanation:
     """SHAP values. For each row, `base_values + values[row].sum(axis=0)` is the model's raw output."""
 
     values: Floats
-    """Shape (rows, features, raw outputs)."""
+    """Shape (rows, features, raw outputs). Derived features that stand under their own names come last."""
     base_values: Floats
     """For each raw output, its cover-weighted mean."""
     feature_names: list[str]
@@ -53,39 +55,34 @@ class Explanation:
         return frame
 
 
-def explain(model: Model, rows: Any, *, data: Any = None) -> Explanation:
-    """Exact path-dependent SHAP values of the raw outputs, as XGBoost's `pred_contribs` and shap's.
-
-    A feature that is left out is averaged over by the nodes' covers. A file that has none gets them from
-    `data`, or else from `rows`, and the result's notes say so.
-    """
-    parts = list(explain_batches(model, rows, data=data))
+def explain_rows(model: Model, data: Dataset) -> Explanation:
+    """The SHAP values of all the rows, for an `explainable` model."""
+    parts = list(explain_batches(model, data))
     if len(parts) == 1:
         return parts[0]
     return replace(parts[0], values=np.concatenate([part.values for part in parts]))
 
 
-def explain_batches(model: Model, rows: Any, *, data: Any = None) -> Iterator[Explanation]:
-    """`explain`, for one batch of a file, folder or Dask frame after another."""
-    return map_batches(partial(_explain, explainable(model, rows if data is None else data)), rows)
+def explain_batches(model: Model, data: Dataset) -> Iterator[Explanation]:
+    """`explain_rows`, for one batch of a file, folder or Dask frame after another."""
+    return map_batches(partial(_explain, model), data)
 
 
-def mean_abs_shap(model: Model, data: Any, encoded: bool = False) -> Floats:
-    """For each feature, or `encoded` column, the mean size of its SHAP values over rows and raw outputs."""
-    total, n_rows = np.zeros(1), 0
-    for sums, count in map_batches(partial(_sum_sizes, explainable(model, data), encoded), data):
+def mean_abs_shap(splits: SplitTotals, data: Dataset) -> Floats:
+    """For each of `splits.used`, the mean size of its SHAP values over rows and raw outputs."""
+    model, total, n_rows = explainable(splits.model, data), np.zeros(len(splits.used)), 0
+    for sums, count in map_batches(partial(_sum_sizes, model, splits.encoded, splits.credit), data):
         total, n_rows = total + sums, n_rows + count
     if not n_rows:
         raise DataError("mean SHAP values need at least one row.")
     return total / (n_rows * model.outputs.count)
 
 
-def explainable(model: Model, data: Any) -> Model:
+def explainable(model: Model, data: Dataset) -> Model:
     """The model with covers, from `data` if need be. Refuses one that has no exact SHAP values."""
-    model = model if isinstance(model, Model) else load(model)
     require_constant_sums(model, "SHAP values")
     model.require("raw")
-    model = with_covers(model, data)
+    model = with_statistics(model, ["cover"], data, "SHAP values")
     cover, source = model.trees.cover, model.provenance.source
     assert cover is not None
     if cover.min() < 0:
@@ -98,53 +95,67 @@ def explainable(model: Model, data: Any) -> Model:
     return model
 
 
-def _explainer(model: Model, encoded: bool = False) -> Explainer:
-    """A pipeline's players are its encoded columns, as they are for the estimator inside it."""
+def _planned(model: Model, encoded: bool = False) -> tuple[Explainer, Floats]:
+    """The explainer and the base values. A pipeline's players are its encoded columns, as its estimator's are."""
     trees, planned = model.trees, _PLANNED.setdefault(model, {})
     if encoded not in planned:
         assert trees.cover is not None
         player = trees.feature if trees.encoded_column is None else trees.encoded_column
-        planned[encoded] = Explainer(
-            trees, model.outputs, trees.cover, player, player if encoded else trees.feature
-        )
+        explainer = Explainer(model.predictor, trees.cover, player, player if encoded else trees.feature)
+        planned[encoded] = explainer, expected_raw(trees, model.outputs, trees.cover)
     return planned[encoded]
 
 
-def _explain(model: Model, batch: Any) -> Explanation:
-    rows, explainer = model.read_rows(batch), _explainer(model)
-    shape = (len(rows), model.features.count, model.outputs.count)
+def _explain(model: Model, batch: Dataset) -> Explanation:
+    rows, (explainer, base_values) = model.read_rows(batch), _planned(model)
+    features, credit = model.features, Credit(model.features, model.trees.used_features)
+    inputs, derived = np.split(credit.reported, [credit.reported.searchsorted(features.count)])
+    shape = (len(rows), features.count + len(derived), model.outputs.count)
     try:
-        values = np.zeros((shape[0], shape[1] * shape[2]))
+        values = np.zeros(shape)
     except MemoryError:
         raise DataError(f"SHAP values of shape {shape} do not fit in memory; explain fewer rows.") from None
 
     def write(start: int, stop: int) -> None:
-        explainer.write(rows[start:stop], values[start:stop], explainer.places)
+        block = values[start:stop]
+        if credit.of_derived:
+            columns = np.append(inputs, np.arange(features.count, shape[1]))
+            block[:, columns] = _credited(explainer, credit, rows[start:stop], shape[2]).swapaxes(1, 2)
+        else:
+            explainer.write(rows[start:stop], block.reshape(len(block), -1), explainer.places)
 
     list(tracked_blocks(write, len(rows), explainer.task_rows, "Explaining"))
-    notes: tuple[str, ...] = ()
+    notes = credit.notes
     if model.trees.cover is not None and "cover" in model.training.recomputed:
-        notes = (f"The file has no covers; they are recomputed from {model.trees.cover[0]:,.0f} rows.",)
+        notes.append(f"The file has no covers; they are recomputed from {model.trees.cover[0]:,.0f} rows.")
     return Explanation(
-        values=values.reshape(shape),
-        base_values=explainer.expected,
-        feature_names=model.feature_names,
+        values=values,
+        base_values=base_values,
+        feature_names=[*model.feature_names, *map(features.name, derived)],
         output_names=model.outputs.raw_names,
-        notes=notes,
+        notes=tuple(notes),
     )
 
 
-def _sum_sizes(model: Model, encoded: bool, batch: Any) -> tuple[Floats, int]:
-    rows, explainer = model.read_rows(batch), _explainer(model, encoded)
-    cells = np.arange(len(explainer.places))
+def _credited(explainer: Explainer, credit: Credit, rows: Rows, n_outputs: int) -> Floats:
+    """SHAP values of shape (rows, raw outputs, `credit.reported`)."""
+    owner, output = np.divmod(explainer.places, n_outputs)
+    values = np.zeros((len(rows), n_outputs, len(credit.read)))
+    columns = output * len(credit.read) + credit.read.searchsorted(owner)
+    explainer.write(rows, values.reshape(len(rows), -1), columns)
+    return credit.share_out(values)
+
+
+def _sum_sizes(model: Model, encoded: bool, credit: Credit, batch: Dataset) -> tuple[Floats, int]:
+    rows, (explainer, _), n_outputs = model.read_rows(batch), _planned(model, encoded), model.outputs.count
+    slots = credit.read.searchsorted(explainer.places // n_outputs)
 
     def sum_sizes(start: int, stop: int) -> Floats:
-        values = np.empty((stop - start, len(cells)))
-        explainer.write(rows[start:stop], values, cells)
-        return np.asarray(np.abs(values, out=values).sum(axis=0))
+        if credit.of_derived:  # A feature's own part and its shares of others may cancel out.
+            return np.asarray(abs(_credited(explainer, credit, rows[start:stop], n_outputs)).sum(axis=(0, 1)))
+        values = np.empty((stop - start, len(slots)))
+        explainer.write(rows[start:stop], values, np.arange(len(slots)))
+        return np.bincount(slots, np.abs(values, out=values).sum(axis=0), len(credit.read)).astype(np.float64)
 
-    sums = sum(tracked_blocks(sum_sizes, len(rows), explainer.task_rows, "Explaining"), np.zeros(len(cells)))
-    encoding = model.features.encoding
-    n_owners = len(encoding.names) if encoded and encoding is not None else model.features.count
-    totals = np.bincount(explainer.places // model.outputs.count, sums, minlength=n_owners)
-    return totals.astype(np.float64), len(rows)
+    blocks = tracked_blocks(sum_sizes, len(rows), explainer.task_rows, "Explaining")
+    return sum(blocks, np.zeros(len(credit.reported))), len(rows)

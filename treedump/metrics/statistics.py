@@ -1,26 +1,42 @@
-"""Supply the node statistics that a metric needs, or say why it cannot have them."""
+"""The covers and gains that a metric needs: the file's own, recomputed from rows, or a refusal."""
 
 import os
-from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
 
-from treedump.errors import NotRecordedError, UsageError
+import numpy as np
+
+from treedump.arguments import suggestion as suggestion  # TRANSITIONAL
+from treedump.data.batches import map_batches
+from treedump.data.dataset import Dataset
+from treedump.engine.rows import Rows
+from treedump.errors import DataError, NotRecordedError, UnsupportedError
+from treedump.metrics.value_changes import value_gains
 from treedump.model import Model
+from treedump.progress import track
+from treedump.schema import Floats, Ints
+from treedump.text import listed as listed  # TRANSITIONAL
 
-ModelSource: TypeAlias = Model | str | os.PathLike[str]
-"""A model, or the path of its file. Anything else that `load` takes works too."""
+ModelSource: TypeAlias = Model | str | os.PathLike[str]  # TRANSITIONAL
 
 STATISTICS = ("gain", "cover")
 RECOMPUTE = "Give rows with --data (data= in Python) to recompute them."
+_PAIRS_AT_ONCE = 2**22
 
 
 def absent_statistics(model: Model, needs: Iterable[str]) -> list[str]:
     return [name for name in STATISTICS if name in needs and getattr(model.trees, name) is None]
 
 
-def supplied(model: Model, needs: Sequence[str], data: Any, purpose: str) -> Model:
-    """The model with the statistics in `needs`, recomputed from `data` if its file has none."""
+def with_statistics(model: Model, needs: Sequence[str], data: Dataset | None, purpose: str) -> Model:
+    """The model with the statistics in `needs`. Those that its file lacks are recomputed, and so marked.
+
+    A recomputed cover counts the rows of `data`. A recomputed gain is the squared error that a split removes
+    from its children's cover-weighted mean values. That is the stored gain only for squared error with no
+    regularisation, so it has its own unit.
+    """
     if not (absent := absent_statistics(model, needs)):
         return model
     if data is None:
@@ -28,9 +44,72 @@ def supplied(model: Model, needs: Sequence[str], data: Any, purpose: str) -> Mod
         raise NotRecordedError(
             f"{model.provenance.source}: there are no {lacking} in the file for {purpose}. {RECOMPUTE}"
         )
-    from treedump.metrics.recompute import with_statistics
+    trees, training = model.trees, model.training
+    if (cover := trees.cover) is None:
+        cover = rows_by_node(model, data)
+        trees = replace(trees, cover=cover)
+        training = replace(training, cover_unit="rows", recomputed=training.recomputed | {"cover"})
+    if "gain" in absent:
+        require_one_unit(model, "recomputed gains")
+        trees = replace(trees, gain=value_gains(model, cover))
+        unit = f"recomputed squared error over {training.cover_unit}"
+        training = replace(training, gain_unit=unit, recomputed=training.recomputed | {"gain"})
+    return replace(model, trees=trees, training=training)
 
-    return with_statistics(model, data)
+
+supplied = with_statistics  # TRANSITIONAL
+
+
+def rows_by_node(model: Model, data: Dataset) -> Floats:
+    """The number of rows that reach each node."""
+    model.require("leaf")
+    counts = sum(map_batches(partial(_count_leaves, model), data), np.zeros(model.trees.n_nodes))
+    if not counts.any():
+        raise DataError(f"{model.provenance.source}: there are no rows to recompute its covers from.")
+    return model.trees.sum_up(counts)
+
+
+def _count_leaves(model: Model, batch: Dataset) -> Floats:
+    counts = np.zeros(model.trees.n_nodes)
+    for _, leaves in routed(model, model.read_rows(batch)):
+        counts += np.bincount(leaves.ravel(), minlength=len(counts))
+    return counts
+
+
+def routed(model: Model, rows: Rows) -> Iterator[tuple[slice, Ints]]:
+    """A stretch of the rows, and their leaves in each tree, a few million at a time.
+
+    Stretches start at multiples of 8, so that they line up with arrays of bits.
+    """
+    size = 8 * max(_PAIRS_AT_ONCE // len(model.trees) // 8, 1)
+    starts = range(0, len(rows), size)
+    for start in track(starts, "Routing rows", len(starts)):
+        stretch = slice(start, min(start + size, len(rows)))
+        yield stretch, model.predictor.leaves(rows[stretch])
+
+
+def require_constant_sums(model: Model, purpose: str) -> None:
+    """Refuse a model whose raw output is not a weighted sum of constant leaves."""
+    if model.outputs.aggregation == "mixed":
+        raise _refusal(model, purpose, "one of its members does not add up its trees")
+    if not model.outputs.is_additive:
+        cause = f"it takes the {model.outputs.aggregation} of its trees, which is not additive"
+        raise _refusal(model, purpose, cause)
+    if model.trees.linear is not None:
+        raise _refusal(model, purpose, "its leaves are linear models")
+
+
+def require_one_unit(model: Model, purpose: str) -> None:
+    """Refuse to add up changes of raw outputs where some members give log-odds and others probabilities."""
+    units = {(member.outputs.plain_link, member.outputs.count) for member in model.members}
+    if len(units) > 1:
+        raise _refusal(model, purpose, "its members' raw outputs have different units")
+
+
+def _refusal(model: Model, purpose: str, cause: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"{model.provenance.source}: there can be no {purpose}, as {cause}. Permutation importance works."
+    )
 
 
 def recomputed_notes(model: Model, needs: Iterable[str]) -> list[str]:
@@ -41,22 +120,6 @@ def recomputed_notes(model: Model, needs: Iterable[str]) -> list[str]:
     caveat = " Such gains cannot be compared with stored ones." if "gain" in names else ""
     plural = listed([f"{name}s" for name in names])
     return [f"{model.provenance.source}: its {plural} are recomputed from the given rows.{caveat}"]
-
-
-def listed(words: Sequence[str], last: str = "and") -> str:
-    """a, b and c."""
-    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
-
-
-def check_choice(what: str, given: object, choices: Sequence[str]) -> None:
-    if not isinstance(given, str) or given not in choices:
-        raise UsageError(
-            f"{given!r} is not {what}.{suggestion(given, choices)} Choose from {listed(choices)}."
-        )
-
-
-def suggestion(given: object, choices: Sequence[str]) -> str:
-    return "".join(f" Did you mean {close!r}?" for close in get_close_matches(str(given), choices, n=1))
 
 
 def model_notes(*models: Model) -> list[str]:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from treedump.errors import UnsupportedError
-from treedump.metrics.importance.split_totals import ratio
 from treedump.model import Model
 from treedump.schema import Floats
 from treedump.schema.node_values import node_means, tree_scales
+from treedump.schema.proportions import ratio
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from treedump.metrics.feature_table import FeatureTable
-from treedump.metrics.importance.split_totals import ranks, shares
+from treedump.schema.proportions import ranks, shares
 
 _USUAL = ("total_gain", "prediction_change")
 # What it suggests when a type rates a feature far above the usual ranking, and far below it.

@@ -1,15 +1,14 @@
 """Gain measured on rows that training never saw (Li et al. 2019, "MDI-oob")."""
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
+from treedump.data.dataset import Dataset
 from treedump.errors import UnsupportedError
-from treedump.metrics.additive import require_constant_sums
 from treedump.metrics.labelled import labelled_rows
-from treedump.metrics.performance import Truth
-from treedump.metrics.recompute import routed, summed_up, with_covers
+from treedump.metrics.performance import GroundTruth
+from treedump.metrics.statistics import require_constant_sums, routed, with_statistics
 from treedump.model import Model
 from treedump.schema import Floats, Ints
 from treedump.schema.node_values import node_means, tree_scales
@@ -18,7 +17,7 @@ from treedump.schema.node_values import node_means, tree_scales
 _NO_RESIDUAL = ("isolation", "mean_variance", "sorted", "expectiles")
 
 
-def holdout_gain(model: Model, data: Any, target: Any) -> Floats:
+def holdout_gain(model: Model, data: Dataset) -> Floats:
     """For each feature: over the rows and its splits on their paths, the step in value times the residual.
 
     A node's value is the cover-weighted mean of its leaves, as it counts in the raw output. The residual is
@@ -27,14 +26,18 @@ def holdout_gain(model: Model, data: Any, target: Any) -> Floats:
     """
     require_constant_sums(model, "holdout_gain")
     model.require("score")
-    if model.outputs.link in _NO_RESIDUAL:
+    if model.members or (link := model.outputs.plain_link) is None:
+        raise UnsupportedError(
+            f"{model.provenance.source}: holdout_gain needs one ensemble with no more than a link after it."
+        )
+    if link.name in _NO_RESIDUAL:
         raise UnsupportedError(
             f"{model.provenance.source}: holdout_gain needs scores that estimate the target, "
-            f"and this model's link is {model.outputs.link!r}."
+            f"and this model's link is {link.name!r}."
         )
-    rows, answers, _ = labelled_rows(model, data, target)
-    model = with_covers(model, rows)
-    trees, ideal = model.trees, Truth(answers, model.outputs).ideal
+    rows, answers, _ = labelled_rows(model, data)
+    model = with_statistics(model, ["cover"], Dataset(rows), "holdout_gain")
+    trees, ideal = model.trees, GroundTruth(answers, model.outputs).ideal
     if not model.outputs.classes and ideal.shape[1] != model.outputs.count:
         raise UnsupportedError(
             f"holdout_gain needs a target for each of the model's {model.outputs.count} outputs."
@@ -46,8 +49,8 @@ def holdout_gain(model: Model, data: Any, target: Any) -> Floats:
         _add_residuals(model, values, leaves, ideal[stretch, -model.outputs.count :], residuals)
     children = np.flatnonzero(trees.parent >= 0)
     parents = trees.parent[children]
-    gains = ((values[children] - values[parents]) * summed_up(trees, residuals)[children]).sum(axis=1)
-    return np.bincount(trees.feature[parents], gains, minlength=model.features.count).astype(np.float64)
+    gains = ((values[children] - values[parents]) * trees.sum_up(residuals)[children]).sum(axis=1)
+    return np.bincount(trees.feature[parents], gains, minlength=model.features.total).astype(np.float64)
 
 
 def _add_residuals(model: Model, values: Floats, leaves: Ints, ideal: Floats, residuals: Floats) -> None:
@@ -55,9 +58,8 @@ def _add_residuals(model: Model, values: Floats, leaves: Ints, ideal: Floats, re
     trees, outputs = model.trees, model.outputs
     order = np.argsort(trees.round, kind="stable")
     bounds = [0, *(np.flatnonzero(np.diff(trees.round[order])) + 1).tolist(), len(trees)]
-    fed = trees.output[:, None] + np.arange(trees.width)
     first_round, start = order[: bounds[1]], outputs.base.copy()
-    np.add.at(start, fed[first_round], values[trees.roots[first_round]])
+    np.add.at(start, trees.fed_outputs[first_round], values[trees.roots[first_round]])
     raw = np.tile(outputs.base, (len(leaves), 1))
     by_tree, lanes = np.ascontiguousarray(leaves.T, dtype=np.intp), np.arange(trees.width)
     for first, end in pairwise(bounds):

@@ -1,20 +1,21 @@
 """Combine the importances of several models: mean, spread and rank, matched by feature name."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
+from treedump.data.names import spelled_alike
 from treedump.errors import UnsupportedError, UsageError
 from treedump.metrics.feature_table import FeatureTable
-from treedump.metrics.importance.split_totals import ranks, ratio, shares
 from treedump.metrics.importance.types import TYPES
-from treedump.metrics.statistics import listed
 from treedump.schema import Features, Floats, Ints
+from treedump.schema.proportions import ranks, ratio, shares
+from treedump.text import listed
 
 
 def pool(tables: Sequence[FeatureTable], sources: Sequence[str], required: Sequence[str]) -> FeatureTable:
     """The types that every table has. A feature that a model lacks is one that it does not use."""
+    tables = [table.flat() for table in tables]
     notes = [text for table in tables for text in table.notes]
     features, places = _match(tables, sources, notes)
     used = np.unique(np.concatenate(places))
@@ -75,7 +76,7 @@ def _match(
         if len({space.name(0) for space in spaces if space.count}) > 1:
             notes.append("The models have only placeholder names, so features are matched by position.")
         return max(spaces, key=lambda space: space.count), used
-    named = _spelled_alike([space.all_names() for space in spaces if space.has_real_names])
+    named = spelled_alike([space.all_names() for space in spaces if space.has_real_names])
     each_named = iter(named)
     names = [
         next(each_named) if space.has_real_names else _borrowed(space, source, named, notes)
@@ -92,18 +93,6 @@ def _match(
         for some, indices in zip(names, used, strict=True)
     ]
     return Features(count=len(positions), names=tuple(positions)), places
-
-
-def _spelled_alike(names: list[list[str]]) -> list[list[str]]:
-    """Some libraries store `a b` as `a_b`. The two are one feature, unless some model has both."""
-    keys = [[name.replace(" ", "_") for name in some] for some in names]
-    counts = [Counter(some) for some in keys]
-    ambiguous = {key for count in counts for key, times in count.items() if times > 1}
-    first: dict[str, str] = {}
-    return [
-        [name if key in ambiguous else first.setdefault(key, name) for name, key in zip(*pair, strict=True)]
-        for pair in zip(names, keys, strict=True)
-    ]
 
 
 def _borrowed(space: Features, source: str, named: list[list[str]], notes: list[str]) -> list[str]:

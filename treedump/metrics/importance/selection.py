@@ -1,37 +1,28 @@
 """Choose the features that matter most."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from treedump.arguments import check_count, check_share
 from treedump.errors import UsageError
 from treedump.metrics.feature_table import FeatureTable
-from treedump.metrics.importance.measure import measure, models_of
+from treedump.metrics.importance.measure import measure
 from treedump.metrics.importance.types import TYPES
-from treedump.metrics.listing import check_count, check_share
-from treedump.metrics.statistics import ModelSource
+from treedump.model import Model
 from treedump.schema import Floats, Ints
 
 RANKINGS = ("total_gain", "prediction_change", "weight")
 """Features are ranked by the first of these that there is."""
 
 
-def select_features(
-    model_or_models: ModelSource | Iterable[ModelSource],
-    by: str | None = None,
-    *,
-    top: int | None = None,
-    share: float | None = None,
-    **options: Any,
+def best_features(
+    models: Sequence[Model], by: str | None, top: int | None, share: float | None, **options: Any
 ) -> list[str]:
-    """The names of the `top` features, or of the fewest that hold a `share` of the total, the best first.
-
-    `by` is an importance type: by default total_gain, or else prediction_change, or else weight. A
-    feature that no tree reads is never chosen. `options` are those of `importance`, such as `data`.
-    """
+    """The names of the `leaders` by one importance type. `options` are those of `measure`."""
     required, optional = ((), RANKINGS) if by is None else ([by], ())
-    table = measure(models_of(model_or_models), required, optional, **options)
+    table = measure(models, required, optional, **options)
     return table.names(leaders(strength(table, by or usual_ranking(table)), top, share))
 
 

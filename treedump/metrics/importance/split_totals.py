@@ -5,8 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from treedump.metrics.credit import Credit
 from treedump.model import Model
-from treedump.schema import Features, Floats, Ints
+from treedump.schema import Features, Flags, Floats, Ints
+from treedump.schema.proportions import ranks as ranks  # TRANSITIONAL
+from treedump.schema.proportions import ratio as ratio
+from treedump.schema.proportions import shares as shares
 
 
 @dataclass(frozen=True)
@@ -33,18 +37,23 @@ class SplitTotals:
         return trees.splits
 
     @cached_property
-    def used(self) -> Ints:
-        """The sorted indices into `features` that the model reads."""
+    def credit(self) -> Credit:
         trees = self.model.trees
         if self._read is trees.feature:
-            return trees.used_features
-        return np.flatnonzero(np.bincount(self._read[trees.splits]))
+            return Credit(self.features, trees.used_features)
+        return Credit(self.features, np.flatnonzero(np.bincount(self._read[trees.splits])))
+
+    @property
+    def used(self) -> Ints:
+        """The sorted indices into `features` under which totals are reported."""
+        return self.credit.reported
 
     @cached_property
     def slot(self) -> Ints:
-        """For each of `nodes`, its feature's position in `used`."""
-        positions = np.zeros(self.features.count, dtype=np.min_scalar_type(len(self.used)))
-        positions[self.used] = np.arange(len(self.used))
+        """For each of `nodes`, its feature's position in `credit.read`."""
+        read = self.credit.read
+        positions = np.zeros(self.features.total, dtype=np.min_scalar_type(len(read)))
+        positions[read] = np.arange(len(read))
         return positions[self._read[self.nodes]]
 
     @cached_property
@@ -53,22 +62,32 @@ class SplitTotals:
         return self.model.trees.tree[self.nodes]
 
     @cached_property
-    def firsts(self) -> Ints:
-        """The positions in `nodes` of each feature's shallowest split in each tree that uses it."""
-        order = np.argsort(self.slot, kind="stable")
-        slot, tree = self.slot[order], self.tree[order]
-        is_first = np.ones(len(order), dtype=bool)
-        is_first[1:] = (slot[1:] != slot[:-1]) | (tree[1:] != tree[:-1])
-        return order[is_first]
+    def _firsts(self) -> tuple[Ints, Ints]:
+        """Each feature's shallowest split in each tree that uses it: positions in `nodes` and in `used`."""
+        if self.credit.of_derived:
+            is_credited = self.credit.share_out(np.eye(len(self.credit.read))) > 0
+            owner, split = np.nonzero(is_credited.T[:, self.slot])
+        else:
+            split = np.argsort(self.slot, kind="stable")
+            owner = self.slot[split].astype(np.intp)
+        is_first = np.ones(len(split), dtype=bool)
+        is_first[1:] = (np.diff(owner) != 0) | (np.diff(self.tree[split]) != 0)
+        return split[is_first], owner[is_first]
 
     def statistic(self, name: str) -> Floats:
         """The gain or the cover of each of `nodes`."""
         return np.asarray(getattr(self.model.trees, name)[self.nodes])
 
-    def total(self, values: Floats | Ints | None = None, among: Ints | slice = slice(None)) -> Floats:
-        """By feature, sum `values`, or else count, over the splits at the positions `among`."""
-        weights = None if values is None else values[among]
-        return np.bincount(self.slot[among], weights, minlength=len(self.used)).astype(np.float64)
+    def total(self, values: Floats | Flags | None = None) -> Floats:
+        """By feature, the sum of `values` over its splits, or else their number."""
+        totals = np.bincount(self.slot, values, minlength=len(self.credit.read))
+        return self.credit.share_out(totals.astype(np.float64))
+
+    def total_of_firsts(self, values: Floats | Ints | None = None) -> Floats:
+        """`total`, over just a feature's shallowest split in each tree."""
+        split, owner = self._firsts
+        weights = None if values is None else values[split]
+        return np.bincount(owner, weights, minlength=len(self.used)).astype(np.float64)
 
     def tree_totals(self, values: Floats | None = None) -> Floats:
         """For each of `nodes`, the sum of `values`, or else the number of splits, in its tree."""
@@ -82,18 +101,3 @@ class SplitTotals:
     @property
     def _stored_gain(self) -> Floats | None:
         return None if "gain" in self.model.training.recomputed else self.model.trees.gain
-
-
-def ratio(part: Floats | Ints, whole: Floats | Ints | float, otherwise: float = 0.0) -> Floats:
-    """`part / whole`, and `otherwise` where the whole is not positive."""
-    return np.asarray(np.divide(part, whole, out=np.full(part.shape, otherwise), where=np.greater(whole, 0)))
-
-
-def shares(values: Floats) -> Floats:
-    """Scale so that the sizes sum to 1, column by column; zeros stay zeros."""
-    return ratio(values, np.nansum(np.abs(values), axis=0))
-
-
-def ranks(values: Floats) -> Floats:
-    """1 for the largest. Equal values share the best rank among them, and NaN has none."""
-    return np.where(np.isnan(values), np.nan, np.searchsorted(np.sort(-values), -values) + 1)

@@ -1,40 +1,56 @@
 """The importance types, a function for each. To add one, write its function and give it a line in `TYPES`."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from treedump.metrics.importance.split_totals import SplitTotals, ratio, shares
+from treedump.data.dataset import Dataset
+from treedump.metrics.importance.split_totals import SplitTotals
+from treedump.metrics.statistics import require_one_unit
 from treedump.metrics.value_changes import level_gains, value_gains
 from treedump.model import Model
 from treedump.schema import Floats
+from treedump.schema.impurity import impurity_shares
+from treedump.schema.proportions import ratio, shares
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
-    """One model's splits, the caller's rows, and room for what a type has to say besides its values."""
+class Measurement:
+    """What a type is computed from: one model's splits, and the caller's rows."""
 
     splits: SplitTotals
-    data: Any = None
-    target: Any = None
+    data: Dataset | None = None
     seed: int = 0
-    permutation: dict[str, Any] = field(default_factory=dict)
+    permutation: Mapping[str, Any] = field(default_factory=dict)
     """Further keywords of `permutation_importance`."""
-    notes: list[str] = field(default_factory=list)
-    details: dict[str, Floats] = field(default_factory=dict)
+
+    @property
+    def dataset(self) -> Dataset:
+        """`data`, for a type that names it among its needs."""
+        assert self.data is not None
+        return self.data
+
+
+@dataclass(frozen=True)
+class DetailedValues:
+    """A type's values, and what it has to say besides."""
+
+    values: Floats
+    details: Mapping[str, Floats] = field(default_factory=dict)
     """Further columns."""
-    groups: dict[str, dict[Any, float]] = field(default_factory=dict)
+    groups: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """Further rows, for features that were shuffled together."""
+    notes: tuple[str, ...] = ()
 
 
-def weight(job: Job) -> Floats:
+def weight(job: Measurement) -> Floats:
     """The number of splits on the feature. Equals XGBoost's "weight" and LightGBM's "split"."""
     return job.splits.total()
 
 
-def total_gain(job: Job) -> Floats:
+def total_gain(job: Measurement) -> Floats:
     """The sum of its splits' gains, in units of the training loss.
 
     Equals XGBoost's "total_gain" and LightGBM's "gain".
@@ -42,39 +58,33 @@ def total_gain(job: Job) -> Floats:
     return job.splits.total(job.splits.statistic("gain"))
 
 
-def gain(job: Job) -> Floats:
+def gain(job: Measurement) -> Floats:
     """total_gain / weight. Equals XGBoost's "gain", which its `feature_importances_` scales to sum to 1."""
     return ratio(total_gain(job), weight(job))
 
 
-def total_cover(job: Job) -> Floats:
+def total_cover(job: Measurement) -> Floats:
     """The sum of its splits' covers, in `Training.cover_unit`. Equals XGBoost's "total_cover"."""
     return job.splits.total(job.splits.statistic("cover"))
 
 
-def cover(job: Job) -> Floats:
+def cover(job: Measurement) -> Floats:
     """total_cover / weight. Equals XGBoost's "cover"."""
     return ratio(total_cover(job), weight(job))
 
 
-def impurity(job: Job) -> Floats:
+def impurity(job: Measurement) -> Floats:
     """Its share of the gain, with the trees combined by `Training.impurity_rule`. Sums to 1.
 
     Equals `feature_importances_` in the version of scikit-learn that wrote the file.
     """
-    splits, trees, rule = job.splits, job.splits.model.trees, job.splits.model.training.impurity_rule
-    gains = splits.statistic("gain")
-    if rule == "per_root_cover" and trees.cover is not None:
-        gains = ratio(gains, trees.cover[trees.roots][splits.tree])
-    if rule in ("per_tree", "per_tree_weighted"):
-        gains = ratio(gains, splits.tree_totals(gains))
-    if rule == "per_tree_weighted":
-        gains = gains * trees.weight[splits.tree]
-    totals = splits.total(gains)
+    splits, model = job.splits, job.splits.model
+    # The shares are scaled again, since a library may leave splits that gain nothing out of its count.
+    totals = splits.total(impurity_shares(model.trees, model.training.impurity_rule)[splits.nodes])
     return ratio(totals, float(totals.sum()))
 
 
-def tree_share(job: Job) -> Floats:
+def tree_share(job: Measurement) -> Floats:
     """Its share of each tree's gain, averaged over the trees that have any gain. Sums to 1.
 
     Equals a scikit-learn forest's `feature_importances_`.
@@ -84,73 +94,76 @@ def tree_share(job: Job) -> Floats:
     return ratio(totals, float(totals.sum()))
 
 
-def frequency(job: Job) -> Floats:
+def frequency(job: Measurement) -> Floats:
     """Its splits divided by all the splits of the trees in which it appears: from 0 to 1."""
-    return ratio(weight(job), job.splits.total(job.splits.tree_totals(), job.splits.firsts))
+    return ratio(weight(job), job.splits.total_of_firsts(job.splits.tree_totals()))
 
 
-def min_depth(job: Job) -> Floats:
+def min_depth(job: Measurement) -> Floats:
     """The mean depth of its first split in the trees that use it. A root is at 0, so less is more."""
     splits = job.splits
     depths = splits.model.trees.depth[splits.nodes]
-    return ratio(splits.total(depths, splits.firsts), splits.total(among=splits.firsts), otherwise=np.nan)
+    return ratio(splits.total_of_firsts(depths), splits.total_of_firsts(), otherwise=np.nan)
 
 
-def roots(job: Job) -> Floats:
+def roots(job: Measurement) -> Floats:
     """The number of trees whose first split is on the feature."""
     splits = job.splits
-    return splits.total(among=np.flatnonzero(splits.model.trees.depth[splits.nodes] == 0))
+    return splits.total(splits.model.trees.depth[splits.nodes] == 0)
 
 
-def prediction_change(job: Job) -> Floats:
+def prediction_change(job: Measurement) -> Floats:
     """The cover-weighted squared change of the prediction across its splits, in percent of all features'.
 
     Equals CatBoost's PredictionValuesChange.
     """
     splits, model = job.splits, job.splits.model
     assert model.trees.cover is not None
+    require_one_unit(model, "prediction_change")
     gains = (level_gains if model.training.oblivious else value_gains)(model, model.trees.cover)
     return 100 * shares(splits.total(gains[splits.nodes]))
 
 
-def shap(job: Job) -> Floats:
+def shap(job: Measurement) -> Floats:
     """The mean absolute SHAP value over rows and outputs, in units of the raw output."""
     from treedump.metrics.shap import mean_abs_shap
 
-    return mean_abs_shap(job.splits.model, job.data, encoded=job.splits.encoded)[job.splits.used]
+    require_one_unit(job.splits.model, "mean SHAP value")
+    return mean_abs_shap(job.splits, job.dataset)
 
 
-def permutation(job: Job) -> Floats:
+def permutation(job: Measurement) -> DetailedValues:
     """The metric's drop when the feature is shuffled, as in scikit-learn's `permutation_importance`."""
-    from treedump.metrics.permutation.shuffle import permutation_importance
+    from treedump.metrics.permutation.shuffle import measure_permutation
 
-    splits = job.splits
-    found = permutation_importance(splits.model, job.data, job.target, seed=job.seed, **job.permutation)
-    job.notes.extend(found.attrs["notes"])
-    job.notes.append(
-        f"permutation is how far {found.attrs['metric']} worsens from {found['baseline'].iloc[0]:.4g}."
-    )
-    found = found.drop(columns="baseline").rename(columns={"drop": "permutation"})
-    if "features" in job.permutation:
-        groups = found[~found.index.isin(splits.features.all_names())]
-        job.groups.update({str(label): dict(row) for label, row in groups.iterrows()})
-    found = found.reindex([splits.features.name(feature) for feature in splits.used.tolist()])
-    job.details.update({name: found[name].to_numpy() for name in found.columns[1:]})
-    return found["permutation"].to_numpy()
+    table = measure_permutation(job.splits.model, job.dataset, seed=job.seed, **job.permutation)
+    is_chosen = job.permutation.get("features") is not None
+    shuffled = np.arange(table.features.count) if is_chosen else table.used
+    titles = {"permutation": "drop", "drop_std": "drop_std", "change_rate": "change_rate"}
+    columns = {title: table.complete(column) for title, column in titles.items()}
+    rows = {table.features.name(one): {title: columns[title][one] for title in titles} for one in shuffled}
+    # A feature that was not shuffled alone, such as a derived one, has no value.
+    own_rows = [rows.get(job.splits.features.name(feature), {}) for feature in job.splits.used]
+    details = {title: np.array([row.get(title, np.nan) for row in own_rows]) for title in titles}
+    features = set(job.splits.features.all_names() if is_chosen else rows)
+    groups = {label: row for label, row in rows.items() if label not in features}
+    note = f"permutation is how far {table.facts['metric']} worsens from {table.idle['baseline']:.4g}."
+    return DetailedValues(details.pop("permutation"), details, groups, (*table.notes, note))
 
 
-def oob(job: Job) -> Floats:
+def oob(job: Measurement) -> Floats:
     """Breiman's rise in each tree's error on the rows that it did not see, averaged over the trees."""
     from treedump.metrics.permutation.oob import oob_importance
 
-    return oob_importance(job.splits.model, job.data, job.target, seed=job.seed)[job.splits.used]
+    return oob_importance(job.splits.model, job.dataset, seed=job.seed)[job.splits.used]
 
 
-def holdout_gain(job: Job) -> Floats:
+def holdout_gain(job: Measurement) -> Floats:
     """Over unseen rows, each split's step in value times the row's residual. Noise scores about zero."""
     from treedump.metrics.importance.holdout import holdout_gain
 
-    return holdout_gain(job.splits.model, job.data, job.target)[job.splits.used]
+    credit = job.splits.credit
+    return credit.share_out(holdout_gain(job.splits.model, job.dataset)[credit.read])
 
 
 def _gain_unit(model: Model) -> Hashable:
@@ -163,12 +176,12 @@ def _cover_unit(model: Model) -> Hashable:
 
 def _output_unit(model: Model) -> Hashable:
     outputs = model.outputs
-    return outputs.link, outputs.link_scale, outputs.count, bool(outputs.classes)
+    return outputs.plain_link or outputs, outputs.count, bool(outputs.classes)
 
 
 @dataclass(frozen=True)
 class ImportanceType:
-    compute: Callable[[Job], Floats]
+    compute: Callable[[Measurement], Floats | DetailedValues]
     meaning: str
     needs: tuple[str, ...] = ()
     """Node statistics ("gain", "cover") and arguments ("data", "target")."""

@@ -8,25 +8,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.errors import DataError, UnsupportedError, UsageError
-from treedump.metrics.performance import METRICS, Truth
+from treedump.metrics.performance import METRICS, GroundTruth
 from treedump.schema import Floats, Outputs
 from treedump.schema.outputs import label_array
 
 MetricFunction: TypeAlias = Callable[[Any, Any], float]
-_Reader: TypeAlias = Callable[[Any], Floats]
+_ScoreReader: TypeAlias = Callable[[Any], Floats]
 """Takes scores as they come, and gives a column for each class or target."""
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class ChosenMetric:
     """A metric, ready for the scores of certain rows."""
 
     name: str
-    of: Callable[[Any], float]
+    evaluate: Callable[[Any], float]
     higher_is_better: bool
 
 
-def named_metric(name: str | None, target: NDArray[Any], outputs: Outputs | None, scores: Any) -> Verdicts:
+def named_metric(
+    name: str | None, target: NDArray[Any], outputs: Outputs | None, scores: Any
+) -> ChosenMetric:
     """`outputs` is None for a callable. `scores` shows the form that they take."""
     if name is None:
         name = (
@@ -41,10 +43,10 @@ def named_metric(name: str | None, target: NDArray[Any], outputs: Outputs | None
             f"{truth.ideal.shape[1]}. Give a function as the metric."
         )
     is_guessed = outputs is None or not outputs.classes
-    if name == "accuracy" and is_guessed and truth.outputs.is_binary and example.min() < 0:
+    if name == "accuracy" and is_guessed and truth.outputs.implies_first_class and example.min() < 0:
         raise UsageError("accuracy needs labels or probabilities, and these scores are not between 0 and 1.")
-    judge = metric.prepare(truth)
-    return Verdicts(name, lambda given: judge(read(given)), metric.higher_is_better)
+    evaluate = metric.prepare(truth)
+    return ChosenMetric(name, lambda given: evaluate(read(given)), metric.higher_is_better)
 
 
 def function_metric(
@@ -53,7 +55,7 @@ def function_metric(
     target: NDArray[Any],
     outputs: Outputs | None,
     scores: Any,
-) -> Verdicts:
+) -> ChosenMetric:
     """The function is given the target's own labels. One target is a flat array."""
     name, labelled = getattr(function, "__name__", "the metric"), target
     if outputs is not None and outputs.classes:
@@ -62,15 +64,15 @@ def function_metric(
     answers = labelled[:, 0] if labelled.shape[1] == 1 else labelled
     is_flattened = np.shape(scores)[1:] == (1,) and _takes_flat(function, answers, scores)
 
-    def judge(given: Any) -> float:
-        verdict = function(answers.copy(), np.array(given)[:, 0] if is_flattened else given)
-        if np.size(verdict) != 1 or not np.isreal(verdict):
-            raise UsageError(f"the metric must give one number, and {name} gave {type(verdict).__name__}.")
-        return float(np.asarray(verdict).item())
+    def evaluate(given: Any) -> float:
+        value = function(answers.copy(), np.array(given)[:, 0] if is_flattened else given)
+        if np.size(value) != 1 or not np.isreal(value):
+            raise UsageError(f"the metric must give one number, and {name} gave {type(value).__name__}.")
+        return float(np.asarray(value).item())
 
     if higher_is_better is None:
-        higher_is_better = _rewards_agreement(name, judge, target, outputs, scores)
-    return Verdicts(name, judge, higher_is_better)
+        higher_is_better = _rewards_agreement(name, evaluate, target, outputs, scores)
+    return ChosenMetric(name, evaluate, higher_is_better)
 
 
 def _takes_flat(function: MetricFunction, answers: NDArray[Any], scores: Any) -> bool:
@@ -83,7 +85,7 @@ def _takes_flat(function: MetricFunction, answers: NDArray[Any], scores: Any) ->
 
 
 def _rewards_agreement(
-    name: str, judge: Callable[[Any], float], target: NDArray[Any], outputs: Outputs | None, scores: Any
+    name: str, evaluate: Callable[[Any], float], target: NDArray[Any], outputs: Outputs | None, scores: Any
 ) -> bool:
     """Find a metric's direction: deal the scores to the rows that they suit best, and then worst."""
     try:
@@ -98,7 +100,7 @@ def _rewards_agreement(
         else:
             rising, rank = columns[:, 0].argsort(), truth.ideal[:, 0].argsort().argsort()
             best, worst = rising[rank], rising[::-1][rank]
-        gap = judge(np.asarray(scores)[best]) - judge(np.asarray(scores)[worst])
+        gap = evaluate(np.asarray(scores)[best]) - evaluate(np.asarray(scores)[worst])
     if not abs(gap) > 0:
         raise UsageError(f"it is not clear which way {name} improves; give higher_is_better=True or False.")
     return gap > 0
@@ -113,21 +115,21 @@ def _looks_like_classes(target: NDArray[Any], scores: Any) -> bool:
 
 def _interpret(
     target: NDArray[Any], outputs: Outputs | None, scores: Any, wants_classes: bool
-) -> tuple[Truth, _Reader]:
+) -> tuple[GroundTruth, _ScoreReader]:
     if outputs is not None and outputs.classes:
-        return Truth(target, outputs), _columns
+        return GroundTruth(target, outputs), _columns
     if not wants_classes:
-        return Truth(_columns(target), Outputs(base=np.zeros(target.shape[1]))), _columns
+        return GroundTruth(_columns(target), Outputs(base=np.zeros(target.shape[1]))), _columns
     if target.shape[1] > 1:
         raise DataError("for a metric of classes, the target must be one column of labels.")
     return _classes_from_target(target[:, 0], np.asarray(scores).reshape(len(target), -1))
 
 
-def _classes_from_target(target: NDArray[Any], scores: NDArray[Any]) -> tuple[Truth, _Reader]:
+def _classes_from_target(target: NDArray[Any], scores: NDArray[Any]) -> tuple[GroundTruth, _ScoreReader]:
     """Scores may be a column for each label in rising order, the second label's score, or labels."""
     labels, positions = np.unique(target, return_inverse=True)
     n_columns = scores.shape[1]
-    read: _Reader = _columns
+    read: _ScoreReader = _columns
     if n_columns > len(labels) and np.isin(labels, np.arange(n_columns)).all():
         labels, positions = np.arange(n_columns), target.astype(np.intp)
     elif n_columns == 1 and not set(labels.tolist()) <= {0, 1} and np.isin(scores, labels).all():
@@ -143,7 +145,7 @@ def _classes_from_target(target: NDArray[Any], scores: NDArray[Any]) -> tuple[Tr
     outputs = Outputs(
         base=np.zeros(1 if len(labels) == 2 else len(labels)), classes=(tuple(labels.tolist()),)
     )
-    return Truth(positions[:, None], outputs), read
+    return GroundTruth(positions[:, None], outputs), read
 
 
 def _both_sides(scores: Any) -> Floats:
@@ -157,5 +159,5 @@ def _columns(values: Any) -> Floats:
     except (TypeError, ValueError):
         raise DataError("this metric needs numbers as scores and as the target.") from None
     if np.isnan(columns).any():
-        raise DataError("some scores are not numbers, so they cannot be judged.")
+        raise DataError("some scores are not numbers, so they cannot be evaluated.")
     return columns

@@ -1,16 +1,15 @@
-"""Out of bag: judge each tree of a forest on the training rows that its bootstrap left out."""
-
-from typing import Any
+"""Out of bag: evaluate each tree of a forest on the training rows that its bootstrap left out."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from treedump.data.dataset import Dataset
 from treedump.engine.rows import Rows
 from treedump.engine.shuffle import MOST_GROUPS, ShuffledTrees, shuffled_sums
-from treedump.errors import DataError, NotRecordedError
+from treedump.engine.threads import tracked_blocks
+from treedump.errors import DataError, NotRecordedError, UnsupportedError
 from treedump.metrics.labelled import labelled_rows
-from treedump.metrics.long_work import tracked_blocks
-from treedump.metrics.recompute import routed
+from treedump.metrics.statistics import routed
 from treedump.model import Model
 from treedump.schema import Bootstrap, Floats, Ints
 
@@ -18,14 +17,14 @@ _NEEDED = "Out-of-bag measures need exactly the training rows, in their order."
 _CHANGES_AT_ONCE = 2**22
 
 
-def oob_importance(model: Model, data: Any, target: Any, *, seed: int = 0) -> Floats:
+def oob_importance(model: Model, data: Dataset, *, seed: int = 0) -> Floats:
     """For each feature, Breiman's rise in a tree's error when it is shuffled among the tree's unseen rows.
 
     The error is the share of wrong labels, or the mean squared error, and the rise is averaged over the
     trees. `data` must be the training rows.
     """
     require_bootstrap(model)
-    rows, answers, _ = labelled_rows(model, data, target)
+    rows, answers, _ = labelled_rows(model, data)
     drawn, trees = drawn_rows(model, rows), model.trees
     # With its own number as each leaf's value, a change in the sum tells which leaf a row has moved to.
     numbers = np.arange(trees.n_nodes, dtype=np.float64)[:, None]
@@ -38,17 +37,22 @@ def oob_importance(model: Model, data: Any, target: Any, *, seed: int = 0) -> Fl
         donors = np.random.default_rng([seed, tree]).permutation(len(unseen))[None]
         return _rises(model, tree, numbers, guesses, rows[unseen], answers[unseen], donors)
 
-    totals, n_judged = np.zeros(model.features.count), 0
+    totals, n_evaluated = np.zeros(model.features.count), 0
     for features, found in filter(None, tracked_blocks(rises, len(trees), 1, "Shuffling out of bag")):
         totals[features] += found
-        n_judged += 1
-    if not n_judged:
+        n_evaluated += 1
+    if not n_evaluated:
         raise DataError(f"{model.provenance.source}: every tree saw every row, so none is out of bag.")
-    return totals / n_judged
+    return totals / n_evaluated
 
 
 def require_bootstrap(model: Model) -> None:
     model.require("score")
+    if model.members or model.features.derived:
+        raise UnsupportedError(
+            f"{model.provenance.source}: out-of-bag measures need a lone forest with no derived features. "
+            "Use permutation importance on rows that training did not see."
+        )
     if model.training.bootstrap is None or model.trees.seed is None or model.trees.count is None:
         raise NotRecordedError(
             f"{model.provenance.source}: the file does not record which rows each tree drew, as a random "

@@ -11,9 +11,9 @@ from treedump.engine.rows import Rows
 from treedump.engine.shuffle import MOST_GROUPS, MOST_REPEATS, ShuffledTrees, shuffled_sums
 from treedump.model import Model
 from treedump.schema import Floats, Ints, Trees
-from treedump.schema.node_values import output_weights
+from treedump.schema.node_values import divisors
 
-Trial: TypeAlias = tuple[int, int, Callable[[], Any]]
+Shuffle: TypeAlias = tuple[int, int, Callable[[], Any]]
 """A group's position, a repeat's position, and the way to the scores with that group shuffled."""
 
 _CHANGES_AT_ONCE = 2**24
@@ -21,24 +21,24 @@ _COARSEST_GRID = 2.0**-16
 """Of a typical leaf."""
 
 
-class Rescorer(Protocol):
+class ShuffleScorer(Protocol):
     baseline: Any
     """The model's scores for the rows as they are."""
     unshuffled: Any
-    """The same, with the last digits as the trials round them. Drops are measured from these."""
+    """The same, with the last digits as the shuffles round them. Drops are measured from these."""
 
-    def trials(self, groups: Sequence[Ints], donors: Ints) -> Iterator[list[Trial]]:
+    def shuffles(self, groups: Sequence[Ints], donors: Ints) -> Iterator[list[Shuffle]]:
         """In repeat j, row i takes the group's values from row `donors[j, i]`. A list may run in parallel."""
 
 
-class PlainRescorer:
+class PlainScorer:
     """For any function of a DataFrame or an array. `columns` has the feature in each of its columns."""
 
     def __init__(self, score: Callable[[Any], Any], table: Any, columns: Ints) -> None:
         self._score, self._table, self._columns = score, table, columns
         self.baseline = self.unshuffled = score(table.copy())
 
-    def trials(self, groups: Sequence[Ints], donors: Ints) -> Iterator[list[Trial]]:
+    def shuffles(self, groups: Sequence[Ints], donors: Ints) -> Iterator[list[Shuffle]]:
         for position, group in enumerate(groups):
             for repeat, order in enumerate(donors):
                 yield [(position, repeat, partial(self._shuffled, self._columns.searchsorted(group), order))]
@@ -53,7 +53,7 @@ class PlainRescorer:
         return self._score(table)
 
 
-class SumRescorer:
+class SumScorer:
     """For sums and means of constant leaves. With `drawn` (see `drawn_rows`), rows are scored out of bag."""
 
     def __init__(self, model: Model, rows: Rows, drawn: Ints | None = None) -> None:
@@ -74,7 +74,7 @@ class SumRescorer:
             unrounded = self._forest._replace(leaf_values=_weighted_leaves(trees)[0])
             self.baseline = self._scores(self._sum(unrounded), 0.0)
 
-    def trials(self, groups: Sequence[Ints], donors: Ints) -> Iterator[list[Trial]]:
+    def shuffles(self, groups: Sequence[Ints], donors: Ints) -> Iterator[list[Shuffle]]:
         room = max(_CHANGES_AT_ONCE // self._sums.size, 1)
         n_repeats = min(len(donors), MOST_REPEATS, room)
         for chosen in _walks(groups, min(room // n_repeats, MOST_GROUPS)):
@@ -98,12 +98,18 @@ class SumRescorer:
         return self._model.outputs.scores(raw)
 
 
-def model_rescorer(model: Model, rows: Rows) -> Rescorer:
-    if model.outputs.is_additive and model.trees.linear is None and _fits_grid(model.trees):
-        return SumRescorer(model, rows)
-    return PlainRescorer(
-        lambda values: model.predict(Rows(values, rows.features)), rows.values, rows.features
-    )
+def model_scorer(model: Model, rows: Rows) -> ShuffleScorer:
+    """The groups are of input features. `predict` computes the derived ones again from the shuffled rows."""
+    if can_sum(model):
+        return SumScorer(model, rows)
+    return PlainScorer(lambda values: model.predict(Rows(values, rows.features)), rows.values, rows.features)
+
+
+def can_sum(model: Model) -> bool:
+    """Whether `SumScorer` is exact for the model."""
+    trees = model.trees
+    reads_derived = (trees.used_features >= model.features.count).any()
+    return model.outputs.is_additive and trees.linear is None and not reads_derived and _fits_grid(trees)
 
 
 def _total_weights(model: Model, n_rows: int, drawn: Ints | None) -> Floats:
@@ -111,7 +117,7 @@ def _total_weights(model: Model, n_rows: int, drawn: Ints | None) -> Floats:
     if model.outputs.aggregation != "mean":
         return np.ones(1)
     if drawn is None:
-        return output_weights(model.trees, model.outputs.count)
+        return divisors(model.trees, model.outputs)
     weights = np.zeros(n_rows)
     for weight, bits in zip(model.trees.weight, drawn, strict=True):
         weights += weight * np.unpackbits(~bits, count=n_rows, bitorder="little")

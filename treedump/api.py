@@ -1,0 +1,264 @@
+"""The public functions. Here a path becomes a `Model`, and rows and a target become a `Dataset`.
+
+Each function imports its work when it is called, so that no job pays for another's libraries.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
+
+from treedump.data.dataset import Dataset
+from treedump.errors import UsageError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from treedump.auditing.findings import Report
+    from treedump.auditing.policy import PolicySource
+    from treedump.comparison.changes import Diff
+    from treedump.metrics.feature_table import FeatureTable
+    from treedump.metrics.permutation.metric_choice import MetricFunction
+    from treedump.metrics.permutation.shuffle import Candidates
+    from treedump.metrics.shap import Explanation
+    from treedump.model import Model
+    from treedump.schema.thresholds import Inputs
+
+ModelSource: TypeAlias = Union["Model", str, os.PathLike[str]]
+"""A model, or the path of its file. Anything else that `load` takes works too."""
+
+
+def importance(
+    model_or_models: ModelSource | Iterable[ModelSource],
+    types: str | Iterable[str] | None = None,
+    *,
+    data: Any = None,
+    target: Any = None,
+    encoded: bool = False,
+    seed: int = 0,
+    **permutation: Any,
+) -> pd.DataFrame:
+    """A row for each feature, unused ones too, and a column for each type, in the library's own units.
+
+    `types` is a name or a list. None gives all that the file and the data allow, except "oob" and
+    "holdout_gain", which are right only on particular rows. A type that is named and cannot be
+    computed is an error. `encoded` reports a pipeline's encoded columns instead of its inputs.
+    Further keywords, such as `metric` and `repeats`, go to `permutation_importance`.
+
+    Several models are matched by feature name. Each type is then their mean, with its standard
+    deviation in `TYPE_std` and the mean's rank in `TYPE_rank`.
+
+    `.attrs` holds "notes" for people, and the lists of types that are "absent" and "recomputed".
+    """
+    from treedump.metrics.importance.measure import DEFAULT_TYPES, measure
+
+    models = _models(model_or_models)
+    is_list = isinstance(types, Iterable) and not isinstance(types, str)
+    required: list[Any] = [] if types is None else list(types) if is_list else [types]
+    optional = DEFAULT_TYPES if types is None else ()
+    dataset = dataset_of(data, target)
+    table = measure(models, required, optional, data=dataset, encoded=encoded, seed=seed, **permutation)
+    columns = {name: values for name, values in table.columns.items() if name not in table.facts["details"]}
+    facts = {name: fact for name, fact in table.facts.items() if name not in ("details", "units")}
+    return _frame(replace(table, columns=columns, facts=facts), *models)
+
+
+def class_importance(
+    model: ModelSource, *, data: Any = None, target: Any = None, encoded: bool = False
+) -> pd.DataFrame:
+    """Features by class labels; each column sums to 1.
+
+    A split's gain is divided among the classes, summed by feature over all trees, and scaled.
+    `.attrs["method"]` says how it was divided: "node_shares", by the class shares that the file stores
+    for the node; "class_trees", to the class that the tree scores; or, for a file with neither,
+    "data_shares", by the classes in `target` of the rows of `data` that reach the node.
+    """
+    from treedump.metrics.importance.by_class import measure_by_class
+
+    model = _model(model)
+    return _frame(measure_by_class(model, data=dataset_of(data, target), encoded=encoded), model)
+
+
+def select_features(
+    model_or_models: ModelSource | Iterable[ModelSource],
+    by: str | None = None,
+    *,
+    top: int | None = None,
+    share: float | None = None,
+    **options: Any,
+) -> list[str]:
+    """The names of the `top` features, or of the fewest that hold a `share` of the total, the best first.
+
+    `by` is an importance type: by default total_gain, or else prediction_change, or else weight. A
+    feature that no tree reads is never chosen. `options` are those of `importance`, such as `data`.
+    """
+    from treedump.metrics.importance.selection import best_features
+
+    data = dataset_of(options.pop("data", None), options.pop("target", None))
+    return best_features(_models(model_or_models), by, top, share, data=data, **options)
+
+
+def interactions(
+    model: ModelSource,
+    *,
+    order: int = 2,
+    by: Literal["gain", "count"] | None = None,
+    top: int | None = None,
+    data: Any = None,
+) -> pd.DataFrame:
+    """Pairs (`order` 2) or triples (3) of features, the strongest first.
+
+    Each split is credited to its own feature together with the nearest other one or two above it.
+    `count` is the number of such splits and `gain` the sum of their gains. The ranking is by gain where
+    the file has gains or `data` can recompute them, and otherwise by count.
+    """
+    from treedump.metrics.interactions import list_interactions
+
+    model = _model(model)
+    return list_interactions(model, order=order, by=by, top=top, data=dataset_of(data)).to_frame(model)
+
+
+def partial_dependence(model: ModelSource, feature: str | int, *, data: Any = None) -> pd.DataFrame:
+    """The mean raw output for each stretch of a feature's values, each category, and a missing value.
+
+    A split on any other feature sends a row both ways, in proportion to the covers, as scikit-learn's
+    "recursion" method does. The result is exact, with a row for every threshold: `value` says in words
+    which values it is for, `low` < x <= `high` gives a stretch's ends, and there is a column for each
+    raw output. `data` is used only if the file has no covers.
+    """
+    from treedump.metrics import dependence
+
+    return dependence.partial_dependence(_model(model), feature, data=dataset_of(data))
+
+
+def rules(
+    model: ModelSource, *, top: int = 20, max_conditions: int = 3, min_support: float = 0.01, data: Any = None
+) -> pd.DataFrame:
+    """The strongest paths, each as a `rule` in words that selects exactly the rows that reach its `node`.
+
+    `support` is the share of `data`, or else of the training rows, that the rule selects. `effect` is how far
+    its tree's raw `output` there lies from the mean for all training rows. Rules are ranked by
+    support * effect ** 2, and of rules that differ only in their thresholds the strongest is kept.
+    `tree` and `node` are numbered as in `Model.nodes`. `brief` is the rule as people are shown it, and
+    `.attrs["legend"]` says how to read that.
+    """
+    from treedump.metrics.rules import list_rules
+
+    model, dataset = _model(model), dataset_of(data)
+    found = list_rules(model, top=top, max_conditions=max_conditions, min_support=min_support, data=dataset)
+    return found.to_frame(model)
+
+
+def explain(model: ModelSource, rows: Any, *, data: Any = None) -> Explanation:
+    """Exact path-dependent SHAP values of the raw outputs, as XGBoost's `pred_contribs` and shap's.
+
+    A feature that is left out is averaged over by the nodes' covers. A file that has none gets them from
+    `data`, or else from `rows`, and the result's notes say so.
+    """
+    from treedump.metrics.shap import explain_rows, explainable
+    from treedump.metrics.statistics import model_notes
+
+    model = explainable(_model(model), Dataset(rows if data is None else data))
+    explanation = explain_rows(model, Dataset(rows))
+    return replace(explanation, notes=(*model_notes(model), *explanation.notes))
+
+
+def permutation_importance(
+    model_or_callable: ModelSource | Callable[[Any], Any],
+    data: Any,
+    target: Any,
+    *,
+    metric: str | MetricFunction | None = None,
+    higher_is_better: bool | None = None,
+    features: Candidates | None = None,
+    repeats: int = 5,
+    seed: int = 0,
+    oob: bool = False,
+    sample: int | None = None,
+) -> pd.DataFrame:
+    """Score the rows, shuffle one feature, and score them again.
+
+    Gives a row per feature: `baseline`, `drop` (the mean over `repeats`; positive means worse), `drop_std`,
+    and `change_rate` (`drop / |baseline|`). `.attrs` has the `metric` and `notes`.
+
+    `target` is a column's name, or values. `metric` is "auc" (the default for classes), "accuracy",
+    "log_loss", "rmse" (the default otherwise), "mae", "r2", or a function of (target, scores), whose
+    direction is found by trying it unless `higher_is_better` is given. `features` limits the work to some
+    names; a list of names among them, or "a+b", is shuffled as one, and a dict names such groups.
+    `oob=True` scores each training row of a forest by the trees that did not draw it. `sample` is the most
+    rows to use: by default all that are in memory, or 200,000 of a file, folder or Dask DataFrame.
+    """
+    from treedump.metrics.permutation.shuffle import measure_permutation
+
+    scorer = model_or_callable if callable(model_or_callable) else _model(model_or_callable)
+    table = measure_permutation(
+        scorer,
+        Dataset(data, target),
+        metric=metric,
+        higher_is_better=higher_is_better,
+        features=features,
+        repeats=repeats,
+        seed=seed,
+        oob=oob,
+        sample=sample,
+    )
+    return table.to_frame() if callable(scorer) else _frame(table, scorer)
+
+
+def diff(a: ModelSource, b: ModelSource, *, data: Any = None, inputs: Inputs | None = None) -> Diff:
+    """Is `b` the same model as `a`, whatever their formats, and if not, what changed?
+
+    `.verdict` is "same" if that is proved for every input that both accept; "different" if `.rows` show
+    it; and otherwise "unknown". `inputs` narrows the question to "float32" values, or to "decimal" numbers
+    of up to six digits. With `data`, `.movement` says how far its scores move and which labels flip.
+    """
+    from treedump.comparison.changes import diff_models
+
+    return diff_models(_model(a), _model(b), dataset_of(data), inputs)
+
+
+def audit(model: ModelSource, *, data: Any = None, target: Any = None, policy: PolicySource = None) -> Report:
+    """Check a model for what a reviewer should know before signing it off.
+
+    Args:
+        model: A `Model`, or anything that `load` takes.
+        data: Recent rows, in any form that `predict` takes. A file or folder is read in batches.
+        target: The name of the column with the true answers, or the answers themselves.
+        policy: A TOML file or a dict, with a list `forbidden` and a table `monotone`.
+    """
+    from treedump.auditing.audit import run_checks
+    from treedump.auditing.policy import read_policy
+
+    dataset, demands = dataset_of(data, target), read_policy(policy)
+    return run_checks(_model(model), dataset, demands)
+
+
+def dataset_of(data: Any, target: Any = None) -> Dataset | None:
+    """The arguments `data` and `target` as one, or None if no rows were given."""
+    if data is None and target is not None:
+        raise UsageError("a target needs data: give its rows with --data (data= in Python).")
+    return data if data is None or isinstance(data, Dataset) else Dataset(data, target)
+
+
+def _model(source: ModelSource) -> Model:
+    from treedump.parsers.load import load
+
+    return load(source)
+
+
+def _models(given: ModelSource | Iterable[ModelSource]) -> list[Model]:
+    # Paths, open files and live forests are iterable too, and each is one model.
+    is_one = isinstance(given, str | bytes | bytearray | memoryview) or hasattr(given, "read")
+    is_several = isinstance(given, Iterable) and not is_one and not hasattr(given, "fit")
+    sources: Any = given if is_several else [given]
+    if not (models := list(map(_model, sources))):
+        raise UsageError("give a model, or a list of at least one.")
+    return models
+
+
+def _frame(table: FeatureTable, *models: Model) -> pd.DataFrame:
+    from treedump.metrics.statistics import model_notes
+
+    return replace(table, notes=(*model_notes(*models), *table.notes)).to_frame()

@@ -1,0 +1,54 @@
+"""Under which features the importance of a derived feature is reported."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from treedump.schema import Features, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Credit:
+    """Turns amounts for the features that splits read into amounts for the features that are reported."""
+
+    features: Features
+    read: Ints
+    """Sorted, so the input features come first."""
+
+    @cached_property
+    def reported(self) -> Ints:
+        """Sorted: the inputs that count, even if only through derived features; and the derived features
+        that stand under their own names."""
+        if not self.of_derived:
+            return self.read
+        owners = np.array([owner for shares in self.of_derived.values() for owner in shares])
+        return np.union1d(self.features.inputs_of(self.read), owners)
+
+    @cached_property
+    def of_derived(self) -> dict[int, dict[int, float]]:
+        """`Features.credited` for each derived feature that is read."""
+        derived = self.read[self.read >= self.features.count].tolist()
+        return {feature: self.features.credited(feature) for feature in derived}
+
+    def share_out(self, amounts: Floats) -> Floats:
+        """From a last axis that runs over `read` to one that runs over `reported`."""
+        if not self.of_derived:
+            return amounts
+        n_inputs = len(self.read) - len(self.of_derived)
+        shared = np.zeros((*amounts.shape[:-1], len(self.reported)))
+        shared[..., self.reported.searchsorted(self.read[:n_inputs])] = amounts[..., :n_inputs]
+        for slot, shares in enumerate(self.of_derived.values(), start=n_inputs):
+            owners = self.reported.searchsorted(list(shares))
+            shared[..., owners] += amounts[..., slot, None] * list(shares.values())
+        return shared
+
+    @property
+    def notes(self) -> list[str]:
+        own_names = self.reported[self.reported >= self.features.count]
+        if not len(own_names):
+            return []
+        return [
+            f"Derived features, such as {self.features.name(own_names[0])!r}, stand under their own names. "
+            "Only permutation importance credits the input features that they are computed from."
+        ]
