@@ -38,7 +38,7 @@ def test_what_the_file_lacks_is_left_out_with_the_way_to_get_it():
         ({"types": "totalgain"}, treedump.UsageError, "Did you mean 'total_gain'"),
         ({"types": "shap"}, treedump.UsageError, "--data"),
         ({"types": "permutation", "data": ROWS}, treedump.UsageError, "--target"),
-        ({"target": "y"}, treedump.UsageError, "needs rows"),
+        ({"target": "y"}, treedump.UsageError, "needs data"),
         ({"repeats": 3}, treedump.UsageError, "permutation"),
     ],
 )

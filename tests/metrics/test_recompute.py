@@ -14,11 +14,11 @@ from treedump.metrics.statistics import STATISTICS, with_statistics
 ROWS, TARGET = load_diabetes(return_X_y=True, as_frame=True)
 
 
-@pytest.fixture(scope="module")
 def recomputed(model, rows):
     return with_statistics(model, STATISTICS, Dataset(rows), "a test")
 
 
+@pytest.fixture(scope="module")
 def model():
     return treedump.load(DecisionTreeRegressor(max_depth=5, random_state=0).fit(ROWS, TARGET))
 

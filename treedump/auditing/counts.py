@@ -12,7 +12,7 @@ from treedump.auditing.reference_trees import ReferenceTrees
 from treedump.data.columns import find_columns
 from treedump.data.dataset import Dataset
 from treedump.data.frames import as_frame, frame_positions
-from treedump.data.rows import lenient, read_rows
+from treedump.data.rows import lenient, read_rows, unmarked
 from treedump.data.sample import Reservoir, merged
 from treedump.data.targets import read_target
 from treedump.engine.rows import Rows, with_derived
@@ -30,7 +30,7 @@ class Sample:
 
     key: Floats  # TRANSITIONAL
     given: Floats
-    """As read, with `UNSEEN` for every unknown label."""
+    """As the caller gave them: NaN only for a blank, and `UNSEEN` for every unknown label."""
     seen: Floats
     """As the splits see them."""
     is_scored: Flags
@@ -38,6 +38,11 @@ class Sample:
     target: NDArray[Any]
     forbidden: NDArray[np.object_]
     """A column for each of `Counts.forbidden`."""
+
+    @property
+    def shown(self) -> Floats:
+        """As evidence, in which NaN means missing: so a blank that is imputed shows as the imputed value."""
+        return np.where(np.isnan(self.given), self.seen, self.given)
 
     def __len__(self) -> int:
         return len(self.given)
@@ -83,26 +88,32 @@ class CountingPlan:
 
 
 def refuses_blanks(features: Features, chosen: Ints) -> Flags:
-    """For each chosen feature, whether a missing value among the counted rows is a blank that is refused."""
+    """For each chosen feature, whether the library refuses a row in which it is blank."""
     domains = {feature: features.domain(feature) for feature in chosen.tolist()}
-    refuses = [not domain.accepts_blank and domain.marker is None for domain in domains.values()]
-    return np.array(refuses, dtype=bool) & ~np.isin(chosen, list(features.ignored))
+    refuses = [not domain.accepts_blank and one not in features.ignored for one, domain in domains.items()]
+    return np.array(refuses, dtype=bool)
 
 
 def count_batch(plan: CountingPlan, batch: Dataset) -> Counts:
     model, features = plan.model, plan.model.features
     if not isinstance(batch.rows, Rows | np.ndarray) and not hasattr(batch.rows, "tocsr"):
         batch = replace(batch, rows=as_frame(batch.rows, features))
-    rows = read_rows(batch, lenient(features), model.trees, plan.features)
-    given = rows.values.take(rows.positions(plan.features), axis=1)
-    seen, is_blank = given.copy(), np.isnan(given) & (plan.features < features.count)
+
+    def read(reading: Features) -> Floats:
+        rows = read_rows(batch, reading, model.trees, plan.features)
+        return rows.values.take(rows.positions(plan.features), axis=1)
+
+    seen = read(lenient(features))
+    domains = {feature: features.domain(feature) for feature in plan.features.tolist()}
+    is_rewritten = any(domain.marker is not None or domain.fill is not None for domain in domains.values())
+    given = read(unmarked(features)) if is_rewritten else seen.copy()
+    is_blank = np.isnan(given) & (plan.features < features.count)
     is_refused = is_blank[:, refuses_blanks(features, plan.features)].any(axis=1)
-    has_infinity = np.isinf(given).any(axis=0)
 
     unseen, unseen_labels = np.zeros(len(plan.features), dtype=np.int64), {}
     for place, feature in enumerate(plan.features[plan.features < features.count].tolist()):
-        domain = features.domain(feature)
-        if has_infinity[place] and not domain.accepts_infinity:
+        domain = domains[feature]
+        if not domain.accepts_infinity:
             is_refused |= np.isinf(given[:, place])
         knows_labels = domain.categories and domain.labels is not None and not domain.categories.hashed
         if knows_labels and (is_new := given[:, place] == UNSEEN).any():
@@ -131,8 +142,8 @@ def count_batch(plan: CountingPlan, batch: Dataset) -> Counts:
         n_rows,
         is_blank.sum(axis=0),
         unseen,
-        ((given < below) | (given > above)).sum(axis=0),
-        ((given < far_below) | (given > far_above)).sum(axis=0),
+        ((seen < below) | (seen > above)).sum(axis=0),
+        ((seen < far_below) | (seen > far_above)).sum(axis=0),
         plan.reference.flows(Rows(seen[~is_refused], plan.features)) if plan.reference else np.zeros(0),
         unseen_labels,
         tuple(forbidden),

@@ -55,7 +55,7 @@ class Profile:
         """The first of the affected rows in the sample, as evidence."""
         if rank >= self.subject.most_shown:
             return ()
-        return self.subject.evidence(self.rows(self.counts.sample.given[np.flatnonzero(is_affected)[:1]]))
+        return self.subject.evidence(self.rows(self.counts.sample[np.flatnonzero(is_affected)[:1]].shown))
 
     def swap(self, place: int, is_affected: Flags, rank: int) -> "Swap | None":
         """Score the affected rows of the sample again, with one feature's values drawn from the other rows.
@@ -80,7 +80,7 @@ class Profile:
         given, instead = (self.subject.score(self.rows(values)) for values in (sample.seen, swapped))
         moves = abs(given - instead)
         score = most_moved(moves.mean(axis=0))
-        pair = np.repeat(sample.given[None, moves[:, score].argmax()], 2, axis=0)
+        pair = np.repeat(sample.shown[None, moves[:, score].argmax()], 2, axis=0)
         pair[1, place] = swapped[moves[:, score].argmax(), place]
         mean_given, mean_instead, mean_move = (
             float(values[:, score].mean()) for values in (given, instead, moves)

@@ -14,10 +14,6 @@ _SPARSE_ROWS = 4096
 """A batch of a sparse matrix is made dense in the columns that the trees use."""
 
 
-def set_aside(rows: Any, target: Any) -> Any:  # TRANSITIONAL
-    return rows if rows is None or isinstance(rows, Dataset) else Dataset(rows, target)
-
-
 def whole(data: Dataset) -> Dataset:
     """All the rows in memory. A file, or a table of Arrow, Polars or Dask, becomes a pandas DataFrame."""
     rows = data.rows

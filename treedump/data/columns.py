@@ -68,11 +68,11 @@ def match_columns(
         return _by_position(header, features, data)
     required = expected if features.complete else needed.tolist()
     if absent := [one for one in required if one not in matched and one not in features.ignored]:
+        lacking = _columns_text([features.name(one) for one in absent])
         raise DataError(
-            f"the model needs {_columns_text([features.name(one) for one in absent])}, "
-            f"but the rows have only {_columns_text(header)}."
+            f"the model needs {lacking}, but the rows have only {_columns_text(header)}."
             if not matched
-            else f"the rows lack {_columns_text([features.name(one) for one in absent])}, which the model needs."
+            else f"the rows lack {lacking}, which the model needs."
         )
     return matched
 
@@ -90,7 +90,8 @@ def _by_position(header: Sequence[Hashable], features: Features, data: Dataset) 
     if len(positions) != features.count and not is_numbered:
         raise DataError(
             f"the model has no feature names, so its {features.count:,} features are matched by position, "
-            f"but the rows have {_columns_text(names)}. Keep just the features, or name them (--feature-names)."
+            f"but the rows have {_columns_text(names)}. "
+            "Keep just the features, or name them (--feature-names)."
         )
     check_width(len(positions), features)
     return dict(enumerate(positions[: features.count]))

@@ -1,17 +1,14 @@
 """Data files and folders of them, read in batches. A file's kind is told by its content."""
 
-import bz2
-import gzip
 import lzma
 import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, TypeAlias
 from urllib.parse import unquote
 
 import numpy as np
@@ -19,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from treedump.compression import codec_of
 from treedump.data.dataset import Dataset
 from treedump.data.delimited import find_header, read_delimited
 from treedump.data.origin import Origin, joined_origin
@@ -29,14 +27,15 @@ _Batches: TypeAlias = Iterator[tuple[pd.DataFrame, Origin]]
 
 _BATCH_CELLS = 2**19
 
-_OPENERS: dict[bytes, Callable[[str], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": partial(pa.input_stream, compression="zstd"),
-    b"\x04\x22\x4d\x18": partial(pa.input_stream, compression="lz4"),
-}
-_READ_ERRORS = (OSError, EOFError, pa.ArrowException, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+_READ_ERRORS = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    pa.ArrowException,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+)
 
 
 def read_table(data: Dataset) -> Dataset:
@@ -97,7 +96,7 @@ def _read_file(path: Path) -> _Batches:
     if path.exists() and not path.is_file():
         raise DataError("it is not a regular file. Save the rows to a file first.")
     with path.open("rb") as file:
-        start = file.read(8)
+        start = file.read(16)
     if start.startswith(b"PAR1"):
         return _read_parquet(path)
     if start.startswith(b"PK\x03\x04"):
@@ -112,8 +111,8 @@ def _read_file(path: Path) -> _Batches:
         return _read_text(zipfile.Path(path, members[0]).open("rb"))
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         return _read_workbook(path)
-    opener = next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), pa.OSFile)
-    return _read_text(opener(str(path)))
+    codec = codec_of(start)
+    return _read_text(codec.open(str(path)) if codec else pa.OSFile(str(path)))
 
 
 def _read_parquet(path: Path) -> _Batches:

@@ -17,6 +17,7 @@ from treedump.data.cityhash import category_hash
 from treedump.data.origin import CellError, Origin
 from treedump.errors import DataError
 from treedump.schema import UNSEEN, Categories, Features, Floats, Label
+from treedump.schema.labels import decoded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +39,7 @@ def _as_number(label: Any) -> float | int | None:
 def _as_label(value: Any) -> Any:
     """Databases and spreadsheets have types of their own for what a model knows as text or a number."""
     if isinstance(value, bytes):
-        return value.decode(errors="replace")
+        return decoded(value, "a label", DataError)
     if isinstance(value, Decimal):
         return int(value) if value == value.to_integral_value() and value.is_finite() else float(value)
     return str(value) if isinstance(value, date) else value

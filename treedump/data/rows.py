@@ -209,8 +209,15 @@ def lenient(features: Features) -> Features:
     return replace(features, categories=categories, rejects_missing=still_refused, rejects_infinity=None)
 
 
+def unmarked(features: Features) -> Features:
+    """Features that read a blank as missing, and every number as itself: to see what a caller gave."""
+    return replace(
+        lenient(features), missing_markers={}, fills={}, rejects_missing=None, rejects_infinity=None
+    )
+
+
 def decode_rows(rows: Rows, features: Features) -> pd.DataFrame:
-    """The input features in the caller's terms. Reading the result gives rows that are routed the same way."""
+    """The input features in the caller's terms. Read again, they are routed the same way."""
     import pandas as pd
 
     columns: dict[str, Any] = {}

@@ -75,7 +75,3 @@ def _distinct(members: Ints, n_features: int) -> tuple[Ints, Ints]:
     groups = np.empty((len(keys), members.shape[1]), dtype=members.dtype)
     groups[group] = members
     return groups, group
-
-
-def interactions(model: Model, *, top: int) -> Any:  # TRANSITIONAL
-    return list_interactions(model, order=2, by=None, top=top, data=None).to_frame(model)

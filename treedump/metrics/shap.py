@@ -96,7 +96,7 @@ def explainable(model: Model, data: Dataset) -> Model:
 
 
 def _planned(model: Model, encoded: bool = False) -> tuple[Explainer, Floats]:
-    """The explainer and the base values. A pipeline's players are its encoded columns, as its estimator's are."""
+    """The explainer and the base values. Encoded columns play, as they do for a pipeline's estimator."""
     trees, planned = model.trees, _PLANNED.setdefault(model, {})
     if encoded not in planned:
         assert trees.cover is not None

@@ -9,10 +9,10 @@ from rich.text import Text
 from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.selection import usual_ranking
 from treedump.metrics.importance.types import TYPES
-from treedump.metrics.statistics import listed
 from treedump.model import Model
 from treedump.report.terminal import GAP, column_width, console, figure, figures, plain, print_table, say
 from treedump.schema import Floats, Ints
+from treedump.text import listed
 
 _NAME_WIDTH = 24
 """Longer names are folded before a column or the bars are given up."""
@@ -95,7 +95,7 @@ def _default_text(model: Model, shown: Sequence[str]) -> str:
 def _say_what_is_left(table: FeatureTable, n_shown: int) -> None:
     if n_shown < len(table.used):
         say(f"These are {n_shown:,} of the {len(table.used):,} features in use; --top K sets how many.")
-    if n_idle := table.features.count - len(table.used):
+    if n_idle := table.n_idle:
         more = f" and {n_idle - _IDLE_NAMES:,} more" * (n_idle > _IDLE_NAMES)
         say(f"Unused: {', '.join(table.idle_names(_IDLE_NAMES))}{more}.")
     if not table.features.has_real_names:

@@ -7,16 +7,15 @@ from datetime import date
 from importlib.metadata import version
 from typing import Any, TypeVar
 
+from treedump.api import ModelSource, dataset_of, interactions, rules
 from treedump.auditing.findings import Report
-from treedump.data.batches import set_aside
+from treedump.data.dataset import Dataset
 from treedump.errors import DataError, NotRecordedError, UnsupportedError, UsageError
 from treedump.files import replacing
 from treedump.metrics.importance.by_class import measure_by_class
 from treedump.metrics.importance.measure import DEFAULT_TYPES, measure
 from treedump.metrics.importance.types import TYPES
-from treedump.metrics.interactions import interactions
-from treedump.metrics.rules import rules
-from treedump.metrics.statistics import STATISTICS, ModelSource, supplied
+from treedump.metrics.statistics import STATISTICS, with_statistics
 from treedump.model import Model
 from treedump.parsers.load import load
 from treedump.report.contents import Grid, facts_of, grid_of, importance_grid, leading
@@ -53,25 +52,28 @@ def write_page(
     model = load(model)
     if not isinstance(report, Report) or report.provenance.sha256 != model.provenance.sha256:
         raise UsageError(f"{model.provenance.source}: the report must be what treedump.audit gave for it.")
-    contents = _contents(model, set_aside(data, target), target)
+    contents = _contents(model, dataset_of(data, target))
     text = render("page.html", report=report, version=version("treedump"), today=date.today(), **contents)
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
 
 
-def _contents(given: Model, data: Any, target: Any) -> dict[str, Any]:
+def _contents(given: Model, data: Dataset | None) -> dict[str, Any]:
     parts, model, table = _Parts(), given, None
     if data is not None:
-        model = parts.attempt("Recomputed statistics", lambda: supplied(given, STATISTICS, data, "")) or given
+        model = (
+            parts.attempt("Recomputed statistics", lambda: with_statistics(given, STATISTICS, data, ""))
+            or given
+        )
         table = parts.attempt(
-            "Importance on the data", lambda: measure([model], [], DEFAULT_TYPES, data=data, target=target)
+            "Importance on the data", lambda: measure([model], [], DEFAULT_TYPES, data=data)
         )
     rows = None if table is None else data  # Rows that the model cannot read must not cost the rules.
     table = table or measure([model], [], DEFAULT_TYPES)
     top = table.used[leading(table, _EFFECTS)].tolist()
     by_class = None
     if model.outputs.classes:
-        by_class = parts.attempt("Importance by class", lambda: _by_class(model, data, target))
+        by_class = parts.attempt("Importance by class", lambda: _by_class(model, data))
     return {
         "facts": facts_of(given),
         "provenance": model.provenance,
@@ -87,8 +89,8 @@ def _contents(given: Model, data: Any, target: Any) -> dict[str, Any]:
     }
 
 
-def _by_class(model: Model, data: Any, target: Any) -> Grid:
-    table = measure_by_class(model, data=data, target=target, encoded=False)
+def _by_class(model: Model, data: Dataset | None) -> Grid:
+    table = measure_by_class(model, data=data, encoded=False)
     grid = grid_of(table, list(table.columns)[:_CLASSES], _FEATURES)
     if len(table.columns) > _CLASSES:
         return replace(

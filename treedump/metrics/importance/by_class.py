@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -25,13 +24,7 @@ METHODS = {
 }
 
 
-def measure_by_class(
-    model: Model,
-    *,
-    data: Dataset | None,
-    encoded: bool,
-    target: Any = None,  # TRANSITIONAL
-) -> FeatureTable:
+def measure_by_class(model: Model, *, data: Dataset | None, encoded: bool) -> FeatureTable:
     """`class_importance` on plain arrays."""
     method = _method(model, has_answers=data is not None and data.target is not None)
     model = with_statistics(model, ["gain"], data, "importance by class")

@@ -33,7 +33,6 @@ def measure(
     """`importance` on plain arrays. An `optional` type that cannot be computed is left out, with a note."""
     for name in required:
         check_choice("an importance type", name, list(TYPES))
-    permutation.pop("target", None)  # TRANSITIONAL
     given = {"data": data, "target": data and data.target}
     names = list(required)
     for name in required:

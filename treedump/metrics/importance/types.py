@@ -138,12 +138,12 @@ def permutation(job: Measurement) -> DetailedValues:
 
     table = measure_permutation(job.splits.model, job.dataset, seed=job.seed, **job.permutation)
     is_chosen = job.permutation.get("features") is not None
-    shuffled = np.arange(table.features.count) if is_chosen else table.used
+    shuffled = range(table.features.count) if is_chosen else table.used.tolist()
     titles = {"permutation": "drop", "drop_std": "drop_std", "change_rate": "change_rate"}
     columns = {title: table.complete(column) for title, column in titles.items()}
     rows = {table.features.name(one): {title: columns[title][one] for title in titles} for one in shuffled}
     # A feature that was not shuffled alone, such as a derived one, has no value.
-    own_rows = [rows.get(job.splits.features.name(feature), {}) for feature in job.splits.used]
+    own_rows = [rows.get(job.splits.features.name(feature), {}) for feature in job.splits.used.tolist()]
     details = {title: np.array([row.get(title, np.nan) for row in own_rows]) for title in titles}
     features = set(job.splits.features.all_names() if is_chosen else rows)
     groups = {label: row for label, row in rows.items() if label not in features}

@@ -1,3 +1,0 @@
-"""TRANSITIONAL."""
-
-from treedump.metrics.statistics import require_constant_sums as require_constant_sums
