@@ -9,31 +9,65 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.errors import UnsupportedError
+from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers.record import Record
 
 _MAX_EMPTY_SHAPE = 2**16
 _MAX_NARROW_ITEMS = 2**22  # Items under 8 bytes swell as they are read, and no model has so many in an array.
 
 
+class MalformedError(ModelFileError):
+    """A part of a pickle or a skops file makes no sense. The file's reader adds the place."""
+
+
 def finish_dtype(args: tuple[Any, ...], state: Any) -> np.dtype[Any] | None:
     """None for a type that no tree is made of, such as a date. An array of it stays a record."""
-    code, (order, subarray, names, fields, itemsize) = args[0], state[1:6]
-    if type(code) is not str or not re.fullmatch(r"[biufOSUV]\d{1,9}", code):
-        return None
-    if order not in ("<", ">", "|", "="):
-        raise ValueError("an array has no byte order")
+    match args, state:
+        case (str(code), *_), (
+            _,
+            str("<" | ">" | "|" | "=" as order),
+            subarray,
+            names,
+            fields,
+            int(itemsize),
+            *_,
+        ) if abs(itemsize) < 2**31:
+            if not re.fullmatch(r"[biufOSUV]\d{1,9}", code):
+                return None
+        case _:
+            raise MalformedError("an array has no proper type")
     if subarray is not None:
-        base, shape = subarray
-        return np.dtype((base, _checked_shape(shape))) if _is_numeric(base) and not base.shape else None
+        match subarray:
+            case (base, shape) if _is_numeric(base) and not base.shape:
+                return _dtype((base, _checked_shape(shape)))
+        return None
     if names is not None:
-        if not all(type(name) is str and _is_numeric(fields[name][0]) for name in names):
-            return None
-        formats, offsets = ([fields[name][part] for name in names] for part in (0, 1))
-        return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": itemsize})
+        return _structure(names, fields, itemsize)
     if code[0] in "SU":
         code = f"{code[0]}{itemsize // 4 if code[0] == 'U' else itemsize:d}"
-    return np.dtype(object if code[0] == "O" else order + code)
+    return _dtype(object if code[0] == "O" else order + code)
+
+
+def _structure(names: Any, fields: Any, itemsize: int) -> np.dtype[Any] | None:
+    if type(names) is not tuple or type(fields) is not dict:
+        raise MalformedError("an array has no proper fields")
+    formats, offsets = [], []
+    for name in names:
+        match fields.get(name) if type(name) is str else None:
+            case (dtype, int(offset), *_) if _is_numeric(dtype):
+                formats.append(dtype)
+                offsets.append(offset)
+            case _:
+                return None
+    return _dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": itemsize})
+
+
+def _dtype(description: Any) -> np.dtype[Any]:
+    try:
+        dtype: np.dtype[Any] = np.dtype(description)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise MalformedError(f"an array has no proper type: {error}") from None
+    return dtype
 
 
 def _is_numeric(dtype: Any) -> bool:
@@ -42,19 +76,23 @@ def _is_numeric(dtype: Any) -> bool:
 
 def _checked_shape(shape: Any) -> tuple[int, ...]:
     if type(shape) is not tuple or len(shape) > 32:
-        raise ValueError("an array has no proper shape")
+        raise MalformedError("an array has no proper shape")
     for length in shape:
         if type(length) is not int or not 0 <= length < 2**63:
-            raise ValueError("an array has no proper shape")
+            raise MalformedError("an array has no proper shape")
     return shape
 
 
 def finish_array(args: tuple[Any, ...], state: Any) -> Any:
+    if type(state) is not tuple or len(state) < 4 or not isinstance(state[-2], int):
+        raise MalformedError("an array has no proper state")
     shape, dtype, is_fortran, content = state[-4:]
-    return from_buffer(content, dtype, shape, "F" if is_fortran is True or is_fortran == 1 else "C")
+    return from_buffer(content, dtype, shape, "F" if is_fortran else "C")
 
 
-def from_buffer(content: Any, dtype: Any, shape: Any, order: Any, axes: Any = None) -> Any:
+def from_buffer(
+    content: Any = None, dtype: Any = None, shape: Any = None, order: Any = "C", axes: Any = None, *_: Any
+) -> Any:
     """An array over `content`, which is bytes, Python 2's `str`, or a list of objects."""
     size = math.prod(_checked_shape(shape))
     is_hollow = not size and math.prod(filter(None, shape)) > _MAX_EMPTY_SHAPE
@@ -62,22 +100,22 @@ def from_buffer(content: Any, dtype: Any, shape: Any, order: Any, axes: Any = No
         return Record("numpy", "ndarray")
     if dtype.itemsize < 8 and size > _MAX_NARROW_ITEMS:
         return Record("numpy", "ndarray")
-    if dtype.hasobject:
-        flat, order = object_array(content), "C"
-    else:
-        flat = np.frombuffer(content.encode("latin-1") if type(content) is str else content, dtype)
-    if flat.size != size:
-        raise ValueError(f"an array of shape {shape} has {flat.size:,} items")
+    try:  # NumPy checks that the content, the shape, the order and the axes agree.
+        if dtype.hasobject:
+            flat, order = object_array(content), "C"
+        else:
+            flat = np.frombuffer(content.encode("latin-1") if type(content) is str else content, dtype)
+        array = flat.reshape(shape, order=order) if axes is None else flat.reshape(shape).transpose(axes)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise MalformedError(f"an array does not fit its content: {error}") from None
     if dtype.kind == "U" and flat.view(dtype.byteorder + "u4").max(initial=0) > sys.maxunicode:
-        raise ValueError("an array of text holds something else")
-    if axes is not None:
-        return flat.reshape(shape).transpose(axes)
-    return flat.reshape(shape, order=order)
+        raise MalformedError("an array of text holds something else")
+    return array
 
 
 def object_array(items: Any) -> NDArray[Any]:
     if type(items) is not list:
-        raise ValueError("an array of objects holds raw bytes")
+        raise MalformedError("an array of objects holds raw bytes")
     # NumPy frees arrays within arrays recursively, and a long chain of them would overflow the stack.
     unchained = (
         list(item.flat) if type(item) is np.ndarray and item.dtype == object else item for item in items
@@ -85,7 +123,7 @@ def object_array(items: Any) -> NDArray[Any]:
     return np.fromiter(unchained, dtype=object, count=len(items))
 
 
-def scalar(dtype: Any, content: Any = None) -> Any:
+def scalar(dtype: Any = None, content: Any = None, *_: Any) -> Any:
     if not isinstance(dtype, np.dtype) or dtype.kind in "OV":
         return NotImplemented
     if not dtype.itemsize:
@@ -94,26 +132,28 @@ def scalar(dtype: Any, content: Any = None) -> Any:
     return float(value) if isinstance(value, np.floating) else value
 
 
-def read_joblib_array(state: Any, take: Callable[[int], memoryview], nested_pickle: Callable[[], Any]) -> Any:
+def read_joblib_array(
+    wrapper: Record, take: Callable[[int], memoryview], nested_pickle: Callable[[], Any]
+) -> Any:
     """joblib writes an array's data into the stream, straight after the object that describes it."""
-    dtype, shape = state["dtype"], _checked_shape(state["shape"])
-    if holds_objects(dtype):
+    dtype, shape = wrapper["dtype"], _checked_shape(wrapper["shape"])
+    if (itemsize := raw_itemsize(dtype)) is None:
         return nested_pickle()
-    itemsize = dtype.itemsize if isinstance(dtype, np.dtype) else _itemsize_of_unbuilt(dtype)
-    if state.get("numpy_array_alignment_bytes") is not None:
+    if wrapper.get("numpy_array_alignment_bytes") is not None:
         take(take(1)[0])
-    return from_buffer(take(math.prod(shape) * itemsize), dtype, shape, state["order"])
+    return from_buffer(take(math.prod(shape) * itemsize), dtype, shape, wrapper["order"])
 
 
-def holds_objects(dtype: Any) -> bool:
-    if isinstance(dtype, np.dtype):
-        return dtype.hasobject
-    return not isinstance(dtype, Record) or type(dtype.state) is not tuple or bool(dtype.state[7] & 1)
-
-
-def _itemsize_of_unbuilt(dtype: Record) -> int:
-    """Enough to step over an array of a type that `finish_dtype` left alone."""
-    return int(dtype.state[5] if dtype.state[5] >= 0 else dtype.args[0][1:])
+def raw_itemsize(dtype: Any) -> int | None:
+    """None if the items are objects. This also steps over types that `finish_dtype` left alone."""
+    match dtype:
+        case np.dtype():
+            return None if dtype.hasobject else dtype.itemsize
+        case Record(args=(str(code), *_), state=(_, _, _, _, _, int(size), _, int(flags), *_)) if (
+            not flags & 1
+        ):
+            return size if size >= 0 else int(code[1:]) if re.fullmatch(r".\d{1,9}", code) else None
+    return None
 
 
 def refuse_side_file(args: tuple[Any, ...], state: Any) -> NoReturn:

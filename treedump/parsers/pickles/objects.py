@@ -9,6 +9,7 @@ import numpy as np
 
 from treedump.errors import ModelFileError
 from treedump.parsers.pickles import arrays, pandas_objects
+from treedump.parsers.pickles.arrays import MalformedError
 from treedump.parsers.pickles.trust import Watch, canonical
 from treedump.parsers.record import Record
 
@@ -52,7 +53,7 @@ class Objects:
 
     def find(self, module: Any, name: Any) -> Global:
         if type(module) is not str or type(name) is not str or len(module) + len(name) > _MAX_NAME:
-            raise ValueError("a class has no proper name")
+            raise MalformedError("a class has no proper name")
         if (module, name) not in self._globals:
             if len(self._globals) == _MAX_GLOBALS:
                 raise ModelFileError(f"it names more than {_MAX_GLOBALS:,} classes and functions.")
@@ -67,17 +68,17 @@ class Objects:
         return Record("pickle", "persistent id")
 
     def call(self, target: Any, args: Any) -> Any:
+        if type(args) is not tuple:
+            raise MalformedError("a call has no proper arguments")
         if type(target) is Global:
-            if target.key == "copyreg._reconstructor":
+            if target.key == "copyreg._reconstructor" and len(args) == 3:
                 return self._reconstruct(*args)
-            if target.key == "copyreg.__newobj__" or target.name.startswith("__pyx_unpickle_"):
+            if args and (target.key == "copyreg.__newobj__" or target.name.startswith("__pyx_unpickle_")):
                 self.watch.called(target.module, target.name, args)
                 return self.new(args[0], ())
-            if target.name == "getattr" and args == (
-                self._globals.get(("zoneinfo", "ZoneInfo")),
-                "_unpickle",
-            ):
-                return args[0]
+            match target.name, args:
+                case "getattr", (Global(key="zoneinfo.ZoneInfo") as zone_class, str("_unpickle")):
+                    return zone_class
             self.watch.called(target.module, target.name, args)
         elif isinstance(target, Record):
             self.watch.add(f"the result of {target.module}.{target.name}"[:_MAX_NAME])
@@ -85,7 +86,7 @@ class Objects:
 
     def new(self, target: Any, args: Any) -> Any:
         if type(args) is not tuple or not isinstance(target, Record):
-            raise ValueError("it calls something that is no class or function")
+            raise MalformedError("it calls something that is no class or function")
         if type(target) is not Global:
             is_class = target.name in _CLASSES_BY_VALUE and len(target.args) > 1
             name = target.args[1] if is_class and type(target.args[1]) is str else "object"
@@ -151,7 +152,7 @@ def _content(target: Any, kind: type[Any]) -> Any:
     if type(target) is kind:
         return target
     if type(target) is not Record:
-        raise ValueError(f"it adds items to something that is no {kind.__name__}")
+        raise MalformedError(f"it adds items to something that is no {kind.__name__}")
     if not target.args or type(target.args[0]) is not kind:
         target.args = (kind(),)
     return target.args[0]
@@ -162,6 +163,8 @@ def add_items(target: Any, items: Sequence[Any]) -> None:
 
 
 def add_pairs(target: Any, flat: Sequence[Any]) -> Any:
+    if len(flat) % 2:
+        raise MalformedError("a key has no value")
     keys = flat[::2]
     if not _TEXT.issuperset(map(type, keys)):
         keys = [key if _is_quick_to_hash(key) else Record("builtins", type(key).__name__) for key in keys]
@@ -178,9 +181,12 @@ def _is_quick_to_hash(key: Any) -> bool:
     )
 
 
-def _binary(content: Any = b"", encoding: Any = "latin-1") -> Any:
+def _binary(content: Any = b"", encoding: Any = "latin-1", *_: Any) -> Any:
     if isinstance(content, str) and isinstance(encoding, str) and re.fullmatch("latin-?1", encoding):
-        return content.encode("latin-1")
+        try:
+            return content.encode("latin-1")
+        except UnicodeEncodeError:
+            raise MalformedError("its bytes hold text") from None
     return bytes(content) if isinstance(content, bytes | bytearray) else NotImplemented
 
 
@@ -188,19 +194,22 @@ def _mapping(pairs: Any = (), *_: Any) -> Any:
     if type(pairs) is dict:
         return dict(pairs)
     if type(pairs) in (list, tuple):
+        if not all(type(pair) in (list, tuple) and len(pair) == 2 for pair in pairs):
+            raise MalformedError("a mapping is not made of pairs")
         return add_pairs({}, [part for key, value in pairs for part in (key, value)])
     return {}  # The argument is a defaultdict's factory.
 
 
 def _slice(*ends: Any) -> Any:
-    return slice(*ends) if all(isinstance(end, int | str | None) for end in ends) else NotImplemented
+    is_plain = 1 <= len(ends) <= 3 and all(isinstance(end, int | str | None) for end in ends)
+    return slice(*ends) if is_plain else NotImplemented
 
 
-def _members(items: Any = ()) -> Any:
+def _members(items: Any = (), *_: Any) -> Any:
     return list(items) if type(items) in (list, tuple) else NotImplemented
 
 
-# These make their data from their arguments, or give NotImplemented to stay a record.
+# These make their data from any number of arguments, or give NotImplemented to stay a record.
 _MAKERS: dict[str, Callable[..., Any]] = {
     "_codecs.encode": _binary,
     "builtins.bytes": _binary,

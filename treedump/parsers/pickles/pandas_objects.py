@@ -6,23 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treedump.parsers.pickles.arrays import MalformedError
 from treedump.parsers.record import Record
+from treedump.schema.labels import decoded
 
 _ARROW_OFFSETS = {"string": "<i4", "large_string": "<i8"}
 _MAX_RANGE = 2**12  # A longer range numbers rows, not columns.
 
 
-def index_values(kind: Any, fields: Any) -> Any:
-    if type(fields) is not dict:
-        return NotImplemented
-    if "data" in fields:
-        values = _values(fields["data"])
-        return NotImplemented if values is None else values
-    if (
-        "stop" in fields
-        and len(steps := range(fields["start"], fields["stop"], fields["step"])) <= _MAX_RANGE
-    ):
-        return list(steps)
+def index_values(kind: Any = None, fields: Any = None, *_: Any) -> Any:
+    match fields:
+        case {"data": data} if (values := _values(data)) is not None:
+            return values
+        case {"start": int(start), "stop": int(stop), "step": int(step)} if step:
+            if not (steps := range(start, stop, step))[_MAX_RANGE:]:
+                return list(steps)
     return NotImplemented
 
 
@@ -50,15 +48,15 @@ def _arrow_text(layout: Any) -> NDArray[Any] | None:
         case (
             Record(args=(str(kind),)),
             int(length),
-            0,
+            int(0),
             int(first),
-            [_, Record() as ends, Record() as text],
+            [_, Record(args=(bytes() | bytearray() as ends,)), Record(args=(bytes() | bytearray() as text,))],
             *_,
-        ):
-            if kind in _ARROW_OFFSETS:
-                offsets = np.frombuffer(ends.args[0], _ARROW_OFFSETS[kind])[first : first + length + 1]
-                if len(offsets) != length + 1 or (np.diff(offsets) < 0).any() or offsets.min() < 0:
-                    raise ValueError("the offsets of an array of text are out of order")
-                labels = [str(text.args[0][start:end], "utf-8") for start, end in pairwise(offsets.tolist())]
-                return np.array(labels, dtype=object)
+        ) if kind in _ARROW_OFFSETS and length >= 0:
+            dtype = np.dtype(_ARROW_OFFSETS[kind])
+            offsets = np.frombuffer(ends, dtype, len(ends) // dtype.itemsize)[first : first + length + 1]
+            if len(offsets) != length + 1 or (np.diff(offsets) < 0).any() or offsets.min() < 0:
+                raise MalformedError("the offsets of an array of text are out of order")
+            labels = [decoded(bytes(text[start:end]), "a label") for start, end in pairwise(offsets.tolist())]
+            return np.array(labels, dtype=object)
     return None

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Callable
 from tokenize import TokenError
 from typing import Any
 
@@ -9,10 +10,10 @@ import numpy as np
 
 from treedump.errors import ModelFileError
 from treedump.parsers.pickles import SKOPS_SCHEMA
-from treedump.parsers.pickles.arrays import from_buffer
+from treedump.parsers.pickles.arrays import MalformedError, from_buffer
 from treedump.parsers.pickles.objects import Objects, add_pairs
 from treedump.parsers.pickles.unpickle import Unpickled
-from treedump.parsers.record import Record
+from treedump.parsers.record import Record, checked, checked_list, damaged
 from treedump.parsers.source import Source
 from treedump.schema.limits import check_expansion
 
@@ -21,9 +22,23 @@ _BYTES_PER_JSON_VALUE = 64
 
 def read_skops(source: Source) -> Unpickled:
     reader = _Reader(source)
-    root = reader.read(reader.json(reader.member(SKOPS_SCHEMA)))
+    try:
+        root = reader.read(reader.schema())
+    except MalformedError as error:
+        raise ModelFileError(f"its {SKOPS_SCHEMA} makes no sense ({error}). The file is damaged.") from None
     reader.objects.check_sharing()
     return Unpickled(root, reader.objects.watch.foreign())
+
+
+def _json(text: str | bytes, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+    try:
+        return json.loads(text, object_hook=object_hook)
+    except ValueError as error:
+        raise ModelFileError(f"its {SKOPS_SCHEMA} is not JSON ({error}). The file is damaged.") from None
+
+
+def _node(fields: object) -> Record:
+    return Record("skops", f"node in {SKOPS_SCHEMA}", state=fields)
 
 
 class _Reader:
@@ -39,13 +54,11 @@ class _Reader:
             self.objects.allow_for(len(self.members[name]))
         return self.members[name]
 
-    def json(self, text: bytes) -> Any:
+    def schema(self) -> Any:
+        text = self.member(SKOPS_SCHEMA)
         n_values = text.count(b",") + text.count(b"[") + text.count(b"{")
         check_expansion(f"its {SKOPS_SCHEMA}", n_values * _BYTES_PER_JSON_VALUE)
-        try:
-            return json.loads(text, object_hook=self._watched)
-        except ValueError as error:
-            raise ModelFileError(f"its {SKOPS_SCHEMA} is not JSON ({error}). The file is damaged.") from None
+        return _json(text, self._watched)
 
     def _watched(self, node: dict[str, Any]) -> dict[str, Any]:
         """skops imports the class of every node, even of a list or of one that is skipped here."""
@@ -53,45 +66,50 @@ class _Reader:
             self.objects.find(module, name)
         return node
 
-    def read(self, node: dict[str, Any]) -> Any:
+    def read(self, fields: object) -> Any:
         """An object that is used twice is written twice, under one id."""
-        identity = node.get("__id__")
-        if identity is None or node["__loader__"] == "JsonNode":
-            return self._make(node)
+        node = _node(fields)
+        loader, identity = node.text("__loader__"), node.typed("__id__", int, None)
+        if identity is None or loader == "JsonNode":
+            return self._make(node, loader)
         if identity in self.by_id:
             return self.objects.shared(self.by_id[identity])
-        made = self.by_id[identity] = self._make(node)
+        made = self.by_id[identity] = self._make(node, loader)
         return made
 
-    def _make(self, node: dict[str, Any]) -> Any:
-        content: Any = node.get("content")
-        match node["__loader__"]:
+    def _items(self, node: Record) -> list[Any]:
+        return [self.read(item) for item in node.typed("content", list)]
+
+    def _make(self, node: Record, loader: str) -> Any:
+        content = _node(node.get("content"))
+        match loader:
             case "JsonNode":
-                return json.loads(content)
+                return _json(node.text("content"))
             case "DictNode":
-                return self._dict(content, node["key_types"]["content"])
+                return self._dict(node.mapping("content"), _node(node["key_types"]).typed("content", list))
             case "DefaultDictNode" | "_DictWithDeprecatedKeysNode":
-                return {name: self.read(part) for name, part in content.items()}["main"]
+                return _node({name: self.read(part) for name, part in node.mapping("content").items()})[
+                    "main"
+                ]
             case "ListNode" | "SetNode":
-                return [self.read(item) for item in content]
+                return self._items(node)
             case "TupleNode":
-                return tuple(self.read(item) for item in content)
+                return tuple(self._items(node))
             case "SliceNode":
                 ends = (content["start"], content["stop"], content["step"])
                 return self.objects.new(self.objects.find("builtins", "slice"), ends)
             case "BytesNode" | "BytearrayNode":
-                return self.member(node["file"])
+                return self.member(node.text("file"))
             case "NdArrayNode":
                 return self._array(node)
-            case "DTypeNode":
-                return self.read(content).dtype
+            case "DTypeNode":  # It is written as an empty array, which stays a record if it holds dates.
+                return getattr(empty := self.read(content.state), "dtype", empty)
             case "RandomStateNode" | "RandomGeneratorNode" | "MaskedArrayNode" | "SparseMatrixNode":
                 return Record("numpy", "object")
-        return self._object(node, content)
+        return self._object(node, loader, content)
 
-    def _object(self, node: dict[str, Any], content: Any) -> Any:
-        loader = node["__loader__"]
-        if loader == "FunctionNode" and content:  # The first protocol.
+    def _object(self, node: Record, loader: str, content: Record) -> Any:
+        if loader == "FunctionNode" and content.state:  # The first protocol.
             return self.objects.find(content["module_path"], content["function"])
         if loader == "MethodNode":
             return Record("builtins", "getattr", (self.read(content["obj"]), content["func"]))
@@ -99,41 +117,45 @@ class _Reader:
         if loader in ("FunctionNode", "TypeNode"):
             return kind
         if loader == "ConstructorFromReduceNode":
-            return self.objects.call(kind, self.read(content))
+            return self.objects.call(kind, self.read(content.state))
         if loader == "PartialNode":
             state = tuple(self.read(content[part]) for part in ("func", "args", "kwds", "namespace"))
             return Record(kind.module, kind.name, state[:1], state)
-        args = self.read(node["__reduce__"]["args"]) if "__reduce__" in node else ()
-        return Record(kind.module, kind.name, args, self.read(content) if content else {})
+        args = self.read(_node(node["__reduce__"])["args"]) if node.get("__reduce__") else ()
+        args = checked(args, tuple, node.naming("__reduce__"))
+        return Record(kind.module, kind.name, args, self.read(content.state) if content.state else {})
 
-    def _dict(self, content: dict[str, Any], key_types: list[dict[str, Any]]) -> Any:
+    def _dict(self, content: dict[str, Any], key_types: list[Any]) -> Any:
         """JSON has made every key text; `key_types` says what it was."""
         flat = []
         for (key, value), kind in zip(content.items(), key_types, strict=False):
-            is_number = kind["__class__"].startswith(("int", "uint", "float", "bool"))
-            flat += [json.loads(key) if is_number else key, self.read(value)]
+            is_number = _node(kind).text("__class__").startswith(("int", "uint", "float", "bool"))
+            flat += [_json(key) if is_number else key, self.read(value)]
         return add_pairs({}, flat)
 
-    def _array(self, node: dict[str, Any]) -> Any:
-        if node["type"] == "numpy":
-            array = self._npy(self.member(node["file"]))
-            return array if node["__class__"] == "ndarray" or array.ndim else array.item()
-        shape, items = tuple(self.read(node["shape"])), [self.read(item) for item in node["content"]]
+    def _array(self, node: Record) -> Any:
+        if node.text("type") == "numpy":
+            array = self._npy(node.text("file"))
+            is_scalar = node["__class__"] != "ndarray" and isinstance(array, np.ndarray) and not array.ndim
+            return array.item() if is_scalar else array
+        shape = tuple(checked_list(self.read(node["shape"]), int, node.naming("shape")))
+        items = self._items(node)
         for _ in shape[1:]:
-            items = [item for row in items for item in row]
+            items = [item for row in items for item in checked_list(row, object, "a row of an array")]
         return from_buffer(items, np.dtype(object), shape, "C")
 
-    def _npy(self, content: bytes) -> Any:
+    def _npy(self, name: str) -> Any:
         """Trees repeat their headers, and parsing one takes longer than all the rest."""
+        content = self.member(name)
         start = content.find(b"\n", 10) + 1
         if (header := content[:start]) not in self.headers:
             stream, npy = io.BytesIO(header), np.lib.format
-            read = (
-                npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-            )
             try:
-                self.headers[header] = read(stream)
-            except (SyntaxError, TokenError):
-                raise ValueError("an array has no proper header") from None
+                is_first = npy.read_magic(stream) == (1, 0)
+                self.headers[header] = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(
+                    stream
+                )
+            except (SyntaxError, TokenError, TypeError, ValueError):
+                raise damaged(f"its {name[:100]}", "a NumPy array") from None
         shape, is_fortran, dtype = self.headers[header]
         return from_buffer(memoryview(content)[start:], dtype, shape, "F" if is_fortran else "C")

@@ -13,6 +13,7 @@ from typing import Any
 
 from treedump.errors import ModelFileError
 from treedump.parsers.record import Record
+from treedump.text import quoted
 
 _MAX_REPORTED = 200
 _OLD_SPELLINGS = (
@@ -126,7 +127,7 @@ def reporting(foreign: Callable[[], Sequence[str]]) -> Iterator[None]:
     except ModelFileError as error:
         if not (names := foreign()):
             raise
-        listed = ", ".join(repr(name[:100]) for name in names[:5])
+        listed = quoted(name[:100] for name in names)
         raise ModelFileError(f"{error} Unpickling it would import or call {listed}.") from None
 
 

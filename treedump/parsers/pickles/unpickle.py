@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from treedump.errors import ModelFileError
-from treedump.parsers.pickles.arrays import holds_objects, read_joblib_array
+from treedump.parsers.pickles.arrays import MalformedError, raw_itemsize, read_joblib_array
 from treedump.parsers.pickles.objects import Global, Objects, Unfinished, add_items, add_pairs
 from treedump.parsers.pickles.trust import reporting
 from treedump.parsers.record import Record
@@ -105,16 +105,17 @@ class _Machine:
                     else:
                         _ACT[code](self)
                     at = self.position
-        except (EOFError, LookupError, TypeError, ValueError, OverflowError, struct.error) as error:
+        except (EOFError, IndexError, MalformedError, UnicodeDecodeError) as error:
+            # The lists' own bounds checks guard the stack and the memo, at no cost to each opcode.
             raise ModelFileError(self._fault(at, error)) from None
         raise ModelFileError(
             "its pickle has too many objects for so small a file; if it is sound, unpack it."
         )
 
     def _fault(self, at: int, error: Exception) -> str:
-        if isinstance(error, EOFError | struct.error) or at >= len(self.data) - 1:
+        if isinstance(error, EOFError) or at >= len(self.data) - 1:
             return f"its pickle breaks off at byte {at:,}. The file is cut short or damaged."
-        cause = "an unknown opcode or reference" if isinstance(error, LookupError) else str(error)[:200]
+        cause = "it refers to nothing" if isinstance(error, IndexError) else str(error)[:200]
         return f"its pickle makes no sense at byte {at:,} ({cause}). The file is damaged."
 
     def take(self, size: int) -> memoryview:
@@ -124,7 +125,10 @@ class _Machine:
         return memoryview(self.data)[start : self.position]
 
     def number(self, layout: struct.Struct) -> Any:
-        (value,) = layout.unpack_from(self.data, self.position)
+        try:
+            (value,) = layout.unpack_from(self.data, self.position)
+        except struct.error:
+            raise EOFError from None
         self.position += layout.size
         return value
 
@@ -168,7 +172,7 @@ class _Machine:
             self.memo += [None] * (gap + 1)
             self.memo[index] = self.stack[-1]
         else:
-            raise ValueError("a memo index is out of range")
+            raise MalformedError("a memo index is out of range")
 
     def pop(self) -> None:
         (self.marks if self.marks and self.marks[-1] == len(self.stack) else self.stack).pop()
@@ -184,9 +188,10 @@ class _Machine:
         state = self.stack.pop()
         target = self.stack[-1]
         if self.is_joblib and type(target) is Unfinished and target.name == "NumpyArrayWrapper":
+            wrapper = Record(target.module, target.name, state=state)
             if self.starts_with_raw_array is None:
-                self.starts_with_raw_array = not holds_objects(state["dtype"])
-            self.stack[-1] = target.value = read_joblib_array(state, self.take, self._nested)
+                self.starts_with_raw_array = raw_itemsize(wrapper["dtype"]) is not None
+            self.stack[-1] = target.value = read_joblib_array(wrapper, self.take, self._nested)
         else:
             self.stack[-1] = self.objects.build(target, state)
 
@@ -197,32 +202,39 @@ class _Machine:
 
     def protocol(self) -> None:
         if (number := self.number(_U1)) > 5:
-            raise ValueError(f"protocol {number} is unknown")
+            raise MalformedError(f"protocol {number} is unknown")
 
     def extension(self, layout: struct.Struct) -> Record:
         return self.objects.find("copyreg", f"extension {self.number(layout)}")
 
+    def written(self, kind: type[int | float]) -> Any:
+        """A number on a line of text. Protocol 0 writes False and True as 00 and 01."""
+        line = self.line()
+        try:
+            return line == b"01" if line in (b"00", b"01") else kind(line.removesuffix(b"L"))
+        except ValueError:
+            raise MalformedError(f"{line[:20]!r} is no number") from None
 
-def _text_int(line: bytes) -> int:
-    return line == b"01" if line in (b"00", b"01") else int(line.removesuffix(b"L"))
+    def unknown(self) -> None:
+        raise MalformedError("an unknown opcode")
 
 
 def _quoted(line: bytes) -> str:
     if not _PYTHON_2_ESCAPES.fullmatch(line):
-        raise ValueError("a string has an unknown escape")
+        raise MalformedError("a string has an unknown escape")
     return line[1:-1].decode("unicode-escape")
 
 
 # Opcodes that push what their function gives. Python 2's `str` becomes latin-1 text, which loses nothing,
 # and a set becomes a list, so that nothing from the file is hashed.
 _VALUES: dict[bytes, Callable[[_Machine], Any]] = {
-    op.INT: lambda m: _text_int(m.line()),
-    op.LONG: lambda m: _text_int(m.line()),
+    op.INT: lambda m: m.written(int),
+    op.LONG: lambda m: m.written(int),
     op.BININT: lambda m: m.number(_I4),
     op.BININT2: lambda m: m.number(_U2),
     op.LONG1: lambda m: int.from_bytes(m.counted(_U1), "little", signed=True),
     op.LONG4: lambda m: int.from_bytes(m.counted(_I4), "little", signed=True),
-    op.FLOAT: lambda m: float(m.line()),
+    op.FLOAT: lambda m: m.written(float),
     op.BINFLOAT: lambda m: m.number(_F8),
     op.STRING: lambda m: _quoted(m.line()),
     op.SHORT_BINSTRING: lambda m: str(m.counted(_U1), "latin-1"),
@@ -246,7 +258,7 @@ _VALUES: dict[bytes, Callable[[_Machine], Any]] = {
     op.TUPLE2: lambda m: m.last(2),
     op.TUPLE3: lambda m: m.last(3),
     op.DUP: lambda m: m.objects.shared(m.stack[-1]),
-    op.GET: lambda m: m.objects.shared(m.memo[int(m.line())]),
+    op.GET: lambda m: m.objects.shared(m.memo[m.written(int)]),
     op.LONG_BINGET: lambda m: m.objects.shared(m.memo[m.number(_U4)]),
     op.GLOBAL: lambda m: m.named_global(),
     op.STACK_GLOBAL: lambda m: m.objects.find(*m.last(2)),
@@ -267,7 +279,7 @@ _ACTIONS: dict[bytes, Callable[[_Machine], object]] = {
     op.READONLY_BUFFER: lambda m: None,
     op.POP: _Machine.pop,
     op.POP_MARK: _Machine.since_mark,
-    op.PUT: lambda m: m.put(int(m.line())),
+    op.PUT: lambda m: m.put(m.written(int)),
     op.BINPUT: lambda m: m.put(m.number(_U1)),
     op.LONG_BINPUT: lambda m: m.put(m.number(_U4)),
     op.APPEND: lambda m: m.extend(add_items, m.last(1)),
@@ -278,4 +290,4 @@ _ACTIONS: dict[bytes, Callable[[_Machine], object]] = {
     op.BUILD: _Machine.build,
 }
 _MAKE = [_VALUES.get(bytes([code])) for code in range(256)]
-_ACT = {code[0]: action for code, action in _ACTIONS.items()}
+_ACT = [_ACTIONS.get(bytes([code]), _Machine.unknown) for code in range(256)]

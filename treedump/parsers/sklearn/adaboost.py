@@ -19,11 +19,12 @@ _OLD_SAMME = Blocker(
 
 
 def parse_adaboost(booster: Record) -> Model:
-    arrays = TreeArrays(booster, booster["estimators_"])
+    arrays = TreeArrays(booster, booster.sequence("estimators_", Record))
     # Weights are padded with zeros if boosting stopped early; a lone tree may have been given none.
-    weight = booster["estimator_weights_"][: len(arrays.members)] if len(arrays.members) > 1 else np.ones(1)
+    n_trees = len(arrays.members)
+    weight = booster.array("estimator_weights_")[:n_trees] if n_trees > 1 else np.ones(1)
     classes, shares, drift = classes_of(booster), None, arrays.drift()
-    algorithm = _algorithm(booster) if classes else booster.get("loss")
+    algorithm = _algorithm(booster) if classes else booster.text("loss", "")
     if classes:
         shares = arrays.shares(classes)
         value = _decisions(shares, algorithm, arrays.version)
@@ -42,17 +43,17 @@ def parse_adaboost(booster: Record) -> Model:
         trees=arrays.build(value, weight=weight, class_shares=shares),
         features=arrays.features(rejects_missing=True),
         outputs=outputs,
-        provenance=provenance_of(booster, objective=algorithm, importance=_IMPORTANCE, drift=drift),
+        provenance=provenance_of(booster, objective=algorithm or None, importance=_IMPORTANCE, drift=drift),
         training=arrays.training("per_tree_weighted"),
         blockers=(_OLD_SAMME,) if algorithm == "SAMME" and arrays.version < (0, 22) else (),
     )
 
 
 def _algorithm(booster: Record) -> str:
-    algorithm = booster.get("algorithm", "deprecated")
+    algorithm = booster.text("algorithm", "deprecated")
     if algorithm not in ("SAMME", "SAMME.R", "deprecated"):
         raise UnsupportedError(f"its AdaBoost algorithm, {algorithm!r}, is one that treedump does not know.")
-    return "SAMME" if algorithm == "deprecated" else str(algorithm)
+    return "SAMME" if algorithm == "deprecated" else algorithm
 
 
 def _decisions(shares: Floats, algorithm: str, version: Version) -> Floats:

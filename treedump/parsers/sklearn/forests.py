@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from treedump.model import Model
-from treedump.parsers.record import Record
-from treedump.parsers.sklearn.inputs import classes_of, monotone_of
+from treedump.parsers.record import Record, damaged
+from treedump.parsers.sklearn.inputs import classes_of, monotone_of, word_of
 from treedump.parsers.sklearn.release import provenance_of
 from treedump.parsers.sklearn.tree_arrays import TreeArrays
 from treedump.schema import Bootstrap, Features, Outputs, link_steps
@@ -19,10 +19,12 @@ def parse_tree(tree: Record) -> Model:
 
 
 def parse_forest(forest: Record) -> Model:
-    arrays = TreeArrays(forest, forest["estimators_"])
+    arrays = TreeArrays(forest, forest.sequence("estimators_", Record))
     features = arrays.features(rejects_missing=arrays.version < (1, 4) or not arrays.takes_missing())
     seeds = [member.get("random_state") for member in arrays.members]
-    is_replayable = forest.get("bootstrap") and all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds)
+    is_replayable = forest.flag("bootstrap") and all(
+        type(seed) is int and 0 <= seed < 2**32 for seed in seeds
+    )
     return _averaged(
         arrays,
         features,
@@ -32,14 +34,16 @@ def parse_forest(forest: Record) -> Model:
 
 
 def parse_bagging(bagging: Record) -> Model:
-    arrays = TreeArrays(bagging, bagging["estimators_"], bagging["estimators_features_"])
+    arrays = TreeArrays(bagging, bagging.sequence("estimators_", Record), has_subspaces=True)
     # Each tree checks the columns that it is given, and nothing checks the rest.
-    is_checked = np.isin(np.arange(arrays.n_features), np.concatenate(arrays.columns or []))
+    is_checked = np.isin(np.arange(arrays.n_features), np.concatenate(arrays.subspaces or []))
     features = arrays.features(
         rejects_missing=is_checked & (not arrays.takes_missing()), rejects_infinity=is_checked
     )
     # The sum is divided by the setting, even if that has been changed since fitting.
-    return _averaged(arrays, features, score_scale=len(arrays.members) / bagging["n_estimators"])
+    if (divisor := bagging.integer("n_estimators")) < 1:
+        raise damaged(bagging.naming("n_estimators"), "a count")
+    return _averaged(arrays, features, score_scale=len(arrays.members) / divisor)
 
 
 def _averaged(
@@ -65,7 +69,7 @@ def _averaged(
         ),
         provenance=provenance_of(
             estimator,
-            objective=arrays.members[0].get("criterion"),
+            objective=word_of(arrays.members[0], "criterion"),
             importance=importance,
             drift=arrays.drift(),
         ),
@@ -79,10 +83,10 @@ def _averaged(
 
 def _bootstrap(forest: Record) -> Bootstrap:
     """From 1.4 the sizes are stored. Before that, `max_samples` is a count, a fraction or None."""
-    limit, weights = forest.get("max_samples"), forest.get("_sample_weight")
+    limit, weights = forest.get("max_samples"), forest.array("_sample_weight", default=None)
     n_rows, n_draws = forest.get("_n_samples"), forest.get("_n_samples_bootstrap", limit)
     out_of_bag = forest.get("oob_prediction_", forest.get("oob_decision_function_"))
-    if n_rows is None and isinstance(out_of_bag, np.ndarray):
+    if n_rows is None and isinstance(out_of_bag, np.ndarray) and out_of_bag.ndim:
         n_rows = len(out_of_bag)
     return Bootstrap(
         n_rows=n_rows if type(n_rows) is int else None,

@@ -1,13 +1,11 @@
 """GradientBoostingClassifier and GradientBoostingRegressor."""
 
-from typing import Any
-
 import numpy as np
 
 from treedump.errors import ModelFileError
 from treedump.model import Model
-from treedump.parsers.record import Record
-from treedump.parsers.sklearn.inputs import classes_of
+from treedump.parsers.record import Record, checked_list
+from treedump.parsers.sklearn.inputs import classes_of, word_of
 from treedump.parsers.sklearn.losses import link_of
 from treedump.parsers.sklearn.release import Version, provenance_of
 from treedump.parsers.sklearn.tree_arrays import TreeArrays
@@ -24,20 +22,20 @@ _OLD_STARTS = {
 
 
 def parse_gradient_boosting(booster: Record) -> Model:
-    stages = np.array(booster["estimators_"], dtype=object)
-    if stages.ndim != 2:
-        raise ModelFileError("its trees are not a table of rounds by outputs. The file is damaged.")
-    arrays = TreeArrays(booster, stages.ravel().tolist())
+    stages = booster.array("estimators_", "values", (None, None))
+    arrays = TreeArrays(booster, checked_list(stages.ravel(), Record, booster.naming("estimators_")))
     rounds, output = np.divmod(np.arange(stages.size), stages.shape[1])
     link, link_scale = link_of(booster, stages.shape[1])
-    start = _start(booster["init_"], link_scale, arrays.version)
+    start = _start(booster, link_scale, arrays.version)
+    if start is not None and len(start) not in (1, stages.shape[1]):
+        raise ModelFileError("its initial estimator has other outputs than its trees. The file is damaged.")
     is_pooled = arrays.version >= (0, 20)
     return Model(
         trees=arrays.build(
             arrays.values(),
             output=output,
             round=rounds,
-            weight=np.full(stages.size, booster["learning_rate"]),
+            weight=np.full(stages.size, booster.number("learning_rate")),
         ),
         features=arrays.features(rejects_missing=True),
         outputs=Outputs(
@@ -48,33 +46,36 @@ def parse_gradient_boosting(booster: Record) -> Model:
         ),
         provenance=provenance_of(
             booster,
-            objective=booster.get("loss"),
+            objective=word_of(booster, "loss"),
             importance="each feature's share of the decrease in impurity"
             + (" over all trees" if is_pooled else " in a tree, averaged over the trees"),
             drift=arrays.drift(),
         ),
         training=arrays.training("per_root_cover" if is_pooled else "per_tree"),
-        blockers=(_blocker(booster["init_"]),) if start is None else (),
+        blockers=(_blocker(booster.record("init_")),) if start is None else (),
     )
 
 
-def _start(initial: Any, link_scale: float, version: Version) -> Floats | None:
+def _start(booster: Record, link_scale: float, version: Version) -> Floats | None:
     """The raw outputs before the first tree; None if they depend on the row."""
-    if initial == "zero":
+    if word_of(booster, "init_") == "zero":
         return np.zeros(1)
+    initial = booster.record("init_")
     if initial.package != "sklearn":
         return None
     if initial.name == "ZeroEstimator":
         return np.zeros(1)
     if initial.name in _OLD_STARTS or initial.name == "DummyRegressor":
-        return np.asarray(initial[_OLD_STARTS.get(initial.name, "constant_")], dtype=np.float64).ravel()
-    if initial.name != "DummyClassifier" or initial.get("strategy") != "prior":
+        return (
+            initial.array(_OLD_STARTS.get(initial.name, "constant_"), shape=None).astype(np.float64).ravel()
+        )
+    if initial.name != "DummyClassifier" or initial.text("strategy", None) != "prior":
         return None
     least = float(np.finfo(np.float64 if version >= (1, 8) else np.float32).eps)
-    prior = np.clip(np.asarray(initial["class_prior_"], dtype=np.float64), least, 1 - least)
+    prior = np.clip(initial.array("class_prior_").astype(np.float64), least, 1 - least)
     if len(prior) == 2:
         return np.asarray(np.log(prior[1:] / (1 - prior[1:])) / link_scale)
-    return np.asarray(np.log(prior) - (np.log(prior).mean() if version >= (1, 4) else 0))
+    return np.asarray(np.log(prior) - (np.log(prior).mean() if version >= (1, 4) and len(prior) else 0))
 
 
 def _blocker(initial: Record) -> Blocker:

@@ -1,24 +1,28 @@
 """What an estimator says of its columns and its classes."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from treedump.errors import ModelFileError, UnsupportedError
-from treedump.parsers.record import Record, damaged
+from treedump.parsers.record import Record, checked_array, checked_list, damaged
 from treedump.schema import Blocker, Categories, Features, Flags, Label
+from treedump.schema.labels import decoded
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
 
 _NONE = "None (not NaN)"
 _COUNTS = ("n_features_in_", "n_features_", "_n_features", "n_features")
 
 
+def word_of(estimator: Record, setting: str) -> str | None:
+    """A setting that is a word or else something of the user's own, such as a criterion or a loss."""
+    return word if isinstance(word := estimator.get(setting), str) else None
+
+
 def feature_count(estimator: Record, *members: Record) -> int:
     """An old AdaBoost leaves it to its trees to know."""
-    counts = (part.get(name) for part in (estimator, *members) for name in _COUNTS)
-    count = next((count for count in counts if count is not None), None)
-    if type(count) is not int:
+    counts = (part.integer(name, None) for part in (estimator, *members) for name in _COUNTS)
+    if (count := next((count for count in counts if count is not None), None)) is None:
         raise ModelFileError(
             f"its {estimator.name} does not say how many features it has. The file is damaged."
         )
@@ -34,7 +38,8 @@ def features_of(
     rejects_missing: bool | Flags,
     rejects_infinity: bool | Flags,
 ) -> Features:
-    names = estimator.get("feature_names_in_")
+    stored = estimator.get("feature_names_in_")
+    names = None if stored is None else labels_of(stored, estimator.naming("feature_names_in_"))
     if names is not None and len(names) != count:
         raise ModelFileError(f"there are {count:,} features but {len(names):,} names. The file is damaged.")
     missing, infinity = (
@@ -43,20 +48,21 @@ def features_of(
     )
     return Features(
         count=count,
-        names=None if names is None else tuple(map(str, labels_of(names))),
+        names=None if names is None else tuple(map(str, names)),
         categories=categories,
         rejects_missing=missing,
         rejects_infinity=infinity,
     )
 
 
-def labels_of(stored: Any) -> tuple[Label, ...]:
-    check_limit("labels", len(stored), MAX_FEATURES)
-    items = stored.tolist() if isinstance(stored, np.ndarray) else stored
-    if isinstance(items, list):
-        labels = tuple(item.decode(errors="replace") if type(item) is bytes else item for item in items)
-        if all(isinstance(label, str | int | float) for label in labels):
-            return labels
+def labels_of(stored: object, what: str = "a set of its labels") -> tuple[Label, ...]:
+    if isinstance(stored, np.ndarray):
+        check_limit("labels", stored.size, MAX_FEATURES)
+    if not isinstance(stored, Record):  # Dates stay a record.
+        items = checked_list(stored, object, what)
+        labels = [decoded(item, "a name or label") if type(item) is bytes else item for item in items]
+        if len(plain := [label for label in labels if isinstance(label, str | int | float)]) == len(labels):
+            return tuple(plain)
     raise UnsupportedError("its names or labels are not all text or numbers.")
 
 
@@ -64,22 +70,30 @@ def classes_of(estimator: Record) -> tuple[tuple[Label, ...], ...]:
     """The labels of each target; none for a regressor."""
     if estimator.name.endswith("Regressor") or (stored := estimator.get("classes_")) is None:
         return ()
-    targets = stored if estimator.get("n_outputs_", 1) > 1 else [stored]
-    if not all(map(len, targets)):
+    targets = estimator.sequence("classes_", object) if estimator.integer("n_outputs_", 1) > 1 else [stored]
+    classes, count = [], 0
+    for target in targets:
+        classes.append(labels_of(target, estimator.naming("classes_")))
+        check_limit("classes", count := count + len(classes[-1]), MAX_OUTPUTS)
+    if not classes or not all(classes):
         raise damaged(estimator.naming("classes_"), "a list of labels")
-    check_limit("classes", sum(map(len, targets)), MAX_OUTPUTS)
-    return tuple(map(labels_of, targets))
+    return tuple(classes)
 
 
 def encoded_categories(estimator: Record, encoder: Record) -> dict[int, Categories]:
     """The columns that an estimator's own encoder turns into codes. What it has not seen is missing."""
-    categories, is_categorical = {}, estimator["is_categorical_"]
-    from_dtype = isinstance(estimator.get("categorical_features"), str)  # Its only word is "from_dtype".
-    for feature, stored in zip(np.flatnonzero(is_categorical).tolist(), encoder["categories_"], strict=True):
-        ends_in_nan = len(stored) and isinstance(stored[-1], float | np.floating) and np.isnan(stored[-1])
-        known = stored[:-1] if ends_in_nan else stored
-        if len(known) and known[-1] is None:  # It sorts last.
-            known = [*known[:-1], _NONE]
+    features = np.flatnonzero(estimator.array("is_categorical_", "flags")).tolist()
+    stored, what = encoder.sequence("categories_", object), encoder.naming("categories_")
+    if len(stored) != len(features):
+        raise damaged(what, f"a list for each of {len(features):,} features")
+    from_dtype = word_of(estimator, "categorical_features") == "from_dtype"
+    categories = {}
+    for feature, labels in zip(features, stored, strict=True):
+        known = [labels] if isinstance(labels, Record) else checked_list(labels, object, what)
+        if known and isinstance(known[-1], float) and np.isnan(known[-1]):
+            known.pop()
+        if known and known[-1] is None:  # It sorts last, but for NaN.
+            known[-1] = _NONE
         categories[feature] = Categories(labels=labels_of(known), unseen="missing", from_dtype=from_dtype)
     return categories
 
@@ -99,4 +113,7 @@ def monotone_of(estimator: Record, features: Features) -> dict[int, int]:
         return {}
     if isinstance(declared, dict):
         declared = [declared.get(name, 0) for name in features.all_names()]
-    return {feature: int(np.sign(way)) for feature, way in enumerate(declared[: features.count]) if way}
+    elif isinstance(declared, Record):  # An object of the user's, such as a range, which cannot be read.
+        raise UnsupportedError(f"{estimator.naming('monotonic_cst')} is a {declared.name}, not a list.")
+    ways = checked_array(declared, "numbers", (None,), estimator.naming("monotonic_cst"))[: features.count]
+    return {feature: 1 if way > 0 else -1 for feature, way in enumerate(ways.tolist()) if way}

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from treedump.errors import ModelFileError
 from treedump.model import Model
-from treedump.parsers.record import Record
+from treedump.parsers.record import Record, checked_array
 from treedump.parsers.sklearn.inputs import feature_count
 from treedump.parsers.sklearn.release import Version, provenance_of
 from treedump.parsers.sklearn.tree_arrays import TreeArrays
@@ -17,20 +17,17 @@ from treedump.schema.arrays import offsets_of
 
 def parse_isolation_forest(forest: Record) -> Model:
     # With all the features, a tree's list of them is stored but not applied.
-    is_subspace = forest["_max_features"] != feature_count(forest)
-    arrays = TreeArrays(
-        forest, forest["estimators_"], forest["estimators_features_"] if is_subspace else None
-    )
+    has_subspaces = forest.integer("_max_features") != feature_count(forest)
+    arrays = TreeArrays(forest, forest.sequence("estimators_", Record), has_subspaces=has_subspaces)
     # The trees were fitted to random targets, so their impurities mean nothing.
-    trees = arrays.build(
-        np.zeros(len(arrays.nodes)), with_gains=False, round=np.zeros(len(arrays.members), int)
-    )
+    trees = arrays.build(np.zeros(arrays.n_nodes), with_gains=False, round=np.zeros(len(arrays.members), int))
     if trees.count is None:
         raise ModelFileError("its trees have no counts of rows. The file is damaged.")
     lengths = trees.depth + _unbuilt_length(trees.count, arrays.version)
     if (stored := _stored_lengths(forest, arrays.sizes)) is not None:
         lengths = stored[offsets_of(arrays.sizes)[trees.tree] + trees.file_id]
-    usual = float(_unbuilt_length(forest.get("_max_samples") or forest["max_samples_"], arrays.version))
+    n_rows = forest.number("_max_samples", 0.0) or forest.number("max_samples_")
+    usual = float(_unbuilt_length(n_rows, arrays.version))
     if not usual:  # Fitted to one row, for which scikit-learn gives every row the middle score.
         lengths, usual = np.ones_like(lengths), 1.0
     is_strict = arrays.version < (1, 6)
@@ -50,13 +47,18 @@ def parse_isolation_forest(forest: Record) -> Model:
 
 def _stored_lengths(forest: Record, sizes: Ints) -> Floats | None:
     """From 1.3 the forest scores with lengths that it keeps for each node. Its depths count from 1."""
-    tables = forest.get("_decision_path_lengths"), forest.get("_average_path_length_per_tree")
-    if tables[0] is None:
+    if forest.get("_decision_path_lengths") is None:
         return None
-    if any([len(one) for one in table] != sizes.tolist() for table in tables):
-        raise ModelFileError("its path lengths do not match its trees. The file is damaged.")
-    lengths = np.concatenate(tables[0], dtype=np.float64) + np.concatenate(tables[1]) - 1
-    if lengths.ndim != 1 or not np.isfinite(lengths).all():
+    parts = []
+    for name in ("_decision_path_lengths", "_average_path_length_per_tree"):
+        tables = [
+            checked_array(one, "numbers", (None,), forest.naming(name))
+            for one in forest.sequence(name, object)
+        ]
+        if [len(table) for table in tables] != sizes.tolist():
+            raise ModelFileError("its path lengths do not match its trees. The file is damaged.")
+        parts.append(np.concatenate(tables, dtype=np.float64))
+    if not np.isfinite(lengths := parts[0] + parts[1] - 1).all():
         raise ModelFileError("a path length is not a finite number. The file is damaged.")
     return np.asarray(lengths)
 
@@ -72,6 +74,6 @@ def _unbuilt_length(n_rows: ArrayLike, version: Version) -> Floats:
 
 def _outlier_below(forest: Record) -> float:
     if forest.get("offset_") is None:  # Up to 0.19, an outlier has 0.5 + score <= threshold_.
-        return float(np.nextafter(forest["threshold_"] - 0.5, np.inf))
-    shift = forest["_threshold_"] if forest.get("behaviour") == "old" else 0.0
-    return float(forest["offset_"] + shift)
+        return float(np.nextafter(forest.number("threshold_") - 0.5, np.inf))
+    shift = forest.number("_threshold_") if forest.text("behaviour", None) == "old" else 0.0
+    return forest.number("offset_") + shift

@@ -36,12 +36,12 @@ _LOG_LOSSES = ("deviance", "log_loss", "auto")
 def link_of(booster: Record, n_outputs: int) -> ScaledLink:
     """The link, and what it multiplies the raw output by."""
     setting = booster["loss"]
-    if setting in _LOG_LOSSES:
+    if isinstance(setting, str) and setting in _LOG_LOSSES:
         setting = "binary_crossentropy" if n_outputs == 1 else "categorical_crossentropy"
     # Prediction follows the fitted loss, which is kept when the setting is changed afterwards.
-    fitted = booster.get("_loss") or booster.get("loss_")
-    own_link = fitted.get("link") if isinstance(fitted, Record) else None
-    links = [_link_named(part) for part in (setting, fitted, own_link) if part is not None]
+    fitted = booster.record("_loss", None) or booster.record("loss_", None)
+    own_link = fitted.get("link") if fitted else None
+    links = [_link_named(setting), *(_link_named(part) for part in (fitted, own_link) if part is not None)]
     return links[-1]
 
 

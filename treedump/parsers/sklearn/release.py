@@ -35,7 +35,7 @@ def version_of(estimator: Record) -> Version:
 def provenance_of(
     estimator: Record,
     *,
-    objective: object = None,
+    objective: str | None = None,
     importance: str | None = None,
     drift: tuple[Drift, ...] = (),
 ) -> Provenance:
@@ -51,7 +51,7 @@ def provenance_of(
         format="pickle",
         version=version_text(estimator),
         estimator=estimator.name,
-        objective=objective if isinstance(objective, str) else None,
+        objective=objective,
         notes=notes,
         version_drift=drift,
         default_importance="impurity" if importance else None,

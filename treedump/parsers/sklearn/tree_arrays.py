@@ -7,10 +7,11 @@ from typing import Any, Literal
 import numpy as np
 
 from treedump.errors import ModelFileError, UnsupportedError
-from treedump.parsers.record import Record
-from treedump.parsers.sklearn.inputs import encoded_categories, feature_count, features_of
+from treedump.parsers.boosting import recorded
+from treedump.parsers.record import Record, checked_array
+from treedump.parsers.sklearn.inputs import encoded_categories, feature_count, features_of, word_of
+from treedump.parsers.sklearn.node_tables import bits_of, by_feature, check_reuse, join_nodes, set_arguments
 from treedump.parsers.sklearn.release import Version, version_of
-from treedump.parsers.sklearn.tables import SetCollector, bits_of, by_feature, check_reuse, join_nodes
 from treedump.schema import (
     Categories,
     Drift,
@@ -39,22 +40,22 @@ _CRITERIA = {
     "log_loss": "entropy",
 }
 
+_LACKS_CLASSES = "its trees do not have a value for each class. The file is damaged."
+
 ImpurityRule = Literal["per_root_cover", "per_tree", "per_tree_weighted"]
 
 
 class TreeArrays:
-    """The trees of one estimator. `columns` gives each tree's own choice and order of the features."""
+    """The trees of one estimator. With subspaces, each tree has its own choice and order of the features."""
 
-    def __init__(
-        self, estimator: Record, members: Sequence[Any], columns: Sequence[Any] | None = None
-    ) -> None:
+    def __init__(self, estimator: Record, members: Sequence[Record], *, has_subspaces: bool = False) -> None:
         self.estimator, self.members = estimator, members
         self._trees = [_tree_of(estimator, member) for member in members]
         self.nodes, self.sizes = join_nodes([tree["nodes"] for tree in self._trees], _FIELDS)
-        self.fields = self.nodes.dtype.names or ()
+        self.n_nodes, self.fields = int(self.sizes.sum()), self.nodes.state.keys()
         self.version = max(version_of(estimator), version_of(members[0]), self._version_by_layout())
         self.n_features = feature_count(estimator, members[0])
-        self.columns = None if columns is None else self._checked_columns(columns)
+        self.subspaces = self._subspaces() if has_subspaces else None
         self.categories = self._categories()
 
     def _version_by_layout(self) -> Version:
@@ -63,23 +64,25 @@ class TreeArrays:
             return 1, 10, 0
         return (1, 3, 0) if "missing_go_to_left" in self.fields else (0, 0, 0)
 
-    def _checked_columns(self, columns: Sequence[Any]) -> list[Ints]:
-        chosen = [np.asarray(one) for one in columns]
+    def _subspaces(self) -> list[Ints]:
+        name = "estimators_features_"
+        what = self.estimator.naming(name)
+        chosen = [
+            checked_array(one, "integers", (None,), what) for one in self.estimator.sequence(name, object)
+        ]
         check_reuse(chosen)
-        if len(chosen) != len(self.members) or not all(
-            one.ndim == 1 and one.dtype.kind in "iu" for one in chosen
-        ):
+        if len(chosen) != len(self.members):
             raise ModelFileError("its trees and their lists of features do not match. The file is damaged.")
         return chosen
 
     def _categories(self) -> dict[int, Categories]:
         """A forest encodes labels for its trees; in other ensembles each tree encodes them for itself."""
         if self.estimator.get("is_categorical_") is not None:
-            return encoded_categories(self.estimator, self.estimator["_categorical_encoder"])
+            return encoded_categories(self.estimator, self.estimator.record("_categorical_encoder"))
         if all(member.get("is_categorical_") is None for member in self.members):
             return {}
-        found = [encoded_categories(one, one["_categorical_encoder"]) for one in self.members]
-        is_reordered = any((one != np.arange(len(one))).any() for one in self.columns or ())
+        found = [encoded_categories(one, one.record("_categorical_encoder")) for one in self.members]
+        is_reordered = any((one != np.arange(len(one))).any() for one in self.subspaces or ())
         if is_reordered or any(one != found[0] for one in found):
             raise UnsupportedError(
                 f"the trees of its {self.estimator.name} each code categories in their own way."
@@ -88,20 +91,22 @@ class TreeArrays:
 
     def values(self) -> Floats:
         """Shape (nodes, targets): a regression tree's predictions."""
-        stacked = np.concatenate(self._value_tables(), dtype=np.float64)
-        if stacked.shape[2] != 1:
+        tables = self._value_tables()
+        if any(table.shape[1:] != (tables[0].shape[1], 1) for table in tables):
             raise ModelFileError("a regression tree has values for several classes. The file is damaged.")
-        return stacked[:, :, 0]
+        return np.concatenate(tables, dtype=np.float64)[:, :, 0]
 
     def shares(self, classes: tuple[tuple[Label, ...], ...]) -> Floats:
         """Shape (nodes, classes of all targets): what a classification tree gives as probabilities."""
         tables, widths = self._value_tables(), [len(labels) for labels in classes]
-        if len(widths) == 1 and any(table.shape[2] != widths[0] for table in tables):
+        shape = (len(widths), max(widths))
+        stacked: Floats
+        if all(table.shape[1:] == shape for table in tables):
+            stacked = np.concatenate(tables, dtype=np.float64)
+        elif len(widths) == 1:
             stacked = self._with_all_classes(tables, widths[0])
         else:
-            stacked = np.concatenate(tables, dtype=np.float64)
-        if stacked.shape[1:] != (len(widths), max(widths)):
-            raise ModelFileError("its trees do not have a value for each class. The file is damaged.")
+            raise ModelFileError(_LACKS_CLASSES)
         totals = stacked.sum(axis=2, keepdims=True)
         if self.version < (1, 4):  # Until then, leaves held weighted counts.
             stacked /= np.where(totals == 0, 1, totals)
@@ -112,12 +117,8 @@ class TreeArrays:
     def _value_tables(self) -> list[Floats]:
         tables = [tree["values"] for tree in self._trees]
         for tree, (table, size) in enumerate(zip(tables, self.sizes.tolist(), strict=True)):
-            if (
-                not isinstance(table, np.ndarray)
-                or table.ndim != 3
-                or table.itemsize != 8
-                or len(table) != size
-            ):
+            is_floats = isinstance(table, np.ndarray) and table.dtype.char == "d"
+            if not is_floats or table.ndim != 3 or len(table) != size or not table.size:
                 raise ModelFileError(
                     f"tree {tree} does not have values for its {size} nodes. The file is damaged."
                 )
@@ -126,15 +127,19 @@ class TreeArrays:
 
     def _with_all_classes(self, tables: list[Floats], n_classes: int) -> Floats:
         """A bagged tree knows only the classes of its own sample, by their positions."""
-        check_expansion("its leaves", 8 * n_classes * len(self.nodes), sum(table.nbytes for table in tables))
-        stacked = np.zeros((len(self.nodes), 1, n_classes))
+        check_expansion("its leaves", 8 * n_classes * self.n_nodes)
+        stacked = np.zeros((self.n_nodes, 1, n_classes))
         for member, table, start in zip(self.members, tables, offsets_of(self.sizes), strict=False):
-            stacked[start : start + len(table), :, np.asarray(member["classes_"], dtype=np.intp)] = table
+            own = member.array("classes_")
+            if table.shape[1:] != (1, len(own)) or not np.isin(own, np.arange(n_classes)).all():
+                raise ModelFileError(_LACKS_CLASSES)
+            stacked[start : start + len(table), :, own.astype(np.intp)] = table
         return stacked
 
-    def build(self, value: Floats, *, with_gains: bool = True, **arrays: Any) -> Trees:
+    def build(self, value: Floats, *, with_gains: bool = True, **more: Any) -> Trees:
+        """`more` are further arguments of `build_trees`."""
         nodes, feature = self.nodes, self._features_of_nodes()
-        has_missing_rule = "missing_go_to_left" in self.fields
+        impurity = nodes.array("impurity")
         trees = build_trees(
             precision="float32",
             sizes=self.sizes,
@@ -142,54 +147,52 @@ class TreeArrays:
             right=nodes["right_child"],
             feature=feature,
             threshold=nodes["threshold"],
-            missing_left=nodes["missing_go_to_left"]
-            if has_missing_rule
-            else np.zeros(len(nodes), dtype=bool),
+            missing_left=nodes.array("missing_go_to_left", default=np.zeros(self.n_nodes, dtype=bool)),
             value=value,
-            cover=_recorded(nodes["weighted_n_node_samples"]),
-            count=_recorded(nodes["n_node_samples"]),
-            impurity=nodes["impurity"] if with_gains and np.isfinite(nodes["impurity"]).all() else None,
+            cover=recorded(nodes.array("weighted_n_node_samples")),
+            count=recorded(nodes.array("n_node_samples")),
+            impurity=impurity if with_gains and np.isfinite(impurity).all() else None,
             **self._category_sets(feature),
-            **arrays,
+            **more,
         )
         return _with_gains(trees)
 
     def _features_of_nodes(self) -> Ints:
-        own: Ints = self.nodes["feature"]
-        if self.columns is None:
+        own = self.nodes.array("feature", "integers")
+        if self.subspaces is None:
             return own
-        tree, lengths = owners_of(offsets_of(self.sizes)), np.array([len(one) for one in self.columns])
+        tree, lengths = owners_of(offsets_of(self.sizes)), np.array([len(one) for one in self.subspaces])
         is_known = (own >= 0) & (own < lengths[tree])
         feature = np.full(len(own), -1)
-        feature[is_known] = np.concatenate(self.columns)[(offsets_of(lengths)[tree] + own)[is_known]]
+        feature[is_known] = np.concatenate(self.subspaces)[(offsets_of(lengths)[tree] + own)[is_known]]
         return feature
 
     def _category_sets(self, feature: Ints) -> dict[str, Any]:
         if "split_kind" not in self.fields:
             return {}
-        kind = self.nodes["split_kind"]
-        splits = np.flatnonzero((self.nodes["left_child"] != -1) & (kind != _NUMERIC_SPLIT))
+        kind = self.nodes.array("split_kind", "integers")
+        splits = np.flatnonzero((self.nodes.array("left_child") != -1) & (kind != _NUMERIC_SPLIT))
         if len(unknown := np.setdiff1d(kind[splits], (_BITSET_SPLIT, _HASH_SPLIT))):
             raise UnsupportedError(f"it has splits of kind {unknown[0]}, which treedump does not know.")
-        sets, n_flags = SetCollector(len(kind)), 0
-        for column, nodes in by_feature(splits, feature):
-            n_codes = _count_codes(self.categories, column)
+        bitsets = self.nodes.array("left_cat_bitset", "integers", (None, 8))
+        blocks, n_flags = [], 0
+        for split_feature, nodes in by_feature(splits, feature):
+            n_codes = _count_codes(self.categories, split_feature)
             n_flags += len(nodes) * n_codes
-            check_expansion("its category sets", 8 * n_flags, self.nodes.nbytes)
-            words, is_hashed = self.nodes["left_cat_bitset"][nodes], kind[nodes] == _HASH_SPLIT
-            sets.add(nodes[is_hashed], _hashed_left(words[is_hashed, 0], n_codes))
-            sets.add(nodes[~is_hashed], bits_of(words[~is_hashed])[:, np.arange(n_codes) % 256])
-        return sets.arguments()
+            check_expansion("its category sets", 8 * n_flags)
+            hashed, listed = nodes[kind[nodes] == _HASH_SPLIT], nodes[kind[nodes] == _BITSET_SPLIT]
+            blocks.append((hashed, _hashed_left(bitsets[hashed, 0], n_codes)))
+            blocks.append((listed, bits_of(bitsets[listed])[:, np.arange(n_codes) % 256]))
+        return set_arguments(self.n_nodes, blocks)
 
     def takes_missing(self) -> bool:
         """Whether a tree of these, on its own, accepts NaN."""
         first = self.members[0]
         if self.version >= (1, 9):
             return True
-        has_splitter = self.version >= ((1, 3) if first.get("splitter") == "best" else (1, 6))
-        return (
-            has_splitter and first.get("criterion") != "absolute_error" and first.get("monotonic_cst") is None
-        )
+        has_splitter = self.version >= ((1, 3) if word_of(first, "splitter") == "best" else (1, 6))
+        is_absolute = word_of(first, "criterion") == "absolute_error"
+        return has_splitter and not is_absolute and first.get("monotonic_cst") is None
 
     def features(self, *, rejects_missing: bool | Flags, rejects_infinity: bool | Flags = True) -> Features:
         return features_of(
@@ -201,8 +204,8 @@ class TreeArrays:
         )
 
     def training(self, rule: ImpurityRule, **more: Any) -> Training:
-        criterion = self.members[0].get("criterion")
-        unit = _CRITERIA.get(criterion, criterion) if isinstance(criterion, str) else "a custom criterion"
+        criterion = word_of(self.members[0], "criterion")
+        unit = _CRITERIA.get(criterion, criterion) if criterion else "a custom criterion"
         return Training(
             cover_unit="weighted rows", gain_unit=f"decrease in {unit}", impurity_rule=rule, **more
         )
@@ -217,27 +220,20 @@ class TreeArrays:
         return (Drift(f"{who} this file, because the layout of a node has changed.", changes_scores=False),)
 
 
-def _tree_of(estimator: Record, member: Any) -> Record:
-    if not isinstance(member, Record):
-        raise ModelFileError(f"its {estimator.name} has a member that is no estimator. The file is damaged.")
+def _tree_of(estimator: Record, member: Record) -> Record:
     if member is not estimator and (
         member.package != "sklearn" or "Tree" not in member.name or "Trees" in member.name
     ):
         raise UnsupportedError(
             f"its {estimator.name} is made of {member.module}.{member.name}, not of plain trees."
         )
-    tree = member["tree_"]
-    if not isinstance(tree, Record) or not isinstance(tree.state, dict):
+    tree = member.record("tree_")
+    if not isinstance(tree.state, dict):
         raise ModelFileError(f"its {member.name} has no tree. The file is damaged.")
     if not _TREE_STATE.issuperset(tree.state):
         unknown = next(key for key in tree.state if key not in _TREE_STATE)
         raise UnsupportedError(f"its trees have an unknown part, {unknown!r}, which could change an answer.")
     return tree
-
-
-def _recorded(statistic: Floats) -> Floats | None:
-    """A model that was converted to this format has zeros for the statistics that it lacks."""
-    return statistic if statistic.any() else None
 
 
 def _with_gains(trees: Trees) -> Trees:

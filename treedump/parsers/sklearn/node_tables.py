@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.errors import ModelFileError, UnsupportedError
+from treedump.parsers.record import Record
 from treedump.schema import CategorySets, Flags, Ints
 from treedump.schema.arrays import offsets_of
 
@@ -14,8 +15,8 @@ _MAX_REUSE = 4
 _MIN_NODE_BYTES = 40  # That of a 32-bit build. Narrower fields would swell as they are read.
 
 
-def join_nodes(tables: Sequence[Any], known_fields: frozenset[str]) -> tuple[NDArray[np.void], Ints]:
-    """One table for all the trees, and each tree's length. Fields are read by name, as layouts vary."""
+def join_nodes(tables: Sequence[Any], known_fields: frozenset[str]) -> tuple[Record, Ints]:
+    """The nodes of all the trees, with an array for each field, and each tree's length."""
     if not len(tables):
         raise ModelFileError("the model has no trees.")
     for tree, table in enumerate(tables):
@@ -33,7 +34,8 @@ def join_nodes(tables: Sequence[Any], known_fields: frozenset[str]) -> tuple[NDA
         raise ModelFileError("its trees lay out their nodes in no proper way. The file is damaged.")
     # As bytes, because NumPy works out a common layout anew for each table.
     joined = np.concatenate([np.ascontiguousarray(table).view(np.uint8) for table in tables]).view(layout)
-    return joined, np.array([len(table) for table in tables])
+    fields = {name: joined[name] for name in layout.names}
+    return Record("sklearn", "table of nodes", state=fields), np.array([len(table) for table in tables])
 
 
 def check_reuse(arrays: Sequence[NDArray[Any]]) -> None:
@@ -49,28 +51,16 @@ def bits_of(words: NDArray[Any]) -> Flags:
     return np.unpackbits(octets, axis=1, bitorder="little").view(np.bool_)
 
 
-class SetCollector:
-    """Gathers the category sets of nodes, a block of nodes at a time."""
-
-    def __init__(self, n_nodes: int) -> None:
-        self._index = np.full(n_nodes, -1, dtype=np.int32)
-        self._sizes: list[Ints] = []
-        self._codes: list[Ints] = []
-        self._count = 0
-
-    def add(self, nodes: Ints, goes_left: Flags) -> None:
-        """`goes_left` has a row for each of the nodes, and a column for each code."""
-        self._index[nodes] = self._count + np.arange(len(nodes))
-        self._count += len(nodes)
-        self._sizes.append(goes_left.sum(axis=1))
-        self._codes.append(np.nonzero(goes_left)[1])
-
-    def arguments(self) -> dict[str, Any]:
-        """For `build_trees`."""
-        if not self._count:
-            return {}
-        sets = CategorySets(offsets_of(np.concatenate(self._sizes)), np.concatenate(self._codes, dtype=float))
-        return {"category_set": self._index, "sets": sets}
+def set_arguments(n_nodes: int, blocks: Sequence[tuple[Ints, Flags]]) -> dict[str, Any]:
+    """For `build_trees`. A block is some nodes, and which codes go left at each, of shape (nodes, codes)."""
+    if not blocks:
+        return {}
+    splits = np.concatenate([nodes for nodes, _ in blocks])
+    category_set = np.full(n_nodes, -1, dtype=np.int32)
+    category_set[splits] = np.arange(len(splits))
+    sizes = np.concatenate([goes_left.sum(axis=1) for _, goes_left in blocks])
+    codes = np.concatenate([np.nonzero(goes_left)[1] for _, goes_left in blocks], dtype=float)
+    return {"category_set": category_set, "sets": CategorySets(offsets_of(sizes), codes)}
 
 
 def by_feature(nodes: Ints, feature: Ints) -> list[tuple[int, Ints]]:
