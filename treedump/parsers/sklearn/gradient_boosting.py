@@ -4,9 +4,10 @@ import numpy as np
 
 from treedump.errors import ModelFileError
 from treedump.model import Model
-from treedump.parsers.record import Record, checked_list
+from treedump.parsers.record import Record
 from treedump.parsers.sklearn.inputs import classes_of, word_of
 from treedump.parsers.sklearn.losses import link_of
+from treedump.parsers.sklearn.node_tables import trees_by_round
 from treedump.parsers.sklearn.release import Version, provenance_of
 from treedump.parsers.sklearn.tree_arrays import TreeArrays
 from treedump.schema import Argmax, Blocker, Floats, Outputs, link_steps
@@ -22,12 +23,12 @@ _OLD_STARTS = {
 
 
 def parse_gradient_boosting(booster: Record) -> Model:
-    stages = booster.array("estimators_", "values", (None, None))
-    arrays = TreeArrays(booster, checked_list(stages.ravel(), Record, booster.naming("estimators_")))
-    rounds, output = np.divmod(np.arange(stages.size), stages.shape[1])
-    link, link_scale = link_of(booster, stages.shape[1])
+    members, n_outputs = trees_by_round(booster, "estimators_")
+    arrays = TreeArrays(booster, members)
+    rounds, output = np.divmod(np.arange(len(members)), n_outputs)
+    link, link_scale = link_of(booster, n_outputs)
     start = _start(booster, link_scale, arrays.version)
-    if start is not None and len(start) not in (1, stages.shape[1]):
+    if start is not None and len(start) not in (1, n_outputs):
         raise ModelFileError("its initial estimator has other outputs than its trees. The file is damaged.")
     is_pooled = arrays.version >= (0, 20)
     return Model(
@@ -35,11 +36,11 @@ def parse_gradient_boosting(booster: Record) -> Model:
             arrays.values(),
             output=output,
             round=rounds,
-            weight=np.full(stages.size, booster.number("learning_rate")),
+            weight=np.full(len(members), booster.number("learning_rate")),
         ),
         features=arrays.features(rejects_missing=True),
         outputs=Outputs(
-            base=np.zeros(stages.shape[1]) + (0.0 if start is None else start),
+            base=np.zeros(n_outputs) + (0.0 if start is None else start),
             steps=link_steps(link, link_scale),
             classes=classes_of(booster),
             decision=Argmax(ties_to_last=link == "sigmoid" and (arrays.version >= (1, 4) or link_scale == 2)),

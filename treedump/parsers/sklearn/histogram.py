@@ -1,7 +1,6 @@
 """HistGradientBoostingClassifier and HistGradientBoostingRegressor, which have trees of their own kind."""
 
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from treedump.errors import ModelFileError
 from treedump.model import Model
 from treedump.parsers.boosting import recorded
-from treedump.parsers.record import Record, checked_array, checked_list, damaged
+from treedump.parsers.record import Record, checked_array, damaged
 from treedump.parsers.sklearn.inputs import (
     classes_of,
     encoded_categories,
@@ -19,7 +18,14 @@ from treedump.parsers.sklearn.inputs import (
     word_of,
 )
 from treedump.parsers.sklearn.losses import link_of
-from treedump.parsers.sklearn.node_tables import bits_of, by_feature, check_reuse, join_nodes, set_arguments
+from treedump.parsers.sklearn.node_tables import (
+    bits_of,
+    by_feature,
+    check_reuse,
+    join_nodes,
+    set_arguments,
+    trees_by_round,
+)
 from treedump.parsers.sklearn.release import Version, provenance_of, version_of
 from treedump.schema import (
     Categories,
@@ -94,10 +100,9 @@ def _encoder_of(preprocessor: Record) -> Record:
 
 
 def _trees(booster: Record, n_outputs: int, column_order: Ints | None) -> Trees:
-    by_round = booster.sequence("_predictors", list)
-    if any(len(one_round) != n_outputs for one_round in by_round):
+    predictors, per_round = trees_by_round(booster, "_predictors")
+    if per_round != n_outputs:
         raise ModelFileError(f"a round does not have {n_outputs} trees, one per output. The file is damaged.")
-    predictors = checked_list(list(chain(*by_round)), Record, booster.naming("_predictors"))
     nodes, sizes = join_nodes([predictor["nodes"] for predictor in predictors], _FIELDS)
     is_leaf = nodes.array("is_leaf") != 0
     column = np.where(is_leaf, 0, nodes.array("feature_idx", "integers"))

@@ -7,12 +7,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.errors import ModelFileError, UnsupportedError
-from treedump.parsers.record import Record
+from treedump.parsers.record import Record, checked_list
 from treedump.schema import CategorySets, Flags, Ints
 from treedump.schema.arrays import offsets_of
 
 _MAX_REUSE = 4
 _MIN_NODE_BYTES = 40  # That of a 32-bit build. Narrower fields would swell as they are read.
+
+
+def trees_by_round(booster: Record, attribute: str) -> tuple[list[Record], int]:
+    """A booster's table of rounds by outputs, as a flat list, and the number of outputs."""
+    rounds = [
+        checked_list(one, Record, booster.naming(attribute)) for one in booster.sequence(attribute, object)
+    ]
+    if len({len(one) for one in rounds}) > 1:
+        raise ModelFileError("its trees are not a table of rounds by outputs. The file is damaged.")
+    if not rounds or not rounds[0]:
+        raise ModelFileError("the model has no trees.")
+    return [tree for one in rounds for tree in one], len(rounds[0])
 
 
 def join_nodes(tables: Sequence[Any], known_fields: frozenset[str]) -> tuple[Record, Ints]:
