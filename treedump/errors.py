@@ -23,3 +23,15 @@ class DataError(TreedumpError):
 
 class UsageError(TreedumpError):
     """An argument has a value that makes no sense."""
+
+
+def damaged_file(fault: str) -> ModelFileError:
+    """`fault` says the place and the cause, without a full stop."""
+    return ModelFileError(f"{fault}. The file is damaged.")
+
+
+def unknown_part(fault: str) -> UnsupportedError:
+    """For a field or a value that treedump does not know, and so may not skip."""
+    return UnsupportedError(
+        f"{fault}, which could change the answers. Another release wrote it, or the file is damaged."
+    )

@@ -1,7 +1,7 @@
 """The hash under which CatBoost stores category labels."""
 
 # ClickHouse keeps CityHash 1.0, as CatBoost does. Later versions give other values.
-from clickhouse_cityhash.cityhash import CityHash64  # type: ignore[import-untyped]
+from clickhouse_cityhash.cityhash import CityHash64
 
 
 def category_hash(text: str) -> int:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import ModelFileError, UnsupportedError, damaged_file, unknown_part
 from treedump.schema.labels import decoded
 from treedump.schema.limits import MAX_DEPTH
 
@@ -80,7 +80,7 @@ def decode_nested(data: bytes, shape: type[_Shape], node: type[Any]) -> tuple[_S
 
     def piece(number: int) -> Any:
         if number not in pieces:
-            raise ModelFileError("a node has the unknown field 'piece'. The file is damaged.")
+            raise damaged_file("a node has the unknown field 'piece'")
         return decode(pieces.pop(number), node)
 
     try:
@@ -128,11 +128,7 @@ def _quote_bare_words(data: bytes) -> bytes:
 
 def _misfit(error: Exception) -> ModelFileError | UnsupportedError:
     fault = str(error)[:300].replace("`$.", "`").replace(" - at ", " at ")
-    if "unknown field" in fault or "enum value" in fault:
-        return UnsupportedError(
-            f"{fault}, which could change the answers. A newer release wrote it, or the file is damaged."
-        )
-    return ModelFileError(f"{fault}. The file is damaged.")
+    return unknown_part(fault) if "unknown field" in fault or "enum value" in fault else damaged_file(fault)
 
 
 def _malformed(error: Exception, data: bytes) -> ModelFileError:
@@ -142,8 +138,8 @@ def _malformed(error: Exception, data: bytes) -> ModelFileError:
         if int(place[1]) >= len(data) - 1 and "trailing" not in str(error):
             return _cut_short(data)
         near = data[max(0, int(place[1]) - 30) : int(place[1]) + 30].decode(errors="replace")
-        return ModelFileError(f"{error}, near {near!r}. The file is damaged.")
-    return ModelFileError(f"its JSON cannot be read: {error}. The file is damaged.")
+        return damaged_file(f"{error}, near {near!r}")
+    return damaged_file(f"its JSON cannot be read: {error}")
 
 
 def _cut_short(data: bytes) -> ModelFileError:

@@ -1,4 +1,4 @@
-"""A list of numbers for each tree, read in bulk and stored flat."""
+"""Read a list of numbers for each tree, in bulk. `schema.arrays` has the arithmetic of joined lists."""
 
 import operator
 import struct
@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.errors import ModelFileError
+from treedump.errors import damaged_file
 from treedump.schema import CategorySets, Floats, Ints
 from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import MAX_NODES, check_limit
@@ -28,7 +28,7 @@ _DECODERS: dict[Kind, msgspec.json.Decoder[Any]] = {
     float: msgspec.json.Decoder(list[list[float]], strict=False),
     bool: msgspec.json.Decoder(list[list[bool]], strict=False),
 }
-_CODE_OUT_OF_RANGE = "a category set holds a code that is out of range. The file is damaged."
+_CODE_OUT_OF_RANGE = "a category set holds a code that is out of range"
 _NOT_NUMBERS = (ValueError, struct.error, msgspec.DecodeError)
 
 
@@ -61,7 +61,7 @@ def refuse_trees(faulty: NDArray[np.bool_], fault: Callable[[int], str], trees: 
     if faulty.any():
         item = int(faulty.argmax())
         tree = item if trees is None else trees[item]
-        raise ModelFileError(f"tree {tree}: {fault(item)}. The file is damaged.")
+        raise damaged_file(f"tree {tree}: {fault(item)}")
 
 
 def pack(numbers: Sequence[float], kind: Kind) -> NDArray[Any]:
@@ -118,9 +118,9 @@ def _naming_tree(read: Callable[[Any], Ragged], texts: Sequence[Any], first_tree
             try:
                 read([text])
             except _NOT_NUMBERS as error:
-                raise ModelFileError(
+                raise damaged_file(
                     f"tree {tree}: '{name}' holds something that is not a number of its kind "
-                    f"({str(error)[:100]}). The file is damaged."
+                    f"({str(error)[:100]})"
                 ) from None
         raise
 
@@ -129,13 +129,13 @@ def code_lists(lists: Sequence[Sequence[int]]) -> Ragged:
     try:
         return Ragged.of(lists, int)
     except struct.error:
-        raise ModelFileError(_CODE_OUT_OF_RANGE) from None
+        raise damaged_file(_CODE_OUT_OF_RANGE) from None
 
 
 def category_sets(codes: Ragged) -> CategorySets:
     """A set from each list of 32-bit codes."""
     if (codes.values < 0).any() or (codes.values >= 2**32).any():
-        raise ModelFileError(_CODE_OUT_OF_RANGE)
+        raise damaged_file(_CODE_OUT_OF_RANGE)
     return gather_sets(owners_of(offsets_of(codes.sizes)), codes.values, len(codes.sizes))
 
 

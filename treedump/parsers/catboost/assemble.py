@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from treedump.data.cityhash import category_hash
-from treedump.errors import ModelFileError, UnsupportedError, UsageError
+from treedump.errors import UnsupportedError, UsageError, damaged_file
 from treedump.model import Model
 from treedump.parsers.boosting import monotone_directions, unused_hints
 from treedump.parsers.catboost.losses import RANKING, ClassParameters, outputs_of
@@ -99,7 +99,7 @@ def assemble(saved: SavedCatBoost, options: Options) -> Model:
 def _inputs_by_position(saved: SavedCatBoost) -> _Inputs:
     inputs = {one.position: one for one in saved.inputs}
     if len(inputs) < len(saved.inputs) or min(inputs, default=0) < 0:
-        raise ModelFileError("its features do not each have a column of their own. The file is damaged.")
+        raise damaged_file("its features do not each have a column of their own")
     # Unused features may have been dropped, which leaves gaps.
     count = max(inputs, default=0) + 1
     check_limit("features", count, MAX_FEATURES)
@@ -197,9 +197,7 @@ def _check_leaves(saved: SavedCatBoost) -> None:
     n_leaves, width = saved.leaf_values.shape
     check_limit("outputs", width, MAX_OUTPUTS)
     if len(saved.leaf_weights) not in (0, n_leaves):
-        raise ModelFileError(
-            f"it has {len(saved.leaf_weights):,} weights for {n_leaves:,} leaves. It is damaged."
-        )
+        raise damaged_file(f"it has {len(saved.leaf_weights):,} weights for {n_leaves:,} leaves")
     leaf = saved.nodes.leaf
     if (is_outside := (saved.nodes.left == -1) & ((leaf < 0) | (leaf >= n_leaves))).any():
         trees = owners_of(offsets_of(saved.nodes.sizes))
@@ -209,7 +207,7 @@ def _check_leaves(saved: SavedCatBoost) -> None:
 def _outputs(saved: SavedCatBoost, loss: str | None, *, is_hint: bool) -> tuple[Outputs, tuple[Blocker, ...]]:
     width = saved.leaf_values.shape[1]
     if len(saved.bias) not in (0, 1, width):
-        raise ModelFileError(f"it has {len(saved.bias):,} biases for {width:,} outputs. The file is damaged.")
+        raise damaged_file(f"it has {len(saved.bias):,} biases for {width:,} outputs")
     bias = np.zeros(width) + (saved.bias or 0)
     key = "class_params" if saved.info.get("class_params") else "multiclass_params"
     classes = embedded(saved.info.get(key) or {}, ClassParameters, key)

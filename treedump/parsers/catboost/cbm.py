@@ -10,7 +10,7 @@ from flatbuffers import number_types
 from flatbuffers.table import Table
 from numpy.typing import NDArray
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import ModelFileError, UnsupportedError, damaged_file, unknown_part
 from treedump.parsers.catboost.oblivious import check_nodes, count_leaves, expand
 from treedump.parsers.catboost.saved import (
     THRESHOLD_KEY,
@@ -65,7 +65,7 @@ class _Buffer:
     def spend(self, n_bytes: int) -> None:
         self.unread -= n_bytes
         if self.unread < 0:
-            raise ModelFileError("the lists of its FlatBuffer overlap. The file is damaged.")
+            raise damaged_file("the lists of its FlatBuffer overlap")
 
 
 class _FlatTable:
@@ -77,7 +77,7 @@ class _FlatTable:
 
     def fault(self, what: str) -> ModelFileError:
         place = _HEADER.size + self.position
-        return ModelFileError(f"the FlatBuffer's table at byte {place:,} {what}. The file is damaged.")
+        return damaged_file(f"the FlatBuffer's table at byte {place:,} {what}")
 
     def follow(self, call: Callable[..., Any], *arguments: Any) -> Any:
         """Call FlatBuffers. It raises TypeError for a position below 0, and struct.error past the end."""
@@ -126,17 +126,13 @@ def read_cbm(data: bytes) -> SavedCatBoost:
     buffer = _Buffer(memoryview(data)[_HEADER.size : _HEADER.size + size])
     root = _FlatTable(buffer, int.from_bytes(buffer.data[:4], "little"))
     if (name := root.text(0)) != _FORMAT:
-        raise UnsupportedError(f"its format, {name[:60]!r}, is unknown. It is newer, or the file is damaged.")
+        raise unknown_part(f"it has the unknown format {name[:60]!r}")
     trees = root.child(1)
     if any(trees.offset(slot) for slot in range(len(_Slot), 2 * len(_Slot))):
-        raise UnsupportedError(
-            "its trees have a field from a newer CatBoost, which could change the answers."
-        )
+        raise unknown_part("its trees have a field from a newer CatBoost")
     width, values = trees.number(_Slot.DIMENSION, 0), trees.array(_Slot.LEAF_VALUES, "<f8")
     if width < 1 or len(values) % width:
-        raise ModelFileError(
-            f"it has {len(values):,} leaf values for {width:,} outputs. The file is damaged."
-        )
+        raise damaged_file(f"it has {len(values):,} leaf values for {width:,} outputs")
     categories = {one.number(0, -1): one.number(1, -1) for one in trees.children(_Slot.CATEGORICAL)}
     combinations = [counter.child(0).child(0).child(0) for counter in trees.children(_Slot.COUNTERS)]
     counted = {index for one in combinations for index in one.array(0, "<i4").tolist()}
@@ -194,15 +190,13 @@ def _read_nodes(trees: _FlatTable, is_oblivious: bool, width: int, n_leaves: int
     offsets = offsets_of(sizes)
     is_joined = np.array_equal(trees.array(_Slot.STARTS, "<i4"), offsets[:-1]) and offsets[-1] == len(splits)
     if not is_joined or (sizes < 0).any():
-        raise ModelFileError("the sizes of its trees do not add up to its splits. The file is damaged.")
+        raise damaged_file("the sizes of its trees do not add up to its splits")
     if not is_oblivious:
         check_nodes(2 * len(splits), width)  # Any number of leaves may share one row of values.
         steps = trees.array(_Slot.STEPS, "<u4").view("<u2").reshape(-1, 2)
         return _read_stepped(sizes, splits, steps, trees.array(_Slot.NODE_TO_LEAF, "<u4") // width)
     if (needed := count_leaves(sizes).sum()) != n_leaves:
-        raise ModelFileError(
-            f"its trees need {needed:,} leaves, but it has {n_leaves:,}. The file is damaged."
-        )
+        raise damaged_file(f"its trees need {needed:,} leaves, but it has {n_leaves:,}")
     return expand(sizes, splits, width)
 
 
@@ -212,7 +206,7 @@ def _read_stepped(sizes: Ints, splits: Ints, steps: Ints, leaf: Ints) -> CatBoos
     Each tree gets a second copy of its nodes, as leaves, for those steps to go to.
     """
     if not len(splits) == len(steps) == len(leaf):
-        raise ModelFileError("its nodes do not all have a split, steps and a leaf. The file is damaged.")
+        raise damaged_file("its nodes do not all have a split, steps and a leaf")
     refuse_trees(sizes < 1, lambda _: "it has no nodes")
     offsets = offsets_of(sizes)
     tree, node = owners_of(offsets), counting(sizes)

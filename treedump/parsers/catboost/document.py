@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import damaged_file, unknown_part
 from treedump.parsers import json_text
 from treedump.parsers.catboost.oblivious import count_leaves, expand
 from treedump.parsers.catboost.saved import CatBoostNodes, FeatureKind, SavedCatBoost, SavedFeature, SplitTest
@@ -111,9 +111,8 @@ class _TestNumbering:
     def number(self, split: _Split | int, tree: int) -> int:
         if (number := self.numbers.get(split)) is None:
             number = self.numbers[split] = len(self.all)
-            self.all.append(
-                self.resolve(_Split(split_index=split) if isinstance(split, int) else split, tree)
-            )
+            spelled = _Split(split_index=split) if isinstance(split, int) else split
+            self.all.append(self.resolve(spelled, tree))
         return number
 
     def resolve(self, split: _Split, tree: int) -> SplitTest:
@@ -132,19 +131,15 @@ class _TestNumbering:
                 if index is not None and 0 <= index < self.n_listed:
                     return self.all[index]
             case _:
-                raise UnsupportedError(
-                    f"tree {tree} has the unknown split_type {str(split.split_type)[:60]!r}."
-                )
-        raise ModelFileError(
-            f"tree {tree}: a split is on a feature that 'features_info' lacks. It is damaged."
-        )
+                raise unknown_part(f"tree {tree} has the unknown split_type {str(split.split_type)[:60]!r}")
+        raise damaged_file(f"tree {tree}: a split is on a feature that 'features_info' lacks")
 
 
 def read_document(data: bytes) -> SavedCatBoost:
     document = json_text.decode(data, _CatBoostDocument)
     features, tests = document.features_info, _TestNumbering(document.features_info)
     if document.trees and document.oblivious_trees:
-        raise ModelFileError("it has both 'trees' and 'oblivious_trees'. The file is damaged.")
+        raise damaged_file("it has both 'trees' and 'oblivious_trees'")
     nodes, values, weights = (
         _read_nested(document.trees, tests)
         if document.trees
@@ -214,9 +209,7 @@ def _read_nested(roots: list[_TreeNode], tests: _TestNumbering) -> _NodesAndLeav
                 rows.append((-1, 0, len(leaves), len(leaves) - first_leaf))
                 leaves.append(node)
             else:
-                raise ModelFileError(
-                    f"tree {tree}: a node is neither a whole split nor a leaf. It is damaged."
-                )
+                raise damaged_file(f"tree {tree}: a node is neither a whole split nor a leaf")
             right.append(-1)
         sizes.append(len(rows) - first_node)
     left, test, leaf, file_id = Ragged.of(rows, int).values.reshape(-1, 4).T
@@ -224,7 +217,7 @@ def _read_nested(roots: list[_TreeNode], tests: _TestNumbering) -> _NodesAndLeav
         [one.value if isinstance(one.value, list) else [one.value or 0] for one in leaves], float
     )
     if values.sizes.min() < 1 or values.sizes.min() != values.sizes.max():
-        raise ModelFileError("its leaves do not all have the same number of values. The file is damaged.")
+        raise damaged_file("its leaves do not all have the same number of values")
     nodes = CatBoostNodes(
         sizes=np.array(sizes), left=left, right=np.array(right), test=test, leaf=leaf, file_id=file_id
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from treedump.errors import ModelFileError, UsageError
+from treedump.errors import UsageError, damaged_file
 from treedump.model import Model
 from treedump.parsers.boosting import (
     gain_unit,
@@ -93,12 +93,10 @@ def assemble(saved: SavedLightGBM, options: Options, holder: LightGBMHolder = _N
 
 def _check_counts(saved: SavedLightGBM) -> None:
     if saved.n_outputs < 1:
-        raise ModelFileError(f"its num_class is {saved.n_outputs}. The file is damaged.")
+        raise damaged_file(f"its num_class is {saved.n_outputs}")
     check_limit("features", saved.n_features, MAX_FEATURES)
     if len(saved.names) != saved.n_features:
-        raise ModelFileError(
-            f"it has {len(saved.names):,} names for {saved.n_features:,} features. The file is damaged."
-        )
+        raise damaged_file(f"it has {len(saved.names):,} names for {saved.n_features:,} features")
     check_limit("outputs", saved.n_outputs, MAX_OUTPUTS)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import damaged_file, unknown_part
 from treedump.parsers.lightgbm.saved import CATEGORICAL, LightGBMNodes
 from treedump.parsers.ragged import (
     BATCH_BYTES,
@@ -134,15 +134,10 @@ def _texts_by_field(batch: bytes, first: int) -> dict[bytes, list[bytes]]:
         if key not in _KNOWN:
             if line.isspace():
                 continue
-            raise UnsupportedError(
-                f"tree {first + len(blocks) - 1} has the unknown field "
-                f"{key.rstrip()[:60].decode(errors='replace')!r}, which could change the answers. "
-                "Another release wrote it, or the file is damaged."
-            )
+            field = key.rstrip()[:60].decode(errors="backslashreplace")
+            raise unknown_part(f"tree {first + len(blocks) - 1} has the unknown field {field!r}")
         if key in blocks[-1]:
-            raise ModelFileError(
-                f"tree {first + len(blocks) - 1} has '{key.decode()}' twice. The file is damaged."
-            )
+            raise damaged_file(f"tree {first + len(blocks) - 1} has '{key.decode()}' twice")
         blocks[-1][key] = text
     return {key: [block.get(key, b"") for block in blocks] for key in set().union(*blocks)}
 
@@ -157,10 +152,8 @@ def _check_numbering(numbers: Ints) -> None:
 
 def _children(blocks: _Blocks, name: str) -> Ints:
     """A child is a split's number, or the complement of a leaf's."""
-    child, n_splits = (
-        blocks.take(name, blocks.n_splits),
-        blocks.n_splits.astype(np.int32)[blocks.tree_of_split],
-    )
+    child = blocks.take(name, blocks.n_splits)
+    n_splits = blocks.n_splits.astype(np.int32)[blocks.tree_of_split]
     refuse_trees(
         (child >= n_splits) | (~child > n_splits),
         lambda at: f"'{name}' holds {child[at]}, but the tree has {n_splits[at] + 1} leaves",
@@ -182,10 +175,8 @@ def _optional(blocks: _Blocks, name: str, sizes: Ints) -> NDArray[Any] | None:
 
 
 def _statistic(blocks: _Blocks, of_splits: str, of_leaves: str) -> Floats | None:
-    inner, outer = (
-        _optional(blocks, of_splits, blocks.n_splits),
-        _optional(blocks, of_leaves, blocks.n_leaves),
-    )
+    inner = _optional(blocks, of_splits, blocks.n_splits)
+    outer = _optional(blocks, of_leaves, blocks.n_leaves)
     return None if inner is None or outer is None else blocks.spread(inner, outer)
 
 

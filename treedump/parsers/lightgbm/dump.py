@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.errors import ModelFileError
+from treedump.errors import ModelFileError, damaged_file
 from treedump.parsers import json_text
 from treedump.parsers.lightgbm.saved import (
     CATEGORICAL,
@@ -93,7 +93,7 @@ def read_dump(data: bytes) -> SavedLightGBM:
     if not dump.tree_info:
         raise ModelFileError("it is a LightGBM model with no trees.")
     if dump.num_tree_per_iteration not in (None, dump.num_class):
-        raise ModelFileError("its num_class and num_tree_per_iteration differ. The file is damaged.")
+        raise damaged_file("its num_class and num_tree_per_iteration differ")
     infos = {at: info for at, name in enumerate(dump.feature_names) if (info := dump.feature_infos.get(name))}
     is_old = dump.objective is None and dump.average_output is None
     is_unshrunk = all(tree.shrinkage == 1 for tree in dump.tree_info)
@@ -129,9 +129,8 @@ def _flatten(trees: list[_TreeInfo], piece: Callable[[int], _NestedNode]) -> tup
                 queue += node.left_child, node.right_child
         sizes.append(len(queue))
         if len(queue) != 2 * tree.num_leaves - 1:
-            raise ModelFileError(
-                f"tree {number} declares {tree.num_leaves:,} leaves but has {len(queue) // 2 + 1:,}. "
-                "The file is damaged."
+            raise damaged_file(
+                f"tree {number} declares {tree.num_leaves:,} leaves but has {len(queue) // 2 + 1:,}"
             )
         if tree.tree_index != trees[0].tree_index + number:
             raise ModelFileError(
@@ -208,9 +207,8 @@ def _thresholds(splits: list[_NestedNode], is_set: Flags, tree: Ints) -> tuple[F
                 text = str(node.threshold).removesuffix(".0")
                 lists.append(list(map(int, text.split("||"))) if text else [])
         except ValueError:
-            raise ModelFileError(
-                f"tree {tree[at]}, node {node.split_index}: its threshold is {str(node.threshold)[:60]!r}. "
-                "The file is damaged."
+            raise damaged_file(
+                f"tree {tree[at]}, node {node.split_index}: its threshold is {str(node.threshold)[:60]!r}"
             ) from None
     threshold = pack(numbers, float)
     threshold = np.where(np.abs(threshold) >= _INFINITY, np.copysign(np.inf, threshold), threshold)
@@ -223,6 +221,6 @@ def _linear_models(leaves: list[_NestedNode]) -> LinearModels | None:
     feature = Ragged.of([leaf.leaf_features for leaf in leaves], int)
     coefficient = Ragged.of([leaf.leaf_coeff for leaf in leaves], float)
     if (feature.sizes != coefficient.sizes).any():
-        raise ModelFileError("a linear leaf lacks a coefficient for each feature. The file is damaged.")
+        raise damaged_file("a linear leaf lacks a coefficient for each feature")
     constant = pack([leaf.leaf_const for leaf in leaves], float)
     return LinearModels(constant, offsets_of(feature.sizes), feature.values, coefficient.values)

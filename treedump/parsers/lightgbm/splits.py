@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import damaged_file, unknown_part
 from treedump.parsers.boosting import recorded, recorded_gain
 from treedump.parsers.lightgbm.saved import (
     CATEGORICAL,
@@ -26,15 +26,11 @@ _HIGHEST_DECISION = MISSING_NAN | DEFAULT_LEFT | CATEGORICAL
 def build(saved: SavedLightGBM) -> Trees:
     nodes, n_trees = saved.nodes, len(saved.nodes.sizes)
     if n_trees % saved.n_outputs:
-        raise ModelFileError(
-            f"its {n_trees:,} trees are not whole rounds of {saved.n_outputs:,}. The file is damaged."
-        )
+        raise damaged_file(f"its {n_trees:,} trees are not whole rounds of {saved.n_outputs:,}")
     if (is_unknown := (nodes.decision < 0) | (nodes.decision > _HIGHEST_DECISION)).any():
         node = is_unknown.argmax()
-        raise UnsupportedError(
-            f"tree {np.searchsorted(np.cumsum(nodes.sizes), node, 'right')}, node {nodes.file_id[node]} has "
-            f"the unknown decision_type {nodes.decision[node]}. A newer release wrote it, or it is damaged."
-        )
+        place = f"tree {np.searchsorted(np.cumsum(nodes.sizes), node, 'right')}, node {nodes.file_id[node]}"
+        raise unknown_part(f"{place} has the unknown decision_type {nodes.decision[node]}")
     _clear_zero_band(nodes.threshold)
     count, hessian = recorded(nodes.count), recorded(nodes.hessian)
     rounds, output = np.divmod(np.arange(n_trees), saved.n_outputs)

@@ -3,7 +3,7 @@
 import codecs
 import re
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import ModelFileError, damaged_file, unknown_part
 from treedump.parsers.boosting import directions_in
 from treedump.parsers.json_text import embedded
 from treedump.parsers.lightgbm.blocks import read_blocks
@@ -41,7 +41,7 @@ def read_text(data: bytes) -> SavedLightGBM:
     n_classes = _whole_number(header, "num_class")
     header.setdefault("num_tree_per_iteration", str(n_classes))
     if _whole_number(header, "num_tree_per_iteration") != n_classes:
-        raise ModelFileError("the header's num_class and num_tree_per_iteration differ. The file is damaged.")
+        raise damaged_file("the header's num_class and num_tree_per_iteration differ")
     ranges, codes_seen = _read_feature_infos(header.get("feature_infos", ""))
     parameters = _read_parameters(tail)
     monotone = header.get("monotone_constraints") or parameters.get("monotone_constraints", "")
@@ -77,16 +77,13 @@ def _read_header(data: bytes) -> dict[str, str]:
     lines = [decoded(line.strip(b" \t"), "a line of its header") for line in stored]
     header = dict(line.partition("=")[::2] for line in lines if line)
     if unknown := sorted(header.keys() - _HEADER_KEYS):
-        raise UnsupportedError(
-            f"its header has the unknown field {unknown[0][:60]!r}, which could change the answers. "
-            "Another release wrote it, or the file is damaged."
-        )
+        raise unknown_part(f"its header has the unknown field {unknown[0][:60]!r}")
     return header
 
 
 def _whole_number(header: dict[str, str], key: str) -> int:
     if not re.fullmatch(r"-?[0-9]{1,20}", header.get(key, "")):
-        raise ModelFileError(f"its header has no whole number for '{key}'. The file is damaged.")
+        raise damaged_file(f"its header has no whole number for '{key}'")
     return int(header[key])
 
 
@@ -101,9 +98,7 @@ def _read_feature_infos(line: str) -> tuple[dict[int, tuple[float, float]], dict
             elif info != "none":
                 codes_seen[feature] = max(map(int, info.split(":")))
         except ValueError:
-            raise ModelFileError(
-                f"entry {feature} of 'feature_infos' is {info[:60]!r}. The file is damaged."
-            ) from None
+            raise damaged_file(f"entry {feature} of 'feature_infos' is {info[:60]!r}") from None
     return ranges, codes_seen
 
 

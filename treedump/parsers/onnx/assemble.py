@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from treedump.errors import ModelFileError
+from treedump.errors import ModelFileError, damaged_file
 from treedump.model import Model
 from treedump.parsers.onnx.graph import TracedGraph
 from treedump.parsers.onnx.merge import Routes, aggregation_of, leaf_arguments, node_arguments, routes_of
@@ -78,14 +78,13 @@ def read_model(data: bytes) -> Model:
 def _score_outputs(graph: TracedGraph) -> tuple[list[str], tuple[str, ...]]:
     """The outputs that hold the scores, and a note if there was a choice."""
     if absent := [name for name in graph.outputs if name not in graph.values]:
-        raise ModelFileError(f"nothing gives its output {absent[0]!r}. The file is damaged.")
+        raise damaged_file(f"nothing gives its output {absent[0]!r}")
     names = [name for name in graph.outputs if _holds_scores(graph, name)]
     classes = _classes(graph, len(names))
     if len(names) < 2 or (classes and all(_width(graph, name) == 1 for name in names)):
         return names or list(graph.outputs)[:1], ()
-    return names[-1:], (
-        f"The graph has several outputs of scores; {names[-1]!r}, the last, is the one read.",
-    )
+    note = f"The graph has several outputs of scores; {names[-1]!r}, the last, is the one read."
+    return names[-1:], (note,)
 
 
 def _holds_scores(graph: TracedGraph, name: str) -> bool:
@@ -174,10 +173,10 @@ def _columns(
             placeholder_names=metadata.placeholder_names,
             complete=is_complete,
             categories=from_struct(metadata.categories),
-            arrays_hold_codes=bool(from_struct(metadata.categories)),
+            arrays_hold_codes=bool(metadata.categories),
         )
         return features, read, None
-    if from_struct(metadata.categories):
+    if metadata.categories:
         raise ModelFileError("its treedump metadata lists categories, but the graph has been changed since.")
 
     entries = np.unique(np.concatenate(inputs))
@@ -219,8 +218,8 @@ def _entries_read(ensemble: Ensemble, entries: Ints) -> Ints:
     arrays = ensemble.trees.arrays
     feature = np.where(arrays["left"] < 0, 0, arrays["feature"])
     if (outside := (feature < 0) | (feature >= len(entries))).any():
-        raise ModelFileError(
+        raise damaged_file(
             f"{ensemble.operator}: node {arrays['file_id'][outside.argmax()]} of a tree reads column "
-            f"{feature[outside.argmax()]}, but there are {len(entries):,}. The file is damaged."
+            f"{feature[outside.argmax()]}, but there are {len(entries):,}"
         )
     return entries[feature]

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from treedump.parsers.onnx.arithmetic import TRUNCATE, map_columns
-from treedump.parsers.onnx.proto import GraphNode, MisfitError
+from treedump.parsers.onnx.proto import GraphNode, MisfitError, numeric
 from treedump.parsers.onnx.scores import NotModelledError
 from treedump.parsers.onnx.trace import ClassScores, Tensor, Trace, Value, constant, traced
 from treedump.schema import Label
@@ -15,18 +15,15 @@ from treedump.schema.transforms import EncodedColumn, Lookup, Replace, indicator
 
 
 def imputer(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
-    tensor = traced(inputs[0])
+    if (tensor := traced(inputs[0])).kind == "text":
+        raise MisfitError("it is given text where it needs numbers")
+    old, new = node.number("replaced_value_float", 0), node.floats("imputed_value_floats").astype(float)
     if tensor.kind == "integer":
-        old, new = (
-            float(node.integer("replaced_value_int64", 0)),
-            node.ints("imputed_value_int64s").astype(float),
-        )
-    else:
-        old, new = node.number("replaced_value_float", 0), node.floats("imputed_value_floats").astype(float)
+        old, new = node.integer("replaced_value_int64", 0), node.ints("imputed_value_int64s").astype(float)
     # The runtime uses the first value for every column unless there is one for each.
     fills = new if new.shape == tensor.cells.shape[-1:] else new[:1]
     return map_columns(
-        trace, lambda column, fill: column.then(Replace(old, fill)), tensor.kind, tensor, fills
+        trace, lambda column, fill: column.then(Replace(float(old), fill)), tensor.kind, tensor, fills
     )
 
 
@@ -53,7 +50,8 @@ def label_encoder(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     """LabelEncoder and CategoryMapper: of a column, of a constant, or of the predicted label."""
     source = inputs[0]
     if isinstance(source, np.ndarray):
-        return np.array(_mapped(node, source.ravel().tolist()), dtype=object).reshape(source.shape)
+        mapped = _mapped(node, source.ravel().tolist())
+        return np.array(mapped, object if str in map(type, mapped) else None).reshape(source.shape)
     if isinstance(source, ClassScores):
         return replace(source, classes=tuple(_mapped(node, source.classes)))
     keys, values = _pairs(node, reads_text=traced(source).kind == "text")
@@ -104,8 +102,10 @@ def equal(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
 
 def where(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     """Only as an imputer: a constant where a test of a column holds, and otherwise that column."""
-    tested, fills, kept = traced(inputs[0]), inputs[1], traced(inputs[2])
-    return map_columns(trace, _impute, kept.kind, tested, constant(fills), kept)
+    tested, fills, kept = traced(inputs[0]), constant(inputs[1]), traced(inputs[2])
+    return map_columns(
+        trace, _impute, kept.kind, tested, fills if kept.kind == "text" else numeric(fills), kept
+    )
 
 
 def _impute(tested: EncodedColumn, fill: Label, kept: EncodedColumn) -> EncodedColumn:

@@ -101,25 +101,23 @@ def _read(trace: Trace, node: GraphNode, source: Value) -> Ensemble:
     classes = tuple(node.labels("classlabels")) if node.operator == "TreeEnsembleClassifier" else ()
     n_targets = len(classes) or node.integer("n_targets", 0)
     check_limit("outputs", n_targets, MAX_OUTPUTS)
-    if node.operator == "TreeEnsemble":
-        trees = read_tensors(node, precision)
-    else:
-        trees = read_lists(node, "target" if node.operator == "TreeEnsembleRegressor" else "class", precision)
+    prefix = "target" if node.operator == "TreeEnsembleRegressor" else "class"
+    is_listed = node.operator != "TreeEnsemble"
+    trees = read_lists(node, prefix, precision) if is_listed else read_tensors(node, precision)
     leaves = trees.leaves
     if not len(leaves.target) or leaves.target.min() < 0 or leaves.target.max() >= n_targets:
         raise MisfitError(f"a leaf value is not for one of its {n_targets} outputs")
     if n_targets == 1 and not (np.diff(leaves.node) > 0).all():
         # With one target, the runtime reads only a leaf's first value.
-        first = np.unique(leaves.node, return_index=True)[1]
-        trees = _with_entries(trees, first)
+        at = np.unique(leaves.node, return_index=True)[1]
+        trees = replace(trees, leaves=LeafEntries(leaves.node[at], leaves.target[at], leaves.weight[at]))
+    aggregate = "SUM" if classes else _choice(node, "aggregate_function", list(_AGGREGATIONS), "SUM")
     return Ensemble(
         operator=node.operator,
         trees=trees,
         precision=precision,
         n_targets=n_targets,
-        aggregation="sum"
-        if classes
-        else _AGGREGATIONS[_choice(node, "aggregate_function", list(_AGGREGATIONS), "SUM")],
+        aggregation=_AGGREGATIONS[aggregate],
         inputs=_inputs(trace, source),
         classes=classes,
     )
@@ -148,14 +146,6 @@ def _choice(node: GraphNode, attribute: str, names: list[str], default: str) -> 
     if name not in names:
         raise UnsupportedError(f"{node.operator} has the unknown {attribute} {name!r}.")
     return name
-
-
-def _with_entries(trees: OperatorTrees, kept: Ints | Flags) -> OperatorTrees:
-    leaves = trees.leaves
-    return replace(
-        trees,
-        leaves=LeafEntries(node=leaves.node[kept], target=leaves.target[kept], weight=leaves.weight[kept]),
-    )
 
 
 def _without_mirror(ensemble: Ensemble) -> Ensemble:

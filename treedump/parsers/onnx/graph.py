@@ -12,7 +12,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 import onnx
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import ModelFileError, UnsupportedError, damaged_file
 from treedump.parsers.onnx import arithmetic, encoders, shaping
 from treedump.parsers.onnx.ensembles import TREE_OPERATORS, tree_operator
 from treedump.parsers.onnx.proto import GraphNode, MisfitError, array_of, element_kind
@@ -79,7 +79,7 @@ class TracedGraph:
         self.nodes = nodes
         self.makers = {name: node for node in self.nodes for name in node.outputs if name}
         if sum(bool(name) for node in self.nodes for name in node.outputs) > len(self.makers):
-            raise ModelFileError("two operators write the same tensor. The file is damaged.")
+            raise damaged_file("two operators write the same tensor")
         self.outputs = {one.name: element_kind(one.type.tensor_type.elem_type) for one in model.graph.output}
         needed = self.ancestors(list(self.outputs))
         if not any(node.operator in TREE_OPERATORS for node in needed):
@@ -119,7 +119,7 @@ class TracedGraph:
         try:
             return list(TopologicalSorter(parents).static_order())
         except CycleError:
-            raise ModelFileError("its graph has a cycle. The file is damaged.") from None
+            raise damaged_file("its graph has a cycle") from None
 
     def ensembles_behind(self, names: list[str]) -> list[Ensemble]:
         """In the order of the file."""
@@ -202,7 +202,7 @@ def _blaming(node: GraphNode) -> Iterator[None]:
     try:
         yield
     except MisfitError as error:
-        raise ModelFileError(f"{node.operator[:60]}: {error}. The file is damaged.") from None
+        raise damaged_file(f"{node.operator[:60]}: {error}") from None
 
 
 def _sizes(declared: onnx.ValueInfoProto) -> list[int]:

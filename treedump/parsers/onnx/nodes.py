@@ -22,7 +22,7 @@ _MODES = {
 }
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class LeafEntries:
     """Entry i adds `weight[i]` to `target[i]` at `node[i]`."""
 

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from numpy.typing import ArrayLike, NDArray
 from onnx import AttributeProto, TensorProto
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import ModelFileError, UnsupportedError, damaged_file
 from treedump.parsers.onnx.sizing import check_unpacked, undecodable_error
 from treedump.schema import Floats, Ints, Label
 from treedump.schema.labels import decoded
@@ -36,11 +36,11 @@ def array_of(tensor: TensorProto) -> NDArray[Any]:
             f"tensor {tensor.name!r} is external data, which is never opened; save the model as one file."
         )
     if tensor.data_type not in onnx.helper.get_all_tensor_dtypes():
-        raise ModelFileError(f"tensor {tensor.name!r} has no known type. The file is damaged.")
+        raise damaged_file(f"tensor {tensor.name!r} has no known type")
     try:
         array = onnx.numpy_helper.to_array(tensor)
     except ValueError as error:
-        raise ModelFileError(f"tensor {tensor.name!r}: {str(error)[:200]}. The file is damaged.") from None
+        raise damaged_file(f"tensor {tensor.name!r}: {str(error)[:200]}") from None
     if array.dtype.kind == "c":
         raise UnsupportedError(f"tensor {tensor.name!r} holds complex numbers.")
     return array
@@ -135,7 +135,7 @@ class GraphNode:
 def _check_names(names: Iterable[str | bytes]) -> None:
     """Protobuf gives bytes for a name that is not UTF-8."""
     if bytes in map(type, names):
-        raise ModelFileError("a name in its graph is not UTF-8. The file is damaged.")
+        raise damaged_file("a name in its graph is not UTF-8")
 
 
 def decode(data: bytes) -> tuple[onnx.ModelProto, list[GraphNode]]:

@@ -48,7 +48,7 @@ def _slice(node: GraphNode, cells: Array, inputs: list[Value]) -> Array:
     index = [slice(None)] * cells.ndim
     for axis, *bounds in zip(axes, starts, ends, steps, strict=True):
         index[checked_axis(axis, cells)] = slice(*bounds)
-    return cells[(*index, ...)]
+    return np.asarray(cells[tuple(index)])
 
 
 def checked_axis(axis: int, cells: Array) -> int:
@@ -99,6 +99,8 @@ def select(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
 
 def concat(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     tensors = [traced(value) for value in inputs]
+    if len({tensor.kind == "text" for tensor in tensors}) > 1:
+        raise MisfitError("it joins text to numbers")
     trace.spend(sum(8 * tensor.cells.size for tensor in tensors))
     cells = shaped(np.concatenate, [one.cells for one in tensors], node.integer("axis", 1))
     return Tensor(cells, tensors[0].kind)

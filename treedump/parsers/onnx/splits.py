@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import UnsupportedError, damaged_file
 from treedump.parsers.ragged import gather_sets
 from treedump.schema import CategorySets, Flags, Floats, Ints, Precision
 from treedump.schema.thresholds import step
@@ -86,7 +86,7 @@ def _collapse_sets(
     for _ in range(len(link).bit_length()):
         head = head[head]
     if np.isin(head, follower).any() or len(np.unique(follower)) < len(follower):
-        raise ModelFileError("a chain of BRANCH_EQ nodes has a cycle or two starts. The file is damaged.")
+        raise damaged_file("a chain of BRANCH_EQ nodes has a cycle or two starts")
     false[tests[head[~goes_on]]] = after[~goes_on]
 
     # The runtime merges neighbouring tests of small whole numbers into a bit mask, and drops their flags.

@@ -73,7 +73,7 @@ class Trace:
         return Tensor(2 * entries + np.arange(self.n_rows, dtype=entries.dtype)[:, None], kind)
 
     def matrix_of(self, formulas: Sequence[Formula], kind: str) -> Tensor:
-        return self.matrix(np.array([self.add(formula) for formula in formulas]), kind)
+        return self.matrix(np.array([self.add(formula) for formula in formulas], np.int64), kind)
 
     def entries(self, tensor: Tensor) -> Ints:
         """The entry of each column of a tensor that has a row for each input row."""

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import damaged_file, unknown_part
 from treedump.parsers import json_text
 from treedump.parsers.ragged import Kind, Ragged, read_json_lists, read_lists, refuse_trees
 from treedump.parsers.xgboost.saved import XGBoostNodes
@@ -115,7 +115,7 @@ def fields_of_alike(members: dict[str, Any]) -> TreeFields:
             return Ragged(np.zeros(0, np.int32), np.zeros_like(sizes))
         arrays: ArraysInFile = members[name]
         if arrays.dtype.kind == "f" and kind is not float:
-            raise ModelFileError(f"'{name}' of the trees holds fractions. The file is damaged.")
+            raise damaged_file(f"'{name}' of the trees holds fractions")
         return arrays.read()
 
     return TreeFields(sizes, members["tree_param"].get("size_leaf_vector", np.zeros_like(sizes)), join)
@@ -182,10 +182,9 @@ def _read_categories(fields: TreeFields, left: Ints) -> tuple[Flags | None, Ragg
         refuse_trees((listed.sizes > 0) & (split_type is None), lambda _: "'split_type' is missing")
         return None, None
     if (unknown := is_categorical & (split_type != 1)).any():
-        raise UnsupportedError(
-            f"tree {owners_of(fields.offsets)[unknown.argmax()]} has the unknown split_type "
-            f"{split_type[unknown.argmax()]}. A newer release wrote it, or the file is damaged."
-        )
+        node = unknown.argmax()
+        tree_number = owners_of(fields.offsets)[node]
+        raise unknown_part(f"tree {tree_number} has the unknown split_type {split_type[node]}")
     codes, tree = fields.read("categories", int), owners_of(offsets_of(listed.sizes))
     starts, sizes = (
         fields.read(name, int).expect(listed.sizes, name).astype(np.int64)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treedump.errors import ModelFileError
+from treedump.errors import ModelFileError, damaged_file
 from treedump.model import Model
 from treedump.parsers.boosting import (
     gain_unit,
@@ -105,7 +105,7 @@ def assemble(saved: SavedXGBoost, holder: XGBoostHolder, options: Options) -> Mo
 def _attribute(saved: SavedXGBoost, name: str) -> int | None:
     text = saved.attributes.get(name)
     if text is not None and not re.fullmatch(r"-?[0-9]{1,18}", text):
-        raise ModelFileError(f"its attribute '{name}' is {text[:60]!r}. The file is damaged.")
+        raise damaged_file(f"its attribute '{name}' is {text[:60]!r}")
     return None if text is None or int(text) < 0 else int(text)
 
 
@@ -114,7 +114,7 @@ def _rounds(saved: SavedXGBoost, holder: XGBoostHolder) -> Ints:
     if (starts := saved.round_starts) is None:
         return np.arange(n_trees) // min(n_trees, _n_parallel(saved, holder) * saved.n_outputs)
     if starts[:1] != [0] or starts[-1] != n_trees or starts != sorted(starts):
-        raise ModelFileError(f"'iteration_indptr' does not divide up the {n_trees:,} trees. It is damaged.")
+        raise damaged_file(f"'iteration_indptr' does not divide up the {n_trees:,} trees")
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
@@ -143,7 +143,7 @@ def _weights(saved: SavedXGBoost) -> Floats | None:
     if (weights := saved.dart_weights) is None:
         return None
     if (n_plain := len(saved.output) - len(weights)) < 0:
-        raise ModelFileError("it has more dart weights than trees. The file is damaged.")
+        raise damaged_file("it has more dart weights than trees")
     return np.pad(weights, (0, n_plain), constant_values=1)
 
 
@@ -156,7 +156,7 @@ def _outputs(saved: SavedXGBoost, holder: XGBoostHolder) -> tuple[Outputs, tuple
         raise ModelFileError(f"it has {len(saved.base_score):,} base scores for {count:,} outputs.")
     objective = objective_in(saved.version, saved.objective, count)
     if objective.classifies == "among outputs" and count < 2:
-        raise ModelFileError(f"its objective is {saved.objective}, but it has one class. It is damaged.")
+        raise damaged_file(f"its objective is {saved.objective}, but it has one class")
     if holder.classifies is False:
         objective = objective._replace(classifies="no")
     elif holder.classifies and objective.classifies == "no":

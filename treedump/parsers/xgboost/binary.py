@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import ModelFileError, UnsupportedError, damaged_file
 from treedump.parsers.json_text import embedded
 from treedump.parsers.xgboost.kinds import binary_start
 from treedump.parsers.xgboost.saved import SavedXGBoost, XGBoostNodes, linear_model_error
@@ -64,7 +64,7 @@ def read_binary(data: bytes) -> SavedXGBoost:
     output = np.frombuffer(reader.take(4 * n_trees, "the trees' outputs"), "<i4")
     weights = np.frombuffer(reader.sized(4, "the dart weights"), "<f4") if booster == "dart" else None
     if weights is not None and len(weights) != n_trees:
-        raise ModelFileError(f"it has {len(weights):,} dart weights for {n_trees:,} trees. It is damaged.")
+        raise damaged_file(f"it has {len(weights):,} dart weights for {n_trees:,} trees")
     # In 0.4 the flag said that the prediction buffer follows.
     attributes = _read_attributes(reader) if has_attributes and not buffer_size else {}
     return SavedXGBoost(

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Generic
 import msgspec
 import numpy as np
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import ModelFileError, UnsupportedError, damaged_file
 from treedump.parsers import json_text
 from treedump.parsers.xgboost import ubjson
 from treedump.parsers.xgboost.arrays import (
@@ -125,7 +125,7 @@ def read_document(data: bytes, kind: str) -> SavedXGBoost:
     output = np.array(forest.tree_info, np.int64)
     weights = forest.weight_drop or booster.weight_drop
     if booster.name == "dart" and len(weights or ()) != len(output):
-        raise ModelFileError("'weight_drop' does not have a weight for each tree. The file is damaged.")
+        raise damaged_file("'weight_drop' does not have a weight for each tree")
     n_outputs = max(1, parameters.num_class, parameters.num_target)
     labels, notes = _read_labels(forest.cats.enc if forest.cats else [], tuple(model.version))
     return SavedXGBoost(
@@ -156,15 +156,15 @@ def _forest_of(booster: _Booster[Any]) -> tuple[_GbtreeModel[Any], _GbtreeParame
         raise UnsupportedError(f"its booster, {booster.name[:60]!r}, is of an unknown kind.")
     forest = (booster.gbtree or booster).model
     if forest is None or (parameters := forest.gbtree_model_param) is None:
-        raise ModelFileError("its booster lacks its 'model' or 'gbtree_model_param'. The file is damaged.")
+        raise damaged_file("its booster lacks its 'model' or 'gbtree_model_param'")
     return forest, parameters
 
 
 def _check_count(fields: TreeFields, declared: int, tree_info: list[int]) -> None:
     if not declared == len(fields.sizes) == len(tree_info):
-        raise ModelFileError(
+        raise damaged_file(
             f"it declares {declared:,} trees, but has {len(fields.sizes):,}, and 'tree_info' for "
-            f"{len(tree_info):,}. The file is damaged."
+            f"{len(tree_info):,}"
         )
     if not declared:
         raise ModelFileError("it is an XGBoost model with no trees.")
@@ -175,7 +175,7 @@ def _read_base_score(stored: str | float | list[float]) -> list[float]:
     try:
         return [float(number) for number in str(stored).strip("[] ").split(",")]
     except ValueError:
-        raise ModelFileError(f"its base_score is {str(stored)[:60]!r}. The file is damaged.") from None
+        raise damaged_file(f"its base_score is {str(stored)[:60]!r}") from None
 
 
 def _read_labels(
@@ -192,7 +192,7 @@ def _read_labels(
             continue
         text = bytes(byte & 0xFF for byte in entry.values)
         if entry.offsets != sorted(entry.offsets) or entry.offsets[0] < 0 or entry.offsets[-1] > len(text):
-            raise ModelFileError(f"the labels of feature {feature} run past their end. The file is damaged.")
+            raise damaged_file(f"the labels of feature {feature} run past their end")
         if version < (3, 4) and not text.isascii():
             lost.append(str(feature))  # These releases counted characters, and cut the bytes to that count.
             continue

@@ -102,9 +102,8 @@ def _outputs(
         )
         outputs = Outputs(base=np.zeros(count))
         is_multiclass = (options.num_class or 0) > 1 and count > 1
-        return numbered_classes(outputs) if is_multiclass else outputs, (
-            Blocker("raw", reason, is_absent=True),
-        )
+        blocker = Blocker("raw", reason, is_absent=True)
+        return numbered_classes(outputs) if is_multiclass else outputs, (blocker,)
     if base_score is None:
         return outputs_of(objective, np.full(count, margin, np.float64)), ()
     margins = start_margins(objective, base_score * (count // len(base_score)), NEWEST)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treedump.errors import ModelFileError
+from treedump.errors import ModelFileError, damaged_file
 from treedump.parsers.ragged import code_lists
 from treedump.parsers.xgboost.dump_syntax import DumpNode
 from treedump.parsers.xgboost.saved import XGBoostNodes
@@ -40,7 +40,7 @@ class _DumpCollector:
         nodes.sort(key=lambda node: node.nodeid != 0)
         position = {node.nodeid: at for at, node in enumerate(nodes)}
         if 0 not in position or len(position) < len(nodes):
-            raise ModelFileError(f"tree {len(self.sizes)} has no node 0, or repeats a node. It is damaged.")
+            raise damaged_file(f"tree {len(self.sizes)} has no node 0, or repeats a node")
         for node in nodes:
             cover = _NAN if node.cover is None else node.cover
             if node.leaf is not None and node.split is None:
@@ -84,7 +84,7 @@ def join_trees(trees: Iterable[list[DumpNode]]) -> Dumped:
     for nodes in trees:
         found.add_tree(nodes)
     if len(found.widths) != 1 or 0 in found.widths:
-        raise ModelFileError("its leaves do not all have the same number of values. The file is damaged.")
+        raise damaged_file("its leaves do not all have the same number of values")
     (width,) = found.widths
     file_id, left, right, feature, default_left, kind = np.frombuffer(found.links, np.intc).reshape(-1, 6).T
     condition, gain, cover = np.frombuffer(found.numbers).astype(np.float32).reshape(-1, 3).T

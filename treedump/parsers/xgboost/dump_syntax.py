@@ -7,7 +7,7 @@ from typing import Annotated
 
 import msgspec
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import ModelFileError, UnsupportedError, damaged_file
 from treedump.parsers import json_text
 from treedump.parsers.xgboost.saved import linear_model_error
 from treedump.schema.labels import decoded
@@ -91,9 +91,7 @@ def _text_trees(data: bytes) -> Iterator[list[DumpNode]]:
         elif title := _HEADING.fullmatch(line):
             if heading is not None:
                 if int(title[1]) != heading + 1:
-                    raise ModelFileError(
-                        f"line {number:,}: booster[{title[1]}] follows booster[{heading}]. It is damaged."
-                    )
+                    raise damaged_file(f"line {number:,}: booster[{title[1]}] follows booster[{heading}]")
                 yield nodes
                 nodes = []
             heading = int(title[1])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from treedump.errors import ModelFileError
+from treedump.errors import ModelFileError, damaged_file
 from treedump.parsers.xgboost.ubjson_trees import NUMBER_CODES, ArraysInFile, read_alike
 from treedump.schema.labels import decoded
 from treedump.schema.limits import check_expansion
@@ -31,7 +31,7 @@ class _UbjsonReader:
         self.has_met_trees = False
 
     def fault(self, what: str) -> ModelFileError:
-        return ModelFileError(f"at byte {self.position:,} of its UBJSON, {what}. The file is damaged.")
+        return damaged_file(f"at byte {self.position:,} of its UBJSON, {what}")
 
     def spend(self, n_values: int) -> None:
         """A value may be one byte here, and next to nothing in a compressed file."""
