@@ -1,10 +1,9 @@
 """Save a model in another format: write it, read it back, compare, and only then put it in place."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from treedump.comparison import Comparison, compare
@@ -12,33 +11,12 @@ from treedump.errors import TreedumpError, UnsupportedError, UsageError
 from treedump.files import replacing
 from treedump.model import Model
 from treedump.parsers.load import load
-from treedump.rewrite.precision import in_true_precision
+from treedump.rewrite.precision import true_precision
 from treedump.schema.thresholds import Inputs
-from treedump.writers import caveats
+from treedump.text import listed
+from treedump.writers import TARGETS
+from treedump.writers.protocol import Request, writer_of
 
-# Modules of `writers` with `prepare(model, inputs)`, which rewrites or refuses, and `encode(model)`.
-TARGETS = {
-    "xgboost": "writers.xgboost",
-    "xgboost-dump": "writers.xgboost_dump",
-    "lightgbm": "writers.lightgbm",
-    "onnx": "writers.onnx",
-    "sklearn": "writers.sklearn",
-    "treedump": "stored.write",
-}
-FOR_READING = ("csv", "dot")
-EXTENSIONS = {
-    ".json": "xgboost",
-    ".ubj": "xgboost",
-    ".txt": "lightgbm",
-    ".onnx": "onnx",
-    ".pkl": "sklearn",
-    ".pickle": "sklearn",
-    ".joblib": "sklearn",
-    ".parquet": "treedump",
-    ".csv": "csv",
-    ".dot": "dot",
-    ".gv": "dot",
-}
 _SERVED = {
     None: "every input",
     "float32": "every float32 input",
@@ -70,18 +48,17 @@ def save(
     format: str | None = None,
     *,
     inputs: Inputs | None = None,
-    tree: int | None = None,
+    **options: Any,
 ) -> Conversion:
     """Write a model in any format, exactly or not at all. It replaces any file but the source.
 
     Args:
         model: A `Model`, or anything that `load` takes.
-        path: The file to write. XGBoost's format is JSON if it ends in .json, and otherwise UBJSON.
-        format: "xgboost", "xgboost-dump", "lightgbm", "onnx", "sklearn" or "treedump"; or, for reading,
-            "csv" or "dot". By default the extension decides.
+        path: The file to write.
+        format: One of the targets in docs/conversion.md. By default the extension decides.
         inputs: Which inputs a float64 model must serve in a float32 target: "float32" values, or "decimal"
             numbers of up to six significant digits.
-        tree: The tree that "dot" draws; by default the first.
+        options: Those of the format itself, such as `tree`, the one that a drawing shows.
 
     Raises:
         UnsupportedError: The target cannot express the model. The message names the targets that can.
@@ -90,19 +67,13 @@ def save(
     format = _format_of(target, format)
     if inputs not in tuple(_SERVED):
         raise UsageError(f"inputs must be 'float32' or 'decimal', not {inputs!r}.")
-    if tree is not None and format != "dot":
-        raise UsageError("a tree can be chosen only for the dot format.")
+    request = Request(target.suffix.lower(), _options_for(format, options))
     origin = Path(source.provenance.source).expanduser()
     if source.provenance.sha256 and origin.exists() and target.exists() and origin.samefile(target):
         raise UsageError(f"{path}: is the model's own file, so it will not be written over.")
     with replacing(target) as draft:
-        if format in FOR_READING:
-            _write_for_reading(source, draft, format, tree or 0)
-            return Conversion(
-                path=target, format=format, guarantee="It is for reading, and cannot be loaded as a model."
-            )
         try:
-            data, conversion = _converted(source, target, format, inputs)
+            data, conversion = _converted(source, target, format, inputs, request)
         except UnicodeEncodeError as error:
             raise UnsupportedError(
                 f"{source.provenance.source}: a name or a label is not valid text."
@@ -112,67 +83,48 @@ def save(
 
 
 def _format_of(path: Path, format: str | None) -> str:
-    known = ", ".join([*TARGETS, *FOR_READING])
-    if format is None and path.suffix.lower() not in EXTENSIONS:
+    known = ", ".join(TARGETS)
+    if format is None:
+        format = next((name for name, one in TARGETS.items() if path.suffix.lower() in one.extensions), None)
+    if format is None:
         raise UsageError(
             f"{path}: its extension names no format; choose one with --to (format= in Python): {known}."
         )
-    if format not in (None, *TARGETS, *FOR_READING):
+    if format not in tuple(TARGETS):
         raise UsageError(f"there is no format {format!r}; choose one of {known}.")
-    return format or EXTENSIONS[path.suffix.lower()]
+    return format
 
 
-def _write_for_reading(model: Model, path: Path, format: str, tree: int) -> None:
-    from treedump.data.export import columns_of, write_csv
-    from treedump.writers import dot
-
-    with path.open("wb") as sink:
-        if format == "dot":
-            sink.write(dot.encode(model, tree))
-        else:
-            nodes = model.nodes()
-            nullable = {name: object for name, kind in nodes.dtypes.items() if kind == "Int32"}
-            write_csv([columns_of(nodes.astype(nullable).fillna(dict.fromkeys(nullable, "")))], sink)
+def _options_for(format: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Those that are not None. Each must be one of the format's own."""
+    for option, value in options.items():
+        if not (owners := [name for name, target in TARGETS.items() if option in target.options]):
+            raise UsageError(f"no format has the option {option!r}.")
+        if value is not None and format not in owners:
+            raise UsageError(f"a {option} can be chosen only for the {listed(owners, 'or')} format.")
+    return {option: value for option, value in options.items() if value is not None}
 
 
-def _writer(format: str) -> ModuleType:
-    return import_module(f"treedump.{TARGETS[format]}")
-
-
-def _converted(source: Model, path: Path, format: str, inputs: Inputs | None) -> tuple[bytes, Conversion]:
-    writer = _writer(format)
-    if format == "treedump":
-        data = writer.encode(source)
-        _verified(source, data, format, None, {})
-        return data, Conversion(
-            path=path, format=format, guarantee="It holds the whole model; nothing is lost."
-        )
-    if blocker := source.blocker("score"):
-        raise UnsupportedError(
-            f"{source.provenance.source}: {blocker.reason} As it is, it can be written only as treedump."
-        )
-    exact = in_true_precision(source)
+def _converted(
+    source: Model, path: Path, format: str, inputs: Inputs | None, request: Request
+) -> tuple[bytes, Conversion]:
+    writer = writer_of(format)
     try:
-        prepared = writer.prepare(exact, inputs)
-        # XGBoost itself tells its two encodings apart by the extension.
-        is_ubjson = format == "xgboost" and path.suffix.lower() != ".json"
-        data = writer.encode_ubjson(prepared) if is_ubjson else writer.encode(prepared)
+        copy = prepared = writer.prepare(source, inputs)
+        data, guarantee = writer.encode(prepared, request), writer.guarantee
     except UnsupportedError as error:
-        able = filter(None, (_offer(exact, other, inputs) for other in TARGETS if other != format))
+        able = [offer for other in TARGETS if other != format and (offer := _offer(source, other, inputs))]
         raise UnsupportedError(
             f"{source.provenance.source}: cannot be written as {format}: {error}. "
-            f"It can be written as {', '.join(able)}."
+            f"It can be written {'only as' if len(able) == 1 else 'as'} {', '.join(able)}."
         ) from None
-    served = inputs if prepared.trees.precision == "float32" != exact.trees.precision else None
-    hints = writer.hints(prepared) if format == "xgboost-dump" else {}
-    copy, comparison = _verified(source, data, format, served, hints)
-    return data, Conversion(
-        path=path,
-        format=format,
-        guarantee=_guarantee(comparison, served),
-        notes=tuple(caveats.differences(exact, copy, hints)),
-        dropped=tuple(caveats.dropped(exact, copy)),
-    )
+    if writer.read_back is not None:
+        is_narrowed = (true_precision(source), true_precision(prepared)) == ("float64", "float32")
+        served = inputs if is_narrowed else None
+        copy, comparison = _verified(source, data, format, served, writer.read_back(prepared))
+        guarantee = guarantee or _guarantee(comparison, served)
+    notes, dropped = tuple(writer.caveats(source, copy)), tuple(writer.dropped(source, copy))
+    return data, Conversion(path=path, format=format, guarantee=guarantee, notes=notes, dropped=dropped)
 
 
 def _guarantee(comparison: Comparison, served: Inputs | None) -> str:
@@ -191,9 +143,11 @@ def _guarantee(comparison: Comparison, served: Inputs | None) -> str:
 
 def _offer(source: Model, format: str, inputs: Inputs | None) -> str | None:
     """The format's name, if it can express the model."""
+    if not (writer := writer_of(format)).scores_rows:
+        return None
     for choice, condition in ((inputs, ""), ("float32", " (with --inputs)")):
         try:
-            _writer(format).prepare(source, choice)
+            writer.prepare(source, choice)
         except UnsupportedError:
             continue
         return format + condition
@@ -201,22 +155,16 @@ def _offer(source: Model, format: str, inputs: Inputs | None) -> str | None:
 
 
 def _verified(
-    source: Model, data: bytes, format: str, inputs: Inputs | None, hints: dict[str, Any]
+    source: Model, data: bytes, format: str, inputs: Inputs | None, hints: Mapping[str, Any]
 ) -> tuple[Model, Comparison]:
     """Read the bytes as anyone would, and prove them the same model. Gives that model, and the proof."""
     failure = f"{source.provenance.source}: was not written as {format}, since the result"
     features = source.features
-    if hints:
-        # A dump has no list of its features.
-        names = (
-            features.all_names() if features.has_real_names else [f"f{one}" for one in range(features.count)]
-        )
-        hints = hints | {"feature_names": names}
     try:
         copy = load(data, trees="all", **hints)
     except TreedumpError as error:
         raise UnsupportedError(f"{failure} could not be read back ({error})") from error
-    # Columns keep their places, whatever becomes of their names. `losses` tells of that, and of sparse rows.
+    # Columns keep their places, whatever becomes of their names. Caveats tell of that, and of sparse rows.
     alike = replace(
         copy.features,
         names=features.names,
@@ -224,7 +172,7 @@ def _verified(
         sparse_is_missing=features.sparse_is_missing,
     )
     pair = replace(source, blockers=()), replace(copy, features=alike, blockers=())
-    if format != "treedump" and (blocker := copy.blocker("score")):
+    if not source.blocker("score") and (blocker := copy.blocker("score")):
         raise UnsupportedError(f"{failure} cannot score rows: {blocker.reason}")
     comparison = compare(*pair, inputs=inputs)
     if comparison.verdict != "same":

@@ -51,7 +51,7 @@ def test_large_numeric_labels_stay_labels_and_the_result_gives_their_codes(tmp_p
 def test_the_result_says_when_an_array_needs_labels_in_place_of_codes(tmp_path):
     source = lightgbm.LGBMRegressor(n_estimators=2, verbose=-1).fit(*table([30, 2, 10]))
     assert "as its labels, even in an array" in str(treedump.save(source, tmp_path / "model.pkl"))
-    assert "plain numbers (2, 10, 30), not as codes" in str(treedump.save(source, tmp_path / "model.onnx"))
+    assert "plain numbers (2, 10 and 30), not as codes" in str(treedump.save(source, tmp_path / "model.onnx"))
 
 
 @pytest.mark.parametrize("task", ["Regressor", "Classifier"])

@@ -6,16 +6,13 @@ import numpy as np
 import pandas as pd
 
 from treedump.schema import Features, Flags, Ints, Outputs, Provenance, Trees
-from treedump.schema.display import left_categories, shown_thresholds
+from treedump.schema.describe import left_categories, linear_terms, shown_thresholds
 from treedump.schema.thresholds import shortest
 
 
 def node_frame(trees: Trees, features: Features, outputs: Outputs, provenance: Provenance) -> pd.DataFrame:
     """A row for each node. Data goes left if `feature operator threshold` (or `categories`) holds."""
     is_leaf, first = trees.left < 0, trees.roots[trees.tree]
-    used = trees.used_features
-    codes = np.full(used.max(initial=0) + 2, -1, dtype=np.int32)
-    codes[used] = np.arange(len(used))
     categories = _categories(trees, features)
     is_set = pd.notna(categories) if categories is not None else np.zeros(trees.n_nodes, dtype=bool)
     operators = ["<" if provenance.strict_thresholds else "<=", "in"]
@@ -23,9 +20,7 @@ def node_frame(trees: Trees, features: Features, outputs: Outputs, provenance: P
         "tree": trees.tree,
         "node": np.arange(trees.n_nodes) - first,
         "depth": trees.depth,
-        "feature": pd.Categorical.from_codes(
-            codes[trees.feature], pd.Index([features.name(one) for one in used])
-        ),
+        "feature": _feature_names(trees, features),
         "operator": pd.Categorical.from_codes(np.where(is_leaf, -1, is_set), pd.Index(operators)),
         "threshold": np.where(is_set, np.nan, shown_thresholds(trees.threshold, trees, provenance)).astype(
             trees.precision
@@ -40,10 +35,18 @@ def node_frame(trees: Trees, features: Features, outputs: Outputs, provenance: P
     }
     names = ["value"] if trees.width == 1 else [f"value_{position}" for position in range(trees.width)]
     columns |= dict(zip(names, np.where(is_leaf, trees.value.T, np.nan), strict=True))
-    columns["linear"] = _linear_terms(trees, features)
+    columns["linear"] = _formulas(trees, features)
     columns["gain"] = None if trees.gain is None else np.where(is_leaf, np.nan, trees.gain)
     columns |= {name: getattr(trees, name) for name in ("cover", "count", "hessian", "impurity")}
     return pd.DataFrame({name: column for name, column in columns.items() if column is not None})
+
+
+def _feature_names(trees: Trees, features: Features) -> pd.Categorical:
+    """Names may repeat, as a derived feature can have that of an input."""
+    used = trees.used_features
+    codes = np.full(used.max(initial=0) + 2, -1, dtype=np.int32)
+    codes[used], names = pd.Index([features.name(one) for one in used]).factorize()
+    return pd.Categorical.from_codes(codes[trees.feature], names)
 
 
 def _optional(numbers: Ints, is_absent: Flags) -> pd.arrays.IntegerArray:
@@ -64,16 +67,10 @@ def _categories(trees: Trees, features: Features) -> Any:
     return column
 
 
-def _linear_terms(trees: Trees, features: Features) -> Any:
-    if trees.linear is None or trees.linear_model is None:
+def _formulas(trees: Trees, features: Features) -> Any:
+    if trees.linear_model is None:
         return None
-    linear = trees.linear
-    terms = [
-        f" + {shortest(coefficient, 'float64')} * {features.name(feature)}"
-        for coefficient, feature in zip(linear.coefficient, linear.feature, strict=True)
-    ]
-    formulas = [
-        shortest(constant, "float64") + "".join(terms[start:stop])
-        for constant, start, stop in zip(linear.constant, linear.offsets, linear.offsets[1:], strict=False)
-    ]
-    return np.array([*formulas, None], dtype=object)[trees.linear_model]
+    column = np.full(trees.n_nodes, None, dtype=object)
+    for node in np.flatnonzero(trees.linear_model >= 0).tolist():
+        column[node] = " ".join(linear_terms(trees, features, node, lambda one: shortest(one, "float64")))
+    return column

@@ -10,7 +10,7 @@ from treedump.model import Model
 from treedump.report.labels import clipped
 from treedump.report.terminal import number_text
 from treedump.schema import Floats, Ints
-from treedump.schema.display import threshold_text
+from treedump.schema.describe import threshold_text
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 330, 10, 140
 _MISSING_ROOM = 56

@@ -6,7 +6,7 @@ import numpy as np
 
 from treedump.metrics.wording import or_missing
 from treedump.model import Model
-from treedump.schema.display import split_text
+from treedump.schema.describe import split_text
 
 _MOST_VALUES = 6
 # Past this depth lines move no further right, or a chain of splits would print as a square.

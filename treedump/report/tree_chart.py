@@ -7,7 +7,7 @@ from treedump.report.labels import clipped
 from treedump.report.outline import takes_missing
 from treedump.report.terminal import number_text
 from treedump.schema import Floats
-from treedump.schema.display import BRIEF_THRESHOLDS, split_text
+from treedump.schema.describe import BRIEF_THRESHOLDS, split_text
 
 _DEPTH = 3
 _COLUMN, _ROW, _CELLS = 204, 56, 24

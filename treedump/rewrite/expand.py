@@ -13,20 +13,13 @@ from numpy.typing import NDArray
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.rewrite.sets import (
-    as_pairs,
-    features_of,
-    has_set,
-    labelled,
-    members_of,
-    splits_on,
-    with_members,
-)
+from treedump.rewrite import with_trees
+from treedump.rewrite.sets import features_of, has_set, labelled, members_of, reads_any, with_members
 from treedump.schema import Flags, Floats, Ints, Trees, build_trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.build import tree_arguments
 from treedump.schema.thresholds import cast, step
-from treedump.schema.trees import NODE_ARRAYS
+from treedump.schema.trees import NODE_ARRAYS, as_pairs
 
 # Copies may always make this many nodes, and beyond it this many times the model's own.
 NODE_ALLOWANCE = 2_000_000
@@ -39,7 +32,9 @@ _NOTHING_KNOWN = np.array([(-1, -np.inf, np.inf, True, 0)], dtype=_FACT)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Plan:
+class _Expansion:
+    """Which splits to spell out, and at which thresholds. The flags have an entry for each node."""
+
     rewritten: Flags
     keeps_set: Flags
     """These splits have no cuts. Rewritten, they send missing values right."""
@@ -55,7 +50,7 @@ def without_markers(model: Model, keep: Collection[int] = ()) -> Model:
     markers = {feature: ends for feature, ends in features.missing_markers.items() if feature not in keep}
     if not markers:
         return model
-    ends = np.full((features.count + 1, 2), np.nan)
+    ends = np.full((features.total + 1, 2), np.nan)
     ends[list(markers)] = cast(list(markers.values()), trees.precision)
     ends[list(labelled(model))] = np.nan
     low, high = ends[trees.feature].T
@@ -65,9 +60,9 @@ def without_markers(model: Model, keep: Collection[int] = ()) -> Model:
     threshold, edges = trees.threshold[nodes], [step(low[nodes], trees.precision, -np.inf), high[nodes]]
     # Only the part of the marker's range that the threshold sends to the wrong side changes sides.
     strays = np.where(trees.missing_left[nodes], np.maximum(edges, threshold), np.minimum(edges, threshold))
-    trees = _unfolded(trees, _plan(trees, nodes, np.tile(nodes, 3), np.concatenate([threshold, *strays])))
+    trees = _expanded(trees, _plan(trees, nodes, np.tile(nodes, 3), np.concatenate([threshold, *strays])))
     kept = {feature: ends for feature, ends in features.missing_markers.items() if feature in keep}
-    return _without_fills(replace(model, trees=trees, features=replace(features, missing_markers=kept)))
+    return _without_fills(with_trees(model, trees, features=replace(features, missing_markers=kept)))
 
 
 def _without_fills(model: Model) -> Model:
@@ -75,17 +70,12 @@ def _without_fills(model: Model) -> Model:
     trees, features = model.trees, model.features
     if not features.fills or features.rejects_missing is None:
         return model
-    fill = np.full(features.count + 1, np.nan)
+    fill = np.full(features.total + 1, np.nan)
     fill[list(features.fills)] = cast(list(features.fills.values()), trees.precision)
-    rejects_missing, fill = features.rejects_missing & np.isnan(fill[:-1]), fill[trees.feature]
-    nodes, values = members_of(trees)
-    goes_left = fill <= trees.threshold
-    goes_left[nodes[values == fill[nodes]]] = True
-    return replace(
-        model,
-        trees=replace(trees, missing_left=np.where(np.isnan(fill), trees.missing_left, goes_left)),
-        features=replace(features, fills={}, rejects_missing=rejects_missing),
-    )
+    rejects_missing, fill = features.rejects_missing & np.isnan(fill[: features.count]), fill[trees.feature]
+    missing_left = trees.goes_left(np.arange(trees.n_nodes), fill)
+    features = replace(features, fills={}, rejects_missing=rejects_missing)
+    return with_trees(model, replace(trees, missing_left=missing_left), features=features)
 
 
 def _with_markers_in_sets(trees: Trees, low: Floats, high: Floats) -> Trees:
@@ -101,12 +91,12 @@ def _with_markers_in_sets(trees: Trees, low: Floats, high: Floats) -> Trees:
 def sets_as_thresholds(model: Model, features: Collection[int]) -> Model:
     """Test the sets of these features by thresholds on both sides of each run of members."""
     trees = model.trees
-    chosen = splits_on(trees, features)
+    chosen = reads_any(trees, features)
     if not (chosen & has_set(trees)).any():
         return model
     nodes, values = members_of(trees)
     nodes, values = nodes[chosen[nodes]], values[chosen[nodes]]
-    is_code = splits_on(trees, model.features.categories)[nodes]
+    is_code = reads_any(trees, model.features.categories)[nodes]
     below = np.where(is_code, values - 0.5, step(values, trees.precision, -np.inf))
     above = np.where(is_code, values + 0.5, values)
     plain = np.flatnonzero(chosen & ~has_set(trees))
@@ -114,27 +104,29 @@ def sets_as_thresholds(model: Model, features: Collection[int]) -> Model:
         np.concatenate([nodes, nodes, plain]),
         np.concatenate([below, above, trees.threshold[plain]]),
     )
-    return replace(model, trees=_unfolded(trees, _plan(trees, np.flatnonzero(chosen), owners, cuts)))
+    return with_trees(model, _expanded(trees, _plan(trees, np.flatnonzero(chosen), owners, cuts)))
 
 
 def with_missing_right_of_sets(model: Model) -> Model:
     """Where a missing value goes with a set, take it aside first, by a split at infinity."""
     trees = model.trees
     is_set = has_set(trees)
-    rewritten = is_set & splits_on(trees, features_of(trees, is_set & trees.missing_left))
+    rewritten = is_set & reads_any(trees, features_of(trees, is_set & trees.missing_left))
     if not rewritten.any():
         return model
-    plan = _Plan(rewritten=rewritten, keeps_set=is_set, starts_left=~is_set, cuts=np.empty(0, np.complex128))
-    return replace(model, trees=_unfolded(trees, plan))
+    plan = _Expansion(
+        rewritten=rewritten, keeps_set=is_set, starts_left=~is_set, cuts=np.empty(0, np.complex128)
+    )
+    return with_trees(model, _expanded(trees, plan))
 
 
-def _plan(trees: Trees, nodes: Ints, owners: Ints, cuts: Floats) -> _Plan:
+def _plan(trees: Trees, nodes: Ints, owners: Ints, cuts: Floats) -> _Expansion:
     rewritten = np.zeros(trees.n_nodes, dtype=bool)
     rewritten[nodes] = True
     pairs, repeats = np.unique(as_pairs(owners, cuts), return_counts=True)
     is_set = has_set(trees)
     # Two changes of side at one place are none.
-    return _Plan(
+    return _Expansion(
         rewritten=rewritten, keeps_set=is_set & ~rewritten, starts_left=~is_set, cuts=pairs[repeats % 2 == 1]
     )
 
@@ -151,7 +143,7 @@ class _Choice:
     missing_left: Flags
 
 
-def _choose(trees: Trees, plan: _Plan, nodes: Ints, known: NDArray[Any]) -> _Choice:
+def _choose(trees: Trees, plan: _Expansion, nodes: Ints, known: NDArray[Any]) -> _Choice:
     def n_cuts_before(values: Floats) -> Ints:
         return np.searchsorted(plan.cuts, as_pairs(nodes, values))
 
@@ -186,7 +178,7 @@ def _recall(facts: NDArray[Any], latest: Ints, features: Ints) -> NDArray[Any]:
     return known
 
 
-def _skip_decided(trees: Trees, plan: _Plan, facts: NDArray[Any], nodes: Ints, latest: Ints) -> Ints:
+def _skip_decided(trees: Trees, plan: _Expansion, facts: NDArray[Any], nodes: Ints, latest: Ints) -> Ints:
     """Move each node down, past the rewritten splits that its path decides."""
     nodes, pending = nodes.copy(), np.arange(len(nodes))
     while len(pending := pending[plan.rewritten[nodes[pending]]]):
@@ -207,7 +199,7 @@ def _facts_below(trees: Trees, choice: _Choice) -> NDArray[Any]:
     return below
 
 
-def _unfolded(trees: Trees, plan: _Plan) -> Trees:
+def _expanded(trees: Trees, plan: _Expansion) -> Trees:
     """Grow the new trees a level at a time. Each new node stands for one of the old ones."""
     limit = max(NODE_ALLOWANCE, GROWTH_LIMIT * trees.n_nodes)
     facts, nodes, latest = _NOTHING_KNOWN, trees.roots, np.zeros(len(trees), dtype=np.int64)
@@ -247,25 +239,20 @@ def _copied(trees: Trees, origin: Ints, threshold: Floats, missing_left: Flags) 
     left = np.where(is_split, 2 * np.cumsum(is_split) - 1 + tree - offsets_of(sizes)[tree], -1)
     arguments |= {"sizes": sizes, "left": left, "right": left + 1, "file_id": None}
     arguments.update(threshold=threshold, missing_left=missing_left)
-    unfolded = build_trees(**arguments)
+    copies = build_trees(**arguments)
     n_copies = np.bincount(origin)[origin]
-    return unfolded if n_copies.max() == 1 else _sharing_statistics(unfolded, n_copies)
+    return copies if n_copies.max() == 1 else _sharing_statistics(copies, n_copies)
 
 
 def _sharing_statistics(trees: Trees, n_copies: Ints) -> Trees:
     """Let the copies of a node share its statistics, so that total gains and the mean score stay."""
-
-    def added_up(at_leaves: Floats, at_splits: Floats) -> Floats:
-        totals = at_leaves.copy()
-        for splits in reversed(trees.levels):
-            totals[splits] = totals[trees.left[splits]] + totals[trees.right[splits]] + at_splits[splits]
-        return totals
-
-    nothing = np.zeros(trees.n_nodes)
     gain = None if trees.gain is None else trees.gain / n_copies
-    cover = None if trees.cover is None else added_up(trees.cover / n_copies, nothing)
-    hessian = None if trees.hessian is None else added_up(trees.hessian / n_copies, nothing)
+    cover = None if trees.cover is None else trees.sum_up(trees.cover / n_copies)
+    hessian = None if trees.hessian is None else trees.sum_up(trees.hessian / n_copies)
     impurity = None
     if trees.impurity is not None and cover is not None and gain is not None:
-        impurity = np.divide(added_up(cover * trees.impurity, gain), cover, out=nothing, where=cover > 0)
+        weighted = cover * trees.impurity
+        for splits in reversed(trees.levels):
+            weighted[splits] = weighted[trees.left[splits]] + weighted[trees.right[splits]] + gain[splits]
+        impurity = np.divide(weighted, cover, out=np.zeros(trees.n_nodes), where=cover > 0)
     return replace(trees, gain=gain, cover=cover, hessian=hessian, impurity=impurity, count=None)

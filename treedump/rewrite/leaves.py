@@ -2,17 +2,58 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.schema import Floats, Ints, Trees, build_trees, link_steps, rebuild_trees
+from treedump.rewrite import with_trees
+from treedump.schema import Floats, Ints, LinkName, Outputs, Trees, build_trees, link_steps, rebuild_trees
 from treedump.schema.arrays import offsets_of, owners_of, spans
 from treedump.schema.build import tree_arguments
+from treedump.schema.describe import step_names
 from treedump.schema.node_values import node_means, tree_scales
+from treedump.schema.outputs import PlainLink
 from treedump.schema.trees import NODE_ARRAYS, TREE_ARRAYS
+
+
+class FoldedLink(NamedTuple):
+    """The link's scores are `rest(factor * raw + shift)`, and `rest` scales no raw output."""
+
+    factor: float
+    shift: float
+    rest: PlainLink
+
+
+def fold_link(link: PlainLink) -> FoldedLink:
+    """Move as much of a link as can be moved into the raw outputs, and so into the leaves and the base."""
+    if link.name == "isolation":  # -2 ** -m is -exp(-log(2) * m).
+        link = PlainLink("exp", -math.log(2) * link.scale, -link.score_scale)
+    name, scale, score_scale = link
+    if name == "identity":
+        return FoldedLink(scale * score_scale, 0.0, PlainLink(name))
+    if name == "exp" and score_scale:
+        return FoldedLink(
+            scale, math.log(abs(score_scale)), PlainLink(name, 1.0, math.copysign(1, score_scale))
+        )
+    return FoldedLink(scale, 0.0, PlainLink(name, 1.0, score_scale))
+
+
+def both_bases(base: Floats, link: LinkName) -> Floats:
+    """The bases of two classes, from the second's. The first class has the second's leaves, negated.
+
+    It scores 1 - m under the identity, and 1 - sigmoid(m), which is sigmoid(-m), under a sigmoid.
+    """
+    return np.append(1 - base if link == "identity" else -base, base)
+
+
+def link_of(outputs: Outputs) -> PlainLink:
+    """Refuses outputs whose steps are more than one scaled link."""
+    if outputs.plain_link is None:
+        steps = ", ".join(step_names(outputs.steps))
+        raise UnsupportedError(f"its scores come from steps after the trees ({steps}), and not from one link")
+    return outputs.plain_link
 
 
 def require_plain_leaves(model: Model) -> None:
@@ -25,34 +66,19 @@ def summed(model: Model) -> Model:
     trees, outputs = model.trees, model.outputs
     if not outputs.is_additive:
         raise UnsupportedError(f"it takes the {outputs.aggregation} of its trees, not their sum")
-    factor, shift, score_scale = outputs.link_scale, 0.0, outputs.score_scale
-    if outputs.link == "identity":
-        factor, score_scale = factor * score_scale, 1.0
-    elif outputs.link == "exp" and score_scale > 0:
-        shift, score_scale = math.log(score_scale), 1.0
+    factor, shift, rest = fold_link(link_of(outputs))
     trees = _transformed(trees, scale=factor * tree_scales(trees, outputs), shift=np.zeros((len(trees), 1)))
-    return replace(
-        model,
-        trees=replace(trees, weight=np.ones(len(trees))),
-        outputs=replace(
-            outputs,
-            base=factor * outputs.base + shift,
-            aggregation="sum",
-            steps=link_steps(outputs.link, score_scale=score_scale),
-        ),
-    )
+    outputs = replace(outputs, base=factor * outputs.base + shift, aggregation="sum", steps=link_steps(*rest))
+    return with_trees(model, replace(trees, weight=np.ones(len(trees))), outputs=outputs)
 
 
 def with_both_classes(model: Model) -> Model:
     """Give the first class an output of its own, where a lone output is the second class's probability."""
     trees, outputs = model.trees, model.outputs
-    if not outputs.is_binary or outputs.link != "identity":
+    if not outputs.is_binary or not outputs.has_link("identity"):
         return model
-    return replace(
-        model,
-        trees=replace(trees, value=trees.value * [-1, 1]),
-        outputs=replace(outputs, base=outputs.base * [-1, 1] + [1, 0]),
-    )
+    outputs = replace(outputs, base=both_bases(outputs.base, "identity"))
+    return with_trees(model, replace(trees, value=trees.value * [-1, 1]), outputs=outputs)
 
 
 def in_rounds(model: Model) -> Model:
@@ -61,12 +87,12 @@ def in_rounds(model: Model) -> Model:
     An output with fewer trees than the others is padded with trees that are a single leaf of 0.
     """
     trees, n_outputs = model.trees, model.outputs.count
-    fed = (trees.output[:, None] + np.arange(trees.width)).ravel()
+    fed = trees.fed_outputs.ravel()
     by_output, counts = np.argsort(fed, kind="stable"), np.bincount(fed, minlength=n_outputs)
-    slots = np.full((counts.max(), n_outputs), -1)
-    slots[spans(np.zeros_like(counts), counts), fed[by_output]] = by_output
-    is_padding = slots.ravel() < 0
-    tree, column = np.divmod(np.where(is_padding, 0, slots.ravel()), trees.width)
+    layout = np.full((counts.max(), n_outputs), -1)
+    layout[spans(np.zeros_like(counts), counts), fed[by_output]] = by_output
+    is_padding = layout.ravel() < 0
+    tree, position = np.divmod(np.where(is_padding, 0, layout.ravel()), trees.width)
     sizes = np.where(is_padding, 1, np.diff(trees.offsets)[tree])
     nodes = spans(trees.roots[tree], sizes)
 
@@ -74,7 +100,7 @@ def in_rounds(model: Model) -> Model:
     arguments.update(value=None, class_shares=None)
     for names, index in ((("left", "right", *NODE_ARRAYS), nodes), (TREE_ARRAYS, tree)):
         arguments |= {name: arguments[name][index] for name in names if arguments[name] is not None}
-    arguments |= {"sizes": sizes, "value": trees.value[nodes, np.repeat(column, sizes)]}
+    arguments |= {"sizes": sizes, "value": trees.value[nodes, np.repeat(position, sizes)]}
     arguments["round"], arguments["output"] = np.divmod(np.arange(len(tree)), n_outputs)
     padding = offsets_of(sizes)[:-1][is_padding]
     arguments["left"][padding], arguments["value"][padding] = -1, 0
@@ -83,7 +109,7 @@ def in_rounds(model: Model) -> Model:
     if trees.gain is not None:
         # The copies of a tree with vector leaves share its gain, so that total gains stay as they were.
         arguments["gain"] /= trees.width
-    return replace(model, trees=build_trees(**arguments))
+    return with_trees(model, build_trees(**arguments))
 
 
 def base_in_first_round(model: Model) -> Model:
@@ -91,22 +117,18 @@ def base_in_first_round(model: Model) -> Model:
     trees, outputs = model.trees, model.outputs
     shift = np.zeros((len(trees), 1))
     shift[: outputs.count, 0] = outputs.base
-    return replace(
-        model,
-        trees=_transformed(trees, scale=np.ones_like(shift), shift=shift),
-        outputs=replace(outputs, base=np.zeros(outputs.count)),
-    )
+    trees = _transformed(trees, scale=np.ones_like(shift), shift=shift)
+    return with_trees(model, trees, outputs=replace(outputs, base=np.zeros(outputs.count)))
 
 
 def averaged(model: Model) -> Model:
     """Turn a summed model into a plain forest: the mean of trees whose leaves hold every output."""
     trees, outputs = model.trees, model.outputs
     value = np.zeros((trees.n_nodes, outputs.count))
-    np.put_along_axis(value, trees.output[trees.tree, None] + np.arange(trees.width), trees.value, axis=1)
-    return replace(
-        model,
-        trees=rebuild_trees(trees, value=len(trees) * value + outputs.base, output=None),
-        outputs=replace(outputs, base=np.zeros(outputs.count), aggregation="mean"),
+    np.put_along_axis(value, trees.fed_outputs[trees.tree], trees.value, axis=1)
+    trees = rebuild_trees(trees, value=len(trees) * value + outputs.base, output=None)
+    return with_trees(
+        model, trees, outputs=replace(outputs, base=np.zeros(outputs.count), aggregation="mean")
     )
 
 

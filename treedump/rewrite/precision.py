@@ -6,9 +6,11 @@ import numpy as np
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
+from treedump.rewrite import with_trees
 from treedump.rewrite.sets import members_of, with_members
 from treedump.schema import Floats, rebuild_trees
 from treedump.schema.thresholds import Inputs, cast, round_down, step, widen
+from treedump.schema.trees import Precision
 
 
 def in_float64(model: Model) -> Model:
@@ -16,15 +18,15 @@ def in_float64(model: Model) -> Model:
     trees = model.trees
     if trees.precision == "float64":
         return model
-    return replace(model, trees=replace(trees, precision="float64", threshold=widen(trees.threshold)))
+    return with_trees(model, replace(trees, precision="float64", threshold=widen(trees.threshold)))
 
 
-def in_true_precision(model: Model) -> Model:
+def true_precision(model: Model) -> Precision:
     """A float32 model is in effect a float64 one if a missing marker parts inputs that round alike."""
     ends = np.reshape(list(model.features.missing_markers.values()), (-1, 2))
     outside = np.nextafter(ends, [-np.inf, np.inf])
     parts = (cast(outside, "float32") == cast(ends, "float32")) & (outside != ends)
-    return in_float64(model) if parts.any() else model
+    return "float64" if parts.any() else model.trees.precision
 
 
 def fits_float32(model: Model) -> bool:
@@ -56,7 +58,7 @@ def in_float32(model: Model, inputs: Inputs | None) -> Model:
     reachable = cast(values, "float32") == values
     trees = with_members(trees, nodes[reachable], values[reachable])
     thresholds = _for_decimals(trees.threshold) if inputs == "decimal" else trees.threshold
-    return replace(model, trees=rebuild_trees(trees, precision="float32", threshold=thresholds))
+    return with_trees(model, rebuild_trees(trees, precision="float32", threshold=thresholds))
 
 
 def _for_decimals(thresholds: Floats) -> Floats:

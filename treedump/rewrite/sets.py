@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
+from treedump.rewrite import with_trees
 from treedump.schema import UNSEEN, Categories, CategorySets, Flags, Floats, Ints, Label, Trees, rebuild_trees
 from treedump.schema.arrays import offsets_of, spans
 from treedump.schema.build import tree_arguments
 from treedump.schema.thresholds import cast
+from treedump.schema.trees import as_pairs
 
 # The boosters keep a set as a field of bits, which a larger code would make absurdly long.
 MAX_CODE = 2**17
@@ -26,7 +27,8 @@ def has_set(trees: Trees) -> Flags:
     return np.zeros(trees.n_nodes, dtype=bool) if trees.category_set is None else trees.category_set >= 0
 
 
-def splits_on(trees: Trees, features: Iterable[int]) -> Flags:
+def reads_any(trees: Trees, features: Iterable[int]) -> Flags:
+    """For each node, whether it splits on one of these features."""
     return np.isin(trees.feature, list(features))
 
 
@@ -35,13 +37,10 @@ def features_of(trees: Trees, nodes: Ints | Flags) -> set[int]:
 
 
 def members_of(trees: Trees) -> tuple[Ints, Floats]:
-    """Sorted by node, and then by value."""
+    """The members of all sets, sorted by node and then by value."""
     nodes = np.flatnonzero(has_set(trees))
-    if trees.sets is None or trees.category_set is None:
-        return nodes, np.empty(0)
-    index = trees.category_set[nodes]
-    sizes = np.diff(trees.sets.offsets)[index]
-    return np.repeat(nodes, sizes), trees.sets.values[spans(trees.sets.offsets[index], sizes)]
+    position, values = trees.members(nodes)
+    return nodes[position], values
 
 
 def with_members(trees: Trees, nodes: Ints, values: Floats, is_set: Flags | None = None) -> Trees:
@@ -59,11 +58,14 @@ def with_members(trees: Trees, nodes: Ints, values: Floats, is_set: Flags | None
     )
 
 
-def as_pairs(nodes: Ints, values: Floats | Ints) -> NDArray[np.complex128]:
-    """Keys that sort by node and then by value, as NumPy sorts complex numbers."""
-    pairs = nodes.astype(np.complex128)
-    pairs.imag = values
-    return pairs
+def without_empty_sets(trees: Trees) -> Trees:
+    """A set without members parts only missing values from the rest, as `x <= inf` does."""
+    nodes, values = members_of(trees)
+    has_members = np.bincount(nodes, minlength=trees.n_nodes) > 0
+    if not (is_empty := has_set(trees) & ~has_members).any():
+        return trees
+    trees = with_members(trees, nodes, values, has_members)
+    return swapped(rebuild_trees(trees, threshold=np.where(is_empty, np.inf, trees.threshold)), is_empty)
 
 
 def swapped(trees: Trees, where: Flags) -> Trees:
@@ -106,8 +108,8 @@ def with_unseen_right(model: Model, *, unseen_is_missing: bool = False) -> Model
     """
     model = without_hashes(model)
     trees, features, labels = model.trees, model.features, labelled(model)
-    on_labels = splits_on(trees, labels)
-    n_labels = np.zeros(features.count + 1, dtype=np.int64)
+    on_labels = reads_any(trees, labels)
+    n_labels = np.zeros(features.total + 1, dtype=np.int64)
     n_labels[list(labels)] = [len(known) for known in labels.values()]
     n_labels = n_labels[trees.feature]
 
@@ -117,25 +119,24 @@ def with_unseen_right(model: Model, *, unseen_is_missing: bool = False) -> Model
     nodes, values = nodes[is_known], values[is_known]
 
     def where_unseen_is(rule: str) -> Flags:
-        return splits_on(
+        return reads_any(
             trees, (feature for feature in labels if features.categories[feature].unseen == rule)
         )
 
-    refuses_missing = np.zeros_like(on_labels)
-    if features.rejects_missing is not None:
-        side_is_used = where_unseen_is("missing") | splits_on(trees, features.missing_markers)
-        refuses_missing = features.rejects_missing[trees.feature] & ~side_is_used
+    is_set = has_set(trees) | on_labels
+    never_missing = reads_any(
+        trees, (one for one in features_of(trees, is_set) if not features.domain(one).can_be_missing)
+    )
     all_but_one = (np.bincount(nodes, minlength=trees.n_nodes) == n_labels - 1) & (n_labels > 2)
-    free_side = np.where(refuses_missing | (not unseen_is_missing), all_but_one, trees.missing_left)
+    free_side = np.where(never_missing | (not unseen_is_missing), all_but_one, trees.missing_left)
     flip = np.select(
         [where_unseen_is("other"), where_unseen_is("missing"), where_unseen_is("error")],
         [takes_unseen, trees.missing_left, free_side],
         default=False,
     )
-    is_set = has_set(trees) | on_labels
     trees = with_members(trees, *_complemented(nodes, values, flip, n_labels), is_set)
-    trees = replace(trees, missing_left=np.where(is_set & refuses_missing, flip, trees.missing_left))
-    return replace(model, trees=swapped(trees, flip))
+    trees = replace(trees, missing_left=np.where(is_set & never_missing, flip, trees.missing_left))
+    return with_trees(model, swapped(trees, flip))
 
 
 def _members_with_thresholds(trees: Trees, on_labels: Flags, n_labels: Ints) -> tuple[Ints, Floats]:
@@ -165,7 +166,7 @@ def recoded(trees: Trees, tables: Mapping[int, Floats]) -> Trees:
         return trees
     nodes, values = members_of(trees)
     chosen = sorted(tables)
-    changes = splits_on(trees, chosen)[nodes]
+    changes = reads_any(trees, chosen)[nodes]
     starts = offsets_of([len(tables[feature]) for feature in chosen])
     start = starts[np.searchsorted(chosen, trees.feature[nodes[changes]])]
     joined = np.concatenate([tables[feature] for feature in chosen])
@@ -189,7 +190,7 @@ def numbers_as_values(model: Model, keep: Iterable[int] = ()) -> Model:
     }
     categories |= {feature: Categories() for feature, table in tables.items() if (table % 1 == 0).all()}
     features = replace(model.features, categories=categories)
-    return replace(model, trees=recoded(model.trees, tables), features=features)
+    return with_trees(model, recoded(model.trees, tables), features=features)
 
 
 def for_booster(model: Model, can_store: Callable[[tuple[Label, ...]], bool]) -> Model:
@@ -222,7 +223,7 @@ def _as_own_codes(model: Model, labels: dict[int, tuple[Label, ...]]) -> Model:
     for feature, table in tables.items():
         categories[feature] = replace(categories[feature], labels=tuple(range(int(table.max()) + 1)))
     features = replace(model.features, categories=categories)
-    return replace(model, trees=recoded(model.trees, tables), features=features)
+    return with_trees(model, recoded(model.trees, tables), features=features)
 
 
 def uncoded_features(model: Model) -> set[int]:

@@ -1,1 +1,26 @@
-"""`Model` to bytes, a module for each target."""
+"""`Model` to bytes. A target is a line of `TARGETS` and a module that defines a `protocol.Writer`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    """What must be known of a format before its module, which may be slow to import, is chosen."""
+
+    module: str
+    """The module of this package whose `WRITER` writes it."""
+    extensions: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+    """The keywords of `save` that are for this format alone."""
+
+
+TARGETS = {
+    "xgboost": Target("xgboost", (".json", ".ubj")),
+    "xgboost-dump": Target("xgboost_dump"),
+    "lightgbm": Target("lightgbm", (".txt",)),
+    "onnx": Target("onnx", (".onnx",)),
+    "sklearn": Target("sklearn", (".pkl", ".pickle", ".joblib")),
+    "treedump": Target("native", (".parquet",)),
+    "csv": Target("csv", (".csv",)),
+    "dot": Target("dot", (".dot", ".gv"), options=("tree",)),
+}

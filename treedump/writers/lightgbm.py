@@ -1,6 +1,7 @@
 """LightGBM's text model."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +10,14 @@ from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.rewrite import expand, leaves, sets
 from treedump.rewrite.precision import in_float64
-from treedump.schema import Floats, Ints, Outputs, Trees, link_steps
+from treedump.schema import Floats, Ints, Outputs, Trees
 from treedump.schema.arrays import offsets_of, spans
 from treedump.schema.thresholds import Inputs
+from treedump.schema.trees import as_pairs
+from treedump.text import counted
+from treedump.writers import caveats
+from treedump.writers.bare import bare_ensemble
+from treedump.writers.protocol import Request, Writer
 from treedump.writers.text import joined, respelled
 
 # LightGBM reads any smaller number as zero.
@@ -26,8 +32,8 @@ _ONE_OUTPUT_OBJECTIVES = {
 }
 
 
-def prepare(model: Model, inputs: Inputs | None) -> Model:
-    model = _laid_out(model)
+def _prepare(model: Model, inputs: Inputs | None) -> Model:
+    model = _laid_out(bare_ensemble(model, [*_ONE_OUTPUT_OBJECTIVES, "softmax"]))
     _objective(model.outputs)
     model = sets.with_unseen_right(model, unseen_is_missing=True)
     model = sets.for_booster(model, can_store=lambda labels: True)
@@ -46,31 +52,17 @@ def prepare(model: Model, inputs: Inputs | None) -> Model:
 
 def _laid_out(model: Model) -> Model:
     """The base goes into the first round. A sigmoid's scale has a place of its own, and stays there."""
-    outputs = model.outputs
-    has_place = (
-        outputs.link == "sigmoid" and (outputs.is_binary or outputs.count > 1) and outputs.link_scale > 0
-    )
-    scale = outputs.link_scale if has_place else 1.0
-    model = leaves.summed(
-        replace(
-            model,
-            outputs=replace(
-                outputs, steps=link_steps(outputs.link, outputs.link_scale / scale, outputs.score_scale)
-            ),
-        )
-    )
-    model = leaves.base_in_first_round(leaves.in_rounds(leaves.with_both_classes(model)))
-    return replace(
-        model,
-        outputs=replace(
-            model.outputs, steps=link_steps(model.outputs.link, scale, model.outputs.score_scale)
-        ),
-    )
+    outputs, link = model.outputs, leaves.link_of(model.outputs)
+    keeps_scale = link.name == "sigmoid" and (outputs.is_binary or outputs.count > 1) and link.scale > 0
+    model = leaves.summed(replace(model, outputs=replace(outputs, steps=())) if keeps_scale else model)
+    if keeps_scale:
+        model = replace(model, outputs=replace(model.outputs, steps=outputs.steps))
+    return leaves.base_in_first_round(leaves.in_rounds(leaves.with_both_classes(model)))
 
 
 def _require_unseen_with_missing(model: Model) -> None:
     trees = model.trees
-    if (parted := sets.splits_on(trees, sets.labelled(model)) & trees.missing_left).any():
+    if (parted := sets.reads_any(trees, sets.labelled(model)) & trees.missing_left).any():
         name = model.features.name(trees.feature[parted.argmax()])
         raise UnsupportedError(
             f"it tells an unseen label of {name!r} from a missing one, and LightGBM reads both as missing"
@@ -79,23 +71,23 @@ def _require_unseen_with_missing(model: Model) -> None:
 
 def _objective(outputs: Outputs) -> str | None:
     """None leaves the raw outputs as they are."""
-    link, count = outputs.link, outputs.count
-    if outputs.score_scale != 1:
+    (link, scale, score_scale), count = leaves.link_of(outputs), outputs.count
+    if score_scale != 1:
         raise UnsupportedError(f"its scores are scaled after the {link} link")
     if link == "sigmoid" and outputs.is_binary:
-        return f"binary sigmoid:{outputs.link_scale!r}"
+        return f"binary sigmoid:{scale!r}"
     if count == 1 and link in _ONE_OUTPUT_OBJECTIVES and not outputs.is_binary:
         return _ONE_OUTPUT_OBJECTIVES[link]
     if count > 1 and link == "sigmoid":
-        return f"multiclassova num_class:{count} sigmoid:{outputs.link_scale!r}"
+        return f"multiclassova num_class:{count} sigmoid:{scale!r}"
     if count > 1 and link == "softmax":
         return f"multiclass num_class:{count}"
     if link == "identity":
         return None
-    raise UnsupportedError(f"no objective there has the {link} link" + " on several outputs" * (count > 1))
+    raise UnsupportedError(f"no objective there has the {link} link on {counted(count, 'output')}")
 
 
-def encode(model: Model) -> bytes:
+def _encode(model: Model, request: Request) -> bytes:
     fields = _tree_fields(model)
     blocks = [
         f"Tree={index}\n" + "".join(f"{key}={texts[index]}\n" for key, texts in fields.items()) + "\n\n"
@@ -111,7 +103,7 @@ def _header(model: Model) -> str:
     indices = range(features.count)
     names = features.all_names() if features.has_real_names else [f"Column_{index}" for index in indices]
     # LightGBM cuts the line at each "=", and so loses one at either end of the list.
-    forbidden = r'\x00-\x20"\\' + "=" * (names[0].startswith("=") or names[-1].endswith("="))
+    forbidden = r'\x00-\x20"\\' + ("=" if names[0].startswith("=") or names[-1].endswith("=") else "")
     lines = {
         "version": "v3",
         "num_class": outputs.count,
@@ -135,7 +127,7 @@ def _feature_infos(model: Model) -> list[str]:
         infos[feature] = f"[{float(low)!r}:{float(high)!r}]"
     nodes, values = sets.members_of(model.trees)
     codes = {feature: ["-1"] for feature in sets.features_of(model.trees, sets.has_set(model.trees))}
-    for pair in np.unique(sets.as_pairs(model.trees.feature[nodes], values)).tolist():
+    for pair in np.unique(as_pairs(model.trees.feature[nodes], values)).tolist():
         codes[int(pair.real)].append(str(int(pair.imag)))
     for feature, labels in sets.labelled(model).items():
         codes[feature] = [str(code) for code in range(-1, len(labels))]
@@ -181,11 +173,12 @@ def _decision_types(model: Model) -> Ints:
     unlike_zero = sets.features_of(trees, trees.missing_left != (trees.threshold >= 0))
     never_missing = {feature for feature, saw in model.training.saw_missing.items() if not saw} - unlike_zero
     missing_type = np.select(
-        [sets.splits_on(trees, model.features.missing_markers), sets.splits_on(trees, never_missing)],
+        [sets.reads_any(trees, model.features.missing_markers), sets.reads_any(trees, never_missing)],
         [_ZERO_IS_MISSING, 0],
         default=_NAN_IS_MISSING,
     )
-    return np.asarray(missing_type + _DEFAULT_LEFT * trees.missing_left + _CATEGORICAL * sets.has_set(trees))
+    default_left = np.where(trees.missing_left, _DEFAULT_LEFT, 0)
+    return np.asarray(missing_type | default_left | np.where(sets.has_set(trees), _CATEGORICAL, 0))
 
 
 def _set_fields(trees: Trees) -> tuple[Floats, dict[str, list[str]]]:
@@ -225,3 +218,14 @@ def _linear_fields(trees: Trees, leaf_offsets: Ints) -> dict[str, list[str]]:
         "leaf_features": joined(linear.feature[terms], term_offsets),
         "leaf_coeff": joined(linear.coefficient[terms], term_offsets),
     }
+
+
+def _caveats(source: Model, copy: Model) -> Iterator[str]:
+    yield from caveats.differences(source, copy)
+    if copy.trees.count is None or not copy.trees.count.all():
+        yield "LightGBM's own SHAP values will not work: they need a count of rows in every node."
+    if copy.trees.gain is None:
+        yield "LightGBM's own importances will be 0, as it counts only splits that have a gain."
+
+
+WRITER = Writer(prepare=_prepare, encode=_encode, caveats=_caveats, dropped=caveats.dropped)

@@ -3,7 +3,7 @@
 The operator's own transforms and its classifier twin behave differently from one runtime release to the next.
 """
 
-import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,13 +14,16 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.rewrite import expand, leaves, sets
+from treedump.rewrite import expand, leaves, sets, with_trees
 from treedump.rewrite.precision import in_float32
-from treedump.schema import Floats, Ints, Outputs, Trees, link_steps, rebuild_trees
+from treedump.schema import Argmax, Floats, Ints, Outliers, Outputs, Trees
 from treedump.schema.arrays import offsets_of, spans
 from treedump.schema.thresholds import Inputs
 from treedump.stored.header import to_struct
 from treedump.stored.onnx_metadata import Metadata
+from treedump.writers import caveats
+from treedump.writers.bare import bare_ensemble
+from treedump.writers.protocol import Request, Writer
 
 _PLAIN_LINKS = {"identity": "Identity", "sigmoid": "Sigmoid", "exp": "Exp", "softplus": "Softplus"}
 _TRANSFORMS = {"probit": "PROBIT", "softmax_zero": "SOFTMAX_ZERO"}
@@ -29,37 +32,20 @@ _MODES = np.array([b"LEAF", b"BRANCH_LEQ", b"BRANCH_EQ"], dtype=object)
 _MAX_BYTES = 2**31 - 1
 
 
-def prepare(model: Model, inputs: Inputs | None) -> Model:
+def _prepare(model: Model, inputs: Inputs | None) -> Model:
+    model = bare_ensemble(model, _LINKS)
     leaves.require_plain_leaves(model)
-    outputs = model.outputs
-    if outputs.link not in _LINKS:
-        raise UnsupportedError(f"there is no graph for its {outputs.link} link")
-    if outputs.link == "isolation":
-        steps = link_steps("exp", -math.log(2) * outputs.link_scale, -outputs.score_scale)
-        model = replace(model, outputs=replace(outputs, steps=steps))
-    if (
-        outputs.aggregation not in ("min", "max")
-        or outputs.link_scale != 1
-        or (model.trees.weight != 1).any()
-    ):
+    link = leaves.link_of(model.outputs)
+    is_unscaled = link.scale == 1 and link.name != "isolation" and (model.trees.weight == 1).all()
+    if model.outputs.aggregation not in ("min", "max") or not is_unscaled:
         model = leaves.summed(model)
     model = expand.without_markers(sets.numbers_as_values(sets.with_unseen_right(model)))
     model = in_float32(model, inputs) if inputs == "float32" else model
-    return replace(model, trees=_without_empty_sets(model.trees))
-
-
-def _without_empty_sets(trees: Trees) -> Trees:
-    """A set without members parts only missing values from the rest, as `x <= inf` does."""
-    nodes, values = sets.members_of(trees)
-    has_members = np.bincount(nodes, minlength=trees.n_nodes) > 0
-    if not (is_empty := sets.has_set(trees) & ~has_members).any():
-        return trees
-    trees = sets.with_members(trees, nodes, values, has_members)
-    return sets.swapped(rebuild_trees(trees, threshold=np.where(is_empty, np.inf, trees.threshold)), is_empty)
+    return with_trees(model, sets.without_empty_sets(model.trees))
 
 
 @dataclass
-class _Graph:
+class _GraphBuilder:
     nodes: list[onnx.NodeProto] = field(default_factory=list)
     constants: list[TensorProto] = field(default_factory=list)
 
@@ -78,11 +64,11 @@ class _Graph:
         return self.constants[-1].name
 
 
-def encode(model: Model) -> bytes:
+def _encode(model: Model, request: Request) -> bytes:
     outputs, is_double = model.outputs, model.trees.precision == "float64"
-    graph = _Graph()
+    graph = _GraphBuilder()
     graph.add("Identity", _add_link(graph, outputs), to_name="scores")
-    results = _add_label(graph, outputs) if len(outputs.classes) == 1 else []
+    results = _add_label(graph, outputs)
     results.append(
         helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["rows", len(outputs.score_names)])
     )
@@ -102,26 +88,30 @@ def encode(model: Model) -> bytes:
     return bytes(proto.SerializeToString())
 
 
-def _add_link(graph: _Graph, outputs: Outputs) -> str:
-    match outputs.link:
+def _add_link(graph: _GraphBuilder, outputs: Outputs) -> str:
+    link = leaves.link_of(outputs)
+    match link.name:
         case "softmax":
             scores = graph.add("Softmax", "raw", axis=1)
         case "signed_square":
             scores = graph.add("Mul", "raw", graph.add("Abs", "raw"))
         case "step":
             scores = graph.add("Cast", graph.add("Greater", "raw", 0.0), to=TensorProto.FLOAT)
-        case link:
-            scores = graph.add(_PLAIN_LINKS.get(link, "Identity"), "raw")
-    if outputs.score_scale != 1:
-        scores = graph.add("Mul", scores, outputs.score_scale)
+        case name:
+            scores = graph.add(_PLAIN_LINKS.get(name, "Identity"), "raw")
+    if link.score_scale != 1:
+        scores = graph.add("Mul", scores, link.score_scale)
     return graph.add("Concat", graph.add("Sub", 1.0, scores), scores, axis=1) if outputs.is_binary else scores
 
 
-def _add_label(graph: _Graph, outputs: Outputs) -> list[onnx.ValueInfoProto]:
+def _add_label(graph: _GraphBuilder, outputs: Outputs) -> list[onnx.ValueInfoProto]:
+    """Only where one target's highest score wins: a label by any other rule would not be the source's."""
+    if len(outputs.classes) != 1 or not isinstance(decision := outputs.decision, Argmax):
+        return []
     (classes,) = outputs.classes
     is_text = any(isinstance(label, str) for label in classes)
     labels = np.array([str(label) for label in classes], dtype=object) if is_text else np.array(classes)
-    winner = graph.add("ArgMax", "scores", axis=1, keepdims=0, select_last_index=int(outputs.ties_to_last))
+    winner = graph.add("ArgMax", "scores", axis=1, keepdims=0, select_last_index=int(decision.ties_to_last))
     graph.add("Gather", labels, winner, to_name="label")
     return [helper.make_tensor_value_info("label", helper.np_dtype_to_tensor_dtype(labels.dtype), ["rows"])]
 
@@ -133,8 +123,8 @@ def _metadata(model: Model) -> Metadata:
         placeholder_names=features.placeholder_names,
         classes=outputs.classes,
         placeholder_classes=outputs.placeholder_classes,
-        ties_to_last=outputs.ties_to_last,
-        outlier_below=outputs.outlier_below,
+        ties_to_last=outputs.decision == Argmax(ties_to_last=True),
+        outlier_below=outputs.decision.below if isinstance(outputs.decision, Outliers) else None,
         categories={
             feature: to_struct(replace(known, rounding="exact"))
             for feature, known in features.categories.items()
@@ -160,7 +150,7 @@ def _ensemble_attributes(model: Model) -> dict[str, Any]:
     return {
         "n_targets": outputs.count,
         "aggregate_function": outputs.aggregation.upper(),
-        "post_transform": _TRANSFORMS.get(outputs.link, "NONE"),
+        "post_transform": _TRANSFORMS.get(leaves.link_of(outputs).name, "NONE"),
         "base_values": outputs.base,
         "nodes_treeids": trees.tree[node],
         "nodes_nodeids": ids,
@@ -173,7 +163,7 @@ def _ensemble_attributes(model: Model) -> dict[str, Any]:
         **({} if trees.cover is None else {"nodes_hitrates": trees.cover[node]}),
         "target_treeids": trees.tree[leaf],
         "target_nodeids": number[leaf],
-        "target_ids": (trees.output[trees.tree[trees.leaves], None] + np.arange(trees.width)).ravel(),
+        "target_ids": trees.fed_outputs[trees.tree[trees.leaves]].ravel(),
         "target_weights": trees.value[trees.leaves].ravel(),
     }
 
@@ -205,3 +195,15 @@ def _set_attributes(node: onnx.NodeProto, attributes: dict[str, Any], is_double:
             )
         else:
             node.attribute.add(name=name, type=AttributeProto.FLOATS, floats=value.tolist())
+
+
+def _caveats(source: Model, copy: Model) -> Iterator[str]:
+    yield (
+        f"Its input, 'input', is a {copy.trees.precision} matrix of {copy.features.count:,} columns: "
+        f"{caveats.some(copy.feature_names)}. "
+        f"Its last output, 'scores', has the columns {caveats.some(copy.outputs.score_names)}."
+    )
+    yield from caveats.differences(source, copy, takes_labels=False)
+
+
+WRITER = Writer(prepare=_prepare, encode=_encode, caveats=_caveats, dropped=caveats.dropped)

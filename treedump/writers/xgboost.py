@@ -1,7 +1,7 @@
 """XGBoost's saved model, as JSON or UBJSON."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -12,11 +12,15 @@ from numpy.typing import NDArray
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.rewrite import expand, leaves, sets
+from treedump.rewrite import expand, leaves, sets, with_trees
 from treedump.rewrite.precision import in_float32
 from treedump.schema import Floats, Label, Outputs, Trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.thresholds import Inputs, cast, step
+from treedump.text import quoted
+from treedump.writers import caveats
+from treedump.writers.bare import bare_ensemble
+from treedump.writers.protocol import Request, Writer
 from treedump.writers.text import respelled, short_floats
 
 # For each link, an objective and the base score that adds nothing to the margin.
@@ -35,6 +39,7 @@ _UBJSON_TYPES = {"int8": b"i", "uint8": b"U", "int32": b"l", "int64": b"L", "flo
 
 def prepare(model: Model, inputs: Inputs | None) -> Model:
     """In the result, as in XGBoost, the members of a set go right, and any other code goes left."""
+    model = bare_ensemble(model, _OBJECTIVES)
     leaves.require_plain_leaves(model)
     model = leaves.with_both_classes(leaves.summed(model))
     objective(model.outputs)
@@ -46,7 +51,7 @@ def prepare(model: Model, inputs: Inputs | None) -> Model:
     model = leaves.base_in_first_round(leaves.in_rounds(model))
     if np.isinf(cast(model.trees.value[model.trees.leaves], "float32")).any():
         raise UnsupportedError("its leaves are too large for float32")
-    return replace(model, trees=_turned(model.trees))
+    return with_trees(model, _turned(sets.without_empty_sets(model.trees)))
 
 
 def _is_storable(labels: tuple[Label, ...]) -> bool:
@@ -54,24 +59,21 @@ def _is_storable(labels: tuple[Label, ...]) -> bool:
 
 
 def _turned(trees: Trees) -> Trees:
-    """Swap the sides of sets. A set without members and `x <= inf` part only missing values from the rest,
-    which XGBoost writes as a `<` that nothing passes."""
-    nodes, values = sets.members_of(trees)
-    has_members = np.bincount(nodes, minlength=trees.n_nodes) > 0
-    passes_all, is_empty = trees.threshold == np.inf, sets.has_set(trees) & ~has_members
-    trees = sets.with_members(trees, nodes, values, has_members)
-    trees = replace(trees, threshold=np.where(passes_all | is_empty, -np.inf, trees.threshold))
-    return sets.swapped(trees, has_members | passes_all)
+    """Swap the sides of sets, and of `x <= inf`, which XGBoost writes as a `<` that nothing passes."""
+    passes_all = trees.threshold == np.inf
+    trees = replace(trees, threshold=np.where(passes_all, -np.inf, trees.threshold))
+    return sets.swapped(trees, sets.has_set(trees) | passes_all)
 
 
 def objective(outputs: Outputs) -> tuple[str, float]:
     """The objective's name, and the base score that goes with it."""
-    if outputs.score_scale != 1:
-        raise UnsupportedError(f"its scores are scaled after the {outputs.link} link")
-    if outputs.link not in _OBJECTIVES or (outputs.is_binary and outputs.link not in ("sigmoid", "step")):
-        raise UnsupportedError(f"no objective there has the {outputs.link} link")
-    name, base_score = _OBJECTIVES[outputs.link]
-    return "reg:logistic" if outputs.link == "sigmoid" and not outputs.classes else name, base_score
+    link, _, score_scale = leaves.link_of(outputs)
+    if score_scale != 1:
+        raise UnsupportedError(f"its scores are scaled after the {link} link")
+    if outputs.is_binary and link not in ("sigmoid", "step"):
+        raise UnsupportedError(f"no objective there has the {link} link for two classes")
+    name, base_score = _OBJECTIVES[link]
+    return "reg:logistic" if link == "sigmoid" and not outputs.classes else name, base_score
 
 
 def conditions(trees: Trees) -> Floats:
@@ -80,11 +82,10 @@ def conditions(trees: Trees) -> Floats:
     return np.select([trees.left < 0, sets.has_set(trees)], [trees.value[:, 0], 0.0], default=above)
 
 
-def encode(model: Model) -> bytes:
-    return msgspec.json.encode(_document(model, short_floats), enc_hook=np.ndarray.tolist)
-
-
-def encode_ubjson(model: Model) -> bytes:
+def _encode(model: Model, request: Request) -> bytes:
+    """XGBoost itself tells its two encodings apart by the extension."""
+    if request.extension == ".json":
+        return msgspec.json.encode(_document(model, short_floats), enc_hook=np.ndarray.tolist)
     return _ubjson(_document(model, lambda values: cast(values, "float32").astype(np.float32)))
 
 
@@ -104,7 +105,7 @@ def _ubjson(value: Any) -> bytes:
 def _document(model: Model, floats: Callable[[Floats], Floats]) -> dict[str, Any]:
     features, outputs, n_trees = model.features, model.outputs, len(model.trees)
     name, base_score = objective(outputs)
-    is_softmax = outputs.link == "softmax"
+    is_softmax = outputs.has_link("softmax")
     booster = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(n_trees)},
         "iteration_indptr": list(range(0, n_trees + 1, outputs.count)),
@@ -130,13 +131,13 @@ def _document(model: Model, floats: Callable[[Floats], Floats]) -> dict[str, Any
         "objective": {"name": name, **_objective_settings(outputs)},
     }
     # Sorted quantiles came with 3.4, and so did tables that can hold any label.
-    version = [3, 4, 0] if outputs.link == "sorted" or "cats" in booster else [2, 0, 0]
+    version = [3, 4, 0] if outputs.has_link("sorted") or "cats" in booster else [2, 0, 0]
     return {"learner": learner, "version": version}
 
 
 def _objective_settings(outputs: Outputs) -> dict[str, dict[str, str]]:
     """What XGBoost insists on reading beside the objective's name. Only further training uses it."""
-    match outputs.link:
+    match leaves.link_of(outputs).name:
         case "softmax":
             return {"softmax_multiclass_param": {"num_class": str(outputs.count)}}
         case "exp":
@@ -213,3 +214,15 @@ def _label_table(labels: tuple[Label, ...]) -> tuple[dict[str, Any], list[int]]:
         "values": np.array([byte for text in texts for byte in text], dtype=np.int8),
     }
     return table, sorted(range(len(texts)), key=texts.__getitem__)
+
+
+def _caveats(source: Model, copy: Model) -> Iterator[str]:
+    yield from caveats.differences(source, copy)
+    if numbered := [one for one, labels in sets.labelled(copy).items() if set(map(type, labels)) == {int}]:
+        names = quoted(map(source.features.name, numbered), most=caveats.MOST_LISTED)
+        yield f"In a category column, the labels of {names} must have the type int64."
+    if copy.trees.cover is None:
+        yield "XGBoost's own SHAP values will not work: they need covers, which the source lacks."
+
+
+WRITER = Writer(prepare=prepare, encode=_encode, caveats=_caveats, dropped=caveats.dropped)

@@ -1,6 +1,7 @@
 """XGBoost's JSON dump, as ranking plugins read it. The leaves of each output add up to its margin."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,20 +9,24 @@ import numpy as np
 from treedump.model import Model
 from treedump.rewrite import sets
 from treedump.schema import Ints, Trees
-from treedump.writers import xgboost
+from treedump.writers import caveats, xgboost
+from treedump.writers.protocol import Request, Writer
 from treedump.writers.text import short_floats
 
-prepare = xgboost.prepare
 
-
-def hints(model: Model) -> dict[str, Any]:
+def _hints(model: Model) -> dict[str, Any]:
     """What a dump cannot hold, as the keywords with which `load` can predict from it."""
     objective, base_score = xgboost.objective(model.outputs)
     classes = {"num_class": model.outputs.count} if model.outputs.count > 1 else {}
     return {"objective": objective, "base_score": base_score, **classes}
 
 
-def encode(model: Model) -> bytes:
+def _feature_names(model: Model) -> list[str]:
+    features = model.features
+    return features.all_names() if features.has_real_names else [f"f{one}" for one in range(features.count)]
+
+
+def _encode(model: Model, request: Request) -> bytes:
     trees = model.trees
     texts = np.empty(trees.n_nodes, dtype=object)
     texts[trees.splits], texts[trees.leaves] = _split_texts(model), _leaf_texts(trees)
@@ -35,9 +40,7 @@ def encode(model: Model) -> bytes:
 
 
 def _depth_first(trees: Trees) -> Ints:
-    size = np.ones(trees.n_nodes, dtype=np.int64)
-    for splits in reversed(trees.levels):
-        size[splits] += size[trees.left[splits]] + size[trees.right[splits]]
+    size = 2 * trees.sum_up(np.ones(trees.n_nodes, dtype=np.int64)) - 1  # From each subtree's leaves.
     position = np.arange(trees.n_nodes)
     for splits in trees.levels:
         left = trees.left[splits]
@@ -47,13 +50,8 @@ def _depth_first(trees: Trees) -> Ints:
 
 def _split_texts(model: Model) -> list[str]:
     trees, splits = model.trees, model.trees.splits
-    features, first = model.features, trees.roots[trees.tree[splits]]
-    names = {
-        feature: json.dumps(
-            features.name(feature) if features.has_real_names else f"f{feature}", ensure_ascii=False
-        )
-        for feature in trees.used_features.tolist()
-    }
+    first, all_names = trees.roots[trees.tree[splits]], _feature_names(model)
+    names = {one: json.dumps(all_names[one], ensure_ascii=False) for one in trees.used_features.tolist()}
     is_set, left = sets.has_set(trees)[splits], trees.left[splits] - first
     conditions = short_floats(xgboost.conditions(trees)[splits]).tolist()
     for position in np.flatnonzero(is_set).tolist():
@@ -93,3 +91,21 @@ def _statistics(trees: Trees, nodes: Ints, names: tuple[str, ...]) -> dict[str, 
 def _objects(columns: dict[str, list[Any]], ending: str) -> list[str]:
     template = "{" + ", ".join(f'"{key}": %s' for key in columns) + ending
     return [template % row for row in zip(*columns.values(), strict=True)]
+
+
+def _caveats(source: Model, copy: Model) -> Iterator[str]:
+    options = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in _hints(copy).items())
+    yield (
+        "A dump holds no objective, base score, number of classes, labels or list of features. "
+        f"Its leaves add up to the margin, base included; to predict, give {options}."
+    )
+    yield from caveats.differences(source, copy)
+
+
+WRITER = Writer(
+    prepare=xgboost.prepare,
+    encode=_encode,
+    read_back=lambda prepared: _hints(prepared) | {"feature_names": _feature_names(prepared)},
+    caveats=_caveats,
+    dropped=caveats.dropped,
+)

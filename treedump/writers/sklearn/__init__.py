@@ -13,12 +13,18 @@ from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.rewrite import expand, leaves, sets
 from treedump.rewrite.precision import fits_float32, in_float32, in_float64
+from treedump.schema.outputs import PlainLink
 from treedump.schema.thresholds import Inputs
+from treedump.text import counted
+from treedump.writers import caveats
+from treedump.writers.bare import bare_ensemble
+from treedump.writers.protocol import Request, Writer
 
 Kind: TypeAlias = Literal["forest", "boosting", "histogram", "median", "isolation"]
 
 
-def prepare(model: Model, inputs: Inputs | None) -> Model:
+def _prepare(model: Model, inputs: Inputs | None) -> Model:
+    model = bare_ensemble(model, ("identity", "sigmoid", "softmax", "exp", "isolation"))
     leaves.require_plain_leaves(model)
     kind = _kind_of(model)
     model = expand.without_markers(sets.with_unseen_right(model, unseen_is_missing=kind == "histogram"))
@@ -39,8 +45,8 @@ def prepare(model: Model, inputs: Inputs | None) -> Model:
 
 def _kind_of(model: Model) -> Kind:
     """Histogram boosting suits most models. The other estimators keep impurities, or have no rival."""
-    trees, outputs, rejects = model.trees, model.outputs, model.features.rejects_missing
-    link, count = outputs.link, outputs.count
+    trees, outputs = model.trees, model.outputs
+    link, count = leaves.link_of(outputs).name, outputs.count
     if link == "isolation" and outputs.aggregation == "mean" and trees.count is not None:
         return "isolation"
     if outputs.aggregation == "median" and link == "identity" and count == 1:
@@ -50,25 +56,23 @@ def _kind_of(model: Model) -> Kind:
         return "forest"
     has_loss = link == "softmax" if count > 1 else link in ("identity", "sigmoid", "exp")
     if not has_loss or (link == "exp" and outputs.classes):
-        raise UnsupportedError(
-            f"no estimator there has the {link} link" + " on several outputs" * (count > 1)
-        )
-    if outputs.score_scale != 1 and not (link == "identity" or (link == "exp" and outputs.score_scale > 0)):
+        raise UnsupportedError(f"no estimator there has the {link} link on {counted(count, 'output')}")
+    if leaves.fold_link(leaves.link_of(outputs)).rest.score_scale != 1:
         raise UnsupportedError(f"its scores are scaled after the {link} link")
-    never_missing = rejects is not None and rejects[trees.used_features].all() and not model.features.fills
+    refuses_blanks = not any(model.features.domain(one).accepts_blank for one in trees.used_features.tolist())
     fits_boosting = outputs.aggregation == "sum" and link != "exp" and not (link == "softmax" and count == 2)
-    return "boosting" if is_classic and never_missing and fits_boosting else "histogram"
+    return "boosting" if is_classic and refuses_blanks and fits_boosting else "histogram"
 
 
 def _is_plain_forest(model: Model) -> bool:
     trees, outputs = model.trees, model.outputs
     is_mean = outputs.aggregation == "mean" or (outputs.is_additive and len(trees) == 1)
-    is_unscaled = (trees.weight == 1).all() and outputs.link_scale == outputs.score_scale == 1
+    is_unscaled = (trees.weight == 1).all() and outputs.plain_link == PlainLink("identity")
     is_whole = trees.width == outputs.count and not outputs.is_binary
     return bool(is_mean and is_unscaled and is_whole and not outputs.base.any())
 
 
-def encode(model: Model) -> bytes:
+def _encode(model: Model, request: Request) -> bytes:
     if find_spec("sklearn") is None:
         raise UnsupportedError(
             'scikit-learn is not installed; in the clone of treedump, pip install ".[sklearn]"'
@@ -79,3 +83,6 @@ def encode(model: Model) -> bytes:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # They are about the made-up rows.
         return pickle.dumps(writer.estimator_of(model), protocol=5)
+
+
+WRITER = Writer(prepare=_prepare, encode=_encode, caveats=caveats.differences, dropped=caveats.dropped)

@@ -11,6 +11,7 @@ from sklearn.tree._tree import NODE_DTYPE
 
 from treedump.model import Model
 from treedump.rewrite import leaves
+from treedump.schema import Outliers
 from treedump.writers.sklearn.columns import behind_encoders, classes_of, fitted, made_up_rows
 
 _NONE = -2  # A leaf's feature and threshold.
@@ -18,11 +19,11 @@ _NONE = -2  # A leaf's feature and threshold.
 
 def estimator_of(model: Model) -> Any:
     outputs = model.outputs
-    if outputs.link == "isolation":
+    if outputs.has_link("isolation"):
         return behind_encoders(model, _isolation_forest)
     if outputs.aggregation == "median":
         return behind_encoders(model, _median_vote)
-    is_forest = outputs.aggregation == "mean" or (len(model.trees) == 1 and outputs.link == "identity")
+    is_forest = outputs.aggregation == "mean" or (len(model.trees) == 1 and outputs.has_link("identity"))
     return behind_encoders(model, _forest if is_forest else _boosting)
 
 
@@ -72,8 +73,8 @@ def _isolation_forest(model: Model) -> Any:
     # It scores with these two tables, whose sum less 1 is the path length that a leaf holds.
     forest._decision_path_lengths = tuple(np.split(trees.depth + 1.0, trees.roots[1:]))
     forest._average_path_length_per_tree = tuple(np.split(trees.value[:, 0] - trees.depth, trees.roots[1:]))
-    if model.outputs.outlier_below is not None:
-        forest.offset_ = model.outputs.outlier_below
+    if isinstance(model.outputs.decision, Outliers):
+        forest.offset_ = model.outputs.decision.below
     return forest.set_params(n_estimators=n_trees)
 
 

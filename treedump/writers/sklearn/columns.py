@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.rewrite import expand, sets
+from treedump.rewrite import expand, sets, with_trees
 from treedump.schema import UNSEEN, Categories, Features, Flags, Floats, Label, Trees
 
 Labels = Mapping[int, Sequence[Label]]
@@ -66,15 +66,14 @@ def behind_encoders(model: Model, estimator_of: Callable[[Model], Any]) -> Any:
 def _encoder(model: Model, feature: int) -> Any:
     """One-hot columns where each split singles out a label, since codes would need copies of subtrees."""
     trees, known = model.trees, model.features.categories[feature]
-    nodes, codes = sets.members_of(trees)
-    nodes, codes = nodes[trees.feature[nodes] == feature], codes[trees.feature[nodes] == feature]
-    refuses = known.unseen == "error"
+    splits = trees.splits_on(feature)
+    position, codes = trees.members(splits)
+    nodes, refuses = splits[position], known.unseen == "error"
     # A missing value must then go where no label goes, or always with the same one.
     fills = np.unique(codes[trees.missing_left[nodes]])
-    singles_out = np.array_equal(nodes, np.flatnonzero(trees.feature == feature))
+    singles_out = np.array_equal(nodes, splits)
     if singles_out and len(fills) <= 1 and (np.isin(codes, fills) == trees.missing_left[nodes]).all():
-        rejects = model.features.rejects_missing
-        needs_no_missing = len(fills) or (rejects is not None and rejects[feature])
+        needs_no_missing = len(fills) or not model.features.domain(feature).can_be_missing
         one_hot = OneHotEncoder(
             handle_unknown="error" if refuses and needs_no_missing else "ignore", sparse_output=False
         )
@@ -83,7 +82,7 @@ def _encoder(model: Model, feature: int) -> Any:
         imputer = SimpleImputer(strategy="constant", fill_value=(known.labels or ())[int(fills[0])])
         return Pipeline([("fill", imputer), ("encode", one_hot)])
     # The encoder counts a missing value as unseen unless it was fitted on one.
-    unseen_is_missing = not trees.missing_left[trees.feature == feature].any()
+    unseen_is_missing = not trees.missing_left[splits].any()
     categories = "auto" if unseen_is_missing else [[*sorted(known.labels or ()), np.nan]]
     return OrdinalEncoder(
         categories=categories, handle_unknown="use_encoded_value", unknown_value=int(UNSEEN)
@@ -102,14 +101,14 @@ def _encoded(model: Model, labels: Labels, numbers: list[int], columns: ColumnTr
         tables[feature] = positions(known, encoder.categories_[0].tolist())
         ordinal += [feature] if isinstance(encoder, OrdinalEncoder) else []
     trees = sets.recoded(trees, tables)
-    on_one_hot = sets.splits_on(trees, labels.keys() - ordinal)
+    on_one_hot = sets.reads_any(trees, labels.keys() - ordinal)
     trees = _on_columns(
         replace(trees, feature=first_column[trees.feature].astype(np.int32), encoded_column=None), on_one_hot
     )
     codes = {int(first_column[feature]): Categories() for feature in ordinal}
     features = Features(count=max(part.stop for part in columns.output_indices_.values()), categories=codes)
     training = replace(model.training, monotone={}, ranges={}, saw_missing={})
-    return expand.sets_as_thresholds(replace(model, trees=trees, features=features, training=training), codes)
+    return expand.sets_as_thresholds(with_trees(model, trees, features=features, training=training), codes)
 
 
 def _on_columns(trees: Trees, on_one_hot: Flags) -> Trees:
@@ -141,6 +140,6 @@ def fitted(estimator: Any, model: Model, rows: Any) -> Any:
 def classes_of(model: Model) -> tuple[tuple[Label, ...], ...]:
     """Only classifiers have a sigmoid or a softmax, so a model with one always gets classes."""
     outputs = model.outputs
-    if outputs.classes or outputs.link not in ("sigmoid", "softmax"):
+    if outputs.classes or not outputs.has_link("sigmoid", "softmax"):
         return outputs.classes
     return (tuple(range(max(outputs.count, 2))),)

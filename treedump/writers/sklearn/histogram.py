@@ -31,7 +31,7 @@ def estimator_of(model: Model) -> Any:
     trees, features = model.trees, model.features
     labels = _codes_in_sets(model) | sets.labelled(model)
     fits = all(0 < len(known) <= _MAX_CATEGORIES for known in labels.values())
-    on_labels, is_set = sets.splits_on(trees, labels), sets.has_set(trees)
+    on_labels, is_set = sets.reads_any(trees, labels), sets.has_set(trees)
     has_only_such_sets = (on_labels == is_set).all() and not trees.missing_left[is_set].any()
     if fits and has_only_such_sets and not features.ignored:
         return _booster(model, labels)
@@ -59,10 +59,10 @@ def _booster(model: Model, labels: Labels) -> Any:
         booster = HistGradientBoostingClassifier(**settings)
     else:
         booster = HistGradientBoostingRegressor(
-            loss="poisson" if outputs.link == "exp" else "squared_error", **settings
+            loss="poisson" if outputs.has_link("exp") else "squared_error", **settings
         )
     fitted(booster, model, made_up_rows(model, labels))
-    if outputs.link == "softmax" and outputs.count == 2:
+    if outputs.has_link("softmax") and outputs.count == 2:
         booster._loss, booster.n_trees_per_iteration_ = HalfMultinomialLoss(n_classes=2), 2
     trees = model.trees
     if categorical:

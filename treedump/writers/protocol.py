@@ -1,0 +1,43 @@
+"""What a target tells `convert.py`, which itself knows no format."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, cast
+
+from treedump.model import Model
+from treedump.schema.thresholds import Inputs
+from treedump.writers import TARGETS
+
+FOR_READING = "It is for reading, and cannot be loaded as a model."
+
+
+@dataclass(frozen=True)
+class Request:
+    extension: str
+    """Of the file to write, in lower case."""
+    options: Mapping[str, Any]
+    """Those of `Target.options` that the caller gave."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Writer:
+    """`prepare` and `encode` refuse by an UnsupportedError with a clause, such as "its leaves are linear"."""
+
+    prepare: Callable[[Model, Inputs | None], Model] = lambda model, inputs: model
+    """Rewrites the source into a model with the same scores that the format can hold."""
+    encode: Callable[[Model, Request], bytes]
+    read_back: Callable[[Model], Mapping[str, Any]] | None = lambda prepared: {}
+    """Gives the keywords with which `load` reads the file, to prove it the same. None if nothing can."""
+    guarantee: str = ""
+    """What to say in place of the proof's own terms. A file that is not read back needs one."""
+    caveats: Callable[[Model, Model], Iterable[str]] = lambda source, copy: ()
+    """Sentences for the file's user. The copy is the file as it reads back, or else the prepared model."""
+    dropped: Callable[[Model, Model], Iterable[str]] = lambda source, copy: ()
+    """Phrases for what the source holds and the copy does not."""
+    scores_rows: bool = True
+    """False for a table or a drawing, which is no remedy when another format refuses a model."""
+
+
+def writer_of(format: str) -> Writer:
+    return cast(Writer, import_module(f"treedump.writers.{TARGETS[format].module}").WRITER)
