@@ -10,7 +10,7 @@ import numpy as np
 
 from treedump.schema.arrays import Flags, Floats, Ints
 from treedump.schema.thresholds import cast, widen
-from treedump.schema.transforms import Arithmetic, Bins, Curve, Step
+from treedump.schema.transforms import Arithmetic, Bins, Curve, Transform
 from treedump.schema.trees import Precision
 
 Chain: TypeAlias = Sequence[Arithmetic | Bins | Curve]
@@ -19,7 +19,7 @@ _INTEGERS: dict[Precision, type[np.signedinteger]] = {"float32": np.int32, "floa
 _BLOCK = 2**14  # Thresholds searched at a time, so that the arrays stay in the cache.
 
 
-def monotone_part(steps: Sequence[Step]) -> Chain:
+def monotone_part(steps: Sequence[Transform]) -> Chain:
     """What the steps do to a number that is neither missing nor a marker."""
     return [step for step in steps if isinstance(step, Arithmetic | Bins | Curve)]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.schema.arrays import Flags, Floats
+from treedump.schema.derived import Derivation
 from treedump.schema.features import ROUNDINGS, UNSEEN, Categories, Domain, Label
 from treedump.schema.trees import Precision
 
@@ -165,6 +166,8 @@ class Opaque:
 
     name: str
     """A phrase that names it."""
+    only_if_read: bool = False
+    """The step refuses no rows, so it does no harm in a column that nothing reads."""
 
 
 Computation: TypeAlias = Arithmetic | Bins | Curve | Replace | Lookup | Code
@@ -172,6 +175,7 @@ Computation: TypeAlias = Arithmetic | Bins | Curve | Replace | Lookup | Code
 Transform: TypeAlias = Computation | Reject | Opaque
 
 TO_FLOAT32 = Arithmetic("cast", precision="float32")
+TO_FLOAT64 = Arithmetic("cast")
 MIXED = -1
 """The `feature` of a column that an opaque step made out of several."""
 
@@ -186,6 +190,16 @@ class EncodedColumn:
         return EncodedColumn(self.name if name is None else name, self.feature, self.steps + steps)
 
 
+@dataclass(frozen=True, eq=False)
+class Mixing:
+    """A step that makes new features out of several columns, which stand for the derivation's sources."""
+
+    columns: list[EncodedColumn]
+    derivation: Derivation
+    unreliable: Mapping[int, str] = field(default_factory=dict)
+    """By position, a phrase for each new feature that the library would not give twice alike."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Preprocessing:
     """How the caller's features become the columns that a model reads."""
@@ -194,6 +208,8 @@ class Preprocessing:
     """The number of the caller's features."""
     names: tuple[str, ...] | None
     columns: list[EncodedColumn]
+    mixings: tuple[Mixing, ...] = ()
+    """Their features are numbered on from `count`."""
     steps: tuple[str, ...] = ()
     """The steps' names, for people."""
     mixed: frozenset[int] = frozenset()
@@ -202,10 +218,6 @@ class Preprocessing:
     """False if rows may have more features than `count`."""
     ordered: bool = True
     """False if the features are known only by name."""
-
-
-Column: TypeAlias = EncodedColumn  # Transitional
-Step: TypeAlias = Transform  # Transitional
 
 
 def is_missing(label: object) -> bool:

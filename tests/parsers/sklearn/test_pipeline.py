@@ -12,7 +12,7 @@ from sklearn import feature_selection as selection
 from sklearn import preprocessing as pre
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, KernelPCA
 from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import KNNImputer, MissingIndicator, SimpleImputer
@@ -280,9 +280,9 @@ def test_an_imputed_value_and_a_sparse_zero_go_different_ways():
     assert_same_answers(GAPPY, sparse_columns(imputer, pre.StandardScaler()), xgboost())
 
 
-def test_an_indicator_beside_a_sparse_zero_is_one_kind_of_missing_too_many():
-    _, model = fit(GAPPY, sparse_columns(SimpleImputer(add_indicator=True)), xgboost())
-    assert "two kinds of missing value" in model.blocker().reason
+def test_an_indicator_beside_a_sparse_zero_is_a_second_kind_of_missing():
+    _, model = assert_same_answers(GAPPY, sparse_columns(SimpleImputer(add_indicator=True)), xgboost())
+    assert model.features.inputs_of(np.array([model.features.count])).tolist() == [NUMBERS.index("children")]
 
 
 def test_many_ordinal_labels_need_no_sets():
@@ -320,21 +320,18 @@ class Doubler(TransformerMixin, BaseEstimator):
 @pytest.mark.parametrize(
     ("steps", "cause", "names"),
     [
-        ([pre.StandardScaler(), PCA(2)], "PCA", ["pca0", "pca1"]),
-        ([PCA(2), pre.StandardScaler()], "PCA", ["pca0", "pca1"]),
+        ([pre.StandardScaler(), KernelPCA(2)], "KernelPCA", ["kernelpca0", "kernelpca1"]),
+        ([KernelPCA(2), pre.StandardScaler()], "KernelPCA", ["kernelpca0", "kernelpca1"]),
+        ([KNNImputer(), PCA(2)], "KNNImputer", ["pca0", "pca1"]),
+        ([PCA(2), pre.FunctionTransformer(np.tanh)], "tanh", ["pca0", "pca1"]),
         ([Doubler(), pre.StandardScaler()], "Doubler", NUMBERS),
         ([pre.PowerTransformer()], "PowerTransformer", NUMBERS),
         ([KNNImputer()], "KNNImputer", NUMBERS),
         ([pre.FunctionTransformer(np.tanh)], "tanh", NUMBERS),
         (
-            [ColumnTransformer([("p", PCA(1), ["age", "ratio"])], remainder="passthrough")],
-            "PCA",
-            ["income", "children", "p__pca0"],
-        ),
-        (
-            [ColumnTransformer([("b", pre.KBinsDiscretizer(3, strategy="uniform"), ["age"])])],
-            "b__age_0",
-            ["income", "ratio", "children", "b__age_0", "b__age_1", "b__age_2"],
+            [ColumnTransformer([("p", KernelPCA(1), ["age", "ratio"])], remainder="passthrough")],
+            "KernelPCA",
+            ["income", "children", "p__kernelpca0"],
         ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -9,11 +9,19 @@ import numpy as np
 from treedump.rewrite.fold.split_tests import SplitTests, groups
 from treedump.schema.arrays import Floats, Ints
 from treedump.schema.features import Categories, Label
-from treedump.schema.transforms import Column, Lookup, Replace, Step, first_lookup, is_missing, run
+from treedump.schema.transforms import (
+    EncodedColumn,
+    Lookup,
+    Replace,
+    Transform,
+    first_lookup,
+    is_missing,
+    run,
+)
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class LabelValues:
     """What a column holds for each of some labels, for any other label, and for a missing value."""
 
     labels: list[Label]
@@ -23,20 +31,20 @@ class Table:
     refuses_default: bool
 
 
-def table_of(column: Column, lookup: Lookup) -> Table:
+def label_values(column: EncodedColumn, lookup: Lookup) -> LabelValues:
     before, _, after = first_lookup(column.steps)
     labels = list(dict.fromkeys([*lookup.values, *_replaced_labels(before)]))
     values, _ = run(column.steps, np.array([*labels, math.nan], dtype=object))
     (default,), (refused,) = run(after, np.array([lookup.default], dtype=np.float64))
-    return Table(labels, values[:-1], default, values[-1], bool(refused))
+    return LabelValues(labels, values[:-1], default, values[-1], bool(refused))
 
 
-def _replaced_labels(steps: Sequence[Step]) -> list[Label]:
+def _replaced_labels(steps: Sequence[Transform]) -> list[Label]:
     return [step.old for step in steps if isinstance(step, Replace) and not is_missing(step.old)]
 
 
 def categories_of(
-    columns: Sequence[Column], tables: Sequence[Table], rejects_missing: bool
+    columns: Sequence[EncodedColumn], tables: Sequence[LabelValues], rejects_missing: bool
 ) -> Categories | None:
     """The labels of a feature, from all its columns and the tables of those that splits read."""
     labels: dict[Label, None] = {}
@@ -68,10 +76,15 @@ def categories_of(
 
 
 def fold_as_thresholds(
-    old: SplitTests, new: SplitTests, nodes: Ints, table: Table, codes: Mapping[Label, int], has_unseen: bool
+    old: SplitTests,
+    new: SplitTests,
+    nodes: Ints,
+    table: LabelValues,
+    codes: Mapping[Label, int],
+    has_unseen: bool,
 ) -> bool:
     """Rewrite the splits as thresholds on the code, if the column's values rise or fall with it."""
-    if not len(table.labels) == len(codes) > 2 or (old.category_set[nodes] >= 0).any():
+    if not len(table.labels) == len(codes) > 2 or old.has_sets(nodes):
         return False
     by_code = table.values[np.argsort([codes[label] for label in table.labels])]
     from_unseen = np.append(table.default if has_unseen else by_code[0], by_code)
@@ -86,7 +99,7 @@ def fold_as_thresholds(
     return True
 
 
-def fold_as_sets(old: SplitTests, new: SplitTests, nodes: Ints, table: Table, members: Floats) -> None:
+def fold_as_sets(old: SplitTests, new: SplitTests, nodes: Ints, table: LabelValues, members: Floats) -> None:
     """Each split's set is the labels that go the other way from the rest; `members` stand for the labels."""
     tests = np.where(old.category_set[nodes] < 0, old.threshold[nodes], old.category_set[nodes])
     rank = np.unique(tests, return_inverse=True)[1]

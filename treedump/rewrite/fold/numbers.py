@@ -9,16 +9,24 @@ from treedump.rewrite.fold.split_tests import SplitTests
 from treedump.schema.arrays import Ints
 from treedump.schema.preimages import boundaries, falls, monotone_part, shape_of, stack
 from treedump.schema.thresholds import step as neighbour
-from treedump.schema.transforms import Arithmetic, Column, Replace, computes, first_lookup, is_missing, run
+from treedump.schema.transforms import (
+    Arithmetic,
+    EncodedColumn,
+    Replace,
+    computes,
+    first_lookup,
+    is_missing,
+    run,
+)
 from treedump.schema.trees import Precision
 
-Read = tuple[Column, Ints]
+Read = tuple[EncodedColumn, Ints]
 """A column, and the splits that read it."""
 
 Marker = tuple[float, float]
 
 
-def input_precision(column: Column) -> Precision | None:
+def input_precision(column: EncodedColumn) -> Precision | None:
     """The precision to which a column first rounds its feature; None if it asks only what is missing."""
     before, lookup, _ = first_lookup(column.steps)
     if lookup is not None and not lookup.values:
@@ -44,7 +52,7 @@ def fold_thresholds(old: SplitTests, new: SplitTests, reads: Sequence[Read], pre
         new.test_threshold(nodes, np.where(is_empty, np.inf, found), is_falling != is_empty)
 
 
-def marked_ranges(column: Column) -> Iterator[Marker]:
+def marked_ranges(column: EncodedColumn) -> Iterator[Marker]:
     """The ranges of inputs that a step of this column singles out and replaces."""
     for position, step in enumerate(column.steps):
         if isinstance(step, Replace) and not is_missing(step.old):

@@ -1,180 +1,209 @@
-"""Rewrite a model's splits, which read encoded columns, as splits on the caller's features."""
+"""Rewrite a model that reads encoded columns as a model of the caller's features."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from treedump.errors import ModelFileError
-from treedump.rewrite.fold.numbers import (
-    fold_thresholds,
-    input_precision,
-)
+from treedump.model import Model
+from treedump.rewrite.fold.deriving import Feed, Layout
 from treedump.rewrite.fold.scaling import scaling_of
-from treedump.rewrite.fold.sources import Source, fold_lookups, fold_markers, gather, rejects_infinity
-from treedump.rewrite.fold.split_tests import SplitTests, groups
-from treedump.rewrite.fold.unfoldable import blocker_for, detach, distinct, obstacle, opaque_step
+from treedump.rewrite.fold.splits import FoldedSplits, fold_splits
+from treedump.rewrite.fold.unfoldable import blocker_for, detach, distinct, stuck_columns
+from treedump.rewrite.fold.uses import chain_of, rejects_infinity
 from treedump.schema.arrays import Ints
 from treedump.schema.build import rebuild_trees, tree_arguments
+from treedump.schema.derived import Derivation
 from treedump.schema.features import UNSEEN, Encoding, Features
 from treedump.schema.preimages import falls, monotone_part
-from treedump.schema.provenance import Blocker, Training
+from treedump.schema.provenance import Training
 from treedump.schema.transforms import (
-    TO_FLOAT32,
+    Arithmetic,
     Code,
-    Column,
+    EncodedColumn,
     Lookup,
     Preprocessing,
     Reject,
-    Replace,
-    Step,
+    Transform,
     computes,
     first_lookup,
+    reading,
     run,
     vocabulary,
 )
 from treedump.schema.trees import Precision, Trees
+from treedump.text import quoted
 
 _REJECT_MISSING, _REJECT_INFINITY = Reject(missing=True), Reject(infinity=True)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Folded:
-    trees: Trees
-    features: Features
-    training: Training
-    blockers: tuple[Blocker, ...]
-    notes: tuple[str, ...]
-
-
-def fold(preprocessing: Preprocessing, trees: Trees, inner: Features, training: Training) -> Folded:
+@np.errstate(all="ignore")
+def fold(preprocessing: Preprocessing, inner: Model) -> Model:
     """Every row reaches the leaf that its preprocessed form reached, or else there is a blocker."""
-    if len(preprocessing.columns) != inner.count:
+    if len(preprocessing.columns) != inner.features.count:
         raise ModelFileError(
             f"its preprocessing makes {len(preprocessing.columns):,} columns, but the trees were fitted on "
-            f"{inner.count:,}. The steps were not fitted together, or the file is damaged."
+            f"{inner.features.count:,}. The steps were not fitted together, or the file is damaged."
         )
-    old, new = SplitTests.of(trees), SplitTests.of(trees)
-    readers = [trees.splits[members] for members in groups(trees.feature[trees.splits])]
-    nodes_of = {int(trees.feature[nodes[0]]): nodes for nodes in readers}
-    stuck = _stuck_columns(preprocessing.columns, inner, old, nodes_of)
+    trees = inner.trees
+    intakes = _intakes(inner.features, trees.precision)
+    read = {*trees.used_features.tolist(), *inner.used_inputs.tolist()}
+    stuck = stuck_columns(preprocessing, intakes, read)
     outer = detach(preprocessing, stuck)
-    columns = [column.then(*_intake(inner, at, trees.precision)) for at, column in enumerate(outer.columns)]
+    columns, derivations = _flattened(outer, inner.features, intakes)
 
-    features = gather(columns, nodes_of, old, new)
-    for feature in features.values():
-        fold_lookups(feature, old, new)
-    numeric = [feature for feature in features.values() if not feature.has_labels]
-    wanted = {input_precision(column) for feature in numeric for column, _ in feature.reads} - {None}
-    precision: Precision = "float64" if "float64" in wanted else "float32" if wanted else trees.precision
-    fold_thresholds(old, new, [read for feature in numeric for read in feature.numbers], precision)
-    for feature in numeric:
-        fold_markers(feature, old, new, precision)
+    in_leaves = [] if trees.linear is None else np.unique(trees.linear.feature).tolist()
+    needed = {*in_leaves, *(source for derivation in derivations for source in derivation.sources)}
+    splits = fold_splits(trees, columns, outer.count, needed)
+    layout, of_splits, of_leaves = _laid_out(outer.count, columns, derivations, splits, in_leaves)
+    features = _features(outer, inner.features, splits, layout, of_splits[: inner.features.total])
 
-    source = np.array([column.feature for column in columns])
-    described = _features(outer, inner, features, source)
-    faults = [f"{feature.fault} {described.name(at)!r}" for at, feature in features.items() if feature.fault]
-    return Folded(
-        trees=_trees(trees, new, source, precision),
-        features=described,
-        training=_training(training, columns, features),
-        blockers=_blockers([*stuck.values(), *faults], trees, inner, outer.columns),
-        notes=_notes(described.name(outer.columns[at].feature) for at in stuck),
+    causes = [*stuck.values(), *_faults(splits, inner.features, features)]
+    notes = _notes([features.name(outer.columns[at].feature) for at in stuck])
+    return inner.with_trees(
+        _trees(trees, splits, of_splits, of_leaves),
+        features=features,
+        training=_training(inner.training, columns, splits),
+        blockers=(*map(blocker_for, causes[:1]), *inner.blockers),
+        provenance=replace(inner.provenance, notes=inner.provenance.notes + notes),
     )
 
 
-def _intake(inner: Features, column: int, precision: Precision) -> Iterable[Step]:
-    """What the inner model itself does to a column before its splits see it."""
-    categories = inner.categories.get(column)
-    has_labels = categories is not None and categories.labels is not None and not categories.hashed
-    if categories and has_labels:
-        labels = categories.labels or ()
-        yield Lookup(
-            values={label: code for code, label in enumerate(labels)},
-            default=math.nan if categories.unseen == "missing" else UNSEEN,
-            missing=math.nan,
-            labels=vocabulary(labels),
-            strict=categories.unseen == "error",
-        )
-    if inner.rejects_missing is not None and inner.rejects_missing[column]:
-        yield _REJECT_MISSING
-    if inner.rejects_infinity is not None and inner.rejects_infinity[column]:
-        yield _REJECT_INFINITY
-    if marker := inner.missing_markers.get(column):
-        yield Replace(marker[0], math.nan, up_to=marker[1])
-    if precision == "float32":
-        yield TO_FLOAT32
-    if categories and not has_labels:
-        yield Code(categories)
+def _intakes(inner: Features, precision: Precision) -> list[tuple[Transform, ...]]:
+    """For each of the inner model's features, what that model does to it before its splits see it."""
+
+    def intake(feature: int) -> Iterator[Transform]:
+        domain = inner.domain(feature)
+        categories = domain.categories
+        if categories and categories.labels is not None and not categories.hashed:
+            yield Lookup(
+                values={label: code for code, label in enumerate(categories.labels)},
+                default=math.nan if categories.unseen == "missing" else UNSEEN,
+                missing=math.nan,
+                labels=vocabulary(categories.labels),
+                strict=categories.unseen == "error",
+            )
+            categories = None
+        if not domain.accepts_blank:
+            yield _REJECT_MISSING
+        if not domain.accepts_infinity:
+            yield _REJECT_INFINITY
+        if scaling := inner.scalings.get(feature):
+            # Its scalers are folded already, so their float32 arithmetic is not there to be replayed.
+            yield Arithmetic("cast", narrow=(scaling.group or 0, 0.0))
+        yield from reading(replace(domain, categories=None), precision)
+        if categories:
+            yield Code(categories)
+
+    return [tuple(intake(feature)) for feature in range(inner.total)]
 
 
-def _stuck_columns(
-    columns: list[Column], inner: Features, old: SplitTests, nodes_of: dict[int, Ints]
-) -> dict[int, str]:
-    """Why each column cannot be folded. That matters only if one of its feature's is opaque or read."""
-    causes = {}
-    for at, column in enumerate(columns):
-        has_sets = at in nodes_of and bool((old.category_set[nodes_of[at]] >= 0).any())
-        if cause := opaque_step(column) or obstacle(column.then(*_intake(inner, at, "float64")), has_sets):
-            causes[at] = cause
-    hindered = {columns[at].feature for at in causes if at in nodes_of or opaque_step(columns[at])}
-    return {at: cause for at, cause in causes.items() if columns[at].feature in hindered}
+def _flattened(
+    outer: Preprocessing, inner: Features, intakes: Sequence[tuple[Transform, ...]]
+) -> tuple[list[EncodedColumn], list[Derivation]]:
+    """All columns, the inner model's features first; and all derivations, with columns for their sources."""
+    first = outer.count + sum(len(mixing.derivation.names) for mixing in outer.mixings)
+    derived = [
+        EncodedColumn(inner.name(inner.count + at), first + at) for at in range(inner.total - inner.count)
+    ]
+    columns = [one.then(*intake) for one, intake in zip([*outer.columns, *derived], intakes, strict=True)]
+    derivations = []
+    for mixing in outer.mixings:
+        positions = range(len(columns), len(columns) + len(mixing.columns))
+        derivations.append(replace(mixing.derivation, sources=tuple(positions)))
+        columns += mixing.columns
+    return columns, [*derivations, *inner.derived]
 
 
-def _trees(trees: Trees, new: SplitTests, source: Ints, precision: Precision) -> Trees:
-    children = tree_arguments(trees)
+def _laid_out(
+    count: int,
+    columns: list[EncodedColumn],
+    derivations: list[Derivation],
+    splits: FoldedSplits,
+    in_leaves: list[int],
+) -> tuple[Layout, Ints, Ints]:
+    """The derived features; and for each column, the feature that splits read and that linear leaves read."""
+    layout, holders = Layout(count), dict[int, int]()
+
+    def compute(positions: Sequence[int]) -> list[int]:
+        new = {at: columns[at] for at in positions if at not in holders}
+        feeds = [
+            Feed(one.name, one.feature, chain_of(one, splits.uses[one.feature], splits.precision))
+            for one in new.values()
+        ]
+        holders.update(zip(new, layout.compute(feeds), strict=True))
+        return [holders[at] for at in positions]
+
+    for derivation in derivations:
+        layout.keep(derivation, compute(derivation.sources))
+    of_splits = np.array([layout.number(column.feature) for column in columns])
+    of_leaves = of_splits.copy()
+    of_splits[splits.unfolded], of_leaves[in_leaves] = compute(splits.unfolded), compute(in_leaves)
+    return layout, of_splits, of_leaves
+
+
+def _trees(trees: Trees, splits: FoldedSplits, of_splits: Ints, of_leaves: Ints) -> Trees:
+    new, children = splits.tests, tree_arguments(trees)
     category_set, sets = new.sets_in_use()
     return rebuild_trees(
         trees,
-        precision=precision,
+        precision=splits.precision,
         left=np.where(new.swapped, children["right"], children["left"]),
         right=np.where(new.swapped, children["left"], children["right"]),
-        feature=source[trees.feature],
+        feature=of_splits[trees.feature],
         encoded_column=trees.feature,
         threshold=new.threshold,
         missing_left=new.missing_left != new.swapped,
         category_set=category_set,
         sets=sets,
-        linear=trees.linear and replace(trees.linear, feature=source[trees.linear.feature]),
+        linear=trees.linear and replace(trees.linear, feature=of_leaves[trees.linear.feature]),
     )
 
 
-def _features(outer: Preprocessing, inner: Features, found: dict[int, Source], source: Ints) -> Features:
+def _features(
+    outer: Preprocessing, inner: Features, splits: FoldedSplits, layout: Layout, encoded_from: Ints
+) -> Features:
+    inputs = {at: uses for at, uses in splits.uses.items() if not uses.is_derived}
     missing, infinity = np.zeros((2, outer.count), dtype=bool)
-    for at, feature in found.items():
-        missing[at] = feature.rejects_missing
-        infinity[at] = any(map(rejects_infinity, feature.columns))
-    is_untouched = all(isinstance(step, Reject) for column in outer.columns for step in column.steps)
-    return replace(
+    for at, uses in inputs.items():
+        missing[at] = uses.rejects_missing
+        infinity[at] = any(map(rejects_infinity, uses.columns))
+    steps = (step for column in outer.columns for step in column.steps)
+    is_untouched = not outer.mixings and all(isinstance(step, Reject) for step in steps)
+    encoded = [*(column.name for column in outer.columns), *map(inner.name, range(inner.count, inner.total))]
+    features = replace(
         inner,
         count=outer.count,
         names=outer.names,
         placeholder_names=False,
         complete=outer.complete,
         ordered=outer.ordered,
-        ignored=frozenset(range(outer.count)) - found.keys(),
-        categories={at: feature.categories for at, feature in found.items() if feature.categories},
+        ignored=frozenset(range(outer.count)) - inputs.keys(),
+        categories={at: uses.categories for at, uses in inputs.items() if uses.categories},
         unplaced_labels=(),
         arrays_hold_codes=inner.arrays_hold_codes and is_untouched,
-        missing_markers={at: feature.marker for at, feature in found.items() if feature.marker},
-        fills={at: feature.fill for at, feature in found.items() if feature.fill is not None},
+        missing_markers={at: uses.marker for at, uses in inputs.items() if uses.marker},
+        fills={at: uses.fill for at, uses in inputs.items() if uses.fill is not None},
         rejects_missing=missing if missing.any() else None,
         rejects_infinity=infinity if infinity.any() else None,
         narrows_integers=inner.narrows_integers and is_untouched,
-        scalings={at: one for at, feature in found.items() if (one := scaling_of(feature.columns))},
-        encoding=Encoding(
-            names=distinct(column.name for column in outer.columns), feature=source, steps=outer.steps
-        ),
+        scalings={at: one for at, uses in inputs.items() if (one := scaling_of(uses.columns))},
+        encoding=Encoding(names=distinct(encoded), feature=encoded_from, steps=outer.steps),
     )
+    return replace(features, derived=layout.finished(features.all_names()))
 
 
-def _training(training: Training, columns: list[Column], features: dict[int, Source]) -> Training:
+def _training(training: Training, columns: list[EncodedColumn], splits: FoldedSplits) -> Training:
     """Keep what holds for a feature too: what was said of its only column, where the steps preserve it."""
+    unfolded = set(splits.unfolded)
 
-    def plain(positions: Iterable[int]) -> Iterable[tuple[int, Column]]:
+    def plain(positions: Iterable[int]) -> Iterator[tuple[int, EncodedColumn]]:
         for at in positions:
-            if len(features[columns[at].feature].columns) == 1 and first_lookup(columns[at].steps)[1] is None:
+            uses = splits.uses[columns[at].feature]
+            is_alone = len(uses.columns) == 1 and not uses.is_derived and at not in unfolded
+            if is_alone and first_lookup(columns[at].steps)[1] is None:
                 yield at, columns[at]
 
     return replace(
@@ -196,21 +225,14 @@ def _training(training: Training, columns: list[Column], features: dict[int, Sou
     )
 
 
-def _blockers(
-    causes: list[str], trees: Trees, inner: Features, columns: Sequence[Column]
-) -> tuple[Blocker, ...]:
+def _faults(splits: FoldedSplits, inner: Features, features: Features) -> Iterator[str]:
+    for at, uses in splits.uses.items():
+        if uses.fault:
+            yield f"{uses.fault} {uses.columns[0].name if uses.is_derived else features.name(at)!r}"
     if inner.unplaced_labels:
-        causes = [*causes, "the category columns that reach its trees, which the file does not tell apart"]
-    if causes:
-        return (blocker_for(causes[0]),)
-    read = [] if trees.linear is None else np.unique(trees.linear.feature).tolist()
-    if any(not isinstance(step, Reject) for at in read for step in columns[at].steps):
-        return (Blocker("raw", "its linear leaves read preprocessed columns, which treedump cannot replay."),)
-    return ()
+        yield "the category columns that reach its trees, which the file does not tell apart"
 
 
-def _notes(unfolded: Iterable[str]) -> tuple[str, ...]:
-    if not (names := [repr(name) for name in unfolded]):
-        return ()
-    listed = ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
-    return (f"The splits on {listed} are in the units of the preprocessed columns, not of the inputs.",)
+def _notes(stuck: list[str]) -> tuple[str, ...]:
+    note = f"The splits on {quoted(stuck)} are in the units of the preprocessed columns, not of the inputs."
+    return (note,) if stuck else ()

@@ -33,6 +33,9 @@ class SplitTests:
             sets=[trees.sets[index] for index in range(len(trees.sets))] if trees.sets else [],
         )
 
+    def has_sets(self, nodes: Ints) -> bool:
+        return bool((self.category_set[nodes] >= 0).any())
+
     def sides(self, nodes: Ints, values: Floats) -> Flags:
         """Shape (nodes, values): whether each value goes left at each node."""
         passes = values <= self.threshold[nodes, None]

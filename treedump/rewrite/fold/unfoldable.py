@@ -1,21 +1,24 @@
-"""Columns that cannot be folded. Each becomes a feature, so that the trees can still be analysed."""
+"""Columns that cannot be folded. Most can be computed; the others are stuck, and block prediction."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from treedump.schema.preimages import monotone_part
 from treedump.schema.provenance import Blocker
 from treedump.schema.transforms import (
+    MIXED,
     Arithmetic,
     Code,
-    Column,
+    EncodedColumn,
+    Lookup,
     Opaque,
     Preprocessing,
     Replace,
-    Step,
+    Transform,
     computes,
     first_lookup,
     is_missing,
@@ -26,37 +29,68 @@ def blocker_for(cause: str) -> Blocker:
     return Blocker("leaf", f"treedump cannot replay {cause}; the trees can be analysed, but not run.")
 
 
-def opaque_step(column: Column) -> str | None:
-    return next((step.name for step in column.steps if isinstance(step, Opaque)), None)
-
-
-def obstacle(column: Column, has_sets: bool) -> str | None:
-    """What keeps the splits on this column from being splits on its feature."""
-    before, lookup, after = first_lookup(column.steps)
+def resists_folding(column: EncodedColumn, has_sets: bool) -> bool:
+    """Whether the splits on this column cannot be splits on its feature, whatever its other columns do."""
+    before, lookup, _ = first_lookup(column.steps)
     codes = [position for position, step in enumerate(before) if isinstance(step, Code)]
     is_encoded = has_sets if lookup is None else bool(lookup.values)
-    if (is_encoded and computes(before)) or (codes and computes(before[: codes[-1]])):
-        return f"the categories that are made of computed values in the column {column.name!r}"
-    if any(_is_hashed(step) for step in after) or (
-        any(map(_is_hashed, before)) and any(isinstance(step, Replace) for step in before)
-    ):
+    encodes_computed = (is_encoded and computes(before)) or (codes and computes(before[: codes[-1]]))
+    imputes_rounded = codes and lookup is None and any(map(_is_marker, before[codes[0] :]))
+    return bool(encodes_computed or imputes_rounded) or any(map(_is_degenerate, before))
+
+
+def stuck_columns(
+    preprocessing: Preprocessing, intakes: Sequence[tuple[Transform, ...]], read: Collection[int]
+) -> dict[int, str]:
+    """By position, the columns that cannot be computed either, each with a phrase for the cause.
+
+    `intakes` are the inner model's own transforms, and `read` the positions that it reads.
+    """
+    columns = preprocessing.columns
+    causes = {
+        at: cause
+        for at, column in enumerate(columns)
+        if (cause := _obstacle(column.then(*intakes[at]), at in read))
+    }
+    feeding = (_obstacle(one, True) for mixing in preprocessing.mixings for one in mixing.columns)
+    if first := next(filter(None, [*feeding, *causes.values()]), None):
+        # Nothing is computed in a model that cannot run, so the mixed columns stand as features themselves.
+        causes |= {at: first for at, column in enumerate(columns) if column.feature >= preprocessing.count}
+    return causes
+
+
+def _obstacle(column: EncodedColumn, is_read: bool) -> str | None:
+    for step in column.steps:
+        if isinstance(step, Opaque) and (is_read or not step.only_if_read):
+            return step.name
+    before, lookup, after = first_lookup(column.steps)
+    is_changed = computes(before) or any(isinstance(step, Replace) for step in before)
+    if any(map(_is_hashed, after)) or (is_changed and any(map(_is_hashed, before))):
         return f"the hashing of the computed labels in the column {column.name!r}"
-    if codes and lookup is None and any(_is_marker(step) for step in before[codes[0] :]):
-        return f"the imputing of rounded values in the column {column.name!r}"
-    if any(map(_is_degenerate, before)):
-        return f"the scale of the column {column.name!r}, which is zero or not finite"
+    if (lookup is None or monotone_part(before)) and holds_text(column.steps[: len(before) + 1]):
+        return f"the use of both text and numbers in the column {column.name!r}"
     return None
 
 
-def _is_hashed(step: Step) -> bool:
+def holds_text(steps: Iterable[Transform]) -> bool:
+    return any(isinstance(label, str) for step in steps for label in _labels_in(step))
+
+
+def _labels_in(step: Transform) -> Iterable[object]:
+    if isinstance(step, Replace):
+        return step.old, step.new
+    return step.values if isinstance(step, Lookup) else ()
+
+
+def _is_hashed(step: Transform) -> bool:
     return isinstance(step, Code) and step.categories.hashed
 
 
-def _is_marker(step: Step) -> bool:
+def _is_marker(step: Transform) -> bool:
     return isinstance(step, Replace) and not is_missing(step.old)
 
 
-def _is_degenerate(step: Step) -> bool:
+def _is_degenerate(step: Transform) -> bool:
     if not isinstance(step, Arithmetic):
         return False
     operand = float(np.asarray(step.operand, step.precision))
@@ -70,7 +104,12 @@ def detach(preprocessing: Preprocessing, stuck: Mapping[int, str]) -> Preprocess
 
     A column that is all there is of its feature takes that feature's name and place.
     """
-    columns, names = list(preprocessing.columns), preprocessing.names
+    if not stuck:
+        return preprocessing
+    count, names = preprocessing.count, preprocessing.names
+    columns = [one if one.feature < count else replace(one, feature=MIXED) for one in preprocessing.columns]
+    mixed = preprocessing.mixed | {one.feature for mixing in preprocessing.mixings for one in mixing.columns}
+    preprocessing = replace(preprocessing, mixings=())
     uses = Counter(column.feature for column in columns)
     loose = [at for at in stuck if columns[at].feature < 0 or uses[columns[at].feature] > 1]
     for at in stuck:
@@ -78,9 +117,9 @@ def detach(preprocessing: Preprocessing, stuck: Mapping[int, str]) -> Preprocess
     if not loose:
         return replace(preprocessing, columns=columns)
 
-    gone = preprocessing.mixed | {columns[at].feature for at in loose}
+    gone = mixed | {columns[at].feature for at in loose}
     uses.subtract(columns[at].feature for at in loose)
-    kept = [feature for feature in range(preprocessing.count) if uses[feature] or feature not in gone]
+    kept = [feature for feature in range(count) if uses[feature] or feature not in gone]
     place = {feature: position for position, feature in enumerate(kept)}
     new_place = {at: len(kept) + position for position, at in enumerate(loose)}
     return replace(

@@ -11,31 +11,31 @@ from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, phra
 from treedump.parsers.sklearn.pipeline.inputs import Inputs, added_by_old_one_hot, inputs_of, output_names
 from treedump.parsers.sklearn.pipeline.replay import MAX_COLUMN_STEPS, Replay
 from treedump.rewrite.fold.unfoldable import blocker_for
-from treedump.schema.limits import expansion_limit
-from treedump.schema.transforms import Column, Preprocessing, Replace
+from treedump.schema.limits import budget
+from treedump.schema.transforms import Preprocessing, Replace
 
 _KEEP_WIDTH = ("Binarizer", "FunctionTransformer", "Normalizer")
 
 
-def through_steps(steps: list[tuple[str, Any]], inner: Model, stored_bytes: int) -> Model:
+def through_steps(steps: list[tuple[str, Any]], inner: Model, stored_bytes: int = 0) -> Model:
     """The model of the pipeline's inputs. After a step that cannot be followed, of that step's outputs."""
-    replay = Replay(room=expansion_limit(stored_bytes))
+    replay = Replay(room=budget().limit)
     try:
         pending = [step for _, outer in steps for step in replay.in_a_row(outer)]
     except UnreplayableError as error:
         return _after(None, str(error), inner)
     start, stop, cause = 0, None, ""
     while start < len(pending):
-        position, replay.mixed = start, set()
+        position = start
         try:
             inputs = _inputs(pending[start:], inner, stop, replay)
-            flow = Flow([Column(name, at) for at, name in enumerate(_names(inputs))])
+            flow = replay.start(_names(inputs))
             for position in range(start, len(pending)):
                 flow = replay.through(pending[position], flow)
         except UnreplayableError as error:
             start, stop, cause = position + 1, pending[position], cause or str(error)
         else:
-            model = _folded(inputs, flow, pending[start:], frozenset(replay.mixed), inner)
+            model = _folded(inputs, flow, pending[start:], replay, inner)
             return _after(stop, cause, model) if cause else model
     return _after(stop, cause, inner) if cause else inner
 
@@ -66,7 +66,7 @@ def _names(inputs: Inputs) -> tuple[str, ...]:
     return inputs.names or tuple(f"f{position}" for position in range(inputs.count))
 
 
-def _folded(inputs: Inputs, flow: Flow, steps: list[Record], mixed: frozenset[int], inner: Model) -> Model:
+def _folded(inputs: Inputs, flow: Flow, steps: list[Record], replay: Replay, inner: Model) -> Model:
     if inner.features.sparse_is_missing and flow.sparse is not None:
         # Whatever the caller gives, the trees get this kind of matrix, and a sparse one leaves its zeros out.
         flow = flow.then(Replace(0.0, math.nan)) if flow.sparse else flow
@@ -77,7 +77,8 @@ def _folded(inputs: Inputs, flow: Flow, steps: list[Record], mixed: frozenset[in
         ordered=inputs.ordered,
         columns=flow.columns,
         steps=tuple(step.name for step in steps),
-        mixed=mixed,
+        mixings=tuple(replay.mixings),
+        mixed=frozenset(replay.mixed),
     )
     return fold_into(preprocessing, inner)
 

@@ -14,14 +14,14 @@ from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, is_n
 from treedump.parsers.sklearn.pipeline.inputs import old_one_hot_layout
 from treedump.parsers.sklearn.release import version_of
 from treedump.schema import Categories, Label
-from treedump.schema.transforms import Code, Column, Lookup, Opaque, Reject, Replace, is_missing
+from treedump.schema.transforms import Code, EncodedColumn, Lookup, Opaque, Reject, Replace, is_missing
 
 
 @dataclass(frozen=True)
 class _Known:
     """What an encoder has learned of one column."""
 
-    column: Column
+    column: EncodedColumn
     stored: list[Any]
     """Its categories, NaN and None included."""
     labels: Collection[Label]
@@ -75,7 +75,7 @@ def one_hot(step: Record, flow: Flow) -> Flow:
     return Flow(columns, sparse, narrow=is_narrow(output_type(step)))
 
 
-def _one_hot_columns(step: Record, known: _Known) -> Iterator[Column]:
+def _one_hot_columns(step: Record, known: _Known) -> Iterator[EncodedColumn]:
     n_groups, handling = len(set(known.groups)), step["handle_unknown"]
     members: list[list[Label]] = [[] for _ in range(n_groups)]
     for label, position in known.positions.items():
@@ -100,7 +100,7 @@ def _one_hot_columns(step: Record, known: _Known) -> Iterator[Column]:
         yield known.column.then(lookup, name=f"{known.column.name}_{names[group]}")
 
 
-def _one_hot_of_integers(step: Record, flow: Flow) -> list[Column]:
+def _one_hot_of_integers(step: Record, flow: Flow) -> list[EncodedColumn]:
     """Until 0.22: a column for each integer that was seen, and then the columns that were left alone."""
     chosen = step.get("_categorical_features", step.get("categorical_features"))
     is_encoded = np.zeros(len(flow.columns), dtype=bool)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from treedump.errors import ModelFileError
-from treedump.parsers.record import Record
+from treedump.parsers.record import Record, checked_array
 from treedump.parsers.sklearn.release import version_of
-from treedump.schema.transforms import Column, Opaque, Reject, Step
+from treedump.schema import Floats
+from treedump.schema.transforms import TO_FLOAT64, EncodedColumn, Lookup, Opaque, Reject, Transform
 
 _TYPE_NAMES = {*np.sctypeDict, *"efbBhH?", "f2", "f4", "i1", "i2", "u1", "u2", "u4"}
 
@@ -20,13 +21,13 @@ class UnreplayableError(Exception):
 
 @dataclass(frozen=True)
 class Flow:
-    columns: list[Column]
+    columns: list[EncodedColumn]
     sparse: bool | None = None
     """None while it is as sparse or dense as the caller's rows."""
     narrow: bool = False
     """It is float32, in which the arithmetic of later steps differs from version to version."""
 
-    def then(self, *steps: Step) -> "Flow":
+    def then(self, *steps: Transform) -> "Flow":
         return replace(self, columns=[column.then(*steps) for column in self.columns])
 
     def take(self, positions: Iterable[int]) -> "Flow":
@@ -35,6 +36,20 @@ class Flow:
     def opaque(self, step: Record, detail: str = "") -> "Flow":
         """Each column stays in its place, but its values are no longer known."""
         return self.then(Opaque(phrase(step, detail)))
+
+    def narrow_group(self) -> int | None:
+        """A `Scaling.group` for these columns, if they are float32 whenever the caller's rows are.
+
+        An encoder's or a projection's columns are float64, which then widens all the others.
+        """
+        earlier = (step for column in self.columns for step in column.steps)
+        if any(step is TO_FLOAT64 or (isinstance(step, Lookup) and step.labels) for step in earlier):
+            return None
+        return min((column.feature for column in self.columns), default=0)
+
+    def numbers(self, step: Record, attribute: str) -> Floats:
+        """An attribute that has a number for each column."""
+        return checked_array(self.per_column(step, attribute), "numbers", (None,), step.naming(attribute))
 
     def per_column(self, step: Record, attribute: str) -> list[Any]:
         """An attribute that has an entry for each column."""

@@ -21,8 +21,8 @@ from treedump.schema.transforms import (
     CURVES,
     Arithmetic,
     Bins,
-    Column,
     Curve,
+    EncodedColumn,
     Lookup,
     Operation,
     Reject,
@@ -38,17 +38,14 @@ _ELEMENTWISE = {"exp", "expm1", "cbrt", "square", "absolute", "tanh", "sin", "co
 def scaler(step: Record, flow: Flow) -> Flow:
     if flow.narrow:
         return flow.opaque(step, "on float32 columns")
-    # An encoder's columns are float64, which then widens all the others.
-    earlier = (one for column in flow.columns for one in column.steps)
-    follows_rows = not any(isinstance(one, Lookup) and one.labels for one in earlier)
     rounds_operands = step.name == "StandardScaler" and version_of(step) >= (1, 8, 0) and not flow.sparse
     columns = flow.then(finite_only(step, missing_allowed_from=(0, 20))).columns
-    group = min((column.feature for column in columns), default=0)
+    group = flow.narrow_group()
     for operation, operands in _scaling(step, flow):
         narrow = np.asarray(operands, np.float32 if rounds_operands else np.float64).tolist()
         columns = [
             column.then(
-                Arithmetic(operation, float(operand), narrow=(group, other) if follows_rows else None)
+                Arithmetic(operation, float(operand), narrow=None if group is None else (group, other))
             )
             for column, operand, other in zip(columns, operands, narrow, strict=True)
         ]
@@ -145,7 +142,7 @@ def missing_indicator(step: Record, flow: Flow) -> Flow:
     return replace(flow, columns=_indicators(checked, step, marker), narrow=False)
 
 
-def _indicators(flow: Flow, flags: Record, marker: Label) -> list[Column]:
+def _indicators(flow: Flow, flags: Record, marker: Label) -> list[EncodedColumn]:
     flagged = flow.take(np.asarray(flags["features_"]).tolist()).columns
     return [column.then(indicator(marker), name=f"missingindicator_{column.name}") for column in flagged]
 

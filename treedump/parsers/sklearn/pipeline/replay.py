@@ -1,29 +1,30 @@
 """Follow a step, or steps in a row or side by side, from the columns that go in to those that come out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from treedump.parsers.record import Record
-from treedump.parsers.sklearn.pipeline import encoders, numeric, selectors
+from treedump.parsers.sklearn.pipeline import encoders, mixing, numeric, selectors
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, phrase
 from treedump.parsers.sklearn.pipeline.inputs import chosen_columns, output_names, stored_names
-from treedump.schema.transforms import MIXED, Arithmetic, Column, Opaque
+from treedump.schema.transforms import MIXED, TO_FLOAT64, Arithmetic, EncodedColumn, Mixing, Opaque
 
 MAX_COLUMN_STEPS = 500_000
 """Columns times the steps that they pass through. Each is an object, and a small file can ask for any."""
 _STEP_COST = 20  # In columns, whatever the step's width.
 _BYTES_PER_ENTRY = 300  # What a label takes in all the tables that it passes through.
 
-_STEPS: dict[str, Callable[[Record, Flow], Flow]] = {
+_STEPS: dict[str, Callable[[Record, Flow], Flow | Mixing]] = {
     **dict.fromkeys(("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"), numeric.scaler),
     **dict.fromkeys(("SimpleImputer", "Imputer"), numeric.imputer),
     **dict.fromkeys(("KNNImputer", "IterativeImputer"), numeric.model_imputer),
     **dict.fromkeys(("PowerTransformer", "QuantileTransformer", "Normalizer"), numeric.columnwise),
     **dict.fromkeys(("RFE", "RFECV", "SequentialFeatureSelector"), selectors.by_support),
     **dict.fromkeys(selectors.UNIVARIATE_SELECTORS, selectors.univariate),
+    **dict.fromkeys(("PCA", "IncrementalPCA"), mixing.pca),
     "Binarizer": numeric.binarizer,
     "FunctionTransformer": numeric.function_transformer,
     "KBinsDiscretizer": numeric.discretizer,
@@ -42,7 +43,15 @@ class Replay:
     """The bytes that are left for the labels and statistics of the steps."""
     mixed: set[int] = field(default_factory=set)
     """The features that went into a branch whose columns cannot be traced to them."""
+    mixings: list[Mixing] = field(default_factory=list)
+    n_features: int = 0
+    """The number of inputs, and of the features that `mixings` have made."""
     spent: int = 0
+
+    def start(self, names: Sequence[str]) -> Flow:
+        """Begin, or begin again, from these inputs. What was spent stays spent."""
+        self.mixed, self.mixings, self.n_features = set(), [], len(names)
+        return Flow([EncodedColumn(name, at) for at, name in enumerate(names)])
 
     def spend(self, count: int, step: object) -> None:
         self.spent += count
@@ -75,13 +84,29 @@ class Replay:
         if name not in _STEPS:
             raise UnreplayableError(phrase(step))
         result = _STEPS[name](step, flow)
+        if isinstance(result, Mixing):
+            result = self._made_by(result)
         self.spend(max(len(result.columns) - len(flow.columns), 0), step)
         return result
 
+    def _made_by(self, mixing: Mixing) -> Flow:
+        """The columns that hold a mixing's new features, which are numbered here."""
+        names, first = mixing.derivation.names, self.n_features
+        columns = [EncodedColumn(name, first + at, (TO_FLOAT64,)) for at, name in enumerate(names)]
+        for at, cause in mixing.unreliable.items():
+            columns[at] = columns[at].then(Opaque(cause, only_if_read=True))
+        self.mixings.append(mixing)
+        self.n_features += len(names)
+        return Flow(columns, sparse=False)
+
     def _branch(self, holder: Record, name: str, branch: Any, flow: Flow) -> Flow:
         self.spend(len(flow.columns), holder)
+        n_earlier = len(self.mixings)
         for step in self.in_a_row(branch):
             flow = self.through(step, flow)
+        if _prefixes_names(holder):
+            self.mixings[n_earlier:] = [_prefixed(one, name) for one in self.mixings[n_earlier:]]
+            flow = replace(flow, columns=[one.then(name=f"{name}__{one.name}") for one in flow.columns])
         if (weight := (holder.get("transformer_weights") or {}).get(name)) is not None:
             flow = flow.opaque(holder, "weighing float32 columns") if flow.narrow else flow
             flow = flow.then(Arithmetic("multiply", float(weight)))
@@ -102,7 +127,7 @@ class Replay:
                     parts[name] = self._branch(step, name, branch, given)
                 except UnreplayableError as error:
                     parts[name] = self._mixed(step, name, branch, given, error)
-        return _side_by_side(step, parts, sparse=bool(step.get("sparse_output_")))
+        return _side_by_side(parts, sparse=bool(step.get("sparse_output_")))
 
     def _mixed(self, holder: Record, name: str, branch: Any, given: Flow, error: UnreplayableError) -> Flow:
         """The columns of a branch that cannot be replayed, if the file says how many there are."""
@@ -112,7 +137,8 @@ class Replay:
         self.mixed.update(column.feature for column in given.columns)
         steps = (Opaque(str(error)),)
         last = [branch, *self.in_a_row(branch)][-1]
-        return Flow([Column(one, MIXED, steps) for one in output_names(last, count)])
+        prefix = f"{name}__" if _prefixes_names(holder) else ""
+        return Flow([EncodedColumn(prefix + one, MIXED, steps) for one in output_names(last, count)])
 
     def _feature_union(self, step: Record, flow: Flow) -> Flow:
         branches = [
@@ -120,7 +146,7 @@ class Replay:
         ]
         parts = {name: self._branch(step, name, branch, flow) for name, branch in branches}
         kinds = {part.sparse for part in parts.values()}
-        return _side_by_side(step, parts, sparse=True if True in kinds else None if None in kinds else False)
+        return _side_by_side(parts, sparse=True if True in kinds else None if None in kinds else False)
 
 
 def _count_entries(stored: Any) -> int:
@@ -129,11 +155,15 @@ def _count_entries(stored: Any) -> int:
     return 1 + sum(map(_count_entries, stored)) if isinstance(stored, list | tuple | np.ndarray) else 1
 
 
-def _side_by_side(holder: Record, parts: dict[str, Flow], sparse: bool | None) -> Flow:
-    is_prefixed = holder.get("verbose_feature_names_out") is not False
-    columns = [
-        replace(column, name=f"{name}__{column.name}") if is_prefixed else column
-        for name, part in parts.items()
-        for column in part.columns
-    ]
+def _prefixes_names(holder: Record) -> bool:
+    return holder.get("verbose_feature_names_out") is not False
+
+
+def _prefixed(mixing: Mixing, branch: str) -> Mixing:
+    names = tuple(f"{branch}__{name}" for name in mixing.derivation.names)
+    return replace(mixing, derivation=replace(mixing.derivation, names=names))
+
+
+def _side_by_side(parts: dict[str, Flow], sparse: bool | None) -> Flow:
+    columns = [column for part in parts.values() for column in part.columns]
     return Flow(columns, sparse, narrow=all(part.narrow for part in parts.values()))
