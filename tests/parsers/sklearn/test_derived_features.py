@@ -12,7 +12,16 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline, make_union
 
 import treedump
-from tests.parsers.sklearn.test_pipeline import FULL, GAPPY, NUMBERS, fit, forest, lightgbm, xgboost
+from tests.parsers.sklearn.test_pipeline import (
+    FULL,
+    GAPPY,
+    NUMBERS,
+    fit,
+    forest,
+    lightgbm,
+    sparse_columns,
+    xgboost,
+)
 from treedump.errors import DataError, UnsupportedError
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -161,3 +170,9 @@ def test_a_scale_of_zero():
     pipeline, _ = fit(FULL[NUMBERS], pre.MinMaxScaler(), forest())
     pipeline[0].scale_[0] = 0
     assert_allclose(treedump.load(pipeline).predict(FULL)[:, 0], pipeline.predict(FULL[NUMBERS]))
+
+
+def test_an_indicator_beside_a_sparse_zero_is_a_second_kind_of_missing():
+    _, model = assert_same_answers(GAPPY, sparse_columns(SimpleImputer(add_indicator=True)), xgboost())
+    assert model.features.derived
+    assert reported(model) == list(GAPPY.columns)

@@ -280,11 +280,6 @@ def test_an_imputed_value_and_a_sparse_zero_go_different_ways():
     assert_same_answers(GAPPY, sparse_columns(imputer, pre.StandardScaler()), xgboost())
 
 
-def test_an_indicator_beside_a_sparse_zero_is_a_second_kind_of_missing():
-    _, model = assert_same_answers(GAPPY, sparse_columns(SimpleImputer(add_indicator=True)), xgboost())
-    assert model.features.inputs_of(np.array([model.features.count])).tolist() == [NUMBERS.index("children")]
-
-
 def test_many_ordinal_labels_need_no_sets():
     table = pd.DataFrame({"id": [f"id{number}" for number in range(len(TARGET))]})
     for unknown in (-1, 1000, np.nan):

@@ -62,8 +62,10 @@ def fold(preprocessing: Preprocessing, inner: Model) -> Model:
 
     causes = [*stuck.values(), *_faults(splits, inner.features, features)]
     notes = _notes([features.name(outer.columns[at].feature) for at in stuck])
-    return inner.with_trees(
-        _trees(trees, splits, of_splits, of_leaves),
+    return replace(
+        inner,
+        members=(),
+        trees=_trees(trees, splits, of_splits, of_leaves),
         features=features,
         training=_training(inner.training, columns, splits),
         blockers=(*map(blocker_for, causes[:1]), *inner.blockers),
