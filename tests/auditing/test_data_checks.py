@@ -1,5 +1,6 @@
 """Defects that show only against rows."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -13,7 +14,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import treedump
 from tests.support.auditing import LIBRARIES, alarms, chances, classifier, loans, of_check
+from tests.support.sketches import Split, sketch
 from treedump.auditing.subject import Subject
+from treedump.schema import Features
 
 pytestmark = pytest.mark.usefixtures("without_search")
 each_library = pytest.mark.parametrize("library", LIBRARIES)
@@ -147,3 +150,12 @@ def test_only_the_commonest_faults_of_a_wide_model_carry_rows(monkeypatch):
     report = treedump.audit(classifier("lightgbm").fit(*loans()), data=rows)
     shown = {one.features[0]: len(one.rows) for one in of_check(report, "missing-values")}
     assert shown == {"debt": 2, "income": 0}
+
+
+def test_a_marker_for_missing_is_not_counted_as_a_blank():
+    features = Features(count=1, names=("late",), missing_markers={0: (0.0, 0.0)})
+    model = sketch([Split(0, 1.5, 0.0, 1.0)], features)
+    model = replace(model, training=replace(model.training, saw_missing={0: False}))
+    report = treedump.audit(model, data=np.array([[0.0], [0.0], [1.0], [2.0], [np.nan]]))
+    (finding,) = [one for one in report.findings if one.check == "missing-values"]
+    assert finding.details["rows"] == 1

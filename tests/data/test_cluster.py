@@ -87,3 +87,12 @@ def test_a_worker_that_stops_midway_loses_nothing(cluster, folder, loans, tmp_pa
         scores = list(map_batches(partial(score_and_die_once, model, tmp_path / "died"), folder))
     assert (tmp_path / "died").exists()
     assert_array_equal(np.concatenate(scores), model.predict(loans))
+
+
+def test_a_dask_frame_that_a_filter_empties_is_explained_as_any_empty_table(loans):
+    frame = dd.from_pandas(loans, npartitions=3)
+    found = treedump.explain(MODEL, frame[frame.age < 0])
+    assert found.values.shape == (0, len(found.feature_names), 1)
+    assert_array_equal(found.base_values, treedump.explain(MODEL, loans[:1]).base_values)
+    with pytest.raises(treedump.DataError, match="no rows"):
+        treedump.audit(MODEL, data=frame[frame.age < 0])

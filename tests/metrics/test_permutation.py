@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from scipy import sparse
 from sklearn import inspection, metrics
 from sklearn.ensemble import AdaBoostRegressor, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -243,3 +244,53 @@ def test_a_metric_that_does_not_fit_is_refused(table, model):
     pair = replace(regressor, outputs=Outputs(base=np.zeros(2)))
     with pytest.raises(treedump.UnsupportedError, match="columns of scores"):
         permutation_importance(pair, rows, table.weak)
+
+
+@pytest.mark.parametrize("metric", ["auc", "accuracy", "rmse"])
+@pytest.mark.parametrize("form", ["csv", "semicolons", "partitioned"])
+def test_a_callable_gets_a_files_numbers_as_numbers(tmp_path, metric, form):
+    """As text, twelve classes would sort as 0, 1, 10, 11, 2 and so on."""
+    answer = np.arange(12).repeat(5)
+    frame = pd.DataFrame({"x": answer + 0.25, "city": ["a", "b", None] * 20, "answer": answer})
+    path = tmp_path / "rows"
+    if form == "partitioned":
+        frame.to_parquet(path, partition_cols=["answer"])
+    else:
+        frame.to_csv(path, index=False, **({"sep": ";", "decimal": ","} if form == "semicolons" else {}))
+
+    def score(rows):
+        assert rows["city"].isna().sum() == 20
+        return rows["x"] - 0.25 if metric == "rmse" else np.eye(12)[rows["x"].to_numpy().astype(int)]
+
+    found = permutation_importance(score, path, "answer", metric=metric)
+    assert found["baseline"]["x"] == (0 if metric == "rmse" else 1)
+    assert_frame_equal(found, permutation_importance(score, frame, "answer", metric=metric))
+
+
+def test_a_callable_is_not_given_a_number_that_could_be_read_two_ways(tmp_path):
+    (tmp_path / "rows.csv").write_text("x;y\n1;1\n1,234;2\n")
+    with pytest.raises(treedump.DataError, match=r"rows\.csv: row 2, column 'x'.*thousands"):
+        permutation_importance(lambda rows: rows["x"], tmp_path / "rows.csv", "y")
+
+
+def test_blanks_in_unread_columns_of_a_sparse_matrix_change_nothing():
+    model, rows = sketch([Split(2, 0.0, 1.0, 2.0)]), np.random.default_rng(0).normal(size=(5000, 3))
+    rows[4500, :2] = np.nan
+    expected = permutation_importance(model, rows, rows[:, 2])
+    assert_frame_equal(permutation_importance(model, sparse.csr_array(rows), rows[:, 2]), expected)
+
+
+def test_one_feature_may_be_a_numpy_integer(table, model):
+    assert permutation_importance(model, table, "answer", features=np.int64(1)).index.tolist() == ["weak"]
+
+
+def test_results_carry_the_models_notes(table, model):
+    noted = replace(
+        model, provenance=replace(model.provenance, source="m", notes=("Some rounds are unused.",))
+    )
+    for notes in (
+        permutation_importance(noted, table, "answer").attrs["notes"],
+        treedump.importance(noted, "permutation", data=table, target="answer").attrs["notes"],
+        treedump.explain(noted, table).notes,
+    ):
+        assert notes.count("m: Some rounds are unused.") == 1

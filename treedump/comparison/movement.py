@@ -108,7 +108,7 @@ def _reading_like(model: Model, other: Model, matching: Matching, own: Ints, oth
         features = replace(features, names=names, placeholder_names=False)
     categories, own_of_theirs = dict(features.categories), own[shared_positions(others)]
     for theirs, labelled in other.features.categories.items():
-        feature = int(own_of_theirs[theirs])
+        feature = int(own_of_theirs[theirs]) if theirs < other.features.count else -1
         if feature >= 0 and is_text(labelled) and features.labels(feature) is None:
             categories[feature] = labelled
     return replace(model, features=replace(features, categories=categories))

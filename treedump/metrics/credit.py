@@ -22,8 +22,8 @@ class Credit:
         that stand under their own names."""
         if not self.of_derived:
             return self.read
-        owners = np.array([owner for shares in self.of_derived.values() for owner in shares])
-        return np.union1d(self.features.inputs_of(self.read), owners)
+        shown = self.features.reported(self.read)
+        return np.union1d(self.features.inputs_of(self.read), shown[shown >= self.features.count])
 
     @cached_property
     def of_derived(self) -> dict[int, dict[int, float]]:
