@@ -9,8 +9,12 @@ from treedump.cli.options import Loader, ModelPath
 from treedump.cli.output import Output
 from treedump.errors import UsageError
 from treedump.report.terminal import say
+from treedump.text import listed
+from treedump.writers import TARGETS
 
-Format = Literal["xgboost", "xgboost-dump", "lightgbm", "onnx", "sklearn", "treedump", "csv", "dot"]
+_FORMATS = [
+    f"{name} ({', '.join(one.extensions)})" if one.extensions else name for name, one in TARGETS.items()
+]
 
 
 def convert(
@@ -19,13 +23,8 @@ def convert(
     load: Loader,
     output: Output,
     to: Annotated[
-        Format | None,
-        Option(
-            metavar="FORMAT",
-            help="xgboost (.json, .ubj), xgboost-dump, lightgbm (.txt), onnx, sklearn (.pkl), "
-            "treedump (.parquet), csv or dot.",
-            show_default="by the extension of OUT",
-        ),
+        str | None,
+        Option(metavar="FORMAT", help=f"{listed(_FORMATS, 'or')}.", show_default="by the extension of OUT"),
     ] = None,
     inputs: Annotated[
         Literal["float32", "decimal"] | None,

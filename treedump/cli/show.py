@@ -8,13 +8,12 @@ from typer import Option
 from treedump.cli.options import Loader, ModelPath
 from treedump.cli.output import Output
 from treedump.errors import UsageError
-from treedump.metrics.wording import STAR
 from treedump.model import Model
 from treedump.report.outline import outline
 from treedump.report.summary import fact_text, summary
 from treedump.report.terminal import note, print_facts, print_lines
 from treedump.schema import select_trees
-from treedump.schema.display import BRIEF_THRESHOLDS
+from treedump.schema.describe import BRIEF_THRESHOLDS, STAR
 
 
 def show(

@@ -46,7 +46,7 @@ def _feature_names(trees: Trees, features: Features) -> pd.Categorical:
     used = trees.used_features
     codes = np.full(used.max(initial=0) + 2, -1, dtype=np.int32)
     codes[used], names = pd.Index([features.name(one) for one in used]).factorize()
-    return pd.Categorical.from_codes(codes[trees.feature], names)
+    return pd.Categorical.from_codes(codes[trees.feature], pd.Index(names))
 
 
 def _optional(numbers: Ints, is_absent: Flags) -> pd.arrays.IntegerArray:

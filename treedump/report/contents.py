@@ -20,19 +20,23 @@ _FACTS = {
     "objective": "Objective",
     "classes": "Classes",
     "link": "Link",
+    "output_steps": "Output steps",
+    "decision": "Decision",
+    "members": "Members",
     "trees": "Trees",
     "leaves": "Leaves",
     "depth": "Depth",
     "features": "Features",
     "used_features": "Features used",
+    "derived_features": "Derived features",
     "preprocessing": "Preprocessing",
     "cannot_predict": "Cannot predict",
 }
 
 
 @dataclass(frozen=True)
-class Grid:
-    """Numbers for the leading features. A cell is a value, and its size beside its column's largest."""
+class FeatureGrid:
+    """Numbers for the leading features. An entry is a value, and its size beside its column's largest."""
 
     columns: list[str]
     rows: dict[str, list[tuple[float, float]]]
@@ -54,16 +58,19 @@ def leading(table: FeatureTable, count: int) -> Ints:
     return np.argsort(-sizes, kind="stable")[:count]
 
 
-def importance_grid(table: FeatureTable, count: int) -> Grid:
+def importance_grid(table: FeatureTable, count: int) -> FeatureGrid:
     return grid_of(table, [name for name in table.columns if name in TYPES], count)
 
 
-def grid_of(table: FeatureTable, columns: list[Any], count: int) -> Grid:
+def grid_of(table: FeatureTable, columns: list[Any], count: int) -> FeatureGrid:
     top = leading(table, count)
     values = np.column_stack([table.columns[column][top] for column in columns])
     sizes = np.nan_to_num(values, posinf=0).clip(min=0)
     sizes /= np.maximum(sizes.max(axis=0, initial=0), 1e-300)
-    cells = [list(zip(*pair, strict=True)) for pair in zip(values.tolist(), sizes.tolist(), strict=True)]
-    return Grid(
-        list(map(str, columns)), dict(zip(table.names(top), cells, strict=True)), len(table.used), table.notes
+    entries = [list(zip(*pair, strict=True)) for pair in zip(values.tolist(), sizes.tolist(), strict=True)]
+    return FeatureGrid(
+        list(map(str, columns)),
+        dict(zip(table.names(top), entries, strict=True)),
+        len(table.used),
+        table.notes,
     )

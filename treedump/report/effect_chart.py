@@ -1,16 +1,17 @@
 """The geometry of one feature's effect on the raw output. `templates/drawings.html` draws it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
+from matplotlib.ticker import MaxNLocator
 
 from treedump.metrics.dependence import partial_dependence
 from treedump.model import Model
 from treedump.report.labels import clipped
 from treedump.report.terminal import number_text
-from treedump.schema import Floats, Ints
-from treedump.schema.describe import threshold_text
+from treedump.schema import Floats, Ints, Outputs
+from treedump.schema.describe import output_names, threshold_text
+from treedump.text import counted
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 330, 10, 140
 _MISSING_ROOM = 56
@@ -40,19 +41,43 @@ class EffectChart:
     caption: str
 
 
+@dataclass(frozen=True)
+class Dependence:  # TRANSITIONAL: until metrics/dependence.py has this and `dependence_of`.
+    words: list[str]
+    low: Floats
+    high: Floats
+    raw: Floats
+
+
+def dependence_of(model: Model, feature: int) -> Dependence:
+    frame = partial_dependence(model, feature)
+    low, high = frame["low"].to_numpy(), frame["high"].to_numpy()
+    return Dependence(list(frame["value"]), low, high, frame.iloc[:, 3:].to_numpy())
+
+
 def effect_chart(model: Model, feature: int) -> EffectChart:
     """Steps along a numeric feature, or a row of dots for each category."""
-    frame = partial_dependence(model, feature)
-    effects = frame.drop(columns=["value", "low", "high"])
-    if effects.shape[1] == 2 and len(model.outputs.classes) == 1:
-        effects = effects.iloc[:, 1:]
-    effects = effects.iloc[:, _widest(np.ptp(effects.to_numpy(), axis=0), _MOST_OUTPUTS)]
-    if len(model.outputs.classes) == 1:
-        effects = effects.rename(columns=lambda label: f"class {label.removeprefix('class ')}")
-    is_stretch = frame["low"].notna()
-    is_numeric = (frame["high"].abs() < _FAR).any() and (~is_stretch).sum() <= 1
-    name = model.features.name(feature)
-    return _steps(model, name, frame, effects) if is_numeric else _categories(name, frame["value"], effects)
+    dependence, shown = dependence_of(model, feature), _distinct_outputs(model.outputs)
+    shown = shown[_widest(np.ptp(dependence.raw[:, shown], axis=0), _MOST_OUTPUTS)]
+    dependence, names = replace(dependence, raw=dependence.raw[:, shown]), output_names(model.outputs)
+    name, outputs = model.features.name(feature), [names[output] for output in shown]
+    if (abs(dependence.high) < _FAR).any() and np.isnan(dependence.low).sum() <= 1:
+        return _steps(model, name, outputs, dependence)
+    return _categories(name, outputs, dependence)
+
+
+def favoured_class(outputs: Outputs) -> str | None:
+    """Of two classes, the one whose score rises with every raw output that a chart may show."""
+    if [len(labels) for labels in outputs.classes] != [2]:
+        return None
+    rises = (outputs.slopes()[_distinct_outputs(outputs)] > 0).all(axis=0)
+    return outputs.score_names[rises.argmax()] if rises.any() else None
+
+
+def _distinct_outputs(outputs: Outputs) -> Ints:
+    """Where two classes have a raw output each, the first only mirrors the second."""
+    is_pair = outputs.count == 2 and len(outputs.classes) == 1 and outputs.plain_link is not None
+    return np.array([1]) if is_pair else np.arange(outputs.count)
 
 
 def _widest(sizes: Floats, count: int) -> Ints:
@@ -64,21 +89,19 @@ def _scale(values: Floats, start: float, stop: float) -> tuple[Floats, list[tupl
     low, high = float(values.min()), float(values.max())
     margin = 0.06 * (high - low) if high - low > 1e-9 * abs(high) else abs(high) / 2 or 1.0
     low, high = low - margin, high + margin
-    power = 10 ** np.floor(np.log10((high - low) / 5))
-    unit = next(power * factor for factor in (1, 2, 5, 10) if (high - low) / (power * factor) <= 5)
-    ticks = unit * np.arange(np.ceil(low / unit), np.floor(high / unit) + 1) + 0.0
+    ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
+    ticks = ticks[(low <= ticks) & (ticks <= high)]
     texts = [number_text(tick) for tick in ticks]
     texts = texts if len(set(texts)) == len(texts) else [f"{tick:.7g}" for tick in ticks]
     places = np.interp(ticks, [low, high], [start, stop]).round(1).tolist()
     return np.interp(values, [low, high], [start, stop]).round(1), list(zip(places, texts, strict=True))
 
 
-def _steps(model: Model, name: str, frame: pd.DataFrame, effects: pd.DataFrame) -> EffectChart:
-    is_missing = frame["low"].isna().to_numpy()
-    is_drawn = ((frame["high"] > -_FAR) & (frame["low"] < _FAR)).to_numpy()
-    values, thresholds = effects.to_numpy()[is_drawn], frame["high"].to_numpy()[is_drawn][:-1]
-    heights, y_ticks = _scale(np.vstack([values, effects.to_numpy()[is_missing]]), _BOTTOM, _TOP)
-    right = _RIGHT - _MISSING_ROOM * bool(is_missing.any())
+def _steps(model: Model, name: str, outputs: list[str], dependence: Dependence) -> EffectChart:
+    is_missing, is_drawn = np.isnan(dependence.low), (dependence.high > -_FAR) & (dependence.low < _FAR)
+    values, thresholds = dependence.raw[is_drawn], dependence.high[is_drawn][:-1]
+    heights, y_ticks = _scale(np.vstack([values, dependence.raw[is_missing]]), _BOTTOM, _TOP)
+    right = _RIGHT - _MISSING_ROOM if is_missing.any() else _RIGHT
     places, x_ticks, spacing = _along(thresholds, right)
     ends = [*places.tolist(), right]
     paths = [
@@ -89,14 +112,14 @@ def _steps(model: Model, name: str, frame: pd.DataFrame, effects: pd.DataFrame) 
     missing_at = _RIGHT - 12.0
     return EffectChart(
         feature=name,
-        outputs=list(effects.columns),
+        outputs=outputs,
         left=_LEFT,
-        x_ticks=x_ticks + [(missing_at, "missing")] * int(is_missing.any()),
+        x_ticks=[*x_ticks, (missing_at, "missing")] if is_missing.any() else x_ticks,
         y_ticks=y_ticks,
         paths=paths,
         dots=[(series, missing_at, y) for series, y in enumerate(heights[len(values) :].ravel().tolist())],
         thresholds=np.unique(places.round()).tolist(),
-        caption=_largest_steps(model, thresholds, np.diff(values, axis=0), list(effects.columns)) + spacing,
+        caption=_largest_steps(model, thresholds, np.diff(values, axis=0), outputs) + spacing,
     )
 
 
@@ -117,24 +140,25 @@ def _largest_steps(model: Model, thresholds: Floats, jumps: Floats, outputs: lis
         output = int(abs(jumps[at]).argmax())
         below, number = threshold_text(thresholds[at], model.trees, model.provenance, brief=True).split()
         where = f"{'from' if below == '<' else 'above'} {number}"
-        steps.append(f"{jumps[at, output]:+.3g}{f' for {outputs[output]}' * (len(outputs) > 1)} {where}")
-    count = f"{len(thresholds):,} threshold{'s' * (len(thresholds) != 1)}"
-    return f"{count}. Largest steps: {'; '.join(steps)}."
+        whose = f" for {outputs[output]}" if len(outputs) > 1 else ""
+        steps.append(f"{jumps[at, output]:+.3g}{whose} {where}")
+    return f"{counted(len(thresholds), 'threshold')}. Largest steps: {'; '.join(steps)}."
 
 
-def _categories(name: str, words: "pd.Series[str]", effects: pd.DataFrame) -> EffectChart:
-    values = effects.to_numpy()
+def _categories(name: str, outputs: list[str], dependence: Dependence) -> EffectChart:
+    values = dependence.raw
     shown = _widest(abs(values - np.median(values, axis=0)).max(axis=1), _MOST_CATEGORIES)
     shown = shown[np.argsort(-values[shown, 0], kind="stable")]
     places, x_ticks = _scale(values[shown], _CATEGORY_LEFT, _RIGHT)
     heights = np.linspace(_TOP, _BOTTOM, 2 * len(shown) + 1)[1::2].round(1).tolist()
     return EffectChart(
         feature=name,
-        outputs=list(effects.columns),
+        outputs=outputs,
         left=_CATEGORY_LEFT,
         x_ticks=x_ticks,
-        y_ticks=[(y, clipped(words.iloc[at], 20)) for y, at in zip(heights, shown, strict=True)],
+        y_ticks=[(y, clipped(dependence.words[at], 20)) for y, at in zip(heights, shown, strict=True)],
         dots=[(series, float(x), heights[row]) for (row, series), x in np.ndenumerate(places)],
         caption=f"The {len(shown)} of {len(values):,} values that stand out most."
-        * (len(shown) < len(values)),
+        if len(shown) < len(values)
+        else "",
     )

@@ -1,4 +1,4 @@
-"""Fill the templates. Every value is escaped, since names and labels come from strangers' files."""
+"""Fill the templates. Every value is escaped, since names and labels come from untrusted files."""
 
 from collections.abc import Mapping
 from functools import cache

@@ -12,7 +12,7 @@ from treedump.metrics.importance.types import TYPES
 from treedump.model import Model
 from treedump.report.terminal import GAP, column_width, console, figure, figures, plain, print_table, say
 from treedump.schema import Floats, Ints
-from treedump.text import listed
+from treedump.text import counted, listed
 
 _NAME_WIDTH = 24
 """Longer names are folded before a column or the bars are given up."""
@@ -51,8 +51,8 @@ def print_types(models: Sequence[Model], table: FeatureTable, order: Ints, asked
     say()
     shown = _print_columns(table.names(order), columns, len(essential), bars=not TYPES[lead].less_is_more)
     say()
-    pooled = ", as a share of its model's" * (lead in table.facts.get("shares", ()))
-    pooled += ", averaged over the models" * (len(models) > 1)
+    pooled = ", as a share of its model's" if lead in table.facts.get("shares", ()) else ""
+    pooled += ", averaged over the models" if len(models) > 1 else ""
     say(f"Sorted by {lead}, {TYPES[lead].meaning}{pooled}.")
     for text in dict.fromkeys(_default_text(model, shown) for model in models):
         say(text)
@@ -75,12 +75,12 @@ def print_classes(model: Model, table: FeatureTable, order: Ints) -> None:
 
 
 def _title(model: Model) -> str:
-    origin, n_trees = model.provenance, len(model.trees)
+    origin = model.provenance
     maker = " ".join(filter(None, [origin.library, origin.version, origin.estimator]))
     best, n_rounds = model.training.best_round, model.training.rounds_in_file or 0
     is_cut = model.trees.round.max() == best and n_rounds - 1 != best
     left_out = ", up to the best round" if is_cut else ""
-    return f"{origin.source}: {maker}, {n_trees:,} tree{'s' * (n_trees > 1)}{left_out}"
+    return f"{origin.source}: {maker}, {counted(len(model.trees), 'tree')}{left_out}"
 
 
 def _default_text(model: Model, shown: Sequence[str]) -> str:
@@ -96,7 +96,7 @@ def _say_what_is_left(table: FeatureTable, n_shown: int) -> None:
     if n_shown < len(table.used):
         say(f"These are {n_shown:,} of the {len(table.used):,} features in use; --top K sets how many.")
     if n_idle := table.n_idle:
-        more = f" and {n_idle - _IDLE_NAMES:,} more" * (n_idle > _IDLE_NAMES)
+        more = f" and {n_idle - _IDLE_NAMES:,} more" if n_idle > _IDLE_NAMES else ""
         say(f"Unused: {', '.join(table.idle_names(_IDLE_NAMES))}{more}.")
     if not table.features.has_real_names:
         say("Features are numbered by column, from 0. --feature-names A,B names them.")
@@ -111,7 +111,7 @@ def _print_columns(
     width = console().width
     name_width = column_width("feature", labels)
     folded_width = min(name_width, _NAME_WIDTH, width * 2 // 5)
-    room = width - folded_width - bars * (GAP + _SHORTEST_BAR)
+    room = width - folded_width - (GAP + _SHORTEST_BAR if bars else 0)
     shown: dict[str, list[Text]] = {}
     for name, column in cells.items():
         needed = GAP + column_width(name, column)

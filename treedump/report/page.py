@@ -18,8 +18,8 @@ from treedump.metrics.importance.types import TYPES
 from treedump.metrics.statistics import STATISTICS, with_statistics
 from treedump.model import Model
 from treedump.parsers.load import load
-from treedump.report.contents import Grid, facts_of, grid_of, importance_grid, leading
-from treedump.report.effect_chart import effect_chart
+from treedump.report.contents import FeatureGrid, facts_of, grid_of, importance_grid, leading
+from treedump.report.effect_chart import effect_chart, favoured_class
 from treedump.report.html import render
 from treedump.report.tree_chart import tree_chart
 
@@ -82,6 +82,7 @@ def _contents(given: Model, data: Dataset | None) -> dict[str, Any]:
         "by_class": by_class,
         "effects": parts.attempt("Effects", lambda: [effect_chart(model, feature) for feature in top]),
         "outputs": model.outputs,
+        "favoured": favoured_class(model.outputs),
         "interactions": parts.attempt("Interactions", lambda: interactions(model, top=_LISTED)),
         "rules": parts.attempt("Rules", lambda: rules(model, top=_LISTED, data=rows)),
         "tree": tree_chart(model),
@@ -89,7 +90,7 @@ def _contents(given: Model, data: Dataset | None) -> dict[str, Any]:
     }
 
 
-def _by_class(model: Model, data: Dataset | None) -> Grid:
+def _by_class(model: Model, data: Dataset | None) -> FeatureGrid:
     table = measure_by_class(model, data=data, encoded=False)
     grid = grid_of(table, list(table.columns)[:_CLASSES], _FEATURES)
     if len(table.columns) > _CLASSES:

@@ -42,8 +42,7 @@ def save_importance_plot(frame: pd.DataFrame, path: str | os.PathLike[str]) -> l
     is_rising = types[0] in TYPES and TYPES[types[0]].less_is_more
     top = frame.sort_values(types[0], ascending=is_rising, kind="stable").iloc[:_TOP]
     names, notes = _names(top.index), list[str]()
-    down = math.ceil(len(types) / _PANELS_ACROSS)
-    across = math.ceil(len(types) / down)
+    down, across = _layout(len(types), _PANELS_ACROSS)
     with _figure(path, names, 2.5 * max(across, 2), down * _height(names), notes) as figure:
         panels = list(figure.subplots(down, across, sharey=True, squeeze=False).flat)
         for axes, kind in zip(panels, types, strict=False):
@@ -69,7 +68,7 @@ def save_class_plot(frame: pd.DataFrame, path: str | os.PathLike[str]) -> list[s
     order = np.argsort(-frame.to_numpy().max(axis=1), kind="stable")
     top = frame.iloc[order[:_TOP], :_MOST_CLASSES]
     names, classes, shares = _names(top.index), _names(top.columns), top.to_numpy()
-    notes = [f"The plot has the first {_MOST_CLASSES} classes."] * (frame.shape[1] > _MOST_CLASSES)
+    notes = [f"The plot has the first {_MOST_CLASSES} classes."] if frame.shape[1] > _MOST_CLASSES else []
     with _figure(path, [*names, *classes], 3 + 0.5 * len(classes), _height(names) + 0.8, notes) as figure:
         axes = figure.subplots()
         image = axes.imshow(shares, cmap="Blues", vmin=0, aspect="auto", interpolation="nearest")
@@ -103,11 +102,8 @@ def save_shap_plot(
     shades = np.array([_shades(rows, name, len(explanation.values)) for name in full_names])
     gradient = LinearSegmentedColormap.from_list("value", ["#2a7de1", "#8c4fb5", "#e0263c"])
     colours = gradient.with_extremes(bad=_GREY)
-    notes = [f"The plot has the 6 of {sizes.shape[1]:,} outputs with the largest values."] * (
-        sizes.shape[1] > 6
-    )
-    down = math.ceil(len(outputs) / 3)
-    across = math.ceil(len(outputs) / down)
+    cut = f"The plot has the {len(outputs)} of {sizes.shape[1]:,} outputs with the largest values."
+    notes, (down, across) = [cut] if len(outputs) < sizes.shape[1] else [], _layout(len(outputs), 3)
     with _figure(path, [*names, *titles], 3 + 2.8 * across, down * (_height(names) + 0.5), notes) as figure:
         panels = list(figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).flat)
         for axes, output, title in zip(panels, outputs, titles, strict=False):
@@ -124,7 +120,7 @@ def save_shap_plot(
             ScalarMappable(cmap=colours), ax=panels[: len(outputs)], aspect=40, shrink=1 / down
         )
         scale.set_ticks([0, 1], labels=["low", "high"])
-        scale.set_label("feature value (grey: label or missing)")
+        scale.set_label("feature value (grey: label, missing or derived)")
         figure.supxlabel("contribution to the raw output", fontsize=9)
         figure.suptitle(_title("SHAP values", len(features), len(sizes)))
     return notes
@@ -165,6 +161,11 @@ def _figure(
 
 def _names(names: Iterable[object]) -> list[str]:
     return [clipped(name, _NAME_WIDTH) for name in names]
+
+
+def _layout(n_panels: int, most_across: int) -> tuple[int, int]:
+    down = math.ceil(n_panels / most_across)
+    return down, math.ceil(n_panels / down)
 
 
 def _height(names: list[str]) -> float:

@@ -3,6 +3,8 @@
 from typing import Any
 
 from treedump.model import Model
+from treedump.schema.describe import decision_text, derived_names, step_names
+from treedump.text import listed
 
 _MOST_ITEMS = 12
 _MOST_NAMES = 100_000
@@ -13,6 +15,7 @@ def summary(model: Model) -> dict[str, Any]:
     """Plain values that JSON can hold. What the file does not say is None."""
     trees, features, outputs, origin = model.trees, model.features, model.outputs, model.provenance
     blocker = model.blocker()
+    link = None if blocker else outputs.plain_link
     is_named = features.names is not None or features.count <= _MOST_NAMES
     return {
         "file": origin.source,
@@ -25,7 +28,10 @@ def summary(model: Model) -> dict[str, Any]:
         "classes": model.classes,
         "outputs": outputs.count,
         "aggregation": outputs.aggregation,
-        "link": None if blocker else outputs.link,
+        "link": link and link.name,
+        "output_steps": None if blocker or link else step_names(outputs.steps),
+        "decision": decision_text(outputs),
+        "members": [member.name for member in model.members],
         "base": None if model.blocker("raw") else outputs.base.tolist(),
         "trees": len(trees),
         "best_round": model.training.best_round,
@@ -34,8 +40,9 @@ def summary(model: Model) -> dict[str, Any]:
         "linear_leaves": None if trees.linear is None else len(trees.linear.constant),
         "depth": int(trees.depth.max()),
         "features": features.count,
-        "used_features": len(trees.used_features),
+        "used_features": len(model.used_inputs),
         "feature_names": model.feature_names if is_named else None,
+        "derived_features": derived_names(trees, features),
         "categorical": [features.name(feature) for feature in sorted(features.categories)],
         "preprocessing": None if features.encoding is None else list(features.encoding.steps),
         "precision": trees.precision,
@@ -51,5 +58,5 @@ def fact_text(value: object) -> str:
     """A value of `summary` for people. A long list is cut short."""
     if not isinstance(value, list):
         return f"{value:,}" if type(value) is int else str(value)
-    items = [f"{item:.7g}" if isinstance(item, float) else str(item) for item in value[:_MOST_ITEMS]]
-    return ", ".join(items) + (f" and {len(value) - _MOST_ITEMS:,} more" if len(value) > _MOST_ITEMS else "")
+    items = [f"{item:.7g}" if isinstance(item, float) else str(item) for item in value]
+    return listed(items, most=_MOST_ITEMS) if len(items) > _MOST_ITEMS else ", ".join(items)

@@ -1,6 +1,6 @@
 """Print for people: results on standard output, notes and progress on standard error.
 
-Names and labels come from strangers' files, so all text passes through `printable` and none is markup.
+Names and labels come from untrusted files, so all text passes through `printable` and none is markup.
 """
 
 import io
@@ -160,20 +160,21 @@ def print_table(table: Table, rigid: Collection[str] = ()) -> None:
     """Print every column, in several blocks if need be. Text folds; numbers and `rigid` columns never do."""
     out = console()
     columns = {name: _cells(values) for name, values in columns_of(table).items()}
-    widths = {name: column_width(name, cells) for name, cells in columns.items()}
     numeric = {name for name, cells in columns.items() if any(cell.justify == "right" for cell in cells)}
     least = {
         name: max(
-            min(width, NARROWEST_TEXT), column_width("", columns[name]) if name in {*numeric, *rigid} else 0
+            min(column_width(name, cells), NARROWEST_TEXT),
+            column_width("", cells) if name in {*numeric, *rigid} else 0,
         )
-        for name, width in widths.items()
+        for name, cells in columns.items()
     }
     for position, names in enumerate(_blocks(least, out.width)):
         block = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-        for name, width in _fit({name: widths[name] for name in names}, least, out.width).items():
-            header = plain(name)
+        for name in names:
+            # Rich narrows the widest columns first, so only wide ones that may not fold need a fixed width.
+            width = least[name] if least[name] > NARROWEST_TEXT else None
             block.add_column(
-                header, justify="right" if name in numeric else "left", width=width, overflow="fold"
+                plain(name), justify="right" if name in numeric else "left", width=width, overflow="fold"
             )
         for row in zip(*(columns[name] for name in names), strict=True):
             block.add_row(*row)
@@ -191,16 +192,6 @@ def _blocks(least: dict[str, int], room: int) -> list[list[str]]:
             blocks.append(names[:1])
         blocks[-1].append(name)
     return blocks
-
-
-def _fit(widths: dict[str, int], least: dict[str, int], room: int) -> dict[str, int]:
-    """Narrow the widest columns until all fit."""
-    room -= GAP * (len(widths) - 1)
-    for cap in range(room, 0, -1):
-        fitted = {name: max(min(width, cap), least[name]) for name, width in widths.items()}
-        if sum(fitted.values()) <= room:
-            return fitted
-    return {name: least[name] for name in widths}
 
 
 @contextmanager

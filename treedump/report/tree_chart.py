@@ -1,41 +1,48 @@
 """The geometry of the top of one tree, with its root on the left. `templates/drawings.html` draws it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from treedump.model import Model
 from treedump.report.labels import clipped
-from treedump.report.outline import takes_missing
-from treedump.report.terminal import number_text
-from treedump.schema import Floats
-from treedump.schema.describe import BRIEF_THRESHOLDS, split_text
+from treedump.report.outline import locate_tree
+from treedump.schema.describe import (
+    BRIEF_THRESHOLDS,
+    STAR,
+    leaf_lines,
+    output_names,
+    split_text,
+    takes_missing,
+)
 
 _DEPTH = 3
 _COLUMN, _ROW, _CELLS = 204, 56, 24
 
 
 @dataclass(frozen=True, kw_only=True)
-class Box:
+class ChartNode:
     x: float
     y: float
     lines: list[str]
     title: str
     """The text in full."""
     is_leaf: bool
-    parent: tuple[float, float] | None = None
-    answer: str = ""
+    parent: tuple[float, float] | None
+    answer: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class TreeChart:
-    boxes: list[Box]
+    boxes: list[ChartNode]
     height: float
     caption: str
 
 
 def tree_chart(model: Model) -> TreeChart:
     """The first tree that splits."""
+    splits = model.trees.splits
+    title, model, tree = locate_tree(model, int(model.trees.tree[splits[0]]) if len(splits) else 0)
     trees = model.trees
-    tree = int(trees.tree[trees.splits[0]]) if len(trees.splits) else 0
     nodes = [int(trees.roots[tree])]
     children: dict[int, tuple[int, int]] = {}
     for node in nodes:
@@ -53,45 +60,31 @@ def tree_chart(model: Model) -> TreeChart:
         for node in nodes
     }
     boxes = [_box(model, node, places) for node in nodes]
-    return TreeChart(boxes=boxes, height=_ROW * n_rows[nodes[0]], caption=_caption(model, tree))
+    legend = [STAR] if any("*" in box.answer for box in boxes) else []
+    caption = " ".join([f"{title}, counted from 0.", BRIEF_THRESHOLDS, *_about(model, tree), *legend])
+    return TreeChart(boxes=boxes, height=_ROW * n_rows[nodes[0]], caption=caption)
 
 
-def _box(model: Model, node: int, places: dict[int, tuple[int, float]]) -> Box:
+def _box(model: Model, node: int, places: dict[int, tuple[int, float]]) -> ChartNode:
     trees, parent = model.trees, int(model.trees.parent[node])
     is_leaf = bool(trees.left[node] < 0)
     if is_leaf:
-        lines = [_leaf_text(model, node)]
+        first, *rest = leaf_lines(trees, model.features, model.outputs, node, most=1)
+        lines = [first, " ".join(rest)] if rest else [first]
     else:
         name = model.features.name(int(trees.feature[node]))
         question = split_text(trees, model.features, model.provenance, node, brief=True)
         lines = [name, question.removeprefix(name).strip()]
-    answer = ""
-    if parent >= 0:
-        answer = ("yes" if node == trees.left[parent] else "no") + "*" * takes_missing(model, parent, node)
-    return Box(
+    answer = "" if parent < 0 else "yes" if node == trees.left[parent] else "no"
+    return ChartNode(
         x=places[node][0],
         y=places[node][1],
         lines=[clipped(line, _CELLS) for line in (*lines, *_share(model, node))],
         title=" ".join(lines),
         is_leaf=is_leaf,
         parent=places.get(parent),
-        answer=answer,
+        answer=f"{answer}*" if takes_missing(trees, model.features, node) else answer,
     )
-
-
-def _leaf_text(model: Model, node: int) -> str:
-    trees = model.trees
-    if trees.linear_model is not None and trees.linear_model[node] >= 0:
-        return "a linear formula"
-    values: Floats = trees.value[node]
-    if len(values) == 1:
-        return number_text(values[0])
-    largest = int(values.argmax())
-    return f"{_output_name(model, trees.output[trees.tree[node]] + largest)}: {number_text(values[largest])}"
-
-
-def _output_name(model: Model, output: int) -> str:
-    return "class " * (len(model.outputs.classes) == 1) + model.outputs.raw_names[output]
 
 
 def _share(model: Model, node: int) -> list[str]:
@@ -104,14 +97,11 @@ def _share(model: Model, node: int) -> list[str]:
     return [f"{'<1%' if 0 < share < 0.01 else f'{share:.0%}'} of {unit}"]
 
 
-def _caption(model: Model, tree: int) -> str:
+def _about(model: Model, tree: int) -> Iterator[str]:
     trees = model.trees
-    depth = int(trees.depth[trees.offsets[tree + 1] - 1])
-    parts = [f"Tree {tree} of {len(trees):,}, counted from 0.", BRIEF_THRESHOLDS]
-    if depth > _DEPTH:
-        parts.append(f"It is {depth} splits deep, and goes on past the splits on the right.")
+    if (depth := int(trees.depth[trees.offsets[tree + 1] - 1])) > _DEPTH:
+        yield f"It is {depth} splits deep, and goes on past the splits on the right."
     if trees.width > 1:
-        parts.append("A leaf shows its largest output.")
+        yield "A leaf shows the output that is largest in size."
     elif model.outputs.count > 1:
-        parts.append(f"Its leaves are for {_output_name(model, trees.output[tree])}.")
-    return " ".join(parts)
+        yield f"Its leaves are for {output_names(model.outputs)[trees.output[tree]]}."

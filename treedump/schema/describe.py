@@ -118,6 +118,11 @@ def statistics_texts(trees: Trees, node: int) -> list[str]:
     return [f"{name} {values[node]:.6g}" for name, values in known.items() if values is not None]
 
 
+def derived_names(trees: Trees, features: Features) -> list[str]:
+    """The derived features that the trees themselves read."""
+    return [features.name(feature) for feature in trees.used_features.tolist() if feature >= features.count]
+
+
 def output_names(outputs: Outputs) -> list[str]:
     """The raw outputs' names, with "class" before those that are bare labels."""
     labels = set(outputs.score_names) if len(outputs.classes) == 1 else set()

@@ -6,6 +6,7 @@ from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.rewrite import leaves
 from treedump.rewrite.precision import in_float64, true_precision
+from treedump.schema.describe import derived_names
 from treedump.text import quoted
 
 
@@ -13,7 +14,7 @@ def bare_ensemble(model: Model, links: Collection[str]) -> Model:
     """The model in its true precision. Refuses one that is more than trees and one of these links."""
     if blocker := model.blocker("score"):
         raise UnsupportedError(blocker.reason.removesuffix("."))
-    if derived := [name for one in model.features.derived for name in one.names]:
+    if derived := derived_names(model.trees, model.features):
         raise UnsupportedError(
             f"it computes features of its own before the trees ({quoted(derived, most=3)})"
         )
