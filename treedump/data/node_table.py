@@ -15,6 +15,7 @@ def node_frame(trees: Trees, features: Features, outputs: Outputs, provenance: P
     is_leaf, first = trees.left < 0, trees.roots[trees.tree]
     categories = _categories(trees, features)
     is_set = pd.notna(categories) if categories is not None else np.zeros(trees.n_nodes, dtype=bool)
+    thresholds = shown_thresholds(trees.threshold, trees, provenance)
     operators = ["<" if provenance.strict_thresholds else "<=", "in"]
     columns: dict[str, Any] = {
         "tree": trees.tree,
@@ -22,9 +23,7 @@ def node_frame(trees: Trees, features: Features, outputs: Outputs, provenance: P
         "depth": trees.depth,
         "feature": _feature_names(trees, features),
         "operator": pd.Categorical.from_codes(np.where(is_leaf, -1, is_set), pd.Index(operators)),
-        "threshold": np.where(is_set, np.nan, shown_thresholds(trees.threshold, trees, provenance)).astype(
-            trees.precision
-        ),
+        "threshold": np.where(is_set, np.nan, thresholds).astype(trees.precision),
         "categories": categories,
         "left": _optional(trees.left - first, is_leaf),
         "right": _optional(trees.left + 1 - first, is_leaf),
@@ -42,7 +41,6 @@ def node_frame(trees: Trees, features: Features, outputs: Outputs, provenance: P
 
 
 def _feature_names(trees: Trees, features: Features) -> pd.Categorical:
-    """Names may repeat, as a derived feature can have that of an input."""
     used = trees.used_features
     codes = np.full(used.max(initial=0) + 2, -1, dtype=np.int32)
     codes[used], names = pd.Index([features.name(one) for one in used]).factorize()
@@ -55,7 +53,7 @@ def _optional(numbers: Ints, is_absent: Flags) -> pd.arrays.IntegerArray:
 
 def _categories(trees: Trees, features: Features) -> Any:
     """At each split on categories, a list of those that go left."""
-    labelled = [feature for feature in features.categories if features.labels(feature) is not None]
+    labelled = [feature for feature, known in features.categories.items() if known.labels is not None]
     is_on_categories = np.isin(trees.feature, labelled)
     if trees.category_set is not None:
         is_on_categories |= trees.category_set >= 0

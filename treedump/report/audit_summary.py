@@ -6,6 +6,7 @@ from typing import Any
 
 from treedump.auditing.findings import Finding, Report, Unchecked
 from treedump.report.terminal import console, plain, print_table, say
+from treedump.schema.describe import maker_text
 
 _STYLES = {
     "error": "bold red",
@@ -21,7 +22,7 @@ _MOST_MOVES = 10
 def print_report(report: Report) -> None:
     about = report.provenance
     say(f"{report.verdict.upper()}: {report.summary}", _STYLES[report.verdict])
-    say(f"{about.source}: {' '.join(filter(None, [about.library, about.version, about.estimator]))}")
+    say(f"{about.source}: {maker_text(about)}")
     if about.sha256:
         say(f"SHA-256 {about.sha256}", "dim")
     for finding in report.findings:
@@ -30,11 +31,8 @@ def print_report(report: Report) -> None:
             _print_finding(finding)
     if moves := report.sensitivity[:_MOST_MOVES]:
         say()
-        some = (
-            f" (the first {len(moves)} of {len(report.sensitivity):,})"
-            if len(moves) < len(report.sensitivity)
-            else ""
-        )
+        n_all = len(report.sensitivity)
+        some = f" (the first {len(moves)} of {n_all:,})" if len(moves) < n_all else ""
         say(f"How far one feature alone can move the {report.unit}{some}", "bold")
         print_table(
             {

@@ -12,6 +12,7 @@ from treedump.metrics.importance.types import TYPES
 from treedump.model import Model
 from treedump.report.terminal import GAP, column_width, console, figure, figures, plain, print_table, say
 from treedump.schema import Floats, Ints
+from treedump.schema.describe import maker_text
 from treedump.text import counted, listed
 
 _NAME_WIDTH = 24
@@ -76,11 +77,10 @@ def print_classes(model: Model, table: FeatureTable, order: Ints) -> None:
 
 def _title(model: Model) -> str:
     origin = model.provenance
-    maker = " ".join(filter(None, [origin.library, origin.version, origin.estimator]))
     best, n_rounds = model.training.best_round, model.training.rounds_in_file or 0
     is_cut = model.trees.round.max() == best and n_rounds - 1 != best
     left_out = ", up to the best round" if is_cut else ""
-    return f"{origin.source}: {maker}, {counted(len(model.trees), 'tree')}{left_out}"
+    return f"{origin.source}: {maker_text(origin)}, {counted(len(model.trees), 'tree')}{left_out}"
 
 
 def _default_text(model: Model, shown: Sequence[str]) -> str:

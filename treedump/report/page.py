@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import date
 from importlib.metadata import version
 from typing import Any, TypeVar
@@ -28,20 +28,6 @@ _Part = TypeVar("_Part")
 _FEATURES, _EFFECTS, _LISTED, _CLASSES = 12, 6, 8, 36
 
 
-@dataclass
-class _Parts:
-    """Makes the parts of the page that the file allows, and keeps the reason for each of the others."""
-
-    omitted: dict[str, str] = field(default_factory=dict)
-
-    def attempt(self, title: str, make: Callable[[], _Part]) -> _Part | None:
-        try:
-            return make()
-        except (DataError, NotRecordedError, UnsupportedError) as error:
-            self.omitted[title] = str(error)
-            return None
-
-
 def write_page(
     model: ModelSource, report: Report, path: str | os.PathLike[str], *, data: Any = None, target: Any = None
 ) -> None:
@@ -59,42 +45,42 @@ def write_page(
 
 
 def _contents(given: Model, data: Dataset | None) -> dict[str, Any]:
-    parts, model, table = _Parts(), given, None
+    omitted: dict[str, str] = {}
+
+    def attempt(title: str, make: Callable[..., _Part], *arguments: Any, **options: Any) -> _Part | None:
+        """A part of the page if the file allows it; otherwise the reason is kept, to be shown."""
+        try:
+            return make(*arguments, **options)
+        except (DataError, NotRecordedError, UnsupportedError) as error:
+            omitted[title] = str(error)
+            return None
+
+    model, table = given, None
     if data is not None:
-        model = (
-            parts.attempt("Recomputed statistics", lambda: with_statistics(given, STATISTICS, data, ""))
-            or given
-        )
-        table = parts.attempt(
-            "Importance on the data", lambda: measure([model], [], DEFAULT_TYPES, data=data)
-        )
+        model = attempt("Recomputed statistics", with_statistics, given, STATISTICS, data, "") or given
+        table = attempt("Importance on the data", measure, [model], [], DEFAULT_TYPES, data=data)
     rows = None if table is None else data  # Rows that the model cannot read must not cost the rules.
     table = table or measure([model], [], DEFAULT_TYPES)
     top = table.used[leading(table, _EFFECTS)].tolist()
-    by_class = None
-    if model.outputs.classes:
-        by_class = parts.attempt("Importance by class", lambda: _by_class(model, data))
+    by_class = attempt("Importance by class", _by_class, model, data) if model.outputs.classes else None
     return {
         "facts": facts_of(given),
         "provenance": model.provenance,
         "importance": importance_grid(table, _FEATURES),
         "meanings": {name: kind.meaning for name, kind in TYPES.items()},
         "by_class": by_class,
-        "effects": parts.attempt("Effects", lambda: [effect_chart(model, feature) for feature in top]),
+        "effects": attempt("Effects", lambda: [effect_chart(model, feature) for feature in top]),
         "outputs": model.outputs,
         "favoured": favoured_class(model.outputs),
-        "interactions": parts.attempt("Interactions", lambda: interactions(model, top=_LISTED)),
-        "rules": parts.attempt("Rules", lambda: rules(model, top=_LISTED, data=rows)),
+        "interactions": attempt("Interactions", interactions, model, top=_LISTED),
+        "rules": attempt("Rules", rules, model, top=_LISTED, data=rows),
         "tree": tree_chart(model),
-        "omitted": parts.omitted,
+        "omitted": omitted,
     }
 
 
 def _by_class(model: Model, data: Dataset | None) -> FeatureGrid:
     table = measure_by_class(model, data=data, encoded=False)
     grid = grid_of(table, list(table.columns)[:_CLASSES], _FEATURES)
-    if len(table.columns) > _CLASSES:
-        return replace(
-            grid, notes=(*grid.notes, f"These are the first {_CLASSES} of {len(table.columns):,} classes.")
-        )
-    return grid
+    cut = f"These are the first {_CLASSES} of {len(table.columns):,} classes."
+    return replace(grid, notes=(*grid.notes, cut)) if len(table.columns) > _CLASSES else grid

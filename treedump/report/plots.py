@@ -44,8 +44,8 @@ def save_importance_plot(frame: pd.DataFrame, path: str | os.PathLike[str]) -> l
     names, notes = _names(top.index), list[str]()
     down, across = _layout(len(types), _PANELS_ACROSS)
     with _figure(path, names, 2.5 * max(across, 2), down * _height(names), notes) as figure:
-        panels = list(figure.subplots(down, across, sharey=True, squeeze=False).flat)
-        for axes, kind in zip(panels, types, strict=False):
+        panels = _panels(figure, len(types), down, across)
+        for axes, kind in zip(panels, types, strict=True):
             spread = top.get(f"{kind}_std")
             bars = axes.barh(
                 range(len(top)), top[kind].fillna(0), 0.7, xerr=spread, color=_BLUE, ecolor=_GREY
@@ -57,8 +57,6 @@ def save_importance_plot(frame: pd.DataFrame, path: str | os.PathLike[str]) -> l
             axes.set_xticks([])
             axes.spines["bottom"].set_visible(False)
             _name_rows(axes, names)
-        for axes in panels[len(types) :]:
-            axes.remove()
         figure.suptitle(_title("Importance", len(top), len(frame)))
     return notes
 
@@ -105,8 +103,8 @@ def save_shap_plot(
     cut = f"The plot has the {len(outputs)} of {sizes.shape[1]:,} outputs with the largest values."
     notes, (down, across) = [cut] if len(outputs) < sizes.shape[1] else [], _layout(len(outputs), 3)
     with _figure(path, [*names, *titles], 3 + 2.8 * across, down * (_height(names) + 0.5), notes) as figure:
-        panels = list(figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).flat)
-        for axes, output, title in zip(panels, outputs, titles, strict=False):
+        panels = _panels(figure, len(outputs), down, across, sharex=True)
+        for axes, output, title in zip(panels, outputs, titles, strict=True):
             values = explanation.values[:, features, output].T
             heights = [row + _swarm(one) for row, one in enumerate(values)]
             axes.axvline(0, color=_GREY, linewidth=0.8, zorder=0)
@@ -114,11 +112,7 @@ def save_shap_plot(
             axes.set_title(f"output {title}" if sizes.shape[1] > 1 else "", loc="left")
             axes.spines["left"].set_visible(False)
             _name_rows(axes, names)
-        for axes in panels[len(outputs) :]:
-            axes.remove()
-        scale = figure.colorbar(
-            ScalarMappable(cmap=colours), ax=panels[: len(outputs)], aspect=40, shrink=1 / down
-        )
+        scale = figure.colorbar(ScalarMappable(cmap=colours), ax=panels, aspect=40, shrink=1 / down)
         scale.set_ticks([0, 1], labels=["low", "high"])
         scale.set_label("feature value (grey: label, missing or derived)")
         figure.supxlabel("contribution to the raw output", fontsize=9)
@@ -166,6 +160,13 @@ def _names(names: Iterable[object]) -> list[str]:
 def _layout(n_panels: int, most_across: int) -> tuple[int, int]:
     down = math.ceil(n_panels / most_across)
     return down, math.ceil(n_panels / down)
+
+
+def _panels(figure: Figure, count: int, down: int, across: int, *, sharex: bool = False) -> list[Axes]:
+    panels = list(figure.subplots(down, across, sharex=sharex, sharey=True, squeeze=False).flat)
+    for spare in panels[count:]:
+        spare.remove()
+    return panels[:count]
 
 
 def _height(names: list[str]) -> float:

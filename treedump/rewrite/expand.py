@@ -100,10 +100,8 @@ def sets_as_thresholds(model: Model, features: Collection[int]) -> Model:
     below = np.where(is_code, values - 0.5, step(values, trees.precision, -np.inf))
     above = np.where(is_code, values + 0.5, values)
     plain = np.flatnonzero(chosen & ~has_set(trees))
-    owners, cuts = (
-        np.concatenate([nodes, nodes, plain]),
-        np.concatenate([below, above, trees.threshold[plain]]),
-    )
+    owners = np.concatenate([nodes, nodes, plain])
+    cuts = np.concatenate([below, above, trees.threshold[plain]])
     return with_trees(model, _expanded(trees, _plan(trees, np.flatnonzero(chosen), owners, cuts)))
 
 

@@ -19,6 +19,10 @@ BRIEF_THRESHOLDS = "Thresholds are shortened, and exact for values of up to seve
 STAR = "* A missing value goes this way too."
 
 
+def maker_text(provenance: Provenance) -> str:
+    return " ".join(filter(None, [provenance.library, provenance.version, provenance.estimator]))
+
+
 def shown_thresholds(thresholds: Floats, trees: Trees, provenance: Provenance) -> Floats:
     """The numbers of the file's own `<` or `<=`."""
     return step(thresholds, trees.precision, np.inf) if provenance.strict_thresholds else thresholds

@@ -123,11 +123,8 @@ def _about_statistics(source: Model, copy: Model) -> Iterator[str]:
             "Some splits became several, over copies of their subtrees. Copies share their gain and cover, "
             "but split counts grow, and SHAP values can shift."
         )
-    if (
-        before.gain is not None
-        and after.gain is not None
-        and source.training.gain_unit != copy.training.gain_unit
-    ):
+    has_gains = before.gain is not None and after.gain is not None
+    if has_gains and source.training.gain_unit != copy.training.gain_unit:
         yield "Gains are the source's own, and not on the scale of this library's."
 
 

@@ -112,9 +112,7 @@ def _header(model: Model) -> str:
         "max_feature_idx": features.count - 1,
         "objective": _objective(outputs),
         "feature_names": " ".join(respelled(names, forbidden)),
-        "monotone_constraints": " ".join(str(monotone.get(index, 0)) for index in indices)
-        if monotone
-        else None,
+        "monotone_constraints": " ".join(str(monotone.get(one, 0)) for one in indices) if monotone else None,
         "feature_infos": " ".join(_feature_infos(model)),
     }
     return "tree\n" + "".join(f"{key}={value}\n" for key, value in lines.items() if value is not None) + "\n"

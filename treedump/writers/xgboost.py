@@ -114,11 +114,10 @@ def _document(model: Model, floats: Callable[[Floats], Floats]) -> dict[str, Any
         **_label_tables(model),
     }
     kinds = ("c" if feature in features.categories else "float" for feature in range(features.count))
+    names = features.all_names() if features.has_real_names else []
     learner = {
         "attributes": {},
-        "feature_names": respelled(features.all_names(), r"\x00-\x1f\[\]<")
-        if features.has_real_names
-        else [],
+        "feature_names": respelled(names, r"\x00-\x1f\[\]<"),
         "feature_types": list(kinds) if features.categories else [],
         "gradient_booster": {"model": booster, "name": "gbtree"},
         "learner_model_param": {
@@ -167,10 +166,7 @@ def _trees(model: Model, floats: Callable[[Floats], Floats]) -> list[dict[str, A
     }
     owners, codes = sets.members_of(trees)
     set_nodes, starts, sizes = np.unique(owners, return_index=True, return_counts=True)
-    code_offsets, set_offsets = (
-        np.searchsorted(owners, trees.offsets),
-        np.searchsorted(set_nodes, trees.offsets),
-    )
+    code_offsets, set_offsets = owners.searchsorted(trees.offsets), set_nodes.searchsorted(trees.offsets)
     columns: dict[str, tuple[NDArray[Any], NDArray[Any]]] = {
         **{key: (array, trees.offsets) for key, array in per_node.items()},
         "categories": (codes.astype(np.int32), code_offsets),

@@ -49,11 +49,7 @@ def behind_encoders(model: Model, estimator_of: Callable[[Model], Any]) -> Any:
     if not labels and not features.ignored:
         return estimator_of(model)
     labels = {feature: known for feature, known in labels.items() if feature not in features.ignored}
-    numbers = [
-        feature
-        for feature in range(features.count)
-        if feature not in labels and feature not in features.ignored
-    ]
+    numbers = sorted(set(range(features.count)) - labels.keys() - features.ignored)
     encoders = {feature: _encoder(model, feature) for feature in labels}
     steps = [(f"column_{feature}", encoder, [feature]) for feature, encoder in encoders.items()]
     columns = ColumnTransformer([*steps, ("numbers", "passthrough", numbers)], sparse_threshold=0)
@@ -129,10 +125,7 @@ def fitted(estimator: Any, model: Model, rows: Any) -> Any:
         return estimator.fit(rows, np.ones((len(rows), outputs.count)).squeeze())
     targets = np.column_stack([turns % len(labels) for labels in classes])
     estimator.fit(rows, targets if len(classes) > 1 else targets[:, 0])
-    arrays = [
-        np.array(labels, dtype=object if any(isinstance(one, str) for one in labels) else None)
-        for labels in classes
-    ]
+    arrays = [np.array(one, dtype=object if str in set(map(type, one)) else None) for one in classes]
     estimator.classes_ = arrays if len(classes) > 1 else arrays[0]
     return estimator
 

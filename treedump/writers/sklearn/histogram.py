@@ -13,14 +13,8 @@ from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 from treedump.model import Model
 from treedump.rewrite import leaves, sets
 from treedump.schema import Ints, Label, Trees
-from treedump.writers.sklearn.columns import (
-    Labels,
-    behind_encoders,
-    classes_of,
-    fitted,
-    made_up_rows,
-    positions,
-)
+from treedump.schema.arrays import offsets_of
+from treedump.writers.sklearn import columns
 
 _MAX_CATEGORIES = 255
 _BITSET_WORDS = 8
@@ -35,7 +29,7 @@ def estimator_of(model: Model) -> Any:
     has_only_such_sets = (on_labels == is_set).all() and not trees.missing_left[is_set].any()
     if fits and has_only_such_sets and not features.ignored:
         return _booster(model, labels)
-    return behind_encoders(model, lambda encoded: _booster(encoded, {}))
+    return columns.behind_encoders(model, lambda encoded: _booster(encoded, {}))
 
 
 def _codes_in_sets(model: Model) -> dict[int, tuple[Label, ...]]:
@@ -47,31 +41,24 @@ def _codes_in_sets(model: Model) -> dict[int, tuple[Label, ...]]:
     return {one: tuple(range(int(largest[one]) + 1)) for one in sets.features_of(trees, sets.has_set(trees))}
 
 
-def _booster(model: Model, labels: Labels) -> Any:
+def _booster(model: Model, labels: columns.Labels) -> Any:
     outputs, categorical = model.outputs, sorted(labels)
-    settings = {
-        "max_iter": 1,
-        "early_stopping": False,
-        "categorical_features": categorical or None,
-        "random_state": 0,
-    }
-    if classes_of(model):
-        booster = HistGradientBoostingClassifier(**settings)
+    if columns.classes_of(model):
+        booster = HistGradientBoostingClassifier()
     else:
-        booster = HistGradientBoostingRegressor(
-            loss="poisson" if outputs.has_link("exp") else "squared_error", **settings
-        )
-    fitted(booster, model, made_up_rows(model, labels))
+        booster = HistGradientBoostingRegressor("poisson" if outputs.has_link("exp") else "squared_error")
+    booster.set_params(
+        max_iter=1, early_stopping=False, categorical_features=categorical or None, random_state=0
+    )
+    columns.fitted(booster, model, columns.made_up_rows(model, labels))
     if outputs.has_link("softmax") and outputs.count == 2:
         booster._loss, booster.n_trees_per_iteration_ = HalfMultinomialLoss(n_classes=2), 2
     trees = model.trees
     if categorical:
         # Its own encoder sorts the labels, and puts the columns that have them first.
         known = booster._preprocessor.named_transformers_["encoder"].categories_
-        trees = sets.recoded(
-            trees,
-            {one: positions(labels[one], own.tolist()) for one, own in zip(categorical, known, strict=True)},
-        )
+        pairs = zip(categorical, known, strict=True)
+        trees = sets.recoded(trees, {one: columns.positions(labels[one], own.tolist()) for one, own in pairs})
         column = np.argsort(np.argsort(~booster.is_categorical_, kind="stable"))
         trees = replace(trees, feature=column[trees.feature])
     predictors = _predictors(trees, leaves.row_counts(model))
@@ -84,7 +71,7 @@ def _booster(model: Model, labels: Labels) -> Any:
 
 def _predictors(trees: Trees, counts: Ints | None) -> list[TreePredictor]:
     is_split, is_set, first = trees.left >= 0, sets.has_set(trees), trees.roots[trees.tree]
-    sets_before = np.concatenate([[0], np.cumsum(is_set)])
+    sets_before = offsets_of(is_set.astype(np.intp))
     nodes = np.zeros(trees.n_nodes, dtype=PREDICTOR_RECORD_DTYPE)
     fields = {
         "value": leaves.node_values(trees)[:, 0],
