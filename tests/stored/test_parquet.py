@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import duckdb
+import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -15,6 +16,9 @@ import treedump
 from tests.support.corpus import case, cases
 from tests.support.ensembles_to_convert import ensemble
 from treedump.schema import Blocker, Categories, limits, select_trees
+from treedump.schema.derived import Derivation
+from treedump.schema.output_steps import OutputStep
+from treedump.stored import v2
 from treedump.stored import write as native
 
 STORED = Path(__file__).parent.parent / "fixtures" / "native"
@@ -69,6 +73,18 @@ def rewritten(edit_header=dict, edit_table=lambda table: table):
 def test_nothing_is_lost(source):
     model = source.load()
     assert contents(treedump.load(native.encode(model))) == contents(model)
+
+
+def kinds_of(base):
+    found = {kind for child in base.__subclasses__() for kind in (child, *kinds_of(child))}
+    return {kind for kind in found if kind.__module__.startswith("treedump.")}
+
+
+@pytest.mark.parametrize("base", [OutputStep, Derivation])
+def test_every_kind_of_step_and_derivation_can_be_stored(base):
+    for kind in kinds_of(base):
+        stored = {field.name for field in msgspec.structs.fields(getattr(v2, kind.__name__))}
+        assert stored == {field.name for field in dataclasses.fields(kind)}, kind
 
 
 def test_odd_labels_and_blocked_models_are_kept(tmp_path):

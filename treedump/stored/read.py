@@ -21,11 +21,12 @@ from treedump.stored import v2
 from treedump.stored.columns import NODE_COLUMNS, TREE_COLUMNS, unpacked_size
 from treedump.stored.header import MEMBER_PARTS, METADATA_KEY, MODEL_PARTS, from_struct, read_header
 
-_DERIVED = {"depth", "feature_name"}  # For queries; the rest of the file implies them.
+_FOR_QUERIES = {"depth", "feature_name"}  # The rest of the file implies them.
 _REQUIRED = {"tree", "node", "left", "right", "feature", "threshold", "missing_left", "value", "file_id"}
 _REQUIRED |= {"tree_output", "tree_weight", "tree_round"}
 _LISTS = {"categories", "linear_features", "linear_coefficients"}
 _LINEAR = {"linear_constant", "linear_features", "linear_coefficients"}
+_KNOWN = {"member", *_FOR_QUERIES, *_REQUIRED, *_LINEAR, *_LISTS, *NODE_COLUMNS, *TREE_COLUMNS}
 
 
 def decode(data: bytes) -> Model:
@@ -68,15 +69,7 @@ def _members(table: pa.Table, members: tuple[v2.Member, ...], features: Features
 
 def _columns_to_read(schema: pa.Schema) -> list[str]:
     names = schema.names
-    if unknown := set(names) - {
-        *_DERIVED,
-        *_REQUIRED,
-        *_LINEAR,
-        *NODE_COLUMNS,
-        *TREE_COLUMNS,
-        *_LISTS,
-        "member",
-    }:
+    if unknown := set(names) - _KNOWN:
         raise UnsupportedError(
             f"it has the unknown column {min(unknown)!r}, which could change the answers. "
             "Use a newer treedump."
@@ -86,9 +79,9 @@ def _columns_to_read(schema: pa.Schema) -> list[str]:
         kind = column.type.value_type if is_list else column.type
         is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
         fits = is_number and (column.name in ("value", "class_shares") or is_list == (column.name in _LISTS))
-        if (not fits and column.name not in _DERIVED) or names.count(column.name) > 1:
+        if (not fits and column.name not in _FOR_QUERIES) or names.count(column.name) > 1:
             raise ModelFileError(f"its column {column.name!r} is not what it should be. The file is damaged.")
-    return [name for name in names if name not in _DERIVED]
+    return [name for name in names if name not in _FOR_QUERIES]
 
 
 def _trees(table: pa.Table, precision: Precision) -> Trees:

@@ -11,13 +11,8 @@ from treedump.model import Model
 from treedump.schema import Features, Flags, Ints, Trees
 from treedump.schema.arrays import offsets_of, spans
 from treedump.schema.limits import expansion_limit
-from treedump.schema.thresholds import Inputs
 from treedump.stored.columns import NODE_COLUMNS, TREE_COLUMNS, unpacked_size
 from treedump.stored.header import METADATA_KEY, header_of, header_text
-
-
-def prepare(model: Model, inputs: Inputs | None) -> Model:
-    return model
 
 
 def encode(model: Model) -> bytes:
