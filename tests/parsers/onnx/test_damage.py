@@ -64,6 +64,32 @@ def test_a_damaged_graph(proto, message):
         treedump.load(proto)
 
 
+@pytest.mark.parametrize(
+    ("node", "message"),
+    [
+        (op("Gather", "X", "Z"), "Gather: it has too few inputs"),
+        (op("Gather", "X nine", "Z", axis=1), "Gather: .*index 9 is out of bounds"),
+        (op("Gather", "X nine", "Z", axis=4), "Gather: .*nothing along axis 4"),
+        (op("Gather", "X half", "Z", axis=1), "Gather: its indices are not whole numbers"),
+        (op("Reshape", "X nine", "Z"), "Reshape: its inputs or attributes do not fit"),
+        (op("Slice", "X", "Z", starts=[0, 0], ends=[1]), "Slice: .*differ in length"),
+        (op("Clip", "X word", "Z"), "Clip: .*where it needs numbers"),
+        (op("Equal", "X word", "Z"), "Equal: it sets text beside numbers"),
+        (op("OneHotEncoder", "X", "Z", cats_strings=["a"]), "OneHotEncoder: it sets text beside numbers"),
+        (op("OneHotEncoder", "town", "Z", cats_strings=[b"\xff"]), "a label is not UTF-8"),
+        (op("Scaler", "town", "Z", offset=[0.0], scale=[1.0]), "Scaler: it is given text"),
+        (op("Concat", "X town", "Z", axis=1), "Concat: it joins text to numbers"),
+        (op("LabelEncoder", "nine", "Z", keys_int64s=[1], values_int64s=[1]), "'9' is not one of its keys"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_operator_that_is_given_what_it_cannot_take(node, message):
+    inputs = [("X", TensorProto.FLOAT, 2), ("town", TensorProto.STRING, 1)]
+    proto = graph([node, regressor(TESTS, "Z")], inputs, nine=[9], half=[0.5], word=np.array(["a"], object))
+    with pytest.raises(ModelFileError, match=message):
+        treedump.load(proto)
+
+
 def test_external_data_is_never_opened():
     proto = graph([op("Mul", "X scale", "Z"), regressor(TESTS, "Z")], scale=np.float32([1, 2]))
     proto.graph.initializer[0].data_location = TensorProto.EXTERNAL

@@ -213,9 +213,8 @@ def _read_nested(roots: list[_TreeNode], tests: _TestNumbering) -> _NodesAndLeav
             right.append(-1)
         sizes.append(len(rows) - first_node)
     left, test, leaf, file_id = Ragged.of(rows, int).values.reshape(-1, 4).T
-    values = Ragged.of(
-        [one.value if isinstance(one.value, list) else [one.value or 0] for one in leaves], float
-    )
+    lists = [one.value if isinstance(one.value, list) else [one.value or 0] for one in leaves]
+    values = Ragged.of(lists, float)
     if values.sizes.min() < 1 or values.sizes.min() != values.sizes.max():
         raise damaged_file("its leaves do not all have the same number of values")
     nodes = CatBoostNodes(

@@ -34,13 +34,10 @@ def outputs_of(objective: str, n_outputs: int) -> Outputs | None:
     if name not in _LINKS or not all(map(_SETTING.fullmatch, words)):
         return None
     n_classes = n_outputs if name in _MULTICLASS else 1
-    if name != "custom" and (
-        n_classes != n_outputs or settings.get("num_class", "") not in ("", str(n_classes))
-    ):
+    fits = n_classes == n_outputs and settings.get("num_class", "") in ("", str(n_classes))
+    if name != "custom" and not fits:
         raise ModelFileError(f"the objective {objective!r} does not fit a model with {n_outputs} outputs.")
     link: LinkName = "signed_square" if name in _ROOTABLE and "sqrt" in settings else _LINKS[name]
     scale = float(settings.get("sigmoid", 1)) if name in _SCALED else 1.0
     outputs = Outputs(base=np.zeros(n_outputs), steps=link_steps(link, scale))
-    if name == "binary" or n_classes > 1:
-        outputs = numbered_classes(outputs)
-    return outputs
+    return numbered_classes(outputs) if name == "binary" or n_classes > 1 else outputs

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from treedump.parsers.onnx.proto import GraphNode, MisfitError, element_kind
 from treedump.parsers.onnx.scores import ONE, NotModelledError, Score, linked, product, scaled, weighted_sum
@@ -75,13 +76,9 @@ def binary(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     return trace.map(partial(_binary, node.operator, kinds[0]), kind, *operands(inputs))
 
 
-def _apply(
-    trace: Trace, tensor: Tensor, operation: Operation, operand: Any, kind: str | None = None
-) -> Tensor:
-    kind = kind or tensor.kind
-    return trace.map(
-        lambda one, number: _then(one, operation, number, kind), kind, tensor, np.asarray(operand)
-    )
+def _apply(trace: Trace, tensor: Tensor, operation: Operation, operand: ArrayLike) -> Tensor:
+    kind = tensor.kind
+    return trace.map(lambda one, by: _then(one, operation, by, kind), kind, tensor, np.asarray(operand))
 
 
 def negate(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
@@ -184,18 +181,15 @@ def total(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
         if len(axes) != 1:
             raise NotModelledError("other than one axis")
         parts = np.split(cells, cells.shape[checked_axis(axes[0], cells)], axis=axes[0])
-        inputs = [
-            Tensor(part if node.integer("keepdims", 1) else part.squeeze(axes[0]), kind) for part in parts
-        ]
+        keeps_axis = node.integer("keepdims", 1)
+        inputs = [Tensor(part if keeps_axis else part.squeeze(axes[0]), kind) for part in parts]
     weight = 1 / len(inputs) if node.operator.endswith("Mean") else 1.0
 
     def add(*terms: Formula | float) -> Score:
-        if any(isinstance(term, EncodedColumn) for term in terms):
+        scores = [term for term in terms if isinstance(term, Score)]
+        numbers = [term for term in terms if isinstance(term, int | float)]
+        if len(scores) + len(numbers) < len(terms):
             raise NotModelledError("columns as its operands")
-        return weighted_sum(
-            (weight * term, ONE) if isinstance(term, int | float) else (weight, term)
-            for term in terms
-            if not isinstance(term, EncodedColumn)
-        )
+        return weighted_sum([*((weight, score) for score in scores), (weight * sum(numbers), ONE)])
 
     return trace.map(add, kind, *operands(inputs))

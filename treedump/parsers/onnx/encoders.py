@@ -7,28 +7,32 @@ from dataclasses import replace
 import numpy as np
 
 from treedump.parsers.onnx.arithmetic import TRUNCATE, map_columns
-from treedump.parsers.onnx.proto import GraphNode, MisfitError, numeric
+from treedump.parsers.onnx.proto import GraphNode, MisfitError
 from treedump.parsers.onnx.scores import NotModelledError
 from treedump.parsers.onnx.trace import ClassScores, Tensor, Trace, Value, constant, traced
-from treedump.schema import Label
+from treedump.schema import Floats, Ints, Label
 from treedump.schema.transforms import EncodedColumn, Lookup, Replace, indicator, is_missing, vocabulary
 
 
 def imputer(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
-    if (tensor := traced(inputs[0])).kind == "text":
-        raise MisfitError("it is given text where it needs numbers")
-    old, new = node.number("replaced_value_float", 0), node.floats("imputed_value_floats").astype(float)
+    tensor = traced(inputs[0])
+    new: Floats | Ints
+    old, new = node.number("replaced_value_float", 0), node.floats("imputed_value_floats")
     if tensor.kind == "integer":
-        old, new = node.integer("replaced_value_int64", 0), node.ints("imputed_value_int64s").astype(float)
+        old, new = float(node.integer("replaced_value_int64", 0)), node.ints("imputed_value_int64s")
     # The runtime uses the first value for every column unless there is one for each.
-    fills = new if new.shape == tensor.cells.shape[-1:] else new[:1]
-    return map_columns(
-        trace, lambda column, fill: column.then(Replace(float(old), fill)), tensor.kind, tensor, fills
-    )
+    fills = (new if new.shape == tensor.cells.shape[-1:] else new[:1]).astype(float)
+    return map_columns(trace, lambda one, fill: one.then(Replace(old, fill)), tensor.kind, tensor, fills)
+
+
+def _check_labels(tensor: Tensor, labels: Sequence[Label]) -> None:
+    if tensor.kind != "text" and str in map(type, labels):
+        raise MisfitError("it sets text beside numbers")
 
 
 def one_hot(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     tensor, labels = traced(inputs[0]), tuple(node.labels("cats"))
+    _check_labels(tensor, labels)
     strict = not node.integer("zeros", 1)
     before = (TRUNCATE,) if tensor.kind.startswith("float") else ()
     if len(known := vocabulary(labels)) < len(labels):
@@ -41,9 +45,8 @@ def one_hot(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
         )
         return column.then(*before, lookup, name=f"{column.name}_{label}")
 
-    return map_columns(
-        trace, encode, "float32", Tensor(tensor.cells[..., None], tensor.kind), np.arange(len(labels))
-    )
+    widened = Tensor(tensor.cells[..., None], tensor.kind)
+    return map_columns(trace, encode, "float32", widened, np.arange(len(labels)))
 
 
 def label_encoder(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
@@ -55,6 +58,7 @@ def label_encoder(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     if isinstance(source, ClassScores):
         return replace(source, classes=tuple(_mapped(node, source.classes)))
     keys, values = _pairs(node, reads_text=traced(source).kind == "text")
+    _check_labels(traced(source), keys)
     mapping = dict(zip(keys, values, strict=True))
     numbers = {key: float(value) for key, value in mapping.items() if not isinstance(value, str)}
     if len(numbers) < len(mapping) or len(mapping) < len(keys):
@@ -95,17 +99,15 @@ def equal(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     wanted = np.array(math.nan) if node.operator == "IsNaN" else constant(inputs[1])
     if node.operator == "Equal" and (wanted != wanted).any():
         raise NotModelledError("NaN as its operand")
-    return map_columns(
-        trace, lambda column, label: column.then(indicator(label)), "integer", traced(inputs[0]), wanted
-    )
+    _check_labels(tensor := traced(inputs[0]), wanted.ravel().tolist())
+    return map_columns(trace, lambda column, label: column.then(indicator(label)), "integer", tensor, wanted)
 
 
 def where(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     """Only as an imputer: a constant where a test of a column holds, and otherwise that column."""
     tested, fills, kept = traced(inputs[0]), constant(inputs[1]), traced(inputs[2])
-    return map_columns(
-        trace, _impute, kept.kind, tested, fills if kept.kind == "text" else numeric(fills), kept
-    )
+    _check_labels(kept, fills.ravel().tolist())
+    return map_columns(trace, _impute, kept.kind, tested, fills, kept)
 
 
 def _impute(tested: EncodedColumn, fill: Label, kept: EncodedColumn) -> EncodedColumn:

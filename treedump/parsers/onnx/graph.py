@@ -52,6 +52,7 @@ _OPERATORS: dict[str, Callable[[Trace, GraphNode, list[Value]], Value]] = {
     "ZipMap": shaping.zip_map,
 }
 
+_NEED_NUMBERS = (*TREE_OPERATORS, "Scaler", "Imputer", "Binarizer", "FeatureVectorizer")
 _FEWEST_INPUTS = {"Constant": 0, "Gather": 2, "ArrayFeatureExtractor": 2, "Equal": 2, "Where": 3}
 
 # What it takes to put a caller's value into an input of each kind. The runtime spells a missing text "nan".
@@ -146,13 +147,8 @@ class TracedGraph:
                 f"its input {declared.name!r} is not a matrix of float, double, int32, int64, bool or string."
             )
         width = 1 if len(sizes) == 1 else sizes[1] if sizes else 0
-        return GraphInput(
-            declared.name,
-            kind,
-            width if width > 0 else self._width_read(declared.name),
-            len(sizes) == 1,
-            width > 0,
-        )
+        columns = width if width > 0 else self._width_read(declared.name)
+        return GraphInput(declared.name, kind, columns, is_vector=len(sizes) == 1, declares_width=width > 0)
 
     @cached_property
     def _readers(self) -> dict[str, list[GraphNode]]:
@@ -184,6 +180,9 @@ class TracedGraph:
         is_known = node.operator in _OPERATORS or node.operator in TREE_OPERATORS
         if is_known and len(inputs) < _FEWEST_INPUTS.get(node.operator, 1):
             raise MisfitError("it has too few inputs")
+        has_text = any(isinstance(value, Tensor) and value.kind == "text" for value in inputs)
+        if has_text and node.operator in _NEED_NUMBERS:
+            raise MisfitError("it is given text where it needs numbers")
         unknown = next((value for value in inputs if isinstance(value, Unknown)), None)
         results: list[Value] = []
         try:

@@ -80,12 +80,8 @@ def leaf_arguments(routes: Routes, n_outputs: int, aggregation: Aggregation) -> 
     # A file does not say how it was trained. Class shares and averages come from independent trees.
     first = next(iter(routes))
     is_forest = first.aggregation != "sum" or (weights != 1).any() or (first.classes and value.min() >= 0)
-    return {
-        "value": value,
-        "output": output,
-        "weight": weights,
-        "round": np.zeros_like(output) if is_forest else _turns(output),
-    }
+    rounds = np.zeros_like(output) if is_forest else _turns(output)
+    return {"value": value, "output": output, "weight": weights, "round": rounds}
 
 
 def _routed(routes: Routes, aggregation: Aggregation) -> tuple[LeafEntries, Floats]:

@@ -106,15 +106,11 @@ class Trace:
         # NaN never equals itself, so constants are told apart by their text.
         made: dict[str, int] = {}
         entries = []
-        lists = [
-            (array >> 1 if traced else array).tolist() for array, traced in zip(flat, is_traced, strict=True)
-        ]
+        lists = [(one >> 1 if traced else one).tolist() for one, traced in zip(flat, is_traced, strict=True)]
         for cell in zip(*lists, strict=True):
             if (key := repr(cell)) not in made:
-                arguments = (
-                    self[one] if traced else one for one, traced in zip(cell, is_traced, strict=True)
-                )
-                made[key] = self.add(function(*arguments))
+                pairs = zip(cell, is_traced, strict=True)
+                made[key] = self.add(function(*(self[one] if traced else one for one, traced in pairs)))
             entries.append(made[key])
         return Tensor((2 * np.array(entries, dtype=np.int64) + rows[0]).reshape(shape), kind)
 
