@@ -11,6 +11,7 @@ import zlib
 
 import lz4.frame
 import onnx
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -28,6 +29,7 @@ PACKERS = {
     "lzma": lambda data: lzma.compress(data, lzma.FORMAT_ALONE),
     "lz4": lz4.frame.compress,
     "zlib": zlib.compress,
+    "zstd": lambda data: pa.compress(data, "zstd", asbytes=True),
 }
 
 
@@ -109,7 +111,7 @@ def test_layers_of_compression_are_limited():
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_stranger_is_called_what_it_is(content, words, tmp_path):
+def test_an_unrecognised_file_is_called_what_it_is(content, words, tmp_path):
     (tmp_path / "model.pkl").write_bytes(content)
     with pytest.raises(treedump.ModelFileError, match=rf"model\.pkl: .*({words})"):
         treedump.load(tmp_path / "model.pkl")

@@ -72,7 +72,10 @@ class Record:
         return self.typed(attribute, dict, default)
 
     def flag(self, attribute: str, default: bool = False) -> bool:
-        return bool(self.typed(attribute, int, default))
+        """Libraries test a setting for truth, so it may also be a word, such as "warn"."""
+        return bool(
+            value if isinstance(value := self.get(attribute), str) else self.number(attribute, default)
+        )
 
     def integer(self, attribute: str, default: Default | _Required = _REQUIRED) -> int | Default:
         if self.get(attribute) is None and not isinstance(default, _Required):
@@ -110,13 +113,17 @@ class Record:
         return f"<{self.module}.{self.name}>"
 
 
-def damaged(what: str, expected: str) -> ModelFileError:
+def damaged(what: str, expected: str, found: object = None) -> ModelFileError:
+    if isinstance(found, Record):  # A sound file may keep its data in a class that only its own code knows.
+        return ModelFileError(
+            f"{what} is a {found.module}.{found.name}, which treedump cannot read as {expected}."
+        )
     return ModelFileError(f"{what} is not {expected}. The file is damaged.")
 
 
 def checked(value: object, kind: type[T], what: str) -> T:
     if not isinstance(value, kind):
-        raise damaged(what, "an object" if kind is Record else _NOUNS.get(kind, f"a {kind.__name__}"))
+        raise damaged(what, "an object" if kind is Record else _NOUNS.get(kind, f"a {kind.__name__}"), value)
     return value
 
 
@@ -125,7 +132,7 @@ def checked_list(value: object, of: type[T], what: str) -> list[T]:
     if isinstance(value, np.ndarray) and value.ndim:
         value = value.tolist()
     if not isinstance(value, list | tuple):
-        raise damaged(what, "a list")
+        raise damaged(what, "a list", value)
     return [item if isinstance(item, of) else checked(item, of, f"an item in {what}") for item in value]
 
 
@@ -138,7 +145,7 @@ def checked_array(value: object, of: Items, shape: Shape, what: str) -> NDArray[
     elif isinstance(value, int | float):
         value = np.array(value)
     if not isinstance(value, np.ndarray) or value.dtype.kind not in _DTYPE_KINDS[of]:
-        raise damaged(what, f"a single {of[:-1]}" if shape == () else f"an array of {of}")
+        raise damaged(what, f"a single {of[:-1]}" if shape == () else f"an array of {of}", value)
     if shape is not None and (
         len(shape) != value.ndim
         or any(want not in (None, got) for want, got in zip(shape, value.shape, strict=True))

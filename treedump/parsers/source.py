@@ -15,7 +15,7 @@ import numpy as np
 
 from treedump.compression import Codec, codec_of
 from treedump.errors import ModelFileError
-from treedump.schema.limits import budget, check_expansion, size_budget
+from treedump.schema.limits import budget, size_budget
 
 MAX_LAYERS = 3
 MAX_FILES = 100_000
@@ -94,7 +94,7 @@ def _zip_files(data: bytes) -> dict[str, Callable[[], bytes]]:
     import zipfile
 
     def read(member: zipfile.ZipInfo) -> bytes:
-        budget().spend("unpacking its zip archive", member.file_size)
+        budget().spend("zip archive", member.file_size)
         with _unpacking("zip archive"), archive.open(member) as stream:
             return stream.read(member.file_size)  # Reading no more than is declared defuses a bomb.
 
@@ -128,13 +128,11 @@ def decompress(data: bytes) -> bytes:
 
 
 def _inflated(codec: Codec, data: bytes) -> bytes:
-    content, n_values, what = io.BytesIO(), 0, f"unpacking its {codec.name} stream"
-    advice = " If you trust the file, unpack it first."
-    with _unpacking(f"{codec.name} stream"), codec.open(io.BytesIO(data)) as stream:
+    content, n_values, what = io.BytesIO(), 0, f"{codec.name} stream"
+    with _unpacking(what), codec.open(io.BytesIO(data)) as stream:
         while chunk := stream.read(_CHUNK):
             n_values += _count_values(chunk)
-            check_expansion(what, n_values * _BYTES_PER_VALUE, advice=advice)
-            budget().spend(what, content.write(chunk), advice)
+            budget().spend(what, content.write(chunk), n_values * _BYTES_PER_VALUE)
     return content.getvalue()
 
 

@@ -39,10 +39,17 @@ class SizeBudget:
     def limit(self) -> int:
         return expansion_limit(self.stored_bytes)
 
-    def spend(self, what: str, n_bytes: int, advice: str = "") -> None:
-        """Count bytes that are unpacked, so that many streams get no more room than one."""
+    def spend(self, what: str, n_bytes: int, parsed_bytes: int = 0) -> None:
+        """Count what is unpacked, so that many streams get no more room than one.
+
+        `parsed_bytes` is what the stream so far will take once it is parsed.
+        """
         self.unpacked_bytes += n_bytes
-        check_expansion(what, self.unpacked_bytes, self.stored_bytes, advice=advice)
+        if max(self.unpacked_bytes, parsed_bytes) > self.limit:
+            raise ModelFileError(
+                f"its {what} would take over {self.limit // 2**20:,} MB, the limit for a file of this size. "
+                "If you trust the file, unpack it first."
+            )
 
 
 # Every layer of every parser asks, so the budget goes with the context, as NumPy's error state does.
@@ -63,9 +70,7 @@ def budget() -> SizeBudget:
     return _BUDGET.get(SizeBudget())
 
 
-def check_expansion(
-    what: str, needed_bytes: int, stored_bytes: int | None = None, *, advice: str = ""
-) -> None:
+def check_expansion(what: str, needed_bytes: int, stored_bytes: int | None = None) -> None:
     """Refuse to build something out of all proportion to the source that is being read.
 
     Work on a model that is already loaded has no source, and gives `stored_bytes` to measure against.
@@ -74,5 +79,5 @@ def check_expansion(
     if needed_bytes > limit:
         raise ModelFileError(
             f"{what} would take {needed_bytes // 2**20:,} MB; "
-            f"the limit for a file of this size is {limit // 2**20:,} MB.{advice}"
+            f"the limit for a file of this size is {limit // 2**20:,} MB."
         )

@@ -104,7 +104,7 @@ def from_buffer(
         if dtype.hasobject:
             flat, order = object_array(content), "C"
         else:
-            flat = np.frombuffer(content.encode("latin-1") if type(content) is str else content, dtype)
+            flat = np.frombuffer(content.encode() if type(content) is str else content, dtype)
         array = flat.reshape(shape, order=order) if axes is None else flat.reshape(shape).transpose(axes)
     except (TypeError, ValueError, OverflowError) as error:
         raise MalformedError(f"an array does not fit its content: {error}") from None

@@ -219,14 +219,21 @@ class _Machine:
         raise MalformedError("an unknown opcode")
 
 
-def _quoted(line: bytes) -> str:
+def _python_2_string(content: bytes | memoryview) -> str | bytes:
+    """Python 2 has one type for text and for binary data. What is not UTF-8 is the latter."""
+    try:
+        return str(content, "utf-8")
+    except UnicodeDecodeError:
+        return bytes(content)
+
+
+def _quoted(line: bytes) -> str | bytes:
     if not _PYTHON_2_ESCAPES.fullmatch(line):
         raise MalformedError("a string has an unknown escape")
-    return line[1:-1].decode("unicode-escape")
+    return _python_2_string(line[1:-1].decode("unicode-escape").encode("latin-1"))
 
 
-# Opcodes that push what their function gives. Python 2's `str` becomes latin-1 text, which loses nothing,
-# and a set becomes a list, so that nothing from the file is hashed.
+# Opcodes that push what their function gives. A set becomes a list, so that none of it is hashed.
 _VALUES: dict[bytes, Callable[[_Machine], Any]] = {
     op.INT: lambda m: m.written(int),
     op.LONG: lambda m: m.written(int),
@@ -237,8 +244,8 @@ _VALUES: dict[bytes, Callable[[_Machine], Any]] = {
     op.FLOAT: lambda m: m.written(float),
     op.BINFLOAT: lambda m: m.number(_F8),
     op.STRING: lambda m: _quoted(m.line()),
-    op.SHORT_BINSTRING: lambda m: str(m.counted(_U1), "latin-1"),
-    op.BINSTRING: lambda m: str(m.counted(_I4), "latin-1"),
+    op.SHORT_BINSTRING: lambda m: _python_2_string(m.counted(_U1)),
+    op.BINSTRING: lambda m: _python_2_string(m.counted(_I4)),
     op.UNICODE: lambda m: m.line().decode("raw-unicode-escape"),
     op.SHORT_BINUNICODE: lambda m: str(m.counted(_U1), "utf-8"),
     op.BINUNICODE: lambda m: str(m.counted(_U4), "utf-8"),

@@ -113,7 +113,5 @@ def monotone_of(estimator: Record, features: Features) -> dict[int, int]:
         return {}
     if isinstance(declared, dict):
         declared = [declared.get(name, 0) for name in features.all_names()]
-    elif isinstance(declared, Record):  # An object of the user's, such as a range, which cannot be read.
-        raise UnsupportedError(f"{estimator.naming('monotonic_cst')} is a {declared.name}, not a list.")
     ways = checked_array(declared, "numbers", (None,), estimator.naming("monotonic_cst"))[: features.count]
     return {feature: 1 if way > 0 else -1 for feature, way in enumerate(ways.tolist()) if way}
