@@ -18,7 +18,6 @@ from treedump.parsers.options import Options
 from treedump.parsers.source import Source, opened
 from treedump.parsers.unrecognised import describe_unrecognised
 from treedump.schema import Features
-from treedump.schema.limits import budget
 
 # Modules of this package with `recognises(source)` and `parse(source, options)`, each imported when its
 # turn comes. XGBoost's oldest binaries and ONNX have next to no signature, so they follow the formats that
@@ -82,7 +81,7 @@ def _read(source: Any, name: str, options: Options) -> Model:
         model, digest = parse_live(source, options), None
     else:
         with opened(stored) as content:
-            model = _parse(content, replace(options, stored_bytes=budget().stored_bytes))
+            model = _parse(content, options)
         digest = hashlib.sha256(stored).hexdigest() if isinstance(stored, bytes) else None
     return replace(model, provenance=replace(model.provenance, source=name, sha256=digest))
 

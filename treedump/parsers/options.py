@@ -15,5 +15,3 @@ class Options:
     num_class: int | None = None
     feature_names: Sequence[str] | None = None
     pick: str | int | None = None
-    stored_bytes: int | None = None
-    """The size of the file before its compression was taken off, which sets how far it may expand."""

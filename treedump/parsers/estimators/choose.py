@@ -37,7 +37,7 @@ _POOLED = (
 
 
 def chosen_model(root: Any, options: Options) -> Model:
-    found = find_models(root, options.stored_bytes or 0)
+    found = find_models(root)
     fitted = [place for place in found if is_fitted(place.value)]
     if not fitted:
         what = (
@@ -52,7 +52,7 @@ def chosen_model(root: Any, options: Options) -> Model:
         return _model_at(fitted[0], options)
     wrapper = _common_wrapper(fitted)
     copies = (_model_at(place, options) for place in fitted)
-    if wrapper and (model := pooled(copies, wrapper, options.stored_bytes or 0)):
+    if wrapper and (model := pooled(copies, wrapper)):
         return model
     raise UsageError(f"it holds {len(fitted):,} models; choose one with {_choices(fitted)}")
 
@@ -114,7 +114,7 @@ def _through(layer: Layer, model: Model, place: Place, options: Options) -> Mode
         case Steps(steps):
             from treedump.parsers.sklearn.pipeline import through_steps
 
-            return through_steps(steps, model, options.stored_bytes or 0)
+            return through_steps(steps, model)
         case Beside(names, transformers):
             model = _named(model, names)
             if (stranger := _unapplied(transformers, model, place)) is None:

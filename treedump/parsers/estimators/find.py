@@ -14,6 +14,7 @@ import numpy as np
 from treedump.errors import ModelFileError
 from treedump.parsers.record import Record
 from treedump.schema import Blocker
+from treedump.schema.limits import budget
 
 MAX_NESTING = 200
 MAX_REVISITS = 1000
@@ -129,11 +130,11 @@ def is_fitted(record: Record) -> bool:
     return any(isinstance(part, Record) or (hasattr(part, "__len__") and len(part)) for part in parts)
 
 
-def find_models(root: Any, stored_bytes: int) -> list[Place]:
+def find_models(root: Any) -> list[Place]:
     """Every tree model, fitted or not, nearest first."""
     found, queue = [], deque([Place(root)])
     first_visits: dict[int, Steps | None] = {id(root): None}
-    revisits, most_visits = 0, max(VISIT_ALLOWANCE, stored_bytes // _BYTES_PER_VISIT)
+    revisits, most_visits = 0, max(VISIT_ALLOWANCE, budget().stored_bytes // _BYTES_PER_VISIT)
     while queue:
         place = queue.popleft()
         if isinstance(place.value, Record) and parser_of(place.value):

@@ -17,7 +17,7 @@ _BYTES_PER_MODEL = 2**16
 _BYTES_PER_NODE = 64
 
 
-def pooled(copies: Iterable[Model], wrapper: str, stored_bytes: int) -> Model | None:
+def pooled(copies: Iterable[Model], wrapper: str) -> Model | None:
     """None if the copies do not see the same columns, as when each has fitted its own encoder."""
     models: list[Model] = []
     n_bytes = 0
@@ -26,7 +26,7 @@ def pooled(copies: Iterable[Model], wrapper: str, stored_bytes: int) -> Model | 
             return None
         models.append(model)
         n_bytes += _BYTES_PER_MODEL + _BYTES_PER_NODE * model.trees.n_nodes + model.trees.value.nbytes
-        check_expansion(f"the models of its {wrapper}", n_bytes, stored_bytes)
+        check_expansion(f"the models of its {wrapper}", n_bytes)
     first = models[0]
     note = (
         f"The trees of the {len(models)} models in its {wrapper} are taken together; --pick reads one alone."

@@ -43,7 +43,6 @@ def parse(source: Source, options: Options) -> Model:
 def parse_live(live: Any, options: Options) -> Model:
     from treedump.parsers.pickles.live import pickled
 
-    data = pickled(live)
-    with opened(data) as source:
-        model = parse(source, replace(options, stored_bytes=len(data)))
+    with opened(pickled(live)) as source:
+        model = parse(source, options)
     return replace(model, provenance=replace(model.provenance, format="live object", foreign_callables=()))
