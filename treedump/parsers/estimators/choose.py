@@ -18,6 +18,7 @@ from treedump.parsers.estimators.find import (
     find_models,
     is_fitted,
     parser_of,
+    steps_of,
 )
 from treedump.parsers.estimators.pooling import pooled
 from treedump.parsers.options import Options
@@ -138,7 +139,7 @@ def _unapplied(transformers: list[Record], model: Model, place: Place) -> Record
     """The steps of the model's own pipeline do not count, nor does a lone encoder of its classes."""
     own = {id(step) for layer in place.layers if isinstance(layer, Steps) for _, step in layer.steps}
     match [one for one in transformers if id(one) not in own]:
-        case [Record(name="LabelEncoder") as lone] if len(lone.get("classes_", ())) == len(
+        case [Record(name="LabelEncoder") as lone] if len(lone.sequence("classes_", object, ())) == len(
             model.classes or ()
         ):
             return None
@@ -163,9 +164,9 @@ def _named(model: Model, candidates: list[Any]) -> Model:
     if model.features.has_real_names:
         return model
     for candidate in candidates:
-        if not isinstance(candidate, list | tuple | np.ndarray) or len(candidate) != model.features.count:
-            continue
         names = candidate.tolist() if isinstance(candidate, np.ndarray) else candidate
+        if not isinstance(names, list | tuple) or len(names) != model.features.count:
+            continue
         if all(type(name) is str for name in names) and len(set(names)) == len(names):
             return replace(
                 model, features=replace(model.features, names=tuple(names), placeholder_names=False)
@@ -175,8 +176,8 @@ def _named(model: Model, candidates: list[Any]) -> Model:
 
 def _described(value: Any, depth: int = 0) -> str:
     if isinstance(value, Record):
-        if value.name == "Pipeline" and value.get("steps") and depth < 3:
-            return f"a Pipeline that ends in {_described(value['steps'][-1][1], depth + 1)}"
+        if value.name == "Pipeline" and value.package in ("sklearn", "imblearn") and depth < 3:
+            return f"a Pipeline that ends in {_described(steps_of(value)[-1][1], depth + 1)}"
         if value.get("best_estimator_") is not None and depth < 3:
             return f"a {value.name} of {_described(value['best_estimator_'], depth + 1)}"
         return f"a {value.name} from {value.package}"

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from treedump.errors import ModelFileError
-from treedump.parsers.record import Record
+from treedump.parsers.record import Record, checked_list, damaged
 from treedump.schema import Blocker
 from treedump.schema.limits import budget
 
@@ -127,7 +127,16 @@ def parser_of(record: Record) -> ModuleType | None:
 def is_fitted(record: Record) -> bool:
     """Old ensembles of scikit-learn start out with an empty list of trees."""
     parts = (record.get(attribute) for attribute in _FITTED)
-    return any(isinstance(part, Record) or (hasattr(part, "__len__") and len(part)) for part in parts)
+    return any(part.size if isinstance(part, np.ndarray) else part for part in parts)
+
+
+def steps_of(pipeline: Record) -> list[tuple[str, Any]]:
+    steps = [
+        checked_list(pair, object, pipeline.naming("steps")) for pair in pipeline.sequence("steps", object)
+    ]
+    if not steps or any(len(pair) != 2 for pair in steps):
+        raise damaged(pipeline.naming("steps"), "a list of named steps")
+    return [(str(name), step) for name, step in steps]
 
 
 def find_models(root: Any) -> list[Place]:
@@ -189,15 +198,15 @@ def _beside(container: Any, values: list[Any]) -> Beside | None:
 
 
 def _is_transformer(value: Any) -> bool:
-    if type(value) is Record and value.name == "Pipeline" and value.get("steps"):
-        value = value["steps"][-1][1]
+    if type(value) is Record and value.name == "Pipeline" and value.package in ("sklearn", "imblearn"):
+        value = steps_of(value)[-1][1]
     return type(value) is Record and _TRANSFORMERS.search(f"{value.module}.{value.name}") is not None
 
 
 def _within_record(place: Place, record: Record) -> Iterator[Place]:
     is_own = record.package == "sklearn"
     if record.name == "Pipeline" and record.package in ("sklearn", "imblearn"):
-        *steps, (_, last) = record["steps"]
+        *steps, (_, last) = steps_of(record)
         yield place.inner(last, layer=Steps([(name, step) for name, step in steps if not _is_sampler(step)]))
     elif record.name.endswith("SearchCV") and record.package in _SEARCH_PACKAGES:
         yield place.inner(record.get("best_estimator_"))
