@@ -96,15 +96,15 @@ class Domain:
 
     def read(self, given: Floats, precision: Literal["float32", "float64"]) -> Floats:
         """What the splits see, as float64, when a caller gives these numbers or the labels of these codes."""
-        if self.fill is not None:
-            given = np.where(np.isnan(given), self.fill, given)
-        with np.errstate(over="ignore"):
-            seen = given.astype(precision).astype(np.float64)
-        if self.marker is not None:
-            seen[(given >= self.marker[0]) & (given <= self.marker[1])] = np.nan
-        if self.unseen == "missing":
-            seen[given == UNSEEN] = np.nan
-        return ROUNDINGS[self.categories.rounding](seen) if self.categories else seen
+        from treedump.schema.transforms import (
+            reading,
+        )  # It builds on this module, and start-up needs none of it.
+
+        seen: Floats = np.array(given, dtype=np.float64)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for step in reading(self, precision):
+                seen = step.apply(seen)
+        return seen
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -24,7 +24,7 @@ class Transformed(Derivation):
     def apply(self, values: Floats) -> Floats:
         results = np.empty(values.shape)
         for positions, chain in self._stacked:
-            block = values[:, positions].astype(np.float64, copy=False)
+            block: Floats = values[:, positions].astype(np.float64, copy=False)
             for step in chain:
                 block = step.apply(block)
             results[:, positions] = block

@@ -232,7 +232,10 @@ def indicator(label: Label) -> Lookup:
 
 
 def reading(domain: Domain, precision: Precision) -> tuple[Computation, ...]:
-    """The transforms that do what `Domain.read` does, to numbers or codes that are read plainly."""
+    """The reading rule: what turns a caller's numbers, or the codes of labels, into what the splits see.
+
+    `RowReader` does the same to whole matrices, for speed.
+    """
     steps: list[Computation] = []
     if domain.fill is not None:
         steps.append(Replace(math.nan, domain.fill))

@@ -4,6 +4,8 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from treedump.model import Model
 from treedump.parsers.preprocessed import fold_into
 from treedump.parsers.record import Record
@@ -17,6 +19,7 @@ from treedump.schema.transforms import Preprocessing, Replace
 _KEEP_WIDTH = ("Binarizer", "FunctionTransformer", "Normalizer")
 
 
+@np.errstate(all="ignore")
 def through_steps(steps: list[tuple[str, Any]], inner: Model, stored_bytes: int = 0) -> Model:
     """The model of the pipeline's inputs. After a step that cannot be followed, of that step's outputs."""
     replay = Replay(room=budget().limit)
@@ -55,7 +58,7 @@ def _inputs(steps: list[Any], inner: Model, stop: Any, replay: Replay) -> Inputs
     else:
         inputs = Inputs(inner.features.count, inner.features.names if inner.features.has_real_names else None)
     if added:
-        inputs = Inputs(inputs.count - added)
+        inputs = Inputs(max(inputs.count - added, 0))
     replay.spend(inputs.count, steps[0])
     if stop is not None and inputs.names is None:
         return replace(inputs, names=tuple(output_names(stop, inputs.count)))

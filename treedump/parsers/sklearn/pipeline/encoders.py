@@ -7,11 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from treedump.errors import UnsupportedError
-from treedump.parsers.record import Record
+from treedump.parsers.record import Record, checked_array, checked_list, damaged
 from treedump.parsers.sklearn.inputs import labels_of
-from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, is_narrow, output_type, phrase
-from treedump.parsers.sklearn.pipeline.inputs import old_one_hot_layout
+from treedump.parsers.sklearn.pipeline.flow import (
+    Flow,
+    UnreplayableError,
+    is_label,
+    is_narrow,
+    output_type,
+    phrase,
+)
+from treedump.parsers.sklearn.pipeline.inputs import chosen_columns, old_one_hot_layout
 from treedump.parsers.sklearn.release import version_of
 from treedump.schema import Categories, Label
 from treedump.schema.transforms import Code, EncodedColumn, Lookup, Opaque, Reject, Replace, is_missing
@@ -33,23 +39,28 @@ class _Known:
 
 
 def _known(step: Record, flow: Flow) -> Iterator[_Known]:
-    merges = step.get("_default_to_infrequent_mappings") if step.get("_infrequent_enabled") else None
+    is_merging = step.flag("_infrequent_enabled")
+    merges = flow.per_column(step, "_default_to_infrequent_mappings") if is_merging else None
     for at, (column, categories) in enumerate(
         zip(flow.columns, flow.per_column(step, "categories_"), strict=True)
     ):
-        stored = categories.tolist() if isinstance(categories, np.ndarray) else list(categories)
+        # Dates stay a record.
+        stored = (
+            [categories]
+            if isinstance(categories, Record)
+            else checked_list(categories, object, step.naming("categories_"))
+        )
         present = [position for position, label in enumerate(stored) if not is_missing(label)]
         blanks = [position for position, label in enumerate(stored) if is_missing(label)]
-        try:
-            positions = dict(zip(labels_of([stored[position] for position in present]), present, strict=True))
-        except UnsupportedError:
-            raise UnreplayableError(phrase(step, "with labels that are neither text nor numbers")) from None
+        if not all(is_label(stored[position]) or type(stored[position]) is bytes for position in present):
+            raise UnreplayableError(phrase(step, "with labels that are neither text nor numbers"))
+        positions = dict(zip(labels_of([stored[position] for position in present]), present, strict=True))
         # A table has one kind of missing value, so it cannot say whether None or NaN is meant.
         is_imputed = any(isinstance(one, Replace) and is_missing(one.old) for one in column.steps)
         if len(blanks) > 1 or (is_imputed and None in stored):
             column = column.then(Opaque(phrase(step, f"telling None from NaN in {column.name!r}")))
         merged = merges[at] if merges else None
-        groups = range(len(stored)) if merged is None else np.asarray(merged).tolist()
+        groups = range(len(stored)) if merged is None else _groups(step, merged, len(stored))
         yield _Known(
             column,
             stored,
@@ -61,22 +72,40 @@ def _known(step: Record, flow: Flow) -> Iterator[_Known]:
         )
 
 
+def _groups(step: Record, merged: object, n_categories: int) -> list[int]:
+    what = step.naming("_default_to_infrequent_mappings")
+    groups: list[int] = checked_array(merged, "integers", (n_categories,), what).tolist()
+    if not groups or set(groups) != set(range(len(set(groups)))):
+        raise damaged(what, "a numbering of groups")
+    return groups
+
+
 def one_hot(step: Record, flow: Flow) -> Flow:
-    sparse = bool(step["sparse_output"] if step.get("sparse_output") is not None else step["sparse"])
-    if step.get("_legacy_mode") or step.get("categories_") is None:
+    sparse = bool(step.typed("sparse" if step.get("sparse_output") is None else "sparse_output", int))
+    if step.flag("_legacy_mode") or step.get("categories_") is None:
         return Flow(_one_hot_of_integers(step, flow), sparse)
-    dropped = step.get("_drop_idx_after_grouping", step.get("drop_idx_"))
+    dropped = _dropped(step, flow)
     columns = [
         column
         for at, known in enumerate(_known(step, flow))
         for group, column in enumerate(_one_hot_columns(step, known))
-        if dropped is None or group != dropped[at]
+        if group != dropped[at]
     ]
     return Flow(columns, sparse, narrow=is_narrow(output_type(step)))
 
 
+def _dropped(step: Record, flow: Flow) -> list[int | None]:
+    """For each input, the group that gets no column."""
+    for attribute in ("_drop_idx_after_grouping", "drop_idx_"):
+        if step.get(attribute) is not None:
+            if all(isinstance(one, int | None) for one in flow.per_column(step, attribute)):
+                return flow.per_column(step, attribute)
+            raise damaged(step.naming(attribute), "a list of positions")
+    return [None] * len(flow.columns)
+
+
 def _one_hot_columns(step: Record, known: _Known) -> Iterator[EncodedColumn]:
-    n_groups, handling = len(set(known.groups)), step["handle_unknown"]
+    n_groups, handling = len(set(known.groups)), step.text("handle_unknown")
     members: list[list[Label]] = [[] for _ in range(n_groups)]
     for label, position in known.positions.items():
         members[known.groups[position]].append(label)
@@ -103,15 +132,18 @@ def _one_hot_columns(step: Record, known: _Known) -> Iterator[EncodedColumn]:
 def _one_hot_of_integers(step: Record, flow: Flow) -> list[EncodedColumn]:
     """Until 0.22: a column for each integer that was seen, and then the columns that were left alone."""
     chosen = step.get("_categorical_features", step.get("categorical_features"))
-    is_encoded = np.zeros(len(flow.columns), dtype=bool)
-    is_encoded[slice(None) if chosen is None or isinstance(chosen, str) else np.asarray(chosen)] = True
+    starts, active = old_one_hot_layout(step)
+    everything = chosen is None or isinstance(chosen, str)
+    positions = chosen_columns(slice(None) if everything else chosen, {}, len(flow.columns))
+    if positions is None or len(set(positions)) != len(starts) - 1:
+        raise flow.misfit(step, "feature_indices_")
+    is_encoded = np.isin(np.arange(len(flow.columns)), positions)
     checked = flow.then(Reject(missing=True, infinity=True))
     encoded = checked.take(np.flatnonzero(is_encoded).tolist()).columns
-    starts, active = old_one_hot_layout(step)
     if active is None and starts[-1] > 2**16:
         raise UnreplayableError(phrase(step, f"with {starts[-1]:,} columns"))
     truncate, columns = Code(Categories(rounding="truncate")), []
-    for index in range(starts[-1]) if active is None else np.asarray(active).tolist():
+    for index in range(starts[-1]) if active is None else active.tolist():
         owner = int(np.searchsorted(starts, index, side="right")) - 1
         value = int(index - starts[owner])
         lookup = Lookup(values={value: 1}, default=0, missing=None)
@@ -120,15 +152,17 @@ def _one_hot_of_integers(step: Record, flow: Flow) -> list[EncodedColumn]:
 
 
 def ordinal(step: Record, flow: Flow) -> Flow:
-    is_strict = step.get("handle_unknown", "error") == "error"
+    is_strict = step.text("handle_unknown", "error") == "error"
     dtype = output_type(step)
-    default = math.nan if is_strict else _stored_as(dtype, [step["unknown_value"]])[0]
+    default = math.nan if is_strict else _stored_as(dtype, [step.number("unknown_value")])[0]
     columns = []
     for known in _known(step, flow):
         missing = default if not is_strict and version_of(step) >= (1, 0, 0) else None
         if known.missing_at is not None:
             is_nan = known.stored[known.missing_at] is not None
-            code = step.get("encoded_missing_value", math.nan) if is_nan else known.groups[known.missing_at]
+            code = (
+                step.number("encoded_missing_value", math.nan) if is_nan else known.groups[known.missing_at]
+            )
             (missing,) = _stored_as(dtype, [code])
         codes = _stored_as(dtype, known.groups)
         values = {label: codes[position] for label, position in known.positions.items()}
@@ -147,12 +181,16 @@ def _stored_as(dtype: np.dtype[Any], codes: Sequence[float]) -> list[float]:
 
 def target_encoder(step: Record, flow: Flow) -> Flow:
     """A column for each input, or with three or more classes one for each input and class."""
-    means = np.atleast_1d(step["target_mean_"]).tolist()
-    suffixes = [f"_{label}" for label in step["classes_"]] if len(means) > 1 else [""]
-    columns = []
+    means = step.array("target_mean_", shape=None).astype(np.float64).ravel().tolist()
+    suffixes = [f"_{label}" for label in step.sequence("classes_", object)] if len(means) > 1 else [""]
+    encodings = step.sequence("encodings_", object)
+    if len(suffixes) != len(means) or len(encodings) != len(means) * len(flow.columns):
+        raise flow.misfit(step, "encodings_")
+    columns, what = [], step.naming("encodings_")
     for at, known in enumerate(_known(step, flow)):
         for target, (mean, suffix) in enumerate(zip(means, suffixes, strict=True)):
-            encoding = np.asarray(step["encodings_"][at * len(means) + target], dtype=np.float64).tolist()
+            stored = checked_array(encodings[at * len(means) + target], "numbers", (len(known.stored),), what)
+            encoding = stored.astype(np.float64).tolist()
             lookup = Lookup(
                 values={label: encoding[position] for label, position in known.positions.items()},
                 default=mean,

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from treedump.errors import ModelFileError
-from treedump.parsers.record import Record, checked_array
+from treedump.parsers.record import Record
 from treedump.parsers.sklearn.release import version_of
-from treedump.schema import Floats
+from treedump.schema import Floats, Label
 from treedump.schema.transforms import TO_FLOAT64, EncodedColumn, Lookup, Opaque, Reject, Transform
 
 _TYPE_NAMES = {*np.sctypeDict, *"efbBhH?", "f2", "f4", "i1", "i2", "u1", "u2", "u4"}
@@ -47,20 +47,42 @@ class Flow:
             return None
         return min((column.feature for column in self.columns), default=0)
 
+    def picked(self, step: Record, attribute: str) -> "Flow":
+        """The columns whose positions an attribute lists."""
+        positions = step.array(attribute, "integers")
+        if ((positions < 0) | (positions >= len(self.columns))).any():
+            raise self.misfit(step, attribute)
+        return self.take(positions.tolist())
+
     def numbers(self, step: Record, attribute: str) -> Floats:
-        """An attribute that has a number for each column."""
-        return checked_array(self.per_column(step, attribute), "numbers", (None,), step.naming(attribute))
+        """An attribute that has a number for each column, in its own type."""
+        numbers = step.array(attribute)
+        if len(numbers) != len(self.columns):
+            raise self.misfit(step, attribute)
+        return numbers if numbers.dtype.kind == "f" else numbers.astype(np.float64)
 
     def per_column(self, step: Record, attribute: str) -> list[Any]:
         """An attribute that has an entry for each column."""
-        stored = step[attribute]
-        entries = stored.tolist() if isinstance(stored, np.ndarray) else list(stored)
-        if not isinstance(entries, list) or len(entries) != len(self.columns):
-            raise ModelFileError(
-                f"its {step.name} gets {len(self.columns):,} columns, which its '{attribute}' does not fit. "
-                "The steps were not fitted together, or the file is damaged."
-            )
+        entries = step.sequence(attribute, object)
+        if len(entries) != len(self.columns):
+            raise self.misfit(step, attribute)
         return entries
+
+    def misfit(self, step: Record, attribute: str) -> ModelFileError:
+        return ModelFileError(
+            f"its {step.name} gets {len(self.columns):,} columns, which its '{attribute}' does not fit. "
+            "The steps were not fitted together, or the file is damaged."
+        )
+
+
+def is_label(value: object) -> TypeGuard[Label]:
+    """Whether a value is text, or a number that a float can hold."""
+    return isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 2**1000)
+
+
+def is_word(value: object, *words: str) -> bool:
+    """Whether a value, which may as well be a step or an array, is one of these words."""
+    return isinstance(value, str) and value in words
 
 
 def phrase(step: object, detail: str = "") -> str:
@@ -79,7 +101,8 @@ def output_type(step: Record) -> np.dtype[Any]:
     """A `dtype` parameter may be a class, a dtype or a name."""
     given = step.get("dtype")
     name = str(getattr(given, "name", given)).rstrip("_")
-    return np.dtype(name if name in _TYPE_NAMES else np.float64)
+    dtype = np.dtype(name if name in _TYPE_NAMES else np.float64)
+    return dtype if dtype.kind in "biuf" else np.dtype(np.float64)
 
 
 def is_narrow(dtype: np.dtype[Any]) -> bool:

@@ -1,12 +1,13 @@
 """What a step records of the columns that it takes and gives."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from treedump.parsers.record import Record
+from treedump.parsers.record import Record, checked_list, damaged
+from treedump.parsers.sklearn.pipeline.flow import is_word
 from treedump.schema import Ints
 from treedump.schema.limits import MAX_FEATURES, check_limit
 
@@ -33,9 +34,27 @@ class Inputs:
     ordered: bool = True
 
 
+def named_parts(step: Record, attribute: str, width: int = 2) -> list[list[Any]]:
+    """The tuples of a Pipeline or the like: a name, a step and, in a ColumnTransformer, its columns."""
+    what = f"an item in {step.naming(attribute)}"
+    parts = [checked_list(part, object, what) for part in step.sequence(attribute, object)]
+    if not all(len(part) == width and isinstance(part[0], str) for part in parts):
+        raise damaged(what, "a named step")
+    return parts
+
+
+def judge_of(selector: Record) -> Record:
+    """The estimator by which a selector chooses its columns."""
+    return selector.record("estimator_", None) or selector.record("estimator")
+
+
+def _is_list(value: object) -> TypeGuard[Collection[Any]]:
+    return isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
 def stored_names(step: Record) -> tuple[str, ...] | None:
     for names in map(step.get, _NAMES):
-        if isinstance(names, np.ndarray | list) and all(isinstance(name, str) for name in names):
+        if _is_list(names) and all(isinstance(name, str) for name in names):
             return tuple(map(str, names))
     return None
 
@@ -50,16 +69,18 @@ def inputs_of(step: Any) -> Inputs | None:
     if step.name == "ColumnTransformer":
         return _selected_inputs(step, counts)
     if step.name == "FeatureUnion":
-        return next(filter(None, (inputs_of(branch) for _, branch in step["transformer_list"])), None)
+        return next(
+            filter(None, (inputs_of(branch) for _, branch in named_parts(step, "transformer_list"))), None
+        )
     if step.name == "Pipeline":
-        return inputs_of(step["steps"][0][1])
+        return next((inputs_of(first) for _, first in named_parts(step, "steps")), None)
     if step.name == "SelectFromModel":
-        return inputs_of(step.get("estimator_") or step["estimator"])
+        return inputs_of(judge_of(step))
     if added_by_old_one_hot(step) is not None:
         return None
     if isinstance(weights := step.get("coef_"), np.ndarray):
         counts += weights.shape[-1:]
-    counts += [len(found) for found in map(step.get, _PER_COLUMN) if isinstance(found, np.ndarray | list)]
+    counts += [len(found) for found in map(step.get, _PER_COLUMN) if _is_list(found)]
     # Last, since in an RFE this counts the columns that are kept.
     counts += [count for count in [step.get("n_features_")] if type(count) is int]
     return _counted(counts[0]) if counts else None
@@ -76,8 +97,18 @@ def added_by_old_one_hot(step: Record) -> int | None:
 
 def old_one_hot_layout(step: Record) -> tuple[Ints, Ints | None]:
     """Where each encoded column's integers start among the possible outputs, and those that are kept."""
-    starts = step.get("_feature_indices_", step.get("feature_indices_", [0]))
-    return np.asarray(starts), step.get("_active_features_", step.get("active_features_"))
+
+    def stored(attribute: str) -> Ints | None:
+        return step.array(
+            f"_{attribute}", "integers", default=step.array(attribute, "integers", default=None)
+        )
+
+    starts, active = stored("feature_indices_"), stored("active_features_")
+    starts = np.zeros(1, dtype=int) if starts is None else starts.astype(np.int64)
+    is_rising = len(starts) and starts[0] == 0 and (np.diff(starts) >= 0).all()
+    if not is_rising or (active is not None and ((active < 0) | (active >= starts[-1])).any()):
+        raise damaged(step.naming("feature_indices_"), "a list of where its columns start")
+    return starts, active
 
 
 def _counted(count: int) -> Inputs:
@@ -87,7 +118,8 @@ def _counted(count: int) -> Inputs:
 
 def _selected_inputs(step: Record, counts: list[int]) -> Inputs | None:
     """Early ColumnTransformers know a frame's columns only by the names that their branches ask for."""
-    selections = [selection for _, branch, selection in step["transformers_"] if branch != "drop"]
+    parts = named_parts(step, "transformers_", 3)
+    selections = [selection for _, branch, selection in parts if not is_word(branch, "drop")]
     items = [item for selection in selections for item in _items(selection)]
     if items and all(isinstance(item, str) for item in items):
         names = tuple(dict.fromkeys(items))
@@ -95,7 +127,7 @@ def _selected_inputs(step: Record, counts: list[int]) -> Inputs | None:
     if counts:
         return _counted(counts[0])
     # The columns that no branch takes are listed too, as the remainder.
-    everything = [item for _, _, selection in step["transformers_"] for item in _items(selection)]
+    everything = [item for _, _, selection in parts for item in _items(selection)]
     if everything and all(type(item) is int and item >= 0 for item in everything):
         return _counted(max(everything) + 1)
     return None
@@ -105,7 +137,7 @@ def _items(selection: Any) -> list[Any]:
     if isinstance(selection, Record) and selection.name == "_RemainderColsList":
         selection = selection["data"]
     if isinstance(selection, np.ndarray):
-        return list(selection.tolist())
+        return list(selection.ravel().tolist())
     return list(selection) if isinstance(selection, list | tuple | range) else [selection]
 
 
@@ -113,17 +145,24 @@ def chosen_columns(selection: Any, positions: Mapping[str, int], count: int) -> 
     """The positions that names, numbers, a mask or a slice stand for; None if that cannot be told."""
     if isinstance(selection, slice):
         start, stop = selection.start, selection.stop
-        if not all(end in positions for end in (start, stop) if isinstance(end, str)):
+        ends_fit = all(
+            end in positions if isinstance(end, str) else isinstance(end, int | None) for end in (start, stop)
+        )
+        if not ends_fit or not isinstance(selection.step, int | None) or selection.step == 0:
             return None
         # A slice of names includes its end.
         stop = positions[stop] + 1 if isinstance(stop, str) else stop
         return list(range(count)[positions.get(start, start) : stop : selection.step])
     items = _items(selection)
     if all(isinstance(item, bool) for item in items):
-        return [position for position, is_chosen in enumerate(items) if is_chosen]
-    if all(isinstance(item, int) for item in items):
+        return (
+            [position for position, is_chosen in enumerate(items) if is_chosen]
+            if len(items) <= count
+            else None
+        )
+    if all(isinstance(item, int) and -count <= item < count for item in items):
         return [range(count)[item] for item in items]
-    if all(isinstance(item, str) and item in positions for item in items):
+    if all(isinstance(item, str) and positions.get(item, count) < count for item in items):
         return [positions[item] for item in items]
     return None
 
@@ -131,7 +170,7 @@ def chosen_columns(selection: Any, positions: Mapping[str, int], count: int) -> 
 def output_names(step: Any, count: int) -> list[str]:
     """Names for the columns of a step that is not replayed: its words, or else its class and a number."""
     words = step.get("vocabulary_") if isinstance(step, Record) else None
-    if isinstance(words, dict) and len(words) == count:
+    if isinstance(words, dict) and len(words) == count and all(isinstance(at, int) for at in words.values()):
         return [str(word) for word in sorted(words, key=words.__getitem__)]
     stem = step.name.lower() if isinstance(step, Record) else "column"
     return [f"{stem}{position}" for position in range(count)]

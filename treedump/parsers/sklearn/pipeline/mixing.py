@@ -16,7 +16,7 @@ _NOISE = 1e-13
 def pca(step: Record, flow: Flow) -> Mixing:
     stored = step.array("components_", shape=(None, len(flow.columns)))
     weights = stored.astype(np.float64)
-    mean = flow.numbers(step, "mean_")
+    mean = flow.numbers(step, "mean_").astype(np.float64)
     variance = step.array("explained_variance_", shape=(len(weights),)).astype(np.float64)
     noise = np.flatnonzero(_is_noise(weights, mean, variance)).tolist()
     if step.flag("whiten"):

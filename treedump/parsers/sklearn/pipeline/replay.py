@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from treedump.parsers.record import Record
+from treedump.parsers.record import Record, checked, checked_array
 from treedump.parsers.sklearn.pipeline import encoders, mixing, numeric, selectors
-from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, phrase
-from treedump.parsers.sklearn.pipeline.inputs import chosen_columns, output_names, stored_names
+from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, is_word, phrase
+from treedump.parsers.sklearn.pipeline.inputs import chosen_columns, named_parts, output_names, stored_names
 from treedump.schema.transforms import MIXED, TO_FLOAT64, Arithmetic, EncodedColumn, Mixing, Opaque
 
 MAX_COLUMN_STEPS = 500_000
@@ -23,7 +23,7 @@ _STEPS: dict[str, Callable[[Record, Flow], Flow | Mixing]] = {
     **dict.fromkeys(("KNNImputer", "IterativeImputer"), numeric.model_imputer),
     **dict.fromkeys(("PowerTransformer", "QuantileTransformer", "Normalizer"), numeric.columnwise),
     **dict.fromkeys(("RFE", "RFECV", "SequentialFeatureSelector"), selectors.by_support),
-    **dict.fromkeys(selectors.UNIVARIATE_SELECTORS, selectors.univariate),
+    **dict.fromkeys(("GenericUnivariateSelect", *selectors.UNIVARIATE), selectors.univariate),
     **dict.fromkeys(("PCA", "IncrementalPCA"), mixing.pca),
     "Binarizer": numeric.binarizer,
     "FunctionTransformer": numeric.function_transformer,
@@ -63,12 +63,12 @@ class Replay:
         self.spend(_STEP_COST, step)
         is_known = isinstance(step, Record) and step.package in ("sklearn", "imblearn")
         if is_known and step.name == "Pipeline":
-            for _, member in step["steps"]:
+            for _, member in named_parts(step, "steps"):
                 yield from self.in_a_row(member)
         elif is_known and step.name == "FrozenEstimator":
             yield from self.in_a_row(step["estimator"])
-        elif step not in (None, "passthrough") and not (is_known and step.package == "imblearn"):
-            if is_known and step.name in (*_STEPS, "ColumnTransformer"):
+        elif not (step is None or is_word(step, "passthrough") or (is_known and step.package == "imblearn")):
+            if is_known and step.name in (*_STEPS, "ColumnTransformer") and isinstance(step.state, dict):
                 self.room -= _BYTES_PER_ENTRY * _count_entries(list(step.state.values()))
                 if self.room < 0:
                     raise UnreplayableError(phrase(step, "(too large for a file of this size)"))
@@ -107,7 +107,8 @@ class Replay:
         if _prefixes_names(holder):
             self.mixings[n_earlier:] = [_prefixed(one, name) for one in self.mixings[n_earlier:]]
             flow = replace(flow, columns=[one.then(name=f"{name}__{one.name}") for one in flow.columns])
-        if (weight := (holder.get("transformer_weights") or {}).get(name)) is not None:
+        if (weight := holder.mapping("transformer_weights", {}).get(name)) is not None:
+            weight = checked_array(weight, "numbers", (), f"a weight in its {holder.name}")
             flow = flow.opaque(holder, "weighing float32 columns") if flow.narrow else flow
             flow = flow.then(Arithmetic("multiply", float(weight)))
         return flow
@@ -116,8 +117,8 @@ class Replay:
         names = stored_names(step) or [column.name for column in flow.columns]
         positions = {name: position for position, name in enumerate(names)}
         parts = {}
-        for name, branch, selection in step["transformers_"]:
-            if branch == "drop":
+        for name, branch, selection in named_parts(step, "transformers_", 3):
+            if is_word(branch, "drop"):
                 continue
             if (chosen := chosen_columns(selection, positions, len(flow.columns))) is None:
                 raise UnreplayableError(phrase(step, f"with the columns that it gives to {name!r}"))
@@ -127,13 +128,14 @@ class Replay:
                     parts[name] = self._branch(step, name, branch, given)
                 except UnreplayableError as error:
                     parts[name] = self._mixed(step, name, branch, given, error)
-        return _side_by_side(parts, sparse=bool(step.get("sparse_output_")))
+        return _side_by_side(parts, sparse=step.flag("sparse_output_"))
 
     def _mixed(self, holder: Record, name: str, branch: Any, given: Flow, error: UnreplayableError) -> Flow:
         """The columns of a branch that cannot be replayed, if the file says how many there are."""
-        if not isinstance(span := holder.get("output_indices_", {}).get(name), slice):
+        if not isinstance(span := holder.mapping("output_indices_", {}).get(name), slice):
             raise error
-        self.spend(count := max(span.stop - span.start, 0), holder)
+        start, stop = (checked(end, int, holder.naming("output_indices_")) for end in (span.start, span.stop))
+        self.spend(count := max(stop - start, 0), holder)
         self.mixed.update(column.feature for column in given.columns)
         steps = (Opaque(str(error)),)
         last = [branch, *self.in_a_row(branch)][-1]
@@ -142,7 +144,9 @@ class Replay:
 
     def _feature_union(self, step: Record, flow: Flow) -> Flow:
         branches = [
-            (name, branch) for name, branch in step["transformer_list"] if branch not in (None, "drop")
+            (name, branch)
+            for name, branch in named_parts(step, "transformer_list")
+            if branch is not None and not is_word(branch, "drop")
         ]
         parts = {name: self._branch(step, name, branch, flow) for name, branch in branches}
         kinds = {part.sparse for part in parts.values()}
@@ -150,7 +154,7 @@ class Replay:
 
 
 def _count_entries(stored: Any) -> int:
-    if isinstance(stored, np.ndarray) and stored.dtype != object:
+    if isinstance(stored, np.ndarray) and (stored.dtype != object or not stored.ndim):
         return stored.size
     return 1 + sum(map(_count_entries, stored)) if isinstance(stored, list | tuple | np.ndarray) else 1
 
