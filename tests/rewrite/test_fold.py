@@ -13,7 +13,7 @@ from tests.support.made import model_of, random_trees, stumps
 from treedump.data.float32 import widened
 from treedump.parsers.preprocessed import fold_into
 from treedump.schema import Categories, Features, LinearModels, rebuild_trees
-from treedump.schema.preimages import boundaries, stack
+from treedump.schema.preimages import boundaries
 from treedump.schema.projection import Projection
 from treedump.schema.transforms import (
     TO_FLOAT32,
@@ -25,6 +25,7 @@ from treedump.schema.transforms import (
     Replace,
     indicator,
     run,
+    stack,
 )
 
 LABELS = (10.0, 20.0, 30.0, 40.0)

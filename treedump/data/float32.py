@@ -13,8 +13,8 @@ import numpy as np
 from treedump.errors import DataError
 from treedump.schema.arrays import Floats, Ints
 from treedump.schema.features import Features, Scaling
-from treedump.schema.preimages import boundaries, stack
-from treedump.schema.transforms import Arithmetic
+from treedump.schema.preimages import boundaries
+from treedump.schema.transforms import Arithmetic, stack
 
 
 def widened(values: Floats, columns: Ints, types: Mapping[int, Any], features: Features) -> Floats:

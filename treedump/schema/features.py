@@ -96,9 +96,8 @@ class Domain:
 
     def read(self, given: Floats, precision: Literal["float32", "float64"]) -> Floats:
         """What the splits see, as float64, when a caller gives these numbers or the labels of these codes."""
-        from treedump.schema.transforms import (
-            reading,
-        )  # It builds on this module, and start-up needs none of it.
+        # That module builds on this one, and start-up needs none of it.
+        from treedump.schema.transforms import reading
 
         seen: Floats = np.array(given, dtype=np.float64)
         with np.errstate(over="ignore", invalid="ignore"):

@@ -24,21 +24,6 @@ def monotone_part(steps: Sequence[Transform]) -> Chain:
     return [step for step in steps if isinstance(step, Arithmetic | Bins | Curve)]
 
 
-def shape_of(chain: Chain) -> tuple[object, ...]:
-    """Equal for chains that differ only in their operands."""
-    return tuple((step.operation, step.precision) if isinstance(step, Arithmetic) else step for step in chain)
-
-
-def stack(chains: Sequence[Chain]) -> Chain:
-    """Chains of one shape as a single chain, whose operands have an entry for each."""
-    return [
-        Arithmetic(step.operation, np.array([getattr(one, "operand", 0) for one in peers]), step.precision)
-        if isinstance(step := peers[0], Arithmetic)
-        else step
-        for peers in zip(*chains, strict=True)
-    ]
-
-
 def falls(chain: Chain) -> Flags:
     """Whether the output falls as the input rises."""
     falling = np.array(False)

@@ -1,7 +1,7 @@
 """Derived features that each come from one feature, through a chain of transforms."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from treedump.schema.arrays import Floats, Ints
 from treedump.schema.derived import Derivation
-from treedump.schema.transforms import CURVES, Arithmetic, Bins, Computation, Curve, Replace, is_missing
+from treedump.schema.transforms import CURVES, Bins, Computation, Curve, Replace, shape_of, stack
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,15 +31,12 @@ class Transformed(Derivation):
         return results
 
     @cached_property
-    def _stacked(self) -> "list[tuple[Ints, list[Computation | _Fills]]]":
+    def _stacked(self) -> list[tuple[Ints, list[Computation]]]:
         """Chains that differ only in their operands run as one, so that a single row is quick too."""
         alike = defaultdict(list)
         for position, chain in enumerate(self.chains):
-            alike[tuple(map(_kind, chain))].append(position)
-        return [
-            (np.array(group), list(map(_as_one, zip(*(self.chains[at] for at in group), strict=True))))
-            for group in alike.values()
-        ]
+            alike[shape_of(chain)].append(position)
+        return [(np.array(group), stack([self.chains[at] for at in group])) for group in alike.values()]
 
     def fault(self) -> str | None:
         if not len(self.sources) == len(self.names) == len(self.chains):
@@ -53,33 +50,6 @@ class Transformed(Derivation):
 
     def credited(self, position: int) -> tuple[int, ...]:
         return (self.sources[position],)
-
-
-@dataclass(frozen=True)
-class _Fills:
-    """The imputers of several chains."""
-
-    fills: Floats
-
-    def apply(self, values: Floats) -> Floats:
-        return np.where(np.isnan(values), self.fills, values)
-
-
-def _kind(step: Computation) -> object:
-    if isinstance(step, Arithmetic):
-        return step.operation, step.precision
-    return "fill" if isinstance(step, Replace) and is_missing(step.old) else step
-
-
-def _as_one(peers: Sequence[Computation]) -> Computation | _Fills:
-    """Transforms of one kind as a single one, with an operand for each."""
-    first = peers[0]
-    if isinstance(first, Arithmetic):
-        operands = [peer.operand for peer in peers if isinstance(peer, Arithmetic)]
-        return Arithmetic(first.operation, np.array(operands), first.precision)
-    if _kind(first) == "fill":
-        return _Fills(np.array([peer.new for peer in peers if isinstance(peer, Replace)], dtype=np.float64))
-    return first
 
 
 def _is_sound(step: Computation) -> bool:

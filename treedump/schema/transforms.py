@@ -1,10 +1,10 @@
 """Preprocessing as data: each column that trees read is one feature, put through a chain of small steps."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,7 +96,8 @@ class Replace:
     """`old` becomes `new`. From NaN this is an imputer, and to NaN a marker for missing values."""
 
     old: Label
-    new: Label
+    new: Label | Floats
+    """An array stands for the same step of many chains at once."""
     up_to: float | None = None
     """Makes `old` the start of a closed range."""
 
@@ -105,9 +106,9 @@ class Replace:
             found = (values >= self.old) & (values <= self.up_to)
         else:
             found = values != values if is_missing(self.old) else values == self.old
-        replaced = values.astype(object if isinstance(self.new, str) else values.dtype)
-        replaced[found] = self.new
-        return replaced
+        return np.where(
+            found, np.array(self.new, object if isinstance(self.new, str) else values.dtype), values
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -173,6 +174,7 @@ class Opaque:
 Computation: TypeAlias = Arithmetic | Bins | Curve | Replace | Lookup | Code
 """The transforms that give values."""
 Transform: TypeAlias = Computation | Reject | Opaque
+Kind = TypeVar("Kind", bound=Computation)
 
 TO_FLOAT32 = Arithmetic("cast", precision="float32")
 TO_FLOAT64 = Arithmetic("cast")
@@ -268,6 +270,30 @@ def run(steps: Iterable[Transform], values: Values) -> tuple[Values, Flags]:
         if not isinstance(step, Reject | Opaque):
             values = step.apply(values)
     return values, refused
+
+
+def shape_of(chain: Iterable[Computation]) -> Hashable:
+    """Equal for chains that differ only in their operands and fills."""
+
+    def kind(step: Computation) -> Hashable:
+        if isinstance(step, Arithmetic):
+            return step.operation, step.precision
+        return "fill" if isinstance(step, Replace) and is_missing(step.old) else step
+
+    return tuple(map(kind, chain))
+
+
+def stack(chains: Sequence[Sequence[Kind]]) -> list[Kind]:
+    """Chains of one shape as a single chain, whose operands and fills have an entry for each."""
+
+    def as_one(peers: tuple[Any, ...]) -> Any:
+        if isinstance(first := peers[0], Arithmetic):
+            return Arithmetic(first.operation, np.array([peer.operand for peer in peers]), first.precision)
+        if isinstance(first, Replace) and is_missing(first.old):
+            return Replace(math.nan, np.array([peer.new for peer in peers], dtype=np.float64))
+        return first
+
+    return [as_one(peers) for peers in zip(*chains, strict=True)]
 
 
 def first_lookup(

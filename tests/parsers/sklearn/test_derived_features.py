@@ -23,6 +23,7 @@ from tests.parsers.sklearn.test_pipeline import (
     xgboost,
 )
 from treedump.errors import DataError, UnsupportedError
+from treedump.stored.write import encode
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -91,6 +92,15 @@ PIPELINES = {
 @np.errstate(invalid="ignore")
 def test_pca(name, final):
     assert_same_answers(GAPPY, *PIPELINES[name](), final())
+
+
+@pytest.mark.parametrize("name", ["after one-hot", "after a logarithm", "before bins", "nested"])
+def test_derived_features_survive_the_stored_format(name):
+    pipeline, model = fit(GAPPY, *PIPELINES[name](), xgboost())
+    stored = treedump.load(encode(model))
+    assert reported(stored) == reported(model)
+    assert_array_equal(stored.predict(GAPPY), model.predict(GAPPY))
+    assert_allclose(stored.predict(GAPPY)[:, 0], pipeline.predict(GAPPY), rtol=1e-5)
 
 
 def test_components_are_scikit_learns_and_only_they_are_shown():

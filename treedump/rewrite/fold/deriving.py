@@ -1,4 +1,4 @@
-"""Lay out a model's derived features: its derivations, and the chains of transforms that feed them."""
+"""Number a model's derived features: its derivations, and the chains of transforms that feed them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +19,7 @@ class Feed(NamedTuple):
 
 
 @dataclass
-class Layout:
+class Numbering:
     """Derived features in the order of their computing. Old ones get new numbers, as others come between."""
 
     count: int

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from treedump.model import Model
-from treedump.rewrite.fold.deriving import Feed, Layout
+from treedump.rewrite.fold.deriving import Feed, Numbering
 from treedump.schema.build import rebuild_trees
 from treedump.schema.features import Features
 from treedump.schema.thresholds import widen
@@ -37,11 +37,11 @@ def read_plainly(model: Model, chains: Mapping[int, tuple[Computation, ...]]) ->
         is_idle = feature not in used or (chain == (TO_FLOAT32,) and can_skip_cast)
         return Feed(features.name(feature), feature, () if is_idle else chain)
 
-    layout = Layout(features.count)
-    holders = layout.compute([feed(feature) for feature in range(features.count)])
+    numbering = Numbering(features.count)
+    holders = numbering.compute([feed(feature) for feature in range(features.count)])
     for derivation in features.derived:
-        layout.keep(derivation, [holders[source] for source in derivation.sources])
-        holders += layout.compute([feed(len(holders) + at) for at in range(len(derivation.names))])
+        numbering.keep(derivation, [holders[source] for source in derivation.sources])
+        holders += numbering.compute([feed(len(holders) + at) for at in range(len(derivation.names))])
     holder, encoding = np.array(holders), features.encoding
     return replace(
         model,
@@ -55,7 +55,7 @@ def read_plainly(model: Model, chains: Mapping[int, tuple[Computation, ...]]) ->
         features=replace(
             _without_reading(features, chains.keys()),
             encoding=encoding and replace(encoding, feature=holder[encoding.feature]),
-            derived=layout.finished(features.all_names()),
+            derived=numbering.finished(features.all_names()),
         ),
         members=(),
     )

@@ -8,9 +8,9 @@ import numpy as np
 
 from treedump.errors import ModelFileError
 from treedump.model import Model
-from treedump.rewrite.fold.deriving import Feed, Layout
+from treedump.rewrite.fold.all_splits import FoldedSplits, fold_splits
+from treedump.rewrite.fold.deriving import Feed, Numbering
 from treedump.rewrite.fold.scaling import scaling_of
-from treedump.rewrite.fold.splits import FoldedSplits, fold_splits
 from treedump.rewrite.fold.unfoldable import blocker_for, detach, distinct, stuck_columns
 from treedump.rewrite.fold.uses import chain_of, rejects_infinity
 from treedump.schema.arrays import Ints
@@ -57,8 +57,8 @@ def fold(preprocessing: Preprocessing, inner: Model) -> Model:
     in_leaves = [] if trees.linear is None else np.unique(trees.linear.feature).tolist()
     needed = {*in_leaves, *(source for derivation in derivations for source in derivation.sources)}
     splits = fold_splits(trees, columns, outer.count, needed)
-    layout, of_splits, of_leaves = _laid_out(outer.count, columns, derivations, splits, in_leaves)
-    features = _features(outer, inner.features, splits, layout, of_splits[: inner.features.total])
+    numbering, of_splits, of_leaves = _numbered(outer.count, columns, derivations, splits, in_leaves)
+    features = _features(outer, inner.features, splits, numbering, of_splits[: inner.features.total])
 
     causes = [*stuck.values(), *_faults(splits, inner.features, features)]
     notes = _notes([features.name(outer.columns[at].feature) for at in stuck])
@@ -119,15 +119,15 @@ def _flattened(
     return columns, [*derivations, *inner.derived]
 
 
-def _laid_out(
+def _numbered(
     count: int,
     columns: list[EncodedColumn],
     derivations: list[Derivation],
     splits: FoldedSplits,
     in_leaves: list[int],
-) -> tuple[Layout, Ints, Ints]:
+) -> tuple[Numbering, Ints, Ints]:
     """The derived features; and for each column, the feature that splits read and that linear leaves read."""
-    layout, holders = Layout(count), dict[int, int]()
+    numbering, holders = Numbering(count), dict[int, int]()
 
     def compute(positions: Sequence[int]) -> list[int]:
         new = {at: columns[at] for at in positions if at not in holders}
@@ -135,15 +135,15 @@ def _laid_out(
             Feed(one.name, one.feature, chain_of(one, splits.uses[one.feature], splits.precision))
             for one in new.values()
         ]
-        holders.update(zip(new, layout.compute(feeds), strict=True))
+        holders.update(zip(new, numbering.compute(feeds), strict=True))
         return [holders[at] for at in positions]
 
     for derivation in derivations:
-        layout.keep(derivation, compute(derivation.sources))
-    of_splits = np.array([layout.number(column.feature) for column in columns])
+        numbering.keep(derivation, compute(derivation.sources))
+    of_splits = np.array([numbering.number(column.feature) for column in columns])
     of_leaves = of_splits.copy()
     of_splits[splits.unfolded], of_leaves[in_leaves] = compute(splits.unfolded), compute(in_leaves)
-    return layout, of_splits, of_leaves
+    return numbering, of_splits, of_leaves
 
 
 def _trees(trees: Trees, splits: FoldedSplits, of_splits: Ints, of_leaves: Ints) -> Trees:
@@ -165,7 +165,7 @@ def _trees(trees: Trees, splits: FoldedSplits, of_splits: Ints, of_leaves: Ints)
 
 
 def _features(
-    outer: Preprocessing, inner: Features, splits: FoldedSplits, layout: Layout, encoded_from: Ints
+    outer: Preprocessing, inner: Features, splits: FoldedSplits, numbering: Numbering, encoded_from: Ints
 ) -> Features:
     inputs = {at: uses for at, uses in splits.uses.items() if not uses.is_derived}
     missing, infinity = np.zeros((2, outer.count), dtype=bool)
@@ -194,7 +194,7 @@ def _features(
         scalings={at: one for at, uses in inputs.items() if (one := scaling_of(uses.columns))},
         encoding=Encoding(names=distinct(encoded), feature=encoded_from, steps=outer.steps),
     )
-    return replace(features, derived=layout.finished(features.all_names()))
+    return replace(features, derived=numbering.finished(features.all_names()))
 
 
 def _training(training: Training, columns: list[EncodedColumn], splits: FoldedSplits) -> Training:

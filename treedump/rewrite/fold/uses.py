@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from treedump.rewrite.fold.lookups import (
+from treedump.rewrite.fold.label_splits import (
     LabelValues,
     categories_of,
     fold_as_sets,
     fold_as_thresholds,
     label_values,
 )
-from treedump.rewrite.fold.numbers import Marker, Read, choose_marker, common_fill, marked_ranges
+from treedump.rewrite.fold.numeric_splits import Marker, Read, choose_marker, common_fill, marked_ranges
 from treedump.rewrite.fold.split_tests import SplitTests
 from treedump.rewrite.fold.unfoldable import holds_text
 from treedump.schema.features import Categories, Label

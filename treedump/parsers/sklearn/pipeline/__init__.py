@@ -9,8 +9,13 @@ import numpy as np
 from treedump.model import Model
 from treedump.parsers.preprocessed import fold_into
 from treedump.parsers.record import Record
+from treedump.parsers.sklearn.pipeline.fitted_columns import (
+    Inputs,
+    added_by_old_one_hot,
+    inputs_of,
+    output_names,
+)
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, phrase
-from treedump.parsers.sklearn.pipeline.inputs import Inputs, added_by_old_one_hot, inputs_of, output_names
 from treedump.parsers.sklearn.pipeline.replay import MAX_COLUMN_STEPS, Replay
 from treedump.rewrite.fold.unfoldable import blocker_for
 from treedump.schema.limits import budget

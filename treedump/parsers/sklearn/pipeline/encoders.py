@@ -9,6 +9,7 @@ import numpy as np
 
 from treedump.parsers.record import Record, checked_array, checked_list, damaged
 from treedump.parsers.sklearn.inputs import labels_of
+from treedump.parsers.sklearn.pipeline.fitted_columns import chosen_columns, old_one_hot_layout
 from treedump.parsers.sklearn.pipeline.flow import (
     Flow,
     UnreplayableError,
@@ -17,7 +18,6 @@ from treedump.parsers.sklearn.pipeline.flow import (
     output_type,
     phrase,
 )
-from treedump.parsers.sklearn.pipeline.inputs import chosen_columns, old_one_hot_layout
 from treedump.parsers.sklearn.release import version_of
 from treedump.schema import Categories, Label
 from treedump.schema.transforms import Code, EncodedColumn, Lookup, Opaque, Reject, Replace, is_missing
@@ -60,7 +60,10 @@ def _known(step: Record, flow: Flow) -> Iterator[_Known]:
         if len(blanks) > 1 or (is_imputed and None in stored):
             column = column.then(Opaque(phrase(step, f"telling None from NaN in {column.name!r}")))
         merged = merges[at] if merges else None
-        groups = range(len(stored)) if merged is None else _groups(step, merged, len(stored))
+        # An OrdinalEncoder leaves NaN, which is the last category, out of its groups.
+        is_left_out = step.name == "OrdinalEncoder" and blanks and stored[-1] is not None
+        n_grouped = len(stored) - 1 if is_left_out and blanks[-1] == len(stored) - 1 else len(stored)
+        groups = range(len(stored)) if merged is None else _groups(step, merged, n_grouped)
         yield _Known(
             column,
             stored,

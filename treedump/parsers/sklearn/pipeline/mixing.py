@@ -3,8 +3,8 @@
 import numpy as np
 
 from treedump.parsers.record import Record
+from treedump.parsers.sklearn.pipeline.fitted_columns import output_names
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, finite_only, is_narrow, phrase
-from treedump.parsers.sklearn.pipeline.inputs import output_names
 from treedump.schema import Flags, Floats
 from treedump.schema.projection import Projection
 from treedump.schema.transforms import Arithmetic, Mixing

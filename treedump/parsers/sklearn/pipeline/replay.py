@@ -8,8 +8,13 @@ import numpy as np
 
 from treedump.parsers.record import Record, checked, checked_array
 from treedump.parsers.sklearn.pipeline import encoders, mixing, numeric, selectors
+from treedump.parsers.sklearn.pipeline.fitted_columns import (
+    chosen_columns,
+    named_parts,
+    output_names,
+    stored_names,
+)
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, is_word, phrase
-from treedump.parsers.sklearn.pipeline.inputs import chosen_columns, named_parts, output_names, stored_names
 from treedump.schema.transforms import MIXED, TO_FLOAT64, Arithmetic, EncodedColumn, Mixing, Opaque
 
 MAX_COLUMN_STEPS = 500_000

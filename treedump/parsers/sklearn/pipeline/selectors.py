@@ -9,8 +9,8 @@ import numpy as np
 from treedump.parsers.options import Options
 from treedump.parsers.record import Record, damaged
 from treedump.parsers.sklearn import parse_record, recognises_record
+from treedump.parsers.sklearn.pipeline.fitted_columns import judge_of
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, finite_only, is_word, phrase
-from treedump.parsers.sklearn.pipeline.inputs import judge_of
 from treedump.schema import Flags, Floats
 from treedump.schema.impurity import impurity_shares
 from treedump.schema.transforms import Reject

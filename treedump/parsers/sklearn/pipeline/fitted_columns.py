@@ -45,7 +45,7 @@ def named_parts(step: Record, attribute: str, width: int = 2) -> list[list[Any]]
 
 def judge_of(selector: Record) -> Record:
     """The estimator by which a selector chooses its columns."""
-    return selector.record("estimator_", None) or selector.record("estimator")
+    return selector.record("estimator" if selector.get("estimator_") is None else "estimator_")
 
 
 def _is_list(value: object) -> TypeGuard[Collection[Any]]:

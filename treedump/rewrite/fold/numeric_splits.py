@@ -7,7 +7,7 @@ import numpy as np
 
 from treedump.rewrite.fold.split_tests import SplitTests
 from treedump.schema.arrays import Ints
-from treedump.schema.preimages import boundaries, falls, monotone_part, shape_of, stack
+from treedump.schema.preimages import boundaries, falls, monotone_part
 from treedump.schema.thresholds import step as neighbour
 from treedump.schema.transforms import (
     Arithmetic,
@@ -17,6 +17,8 @@ from treedump.schema.transforms import (
     first_lookup,
     is_missing,
     run,
+    shape_of,
+    stack,
 )
 from treedump.schema.trees import Precision
 

@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from treedump.rewrite.fold.lookups import label_values
-from treedump.rewrite.fold.numbers import fold_thresholds, input_precision
+from treedump.rewrite.fold.label_splits import label_values
+from treedump.rewrite.fold.numeric_splits import fold_thresholds, input_precision
 from treedump.rewrite.fold.split_tests import SplitTests
 from treedump.rewrite.fold.unfoldable import resists_folding
 from treedump.rewrite.fold.uses import Uses, fold_lookups, fold_markers, is_bare
