@@ -15,9 +15,9 @@ from treedump.data.rows import RowReader
 from treedump.display import Displayed
 from treedump.engine.rows import Rows
 from treedump.errors import UnsupportedError, UsageError
-from treedump.schema import Blocker, Features, Ints, Outputs, Provenance, Stage, Training, Trees
+from treedump.schema import Blocker, Features, Ints, Outliers, Outputs, Provenance, Stage, Training, Trees
 from treedump.schema.provenance import STAGES
-from treedump.schema.validate import validate
+from treedump.schema.validate import validate, validate_members
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,6 +54,15 @@ class Model(Displayed):
 
     def __post_init__(self) -> None:
         validate(self.trees, self.features, self.outputs, self.training)
+        validate_members([(one.trees, one.outputs) for one in self.members], self.trees, self.outputs)
+
+    def with_trees(self, trees: Trees, **changes: Any) -> Model:
+        """This model with rewritten trees, and so without members. Its raw outputs and steps stay."""
+        if self.outputs.aggregation == "mixed":
+            raise UnsupportedError(
+                "a member of it does not add up its trees, so they cannot be taken as one ensemble"
+            )
+        return replace(self, trees=trees, members=(), **changes)
 
     @cached_property
     def member_models(self) -> tuple[Model, ...]:
@@ -111,7 +120,8 @@ class Model(Displayed):
         """The trees packed for the kernels."""
         from treedump.engine.predict import Predictor
 
-        return Predictor(self.trees, self.outputs)
+        members = [one.predictor for one in self.member_models] if self.members else []
+        return Predictor(self.trees, self.outputs, members)
 
     def predict(self, rows: Any, output: Stage = "score") -> Any:
         """Score rows as the library version that wrote the file did.
@@ -143,7 +153,7 @@ class Model(Displayed):
         """A name for each column that `predict` gives."""
         if output == "leaf":
             return [f"tree_{tree}" for tree in range(len(self.trees))]
-        if output == "label" and (self.outputs.classes or self.outputs.outlier_below is not None):
+        if output == "label" and (self.outputs.classes or isinstance(self.outputs.decision, Outliers)):
             n_targets = len(self.outputs.classes)
             return ["label"] if n_targets <= 1 else [f"label_{target}" for target in range(n_targets)]
         return self.outputs.raw_names if output == "raw" else self.outputs.score_names

@@ -1,5 +1,6 @@
 """Raw outputs and leaves for rows, with the work shared among threads."""
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,12 +9,13 @@ import numpy as np
 from treedump.engine.leaves import aggregate, apply_linear, gather_leaves
 from treedump.engine.mask_plan import plan_chunks
 from treedump.engine.masks import LANES, WORDS, scratch_size
-from treedump.engine.packing import pack
+from treedump.engine.packing import Packed, pack
 from treedump.engine.routing import WORK_WORDS, route_blocks, route_few
-from treedump.engine.rows import Rows
+from treedump.engine.rows import Rows, in_precision
 from treedump.engine.simd import aligned
 from treedump.engine.threads import map_blocks
 from treedump.schema import Floats, Ints, Outputs, Trees
+from treedump.schema.arrays import offsets_of
 from treedump.schema.node_values import divisors
 
 _FEW_ROWS = 48
@@ -27,21 +29,42 @@ _NO_SUMS, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), dtype=np.int32)
 
 
 class Predictor:
-    """A model's trees, packed once. It holds no scratch space, so threads can share it."""
+    """A model's trees, packed once. It holds no scratch space, so threads can share it.
 
-    def __init__(self, trees: Trees, outputs: Outputs) -> None:
-        self.trees, self.outputs, self.packed = trees, outputs, pack(trees)
-        self._task_rows = min(_PAIRS_PER_TASK // (len(trees) + self.packed.n_used), _MOST_TASK_ROWS)
-        self._task_rows += LANES - self._task_rows % LANES
+    With `members`, whose trees `trees` joins, each of them takes the rows in its own precision.
+    """
+
+    def __init__(self, trees: Trees, outputs: Outputs, members: Sequence["Predictor"] = ()) -> None:
+        self.trees, self.outputs, self._members = trees, outputs, members
+
+    @cached_property
+    def packed(self) -> Packed:
+        return pack(self.trees)
+
+    @cached_property
+    def _task_rows(self) -> int:
+        n_rows = min(_PAIRS_PER_TASK // (len(self.trees) + self.packed.n_used), _MOST_TASK_ROWS)
+        return n_rows + LANES - n_rows % LANES
+
+    def _with_members(self, rows: Rows) -> Iterator[tuple["Predictor", Rows]]:
+        precisions = {member.trees.precision for member in self._members}
+        cast = {one: Rows(in_precision(rows.values, one), rows.features) for one in precisions}
+        return ((member, cast[member.trees.precision]) for member in self._members)
 
     def leaves(self, rows: Rows) -> Ints:
         """Shape (rows, trees): the node at which each row ends."""
+        if self._members:
+            starts = offsets_of([member.trees.n_nodes for member in self._members]).tolist()
+            parts = zip(self._with_members(rows), starts, strict=False)
+            return np.concatenate([member.leaves(own) + start for (member, own), start in parts], axis=1)
         leaves = np.empty((len(rows), len(self.trees)), dtype=np.int32)
         self._route(rows, _NO_SUMS, leaves)
         return leaves
 
     def raw(self, rows: Rows) -> Floats:
         """Shape (rows, raw outputs)."""
+        if self._members:
+            return np.concatenate([member.raw(own) for member, own in self._with_members(rows)], axis=1)
         raw = np.zeros((len(rows), self.outputs.count))
 
         def combine(start: int, stop: int) -> None:

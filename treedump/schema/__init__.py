@@ -4,7 +4,8 @@ from treedump.schema.arrays import Flags, Floats, Ints
 from treedump.schema.build import build_trees, rebuild_trees, select_trees
 from treedump.schema.decisions import Argmax, Decision, Outliers, Threshold
 from treedump.schema.features import UNSEEN, Categories, Domain, Encoding, Features, Label
-from treedump.schema.output_steps import LinkName, link_steps
+from treedump.schema.links import LinkName
+from treedump.schema.output_steps import link_steps
 from treedump.schema.outputs import Aggregation, Outputs
 from treedump.schema.provenance import Blocker, Bootstrap, Drift, Provenance, Stage, Training
 from treedump.schema.trees import CategorySets, LinearModels, Precision, Trees

@@ -3,55 +3,44 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from treedump.schema.arrays import Flags, Floats, offsets_of
+from treedump.schema.links import LINKS, LinkName
 
-LinkName: TypeAlias = Literal[
-    "identity",
-    "sigmoid",  # of each output
-    "softmax",
-    "softmax_zero",  # outputs within 1e-7 of zero score 0 and are left out of the sum
-    "exp",
-    "softplus",  # log(1 + exp(m))
-    "signed_square",  # sign(m) * m * m
-    "step",  # 1 if m > 0, else 0
-    "probit",  # Winitzki's approximation, which is the one that ONNX Runtime computes
-    "isolation",  # -2 ** -m
-    "sorted",  # each row in rising order
-    "expectiles",  # m[0], then the last output + 1e-6 + softplus(m[j])
-    "mean_variance",  # m[0], exp(2 * m[1])
-]
+Bounds: TypeAlias = tuple[Floats, Floats]
+"""The lowest and the highest value of each output."""
+
+
+class Moves(NamedTuple):
+    """Each has shape (causes, outputs): whether an output can rise, or fall, when a cause rises."""
+
+    rises: Flags
+    falls: Flags
 
 
 class OutputStep(ABC):
-    """A step says what it computes and which way it responds. Its bounds follow from those two."""
+    """By default, a step takes each output by itself and never makes a higher value lower."""
 
     @abstractmethod
     def apply(self, values: Floats) -> Floats: ...
 
     def width(self, n_in: int) -> int:
-        """How many outputs it makes of `n_in`. Raises ValueError if it cannot take that many."""
+        """How many outputs it makes of `n_in`. Raises ValueError if it cannot take them, or is unsound."""
         return n_in
 
-    def slopes(self, n_in: int) -> Floats:
-        """Shape (n_in, outputs): 1 where an output never falls as an input rises, -1 where it never rises,
-        0 where it does not depend on the input, and NaN where it can go either way."""
-        return np.eye(n_in)
+    def moves(self, inputs: Moves) -> Moves:
+        """How its outputs can move, given how its inputs can."""
+        return inputs
 
-    def bounds(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-        """The lowest and highest value of each output, while each input stays between its two ends."""
-        slopes = self.slopes(len(low)).T
-        is_unknown = np.isnan(slopes).any(axis=1)
-        least, most = (
-            self.apply(np.where(slopes < 0, *ends)).diagonal() for ends in ((high, low), (low, high))
-        )
-        return (
-            np.where(is_unknown | np.isnan(least), -np.inf, least),
-            np.where(is_unknown | np.isnan(most), np.inf, most),
-        )
+    def bounds(self, low: Floats, high: Floats) -> Bounds:
+        """Bounds on its outputs while each input stays between its two ends. NaN stands for no bound."""
+        least, most = self.apply(np.stack([low, high]))
+        return least, most
 
 
 @dataclass(frozen=True)
@@ -64,8 +53,15 @@ class Affine(OutputStep):
     def apply(self, values: Floats) -> Floats:
         return values * self.scale + self.shift if self.shift else values * self.scale
 
-    def slopes(self, n_in: int) -> Floats:
-        return np.asarray(np.eye(n_in) * np.sign(self.scale))
+    def width(self, n_in: int) -> int:
+        _require_finite("the scale of the scores", self.scale, self.shift)
+        return n_in
+
+    def moves(self, inputs: Moves) -> Moves:
+        return _turned(inputs, self.scale > 0, self.scale < 0)
+
+    def bounds(self, low: Floats, high: Floats) -> Bounds:
+        return super().bounds(high, low) if self.scale < 0 else super().bounds(low, high)
 
 
 @dataclass(frozen=True)
@@ -73,24 +69,79 @@ class Link(OutputStep):
     name: LinkName
 
     def apply(self, values: Floats) -> Floats:
-        return _LINKS[self.name](values)
+        return LINKS[self.name](values)
 
     def width(self, n_in: int) -> int:
         if self.name == "mean_variance" and n_in != 2:
             raise ValueError("a mean and a variance need two outputs")
         return n_in
 
-    def slopes(self, n_in: int) -> Floats:
+    def moves(self, inputs: Moves) -> Moves:
         match self.name:
             case "softmax":
-                return 2 * np.eye(n_in) - 1
+                return _competing(inputs)
             case "softmax_zero":
-                return np.full((n_in, n_in), np.nan)
+                return _turned(_spread(inputs), True, True)
             case "sorted":
-                return np.ones((n_in, n_in))
+                return _spread(inputs)
             case "expectiles":
-                return np.triu(np.ones((n_in, n_in)))
-        return np.eye(n_in)
+                return Moves(*(np.logical_or.accumulate(flags, axis=1) for flags in inputs))
+        return inputs
+
+    def bounds(self, low: Floats, high: Floats) -> Bounds:
+        match self.name:
+            case "softmax":
+                least = LINKS["sigmoid"](low - _of_the_others(np.logaddexp, high))
+                most = LINKS["sigmoid"](high - _of_the_others(np.logaddexp, low))
+                return np.fmax(least, 0), np.fmin(most, 1)
+            case "softmax_zero":
+                return np.zeros(len(low)), np.ones(len(low))
+        return super().bounds(low, high)
+
+
+@dataclass(frozen=True, eq=False)
+class PiecewiseLinear(OutputStep):
+    """Straight lines through the points (x, y), and level beyond the first and the last."""
+
+    x: Floats
+    y: Floats
+
+    def apply(self, values: Floats) -> Floats:
+        return np.asarray(np.interp(values, self.x, self.y))
+
+    def width(self, n_in: int) -> int:
+        _require_finite("a point of its calibration curve", self.x, self.y)
+        if self.x.shape != (self.y.size,) or self.y.ndim != 1 or not self.x.size:
+            raise ValueError("the points of its calibration curve do not pair up")
+        if (np.diff(self.x) <= 0).any():
+            raise ValueError("the points of its calibration curve are out of order")
+        return n_in
+
+    def moves(self, inputs: Moves) -> Moves:
+        rise = np.diff(self.y)
+        return _turned(inputs, bool((rise > 0).any()), bool((rise < 0).any()))
+
+    def bounds(self, low: Floats, high: Floats) -> Bounds:
+        reached = self.apply(np.clip(self.x, low[:, None], high[:, None]))
+        return reached.min(axis=1), reached.max(axis=1)
+
+
+@dataclass(frozen=True)
+class Normalize(OutputStep):
+    """Each output's share of their sum, or equal shares if all are 0. A negative one counts as 0."""
+
+    def apply(self, values: Floats) -> Floats:
+        values = np.maximum(values, 0)
+        return _shares(values, values.sum(axis=1, keepdims=True))
+
+    def moves(self, inputs: Moves) -> Moves:
+        return _competing(inputs)
+
+    def bounds(self, low: Floats, high: Floats) -> Bounds:
+        low, high = np.maximum(low, 0), np.maximum(high, 0)
+        least = _shares(low, low + _of_the_others(np.add, high))
+        most = _shares(high, high + _of_the_others(np.add, low))
+        return np.fmax(least, 0), np.fmin(most, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,20 +151,40 @@ class Mix(OutputStep):
     weights: Floats
     shift: Floats
 
+    @cached_property
+    def _terms(self) -> list[tuple[int, int, float]]:
+        """The input, the output and the weight, wherever that is not 0."""
+        sources, outputs = self.weights.nonzero()
+        weights = self.weights[sources, outputs]
+        return list(zip(sources.tolist(), outputs.tolist(), weights.tolist(), strict=True))
+
     def apply(self, values: Floats) -> Floats:
         # A matrix product rounds a row by its place in the batch, and turns 0 * inf into NaN.
-        mixed = np.zeros((self.weights.shape[1], len(values)))
-        for source, output in zip(*self.weights.nonzero(), strict=True):
-            mixed[output] += self.weights[source, output] * values[:, source]
+        mixed = np.zeros((len(self.shift), len(values)))
+        for source, output, weight in self._terms:
+            mixed[output] += weight * values[:, source]
         return np.ascontiguousarray(mixed.T) + self.shift
 
     def width(self, n_in: int) -> int:
         if self.shift.ndim != 1 or self.weights.shape != (n_in, len(self.shift)):
             raise ValueError("the weights that mix its outputs do not fit them")
+        _require_finite("a weight that mixes its outputs", self.weights, self.shift)
         return len(self.shift)
 
-    def slopes(self, n_in: int) -> Floats:
-        return np.sign(self.weights)
+    def moves(self, inputs: Moves) -> Moves:
+        rises, falls = np.zeros((2, len(self.shift), len(inputs.rises)), dtype=bool)
+        for source, output, weight in self._terms:
+            up, down = inputs if weight > 0 else reversed(inputs)
+            rises[output] |= up[:, source]
+            falls[output] |= down[:, source]
+        return Moves(rises.T, falls.T)
+
+    def bounds(self, low: Floats, high: Floats) -> Bounds:
+        least, most = np.zeros((2, len(self.shift)))
+        for source, output, weight in self._terms:
+            least[output] += weight * (low if weight > 0 else high)[source]
+            most[output] += weight * (high if weight > 0 else low)[source]
+        return least + self.shift, most + self.shift
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,21 +194,34 @@ class SideBySide(OutputStep):
     widths: tuple[int, ...]
     branches: tuple[tuple[OutputStep, ...], ...]
 
+    @cached_property
+    def _parts(self) -> list[tuple[tuple[OutputStep, ...], slice]]:
+        """Each branch, with the inputs that it takes."""
+        ends = pairwise(offsets_of(self.widths).tolist())
+        return [(branch, slice(*pair)) for branch, pair in zip(self.branches, ends, strict=True)]
+
     def apply(self, values: Floats) -> Floats:
-        parts = np.split(values, offsets_of(self.widths)[1:-1], axis=1)
-        return np.hstack([apply_steps(*pair) for pair in zip(self.branches, parts, strict=True)])
+        return np.concatenate([apply_steps(branch, values[:, own]) for branch, own in self._parts], axis=1)
 
     def width(self, n_in: int) -> int:
         if sum(self.widths) != n_in or len(self.widths) != len(self.branches) or min(self.widths) < 1:
             raise ValueError("the outputs of its members do not add up")
         return sum(map(width_after, self.branches, self.widths))
 
-    def slopes(self, n_in: int) -> Floats:
-        slopes, row, column = np.zeros((n_in, self.width(n_in))), 0, 0
-        for block in map(slopes_through, self.branches, self.widths):
-            slopes[row : row + block.shape[0], column : column + block.shape[1]] = block
-            row, column = row + block.shape[0], column + block.shape[1]
-        return slopes
+    def moves(self, inputs: Moves) -> Moves:
+        rises, falls = zip(
+            *(
+                _moves_through(branch, Moves(inputs.rises[:, own], inputs.falls[:, own]))
+                for branch, own in self._parts
+            ),
+            strict=True,
+        )
+        return Moves(np.hstack(rises), np.hstack(falls))
+
+    def bounds(self, low: Floats, high: Floats) -> Bounds:
+        found = [bounds_through(branch, low[own], high[own]) for branch, own in self._parts]
+        least, most = np.concatenate(found, axis=1)
+        return least, most
 
 
 def apply_steps(steps: Sequence[OutputStep], values: Floats) -> Floats:
@@ -152,14 +236,67 @@ def width_after(steps: Sequence[OutputStep], n_in: int) -> int:
     return n_in
 
 
-def slopes_through(steps: Sequence[OutputStep], n_in: int) -> Floats:
-    """`OutputStep.slopes` of several steps in a row."""
-    rises, falls = np.eye(n_in), np.zeros((n_in, n_in))
+@np.errstate(all="ignore")
+def bounds_through(steps: Sequence[OutputStep], low: Floats, high: Floats) -> Bounds:
+    """Bounds on what the steps give, while each input stays between its two ends."""
     for step in steps:
-        slopes = step.slopes(rises.shape[1])
-        up, down = 1.0 - (slopes <= 0), 1.0 - (slopes >= 0)  # NaN counts as both.
-        rises, falls = np.sign(rises @ up + falls @ down), np.sign(rises @ down + falls @ up)
-    return np.where(rises * falls > 0, np.nan, rises - falls)
+        low, high = step.bounds(low, high)
+        low, high = np.fmax(low, -np.inf), np.fmin(high, np.inf)
+    return low, high
+
+
+def slopes_through(steps: Sequence[OutputStep], n_in: int) -> Floats:
+    """Shape (n_in, outputs): 1 where an output never falls as an input rises, -1 where it never rises,
+    0 where it does not depend on the input, and NaN where it may go either way."""
+    alone = Moves(np.eye(n_in, dtype=bool, order="F"), np.zeros((n_in, n_in), dtype=bool, order="F"))
+    rises, falls = _moves_through(steps, alone)
+    return np.where(rises & falls, np.nan, rises.astype(np.float64) - falls)
+
+
+def _moves_through(steps: Sequence[OutputStep], moves: Moves) -> Moves:
+    for step in steps:
+        moves = step.moves(moves)
+    return moves
+
+
+def _turned(inputs: Moves, goes_up: bool, goes_down: bool) -> Moves:
+    """Through a function of each output that somewhere goes up, or down, or both."""
+    rises, falls = inputs
+    return Moves(rises & goes_up | falls & goes_down, falls & goes_up | rises & goes_down)
+
+
+def _spread(inputs: Moves) -> Moves:
+    """Every output follows every input."""
+    return Moves(*(np.broadcast_to(flags.any(axis=1, keepdims=True), flags.shape) for flags in inputs))
+
+
+def _competing(inputs: Moves) -> Moves:
+    """A share rises with its own input, and falls as any other rises."""
+    other_rises, other_falls = (flags.sum(axis=1, keepdims=True) > flags for flags in inputs)
+    return Moves(inputs.rises | other_falls, inputs.falls | other_rises)
+
+
+def _of_the_others(add: np.ufunc, values: Floats) -> Floats:
+    """For each value, the sum of all the others. Taking it from the total would lose the small ones."""
+    before = add.accumulate(np.append(add.identity, values[:-1]))
+    after = add.accumulate(np.append(add.identity, values[:0:-1]))[::-1]
+    return np.asarray(add(before, after))
+
+
+def _shares(parts: Floats, totals: Floats) -> Floats:
+    equal = np.full(parts.shape, 1 / parts.shape[-1])
+    return np.asarray(np.divide(parts, totals, out=equal, where=totals != 0))
+
+
+def _require_finite(what: str, *values: Floats | float) -> None:
+    if not all(np.isfinite(value).all() for value in values):
+        raise ValueError(f"{what} is not finite")
+
+
+def mean_step(weights: Sequence[float], width: int) -> Mix:
+    """The weighted mean of members that each give `width` values."""
+    shares = np.divide(weights, sum(weights))
+    return Mix(np.kron(shares[:, None], np.eye(width)), np.zeros(width))
 
 
 def link_steps(name: LinkName, scale: float = 1.0, score_scale: float = 1.0) -> tuple[OutputStep, ...]:
@@ -168,38 +305,3 @@ def link_steps(name: LinkName, scale: float = 1.0, score_scale: float = 1.0) -> 
     return tuple(step for step in steps if step not in (Affine(1.0), Link("identity")))
 
 
-def _sigmoid(raw: Floats) -> Floats:
-    return np.asarray(1 / (1 + np.exp(-raw)))
-
-
-def _softplus(raw: Floats) -> Floats:
-    return np.asarray(np.logaddexp(0, raw))
-
-
-def _softmax(raw: Floats, counts: Flags | bool = True) -> Floats:
-    powers = np.exp(raw - raw.max(axis=1, keepdims=True)) * counts
-    return np.asarray(powers / powers.sum(axis=1, keepdims=True))
-
-
-def _probit(raw: Floats) -> Floats:
-    centred = 2 * raw - 1
-    log = np.log(1 - centred * centred)
-    shift = 2 / (3.14159 * 0.147) + log / 2
-    return np.asarray(np.sign(centred) * np.sqrt(2 * (np.sqrt(shift * shift - log / 0.147) - shift)))
-
-
-_LINKS: dict[LinkName, Callable[[Floats], Floats]] = {
-    "identity": lambda raw: raw,
-    "sigmoid": _sigmoid,
-    "softmax": _softmax,
-    "softmax_zero": lambda raw: _softmax(raw, np.abs(raw) > 1e-7),
-    "exp": np.exp,
-    "softplus": _softplus,
-    "signed_square": lambda raw: raw * np.abs(raw),
-    "step": lambda raw: (raw > 0).astype(np.float64),
-    "probit": _probit,
-    "isolation": lambda raw: -np.exp2(-raw),
-    "sorted": lambda raw: np.sort(raw, axis=1),
-    "expectiles": lambda raw: np.hstack([raw[:, :1], 1e-6 + _softplus(raw[:, 1:])]).cumsum(axis=1),
-    "mean_variance": lambda raw: np.hstack([raw[:, :1], np.exp(2 * raw[:, 1:])]),
-}

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from treedump.schema.arrays import Floats, Ints, offsets_of
 from treedump.schema.decisions import Argmax, Decision, Outliers
 from treedump.schema.features import Label
+from treedump.schema.links import LinkName
 from treedump.schema.output_steps import (
     Affine,
     Link,
-    LinkName,
     OutputStep,
     apply_steps,
+    bounds_through,
     slopes_through,
     width_after,
 )
@@ -51,6 +52,8 @@ class Outputs:
     each of their classes, side by side, or else one score each, for the second of two labels."""
     placeholder_classes: bool = False
     """The file stores no labels, so `classes` only numbers them and may stand for any labels."""
+    names: tuple[str, ...] = ()
+    """Of the raw outputs, where members give them. Otherwise they are named after the classes."""
 
     @property
     def count(self) -> int:
@@ -107,15 +110,13 @@ class Outputs:
         return np.concatenate([1 - scores, scores], axis=1) if self.implies_first_class else scores
 
     def slopes(self) -> Floats:
-        """Shape (raw outputs, scores): how each score follows each raw output; see `OutputStep.slopes`."""
+        """Shape (raw outputs, scores): how each score follows each raw output; see `slopes_through`."""
         slopes = slopes_through(self.steps, self.count)
         return np.hstack([-slopes, slopes]) if self.implies_first_class else slopes
 
     def bounds(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         """Bounds on each score, while each raw output stays between its two ends."""
-        with np.errstate(all="ignore"):
-            for step in self.steps:
-                low, high = step.bounds(low, high)
+        low, high = bounds_through(self.steps, low, high)
         return (
             (np.append(1 - high, low), np.append(1 - low, high)) if self.implies_first_class else (low, high)
         )
@@ -152,6 +153,8 @@ class Outputs:
     @property
     def raw_names(self) -> list[str]:
         """A name for each raw output."""
+        if self.names:
+            return list(self.names)
         if self.classes and not self.is_multilabel and self.count <= len(self.score_names):
             return self.score_names[-self.count :]
         return ["raw"] if self.count == 1 else [f"raw_{index}" for index in range(self.count)]

@@ -1,16 +1,19 @@
 """Check that a model's parts fit each other. `build_trees` has checked the trees among themselves."""
 
-import math
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
 from treedump.errors import ModelFileError
-from treedump.schema.arrays import Flags
+from treedump.schema.arrays import Flags, Floats, Ints
+from treedump.schema.decisions import Threshold
 from treedump.schema.features import Features
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
+from treedump.schema.node_values import tree_scales
 from treedump.schema.outputs import Outputs
 from treedump.schema.provenance import Training
+from treedump.schema.thresholds import cast
 from treedump.schema.trees import Trees
 
 
@@ -32,6 +35,30 @@ def validate(trees: Trees, features: Features, outputs: Outputs, training: Train
     if trees.class_shares is not None:
         n_classes = sum(map(len, outputs.classes))
         _require(trees.class_shares.shape[1] == n_classes, "the class shares do not match the classes")
+
+
+def validate_members(members: Sequence[tuple[Trees, Outputs]], trees: Trees, outputs: Outputs) -> None:
+    """Prediction reads the members and analysis reads `trees`, so the two must say the same."""
+    if not members:
+        _require(outputs.aggregation != "mixed", "it has no members to say how its trees combine")
+        return
+    aggregation = "sum" if all(own.is_additive for _, own in members) else "mixed"
+    base = np.concatenate([own.base for _, own in members])
+    fits = outputs.aggregation == aggregation and np.array_equal(outputs.base, base)
+    _require(fits, "its raw outputs are not those of its members")
+    for part, whole in zip(
+        zip(*(_outline(*member) for member in members), strict=True), _outline(trees, outputs), strict=True
+    ):
+        joined = np.concatenate(part)
+        is_same = joined.shape == whole.shape and np.allclose(joined, whole, 1e-9, 0, equal_nan=True)
+        _require(is_same, "its trees are not those of its members")
+
+
+def _outline(trees: Trees, outputs: Outputs) -> tuple[Floats | Ints | Flags, ...]:
+    """What joining leaves alone: the trees' sizes, the splits, and how much each leaf adds."""
+    scales = tree_scales(trees, outputs) if outputs.is_additive else trees.weight[:, None]
+    added = np.abs(trees.value[trees.leaves] * scales[trees.tree[trees.leaves]]).sum(axis=1)
+    return np.diff(trees.offsets), trees.feature, trees.missing_left, cast(trees.threshold, "float32"), added
 
 
 def _require(condition: bool | np.bool_, fault: str) -> None:
@@ -85,10 +112,10 @@ def _check_outputs(outputs: Outputs, trees: Trees) -> None:
         width = outputs.width
     except ValueError as error:
         raise ModelFileError(f"{error}. The file is damaged.") from None
-    link = outputs.plain_link
-    _require(
-        not link or math.isfinite(link.scale * link.score_scale), "the scale of the scores is not finite"
-    )
+    _require(len(outputs.names) in (0, outputs.count), "the names of the raw outputs do not match them")
+    if isinstance(decision := outputs.decision, Threshold):
+        is_between_two = {len(labels) for labels in outputs.classes} == {2} and decision.positive in (0, 1)
+        _require(is_between_two and not np.isnan(decision.value), "its threshold does not part two classes")
     is_outside = (trees.output < 0) | (trees.output > outputs.count - trees.width)
     _require(
         not is_outside.any(),
