@@ -1,11 +1,11 @@
 """The steps that take a model's raw outputs to its scores. Each works on a matrix of rows by outputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -303,5 +303,3 @@ def link_steps(name: LinkName, scale: float = 1.0, score_scale: float = 1.0) -> 
     """The steps of `score_scale * link(scale * raw)`, less those that would do nothing."""
     steps = (Affine(scale), Link(name), Affine(score_scale))
     return tuple(step for step in steps if step not in (Affine(1.0), Link("identity")))
-
-

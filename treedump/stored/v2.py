@@ -45,11 +45,7 @@ class Normalize(Kind, frozen=True):
     pass
 
 
-class Round32(Kind, frozen=True):
-    pass
-
-
-OutputStep: TypeAlias = Affine | Link | Mix | Normalize | PiecewiseLinear | Round32 | SideBySide
+OutputStep: TypeAlias = Affine | Link | Mix | Normalize | PiecewiseLinear | SideBySide
 
 
 class Argmax(Kind, frozen=True):
@@ -73,6 +69,7 @@ class Outputs(Stored, frozen=True):
     decision: Argmax | Threshold | Outliers
     classes: tuple[tuple[Label, ...], ...]
     placeholder_classes: bool
+    names: tuple[str, ...] = ()
 
 
 class Arithmetic(Kind, frozen=True):

@@ -41,7 +41,7 @@ def joined_trees(members: Sequence[Member]) -> Trees:
             [part.threshold if part.precision == precision else widen(part.threshold) for part in parts]
         ),
         sets=_joined_sets([part.sets for part in parts if part.sets]),
-        linear=_joined_linear([part.linear for part in parts if part.linear]),
+        linear=_joined_linear(parts, position, value.shape[1]),
         **arrays,
         **_shared_statistics(members),
     )
@@ -94,7 +94,16 @@ def _joined_sets(sets: list[CategorySets]) -> CategorySets | None:
     )
 
 
-def _joined_linear(models: list[LinearModels]) -> LinearModels | None:
+def _joined_linear(parts: list[Trees], position: Ints, width: int) -> LinearModels | None:
+    """`position` is, for each tree, where its own values start among the `width` of a joined leaf."""
+    models, positions = [], []
+    for part, first_tree in zip(parts, offsets_of(list(map(len, parts))), strict=False):
+        if part.linear is not None and part.linear_model is not None:
+            nodes = np.flatnonzero(part.linear_model >= 0)
+            own = np.zeros(len(part.linear.constant), dtype=np.int32)
+            own[part.linear_model[nodes]] = position[first_tree + part.tree[nodes]]
+            models.append(part.linear)
+            positions.append(own)
     if not models:
         return None
     return LinearModels(
@@ -102,6 +111,7 @@ def _joined_linear(models: list[LinearModels]) -> LinearModels | None:
         offsets=_joined_offsets([one.offsets for one in models]),
         feature=np.concatenate([one.feature for one in models]),
         coefficient=np.concatenate([one.coefficient for one in models]),
+        position=np.concatenate(positions) if width > 1 else None,
     )
 
 
