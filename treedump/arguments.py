@@ -27,3 +27,12 @@ def check_choice(what: str, given: object, choices: Sequence[str]) -> None:
 def suggestion(given: object, choices: Sequence[str]) -> str:
     """A sentence that offers the nearest choice, with a space before it; empty if none is near."""
     return "".join(f" Did you mean {close!r}?" for close in get_close_matches(str(given), choices, n=1))
+
+
+def feature_position(feature: object, names: Sequence[str], source: str) -> int:
+    """The position of an input feature that is given by its name or position."""
+    if isinstance(feature, Integral) and 0 <= int(feature) < len(names):
+        return int(feature)
+    if str(feature) not in names:
+        raise UsageError(f"{source}: there is no feature {feature!r}.{suggestion(feature, names)}")
+    return names.index(str(feature))

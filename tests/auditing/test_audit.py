@@ -13,13 +13,13 @@ import treedump
 from tests.support.auditing import chances, classifier, loans, of_check
 from tests.support.corpus import cases
 from tests.support.made import model_of, random_trees
+from tests.support.probes import probe_values
 from tests.support.sketches import Split, sketch
 from treedump.auditing.audit import DATA_CHECKS, TARGET_CHECKS
-from treedump.auditing.cells import Cells
-from treedump.auditing.paths import Paths
 from treedump.engine.rows import Rows
 from treedump.schema import Features, Outputs, link_steps
-from treedump.space.probes import probe_values
+from treedump.space.boxes import NodeBoxes
+from treedump.space.grid import grid_of
 
 
 def test_moves_show_in_the_library_and_come_in_order():
@@ -34,7 +34,7 @@ def test_moves_show_in_the_library_and_come_in_order():
 
 
 def every_input(trees, features):
-    values = probe_values(trees, features)
+    values = {key: np.append(one, [-np.inf, np.inf]) for key, one in probe_values(trees, features).items()}
     grid = np.array(list(itertools.product(*values.values())))
     return Rows(grid, trees.used_features), [len(one) for one in values.values()]
 
@@ -67,9 +67,10 @@ def test_no_pair_of_inputs_beats_the_bound(seed, link, aggregation):
 @given(st.integers(0, 1000), st.sampled_from(["float32", "float64"]))
 def test_the_reachable_leaves_are_those_that_some_input_reaches(seed, precision):
     trees, features = random_trees(seed, precision, n_features=2, most_splits=20), Features(count=2)
-    model, paths = model_of(trees, features), Paths(trees, Cells(trees, features))
+    model = model_of(trees, features)
+    boxes = NodeBoxes(grid_of(model))
     reached = np.unique(model.predictor.leaves(model.read_rows(every_input(trees, features)[0])))
-    assert trees.leaves[paths.is_reachable[trees.leaves]].tolist() == reached.tolist()
+    assert trees.leaves[boxes.is_reachable[trees.leaves]].tolist() == reached.tolist()
 
 
 @pytest.mark.parametrize(

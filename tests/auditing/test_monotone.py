@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 import treedump
 from tests.support.auditing import LIBRARIES, chances, classifier, loans, of_check
 from tests.support.sketches import Split, sketch
-from treedump.auditing import steps
 from treedump.auditing.checks.monotone import monotone
 from treedump.auditing.policy import read_policy
 from treedump.auditing.subject import Subject
 from treedump.schema import Categories, Features
+from treedump.solver import moves
 
 pytestmark = pytest.mark.usefixtures("without_search")
 
@@ -88,7 +88,7 @@ def test_a_fall_that_other_trees_make_up_for_is_no_reversal():
 
 
 def test_a_proof_that_runs_out_of_time_is_undecided(monkeypatch):
-    monkeypatch.setattr(steps, "_WORK", 0)
+    monkeypatch.setattr(moves, "_WORK", 0)
     finding = decide(sketch([Split(0, 1.0, 1.0, 0.0), Split(0, 1.0, 0.0, 2.0)]))
     assert (finding.severity, finding.certainty, finding.details["outcome"]) == (
         "warning",
@@ -123,3 +123,11 @@ def test_the_verdict_is_that_of_trying_every_input(trees, slope):
     grid = np.array(list(itertools.product(values, *[[*values, np.nan]] * 2)))
     holds = (np.diff(model.predict(grid).reshape(len(values), -1), axis=0) >= 0).all()
     assert decide(model).details["outcome"] == ("holds" if holds else "reversed")
+
+
+@pytest.mark.parametrize(("marker", "outcome"), [(0.0, "reversed"), (-999.0, "holds")])
+def test_zero_is_a_number_even_where_the_trees_take_it_for_missing(marker, outcome):
+    features = Features(count=1, names=("x",), missing_markers={0: (marker, marker)})
+    finding = decide(sketch([Split(0, 2.5, 0.0, 1.0, missing_left=False)], features))
+    assert finding.details["outcome"] == outcome
+    assert finding.rows[0]["x"] == 0 if finding.rows else "-999 means missing" in finding.message

@@ -13,7 +13,7 @@ POLICY = ("--policy", EXAMPLES / "policy.toml", "--data", EXAMPLES / "credit.csv
 
 @pytest.fixture(autouse=True)
 def short_search(monkeypatch):
-    monkeypatch.setattr("treedump.auditing.search.ROUNDS", 1)
+    monkeypatch.setattr("treedump.solver.random_search.ROUNDS", 1)
 
 
 def test_the_summary_starts_with_the_verdict_and_ends_with_what_was_not_checked():

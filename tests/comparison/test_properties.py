@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from tests.support.sketches import Split, map_leaves, map_splits, sketch
 from treedump.comparison import compare
-from treedump.comparison.values import representatives
 from treedump.schema import Categories, Features
 from treedump.schema.thresholds import step, widen
+from treedump.space.numbers import representatives
 
 LABELS = ("a", "b", "c", "d")
 FEATURES = Features(count=3, names=("x", "y", "z"), categories={2: Categories(labels=LABELS)})

@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_diabetes
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.inspection import partial_dependence
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor
 
 import treedump
 from tests.support.made import AWKWARD, model_of, named, random_trees
@@ -74,3 +77,12 @@ def test_what_cannot_be_exact_is_refused():
         treedump.partial_dependence(model, "w")
     with pytest.raises(treedump.UnsupportedError, match="summed or averaged"):
         treedump.partial_dependence(replace(model, outputs=replace(model.outputs, aggregation="max")), "x")
+
+
+def test_a_marker_goes_the_way_of_the_value_that_replaces_it():
+    x = np.r_[np.arange(10.0), -999][:, None]
+    imputer = SimpleImputer(missing_values=-999, strategy="constant", fill_value=7.0)
+    pipeline = make_pipeline(imputer, DecisionTreeRegressor(max_depth=1)).fit(x, np.r_[np.arange(10) > 5, 1])
+    found = treedump.partial_dependence(pipeline, 0).set_index("value")["raw"]
+    assert found["-999"] == pytest.approx(pipeline.predict([[-999.0]])[0])
+    assert {rule.endswith("or -999") for rule in treedump.rules(pipeline)["rule"]} == {True, False}

@@ -16,11 +16,11 @@ from tests.support.corpus import case
 from tests.support.made import AWKWARD, model_of, named, random_trees
 from tests.support.sketches import Split, sketch
 from tests.support.statistics import EXAMPLES, example, reaches, with_covers
-from treedump.metrics.wording import region_text
+from treedump.metrics.wording import rule_text
 from treedump.schema import Categories
-from treedump.schema.display import threshold_text
+from treedump.schema.describe import threshold_text
 from treedump.schema.thresholds import cast, step
-from treedump.space.regions import Condition, region_of, witness
+from treedump.space.conditions import Conditions
 
 SIGNS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 
@@ -61,8 +61,9 @@ def _passes(test, column):
     st.sampled_from(["float32", "float64"]),
     st.booleans(),
     st.sampled_from(["other", "missing", "error"]),
+    st.sampled_from(["missing", "filled", "refused"]),
 )
-def test_the_words_for_any_node_select_exactly_its_rows(seed, precision, is_strict, unseen):
+def test_the_words_for_any_node_select_exactly_its_rows(seed, precision, is_strict, unseen, blank):
     labels = ("red", "green", "blue", "pink")
     features = named(
         "colour",
@@ -70,6 +71,8 @@ def test_the_words_for_any_node_select_exactly_its_rows(seed, precision, is_stri
         "b",
         categories={0: Categories(labels=labels, unseen=unseen)},
         missing_markers={2: (2.0, 2.0)},
+        fills={2: 1.0} if blank == "filled" else {},
+        rejects_missing=np.array([False, False, blank != "missing"]),
     )
     model = model_of(random_trees(seed, precision, n_features=3, n_trees=1, most_splits=10), features)
     model = replace(model, provenance=replace(model.provenance, strict_thresholds=is_strict))
@@ -80,14 +83,14 @@ def test_the_words_for_any_node_select_exactly_its_rows(seed, precision, is_stri
     rows = pd.DataFrame(
         {"colour": random.choice(colours, 300), **{name: random.choice(numbers, 300) for name in "ab"}}
     )
+    rows = rows.dropna(subset="b") if blank == "refused" else rows
+    conditions = Conditions(model, 99)
     for node in range(model.trees.n_nodes):
-        region, expected = region_of(model.trees, node), reaches(model, rows, node)
-        values = {feature: witness(one, features, feature, precision) for feature, one in region.items()}
-        if None in values.values():
+        rule, expected = conditions.of(node), reaches(model, rows, node)
+        if not all(one.passes.any() for one in rule.values()):
             assert not expected.any()
             continue
-        assert all(region[feature].passes(np.array([value]))[0] for feature, value in values.items())
-        text = region_text(model, region)
+        text = rule_text(rule)
         assert (selects(text, rows, precision) == expected).all() if text else expected.all(), text
 
 
@@ -160,13 +163,6 @@ def test_conditions_are_merged_and_repeats_are_dropped():
     found = treedump.rules(with_covers(sketch(trees, features), [1] * 8))["rule"]
     assert found[0] == '30 < age <= 45 and (city is "Rome, Italy" or missing)'
     assert not found.str.contains("46").any()
-
-
-def test_a_witness_is_a_value_that_the_model_accepts():
-    features = named("x", "code", categories={1: Categories()}, missing_markers={0: (0.0, 0.0)})
-    assert witness(Condition(low=0.0, high=0.0, missing=False), features, 0, "float64") is None
-    assert np.isnan(witness(Condition(low=0.2, high=0.8), features, 1, "float64"))
-    assert witness(Condition(low=0.0, high=2.0, excluded=frozenset([0, 2])), features, 1, "float64") == 1
 
 
 def test_rules_need_covers():

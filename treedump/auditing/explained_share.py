@@ -7,9 +7,11 @@ if the others are noise. Each estimate here is NaN where the file does not allow
 import numpy as np
 
 from treedump.auditing.subject import Subject
-from treedump.metrics.importance.split_totals import ratio
 from treedump.metrics.value_changes import level_gains, value_gains
 from treedump.schema import Flags, Floats
+from treedump.schema.proportions import ratio
+from treedump.space.axes import NARROW
+from treedump.space.boxes import last_turns
 
 _LEAST_MET = 0.2
 _NOISE_PER_SPLIT = 8
@@ -27,9 +29,9 @@ def gains(subject: Subject) -> Floats:
     return (level_gains if model.training.oblivious else value_gains)(model, subject.cover)
 
 
-def by_column(subject: Subject, values: Floats) -> Floats:
+def by_slot(subject: Subject, values: Floats) -> Floats:
     splits = subject.model.trees.splits
-    return np.bincount(subject.cells.column[splits], values[splits], len(subject.cells)).astype(np.float64)
+    return np.bincount(subject.boxes.slots[splits], values[splits], len(subject.grid)).astype(np.float64)
 
 
 def _is_in_first_round(subject: Subject) -> Flags:
@@ -39,42 +41,42 @@ def _is_in_first_round(subject: Subject) -> Flags:
 
 
 def impurity_removed(subject: Subject, gain: Floats) -> Floats:
-    """Per column, the share of the target's impurity that its splits remove."""
+    """Per slot, the share of the target's impurity that its splits remove."""
     trees, is_first = subject.model.trees, _is_in_first_round(subject)
     if trees.impurity is None or trees.cover is None:
         return _first_newton_step(subject, gain)
     impurities = trees.impurity * trees.cover * is_first
     # A forest may meet the feature only far down a tree. Trees for separate classes must all be decided.
-    met = by_column(subject, impurities * subject.paths.is_first_split)
+    met = by_slot(subject, impurities * subject.boxes.is_first_split)
     whole = impurities[trees.roots].sum()
     # Any feature can finish a branch off by luck, but a leak also starts a tree whenever it is drawn.
-    is_at_a_root = np.isin(np.arange(len(met)), subject.cells.column[trees.roots])
+    is_at_a_root = np.isin(np.arange(len(met)), subject.boxes.slots[trees.roots])
     impurity = np.where(is_at_a_root & ~trees.output.any(), np.maximum(met, whole * _LEAST_MET), whole)
-    return ratio(by_column(subject, gain * is_first), impurity, np.nan)
+    return ratio(by_slot(subject, gain * is_first), impurity, np.nan)
 
 
 def _first_newton_step(subject: Subject, gain: Floats) -> Floats:
     """On the log loss it gains R² for each row, and a row's hessian is p (1 - p)."""
     trees, outputs = subject.model.trees, subject.model.outputs
-    explained, column = np.full(len(subject.cells), np.nan), subject.cells.column[0]
+    explained, slot = np.full(len(subject.grid), np.nan), subject.boxes.slots[0]
     sizes = trees.count if trees.hessian is None else trees.hessian
-    if not outputs.is_binary or outputs.link != "sigmoid" or trees.gain is None or sizes is None:
+    if not outputs.is_binary or not outputs.has_link("sigmoid") or trees.gain is None or sizes is None:
         return explained
-    if column >= 0 and sizes[0] > 0 and gain[0] >= 0.75 * gain[: trees.offsets[1]].sum():
+    if slot >= 0 and sizes[0] > 0 and gain[0] >= 0.75 * gain[: trees.offsets[1]].sum():
         left = sizes[1] / sizes[0]
         share = gain[0] / sizes[0] * (1 if trees.hessian is None else left * (1 - left))
         # Class weights upset the sum, so only a value that a leak would give is believed.
-        explained[column] = min(share, 1) if 0.68 <= share <= 1.02 else np.nan
+        explained[slot] = min(share, 1) if 0.68 <= share <= 1.02 else np.nan
     return explained
 
 
-def explained_beside_noise(subject: Subject, column: int) -> float:
-    """For a regression: the column's gain in the first round, against the noise that the last one fits."""
+def explained_beside_noise(subject: Subject, slot: int) -> float:
+    """For a regression: the slot's gain in the first round, against the noise that the last one fits."""
     trees, n_rows = subject.model.trees, subject.n_training_rows
     if n_rows is None:
         return np.nan
     gain = value_gains(subject.model, subject.cover) if trees.gain is None else trees.gain
-    splits, is_first = subject.cells.splits_on(column), _is_in_first_round(subject)
+    splits, is_first = subject.splits_on(slot), _is_in_first_round(subject)
     signal = gain[splits[is_first[splits]]].sum() / np.count_nonzero(is_first[trees.roots])
     late = trees.splits[
         trees.round[trees.tree[trees.splits]] >= 0.8 * trees.round[trees.tree[trees.splits]].max()
@@ -88,32 +90,36 @@ def explained_beside_noise(subject: Subject, column: int) -> float:
     return float(signal / (signal + n_rows * noise)) if signal > 0 else np.nan
 
 
-def explained_by_scores(subject: Subject, column: int) -> tuple[float, float]:
-    """For a classifier: the R² that the column would have if the probabilities were right.
+def explained_by_scores(subject: Subject, slot: int) -> tuple[float, float]:
+    """For a classifier: the R² that the slot would have if the probabilities were right.
 
     The second figure has each class's probabilities stretched from 0 to 1. So it is near 1 if they jump
     and lower if they glide, however early a booster stopped.
     """
-    cells, trees = subject.cells, subject.model.trees
+    trees = subject.model.trees
     if not subject.has_scores:
         return np.nan, np.nan
-    if cells.is_discrete[column]:
-        places, weights = np.arange(cells.n_numbers[column]), np.ones(cells.n_numbers[column])
+    if subject.is_discrete[slot]:
+        places = subject.grid.axes[slot].worth_trying()
+        places = places[~subject.grid.axes[slot].is_blank[places]]
+        weights = np.ones_like(places)
     else:
-        # The first round's leaves say how the training rows were spread over the column.
+        # The first round's leaves say how the training rows were spread over the feature.
         leaves = trees.leaves[_is_in_first_round(subject)[trees.leaves]]
-        asked = subject.paths.at(leaves, np.array(column))
-        is_placed = asked.has_numbers & (asked.last - asked.first < cells.n_numbers[column] - 1)
-        spread = np.bincount(((asked.first + asked.last) // 2)[is_placed], subject.cover[leaves[is_placed]])
+        turns = last_turns(trees, leaves, np.full(len(leaves), subject.features[slot]))
+        first, last = (ends[turns] for ends in subject.boxes.ends)
+        is_placed = (turns >= 0) & (last - first < subject.grid.n_ordinary[slot] - 1)
+        is_placed[is_placed] = subject.grid.axes[slot].oddness[first[is_placed]] <= NARROW
+        spread = np.bincount(((first + last) // 2)[is_placed], subject.cover[leaves[is_placed]])
         places = np.argsort(-spread)[: min(np.count_nonzero(spread), _MOST_CELLS)]
         weights = spread[places]
     if len(places) < 2:
         return np.nan, np.nan
     # Thresholds crowd into the tails, where few rows are, so take the middle one of several draws.
-    draws = cells.draw_rows(np.random.default_rng(0), 5 * _BACKGROUNDS).reshape(5, _BACKGROUNDS, -1)
+    draws = subject.grid.random_rows(np.random.default_rng(0), 5 * _BACKGROUNDS).reshape(5, _BACKGROUNDS, -1)
     rows = np.tile(np.sort(draws, axis=0)[2], (len(places), 1))
-    rows[:, column] = places.repeat(_BACKGROUNDS)
-    chances = subject.score(cells.rows(rows)).reshape(len(places), _BACKGROUNDS, -1).mean(axis=1)
+    rows[:, slot] = places.repeat(_BACKGROUNDS)
+    chances = subject.score(subject.grid.rows(rows)).reshape(len(places), _BACKGROUNDS, -1).mean(axis=1)
     stretched = ratio(chances - chances.min(axis=0), np.ptp(chances, axis=0))
     return _certainty(chances, weights), _certainty(stretched, weights)
 
@@ -124,11 +130,11 @@ def _certainty(chances: Floats, weights: Floats) -> float:
     return float(between.sum() / max((means * (1 - means)).sum(), 1e-12))
 
 
-def classes_kept_whole(subject: Subject, column: int) -> float:
-    """At the column's first splits, the share of the rows that go the way of most of their class."""
-    trees, splits = subject.model.trees, subject.cells.splits_on(column)
+def classes_kept_whole(subject: Subject, slot: int) -> float:
+    """At the slot's first splits, the share of the rows that go the way of most of their class."""
+    trees, splits = subject.model.trees, subject.splits_on(slot)
     if trees.class_shares is None or trees.cover is None:
         return np.nan
-    left = trees.left[splits[subject.paths.is_first_split[splits]]]
+    left = trees.left[splits[subject.boxes.is_first_split[splits]]]
     sides = np.stack([trees.class_shares[side] * trees.cover[side, None] for side in (left, left + 1)])
     return float(sides.max(axis=0).sum() / max(sides.sum(), 1e-12))

@@ -68,9 +68,7 @@ class Profile:
             return None
         others = self.counts.sample.seen[~is_affected & self.counts.sample.is_scored, place]
         if not len(others := others[~np.isnan(others)]):
-            others = self.subject.cells.numbers(
-                int(self.subject.cells.features.searchsorted(self.plan.features[place]))
-            )
+            others = self.subject.numbers(int(self.subject.features.searchsorted(self.plan.features[place])))
         chosen = np.flatnonzero(is_affected & self.counts.sample.is_scored)[:_ROWS_FOR_AN_EFFECT]
         sample = self.counts.sample[chosen]
         if not len(sample) or not len(others) or self.subject.model.blocker("raw"):
@@ -144,9 +142,9 @@ def _counted_features(model: Model) -> Ints:
 def _bounds(subject: Subject, features: Ints) -> Floats:
     """Far is 3 spans beyond the training range, or more beyond the thresholds, which are narrower."""
     bounds = np.tile(np.array([[-np.inf], [-np.inf], [np.inf], [np.inf]]), len(features))
-    cells, ranges = subject.cells, subject.model.training.ranges
-    for column in np.flatnonzero(~cells.is_discrete):
-        feature, thresholds = int(cells.features[column]), cells.thresholds[column]
+    ranges = subject.model.training.ranges
+    for slot in np.flatnonzero(~subject.is_discrete):
+        feature, thresholds = int(subject.features[slot]), subject.thresholds[slot]
         if feature >= subject.model.features.count:
             continue
         if feature in ranges:

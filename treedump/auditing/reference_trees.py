@@ -13,7 +13,8 @@ EARLY_ROUNDS = 20
 """Up to here, a model fits its training rows little better than it does new ones."""
 MOST_WEIGHTED_ROWS = 1000
 """Weights may have any scale, so a tree with weighted statistics is trusted like this many rows at most."""
-_LARGEST_HESSIAN = {"identity": 1.0, "sigmoid": 0.25, "softmax": 0.5}
+LARGEST_HESSIAN = {"sigmoid": 0.25, "softmax": 0.5}
+"""Of one row. It is p (1 - p), doubled in a softmax by XGBoost, which alone stores only hessians."""
 _ROWS_AT_ONCE = 2**15
 
 
@@ -43,9 +44,7 @@ class ReferenceTrees:
         """The weight that passes through each node."""
         trees = self.model.trees
         totals = np.bincount(leaves.ravel(), weights.ravel(), minlength=trees.n_nodes).astype(np.float64)
-        for splits in reversed(trees.levels):
-            totals[splits] = totals[trees.left[splits]] + totals[trees.left[splits] + 1]
-        return totals
+        return trees.sum_up(totals)
 
     def flows(self, rows: Rows) -> Floats:
         blocks = (rows[at : at + _ROWS_AT_ONCE] for at in range(0, len(rows), _ROWS_AT_ONCE))
@@ -69,20 +68,20 @@ def reference_trees(model: Model) -> ReferenceTrees | None:
         is_drawn = bool(np.ptp(at_roots[fair])) if bootstrap is None else bootstrap.weights is not None
         return ReferenceTrees(watched, np.asarray(watched.trees.count), may_be_weighted=is_drawn)
     # A loss whose hessian is 1 for every row, such as the squared error, leaves whole numbers.
-    if training.cover_unit != "hessian" or (outputs.link == "identity" and not (sizes % 1).any()):
+    if training.cover_unit != "hessian" or (outputs.has_link("identity") and not (sizes % 1).any()):
         return _weighted(_watching(model, fair), 1.0, False)
-    if outputs.link not in ("sigmoid", "softmax"):
+    if outputs.plain_link is None or outputs.plain_link.name not in LARGEST_HESSIAN:
         return None
     # In the first round all rows have one hessian. After it, a lone sigmoid's can be worked out.
     is_plain = outputs.count == 1 and not np.ptp(trees.weight) and bool((np.diff(trees.round) >= 0).all())
     n_first = EARLY_ROUNDS * int(is_first_round.sum())
     chosen = np.arange(min(n_first, len(trees), MOST_TREES)) if is_plain else np.flatnonzero(is_first_round)
-    return _weighted(_watching(model, chosen), _LARGEST_HESSIAN[outputs.link], is_plain)
+    return _weighted(_watching(model, chosen), LARGEST_HESSIAN[outputs.plain_link.name], is_plain)
 
 
 def _watching(model: Model, candidates: Ints) -> Model:
     chosen = candidates[np.unique(np.linspace(0, len(candidates) - 1, MOST_TREES).round().astype(int))]
-    return replace(model, trees=select_trees(model.trees, chosen))
+    return replace(model, trees=select_trees(model.trees, chosen), members=())
 
 
 def _weighted(watched: Model, heaviest_row: float, follows_hessians: bool) -> ReferenceTrees:

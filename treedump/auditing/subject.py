@@ -4,23 +4,22 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
-from treedump.auditing.cells import Cells
 from treedump.auditing.findings import Row, Unchecked
-from treedump.auditing.paths import Paths
 from treedump.auditing.policy import Policy
+from treedump.auditing.reference_trees import LARGEST_HESSIAN
 from treedump.data.rows import decode_rows
 from treedump.engine.rows import Rows
 from treedump.model import Model
-from treedump.schema import UNSEEN, Floats, Ints, Stage
+from treedump.schema import Flags, Floats, Ints, Stage
+from treedump.space.axes import EXTREME, NARROW, STANDS_FOR_INFINITY, Reading
+from treedump.space.boxes import NodeBoxes
+from treedump.space.examples import example_rows, filler_row
+from treedump.space.grid import Grid, grid_of, gridded_features
 
 MOST_FEATURES_IN_A_ROW = 100_000
 """Beyond this, a finding's rows hold only the features that the trees use."""
 _MOST_VALUES_SHOWN = 100_000
-
-# Under these links a score rises with its own raw output. The others are audited before the link.
-_ORDERLY_LINKS = ("identity", "sigmoid", "softmax", "exp", "softplus", "signed_square", "step", "isolation")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,16 +28,69 @@ class Subject:
     policy: Policy
 
     @cached_property
-    def cells(self) -> Cells:
-        return Cells(self.model.trees, self.model.features)
+    def grid(self) -> Grid:
+        return grid_of(self.model)
 
     @cached_property
-    def paths(self) -> Paths:
-        return Paths(self.model.trees, self.cells)
+    def boxes(self) -> NodeBoxes:
+        return NodeBoxes(self.grid)
+
+    @cached_property
+    def features(self) -> Ints:
+        """The feature in each slot of the grid."""
+        return gridded_features(self.model)
+
+    def slot_of(self, feature: int) -> int | None:
+        """None if nothing in the model reads the feature."""
+        slot = int(self.features.searchsorted(feature))
+        return slot if feature in self.features[slot : slot + 1] and self.is_read[slot] else None
+
+    @cached_property
+    def is_read(self) -> Flags:
+        """Per slot. The others only feed derived features that no tree reads."""
+        return np.isin(self.features, np.append(self.model.used_inputs, self.model.trees.used_features))
+
+    def splits_on(self, slot: int) -> Ints:
+        return self._readings[slot].splits
+
+    @cached_property
+    def _readings(self) -> list[Reading]:
+        return list(self.grid.readings().values())
+
+    @cached_property
+    def thresholds(self) -> list[Floats]:
+        """Per slot: its distinct finite thresholds."""
+        return [one.thresholds[abs(one.thresholds) < STANDS_FOR_INFINITY] for one in self._readings]
+
+    @cached_property
+    def is_discrete(self) -> Flags:
+        """Per slot: its splits may choose any values, and not just those up to a threshold."""
+        return np.array(
+            [bool(one.domain.categories or len(one.members)) for one in self._readings], dtype=bool
+        )
+
+    def numbers(self, slot: int) -> Floats:
+        """A number or code from each of the slot's ordinary cells."""
+        return self.grid.axes[slot].example()[self.grid.axes[slot].oddness <= NARROW]
+
+    def whole_share(self, slot: int) -> float:
+        """The share of the thresholds that lie on a whole number or halfway, as those between such do."""
+        doubled = 2 * self.thresholds[slot]
+        return float(np.mean(abs(doubled - doubled.round()) < 0.02)) if len(doubled) else 0.0
+
+    @cached_property
+    def fed_slots(self) -> dict[int, list[int]]:
+        """For each input feature, the slots of the derived features that come from it and that trees read."""
+        features, fed = self.model.features, dict[int, list[int]]()
+        for slot in np.flatnonzero(self.features >= features.count).tolist():
+            for source in features.inputs_of(self.features[[slot]]).tolist():
+                fed.setdefault(source, []).append(slot)
+        return fed
 
     @cached_property
     def has_scores(self) -> bool:
-        return self.model.blocker() is None and self.model.outputs.link in _ORDERLY_LINKS
+        """Whether effects are measured in scores. A probit has none where its input leaves 0 to 1."""
+        return self.model.blocker() is None and not self.model.outputs.has_link("probit", "softmax_zero")
 
     @property
     def unit(self) -> str:
@@ -81,20 +133,13 @@ class Subject:
         """For each row, the largest difference between the scores of two sets of raw outputs."""
         return np.asarray(abs(self.linked(raw) - self.linked(other)).max(axis=1))
 
-    def name(self, column: int) -> str:
-        """The name of a used feature."""
-        return self.model.features.name(int(self.cells.features[column]))
+    def name(self, slot: int) -> str:
+        return self.model.features.name(int(self.features[slot]))
 
     @cached_property
     def positions(self) -> dict[str, int]:
         """Each feature's index, by its name."""
         return {name: feature for feature, name in enumerate(self.model.feature_names)}
-
-    @cached_property
-    def hashed_columns(self) -> Ints:
-        """The used features whose labels the file holds only as hashes, so that no row can spell them."""
-        hashed = [feature for feature, kind in self.model.features.categories.items() if kind.hashed]
-        return np.flatnonzero(np.isin(self.cells.features, hashed))
 
     @property
     def most_shown(self) -> int:
@@ -102,38 +147,55 @@ class Subject:
         return max(_MOST_VALUES_SHOWN // self.model.features.count, 10)
 
     def evidence(self, rows: Rows) -> tuple[Row, ...]:
-        """Rows as the original library takes them; none if they cannot be spelled out."""
-        features, hashed = self.model.features, self.cells.features[self.hashed_columns]
-        if self.model.blocker("leaf") or (rows.values[:, rows.positions(hashed)] >= 0).any():
+        """Rows of data as the original library takes them; none if a label is known only by its hash."""
+        features, n_inputs = self.model.features, rows.features.searchsorted(self.model.features.count)
+        hashed = [feature for feature, kind in features.categories.items() if kind.hashed]
+        if (rows.values[:, np.isin(rows.features, hashed)] >= 0).any():
             return ()
-        if features.count <= MOST_FEATURES_IN_A_ROW:
-            values = np.zeros((len(rows), features.count))
-            values[:, [feature for feature, kind in features.categories.items() if kind.hashed]] = UNSEEN
-            values[:, rows.features] = rows.values
-            rows = Rows(values, np.arange(features.count))
-        is_coded = np.isin(rows.features, [*features.categories, *features.missing_markers])
-        coded = decode_rows(Rows(rows.values[:, is_coded], rows.features[is_coded]), features)
-        spelled = rows.values.astype(object)
-        spelled[:, is_coded] = coded.to_numpy(object)
-        spelled[pd.isna(spelled)] = np.nan
-        names = [features.name(feature) for feature in rows.features.tolist()]
-        return tuple(dict(zip(names, row, strict=True)) for row in spelled.tolist())
+        frame = decode_rows(Rows(rows.values[:, :n_inputs], rows.features[:n_inputs]), features)
+        spelled = frame.to_numpy(object, copy=True, na_value=np.nan).tolist()
+        return self._completed([dict(zip(frame.columns.tolist(), row, strict=True)) for row in spelled])
+
+    def examples(self, cells: Ints) -> tuple[Row, ...]:
+        """Rows of cells as the original library takes them; none if nobody could type them."""
+        slots = np.flatnonzero(self.features < self.model.features.count)
+        if (self.grid.oddness[self.grid.first_cell + cells][:, slots] == EXTREME).any():
+            return ()
+        return self._completed(example_rows(self.grid, cells, self._input_names))
+
+    @cached_property
+    def _input_names(self) -> dict[int, str]:
+        return {
+            slot: self.name(slot) for slot in range(self.features.searchsorted(self.model.features.count))
+        }
+
+    def _completed(self, rows: list[Row]) -> tuple[Row, ...]:
+        features = self.model.features
+        filler = (
+            filler_row(features, features.all_names()) if features.count <= MOST_FEATURES_IN_A_ROW else {}
+        )
+        return () if self.model.blocker("leaf") else tuple(filler | row for row in rows)
 
     def rows_reaching(self, nodes: Ints) -> Ints:
-        """A row of middling cells for each node, changed just enough to get there."""
-        rows = np.tile(self.cells.n_numbers // 2, (len(nodes), 1))
-        rows[:, self.hashed_columns] = 0
-        self.paths.steer(rows, nodes)
+        """A row of middling cells for each node, changed just enough to get there.
+
+        There are no rows if a path reads a derived feature, since that cannot be set at will.
+        """
+        trees, rows, above = self.model.trees, self.grid.middle_rows(len(nodes)), nodes
+        while len(above := trees.parent[above[trees.parent[above] >= 0]]):
+            if (trees.feature[above] >= self.model.features.count).any():
+                return rows[:0]
+        self.boxes.steer(rows, nodes)
         return rows
 
     def astride(self, split: int, rank: int = 0) -> tuple[tuple[Row, ...], float | None]:
         """Two rows that part at a split and differ in its feature alone, and how far apart they score."""
-        if rank >= self.most_shown:
+        children = self.model.trees.left[split] + np.arange(2)
+        if rank >= self.most_shown or not len(cells := self.rows_reaching(children)):
             return (), None
-        left = int(self.model.trees.left[split])
-        rows = self.cells.rows(self.rows_reaching(np.array([left, left + 1])))
-        effect = None if self.model.blocker("raw") else float(np.ptp(self.score(rows), axis=0).max())
-        return self.evidence(rows), effect
+        if self.model.blocker("raw"):
+            return self.examples(cells), None
+        return self.examples(cells), float(np.ptp(self.score(self.grid.rows(cells)), axis=0).max())
 
     @cached_property
     def cover(self) -> Floats:
@@ -154,9 +216,11 @@ class Subject:
             return max(float(sizes[trees.roots].max()), 1)
         # Before the first round every row has the same hessian, which follows from the base score.
         hessian = 1.0
-        if outputs.link in ("sigmoid", "softmax"):
+        if outputs.plain_link is None:
+            return None
+        if largest := LARGEST_HESSIAN.get(outputs.plain_link.name):
             prior = outputs.scores(outputs.base[None])[0, 0]
-            hessian = max(prior * (1 - prior), 1e-3) * (2 if outputs.link == "softmax" else 1)
+            hessian = largest * 4 * max(prior * (1 - prior), 1e-3)
         return max(float(sizes[0]) / hessian, 1)
 
     @cached_property

@@ -102,6 +102,3 @@ def _importance_shifts(a: Model, b: Model) -> tuple[str, pd.DataFrame]:
         columns |= {"a": values[:, 0], "b": values[:, 1]}
     frame = pd.DataFrame(columns, index=pd.Index([matching.names[one] for one in used], name="feature"))
     return kind, frame.iloc[np.lexsort([-share[:, 0], -abs(columns["shift"]).round(9)])]
-
-
-diff = diff_models  # TRANSITIONAL

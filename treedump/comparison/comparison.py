@@ -6,15 +6,17 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from treedump.comparison.exclusions import Exclusion
-from treedump.comparison.normal import normal_forms
-from treedump.comparison.proof import Proof, prove
-from treedump.comparison.search import Gaps, score_gaps, search
-from treedump.comparison.space import Space, shared_space
+from treedump.comparison.exclusions import Exclusion, exclusions
+from treedump.comparison.gaps import Gaps, score_gaps, telling_rows
+from treedump.comparison.shared_grid import SharedGrid, shared_grid
 from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.schema import Floats, Ints, Outputs, rebuild_trees
+from treedump.schema.decisions import Argmax, Outliers
 from treedump.schema.thresholds import Inputs
+from treedump.solver.equivalence import Proof, prove
+from treedump.solver.normal_form import are_equal, normal_forms
+from treedump.text import quoted
 
 Verdict: TypeAlias = Literal["same", "different", "unknown"]
 
@@ -41,60 +43,57 @@ def compare(a: Model, b: Model, *, inputs: Inputs | None = None) -> Comparison:
         raise UsageError(f"inputs must be 'float32' or 'decimal', not {inputs!r}.")
     if a.blocker() or b.blocker():
         return _compare_blocked(a, b, inputs)
-    space = shared_space(a, b, inputs)
-    notes = (*space.notes, *_output_notes(a.outputs, b.outputs))
+    shared = shared_grid(a, b, inputs)
+    notes = (*_input_notes(a, b, shared, inputs), *_output_notes(a.outputs, b.outputs))
     if a.blocker("label") or b.blocker("label"):
         notes += ("A model's labels cannot be computed, so only the scores are compared.",)
-    if not all(len(axis.plain) for axis in space.axes.values()):
+    if not shared.grid.n_ordinary.all():
         return Comparison(verdict="unknown", reason="The models share no label of some feature.", notes=notes)
-    decided = _decide(a, b, space)
+    decided, left_out = _decide(a, b, shared), exclusions(shared)
     if decided.verdict != "different":  # A difference stands, whatever was left out.
         notes += tuple(
-            f"Not compared: {one.text('the first model', 'the second model')}." for one in space.left_out
+            f"Not compared: {one.text('the first model', 'the second model')}." for one in left_out
         )
-    return replace(decided, notes=(*notes, *decided.notes), left_out=space.left_out)
+    return replace(decided, notes=(*notes, *decided.notes), left_out=left_out)
 
 
-def _decide(a: Model, b: Model, space: Space) -> Comparison:
+def _decide(a: Model, b: Model, shared: SharedGrid) -> Comparison:
     if not have_same_columns(a.outputs, b.outputs):
         counts = [len(model.outputs.score_names) for model in (a, b)]
         reason = f"The first model gives {counts[0]} scores for a row, and the second {counts[1]}."
-        return _different(space, search(space, None, _everywhere), reason)
+        return _different(shared, telling_rows(shared, None, _everywhere), reason)
     if _have_other_labels(a.outputs, b.outputs):
-        cells = search(space, None, lambda *scores: 1e-9 + _label_gaps(a, b)(*scores))
+        cells = telling_rows(shared, None, lambda *scores: 1e-9 + _label_gaps(a, b)(*scores))
         return _different(
-            space, cells, f"The classes are {a.classes} in the first and {b.classes} in the second."
+            shared, cells, f"The classes are {a.classes} in the first and {b.classes} in the second."
         )
 
-    forms = normal_forms(a, b)
-    has_same_outline = forms[0].outline == forms[1].outline
-    proof = prove(space, forms) if has_same_outline else Proof()
-    if proof.holds:
-        return _same_scores(a, b, space)
-    if space.matching.is_guess:
+    proof = prove(shared.grid, normal_forms(a, b))
+    if proof and proof.holds:
+        return _same_scores(a, b, shared)
+    if shared.matching.is_guess:
         return Comparison(
             verdict="unknown",
             reason="One model has no feature names and the other no column order. Give feature_names.",
         )
-    cause = _tree_cause(proof) if has_same_outline else _outline_cause(a.outputs, b.outputs)
-    if len(cells := search(space, proof.witnesses, partial(score_gaps, rounded=(a, b)))):
-        return _different(space, cells, f"{cause}.")
-    if proof.is_refuted and len(cells := search(space, proof.witnesses, score_gaps)):
+    cause = _tree_cause(proof) if proof else _outline_cause(a.outputs, b.outputs)
+    proof = proof or Proof()
+    if len(cells := telling_rows(shared, proof.witnesses, partial(score_gaps, rounded=(a, b)))):
+        return _different(shared, cells, f"{cause}.")
+    if proof.is_refuted and len(cells := telling_rows(shared, proof.witnesses, score_gaps)):
         note = "The scores are so close that a library which adds in float32 may give equal ones."
-        return replace(_different(space, cells, f"{cause}."), notes=(note,))
+        return replace(_different(shared, cells, f"{cause}."), notes=(note,))
     return Comparison(
         verdict="unknown", reason=f"{cause}, but a search found no row that scores differently."
     )
 
 
-def _same_scores(a: Model, b: Model, space: Space) -> Comparison:
+def _same_scores(a: Model, b: Model, shared: SharedGrid) -> Comparison:
     """Equal trees still leave what stands before them and what turns their scores into labels."""
-    cutoffs = [model.outputs.outlier_below for model in (a, b)]
-    if None not in cutoffs and np.float32(cutoffs[0]) != np.float32(cutoffs[1]):
-        reason = f"The scores are the same, but outliers start at {cutoffs[0]:.9g} and at {cutoffs[1]:.9g}."
-        cells = search(space, None, _label_gaps(a, b))
+    if reason := _decision_cause(a.outputs, b.outputs):
+        cells = telling_rows(shared, None, _label_gaps(a, b))
         return (
-            _different(space, cells, reason) if len(cells) else Comparison(verdict="unknown", reason=reason)
+            _different(shared, cells, reason) if len(cells) else Comparison(verdict="unknown", reason=reason)
         )
     rules = [model.blocker("label") for model in (a, b)]
     if rules[0] and rules[1] and rules[0] != rules[1]:
@@ -113,11 +112,8 @@ def _compare_blocked(a: Model, b: Model, inputs: Inputs | None) -> Comparison:
     bare = replace(a, blockers=()), replace(b, blockers=())
     is_one_file = a.provenance.sha256 is not None and a.provenance.sha256 == b.provenance.sha256
     first, second = map(_tree_by_tree, bare)
-    space, forms = shared_space(first, second, inputs), normal_forms(first, second)
-    is_comparable = forms[0].outline == forms[1].outline and all(
-        len(one.plain) for one in space.axes.values()
-    )
-    proof = prove(space, forms) if is_comparable else None
+    grid = shared_grid(first, second, inputs).grid
+    proof = prove(grid, normal_forms(first, second)) if grid.n_ordinary.all() else None
     is_same = proof is not None and proof.holds
     if is_same and is_one_file and a.blockers == b.blockers:
         return Comparison(verdict="same", reason="The two files have the same SHA-256.")
@@ -140,22 +136,36 @@ def _tree_by_tree(model: Model) -> Model:
     trees = model.trees
     apart = rebuild_trees(trees, output=trees.width * np.arange(len(trees)), weight=None)
     outputs = Outputs(base=np.zeros(trees.width * len(trees)))
-    return replace(model, trees=apart, outputs=outputs)
+    return replace(model, trees=apart, outputs=outputs, members=())
 
 
-def _different(space: Space, cells: Ints, reason: str) -> Comparison:
-    scores = list(zip(*(one.tolist() for one in space.scores(cells)), strict=True))
-    return Comparison(verdict="different", reason=reason, rows=space.caller_rows(cells), scores=scores)
+def _different(shared: SharedGrid, cells: Ints, reason: str) -> Comparison:
+    scores = list(zip(*(one.tolist() for one in shared.scores(cells)), strict=True))
+    return Comparison(verdict="different", reason=reason, rows=shared.examples(cells), scores=scores)
+
+
+def _decision_cause(a: Outputs, b: Outputs) -> str | None:
+    """Why equal scores may get other labels. Exact ties, and a model without labels, only get a note."""
+    first, second = a.decision, b.decision
+    if isinstance(first, Outliers) and isinstance(second, Outliers):
+        if np.float32(first.below) != np.float32(second.below):
+            return (
+                f"The scores are the same, but outliers start at {first.below:.9g} and at {second.below:.9g}."
+            )
+    elif a.classes and b.classes and {type(first), type(second)} != {Argmax} and not are_equal(first, second):
+        return "The scores are the same, but the models choose a class from them by different rules."
+    return None
 
 
 def _outline_cause(a: Outputs, b: Outputs) -> str:
-    first, second = (
-        f"the {one.aggregation} of its trees" + f" through the {one.link} link" * (one.link != "identity")
-        for one in (a, b)
-    )
-    if first == second:
-        return "The scores are scaled differently"
-    return f"The first model gives {first}, and the second {second}"
+    def words(outputs: Outputs) -> str:
+        link = outputs.plain_link
+        steps = f" through the {link.name} link" if link else " through steps of its own"
+        return f"the {outputs.aggregation} of its trees{'' if outputs.has_link('identity') else steps}"
+
+    if words(a) != words(b):
+        return f"The first model gives {words(a)}, and the second {words(b)}"
+    return "The scores are scaled differently" if a.plain_link else "The steps after the trees differ"
 
 
 def _tree_cause(proof: Proof) -> str:
@@ -172,7 +182,7 @@ def _tree_cause(proof: Proof) -> str:
 
 def have_same_columns(a: Outputs, b: Outputs) -> bool:
     """A regressor's one score may stand for a binary classifier's two."""
-    is_lone_score = a.count == b.count == 1 and not (a.classes and b.classes)
+    is_lone_score = a.width == b.width == 1 and not (a.classes and b.classes)
     return is_lone_score or len(a.score_names) == len(b.score_names)
 
 
@@ -184,15 +194,37 @@ def _have_other_labels(a: Outputs, b: Outputs) -> bool:
     return a.classes != b.classes and spelled[0] != spelled[1]
 
 
+def _input_notes(a: Model, b: Model, shared: SharedGrid, inputs: Inputs | None) -> list[str]:
+    notes = [shared.matching.note] if shared.matching.note else []
+    if inputs:
+        kind = "float32 inputs" if inputs == "float32" else "decimal inputs of up to six significant digits"
+        notes.append(f"Only {kind} are compared.")
+    axes = {name: shared.grid.axes[slot] for slot, name in shared.names.items()}
+    if by_code := [
+        name
+        for name, axis in axes.items()
+        if axis.labels and any(one.domain.labels is None for one in axis.readings.values())
+    ]:
+        notes.append(
+            f"One model has no labels for {quoted(by_code, most=None)}: "
+            "give it each label's position in the other."
+        )
+    if bool(a.features.unplaced_labels) != bool(b.features.unplaced_labels):
+        notes.append("One file does not say which features its labels belong to, so codes are compared.")
+    if a.features.sparse_is_missing != b.features.sparse_is_missing:
+        notes.append("An absent entry of a sparse matrix is missing to one model and zero to the other.")
+    return notes
+
+
 def _output_notes(a: Outputs, b: Outputs) -> list[str]:
     notes = []
     if bool(a.classes) != bool(b.classes):
         notes.append("One model has classes and the other none, so only their scores are compared.")
     elif a.classes != b.classes and (a.placeholder_classes or b.placeholder_classes):
         notes.append("One file stores no class labels, so classes are matched by position.")
-    if a.classes and b.classes and a.ties_to_last != b.ties_to_last:
+    if a.classes and b.classes and {a.decision, b.decision} == {Argmax(), Argmax(ties_to_last=True)}:
         notes.append("Where two classes have exactly equal scores, the models choose different labels.")
-    if (a.outlier_below is None) != (b.outlier_below is None):
+    if isinstance(a.decision, Outliers) != isinstance(b.decision, Outliers):
         notes.append("Only one model labels outliers, so only their scores are compared.")
     return notes
 

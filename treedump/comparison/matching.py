@@ -1,10 +1,10 @@
 """Which feature of one model is which feature of the other."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 
+from treedump.data.names import spelled_alike
 from treedump.schema import Features, Ints
 
 
@@ -54,24 +54,21 @@ def shared_positions(own: Ints) -> Ints:
 
 
 def _by_name(a: list[str], b: list[str], are_ordered: bool) -> Matching:
-    spare = {name: index for index, name in enumerate(b)}
-    in_b = [spare.pop(name, -1) for name in a]
-    notes: list[str] = []
-    for index, name in enumerate(a[: len(b)]):
-        if in_b[index] < 0 and b[index] in spare and _is_respelling(name, b[index]):
-            in_b[index] = spare.pop(b[index])
-            notes = notes or [f"Respelled names are matched by position, such as {name!r} with {b[index]!r}."]
+    alike_a, alike_b = spelled_alike([a, b])
+    spare = {name: index for index, name in enumerate(alike_b)}
+    in_b = [spare.pop(name, -1) for name in alike_a]
+    respelled = [
+        (name, b[theirs]) for name, theirs in zip(a, in_b, strict=True) if theirs >= 0 and name != b[theirs]
+    ]
+    notes = [f"Respelled names are matched, such as {one!r} with {other!r}." for one, other in respelled[:1]]
     if are_ordered and any(0 <= theirs != index for index, theirs in enumerate(in_b)):
         notes.append(
             "Features are matched by name. Their order differs, so one array cannot serve both models."
         )
     in_a = [*range(len(a)), *[-1] * len(spare)]
-    return Matching([*a, *spare], np.array(in_a), np.array([*in_b, *spare.values()]), " ".join(notes) or None)
-
-
-def _is_respelling(one: str, other: str) -> bool:
-    """Formats that forbid a character write an underscore for it. "x<1" and "x>1" stay two names."""
-    return len(one) == len(other) and all(
-        first == second or re.fullmatch(r"_\W|\W_", first + second)
-        for first, second in zip(one, other, strict=True)
+    return Matching(
+        [*a, *(b[index] for index in spare.values())],
+        np.array(in_a),
+        np.array([*in_b, *spare.values()]),
+        " ".join(notes) or None,
     )

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from treedump.comparison.cells import is_text
+from treedump.comparison.gaps import side_by_side
 from treedump.comparison.matching import Matching, shared_positions
-from treedump.comparison.search import side_by_side
 from treedump.data.batches import map_batches
 from treedump.data.dataset import Dataset
 from treedump.errors import DataError
 from treedump.model import Model
 from treedump.schema import Floats, Ints, Label
+from treedump.space.axes import is_text
 
 _ROWS_PER_FLIP = 10
 

@@ -3,181 +3,129 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from treedump.errors import UnsupportedError, UsageError
+from treedump.arguments import feature_position
+from treedump.data.dataset import Dataset
+from treedump.errors import UnsupportedError
 from treedump.metrics.listing import Listing
-from treedump.metrics.statistics import ModelSource, recomputed_notes, suggestion, supplied
-from treedump.metrics.wording import values_text
+from treedump.metrics.statistics import recomputed_notes, with_statistics
+from treedump.metrics.wording import cell_names, stretch_text
 from treedump.model import Model
-from treedump.parsers.load import load
-from treedump.schema import Flags, Floats, Ints, Trees
-from treedump.schema.arrays import spans
-from treedump.schema.node_values import left_shares, node_means, tree_scales
-from treedump.schema.thresholds import step
-from treedump.space.regions import Condition, domain
+from treedump.schema import Floats, Ints
+from treedump.schema.node_values import expected_raw, left_shares, node_means, tree_scales
+from treedump.space.axes import Axis, Reading, axis_of
+from treedump.space.boxes import NodeBoxes
+from treedump.space.grid import Grid
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_VALUES_AT_ONCE = 128
+
+@dataclass(frozen=True, eq=False)
+class Dependence:
+    """A line for each stretch of numbers, and then for each value that stands alone."""
+
+    words: list[str]
+    low: Floats
+    high: Floats
+    """A stretch is `low` < x <= `high`. Both are NaN on the other lines."""
+    raw: Floats
+    """Shape (lines, raw outputs)."""
 
 
-@dataclass(frozen=True)
-class _Steps:
-    """The children of the splits on one feature, left then right, level by level.
-
-    The output for a value is the model's mean plus the `change` of every step that the value takes.
-    """
-
-    split: Ints
-    above: Ints
-    """The nearest step on the way here, or -1."""
-    levels: list[slice]
-    change: Floats
-    """Shape (steps, width)."""
-    output: Ints
-    """Shape (steps, width): the raw outputs that change."""
-
-    @property
-    def is_left(self) -> Flags:
-        return np.resize([True, False], len(self.split))
-
-
-def partial_dependence(model: ModelSource, feature: str | int, *, data: Any = None) -> pd.DataFrame:
-    """The mean raw output for each stretch of a feature's values, each category, and a missing value.
-
-    A split on any other feature sends a row both ways, in proportion to the covers, as scikit-learn's
-    "recursion" method does. The result is exact, with a row for every threshold: `value` says in words
-    which values it is for, `low` < x <= `high` gives a stretch's ends, and there is a column for each
-    raw output. `data` is used only if the file has no covers.
-    """
-    model = load(model)
-    index = _position(model, feature)
-    if not model.outputs.is_additive or model.trees.linear is not None:
-        raise UnsupportedError(
-            f"{model.provenance.source}: partial dependence needs constant leaves, summed or averaged."
-        )
-    model.require("raw")
-    model = supplied(model, ["cover"], data, "partial dependence")
-    trees, (steps, mean) = model.trees, _steps(model, index)
-    edges, points = _grid(model, index, steps)
-    stretches = list(zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True))
-    changes = [_along_stretches(trees, steps, edges, len(mean))] if stretches else []
-    for start in range(0, len(points), _VALUES_AT_ONCE):
-        changes.append(_at_points(trees, steps, points[start : start + _VALUES_AT_ONCE], len(mean)))
-
-    named = frozenset(points[~np.isnan(points)].tolist())
-    lows = np.append(-np.inf, step(edges[1:-1], trees.precision, np.inf)).tolist()
-    conditions = [
-        Condition(low=low, high=high, excluded=named, missing=False)
-        for low, (_, high) in zip(lows, stretches, strict=False)
-    ]
-    conditions += [
-        Condition(allowed=named & {point}, missing=point not in named) for point in points.tolist()
-    ]
-    blank = np.full(len(points), np.nan)
-    columns = {
-        "value": [values_text(model, index, condition) for condition in conditions],
-        "low": np.append(edges[:-1], blank),
-        "high": np.append(edges[1:], blank),
-        **dict(zip(_output_names(model), (mean + np.concatenate(changes)).T, strict=True)),
-    }
+def partial_dependence(model: Model, feature: str | int, *, data: Dataset | None = None) -> pd.DataFrame:
+    position = feature_position(feature, model.feature_names, model.provenance.source)
+    model = with_statistics(model, ["cover"], data, "partial dependence")
+    found, names = dependence_of(model, position), model.outputs.raw_names
+    columns = {"value": found.words, "low": found.low, "high": found.high}
+    if set(columns) & set(names):  # A class that is called "low" must not take that column's place.
+        names = [f"class {name}" for name in names]
+    columns |= dict(zip(names, found.raw.T, strict=True))
     return Listing(columns, tuple(recomputed_notes(model, ["cover"]))).to_frame(model)
 
 
-def _position(model: Model, feature: str | int) -> int:
-    if isinstance(feature, int | np.integer) and 0 <= feature < model.features.count:
-        return int(feature)
-    try:
-        return model.feature_names.index(str(feature))
-    except ValueError:
-        hint = suggestion(feature, model.feature_names)
-        raise UsageError(f"{model.provenance.source}: there is no feature {feature!r}.{hint}") from None
+def dependence_of(model: Model, feature: int) -> Dependence:
+    """The partial dependence on an input or derived feature, for a model that has covers."""
+    features, used, source = model.features, model.trees.used_features, model.provenance.source
+    if not model.outputs.is_additive or model.trees.linear is not None:
+        raise UnsupportedError(f"{source}: partial dependence needs constant leaves, summed or averaged.")
+    if feature in features.inputs_of(used[used >= features.count]):
+        raise UnsupportedError(
+            f"{source}: the trees read {features.name(feature)!r} through derived features, "
+            "so their covers do not give its partial dependence."
+        )
+    model.require("raw")
+    axis = axis_of({0: Reading(model, feature)})
+    cells, ends = _stretches(axis)
+    alone = _lone_values(axis)
+    low, high, no_ends = (
+        np.append(np.nan, ends)[: len(cells)],
+        np.append(ends, np.nan)[: len(cells)],
+        np.full(len(alone), np.nan),
+    )
+    anything = "any other" if len(axis.readings[0].members) else "any"
+    return Dependence(
+        words=[
+            *(stretch_text(model, "x", *pair, True) or anything for pair in zip(low, high, strict=True)),
+            *alone.values(),
+        ],
+        low=np.append(np.where(np.isnan(low), -np.inf, low), no_ends),
+        high=np.append(np.where(np.isnan(high), np.inf, high), no_ends),
+        raw=_by_cell(model, axis)[[*cells, *alone]],
+    )
 
 
-def _output_names(model: Model) -> list[str]:
-    """A class that is called "low" or "high" must not take the place of those columns."""
-    names = model.outputs.raw_names
-    return [f"class {name}" for name in names] if {"value", "low", "high"} & set(names) else names
+def _stretches(axis: Axis) -> tuple[Ints, Floats]:
+    """A cell from each stretch between two finite thresholds, and the thresholds that part the stretches."""
+    thresholds = axis.readings[0].thresholds[np.isfinite(axis.readings[0].thresholds)]
+    cells = np.flatnonzero(axis.is_unnamed & (axis.labels is None))[::-1]
+    stretches, first = np.unique(thresholds.searchsorted(axis.seen()[cells]), return_index=True)
+    return cells[first], thresholds[stretches[:-1]]
 
 
-def _steps(model: Model, feature: int) -> tuple[_Steps, Floats]:
-    """The feature's steps, and the mean raw output."""
-    trees = model.trees
+def _lone_values(axis: Axis) -> dict[int, str]:
+    """Words by cell: for labels or members of sets, an unseen label, a marker and a blank."""
+    named = np.flatnonzero(~np.isnan(axis.named_values) & ~axis.is_marker)
+    named = named[np.unique(axis.named_values[named], return_index=True)[1]]
+    words = dict(zip(named.tolist(), cell_names(axis, ~axis.is_marker), strict=True))
+    if axis.labels is not None:
+        words |= dict.fromkeys(np.flatnonzero(axis.is_unnamed).tolist(), "any other")
+    blank, marker = np.flatnonzero(axis.is_blank).tolist(), np.flatnonzero(axis.is_marker)[:1].tolist()
+    if marker and axis.readings[0].domain.blank_is_missing:
+        return words | {blank[0]: f"missing or {cell_names(axis, axis.is_marker)[0]}"}
+    return (
+        words
+        | dict(zip(marker, cell_names(axis, axis.is_marker), strict=True))
+        | dict.fromkeys(blank, "missing")
+    )
+
+
+def _by_cell(model: Model, axis: Axis) -> Floats:
+    """Shape (cells, raw outputs): the model's mean, plus what each turn that the cell takes changes."""
+    trees, splits = model.trees, axis.readings[0].splits
     assert trees.cover is not None
-    means, shares = node_means(trees, trees.cover), left_shares(trees, trees.cover)
-    reach, above = np.ones(trees.n_nodes), np.full(trees.n_nodes, -1)
-    found, levels, n_steps = [trees.splits[:0]], [], 0
-    for splits in trees.levels:
-        left, is_own = trees.left[splits], trees.feature[splits] == feature
-        reach[left] = reach[splits] * np.where(is_own, 1, shares[splits])
-        reach[left + 1] = reach[splits] * np.where(is_own, 1, 1 - shares[splits])
-        above[left] = above[left + 1] = above[splits]
-        found.append(np.repeat(splits[is_own], 2))
-        levels.append(slice(n_steps, n_steps := n_steps + len(found[-1])))
-        above[(left[is_own, None] + np.arange(2)).ravel()] = np.arange(levels[-1].start, n_steps)
+    means, shares, reach = (
+        node_means(trees, trees.cover),
+        left_shares(trees, trees.cover),
+        np.ones(trees.n_nodes),
+    )
+    for level in trees.levels:
+        left, is_own = trees.left[level], trees.feature[level] == axis.readings[0].feature
+        reach[left] = reach[level] * np.where(is_own, 1, shares[level])
+        reach[left + 1] = reach[level] * np.where(is_own, 1, 1 - shares[level])
 
-    split = np.concatenate(found)
-    child, tree = trees.left[split] + np.arange(n_steps) % 2, trees.tree[split]
-    scales, outputs = tree_scales(trees, model.outputs), trees.output[:, None] + np.arange(trees.width)
-    change = scales[tree] * reach[split, None] * (means[child] - means[split])
-    mean = np.bincount(outputs.ravel(), (scales * means[trees.roots]).ravel(), model.outputs.count)
-    return _Steps(split, above[split], levels, change, outputs[tree]), model.outputs.base + mean
-
-
-def _grid(model: Model, feature: int, steps: _Steps) -> tuple[Floats, Floats]:
-    """The ends of the stretches, and the single values: categories, and NaN if it is accepted."""
-    accepted = domain(model.features, feature, model.trees.precision)
-    missing = [np.nan] if accepted.missing else []
-    if accepted.allowed is not None:
-        codes = accepted.members()
-        return np.empty(0), np.concatenate([codes[codes >= 0], codes[codes < 0], missing])
-    thresholds = model.trees.threshold[steps.split]
-    edges = np.concatenate([[-np.inf], np.unique(thresholds[np.isfinite(thresholds)]), [np.inf]])
-    return edges, np.append(np.unique(_members(model.trees, steps)[1]), missing)
-
-
-def _members(trees: Trees, steps: _Steps) -> tuple[Ints, Floats]:
-    """Every value in the set of a step's split, and beside it that step."""
-    if trees.sets is None or trees.category_set is None:
-        return steps.split[:0], np.empty(0)
-    with_set = np.flatnonzero(trees.category_set[steps.split] >= 0)
-    sets = trees.category_set[steps.split[with_set]]
-    sizes = np.diff(trees.sets.offsets)[sets]
-    return np.repeat(with_set, sizes), trees.sets.values[spans(trees.sets.offsets[sets], sizes)]
-
-
-def _along_stretches(trees: Trees, steps: _Steps, edges: Floats, n_outputs: int) -> Floats:
-    """For values that no set names. A step is taken by a run of stretches, so running sums do the work."""
-    n_stretches, thresholds = len(edges) - 1, trees.threshold[steps.split]
-    cut = np.where(np.isnan(thresholds), 0, np.searchsorted(edges, thresholds))
-    # The extra last entry is the run of all stretches, which `above` finds at -1.
-    start = np.append(np.where(steps.is_left, 0, cut), 0)
-    stop = np.append(np.where(steps.is_left, cut, n_stretches), n_stretches)
-    for level in steps.levels:
-        start[level] = np.maximum(start[level], start[steps.above[level]])
-        stop[level] = np.minimum(stop[level], stop[steps.above[level]])
-    taken = np.flatnonzero(start[:-1] < stop[:-1])
-    jumps = np.zeros((n_stretches + 1, n_outputs))
-    np.add.at(jumps, (start[taken, None], steps.output[taken]), steps.change[taken])
-    np.subtract.at(jumps, (stop[taken, None], steps.output[taken]), steps.change[taken])
-    return np.cumsum(jumps[:-1], axis=0)
-
-
-def _at_points(trees: Trees, steps: _Steps, points: Floats, n_outputs: int) -> Floats:
-    goes_left = points <= trees.threshold[steps.split, None]
-    owners, members = _members(trees, steps)
-    is_here = np.isin(members, points)
-    order = np.argsort(points)
-    goes_left[owners[is_here], order[np.searchsorted(points[order], members[is_here])]] = True
-    goes_left[:, np.isnan(points)] = trees.missing_left[steps.split, None]
-    takes = np.vstack([goes_left == steps.is_left[:, None], np.ones(len(points), dtype=bool)])
-    for level in steps.levels:
-        takes[level] &= takes[steps.above[level]]
-    taken, point = np.nonzero(takes[:-1])
-    changes = np.zeros((len(points), n_outputs))
-    np.add.at(changes, (point[:, None], steps.output[taken]), steps.change[taken])
-    return changes
+    children = np.append(trees.left[splits], trees.left[splits] + 1)
+    runs = NodeBoxes(Grid((model,), [axis])).into[children]
+    nodes = children[runs.owner]
+    scales, outputs = (
+        tree_scales(trees, model.outputs)[trees.tree[nodes]],
+        trees.fed_outputs[trees.tree[nodes]],
+    )
+    changes = scales * reach[nodes, None] * (means[nodes] - means[trees.parent[nodes]])
+    jumps = np.zeros((len(axis) + 1, model.outputs.count))
+    np.add.at(jumps, (runs.start[:, None], outputs), changes)
+    np.subtract.at(jumps, (runs.stop[:, None], outputs), changes)
+    return np.asarray(expected_raw(trees, model.outputs, trees.cover) + jumps[:-1].cumsum(axis=0))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from treedump.metrics.dependence import partial_dependence
+from treedump.metrics.dependence import Dependence, dependence_of
 from treedump.model import Model
 from treedump.report.labels import clipped
 from treedump.report.terminal import number_text
@@ -39,20 +39,6 @@ class EffectChart:
     """A series, x and y."""
     thresholds: list[float] = field(default_factory=list)
     caption: str
-
-
-@dataclass(frozen=True)
-class Dependence:  # TRANSITIONAL: until metrics/dependence.py has this and `dependence_of`.
-    words: list[str]
-    low: Floats
-    high: Floats
-    raw: Floats
-
-
-def dependence_of(model: Model, feature: int) -> Dependence:
-    frame = partial_dependence(model, feature)
-    low, high = frame["low"].to_numpy(), frame["high"].to_numpy()
-    return Dependence(list(frame["value"]), low, high, frame.iloc[:, 3:].to_numpy())
 
 
 def effect_chart(model: Model, feature: int) -> EffectChart:

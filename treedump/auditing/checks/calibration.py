@@ -7,7 +7,7 @@ import numpy as np
 from treedump.auditing.findings import Finding, Result, Unchecked, counted
 from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.metrics.performance import Truth
+from treedump.metrics.performance import GroundTruth
 
 N_GROUPS = 10
 FEWEST_IN_A_GROUP = 10
@@ -16,14 +16,14 @@ FEWEST_IN_A_GROUP = 10
 def calibration(subject: Subject, profile: Profile) -> Iterator[Result]:
     model, sample = subject.model, profile.scored
     n_groups = min(N_GROUPS, len(sample.key) // FEWEST_IN_A_GROUP)
-    if model.outputs.link == "isolation":
+    if model.outputs.has_link("isolation"):
         return
     if not n_groups:
         yield Unchecked(
             check="calibration", reason="There are too few rows.", remedy="Give a hundred rows or more."
         )
         return
-    scores, ideal = model.predict(profile.rows(sample.seen)), Truth(sample.target, model.outputs).ideal
+    scores, ideal = model.predict(profile.rows(sample.seen)), GroundTruth(sample.target, model.outputs).ideal
     if len(model.outputs.classes) == 1 and scores.shape[1] > 2:
         what, chosen = (
             "the probability of the predicted class",

@@ -9,11 +9,11 @@ from treedump.auditing.findings import Finding, Result, Unchecked, named
 from treedump.auditing.profile import Profile
 from treedump.auditing.reference_trees import ReferenceTrees
 from treedump.auditing.subject import Subject
-from treedump.metrics.importance.split_totals import ratio
-from treedump.metrics.performance import Truth
+from treedump.metrics.performance import GroundTruth
 from treedump.schema import Floats, Ints, Trees
-from treedump.schema.display import split_text
-from treedump.space.regions import region_of
+from treedump.schema.describe import split_text
+from treedump.schema.proportions import ratio
+from treedump.space.conditions import path_to
 
 STANDARD_ERRORS = 5.5
 LEAST_GAP = 0.1
@@ -77,7 +77,7 @@ def drift(subject: Subject, profile: Profile) -> Iterator[Result]:
         unexplained = _drifted(trees, _with_class_weights(subject, profile, reference))
     for rank, (feature, worst) in enumerate(drifted.items()):
         yield _finding(profile, reference, shares, worst, rank, is_explained=feature not in unexplained)
-    if len(unwatched := np.setdiff1d(subject.cells.features, trees.feature[shares.splits])):
+    if len(unwatched := np.setdiff1d(subject.model.trees.used_features, trees.feature[shares.splits])):
         names = [subject.model.features.name(feature) for feature in unwatched.tolist()]
         yield Unchecked(
             check="drift",
@@ -105,9 +105,8 @@ def _drifted(trees: Trees, shares: Shares) -> dict[int, int]:
         if features[at] in drifted:
             continue
         # Under a split on a drifted feature, those that go with it seem to move too, though less.
-        above = [
-            drifted[feature] for feature in region_of(trees, int(shares.splits[at])) if feature in drifted
-        ]
+        on_path = trees.feature[trees.parent[path_to(trees.parent, int(shares.splits[at]))]]
+        above = [drifted[feature] for feature in on_path.tolist() if feature in drifted]
         if all(mean_gaps[features[at]] >= mean_gaps[features[other]] / 2 for other in above):
             drifted[int(features[at])] = at
     return drifted
@@ -120,7 +119,7 @@ def _with_class_weights(subject: Subject, profile: Profile, reference: Reference
     leaves, weights = reference.route(rows)
     n_rows = reference.totals(leaves, weights)
     chances = (
-        Truth(sample.target[:_ROWS_TO_FIT], subject.model.outputs).ideal
+        GroundTruth(sample.target[:_ROWS_TO_FIT], subject.model.outputs).ideal
         if profile.has_target
         else subject.score(rows).clip(1e-9)
     )

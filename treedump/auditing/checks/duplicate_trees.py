@@ -24,7 +24,7 @@ def duplicate_trees(subject: Subject, _: Profile | None) -> Iterator[Result]:
     groups = _equal_trees(trees)
     if not groups:
         return
-    lowest, highest = subject.paths.extremes(trees.value)
+    lowest, highest = subject.boxes.extremes(trees.value)
     spans = ((highest - lowest)[trees.roots] * abs(tree_scales(trees, subject.model.outputs))).max(axis=1)
     odd = [
         group for group in groups if spans[group[0]] > _NEGLIGIBLE * spans.max() and _is_odd(subject, group)
@@ -79,7 +79,7 @@ def _is_odd(subject: Subject, group: list[int]) -> bool:
             return False
     # A booster fits the same tree again while its gradients stay put: after a dropout, or when clipped.
     is_run = bool((np.diff(trees.round[group]) == 1).all())
-    is_hinge = subject.model.outputs.link == "step"
+    is_hinge = subject.model.outputs.has_link("step")
     if np.ptp(trees.weight) > 0 or (is_run and (is_hinge or _looks_clipped(trees, group))):
         return False
     leaves = trees.value[nodes[trees.left[nodes] < 0]]

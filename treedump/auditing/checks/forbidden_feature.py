@@ -8,8 +8,9 @@ from treedump.auditing.association import associations
 from treedump.auditing.findings import Finding, Result, Row, Unchecked, counted
 from treedump.auditing.policy import encodings_of, unknown_feature
 from treedump.auditing.profile import Profile
-from treedump.auditing.search import largest_moves
 from treedump.auditing.subject import Subject
+from treedump.solver.random_search import largest_moves
+from treedump.text import listed
 
 LIKELY_PROXY = 0.5
 POSSIBLE_PROXY = 0.3
@@ -24,19 +25,19 @@ def forbidden_feature(subject: Subject, profile: Profile | None) -> Iterator[Res
         is_in_data = profile is not None and name in profile.counts.forbidden
         if not (own or made or is_in_data):
             raise unknown_feature(subject.policy, name, model.features, model.provenance.source)
-        own_columns, made_columns = (
-            [column for feature in features if (column := subject.cells.column_of(feature)) is not None]
+        own_slots, made_slots = (
+            [slot for feature in features if (slot := subject.slot_of(feature)) is not None]
             for features in (own, made)
         )
         if own:
             # Beside "age" itself, "age_of_car" is another matter; only an indicator may be its encoding.
-            made_columns = [column for column in made_columns if _is_indicator(subject, column)]
-        for column in own_columns + made_columns:
-            yield _use(subject, name, column, is_certain=column in own_columns or not own)
-        if not own_columns + made_columns:
+            made_slots = [slot for slot in made_slots if _is_indicator(subject, slot)]
+        for slot in own_slots + made_slots:
+            yield _use(subject, name, slot, is_certain=slot in own_slots or not own)
+        if not own_slots + made_slots:
             yield _absence(subject, name, bool(own or made))
         if profile is not None and is_in_data:
-            yield from _proxies(subject, profile, name, own_columns + made_columns)
+            yield from _proxies(subject, profile, name, own_slots + made_slots)
         else:
             yield Unchecked(
                 check="forbidden-feature",
@@ -45,8 +46,8 @@ def forbidden_feature(subject: Subject, profile: Profile | None) -> Iterator[Res
             )
 
 
-def _is_indicator(subject: Subject, column: int) -> bool:
-    thresholds = subject.cells.thresholds[column]
+def _is_indicator(subject: Subject, slot: int) -> bool:
+    thresholds = subject.thresholds[slot]
     return bool(len(thresholds) and thresholds[0] >= 0 and thresholds[-1] <= 1 and len(thresholds) <= 2)
 
 
@@ -68,19 +69,22 @@ def _absence(subject: Subject, name: str, is_feature: bool) -> Finding | Uncheck
     )
 
 
-def _use(subject: Subject, name: str, column: int, is_certain: bool) -> Finding:
-    used, n_splits = subject.name(column), len(subject.cells.splits_on(column))
+def _use(subject: Subject, name: str, slot: int, is_certain: bool) -> Finding:
+    used, n_splits = subject.name(slot), len(subject.splits_on(slot))
     what = (
         f"the forbidden feature {name!r}"
         if used == name
         else f"{used!r}, which by its name encodes the forbidden {name!r}"
     )
-    message = f"The trees read {what}, in {counted(n_splits, 'split') if n_splits else 'linear leaves'}."
+    ways = [counted(n_splits, "split")] if n_splits else []
+    if fed := subject.fed_slots.get(int(subject.features[slot])):
+        ways.append(counted(len(fed), "derived feature"))
+    message = f"The trees read {what}, in {listed(ways or ['linear leaves'])}."
     effect = None
     rows: tuple[Row, ...] = ()
     if not subject.model.blocker("raw"):
-        pairs, found = largest_moves(subject, np.array([column]), subject.distance)
-        effect, rows = float(found[0]), subject.evidence(subject.cells.rows(pairs[0]))
+        pairs, found = largest_moves(subject.boxes, np.array([slot]), subject.distance)
+        effect, rows = float(found[0]), subject.examples(pairs[0])
         message += f" Changing it alone moves the {subject.unit} by {effect:.4g}."
     return Finding(
         check="forbidden-feature",
@@ -95,23 +99,25 @@ def _use(subject: Subject, name: str, column: int, is_certain: bool) -> Finding:
 
 
 def _proxies(subject: Subject, profile: Profile, name: str, direct: list[int]) -> Iterator[Finding]:
-    cells, sample = subject.cells, profile.counts.sample
-    columns = np.setdiff1d(np.arange(len(cells)), direct)
-    values = sample.given[:_MOST_ROWS, profile.plan.features.searchsorted(cells.features[columns])]
+    sample = profile.counts.sample
+    slots = np.setdiff1d(
+        np.flatnonzero(subject.is_read & (subject.features < subject.model.features.count)), direct
+    )
+    values = sample.given[:_MOST_ROWS, profile.plan.features.searchsorted(subject.features[slots])]
     forbidden = sample.forbidden[:_MOST_ROWS, profile.counts.forbidden.index(name)]
-    strengths = associations(forbidden, values, cells.is_discrete[columns])
+    strengths = associations(forbidden, values, subject.is_discrete[slots])
     proxies = {
-        subject.name(columns[at]): float(strengths[at])
+        subject.name(slots[at]): float(strengths[at])
         for at in np.argsort(-strengths)
         if strengths[at] >= POSSIBLE_PROXY
     }
     if proxies:
-        listed = ", ".join(f"{proxy!r} ({strength:.2f})" for proxy, strength in list(proxies.items())[:5])
+        shown = ", ".join(f"{proxy!r} ({strength:.2f})" for proxy, strength in list(proxies.items())[:5])
         yield Finding(
             check="forbidden-feature",
             severity="warning" if strengths.max() >= LIKELY_PROXY else "info",
             certainty="observed",
-            message=f"The trees read likely proxies of {name!r}, with these correlations to it: {listed}.",
+            message=f"The trees read likely proxies of {name!r}, with these correlations to it: {shown}.",
             features=(*proxies, name),
             details={"proxies": proxies},
         )

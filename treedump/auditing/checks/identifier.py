@@ -9,9 +9,9 @@ import numpy as np
 from treedump.auditing.findings import Finding, Result
 from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.metrics.importance.split_totals import ratio
 from treedump.schema import Floats
 from treedump.schema.node_values import node_means
+from treedump.schema.proportions import ratio
 
 FEWEST_SPLITS = 10
 FEWEST_THRESHOLDS = 4
@@ -31,38 +31,38 @@ _TIMES = (*((9.4e8 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)), (19900
 
 
 def identifier(subject: Subject, profile: Profile | None) -> Iterator[Result]:
-    cells, trees, cover = subject.cells, subject.model.trees, subject.cover
+    trees, cover = subject.model.trees, subject.cover
     means, ranks = node_means(trees, cover)[:, -1], count()
-    for column in range(len(cells)):
-        splits = cells.splits_on(column)
+    for slot in range(len(subject.grid)):
+        splits = subject.splits_on(slot)
         if len(splits) < FEWEST_THRESHOLDS:
             continue
         left = trees.left[splits]
         steps = (means[left + 1] - means[left]) * np.minimum(cover[left], cover[left + 1])
         has_trend = bool(abs(ratio(steps.sum(keepdims=True), abs(steps).sum())) > 0.5)
-        values = profile.given(int(cells.features[column])).astype(np.float64) if profile else None
-        sign = _sign_in_name_or_range(subject, column)
+        values = profile.given(int(subject.features[slot])).astype(np.float64) if profile else None
+        sign = _sign_in_name_or_range(subject, slot)
         if sign is None and len(splits) >= FEWEST_SPLITS:
-            sign = _sign_in_labels(subject, column) or _sign_in_rows(values)
+            sign = _sign_in_labels(subject, slot) or _sign_in_rows(values)
             if sign is None and not _repeats(values):
-                sign = _sign_in_spread(subject, column, has_trend)
+                sign = _sign_in_spread(subject, slot, has_trend)
         if sign:
             rows, effect = subject.astride(int(splits[abs(steps).argmax()]), next(ranks))
             yield Finding(
                 check="identifier",
                 severity="warning",
                 certainty="hint",
-                message=f"{subject.name(column)!r} is split {len(splits):,} times, and {sign}. "
+                message=f"{subject.name(slot)!r} is split {len(splits):,} times, and {sign}. "
                 "What trees learn from an ID or a timestamp does not carry over to new rows.",
-                features=(subject.name(column),),
+                features=(subject.name(slot),),
                 effect=effect,
                 rows=rows,
                 details={"splits": len(splits)},
             )
 
 
-def _sign_in_labels(subject: Subject, column: int) -> str | None:
-    labels = subject.model.features.labels(int(subject.cells.features[column])) or ()
+def _sign_in_labels(subject: Subject, slot: int) -> str | None:
+    labels = subject.model.features.labels(int(subject.features[slot])) or ()
     if len(labels) >= max(100, (subject.n_training_rows or np.inf) / 2):
         return f"it has {len(labels):,} categories, nearly one for each training row"
     return None
@@ -87,9 +87,9 @@ def _sign_in_rows(values: Floats | None) -> str | None:
     return "no two rows have the same whole number in it"
 
 
-def _sign_in_name_or_range(subject: Subject, column: int) -> str | None:
-    thresholds, name = subject.cells.thresholds[column], subject.name(column)
-    if subject.cells.is_discrete[column] or len(thresholds) < FEWEST_THRESHOLDS:
+def _sign_in_name_or_range(subject: Subject, slot: int) -> str | None:
+    thresholds, name = subject.thresholds[slot], subject.name(slot)
+    if subject.is_discrete[slot] or len(thresholds) < FEWEST_THRESHOLDS:
         return None
     low, high = thresholds[[0, -1]]
     is_in_era = any(first <= low and high <= last for first, last in _TIMES)
@@ -100,39 +100,39 @@ def _sign_in_name_or_range(subject: Subject, column: int) -> str | None:
     return None
 
 
-def _sign_in_spread(subject: Subject, column: int, has_trend: bool) -> str | None:
-    cells, thresholds, n_rows = subject.cells, subject.cells.thresholds[column], subject.n_training_rows or 0
+def _sign_in_spread(subject: Subject, slot: int, has_trend: bool) -> str | None:
+    thresholds, n_rows = subject.thresholds[slot], subject.n_training_rows or 0
     if (
-        cells.is_discrete[column]
+        subject.is_discrete[slot]
         or len(thresholds) < FEWEST_SPLITS
-        or _MEASURE_NAME.search(subject.name(column))
+        or _MEASURE_NAME.search(subject.name(slot))
     ):
         return None
     low, high = thresholds[[0, -1]]
     span = high - low
-    if span < 150 or low < 0 or cells.whole_share(column) < 0.9:
+    if span < 150 or low < 0 or subject.whole_share(slot) < 0.9:
         return None
     # An amount moves the score one way. So does a row number, if the rows were sorted; then it must fit well.
     least, most = (0.85, 1.05) if has_trend else (0.7, 2)
     is_counter = least * n_rows <= span <= most * n_rows and (low < 0.1 * span or low >= 1000)
     is_serial = not has_trend and span >= max(500, 0.7 * n_rows) and low >= max(1e4, 3 * span)
-    if (is_counter or is_serial) and _is_even(subject, column):
+    if (is_counter or is_serial) and _is_even(subject, slot):
         return (
             f"it is spread evenly over the whole numbers from {low:,.0f} to {high:,.0f}, as a row number is"
         )
     return None
 
 
-def _is_even(subject: Subject, column: int) -> bool:
+def _is_even(subject: Subject, slot: int) -> bool:
     """Whether the thresholds, or else the training rows, lie evenly from the first threshold to the last."""
-    thresholds = subject.cells.thresholds[column]
+    thresholds = subject.thresholds[slot]
     low, span = thresholds[0], np.ptp(thresholds)
     unevenness = abs((thresholds - low) / span - np.linspace(0, 1, len(thresholds))).max()
     if unevenness < 0.08 + 0.8 / np.sqrt(len(thresholds)):
         return True
     # Shallow trees favour the ends of a range, but their covers still show the rows between.
-    trees, splits = subject.model.trees, subject.cells.splits_on(column)
-    splits = splits[subject.paths.is_first_split[splits] & (subject.cover[splits] > 0)]
+    trees, splits = subject.model.trees, subject.splits_on(slot)
+    splits = splits[subject.boxes.is_first_split[splits] & (subject.cover[splits] > 0)]
     places, covers = (trees.threshold[splits] - low) / span, subject.cover[splits]
     if trees.cover is None or not ((places > 0.15) & (places < 0.85)).any():
         return False

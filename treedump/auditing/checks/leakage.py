@@ -10,9 +10,9 @@ from treedump.auditing.association import FEWEST_ROWS, explained_by
 from treedump.auditing.findings import Finding, Result, Unchecked
 from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.metrics.importance.split_totals import ratio
-from treedump.metrics.performance import Truth
+from treedump.metrics.performance import GroundTruth
 from treedump.schema import Floats
+from treedump.schema.proportions import ratio
 
 # Shares of the target's variation.
 DECISIVE_FOR_CLASSES = 0.90
@@ -38,7 +38,7 @@ _FINE = 30
 
 @dataclass(frozen=True)
 class _Signs:
-    """What is known of one column; NaN where it is not."""
+    """What is known of one slot; NaN where it is not."""
 
     gain_share: float
     in_training: float
@@ -48,7 +48,11 @@ class _Signs:
 
 def leakage(subject: Subject, profile: Profile | None) -> Iterator[Result]:
     model, trees = subject.model, subject.model.trees
-    if model.features.count < _FEWEST_FEATURES or model.outputs.link == "isolation" or not len(trees.splits):
+    if (
+        model.features.count < _FEWEST_FEATURES
+        or model.outputs.has_link("isolation")
+        or not len(trees.splits)
+    ):
         return
     if trees.gain is None and trees.cover is None and not (profile and profile.has_target):
         yield Unchecked(
@@ -57,26 +61,26 @@ def leakage(subject: Subject, profile: Profile | None) -> Iterator[Result]:
             remedy="Give --data and --target.",
         )
     gain = explained_share.gains(subject)
-    shares = ratio(explained_share.by_column(subject, gain), float(gain.sum()))
+    shares = ratio(explained_share.by_slot(subject, gain), float(gain.sum()))
     in_training = explained_share.impurity_removed(subject, gain)
     # In a booster the first round is a small part, so it counts only for a feature that leads throughout.
     least_gain = _LEAST_GAIN_IN_A_BOOSTER if np.ptp(trees.round) else _LEAST_GAIN
     suspects = [
-        column
-        for column, share in enumerate(shares)
-        if share >= least_gain or _leads_without_covers(subject, column)
+        slot
+        for slot, share in enumerate(shares)
+        if share >= least_gain or _leads_without_covers(subject, slot)
     ]
-    for column in suspects:
-        in_data = _explained_in_data(subject, profile, column)
-        signs = _Signs(float(shares[column]), float(in_training[column]), in_data)
-        is_leak = any(shows(subject, column, signs) for shows in (_decides, _copies_labels, _takes_all))
+    for slot in suspects:
+        in_data = _explained_in_data(subject, profile, slot)
+        signs = _Signs(float(shares[slot]), float(in_training[slot]), in_data)
+        is_leak = any(shows(subject, slot, signs) for shows in (_decides, _copies_labels, _takes_all))
         if is_leak or signs.gain_share >= WORTH_A_NOTE:
-            yield _finding(subject, column, gain, is_leak, signs)
+            yield _finding(subject, slot, gain, is_leak, signs)
 
 
-def _leads_without_covers(subject: Subject, column: int) -> bool:
+def _leads_without_covers(subject: Subject, slot: int) -> bool:
     """Without covers a share of the gain is a guess, and the first split of all is a better one."""
-    return subject.model.trees.cover is None and bool(subject.cells.column[0] == column)
+    return subject.model.trees.cover is None and bool(subject.boxes.slots[0] == slot)
 
 
 def _bar(subject: Subject) -> float:
@@ -85,7 +89,7 @@ def _bar(subject: Subject) -> float:
     return DECISIVE_FOR_CLASSES if subject.model.outputs.classes else DECISIVE_FOR_NUMBERS
 
 
-def _decides(subject: Subject, column: int, signs: _Signs) -> bool:
+def _decides(subject: Subject, slot: int, signs: _Signs) -> bool:
     bar = _bar(subject)
     if signs.in_training >= bar or signs.in_data >= bar:
         return True
@@ -94,33 +98,33 @@ def _decides(subject: Subject, column: int, signs: _Signs) -> bool:
     return (
         is_close
         and subject.model.outputs.count > 2
-        and explained_share.classes_kept_whole(subject, column) > 0.99
+        and explained_share.classes_kept_whole(subject, slot) > 0.99
     )
 
 
-def _copies_labels(subject: Subject, column: int, signs: _Signs) -> bool:
-    """Whether the column has just a value for each class, and nearly always that of the row's own."""
-    cells, classes = subject.cells, subject.model.outputs.classes
+def _copies_labels(subject: Subject, slot: int, signs: _Signs) -> bool:
+    """Whether the slot has just a value for each class, and nearly always that of the row's own."""
+    classes = subject.model.outputs.classes
     if len(classes) != 1 or (subject.n_training_rows or np.inf) < FEW_ROWS_FOR_A_FLAG:
         return False
-    if cells.is_discrete[column]:
-        is_flag = cells.n_numbers[column] <= len(classes[0]) + 1  # One may be for unseen labels.
+    if subject.is_discrete[slot]:
+        is_flag = len(subject.numbers(slot)) <= len(classes[0]) + 1  # One may be for unseen labels.
     else:
         # Of the thresholds on whole numbers and halfway, a copy of the labels allows this many.
-        thresholds = cells.thresholds[column]
-        is_flag = len(thresholds) <= 2 * len(classes[0]) - 3 and cells.whole_share(column) == 1
-        is_flag &= (abs(thresholds) <= len(classes[0])).all()
+        thresholds = subject.thresholds[slot]
+        is_flag = len(thresholds) <= 2 * len(classes[0]) - 3 and subject.whole_share(slot) == 1
+        is_flag &= bool((abs(thresholds) <= len(classes[0])).all())
     if not is_flag or not (
-        _leads_without_covers(subject, column) or signs.gain_share >= _LEAST_GAIN_IN_A_BOOSTER
+        _leads_without_covers(subject, slot) or signs.gain_share >= _LEAST_GAIN_IN_A_BOOSTER
     ):
         return False
     # The first that is known is the most direct.
-    estimates = (signs.in_data, signs.in_training, explained_share.explained_by_scores(subject, column)[0])
+    estimates = (signs.in_data, signs.in_training, explained_share.explained_by_scores(subject, slot)[0])
     return next((one for one in estimates if not np.isnan(one)), 0) >= DECISIVE_FOR_A_FLAG
 
 
-def _takes_all(subject: Subject, column: int, signs: _Signs) -> bool:
-    """Whether the column takes nearly all the gain, and nothing shows that much is left unexplained."""
+def _takes_all(subject: Subject, slot: int, signs: _Signs) -> bool:
+    """Whether the slot takes nearly all the gain, and nothing shows that much is left unexplained."""
     model, bar = subject.model, _bar(subject)
     doubtful = bar - _MARGIN
     # An oblivious tree must split every node of a level alike, so even a leak leaves some gain to others.
@@ -129,26 +133,26 @@ def _takes_all(subject: Subject, column: int, signs: _Signs) -> bool:
     if signs.in_training < doubtful or _NOISE < signs.in_data < doubtful:
         return False
     if model.outputs.classes:
-        as_scored, stretched = explained_share.explained_by_scores(subject, column)
-        can_glide = len(subject.cells.thresholds[column]) > len(model.outputs.classes[0])
+        as_scored, stretched = explained_share.explained_by_scores(subject, slot)
+        can_glide = len(subject.thresholds[slot]) > len(model.outputs.classes[0])
         return not (as_scored < DECISIVE_FOR_A_FLAG or (can_glide and stretched < doubtful))
-    if np.isnan(explained := explained_share.explained_beside_noise(subject, column)):
+    if np.isnan(explained := explained_share.explained_beside_noise(subject, slot)):
         # A regression in a few coarse steps has not come to its lesser features.
-        is_fine = len(subject.cells.thresholds[column]) >= _FINE and model.trees.depth.max() >= 3
+        is_fine = len(subject.thresholds[slot]) >= _FINE and model.trees.depth.max() >= 3
         return bool(is_fine) and signs.gain_share >= _BLATANT
     return explained >= doubtful
 
 
-def _explained_in_data(subject: Subject, profile: Profile | None, column: int) -> float:
-    if profile is None or not profile.has_target or len(profile.counts.sample.key) < FEWEST_ROWS:
+def _explained_in_data(subject: Subject, profile: Profile | None, slot: int) -> float:
+    if profile is None or not profile.has_target or len(profile.counts.sample) < FEWEST_ROWS:
         return np.nan
-    values = profile.given(int(subject.cells.features[column]))
-    ideal = Truth(profile.counts.sample.target, subject.model.outputs).ideal
-    return explained_by(values, bool(subject.cells.is_discrete[column]), ideal)
+    values = profile.given(int(subject.features[slot]))
+    ideal = GroundTruth(profile.counts.sample.target, subject.model.outputs).ideal
+    return explained_by(values, bool(subject.is_discrete[slot]), ideal)
 
 
-def _finding(subject: Subject, column: int, gain: Floats, is_leak: bool, signs: _Signs) -> Finding:
-    name, splits = subject.name(column), subject.cells.splits_on(column)
+def _finding(subject: Subject, slot: int, gain: Floats, is_leak: bool, signs: _Signs) -> Finding:
+    name, splits = subject.name(slot), subject.splits_on(slot)
     figures = {key: figure for key, figure in asdict(signs).items() if not np.isnan(figure)}
     wordings = {
         "gain_share": "takes {:.1%} of the gain",

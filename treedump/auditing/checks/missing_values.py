@@ -5,13 +5,13 @@ from itertools import count
 
 import numpy as np
 
-from treedump.auditing.cells import STANDS_FOR_INFINITY
 from treedump.auditing.counts import refuses_blanks
 from treedump.auditing.findings import Finding, Result, Unchecked, named
 from treedump.auditing.profile import Profile, commonest_first
 from treedump.auditing.subject import Subject
-from treedump.metrics.importance.split_totals import ratio
 from treedump.schema import Ints, Trees
+from treedump.schema.proportions import ratio
+from treedump.space.axes import STANDS_FOR_INFINITY
 
 BY_CHANCE = 1e-3
 """Blanks this likely to have all fallen outside the training rows are no sign of a change."""
@@ -28,13 +28,13 @@ def missing_values(subject: Subject, profile: Profile) -> Iterator[Result]:
     unknown, ranks = [], count()
     for place in commonest_first(counts.blank):
         feature = int(profile.plan.features[place])
-        column, saw_missing = subject.cells.column_of(feature), model.training.saw_missing.get(feature)
+        slot, saw_missing = subject.slot_of(feature), model.training.saw_missing.get(feature)
         if is_refused[place]:
             yield _refused_blanks(subject, profile, place, next(ranks))
-        elif column is None or saw_missing:
+        elif slot is None or saw_missing:
             continue
         elif saw_missing is False or _follows_a_default(
-            subject, column, counts.blank[place] / counts.n_rows, has_one_rule
+            subject, slot, counts.blank[place] / counts.n_rows, has_one_rule
         ):
             yield _new_blanks(subject, profile, place, next(ranks))
         else:
@@ -48,10 +48,10 @@ def missing_values(subject: Subject, profile: Profile) -> Iterator[Result]:
         )
 
 
-def _follows_a_default(subject: Subject, column: int, share: float, all_have_one_rule: bool) -> bool:
+def _follows_a_default(subject: Subject, slot: int, share: float, all_have_one_rule: bool) -> bool:
     """Whether the splits place blanks by a rule of thumb. Those that met any choose a side by the target."""
     trees = subject.model.trees
-    splits = subject.cells.splits_on(column)
+    splits = subject.splits_on(slot)
     # Oblivious trees fix the side whatever they met, and only blanks could have made an infinite threshold.
     if subject.is_oblivious or (abs(trees.threshold[splits]) >= STANDS_FOR_INFINITY).any():
         return False

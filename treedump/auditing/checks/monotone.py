@@ -8,12 +8,13 @@ import numpy as np
 from treedump.auditing.findings import Finding, Result, Unchecked
 from treedump.auditing.policy import DIRECTIONS, unknown_feature
 from treedump.auditing.profile import Profile
-from treedump.auditing.search import TRIES, largest_moves
-from treedump.auditing.steps import OutOfBudgetError, Pieces, Steps
 from treedump.auditing.subject import Subject
 from treedump.errors import UsageError
-from treedump.schema import UNSEEN, Blocker, Floats, Ints
+from treedump.schema import Blocker, Floats, Ints
 from treedump.schema.node_values import tree_scales
+from treedump.solver.moves import DifferenceTrees, OutOfBudgetError, Pairs
+from treedump.solver.random_search import TRIES, largest_moves
+from treedump.space.axes import NARROW, is_text
 
 ROUNDING = 2.0**-22
 """A fall of less than this share of the largest leaf is what rounding the leaves to float32 can cause."""
@@ -25,7 +26,7 @@ class Claim:
 
     subject: Subject
     name: str
-    column: int
+    slot: int
     order: Ints
     sign: int
     is_demanded: bool
@@ -46,16 +47,18 @@ class Claim:
 
     @property
     def watched(self) -> Ints:
-        """The raw outputs that the claim is about: of each two classes, the second."""
+        """The columns of `values` that the claim is about: of each two classes, the second."""
         outputs = self.subject.model.outputs
-        has_pairs = outputs.count == 2 * len(outputs.classes) and not self.is_about_margins
-        return np.arange(1, outputs.count, 2) if has_pairs else np.arange(outputs.count)
+        count = len(outputs.score_names) if self.is_about_scores else outputs.count
+        has_pairs = count == 2 * len(outputs.classes) and not self.is_about_margins
+        return np.arange(1, count, 2) if has_pairs else np.arange(count)
+
+    @property
+    def is_about_scores(self) -> bool:
+        return self.subject.has_scores and not self.is_about_margins
 
     def values(self, raw: Floats) -> Floats:
-        if self.is_about_margins:
-            return raw
-        scores = self.subject.linked(raw)
-        return scores[:, -1:] if self.subject.model.outputs.is_binary else scores[:, self.watched]
+        return (self.subject.linked(raw) if self.is_about_scores else raw)[:, self.watched]
 
     def reversal(self, before: Floats, after: Floats) -> Floats:
         return np.asarray((self.sign * (self.values(before) - self.values(after))).max(axis=1))
@@ -69,38 +72,40 @@ def monotone(subject: Subject, _: Profile | None) -> Iterator[Result]:
     declared = {(feature, sign): False for feature, sign in model.training.monotone.items() if sign}
     demanded = {(subject.positions[name], sign): True for name, sign in policy.monotone.items()}
     for (feature, sign), is_demanded in (declared | demanded).items():
-        name, column = model.features.name(feature), subject.cells.column_of(feature)
-        order = np.zeros(0, dtype=int) if column is None else _order(subject, column, is_demanded)
-        claim = Claim(subject, name, -1 if column is None else column, order, sign, is_demanded)
+        name, slot = model.features.name(feature), subject.slot_of(feature)
+        order = np.zeros(0, dtype=int) if slot is None else _order(subject, slot, is_demanded)
+        claim = Claim(subject, name, -1 if slot is None else slot, order, sign, is_demanded)
         if blocker := model.blocker("leaf"):
             yield from _blocked(claim, blocker)
-        elif len(order) < 2:
+        elif slot is None or (len(order) < 2 and feature not in subject.fed_slots):
             yield _proved(claim, "no tree tells its values apart")
         else:
             yield from _decide(claim)
 
 
-def _order(subject: Subject, column: int, is_demanded: bool) -> Ints:
-    """The column's cells by rising value. A missing value and an unseen label have no place in that."""
-    cells, features, feature = subject.cells, subject.model.features, int(subject.cells.features[column])
-    labels, codes = features.labels(feature), cells.numbers(column)
-    if labels is None:
-        return np.arange(len(codes))
-    known = np.flatnonzero(codes != UNSEEN)
-    if not features.categories[feature].hashed and not any(isinstance(label, str) for label in labels):
-        return known[np.argsort(labels)] if is_demanded else known
-    if is_demanded and subject.model.training.monotone.get(feature) is None:
+def _order(subject: Subject, slot: int, is_demanded: bool) -> Ints:
+    """The feature's cells by rising value. A blank, an unseen label and a code for missing have no place.
+
+    Zero has one even where the trees take it for missing, as behind a sparse matrix: callers mean the number.
+    """
+    axis, model, feature = subject.grid.axes[slot], subject.model, int(subject.features[slot])
+    if axis.labels is None:
+        return np.flatnonzero((axis.oddness <= NARROW) & ~(axis.is_marker & (axis.named_values != 0)))
+    known = np.flatnonzero(~np.isnan(axis.named_values))
+    if is_demanded and not is_text(model.features.categories[feature]):
+        return known[np.argsort([axis.labels[cell] for cell in known])]
+    if is_demanded and model.training.monotone.get(feature) is None:
         raise UsageError(
-            f"{subject.model.provenance.source}: {subject.policy.source} gives "
-            f"{features.name(feature)!r} a direction, but its categories have no order."
+            f"{model.provenance.source}: {subject.policy.source} gives "
+            f"{subject.name(slot)!r} a direction, but its categories have no order."
         )
-    return known
+    return known[np.argsort(axis.named_values[known])]
 
 
 def _decide(claim: Claim) -> Iterator[Result]:
     model = claim.subject.model
     blocker = model.blocker("raw")
-    suspects: list[tuple[Steps, Pieces]] = []
+    suspects: list[tuple[DifferenceTrees, Pairs]] = []
     is_exhausted = False
     try:
         for steps in _steps(claim):
@@ -113,14 +118,17 @@ def _decide(claim: Claim) -> Iterator[Result]:
     except OutOfBudgetError:
         is_exhausted = True
     # Trees that each keep to the direction prove it, however they are combined.
-    if not suspects and not is_exhausted and model.trees.linear is None:
+    is_direct = (
+        model.trees.linear is None and claim.subject.features[claim.slot] not in claim.subject.fed_slots
+    )
+    if not suspects and not is_exhausted and is_direct:
         yield _proved(claim, "each tree keeps to it")
     elif blocker is not None:
         yield from _blocked(claim, blocker)
     elif not suspects and (refuted := _refuted(claim, None)):
         yield refuted
-    elif model.trees.linear is not None or not model.outputs.is_additive:
-        reason = "No reversal was found, but only a sum of trees with constant leaves can be proved."
+    elif not is_direct or not model.outputs.is_additive:
+        reason = "No reversal was found, but no proof covers this model's form."
         yield from _undecided(claim, reason, "Ask for a model that adds up constant leaves.")
     elif is_exhausted:
         yield from _too_hard(claim)
@@ -128,22 +136,17 @@ def _decide(claim: Claim) -> Iterator[Result]:
         yield from _combine(claim, suspects)
 
 
-def _search(claim: Claim, steps: Steps, falling: Pieces) -> Finding | None:
+def _search(claim: Claim, steps: DifferenceTrees, falling: Pairs) -> Finding | None:
     """Climb from random rows, and then from those at which a tree falls most steeply."""
-    backgrounds = claim.subject.cells.draw_rows(np.random.default_rng(0), TRIES)
+    backgrounds = claim.subject.grid.random_rows(np.random.default_rng(0), TRIES)
     steepest = falling[np.arange(TRIES) % len(falling)]
-    return _refuted(claim, None) or _refuted(claim, steps.pairs_in(steepest, backgrounds))
+    return _refuted(claim, None) or _refuted(claim, steps.rows_at(steepest, backgrounds))
 
 
-def _combine(claim: Claim, suspects: list[tuple[Steps, Pieces]]) -> Iterator[Result]:
+def _combine(claim: Claim, suspects: list[tuple[DifferenceTrees, Pairs]]) -> Iterator[Result]:
     """Some tree goes the wrong way. Find out whether the others always make up for it."""
-    background = claim.subject.cells.n_numbers // 2
     try:
-        pairs = [
-            pair
-            for steps, falling in suspects
-            if (pair := steps.counter_example(falling, background)) is not None
-        ]
+        pairs = [pair for steps, falling in suspects if (pair := steps.counter_example(falling)) is not None]
     except OutOfBudgetError:
         yield from _too_hard(claim)
         return
@@ -156,34 +159,26 @@ def _combine(claim: Claim, suspects: list[tuple[Steps, Pieces]]) -> Iterator[Res
         yield from _undecided(claim, reason, "Train it with a monotone constraint.")
 
 
-def _steps(claim: Claim) -> Iterator[Steps]:
-    """For each watched output, the sum of leaves that must never fall."""
-    subject, trees, outputs = claim.subject, claim.subject.model.trees, claim.subject.model.outputs
-    scales = np.ones((len(trees), 1)) if outputs.aggregation == "median" else tree_scales(trees, outputs)
-    terms = trees.value * scales[trees.tree] * claim.sign
-    if subject.has_scores and not claim.is_about_margins:
-        terms *= np.sign(outputs.link_scale * outputs.score_scale)
-
-    def terms_of(output: int) -> Floats:
-        place = output - trees.output[trees.tree]
-        is_fed = (place >= 0) & (place < trees.width)
-        return np.where(is_fed, terms[np.arange(trees.n_nodes), place * is_fed], 0)
-
-    for output in claim.watched.tolist():
-        values = terms_of(output) - (terms_of(0) if outputs.link == "softmax" and outputs.count == 2 else 0)
-        yield Steps(
-            subject.paths,
-            claim.column,
-            claim.order,
-            values,
-            ROUNDING * float(abs(values[trees.leaves]).max()),
-        )
+def _steps(claim: Claim) -> Iterator[DifferenceTrees]:
+    """The sums of leaves that must never fall."""
+    trees, outputs = claim.subject.model.trees, claim.subject.model.outputs
+    slopes = (outputs.slopes() if claim.is_about_scores else np.eye(outputs.count))[:, claim.watched]
+    # An output that a score can follow either way must neither fall nor rise.
+    is_rising, is_falling = ~(slopes <= 0).all(axis=1), ~(slopes >= 0).all(axis=1)
+    mixes = np.vstack([np.eye(outputs.count)[is_rising], -np.eye(outputs.count)[is_falling]])
+    if claim.is_about_scores and outputs.has_link("softmax") and outputs.count == 2 and outputs.is_additive:
+        mixes = slopes.T.astype(np.float64)
+    for mix in mixes:
+        weights = claim.sign * mix[trees.fed_outputs] * tree_scales(trees, outputs)
+        values = (trees.value * weights[trees.tree]).sum(axis=1)
+        tolerance = ROUNDING * float(abs(values[trees.leaves]).max())
+        yield DifferenceTrees(claim.subject.boxes, claim.slot, claim.order, values, tolerance)
 
 
 def _refuted(claim: Claim, seeds: Ints | None) -> Finding | None:
     subject, trees = claim.subject, claim.subject.model.trees
-    pairs, sizes = largest_moves(subject, np.array([claim.column]), claim.reversal, claim.order, seeds)
-    rows = subject.cells.rows(pairs[0])
+    pairs, sizes = largest_moves(subject.boxes, np.array([claim.slot]), claim.reversal, claim.order, seeds)
+    rows = subject.grid.rows(pairs[0])
     raw = subject.raw(rows)
     noise = (
         ROUNDING * abs(trees.value[trees.leaves]).max() * abs(tree_scales(trees, subject.model.outputs)).max()
@@ -192,8 +187,8 @@ def _refuted(claim: Claim, seeds: Ints | None) -> Finding | None:
         return None
     values = claim.values(raw)
     before, after = values[:, (claim.sign * (values[0] - values[1])).argmax()].tolist()
-    evidence = subject.evidence(rows)
-    low, high = [row[claim.name] for row in evidence] or rows.values[:, claim.column].tolist()
+    evidence = subject.examples(pairs[0])
+    low, high = (subject.grid.axes[claim.slot].value(cell) for cell in pairs[0, :, claim.slot])
     return Finding(
         check="monotone",
         severity="error",
@@ -215,6 +210,8 @@ def _details(claim: Claim, outcome: str) -> dict[str, object]:
 
 
 def _proved(claim: Claim, how: str) -> Finding:
+    if claim.slot >= 0 and (axis := claim.subject.grid.axes[claim.slot]).named_values[axis.is_marker].any():
+        how += f". The value {axis.named_values[axis.is_marker][0]:.10g} means missing, and is left out"
     return Finding(
         check="monotone",
         severity="info",

@@ -18,7 +18,7 @@ def out_of_range(subject: Subject, profile: Profile) -> Iterator[Result]:
         # A long tail thins out, so it has more rows just outside than far outside. A fault does not.
         is_fault = n_far >= FEWEST_ROWS and n_far > 2 * (counts.outside[place] - n_far)
         known = model.training.ranges.get(feature)
-        low, high = known or subject.cells.thresholds[subject.cells.features.searchsorted(feature)][[0, -1]]
+        low, high = known or subject.thresholds[subject.features.searchsorted(feature)][[0, -1]]
         example = f", such as {values[is_far][0]:.6g}" if is_far.any() else ""
         swap = profile.swap(place, is_far, rank)
         yield Finding(

@@ -9,9 +9,9 @@ from treedump.auditing.findings import Finding, Result, Unchecked, counted
 from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
 from treedump.errors import TreedumpError
-from treedump.metrics.importance.split_totals import ranks
-from treedump.metrics.performance import METRICS, Truth
+from treedump.metrics.performance import METRICS, GroundTruth
 from treedump.schema import Floats
+from treedump.schema.proportions import ranks
 
 USELESS_AUC = 0.55
 USELESS_CORRELATION = 0.1
@@ -21,16 +21,16 @@ _LABELS = {"auc": "AUC", "log_loss": "log loss", "rmse": "RMSE", "mae": "MAE", "
 
 def performance(subject: Subject, profile: Profile) -> Iterator[Result]:
     model, sample = subject.model, profile.scored
-    if model.outputs.link == "isolation" or len(np.unique(sample.target, axis=0)) < 2:
+    if model.outputs.has_link("isolation") or len(np.unique(sample.target, axis=0)) < 2:
         yield Unchecked(
             check="performance",
             reason="The model predicts no target."
-            if model.outputs.link == "isolation"
+            if model.outputs.has_link("isolation")
             else "The target does not vary in the rows that can be scored.",
             remedy="Give a supervised model, and rows whose targets differ.",
         )
         return
-    truth, scores = Truth(sample.target, model.outputs), model.predict(profile.rows(sample.seen))
+    truth, scores = GroundTruth(sample.target, model.outputs), model.predict(profile.rows(sample.seen))
     figures = {}
     for name, metric in METRICS.items():
         if metric.needs_classes == bool(model.outputs.classes):
@@ -41,7 +41,7 @@ def performance(subject: Subject, profile: Profile) -> Iterator[Result]:
     listed = ", ".join(f"{_LABELS.get(name, name)} {figure:.4g}" for name, figure in figures.items())
     drawn = (
         ""
-        if len(profile.counts.sample.key) == profile.counts.n_rows
+        if len(profile.counts.sample) == profile.counts.n_rows
         else f" drawn from the {profile.counts.n_rows:,}"
     )
     verdict = (
@@ -56,7 +56,7 @@ def performance(subject: Subject, profile: Profile) -> Iterator[Result]:
     )
 
 
-def _is_useless(truth: Truth, scores: Floats, figures: dict[str, float]) -> bool:
+def _is_useless(truth: GroundTruth, scores: Floats, figures: dict[str, float]) -> bool:
     """Whether the scores are, beyond doubt, about as good as guesses."""
     if "auc" in figures:
         sizes = truth.ideal.sum(axis=0)
@@ -65,7 +65,7 @@ def _is_useless(truth: Truth, scores: Floats, figures: dict[str, float]) -> bool
             figures["auc"] + STANDARD_ERRORS * np.sqrt(1 / (6 * smallest[smallest > 0].min())) < USELESS_AUC
         )
     # Other links may score something else than the target, such as a hazard for a time.
-    if truth.outputs.classes or truth.outputs.link != "identity":
+    if truth.outputs.classes or not truth.outputs.has_link("identity"):
         return False
     # By rank, so that a few wild scores do not hide what the others get right.
     with np.errstate(all="ignore"):

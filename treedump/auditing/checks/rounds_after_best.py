@@ -45,9 +45,11 @@ def rounds_after_best(subject: Subject, profile: Profile | None) -> Iterator[Res
 
 
 def _largest_change(subject: Subject, profile: Profile | None, n_best: int) -> tuple[float, tuple[Row, ...]]:
-    model, cells = subject.model, subject.cells
-    best = replace(model, trees=select_trees(model.trees, np.flatnonzero(model.trees.round < n_best)))
-    rows = cells.rows(cells.draw_rows(np.random.default_rng(0), _ROWS_TRIED))
+    model = subject.model
+    best = replace(
+        model, trees=select_trees(model.trees, np.flatnonzero(model.trees.round < n_best)), members=()
+    )
+    rows = subject.grid.rows(subject.grid.random_rows(np.random.default_rng(0), _ROWS_TRIED))
     if profile is not None and len(scored := profile.scored.seen):
         rows = profile.rows(scored[:_ROWS_TRIED])
     changes = abs(subject.score(rows) - subject.linked(best.predict(rows, "raw"))).max(axis=1)

@@ -6,10 +6,10 @@ import numpy as np
 
 from treedump.auditing.findings import Finding, Result, Sensitivity, Unchecked
 from treedump.auditing.profile import Profile
-from treedump.auditing.search import ROUNDS, TRIES, extreme_rows, largest_moves
 from treedump.auditing.subject import Subject, most_moved
 from treedump.schema import Floats, Ints
 from treedump.schema.node_values import tree_scales
+from treedump.solver.random_search import ROUNDS, TRIES, extreme_rows, largest_moves
 
 N_FINDINGS = 5
 _WORK = 4e8
@@ -21,8 +21,8 @@ def sensitivity(subject: Subject, _: Profile | None) -> Iterator[Result]:
     if blocked := subject.blocked("sensitivity", "raw"):
         yield blocked
         return
-    trees, cells = subject.model.trees, subject.cells
-    if not len(cells):
+    trees = subject.model.trees
+    if not len(trees.used_features):
         yield Finding(
             check="sensitivity",
             severity="warning",
@@ -32,15 +32,20 @@ def sensitivity(subject: Subject, _: Profile | None) -> Iterator[Result]:
         return
     raw_range, raw_moves = _raw_bounds(subject)
     bounds = (
-        _score_bounds(subject, raw_range, raw_moves) if trees.linear is None else np.full(len(cells), np.nan)
+        _score_bounds(subject, raw_range, raw_moves)
+        if _has_bounds(subject)
+        else np.full(len(raw_moves), np.nan)
     )
     yield _range_finding(subject, raw_range)
 
-    per_row = len(trees) * (trees.depth[trees.leaves].mean() + trees.width) + 5 * len(cells)
+    per_row = len(trees) * (trees.depth[trees.leaves].mean() + trees.width) + 5 * len(subject.grid)
     affordable = _WORK / (2 * TRIES * ROUNDS * per_row)
     by_bound = np.argsort(-raw_moves.max(axis=1), kind="stable")
+    by_bound = by_bound[
+        subject.is_read[by_bound] & (subject.features[by_bound] < subject.model.features.count)
+    ]
     searched, others = np.split(by_bound, [max(int(affordable), _FEWEST_SEARCHED)])
-    pairs, found = largest_moves(subject, searched, subject.distance)
+    pairs, found = largest_moves(subject.boxes, searched, subject.distance)
     bound_of = [None if np.isnan(bound) else bound for bound in bounds.tolist()]
     for rank, at in enumerate(np.argsort(-found, kind="stable").tolist()):
         entry = Sensitivity(
@@ -49,36 +54,44 @@ def sensitivity(subject: Subject, _: Profile | None) -> Iterator[Result]:
         yield entry
         if rank < N_FINDINGS and found[at] > 0:
             yield _move_finding(subject, entry, pairs[at])
-    for column in others.tolist():
-        yield Sensitivity(feature=subject.name(column), bound=bound_of[column], found=None)
-    if trees.linear is not None:
+    for slot in others.tolist():
+        yield Sensitivity(feature=subject.name(slot), bound=bound_of[slot], found=None)
+    if not _has_bounds(subject):
         yield Unchecked(
             check="sensitivity",
-            reason="Linear leaves grow without limit, so no bound holds.",
+            reason="Linear leaves grow without limit, so no bound holds."
+            if trees.linear
+            else "No bound is known for such a mix of members.",
             remedy="Ask for a model with constant leaves.",
         )
 
 
-def _raw_bounds(subject: Subject) -> tuple[Floats, Floats]:
-    """Shapes (2, outputs) and (columns, outputs): the range of the raw outputs, and each column's reach.
+def _has_bounds(subject: Subject) -> bool:
+    return subject.model.trees.linear is None and subject.model.outputs.aggregation != "mixed"
 
-    Two rows that differ in one column part at a split on it, so a tree moves by at most the widest gap
+
+def _raw_bounds(subject: Subject) -> tuple[Floats, Floats]:
+    """Shapes (2, outputs) and (slots, outputs): the range of the raw outputs, and each slot's reach.
+
+    Two rows that differ in one slot part at a split on it, so a tree moves by at most the widest gap
     between the leaves on the two sides of such a split.
     """
-    trees, outputs, cells = subject.model.trees, subject.model.outputs, subject.cells
-    scales = np.ones((len(trees), 1)) if outputs.aggregation == "median" else tree_scales(trees, outputs)
-    lowest, highest = subject.paths.extremes(trees.value * scales[trees.tree])
-    feeds = trees.output[:, None] + np.arange(trees.width)
+    trees, outputs = subject.model.trees, subject.model.outputs
+    lowest, highest = subject.boxes.extremes(trees.value * tree_scales(trees, outputs)[trees.tree])
+    feeds = trees.fed_outputs
 
-    splits = np.concatenate([cells.splits_on(column) for column in range(len(cells))])
-    left, owners = trees.left[splits], cells.column[splits] * len(trees) + trees.tree[splits]
+    splits = np.concatenate([subject.splits_on(slot) for slot in range(len(subject.grid))])
+    left, owners = trees.left[splits], subject.boxes.slots[splits] * len(trees) + trees.tree[splits]
     gaps = np.maximum(highest[left] - lowest[left + 1], highest[left + 1] - lowest[left]).clip(min=0)
     owners, starts = np.unique(owners, return_index=True)
-    moves = np.zeros((len(cells), outputs.count))
+    moves = np.zeros((len(subject.grid), outputs.count))
     combine = np.add if outputs.is_additive else np.maximum
     combine.at(
         moves, (owners[:, None] // len(trees), feeds[owners % len(trees)]), np.maximum.reduceat(gaps, starts)
     )
+
+    for source, fed in subject.fed_slots.items():
+        moves[subject.features.searchsorted(source)] += moves[fed].sum(axis=0)
 
     ends = np.full((2, outputs.count), 0.0 if outputs.is_additive else -np.inf)
     combine.at(ends[0], feeds, -lowest[trees.roots])
@@ -87,11 +100,14 @@ def _raw_bounds(subject: Subject) -> tuple[Floats, Floats]:
 
 
 def _score_bounds(subject: Subject, raw_range: Floats, moves: Floats) -> Floats:
-    outputs = subject.model.outputs
-    if subject.has_scores and outputs.link == "softmax":
+    link = subject.model.outputs.plain_link
+    if subject.has_scores and (link is None or link.name in ("sorted", "expectiles")):
+        low, high = subject.model.outputs.bounds(*raw_range)
+        return np.where(moves.any(axis=1), (high - low).max() * (1 + 1e-9), 0)
+    if subject.has_scores and link and link.name == "softmax":
         # A class's log odds move by at most its own output's move plus the largest of another's.
-        odds = np.sort(moves, axis=1)[:, -2:].sum(axis=1) * abs(outputs.link_scale)
-        return np.asarray(np.tanh(odds / 4) * abs(outputs.score_scale))
+        odds = np.sort(moves, axis=1)[:, -2:].sum(axis=1) * abs(link.scale)
+        return np.asarray(np.tanh(odds / 4) * abs(link.score_scale))
     # Each other link is steepest at an end of the range, or around zero.
     low, high = raw_range
     starts = (low + 0 * moves, high - moves, np.clip(-moves / 2, low, high - moves))
@@ -101,14 +117,13 @@ def _score_bounds(subject: Subject, raw_range: Floats, moves: Floats) -> Floats:
 
 
 def _range_finding(subject: Subject, raw_range: Floats) -> Finding:
-    rows = subject.cells.rows(extreme_rows(subject, -1))
-    lowest, highest = subject.score(rows)[:, -1].tolist()
+    cells = extreme_rows(subject.boxes, lambda raw: subject.linked(raw)[:, -1])
+    lowest, highest = subject.score(subject.grid.rows(cells))[:, -1].tolist()
     message = f"A search found {subject.score_names[-1]} as low as {lowest:.4g} and as high as {highest:.4g}."
     details = {"lowest_found": lowest, "highest_found": highest}
-    if subject.model.trees.linear is None:
-        # Under a softmax, the last score is lowest when all the other outputs are highest.
-        corners = np.hstack([raw_range[::-1, :-1], raw_range[:, -1:]])
-        low, high = np.sort(subject.linked(corners)[:, -1]).tolist()
+    if _has_bounds(subject):
+        ends = subject.model.outputs.bounds(*raw_range) if subject.has_scores else raw_range
+        low, high = float(ends[0][-1]), float(ends[1][-1])
         message += f" It provably stays between {low:.4g} and {high:.4g}."
         details |= {"lower_bound": low, "upper_bound": high}
     return Finding(
@@ -117,14 +132,13 @@ def _range_finding(subject: Subject, raw_range: Floats) -> Finding:
         certainty="observed",
         message=message,
         effect=highest - lowest,
-        rows=subject.evidence(rows),
+        rows=subject.examples(cells),
         details=details,
     )
 
 
 def _move_finding(subject: Subject, entry: Sensitivity, pair: Ints) -> Finding:
-    rows = subject.cells.rows(pair)
-    scores = subject.score(rows)
+    scores = subject.score(subject.grid.rows(pair))
     score = most_moved(np.ptp(scores, axis=0))
     bound = "" if entry.bound is None else f" It provably cannot move it by more than {entry.bound:.4g}."
     return Finding(
@@ -135,6 +149,6 @@ def _move_finding(subject: Subject, entry: Sensitivity, pair: Ints) -> Finding:
         f"from {scores[0, score]:.4g} to {scores[1, score]:.4g}.{bound}",
         features=(entry.feature,),
         effect=entry.found,
-        rows=subject.evidence(rows),
+        rows=subject.examples(pair),
         details={"found": entry.found, "bound": entry.bound},
     )

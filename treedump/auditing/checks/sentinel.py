@@ -20,19 +20,19 @@ _FEWEST_HALFWAY = 3
 
 
 def sentinel(subject: Subject, profile: Profile | None) -> Iterator[Result]:
-    cells, model, ranks = subject.cells, subject.model, count()
-    for column in np.flatnonzero(~cells.is_discrete).tolist():
-        feature, thresholds = int(cells.features[column]), cells.thresholds[column]
+    model, ranks = subject.model, count()
+    for slot in np.flatnonzero(~subject.is_discrete).tolist():
+        feature, thresholds = int(subject.features[slot]), subject.thresholds[slot]
         if not len(thresholds):
             continue
         if profile and (value := _in_data(profile.given(feature), thresholds)):
-            yield _finding(subject, column, value, "observed", next(ranks))
+            yield _finding(subject, slot, value, "observed", next(ranks))
         elif value := (
             _in_range(model.training.ranges.get(feature), thresholds)
-            or _in_splits(model.trees, cells.splits_on(column), thresholds)
-            or _under_large_values(subject, column)
+            or _in_splits(model.trees, subject.splits_on(slot), thresholds)
+            or _under_large_values(subject, slot)
         ):
-            yield _finding(subject, column, value, "hint", next(ranks))
+            yield _finding(subject, slot, value, "hint", next(ranks))
     if profile is None and model.provenance.strict_thresholds:
         yield Unchecked(
             check="sentinel",
@@ -41,10 +41,10 @@ def sentinel(subject: Subject, profile: Profile | None) -> Iterator[Result]:
         )
 
 
-def _finding(subject: Subject, column: int, value: float, certainty: Certainty, rank: int) -> Finding:
-    trees, splits, name = subject.model.trees, subject.cells.splits_on(column), subject.name(column)
+def _finding(subject: Subject, slot: int, value: float, certainty: Certainty, rank: int) -> Finding:
+    trees, splits, name = subject.model.trees, subject.splits_on(slot), subject.name(slot)
     end = 0 if value < 0 else -1
-    outermost = splits[trees.threshold[splits] == subject.cells.thresholds[column][end]]
+    outermost = splits[trees.threshold[splits] == subject.thresholds[slot][end]]
     rows, effect = subject.astride(int(outermost[trees.depth[outermost].argmin()]), rank)
     if rows:
         rows[end][name] = value
@@ -61,13 +61,13 @@ def _finding(subject: Subject, column: int, value: float, certainty: Certainty, 
     )
 
 
-def _under_large_values(subject: Subject, column: int) -> float | None:
+def _under_large_values(subject: Subject, slot: int) -> float | None:
     """Beside values in the thousands, deep splits halfway to -999 land anywhere above -499.5.
 
     The upper ones all land close to that, halfway to one of the smallest real values.
     """
-    trees, splits = subject.model.trees, subject.cells.splits_on(column)
-    lowest = subject.cells.thresholds[column][0]
+    trees, splits = subject.model.trees, subject.splits_on(slot)
+    lowest = subject.thresholds[slot][0]
     value = next((value for value in (-999.0, -9999.0) if 0.4 <= lowest / value <= 0.5), None)
     if value is None:
         return None

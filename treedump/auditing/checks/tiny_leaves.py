@@ -24,7 +24,7 @@ def tiny_leaves(subject: Subject, _: Profile | None) -> Iterator[Result]:
             remedy="Ask for a file that stores row counts.",
         )
         return
-    leaves = trees.leaves[subject.paths.is_reachable[trees.leaves]]
+    leaves = trees.leaves[subject.boxes.is_reachable[trees.leaves]]
     tiny = leaves[sizes[leaves] < TINY]
     if not len(tiny):
         return
@@ -36,6 +36,6 @@ def tiny_leaves(subject: Subject, _: Profile | None) -> Iterator[Result]:
         certainty="proved",
         message=f"{share:.0%} of the {len(leaves):,} leaves held fewer than {TINY} training rows{weighted}, "
         f"and {row_share:.1%} of the rows ended in such a leaf. Trees that are averaged usually have many.",
-        rows=subject.evidence(subject.cells.rows(subject.rows_reaching(tiny[[sizes[tiny].argmin()]]))),
+        rows=subject.examples(subject.rows_reaching(tiny[[sizes[tiny].argmin()]])),
         details={"tiny_leaves": len(tiny), "leaves": len(leaves), "share_of_rows": row_share},
     )

@@ -8,11 +8,11 @@ from treedump.auditing.findings import Finding, Result, Severity
 from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
 from treedump.schema import Ints
-from treedump.schema.display import split_text
+from treedump.schema.describe import split_text
 
 
 def unreachable(subject: Subject, _: Profile | None) -> Iterator[Result]:
-    trees, is_reachable = subject.model.trees, subject.paths.is_reachable
+    trees, is_reachable = subject.model.trees, subject.boxes.is_reachable
     branches = np.flatnonzero(~is_reachable & is_reachable[trees.parent])
     if not len(branches):
         return
@@ -46,6 +46,6 @@ def _finding(subject: Subject, branches: Ints, severity: Severity, advice: str) 
         features=tuple(
             model.features.name(feature) for feature in dict.fromkeys(trees.feature[splits].tolist())
         ),
-        rows=subject.evidence(subject.cells.rows(subject.rows_reaching(splits[:1]))),
+        rows=subject.examples(subject.rows_reaching(splits[:1])),
         details={"branches": len(branches), "trees": np.unique(trees.tree[branches]).tolist()},
     )

@@ -25,7 +25,7 @@ def unseen_category(subject: Subject, profile: Profile) -> Iterator[Result]:
             features.name(feature),
             counts.unseen_labels[feature],
         )
-        is_used = subject.cells.column_of(feature) is not None
+        is_used = subject.slot_of(feature) is not None
         if not is_used and kind.unseen != "error":
             continue
         n_unseen, is_unseen = int(counts.unseen[place]), counts.sample.given[:, place] == UNSEEN
@@ -51,7 +51,7 @@ def unseen_category(subject: Subject, profile: Profile) -> Iterator[Result]:
     unlisted = [
         features.name(feature)
         for feature, kind in features.categories.items()
-        if (kind.labels is None or kind.hashed) and subject.cells.column_of(feature) is not None
+        if (kind.labels is None or kind.hashed) and subject.slot_of(feature) is not None
     ]
     if unlisted:
         yield Unchecked(

@@ -13,7 +13,7 @@ _MOST_LISTED = 10_000
 
 def unused_features(subject: Subject, _: Profile | None) -> Iterator[Result]:
     features = subject.model.features
-    unused = np.setdiff1d(np.arange(features.count), subject.model.trees.used_features, assume_unique=True)
+    unused = np.setdiff1d(np.arange(features.count), subject.model.used_inputs, assume_unique=True)
     if len(unused):
         names = [features.name(feature) for feature in unused[:_MOST_LISTED].tolist()]
         yield Finding(

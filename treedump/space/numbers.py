@@ -1,12 +1,12 @@
-"""Choose a number from each stretch of a feature's values that no split of either model divides."""
+"""Choose a number from each stretch of a feature's values that no split divides."""
 
 import numpy as np
 
 from treedump.schema import Floats, Ints
-from treedump.schema.thresholds import Inputs, round_down
+from treedump.schema.thresholds import Inputs, cast, round_down
 
 _DECIMAL_DIGITS = 6
-_FLOAT32_DIGITS = 9
+_MOST_DECIMALS = 12
 _FLOAT32 = np.finfo(np.float32)
 
 
@@ -22,19 +22,17 @@ def representatives(cuts: Floats, inputs: Inputs | None) -> Floats:
     return np.asarray(chosen[(chosen > below) | ((chosen == -np.inf) & (cuts == -np.inf))] + 0.0)
 
 
-def readable(value: float, cuts: Floats, inputs: Inputs | None) -> float:
-    """The shortest decimal that can stand for `value`: in its stretch, before and after a cast to float32."""
-    stretch = int(np.searchsorted(cuts, value))
-    if stretch == 0 or not 0 < abs(value) < float(_FLOAT32.max) / 2:
-        return value
-    low, high = float(cuts[stretch - 1]), float(cuts[stretch])
-    middle = (max(low, value - abs(value) - 1) + value) / 2
-    for digits in range(_DECIMAL_DIGITS if inputs == "decimal" else _FLOAT32_DIGITS):
-        short = float(f"{middle:.{digits}e}")
-        narrow = float(np.float32(short))
-        if low < short <= high and low < narrow <= high and (inputs != "float32" or short == narrow):
-            return short
-    return value
+def readable(numbers: Floats, cuts: Floats, inputs: Inputs | None) -> Floats:
+    """For each number, one with few decimals in its stretch, both before and after a cast to float32."""
+    stretch = cuts.searchsorted(numbers)
+    low, high, powers = np.append(-np.inf, cuts)[stretch], cuts[stretch], 10.0 ** np.arange(_MOST_DECIMALS)
+    with np.errstate(over="ignore"):
+        choices = np.floor(high * powers[:, None]) / powers[:, None]
+    narrow = cast(choices, "float32")
+    fits = (np.minimum(choices, narrow) > low) & (np.maximum(choices, narrow) <= high) & (numbers != 0)
+    if inputs is not None:
+        fits &= choices == (narrow if inputs == "float32" else _floor_decimal_input(choices))
+    return np.where(fits.any(axis=0), choices[fits.argmax(axis=0), np.arange(len(numbers))], numbers) + 0.0
 
 
 def _floor_decimal_input(values: Floats) -> Floats:

@@ -1,16 +1,22 @@
-"""Prove that A - B is zero: pair the trees, show that each pair differs by a constant, and add those up."""
+"""Prove that A - B is zero: pair the trees, show that each pair differs by a constant, and add those up.
+
+Say that A is the trees a0 and a1 with a base of 0, and B is b0 = a1 - 2 and b1 = a0 with a base of 2. Pairs
+in the files' order fail, as a0 - b0 varies. On sample rows a0 varies like b1, and a1 like b0, so those are
+paired next. The search shows that they differ by 0 and by 2 everywhere, and with the bases that adds up to 0.
+Terms that find no partner are searched all together, which finishes only if they are few.
+"""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from treedump.comparison.forest import Difference, lay_out
-from treedump.comparison.normal import NormalForm
-from treedump.comparison.space import Space
-from treedump.comparison.walk import ROUNDING, Sums, walk
 from treedump.schema import Flags, Floats, Ints
+from treedump.solver.normal_form import NormalForm, are_equal
+from treedump.solver.search import ROUNDING, Sums, search
+from treedump.solver.terms import Difference, lay_out
+from treedump.space.grid import Grid
 
-# A walk may take this many steps, and so many more for each node. Trees of one shape need about five.
+# A search may take this many steps, and so many more for each node. Trees of one shape need about five.
 _SPARE_STEPS = 30_000_000
 _STEPS_PER_NODE = 100
 
@@ -33,28 +39,34 @@ class Proof:
     """Cells at which those trees disagree, a row for each place; -1 where any cell will do."""
 
 
-def prove(space: Space, forms: tuple[NormalForm, NormalForm]) -> Proof:
-    """Compare two models of the same outline."""
-    ledger = _Ledger(lay_out(space, forms), forms)
+def prove(grid: Grid, forms: tuple[NormalForm, NormalForm]) -> Proof | None:
+    """Compare the grid's two models. None if they aggregate their trees, or score the result, differently."""
+    if not are_equal(forms[0].outline, forms[1].outline):
+        return None
+    ledger = _Ledger(grid, forms)
     ledger.settle_whole_trees()
     ledger.settle_constants()
     ledger.settle(ledger.pairs(ledger.difference.output))
     if ledger.is_open.any():
         ledger.settle(np.flatnonzero(ledger.is_open)[:, None])
-        clusters = _lookalikes(space, ledger.difference, ledger.is_open)
+        clusters = _lookalikes(grid, ledger.difference, ledger.is_open)
         for shift in range(_LOOKALIKES):
             ledger.settle(ledger.pairs(clusters, shift))
     varies = ledger.settle_remainders()
 
-    is_settled, is_level = not ledger.is_open.any(), ledger.is_level()
-    if is_settled and is_level:
+    is_settled, cancels_out = not ledger.is_open.any(), ledger.cancels_out()
+    if is_settled and cancels_out:
         return Proof(holds=True)
-    # Under some links a change in every output can cancel, and unlike formulas can be equal.
-    can_cancel = forms[0].link == "sorted" or (forms[0].link == "softmax" and varies.sum() == len(varies))
+    # Where a score follows several outputs their changes can cancel, and so can unlike formulas of linear
+    # leaves. A place on the grid need not hold a real row if features are derived.
+    outputs = forms[0].outputs
+    can_cancel = outputs.has_link("sorted") or (outputs.has_link("softmax") and varies.all())
+    is_exact = outputs.plain_link is not None and not any(model.features.derived for model in grid.models)
     is_refuted = is_settled or (
-        varies.any() and not can_cancel and not ledger.difference.forest.formula.any()
+        varies.any() and is_exact and not can_cancel and not ledger.difference.trees.formula.any()
     )
-    tree, is_second = ledger.difference.tree, ledger.difference.is_second
+    is_second = ledger.difference.is_second
+    tree = ledger.difference.tree - np.where(is_second, len(grid.models[0].trees), 0)
     return Proof(
         is_refuted=bool(is_refuted),
         unpaired=(np.unique(tree[ledger.is_open & ~is_second]), np.unique(tree[ledger.is_open & is_second])),
@@ -65,14 +77,14 @@ def prove(space: Space, forms: tuple[NormalForm, NormalForm]) -> Proof:
 class _Ledger:
     """The terms that are still open, and for each output the bounds of what the settled ones add up to."""
 
-    def __init__(self, difference: Difference, forms: tuple[NormalForm, NormalForm]) -> None:
-        self.difference, self.forms = difference, forms
-        self.is_additive = forms[0].aggregation == "sum"
-        self.is_open = np.ones(len(difference.output), dtype=np.bool_)
-        self.budget = _SPARE_STEPS + _STEPS_PER_NODE * len(difference.forest.values)
-        first, second = forms[0].base, forms[1].base
+    def __init__(self, grid: Grid, forms: tuple[NormalForm, NormalForm]) -> None:
+        self.grid, self.forms, self.difference = grid, forms, lay_out(grid, forms)
+        self.is_additive = forms[0].outputs.is_additive
+        self.is_open = np.ones(len(self.difference.output), dtype=np.bool_)
+        self.budget = _SPARE_STEPS + _STEPS_PER_NODE * len(self.difference.trees.values)
+        first, second = forms[0].outputs.base, forms[1].outputs.base
         # A base score that a format keeps in float32 before the link's inverse is off by this much.
-        slack = ROUNDING * (abs(first) + abs(second) + 2 * (forms[0].link != "identity"))
+        slack = ROUNDING * (abs(first) + abs(second) + (2 if forms[0].outputs.steps else 0))
         self.low: Floats = first - second - slack
         self.high: Floats = first - second + slack
 
@@ -91,22 +103,24 @@ class _Ledger:
 
     def settle(self, groups: Ints, width: int = 1) -> Sums:
         """Close the groups whose sum is a constant. With `width`, terms stand for the next ones too."""
-        sums = walk(self.difference.forest, self.difference.terms, groups, self.budget, width)
+        sums, _ = search(
+            self.grid, self.difference.trees, self.difference.terms, groups, self.budget, width=width
+        )
         outputs = self.difference.output[groups[:, :1]] + np.arange(width)
         closes = sums.is_constant
         if self.is_additive:
-            np.add.at(self.low, outputs[closes], sums.low[closes])
-            np.add.at(self.high, outputs[closes], sums.high[closes])
+            np.add.at(self.low, outputs[closes], sums.highest[closes])
+            np.add.at(self.high, outputs[closes], sums.lowest[closes])
         else:
             # A median or an extreme needs the trees to be equal one by one, base score and vote included.
-            is_zero = (sums.low + self.low[outputs] <= 0) & (sums.high + self.high[outputs] >= 0)
+            is_zero = (sums.highest + self.low[outputs] <= 0) & (sums.lowest + self.high[outputs] >= 0)
             votes = self.difference.vote[groups]
             closes &= is_zero.all(axis=1) & (votes[:, 0] == votes[:, -1]) & (groups.shape[1] == 2)
         self.is_open[groups[closes][:, :, None] + np.arange(width)] = False
         return sums
 
     def settle_whole_trees(self) -> None:
-        """Where both models have vector leaves, one walk serves all the outputs."""
+        """Where both models have vector leaves, one search serves all the outputs."""
         width = len(self.low)
         if width > 1 and all(form.value.shape[1] == width for form in self.forms):
             pairs = self.pairs(self.difference.output)
@@ -114,11 +128,10 @@ class _Ledger:
 
     def settle_constants(self) -> None:
         """Trees with one value are padding or a base score. They would put the others out of step."""
-        is_constant = self.difference.smallest == self.difference.largest
-        self.settle(np.flatnonzero(self.is_open & is_constant)[:, None])
+        self.settle(np.flatnonzero(self.is_open & self.difference.has_one_value)[:, None])
 
     def settle_remainders(self) -> Flags:
-        """Walk all the open terms of an output together. Tells for each output whether they vary."""
+        """Search all the open terms of an output together. Tells for each output whether they vary."""
         varies = np.zeros(len(self.low), dtype=np.bool_)
         remainders = self._remainders() if self.is_additive else []
         self.budget = _SPARE_STEPS // max(len(remainders), 1)
@@ -126,11 +139,11 @@ class _Ledger:
             varies[self.difference.output[terms[0]]] = self.settle(terms[None, :]).varies[0]
         return varies
 
-    def is_level(self) -> bool:
+    def cancels_out(self) -> bool:
         """Whether the constants leave the scores alone. A softmax ignores what all outputs share."""
         if not self.is_additive:
             return bool(np.isin(np.flatnonzero(self.low * self.high > 0), self.difference.output).all())
-        if self.forms[0].link == "softmax":
+        if self.forms[0].outputs.has_link("softmax"):
             return bool(self.low.max() <= self.high.min())
         return bool(self.low.max() <= 0 <= self.high.min())
 
@@ -142,15 +155,12 @@ class _Ledger:
             alone[:_SUSPECTS],
             *(one[None] for one in self._remainders()[:_SUSPECTS]),
         ]
-        forest, terms = self.difference.forest, self.difference.terms
-        budget = _SPARE_STEPS + _STEPS_PER_NODE * len(forest.left)
-        found = [
-            walk(
-                forest, terms, groups, budget if groups.shape[1] <= 2 else self.budget, 1, _PATIENCE
-            ).witnesses
-            for groups in batches
-        ]
-        return np.concatenate([ends for one in found for ends in (one[:, 0], one[:, 1])])
+        trees, terms, rows = self.difference.trees, self.difference.terms, []
+        for groups in batches:
+            budget = _SPARE_STEPS + _STEPS_PER_NODE * len(trees.left) if groups.shape[1] <= 2 else self.budget
+            sums, _ = search(self.grid, trees, terms, groups, budget, patience=_PATIENCE)
+            rows += [sums.at_highest, sums.at_lowest]
+        return np.concatenate(rows)
 
     def _remainders(self) -> list[Ints]:
         terms = np.flatnonzero(self.is_open)
@@ -158,23 +168,20 @@ class _Ledger:
         return np.split(terms, _changes(self.difference.output[terms])) if len(terms) else []
 
 
-def _lookalikes(space: Space, difference: Difference, is_open: Flags) -> Ints:
+def _lookalikes(grid: Grid, difference: Difference, is_open: Flags) -> Ints:
     """Number the open terms so that those which vary alike over a sample of rows share a number.
 
-    This only proposes pairs, for trees that are in another order. The walk decides.
+    This only proposes pairs, for trees that are in another order. The search decides.
     """
     random = np.random.default_rng(0)
-    cells = random.integers(space.n_cells, size=(_SAMPLE_ROWS, len(space.n_cells)))
-    first, second = (side.model.predictor.leaves(side.rows(cells)) for side in space.sides)
-    trees = space.sides[0].model.trees
-    leaves = np.hstack([first, second.astype(np.int64) + trees.n_nodes])
-
+    cells, (a, b) = random.integers(grid.n_cells, size=(_SAMPLE_ROWS, len(grid))), grid.models
+    first, second = (
+        one.predictor.leaves(one.read_rows(grid.rows(cells, side))) for side, one in enumerate((a, b))
+    )
     chosen, terms = np.flatnonzero(is_open), difference.terms
     is_second, output = difference.is_second[chosen], difference.output[chosen]
-    leaves = leaves[:, difference.tree[chosen] + is_second * len(trees)]
-    values = (
-        difference.forest.values[terms.start[chosen] + terms.stride[chosen] * leaves] * terms.scale[chosen]
-    )
+    leaves = np.hstack([first, second.astype(np.int64) + a.trees.n_nodes])[:, difference.tree[chosen]]
+    values = difference.trees.values[terms.start[chosen] + terms.stride[chosen] * leaves]
     weights = random.standard_normal(_SAMPLE_ROWS)
     weights -= weights.mean()  # So that a constant makes no difference.
     keys = np.where(is_second, -1, 1) * (weights @ values)

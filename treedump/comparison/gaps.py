@@ -1,0 +1,62 @@
+"""Look for rows on which two models really score differently."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from treedump.comparison.shared_grid import SharedGrid
+from treedump.model import Model
+from treedump.schema import Floats, Ints
+from treedump.schema.node_values import tree_scales
+from treedump.solver.random_search import sample_rows
+from treedump.solver.search import ROUNDING
+from treedump.space.axes import PLAIN
+
+Gaps: TypeAlias = Callable[[Floats, Floats], Floats]
+"""From the two models' scores, how far apart each row is; 0 where it shows no difference."""
+
+_ROWS_SHOWN = 3
+
+
+def telling_rows(shared: SharedGrid, witnesses: Ints | None, gaps: Gaps) -> Ints:
+    """The cells of the few rows that show a difference best, or of none."""
+    grid, cells = shared.grid, sample_rows(shared.grid, witnesses)
+    cells[:, len(shared.names) :] = 0  # Derived features are computed, so their cells make no other row.
+    found = gaps(*shared.scores(cells))
+    # A row without missing, extreme or long values convinces more, even with a smaller gap.
+    n_odd = (grid.oddness[grid.first_cell + cells] != PLAIN)[:, : len(shared.names)].sum(axis=1)
+    merit = found / (1 + 4 * n_odd)
+    best = cells[np.argsort(-merit, kind="stable")[: min(np.count_nonzero(found), 4 * _ROWS_SHOWN)]]
+    return best[np.sort(np.unique(best, axis=0, return_index=True)[1])[:_ROWS_SHOWN]]
+
+
+def side_by_side(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+    """Scores that correspond column by column. A lone score stands for the second of two classes."""
+    return (first, second) if first.shape == second.shape else (first[:, -1:], second[:, -1:])
+
+
+def score_gaps(first: Floats, second: Floats, rounded: tuple[Model, ...] = ()) -> Floats:
+    """The largest difference in each row that rounding the leaves of these models could not explain."""
+    first, second = side_by_side(first, second)
+    noise = sum(map(_rounding_noise, rounded, (first, second)))
+    with np.errstate(invalid="ignore"):
+        gaps = np.where(np.isnan(first) != np.isnan(second), np.inf, abs(first - second))
+        return np.asarray(np.where(gaps > noise, gaps, 0).max(axis=1))
+
+
+def _rounding_noise(model: Model, scores: Floats) -> Floats | float:
+    trees, outputs = model.trees, model.outputs
+    largest = np.maximum.reduceat(abs(trees.value[trees.leaves]), np.searchsorted(trees.leaves, trees.roots))
+    if outputs.is_additive:
+        size = np.bincount(
+            trees.fed_outputs.ravel(), (largest * abs(tree_scales(trees, outputs))).ravel()
+        ).max()
+    else:
+        size = largest.max()
+    link = outputs.plain_link
+    noise = float(
+        ROUNDING * (size + abs(outputs.base).max()) * abs(link.scale * link.score_scale if link else 1)
+    )
+    # The steepest link is the exponential, whose slope is its score.
+    return noise if outputs.has_link("identity") else (noise + ROUNDING) * np.fmax(1, abs(scores))

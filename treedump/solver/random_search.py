@@ -1,0 +1,172 @@
+"""Look for rows of cells by chance and by hill climbing. What it finds is real, but it proves nothing."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from treedump.progress import track
+from treedump.schema import Floats, Ints, Trees
+from treedump.schema.arrays import offsets_of
+from treedump.space.axes import EXTREME
+from treedump.space.boxes import NodeBoxes
+from treedump.space.grid import Grid
+
+ROUNDS = 14
+TRIES = 48
+"""The changes that each climber tries in a round."""
+_MERGES = (2, 3, 5, 8)
+_CLIMBERS = 32
+_MOST_RESTARTS = 4
+_MOST_ROWS = 4096
+_MOST_CELLS = 2**22
+_SHARE_BLANK = 0.2
+
+Merit: TypeAlias = Callable[[Floats, Floats], Floats]
+"""From the raw outputs at a feature's two values, how good each pair is."""
+
+
+def sample_rows(grid: Grid, places: Ints | None = None) -> Ints:
+    """Random rows and, with `places` (rows of cells with -1 for any), as many again that are moved there.
+
+    Each place is tried with several backgrounds, since a link or a median can hide a change in some.
+    """
+    random = np.random.default_rng(0)
+    rows = grid.random_rows(random, int(np.clip(_MOST_CELLS // max(len(grid), 1), 64, _MOST_ROWS)) // 2)
+    # Every other row may have blanks. The last cell is the blank, wherever that is accepted.
+    last = grid.n_cells - 1
+    is_blank = (random.random(rows[1::2].shape) < _SHARE_BLANK) & (
+        grid.oddness[grid.first_cell + last] < EXTREME
+    )
+    rows[1::2] = np.where(is_blank, last, rows[1::2])
+    if places is None or not len(places):
+        return rows
+    turns = np.arange(max(len(rows), len(places)))
+    places = places[turns % len(places)]
+    return np.concatenate([rows, np.where(places < 0, rows[turns % len(rows)], places)])
+
+
+def climb(
+    starts: Ints, change: Callable[[Ints, Ints], None], judge: Callable[[Ints, Ints], Floats], rounds: int
+) -> tuple[Ints, Floats]:
+    """Improve several climbers at once, each from the best of its `starts` (climbers, tries, state).
+
+    `change` alters states in place, and `judge` rates them; both are also told whose each state is.
+    """
+    climbers = np.arange(len(starts))
+
+    def best_of(tries: Ints) -> tuple[Ints, Floats, Floats]:
+        merits = judge(tries.reshape(-1, tries.shape[2]), np.repeat(climbers, tries.shape[1]))
+        merits = np.nan_to_num(merits, nan=-np.inf).reshape(tries.shape[:2])
+        return tries[climbers, merits.argmax(axis=1)], merits.max(axis=1), merits
+
+    best, merit, _ = best_of(starts)
+    for _round in track(range(rounds), "Searching"):
+        tries = np.repeat(best, TRIES, axis=0)
+        change(tries, np.repeat(climbers, TRIES))
+        tries = tries.reshape(len(best), TRIES, -1)
+        # Changes that help alone often help together, which saves many rounds.
+        ranking = np.argsort(-best_of(tries)[2], axis=1, kind="stable")
+        merged = [best, tries[climbers, ranking[:, 0]]]
+        for rank in range(1, max(_MERGES)):
+            other = tries[climbers, ranking[:, rank]]
+            merged.append(np.where(merged[-1] == best, other, merged[-1]))
+        best, merit, _ = best_of(np.stack([merged[count] for count in (0, 1, *_MERGES)], axis=1))
+    return best, merit
+
+
+def _leaves_below(trees: Trees, nodes: Ints, random: np.random.Generator) -> Ints:
+    nodes = nodes.copy()
+    while len(inner := np.flatnonzero(trees.left[nodes] >= 0)):
+        nodes[inner] = trees.left[nodes[inner]] + random.integers(2, size=len(inner))
+    return nodes
+
+
+def _wander(boxes: NodeBoxes, rows: Ints, nodes: Ints, random: np.random.Generator) -> None:
+    """Send half of the rows to a leaf under their node, and give the others a new value of one feature."""
+    trees, model = boxes.trees, boxes.grid.models[0]
+    leaves = _leaves_below(trees, nodes, random)
+    is_steered = (random.random(len(rows)) < 0.5) & boxes.is_reachable[leaves]
+    boxes.steer(rows, np.where(is_steered, leaves, 0), stay_tame=True)
+    # Features are drawn as often as they are split on, so that thousands of minor ones do not slow the climb.
+    # But splits do not show which inputs a derived feature or a linear leaf reads.
+    is_plain = not model.features.derived and trees.linear is None
+    n_drawn = np.count_nonzero(~is_steered)
+    slots = (
+        boxes.slots[random.choice(trees.splits, n_drawn)]
+        if is_plain
+        else random.choice(rows.shape[1], n_drawn)
+    )
+    rows[~is_steered, slots] = boxes.grid.ordinary(slots, random.random(n_drawn))
+
+
+def _raw(grid: Grid, cells: Ints) -> Floats:
+    model = grid.models[0]
+    return model.predictor.raw(model.read_rows(grid.rows(cells)))
+
+
+def extreme_rows(boxes: NodeBoxes, score: Callable[[Floats], Floats]) -> Ints:
+    """Two rows of cells: those with the lowest and the highest `score` of the raw outputs that were found."""
+    random, grid = np.random.default_rng(0), boxes.grid
+
+    def change(rows: Ints, _: Ints) -> None:
+        _wander(boxes, rows, random.choice(boxes.trees.roots, len(rows)), random)
+
+    def judge(rows: Ints, climbers: Ints) -> Floats:
+        return np.asarray(score(_raw(grid, rows)) * (2 * climbers - 1))
+
+    return climb(grid.random_rows(random, 2 * TRIES).reshape(2, TRIES, -1), change, judge, 2 * ROUNDS)[0]
+
+
+def largest_moves(
+    boxes: NodeBoxes, slots: Ints, merit: Merit, order: Ints | None = None, seeds: Ints | None = None
+) -> tuple[Ints, Floats]:
+    """For each slot, the best pair of rows that differ there alone: shape (slots, 2, all slots), and merits.
+
+    `order` is the cells that a pair may take, and then the first row has the earlier one. `seeds` are
+    pairs to start from. Both are for a search of one slot.
+    """
+    random, grid = np.random.default_rng(0), boxes.grid
+    # A climber can get stuck, so each of a few slots gets several.
+    n_restarts = 1 if seeds is not None else int(np.clip(_CLIMBERS // len(slots), 1, _MOST_RESTARTS))
+    slots = np.repeat(slots, n_restarts)
+    axes = [grid.axes[slot] for slot in slots.tolist()]
+    choices = [axis.worth_trying() if order is None else order for axis in axes]
+    n_choices = np.array([len(one) for one in choices])
+    all_choices, first_choice = np.concatenate(choices), offsets_of(n_choices)
+    # A state is a row, followed by the positions of the slot's two cells among its choices.
+    owners = np.repeat(np.arange(len(slots)), TRIES)
+    n_ordinary = np.minimum(n_choices, grid.n_ordinary[slots].clip(min=2))[owners]
+    places = random.integers(n_ordinary[:, None], size=(len(owners), 2))
+    places[::2, 0], places[::2, 1] = 0, n_ordinary[::2] - 1
+    starts = np.hstack([grid.random_rows(random, len(owners)), places])
+    if seeds is not None and order is not None:
+        starts = np.hstack(
+            [seeds[:, 0], np.argsort(order)[np.sort(order).searchsorted(seeds[:, :, slots[0]])]]
+        )
+    splits = [axis.readings[0].splits for axis in axes]
+
+    def pairs_of(states: Ints, climbers: Ints) -> Ints:
+        pairs, places = np.repeat(states[:, None, :-2], 2, axis=1), np.sort(states[:, -2:], axis=1)
+        pairs[np.arange(len(states)), :, slots[climbers]] = all_choices[first_choice[climbers, None] + places]
+        return pairs
+
+    def change(states: Ints, climbers: Ints) -> None:
+        nodes = np.concatenate(
+            [random.choice(own if len(own) else boxes.trees.roots, TRIES) for own in splits]
+        )
+        changes_row = np.arange(len(states)) % 4 > 0
+        rows = states[changes_row, :-2]
+        _wander(boxes, rows, nodes[changes_row], random)
+        states[changes_row, :-2] = rows
+        which = np.flatnonzero(~changes_row)
+        states[which, random.integers(-2, 0, len(which))] = random.integers(n_choices[climbers[which]])
+
+    def judge(states: Ints, climbers: Ints) -> Floats:
+        raw = _raw(grid, pairs_of(states, climbers).reshape(-1, len(grid)))
+        with np.errstate(invalid="ignore"):
+            return merit(raw[::2], raw[1::2])
+
+    best, merits = climb(starts.reshape(len(slots), -1, len(grid) + 2), change, judge, ROUNDS)
+    winners = np.arange(0, len(slots), n_restarts) + merits.reshape(-1, n_restarts).argmax(axis=1)
+    return pairs_of(best[winners], winners), merits[winners]

@@ -1,0 +1,298 @@
+"""Cut the values that a caller may give for one feature into cells, which no split of any model divides."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treedump.data.cityhash import category_hash
+from treedump.data.labels import label_codes, labels_for
+from treedump.data.origin import Origin
+from treedump.errors import DataError
+from treedump.model import Model
+from treedump.schema import UNSEEN, Categories, Flags, Floats, Ints
+from treedump.schema.thresholds import Inputs, cast, step, widen
+from treedump.space.numbers import readable, representatives
+
+STANDS_FOR_INFINITY = 3.4e38
+"""Formats that cannot write an infinite threshold write one beyond this."""
+
+# How odd a cell's value would look in an example. A plain or narrow cell is called ordinary.
+PLAIN = 0
+NARROW = 1
+"""It has no room for a short number."""
+UNKNOWN = 2
+"""A blank, or a label that the models have not seen."""
+EXTREME = 3
+"""An all but infinite number, or a label of which only the hash is known."""
+
+# Where float32 overflows, and where float64 ends.
+_FAR_CUTS = np.array(
+    [-np.inf, *widen([-np.inf, float(np.finfo(np.float32).max)]), np.finfo(np.float64).max, np.inf]
+)
+_SPREAD = (-100.0, -10.0, -1.0, 0.5, 1.0, 10.0, 100.0)
+"""Cuts that give a search some values to try, for a feature that counts though no split reads it."""
+_NO_CODE = -2.0
+
+
+@dataclass(frozen=True)
+class Hash:
+    """A label of which a file keeps only the hash."""
+
+    value: int
+
+    def __str__(self) -> str:
+        return f"<the label with hash {self.value}>"
+
+
+class Reading:
+    """How one model reads a feature: through its domain, and then in all its splits or the given ones."""
+
+    def __init__(self, model: Model, feature: int, splits: Ints | None = None) -> None:
+        self.model, self.feature, self.domain = model, feature, model.features.domain(feature)
+        self.splits = model.trees.splits_on(feature) if splits is None else splits
+        self.is_hashed = self.domain.categories is not None and self.domain.categories.hashed
+
+    @cached_property
+    def thresholds(self) -> Floats:
+        """The distinct thresholds, in rising order."""
+        thresholds = self.model.trees.threshold[self.splits]
+        return np.unique(thresholds[~np.isnan(thresholds)])
+
+    @cached_property
+    def members(self) -> Floats:
+        """The distinct values in the category sets."""
+        return np.unique(self.model.trees.members(self.splits)[1])
+
+    def read(self, given: Floats) -> Floats:
+        return self.domain.read(given, self.model.trees.precision)
+
+    def refuses(self, given: Floats) -> Flags:
+        is_refused = np.isnan(given) & (not self.domain.accepts_blank)
+        if self.domain.labels is not None:
+            return np.asarray(is_refused | (given == _NO_CODE))
+        is_infinite = np.isinf(cast(given, self.model.trees.precision))
+        return is_refused if self.domain.accepts_infinity else is_refused | is_infinite
+
+    def cuts(self) -> Floats:
+        """The float64 inputs after which the model may change its mind."""
+        precision, marker = self.model.trees.precision, self.domain.marker
+        if self.domain.labels is not None:
+            labels = np.array(self.domain.labels, dtype=np.float64)
+            return np.append(labels, np.nextafter(labels, -np.inf))
+        cuts = np.concatenate([self.thresholds, self.members, step(self.members, precision, -np.inf)])
+        around_marker = [np.nextafter(marker[0], -np.inf), marker[1]] if marker else []
+        return np.append(widen(cuts) if precision == "float32" else cuts, around_marker)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Axis:
+    """The cells that every model accepts: numbers in rising order or labels, and then the blank."""
+
+    readings: dict[int, Reading]
+    """By the model's position in the grid, as are `given` and `refused`."""
+    given: dict[int, Floats]
+    """A number from each cell, or the model's code for its label."""
+    refused: dict[int, list[Any]]
+    """An input from each cell that was left out because this model alone refuses it."""
+    oddness: Ints
+    labels: list[Any] | None
+    cuts: Floats | None
+    """The ends of the cells, where they are stretches of real numbers."""
+    inputs: Inputs | None
+
+    def __len__(self) -> int:
+        return len(self.oddness)
+
+    def seen(self, side: int = 0) -> Floats:
+        """What a model's splits see in each cell."""
+        return self.readings[side].read(self.given[side])
+
+    def example(self, side: int = 0) -> Floats:
+        """As `given`, but with the numbers that people are shown."""
+        return self.given[side] if self.cuts is None else self._readable
+
+    @cached_property
+    def _readable(self) -> Floats:
+        assert self.cuts is not None
+        numbers = next(iter(self.given.values())).copy()
+        is_tame = abs(numbers) < STANDS_FOR_INFINITY
+        numbers[is_tame] = readable(numbers[is_tame], self.cuts, self.inputs)
+        return numbers
+
+    @cached_property
+    def is_blank(self) -> Flags:
+        """Per cell, as are the next three. They speak of the first model."""
+        return np.isnan(self.given[0])
+
+    @cached_property
+    def is_marker(self) -> Flags:
+        low, high = (self.labels is None and self.readings[0].domain.marker) or (np.inf, -np.inf)
+        return (self.given[0] >= low) & (self.given[0] <= high)
+
+    @cached_property
+    def named_values(self) -> Floats:
+        """The one value that a cell stands for: a label's code, a member of a set or a marker; else NaN."""
+        if self.labels is not None:
+            return np.where(self.given[0] == UNSEEN, np.nan, self.given[0])
+        values = np.where(
+            np.isin(self.seen(), self.readings[0].members) & ~self.is_blank, self.seen(), np.nan
+        )
+        if marker := self.readings[0].domain.marker:  # It holds only what rounds to it, or is all but zero.
+            values[self.is_marker] = 0.0 if marker[0] <= 0 <= marker[1] else marker[0] / 2 + marker[1] / 2
+        return values
+
+    @cached_property
+    def is_unnamed(self) -> Flags:
+        """It is a stretch of numbers, or stands for all unseen labels."""
+        return np.isnan(self.named_values) & ~self.is_blank
+
+    def worth_trying(self) -> Ints:
+        """The cells that a search moves a feature between, the ordinary ones first. Hashed labels count."""
+        is_tried = (self.oddness < EXTREME) | (self.labels is not None)
+        return np.flatnonzero(is_tried)[np.argsort(self.oddness[is_tried] > NARROW, kind="stable")]
+
+    def value(self, cell: int) -> Any:
+        """An input from a cell, in the caller's terms."""
+        if self.labels is not None:
+            return self.labels[cell]
+        side = next(side for side, one in self.readings.items() if one.domain.labels is None)
+        return float(self.example(side)[cell])
+
+
+class _Cells(NamedTuple):
+    """All the cells of an axis, before refusals."""
+
+    values: Any
+    oddness: Ints
+    cuts: Floats | None = None
+
+
+def axis_of(readings: dict[int, Reading], inputs: Inputs | None = None) -> Axis:
+    """Cut a feature for all the models that have it. `inputs` keeps to float32 or short decimal numbers."""
+    everyone = list(readings.values())
+    labelled = [one for one in everyone if one.domain.labels is not None]
+    has_labels = labelled == everyone or any(is_text(one.domain.categories) for one in labelled)
+    if has_labels:
+        cells = _labels(labelled)
+    elif any(one.domain.categories for one in everyone):
+        cells = _whole_numbers(everyone, inputs)
+    else:
+        cells = _real_numbers(everyone, inputs)
+
+    given = {side: _codes(cells.values, one) for side, one in readings.items() if one in labelled}
+    numbers = cells.values
+    if has_labels:  # A model without labels is given their positions in the other.
+        numbers = given[min(given)]
+        if labelled[0].domain.unseen == "missing":
+            numbers = np.where(numbers == UNSEEN, np.nan, numbers)
+    given = {side: given.get(side, numbers) for side in readings}
+    refusals = {side: one.refuses(given[side]) for side, one in readings.items()}
+    n_refusals = np.sum(list(refusals.values()), axis=0)
+    kept = np.flatnonzero(n_refusals == 0)
+    return Axis(
+        readings=readings,
+        given={side: numbers[kept] for side, numbers in given.items()},
+        refused={side: cells.values[flags & (n_refusals == 1)].tolist() for side, flags in refusals.items()},
+        oddness=cells.oddness[kept],
+        labels=cells.values[kept].tolist() if has_labels else None,
+        cuts=cells.cuts,
+        inputs=inputs,
+    )
+
+
+def parts_band(cuts: Floats, band: float) -> bool:
+    """Whether a cut lies among the numbers that a library cannot tell from 0."""
+    return bool(((-band <= cuts) & (cuts < band)).any())
+
+
+def _real_numbers(readings: Sequence[Reading], inputs: Inputs | None) -> _Cells:
+    """Where one model parts numbers that another reads as 0, only 0 stands for them."""
+    cuts = np.concatenate([one.cuts() for one in readings])
+    band = max(one.model.features.zero_band for one in readings)
+    if is_parted := parts_band(cuts, band):
+        cuts = np.append(cuts, [*np.nextafter([-band, 0], -np.inf), 0, band])
+    if not any(len(one.splits) for one in readings):
+        cuts = np.append(cuts, _SPREAD)
+    top = cuts[abs(cuts) < STANDS_FOR_INFINITY].max(initial=0)
+    cuts = np.unique(np.concatenate([cuts, [top + max(1, top * 1e-4)], _FAR_CUTS]))
+    numbers = representatives(cuts, inputs)
+    if is_parted:
+        numbers = numbers[(numbers == 0) | (abs(numbers) > band)]
+    with np.errstate(over="ignore"):
+        is_narrow = np.append(False, np.diff(numbers) <= np.maximum(1e-5 * abs(numbers[1:]), 1e-30))
+    oddness = np.where(abs(numbers) < STANDS_FOR_INFINITY, np.where(is_narrow, NARROW, PLAIN), EXTREME)
+    return _Cells(np.append(numbers, np.nan), np.append(oddness, UNKNOWN), cuts)
+
+
+def wraps(readings: Sequence[Reading]) -> bool:
+    """Whether a model takes codes modulo 256."""
+    kinds = [one.domain.categories for one in readings]
+    return any(kind and kind.rounding == "byte" and kind.labels is None for kind in kinds)
+
+
+def _whole_numbers(readings: Sequence[Reading], inputs: Inputs | None) -> _Cells:
+    """Codes or numeric labels. A fraction is no category, and each library rounds it in its own way."""
+    cuts = np.floor(np.concatenate([[-1.0, 0.0], *(one.cuts() for one in readings)]))
+    cuts = cuts[abs(cuts) < STANDS_FOR_INFINITY]
+    numbers = representatives(np.unique([*cuts, cuts.max() + 1]), inputs)
+    if wraps(readings):
+        numbers = np.append(numbers[(numbers >= -1) & (numbers < 255)], 255)
+    named = np.concatenate([one.domain.labels or one.members for one in readings if one.domain.categories])
+    numbers = np.append(np.union1d(numbers, named), np.nan)
+    return _Cells(numbers, np.where((numbers >= 0) | np.isin(numbers, named), PLAIN, UNKNOWN))
+
+
+def is_text(categories: Categories | None) -> bool:
+    return categories is not None and (
+        categories.hashed or any(isinstance(one, str) for one in categories.labels or ())
+    )
+
+
+def _labels(readings: Sequence[Reading]) -> _Cells:
+    """Every label of any model, one that none knows, and the blank."""
+    labels = list(dict.fromkeys(label for one in readings if not one.is_hashed for label in _known(one)))
+    hashes = dict.fromkeys(label for one in readings if one.is_hashed for label in _known(one))
+    if hashes:
+        labels += [text for hashed, text in _likely_labels().items() if hashed in hashes]
+        for label in labels:
+            hashes.pop(Hash(category_hash(str(label))), None)
+    has_text = any(is_text(one.domain.categories) for one in readings)
+    spelled = Categories(labels=tuple(map(str, labels) if has_text else labels))
+    values = [*labels, *hashes, labels_for(np.array([UNSEEN]), spelled)[0], np.nan]
+    oddness = [PLAIN, EXTREME, UNKNOWN if labels else PLAIN, UNKNOWN]
+    return _Cells(np.array(values, dtype=object), np.repeat(oddness, [len(labels), len(hashes), 1, 1]))
+
+
+def _known(reading: Reading) -> dict[Any, int]:
+    labels: Sequence[Any] = reading.domain.labels or ()
+    return {Hash(label) if reading.is_hashed else label: code for code, label in enumerate(labels)}
+
+
+@cache
+def _likely_labels() -> dict[Hash, str]:
+    """A hash cannot be reversed, but the commonest labels of all are small numbers."""
+    return {Hash(category_hash(text)): text for text in map(str, range(256))}
+
+
+def _codes(values: Any, reading: Reading) -> Floats:
+    """The model's code for each label; `_NO_CODE` for one that it refuses. The last value is the blank."""
+    categories, known = reading.domain.categories, _known(reading)
+    assert categories is not None
+
+    def code_of(value: Any) -> float:
+        """Another model's label may be one of this model's in another spelling, such as "1" for 1."""
+        if categories.hashed:
+            return known.get(Hash(category_hash(str(value))), UNSEEN)
+        try:
+            label = np.array([str(value) if isinstance(value, Hash) else value], dtype=object)
+            return float(np.nan_to_num(label_codes(label, categories, "", Origin())[0], nan=UNSEEN))
+        except DataError:
+            return _NO_CODE
+
+    *labels, last, _ = values.tolist()
+    codes = [known[label] if label in known else code_of(label) for label in labels]
+    unseen = _NO_CODE if categories.unseen == "error" else UNSEEN
+    return np.array([*codes, known.get(last, unseen), np.nan], dtype=np.float64)

@@ -1,0 +1,192 @@
+"""Sets of cells, and the box of cells that reaches each node."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from treedump.schema import Flags, Floats, Ints, Trees
+from treedump.schema.arrays import offsets_of, spans
+from treedump.space.axes import EXTREME, NARROW
+from treedump.space.grid import Grid
+
+_SPAN = 2**32
+"""More than the cells of any axis."""
+
+
+@dataclass(frozen=True, eq=False)
+class CellSets:
+    """`count` sets of cells, each made of runs. Thresholds, category sets and blanks are all this one case.
+
+    The sets lie on one number line, cell c of set i at `i * _SPAN + c`, so that one search serves them all.
+    """
+
+    count: int
+    start_keys: Ints
+    stop_keys: Ints
+
+    @cached_property
+    def owner(self) -> Ints:
+        """Per run, as are `start` and `stop`: the set that it belongs to."""
+        return self.start_keys // _SPAN
+
+    @property
+    def start(self) -> Ints:
+        return self.start_keys % _SPAN
+
+    @property
+    def stop(self) -> Ints:
+        return self.stop_keys % _SPAN
+
+    @cached_property
+    def sizes(self) -> Ints:
+        """The number of runs in each set."""
+        return np.bincount(self.owner, minlength=self.count)
+
+    @cached_property
+    def offsets(self) -> Ints:
+        return offsets_of(self.sizes)
+
+    def __getitem__(self, index: Ints) -> "CellSets":
+        sizes = self.sizes[index]
+        runs = spans(self.offsets[index], sizes)
+        shift = np.repeat((np.arange(len(index)) - index) * _SPAN, sizes)
+        return CellSets(len(index), self.start_keys[runs] + shift, self.stop_keys[runs] + shift)
+
+    def __and__(self, other: "CellSets") -> "CellSets":
+        first = other.stop_keys.searchsorted(self.start_keys, side="right")
+        n_met = other.start_keys.searchsorted(self.stop_keys) - first
+        met = spans(first, n_met)
+        return CellSets(
+            self.count,
+            np.maximum(self.start_keys.repeat(n_met), other.start_keys[met]),
+            np.minimum(self.stop_keys.repeat(n_met), other.stop_keys[met]),
+        )
+
+    def holds(self, sets: Ints, cells: Ints) -> Flags:
+        """Whether each of these sets holds its cell."""
+        keys = sets.astype(np.int64) * _SPAN + cells
+        return np.asarray(
+            self.start_keys.searchsorted(keys, "right") > self.stop_keys.searchsorted(keys, "right")
+        )
+
+
+def _from_keys(count: int, starts: list[Ints], stops: list[Ints]) -> CellSets:
+    """From runs that do not overlap, in any order. Empty ones are dropped."""
+    start, stop = (np.sort(np.concatenate([np.arange(0), *keys])) for keys in (starts, stops))
+    return CellSets(count, start[start < stop], stop[start < stop])
+
+
+def left_cells(grid: Grid, side: int = 0) -> CellSets:
+    """Per node: the cells that go left."""
+    trees, starts, stops = grid.models[side].trees, [], []
+    for slot, reading in grid.readings(side).items():
+        seen, keys = grid.axes[slot].seen(side), reading.splits * _SPAN
+        thresholds, is_missing = trees.threshold[reading.splits], np.isnan(seen)
+        has_threshold = ~np.isnan(thresholds)
+        # Cut the cells into runs that are missing, or that rise. A threshold takes the start of each rise.
+        breaks = 1 + np.flatnonzero((seen[1:] < seen[:-1]) | (is_missing[1:] != is_missing[:-1]))
+        for start, stop in pairwise([0, *breaks.tolist(), len(seen)]):
+            if is_missing[start]:
+                starts.append(keys[trees.missing_left[reading.splits]] + start)
+                stops.append(starts[-1] + stop - start)
+            else:
+                starts.append(keys[has_threshold] + start)
+                stops.append(starts[-1] + seen[start:stop].searchsorted(thresholds[has_threshold], "right"))
+        if not has_threshold.all():
+            (holders, members), order = trees.members(reading.splits), np.argsort(seen)
+            first = seen[order].searchsorted(members)
+            counts = seen[order].searchsorted(members, "right") - first
+            starts.append(keys[holders].repeat(counts) + order[spans(first, counts)])
+            stops.append(starts[-1] + 1)
+    return _from_keys(trees.n_nodes, starts, stops)
+
+
+def last_turns(trees: Trees, nodes: Ints, features: Ints) -> Ints:
+    """For each node, the nearest node on its path, itself included, whose parent reads the feature; or -1."""
+    turns, waiting = np.full(len(nodes), -1), np.arange(len(nodes))
+    while len(waiting):
+        parents = trees.parent[nodes]
+        is_found = (parents >= 0) & (trees.feature[parents] == features)
+        turns[waiting[is_found]] = nodes[is_found]
+        goes_on = ~is_found & (parents >= 0)
+        waiting, nodes, features = waiting[goes_on], parents[goes_on], features[goes_on]
+    return turns
+
+
+class NodeBoxes:
+    """The box of cells that reaches each node of a grid's one model.
+
+    A node keeps just one side of its box, `into`: the cells that reach it of the feature that its parent
+    reads. The other sides are at the `last_turns` above it. Splits on features outside the grid are ignored.
+    """
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid, self.trees, self.slots = grid, grid.models[0].trees, grid.node_slots()
+        trees, splits = self.trees, np.flatnonzero(self.slots >= 0)
+        self.left_cells = left = left_cells(grid)
+        # A left child takes the runs that go left, and its sibling the gaps between them.
+        to_child, right = (
+            (trees.left[left.owner] - left.owner) * _SPAN,
+            (trees.left[splits] + np.int64(1)) * _SPAN,
+        )
+        start, stop = left.start_keys + to_child, left.stop_keys + to_child
+        ends = right + grid.n_cells[self.slots[splits]]
+        into = _from_keys(trees.n_nodes, [start, right, stop + _SPAN], [stop, start + _SPAN, ends])
+
+        above = last_turns(trees, splits, trees.feature[splits])
+        self.is_first_split = np.zeros(trees.n_nodes, dtype=bool)
+        """Per node: it splits on a feature that nothing above it reads."""
+        self.is_first_split[splits[above < 0]] = True
+        earlier, later = np.arange(trees.n_nodes), trees.left[splits[above >= 0]]
+        earlier[later] = earlier[later + 1] = above[above >= 0]
+        # Each pass doubles the number of earlier turns on its feature that a node has been narrowed by.
+        self.into = into & into[earlier]
+        while (earlier[earlier] != earlier).any():
+            self.into, earlier = self.into & self.into[earlier], earlier[earlier]
+        self.into &= into[earlier]
+
+    @cached_property
+    def is_reachable(self) -> Flags:
+        is_reachable = (self.into.sizes > 0) | (self.trees.parent < 0)
+        for splits in self.trees.levels:
+            is_reachable[self.trees.left[splits][:, None] + np.arange(2)] &= is_reachable[splits, None]
+        return is_reachable
+
+    def extremes(self, values: Floats) -> tuple[Floats, Floats]:
+        """The lowest and the highest of `values` at the reachable leaves under each node."""
+        lowest, highest = values.copy(), values.copy()
+        lowest[~self.is_reachable], highest[~self.is_reachable] = np.inf, -np.inf
+        return self.trees.sum_up(lowest, np.minimum), self.trees.sum_up(highest, np.maximum)
+
+    @cached_property
+    def ends(self) -> tuple[Ints, Ints]:
+        """Per node: the first and last cell of an ordinary run in `into` or, without one, its last cell."""
+        into, ordinary = self.into, np.flatnonzero(self.grid.oddness <= NARROW)
+        first, last = np.zeros(into.count, dtype=np.int64), np.full(into.count, _SPAN)
+        first[into.owner] = last[into.owner] = into.stop - 1
+        shift = self.grid.first_cell[self.slots[self.trees.parent[into.owner]]]
+        low, high = ordinary.searchsorted(shift + into.start), ordinary.searchsorted(shift + into.stop) - 1
+        runs = np.flatnonzero(low <= high)
+        first[into.owner[runs]] = ordinary[low[runs]] - shift[runs]
+        last[into.owner[runs]] = ordinary[high[runs]] - shift[runs]
+        return first, last
+
+    def steer(self, rows: Ints, nodes: Ints, *, stay_tame: bool = False) -> None:
+        """Change each row of cells, no more than it takes, so that it reaches its node.
+
+        With `stay_tame`, a row rather misses its node than takes a cell that nobody could type.
+        """
+        which, (first, last) = np.arange(len(rows)), self.ends
+        while (is_child := self.trees.parent[nodes] >= 0).any():
+            which, nodes = which[is_child], nodes[is_child]
+            slots = self.slots[self.trees.parent[nodes]]
+            cells = rows[which, slots]
+            moved = np.minimum(np.maximum(cells, first[nodes]), last[nodes])
+            moves = moved != cells
+            moves[moves] = ~self.into.holds(nodes[moves], cells[moves])
+            if stay_tame:
+                moves &= self.grid.oddness[self.grid.first_cell[slots] + moved] < EXTREME
+            rows[which[moves], slots[moves]] = moved[moves]
+            nodes = self.trees.parent[nodes]

@@ -1,0 +1,30 @@
+"""Rows for people: every input feature by name, as the original library takes it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from treedump.data.labels import labels_for
+from treedump.schema import UNSEEN, Features, Ints
+from treedump.space.axes import Hash
+from treedump.space.grid import Grid
+
+
+def filler_row(features: Features, names: Sequence[str]) -> dict[str, Any]:
+    """A value that the model accepts for each input feature, to stand wherever no tree reads it."""
+    row: dict[str, Any] = dict.fromkeys(names, 0.0)
+    for feature, kind in features.categories.items():
+        if feature < features.count and kind.labels is not None:
+            row[names[feature]] = labels_for(np.array([UNSEEN if kind.hashed else 0]), kind)[0]
+    return row
+
+
+def example_rows(grid: Grid, cells: Ints, names: dict[int, str]) -> list[dict[str, Any]]:
+    """An input from each row of cells, for the slots that `names` has."""
+
+    def spelled(slot: int, cell: int) -> Any:
+        value = grid.axes[slot].value(cell)
+        return str(value) if isinstance(value, Hash) else value
+
+    return [{name: spelled(slot, row[slot]) for slot, name in names.items()} for row in cells.tolist()]

@@ -1,0 +1,86 @@
+"""All the inputs of one or two models, as a finite grid.
+
+A row of cells stands for every input that takes the same way through the trees, so a proof over cells covers
+all inputs. A derived feature is an axis of its own, as if it could hold anything whatever its sources hold.
+That keeps proofs sound. When rows are scored it is computed from its sources, so scores are always real.
+"""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from treedump.engine.rows import Rows
+from treedump.model import Model
+from treedump.schema import Floats, Ints
+from treedump.schema.arrays import offsets_of
+from treedump.space.axes import NARROW, Axis, Reading, axis_of
+
+
+class Grid:
+    """A row of cells has a cell number for each axis. A side is a model's position in `models`."""
+
+    def __init__(self, models: tuple[Model, ...], axes: Iterable[Axis]) -> None:
+        self.models, self.axes = models, list(axes)
+        self.n_cells = np.array([len(axis) for axis in self.axes], dtype=np.int64)
+        self.first_cell = offsets_of(self.n_cells)[:-1]
+        """Where each axis starts, in arrays that hold all the axes' cells."""
+        self.oddness = np.concatenate([np.arange(0), *(axis.oddness for axis in self.axes)])
+        self._ordinary = np.flatnonzero(self.oddness <= NARROW)
+        self._first_ordinary = self._ordinary.searchsorted(self.first_cell)
+        self.n_ordinary = np.diff(self._first_ordinary, append=len(self._ordinary))
+
+    def __len__(self) -> int:
+        return len(self.axes)
+
+    def readings(self, side: int = 0) -> dict[int, Reading]:
+        """How a model reads each slot that it has."""
+        return {slot: axis.readings[side] for slot, axis in enumerate(self.axes) if side in axis.readings}
+
+    def node_slots(self, side: int = 0) -> Ints:
+        """Per node: the slot that it splits on, or -1."""
+        slots = np.full(self.models[side].trees.n_nodes, -1)
+        for slot, reading in self.readings(side).items():
+            slots[reading.splits] = slot
+        return slots
+
+    def ordinary(self, slots: Ints, places: Floats | float) -> Ints:
+        """For each slot, the ordinary cell that lies at this place, from 0 up to 1, among them."""
+        ranks = (places * self.n_ordinary[slots]).astype(np.int64)
+        return np.asarray(self._ordinary[self._first_ordinary[slots] + ranks] - self.first_cell[slots])
+
+    def middle_rows(self, n_rows: int) -> Ints:
+        return np.tile(self.ordinary(np.arange(len(self)), 0.5), (n_rows, 1))
+
+    def random_rows(self, random: np.random.Generator, n_rows: int) -> Ints:
+        return self.ordinary(np.arange(len(self)), random.random((n_rows, len(self))))
+
+    def rows(self, cells: Ints, side: int = 0) -> Rows:
+        """The input features of rows of cells, as a model's splits see them."""
+        slots, features, values = self._tables[side]
+        return Rows(values[self.first_cell[slots] + cells.take(slots, axis=1)], features)
+
+    @cached_property
+    def _tables(self) -> list[tuple[Ints, Ints, Floats]]:
+        tables = []
+        for side, model in enumerate(self.models):
+            values, slots = np.zeros(len(self.oddness), dtype=model.trees.precision), {}
+            for slot, reading in self.readings(side).items():
+                if reading.feature < model.features.count:
+                    axis, slots[reading.feature] = self.axes[slot], slot
+                    values[self.first_cell[slot] :][: len(axis)] = reading.read(axis.example(side))
+            features = sorted(slots)
+            tables.append((np.array([slots[one] for one in features], int), np.array(features, int), values))
+        return tables
+
+
+def gridded_features(model: Model) -> Ints:
+    """The features that need an axis: those that the trees read, and the inputs of the derived ones."""
+    features = model.features
+    sources = features.inputs_of(np.arange(features.count, features.total))
+    return np.union1d(model.trees.used_features, sources)
+
+
+def grid_of(model: Model) -> Grid:
+    """The grid of one model. Its slots are in the order of `gridded_features`."""
+    return Grid((model,), (axis_of({0: Reading(model, one)}) for one in gridded_features(model).tolist()))
