@@ -102,7 +102,7 @@ def explained_by_scores(subject: Subject, slot: int) -> tuple[float, float]:
     if subject.is_discrete[slot]:
         places = subject.grid.axes[slot].worth_trying()
         places = places[~subject.grid.axes[slot].is_blank[places]]
-        weights = np.ones_like(places)
+        weights: Floats = np.ones(len(places))
     else:
         # The first round's leaves say how the training rows were spread over the feature.
         leaves = trees.leaves[_is_in_first_round(subject)[trees.leaves]]
@@ -112,7 +112,7 @@ def explained_by_scores(subject: Subject, slot: int) -> tuple[float, float]:
         is_placed[is_placed] = subject.grid.axes[slot].oddness[first[is_placed]] <= NARROW
         spread = np.bincount(((first + last) // 2)[is_placed], subject.cover[leaves[is_placed]])
         places = np.argsort(-spread)[: min(np.count_nonzero(spread), _MOST_CELLS)]
-        weights = spread[places]
+        weights = spread[places].astype(np.float64)
     if len(places) < 2:
         return np.nan, np.nan
     # Thresholds crowd into the tails, where few rows are, so take the middle one of several draws.
