@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -30,9 +29,6 @@ FORMATS = (
     "onnx",
     "native",
 )
-
-# What a parser trips over when a field holds the wrong kind of thing.
-_STUMBLES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
 
 
 def load(
@@ -89,9 +85,8 @@ def _read(source: Any, name: str, options: Options) -> Model:
 def _parse(source: Source, options: Options) -> Model:
     for name in FORMATS:
         parser = import_module(f"treedump.parsers.{name}")
-        given = source.data if "data" in parser.recognises.__annotations__ else source  # TRANSITIONAL
-        if parser.recognises(given):
-            model: Model = parser.parse(given, options)
+        if parser.recognises(source):
+            model: Model = parser.parse(source, options)
             return model
     if source.is_folder:
         raise ModelFileError("it is a folder; name the model's file in it.")
@@ -132,7 +127,7 @@ def _stored(source: Any) -> bytes | Path | None:
 
 @contextmanager
 def _citing(name: str) -> Iterator[None]:
-    """Make every failure one `TreedumpError` that starts with the file's name."""
+    """Start each error with the file's name. A `TypeError` or the like is a parser's bug, and passes."""
     try:
         with np.errstate(all="ignore"):  # The validator refuses whatever is not finite.
             yield
@@ -144,12 +139,6 @@ def _citing(name: str) -> Iterator[None]:
         raise ModelFileError(f"{name}: it is nested too deeply to be a model.") from None
     except MemoryError:
         raise ModelFileError(f"{name}: there is not enough memory to read it.") from None
-    except _STUMBLES as error:
-        if os.environ.get("TREEDUMP_NO_CATCH_ALL"):  # TRANSITIONAL
-            raise
-        raise ModelFileError(
-            f"{name}: a field does not hold what it should ({str(error)[:200]}). The file is damaged."
-        ) from error
 
 
 def _checked_names(given: Sequence[str]) -> tuple[str, ...]:
