@@ -25,7 +25,7 @@ _KEEP_WIDTH = ("Binarizer", "FunctionTransformer", "Normalizer")
 
 
 @np.errstate(all="ignore")
-def through_steps(steps: list[tuple[str, Any]], inner: Model, stored_bytes: int = 0) -> Model:
+def through_steps(steps: list[tuple[str, Any]], inner: Model) -> Model:
     """The model of the pipeline's inputs. After a step that cannot be followed, of that step's outputs."""
     replay = Replay(room=budget().limit)
     try:
