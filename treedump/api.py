@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     from treedump.auditing.policy import PolicySource
     from treedump.comparison.changes import Diff
     from treedump.metrics.feature_table import FeatureTable
-    from treedump.metrics.permutation.metric_choice import MetricFunction
-    from treedump.metrics.permutation.shuffle import Candidates
+    from treedump.metrics.permutation.options import Candidates, MetricFunction
     from treedump.metrics.shap import Explanation
     from treedump.model import Model
     from treedump.schema.thresholds import Inputs
@@ -94,10 +93,13 @@ def select_features(
     `by` is an importance type: by default total_gain, or else prediction_change, or else weight. A
     feature that no tree reads is never chosen. `options` are those of `importance`, such as `data`.
     """
-    from treedump.metrics.importance.selection import best_features
+    from treedump.metrics.importance.measure import measure
+    from treedump.metrics.importance.selection import RANKINGS, leaders, strength, usual_ranking
 
     data = dataset_of(options.pop("data", None), options.pop("target", None))
-    return best_features(_models(model_or_models), by, top, share, data=data, **options)
+    required, optional = ((), RANKINGS) if by is None else ([by], ())
+    table = measure(_models(model_or_models), required, optional, data=data, **options)
+    return table.names(leaders(strength(table, by or usual_ranking(table)), top, share))
 
 
 def interactions(
@@ -190,20 +192,12 @@ def permutation_importance(
     `oob=True` scores each training row of a forest by the trees that did not draw it. `sample` is the most
     rows to use: by default all that are in memory, or 200,000 of a file, folder or Dask DataFrame.
     """
-    from treedump.metrics.permutation.shuffle import measure_permutation
+    from treedump.metrics.permutation.measure import measure_permutation
+    from treedump.metrics.permutation.options import Shuffling
 
     scorer = model_or_callable if callable(model_or_callable) else _model(model_or_callable)
-    table = measure_permutation(
-        scorer,
-        Dataset(data, target),
-        metric=metric,
-        higher_is_better=higher_is_better,
-        features=features,
-        repeats=repeats,
-        seed=seed,
-        oob=oob,
-        sample=sample,
-    )
+    options = Shuffling(metric, higher_is_better, features, repeats, seed, oob, sample)
+    table = measure_permutation(scorer, Dataset(data, target), options)
     return table.to_frame() if callable(scorer) else _frame(table, scorer)
 
 

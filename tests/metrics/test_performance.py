@@ -8,7 +8,7 @@ from treedump.schema import Outputs
 RANDOM = np.random.default_rng(0)
 
 
-def judged(name, target, scores, n_outputs, classes=()):
+def evaluated(name, target, scores, n_outputs, classes=()):
     truth = GroundTruth(target.reshape(len(target), -1), Outputs(base=np.zeros(n_outputs), classes=classes))
     return METRICS[name].prepare(truth)(scores)
 
@@ -22,18 +22,20 @@ def test_metrics_of_classes_are_scikit_learns_even_with_ties(n_classes, n_output
         "accuracy": metrics.accuracy_score(target, scores.argmax(axis=1)),
         "log_loss": metrics.log_loss(target, scores),
     }
-    found = {name: judged(name, target, scores, n_outputs, (tuple(range(n_classes)),)) for name in expected}
+    found = {
+        name: evaluated(name, target, scores, n_outputs, (tuple(range(n_classes)),)) for name in expected
+    }
     assert found == pytest.approx(expected)
 
 
-def test_several_labels_are_judged_side_by_side():
+def test_several_labels_are_evaluated_side_by_side():
     target, scores = RANDOM.integers(2, size=(300, 3)), RANDOM.random((300, 3))
     expected = {
         "auc": metrics.roc_auc_score(target, scores),
         "accuracy": metrics.accuracy_score(target, scores > 0.5),
         "log_loss": metrics.log_loss(target.ravel(), scores.ravel()),
     }
-    assert {name: judged(name, target, scores, 3, ((0, 1),) * 3) for name in expected} == pytest.approx(
+    assert {name: evaluated(name, target, scores, 3, ((0, 1),) * 3) for name in expected} == pytest.approx(
         expected
     )
 
@@ -46,4 +48,4 @@ def test_metrics_of_numbers_are_scikit_learns(n_targets):
         "mae": metrics.mean_absolute_error(target, scores),
         "r2": metrics.r2_score(target, scores),
     }
-    assert {name: judged(name, target, scores, n_targets) for name in expected} == pytest.approx(expected)
+    assert {name: evaluated(name, target, scores, n_targets) for name in expected} == pytest.approx(expected)

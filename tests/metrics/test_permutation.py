@@ -20,16 +20,16 @@ from treedump import permutation_importance
 from treedump.schema import Features, Outputs
 
 
-def by_hand(score, judge, rows, groups, repeats=5, seed=0):
+def by_hand(score, metric, rows, groups, repeats=5, seed=0):
     """The baseline, and the metric's rise for each group and repeat, by scoring shuffled copies."""
-    generator, baseline = np.random.default_rng(seed), judge(score(rows))
+    generator, baseline = np.random.default_rng(seed), metric(score(rows))
     rises = np.zeros((len(groups), repeats))
     for repeat in range(repeats):
         order = generator.permutation(len(rows))
         for position, group in enumerate(groups):
             shuffled = rows.copy()
             shuffled[:, group] = rows[order][:, group]
-            rises[position, repeat] = judge(score(shuffled)) - baseline
+            rises[position, repeat] = metric(score(shuffled)) - baseline
     return baseline, rises
 
 

@@ -28,7 +28,6 @@ _LABELS_KEPT = 5
 class Sample:
     """Rows drawn evenly from the data, in random order. Each array has an entry for each of them."""
 
-    key: Floats  # TRANSITIONAL
     given: Floats
     """As the caller gave them: NaN only for a blank, and `UNSEEN` for every unknown label."""
     seen: Floats
@@ -68,7 +67,7 @@ class Counts:
 
     @cached_property
     def sample(self) -> Sample:
-        return Sample(self.reservoir.keys, *self.reservoir.parts)[np.argsort(self.reservoir.keys)]
+        return Sample(*self.reservoir.parts)[np.argsort(self.reservoir.keys)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,10 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from treedump.arguments import suggestion
 from treedump.errors import UsageError
 from treedump.schema import Features
 
@@ -90,8 +90,8 @@ def unknown_feature(policy: Policy, name: str, features: Features, model_source:
         )
     elif not features.complete:
         advice = "Its file names only those that the trees use; give them all with --feature-names."
-    elif close := get_close_matches(name, features.all_names(), n=1):
-        advice = f"Is it {close[0]!r}?"
+    elif close := suggestion(name, features.all_names()):
+        advice = close.strip()
     else:
         advice = "Check the spelling; a forbidden name may also be a column of --data."
     return UsageError(

@@ -13,7 +13,7 @@ from treedump.data.batches import map_batches
 from treedump.data.dataset import Dataset
 from treedump.engine.rows import Rows
 from treedump.errors import DataError
-from treedump.metrics.labelled import given_target
+from treedump.metrics.samples import given_target
 from treedump.model import Model
 from treedump.progress import track
 from treedump.schema import Flags, Floats, Ints

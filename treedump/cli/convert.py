@@ -48,18 +48,11 @@ def convert(
     if out.exists() and not force:
         raise UsageError(f"{out}: exists already; --force replaces it.")
     conversion = save(load(model), out, to, inputs=inputs, tree=tree)
-    facts = {
-        "guarantee": [conversion.guarantee],
-        "note": conversion.notes,
-        "dropped": conversion.dropped,
-    }
-    table = {
-        "kind": [kind for kind, texts in facts.items() for _ in texts],
-        "text": [text for texts in facts.values() for text in texts],
-    }
+    facts = [("guarantee", conversion.guarantee), *(("note", text) for text in conversion.notes)]
+    kinds, texts = zip(*facts, *(("dropped", text) for text in conversion.dropped), strict=True)
 
     def show() -> None:
         for line in str(conversion).splitlines():
             say(line)
 
-    output.emit(table, show=show, document=conversion)
+    output.emit({"kind": kinds, "text": texts}, show=show, document=conversion)

@@ -66,7 +66,7 @@ def _frames(parts: Iterable["Explanation"]) -> Iterator["pd.DataFrame"]:
 
 def _draw(model: "Model", data: Dataset, plot: Path) -> None:
     from treedump.data.rows import decode_rows
-    from treedump.metrics.labelled import sampled_rows
+    from treedump.metrics.samples import sampled_rows
     from treedump.metrics.shap import explain_rows
     from treedump.report.plots import save_shap_plot
 

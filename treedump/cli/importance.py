@@ -44,7 +44,7 @@ _MOST_IDLE_ROWS = 100_000
 
 
 @dataclass(frozen=True)
-class Shuffling:
+class PermutationOptions:
     """The options of the permutation type."""
 
     metric: Annotated[
@@ -86,7 +86,7 @@ def importance(
     models: ModelPaths,
     load: Loader,
     output: Output,
-    shuffling: Shuffling,
+    shuffling: PermutationOptions,
     types: Annotated[
         list[str] | None,
         Option(

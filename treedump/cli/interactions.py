@@ -8,7 +8,7 @@ from typer import Option
 from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, Top
 from treedump.cli.output import Output
 from treedump.data.dataset import Dataset
-from treedump.report.terminal import note, notes, print_table, say
+from treedump.report.terminal import note
 
 
 def interactions(
@@ -35,13 +35,6 @@ def interactions(
     found = list_interactions(
         load(model), order=order, by=by, top=most, data=Dataset(data, target) if data else None
     )
-
-    def show() -> None:
-        print_table(found.columns)
-        for line in ("", *found.legend):
-            say(line)
-
-    output.emit(found.columns, show=show)
-    notes(found.notes)
+    output.emit_listing(found)
     if top is None and len(found.columns["count"]) == most:
         note(f"These are the first {most}. --top K gives more, and CSV and JSON hold them all.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, Literal
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,10 @@ from treedump.cli.options import OUTPUT
 from treedump.data.export import WRITERS, Columns, Table, columns_of, count_rows, write_document
 from treedump.errors import UsageError
 from treedump.files import replacing
-from treedump.report.terminal import note, print_table, printable
+from treedump.report.terminal import note, notes, print_table, printable, say
+
+if TYPE_CHECKING:
+    from treedump.metrics.listing import Listing
 
 _PREVIEW_ROWS = 100
 
@@ -63,6 +66,13 @@ class Output:
             show()
         else:
             print_table(table)
+
+    def emit_listing(self, found: "Listing", for_people: dict[str, Any] | None = None) -> None:
+        """Give a ranked list. People get its legend too, and `for_people` in place of its own columns."""
+        self.emit(found.columns, show=lambda: print_table(for_people or found.columns))
+        for line in ("", *found.legend) if self.kind == "table" else ():
+            say(line)
+        notes(found.notes)
 
     def stream(self, batches: Iterable[Table]) -> None:
         """Give a result of any length, a batch at a time. A pipe gets CSV unless told otherwise."""

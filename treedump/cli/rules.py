@@ -8,7 +8,7 @@ from typer import Option
 from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, Top
 from treedump.cli.output import Output
 from treedump.data.dataset import Dataset
-from treedump.report.terminal import figure, notes, print_table, say
+from treedump.report.terminal import figure
 
 
 def rules(
@@ -32,26 +32,13 @@ def rules(
     from treedump.metrics.rules import list_rules
 
     loaded = load(model)
-    found = list_rules(
-        loaded,
-        top=top or TERMINAL_ROWS,
-        max_conditions=max_conditions,
-        min_support=min_support,
-        data=Dataset(data, target) if data else None,
-    )
-
-    def show() -> None:
-        columns, is_classifier = found.columns, bool(loaded.outputs.classes)
-        table = {
-            "rule": columns["brief"],
-            "support": [figure(f"{share:.1%}") for share in columns["support"]],
-            "effect": [figure(f"{effect:+.3g}") for effect in columns["effect"]],
-        }
-        if is_classifier or loaded.outputs.count > 1:
-            table["class" if is_classifier else "output"] = columns["output"]
-        print_table(table)
-        for line in ("", *found.legend):
-            say(line)
-
-    output.emit(found.columns, show=show)
-    notes(found.notes)
+    top, rows = top or TERMINAL_ROWS, Dataset(data, target) if data else None
+    found = list_rules(loaded, top=top, max_conditions=max_conditions, min_support=min_support, data=rows)
+    table = {
+        "rule": found.columns["brief"],
+        "support": [figure(f"{share:.1%}") for share in found.columns["support"]],
+        "effect": [figure(f"{effect:+.3g}") for effect in found.columns["effect"]],
+    }
+    if loaded.outputs.classes or loaded.outputs.count > 1:
+        table["class" if loaded.outputs.classes else "output"] = found.columns["output"]
+    output.emit_listing(found, table)

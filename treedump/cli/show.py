@@ -40,7 +40,7 @@ def show(
     elif output.kind == "table":
         lines = list(outline(loaded, tree, depth))
         print_lines(lines)
-        note(" ".join([*[STAR] * any("*: " in line for line in lines), BRIEF_THRESHOLDS]))
+        note(f"{STAR} {BRIEF_THRESHOLDS}" if any("*: " in line for line in lines) else BRIEF_THRESHOLDS)
     else:
         output.emit(_nodes(loaded, tree, depth))
 

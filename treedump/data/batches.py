@@ -14,13 +14,9 @@ _SPARSE_ROWS = 4096
 """A batch of a sparse matrix is made dense in the columns that the trees use."""
 
 
-def whole(data: Dataset) -> Dataset:
-    """All the rows in memory. A file, or a table of Arrow, Polars or Dask, becomes a pandas DataFrame."""
+def in_memory(data: Dataset) -> Dataset:
+    """A table of Arrow, Polars or Dask as a pandas DataFrame. Other rows stay as they are."""
     rows = data.rows
-    if data.is_path:
-        from treedump.data.datafile import read_table
-
-        return read_table(data)
     if is_dask_frame(rows):
         return replace(data, rows=rows.compute())
     if hasattr(rows, "__arrow_c_stream__") and hasattr(rows, "columns") and not hasattr(rows, "iloc"):
@@ -56,14 +52,14 @@ def _batches(data: Dataset) -> Iterator[Dataset]:
             origin = replace(data.origin, rows_before=start)
             yield replace(data, rows=matrix[start : start + _SPARSE_ROWS], origin=origin)
     else:
-        yield whole(data)
+        yield in_memory(data)
 
 
 def _map_dask(work: Callable[[Dataset], _Result], data: Dataset) -> Iterator[_Result]:
     empty, has_rows = replace(data, rows=data.rows._meta), False
-    for result in map_partitions(partial(_on_partition, work, empty), data.rows):
-        has_rows = True
-        yield result
+    for results in map_partitions(partial(_on_partition, work, empty), data.rows):
+        has_rows |= bool(results)
+        yield from results
     if not has_rows:
         yield work(empty)
 

@@ -1,5 +1,6 @@
 """Hand work to a Dask cluster, if there is one. Dask does all the scheduling."""
 
+import operator
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -45,10 +46,6 @@ def connected(address: str | None) -> Iterator[None]:
             _client.reset(token)
 
 
-def _run(work: Callable[[_Item], _Result], item: _Item) -> _Result:
-    return work(item)
-
-
 def map_tasks(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """`map`, on the connected cluster if there is one. Few items are under way, so memory stays flat."""
     if (client := _client.get()) is None:
@@ -61,7 +58,7 @@ def map_tasks(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Itera
     window = 2 * max(sum(client.nthreads().values()), 1)
     running: deque[Any] = deque()
     for item in items:
-        running.append(client.submit(_run, shared, item, pure=False))
+        running.append(client.submit(operator.call, shared, item, pure=False))
         if len(running) >= window:
             yield running.popleft().result()
     while running:
@@ -72,15 +69,14 @@ def is_dask_frame(rows: Any) -> bool:
     return "dask" in sys.modules and hasattr(rows, "to_delayed") and hasattr(rows, "map_partitions")
 
 
-def map_partitions(work: Callable[[Any], list[_Result]], frame: Any) -> Iterator[_Result]:
-    """The results of `work` on each partition of a Dask DataFrame, joined, in order."""
+def map_partitions(work: Callable[[Any], _Result], frame: Any) -> Iterator[_Result]:
+    """The results of `work` on each partition of a Dask DataFrame, in order."""
     import dask
 
     shared = dask.delayed(work, traverse=False, pure=False)
-    tasks = [dask.delayed(_run)(shared, partition) for partition in frame.to_delayed()]
+    tasks = [dask.delayed(operator.call)(shared, partition) for partition in frame.to_delayed()]
     for start in range(0, len(tasks), _PARTITIONS_AT_ONCE):
-        for results in dask.compute(*tasks[start : start + _PARTITIONS_AT_ONCE]):
-            yield from results
+        yield from dask.compute(*tasks[start : start + _PARTITIONS_AT_ONCE])
 
 
 def _as_frame(work: Callable[[Any], Any], names: list[str], kind: Any, partition: Any) -> Any:

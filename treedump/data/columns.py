@@ -8,6 +8,7 @@ from treedump.data.dataset import Dataset
 from treedump.data.names import plain_spelling
 from treedump.errors import DataError
 from treedump.schema import Features, Ints
+from treedump.text import quoted
 
 NUMBER_LIKE = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
 """A cell that holds a number, with either decimal mark."""
@@ -97,6 +98,6 @@ def _by_position(header: Sequence[Hashable], features: Features, data: Dataset) 
     return dict(enumerate(positions[: features.count]))
 
 
-def _columns_text(names: Sequence[Hashable], most: int = 6) -> str:
-    shown = ", ".join(repr(str(name)[:40]) for name in names[:most]) + (", ..." if len(names) > most else "")
+def _columns_text(names: Sequence[Hashable]) -> str:
+    shown = quoted(str(name)[:40] for name in names)
     return f"the column {shown}" if len(names) == 1 else f"{len(names):,} columns: {shown}"

@@ -19,7 +19,7 @@ import pyarrow.parquet
 from treedump.compression import codec_of
 from treedump.data.dataset import Dataset
 from treedump.data.delimited import find_header, read_delimited
-from treedump.data.origin import Origin, joined_origin
+from treedump.data.origin import Origin
 from treedump.errors import DataError
 from treedump.schema import Flags
 
@@ -36,18 +36,6 @@ _READ_ERRORS = (
     zlib.error,
     lzma.LZMAError,
 )
-
-
-def read_table(data: Dataset) -> Dataset:
-    """All rows of a file or folder, as a DataFrame. The columns of a text file are still text."""
-    first, *others = batches = list(read_batches(data))
-    if not others:
-        return first
-    for batch in others:
-        if set(batch.rows.columns) != set(first.rows.columns):
-            raise DataError(f"{batch.origin.file}: its columns differ from those of {first.origin.file}.")
-    joined = pd.concat([batch.rows for batch in batches], ignore_index=True)
-    return replace(data, rows=joined, origin=joined_origin([batch.origin for batch in batches], data.rows))
 
 
 def read_batches(data: Dataset) -> Iterator[Dataset]:

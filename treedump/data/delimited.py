@@ -25,7 +25,7 @@ _VALUE_WORDS = MISSING_WORDS | {"true", "false", "inf", "-inf"}
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     separator: str
     header: list[str]
     lines_before_rows: int
@@ -112,7 +112,7 @@ def _is_data(record: list[str]) -> bool:
     return all(map(_is_value, cells)) and not _are_rising(cells)
 
 
-def _find_layout(start: str) -> Layout:
+def _find_layout(start: str) -> TextLayout:
     if "\0" in start:
         raise DataError("it is not a CSV, Parquet or Excel file. Text must be saved as UTF-8.")
     lines = list(islice(io.StringIO(start, newline=""), _SAMPLE_LINES))
@@ -125,7 +125,7 @@ def _find_layout(start: str) -> Layout:
     records, ends = splits[separator]
     header, first = find_header(records)
     cells = [cell for record in records[first:] for cell in record]
-    return Layout(separator, header, ends[first - 1] if first else 0, _decimal_mark(cells, separator))
+    return TextLayout(separator, header, ends[first - 1] if first else 0, _decimal_mark(cells, separator))
 
 
 def _decimal_mark(cells: list[str], separator: str) -> DecimalMark:
@@ -160,7 +160,7 @@ def _regularity(records: list[list[str]]) -> int:
     return usual if widths[1] <= max(usual, _TITLE_LINES) else 0
 
 
-def read_delimited(file: IO[bytes]) -> Iterator[tuple[Layout, pa.Table]]:
+def read_delimited(file: IO[bytes]) -> Iterator[tuple[TextLayout, pa.Table]]:
     """The rows of a UTF-8 file in pieces, each with the file's layout."""
     layout, n_records = None, 0
     for block in _blocks(file):
@@ -196,7 +196,7 @@ def _blocks(file: IO[bytes]) -> Iterator[bytes]:
     yield rest + b"\n"
 
 
-def _parse(block: bytes, layout: Layout, skipped: int, n_before: int) -> pa.Table:
+def _parse(block: bytes, layout: TextLayout, skipped: int, n_before: int) -> pa.Table:
     names = [str(position) for position in range(len(layout.header))]
     faults = []
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from treedump.data.batches import whole
+from treedump.data.batches import in_memory, map_batches
 from treedump.data.columns import check_width
 from treedump.data.dataset import Dataset, as_dataset
 from treedump.data.labels import array_codes, array_holds_labels, labels_for
@@ -54,7 +54,9 @@ class RowReader:
     def _inputs(self, rows: Any) -> Rows:
         if isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf":
             return self._from_array(rows)
-        data = whole(as_dataset(rows))
+        data = in_memory(as_dataset(rows))
+        if data.is_path:
+            return Rows.joined(list(map_batches(self._inputs, data)))
         if isinstance(data.rows, Rows):
             return Rows(in_precision(data.rows.values, self._precision), data.rows.features)
         with located(data.origin):

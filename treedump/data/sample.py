@@ -62,5 +62,5 @@ def _concatenate(pieces: Sequence[Any]) -> Any:
     if len(pieces) == 1:
         return pieces[0]
     if isinstance(pieces[0], Rows):
-        return Rows(np.concatenate([rows.values for rows in pieces]), pieces[0].features)
+        return Rows.joined(pieces)
     return pd.concat(pieces) if isinstance(pieces[0], pd.DataFrame) else np.concatenate(pieces)

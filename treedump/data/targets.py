@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treedump.data.batches import whole
+from treedump.data.batches import in_memory
 from treedump.data.columns import find_targets
 from treedump.data.dataset import Dataset
 from treedump.data.frames import column_numbers, typed_frame
@@ -15,6 +15,7 @@ from treedump.data.labels import label_codes
 from treedump.data.origin import CellError, located
 from treedump.errors import DataError
 from treedump.schema import Categories, Outputs
+from treedump.text import quoted
 
 
 def read_target(data: Dataset, outputs: Outputs | None) -> NDArray[Any]:
@@ -22,7 +23,7 @@ def read_target(data: Dataset, outputs: Outputs | None) -> NDArray[Any]:
 
     Without `outputs` to say what they should be, these are the numbers or labels themselves.
     """
-    data = whole(data)
+    data = in_memory(data)
     if data.target_names:
         table = replace(data, rows=data.rows.iloc[:, target_positions(data)])
     else:
@@ -47,13 +48,12 @@ def target_positions(data: Dataset) -> list[int]:
     with located(data.origin):
         found = find_targets(header, data.target_names)
         if absent := [name for name, position in found.items() if position is None]:
-            last = ", ".join(repr(str(name)) for name in header[-5:])
-            raise DataError(f"there is no target column {absent[0]!r}. The last are {last}.")
+            raise DataError(f"there is no target column {absent[0]!r}. The last are {quoted(header[-5:])}.")
     return [position for position in found.values() if position is not None]
 
 
 def _given_values(data: Dataset) -> Dataset:
-    table = whole(Dataset(data.target))
+    table = in_memory(Dataset(data.target))
     values = table.rows
     if not isinstance(values, pd.DataFrame | pd.Series):
         values = np.asarray(values)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treedump.engine.compiled import index, inlined
-from treedump.engine.packing import Packed, alone, goes_right
+from treedump.engine.packing import Packed, goes_right, single_node
 from treedump.engine.simd import WIDTH, above, load, spread, store
 from treedump.schema import Ints
 from treedump.schema.arrays import offsets_of
@@ -120,7 +120,7 @@ def _by_category(packed: Packed, nodes: Ints, keys: Ints, count: int, masks: Int
             store(rows_of, n_present * WORDS, nobody)
         _mark(rows_of, number[key], lane)
     for test in range(1, len(nodes)):
-        split, passing = alone(packed, nodes[test]), nobody
+        split, passing = single_node(packed, nodes[test]), nobody
         for one in range(n_present):
             is_right = goes_right(split, 0, present[index(one)])
             passing = passing | load(rows_of, (one + 1) * WORDS) & np.uint32(-np.int32(is_right))

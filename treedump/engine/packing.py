@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from treedump.engine.compiled import index, inlined
 from treedump.engine.rows import Rows
 from treedump.schema import Floats, Ints, Trees
-from treedump.schema.arrays import offsets_of, owners_of, spans
+from treedump.schema.arrays import offsets_of
 from treedump.schema.limits import check_expansion
 
 _TILE = 16
@@ -59,6 +59,7 @@ def pack(trees: Trees) -> Packed:
     set_nodes = np.flatnonzero(is_set)
     set_columns, set_slot = np.unique(column[trees.feature[set_nodes]], return_inverse=True)
     category_offsets, categories, right_bits, set_starts = _pack_sets(trees, set_nodes, set_slot)
+    sets = category_offsets, categories, right_bits
 
     slot_bits = int(len(used) + len(set_columns)).bit_length() + 1
     steps = trees.left[splits] - splits
@@ -76,35 +77,21 @@ def pack(trees: Trees) -> Packed:
     nodes[splits, 0] = _key_of.py_func(bits, np.iinfo(key).max)  # type: ignore[attr-defined]
     nodes[set_nodes, 0] = set_starts
     nodes[splits, 1] = steps << slot_bits | slots[splits]
-    return Packed(
-        nodes.ravel(),
-        slot_bits,
-        len(used),
-        set_columns.astype(np.int64),
-        category_offsets,
-        categories,
-        right_bits,
-    )
+    return Packed(nodes.ravel(), slot_bits, len(used), set_columns.astype(np.int64), *sets)
 
 
 def _pack_sets(trees: Trees, nodes: Ints, slot: Ints) -> tuple[Ints, Floats, Ints, Ints]:
     """Number each slot's categories, and give each distinct category split a run of bits."""
     if trees.sets is None or trees.category_set is None:
-        return (
-            np.zeros(1, dtype=np.int64),
-            np.zeros(0),
-            np.zeros(1, dtype=np.uint8),
-            np.zeros(0, dtype=np.int64),
-        )
+        return np.zeros(1, np.int64), np.zeros(0), np.zeros(1, np.uint8), np.zeros(0, np.int64)
     n_sets = len(trees.sets)
     identity = (slot * n_sets + trees.category_set[nodes]) * 2 + trees.missing_left[nodes]
     _, first, run_of_node = np.unique(identity, return_index=True, return_inverse=True)
     nodes, slot = nodes[first], slot[first]
-    sets = trees.category_set[nodes]
-    sizes = np.diff(trees.sets.offsets)[sets]
-    check_expansion("its category sets", 8 * int(sizes.sum()), trees.sets.values.nbytes)
-    run = owners_of(offsets_of(sizes))
-    values, value_of = _numbered(trees.sets.values[spans(trees.sets.offsets[sets], sizes)])
+    n_members = int(np.diff(trees.sets.offsets)[trees.category_set[nodes]].sum())
+    check_expansion("its category sets", 8 * n_members, trees.sets.values.nbytes)
+    run, members = trees.members(nodes)
+    values, value_of = _numbered(members)
     pairs, pair_of = _numbered(slot[run] * len(values) + value_of)
     category_offsets = np.searchsorted(pairs, np.arange(slot.max() + 2) * len(values)).astype(np.int64)
     starts = offsets_of(np.diff(category_offsets)[slot] + 2)
@@ -203,7 +190,7 @@ def goes_right(packed: Packed, node: int, key: int) -> bool:
 
 
 @inlined
-def alone(packed: Packed, node: int) -> Packed:
+def single_node(packed: Packed, node: int) -> Packed:
     """One node as node 0, held in registers. A loop that writes to arrays is vectorised only with this."""
     pair = (packed.nodes[index(2 * node)], packed.nodes[index(2 * node + 1)])
     return Packed(pair, *packed[1:])  # type: ignore[arg-type]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,10 @@ class Rows:
 
     def __getitem__(self, index: slice | Ints | Flags) -> Rows:
         return Rows(self.values[index], self.features)
+
+    @staticmethod
+    def joined(batches: Sequence[Rows]) -> Rows:
+        return Rows(np.concatenate([rows.values for rows in batches]), batches[0].features)
 
     def positions(self, features: Ints) -> Ints:
         """The column of each of these features. The kernels rely on this check."""

@@ -22,10 +22,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treedump.engine.compiled import index, inlined, kernel
-from treedump.engine.packing import Packed, alone, fill_keys, goes_right, slot_of
+from treedump.engine.packing import Packed, fill_keys, goes_right, single_node, slot_of
 from treedump.engine.predict import Predictor
 from treedump.engine.rows import Rows
-from treedump.engine.shap_plan import Step, Steps, make_plan, quadrature_rules
+from treedump.engine.shap_plan import ShapStep, ShapSteps, make_plan, quadrature_rules
 from treedump.engine.simd import WIDTH, aligned, load, spread, store
 from treedump.errors import UnsupportedError
 from treedump.schema import Floats, Ints
@@ -48,7 +48,7 @@ class _ShapScratch(NamedTuple):
     pulls: Floats
     """By depth."""
     sums: Floats
-    """By cell."""
+    """By total."""
     factors: Floats
     """By depth and point: what multiplies the pull in the probability, and in the derivative."""
 
@@ -56,7 +56,7 @@ class _ShapScratch(NamedTuple):
 class Explainer:
     """A model's steps, planned once. It holds no scratch space, so threads can share it.
 
-    Values are summed into *cells*: the pairs of an owner and a raw output that some split links.
+    Values are summed into *totals*: the pairs of an owner and a raw output that some split links.
     `player` and `owner` give, for each split, who plays and who is credited.
     """
 
@@ -65,8 +65,8 @@ class Explainer:
         self._steps = make_plan(self._trees, outputs, cover, player)
         places = owner[self._steps["node"]] * np.int64(outputs.count) + self._steps["output"]
         self.places = np.unique(places)
-        """`places` has each cell's position in a flattened (owners, raw outputs) array."""
-        self._cell = self.places.searchsorted(places)
+        """`places` has each total's position in a flattened (owners, raw outputs) array."""
+        self._total = self.places.searchsorted(places)
         self._depth = int(self._steps["seat"].max(initial=0)) // 2 + 2
         self._most_points = int(self._steps["n_points"].max(initial=1))
         if 2 * self._depth * self._most_points * _LANES > _MOST_SCRATCH:
@@ -79,13 +79,13 @@ class Explainer:
         self.task_rows = max(_WORK_PER_TASK // (work_per_row + 16 * len(self.places)) // _LANES, 1) * _LANES
 
     def write(self, rows: Rows, values: Floats, columns: Ints) -> None:
-        """Put each row's value for each cell in `values[row, columns[cell]]`."""
+        """Put each row's value for each total in `values[row, columns[total]]`."""
         packed, depth, n_points = self._packed, self._depth, self._most_points
         sizes = (2 * depth * n_points, 2 * depth, depth, len(columns))
         _explain(
             packed[:],
             self._steps,
-            self._cell,
+            self._total,
             self._rules,
             packed.matrix(rows),
             rows.positions(self._trees.used_features),
@@ -100,8 +100,8 @@ class Explainer:
 @kernel
 def _explain(
     parts: tuple[Any, ...],
-    steps: Steps,
-    cell: Ints,
+    steps: ShapSteps,
+    total: Ints,
     rules: tuple[Ints, Floats, Floats],
     matrix: Floats,
     positions: Ints,
@@ -119,7 +119,7 @@ def _explain(
         fill_keys(packed, matrix, positions, start, start + count, keys, _LANES)
         for at in range(0, len(scratch.sums), WIDTH):
             store(scratch.sums, at, spread(0.0))
-        _follow(packed, steps, cell, rules, keys, scratch, open_steps, count)
+        _follow(packed, steps, total, rules, keys, scratch, open_steps, count)
         for lane in range(index(count)):
             for one in range(index(len(columns))):
                 values[index(start) + lane, index(columns[one])] = scratch.sums[one * index(_LANES) + lane]
@@ -128,8 +128,8 @@ def _explain(
 @inlined
 def _follow(
     packed: Packed,
-    steps: Steps,
-    cell: Ints,
+    steps: ShapSteps,
+    total: Ints,
     rules: tuple[Ints, Floats, Floats],
     keys: Ints,
     scratch: _ShapScratch,
@@ -149,21 +149,21 @@ def _follow(
             _descend(step, scratch, count)
             open_steps[index(depth)] = position
             continue
-        _weigh_leaves(step, cell[position], scratch, count)
+        _weigh_leaves(step, total[position], scratch, count)
         for above in range(depth - 1, depth - 1 - step["n_closed"], -1):
             closed = index(open_steps[index(above)])
-            _ascend(steps[closed], cell[closed], scratch, count)
+            _ascend(steps[closed], total[closed], scratch, count)
 
 
 @inlined
 def _route(packed: Packed, node: int, keys: Ints, goes_left: Floats, first: int, count: int) -> None:
-    slot, split = slot_of(packed, node) * index(_LANES), alone(packed, node)
+    slot, split = slot_of(packed, node) * index(_LANES), single_node(packed, node)
     for lane in range(index(count + -count % WIDTH)):
         goes_left[index(first) + lane] = np.int32(not goes_right(split, 0, keys[slot + lane]))
 
 
 @inlined
-def _set_factors(step: Step, rules: tuple[Ints, Floats, Floats], factors: Floats) -> None:
+def _set_factors(step: ShapStep, rules: tuple[Ints, Floats, Floats], factors: Floats) -> None:
     starts, points, weights = rules
     rule, first, prior = (
         starts[index(step["n_points"])],
@@ -178,7 +178,7 @@ def _set_factors(step: Step, rules: tuple[Ints, Floats, Floats], factors: Floats
 
 
 @inlined
-def _descend(step: Step, scratch: _ShapScratch, count: int) -> None:
+def _descend(step: ShapStep, scratch: _ShapScratch, count: int) -> None:
     """Share a split's reach between its children. A child that is a leaf gets its mean at once."""
     means, on_path, pulls, _, factors = scratch
     seat, share, n_points = step["seat"], step["share"], step["n_points"]
@@ -202,7 +202,7 @@ def _descend(step: Step, scratch: _ShapScratch, count: int) -> None:
 
 
 @inlined
-def _ascend(step: Step, cell: int, scratch: _ShapScratch, count: int) -> None:
+def _ascend(step: ShapStep, total: int, scratch: _ShapScratch, count: int) -> None:
     """Credit a split whose children's means are known, and find its own."""
     means, _, pulls, sums, factors = scratch
     seat, share, n_points = step["seat"], step["share"], step["n_points"]
@@ -215,11 +215,11 @@ def _ascend(step: Step, cell: int, scratch: _ShapScratch, count: int) -> None:
             gap = load(means, below * size + at) - right
             integral = integral + load(means, seat * size + at) * gap * factors[index(factor + 1)]
             store(means, seat * size + at, right + gap * (share + pull * factors[index(factor)]))
-        store(sums, cell * _LANES + lane, load(sums, cell * _LANES + lane) + pull * integral)
+        store(sums, total * _LANES + lane, load(sums, total * _LANES + lane) + pull * integral)
 
 
 @inlined
-def _weigh_leaves(step: Step, cell: int, scratch: _ShapScratch, count: int) -> None:
+def _weigh_leaves(step: ShapStep, total: int, scratch: _ShapScratch, count: int) -> None:
     """Down and up at once, for a split between two leaves: half of all splits."""
     means, on_path, pulls, sums, factors = scratch
     seat, share, n_points, earlier = step["seat"], step["share"], step["n_points"], step["earlier"]
@@ -232,4 +232,4 @@ def _weigh_leaves(step: Step, cell: int, scratch: _ShapScratch, count: int) -> N
             at, factor = seat * size + point * _LANES + lane, 2 * (depth * n_points + point)
             integral = integral + load(means, at) * factors[index(factor + 1)]
             store(means, at, mean + pull * factors[index(factor)])
-        store(sums, cell * _LANES + lane, load(sums, cell * _LANES + lane) + pull * integral)
+        store(sums, total * _LANES + lane, load(sums, total * _LANES + lane) + pull * integral)

@@ -11,14 +11,14 @@ from treedump.schema import Flags, Floats, Ints, Outputs, Trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.node_values import left_shares, tree_scales
 
-Steps: TypeAlias = NDArray[Any]
-Step: TypeAlias = Any
+ShapSteps: TypeAlias = NDArray[Any]
+ShapStep: TypeAlias = Any
 _Nodes: TypeAlias = tuple[Ints, Ints, Floats, Floats, Flags]
 """The left child, the player, the left share, and for each value the mean and whether it varies."""
 _Seats: TypeAlias = tuple[Ints, Ints, Floats]
 """For the current path: by depth, the step and the number of players above; by seat, the prior."""
 
-# A step is a split, for one output. Steps are in depth-first order, left side first. While the kernel is
+# A step is a split, for one output. ShapSteps are in depth-first order, left side first. While the kernel is
 # under a node, the node has a *seat* in its scratch space: 2 * depth, plus 1 for a right child.
 STEP = np.dtype(
     [
@@ -36,7 +36,7 @@ STEP = np.dtype(
 )
 
 
-def make_plan(trees: Trees, outputs: Outputs, cover: Floats, player: Ints) -> Steps:
+def make_plan(trees: Trees, outputs: Outputs, cover: Floats, player: Ints) -> ShapSteps:
     """`player` says, for each split, whose it is."""
     shares, scales = left_shares(trees, cover), tree_scales(trees, outputs)
     means, varies = trees.value.copy(), np.zeros(trees.value.shape, dtype=bool)
@@ -49,7 +49,7 @@ def make_plan(trees: Trees, outputs: Outputs, cover: Floats, player: Ints) -> St
     return steps
 
 
-def quadrature_rules(steps: Steps) -> tuple[Ints, Floats, Floats]:
+def quadrature_rules(steps: ShapSteps) -> tuple[Ints, Floats, Floats]:
     """The points and weights of the rules that the steps need, and where the rule of each size starts."""
     is_needed = np.bincount(steps["n_points"], minlength=1) > 0
     rules = np.hstack([np.empty((2, 0)), *map(_rule, np.flatnonzero(is_needed).tolist())])
@@ -86,7 +86,7 @@ def _list_steps(
     nodes: _Nodes,
     seats: _Seats,
     last_seat: Ints,
-    steps: Steps,
+    steps: ShapSteps,
 ) -> None:
     end, varies = 0, nodes[-1]
     for tree in range(len(roots)):
@@ -109,7 +109,7 @@ def _walk(
     nodes: _Nodes,
     seats: _Seats,
     last_seat: Ints,
-    steps: Steps,
+    steps: ShapSteps,
     end: int,
 ) -> tuple[int, int]:
     """Append one tree's steps for its k-th value. Gives their end, and the most players on any path.

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treedump.engine.compiled import index, inlined, kernel
-from treedump.engine.packing import Packed, alone, fill_keys, goes_right, next_node, slot_of, step_of
+from treedump.engine.packing import Packed, fill_keys, goes_right, next_node, single_node, slot_of, step_of
 from treedump.engine.predict import Predictor
 from treedump.engine.rows import Rows
 from treedump.engine.simd import WIDTH, aligned, load, spread, store
@@ -129,25 +129,25 @@ def _shuffle(
             n_waiting = 0
             for row in range(count):
                 scratch.at[row], scratch.waiting[n_waiting] = roots[tree], row
-                n_waiting += _counts(skips, tree, first + row)
+                n_waiting += _is_counted(skips, tree, first + row)
             n_detours = _find_detours(packed, group, index(n_turns), scratch, index(n_waiting))
             n_arrived = _follow_detours(packed, group, index(n_turns), scratch, n_detours)
             _add_changes(scratch, n_arrived, leaf_values, output[tree], n_outputs)
             for k in range(index(leaf_values.shape[1])):
                 for row in range(index(count)):
-                    if _counts(skips, tree, index(first) + row):
+                    if _is_counted(skips, tree, index(first) + row):
                         sums[index(first) + row, index(output[tree]) + k] += leaf_values[scratch.at[row], k]
         _copy_changes(scratch.changes, changes, index(first * n_outputs), index(count * n_outputs), n_outputs)
 
 
 @inlined
-def _counts(skips: Ints, tree: int, row: int) -> bool:
+def _is_counted(skips: Ints, tree: int, row: int) -> bool:
     return not (len(skips) and skips[index(tree), index(row >> 3)] >> (row & 7) & 1)
 
 
 @inlined
 def _donors_going_right(split: Packed, keys: Ints, n_turns: int, row: int) -> int:
-    """As a bit for each repeat. `split` comes from `alone`."""
+    """As a bit for each repeat. `split` comes from `single_node`."""
     own, bits = (slot_of(split, 0) * index(_BLOCK) + row) * n_turns, index(0)
     lane = own + n_turns - index(1)
     while lane != own:
@@ -166,7 +166,7 @@ def _find_detours(packed: Packed, group: Ints, n_turns: int, scratch: _ShuffleSc
         for position in range(n_waiting):
             row = index(waiting[position])
             node = at[row]
-            split, shuffled = alone(packed, node), group[node]
+            split, shuffled = single_node(packed, node), group[node]
             left = node + step_of(split, 0)
             side = next_node(split, 0, keys, n_turns * index(_BLOCK), row * n_turns) - step_of(split, 0)
             if shuffled >= 0:
@@ -202,7 +202,7 @@ def _follow_detours(
             if index(group[node]) != mark // index(_BLOCK):
                 child = next_node(packed, node, keys, n_turns * index(_BLOCK), row * n_turns)
             else:
-                right = repeats & _donors_going_right(alone(packed, node), keys, n_turns, row)
+                right = repeats & _donors_going_right(single_node(packed, node), keys, n_turns, row)
                 left = node + step_of(packed, node)
                 child = left + index(right == repeats)
                 # If they disagree, those that go right become a detour of their own.

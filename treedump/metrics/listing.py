@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from treedump.arguments import check_count as check_count  # TRANSITIONAL
-from treedump.arguments import check_share as check_share
 from treedump.metrics.statistics import model_notes
 from treedump.model import Model
 

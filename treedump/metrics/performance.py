@@ -119,5 +119,3 @@ METRICS = {
     "mae": Metric(_mae, higher_is_better=False, needs_classes=False),
     "r2": Metric(_r2, higher_is_better=True, needs_classes=False),
 }
-
-Truth = GroundTruth  # TRANSITIONAL

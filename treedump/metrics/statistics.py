@@ -1,14 +1,11 @@
 """The covers and gains that a metric needs: the file's own, recomputed from rows, or a refusal."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
-from treedump.arguments import suggestion as suggestion  # TRANSITIONAL
 from treedump.data.batches import map_batches
 from treedump.data.dataset import Dataset
 from treedump.engine.rows import Rows
@@ -17,9 +14,7 @@ from treedump.metrics.value_changes import value_gains
 from treedump.model import Model
 from treedump.progress import track
 from treedump.schema import Floats, Ints
-from treedump.text import listed as listed  # TRANSITIONAL
-
-ModelSource: TypeAlias = Model | str | os.PathLike[str]  # TRANSITIONAL
+from treedump.text import listed
 
 STATISTICS = ("gain", "cover")
 RECOMPUTE = "Give rows with --data (data= in Python) to recompute them."
@@ -55,9 +50,6 @@ def with_statistics(model: Model, needs: Sequence[str], data: Dataset | None, pu
         unit = f"recomputed squared error over {training.cover_unit}"
         training = replace(training, gain_unit=unit, recomputed=training.recomputed | {"gain"})
     return replace(model, trees=trees, training=training)
-
-
-supplied = with_statistics  # TRANSITIONAL
 
 
 def rows_by_node(model: Model, data: Dataset) -> Floats:

@@ -15,7 +15,7 @@ FEWEST_IN_A_GROUP = 10
 
 def calibration(subject: Subject, profile: Profile) -> Iterator[Result]:
     model, sample = subject.model, profile.scored
-    n_groups = min(N_GROUPS, len(sample.key) // FEWEST_IN_A_GROUP)
+    n_groups = min(N_GROUPS, len(sample) // FEWEST_IN_A_GROUP)
     if model.outputs.has_link("isolation"):
         return
     if not n_groups:

@@ -1,11 +1,12 @@
 """Importance for each class, with no retraining."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from treedump.data.batches import map_batches, whole
+from treedump.data.batches import map_batches
 from treedump.data.dataset import Dataset
 from treedump.errors import NotRecordedError, UnsupportedError, UsageError
 from treedump.metrics.feature_table import FeatureTable
@@ -84,19 +85,19 @@ def _labels(outputs: Outputs, method: str) -> list[Hashable]:
 
 def _shares_in_data(model: Model, data: Dataset) -> Floats:
     """Shape (nodes, classes): each class's share of the rows that reach the node; 0 where none does."""
-    count = partial(_leaf_counts, model)
-    counts = np.asarray(sum(map_batches(count, data)) if data.target_names else count(whole(data)))
+    from treedump.metrics.samples import read_with_target, rows_with_target
+
+    if data.target_names:
+        batches: Iterable[Any] = map_batches(partial(read_with_target, model), data)
+    else:
+        batches = [rows_with_target(model, data)[:2]]
+    starts = offsets_of([len(labels) for labels in model.outputs.classes])
+    counts = np.zeros((model.trees.n_nodes, starts[-1]))
+    for rows, target in batches:
+        for stretch, leaves in routed(model, rows):
+            places = (
+                leaves.astype(np.intp)[:, :, None] * starts[-1] + (target[stretch] + starts[:-1])[:, None]
+            )
+            np.add.at(counts.ravel(), places.ravel(), 1.0)
     counts = model.trees.sum_up(counts)
     return ratio(counts, counts.sum(axis=1, keepdims=True) / len(model.outputs.classes))
-
-
-def _leaf_counts(model: Model, batch: Dataset) -> Floats:
-    from treedump.data.targets import read_target
-
-    starts = offsets_of([len(labels) for labels in model.outputs.classes])
-    rows, classes = model.read_rows(batch), read_target(batch, model.outputs) + starts[:-1]
-    counts = np.zeros((model.trees.n_nodes, starts[-1]))
-    for stretch, leaves in routed(model, rows):
-        cells = leaves.astype(np.intp)[:, :, None] * starts[-1] + classes[stretch, None, :]
-        np.add.at(counts.ravel(), cells.ravel(), 1.0)
-    return counts

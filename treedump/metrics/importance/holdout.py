@@ -6,8 +6,8 @@ import numpy as np
 
 from treedump.data.dataset import Dataset
 from treedump.errors import UnsupportedError
-from treedump.metrics.labelled import labelled_rows
 from treedump.metrics.performance import GroundTruth
+from treedump.metrics.samples import rows_with_target
 from treedump.metrics.statistics import require_constant_sums, routed, with_statistics
 from treedump.model import Model
 from treedump.schema import Floats, Ints
@@ -35,7 +35,7 @@ def holdout_gain(model: Model, data: Dataset) -> Floats:
             f"{model.provenance.source}: holdout_gain needs scores that estimate the target, "
             f"and this model's link is {link.name!r}."
         )
-    rows, answers, _ = labelled_rows(model, data)
+    rows, answers, _ = rows_with_target(model, data)
     model = with_statistics(model, ["cover"], Dataset(rows), "holdout_gain")
     trees, ideal = model.trees, GroundTruth(answers, model.outputs).ideal
     if not model.outputs.classes and ideal.shape[1] != model.outputs.count:

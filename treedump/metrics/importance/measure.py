@@ -8,16 +8,16 @@ from treedump.arguments import check_choice
 from treedump.data.dataset import Dataset
 from treedump.errors import NotRecordedError, UnsupportedError, UsageError
 from treedump.metrics.feature_table import FeatureTable
+from treedump.metrics.importance.averaging import averaged
 from treedump.metrics.importance.disagreement import disagreements
-from treedump.metrics.importance.pooling import pool
 from treedump.metrics.importance.split_totals import SplitTotals
 from treedump.metrics.importance.types import TYPES, DetailedValues, Measurement
+from treedump.metrics.permutation.options import Shuffling
 from treedump.metrics.statistics import RECOMPUTE, absent_statistics, recomputed_notes, with_statistics
 from treedump.model import Model
 from treedump.text import listed
 
 DEFAULT_TYPES = tuple(name for name, kind in TYPES.items() if not kind.on_request)
-_PERMUTATION_OPTIONS = ("metric", "higher_is_better", "features", "repeats", "oob", "sample")
 
 
 def measure(
@@ -31,34 +31,30 @@ def measure(
     **permutation: Any,
 ) -> FeatureTable:
     """`importance` on plain arrays. An `optional` type that cannot be computed is left out, with a note."""
+    given = {"data": data, "target": data and data.target}
+
+    def lacking(name: str) -> list[str]:
+        return [need for need in TYPES[name].needs if need in given and given[need] is None]
+
     for name in required:
         check_choice("an importance type", name, list(TYPES))
-    given = {"data": data, "target": data and data.target}
-    names = list(required)
-    for name in required:
-        if lacking := [need for need in TYPES[name].needs if given.get(need, True) is None]:
-            options, keywords = (
-                listed([f"--{one}" for one in lacking]),
-                listed([f"{one}=" for one in lacking]),
-            )
+        if needs := lacking(name):
+            options, keywords = listed([f"--{one}" for one in needs]), listed([f"{one}=" for one in needs])
             raise UsageError(f"{name} needs {options} ({keywords} in Python).")
-    names += [
-        name for name in optional if all(given.get(need, True) is not None for need in TYPES[name].needs)
-    ]
-    for name in permutation:
-        check_choice("an option of permutation", name, _PERMUTATION_OPTIONS)
+    names = [name for name in dict.fromkeys([*required, *optional]) if not lacking(name)]
+    shuffling = Shuffling.of(permutation | {"seed": seed})
     if permutation and "permutation" not in names:
         raise UsageError(
             f"{listed(list(permutation))}: for the permutation type only, which needs data and a target."
         )
     jobs = [
-        Measurement(splits=SplitTotals(model, encoded), seed=seed, permutation=permutation, data=data)
-        for model in models
+        Measurement(splits=SplitTotals(model, encoded), data=data, shuffling=shuffling) for model in models
     ]
-    tables = [_measure_one(job, list(dict.fromkeys(names)), required) for job in jobs]
-    table = (
-        tables[0] if len(models) == 1 else pool(tables, [one.provenance.source for one in models], required)
+    tables, sources = (
+        [_measure_one(job, names, required) for job in jobs],
+        [one.provenance.source for one in models],
     )
+    table = tables[0] if len(models) == 1 else averaged(tables, sources, required)
     return replace(table, notes=(*table.notes, *disagreements(table)))
 
 

@@ -1,29 +1,15 @@
 """Choose the features that matter most."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
 from treedump.arguments import check_count, check_share
 from treedump.errors import UsageError
 from treedump.metrics.feature_table import FeatureTable
-from treedump.metrics.importance.measure import measure
 from treedump.metrics.importance.types import TYPES
-from treedump.model import Model
 from treedump.schema import Floats, Ints
 
 RANKINGS = ("total_gain", "prediction_change", "weight")
 """Features are ranked by the first of these that there is."""
-
-
-def best_features(
-    models: Sequence[Model], by: str | None, top: int | None, share: float | None, **options: Any
-) -> list[str]:
-    """The names of the `leaders` by one importance type. `options` are those of `measure`."""
-    required, optional = ((), RANKINGS) if by is None else ([by], ())
-    table = measure(models, required, optional, **options)
-    return table.names(leaders(strength(table, by or usual_ranking(table)), top, share))
 
 
 def usual_ranking(table: FeatureTable) -> str:

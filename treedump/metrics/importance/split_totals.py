@@ -8,9 +8,6 @@ import numpy as np
 from treedump.metrics.credit import Credit
 from treedump.model import Model
 from treedump.schema import Features, Flags, Floats, Ints
-from treedump.schema.proportions import ranks as ranks  # TRANSITIONAL
-from treedump.schema.proportions import ratio as ratio
-from treedump.schema.proportions import shares as shares
 
 
 @dataclass(frozen=True)

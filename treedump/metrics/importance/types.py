@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from treedump.data.dataset import Dataset
 from treedump.metrics.importance.split_totals import SplitTotals
+from treedump.metrics.permutation.options import Shuffling
 from treedump.metrics.statistics import require_one_unit
 from treedump.metrics.value_changes import level_gains, value_gains
 from treedump.model import Model
@@ -22,9 +22,7 @@ class Measurement:
 
     splits: SplitTotals
     data: Dataset | None = None
-    seed: int = 0
-    permutation: Mapping[str, Any] = field(default_factory=dict)
-    """Further keywords of `permutation_importance`."""
+    shuffling: Shuffling = field(default_factory=Shuffling)
 
     @property
     def dataset(self) -> Dataset:
@@ -134,10 +132,10 @@ def shap(job: Measurement) -> Floats:
 
 def permutation(job: Measurement) -> DetailedValues:
     """The metric's drop when the feature is shuffled, as in scikit-learn's `permutation_importance`."""
-    from treedump.metrics.permutation.shuffle import measure_permutation
+    from treedump.metrics.permutation.measure import measure_permutation
 
-    table = measure_permutation(job.splits.model, job.dataset, seed=job.seed, **job.permutation)
-    is_chosen = job.permutation.get("features") is not None
+    table = measure_permutation(job.splits.model, job.dataset, job.shuffling)
+    is_chosen = job.shuffling.features is not None
     shuffled = range(table.features.count) if is_chosen else table.used.tolist()
     titles = {"permutation": "drop", "drop_std": "drop_std", "change_rate": "change_rate"}
     columns = {title: table.complete(column) for title, column in titles.items()}
@@ -155,7 +153,7 @@ def oob(job: Measurement) -> Floats:
     """Breiman's rise in each tree's error on the rows that it did not see, averaged over the trees."""
     from treedump.metrics.permutation.oob import oob_importance
 
-    return oob_importance(job.splits.model, job.dataset, seed=job.seed)[job.splits.used]
+    return oob_importance(job.splits.model, job.dataset, seed=job.shuffling.seed)[job.splits.used]
 
 
 def holdout_gain(job: Measurement) -> Floats:

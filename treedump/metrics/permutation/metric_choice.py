@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from treedump.errors import DataError, UnsupportedError, UsageError
 from treedump.metrics.performance import METRICS, GroundTruth
+from treedump.metrics.permutation.options import MetricFunction
 from treedump.schema import Floats, Outputs
 from treedump.schema.outputs import label_array
 
-MetricFunction: TypeAlias = Callable[[Any, Any], float]
 _ScoreReader: TypeAlias = Callable[[Any], Floats]
 """Takes scores as they come, and gives a column for each class or target."""
 

@@ -8,7 +8,7 @@ from treedump.engine.rows import Rows
 from treedump.engine.shuffle import MOST_GROUPS, ShuffledTrees, shuffled_sums
 from treedump.engine.threads import tracked_blocks
 from treedump.errors import DataError, NotRecordedError, UnsupportedError
-from treedump.metrics.labelled import labelled_rows
+from treedump.metrics.samples import rows_with_target
 from treedump.metrics.statistics import routed
 from treedump.model import Model
 from treedump.schema import Bootstrap, Floats, Ints
@@ -24,7 +24,7 @@ def oob_importance(model: Model, data: Dataset, *, seed: int = 0) -> Floats:
     trees. `data` must be the training rows.
     """
     require_bootstrap(model)
-    rows, answers, _ = labelled_rows(model, data)
+    rows, answers, _ = rows_with_target(model, data)
     drawn, trees = drawn_rows(model, rows), model.trees
     # With its own number as each leaf's value, a change in the sum tells which leaf a row has moved to.
     numbers = np.arange(trees.n_nodes, dtype=np.float64)[:, None]

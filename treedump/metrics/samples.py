@@ -21,7 +21,7 @@ from treedump.model import Model
 from treedump.schema import Outputs
 
 
-class LabelledRows(NamedTuple):
+class RowsWithTarget(NamedTuple):
     rows: Any
     target: NDArray[Any]
     """As `read_target` gives it."""
@@ -29,11 +29,11 @@ class LabelledRows(NamedTuple):
     """How many rows there were before sampling."""
 
 
-def labelled_rows(model: Model, data: Dataset, size: int | None = None, seed: int = 0) -> LabelledRows:
+def rows_with_target(model: Model, data: Dataset, size: int | None = None, seed: int = 0) -> RowsWithTarget:
     """`Rows` for a model: all of them, or at most `size`."""
-    sample = _sample(map_batches(partial(_read_batch, model), data), size, seed)
+    sample = _sample(map_batches(partial(read_with_target, model), data), size, seed)
     target = sample.parts[1] if data.target_names else given_target(data, sample, model.outputs)
-    return LabelledRows(sample.parts[0], target, sample.n_offered)
+    return RowsWithTarget(sample.parts[0], target, sample.n_offered)
 
 
 def sampled_rows(model: Model, data: Dataset, size: int) -> tuple[Rows, int]:
@@ -42,7 +42,7 @@ def sampled_rows(model: Model, data: Dataset, size: int) -> tuple[Rows, int]:
     return sample.parts[0], sample.n_offered
 
 
-def labelled_table(data: Dataset, size: int | None, seed: int) -> LabelledRows:
+def table_with_target(data: Dataset, size: int | None, seed: int) -> RowsWithTarget:
     """A DataFrame of the columns other than the target, for a function that is no model of treedump's."""
     origins = []
 
@@ -56,10 +56,12 @@ def labelled_table(data: Dataset, size: int | None, seed: int) -> LabelledRows:
     with located(table.origin, sample.positions):
         frame = typed_frame(table)
         if not data.target_names:
-            return LabelledRows(frame, given_target(data, sample, None), sample.n_offered)
+            return RowsWithTarget(frame, given_target(data, sample, None), sample.n_offered)
         named = Dataset(frame, data.target)
         target = read_target(named, None)
-    return LabelledRows(frame.drop(columns=frame.columns[target_positions(named)]), target, sample.n_offered)
+    return RowsWithTarget(
+        frame.drop(columns=frame.columns[target_positions(named)]), target, sample.n_offered
+    )
 
 
 def given_target(data: Dataset, sample: Reservoir, outputs: Outputs | None) -> NDArray[Any]:
@@ -67,7 +69,7 @@ def given_target(data: Dataset, sample: Reservoir, outputs: Outputs | None) -> N
     return read_target(Dataset(range(sample.n_offered), data.target), outputs)[sample.positions]
 
 
-def _read_batch(model: Model, batch: Dataset) -> tuple[Any, ...]:
+def read_with_target(model: Model, batch: Dataset) -> tuple[Any, ...]:
     rows = model.read_rows(batch)
     return (rows, read_target(batch, model.outputs)) if batch.target_names else (rows,)
 

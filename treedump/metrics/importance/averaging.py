@@ -13,7 +13,7 @@ from treedump.schema.proportions import ranks, ratio, shares
 from treedump.text import listed
 
 
-def pool(tables: Sequence[FeatureTable], sources: Sequence[str], required: Sequence[str]) -> FeatureTable:
+def averaged(tables: Sequence[FeatureTable], sources: Sequence[str], required: Sequence[str]) -> FeatureTable:
     """The types that every table has. A feature that a model lacks is one that it does not use."""
     tables = [table.flat() for table in tables]
     notes = [text for table in tables for text in table.notes]

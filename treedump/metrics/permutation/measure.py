@@ -4,26 +4,19 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.arguments import check_choice, check_count
 from treedump.data.columns import find_columns
 from treedump.data.dataset import Dataset
 from treedump.engine.threads import map_blocks
 from treedump.errors import DataError, UnsupportedError, UsageError
 from treedump.metrics.feature_table import FeatureTable
-from treedump.metrics.labelled import labelled_rows, labelled_table
-from treedump.metrics.performance import METRICS
-from treedump.metrics.permutation.metric_choice import (
-    ChosenMetric,
-    MetricFunction,
-    function_metric,
-    named_metric,
-)
+from treedump.metrics.permutation.metric_choice import ChosenMetric, function_metric, named_metric
 from treedump.metrics.permutation.oob import drawn_rows, require_bootstrap
+from treedump.metrics.permutation.options import Candidates, Group, Shuffling
 from treedump.metrics.permutation.rescoring import (
     PlainScorer,
     Shuffle,
@@ -32,13 +25,11 @@ from treedump.metrics.permutation.rescoring import (
     can_sum,
     model_scorer,
 )
+from treedump.metrics.samples import rows_with_target, table_with_target
 from treedump.model import Model
 from treedump.progress import track
 from treedump.schema import Features, Floats, Ints, Outputs
 from treedump.text import quoted
-
-_Group: TypeAlias = str | int | Iterable[str | int]
-Candidates: TypeAlias = int | Iterable[_Group] | Mapping[str, _Group]
 
 DEFAULT_SAMPLE = 200_000
 """Rows, of data that is not in memory already."""
@@ -58,21 +49,12 @@ class _Experiment(NamedTuple):
 
 
 def measure_permutation(
-    model: Model | Callable[[Any], Any],
-    data: Dataset,
-    *,
-    metric: str | MetricFunction | None = None,
-    higher_is_better: bool | None = None,
-    features: Candidates | None = None,
-    repeats: int = 5,
-    seed: int = 0,
-    oob: bool = False,
-    sample: int | None = None,
+    model: Model | Callable[[Any], Any], data: Dataset, options: Shuffling
 ) -> FeatureTable:
     """`permutation_importance` on plain arrays."""
+    metric, sample, seed, oob = options.metric, options.sample, options.seed, options.oob
     if data.target is None:
         raise UsageError("permutation importance needs a target.")
-    _check_arguments(metric, higher_is_better, repeats, seed, sample)
     if oob and (sample is not None or not isinstance(model, Model)):
         raise UsageError("oob=True needs a loaded forest and all of its training rows, with no sample.")
     if sample is None and not oob and not data.is_in_memory:
@@ -83,16 +65,18 @@ def measure_permutation(
         experiment = _callable_experiment(model, data, sample, seed)
     scores = experiment.scorer.baseline
     if callable(metric):
-        chosen = function_metric(metric, higher_is_better, experiment.target, experiment.outputs, scores)
+        chosen = function_metric(
+            metric, options.higher_is_better, experiment.target, experiment.outputs, scores
+        )
         experiment.notes.append(
             f"{'Higher' if chosen.higher_is_better else 'Lower'} {chosen.name} is better."
         )
     else:
         chosen = named_metric(metric, experiment.target, experiment.outputs, scores)
 
-    shown, live, groups = _choose_groups(experiment, features)
+    shown, live, groups = _choose_groups(experiment, options.features)
     generator = np.random.default_rng(seed)
-    donors = np.stack([generator.permutation(len(experiment.target)) for _ in range(repeats)])
+    donors = np.stack([generator.permutation(len(experiment.target)) for _ in range(options.repeats)])
     baseline, unshuffled = chosen.evaluate(scores), chosen.evaluate(experiment.scorer.unshuffled)
     # Nothing is known of a user's function, so it is called from this thread alone.
     found = _evaluate_shuffles(experiment.scorer, groups, donors, chosen, in_threads=not callable(metric))
@@ -111,19 +95,6 @@ def measure_permutation(
     )
 
 
-def _check_arguments(
-    metric: object, direction: bool | None, repeats: int, seed: int, sample: int | None
-) -> None:
-    if metric is not None and not callable(metric):
-        check_choice("a metric", metric, list(METRICS))
-    if direction is not None and not callable(metric):
-        raise UsageError("higher_is_better is for a function; the named metrics have their own directions.")
-    check_count("repeats", repeats)
-    check_count("seed", seed, least=0)
-    if sample is not None:
-        check_count("sample", sample, least=2)
-
-
 def _model_experiment(model: Model, data: Dataset, sample: int | None, seed: int, oob: bool) -> _Experiment:
     model.require("score")
     if oob:
@@ -132,7 +103,7 @@ def _model_experiment(model: Model, data: Dataset, sample: int | None, seed: int
             raise UnsupportedError(
                 f"{model.provenance.source}: its leaves differ too much in size for oob=True."
             )
-    rows, answers, n_given = labelled_rows(model, data, sample, seed)
+    rows, answers, n_given = rows_with_target(model, data, sample, seed)
     notes = _sample_notes(len(rows), n_given)
     scorer = SumScorer(model, rows, drawn_rows(model, rows)) if oob else model_scorer(model, rows)
     if isinstance(scorer, SumScorer) and scorer.n_unscored:
@@ -144,7 +115,7 @@ def _callable_experiment(
     score: Callable[[Any], Any], data: Dataset, sample: int | None, seed: int
 ) -> _Experiment:
     """`score` is called with an array if the rows came as one, and otherwise with a DataFrame."""
-    table, answers, n_given = labelled_table(data, sample, seed)
+    table, answers, n_given = table_with_target(data, sample, seed)
     is_array = isinstance(data.rows, np.ndarray | list) or hasattr(data.rows, "tocsr")
     features = Features(count=table.shape[1], names=None if is_array else tuple(map(str, table.columns)))
     every = np.arange(features.count)
@@ -189,7 +160,7 @@ def _choose_groups(
     return Features(count=len(labels), names=tuple(labels)), live, [groups[one] for one in live]
 
 
-def _members(group: _Group, names: list[str], position_of: dict[str, int]) -> list[int]:
+def _members(group: Group, names: list[str], position_of: dict[str, int]) -> list[int]:
     if isinstance(group, str):
         group = [group] if group in position_of else group.split("+")
     members = []

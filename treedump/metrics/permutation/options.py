@@ -1,0 +1,44 @@
+"""The options of permutation importance, which the API, the importance type and the command share."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from treedump.arguments import check_choice, check_count
+from treedump.errors import UsageError
+from treedump.metrics.performance import METRICS
+
+MetricFunction: TypeAlias = Callable[..., Any]
+Group: TypeAlias = str | int | Iterable[str | int]
+Candidates: TypeAlias = int | Iterable[Group] | Mapping[str, Group]
+
+
+@dataclass(frozen=True)
+class Shuffling:
+    """`permutation_importance` says what each option means."""
+
+    metric: str | MetricFunction | None = None
+    higher_is_better: bool | None = None
+    features: Candidates | None = None
+    repeats: int = 5
+    seed: int = 0
+    oob: bool = False
+    sample: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.metric is not None and not callable(self.metric):
+            check_choice("a metric", self.metric, list(METRICS))
+        if self.higher_is_better is not None and not callable(self.metric):
+            raise UsageError(
+                "higher_is_better is for a function; the named metrics have their own directions."
+            )
+        check_count("repeats", self.repeats)
+        check_count("seed", self.seed, least=0)
+        if self.sample is not None:
+            check_count("sample", self.sample, least=2)
+
+    @staticmethod
+    def of(keywords: Mapping[str, Any]) -> "Shuffling":
+        for name in keywords:
+            check_choice("an option of permutation", name, list(Shuffling.__annotations__))
+        return Shuffling(**keywords)
