@@ -1,12 +1,29 @@
 """The errors that a user can cause. Each message is enough to act on."""
 
+from typing import Literal
+
+OtherContent = Literal["data", "preprocessing", "model", "unknown"]
+
 
 class TreedumpError(Exception):
     """The base of every error that a user can cause."""
 
+    def cite(self, name: str) -> None:
+        """Start the message with the name of the file at fault."""
+        self.args = (f"{name}: {self}",)
+
 
 class ModelFileError(TreedumpError):
     """A model file is damaged, past a limit, or not a tree model."""
+
+
+class NoTreesError(ModelFileError):
+    """A file holds something else than a tree model. Whoever searches a folder needs to know what."""
+
+    def __init__(self, message: str, content: OtherContent = "model") -> None:
+        super().__init__(message)
+        self.content = content
+        """Documents count as data. "model" is anything that may be, or stand for, a model without trees."""
 
 
 class UnsupportedError(TreedumpError):

@@ -102,6 +102,10 @@ class Model(Displayed):
                 return blocker
         return None
 
+    def noting(self, note: str) -> Model:
+        """This model, with one more note for the readers of any result."""
+        return replace(self, provenance=replace(self.provenance, notes=(*self.provenance.notes, note)))
+
     def require(self, stage: Stage = "score") -> None:
         if blocker := self.blocker(stage):
             raise UnsupportedError(f"{self.provenance.source}: {blocker.reason}")

@@ -103,11 +103,11 @@ def test_layers_of_compression_are_limited():
         (b"cost,age\r\n1,2\r\n", "table of data"),
         (FRAME.to_parquet(), "Parquet"),
         (b'{"name": "settings"}', "JSON"),
-        (zipped("readme.txt", "hello"), "zip archive"),
+        (zipped("readme.txt", "hello"), "archive with no tree model"),
         (pickle.dumps(FRAME), "DataFrame from pandas, which has no trees"),
         (pickle.dumps([1.5]).decode("latin-1").encode(), "saved as text"),
         (b"[" * 100_000, "JSON|nested"),
-        (bytes(500), "not a model from"),
+        (bytes(500), "not a model in any format"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

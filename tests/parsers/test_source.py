@@ -1,43 +1,19 @@
 """Archives and folders give the same files, within one budget, and nothing from outside themselves."""
 
 import gzip
-import io
-import tarfile
 import zipfile
 
 import pytest
 from numpy.testing import assert_array_equal
 
 import treedump
+from tests.support.containers import as_folder, as_tar, as_zip
 from tests.support.corpus import case
 from treedump.parsers import source as sources
 from treedump.parsers.source import opened
 from treedump.schema import limits
 
 FILES = {"MLmodel": b"flavors:", "data/model.gz": gzip.compress(b"trees"), "data/deep/part-0": b"rows"}
-
-
-def as_zip(files, _):
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.mkdir("empty")
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return stream.getvalue()
-
-
-def as_folder(files, tmp_path):
-    for name, content in files.items():
-        (tmp_path / "folder" / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / "folder" / name).write_bytes(content)
-    return tmp_path / "folder"
-
-
-def as_tar(files, tmp_path):
-    stream = io.BytesIO()
-    with tarfile.open(fileobj=stream, mode="w:gz") as archive:
-        archive.add(as_folder(files, tmp_path), ".")
-    return stream.getvalue()
 
 
 any_container = pytest.mark.parametrize("pack", [as_zip, as_tar, as_folder])

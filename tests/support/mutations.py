@@ -12,22 +12,21 @@ import sys
 import time
 import traceback
 import warnings
-import zipfile
 from contextlib import contextmanager, suppress
 from functools import partial
-from io import BytesIO
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 
 import treedump
+from tests.support.containers import as_zip
 from tests.support.corpus import cases
 from tests.support.probes import probe_rows
 from treedump.parsers import pickles
 from treedump.parsers.pickles import unpickle
 from treedump.parsers.record import Record
-from treedump.parsers.source import Source, decompress
+from treedump.parsers.source import Source, decompress, opened
 
 NUMBERS = [
     b"-1",
@@ -43,6 +42,7 @@ NUMBERS = [
     b"[]",
     b"",
 ]
+MANIFESTS = re.compile(r"schema\.json|MLmodel")
 WORDS = [b"\xff\xff\xff\xff", b"\xff\xff\xff\x7f", b"\0\0\0\0", b"\1\0\0\0", b"\0\0\xc0\x7f", b"\0\0\0\1"]
 
 
@@ -128,12 +128,19 @@ ARRAY_CHANGES = [
 ]
 
 
+def stored_bytes(path):
+    """A file's content, or a folder as a zip archive."""
+    if not path.is_dir():
+        return path.read_bytes()
+    with opened(path) as source:
+        return as_zip({name: source.read(name) for name in source.files})
+
+
 def damaged_bytes(data, rng):
     if rng.random() < 0.25:
         return rng.choice(MUTATIONS)(data, rng)
-    if data.startswith(b"PK"):
-        return _with_mutant_member(data, rng)
-    return _damaged_content(decompress(data), rng)
+    with opened(data) as source:
+        return _with_mutant_member(source, rng) if source.files else _damaged_content(source.data, rng)
 
 
 def _damaged_content(data, rng):
@@ -145,15 +152,12 @@ def _damaged_content(data, rng):
     return rng.choice(MUTATIONS)(data, rng)
 
 
-def _with_mutant_member(data, rng):
+def _with_mutant_member(source, rng):
     """An archive's checksums would otherwise catch every change before the parser saw it."""
-    rewritten = BytesIO()
-    with zipfile.ZipFile(BytesIO(data)) as source, zipfile.ZipFile(rewritten, "w") as target:
-        chosen = rng.choice(["schema.json", rng.choice(source.namelist())])
-        for name in source.namelist():
-            content = source.read(name)
-            target.writestr(name, _damaged_content(content, rng) if name == chosen else content)
-    return rewritten.getvalue()
+    files = {name: source.read(name) for name in source.files}
+    names = [name for name, content in files.items() if content]
+    chosen = rng.choice(rng.choice([names, list(filter(MANIFESTS.search, names)) or names]))
+    return as_zip(files | {chosen: damaged_bytes(files[chosen], rng)})
 
 
 def _places(root, is_read=lambda record, attribute: True):
@@ -234,7 +238,7 @@ def _replacements(value):
 
 def trials(path, hints, rounds):
     """Pairs of a name and a function that gives an `outcome`: up to `rounds` each for bytes and records."""
-    data = path.read_bytes()
+    data = stored_bytes(path)
     for seed in range(rounds):
         rng = random.Random(f"{path.parent.name} {seed}")
         yield f"seed {seed}", partial(outcome, damaged_bytes(data, rng), hints)
@@ -255,7 +259,7 @@ def outcome(data, hints):
 
 
 def hunt(rounds, patterns):
-    files = [(Path(name), {}) for name in patterns if Path(name).is_file()]
+    files = [(Path(name), {}) for name in patterns if Path(name).exists()]
     lines = set()
     for path, hints in files or [(case.path, case.hints) for case in cases(*patterns)]:
         for name, trial in trials(path, hints, rounds):

@@ -13,28 +13,14 @@ from treedump.auditing.policy import Policy, read_policy
 from treedump.cli.options import Data, Loader, Scheduler, Target
 from treedump.cli.output import Output
 from treedump.data.cluster import connected, map_tasks
-from treedump.errors import TreedumpError, UsageError
+from treedump.errors import NoTreesError, TreedumpError, UsageError
 from treedump.progress import track
 from treedump.report.audit_summary import findings_table, models_table, print_report
 from treedump.report.terminal import note
 from treedump.text import counted
 
-# What lies beside the models in a folder. A file that is named on the command line is always tried.
-_NOT_MODELS = {
-    ".csv",
-    ".tsv",
-    ".xlsx",
-    ".md",
-    ".html",
-    ".toml",
-    ".yaml",
-    ".yml",
-    ".py",
-    ".ipynb",
-    ".png",
-    ".svg",
-    ".pdf",
-}
+# Any other file in a folder may be a model, so one that cannot be read is reported.
+_PASSED_OVER = ("data", "preprocessing")
 
 
 @dataclass(frozen=True)
@@ -70,15 +56,15 @@ def audit(
     if target is not None and data is None:
         raise UsageError("--target needs --data.")
     job = _AuditJob(load, data, target, read_policy(policy))
-    is_one = len(models) == 1 and not models[0].is_dir()
+    paths = _model_files(models, besides=[data, policy, output.file])
+    is_one = len(models) == 1 and paths == models
     if html is not None and not is_one:
         raise UsageError("--html writes the page of one model; name just one file.")
     with connected(scheduler):
         if is_one:
             reports = [_audit_one(job, models[0], output, html)]
         else:
-            paths = _model_files(models, besides=[data, policy, output.file])
-            reports = _audit_many(job, paths, output, is_remote=scheduler is not None)
+            reports = _audit_many(job, paths, models, output, is_remote=scheduler is not None)
     if any(report.reaches(fail_on) for report in reports):
         raise Exit(1)
 
@@ -94,12 +80,21 @@ def _audit_one(job: _AuditJob, path: Path, output: Output, html: Path | None) ->
     return report
 
 
-def _audit_many(job: _AuditJob, paths: list[Path], output: Output, is_remote: bool) -> list[Report]:
+def _audit_many(
+    job: _AuditJob, paths: list[Path], named: list[Path], output: Output, is_remote: bool
+) -> list[Report]:
     sent = paths
     if is_remote:  # Workers share the files, but not the working directory.
         job, sent = replace(job, data=job.data and job.data.absolute()), [path.absolute() for path in paths]
     results = track(map_tasks(partial(_attempt, job), sent), "Auditing", len(paths))
-    outcomes = dict(zip(map(str, paths), results, strict=True))
+    outcomes: dict[str, Report | str] = {}
+    for path, result in zip(paths, results, strict=True):
+        if isinstance(result, NoTreesError) and result.content in _PASSED_OVER and path not in named:
+            note(f"left out {result}")
+        else:
+            outcomes[str(path)] = result if isinstance(result, Report) else str(result)
+    if not outcomes:
+        raise UsageError("none of the files is a model.")
     documents: list[dict[str, Any]] = [
         {"model": path, "verdict": "not audited", "error": outcome, "findings": []}
         if isinstance(outcome, str)
@@ -114,34 +109,36 @@ def _audit_many(job: _AuditJob, paths: list[Path], output: Output, is_remote: bo
     return [outcome for outcome in outcomes.values() if isinstance(outcome, Report)]
 
 
-def _attempt(job: _AuditJob, path: Path) -> Report | str:
+def _attempt(job: _AuditJob, path: Path) -> Report | TreedumpError:
     """The report, or what stopped it."""
     try:
         return api.audit(job.load.quietly(path), data=job.data, target=job.target, policy=job.policy)
     except TreedumpError as error:
-        return str(error) if str(error).startswith(str(path)) else f"{path}: {error}"
+        if not str(error).startswith(str(path)):
+            error.cite(str(path))
+        return error
 
 
 def _model_files(given: list[Path], besides: list[Path | None]) -> list[Path]:
     others = {path.resolve() for path in besides if path is not None}
     paths = []
     for path in given:
-        found = _files_in(path, others) if path.is_dir() else [path]
+        found = _entries_in(path, others) if path.is_dir() else [path]
         if not found:
             raise UsageError(f"{path}: there are no model files in this folder.")
         paths += found
     return list(dict.fromkeys(paths))
 
 
-def _files_in(folder: Path, others: set[Path]) -> list[Path]:
-    files = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and others.isdisjoint([path.resolve(), *path.resolve().parents])
-    ]
-    models = [path for path in files if path.suffix.lower() not in _NOT_MODELS]
-    if skipped := len(files) - len(models):
-        note(f"{folder}: left out {counted(skipped, 'file')} of data, text or pictures.")
-    return models
+def _entries_in(folder: Path, others: set[Path]) -> list[Path]:
+    """The files and folders that may each be a model."""
+    from treedump.parsers.folders import entries_of
+
+    entries, skipped = entries_of(
+        path.relative_to(folder).as_posix()
+        for path in folder.rglob("*")
+        if path.is_file() and others.isdisjoint([path.resolve(), *path.resolve().parents])
+    )
+    if skipped:
+        note(f"{folder}: left out {counted(len(skipped), 'file')} of data, text or pictures.")
+    return [folder / entry for entry in entries]

@@ -24,8 +24,8 @@ OUTPUT, READING, RUNNING = "Output", "Reading the model", "Running"
 
 _ROWS = "CSV, TSV, Parquet or Excel, or a folder of them"
 
-ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file of any supported format.")]
-ModelPaths = Annotated[list[Path], Argument(metavar="MODEL", help="Model files of any supported format.")]
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model's file, archive or folder.")]
+ModelPaths = Annotated[list[Path], Argument(metavar="MODEL", help="Models: files, archives or folders.")]
 DataPath = Annotated[Path, Argument(metavar="DATA", help=f"Rows: {_ROWS}.")]
 Data = Annotated[Path | None, Option("--data", metavar="FILE", help=f"Rows: {_ROWS}.")]
 Target = Annotated[str | None, Option("--target", metavar="COLUMN", help="The column with the true answers.")]

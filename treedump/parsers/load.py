@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,22 +12,10 @@ import numpy as np
 
 from treedump.errors import ModelFileError, TreedumpError, UsageError
 from treedump.model import Model
+from treedump.parsers.formats import parse_source
 from treedump.parsers.options import Options
-from treedump.parsers.source import Source, opened
-from treedump.parsers.unrecognised import describe_unrecognised
+from treedump.parsers.source import opened
 from treedump.schema import Features
-
-# Modules of this package with `recognises(source)` and `parse(source, options)`, each imported when its
-# turn comes. XGBoost's oldest binaries and ONNX have next to no signature, so they follow the formats that
-# they could be mistaken for.
-FORMATS = (
-    "pickles",
-    "lightgbm",
-    "catboost",
-    "xgboost",
-    "onnx",
-    "native",
-)
 
 
 def load(
@@ -44,13 +31,15 @@ def load(
     """Read a tree model. Its format is told by its content, and no code in it is run.
 
     Args:
-        source: A path, bytes, a binary file, or a live estimator, pipeline, booster or ONNX model.
+        source: The path of a file, an archive or a folder; bytes or a binary file; or a live estimator,
+            pipeline, booster or ONNX model.
         trees: "all" keeps the rounds after the best one, which the saved model does not predict with.
         objective: The objective that a dump lacks, in its library's words.
         base_score: The base score that a dump lacks, in its library's units; a list has one for each output.
         num_class: The number of classes, for a dump that lacks it.
         feature_names: Names for the model's columns, in their order.
-        pick: The name or number of one model, in a file that holds several.
+        pick: The name or number of one model, in a file that holds several. In an archive or a folder,
+            the path of its file, then perhaps ":" and its name in that file.
     """
     if trees not in ("default", "all"):
         raise UsageError(f"trees must be 'default' or 'all', not {trees!r}.")
@@ -77,20 +66,9 @@ def _read(source: Any, name: str, options: Options) -> Model:
         model, digest = parse_live(source, options), None
     else:
         with opened(stored) as content:
-            model = _parse(content, options)
+            model = parse_source(content, options)
         digest = hashlib.sha256(stored).hexdigest() if isinstance(stored, bytes) else None
     return replace(model, provenance=replace(model.provenance, source=name, sha256=digest))
-
-
-def _parse(source: Source, options: Options) -> Model:
-    for name in FORMATS:
-        parser = import_module(f"treedump.parsers.{name}")
-        if parser.recognises(source):
-            model: Model = parser.parse(source, options)
-            return model
-    if source.is_folder:
-        raise ModelFileError("it is a folder; name the model's file in it.")
-    raise ModelFileError(describe_unrecognised(source.data))
 
 
 def _name_of(source: Any) -> str:
@@ -132,7 +110,8 @@ def _citing(name: str) -> Iterator[None]:
         with np.errstate(all="ignore"):  # The validator refuses whatever is not finite.
             yield
     except TreedumpError as error:
-        raise type(error)(f"{name}: {error}") from error.__cause__
+        error.cite(name)
+        raise
     except OSError as error:
         raise ModelFileError(f"{name}: cannot be read: {error.strerror or error}.") from error
     except RecursionError:

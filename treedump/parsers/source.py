@@ -7,7 +7,7 @@ import io
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +34,8 @@ class Source:
     files: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
     """The files of an archive or a folder at every depth, by paths such as "model/data/part-0"."""
     is_folder: bool = False
+    depth: int = 0
+    """How many archives it lies in."""
 
     def read(self, name: str) -> bytes:
         """One of the files, as it is stored."""
@@ -43,13 +45,16 @@ class Source:
 
     def open(self, name: str) -> "Source":
         """One of the files, unpacked in its turn, or one of the folders."""
+        depth = self.depth if self.is_folder else self.depth + 1
+        if depth > MAX_LAYERS:
+            raise ModelFileError(f"it lies in more than {MAX_LAYERS} archives, one within another.")
         if name in self.files:
-            return _unpacked(self.read(name))
+            return replace(_unpacked(self.read(name)), depth=depth)
         prefix = f"{name}/"
         inside = {path[len(prefix) :]: read for path, read in self.files.items() if path.startswith(prefix)}
         if not inside:
             raise ModelFileError(f"it holds no file or folder {name[:200]!r}.")
-        return Source(files=inside, is_folder=True)
+        return Source(files=inside, is_folder=True, depth=depth)
 
 
 @contextmanager
@@ -118,10 +123,18 @@ def _tar_files(data: bytes) -> dict[str, Callable[[], bytes]]:
     return files
 
 
+def has_no_signature(data: bytes) -> bool:
+    """Whether it starts as XGBoost's old binary format does: a few numbers, zeros, and a name's length.
+
+    The first number is the base score, whose bytes can spell the signature of a codec or of a pickle.
+    """
+    return data.startswith(bytes(100), 36) and data.startswith(bytes(7), 137) and data[136] != 0
+
+
 def decompress(data: bytes) -> bytes:
     """The content of a compressed file. Any other file comes back as it is."""
     for _ in range(MAX_LAYERS + 1):
-        if (codec := codec_of(data, bare_zlib=True)) is None:
+        if has_no_signature(data) or (codec := codec_of(data, bare_zlib=True)) is None:
             return data
         data = _inflated(codec, data)
     raise ModelFileError(f"it is compressed more than {MAX_LAYERS} times over.")

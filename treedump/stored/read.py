@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import ModelFileError, NoTreesError, UnsupportedError
 from treedump.model import Member, Model
 from treedump.rewrite.combine.trees import joined_trees
 from treedump.schema import CategorySets, Features, Ints, LinearModels, Precision, Trees, build_trees
@@ -35,9 +35,10 @@ def decode(data: bytes) -> Model:
             pa.BufferReader(data), page_checksum_verification=True, thrift_string_size_limit=2**31 - 1
         )
         if (text := (file.metadata.metadata or {}).get(METADATA_KEY)) is None:
-            raise ModelFileError(
+            raise NoTreesError(
                 f"it is a Parquet table of data ({file.metadata.num_rows:,} rows), not a model. "
-                "Only the Parquet files that `treedump convert` writes hold one."
+                "Only the Parquet files that `treedump convert` writes hold one.",
+                "data",
             )
         header = read_header(text)
         check_expansion("its node table", unpacked_size(file.metadata))

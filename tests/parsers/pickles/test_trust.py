@@ -12,6 +12,7 @@ from pathlib import Path
 
 import catboost
 import cloudpickle
+import dill
 import joblib
 import lightgbm
 import numpy as np
@@ -135,6 +136,22 @@ def test_a_refusal_names_the_calls_too(end, tmp_path):
     data = pickle.dumps([Call(os.mkdir, str(tmp_path / "made")), "x" * 50])[:end]
     with pytest.raises(treedump.ModelFileError, match=r"would import or call '\w+\.mkdir'"):
         treedump.load(data)
+
+
+def test_dill_files_are_read_and_judged_like_pickles():
+    assert unpickle(dill.dumps([TREE, FRAME, slice(2), functools.partial(np.clip)])).foreign_callables == ()
+    assert (treedump.load(dill.dumps(TREE)).predict(X) == TREE.predict_proba(X)).all()
+    detours = [
+        (Call(dill._dill._create_array, np.load, ("x.npy",), None), "numpy.load"),
+        (Call(dill._dill._import_module, "os"), "_import_module"),
+        (Call(Call(dill._dill._load_type, "FunctionType")), "types.FunctionType"),
+        (
+            Call(dill._dill._get_attr, Call(dill._dill._import_module, "numpy.core.multiarray"), "fromfile"),
+            "fromfile",
+        ),
+    ]
+    for payload, name in detours:
+        assert name in " ".join(unpickle(pickle.dumps(payload)).foreign_callables)
 
 
 def test_code_by_value_is_foreign():

@@ -236,3 +236,9 @@ def test_an_unknown_setting_is_refused(fixture, setting):
     record.state[setting] = "focal"
     with pytest.raises(treedump.UnsupportedError, match="focal"):
         parse_record(record, Options())
+
+
+def test_an_impurity_that_is_not_finite_is_named():
+    forest = ensemble.ExtraTreesRegressor(1).fit([[0], [1]], [0, 1e200])
+    assert not np.isfinite(forest[0].tree_.impurity).all()
+    assert "impurity that is not finite" in treedump.load(forest).provenance.notes[0]

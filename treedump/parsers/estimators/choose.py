@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from treedump.errors import ModelFileError, UsageError
+from treedump.errors import NoTreesError, UsageError
 from treedump.model import Model
 from treedump.parsers.estimators.find import (
     LIBRARIES,
@@ -46,7 +46,7 @@ def chosen_model(root: Any, options: Options) -> Model:
             if found
             else f"{_described(root)}, which has no trees"
         )
-        raise ModelFileError(f"it holds {what}.")
+        raise NoTreesError(f"it holds {what}.")
     if options.pick is not None:
         return _model_at(_picked(fitted, options.pick), options)
     if len(fitted) == 1:

@@ -4,9 +4,10 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from treedump.errors import NoTreesError, OtherContent
 from treedump.model import Model
 from treedump.parsers.options import Options
-from treedump.parsers.source import Source, opened
+from treedump.parsers.source import Source, has_no_signature, opened
 
 SKOPS_SCHEMA = "schema.json"
 # Protocols 2 and up say so. The first two start with a class, or with a container that they memoise.
@@ -16,10 +17,23 @@ _PICKLE = re.compile(
        | \(+ (?: [SV][^\n]*\np\d+\r?\n | [XU].{1,260}?q[\x00\x01] )""",
     re.VERBOSE | re.DOTALL,
 )
+_LIBRARY = re.compile(r"sklearn|xgboost|lightgbm|_?catboost|imblearn|category_encoders|feature_engine")
+_PREPROCESSING = re.compile(
+    r"sklearn\.(preprocessing|impute|decomposition|feature_(selection|extraction)|pipeline|compose|utils)\."
+    r"|category_encoders|feature_engine"
+)
 
 
 def recognises(source: Source) -> bool:
-    return SKOPS_SCHEMA in source.files or _PICKLE.match(source.data, 0, 512) is not None
+    is_pickle = _PICKLE.match(source.data, 0, 512) is not None and not has_no_signature(source.data)
+    return is_pickle or _is_skops(source)
+
+
+def _is_skops(source: Source) -> bool:
+    """Other archives may have a file of that name too, but not with arrays alone."""
+    return SKOPS_SCHEMA in source.files and all(
+        path == SKOPS_SCHEMA or path.endswith((".npy", ".npz", ".bin")) for path in source.files
+    )
 
 
 def parse(source: Source, options: Options) -> Model:
@@ -27,7 +41,7 @@ def parse(source: Source, options: Options) -> Model:
     from treedump.parsers.pickles.trust import reporting
     from treedump.parsers.pickles.unpickle import unpickle
 
-    if SKOPS_SCHEMA in source.files:
+    if _is_skops(source):
         from treedump.parsers.pickles.skops import read_skops
 
         container, content = "skops", read_skops(source)
@@ -35,9 +49,21 @@ def parse(source: Source, options: Options) -> Model:
         container = "joblib" if b"joblib.numpy_pickle" in source.data[: 2**16] else "pickle"
         content = unpickle(source.data)
     with reporting(lambda: content.foreign_callables):
-        model = chosen_model(content.root, options)
+        try:
+            model = chosen_model(content.root, options)
+        except NoTreesError as error:
+            error.content = "model" if content.foreign_callables else _other_content(content.names)
+            raise
     provenance = replace(model.provenance, format=container, foreign_callables=content.foreign_callables)
     return replace(model, provenance=provenance)
+
+
+def _other_content(names: tuple[str, ...]) -> OtherContent:
+    """What a pickle without trees holds, going by the classes and functions that it names."""
+    fitted = [name for name in names if _LIBRARY.match(name)]
+    if not fitted:
+        return "data"
+    return "preprocessing" if all(map(_PREPROCESSING.match, fitted)) else "model"
 
 
 def parse_live(live: Any, options: Options) -> Model:

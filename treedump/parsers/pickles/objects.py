@@ -17,6 +17,26 @@ _TEXT = frozenset({str})
 _CONTAINERS = frozenset({list, tuple, dict, np.ndarray})
 _SIZED = frozenset({str, bytes, bytearray, memoryview, list, tuple, dict})
 _CLASSES_BY_VALUE = ("_make_skeleton_class", "_create_type")
+_DILL_BUILTINS = frozenset(
+    kind.__name__
+    for kind in (
+        set,
+        frozenset,
+        slice,
+        range,
+        bytes,
+        bytearray,
+        object,
+        list,
+        tuple,
+        dict,
+        str,
+        int,
+        float,
+        bool,
+    )
+)
+_DILL_MODULES = re.compile(r"numpy\._?core\.(_multiarray_umath|multiarray)|_codecs")
 _MAX_NAME = 1000
 _MAX_GLOBALS = 10_000
 
@@ -61,6 +81,9 @@ class Objects:
             self.watch.named(module, name)
         return self._globals[module, name]
 
+    def names(self) -> tuple[str, ...]:
+        return tuple(one.key for one in self._globals.values())
+
     def persistent(self, identity: Any) -> Record:
         """Live objects give their classes this way, as a pair of names. Files give PyTorch's tensors."""
         if type(identity) is tuple and len(identity) == 2:
@@ -76,6 +99,8 @@ class Objects:
             if args and (target.key == "copyreg.__newobj__" or target.name.startswith("__pyx_unpickle_")):
                 self.watch.called(target.module, target.name, args)
                 return self.new(args[0], ())
+            if target.package == "dill" and (made := self._by_dill(target.key, args)) is not NotImplemented:
+                return made
             match target.name, args:
                 case "getattr", (Global(key="zoneinfo.ZoneInfo") as zone_class, str("_unpickle")):
                     return zone_class
@@ -98,6 +123,24 @@ class Objects:
             if (made := make(*args)) is not NotImplemented:
                 return made
         return Record(target.module, target.name, args)
+
+    def _by_dill(self, function: str, args: tuple[Any, ...]) -> Any:
+        """dill reaches arrays, types and C functions by detours. What they lead to is judged as ever."""
+        match function.removeprefix("dill._dill."), args:
+            case "_create_array", (maker, maker_args, state, *_):
+                return self.build(self.call(maker, maker_args), state)
+            case "_load_type", (str(name),):
+                plain = name.removesuffix("Type").lower()
+                if plain == "partial":
+                    return self.find("functools", plain)
+                return self.find("builtins", plain) if plain in _DILL_BUILTINS else self.find("types", name)
+            case "_create_namedtuple", (str(name), _, str(module), *_):
+                return self.find(module, name)
+            case "_import_module", (str(module), *_) if _DILL_MODULES.fullmatch(module):
+                return Record("types", "module", (module,))
+            case "_get_attr", (Record(module="types", name="module", args=(module,)), str(name)):
+                return self.find(module, name)
+        return NotImplemented
 
     def _reconstruct(self, kind: Any, base: Any, content: Any) -> Any:
         """How protocols 0 and 1 make an instance. `content` is that of a built-in base class."""

@@ -27,7 +27,7 @@ def read_skops(source: Source) -> Unpickled:
     except MalformedError as error:
         raise ModelFileError(f"its {SKOPS_SCHEMA} makes no sense ({error}). The file is damaged.") from None
     reader.objects.check_sharing()
-    return Unpickled(root, reader.objects.watch.foreign())
+    return Unpickled(root, reader.objects.watch.foreign(), reader.objects.names())
 
 
 def _json(text: str | bytes, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:

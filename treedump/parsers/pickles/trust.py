@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from treedump.errors import ModelFileError
+from treedump.errors import TreedumpError
 from treedump.parsers.record import Record
 from treedump.text import quoted
 
@@ -20,6 +20,8 @@ _OLD_SPELLINGS = (
     (r"^__builtin__\.", "builtins."),
     (r"^copy_reg\.", "copyreg."),
     (r"^numpy\._core\.", "numpy.core."),
+    (r"^numpy\.core\._multiarray_umath\.(?=_reconstruct$|scalar$)", "numpy.core.multiarray."),
+    (r"^dill\.dill\.", "dill._dill."),
     (r"^sklearn\.externals\.joblib\.", "joblib."),
 )
 
@@ -49,6 +51,8 @@ _CALLED = r"""
 _NAMED = r"""
     (sklearn|xgboost|lightgbm|catboost|_catboost|imblearn|pandas|scipy\.sparse|scipy\.stats|numpy\.random)
         (?!.*\.(tests?|testing|_testing|externals|io|computation)\.) (\.\w+)* \._?[A-Z]\w*
+  | (category_encoders|feature_engine) (\.\w+)* \._?[A-Z]\w*
+  | dill\._dill\._(create_array|load_type|create_namedtuple|import_module|get_attr)
   | joblib\.(numpy_pickle\.NumpyArrayWrapper|memory\.Memory) | argparse\.Namespace | uuid\.UUID
   | numpy\.(ndarray|matrix|recarray|record|ma\.(core\.)?MaskedArray)
   | numpy\.((u?int|float|complex)\d*|u?longlong|intc|bool_?|str_|object_|(datetime|timedelta)64)
@@ -124,11 +128,12 @@ def reporting(foreign: Callable[[], Sequence[str]]) -> Iterator[None]:
     """Pickle makes its calls as it reads, so a file that is refused may still be a trap. Say so."""
     try:
         yield
-    except ModelFileError as error:
-        if not (names := foreign()):
-            raise
-        listed = quoted(name[:100] for name in names)
-        raise ModelFileError(f"{error} Unpickling it would import or call {listed}.") from None
+    except TreedumpError as error:
+        if names := foreign():
+            error.args = (
+                f"{error} Unpickling it would import or call {quoted(name[:100] for name in names)}.",
+            )
+        raise
 
 
 def _is_method(args: Any) -> bool:

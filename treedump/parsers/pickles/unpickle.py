@@ -35,6 +35,8 @@ _CONSTANTS = {op.NONE[0]: None, op.NEWTRUE[0]: True, op.NEWFALSE[0]: False, op.E
 class Unpickled:
     root: Any
     foreign_callables: tuple[str, ...]
+    names: tuple[str, ...]
+    """Of all the classes and functions in the file."""
 
 
 def unpickle(data: bytes) -> Unpickled:
@@ -57,7 +59,7 @@ def unpickle(data: bytes) -> Unpickled:
                 with suppress(ModelFileError):
                     _Machine(data, machine.start, objects, steps, is_joblib=False).run()
         objects.check_sharing()
-    return Unpickled(roots[0] if len(roots) == 1 else roots, objects.watch.foreign())
+    return Unpickled(roots[0] if len(roots) == 1 else roots, objects.watch.foreign(), objects.names())
 
 
 class _Machine:

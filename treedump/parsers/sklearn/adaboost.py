@@ -43,7 +43,9 @@ def parse_adaboost(booster: Record) -> Model:
         trees=arrays.build(value, weight=weight, class_shares=shares),
         features=arrays.features(rejects_missing=True),
         outputs=outputs,
-        provenance=provenance_of(booster, objective=algorithm or None, importance=_IMPORTANCE, drift=drift),
+        provenance=provenance_of(
+            booster, objective=algorithm or None, importance=_IMPORTANCE, drift=drift, notes=arrays.notes()
+        ),
         training=arrays.training("per_tree_weighted"),
         blockers=(_OLD_SAMME,) if algorithm == "SAMME" and arrays.version < (0, 22) else (),
     )

@@ -72,6 +72,7 @@ def _averaged(
             objective=word_of(arrays.members[0], "criterion"),
             importance=importance,
             drift=arrays.drift(),
+            notes=arrays.notes(),
         ),
         training=arrays.training(
             "per_tree",

@@ -51,6 +51,7 @@ def parse_gradient_boosting(booster: Record) -> Model:
             importance="each feature's share of the decrease in impurity"
             + (" over all trees" if is_pooled else " in a tree, averaged over the trees"),
             drift=arrays.drift(),
+            notes=arrays.notes(),
         ),
         training=arrays.training("per_root_cover" if is_pooled else "per_tree"),
         blockers=(_blocker(booster.record("init_")),) if start is None else (),

@@ -38,11 +38,11 @@ def provenance_of(
     objective: str | None = None,
     importance: str | None = None,
     drift: tuple[Drift, ...] = (),
+    notes: tuple[str, ...] = (),
 ) -> Provenance:
     """`importance` says how `feature_importances_` is made, for the estimators that have it."""
-    notes: tuple[str, ...] = ()
     if version_of(estimator)[:2] > NEWEST_KNOWN:
-        notes = (
+        notes += (
             f"scikit-learn {version_text(estimator)} is newer than any that treedump has been checked with; "
             "its trees are laid out as in earlier versions.",
         )

@@ -26,6 +26,7 @@ from treedump.schema import (
 )
 from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import check_expansion
+from treedump.text import counted
 
 _FIELDS = frozenset(
     {"left_child", "right_child", "feature", "threshold", "impurity", "n_node_samples"}
@@ -208,6 +209,14 @@ class TreeArrays:
         unit = _CRITERIA.get(criterion, criterion) if criterion else "a custom criterion"
         return Training(
             cover_unit="weighted rows", gain_unit=f"decrease in {unit}", impurity_rule=rule, **more
+        )
+
+    def notes(self) -> tuple[str, ...]:
+        if not (n_broken := int((~np.isfinite(self.nodes.array("impurity"))).sum())):
+            return ()
+        return (
+            f"scikit-learn stored an impurity that is not finite at {counted(n_broken, 'node')}, as extreme "
+            "weights or targets can cause. The gains that follow from the impurities are left out.",
         )
 
     def drift(self) -> tuple[Drift, ...]:

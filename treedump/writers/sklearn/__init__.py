@@ -6,6 +6,7 @@ wants, and then gets the model's trees in place of its own.
 
 import pickle
 import warnings
+from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Literal, TypeAlias
 
@@ -85,4 +86,13 @@ def _encode(model: Model, request: Request) -> bytes:
         return pickle.dumps(writer.estimator_of(model), protocol=5)
 
 
-WRITER = Writer(prepare=_prepare, encode=_encode, caveats=caveats.differences, dropped=caveats.dropped)
+def _caveats(source: Model, copy: Model) -> Iterator[str]:
+    yield from caveats.differences(source, copy)
+    if copy.trees.cover is None:
+        yield (
+            "The source has no row counts, so the file has none. The shap package cannot give SHAP values "
+            'without background rows, and partial dependence needs method="brute".'
+        )
+
+
+WRITER = Writer(prepare=_prepare, encode=_encode, caveats=_caveats, dropped=caveats.dropped)
