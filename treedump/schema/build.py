@@ -13,6 +13,7 @@ from treedump.schema.thresholds import round_down
 from treedump.schema.trees import NODE_ARRAYS, TREE_ARRAYS, CategorySets, LinearModels, Precision, Trees
 
 _Fail = Callable[[int, str], NoReturn]
+_OVERFLOWED = "Training overflowed or diverged, or else the file is damaged."
 _STATISTICS = ("cover", "count", "hessian", "gain", "impurity", "class_shares")
 
 
@@ -43,7 +44,8 @@ def build_trees(
     def fail(node: int, fault: str) -> NoReturn:
         tree = int(np.searchsorted(offsets, node, side="right")) - 1
         number = given["file_id"][node] if "file_id" in given else node - offsets[tree]
-        raise ModelFileError(f"tree {tree}, node {number}: {fault}. The file is damaged.")
+        cause = _OVERFLOWED if fault.endswith("not finite") else "The file is damaged."
+        raise ModelFileError(f"tree {tree}, node {number}: {fault}. {cause}")
 
     order, depth, new_offsets = _breadth_first(offsets, lefts, rights, fail)
     is_leaf = lefts[order] == -1
