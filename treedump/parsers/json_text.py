@@ -49,14 +49,6 @@ def decode(data: bytes | msgspec.Raw, shape: type[_Shape]) -> _Shape:
         raise _malformed(error, bytes(data)) from None
 
 
-def convert(document: object, shape: type[_Shape]) -> _Shape:
-    """Like `decode`, for a document that is already made of lists and dicts."""
-    try:
-        return msgspec.convert(document, shape, strict=False)
-    except (msgspec.ValidationError, UnicodeEncodeError) as error:
-        raise _misfit(error) from None
-
-
 def embedded(stored: object, shape: type[_Shape], name: str) -> _Shape:
     """The value of a field that Python or CatBoost may have written as JSON within a text."""
     stored = decoded(stored, f"its '{name}'") if isinstance(stored, bytes) else stored
@@ -65,9 +57,9 @@ def embedded(stored: object, shape: type[_Shape], name: str) -> _Shape:
     except ValueError as error:
         raise ModelFileError(f"its '{name}' is cut short or damaged: {error}.") from None
     try:
-        return convert(document, shape)
-    except ModelFileError as error:
-        raise ModelFileError(f"in its '{name}': {error}") from None
+        return msgspec.convert(document, shape, strict=False)
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        raise ModelFileError(f"in its '{name}': {_misfit(error)}") from None
 
 
 def decode_nested(data: bytes, shape: type[_Shape], node: type[Any]) -> tuple[_Shape, Callable[[int], Any]]:

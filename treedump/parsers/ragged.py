@@ -89,11 +89,6 @@ def read_json_lists(texts: Sequence[msgspec.Raw], kind: Kind, name: str) -> Ragg
     return Ragged.join([_naming_tree(read, texts[run], run.start, name) for run in batches(texts)])
 
 
-def read_lists(lists: Sequence[Sequence[float]], kind: Kind, name: str) -> Ragged:
-    """Join a Python list for each tree."""
-    return _naming_tree(lambda some: Ragged.of(some, kind), lists, 0, name)
-
-
 def read_spaced_lists(texts: Sequence[bytes], kind: Kind, name: str, first_tree: int) -> Ragged:
     """Read a line of numbers, with spaces between them, for each tree of a batch."""
 

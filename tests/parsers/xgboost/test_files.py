@@ -181,7 +181,7 @@ def test_a_file_that_was_cut_short_says_so(name):
 
 
 def test_absurd_lengths_and_nesting_take_no_memory():
-    assert_refused(b"{i\7learner[#L" + struct.pack(">q", 2**60), "runs past the end")
+    assert_refused(b"{i\7learner[#L" + struct.pack(">q", 2**60), "0 are left")
     assert_refused(b"{i\7learner" + b"[" * 10**5, "nest deeper")
     data = bytearray(case("xgboost-0.90-binary-nan-bin").path.read_bytes())
     struct.pack_into("<i", data, data.index(b"gbtree") + 6 + 160 + 4, 2**31 - 1)

@@ -9,7 +9,8 @@ import numpy as np
 from treedump.parsers.onnx.ensembles import always_fed
 from treedump.parsers.onnx.nodes import LeafEntries
 from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, Total
-from treedump.schema import Aggregation, CategorySets, Floats, Ints
+from treedump.rewrite.combine.trees import joined_sets
+from treedump.schema import Aggregation, Floats, Ints
 from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import check_expansion
 
@@ -54,10 +55,7 @@ def node_arguments(ensembles: Sequence[Ensemble], features: Sequence[Ints]) -> d
     return {name: _join([part[name] for part in parts]) for name in parts[0]} | {
         "precision": max(ensemble.precision for ensemble in ensembles),
         "sizes": _join([trees.sizes for trees in all_trees]),
-        "sets": CategorySets(
-            offsets_of(_join([np.diff(trees.sets.offsets) for trees in all_trees])),
-            _join([trees.sets.values for trees in all_trees]),
-        ),
+        "sets": joined_sets([trees.sets for trees in all_trees]),
     }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
-from typing import Annotated, Any, Generic, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 import numpy as np
@@ -12,18 +12,15 @@ from numpy.typing import NDArray
 
 from treedump.errors import damaged_file, unknown_part
 from treedump.parsers import json_text
-from treedump.parsers.ragged import Kind, Ragged, read_json_lists, read_lists, refuse_trees
+from treedump.parsers.ragged import Kind, Ragged, read_json_lists, refuse_trees
 from treedump.parsers.xgboost.saved import XGBoostNodes
 from treedump.parsers.xgboost.ubjson_trees import ArraysInFile
 from treedump.schema import Flags, Floats, Ints
 from treedump.schema.arrays import offsets_of, owners_of, spans
 from treedump.schema.limits import MAX_NODES, check_expansion
 
-Array = TypeVar("Array")
-"""An array as the document has it. It is decoded later, with its fellows of the other trees."""
-
 _Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=MAX_NODES)]
-_EMPTY: Any = msgspec.Raw(b"[]")
+_EMPTY = msgspec.Raw(b"[]")
 
 
 class _TreeParameters(msgspec.Struct, forbid_unknown_fields=True, gc=False):
@@ -33,25 +30,27 @@ class _TreeParameters(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     num_feature: int = 0
 
 
-class SavedTree(msgspec.Struct, Generic[Array], forbid_unknown_fields=True, gc=False):
+class SavedTree(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """Each array is decoded later, with its fellows of the other trees."""
+
     id: int
     tree_param: _TreeParameters
-    left_children: Array
-    right_children: Array
-    split_indices: Array
-    split_conditions: Array
-    default_left: Array
-    split_type: Array = _EMPTY
-    loss_changes: Array = _EMPTY
-    sum_hessian: Array = _EMPTY
-    base_weights: Array = _EMPTY
-    leaf_weights: Array = _EMPTY
-    categories: Array = _EMPTY
-    categories_nodes: Array = _EMPTY
-    categories_segments: Array = _EMPTY
-    categories_sizes: Array = _EMPTY
-    parents: Array = _EMPTY
-    leaf_child_counts: Array = _EMPTY
+    left_children: msgspec.Raw
+    right_children: msgspec.Raw
+    split_indices: msgspec.Raw
+    split_conditions: msgspec.Raw
+    default_left: msgspec.Raw
+    split_type: msgspec.Raw = _EMPTY
+    loss_changes: msgspec.Raw = _EMPTY
+    sum_hessian: msgspec.Raw = _EMPTY
+    base_weights: msgspec.Raw = _EMPTY
+    leaf_weights: msgspec.Raw = _EMPTY
+    categories: msgspec.Raw = _EMPTY
+    categories_nodes: msgspec.Raw = _EMPTY
+    categories_segments: msgspec.Raw = _EMPTY
+    categories_sizes: msgspec.Raw = _EMPTY
+    parents: msgspec.Raw = _EMPTY
+    leaf_child_counts: msgspec.Raw = _EMPTY
 
 
 @dataclass(frozen=True)
@@ -81,21 +80,14 @@ class TreeFields:
         return values if field.sizes.all() else None
 
 
-def fields_of(trees: list[SavedTree[Any]], *, is_json: bool) -> TreeFields:
+def fields_of(trees: list[SavedTree]) -> TreeFields:
     trees = sorted(trees, key=attrgetter("id"))  # XGBoost places a tree by its id.
     is_misplaced = np.array([tree.id != position for position, tree in enumerate(trees)])
     refuse_trees(is_misplaced, lambda _: "no tree has this id, or two do")
-
-    def join(name: str, kind: Kind) -> Ragged:
-        arrays = list(map(attrgetter(name), trees))
-        if is_json:
-            return read_json_lists(arrays, kind, name)
-        return read_lists([[] if array is _EMPTY else array for array in arrays], kind, name)
-
     return TreeFields(
         np.array([tree.tree_param.num_nodes for tree in trees], np.int64),
         np.array([tree.tree_param.size_leaf_vector for tree in trees], np.int64),
-        join,
+        lambda name, kind: read_json_lists(list(map(attrgetter(name), trees)), kind, name),
     )
 
 
@@ -107,15 +99,15 @@ def fields_of_alike(members: dict[str, Any]) -> TreeFields:
             return {key: sample(inner) for key, inner in value.items()}
         return [] if isinstance(value, ArraysInFile) else int(value[0])
 
-    json_text.convert(sample(members), SavedTree[list[int]])
+    json_text.decode(msgspec.json.encode(sample(members)), SavedTree)
     sizes = members["tree_param"]["num_nodes"]
 
     def join(name: str, kind: Kind) -> Ragged:
         if name not in members:
             return Ragged(np.zeros(0, np.int32), np.zeros_like(sizes))
-        arrays: ArraysInFile = members[name]
-        if arrays.dtype.kind == "f" and kind is not float:
-            raise damaged_file(f"'{name}' of the trees holds fractions")
+        arrays = members[name]
+        if not isinstance(arrays, ArraysInFile) or (arrays.dtype.kind == "f" and kind is not float):
+            raise damaged_file(f"'{name}' of the trees is no array, or holds fractions")
         return arrays.read()
 
     return TreeFields(sizes, members["tree_param"].get("size_leaf_vector", np.zeros_like(sizes)), join)

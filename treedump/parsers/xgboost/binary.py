@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from treedump.errors import ModelFileError, UnsupportedError, damaged_file
+from treedump.parsers.byte_reader import ByteReader
 from treedump.parsers.json_text import embedded
 from treedump.parsers.xgboost.kinds import binary_start
 from treedump.parsers.xgboost.saved import SavedXGBoost, XGBoostNodes, linear_model_error
@@ -23,38 +24,14 @@ _DEFAULT_LEFT = 2**31
 _WITH_CONFIG = b"CONFIG-offset:"
 
 
-class _BinaryReader:
-    def __init__(self, data: bytes, position: int) -> None:
-        self.data, self.position = memoryview(data), position
-
-    def take(self, size: int, what: str) -> memoryview:
-        if not 0 <= size <= len(self.data) - self.position:
-            raise ModelFileError(
-                f"{what}, at byte {self.position:,}, needs {size:,} bytes, but "
-                f"{len(self.data) - self.position:,} are left. The file is cut short or damaged."
-            )
-        self.position += size
-        return self.data[self.position - size : self.position]
-
-    def unpack(self, layout: struct.Struct, what: str) -> tuple[Any, ...]:
-        return layout.unpack(self.take(layout.size, what))
-
-    def sized(self, item_size: int, what: str) -> memoryview:
-        return self.take(self.unpack(_LENGTH, what)[0] * item_size, what)
-
-    def text(self, what: str) -> str:
-        """No text here is a name or a label, and the user's own attributes may hold any bytes."""
-        return bytes(self.sized(1, what)).decode(errors="backslashreplace")
-
-
 def read_binary(data: bytes) -> SavedXGBoost:
     if (start := binary_start(data)) is None:
         raise ModelFileError("its header names no objective and booster. The file is cut short or damaged.")
-    reader = _BinaryReader(data, start)
+    reader = ByteReader(data, start)
     base_score, n_features, n_classes, has_attributes, major, minor, n_targets = reader.unpack(
         _HEADER, "the header"
     )
-    objective, booster = reader.text("the objective"), reader.text("the booster's name")
+    objective, booster = _text(reader, "the objective"), _text(reader, "the booster's name")
     if booster == "gblinear":
         raise linear_model_error()
     n_trees, n_parallel, buffer_size = reader.unpack(_FOREST, "the booster")
@@ -62,7 +39,7 @@ def read_binary(data: bytes) -> SavedXGBoost:
         raise ModelFileError(f"it is an XGBoost model with {n_trees or 'no'} trees.")
     nodes = _read_nodes(reader, n_trees)
     output = np.frombuffer(reader.take(4 * n_trees, "the trees' outputs"), "<i4")
-    weights = np.frombuffer(reader.sized(4, "the dart weights"), "<f4") if booster == "dart" else None
+    weights = np.frombuffer(reader.sized(_LENGTH, "the weights", 4), "<f4") if booster == "dart" else None
     if weights is not None and len(weights) != n_trees:
         raise damaged_file(f"it has {len(weights):,} dart weights for {n_trees:,} trees")
     # In 0.4 the flag said that the prediction buffer follows.
@@ -83,7 +60,12 @@ def read_binary(data: bytes) -> SavedXGBoost:
     )
 
 
-def _read_nodes(reader: _BinaryReader, n_trees: int) -> XGBoostNodes:
+def _text(reader: ByteReader, what: str) -> str:
+    """No text here is a name or a label, and the user's own attributes may hold any bytes."""
+    return bytes(reader.sized(_LENGTH, what)).decode(errors="backslashreplace")
+
+
+def _read_nodes(reader: ByteReader, n_trees: int) -> XGBoostNodes:
     sizes, node_parts, statistic_parts = [], [], []
     for tree in range(n_trees):
         name = f"tree {tree}"
@@ -109,15 +91,15 @@ def _read_nodes(reader: _BinaryReader, n_trees: int) -> XGBoostNodes:
     )
 
 
-def _read_attributes(reader: _BinaryReader) -> dict[str, str]:
+def _read_attributes(reader: ByteReader) -> dict[str, str]:
     (count,) = reader.unpack(_LENGTH, "the attributes")
-    return {reader.text("an attribute's name"): reader.text("an attribute") for _ in range(count)}
+    return {_text(reader, "an attribute's name"): _text(reader, "an attribute") for _ in range(count)}
 
 
 def _read_config(data: bytes) -> Any:
     """A pickle from 1.0 to 1.2 has the model's length, the model, and then the parameters as JSON."""
     if not data.startswith(_WITH_CONFIG):
         return None
-    reader = _BinaryReader(data, len(_WITH_CONFIG))
-    reader.sized(1, "the model")
+    reader = ByteReader(data, len(_WITH_CONFIG))
+    reader.sized(_LENGTH, "the model")
     return embedded(data[reader.position :], dict[str, Any], "Config")

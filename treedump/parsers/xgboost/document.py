@@ -3,8 +3,9 @@
 A field that is not listed here is refused wherever it could change an answer.
 """
 
+import json
 from itertools import pairwise
-from typing import Annotated, Any, Generic
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -12,14 +13,7 @@ import numpy as np
 from treedump.errors import ModelFileError, UnsupportedError, damaged_file
 from treedump.parsers import json_text
 from treedump.parsers.xgboost import ubjson
-from treedump.parsers.xgboost.arrays import (
-    Array,
-    SavedTree,
-    TreeFields,
-    fields_of,
-    fields_of_alike,
-    read_nodes,
-)
+from treedump.parsers.xgboost.arrays import SavedTree, TreeFields, fields_of, fields_of_alike, read_nodes
 from treedump.parsers.xgboost.saved import SavedXGBoost, linear_model_error
 from treedump.schema import Label
 from treedump.schema.labels import decoded
@@ -50,8 +44,8 @@ class _CategoryEncodings(msgspec.Struct, forbid_unknown_fields=True):
     sorted_idx: Any = None
 
 
-class _GbtreeModel(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
-    trees: list[SavedTree[Array]] = []
+class _GbtreeModel(msgspec.Struct, forbid_unknown_fields=True):
+    trees: list[SavedTree] = []
     tree_info: list[Annotated[int, msgspec.Meta(ge=0, le=MAX_OUTPUTS)]] = []
     gbtree_model_param: _GbtreeParameters | None = None
     iteration_indptr: list[int] | None = None
@@ -62,15 +56,10 @@ class _GbtreeModel(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
     boosted_rounds: Any = None
 
 
-class _InnerBooster(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
+class _Booster(msgspec.Struct, forbid_unknown_fields=True):
     name: str
-    model: _GbtreeModel[Array] | None = None
-
-
-class _Booster(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
-    name: str
-    model: _GbtreeModel[Array] | None = None
-    gbtree: _InnerBooster[Array] | None = None
+    model: _GbtreeModel | None = None
+    gbtree: "_Booster | None" = None
     """Where dart kept its trees up to 3.2."""
     weight_drop: list[float] | None = None
 
@@ -87,8 +76,8 @@ class _ObjectiveName(msgspec.Struct):
     name: str
 
 
-class _Learner(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
-    gradient_booster: _Booster[Array]
+class _Learner(msgspec.Struct, forbid_unknown_fields=True):
+    gradient_booster: _Booster
     learner_model_param: _ModelParameters
     objective: _ObjectiveName
     attributes: dict[str, Any] = {}
@@ -96,31 +85,30 @@ class _Learner(msgspec.Struct, Generic[Array], forbid_unknown_fields=True):
     feature_types: list[str] = []
 
 
-class _VersionedLearner(msgspec.Struct, Generic[Array]):
-    learner: _Learner[Array] | None = None
+class _VersionedLearner(msgspec.Struct):
+    learner: _Learner | None = None
     version: list[int] = []
 
 
-class _XGBoostDocument(_VersionedLearner[Array], Generic[Array]):
+class _XGBoostDocument(_VersionedLearner):
     """A saved model; or, in a pickle, the model and its training parameters side by side."""
 
-    model: _VersionedLearner[Array] | None = msgspec.field(default=None, name="Model")
+    model: _VersionedLearner | None = msgspec.field(default=None, name="Model")
     config: Any = msgspec.field(default=None, name="Config")
 
 
 def read_document(data: bytes, kind: str) -> SavedXGBoost:
-    document: _XGBoostDocument[Any]
-    if kind == "JSON":
-        document, alike = json_text.decode(data, _XGBoostDocument[msgspec.Raw]), None
-    else:
+    alike = None
+    if kind == "UBJSON":  # All but its trees is small, and is checked as JSON.
         plain, alike = ubjson.decode(data)
-        document = json_text.convert(plain, _XGBoostDocument[list[int | float | bool]])
+        data = json.dumps(plain).encode()
+    document = json_text.decode(data, _XGBoostDocument)
     model = document.model or document
     if (learner := model.learner) is None or len(model.version) != 3:
         raise ModelFileError("it lacks the 'learner' or the 'version' of an XGBoost model.")
     booster, parameters = learner.gradient_booster, learner.learner_model_param
     forest, forest_parameters = _forest_of(booster)
-    fields = fields_of_alike(alike) if alike else fields_of(forest.trees, is_json=kind == "JSON")
+    fields = fields_of_alike(alike) if alike else fields_of(forest.trees)
     _check_count(fields, forest_parameters.num_trees, forest.tree_info)
     output = np.array(forest.tree_info, np.int64)
     weights = forest.weight_drop or booster.weight_drop
@@ -149,7 +137,7 @@ def read_document(data: bytes, kind: str) -> SavedXGBoost:
     )
 
 
-def _forest_of(booster: _Booster[Any]) -> tuple[_GbtreeModel[Any], _GbtreeParameters]:
+def _forest_of(booster: _Booster) -> tuple[_GbtreeModel, _GbtreeParameters]:
     if booster.name == "gblinear":
         raise linear_model_error()
     if booster.name not in ("gbtree", "dart"):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from treedump.errors import ModelFileError, damaged_file
+from treedump.parsers.byte_reader import ByteReader
 from treedump.parsers.xgboost.ubjson_trees import NUMBER_CODES, ArraysInFile, read_alike
 from treedump.schema.labels import decoded
 from treedump.schema.limits import check_expansion
@@ -23,10 +24,10 @@ def decode(data: bytes) -> tuple[Any, dict[str, Any] | None]:
     return reader.value(0), reader.trees
 
 
-class _UbjsonReader:
+class _UbjsonReader(ByteReader):
     def __init__(self, data: bytes) -> None:
-        self.data, self.position = data, 0
-        self.n_values = 0
+        super().__init__(data)
+        self.whole, self.n_values = data, 0
         self.trees: dict[str, Any] | None = None
         self.has_met_trees = False
 
@@ -39,9 +40,9 @@ class _UbjsonReader:
         check_expansion(f"its UBJSON, up to byte {self.position:,},", _VALUE_BYTES * self.n_values)
 
     def value(self, depth: int) -> Any:
-        (marker,) = self.take(1)
+        (marker,) = self.take(1, "a marker")
         if marker in _NUMBERS:
-            return _NUMBERS[marker].unpack(self.take(_NUMBERS[marker].size))[0]
+            return self.unpack(_NUMBERS[marker], "a number")[0]
         if marker in (_STRING, _CHARACTER):
             return self.text(self.count() if marker == _STRING else 1)
         if marker in _CONSTANTS:
@@ -68,7 +69,7 @@ class _UbjsonReader:
         start, is_first, self.has_met_trees = self.position, not self.has_met_trees, True
         if is_first and self.skips(_ARRAY) and self.skips(_COUNT):
             count = self.count()
-            if found := read_alike(self.data, self.position, count):
+            if found := read_alike(self.whole, self.position, count):
                 self.trees, self.position = found
                 self.spend(
                     sum(int(one.sizes.sum()) for one in found[0].values() if isinstance(one, ArraysInFile))
@@ -79,10 +80,10 @@ class _UbjsonReader:
 
     def array(self, depth: int) -> list[Any]:
         if self.skips(_TYPE):
-            (marker,) = self.take(1)
+            (marker,) = self.take(1, "a marker")
             if marker not in _NUMBERS or not self.skips(_COUNT):
                 raise self.fault("an array of one type lacks its type or count")
-            content = self.take(self.item_count() * _NUMBERS[marker].size)
+            content = self.take(self.item_count() * _NUMBERS[marker].size, "an array")
             return list(np.frombuffer(content, _NUMBERS[marker].format).tolist())
         if self.skips(_COUNT):
             return [self.value(depth) for _ in range(self.item_count())]
@@ -93,12 +94,11 @@ class _UbjsonReader:
         return items
 
     def peek(self) -> int:
-        if self.position == len(self.data):
-            raise self.overrun(1)
+        self.check_room(1, "a marker")
         return self.data[self.position]
 
     def text(self, size: int) -> str:
-        return decoded(self.take(size), "a string of its UBJSON")
+        return decoded(bytes(self.take(size, "a string")), "a string of its UBJSON")
 
     def skips(self, marker: int) -> bool:
         """Step over this marker if it comes next."""
@@ -110,22 +110,9 @@ class _UbjsonReader:
         count = self.value(0) if self.peek() in _NUMBERS else None
         if type(count) is not int or count < 0:
             raise self.fault("a length is not a whole number")
-        if count > len(self.data) - self.position:
-            raise self.overrun(count)
+        self.check_room(count, "a string or an array")
         return count
 
     def item_count(self) -> int:
         self.spend(count := self.count())
         return count
-
-    def take(self, size: int) -> bytes:
-        if self.position + size > len(self.data):
-            raise self.overrun(size)
-        self.position += size
-        return self.data[self.position - size : self.position]
-
-    def overrun(self, size: int) -> ModelFileError:
-        return ModelFileError(
-            f"at byte {self.position:,} of its UBJSON, a length of {size:,} runs past the end. "
-            "The file is cut short or damaged."
-        )

@@ -40,7 +40,7 @@ def joined_trees(members: Sequence[Member]) -> Trees:
         threshold=np.concatenate(
             [part.threshold if part.precision == precision else widen(part.threshold) for part in parts]
         ),
-        sets=_joined_sets([part.sets for part in parts if part.sets]),
+        sets=joined_sets([part.sets for part in parts if part.sets]),
         linear=_joined_linear(parts, position, value.shape[1]),
         **arrays,
         **_shared_statistics(members),
@@ -86,7 +86,7 @@ def _joined_offsets(offsets: list[Ints]) -> Ints:
     return offsets_of(np.concatenate([np.diff(one) for one in offsets]))
 
 
-def _joined_sets(sets: list[CategorySets]) -> CategorySets | None:
+def joined_sets(sets: list[CategorySets]) -> CategorySets | None:
     if not sets:
         return None
     return CategorySets(
