@@ -110,6 +110,11 @@ class RowReader:
     def _from_sparse(self, matrix: Any) -> Rows:
         if matrix.dtype.kind not in "biuf":
             raise DataError(f"the rows must hold real numbers, not {matrix.dtype}.")
+        if self._features.rejects_sparse:
+            raise DataError(
+                "some of the model's members read an absent entry of a sparse matrix as missing, and others "
+                "as zero, which treedump does not replay. Dense rows can be scored."
+            )
         check_width(matrix.shape[-1], self._features)
         matrix = matrix.reshape(-1, matrix.shape[-1]).tocsr()
         # Of the columns that no tree reads, only those with a bad value are worth making dense.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treedump.engine.compiled import index, inlined
+from treedump.engine.compiled import index, inlined, kernel
 from treedump.engine.rows import Rows
 from treedump.schema import Floats, Ints, LinearModels, Outputs, Trees
 from treedump.schema.arrays import offsets_of
@@ -57,18 +57,37 @@ def add_leaves(leaves: Leaves, tree: int, at: Ints, count: int, sums: Floats, st
 
 
 def apply_linear(values: Floats, models: Ints, linear: LinearModels, rows: Rows) -> None:
-    """Put the linear leaves' results in place of their plain values, unless they read a missing value."""
-    row, tree = np.nonzero(models >= 0)
-    model = models[row, tree]
-    total, first, sizes = linear.constant[model], linear.offsets[model], np.diff(linear.offsets)[model]
-    columns, is_known = rows.positions(linear.feature), np.ones(len(model), dtype=bool)
-    with np.errstate(invalid="ignore", over="ignore"):
-        for term in range(sizes.max(initial=0)):
-            has = np.flatnonzero(sizes > term)
-            read = rows.values[row[has], columns[first[has] + term]]
-            total[has] += linear.coefficient[first[has] + term] * read
-            is_known[has[np.isnan(read)]] = False
-    values[row[is_known], tree[is_known]] = total[is_known]
+    """Put the linear leaves' results in place of their plain values, unless they read a missing value.
+
+    `values` has the shape (rows, trees, width), and `models` the shape (rows, trees).
+    """
+    position = np.zeros(len(linear.constant), np.int32) if linear.position is None else linear.position
+    terms = (linear.offsets.astype(np.int64), rows.positions(linear.feature), linear.coefficient)
+    _apply_linear(values, models, rows.values, linear.constant, position, *terms)
+
+
+@kernel
+def _apply_linear(
+    values: Floats,
+    models: Ints,
+    rows: Floats,
+    constant: Floats,
+    position: Ints,
+    offsets: Ints,
+    columns: Ints,
+    coefficient: Floats,
+) -> None:
+    for row in range(models.shape[0]):
+        for tree in range(models.shape[1]):
+            if (model := models[row, tree]) < 0:
+                continue
+            total, is_known = constant[model], True
+            for term in range(offsets[model], offsets[model + 1]):
+                read = rows[row, columns[term]]
+                total += coefficient[term] * read
+                is_known &= read == read
+            if is_known:
+                values[row, tree, position[model]] = total
 
 
 def aggregate(values: Floats, trees: Trees, outputs: Outputs) -> Floats:

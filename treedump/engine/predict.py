@@ -93,7 +93,7 @@ class Predictor:
         leaves = self.leaves(rows)
         values = self.trees.value[leaves]
         if self.trees.linear is not None and self.trees.linear_model is not None:
-            apply_linear(values[:, :, 0], self.trees.linear_model[leaves], self.trees.linear, rows)
+            apply_linear(values, self.trees.linear_model[leaves], self.trees.linear, rows)
         return values
 
     @cached_property

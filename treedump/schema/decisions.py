@@ -13,12 +13,12 @@ class Argmax:
     """The class with the highest score."""
 
     ties_to_last: bool = False
-    """Between two classes with equal scores, the second one."""
+    """Of classes with equal scores, the last one and not the first."""
 
     def winners(self, scores: Floats) -> Ints:
         """From the scores of one target's classes, each row's position among them."""
-        if self.ties_to_last and scores.shape[1] == 2:
-            return np.asarray(1 - scores[:, ::-1].argmax(axis=1))
+        if self.ties_to_last:
+            return np.asarray(scores.shape[1] - 1 - scores[:, ::-1].argmax(axis=1))
         return np.asarray(scores.argmax(axis=1))
 
 

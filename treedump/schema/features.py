@@ -145,6 +145,8 @@ class Features:
     """The library cannot tell inputs up to this size from 0. The thresholds already allow for that."""
     sparse_is_missing: bool = False
     """An absent entry of a sparse matrix is missing, not zero."""
+    rejects_sparse: bool = False
+    """Some members read an absent entry as missing and others as zero, so sparse rows are refused."""
     narrows_integers: bool = False
     """An integer array is rounded to float32 first, though the trees compare in float64."""
     scalings: Mapping[int, Scaling] = field(default_factory=dict)

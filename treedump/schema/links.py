@@ -1,5 +1,6 @@
-"""The link functions that end a bare ensemble. Each works on a matrix of rows by outputs."""
+"""The link functions that follow trees. Each works on a matrix of rows by outputs."""
 
+import math
 from collections.abc import Callable
 from typing import Literal, TypeAlias
 
@@ -15,6 +16,9 @@ LinkName: TypeAlias = Literal[
     "exp",
     "log",
     "softplus",  # log(1 + exp(m))
+    "square",
+    "sinh",
+    "normal_cdf",
     "signed_square",  # sign(m) * m * m
     "step",  # 1 if m > 0, else 0
     "probit",  # Winitzki's approximation, which is the one that ONNX Runtime computes
@@ -23,6 +27,9 @@ LinkName: TypeAlias = Literal[
     "expectiles",  # m[0], then the last output + 1e-6 + softplus(m[j])
     "mean_variance",  # m[0], exp(2 * m[1])
 ]
+
+
+_erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
 
 def _sigmoid(raw: Floats) -> Floats:
@@ -53,6 +60,9 @@ LINKS: dict[LinkName, Callable[[Floats], Floats]] = {
     "exp": np.exp,
     "log": np.log,
     "softplus": _softplus,
+    "square": np.square,
+    "sinh": np.sinh,
+    "normal_cdf": lambda raw: _erfc(-raw / math.sqrt(2)) / 2,
     "signed_square": lambda raw: raw * np.abs(raw),
     "step": lambda raw: (raw > 0).astype(np.float64),
     "probit": _probit,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class Affine(OutputStep):
         return values * self.scale + self.shift if self.shift else values * self.scale
 
     def width(self, n_in: int) -> int:
-        _require_finite("the scale of the scores", self.scale, self.shift)
+        require_finite("the scale of the scores", self.scale, self.shift)
         return n_in
 
     def moves(self, inputs: Moves) -> Moves:
@@ -79,9 +79,11 @@ class Link(OutputStep):
     def moves(self, inputs: Moves) -> Moves:
         match self.name:
             case "softmax":
-                return _competing(inputs)
+                return competing(inputs)
             case "softmax_zero":
                 return _turned(_spread(inputs), True, True)
+            case "square":
+                return _turned(inputs, True, True)
             case "sorted":
                 return _spread(inputs)
             case "expectiles":
@@ -96,6 +98,8 @@ class Link(OutputStep):
                 return np.fmax(least, 0), np.fmin(most, 1)
             case "softmax_zero":
                 return np.zeros(len(low)), np.ones(len(low))
+            case "square":
+                return np.clip(0, low, high) ** 2, np.maximum(low**2, high**2)
         return super().bounds(low, high)
 
 
@@ -110,7 +114,7 @@ class PiecewiseLinear(OutputStep):
         return np.asarray(np.interp(values, self.x, self.y))
 
     def width(self, n_in: int) -> int:
-        _require_finite("a point of its calibration curve", self.x, self.y)
+        require_finite("a point of its calibration curve", self.x, self.y)
         if self.x.shape != (self.y.size,) or self.y.ndim != 1 or not self.x.size:
             raise ValueError("the points of its calibration curve do not pair up")
         if (np.diff(self.x) <= 0).any():
@@ -128,25 +132,28 @@ class PiecewiseLinear(OutputStep):
 
 @dataclass(frozen=True)
 class Normalize(OutputStep):
-    """Each output's share of their sum, or equal shares if all are 0. A negative one counts as 0."""
+    """Each output's share of their sum. A negative one counts as 0."""
+
+    if_all_zero: Literal["equal", "zero", "nan"] = "equal"
 
     def apply(self, values: Floats) -> Floats:
         values = np.maximum(values, 0)
-        return _shares(values, values.sum(axis=1, keepdims=True))
+        otherwise = {"equal": 1 / values.shape[1], "zero": 0.0, "nan": np.nan}[self.if_all_zero]
+        return _shares(values, values.sum(axis=1, keepdims=True), otherwise)
 
     def moves(self, inputs: Moves) -> Moves:
-        return _competing(inputs)
+        return competing(inputs)
 
     def bounds(self, low: Floats, high: Floats) -> Bounds:
         low, high = np.maximum(low, 0), np.maximum(high, 0)
-        least = _shares(low, low + _of_the_others(np.add, high))
-        most = _shares(high, high + _of_the_others(np.add, low))
+        least = _shares(low, low + _of_the_others(np.add, high), 0.0)
+        most = _shares(high, high + _of_the_others(np.add, low), 1 / len(low))
         return np.fmax(least, 0), np.fmin(most, 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Mix(OutputStep):
-    """`values @ weights + shift`: a weighted mean of members, a linear model, or a choice of outputs."""
+    """`values @ weights + shift`: a linear model, or a choice of outputs."""
 
     weights: Floats
     shift: Floats
@@ -168,7 +175,7 @@ class Mix(OutputStep):
     def width(self, n_in: int) -> int:
         if self.shift.ndim != 1 or self.weights.shape != (n_in, len(self.shift)):
             raise ValueError("the weights that mix its outputs do not fit them")
-        _require_finite("a weight that mixes its outputs", self.weights, self.shift)
+        require_finite("a weight that mixes its outputs", self.weights, self.shift)
         return len(self.shift)
 
     def moves(self, inputs: Moves) -> Moves:
@@ -270,7 +277,7 @@ def _spread(inputs: Moves) -> Moves:
     return Moves(*(np.broadcast_to(flags.any(axis=1, keepdims=True), flags.shape) for flags in inputs))
 
 
-def _competing(inputs: Moves) -> Moves:
+def competing(inputs: Moves) -> Moves:
     """A share rises with its own input, and falls as any other rises."""
     other_rises, other_falls = (flags.sum(axis=1, keepdims=True) > flags for flags in inputs)
     return Moves(inputs.rises | other_falls, inputs.falls | other_rises)
@@ -283,20 +290,13 @@ def _of_the_others(add: np.ufunc, values: Floats) -> Floats:
     return np.asarray(add(before, after))
 
 
-def _shares(parts: Floats, totals: Floats) -> Floats:
-    equal = np.full(parts.shape, 1 / parts.shape[-1])
-    return np.asarray(np.divide(parts, totals, out=equal, where=totals != 0))
+def _shares(parts: Floats, totals: Floats, of_nothing: float) -> Floats:
+    return np.asarray(np.divide(parts, totals, out=np.full(parts.shape, of_nothing), where=totals != 0))
 
 
-def _require_finite(what: str, *values: Floats | float) -> None:
+def require_finite(what: str, *values: Floats | float) -> None:
     if not all(np.isfinite(value).all() for value in values):
         raise ValueError(f"{what} is not finite")
-
-
-def mean_step(weights: Sequence[float], width: int) -> Mix:
-    """The weighted mean of members that each give `width` values."""
-    shares = np.divide(weights, sum(weights))
-    return Mix(np.kron(shares[:, None], np.eye(width)), np.zeros(width))
 
 
 def link_steps(name: LinkName, scale: float = 1.0, score_scale: float = 1.0) -> tuple[OutputStep, ...]:

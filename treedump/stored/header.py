@@ -14,12 +14,15 @@ from msgspec.structs import asdict
 from treedump import schema
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.model import Member, Model
+from treedump.rewrite.combine.final import FinalModel
 from treedump.schema import transforms
+from treedump.schema.limits import budget
 from treedump.stored import v1, v2
 
 METADATA_KEY = b"treedump"
 MODEL_PARTS = ("features", "outputs", "provenance", "training", "blockers")
 MEMBER_PARTS = ("name", "weight", "outputs", "training", "provenance")
+_BYTES_PER_FINAL_MODEL = 2**20
 
 # A struct stands for the schema's class of the same name, and each field for the field of the same name.
 # If the schema renames one, translate it here.
@@ -45,6 +48,10 @@ def header_of(model: Model) -> v2.Header:
 
 
 def to_struct(value: Any) -> Any:
+    if isinstance(value, FinalModel):
+        from treedump.stored.write import encode  # A file holds a header, which may hold a file.
+
+        return v2.FinalModel(encode(value.model))
     if dataclasses.is_dataclass(value):
         kind: Any = type(value)
         names = {part.name for part in dataclasses.fields(value)}.difference(_NOT_STORED.get(kind, ()))
@@ -56,6 +63,11 @@ def to_struct(value: Any) -> Any:
 
 
 def from_struct(value: Any) -> Any:
+    if isinstance(value, v2.FinalModel):
+        from treedump.stored.read import decode
+
+        budget().spend("its final models", _BYTES_PER_FINAL_MODEL + len(value.model))
+        return FinalModel(decode(value.model))
     if isinstance(value, v1.Stored):
         kind: Any = _CLASSES[type(value).__name__]
         fields = _each(from_struct, asdict(value))

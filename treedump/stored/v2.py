@@ -23,7 +23,7 @@ class Affine(Kind, frozen=True):
 
 
 class Link(Kind, frozen=True):
-    name: v1.LinkName | Literal["log"]
+    name: v1.LinkName | Literal["log", "square", "sinh", "normal_cdf"]
 
 
 class Mix(Kind, frozen=True):
@@ -42,10 +42,28 @@ class PiecewiseLinear(Kind, frozen=True):
 
 
 class Normalize(Kind, frozen=True):
-    pass
+    if_all_zero: Literal["equal", "zero", "nan"] = "equal"
 
 
-OutputStep: TypeAlias = Affine | Link | Mix | Normalize | PiecewiseLinear | SideBySide
+class Mean(Kind, frozen=True):
+    weights: tuple[float, ...]
+
+
+class Vote(Kind, frozen=True):
+    decision: Argmax | Threshold
+
+
+class InversePower(Kind, frozen=True):
+    method: Literal["box-cox", "yeo-johnson"]
+    power: float
+
+
+class FinalModel(Kind, frozen=True):
+    model: bytes
+    """A whole file of this format, in Base64."""
+
+
+OutputStep: TypeAlias = Affine | FinalModel | InversePower | Link | Mean | Mix | Normalize | PiecewiseLinear | SideBySide | Vote
 
 
 class Argmax(Kind, frozen=True):
@@ -118,6 +136,7 @@ class Projection(Derivation, frozen=True):
 
 
 class Features(v1.Features, frozen=True):
+    rejects_sparse: bool = False
     derived: tuple[Projection | Transformed, ...] = ()
 
 
