@@ -63,7 +63,9 @@ class FinalModel(Kind, frozen=True):
     """A whole file of this format, in Base64."""
 
 
-OutputStep: TypeAlias = Affine | FinalModel | InversePower | Link | Mean | Mix | Normalize | PiecewiseLinear | SideBySide | Vote
+OutputStep: TypeAlias = (
+    Affine | FinalModel | InversePower | Link | Mean | Mix | Normalize | PiecewiseLinear | SideBySide | Vote
+)
 
 
 class Argmax(Kind, frozen=True):

@@ -1,45 +1,38 @@
 """From the content of a pickle to the one model that is wanted, with what surrounds it applied."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from treedump.errors import NoTreesError, UsageError
 from treedump.model import Model
-from treedump.parsers.estimators.find import (
-    LIBRARIES,
-    Beside,
-    Custom,
-    Layer,
-    Place,
-    Rescorer,
-    Steps,
-    find_models,
-    is_fitted,
-    parser_of,
-    steps_of,
-)
-from treedump.parsers.estimators.pooling import pooled
+from treedump.parsers.estimators.ensemble import behind_steps, blocked, noted, read_ensemble
+from treedump.parsers.estimators.find import Beside, Custom, Layer, Place, Steps, find_models, is_wrapper
+from treedump.parsers.estimators.layout import is_fitted, steps_of
 from treedump.parsers.options import Options
 from treedump.parsers.record import Record
 from treedump.schema import Blocker
 
+if TYPE_CHECKING:
+    from treedump.parsers.estimators.nested import Position
+
 _MAX_LISTED = 20
-_PREDICTORS = ("predict", "predict_proba", "decision_function")
-# These fit copies of one estimator, so their trees can be analysed together.
-_POOLED = (
-    "CalibratedClassifierCV",
-    "OneVsRestClassifier",
-    "OneVsOneClassifier",
-    "MultiOutputClassifier",
-    "MultiOutputRegressor",
-)
+
+
+class Choice(NamedTuple):
+    """A model that can be picked."""
+
+    name: str
+    kind: str
+    read: Callable[[], Model]
 
 
 def chosen_model(root: Any, options: Options) -> Model:
     found = find_models(root)
-    fitted = [place for place in found if is_fitted(place.value)]
+    fitted = [place for place in found if is_fitted(place.value) or is_wrapper(place.value)]
     if not fitted:
         what = (
             f"a {found[0].value.name} that is not fitted"
@@ -47,92 +40,96 @@ def chosen_model(root: Any, options: Options) -> Model:
             else f"{_described(root)}, which has no trees"
         )
         raise NoTreesError(f"it holds {what}.")
-    if options.pick is not None:
-        return _model_at(_picked(fitted, options.pick), options)
-    if len(fitted) == 1:
-        return _model_at(fitted[0], options)
-    wrapper = _common_wrapper(fitted)
-    copies = (_model_at(place, options) for place in fitted)
-    if wrapper and (model := pooled(copies, wrapper)):
-        return model
-    raise UsageError(f"it holds {len(fitted):,} models; choose one with {_choices(fitted)}")
+    wholes = [Choice(one.name, one.value.name, partial(_model_at, one, options)) for one in fitted]
+    if options.pick is None and len(wholes) == 1:
+        return wholes[0].read()
+    if options.pick is None:
+        raise UsageError(f"it holds {len(wholes):,} models; choose one with {_listing(wholes)}")
+    members = [choice for place in fitted for choice in _members_at(place, options)]
+    # The numbers count a lone wrapper's members, since the wrapper itself needs no picking.
+    return _picked([*members, *wholes] if len(wholes) == 1 else [*wholes, *members], options.pick).read()
 
 
-def _picked(places: list[Place], pick: str | int) -> Place:
-    by_class = [place for place in places if place.value.name == pick]
+def _picked(choices: list[Choice], pick: str | int) -> Choice:
     matches = (
-        [place for place in places if place.name == str(pick)]
-        or [place for number, place in enumerate(places) if str(number) == str(pick)]
-        or by_class
+        [choice for choice in choices if choice.name == str(pick)]
+        or [choice for number, choice in enumerate(choices) if str(number) == str(pick)]
+        or [choice for choice in choices if choice.kind == pick]
     )
     if len(matches) != 1:
-        raise UsageError(f"{pick!r} does not name one of its models; choose one with {_choices(places)}")
+        raise UsageError(f"{pick!r} does not name one of its models; choose one with {_listing(choices)}")
     return matches[0]
 
 
-def _choices(places: list[Place]) -> str:
-    lines = [
-        f"  {number}  {place.name}  ({place.value.name})" for number, place in enumerate(places[:_MAX_LISTED])
-    ]
-    if len(places) > _MAX_LISTED:
-        lines.append(f"  and {len(places) - _MAX_LISTED:,} more")
+def _listing(choices: list[Choice]) -> str:
+    lines = [f"  {number}  {one.name}  ({one.kind})" for number, one in enumerate(choices[:_MAX_LISTED])]
+    if len(choices) > _MAX_LISTED:
+        lines.append(f"  and {len(choices) - _MAX_LISTED:,} more")
     return "\n".join(["--pick (in Python, pick=), by number or name:", *lines])
 
 
-def _common_wrapper(places: list[Place]) -> str | None:
-    """The name of the wrapper, if all the models are one wrapper's copies of one estimator."""
-    wrappers = {
-        next((layer.wrapper for layer in place.layers if isinstance(layer, Rescorer)), None)
-        for place in places
-    }
-    wrapper = wrappers.pop()
-    is_alike = not wrappers and len({place.value.name for place in places}) == 1
-    return wrapper.name if wrapper and is_alike and wrapper.name in _POOLED else None
-
-
 def _model_at(place: Place, options: Options) -> Model:
-    record: Record = place.value
-    parser = parser_of(record)
-    assert parser is not None
-    # Given names are those of the caller's columns, which a pipeline may change on the way to the trees.
-    is_bare = not any(isinstance(layer, Steps) for layer in place.layers)
-    model: Model = parser.parse_record(record, options if is_bare else replace(options, feature_names=None))
-    if record.package not in LIBRARIES:
-        reason = f"it is a {record.module}.{record.name}, whose own code may change what the trees predict."
-        model = _blocked(model, Blocker("leaf", reason))
-    elif any(record.get(method) is not None for method in _PREDICTORS):
-        model = _blocked(model, Blocker("raw", f"its {record.name} has had a predict method replaced."))
-    for layer in reversed(place.layers):
-        model = _through(layer, model, place, options)
-    if place.path:
-        model = _noted(model, f"The model is {place.name!r} in the file.")
-    return model
+    if is_wrapper(place.value):
+        from treedump.parsers.estimators.nested import read_nested
+
+        model = read_nested(place.value, _position(place, options))
+    else:
+        # Given names are those of the caller's columns, which a pipeline may change on the way to the trees.
+        model = read_ensemble(
+            place.value, replace(options, feature_names=None) if place.last_steps else options
+        )
+        for intake in reversed(_intakes(place, options)):
+            model = intake(model)
+    return noted(model, f"The model is {place.name!r} in the file.") if place.path else model
 
 
-def _through(layer: Layer, model: Model, place: Place, options: Options) -> Model:
+def _intakes(place: Place, options: Options) -> tuple[Callable[[Model], Model], ...]:
+    return tuple(partial(_through, layer, place, options) for layer in place.layers)
+
+
+def _position(place: Place, options: Options) -> "Position":
+    from treedump.parsers.estimators.nested import Position
+
+    return Position(replace(options, feature_names=None), _intakes(place, options))
+
+
+def _members_at(place: Place, options: Options) -> Iterator[Choice]:
+    if not is_wrapper(place.value):
+        return
+    from treedump.parsers.estimators.nested import ensembles_in
+
+    def read(name: str, record: Record, position: "Position") -> Model:
+        model = position.to_callers_columns(read_ensemble(record, position.options))
+        reason = (
+            f"it is only the member {name!r} of a {place.value.name}, and gives that member's own scores."
+        )
+        return noted(model, f"The model is not the whole: {reason}")
+
+    for record, position in ensembles_in(place.value, _position(place, options)):
+        name = ".".join((*place.path, *position.path)) or record.name
+        yield Choice(name, record.name, partial(read, name, record, position))
+
+
+def _through(layer: Layer, place: Place, options: Options, model: Model) -> Model:
     is_picked = options.pick is not None
     match layer:
         case Steps(steps):
-            from treedump.parsers.sklearn.pipeline import through_steps
-
-            return through_steps(steps, model)
+            return behind_steps(steps, model)
         case Beside(names, transformers):
             model = _named(model, names)
-            if (stranger := _unapplied(transformers, model, place)) is None:
+            if (unapplied := _unapplied(transformers, model, place)) is None:
                 return model
             if is_picked:
-                return _noted(model, f"The {stranger.name} beside the model is not applied.")
-            reason = f"a {stranger.name} lies beside the model, and the file does not say how it is applied."
-            return _blocked(model, Blocker("leaf", f"{reason} {_way_out(place)}"))
-        case Rescorer(_, blocker):
-            return _blocked(model, blocker)
+                return noted(model, f"The {unapplied.name} beside the model is not applied.")
+            reason = f"a {unapplied.name} lies beside the model, and the file does not say how it is applied."
+            return blocked(model, Blocker("leaf", f"{reason} {_way_out(place)}"))
         case Custom(holder):
             reason = (
                 f"the model is inside a {holder.module}.{holder.name}, whose own code may change its "
                 f"inputs or scores. {_way_out(place)}"
             )
-            return model if is_picked else _blocked(model, Blocker("leaf", reason))
-    return _blocked(model, layer)
+            return model if is_picked else blocked(model, Blocker("leaf", reason))
+    return blocked(model, layer)
 
 
 def _unapplied(transformers: list[Record], model: Model, place: Place) -> Record | None:
@@ -149,14 +146,6 @@ def _unapplied(transformers: list[Record], model: Model, place: Place) -> Record
 
 def _way_out(place: Place) -> str:
     return f"To give rows to the model alone, add --pick {place.name!r} (in Python, pick=)."
-
-
-def _blocked(model: Model, blocker: Blocker) -> Model:
-    return replace(model, blockers=(blocker, *model.blockers))
-
-
-def _noted(model: Model, note: str) -> Model:
-    return replace(model, provenance=replace(model.provenance, notes=(*model.provenance.notes, note)))
 
 
 def _named(model: Model, candidates: list[Any]) -> Model:

@@ -4,15 +4,15 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from importlib import import_module
 from itertools import chain
-from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from treedump.errors import ModelFileError
-from treedump.parsers.record import Record, checked_list, damaged
+from treedump.parsers.estimators.layout import LIBRARIES, delegate_of, parser_of, steps_of, stock
+from treedump.parsers.options import Options
+from treedump.parsers.record import Record
 from treedump.schema import Blocker
 from treedump.schema.limits import budget
 
@@ -21,42 +21,14 @@ MAX_REVISITS = 1000
 VISIT_ALLOWANCE = 200_000  # And beyond that, one container for this many bytes of the file:
 _BYTES_PER_VISIT = 20
 
-# Each package whose models may be pickled has a parser of the same name.
-LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
-# Fitting sets one of these. Wrappers keep unfitted copies of their models too.
-_FITTED = ("tree_", "estimators_", "_predictors", "_Booster", "handle", "_handle", "__model")
 _NAME_KEYS = ("features", "feature_names", "feature_cols", "feature_columns", "feature_list", "columns")
 _TRANSFORMERS = re.compile(
     r"^sklearn\.(preprocessing|impute|decomposition|feature_(selection|extraction)|isotonic)\."
     r"|(Scaler|Encoder|Imputer|Transformer|Normali[sz]er|Vectori[sz]er|[Pp]rocessor|FeatureUnion)$"
 )
+_WRAPPER_MODULES = re.compile(r"sklearn\.(calibration|ensemble|multi|compose|model_selection)")
 _HOLDERS = frozenset({Record, dict, list, tuple, np.ndarray})
 _PLAIN_PACKAGES = ("types", "argparse", "collections")  # Their classes add no behaviour to what they hold.
-
-# Wrappers that hand the caller's columns to their models, but not the models' scores back:
-# the attributes that hold the models, and what becomes of the scores.
-_RESCORERS = {
-    "CalibratedClassifierCV": (("calibrated_classifiers_",), "recalibrates the trees' scores"),
-    "VotingClassifier": (("named_estimators_", "estimators_"), "combines several models"),
-    "VotingRegressor": (("named_estimators_", "estimators_"), "combines several models"),
-    "StackingClassifier": (("named_estimators_", "estimators_"), "feeds the scores to another model"),
-    "StackingRegressor": (("named_estimators_", "estimators_"), "feeds the scores to another model"),
-    "OneVsRestClassifier": (("estimators_",), "combines a model for each class"),
-    "OneVsOneClassifier": (("estimators_",), "combines a model for each pair of classes"),
-    "OutputCodeClassifier": (("estimators_",), "combines a model for each bit of a code"),
-    "MultiOutputClassifier": (("estimators_",), "combines a model for each target"),
-    "MultiOutputRegressor": (("estimators_",), "combines a model for each target"),
-    "TransformedTargetRegressor": (("regressor_",), "transforms the trees' predictions"),
-    "FixedThresholdClassifier": (("estimator_", "estimator"), "decides at a threshold of its own"),
-    "TunedThresholdClassifierCV": (("estimator_",), "decides at a threshold of its own"),
-}
-# Wrappers that predict exactly as the model in this attribute does. Searches do too.
-_TRANSPARENT = {
-    "FrozenEstimator": ("estimator",),
-    "SelfTrainingClassifier": ("estimator_", "base_estimator_"),
-    "_CalibratedClassifier": ("estimator", "base_estimator"),  # Only found within a rescorer.
-}
-_SEARCH_PACKAGES = ("sklearn", "skopt", "optuna", "optuna_integration")
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,13 +55,7 @@ class Custom:
     holder: Record
 
 
-@dataclass(frozen=True, eq=False)
-class Rescorer:
-    wrapper: Record
-    blocker: Blocker
-
-
-Layer: TypeAlias = Steps | Beside | Custom | Rescorer | Blocker
+Layer: TypeAlias = Steps | Beside | Custom | Blocker
 
 
 @dataclass(frozen=True)
@@ -114,29 +80,16 @@ class Place:
         return Place(value, path, self.layers if layer is None else (*self.layers, layer), self.depth + 1)
 
 
-def parser_of(record: Record) -> ModuleType | None:
-    """The parser that reads this record as a model. A derived class may be any library's."""
-    if record.package in LIBRARIES:
-        candidates: tuple[str, ...] = (record.package,)
-    else:
-        candidates = LIBRARIES if is_fitted(record) else ()
-    parsers = (import_module(f"treedump.parsers.{library}") for library in candidates)
-    return next((parser for parser in parsers if parser.recognises_record(record)), None)
+def is_wrapper(record: Record) -> bool:
+    """Whether it is a wrapper that treedump knows, with fitted trees somewhere within it."""
+    plain = stock(record)
+    if plain.package != "sklearn" or not _WRAPPER_MODULES.match(plain.module):
+        return False
+    if parser_of(plain) or delegate_of(plain):
+        return False
+    from treedump.parsers.estimators import nested  # Most files have no wrapper, and start sooner.
 
-
-def is_fitted(record: Record) -> bool:
-    """Old ensembles of scikit-learn start out with an empty list of trees."""
-    parts = (record.get(attribute) for attribute in _FITTED)
-    return any(part.size if isinstance(part, np.ndarray) else part for part in parts)
-
-
-def steps_of(pipeline: Record) -> list[tuple[str, Any]]:
-    steps = [
-        checked_list(pair, object, pipeline.naming("steps")) for pair in pipeline.sequence("steps", object)
-    ]
-    if not steps or any(len(pair) != 2 for pair in steps):
-        raise damaged(pipeline.naming("steps"), "a list of named steps")
-    return [(str(name), step) for name, step in steps]
+    return next(nested.ensembles_in(record, nested.Position(Options())), None) is not None
 
 
 def find_models(root: Any) -> list[Place]:
@@ -146,7 +99,7 @@ def find_models(root: Any) -> list[Place]:
     revisits, most_visits = 0, max(VISIT_ALLOWANCE, budget().stored_bytes // _BYTES_PER_VISIT)
     while queue:
         place = queue.popleft()
-        if isinstance(place.value, Record) and parser_of(place.value):
+        if isinstance(place.value, Record) and (parser_of(stock(place.value)) or is_wrapper(place.value)):
             found.append(place)
             continue
         if place.depth > MAX_NESTING:
@@ -204,36 +157,13 @@ def _is_transformer(value: Any) -> bool:
 
 
 def _within_record(place: Place, record: Record) -> Iterator[Place]:
-    is_own = record.package == "sklearn"
-    if record.name == "Pipeline" and record.package in ("sklearn", "imblearn"):
-        *steps, (_, last) = steps_of(record)
-        yield place.inner(last, layer=Steps([(name, step) for name, step in steps if not _is_sampler(step)]))
-    elif record.name.endswith("SearchCV") and record.package in _SEARCH_PACKAGES:
-        yield place.inner(record.get("best_estimator_"))
-    elif is_own and record.name in ("RFE", "RFECV"):
-        yield place.inner(record.get("estimator_"), layer=Steps([(record.name, record)]))
-    elif is_own and record.name in _TRANSPARENT:
-        yield place.inner(_first_of(record, _TRANSPARENT[record.name]))
-    elif is_own and record.name in _RESCORERS:
-        yield from _within_rescorer(place, record)
+    if delegate := delegate_of(record):
+        yield place.inner(delegate.value, layer=None if delegate.steps is None else Steps(delegate.steps))
     elif record.package in (*LIBRARIES, "imblearn"):
         yield from _parts(_behind_unknown(place, record), record)
     elif record.package != "pandas":
         layer = None if record.package in _PLAIN_PACKAGES else Custom(record)
         yield from _parts(place.inner(record, layer=layer), record)
-
-
-def _is_sampler(step: Any) -> bool:
-    """imbalanced-learn's samplers act only in training."""
-    return isinstance(step, Record) and step.package == "imblearn" and step.name != "Pipeline"
-
-
-def _within_rescorer(place: Place, wrapper: Record) -> Iterator[Place]:
-    attributes, effect = _RESCORERS[wrapper.name]
-    blocker = Blocker("score", f"its {wrapper.name} {effect}, which treedump does not replay.")
-    yield place.inner(_first_of(wrapper, attributes), layer=Rescorer(wrapper, blocker))
-    if (final := wrapper.get("final_estimator_")) is not None:
-        yield _behind_unknown(place, wrapper).inner(final, "final_estimator")
 
 
 def _behind_unknown(place: Place, wrapper: Record) -> Place:
@@ -245,7 +175,3 @@ def _behind_unknown(place: Place, wrapper: Record) -> Place:
 def _parts(place: Place, record: Record) -> Iterator[Place]:
     yield place.inner(record.state)
     yield place.inner(record.args[0] if len(record.args) == 1 else record.args)
-
-
-def _first_of(record: Record, attributes: tuple[str, ...]) -> Any:
-    return next((record[name] for name in attributes if record.get(name) is not None), None)

@@ -109,7 +109,9 @@ def _derivations(models: Sequence[Model], inputs: Features) -> tuple[tuple[Deriv
                 kept.append(moved)
             own += range(starts[content], starts[content] + len(moved.names))
         numbers.append(np.array(own, dtype=np.int32))
-    names = iter(distinct([*inputs.all_names(), *(name for one in kept for name in one.names)])[inputs.count :])
+    names = iter(
+        distinct([*inputs.all_names(), *(name for one in kept for name in one.names)])[inputs.count :]
+    )
     return tuple(replace(one, names=tuple(next(names) for _ in one.names)) for one in kept), numbers
 
 
@@ -128,7 +130,9 @@ def _encoding(models: Sequence[Model], numbers: Sequence[Ints]) -> tuple[Encodin
             places = np.array([columns.setdefault(key, len(columns)) for key in keys], dtype=np.int32)
             column = _mapped(trees.feature if trees.encoded_column is None else trees.encoded_column, places)
         linear = trees.linear and replace(trees.linear, feature=own[trees.linear.feature])
-        renumbered.append(replace(trees, feature=_mapped(trees.feature, own), encoded_column=column, linear=linear))
+        renumbered.append(
+            replace(trees, feature=_mapped(trees.feature, own), encoded_column=column, linear=linear)
+        )
     if not columns:
         return None, renumbered
     steps = tuple(dict.fromkeys(step for one in encodings if one for step in one.steps))

@@ -7,7 +7,7 @@ import numpy as np
 from treedump.model import Model
 from treedump.schema import Floats
 from treedump.schema.node_values import tree_scales
-from treedump.schema.output_steps import Bounds, Mix, Moves, OutputStep, apply_steps, bounds_through
+from treedump.schema.output_steps import Bounds, Mix, Moves, OutputStep
 
 BLANK = float(np.finfo(np.float32).min)
 """A raw output is always a number, so this one stands for a blank that is passed through to a final model."""
@@ -15,22 +15,22 @@ BLANK = float(np.finfo(np.float32).min)
 
 @dataclass(frozen=True, eq=False)
 class FinalModel(OutputStep):
-    """Takes the values for the features of another model, and gives what that model's own steps end in."""
+    """Takes the values for the features of another model, and gives that model's raw outputs."""
 
     model: Model
 
     def apply(self, values: Floats) -> Floats:
         rows = self.model.read_rows(np.where(values == BLANK, np.nan, values))
-        return apply_steps(self.model.outputs.steps, self.model.predictor.raw(rows))
+        return self.model.predictor.raw(rows)
 
     def width(self, n_in: int) -> int:
         if n_in != self.model.features.count:
             raise ValueError("its final model was not fitted on the outputs of its members")
-        return self.model.outputs.width
+        return self.model.outputs.count
 
     def moves(self, inputs: Moves) -> Moves:
         is_moved = (inputs.rises | inputs.falls)[:, self.model.used_inputs].any(axis=1, keepdims=True)
-        either_way = np.repeat(is_moved, self.model.outputs.width, axis=1)
+        either_way = np.repeat(is_moved, self.model.outputs.count, axis=1)
         return Moves(either_way, either_way)
 
     def bounds(self, low: Floats, high: Floats) -> Bounds:
@@ -41,21 +41,27 @@ class FinalModel(OutputStep):
             added = trees.value * tree_scales(trees, outputs)[trees.tree]
             least, most = (
                 np.bincount(trees.fed_outputs.ravel(), terms.ravel(), outputs.count)
-                for terms in (trees.sum_up(added.copy(), end)[trees.roots] for end in (np.minimum, np.maximum))
+                for terms in (
+                    trees.sum_up(added.copy(), end)[trees.roots] for end in (np.minimum, np.maximum)
+                )
             )
             ends = outputs.base + least, outputs.base + most
-        return bounds_through(outputs.steps, *ends)
+        return ends
 
 
 def final_steps(model: Model) -> tuple[OutputStep, ...]:
-    """The steps that do to their inputs what `model` does to its features. A linear one needs only a `Mix`."""
+    """Steps that do to their inputs what `model` does to its features. The first gives its raw outputs."""
     trees, features, linear = model.trees, model.features, model.trees.linear
     is_linear = not len(trees.splits) and trees.width == 1 and model.outputs.aggregation == "sum"
-    reads_plainly = not (features.derived or features.categories or features.missing_markers or features.fills)
+    reads_plainly = not (
+        features.derived or features.categories or features.missing_markers or features.fills
+    )
     if linear is None or trees.linear_model is None or not is_linear or not reads_plainly:
-        return (FinalModel(model),)
+        return (FinalModel(model), *model.outputs.steps)
     weights, shift = np.zeros((features.count, model.outputs.count)), model.outputs.base.copy()
-    for leaf, (own, output, weight) in enumerate(zip(trees.linear_model, trees.output, trees.weight, strict=True)):
+    for leaf, (own, output, weight) in enumerate(
+        zip(trees.linear_model, trees.output, trees.weight, strict=True)
+    ):
         shift[output] += weight * (trees.value[leaf, 0] if own < 0 else linear.constant[own])
         terms = slice(0, 0) if own < 0 else slice(*linear.offsets[own : own + 2])
         np.add.at(weights[:, output], linear.feature[terms], weight * linear.coefficient[terms])

@@ -1,0 +1,128 @@
+"""A fitted estimator as a wrapper sees it: a model, and what each of its methods makes of the raw outputs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from treedump.errors import UnsupportedError, damaged_file
+from treedump.model import Model
+from treedump.parsers.record import Record
+from treedump.parsers.sklearn.release import provenance_of
+from treedump.rewrite.combine.members import Part, combine
+from treedump.schema import Blocker, Decision, Label, Outliers
+from treedump.schema.limits import check_expansion
+from treedump.schema.output_steps import Mix, OutputStep
+from treedump.schema.wrapper_steps import Vote
+
+OutputSteps: TypeAlias = tuple[OutputStep, ...]
+Rewrite: TypeAlias = Callable[[Model], Model]
+
+
+class UnscorableError(UnsupportedError):
+    """A wrapper does something that is not replayed. Its members can still be analysed."""
+
+
+@dataclass(frozen=True)
+class Estimator:
+    model: Model
+    """Its scores are those of `predict_proba`, or of a regressor's `predict`."""
+    decision_function: OutputSteps | None = None
+    """None if it has no such method, which changes what a wrapper asks of it."""
+    has_probabilities: bool = True
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        if len(self.model.outputs.classes) != 1:
+            raise UnscorableError("has a member that is not a classifier of one target")
+        return self.model.outputs.classes[0]
+
+    def probabilities(self) -> OutputSteps:
+        """Steps that end in a probability for each class or, with two classes, only in the second's."""
+        outputs = self.model.outputs
+        has_both = len(self.classes) == outputs.width == 2
+        return (*outputs.steps, placing([None, 0], 1)) if has_both else outputs.steps
+
+    def every_probability(self) -> OutputSteps:
+        outputs = self.model.outputs
+        both = Mix(np.array([[-1.0, 1.0]]), np.array([1.0, 0.0]))
+        return (*outputs.steps, both) if outputs.implies_first_class else outputs.steps
+
+    def votes(self) -> OutputSteps:
+        """Steps that end in 1 for the class that `predict` gives, and 0 for the others."""
+        outputs = self.model.outputs
+        if self.model.blocker("label") != self.model.blocker() or isinstance(outputs.decision, Outliers):
+            raise UnscorableError("needs the labels of a member, which are not known")
+        if len(self.classes) == 1:
+            return (constant(outputs.count, [1.0]),)
+        return (*outputs.steps, Vote(outputs.decision))
+
+
+class Inner(NamedTuple):
+    """An estimator within a wrapper."""
+
+    name: str
+    value: object
+    intake: Rewrite | None = None
+    """Turns it into a model of the wrapper's columns, if it is not given them all as they are."""
+
+
+@dataclass(frozen=True)
+class Wrapped:
+    """A wrapper, with its members read. They are models of the caller's columns already."""
+
+    record: Record
+    members: dict[str, Estimator]
+    final: Estimator | None
+    """A stack's final estimator, which reads the members' outputs."""
+    to_callers_columns: Rewrite
+
+    def parts(
+        self, steps_of: Callable[[Estimator], OutputSteps | None], weights: Sequence[float] = ()
+    ) -> list[Part]:
+        shares = weights or [1.0] * len(self.members)
+        return [
+            Part(name, member.model, steps_of(member), weight)
+            for (name, member), weight in zip(self.members.items(), shares, strict=True)
+        ]
+
+    def combined(
+        self,
+        parts: Sequence[Part],
+        steps: Sequence[OutputStep] = (),
+        classes: tuple[tuple[Label, ...], ...] = (),
+        decision: Decision | None = None,
+    ) -> Model:
+        provenance = provenance_of(self.record)
+        return combine(parts, steps, provenance=provenance, classes=classes, decision=decision)
+
+
+def placing(positions: Sequence[int | None], width: int) -> Mix:
+    """The step that moves each value to a position among `width` zeros, or drops it."""
+    check_expansion("the order of its classes", 8 * len(positions) * width)
+    weights = np.zeros((len(positions), width))
+    for source, position in enumerate(positions):
+        if position is not None:
+            weights[source, position] = 1
+    return Mix(weights, np.zeros(width))
+
+
+def constant(n_in: int, values: Sequence[float]) -> Mix:
+    return Mix(np.zeros((n_in, len(values))), np.array(values, dtype=np.float64))
+
+
+def positions_among(own: Sequence[Label], every: Sequence[Label]) -> list[int]:
+    """A member may have been fitted on rows that lacked a class."""
+    if len(own) == len(every):
+        return list(range(len(own)))
+    position = {label: at for at, label in enumerate(every)}
+    if not all(label in position for label in own):
+        raise damaged_file("one of its members has a class that the whole has not")
+    return [position[label] for label in own]
+
+
+def label_blockers(*estimators: Estimator) -> list[Blocker]:
+    return list(
+        dict.fromkeys(one for own in estimators for one in own.model.blockers if one.stage == "label")
+    )

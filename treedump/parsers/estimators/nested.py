@@ -1,0 +1,181 @@
+"""Read a wrapper and all that is within it, however wrappers and pipelines are nested.
+
+Whatever stands in front of a wrapper is applied to each member by itself, since members differ in their
+precision and in what they make of a sparse matrix. So members are joined as models of the caller's columns.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from treedump.errors import ModelFileError
+from treedump.model import Model
+from treedump.parsers.estimators.ensemble import behind_steps, blocked, noted, read_ensemble, unless_patched
+from treedump.parsers.estimators.estimator import Estimator, Inner, Rewrite, UnscorableError, Wrapped
+from treedump.parsers.estimators.layout import delegate_of, is_fitted, parser_of, stock
+from treedump.parsers.estimators.linear import is_linear, read_constant, read_linear
+from treedump.parsers.estimators.wrappers import wrapper_of
+from treedump.parsers.options import Options
+from treedump.parsers.record import Record
+from treedump.schema import Blocker
+from treedump.schema.limits import budget
+from treedump.schema.output_steps import Affine
+from treedump.text import listed
+
+FINAL = "final_estimator"
+MAX_WRAPPER_DEPTH = 32
+# A pickle can make many members of the same trees, so what they take is counted as they are read.
+_BYTES_PER_MEMBER = 2**14
+_BYTES_PER_NODE = 32
+_BOOSTERS_WITH_MARGINS = (
+    "GradientBoostingClassifier",
+    "HistGradientBoostingClassifier",
+    "AdaBoostClassifier",
+)
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where an estimator stands within the outermost wrapper."""
+
+    options: Options
+    intakes: tuple[Rewrite, ...] = ()
+    """From the outside in, what turns a model of the inner columns into one of the outer columns."""
+    path: tuple[str, ...] = ()
+    depth: int = 0
+    left_out: list[str] = field(default_factory=list)
+    """A phrase for each part of the whole that could not be read or replayed, so far."""
+
+    def within(self, name: str, intake: Rewrite | None) -> "Position":
+        if self.depth >= MAX_WRAPPER_DEPTH:
+            raise ModelFileError(f"its estimators are nested more than {MAX_WRAPPER_DEPTH} deep.")
+        budget().spend("its members", _BYTES_PER_MEMBER)
+        return replace(
+            self,
+            intakes=(*self.intakes, intake) if intake else self.intakes,
+            path=(*self.path, name) if name else self.path,
+            depth=self.depth + 1,
+        )
+
+    def to_callers_columns(self, model: Model) -> Model:
+        for intake in reversed(self.intakes):
+            model = intake(model)
+        return model
+
+
+def inside(value: object, position: Position) -> Iterator[tuple[object, Position]]:
+    """The estimators that this one hands its rows to and, last, a stack's final estimator."""
+    if not isinstance(value, Record) or parser_of(record := stock(value)):
+        return
+    if delegate := delegate_of(record):
+        intake = partial(behind_steps, delegate.steps) if delegate.steps else None
+        yield delegate.value, position.within("", intake)
+    elif wrapper := wrapper_of(record):
+        members: list[Inner] = wrapper.members(record)
+        yield from ((one.value, position.within(one.name, one.intake)) for one in members)
+        if members and record.name.startswith("Stacking"):
+            yield record.get("final_estimator_"), replace(position.within(FINAL, None), intakes=())
+
+
+def ensembles_in(value: object, position: Position) -> Iterator[tuple[Record, Position]]:
+    """Every fitted tree ensemble within an estimator, however deep."""
+    if isinstance(value, Record) and parser_of(stock(value)) and is_fitted(value):
+        yield value, position
+    for inner in inside(value, position):
+        yield from ensembles_in(*inner)
+
+
+def read_nested(record: Record, position: Position) -> Model:
+    """The model of a wrapper that has trees within it."""
+    estimator = _read(record, position)
+    assert estimator is not None
+    if not position.left_out:
+        return estimator.model
+    causes = listed(list(dict.fromkeys(position.left_out)), most=3)
+    way_out = "The members that are read can be analysed, and --pick (in Python, pick=) scores one alone."
+    model = blocked(estimator.model, Blocker("score", f"treedump cannot replay {causes}. {way_out}"))
+    return noted(model, f"Every result leaves out {causes}.")
+
+
+def _read(value: object, position: Position) -> Estimator | None:
+    """None, with a phrase in `left_out`, if there is nothing in it that can be read."""
+    found = None
+    if isinstance(value, Record):
+        if delegate_of(value):
+            return _read(*next(inside(value, position)))
+        if not parser_of(stock(value)) and (inner := list(inside(value, position))):
+            return _read_wrapper(value, position, inner)
+        found = _read_alone(value, position.options)
+    if found is None:
+        kind = type(value).__name__ if not isinstance(value, Record) else _class_name(value)
+        position.left_out.append(f"its member {'.'.join(position.path)!r} (a {kind})")
+        return None
+    model = position.to_callers_columns(found.model)
+    budget().spend("its members", _BYTES_PER_NODE * model.trees.n_nodes)
+    return replace(found, model=model)
+
+
+def _class_name(record: Record) -> str:
+    return record.name if record.package == "sklearn" else f"{record.module}.{record.name}"
+
+
+def _read_alone(record: Record, options: Options) -> Estimator | None:
+    if is_linear(record):
+        linear = read_linear(record)
+        return replace(linear, model=unless_patched(record, linear.model))
+    if not parser_of(plain := stock(record)) or not is_fitted(record):
+        return read_constant(record)
+    model = read_ensemble(record, options)
+    # LightGBM's classifier got a decision function in 4.7, the release that added this attribute too.
+    is_new_lightgbm = plain.name == "LGBMClassifier" and plain.get("_fitted_with_feature_names") is not None
+    if plain.name not in _BOOSTERS_WITH_MARGINS and not is_new_lightgbm:
+        return Estimator(model)
+    # Where labels do not follow from the raw outputs, the decision function does not either.
+    model = blocked(model, *(replace(one, stage="score") for one in model.blockers if one.stage == "label"))
+    is_summed = is_new_lightgbm and model.outputs.aggregation == "mean"  # Its raw score skips the division.
+    n_rounds = len(model.trees) / model.outputs.count
+    return Estimator(model, (Affine(n_rounds),) if is_summed else ())
+
+
+def _read_wrapper(
+    record: Record, position: Position, inner: list[tuple[object, Position]]
+) -> Estimator | None:
+    plain, n_left_out = stock(record), len(position.left_out)
+    wrapper = wrapper_of(plain)
+    assert wrapper is not None
+    found = [_read(*one) for one in inner]
+    final = found.pop() if plain.name.startswith("Stacking") else None
+    names = [one.name for one in wrapper.members(plain)]
+    members = _named_alike({name: one for name, one in zip(names, found, strict=True) if one})
+    if not members:
+        return final and replace(final, model=blocked(final.model, _READS_MEMBERS))
+    wrapped = Wrapped(plain, members, final, position.to_callers_columns)
+    estimator = None
+    if len(position.left_out) == n_left_out:
+        try:
+            estimator = wrapper.combined(wrapped)
+        except UnscorableError as error:
+            position.left_out.append(f"the last step of its {record.name}, which {error}")
+    if estimator is None:
+        parts = [replace(part, name=part.name or "estimator") for part in wrapped.parts(lambda _: ())]
+        estimator = Estimator(wrapped.combined(parts))
+    model = estimator.model
+    if plain is not record:
+        model = replace(model, provenance=replace(model.provenance, estimator=record.name))
+    return replace(estimator, model=unless_patched(record, model))
+
+
+_READS_MEMBERS = Blocker("leaf", "its trees read the outputs of members that treedump cannot replay.")
+
+
+def _named_alike(members: dict[str, Estimator]) -> dict[str, Estimator]:
+    """LightGBM writes an underscore for each space in a name. Other members know the names as they were."""
+    spellings = {member.model.features.names or () for member in members.values()}
+    original = {tuple(name.replace(" ", "_") for name in names): names for names in sorted(spellings)[::-1]}
+
+    def renamed(model: Model) -> Model:
+        names = original.get(model.features.names or (), ())
+        is_respelled = names and names != model.features.names
+        return replace(model, features=replace(model.features, names=names)) if is_respelled else model
+
+    return {name: replace(member, model=renamed(member.model)) for name, member in members.items()}
