@@ -79,13 +79,14 @@ def _apply_linear(
 ) -> None:
     for row in range(models.shape[0]):
         for tree in range(models.shape[1]):
-            if (model := models[row, tree]) < 0:
+            model = models[row, tree]
+            if model < 0:
                 continue
             total, is_known = constant[model], True
             for term in range(offsets[model], offsets[model + 1]):
                 read = rows[row, columns[term]]
                 total += coefficient[term] * read
-                is_known &= read == read
+                is_known = is_known and not np.isnan(read)
             if is_known:
                 values[row, tree, position[model]] = total
 

@@ -159,27 +159,6 @@ class Outputs:
             return self.score_names[-self.count :]
         return ["raw"] if self.count == 1 else [f"raw_{index}" for index in range(self.count)]
 
-    # TRANSITIONAL: the five properties below go once nothing reads them.
-    @property
-    def link(self) -> Any:
-        return self.plain_link and self.plain_link.name
-
-    @property
-    def link_scale(self) -> float:
-        return self.plain_link.scale if self.plain_link else 1.0
-
-    @property
-    def score_scale(self) -> float:
-        return self.plain_link.score_scale if self.plain_link else 1.0
-
-    @property
-    def ties_to_last(self) -> bool:
-        return self.decision == Argmax(ties_to_last=True)
-
-    @property
-    def outlier_below(self) -> float | None:
-        return self.decision.below if isinstance(self.decision, Outliers) else None
-
 
 def label_array(labels: list[Label]) -> NDArray[Any]:
     """Labels as an array, without turning numbers into text when the two are mixed."""

@@ -54,7 +54,7 @@ class Vote(OutputStep):
 
     def apply(self, values: Floats) -> Floats:
         scores = np.hstack([1 - values, values]) if values.shape[1] == 1 else values
-        return (self.decision.winners(scores)[:, None] == np.arange(scores.shape[1])).astype(np.float64)
+        return np.asarray(self.decision.winners(scores)[:, None] == np.arange(scores.shape[1]), np.float64)
 
     def width(self, n_in: int) -> int:
         if isinstance(self.decision, Threshold) and n_in > 2:

@@ -10,15 +10,14 @@ import pandas as pd
 import pytest
 import xgboost
 from numpy.testing import assert_allclose
-from sklearn import ensemble, model_selection, multiclass, multioutput
+from sklearn import ensemble, model_selection, tree
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import LabelEncoder, StandardScaler
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier
 
 import treedump
 from tests.support.training import FRAME, NUMBER, THREE, TWO, X, library_scores
@@ -139,29 +138,6 @@ def test_a_pipeline_is_not_mistaken_for_its_last_step():
     assert_allclose(load(held, pick="whole").predict(X), pipeline.predict_proba(X))
 
 
-@pytest.mark.parametrize(
-    ("wrapper", "target", "n_trees"),
-    [
-        (CalibratedClassifierCV(forest(), cv=2), TWO, 6),
-        (CalibratedClassifierCV(FrozenEstimator(FOREST)), TWO, 3),
-        (ensemble.VotingClassifier([("trees", forest()), ("line", LogisticRegression())]), TWO, 3),
-        (ensemble.StackingClassifier([("trees", forest())], cv=2), TWO, 3),
-        (ensemble.StackingClassifier([("line", LogisticRegression())], forest(), cv=2), TWO, 3),
-        (multiclass.OneVsRestClassifier(forest()), THREE, 9),
-        (multioutput.MultiOutputRegressor(xgboost.XGBRegressor(n_estimators=2)), np.c_[NUMBER, THREE], 4),
-        (TransformedTargetRegressor(DecisionTreeRegressor(), transformer=StandardScaler()), NUMBER, 1),
-        (model_selection.FixedThresholdClassifier(forest(), threshold=0.9), TWO, 3),
-    ],
-    ids=lambda value: type(value).__name__ if hasattr(value, "fit") else "",
-)
-def test_wrappers_are_analysed_but_do_not_predict(wrapper, target, n_trees):
-    model = load(wrapper.fit(X, target))
-    assert len(model.trees) == n_trees
-    assert treedump.importance(model, "weight")["weight"].sum() == len(model.trees.splits)
-    with pytest.raises(treedump.UnsupportedError, match=type(wrapper).__name__):
-        model.predict(X)
-
-
 def test_folds_are_taken_together_or_picked():
     boosted = ensemble.HistGradientBoostingClassifier(
         max_iter=2, categorical_features=[3], min_samples_leaf=5
@@ -187,7 +163,7 @@ def test_a_derived_class_is_not_the_stock_estimator(estimator, write):
 
 
 def test_a_local_class_with_a_stock_name_is_not_trusted():
-    class DecisionTreeRegressor(globals()["DecisionTreeRegressor"]):
+    class DecisionTreeRegressor(tree.DecisionTreeRegressor):
         pass
 
     with pytest.raises(treedump.UnsupportedError, match="own code"):

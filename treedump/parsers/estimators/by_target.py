@@ -129,7 +129,7 @@ def _inverse(transformer: object, target: int, width: int) -> Iterator[OutputSte
             is_box_cox = word_of(transformer, "method") == "box-cox"
             yield InversePower("box-cox" if is_box_cox else "yeo-johnson", own("lambdas_"))
         case "QuantileTransformer":
-            shares = transformer.array("references_").astype(np.float64)
+            shares: Floats = transformer.array("references_").astype(np.float64)
             quantiles = transformer.array("quantiles_", shape=(len(shares), width))[:, target]
             if word_of(transformer, "output_distribution") == "normal" and len(shares) > 1:
                 yield Link("normal_cdf")

@@ -1,5 +1,6 @@
 """scikit-learn's linear models and constant predictors, which are read only as members of a wrapper."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,13 +15,22 @@ from treedump.schema import Argmax, Floats, Label, Outputs
 from treedump.schema.output_steps import Affine, Link, Normalize, PiecewiseLinear
 from treedump.schema.wrapper_steps import Vote
 
-_REGRESSORS = ["LinearRegression", "Ridge", "RidgeCV", "Lasso", "LassoCV", "ElasticNet", "ElasticNetCV", "Lars", "LarsCV", "LassoLars", "LassoLarsCV", "LassoLarsIC", "OrthogonalMatchingPursuit", "OrthogonalMatchingPursuitCV", "BayesianRidge", "ARDRegression", "HuberRegressor", "QuantileRegressor", "TheilSenRegressor", "SGDRegressor", "PassiveAggressiveRegressor", "LinearSVR", "MultiTaskLasso", "MultiTaskLassoCV", "MultiTaskElasticNet", "MultiTaskElasticNetCV", "PoissonRegressor", "GammaRegressor", "TweedieRegressor"]
-_CLASSIFIERS = ["LogisticRegression", "LogisticRegressionCV", "SGDClassifier", "RidgeClassifier", "RidgeClassifierCV", "LinearSVC", "Perceptron", "PassiveAggressiveClassifier"]
+_REGRESSORS = re.compile(
+    r"""LinearRegression | LinearSVR | BayesianRidge | ARDRegression | LassoLarsIC
+      | (Ridge | Lars | LassoLars | OrthogonalMatchingPursuit | (MultiTask)? (Lasso | ElasticNet)) (CV)?
+      | (Huber | Quantile | TheilSen | SGD | PassiveAggressive | Poisson | Gamma | Tweedie) Regressor""",
+    re.VERBOSE,
+)
+_CLASSIFIERS = re.compile(
+    "(LogisticRegression|RidgeClassifier)(CV)?|(SGD|PassiveAggressive)Classifier|LinearSVC|Perceptron"
+)
 
 
 def is_linear(record: Record) -> bool:
     """Coefficients that were made sparse, and classifiers of several targets, are not read."""
-    if record.package != "sklearn" or record.name not in (*_REGRESSORS, *_CLASSIFIERS):
+    if record.package != "sklearn" or not (
+        _REGRESSORS.fullmatch(record.name) or _CLASSIFIERS.fullmatch(record.name)
+    ):
         return False
     binarizer = record.record("_label_binarizer", None)
     is_multilabel = binarizer is not None and str(binarizer.get("y_type_")).startswith("multilabel")
@@ -33,7 +43,7 @@ def read_linear(record: Record) -> Estimator:
     if coefficients.ndim != 2 or not coefficients.size or len(constants) not in (1, len(coefficients)):
         raise damaged(record.naming("coef_"), "a row for each intercept")
     constants = np.broadcast_to(constants, len(coefficients))
-    if record.name in _REGRESSORS:
+    if _REGRESSORS.fullmatch(record.name):
         return Estimator(_model(record, coefficients, constants, (Link("exp"),) if _is_log(record) else ()))
     classes = labels_of(record.record("_label_binarizer", record)["classes_"])
     steps = _probabilities(record, len(classes))

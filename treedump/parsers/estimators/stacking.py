@@ -48,8 +48,8 @@ def stacking(wrapped: Wrapped) -> Estimator:
     model = wrapped.combined(parts, (*before, *final_link), classes, final.model.outputs.decision)
     if len(final.model.trees.splits):
         note = (
-            f"Its final estimator, a {final.model.provenance.estimator}, reads the members' outputs. Its trees "
-            "are scored, but are in no count or importance of splits; --pick final_estimator reads them."
+            f"Its final estimator, a {final.model.provenance.estimator}, reads the members' outputs. Its "
+            "trees are scored, but left out of the measures of splits. Pick final_estimator for those."
         )
         model = noted(model, note)
     own = final.decision_function

@@ -47,7 +47,7 @@ def _inputs(models: Sequence[Model], reading: SharedReading) -> Features:
         first,
         complete=any(one.complete for one in every),
         ordered=all(one.ordered for one in every),
-        ignored=frozenset.intersection(*(one.ignored for one in every)),
+        ignored=frozenset(first.ignored).intersection(*(one.ignored for one in every)),
         categories={at: domain.categories for at, domain in domains.items() if domain.categories},
         unplaced_labels=next((one.unplaced_labels for one in every if one.unplaced_labels), ()),
         arrays_hold_codes=not reading.recodes and all(one.arrays_hold_codes for one in readers),
@@ -98,7 +98,8 @@ def _derivations(models: Sequence[Model], inputs: Features) -> tuple[tuple[Deriv
     """The distinct derivations of all models; and for each model, the new number of each of its features."""
     kept: list[Derivation] = []
     starts: dict[bytes, int] = {}
-    total, numbers = inputs.count, []
+    numbers: list[Ints] = []
+    total = inputs.count
     for model in models:
         own = list(range(inputs.count))
         for derivation in model.features.derived:

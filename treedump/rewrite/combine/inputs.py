@@ -10,12 +10,11 @@ import numpy as np
 from treedump.data.cityhash import category_hash
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.rewrite.fold.lookups import LabelValues, fold_as_sets
+from treedump.rewrite.fold.label_splits import LabelValues, fold_as_sets
 from treedump.rewrite.fold.plain import read_plainly
 from treedump.rewrite.fold.rewrite import fold
 from treedump.rewrite.fold.split_tests import SplitTests
-from treedump.schema import UNSEEN, Categories, Domain, Label, Trees, rebuild_trees
-from treedump.schema.build import tree_arguments
+from treedump.schema import UNSEEN, Categories, Domain, Label, Trees
 from treedump.schema.transforms import Computation, EncodedColumn, Lookup, Preprocessing
 
 _MOST_RECODED = 2**22
@@ -53,7 +52,7 @@ class SharedReading:
 
 
 def read_alike(models: Sequence[Model]) -> tuple[list[Model], SharedReading]:
-    """The models, rewritten where they must be to see what they saw before, and the reading that they share."""
+    """The models, rewritten so that they see what they saw before, and the reading that they share."""
     adapted, shared = _read_alike(models)
     if len({model.trees.precision for model in (*models, *adapted)}) == 1:
         return adapted, shared
@@ -162,18 +161,9 @@ def _adapted(model: Model, changes: Mapping[int, Lookup | None], shared: SharedR
 
 
 def _recoded(trees: Trees, lookups: Mapping[int, Lookup]) -> Trees:
-    old, new, children = SplitTests.of(trees), SplitTests.of(trees), tree_arguments(trees)
+    old, new = SplitTests.of(trees), SplitTests.of(trees)
     for feature, lookup in lookups.items():
         new_codes, old_codes = (np.array(list(side)) for side in (lookup.values, lookup.values.values()))
         table = LabelValues(list(lookup.values), old_codes, lookup.default, math.nan, refuses_default=False)
         fold_as_sets(old, new, trees.splits_on(feature), table, new_codes)
-    category_set, sets = new.sets_in_use()
-    return rebuild_trees(
-        trees,
-        left=np.where(new.swapped, children["right"], children["left"]),
-        right=np.where(new.swapped, children["left"], children["right"]),
-        threshold=new.threshold,
-        missing_left=new.missing_left != new.swapped,
-        category_set=category_set,
-        sets=sets,
-    )
+    return new.put_into(trees)

@@ -7,7 +7,7 @@ from treedump.schema.arrays import offsets_of
 
 
 def linear_trees(coefficients: Floats, constants: Floats, if_missing: float = 0.0) -> Trees:
-    """Raw output i is `coefficients[i] @ x + constants[i]`, or `if_missing` where it reads a missing value."""
+    """Raw output i is `coefficients[i] @ x + constants[i]`, or `if_missing` where it reads a blank."""
     n_outputs, (output, feature) = len(constants), coefficients.nonzero()
     no_child, trees = np.full(n_outputs, -1), np.arange(n_outputs)
     return build_trees(

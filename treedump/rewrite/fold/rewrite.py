@@ -14,7 +14,6 @@ from treedump.rewrite.fold.scaling import scaling_of
 from treedump.rewrite.fold.unfoldable import blocker_for, detach, distinct, stuck_columns
 from treedump.rewrite.fold.uses import chain_of, rejects_infinity
 from treedump.schema.arrays import Ints
-from treedump.schema.build import rebuild_trees, tree_arguments
 from treedump.schema.derived import Derivation
 from treedump.schema.features import UNSEEN, Encoding, Features
 from treedump.schema.preimages import falls, monotone_part
@@ -147,19 +146,11 @@ def _numbered(
 
 
 def _trees(trees: Trees, splits: FoldedSplits, of_splits: Ints, of_leaves: Ints) -> Trees:
-    new, children = splits.tests, tree_arguments(trees)
-    category_set, sets = new.sets_in_use()
-    return rebuild_trees(
+    return splits.tests.put_into(
         trees,
         precision=splits.precision,
-        left=np.where(new.swapped, children["right"], children["left"]),
-        right=np.where(new.swapped, children["left"], children["right"]),
         feature=of_splits[trees.feature],
         encoded_column=trees.feature,
-        threshold=new.threshold,
-        missing_left=new.missing_left != new.swapped,
-        category_set=category_set,
-        sets=sets,
         linear=trees.linear and replace(trees.linear, feature=of_leaves[trees.linear.feature]),
     )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from treedump.schema.arrays import Flags, Floats, Ints, offsets_of
+from treedump.schema.build import rebuild_trees, tree_arguments
 from treedump.schema.limits import check_expansion
 from treedump.schema.trees import CategorySets, Trees
 
@@ -59,7 +60,21 @@ class SplitTests:
             self.sets.append(np.frombuffer(key))
         self.category_set[nodes], self.swapped[nodes] = self._known_sets[key], swapped
 
-    def sets_in_use(self) -> tuple[Ints, CategorySets]:
+    def put_into(self, trees: Trees, **changes: object) -> Trees:
+        """The trees with these tests, and with any other `changes` that `rebuild_trees` takes."""
+        children, (category_set, sets) = tree_arguments(trees), self._sets_in_use()
+        return rebuild_trees(
+            trees,
+            left=np.where(self.swapped, children["right"], children["left"]),
+            right=np.where(self.swapped, children["left"], children["right"]),
+            threshold=self.threshold,
+            missing_left=self.missing_left != self.swapped,
+            category_set=category_set,
+            sets=sets,
+            **changes,
+        )
+
+    def _sets_in_use(self) -> tuple[Ints, CategorySets]:
         """Each node's set, numbered among those that some node still has, and those sets."""
         holders = np.flatnonzero(self.category_set >= 0)
         category_set = self.category_set.copy()
