@@ -163,7 +163,7 @@ def test_boosting_from_a_real_estimator_does_not_predict():
 
 
 def test_bagging_of_something_else_is_refused():
-    with pytest.raises(treedump.UnsupportedError, match="LinearRegression"):
+    with pytest.raises(treedump.ModelFileError, match="BaggingRegressor from sklearn, which has no trees"):
         treedump.load(ensemble.BaggingRegressor(LinearRegression(), **FEW).fit(X, NUMBER))
 
 
