@@ -23,6 +23,7 @@ import treedump
 from tests.support.containers import as_zip
 from tests.support.corpus import cases
 from tests.support.probes import probe_rows
+from treedump.engine.rows import Rows
 from treedump.parsers import pickles
 from treedump.parsers.pickles import unpickle
 from treedump.parsers.record import Record
@@ -252,10 +253,18 @@ def outcome(data, hints):
         model = treedump.load(data, **hints)
         treedump.importance(model)
         if model.features.count <= 10_000:
-            model.predict(probe_rows(model.trees, model.features, 8), output="label")
+            model.predict(_some_rows(model), output="label")
     except treedump.TreedumpError as error:
         return error
     return None
+
+
+def _some_rows(model):
+    """Thresholds on derived features say nothing of the inputs."""
+    count = model.features.count
+    if model.features.derived:
+        return Rows(np.zeros((2, count)), np.arange(count))
+    return probe_rows(model.trees, model.features, 8)
 
 
 def hunt(rounds, patterns):
