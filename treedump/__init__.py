@@ -16,6 +16,7 @@ from treedump.api import (
     rules,
     select_features,
 )
+from treedump.data.dataset import DataFile
 from treedump.errors import (
     DataError,
     ModelFileError,
@@ -43,6 +44,7 @@ _HOMES = {
 
 __all__ = [
     "DataError",
+    "DataFile",
     "Model",
     "ModelFileError",
     "NotRecordedError",

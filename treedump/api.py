@@ -65,19 +65,32 @@ def importance(
 
 
 def class_importance(
-    model: ModelSource, *, data: Any = None, target: Any = None, encoded: bool = False
+    model: ModelSource,
+    by: Literal["gain", "permutation"] = "gain",
+    *,
+    data: Any = None,
+    target: Any = None,
+    encoded: bool = False,
+    **permutation: Any,
 ) -> pd.DataFrame:
-    """Features by class labels; each column sums to 1.
+    """A row for each feature and a column for each class label.
 
-    A split's gain is divided among the classes, summed by feature over all trees, and scaled.
-    `.attrs["method"]` says how it was divided: "node_shares", by the class shares that the file stores
-    for the node; "class_trees", to the class that the tree scores; or, for a file with neither,
-    "data_shares", by the classes in `target` of the rows of `data` that reach the node.
+    By "gain", a split's gain is divided among the classes, summed by feature over all trees, and scaled so
+    that each column sums to 1. `.attrs["method"]` says how it was divided: "node_shares", by the class shares
+    that the file stores for the node; "class_trees", to the class that the tree scores; or, for a file with
+    neither, "data_shares", by the classes in `target` of the rows of `data` that reach the node.
+
+    By "permutation", it is how far the class's own `metric` worsens when the feature is shuffled: "auc"
+    against the rest (the default), or the "log_loss" (the default for two classes) or "accuracy" of the
+    class's rows. Further keywords are those of `permutation_importance`, and `.attrs` has the "baselines".
+
+    Example:
+        treedump.class_importance("iris-forest.pkl", "permutation", data="iris.csv", target="species")
     """
     from treedump.metrics.importance.by_class import measure_by_class
 
-    model = _model(model)
-    return _frame(measure_by_class(model, data=dataset_of(data, target), encoded=encoded), model)
+    model, dataset = _model(model), dataset_of(data, target)
+    return _frame(measure_by_class(model, by, data=dataset, encoded=encoded, **permutation), model)
 
 
 def select_features(
@@ -186,9 +199,10 @@ def permutation_importance(
     and `change_rate` (`drop / |baseline|`). `.attrs` has the `metric` and `notes`.
 
     `target` is a column's name, or values. `metric` is "auc" (the default for classes), "accuracy",
-    "log_loss", "rmse" (the default otherwise), "mae", "r2", or a function of (target, scores), whose
-    direction is found by trying it unless `higher_is_better` is given. `features` limits the work to some
-    names; a list of names among them, or "a+b", is shuffled as one, and a dict names such groups.
+    "log_loss", "rmse" (the default otherwise), "mae", "r2", one of scikit-learn's metric functions or
+    scorers, or a function of (target, scores), whose direction is found by trying it unless
+    `higher_is_better` is given. `features` limits the work to some names; a list of names among them, or
+    "a+b", is shuffled as one, and a dict names such groups.
     `oob=True` scores each training row of a forest by the trees that did not draw it. `sample` is the most
     rows to use: by default all that are in memory, or 200,000 of a file, folder or Dask DataFrame.
     """

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treedump.data.batches import map_batches
 from treedump.data.cluster import is_dask_frame, map_lazily
+from treedump.data.dataset import Dataset
 from treedump.data.rows import RowReader
 from treedump.display import Displayed
 from treedump.engine.rows import Rows
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from treedump.engine.predict import Predictor
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -115,6 +119,12 @@ class Model(Displayed):
         self.require("leaf")
         return (self._reader if wanted is None else RowReader(self.features, self.trees, wanted)).read(rows)
 
+    def map_batches(
+        self, work: Callable[[Dataset], _Result], rows: Any, values_per_row: int = 1
+    ) -> Iterator[_Result]:
+        """`work` of each batch of rows. Give the `values_per_row` of a result that is wider than scores."""
+        return map_batches(work, rows, self.features, max(values_per_row, self.outputs.count))
+
     @cached_property
     def _reader(self) -> RowReader:
         return RowReader(self.features, self.trees)
@@ -141,7 +151,7 @@ class Model(Displayed):
             no_rows = Rows(np.empty((0, len(self.trees.used_features))), self.trees.used_features)
             names, kind = self.output_names(output), self._predict_batch(output, no_rows).dtype
             return map_lazily(partial(self._predict_batch, output), rows, names, kind)
-        return np.concatenate(list(map_batches(partial(self._predict_batch, output), rows)))
+        return np.concatenate(list(self.map_batches(partial(self._predict_batch, output), rows)))
 
     def _predict_batch(self, output: Stage, rows: Any) -> NDArray[Any]:
         encoded = self.read_rows(rows)

@@ -18,6 +18,8 @@ from tests.support.made import named, stumps
 from treedump import DataError
 from treedump.schema import Categories, Features
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(by position|no header)")
+
 MODEL = stumps(named("age", "income", "city", categories={2: Categories(labels=("NA", "007"))}), [30, 1, 0])
 CLEAN = "age,income,city\n30,1234.5,NA\n31,,007\n"
 EXPECTED = [[30, 1234.5, 0], [31, np.nan, 1]]
@@ -66,7 +68,7 @@ def read(tmp_path, content, model=MODEL):
     ],
     ids=lambda content: ascii(content)[:50] if isinstance(content, str) else "compressed",
 )
-@pytest.mark.filterwarnings("ignore:Rows with nothing")
+@pytest.mark.filterwarnings("ignore:.*skipped")
 def test_a_file_as_people_save_it_gives_the_clean_rows(tmp_path, content):
     assert_array_equal(read(tmp_path, content), EXPECTED)
 
@@ -80,8 +82,8 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(tmp_path, content):
         (CLEAN.replace("1234.5", "12%"), "'12%' is not a number"),
         (CLEAN.replace("1234.5", '"1,234"'), "decimal mark or a thousands mark"),
         ("age;income;city\n30;1.234;NA\n", "decimal mark or a thousands mark"),
-        (CLEAN + "32,1\n", "near line 4, a row has 2 cells, but the header has 3"),
-        (CLEAN.replace("NA", '"NA'), "near line 2, a quote is never closed"),
+        (CLEAN + "32,1\n", "line 4 has 2 cells, but the table has 3"),
+        (CLEAN.replace("NA", '"NA'), "a quote on line 2 is never closed"),
         (CLEAN.replace("city", "town"), "lack the column 'city'"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         (gzip.compress(CLEAN.encode())[:-9], "ended before"),
@@ -100,7 +102,7 @@ def test_a_label_in_another_case_is_not_taken_for_a_new_category(tmp_path):
         read(tmp_path, "city\noslo\n", model)
 
 
-@pytest.mark.parametrize("header", ["", "0,1\n", "a,b\n", "f0,f1\n"])
+@pytest.mark.parametrize("header", ["", "a,b\n", "f0,f1\n"])
 def test_no_row_is_lost_or_gained_for_an_unnamed_model(tmp_path, header):
     assert read(tmp_path, header + "0.5,2\n3,4\n", stumps(Features(count=2), [0, 0])).tolist() == [
         [0.5, 2],
@@ -109,7 +111,7 @@ def test_no_row_is_lost_or_gained_for_an_unnamed_model(tmp_path, header):
 
 
 def test_a_first_line_that_may_be_a_header_or_a_row_is_refused(tmp_path):
-    with pytest.raises(DataError, match="add a header"):
+    with pytest.raises(DataError, match="--header or --no-header"):
         read(tmp_path, "5,8\n3,4\n", stumps(Features(count=2), [0, 0]))
 
 
@@ -169,9 +171,10 @@ UNNAMED_PAIR = stumps(Features(count=2), [0, 0])
         "a\tb\n" + "1\t2\n" * 300 + "1\t0,5\n1\t2,250\n",
         "a;b\n" + "1;2\n" * 300 + "1;0,5\n1;2,250\n",
         "a;b;version\n1;0,5;1.5\n1;2,250;1.5\n",
-        'a,b,ids\n1,0.5,"1,2"\n1,2.250,"1,2"\n',
+        'a,b,ids\n1,2.250,"1,2"\n',
+        "a\tb\n0.5\t12,50\n1\t2,250\n",
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_column_settles_its_own_decimal_mark(tmp_path, content):
     assert read(tmp_path, content, PAIR)[-1].tolist() == [1, 2.25]
@@ -181,9 +184,9 @@ def test_a_column_settles_its_own_decimal_mark(tmp_path, content):
     "content",
     [
         "a;b;version\n1;2,250;1.5\n",
-        'a,b,ids\n1,2.250,"1,2"\n',
+        "a;b;month\n1;2.250;03.2024\n",
         "a\tb\n" + "1\t2\n" * 300 + "1\t2,250\n",
-        "a\tb\n" + "0.5\t2\n" * 300 + "1\t2,250\n1\t12,50\n",
+        "a\tb\n1\t2.250\n",
     ],
     ids=range(4),
 )

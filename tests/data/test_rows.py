@@ -64,7 +64,7 @@ def test_every_kind_of_table_gives_the_same_scores(rows):
         (UNNAMED, {"f1": [1], "b": [1]}, "lack the column 'f0'"),
         (labelled(("a", "b"), unseen="error"), {"city": ["c"]}, "'c' is not a label"),
         (labelled(("a", "b")), {"city": [1]}, "looks like a code"),
-        (labelled((10, 20), arrays_hold_codes=True), np.array([[1.0]]), "looks like a code"),
+        (labelled((1, 2), arrays_hold_codes=True), np.array([[2.0]]), "could be that label, or the code"),
         (
             stumps(named("a", "b", rejects_missing=np.ones(2, bool)), [0]),
             [[1, np.nan]],

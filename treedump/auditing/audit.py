@@ -61,7 +61,7 @@ TARGET_CHECKS: dict[str, DataCheck] = {
 
 
 def run_checks(model: Model, data: Dataset | None, policy: Policy) -> Report:
-    subject = Subject(model, policy)
+    subject = Subject(model, policy.spelled_for(model.features))
     profile = None if data is None or model.blocker("leaf") else profile_rows(subject, data)
 
     results = [result for check in FILE_CHECKS.values() for result in check(subject, profile)]

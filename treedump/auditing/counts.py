@@ -1,6 +1,6 @@
 """What is counted and sampled in each batch of rows, and how batches add up."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from treedump.auditing.reference_trees import ReferenceTrees
-from treedump.data.columns import find_columns
+from treedump.data.columns import find_columns, match_columns
 from treedump.data.dataset import Dataset
-from treedump.data.frames import as_frame, frame_positions
+from treedump.data.frames import as_table
 from treedump.data.rows import lenient, read_rows, unmarked
 from treedump.data.sample import Reservoir, merged
 from treedump.data.targets import read_target
@@ -83,7 +83,8 @@ class CountingPlan:
 
     @property
     def n_sampled(self) -> int:
-        return int(np.clip(_MOST_SAMPLED_VALUES // max(len(self.features), 1), 1000, MOST_SAMPLED))
+        width = max(len(self.features), self.model.outputs.count)
+        return int(np.clip(_MOST_SAMPLED_VALUES // width, 1000, MOST_SAMPLED))
 
 
 def refuses_blanks(features: Features, chosen: Ints) -> Flags:
@@ -96,7 +97,7 @@ def refuses_blanks(features: Features, chosen: Ints) -> Flags:
 def count_batch(plan: CountingPlan, batch: Dataset) -> Counts:
     model, features = plan.model, plan.model.features
     if not isinstance(batch.rows, Rows | np.ndarray) and not hasattr(batch.rows, "tocsr"):
-        batch = replace(batch, rows=as_frame(batch.rows, features))
+        batch = as_table(batch, features)
 
     def read(reading: Features) -> Floats:
         rows = read_rows(batch, reading, model.trees, plan.features)
@@ -153,7 +154,7 @@ def count_batch(plan: CountingPlan, batch: Dataset) -> Counts:
 def _raw_column(batch: Dataset, features: Features, feature: int) -> NDArray[Any]:
     rows = batch.rows
     if isinstance(rows, pd.DataFrame):
-        return rows.iloc[:, frame_positions(batch, features, np.array([feature]))[feature]].to_numpy(object)
+        return rows.iloc[:, match_columns(batch, features, np.array([feature]))[feature]].to_numpy(object)
     if isinstance(rows, Rows):
         return rows.column(feature)
     return np.ravel(

@@ -3,14 +3,17 @@
 import os
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from treedump.arguments import suggestion
+from treedump.data.names import plain_spelling
 from treedump.errors import UsageError
 from treedump.schema import Features
+from treedump.text import quoted
 
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
 _KEYS = ("forbidden", "monotone")
@@ -22,6 +25,26 @@ class Policy:
     monotone: Mapping[str, int] = field(default_factory=dict)
     """1 where the score must not fall as the feature rises, and -1 where it must not rise."""
     source: str = "the policy"
+
+    def spelled_for(self, features: Features) -> "Policy":
+        """With the model's own spelling of each name that differs from it as a column's name may."""
+        if not (self.forbidden or self.monotone):
+            return self
+        names, alike = set(features.all_names()), defaultdict(list)
+        for name in features.all_names():
+            alike[plain_spelling(name)].append(name)
+
+        def meant(name: str) -> list[str]:
+            return [name] if name in names else alike.get(plain_spelling(name), [name])
+
+        monotone: dict[str, int] = {}
+        for name, direction in self.monotone.items():
+            if len(meant(name)) > 1:
+                raise UsageError(f"{self.source}: {name!r} could be {quoted(meant(name), 'or')}.")
+            if monotone.setdefault(meant(name)[0], direction) != direction:
+                raise UsageError(f"{self.source}: it gives {meant(name)[0]!r} both directions.")
+        forbidden = dict.fromkeys(one for name in self.forbidden for one in meant(name))
+        return replace(self, forbidden=tuple(forbidden), monotone=monotone)
 
 
 PolicySource: TypeAlias = Policy | Mapping[str, Any] | str | os.PathLike[str] | None
@@ -43,6 +66,8 @@ def read_policy(source: PolicySource) -> Policy:
         raise UsageError(f"{source}: it is not UTF-8 text; save it as that.") from None
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{source}: it is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise UsageError(f"{source}: its brackets are nested too deeply for a policy.") from None
     if not entries:
         raise UsageError(f"{source}: it is empty, and would let any model pass.")
     return _checked(entries, os.fspath(source))
@@ -79,8 +104,10 @@ def _checked(entries: Mapping[str, Any], source: str) -> Policy:
 
 def encodings_of(name: str, names: Iterable[str]) -> list[int]:
     """The positions of the columns that look made from `name`, such as sex_male, sex=F and cat__sex_1."""
-    pattern = re.compile(rf"(?:.*__|C\(|is_)?{re.escape(name)}(?:[\W_].*)?", re.IGNORECASE | re.DOTALL)
-    return [position for position, other in enumerate(names) if other != name and pattern.fullmatch(other)]
+    pattern = re.compile(rf"(?:.*__|c\(|is_)?{re.escape(plain_spelling(name))}(?:[\W_].*)?", re.DOTALL)
+    return [
+        at for at, other in enumerate(names) if other != name and pattern.fullmatch(plain_spelling(other))
+    ]
 
 
 def unknown_feature(policy: Policy, name: str, features: Features, model_source: str) -> UsageError:

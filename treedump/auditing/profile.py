@@ -9,7 +9,6 @@ from treedump.auditing.counts import CountingPlan, Counts, Sample, count_batch, 
 from treedump.auditing.findings import Row
 from treedump.auditing.reference_trees import reference_trees
 from treedump.auditing.subject import Subject, most_moved
-from treedump.data.batches import map_batches
 from treedump.data.dataset import Dataset
 from treedump.engine.rows import Rows
 from treedump.errors import DataError
@@ -117,7 +116,7 @@ def profile_rows(subject: Subject, data: Dataset) -> Profile:
     model, features = subject.model, _counted_features(subject.model)
     bounds, forbidden = _bounds(subject, features), subject.policy.forbidden
     plan = CountingPlan(model, features, bounds, reference_trees(model), forbidden)
-    batches = track(map_batches(partial(count_batch, plan), data), "Reading rows")
+    batches = track(model.map_batches(partial(count_batch, plan), data), "Reading rows")
     counts = reduce(partial(joined, plan.n_sampled), batches)
     if not counts.n_rows:
         raise DataError("the data has no rows.")

@@ -13,6 +13,7 @@ from treedump.auditing.policy import Policy, read_policy
 from treedump.cli.options import Data, Loader, Scheduler, Target
 from treedump.cli.output import Output
 from treedump.data.cluster import connected, map_tasks
+from treedump.data.dataset import DataFile
 from treedump.errors import NoTreesError, TreedumpError, UsageError
 from treedump.progress import track
 from treedump.report.audit_summary import findings_table, models_table, print_report
@@ -26,7 +27,7 @@ _PASSED_OVER = ("data", "preprocessing")
 @dataclass(frozen=True)
 class _AuditJob:
     load: Loader
-    data: Path | None
+    data: DataFile | None
     target: str | None
     policy: Policy
 
@@ -56,7 +57,7 @@ def audit(
     if target is not None and data is None:
         raise UsageError("--target needs --data.")
     job = _AuditJob(load, data, target, read_policy(policy))
-    paths = _model_files(models, besides=[data, policy, output.file])
+    paths = _model_files(models, besides=[Path(data) if data else None, policy, output.file])
     is_one = len(models) == 1 and paths == models
     if html is not None and not is_one:
         raise UsageError("--html writes the page of one model; name just one file.")
@@ -85,7 +86,8 @@ def _audit_many(
 ) -> list[Report]:
     sent = paths
     if is_remote:  # Workers share the files, but not the working directory.
-        job, sent = replace(job, data=job.data and job.data.absolute()), [path.absolute() for path in paths]
+        data = job.data and replace(job.data, path=Path(job.data).absolute())
+        job, sent = replace(job, data=data), [path.absolute() for path in paths]
     results = track(map_tasks(partial(_attempt, job), sent), "Auditing", len(paths))
     outcomes: dict[str, Report | str] = {}
     for path, result in zip(paths, results, strict=True):

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Exit, Option
 
 from treedump import api
-from treedump.cli.options import Loader, Top
+from treedump.cli.options import Loader, Top, rows_option
 from treedump.cli.output import Output
+from treedump.data.dataset import DataFile
 from treedump.report.terminal import print_table, say
 
 if TYPE_CHECKING:
@@ -22,8 +23,7 @@ def diff(
     load: Loader,
     output: Output,
     data: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Rows on which to measure how far scores move, and which labels flip."),
+        DataFile | None, rows_option("Rows on which to measure how far scores and labels move.")
     ] = None,
     inputs: Annotated[
         Literal["float32", "decimal"] | None,

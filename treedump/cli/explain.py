@@ -4,11 +4,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
-from treedump.cli.options import DataPath, IdleTarget, Loader, ModelPath, Plot, Scheduler
+from treedump.cli.options import DataPath, IdleTarget, Loader, ModelPath, Plot, Scheduler, rows_option
 from treedump.cli.output import Output
-from treedump.data.dataset import Dataset
+from treedump.data.dataset import DataFile, Dataset
 from treedump.progress import track
 from treedump.report.terminal import note, notes
 
@@ -21,10 +19,7 @@ if TYPE_CHECKING:
 _PLOTTED_ROWS = 2_000
 
 Background = Annotated[
-    Path | None,
-    Option(
-        "--data", metavar="FILE", help="Rows that give covers to a file without any.", show_default="DATA"
-    ),
+    DataFile | None, rows_option("Rows that give covers to a file without any. Default: DATA.")
 ]
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from treedump.cli.options import OUTPUT, READING, RUNNING
+from treedump.cli.options import OUTPUT, READING, READING_ROWS, RUNNING
 
 _OWN = ("Arguments", "Options")
-_SHARED = (OUTPUT, READING, RUNNING)
+_SHARED = (OUTPUT, READING, READING_ROWS, RUNNING)
 
 
 class Command(TyperCommand):
@@ -21,8 +21,9 @@ class Command(TyperCommand):
                 name = record[0].split()[0] if is_argument else record[0]
                 sections.setdefault(title, []).append((name, _text(parameter)))
         for title, records in sorted(sections.items(), key=lambda section: section[0] in _SHARED):
-            with formatter.section(title):
-                formatter.write_dl(records, col_max=min(26, formatter.width // 3))
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records, col_max=min(26, formatter.width // 3))
 
 
 def _text(parameter: Any) -> str:

@@ -98,7 +98,7 @@ def importance(
         ),
     ] = None,
     by_class: Annotated[
-        bool, Option("--by-class", help="A column for each class, and a table for each model.")
+        bool, Option("--by-class", help="A column for each class, by gain or by --type permutation.")
     ] = False,
     data: Data = None,
     target: Target = None,
@@ -120,24 +120,29 @@ def importance(
     """
     asked = [name for text in types or () for name in split_list(text)]
     permutation = shuffling.keywords()
-    if by_class and (asked or permutation):
-        raise UsageError("--by-class shares out the gain, so it takes no other type.")
+    asked += ["permutation"] if permutation and "permutation" not in asked else []
+    if by_class and asked not in ([], ["gain"], ["permutation"]):
+        raise UsageError("--by-class takes one type: gain or permutation.")
     if by_class and len(models) > 1 and (plot or output.kind != "table"):
         raise UsageError("--by-class draws or writes one model at a time; only its table takes several.")
     loaded = [load(path) for path in models]
-    given: dict[str, Any] = {"data": dataset_of(data, target), "encoded": encoded}
+    given: dict[str, Any] = {
+        "data": dataset_of(data, target),
+        "encoded": encoded,
+        "seed": seed,
+        **permutation,
+    }
     view = _View(output, top, share, plot)
     with connected(scheduler):
         if by_class:
             for position, model in enumerate(loaded):
                 print_lines([""] if position else [])
-                view.classes(model, measure_by_class(model, **given))
+                view.classes(model, measure_by_class(model, *asked, **given))
             return
-        asked += ["permutation"] if permutation and "permutation" not in asked else []
         usual = main_types(loaded) if output.kind == "table" else DEFAULT_TYPES
         # Types that need rows are slow, so once any type is named, they must be named too.
         others = [name for name in usual if not asked or "data" not in TYPES[name].needs]
-        view.types(loaded, measure(loaded, asked, others, seed=seed, **given, **permutation), asked)
+        view.types(loaded, measure(loaded, asked, others, **given), asked)
 
 
 @dataclass(frozen=True)
@@ -162,7 +167,7 @@ class _View:
         self._give(table, order, partial(print_types, models, table, asked=asked))
 
     def classes(self, model: Model, table: FeatureTable) -> None:
-        order = leaders(np.sum([*table.columns.values()], axis=0), self.top, self.share)
+        order = leaders(np.nansum([*table.columns.values()], axis=0), self.top, self.share)
         if self.plot is not None:
             from treedump.report.plots import save_class_plot
 

@@ -1,13 +1,12 @@
 """treedump interactions"""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
-from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, Top
+from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, Top, rows_option
 from treedump.cli.output import Output
-from treedump.data.dataset import Dataset
+from treedump.data.dataset import DataFile, Dataset
 from treedump.report.terminal import note
 
 
@@ -20,9 +19,7 @@ def interactions(
         Literal["gain", "count"] | None, Option(help="What to rank by.", show_default="gain, if there is any")
     ] = None,
     top: Top = None,
-    data: Annotated[
-        Path | None, Option(metavar="FILE", help="Rows to recompute gains that the file lacks.")
-    ] = None,
+    data: Annotated[DataFile | None, rows_option("Rows to recompute gains that the file lacks.")] = None,
     target: IdleTarget = None,
 ) -> None:
     """Rank the pairs or triples of features that follow each other along paths.

@@ -6,10 +6,11 @@ A path that a command writes is declared with `writable=True`; it is then never 
 import csv
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from treedump.data.dataset import DataFile
 from treedump.errors import UsageError
 from treedump.report.terminal import note
 
@@ -19,15 +20,21 @@ if TYPE_CHECKING:
 TERMINAL_ROWS = 20
 """How many rows of a ranking people are shown, unless --top says otherwise."""
 
-OUTPUT, READING, RUNNING = "Output", "Reading the model", "Running"
+OUTPUT, READING, READING_ROWS, RUNNING = "Output", "Reading the model", "Reading the rows", "Running"
 """Sections of the help."""
 
 _ROWS = "CSV, TSV, Parquet or Excel, or a folder of them"
 
+
+def rows_option(purpose: str, name: str = "--data") -> Any:
+    """For a parameter of the type `DataFile`. A command that has one gets the options of `RowFormat`."""
+    return Option(name, metavar="FILE", parser=DataFile, help=purpose)
+
+
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model's file, archive or folder.")]
 ModelPaths = Annotated[list[Path], Argument(metavar="MODEL", help="Models: files, archives or folders.")]
-DataPath = Annotated[Path, Argument(metavar="DATA", help=f"Rows: {_ROWS}.")]
-Data = Annotated[Path | None, Option("--data", metavar="FILE", help=f"Rows: {_ROWS}.")]
+DataPath = Annotated[DataFile, Argument(metavar="DATA", parser=DataFile, help=f"Rows: {_ROWS}.")]
+Data = Annotated[DataFile | None, rows_option(f"Rows: {_ROWS}.")]
 Target = Annotated[str | None, Option("--target", metavar="COLUMN", help="The column with the true answers.")]
 IdleTarget = Annotated[
     str | None,
@@ -55,6 +62,35 @@ Scheduler = Annotated[
 def split_list(text: str) -> list[str]:
     """Read `a,b,"c,d"` as three items."""
     return [item.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for item in row]
+
+
+@dataclass(frozen=True)
+class RowFormat:
+    """The options that settle what a data file leaves in doubt."""
+
+    separator: Annotated[
+        str | None,
+        Option(
+            metavar="CHAR",
+            help="What stands between cells, such as ';' or 'tab'.",
+            rich_help_panel=READING_ROWS,
+        ),
+    ] = None
+    decimal: Annotated[
+        Literal[".", ","] | None, Option(help="The decimal mark.", rich_help_panel=READING_ROWS)
+    ] = None
+    header: Annotated[
+        bool | None,
+        Option(
+            "--header/--no-header", help="Whether there is a line of names.", rich_help_panel=READING_ROWS
+        ),
+    ] = None
+
+    def applied_to(self, file: DataFile) -> DataFile:
+        if not Path(file).exists():
+            raise UsageError(f"{file.path}: there is no such file or folder.")
+        separator = "\t" if self.separator in ("tab", "\\t") else self.separator
+        return DataFile(file.path, separator=separator, decimal=self.decimal, header=self.header)
 
 
 @dataclass(frozen=True)

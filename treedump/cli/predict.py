@@ -7,12 +7,9 @@ from typer import Option
 
 from treedump.cli.options import DataPath, IdleTarget, Loader, ModelPath, Scheduler, split_list
 from treedump.cli.output import Output
-from treedump.data.batches import map_batches
 from treedump.data.cluster import connected
-from treedump.data.columns import find_columns
 from treedump.data.dataset import Dataset
-from treedump.data.origin import located
-from treedump.errors import DataError, UsageError
+from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.progress import track
 from treedump.schema import Stage
@@ -40,19 +37,19 @@ def predict(
     """
     loaded = load(model)
     loaded.require(kind)
-    kept = [name for names in keep or () for name in split_list(names)]
-    if clashes := set(kept) & set(loaded.output_names(kind)):
+    kept, names = tuple(name for names in keep or () for name in split_list(names)), loaded.output_names(kind)
+    if clashes := set(kept) & set(names):
         raise UsageError(f"--keep {min(clashes)}: the result has a column of that name.")
     with connected(scheduler):
-        batches = map_batches(partial(_score, loaded, kind, kept), Dataset(data, target))
+        batches = loaded.map_batches(
+            partial(_score, loaded, kind), Dataset(data, target, kept=kept), len(names)
+        )
         output.stream(track(batches, "Scoring"))
 
 
-def _score(model: Model, kind: Stage, kept: list[str], batch: Dataset) -> dict[str, Any]:
-    columns = {}
-    with located(batch.origin):
-        for name, position in zip(kept, find_columns(batch.rows.columns.tolist(), kept), strict=True):
-            if position is None:
-                raise DataError(f"there is no column {name!r} to keep.")
-            columns[name] = batch.rows.iloc[:, position].to_numpy(object, na_value=None)
-    return columns | dict(zip(model.output_names(kind), model.predict(batch, kind).T, strict=True))
+def _score(model: Model, kind: Stage, batch: Dataset) -> dict[str, Any]:
+    from treedump.data.frames import kept_columns
+
+    return kept_columns(batch) | dict(
+        zip(model.output_names(kind), model.predict(batch, kind).T, strict=True)
+    )

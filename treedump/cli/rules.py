@@ -1,13 +1,12 @@
 """treedump rules"""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, Top
+from treedump.cli.options import TERMINAL_ROWS, IdleTarget, Loader, ModelPath, Top, rows_option
 from treedump.cli.output import Output
-from treedump.data.dataset import Dataset
+from treedump.data.dataset import DataFile, Dataset
 from treedump.report.terminal import figure
 
 
@@ -21,7 +20,7 @@ def rules(
         float, Option(metavar="SHARE", min=0, max=1, help="The least share of rows that a rule selects.")
     ] = 0.01,
     data: Annotated[
-        Path | None, Option(metavar="FILE", help="Rows to count support on, in place of the training rows.")
+        DataFile | None, rows_option("Rows to count support on, in place of the training rows.")
     ] = None,
     target: IdleTarget = None,
 ) -> None:

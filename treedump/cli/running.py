@@ -4,7 +4,9 @@ import dataclasses
 import functools
 import gc
 import os
+import signal
 import sys
+import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +18,8 @@ from typing import Any, get_args
 import typer
 
 from treedump import progress
-from treedump.cli.options import Threads
+from treedump.cli.options import RowFormat, Threads
+from treedump.data.dataset import DataFile
 from treedump.errors import TreedumpError, UsageError
 from treedump.report.terminal import note, progress_bars
 
@@ -33,6 +36,8 @@ def runnable(command: Callable[..., None]) -> Callable[..., None]:
         name: one.annotation for name, one in own.items() if dataclasses.is_dataclass(one.annotation)
     }
     parameters = [one for name, one in own.items() if name not in groups]
+    if any(get_args(one.annotation)[:1] in ((DataFile,), (DataFile | None,)) for one in parameters):
+        groups["row_format"] = RowFormat
     for group in groups.values():
         parameters += signature(group).parameters.values()
     parameters.append(Parameter("threads", Parameter.KEYWORD_ONLY, default=None, annotation=Threads))
@@ -40,10 +45,16 @@ def runnable(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**given: Any) -> None:
         gc.freeze()  # Searching the libraries' own objects for garbage is a tenth of a short command's time.
-        with _exit_codes(), warnings.catch_warnings(), progress_bars() as bars, progress.displayed(bars):
-            warnings.showwarning = lambda message, *_, **__: note(str(message))
+        with (
+            _exit_codes(),
+            _tidy_exit(),
+            _warnings_as_notes(),
+            progress_bars() as bars,
+            progress.displayed(bars),
+        ):
             _protect_inputs(parameters, given)
-            _check_shared(given)
+            if (plot := given.get("plot")) is not None and plot.suffix.lower() not in _PICTURES:
+                raise UsageError(f"{plot}: the name of a plot must end in .png or .svg.")
             if (threads := given.pop("threads")) is not None:
                 from treedump.engine.threads import set_threads
 
@@ -52,19 +63,42 @@ def runnable(command: Callable[..., None]) -> Callable[..., None]:
                 name: group(**{field: given.pop(field) for field in signature(group).parameters})
                 for name, group in groups.items()
             }
-            command(**given, **bundles)
+            row_format = bundles.pop("row_format", RowFormat())
+            files = {
+                name: row_format.applied_to(one) for name, one in given.items() if isinstance(one, DataFile)
+            }
+            if row_format != RowFormat() and not files:
+                raise UsageError("--separator, --decimal and --header are for rows: give --data.")
+            command(**(given | files), **bundles)
 
     run.__signature__ = Signature([one.replace(kind=Parameter.KEYWORD_ONLY) for one in parameters])  # type: ignore[attr-defined]
     run.__annotations__ = {one.name: one.annotation for one in parameters}
     return run
 
 
-def _check_shared(given: Mapping[str, Any]) -> None:
-    """Refuse at once what the work would find late, or never."""
-    if (plot := given.get("plot")) is not None and plot.suffix.lower() not in _PICTURES:
-        raise UsageError(f"{plot}: the name of a plot must end in .png or .svg.")
-    if (data := given.get("data")) is not None and not data.expanduser().exists():
-        raise UsageError(f"{data}: there is no such file or folder.")
+@contextmanager
+def _warnings_as_notes() -> Iterator[None]:
+    """Each is shown once, though a command may read its rows several times."""
+    with warnings.catch_warnings():
+        note_once = functools.cache(note)
+        warnings.showwarning = lambda message, *_, **__: note_once(str(message))
+        yield
+
+
+@contextmanager
+def _tidy_exit() -> Iterator[None]:
+    """Python's own answer to these signals is to stop at once, which would leave a draft of the output."""
+    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    # One that is ignored, as under nohup, stays so.
+    handled = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in handled:
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    try:
+        yield
+    finally:
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _protect_inputs(parameters: list[Parameter], given: Mapping[str, Any]) -> None:
@@ -75,7 +109,7 @@ def _protect_inputs(parameters: list[Parameter], given: Mapping[str, Any]) -> No
         value = given[parameter.name]
         is_written = any(getattr(part, "writable", False) for part in get_args(parameter.annotation))
         values = value if isinstance(value, list | tuple) else [value]
-        (written if is_written else read).extend(one for one in values if isinstance(one, Path))
+        (written if is_written else read).extend(Path(one) for one in values if isinstance(one, os.PathLike))
     for path in written:
         if not path.parent.is_dir():
             raise UsageError(f"{path}: cannot be written, as there is no folder {path.parent}.")

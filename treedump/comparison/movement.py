@@ -8,7 +8,6 @@ import numpy as np
 
 from treedump.comparison.gaps import side_by_side
 from treedump.comparison.matching import Matching, shared_positions
-from treedump.data.batches import map_batches
 from treedump.data.dataset import Dataset
 from treedump.errors import DataError
 from treedump.model import Model
@@ -50,7 +49,7 @@ def measure_movement(a: Model, b: Model, matching: Matching, data: Dataset) -> M
     n_rows, total, largest, largest_row = 0, 0.0, -1.0, 0
     counts: Counter[tuple[Label, Label]] = Counter()
     first_rows: dict[tuple[Label, Label], list[int]] = {}
-    for moves, flipped in map_batches(partial(_moves, a, b), data):
+    for moves, flipped in a.map_batches(partial(_moves, a, b), data):
         if len(moves) and moves.max() > largest:
             largest, largest_row = float(moves.max()), n_rows + int(moves.argmax())
         for row, change in flipped:

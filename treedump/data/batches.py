@@ -7,9 +7,11 @@ from typing import Any, TypeVar
 
 from treedump.data.cluster import is_dask_frame, map_partitions, map_tasks
 from treedump.data.dataset import Dataset, as_dataset
+from treedump.schema import Features
 
 _Result = TypeVar("_Result")
 
+_RESULT_VALUES = 2**22
 _SPARSE_ROWS = 4096
 """A batch of a sparse matrix is made dense in the columns that the trees use."""
 
@@ -29,23 +31,31 @@ def in_memory(data: Dataset) -> Dataset:
     return data
 
 
-def map_batches(work: Callable[[Dataset], _Result], rows: Any) -> Iterator[_Result]:
+def map_batches(
+    work: Callable[[Dataset], _Result], rows: Any, features: Features | None = None, values_per_row: int = 1
+) -> Iterator[_Result]:
     """`work` of each batch, in order. There is at least one. It must pickle, since a cluster may run it.
 
+    A file is read for a model's `features`, in batches that are sized by the `values_per_row` of the result.
     A batch keeps a target that names columns. Values that were given apart belong to the whole dataset.
     """
     data = as_dataset(rows)
     if data.target is not None and not data.target_names:
         data = replace(data, target=None)
-    return _map_dask(work, data) if is_dask_frame(data.rows) else map_tasks(work, _batches(data))
+    if is_dask_frame(data.rows):
+        return _map_dask(work, data)
+    return map_tasks(work, _batches(data, features, max(_RESULT_VALUES // values_per_row, 1)))
 
 
-def _batches(data: Dataset) -> Iterator[Dataset]:
+def _batches(data: Dataset, features: Features | None, most_rows: int) -> Iterator[Dataset]:
     rows = data.rows
     if data.is_path:
         from treedump.data.datafile import read_batches
 
-        yield from read_batches(data)
+        for batch in read_batches(data, features):
+            for start in range(0, len(batch.rows), most_rows):
+                origin = replace(batch.origin, rows_before=batch.origin.rows_before + start)
+                yield replace(batch, rows=batch.rows.iloc[start : start + most_rows], origin=origin)
     elif hasattr(rows, "tocsr") and rows.ndim == 2 and rows.shape[0] > _SPARSE_ROWS:
         matrix = rows.tocsr()
         for start in range(0, rows.shape[0], _SPARSE_ROWS):

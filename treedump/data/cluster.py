@@ -4,7 +4,8 @@ import operator
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
@@ -15,7 +16,9 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _client: ContextVar[Any] = ContextVar("client", default=None)
-_CONNECT_SECONDS = 10
+_WAIT_SECONDS = 10
+"""For a scheduler, for the first worker, and for a lost one to be replaced."""
+_LOST = "the connection to the Dask scheduler was lost."
 _PARTITIONS_AT_ONCE = 128
 """The results of this many come back together."""
 
@@ -31,12 +34,12 @@ def connected(address: str | None) -> Iterator[None]:
     except ImportError:
         raise UsageError('a cluster needs Dask. In the treedump clone, run: pip install ".[dask]"') from None
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS)
+        client = Client(address, timeout=_WAIT_SECONDS)
     except (OSError, ValueError) as error:
         raise UsageError(f"no Dask scheduler answers at {address}: {error}") from None
     with client:
         try:
-            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+            client.wait_for_workers(1, timeout=_WAIT_SECONDS)
         except TimeoutError:
             raise UsageError(f"the Dask scheduler at {address} has no workers.") from None
         token = _client.set(client)
@@ -60,9 +63,31 @@ def map_tasks(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Itera
     for item in items:
         running.append(client.submit(operator.call, shared, item, pure=False))
         if len(running) >= window:
-            yield running.popleft().result()
+            yield _awaited(client, running.popleft())
     while running:
-        yield running.popleft().result()
+        yield _awaited(client, running.popleft())
+
+
+def _awaited(client: Any, task: Any) -> Any:
+    """The task's result. Dask itself would wait for ever for a worker to come."""
+    from distributed import KilledWorker, wait
+
+    try:
+        while not task.done():
+            with suppress(TimeoutError):
+                wait(task, timeout=1)
+            if not task.done():
+                client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+    except TimeoutError:
+        raise UsageError(f"the Dask cluster has had no workers for {_WAIT_SECONDS} seconds.") from None
+    except (CancelledError, OSError):
+        raise UsageError(_LOST) from None
+    try:
+        return task.result()
+    except CancelledError:
+        raise UsageError(_LOST) from None
+    except KilledWorker:
+        raise UsageError("one batch has stopped several Dask workers. They may need more memory.") from None
 
 
 def is_dask_frame(rows: Any) -> bool:

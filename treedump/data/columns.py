@@ -1,6 +1,7 @@
 """Find each feature's column: by name, or by position where the model has no names."""
 
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
@@ -8,12 +9,11 @@ from treedump.data.dataset import Dataset
 from treedump.data.names import plain_spelling
 from treedump.errors import DataError
 from treedump.schema import Features, Ints
-from treedump.text import quoted
+from treedump.text import listed, quoted
 
-NUMBER_LIKE = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
-"""A cell that holds a number, with either decimal mark."""
 _INDEX = re.compile(r"index|Unnamed: 0|")
 """What pandas and Polars call a first column of row numbers."""
+_NUMBERED = re.compile(r"(\D*)(\d{1,9})")
 
 
 def check_width(width: int, features: Features) -> None:
@@ -36,8 +36,12 @@ def find_columns(header: Sequence[Hashable], names: Sequence[str]) -> list[int |
         exact[str(column)].append(position)
     loose: dict[str, list[int]] = defaultdict(list)
     if absent := [name for name in names if name not in exact]:
-        for column in exact.keys() - set(names):
-            loose[plain_spelling(column)] += exact[column]
+        taken = set(names)
+        for position, column in enumerate(header):
+            if str(column) not in taken:
+                # XGBoost joins the levels of a MultiIndex with spaces.
+                levels = column if isinstance(column, tuple) else (column,)
+                loose[plain_spelling(" ".join(map(str, levels)))].append(position)
         # One column must not serve two features, such as "Age" and "age".
         spellings = [plain_spelling(name) for name in absent]
         if len(set(spellings)) < len(spellings):
@@ -57,42 +61,100 @@ def find_targets(header: Sequence[Hashable], names: list[str]) -> dict[str, int 
     return dict(zip(names, find_columns(header, names), strict=True))
 
 
-def match_columns(
-    header: Sequence[Hashable], features: Features, needed: Ints, data: Dataset
-) -> dict[int, int]:
-    """The position of each feature that the header has. `needed` ones are there unless they are ignored."""
-    is_few = not features.complete or features.count > 4 * len(header) + len(features.ignored)
-    expected = needed.tolist() if is_few and features.names is None else list(range(features.count))
-    found = find_columns(header, [features.name(feature) for feature in expected])
-    matched = {feature: at for feature, at in zip(expected, found, strict=True) if at is not None}
-    if not matched and not features.has_real_names:
-        return _by_position(header, features, data)
-    required = expected if features.complete else needed.tolist()
+def match_columns(table: Dataset, features: Features, needed: Ints) -> dict[int, int]:
+    """Where each feature stands in a DataFrame. `needed` ones are there unless they are ignored."""
+    header: list[Hashable] = table.rows.columns.tolist()
+    matched = _by_name(table, features)
+    if matched is None:
+        # A file's reader says this once, and a frame that was made from an array has no names to doubt.
+        if table.origin.file is None and any(isinstance(name, str) for name in header):
+            warnings.warn(position_note(table, features), stacklevel=2)
+        return _by_position(table, features)
+    is_few = features.names is None and features.count > 4 * len(header) + len(features.ignored)
+    required = range(features.count) if features.complete and not is_few else needed.tolist()
     if absent := [one for one in required if one not in matched and one not in features.ignored]:
         lacking = _columns_text([features.name(one) for one in absent])
-        raise DataError(
-            f"the model needs {lacking}, but the rows have only {_columns_text(header)}."
-            if not matched
-            else f"the rows lack {lacking}, which the model needs."
-        )
+        if matched:
+            raise DataError(f"the rows lack {lacking}, which the model needs.")
+        advice = " If that is a row, give --no-header." if table.origin.text_columns else ""
+        raise DataError(f"the model needs {lacking}, but the rows have only {_columns_text(header)}.{advice}")
+    if not features.has_real_names and table.origin.has_order:
+        _refuse_other_order(header, features)
     return matched
 
 
-def _by_position(header: Sequence[Hashable], features: Features, data: Dataset) -> dict[int, int]:
-    aside = [*find_targets(header, data.target_names).values(), *find_columns(header, data.origin.index)]
-    first = 1 if header and _INDEX.fullmatch(str(header[0])) else 0
-    positions = [at for at in range(first, len(header)) if at not in aside]
-    names = [str(header[at]) for at in positions]
-    is_numbered = any(names == [str(start + at) for at in range(len(names))] for start in (0, 1))
-    if not is_numbered and any(isinstance(name, str) and NUMBER_LIKE.fullmatch(name) for name in header):
+def is_by_position(table: Dataset, features: Features) -> bool:
+    return _by_name(table, features) is None
+
+
+def position_note(table: Dataset, features: Features) -> str:
+    """Which columns are taken for which features, where they are matched by position."""
+    positions = _by_position(table, features)
+    if not table.origin.has_header:
+        return "it has no header, so its columns are taken in the model's order."
+    pairs = [
+        f"{features.name(feature)} is {str(table.rows.columns[at])!r}" for feature, at in positions.items()
+    ]
+    return f"the model has no feature names, so columns are matched by position: {listed(pairs, most=8)}."
+
+
+def number_columns(table: Dataset, features: Features | None) -> list[int]:
+    """The positions of the columns that are read as numbers. With no model to say, any of them may be."""
+    if features is None:
+        return list(range(table.rows.shape[1]))
+    positions = _by_name(table, features)
+    pairs = enumerate(_free_positions(table)) if positions is None else positions.items()
+    unread = features.categories.keys() | features.ignored
+    return [at for feature, at in pairs if feature < features.count and feature not in unread]
+
+
+def _by_name(table: Dataset, features: Features) -> dict[int, int] | None:
+    """The position of each feature that the header names. None if the columns go by position instead."""
+    header: list[Hashable] = table.rows.columns.tolist()
+    is_from_array = header == list(range(len(header))) and "0" not in (features.names or ())
+    if is_from_array or not table.origin.has_header:
+        return None
+    expected: Sequence[int] = range(features.count)
+    if features.names is None and features.count > 4 * len(header):  # Hashed features come by the million.
+        numbers = (int(found[2]) for name in header if (found := _NUMBERED.fullmatch(str(name).strip())))
+        expected = sorted({number for number in numbers if number < features.count})
+    found_at = find_columns(header, [features.name(feature) for feature in expected])
+    matched = {feature: at for feature, at in zip(expected, found_at, strict=True) if at is not None}
+    return matched if matched or features.has_real_names else None
+
+
+def _refuse_other_order(header: list[Hashable], features: Features) -> None:
+    """A library that makes up names such as f0 goes by position, where a table's own f0 may not be first."""
+    prefix = plain_spelling(features.name(0))[:-1]
+    found = (_NUMBERED.fullmatch(plain_spelling(str(name))) for name in header)
+    numbers = [int(one[2]) for one in found if one and one[1] == prefix]
+    if numbers != sorted(numbers) or (len(numbers) >= features.count and numbers[0]):
         raise DataError(
-            f"the header ({_columns_text(names)}) holds numbers. If it is a row of data, add a header."
+            f"the model's features have only placeholder names ({features.name(0)} and so on), and the rows "
+            f"have {_columns_text(header)}. By name and by position, these match differently. "
+            "Give the names in the order of training, with --feature-names (feature_names= in Python)."
         )
+
+
+def _free_positions(table: Dataset) -> list[int]:
+    """The columns that are not the target, an index, or kept for the result."""
+    header = table.rows.columns.tolist()
+    aside = {*find_targets(header, table.target_names).values(), *find_columns(header, table.kept)}
+    first = 1 if header and _INDEX.fullmatch(str(header[0])) else 0
+    index = set(table.origin.index)
+    return [at for at in range(first, len(header)) if at not in aside and header[at] not in index]
+
+
+def _by_position(table: Dataset, features: Features) -> dict[int, int]:
+    positions = _free_positions(table)
+    names = [str(table.rows.columns[at]) for at in positions]
+    is_numbered = all(map(str.isdecimal, names))
     if len(positions) != features.count and not is_numbered:
+        besides = " besides those to keep" if table.kept else ""
         raise DataError(
-            f"the model has no feature names, so its {features.count:,} features are matched by position, "
-            f"but the rows have {_columns_text(names)}. "
-            "Keep just the features, or name them (--feature-names)."
+            f"for lack of names, the model's {features.count:,} features are matched by position, "
+            f"but the rows have {_columns_text(names)}{besides}. "
+            "Give just the features, or name them (--feature-names)."
         )
     check_width(len(positions), features)
     return dict(enumerate(positions[: features.count]))

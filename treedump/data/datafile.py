@@ -1,29 +1,32 @@
 """Data files and folders of them, read in batches. A file's kind is told by its content."""
 
 import lzma
+import os
 import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Any
 from urllib.parse import unquote
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
 from treedump.compression import codec_of
-from treedump.data.dataset import Dataset
-from treedump.data.delimited import find_header, read_delimited
+from treedump.data.columns import find_columns, is_by_position, number_columns, position_note
+from treedump.data.dataset import DataFile, Dataset
+from treedump.data.delimited import Cells, read_delimited
+from treedump.data.header import check_columns
+from treedump.data.numbers import decimal_marks
 from treedump.data.origin import Origin
 from treedump.errors import DataError
-from treedump.schema import Flags
-
-_Batches: TypeAlias = Iterator[tuple[pd.DataFrame, Origin]]
+from treedump.schema import Features
+from treedump.text import listed
 
 _BATCH_CELLS = 2**19
 
@@ -38,29 +41,46 @@ _READ_ERRORS = (
 )
 
 
-def read_batches(data: Dataset) -> Iterator[Dataset]:
-    """The rows of a file, or of a folder's files in the order of their names."""
-    path, n_rows = data.rows, 0
-    for file in _files(Path(path)):
+def read_batches(data: Dataset, features: Features | None) -> Iterator[Dataset]:
+    """The rows of a file, or of a folder's files in the order of their names.
+
+    The model's `features` show where the header is, and which columns hold numbers.
+    """
+    options = data.rows if isinstance(data.rows, DataFile) else DataFile(data.rows)
+    path, has_rows, positional_header = Path(options), False, None
+    for file in _files(path):
         rows_before = 0
         try:
-            for frame, origin in _read_file(file):
-                origin = replace(origin, file=str(file), rows_before=rows_before)
-                for key, _, value in (part.partition("=") for part in file.relative_to(path).parts[:-1]):
-                    if value and key not in frame:
-                        frame[key] = _partition_value(value)
-                        origin = replace(origin, partition_keys=(*origin.partition_keys, key))
-                if len(frame):
-                    yield replace(data, rows=frame, origin=origin)
-                rows_before += len(frame)
-        except UnicodeDecodeError:
-            raise DataError(f"{file}: it is not a CSV, Parquet or Excel file. Save text as UTF-8.") from None
-        except (DataError, *_READ_ERRORS) as error:
-            cause = str(getattr(error, "strerror", None) or error).partition("\n")[0][:300]
+            for batch in _read_file(replace(data, rows=replace(options, path=file)), features):
+                origin = replace(batch.origin, file=str(file), rows_before=rows_before)
+                batch = _with_partition_keys(replace(batch, origin=origin), file.relative_to(path).parts[:-1])
+                if not len(batch.rows):
+                    continue
+                if features and not rows_before and is_by_position(batch, features):
+                    if positional_header is None:
+                        positional_header = batch.rows.columns.tolist()
+                        warnings.warn(f"{file}: {position_note(batch, features)}", stacklevel=2)
+                    elif batch.rows.columns.tolist() != positional_header:
+                        raise DataError(
+                            "columns are matched by position, and its header differs from earlier files'."
+                        )
+                yield batch
+                rows_before, has_rows = rows_before + len(batch.rows), True
+        except (DataError, UnicodeDecodeError, *_READ_ERRORS) as error:
+            cause = str(getattr(error, "strerror", None) or error).partition("\n")[0][:400]
             raise DataError(f"{file}: {cause}") from None
-        n_rows += rows_before
-    if not n_rows:
-        raise DataError(f"{path}: it has no rows.")
+    if not has_rows:
+        raise DataError(f"{os.fspath(options)}: it has no rows.")
+
+
+def _with_partition_keys(batch: Dataset, folders: tuple[str, ...]) -> Dataset:
+    """A folder such as `store=7` gives a column to the files in it."""
+    parts = [folder.partition("=") for folder in folders]
+    values = {unquote(key): _partition_value(value) for key, _, value in parts if value}
+    keys = tuple(key for key in values if key not in batch.rows)
+    for key in keys:
+        batch.rows[key] = values[key]
+    return replace(batch, origin=replace(batch.origin, text_columns=batch.origin.text_columns.union(keys)))
 
 
 def _partition_value(text: str) -> str | None:
@@ -80,41 +100,67 @@ def _files(path: Path) -> list[Path]:
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
 
 
-def _read_file(path: Path) -> _Batches:
+def _read_file(data: Dataset, features: Features | None) -> Iterator[Dataset]:
+    path = Path(data.rows)
     if path.exists() and not path.is_file():
         raise DataError("it is not a regular file. Save the rows to a file first.")
     with path.open("rb") as file:
         start = file.read(16)
     if start.startswith(b"PAR1"):
-        return _read_parquet(path)
-    if start.startswith(b"PK\x03\x04"):
+        return _read_parquet(data)
+    members, is_zip = [], start.startswith(b"PK\x03\x04")
+    if is_zip:
         with zipfile.ZipFile(path) as archive:
             members = [
                 name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name
             ]
-        if "[Content_Types].xml" in members or "mimetype" in members:
-            return _read_workbook(path)
-        if len(members) != 1:
-            raise DataError(f"it is an archive of {len(members)} files. Unpack the one with the rows.")
-        return _read_text(zipfile.Path(path, members[0]).open("rb"))
-    if start.startswith(b"\xd0\xcf\x11\xe0"):
-        return _read_workbook(path)
-    codec = codec_of(start)
-    return _read_text(codec.open(str(path)) if codec else pa.OSFile(str(path)))
+    if start.startswith(b"\xd0\xcf\x11\xe0") or "[Content_Types].xml" in members or "mimetype" in members:
+        from treedump.data.workbook import read_workbook
+
+        sheet = read_workbook(path, data.rows, features)
+        return _tables(lambda: iter([sheet]), data, features)
+    if is_zip and len(members) != 1:
+        raise DataError(f"it is an archive of {len(members)} files. Unpack the one with the rows.")
+
+    def opened() -> IO[bytes]:
+        if is_zip:
+            return zipfile.Path(path, members[0]).open("rb")
+        return codec.open(str(path)) if (codec := codec_of(start)) else path.open("rb")
+
+    def read() -> Iterator[Cells]:
+        with opened() as file:
+            yield from read_delimited(file, data.rows, features)
+
+    return _tables(read, data, features)
 
 
-def _read_parquet(path: Path) -> _Batches:
-    with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**16) as file:
-        size = max(_BATCH_CELLS // max(file.metadata.num_columns, 1), 1024)
-        # A range of row numbers is described there, not named.
-        listed = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
-        index = tuple(name for name in listed if isinstance(name, str))
-        for batch in file.iter_batches(size, use_threads=False):
-            frame = batch.to_pandas(
-                ignore_metadata=True, use_threads=False, integer_object_nulls=has_long_integers(batch)
+def _read_parquet(data: Dataset) -> Iterator[Dataset]:
+    with pyarrow.parquet.ParquetFile(Path(data.rows), pre_buffer=False, buffer_size=2**16) as file:
+        names = file.schema_arrow.names
+        check_columns(len(names))
+        index, categorical = _pandas_columns(file.schema_arrow)
+        index += [name for name in names if name.startswith(("__index_level_", "__null_dask"))]
+        origin = Origin(index=tuple(index), usual_decimal=data.rows.decimal or "plain")
+        kept = [at for at in find_columns(names, data.kept) if at is not None]
+        for batch in file.iter_batches(max(_BATCH_CELLS // max(len(names), 1), 1024), use_threads=False):
+            batch.validate(full=True)
+            is_exact = has_long_integers(batch) or any(batch.column(at).null_count for at in kept)
+            frame = batch.replace_schema_metadata().to_pandas(
+                use_threads=False, integer_object_nulls=is_exact, categories=categorical
             )
-            unnamed = [name for name in frame if name.startswith(("__index_level_", "__null_dask"))]
-            yield frame.drop(columns=unnamed), Origin(index=index)
+            yield replace(data, rows=frame, origin=origin)
+
+
+def _pandas_columns(schema: pa.Schema) -> tuple[list[str], list[str]]:
+    """The columns that were a frame's index, and those that had a category type, which Parquet can lose."""
+    try:
+        metadata = schema.pandas_metadata or {}
+        # A range of row numbers is described there, not named.
+        index = [name for name in metadata.get("index_columns", ()) if isinstance(name, str)]
+        types = {column["field_name"]: column["pandas_type"] for column in metadata.get("columns", ())}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise DataError("its pandas metadata cannot be read. The file is damaged.") from None
+    return index, [name for name in schema.names if types.get(name) == "categorical"]
 
 
 def has_long_integers(batch: pa.RecordBatch | pa.Table) -> bool:
@@ -123,53 +169,48 @@ def has_long_integers(batch: pa.RecordBatch | pa.Table) -> bool:
     return any((np.abs(column.to_numpy(zero_copy_only=False)) >= 2**53).any() for column in gapped)
 
 
-def _read_text(file: IO[bytes]) -> _Batches:
-    with file:
-        for layout, table in read_delimited(file):
-            frame = _tidy(table.to_pandas(types_mapper=pd.ArrowDtype), layout.header)
-            yield frame, Origin(is_typed_by_hand=True, decimal=layout.decimal)
+def _tables(
+    read: Callable[[], Iterator[Cells]], data: Dataset, features: Features | None
+) -> Iterator[Dataset]:
+    """A text file's or a sheet's rows. What is decided here holds for the whole file, not for a batch."""
+    are_empty_lines_rows = cache(partial(_has_gaps_in_every_column, read))
+    first = None
+    for cells in read():
+        first = first or _first_batch(cells, data, features)
+        frame = cells.frame.set_axis(first.rows.columns, axis=1)
+        if cells.empty_lines and not are_empty_lines_rows():
+            numbers = listed([str(number) for number in cells.empty_lines], most=10)
+            skipped = f"line {numbers} was" if len(cells.empty_lines) == 1 else f"lines {numbers} were"
+            warnings.warn(
+                f"{os.fspath(data.rows)}: {skipped} skipped, with nothing but empty cells.", stacklevel=2
+            )
+            frame = frame[frame.notna().any(axis=1)].reset_index(drop=True)
+        yield replace(first, rows=frame)
 
 
-def _read_workbook(path: Path) -> _Batches:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with path.open("rb") as file:
-            workbook = CalamineWorkbook.from_filelike(file)
-        sheets = {
-            name: workbook.get_sheet_by_name(name, load_merged_cells=False).to_python()
-            for name in workbook.sheet_names
-        }
-    except CalamineError as error:
-        raise DataError(f"it cannot be read as a workbook: {error}") from None
-    tables = {name: rows for name, rows in sheets.items() if len(rows) > 1 and len(rows[0]) > 1} or sheets
-    if len(tables) != 1:
-        raise DataError(
-            f"it has several tables ({', '.join(map(repr, tables))}). Save the rows on their own."
-        )
-    (rows,) = tables.values()
-    header, first = find_header([[str(cell).removesuffix(".0") for cell in row] for row in rows[:200]])
-    cells = np.array(rows[first:], dtype=object).reshape(-1, len(header))
-    cells[cells == ""] = None
-    frame = _tidy(pd.DataFrame(cells).infer_objects(), header)
-    yield frame, Origin(is_typed_by_hand=True, decimal=None)
+def _first_batch(cells: Cells, data: Dataset, features: Features | None) -> Dataset:
+    """The rows with their names, which for blank ones are as pandas gives them, and their decimal marks."""
+    own = features.names or () if features else ()
+    names = [
+        name if name.strip() or name in own else f"Unnamed: {at}" for at, name in enumerate(cells.start.names)
+    ]
+    index = tuple(name for name, given in zip(names, cells.start.names, strict=True) if name != given)
+    origin = Origin(text_columns=frozenset(names), index=index, has_header=cells.start.has_header)
+    batch = replace(data, rows=cells.frame.set_axis(names, axis=1), origin=origin)
+    if data.rows.decimal:
+        return replace(batch, origin=replace(origin, usual_decimal=data.rows.decimal))
+    usual: Any = "plain" if cells.separator == "," and len(names) > 1 else None
+    decimals, usual = decimal_marks(batch.rows, number_columns(batch, features), usual)
+    return replace(batch, origin=replace(origin, decimals=decimals, usual_decimal=usual))
 
 
-def _tidy(frame: pd.DataFrame, header: list[str]) -> pd.DataFrame:
-    """Name the columns, and drop those with no name, such as an index, and the rows that only make room."""
-    named = [at for at, name in enumerate(header) if name.strip() and not name.startswith("Unnamed: ")]
-    is_spacer = _spacers(frame, named)
-    if is_spacer.any():
-        warnings.warn("Rows with nothing but separators were skipped.", stacklevel=2)
-        frame = frame[~is_spacer].reset_index(drop=True)
-    return frame.iloc[:, named].set_axis([header[at] for at in named], axis=1)
-
-
-def _spacers(frame: pd.DataFrame, named: list[int]) -> Flags:
-    """The empty rows, unless every column has gaps elsewhere too: then all their values are missing."""
-    is_empty = np.ones(len(frame), dtype=bool)
-    for _, column in frame.items():
-        if not (is_empty := is_empty & column.isna().to_numpy()).any():
-            return is_empty
-    has_gaps = frame.iloc[~is_empty, named].isna().any().all()
-    return is_empty & (len(named) > 1 and not has_gaps)
+def _has_gaps_in_every_column(read: Callable[[], Iterator[Cells]]) -> bool:
+    """Where other rows have gaps in every column too, an empty one is data and not spacing."""
+    has_gaps = np.False_
+    for cells in read():
+        is_blank = cells.frame.isna().to_numpy()
+        is_unnamed = np.array([not name.strip() for name in cells.start.names])
+        has_gaps = has_gaps | is_unnamed | is_blank[~is_blank.all(axis=1)].any(axis=0)
+        if has_gaps.all():
+            return True
+    return False

@@ -1,11 +1,46 @@
 """A caller's rows, with their target and what is known of where they came from."""
 
 import os
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
 
 from treedump.data.cluster import is_dask_frame
 from treedump.data.origin import Origin
+from treedump.errors import UsageError
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """The path of a data file or folder, with what its content leaves in doubt. It serves wherever rows do.
+
+    Args:
+        path: The file or folder.
+        separator: The character between the cells of a text file.
+        decimal: The decimal mark of numbers that are stored as text. The other mark groups thousands.
+        header: Whether the file has a line of names. Without one, its columns are taken in the model's
+            order, and are called "0", "1" and so on.
+
+    Example:
+        model.predict(treedump.DataFile("rows.csv", separator=";", decimal=","))
+    """
+
+    path: str | os.PathLike[str]
+    _: KW_ONLY
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    header: bool | None = None
+
+    def __post_init__(self) -> None:
+        separator = "," if self.separator is None else self.separator
+        if not isinstance(separator, str) or len(separator.encode()) != 1 or separator in '"\r\n\0':
+            raise UsageError(f"the separator must be one ASCII character, such as ';', not {separator!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise UsageError(f"the decimal mark must be '.' or ',', not {self.decimal!r}.")
+        if not isinstance(self.header, bool | None):
+            raise UsageError(f"header must be True or False, not {self.header!r}.")
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +52,8 @@ class Dataset:
     target: Any = None
     """The name of a column (several: a list, or names with commas between), or a value for each row."""
     origin: Origin = field(default_factory=Origin)
+    kept: tuple[str, ...] = ()
+    """Columns that are copied into the result, such as an ID."""
 
     @property
     def is_path(self) -> bool:
@@ -31,15 +68,11 @@ class Dataset:
         """The columns that the target names. There are none if it is absent, or given as values."""
         if isinstance(self.target, str):
             return [self.target]
+        if not (isinstance(self.target, list) and self.is_in_memory and hasattr(self.rows, "iloc")):
+            return []
         # A list of strings with an entry for each row holds the rows' labels.
-        is_list = isinstance(self.target, list) and self.is_in_memory and hasattr(self.rows, "iloc")
-        if (
-            is_list
-            and len(self.target) != len(self.rows)
-            and all(isinstance(one, str) for one in self.target)
-        ):
-            return list(self.target)
-        return []
+        are_names = len(self.target) != len(self.rows) and all(isinstance(one, str) for one in self.target)
+        return list(self.target) if are_names else []
 
 
 def as_dataset(rows: Any) -> Dataset:

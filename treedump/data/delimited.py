@@ -1,228 +1,187 @@
 """CSV and TSV files as people save them. Every cell stays text until a model says what it should be."""
 
+import codecs
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import dropwhile, islice, pairwise
-from typing import IO
+from contextlib import suppress
+from typing import IO, NamedTuple
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from treedump.data.columns import NUMBER_LIKE
-from treedump.data.numbers import MISSING_WORDS, decimal_marks
-from treedump.data.origin import DecimalMark
+from treedump.data.dataset import DataFile
+from treedump.data.header import SAMPLE_LINES, Record, TableStart, find_header, named_line
 from treedump.errors import DataError
+from treedump.schema import Features
+from treedump.text import counted
 
 _BLOCK_BYTES = 4 * 2**20
-_SAMPLE_LINES = 200
-_TITLE_LINES = 5
-_MOST_TITLE_RECORDS = 20
-_VALUE_WORDS = MISSING_WORDS | {"true", "false", "inf", "-inf"}
+_LONGEST_ROW = 16 * 2**20
+_SEPARATORS = "\t;|,"
+_MOST_TITLE_LINES = 5
 
 
-@dataclass(frozen=True)
-class TextLayout:
-    separator: str
-    header: list[str]
-    lines_before_rows: int
-    decimal: DecimalMark
+class Cells(NamedTuple):
+    """Some rows of a text file or a sheet."""
+
+    frame: pd.DataFrame
+    start: TableStart
+    empty_lines: list[int]
+    """The lines, counted from 1, that hold nothing but separators."""
+    separator: str | None = None
 
 
-def find_header(records: list[list[str]]) -> tuple[list[str], int]:
-    """The column names, and how many records come before the first row: titles, blanks and the header."""
-    filled = [sum(bool(cell.strip()) for cell in record) for record in records]
-    if not any(filled):
-        raise DataError("it is empty.")
-    widths = Counter(len(record) for record, count in zip(records, filled, strict=True) if count)
-    width = max(widths, key=lambda one: (widths[one] * (one > 1 or len(widths) == 1), one))
-    fullest = max(count for record, count in zip(records, filled, strict=True) if len(record) == width)
-    for at, record in islice(enumerate(records), _wide_titles(records, filled, width), None):
-        # A header names nearly all columns: an index has no name.
-        is_indexed = len(record) == width and _is_names(record) and _heads_numbers(records, at)
-        if filled[at] < max(fullest - 1, min(fullest, 2)) and not is_indexed:
-            continue
-        if len(record) == width and _is_data(record):
-            return [str(position) for position in range(width)], _first_data(records, at)
-        if header := _padded(record, [row for row in records[at + 1 :] if len(row) == width], width):
-            return header, at + 1
-    raise DataError("it has no header row.")
+def read_delimited(file: IO[bytes], options: DataFile, features: Features | None) -> Iterator[Cells]:
+    """The rows of a UTF-8 file, some megabytes at a time."""
+    head, lines = _first_lines(file)
+    separator, start, n_lines = _find_layout(lines, options, features)
+    for block, n_before in _blocks(file, head[sum(map(len, lines[:n_lines])) :], separator, n_lines):
+        frame, empty_lines = _parse(block, separator, len(start.names), n_before)
+        yield Cells(frame, start, empty_lines, separator)
 
 
-def _wide_titles(records: list[list[str]], filled: list[int], width: int) -> int:
-    """How many records are titles, if plain names over numbers follow. A title may fill as many cells."""
-    for at in range(1, min(len(records), _MOST_TITLE_RECORDS)):
-        if len(records[at]) == width and _is_names(records[at]) and _heads_numbers(records, at):
-            is_title = (
-                filled[one] < filled[at] or (filled[one + 1] < filled[at] and not _is_data(records[one]))
-                for one in range(at)
-            )
-            return at if all(is_title) else 0
-    return 0
+def _first_lines(file: IO[bytes]) -> tuple[bytes, list[bytes]]:
+    """The start of the file without a byte-order mark, and its first lines, each of them whole."""
+    head, lines = b"", list[bytes]()
+    while len(lines) <= _MOST_TITLE_LINES + 2 and (more := file.read(_BLOCK_BYTES)):
+        if b"\0" in more:
+            raise DataError("it is not a CSV, Parquet or Excel file. Text must be saved as UTF-8.")
+        head = (head + more).removeprefix(codecs.BOM_UTF8)
+        lines = head.splitlines(keepends=True)
+        _check_length(lines[-1] if lines else b"")
+    is_cut = len(head) >= _BLOCK_BYTES - len(codecs.BOM_UTF8) and len(lines) > _MOST_TITLE_LINES + 2
+    return head, (lines[:-1] if is_cut else lines)[:SAMPLE_LINES]
 
 
-def _is_value(cell: str) -> bool:
-    return bool(NUMBER_LIKE.fullmatch(cell)) or cell.strip().lower() in _VALUE_WORDS
+def _check_length(row: bytes) -> None:
+    if len(row) > _LONGEST_ROW:
+        raise DataError(
+            f"a row is longer than {_LONGEST_ROW // 2**20} MB, which is the limit. "
+            f"Is a quote never closed? The row starts with {row[:60].decode(errors='replace')!r}."
+        )
 
 
-def _is_names(record: list[str]) -> bool:
-    """Words in every cell but the first few, which may stand above an index."""
-    names = list(dropwhile(lambda cell: not cell.strip(), record))
-    return bool(names) and not any(map(_is_value, names))
-
-
-def _heads_numbers(records: list[list[str]], at: int) -> bool:
-    """Whether a named column has nothing but numbers and gaps below this record."""
-    rows = [row for row in records[at + 1 :] if len(row) == len(records[at])]
-    return any(
-        name.strip() and all(map(_is_value, cells)) and any(map(NUMBER_LIKE.fullmatch, cells))
-        for name, *cells in zip(records[at], *rows, strict=True)
-    )
-
-
-def _padded(header: list[str], rows: list[list[str]], width: int) -> list[str] | None:
-    """The header with a cell for each column, if it is plain which cells it leaves out."""
-    if len(header) >= width or not any(cell.strip() for row in rows for cell in row[len(header) :]):
-        return None if any(header[width:]) else (header + [""] * width)[:width]
-    # R writes row numbers with no cell above them.
-    if len(header) == width - 1 and _are_rising([row[0] for row in rows]):
-        return ["", *header]
-    return None
-
-
-def _are_rising(cells: list[str]) -> bool:
-    return all(cell.strip().isdecimal() for cell in cells) and all(
-        int(a) < int(b) for a, b in pairwise(cells)
-    )
-
-
-def _first_data(records: list[list[str]], at: int) -> int:
-    """Rows with many blanks may stand above the first full one, in a file with no header."""
-    while at and len(records[at - 1]) == len(records[at]) and _is_data(records[at - 1]):
-        at -= 1
-    return at
-
-
-def _is_data(record: list[str]) -> bool:
-    """All values, and not rising as the numbers, years or wavelengths of a header do."""
-    cells = [cell for cell in record if cell.strip()]
-    return all(map(_is_value, cells)) and not _are_rising(cells)
-
-
-def _find_layout(start: str) -> TextLayout:
-    if "\0" in start:
-        raise DataError("it is not a CSV, Parquet or Excel file. Text must be saved as UTF-8.")
-    lines = list(islice(io.StringIO(start, newline=""), _SAMPLE_LINES))
+def _find_layout(
+    first_lines: list[bytes], options: DataFile, features: Features | None
+) -> tuple[str, TableStart, int]:
+    """The separator, the header, and the number of lines before the first row."""
+    lines = [_text(line, n_before) for n_before, line in enumerate(first_lines)]
     # Excel reads and writes a first line such as "sep=;".
-    declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None
+    declared = re.fullmatch(r'"?sep=([\t -~])"?\s*', lines[0]) if lines else None
     if declared:
         lines[0] = "\n"
-    splits = {one: _records(lines, one) for one in (declared[1] if declared else "\t;|,")}
-    separator = max(splits, key=lambda one: _regularity(splits[one][0]))
+    splits = {
+        one: _records(lines, one) for one in options.separator or (declared and declared[1]) or _SEPARATORS
+    }
+
+    def fitness(separator: str) -> tuple[int, int, bool]:
+        """Where nothing else decides, there is one column, and a comma in it must not pass unnoticed."""
+        records = splits[separator][0]
+        is_decimal = separator == options.decimal and len(next(filter(any, records), "")) == 1
+        regularity = -1 if is_decimal else _regularity(records)
+        return named_line(records, features)[1], regularity, separator == "," and not regularity
+
+    separator = max(splits, key=fitness)
     records, ends = splits[separator]
-    header, first = find_header(records)
-    cells = [cell for record in records[first:] for cell in record]
-    return TextLayout(separator, header, ends[first - 1] if first else 0, _decimal_mark(cells, separator))
+    start = find_header(records, features, options.header)
+    return separator, start, ends[start.first_row - 1] if start.first_row else 0
 
 
-def _decimal_mark(cells: list[str], separator: str) -> DecimalMark:
-    marks = decimal_marks(cells)
-    seen = {mark for mark in ".," if any(mark in cell and NUMBER_LIKE.fullmatch(cell) for cell in cells)}
-    if not marks:
-        # 1.234 may be a thousand only where semicolons or commas in numbers suggest it.
-        return None if separator == ";" or "," in seen else "plain"
-    mark = marks.pop()
-    # A mark that is unusual beside this separator may be that of a version, a date or a list.
-    is_doubtful = len(seen) == 2 and separator == (";" if mark == "." else ",")
-    return None if marks or is_doubtful else mark
+def _text(content: bytes, n_lines_before: int) -> str:
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        line = n_lines_before + len(content[: error.start + 1].splitlines())
+        raise DataError(
+            f"line {line:,} is not UTF-8 text. Rows must be CSV in UTF-8, Parquet or Excel."
+        ) from None
 
 
-def _records(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+def _records(lines: list[str], separator: str) -> tuple[list[Record], list[int]]:
     """The lines' records, and the line on which each ends."""
     reader = csv.reader(lines, delimiter=separator)
     records, ends = [], []
-    try:
+    with suppress(csv.Error):  # The wrong separator makes one huge field of a wide line.
         for record in reader:
-            records.append(record)
+            records.append(record or [""])
             ends.append(reader.line_num)
-    except csv.Error:
-        pass  # The wrong separator makes one huge field of a wide line.
     return records, ends
 
 
-def _regularity(records: list[list[str]]) -> int:
+def _regularity(records: list[Record]) -> int:
     """How many records share the usual width. None do if many have one cell: then the file has one column."""
     widths = Counter(len(record) for record in records if "".join(record).strip())
     usual = max((count for width, count in widths.items() if width > 1), default=0)
-    return usual if widths[1] <= max(usual, _TITLE_LINES) else 0
+    return usual if widths[1] <= max(usual, _MOST_TITLE_LINES) else 0
 
 
-def read_delimited(file: IO[bytes]) -> Iterator[tuple[TextLayout, pa.Table]]:
-    """The rows of a UTF-8 file in pieces, each with the file's layout."""
-    layout, n_records = None, 0
-    for block in _blocks(file):
-        skipped = 0
-        if layout is None:
-            layout = _find_layout(block.decode("utf-8-sig"))
-            skipped = layout.lines_before_rows
-        table = _parse(block, layout, skipped, n_records)
-        n_records += skipped + len(table)
-        yield layout, table
-
-
-def _blocks(file: IO[bytes]) -> Iterator[bytes]:
-    """Whole records, some megabytes at a time.
+def _blocks(file: IO[bytes], rest: bytes, separator: str, n_lines: int) -> Iterator[tuple[bytes, int]]:
+    """Whole records, from `rest` and then from the file, each block with the number of lines before it.
 
     Arrow's own streaming reader is not used: it reads far ahead in a thread, which crashes the interpreter
     if it is still at work when an error ends the program.
     """
-    rest = b""
-    while more := file.read(max(_BLOCK_BYTES, len(rest))):
-        block = rest + more
-        # A line break ends a record unless a quote is open there.
-        end, n_quotes = len(block), block.count(b'"')
-        line_break = b"\n" if b"\n" in block else b"\r"
-        while (cut := block.rfind(line_break, 0, end)) >= 0:
-            n_quotes, end = n_quotes - block.count(b'"', cut, end), cut
-            if n_quotes % 2 == 0:
-                break
-        whole = cut + 1 if len(more) >= _BLOCK_BYTES else 0
-        if whole:
-            yield block[:whole]
-        rest = block[whole:]
-    yield rest + b"\n"
+    # A quote opens a cell only at the cell's start. This matches up to a quote that stays open.
+    within = b"[^%s\r\n]" % re.escape(separator.encode())
+    closed = re.compile(rb'(?:[^"]++|(?<=%s)"|"(?:[^"]++|"")*+")*+' % within)
+
+    def closed_until(end: int) -> int:
+        return next(closed.finditer(rest, 0, end)).end() if b'"' in rest else end
+
+    while more := file.read(_BLOCK_BYTES):
+        line_break, end = b"\n" if b"\n" in rest else b"\r", len(rest) - 1
+        while (cut := rest.rfind(line_break, 0, end) + 1) > (end := closed_until(cut)):
+            pass
+        if cut:
+            yield rest[:cut], n_lines
+            n_lines += rest.count(line_break, 0, cut)
+        _check_length(rest[cut:])
+        rest = rest[cut:] + more
+    if (end := closed_until(len(rest))) < len(rest):
+        raise DataError(f"a quote on line {n_lines + len(rest[: end + 1].splitlines()):,} is never closed.")
+    if rest:
+        yield rest, n_lines
 
 
-def _parse(block: bytes, layout: TextLayout, skipped: int, n_before: int) -> pa.Table:
-    names = [str(position) for position in range(len(layout.header))]
-    faults = []
+def _parse(block: bytes, separator: str, width: int, n_lines_before: int) -> tuple[pd.DataFrame, list[int]]:
+    """The block's rows, and its lines that hold nothing but separators."""
+    _text(block, n_lines_before)
+    names, odd_rows = [str(position) for position in range(width)], []
 
     def on_odd_row(row: pyarrow.csv.InvalidRow) -> str:
-        if row.text.strip(f"{layout.separator} \t\x1a"):
-            faults.append(row)
-        return "skip"
+        odd_rows.append(row)
+        return "error" if row.text.strip(f"{separator} \t\x1a") else "skip"
 
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(block + b"\n"),
-        pyarrow.csv.ReadOptions(
-            column_names=names, skip_rows=skipped, block_size=len(block) + 2, use_threads=False
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_odd_row
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
-        ),
-    )
-    if faults:
-        raise DataError(
-            f"near line {n_before + faults[0].number:,}, a row has {faults[0].actual_columns:,} cells, "
-            f"but the header has {len(names):,}: {faults[0].text[:60]!r}"
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=len(block) + 1, use_threads=False),
+            # Where there is one column, an empty line is a row with a blank.
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=width > 1,
+                invalid_row_handler=on_odd_row,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+            ),
         )
-    # Arrow lets a quote stay open to the end, and would put all later rows in that one cell.
-    if len(table) and (table[-1][-1].as_py() or "").endswith("\n\n") and block.count(b'"') % 2:
-        raise DataError(f"near line {n_before + skipped + len(table):,}, a quote is never closed.")
-    return table
+    except pa.ArrowInvalid:
+        if not odd_rows:
+            raise
+        row = odd_rows[-1]
+        line = n_lines_before + block.splitlines().index(row.text.encode().splitlines()[0]) + 1
+        raise DataError(
+            f"line {line:,} has {counted(row.actual_columns, 'cell')}, but the table has {width:,}: "
+            f"{row.text[:60]!r}. If {separator!r} is not its separator, give --separator."
+        ) from None
+    empty_lines = []
+    if width > 1 and (odd_rows or all(column.null_count for column in table.columns)):
+        empty = re.compile(rb'(?:""|[ \t])*%s(?:""|[ \t%s])*' % ((re.escape(separator.encode()),) * 2))
+        numbered = enumerate(block.splitlines(), start=n_lines_before + 1)
+        empty_lines = [number for number, line in numbered if empty.fullmatch(line)]
+    return table.to_pandas(types_mapper=pd.ArrowDtype), empty_lines

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+from treedump.errors import DataError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,8 +70,25 @@ def write_parquet(batches: Iterable[Columns], sink: BinaryIO) -> None:
         writer = None
         for batch in batches:
             table = pa.table({name: pa.array(values, from_pandas=True) for name, values in batch.items()})
-            writer = writer or stack.enter_context(pq.ParquetWriter(sink, table.schema))
-            writer.write_table(table.cast(writer.schema))
+            if writer is None:
+                # A column that starts with nothing but blanks is text, which can hold whatever follows.
+                fields = [
+                    one.with_type(pa.string()) if one.type == pa.null() else one for one in table.schema
+                ]
+                writer = stack.enter_context(pq.ParquetWriter(sink, pa.schema(fields)))
+            writer.write_table(pa.table(list(map(_cast, table.columns, writer.schema)), schema=writer.schema))
+
+
+def _cast(column: Any, field: Any) -> Any:
+    """A later batch's column in the type of the first batch's, if that changes no value."""
+    import pyarrow as pa
+
+    with suppress(pa.ArrowException):
+        if column.type != pa.string() or field.type == pa.string():
+            return column.cast(field.type)
+    raise DataError(
+        f"the column {field.name!r} changes its type from {field.type} to {column.type}. Write CSV."
+    )
 
 
 WRITERS: dict[str, Callable[[Iterable[Columns], BinaryIO], None]] = {

@@ -1,7 +1,8 @@
 """Tables in memory to a matrix of numbers and codes."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -9,17 +10,26 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from treedump.data.columns import check_width, match_columns
+from treedump.data.columns import find_columns
 from treedump.data.dataset import Dataset
 from treedump.data.labels import label_codes
-from treedump.data.numbers import NOT_A_NUMBER, parse_numbers
-from treedump.data.origin import CellError, Origin
+from treedump.data.numbers import NOT_A_NUMBER, cell_text, parse_numbers
+from treedump.data.origin import CellError, Origin, located
+from treedump.data.spellings import as_number
 from treedump.errors import DataError
-from treedump.schema import Categories, Features, Floats, Ints
+from treedump.schema import Categories, Features, Floats, Ints, Label
+from treedump.text import counted
 
 
-def as_frame(rows: Any, features: Features) -> pd.DataFrame | NDArray[Any]:
+def as_table(data: Dataset, features: Features) -> Dataset:
     """Any table in memory as a DataFrame. Unnamed numbers stay an array."""
+    rows = data.rows
+    is_dicts = isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping)
+    origin = replace(data.origin, has_order=False) if is_dicts or isinstance(rows, Mapping) else data.origin
+    return replace(data, rows=_as_frame(rows, features), origin=origin)
+
+
+def _as_frame(rows: Any, features: Features) -> pd.DataFrame | NDArray[Any]:
     if isinstance(rows, pd.Series):
         rows = rows.to_frame() if features.count == 1 else rows.to_frame().T.infer_objects()
     try:
@@ -40,9 +50,9 @@ def as_frame(rows: Any, features: Features) -> pd.DataFrame | NDArray[Any]:
 
 
 def frame_values(table: Dataset, features: Features, needed: Ints, positions: dict[int, int]) -> Floats:
-    """The numbers and codes of the `needed` features, from a DataFrame and its `frame_positions`."""
+    """The numbers and codes of the `needed` features, from a DataFrame and its `match_columns`."""
     frame: pd.DataFrame = table.rows
-    categories = {**features.categories, **_place_labels(table, features, positions)}
+    categories = _with_placed_labels(table, features, positions)
     present = [feature for feature in needed.tolist() if feature in positions]
     kinds = frame.dtypes.tolist()
     is_plain = [one not in categories and _is_numeric(kinds[positions[one]]) for one in present]
@@ -58,25 +68,14 @@ def frame_values(table: Dataset, features: Features, needed: Ints, positions: di
     return values.T
 
 
-def frame_positions(table: Dataset, features: Features, needed: Ints) -> dict[int, int]:
-    """Where each feature stands in a DataFrame."""
-    header: list[Hashable] = table.rows.columns.tolist()
-    # A frame that was made from an array has no names, unless the model's own are those numbers.
-    if header == list(range(len(header))) and features.has_real_names and "0" not in (features.names or ()):
-        check_width(len(header), features)
-        return {feature: feature for feature in range(features.count)}
-    return match_columns(header, features, needed, table)
-
-
 def typed_frame(table: Dataset) -> pd.DataFrame:
     """A DataFrame in which a file's text has become numbers, in each column that holds nothing else.
 
     This is for when no model says what each column should be.
     """
-    frame: pd.DataFrame = table.rows.copy(deep=False)
-    for position, (name, column) in enumerate(table.rows.items()):
-        is_text = table.origin.is_typed_by_hand or name in table.origin.partition_keys
-        if not is_text or column.dtype.kind not in "OU":
+    frame: pd.DataFrame = table.rows.drop(columns=[name for name in table.origin.index if _is_made_up(name)])
+    for position, (name, column) in enumerate(frame.items()):
+        if name not in table.origin.text_columns or column.dtype.kind not in "OU":
             continue
         try:
             values: NDArray[Any] = column_numbers(column, table.origin)
@@ -91,6 +90,27 @@ def typed_frame(table: Dataset) -> pd.DataFrame:
     return frame
 
 
+def kept_columns(batch: Dataset) -> dict[str, NDArray[Any]]:
+    """The columns to copy into a result. Those of a text file or a sheet are text, as they stand there."""
+    kept = {}
+    with located(batch.origin):
+        for name, position in zip(
+            batch.kept, find_columns(batch.rows.columns.tolist(), batch.kept), strict=True
+        ):
+            if position is None:
+                raise DataError(f"there is no column {name!r} to keep.")
+            column = batch.rows.iloc[:, position]
+            if column.name in batch.origin.text_columns and column.dtype.kind != "U":
+                column = column.astype(object).map(cell_text, na_action="ignore")
+            kept[name] = column.to_numpy(object, copy=True)
+            kept[name][column.isna().to_numpy()] = None
+    return kept
+
+
+def _is_made_up(name: str) -> bool:
+    return name.startswith(("Unnamed: ", "__"))
+
+
 def _is_numeric(dtype: Any) -> bool:
     return not isinstance(dtype, pd.CategoricalDtype) and dtype.kind in "biuf"
 
@@ -103,11 +123,11 @@ def column_numbers(column: "pd.Series[Any]", origin: Origin) -> Floats:
         is_number = np.array([isinstance(cell, int | float | np.number) for cell in cells], dtype=bool)
         is_text = ~is_number & column.notna().to_numpy()
         text = pa.array([str(cell) for cell in cells], pa.string(), mask=~is_text)
-        numbers = np.array(parse_numbers(text, origin.decimal, str(column.name)))
+        numbers = np.array(parse_numbers(text, origin.decimal(str(column.name)), str(column.name)))
         numbers[is_number] = cells[is_number]
         return numbers
     text = pa.chunked_array(pa.array(column)).combine_chunks() if len(column) else pa.array([], pa.string())
-    return parse_numbers(text, origin.decimal, str(column.name))
+    return parse_numbers(text, origin.decimal(str(column.name)), str(column.name))
 
 
 def _column_values(column: "pd.Series[Any]", categories: Categories | None, origin: Origin) -> Floats:
@@ -127,24 +147,53 @@ def _column_values(column: "pd.Series[Any]", categories: Categories | None, orig
         raise CellError(error.row, name, f"{error.fault} {advice}") from None
 
 
-def _place_labels(table: Dataset, features: Features, positions: dict[int, int]) -> dict[int, Categories]:
-    """Give the label lists whose features the file does not name to the frame's category columns."""
-    lists = features.unplaced_labels
-    if not lists:
-        return {}
-    labelled = [
-        one for one in sorted(positions) if _holds_labels(table.rows.iloc[:, positions[one]], table.origin)
+def _with_placed_labels(
+    table: Dataset, features: Features, positions: dict[int, int]
+) -> Mapping[int, Categories]:
+    """LightGBM stores lists of labels, and gives them in order to the category columns of any frame.
+
+    That is done here too, even where the file suggested other owners. Rows without category types need a
+    column of text for each list.
+    """
+    guessed = sorted(
+        one for one, kind in features.categories.items() if kind.from_dtype and features.arrays_hold_codes
+    )
+    lists: Sequence[tuple[Label, ...]] = features.unplaced_labels or [
+        features.labels(one) or () for one in guessed
     ]
-    if not labelled and all(isinstance(label, str) for labels in lists for label in labels):
-        return {}
-    if len(labelled) != len(lists):
-        raise DataError(
-            f"the model has labels for {len(lists)} columns without saying which, and the rows have "
-            f"{len(labelled)} columns of labels. Give those columns, and no others, a category type."
-        )
-    return {
-        one: Categories(labels=labels, unseen="missing") for one, labels in zip(labelled, lists, strict=True)
+    if not lists:
+        return features.categories
+    columns = {feature: table.rows.iloc[:, positions[feature]] for feature in sorted(positions)}
+    owners = [feature for feature, column in columns.items() if isinstance(column.dtype, pd.CategoricalDtype)]
+    if guessed and (owners == guessed or len(owners) != len(lists)):
+        return features.categories
+    if len(owners) != len(lists):
+        owners, lists = _owners_by_text(columns, lists, table.origin)
+    placed = {
+        one: Categories(labels=labels, unseen="missing") for one, labels in zip(owners, lists, strict=True)
     }
+    return {**features.categories, **dict.fromkeys(guessed, Categories(rounding="truncate")), **placed}
+
+
+def _owners_by_text(
+    columns: dict[int, "pd.Series[Any]"], lists: Sequence[tuple[Label, ...]], origin: Origin
+) -> tuple[list[int], Sequence[tuple[Label, ...]]]:
+    """The features that hold labels, and the list for each."""
+    # False and True are read as 0 and 1 in any column, and so are their own codes.
+    lists = [labels for labels in lists if list(map(repr, labels)) != ["False", "True"]]
+    owners = [feature for feature, column in columns.items() if _holds_labels(column, origin)]
+    if len(owners) == len(lists):
+        return owners, lists
+    if all(as_number(label) is None for labels in lists for label in labels):
+        # No label can pass for a code. A column may be blank or hold codes, so the others go by their labels.
+        fitting = [[labels for labels in lists if columns[one].isin(labels).any()] for one in owners]
+        if all(len(some) == 1 for some in fitting):
+            return owners, [some[0] for some in fitting]
+    raise DataError(
+        f"the model has labels for {counted(len(lists), 'column')} without saying which, and the rows have "
+        f"{counted(len(owners), 'column')} of labels. Give those columns, and no others, a category type, "
+        "in a DataFrame or a Parquet file."
+    )
 
 
 def _holds_labels(column: "pd.Series[Any]", origin: Origin) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from functools import cache
+from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -14,26 +15,103 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.data.cityhash import category_hash
-from treedump.data.origin import CellError, Origin
+from treedump.data.origin import CellError, DecimalMark, Origin
+from treedump.data.spellings import (
+    as_number,
+    is_same_number,
+    is_same_text,
+    likely_spellings,
+    near_key,
+    readings,
+)
 from treedump.errors import DataError
 from treedump.schema import UNSEEN, Categories, Features, Floats, Label
 from treedump.schema.labels import decoded
+from treedump.text import listed
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_FEW_HASHES = 1000
+"""Among more hashes than this, other letter cases would often match by chance, and stop sound rows."""
 
-def _as_number(label: Any) -> float | int | None:
-    """The number that a label is or spells, whole numbers exactly."""
-    if not isinstance(label, str):
-        return label if isinstance(label, int | float) else None
-    text = label.strip().lower()
-    if text in ("true", "false"):
-        return text == "true"
-    try:
-        return int(text) if text.lstrip("+-").isdecimal() else float(text)
-    except ValueError:
-        return None
+
+@dataclass(frozen=True)
+class LabelFinder:
+    """Finds a value's code: it matches what can only mean one label, and refuses what is in doubt."""
+
+    categories: Categories
+    is_text_column: bool = False
+    """The values have lost their types in a file. Otherwise text is what the library would be given."""
+    decimal: DecimalMark = "plain"
+
+    def exact(self, value: Any) -> int | None:
+        if self.categories.hashed:
+            is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
+            value = category_hash(str(int(value) if is_whole else value))
+        return self._codes.get(value)
+
+    def code(self, value: Any) -> float:
+        """NaN if the value is missing, and for an unknown label what `categories` says."""
+        if (code := self.exact(value)) is not None:
+            return code
+        near = {code: label for code, label in self._near(value).items() if is_same_text(value, label)}
+        same = list(near)
+        for reading in [] if same else readings(value, self.decimal):
+            found = self._near(reading)
+            same += [code for code in found if is_same_number(reading, found[code]) and code not in same]
+            near |= found
+        if len(same) == 1:
+            return same[0]
+        if near:
+            known = listed([repr(label) for label in near.values()], most=5)
+            raise DataError(f"the model knows {known}. Spell {value!r} like that, or as a label of its own.")
+        return self._unknown(value)
+
+    def _near(self, value: Any) -> dict[int, Label]:
+        """By code, the labels that are near spellings of the value."""
+        is_exact_text = isinstance(value, str) and not self.is_text_column
+        if not self.categories.hashed:
+            near = self._by_key.get(near_key(value), ())
+            return {code: label for code, label in near if not (is_exact_text and isinstance(label, str))}
+        tried = [] if is_exact_text else likely_spellings(value, other_cases=len(self._codes) <= _FEW_HASHES)
+        return {code: label for label in reversed(tried) if (code := self.exact(label)) is not None}
+
+    def _unknown(self, value: Any) -> float:
+        from treedump.data.numbers import MISSING_WORDS, sheet_error
+
+        labels, is_hashed = self.categories.labels or (), self.categories.hashed
+        if isinstance(value, str) and self.is_text_column:
+            # A model has hashes only of the labels that its splits use, so "NA" may be another of them.
+            if value.strip().lower() in MISSING_WORDS and not is_hashed:
+                return np.nan
+            if fault := sheet_error(value):
+                raise DataError(fault)
+        number = None if is_hashed else as_number(value)
+        is_code = (
+            number is not None and 0 <= number < len(labels) and number % 1 == 0 and self._has_only_words
+        )
+        if is_code or self.categories.unseen == "error":
+            known = listed([repr(label) for label in labels], most=8)
+            if self.categories.unseen == "error":
+                raise DataError(f"{value!r} is not a label that the model knows ({known}).")
+            raise DataError(f"{value!r} looks like a code, but the model needs its labels ({known}).")
+        return np.nan if self.categories.unseen == "missing" else UNSEEN
+
+    @cached_property
+    def _codes(self) -> dict[Label, int]:
+        return {label: code for code, label in enumerate(self.categories.labels or ())}
+
+    @cached_property
+    def _by_key(self) -> dict[Hashable, list[tuple[int, Label]]]:
+        by_key = defaultdict(list)
+        for label, code in self._codes.items():
+            by_key[near_key(label)].append((code, label))
+        return by_key
+
+    @cached_property
+    def _has_only_words(self) -> bool:
+        return all(isinstance(key, str) for key in self._by_key)
 
 
 def _as_label(value: Any) -> Any:
@@ -45,95 +123,30 @@ def _as_label(value: Any) -> Any:
     return str(value) if isinstance(value, date) else value
 
 
-def _with_point(text: str, origin: Origin) -> str:
-    """A number as the file spells it, without thousands marks and with a decimal point."""
-    group = "." if origin.decimal == "," else ","
-    if origin.decimal in (".", ",") and re.fullmatch(rf"\s*-?[1-9]\d{{0,2}}([{group}]\d{{3}})+\s*", text):
-        return text.replace(group, "")
-    is_comma = origin.decimal != "." and (origin.decimal == "," or not re.search(r",\d{3}\s*$", text))
-    return text.replace(",", ".") if is_comma else text
-
-
-def _finder(labels: Sequence[Label], origin: Origin) -> Callable[[Any], float | None]:
-    """A function from a value to its code; NaN if it is missing and None if it is no label."""
-    from treedump.data.numbers import MISSING_WORDS
-
-    exact = {label: code for code, label in enumerate(labels)}
-
-    @cache
-    def numbers() -> dict[float | None, int]:
-        return {_as_number(label): code for code, label in enumerate(labels)}
-
-    @cache
-    def trimmed() -> dict[str, int]:
-        return {label.strip(): code for code, label in enumerate(labels) if isinstance(label, str)}
-
-    def find(value: Any) -> float | None:
-        if value in exact:
-            return exact[value]
-        if isinstance(value, str) and origin.is_typed_by_hand:
-            if value.strip() in trimmed():
-                return trimmed()[value.strip()]
-            if value.strip().lower() in MISSING_WORDS:
-                return np.nan
-        number = _as_number(_with_point(value, origin) if isinstance(value, str) else value)
-        code = None if number is None else numbers().get(number)
-        # A number may have been saved as text, or text as a number; but "01" is not the text "1".
-        is_other_text = code is not None and isinstance(value, str) and isinstance(labels[code], str)
-        return None if is_other_text else code
-
-    return find
-
-
-def _hashed(value: Any, origin: Origin) -> int:
-    is_whole = isinstance(value, float) and value.is_integer()
-    text = str(int(value) if is_whole else value)
-    return category_hash(text.strip() if origin.is_typed_by_hand else text)
-
-
 def label_codes(
     column: pd.Series[Any] | NDArray[Any], categories: Categories, name: str, origin: Origin
 ) -> Floats:
     """The code of each value: NaN where it is missing, and for an unknown label what `categories` says."""
     import pandas as pd
 
-    labels = categories.labels or ()
     try:
         cell_of, distinct = pd.factorize(column)
     except (TypeError, NotImplementedError):
         raise DataError(f"column {name!r} holds lists or records, not labels.") from None
-    values = [_as_label(value) for value in distinct.tolist()]
-    find = _finder(labels, origin)
-    codes = [find(_hashed(value, origin) if categories.hashed else value) for value in values]
-    unknown = [position for position, code in enumerate(codes) if code is None]
-    if (
-        unknown
-        and not categories.hashed
-        and (found := _fault([values[at] for at in unknown], categories, origin))
-    ):
-        raise CellError(int((cell_of == unknown[found[0]]).argmax()), name, found[1])
-    otherwise = np.nan if categories.unseen == "missing" else UNSEEN
-    return np.array([otherwise if code is None else code for code in [*codes, np.nan]], dtype=np.float64)[
-        cell_of
-    ]
-
-
-def _fault(unknown: list[Any], categories: Categories, origin: Origin) -> tuple[int, str] | None:
-    """The first unknown value that cannot pass for a new category, and why."""
-    labels = categories.labels or ()
-    listed = ", ".join(repr(label) for label in labels[:8]) + (", ..." if len(labels) > 8 else "")
-    if categories.unseen == "error":
-        return 0, f"{unknown[0]!r} is not a label that the model knows ({listed})."
-    if labels and all(_as_number(label) is None for label in labels):
-        for position, value in enumerate(unknown):
-            if _as_number(value) in range(len(labels)):
-                return position, f"{value!r} looks like a code, but the model needs its labels ({listed})."
-    if origin.is_typed_by_hand:
-        spelled = {label.strip().casefold(): label for label in labels if isinstance(label, str)}
-        for position, value in enumerate(unknown):
-            if label := spelled.get(str(value).strip().casefold()):
-                return position, f"the model knows {label!r}, and would take {value!r} for another category."
-    return None
+    finder = LabelFinder(categories, name in origin.text_columns, origin.decimal(name))
+    # A file cannot tell a blank from the label "", which is what many models were given for a blank.
+    blank = finder.exact("") if finder.is_text_column else None
+    values, codes = [_as_label(value) for value in distinct.tolist()], list[float]()
+    spelling_of: dict[float, Any] = {}
+    for position, value in enumerate(values):
+        try:
+            codes.append(finder.code(value))
+            # Both may have been labels in training, since a model keeps only the hashes that it uses.
+            if categories.hashed and codes[-1] >= 0 and spelling_of.setdefault(codes[-1], value) != value:
+                raise DataError(f"{value!r} and {spelling_of[codes[-1]]!r} could be one label or two.")
+        except DataError as error:
+            raise CellError(int((cell_of == position).argmax()), name, str(error)) from None
+    return np.array([*codes, np.nan if blank is None else blank], dtype=np.float64)[cell_of]
 
 
 def array_holds_labels(categories: Categories, features: Features) -> bool:
@@ -145,19 +158,21 @@ def array_holds_labels(categories: Categories, features: Features) -> bool:
 
 
 def array_codes(column: Floats, features: Features, feature: int) -> Floats:
+    """The codes for an array's column, where the labels are numbers. A booster itself would read codes."""
     categories, name = features.categories[feature], features.name(feature)
-    if features.arrays_hold_codes:
-        _refuse_codes_for_numbers(column, categories.labels or (), name)
-    return label_codes(column, categories, name, Origin())
-
-
-def _refuse_codes_for_numbers(column: Floats, labels: Sequence[Label], name: str) -> None:
-    """The labels are numbers, and the library reads an array as codes: refuse one that looks like them."""
+    if not features.arrays_hold_codes:
+        return label_codes(column, categories, name, Origin())
+    labels = categories.labels or ()
+    for code, label in enumerate(labels):
+        if label != code and not isinstance(label, str) and 0 <= label < len(labels) and label % 1 == 0:
+            raise DataError(
+                f"in an array, a {label!r} for {name!r} could be that label, or the code of the label "
+                f"{labels[int(label)]!r}, as the model's library would read it. Give a table with the labels."
+            )
     is_code = np.isin(column, np.arange(len(labels)))
-    is_label = np.isin(column, [label for label in labels if not isinstance(label, str)])
-    if (is_code | np.isnan(column)).all() and (is_code & ~is_label).any():
-        row = int((is_code & ~is_label).argmax())
-        raise CellError(row, name, f"{column[row]:g} looks like a code, but the model needs its labels.")
+    return np.where(
+        is_code, column, label_codes(np.where(is_code, np.nan, column), categories, name, Origin())
+    )
 
 
 def labels_for(codes: Floats, categories: Categories) -> NDArray[np.object_]:

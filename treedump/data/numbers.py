@@ -1,9 +1,9 @@
 """Numbers from text, exactly: a last digit can change the leaf."""
 
-from collections.abc import Iterable
-from typing import Literal
+import re
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,6 +12,11 @@ from treedump.schema import Flags, Floats
 
 MISSING_WORDS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n", "?"])
 NOT_A_NUMBER = "is not a number."
+NO_RESULT = "#NO_RESULT!"
+"""Stands in a sheet's cell for a formula that was never calculated."""
+_SHEET_ERROR = re.compile(r"\s*#[A-Z][A-Z/0_]+[!?]\s*")
+_SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 2**16, 200
+_GIVE_MARK = "Give the decimal mark with --decimal (treedump.DataFile in Python), or give plain numbers."
 
 
 def _form(decimal: str, group: str) -> str:
@@ -30,47 +35,75 @@ def _tidy(text: pa.Array) -> pa.Array:
     return pc.replace_substring(pc.replace_substring_regex(lower, "[\u00a0\u202f]", " "), "\u2212", "-")
 
 
-def decimal_marks(cells: Iterable[str]) -> set[Literal[".", ","]]:
-    """The decimal marks that these cells prove, being numbers with one mark and not with the other."""
+def cell_text(cell: object) -> str:
+    """A sheet's cell as it is shown. Whole numbers are stored there as floats."""
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def sheet_error(cell: str) -> str | None:
+    """What is wrong with a cell that holds a spreadsheet's error, such as #DIV/0!, and so no value."""
+    if cell == NO_RESULT:
+        return (
+            "the cell has a formula with no stored result. Open the workbook in a spreadsheet, and save it."
+        )
+    return f"{cell!r} is a spreadsheet's error, not a value." if _SHEET_ERROR.fullmatch(cell) else None
+
+
+def decimal_marks(
+    first_rows: pd.DataFrame, read: list[int], usual: DecimalMark
+) -> tuple[dict[str, DecimalMark], DecimalMark]:
+    """The marks that a file's columns prove, by name, and the mark for its other columns.
+
+    A cell is proof if it is a number with one mark and not with the other, as 0,5 is and 1,234 is not.
+    The other columns follow those that are `read` as numbers or, if these prove nothing, the `usual` mark.
+    """
+    sample = first_rows.iloc[: max(_SAMPLE_CELLS // first_rows.shape[1], _FEWEST_SAMPLE_ROWS)]
+    cells = [cell if isinstance(cell, str) else "" for cell in sample.to_numpy(object).ravel()]
     text = _tidy(pa.array(cells, pa.string()))
-    point, comma = (np.asarray(pc.match_substring_regex(text, _FORMS[mark])) for mark in ".,")
-    proofs: dict[Literal[".", ","], Flags] = {".": point & ~comma, ",": comma & ~point}
-    return {mark for mark, proves in proofs.items() if proves.any()}
+    point, comma = (
+        np.asarray(pc.match_substring_regex(text, _FORMS[mark])).reshape(sample.shape) for mark in ".,"
+    )
+    proves_point, proves_comma = (point & ~comma).any(axis=0), (comma & ~point).any(axis=0)
+
+    def mark_of(columns: list[int]) -> DecimalMark:
+        is_point, is_comma = proves_point[columns].any(), proves_comma[columns].any()
+        return None if is_point and is_comma else "." if is_point else "," if is_comma else usual
+
+    proving = np.flatnonzero(proves_point | proves_comma).tolist()
+    return {sample.columns[at]: mark_of([at]) for at in proving}, mark_of(read)
 
 
 def parse_numbers(text: pa.Array, decimal: DecimalMark, column: str) -> Floats:
-    """NaN where a value is missing. `decimal` and the other cells settle 1,234, if they do not disagree."""
+    """NaN where a value is missing. Each cell is read by itself, so that no other can change its value."""
     if decimal in (".", "plain"):
         try:
             return np.asarray(pc.cast(text, pa.float64()))
         except pa.ArrowInvalid:
             pass  # Some cell is not spelled as a program would.
     distinct = pc.dictionary_encode(text.fill_null(""))
-    cell_of = np.asarray(distinct.indices)
-    tidy = _tidy(distinct.dictionary)
+    cell_of, tidy = np.asarray(distinct.indices), _tidy(distinct.dictionary)
     point, comma = (_read_with(tidy, mark) for mark in ".,")
-    needs_point, needs_comma = (np.isnan(comma) > np.isnan(point)), (np.isnan(point) > np.isnan(comma))
-    is_point, is_comma = needs_point.any() or decimal == ".", needs_comma.any() or decimal == ","
-    if is_point or is_comma:
-        decimal = None if is_point and is_comma else "." if is_point else ","
-    numbers = np.where(needs_comma | (~needs_point & (decimal == ",")), comma, point)
-    word = pc.index_in(tidy, pa.array(list(_WORDS), tidy.type))
-    numbers = np.where(
-        np.isnan(numbers), np.asarray(pa.array(map(float, _WORDS.values())).take(word)), numbers
-    )
-
-    is_text = np.isnan(numbers) & ~np.asarray(pc.is_in(tidy, pa.array(MISSING_WORDS, tidy.type)))
+    either = np.where(np.isnan(point), comma, point)
+    numbers = either if decimal is None else comma if decimal == "," else point
     is_ambiguous = ((point < comma) | (point > comma)) & (decimal in (None, "plain"))
     if decimal == "plain":
         is_ambiguous &= np.asarray(pc.match_substring(tidy, ","))
-    for is_bad, fault in (
-        (is_text, NOT_A_NUMBER),
-        (is_ambiguous, "could have a decimal mark or a thousands mark. Save the file with plain numbers."),
-    ):
+    words = np.asarray(
+        pa.array(map(float, _WORDS.values())).take(pc.index_in(tidy, pa.array(list(_WORDS), tidy.type)))
+    )
+    is_missing = np.asarray(pc.is_in(tidy, pa.array(MISSING_WORDS, tidy.type)))
+    other_mark = f"is not a number with a decimal {'comma' if decimal == ',' else 'point'}. {_GIVE_MARK}"
+    faults: list[tuple[Flags, str]] = [
+        (np.isnan(either) & np.isnan(words) & ~is_missing, NOT_A_NUMBER),
+        (np.isnan(numbers) & ~np.isnan(either), other_mark),
+        (is_ambiguous, f"could have a decimal mark or a thousands mark. {_GIVE_MARK}"),
+    ]
+    for is_bad, fault in faults:
         if is_bad.any():
             row = int(is_bad[cell_of].argmax())
-            raise CellError(row, column, f"{text[row].as_py()[:60]!r} {fault}")
-    return np.asarray(numbers[cell_of])
+            cell = text[row].as_py()
+            raise CellError(row, column, sheet_error(cell) or f"{cell[:60]!r} {fault}")
+    return np.asarray(np.where(np.isnan(numbers), words, numbers)[cell_of])
 
 
 def _read_with(tidy: pa.Array, decimal: str) -> Floats:

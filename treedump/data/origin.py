@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 from treedump.errors import DataError
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from treedump.schema import Ints
 
 DecimalMark = Literal[".", ",", "plain"] | None
-"""With "plain", nothing proves a mark or suggests commas: 1.234 is read as usual, and 1,234 is in doubt."""
+"""None if the mark is not known. "plain" is a point by custom, with no proof: then 1,234 is in doubt."""
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,19 @@ class Origin:
     file: str | None = None
     rows_before: int = 0
     """The file's rows that came in earlier batches."""
-    is_typed_by_hand: bool = False
-    """Text may stand for anything, as in a CSV file or a spreadsheet: "NA" is missing, spaces are stray."""
-    decimal: DecimalMark = "."
-    """None if the file does not show which mark it uses."""
+    text_columns: frozenset[str] = frozenset()
+    """Columns that have lost their types, as in a CSV file or a sheet: "NA" is missing, spaces are stray."""
+    decimals: Mapping[str, DecimalMark] = field(default_factory=dict)
+    usual_decimal: DecimalMark = "plain"
+    """For the columns that prove none of their own."""
     index: tuple[str, ...] = ()
-    """The columns that were a frame's index. Like the target, they are never matched by position."""
-    partition_keys: tuple[str, ...] = ()
-    """The columns that a partitioned folder keeps in its paths, as text."""
+    """The columns that were a frame's index, or have no name. They are never matched by position."""
+    has_header: bool = True
+    has_order: bool = True
+    """False for dicts, whose columns can only be meant by name."""
+
+    def decimal(self, column: str) -> DecimalMark:
+        return self.decimals.get(column, self.usual_decimal)
 
 
 class CellError(DataError):
@@ -42,13 +47,16 @@ class CellError(DataError):
         return f"row {self.row + 1:,}, column {self.column!r}: {self.fault}"
 
 
-def joined_origin(origins: Sequence[Origin], path: object) -> Origin:
-    """The origin of all these batches together, which come from `path` if that is not None."""
-    marks = {origin.decimal for origin in origins}
-    if "plain" in marks:
-        marks.discard(".")
-    file = None if path is None else str(path)
-    return replace(origins[0], file=file, decimal=marks.pop() if len(marks) == 1 else None)
+def joined_origin(origins: Sequence[Origin], file: str | None) -> Origin:
+    """The origin of all these batches together. Files may differ in their decimal marks."""
+    text_columns, decimals = (
+        frozenset().union(*(one.text_columns for one in origins)),
+        dict[str, DecimalMark](),
+    )
+    for column in text_columns:
+        marks = {origin.decimal(column) for origin in origins}
+        decimals[column] = marks.pop() if len(marks) == 1 else "plain" if marks == {"plain", "."} else None
+    return replace(origins[0], file=file, text_columns=text_columns, decimals=decimals)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from treedump.data.batches import in_memory, map_batches
-from treedump.data.columns import check_width
+from treedump.data.columns import check_width, match_columns
 from treedump.data.dataset import Dataset, as_dataset
 from treedump.data.labels import array_codes, array_holds_labels, labels_for
 from treedump.data.origin import CellError, located
@@ -56,7 +56,7 @@ class RowReader:
             return self._from_array(rows)
         data = in_memory(as_dataset(rows))
         if data.is_path:
-            return Rows.joined(list(map_batches(self._inputs, data)))
+            return Rows.joined(list(map_batches(self._inputs, data, self._features)))
         if isinstance(data.rows, Rows):
             return Rows(in_precision(data.rows.values, self._precision), data.rows.features)
         with located(data.origin):
@@ -65,14 +65,13 @@ class RowReader:
     def _from_table(self, data: Dataset) -> Rows:
         if isinstance(data.rows, np.ndarray) and data.rows.dtype.kind in "biuf":
             return self._from_array(data.rows)
-        from treedump.data.frames import as_frame, frame_positions, frame_values
+        from treedump.data.frames import as_table, frame_values
 
         features, needed = self._features, self._needed.columns
-        frame = as_frame(data.rows, features)
-        if isinstance(frame, np.ndarray):
+        table = as_table(data, features)
+        if isinstance(frame := table.rows, np.ndarray):
             return self._from_array(frame)
-        table = replace(data, rows=frame)
-        positions = frame_positions(table, features, needed)
+        positions = match_columns(table, features, needed)
         values = frame_values(table, features, needed, positions)
         if features.scalings:
             types = frame.dtypes.tolist()

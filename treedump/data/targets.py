@@ -31,7 +31,7 @@ def read_target(data: Dataset, outputs: Outputs | None) -> NDArray[Any]:
     with located(table.origin):
         if outputs is not None:
             return _in_terms_of(outputs, table)
-        frame = typed_frame(table)
+        frame = typed_frame(replace(table, origin=replace(table.origin, index=())))
         if len(blanks := np.argwhere(frame.isna().to_numpy())):
             row, column = blanks[0].tolist()
             raise CellError(row, str(frame.columns[column]), "the target is missing.")

@@ -27,6 +27,8 @@ MOST_GROUPS = 2**10
 _BLOCK = 64
 """Rows that go through a tree together. In the keys, each row's lane is followed by those of its donors."""
 _PAIRS_PER_TASK = 2**17
+_MOST_SCRATCH = 2**23
+"""Numbers, for each thread."""
 
 # A detour is one integer. From the lowest bit up: its repeats, its *mark* (group * _BLOCK + row), its node.
 _MARK_SHIFT, _NODE_SHIFT = index(8), index(32)
@@ -58,6 +60,11 @@ class _ShuffleScratch(NamedTuple):
     """The detours that are at a leaf."""
     changes: Floats
     """By mark, output and repeat."""
+
+
+def most_groups(n_outputs: int) -> int:
+    """How many groups one walk may take. However few the rows, each needs scratch space for a whole block."""
+    return min(max(_MOST_SCRATCH // (_BLOCK * WIDTH * n_outputs), 1), MOST_GROUPS)
 
 
 def shuffled_sums(

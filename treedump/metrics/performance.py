@@ -1,5 +1,6 @@
 """How good scores are. Each metric is prepared once for a target, and then evaluates many sets of scores."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.errors import DataError, UsageError
-from treedump.schema import Floats, Outputs
+from treedump.model import Model
+from treedump.schema import Floats, Outliers, Outputs
 from treedump.schema.arrays import offsets_of
+from treedump.schema.proportions import ratio
 
 Evaluator: TypeAlias = Callable[[Floats], float]
 """Takes scores of shape (rows, columns)."""
@@ -72,14 +75,18 @@ def _log_loss(truth: GroundTruth) -> Evaluator:
     places = np.flatnonzero(truth.ideal)
 
     def evaluate(scores: Floats) -> float:
-        if scores.min() < -1e-6 or scores.max() > 1 + 1e-6:
-            raise UsageError("log_loss needs probabilities, and these scores are not between 0 and 1.")
         given = (
             np.where(truth.ideal, scores, 1 - scores) if truth.outputs.is_multilabel else scores.take(places)
         )
-        return float(-np.log(given.clip(_SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)).mean())
+        return float(_losses(given, scores).mean())
 
     return evaluate
+
+
+def _losses(of_true_class: Floats, scores: Floats) -> Floats:
+    if scores.min() < -1e-6 or scores.max() > 1 + 1e-6:
+        raise UsageError("log_loss needs probabilities, and these scores are not between 0 and 1.")
+    return np.asarray(-np.log(of_true_class.clip(_SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)))
 
 
 def _squared_errors(scores: Floats, ideal: Floats) -> Floats:
@@ -102,6 +109,29 @@ def _r2(truth: GroundTruth) -> Evaluator:
     return lambda scores: float(1 - (_squared_errors(scores, truth.ideal) / variances).mean())
 
 
+def class_evaluator(name: str, truth: GroundTruth) -> Callable[[Floats], Floats]:
+    """A metric of classes for each class of one target. It is NaN for a class that the rows do not have.
+
+    AUC is that of the class against the rest. The others are means over the class's own rows.
+    """
+    target, n_classes = truth.target[:, 0], len(truth.outputs.classes[0])
+    sizes = np.bincount(target, minlength=n_classes)
+    if np.count_nonzero(sizes) < 2:
+        raise DataError("a metric by class needs rows of at least two classes, and the target has only one.")
+
+    def evaluate(scores: Floats) -> Floats:
+        if name == "auc":
+            sides = ((scores[target == k, k], scores[target != k, k]) for k in range(n_classes))
+            return np.array([_area(members, others) if len(members) else np.nan for members, others in sides])
+        if name == "accuracy":
+            by_row: NDArray[Any] = truth.outputs.winners(scores)[:, 0] == target
+        else:
+            by_row = _losses(scores[np.arange(len(target)), target], scores)
+        return ratio(np.bincount(target, by_row, n_classes), sizes.astype(np.float64), otherwise=np.nan)
+
+    return evaluate
+
+
 @dataclass(frozen=True)
 class Metric:
     """A measure of scores. Those with several columns get the plain mean over them."""
@@ -119,3 +149,18 @@ METRICS = {
     "mae": Metric(_mae, higher_is_better=False, needs_classes=False),
     "r2": Metric(_r2, higher_is_better=True, needs_classes=False),
 }
+
+_RANKING = re.compile(
+    r"rank|lambdamart|pairlogit|^query|stochasticfilter|groupquantile|cox|logitraw", re.IGNORECASE
+)
+"""In the names of objectives whose scores order the rows, on a scale that is not the target's."""
+
+
+def off_target_reason(model: Model) -> str | None:
+    """Why a model's scores cannot be subtracted from its target, if that is known."""
+    objective = model.provenance.objective or ""
+    if isinstance(model.outputs.decision, Outliers) or model.outputs.has_link("isolation"):
+        return "its scores measure isolation"
+    if not model.outputs.classes and (_RANKING.search(objective) or objective == "SurvivalAft"):
+        return f"its objective, {objective}, does not score on the target's scale"
+    return None

@@ -1,5 +1,6 @@
 """Rows with their targets, in memory: all of them, or a sample drawn while they stream past."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -31,19 +32,24 @@ class RowsWithTarget(NamedTuple):
 
 def rows_with_target(model: Model, data: Dataset, size: int | None = None, seed: int = 0) -> RowsWithTarget:
     """`Rows` for a model: all of them, or at most `size`."""
-    sample = _sample(map_batches(partial(read_with_target, model), data), size, seed)
+    sample = _sample(model.map_batches(partial(read_with_target, model), data), size, seed)
     target = sample.parts[1] if data.target_names else given_target(data, sample, model.outputs)
     return RowsWithTarget(sample.parts[0], target, sample.n_offered)
 
 
 def sampled_rows(model: Model, data: Dataset, size: int) -> tuple[Rows, int]:
     """At most `size` rows, and how many there were."""
-    sample = _sample(((rows,) for rows in map_batches(model.read_rows, data)), size, seed=0)
+    sample = _sample(((rows,) for rows in model.map_batches(model.read_rows, data)), size, seed=0)
     return sample.parts[0], sample.n_offered
 
 
 def table_with_target(data: Dataset, size: int | None, seed: int) -> RowsWithTarget:
-    """A DataFrame of the columns other than the target, for a function that is no model of treedump's."""
+    """For a callable: a DataFrame of the columns other than the target, or a sparse matrix as it is."""
+    if hasattr(data.rows, "tocsr"):  # Made dense, an absent entry would be 0, which XGBoost tells apart.
+        sample = _sample([(np.arange(data.rows.shape[0]),)], size, seed)
+        return RowsWithTarget(
+            data.rows.tocsr()[sample.positions], given_target(data, sample, None), sample.n_offered
+        )
     origins = []
 
     def frame_of(batch: Dataset) -> tuple[pd.DataFrame]:
@@ -52,7 +58,9 @@ def table_with_target(data: Dataset, size: int | None, seed: int) -> RowsWithTar
 
     sample = _sample(map(frame_of, map_batches(_as_table, data)), size, seed)
     # Columns get their types only now, so that a column does not have one type in each batch.
-    table = Dataset(sample.parts[0], origin=joined_origin(origins, data.rows if data.is_path else None))
+    table = Dataset(
+        sample.parts[0], origin=joined_origin(origins, os.fspath(data.rows) if data.is_path else None)
+    )
     with located(table.origin, sample.positions):
         frame = typed_frame(table)
         if not data.target_names:
@@ -75,8 +83,7 @@ def read_with_target(model: Model, batch: Dataset) -> tuple[Any, ...]:
 
 
 def _as_table(batch: Dataset) -> Dataset:
-    frame = pd.DataFrame(batch.rows.toarray() if hasattr(batch.rows, "tocsr") else batch.rows)
-    return replace(batch, rows=frame)
+    return replace(batch, rows=pd.DataFrame(batch.rows))
 
 
 def _sample(batches: Iterable[tuple[Any, ...]], size: int | None, seed: int) -> Reservoir:

@@ -8,7 +8,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from treedump.data.batches import map_batches
 from treedump.data.dataset import Dataset
 from treedump.engine.rows import Rows
 from treedump.engine.shap import Explainer
@@ -65,13 +64,13 @@ def explain_rows(model: Model, data: Dataset) -> Explanation:
 
 def explain_batches(model: Model, data: Dataset) -> Iterator[Explanation]:
     """`explain_rows`, for one batch of a file, folder or Dask frame after another."""
-    return map_batches(partial(_explain, model), data)
+    return model.map_batches(partial(_explain, model), data, model.features.total * model.outputs.count)
 
 
 def mean_abs_shap(splits: SplitTotals, data: Dataset) -> Floats:
     """For each of `splits.used`, the mean size of its SHAP values over rows and raw outputs."""
     model, total, n_rows = explainable(splits.model, data), np.zeros(len(splits.used)), 0
-    for sums, count in map_batches(partial(_sum_sizes, model, splits.encoded, splits.credit), data):
+    for sums, count in model.map_batches(partial(_sum_sizes, model, splits.encoded, splits.credit), data):
         total, n_rows = total + sums, n_rows + count
     if not n_rows:
         raise DataError("mean SHAP values need at least one row.")

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from treedump.data.batches import map_batches
 from treedump.data.dataset import Dataset
 from treedump.engine.rows import Rows
 from treedump.errors import DataError, NotRecordedError, UnsupportedError
@@ -55,7 +54,7 @@ def with_statistics(model: Model, needs: Sequence[str], data: Dataset | None, pu
 def rows_by_node(model: Model, data: Dataset) -> Floats:
     """The number of rows that reach each node."""
     model.require("leaf")
-    counts = sum(map_batches(partial(_count_leaves, model), data), np.zeros(model.trees.n_nodes))
+    counts = sum(model.map_batches(partial(_count_leaves, model), data), np.zeros(model.trees.n_nodes))
     if not counts.any():
         raise DataError(f"{model.provenance.source}: there are no rows to recompute its covers from.")
     return model.trees.sum_up(counts)

@@ -65,13 +65,17 @@ def print_types(models: Sequence[Model], table: FeatureTable, order: Ints, asked
 def print_classes(model: Model, table: FeatureTable, order: Ints) -> None:
     say(_title(model), "bold")
     say()
-    shares = {
+    are_shares = table.facts["method"] != "permutation"
+    columns = {
         f" {label}": [figure(f"{share:.1%}") for share in values[order]]
+        if are_shares
+        else figures(values[order])
         for label, values in table.columns.items()
     }
-    print_table({"feature": table.names(order), **shares})
+    print_table({"feature": table.names(order), **columns})
     say()
-    say("Each class's column sums to 100%.")
+    if are_shares:
+        say("Each class's column sums to 100%.")
     _say_what_is_left(table, len(order))
 
 

@@ -63,7 +63,8 @@ def save_importance_plot(frame: pd.DataFrame, path: str | os.PathLike[str]) -> l
 
 def save_class_plot(frame: pd.DataFrame, path: str | os.PathLike[str]) -> list[str]:
     """A heat map of a `class_importance` frame."""
-    order = np.argsort(-frame.to_numpy().max(axis=1), kind="stable")
+    order = np.argsort(-frame.max(axis=1).to_numpy(), kind="stable")
+    metric = frame.attrs.get("metric")
     top = frame.iloc[order[:_TOP], :_MOST_CLASSES]
     names, classes, shares = _names(top.index), _names(top.columns), top.to_numpy()
     notes = [f"The plot has the first {_MOST_CLASSES} classes."] if frame.shape[1] > _MOST_CLASSES else []
@@ -71,14 +72,16 @@ def save_class_plot(frame: pd.DataFrame, path: str | os.PathLike[str]) -> list[s
         axes = figure.subplots()
         image = axes.imshow(shares, cmap="Blues", vmin=0, aspect="auto", interpolation="nearest")
         for (row, column), share in np.ndenumerate(shares):
-            colour = "white" if share > 0.6 * shares.max() else "black"
-            axes.text(column, row, f"{share:.0%}", ha="center", va="center", color=colour, fontsize=8)
+            colour = "white" if share > 0.6 * np.nanmax(shares) else "black"
+            text = f"{share:.2g}" if metric else f"{share:.0%}"
+            axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
         axes.set_xticks(range(len(classes)), classes)
         if max(map(len, classes)) > 5:
             axes.set_xticks(range(len(classes)), classes, rotation=35, ha="right", rotation_mode="anchor")
         axes.spines[:].set_visible(False)
         _name_rows(axes, names)
-        figure.colorbar(image, label="share of the class's gain", format=PercentFormatter(1), aspect=30)
+        label = f"worsening of {metric} when shuffled" if metric else "share of the class's gain"
+        figure.colorbar(image, label=label, format=None if metric else PercentFormatter(1), aspect=30)
         figure.suptitle(_title("Importance by class", len(top), len(frame)))
     return notes
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from treedump.data.batches import map_batches
+from treedump.arguments import check_choice
 from treedump.data.dataset import Dataset
 from treedump.errors import NotRecordedError, UnsupportedError, UsageError
 from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.split_totals import SplitTotals
+from treedump.metrics.permutation.options import Shuffling
 from treedump.metrics.statistics import recomputed_notes, routed, with_statistics
 from treedump.model import Model
 from treedump.schema import Floats, Outputs
@@ -25,8 +26,31 @@ METHODS = {
 }
 
 
-def measure_by_class(model: Model, *, data: Dataset | None, encoded: bool) -> FeatureTable:
+def measure_by_class(
+    model: Model, by: str = "gain", *, data: Dataset | None, encoded: bool, seed: int = 0, **permutation: Any
+) -> FeatureTable:
     """`class_importance` on plain arrays."""
+    check_choice("a kind of importance by class", by, ("gain", "permutation"))
+    source = model.provenance.source
+    if not model.outputs.classes:
+        if blocker := model.blocker():
+            raise UnsupportedError(f"{source}: its classes, if it has any, are not known: {blocker.reason}")
+        raise UsageError(f"{source}: it is not a classifier, so it has no importance by class.")
+    shuffling = Shuffling.of(permutation | {"seed": seed})
+    if by == "gain":
+        if permutation:
+            raise UsageError(f"{listed(list(permutation))}: for importance by permutation only.")
+        return _gain_by_class(model, data, encoded)
+    from treedump.metrics.permutation.measure import measure_permutation_by_class
+
+    if data is None or data.target is None:
+        raise UsageError("permutation needs --data and --target (data= and target= in Python).")
+    if encoded and model.features.encoding is not None:
+        raise UnsupportedError("permutation is measured on a pipeline's inputs, not its encoded columns.")
+    return measure_permutation_by_class(model, data, shuffling)
+
+
+def _gain_by_class(model: Model, data: Dataset | None, encoded: bool) -> FeatureTable:
     method = _method(model, has_answers=data is not None and data.target is not None)
     model = with_statistics(model, ["gain"], data, "importance by class")
     splits, labels = SplitTotals(model, encoded), _labels(model.outputs, method)
@@ -58,18 +82,13 @@ def measure_by_class(model: Model, *, data: Dataset | None, encoded: bool) -> Fe
 
 
 def _method(model: Model, *, has_answers: bool) -> str:
-    source = model.provenance.source
-    if not model.outputs.classes:
-        if blocker := model.blocker():
-            raise UnsupportedError(f"{source}: its classes, if it has any, are not known: {blocker.reason}")
-        raise UsageError(f"{source}: it is not a classifier, so it has no importance by class.")
     if model.trees.class_shares is not None:
         return "node_shares"
     if not model.members and model.trees.width == 1 and len(np.unique(model.trees.output)) > 1:
         return "class_trees"
     if not has_answers:
         raise NotRecordedError(
-            f"{source}: the file does not say which classes pass through its nodes. "
+            f"{model.provenance.source}: the file does not say which classes pass through its nodes. "
             "Give labelled rows with --data and --target (data= and target= in Python)."
         )
     return "data_shares"
@@ -88,7 +107,7 @@ def _shares_in_data(model: Model, data: Dataset) -> Floats:
     from treedump.metrics.samples import read_with_target, rows_with_target
 
     if data.target_names:
-        batches: Iterable[Any] = map_batches(partial(read_with_target, model), data)
+        batches: Iterable[Any] = model.map_batches(partial(read_with_target, model), data)
     else:
         batches = [rows_with_target(model, data)[:2]]
     starts = offsets_of([len(labels) for labels in model.outputs.classes])

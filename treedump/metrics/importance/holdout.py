@@ -1,20 +1,24 @@
 """Gain measured on rows that training never saw (Li et al. 2019, "MDI-oob")."""
 
+import re
 from itertools import pairwise
 
 import numpy as np
 
 from treedump.data.dataset import Dataset
 from treedump.errors import UnsupportedError
-from treedump.metrics.performance import GroundTruth
+from treedump.metrics.performance import GroundTruth, off_target_reason
 from treedump.metrics.samples import rows_with_target
 from treedump.metrics.statistics import require_constant_sums, routed, with_statistics
 from treedump.model import Model
 from treedump.schema import Floats, Ints
 from treedump.schema.node_values import node_means, tree_scales
 
-# These scores are no estimate of the target, so the two cannot be subtracted.
-_NO_RESIDUAL = ("isolation", "mean_variance", "sorted", "expectiles")
+_NO_MEAN_LINKS = ("step", "mean_variance", "sorted", "expectiles")
+_NO_MEAN_OBJECTIVES = re.compile(r"quantile|pinball|expectile|aft$|^samme|logitraw|lambda$", re.IGNORECASE)
+"""Their scores are meant to lie to one side of the target, or are votes, so residuals do not average 0."""
+_MOST_BIAS = 0.5
+"""Of the target's standard deviation, beyond chance."""
 
 
 def holdout_gain(model: Model, data: Dataset) -> Floats:
@@ -26,15 +30,7 @@ def holdout_gain(model: Model, data: Dataset) -> Floats:
     """
     require_constant_sums(model, "holdout_gain")
     model.require("score")
-    if model.members or (link := model.outputs.plain_link) is None:
-        raise UnsupportedError(
-            f"{model.provenance.source}: holdout_gain needs one ensemble with no more than a link after it."
-        )
-    if link.name in _NO_RESIDUAL:
-        raise UnsupportedError(
-            f"{model.provenance.source}: holdout_gain needs scores that estimate the target, "
-            f"and this model's link is {link.name!r}."
-        )
+    _require_estimates(model)
     rows, answers, _ = rows_with_target(model, data)
     model = with_statistics(model, ["cover"], Dataset(rows), "holdout_gain")
     trees, ideal = model.trees, GroundTruth(answers, model.outputs).ideal
@@ -42,6 +38,8 @@ def holdout_gain(model: Model, data: Dataset) -> Floats:
         raise UnsupportedError(
             f"holdout_gain needs a target for each of the model's {model.outputs.count} outputs."
         )
+    if model.provenance.objective in (None, "custom"):
+        _require_target_scale(model, model.predict(rows), ideal)
     assert trees.cover is not None
     values = node_means(trees, trees.cover) * tree_scales(trees, model.outputs)[trees.tree]
     residuals = np.zeros(values.shape)
@@ -51,6 +49,31 @@ def holdout_gain(model: Model, data: Dataset) -> Floats:
     parents = trees.parent[children]
     gains = ((values[children] - values[parents]) * trees.sum_up(residuals)[children]).sum(axis=1)
     return np.bincount(trees.feature[parents], gains, minlength=model.features.total).astype(np.float64)
+
+
+def _require_estimates(model: Model) -> None:
+    link, objective = model.outputs.plain_link, model.provenance.objective or ""
+    if model.members or link is None:
+        raise _refusal(model, "it is not one ensemble with no more than a link after it")
+    if reason := off_target_reason(model):
+        raise _refusal(model, reason)
+    if link.name in _NO_MEAN_LINKS or _NO_MEAN_OBJECTIVES.search(objective):
+        raise _refusal(model, f"its objective, {objective or link.name}, gives something else")
+
+
+def _require_target_scale(model: Model, scores: Floats, ideal: Floats) -> None:
+    """Where the file does not say what the scores are, they must at least lie where the target does."""
+    allowed = (_MOST_BIAS + 3 / np.sqrt(len(ideal))) * ideal.std(axis=0)
+    is_biased = (abs(scores.mean(axis=0) - ideal.mean(axis=0)) > allowed) & (allowed > 0)
+    is_probability = scores.min() >= -1e-6 and scores.max() <= 1 + 1e-6
+    if not is_probability if model.outputs.classes else is_biased.any():
+        raise _refusal(model, "its file names no objective, while its scores are not on the target's scale")
+
+
+def _refusal(model: Model, reason: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"{model.provenance.source}: holdout_gain needs scores that estimate the target's mean, and {reason}."
+    )
 
 
 def _add_residuals(model: Model, values: Floats, leaves: Ints, ideal: Floats, residuals: Floats) -> None:

@@ -14,6 +14,7 @@ from treedump.data.dataset import Dataset
 from treedump.engine.threads import map_blocks
 from treedump.errors import DataError, UnsupportedError, UsageError
 from treedump.metrics.feature_table import FeatureTable
+from treedump.metrics.performance import METRICS, GroundTruth, class_evaluator, off_target_reason
 from treedump.metrics.permutation.metric_choice import ChosenMetric, function_metric, named_metric
 from treedump.metrics.permutation.oob import drawn_rows, require_bootstrap
 from treedump.metrics.permutation.options import Candidates, Group, Shuffling
@@ -29,11 +30,17 @@ from treedump.metrics.samples import rows_with_target, table_with_target
 from treedump.model import Model
 from treedump.progress import track
 from treedump.schema import Features, Floats, Ints, Outputs
-from treedump.text import quoted
+from treedump.text import listed, quoted
 
 DEFAULT_SAMPLE = 200_000
 """Rows, of data that is not in memory already."""
+_MOST_SAMPLED_SCORES = 20_000_000
 _SHUFFLES_PER_TASK = 4
+_BY_CLASS = {
+    "auc": "the class's AUC against the rest",
+    "accuracy": "the share of the class's rows that get its label",
+    "log_loss": "the log loss of the class's rows",
+}
 
 
 class _Experiment(NamedTuple):
@@ -52,35 +59,22 @@ def measure_permutation(
     model: Model | Callable[[Any], Any], data: Dataset, options: Shuffling
 ) -> FeatureTable:
     """`permutation_importance` on plain arrays."""
-    metric, sample, seed, oob = options.metric, options.sample, options.seed, options.oob
-    if data.target is None:
-        raise UsageError("permutation importance needs a target.")
-    if oob and (sample is not None or not isinstance(model, Model)):
-        raise UsageError("oob=True needs a loaded forest and all of its training rows, with no sample.")
-    if sample is None and not oob and not data.is_in_memory:
-        sample = DEFAULT_SAMPLE
-    if isinstance(model, Model):
-        experiment = _model_experiment(model, data, sample, seed, oob)
-    else:
-        experiment = _callable_experiment(model, data, sample, seed)
-    scores = experiment.scorer.baseline
-    if callable(metric):
-        chosen = function_metric(
-            metric, options.higher_is_better, experiment.target, experiment.outputs, scores
+    if options.metric is None and isinstance(model, Model) and (reason := off_target_reason(model)):
+        raise UnsupportedError(
+            f"{model.provenance.source}: permutation has no default metric for it, as {reason}. "
+            "Choose one that fits (--metric, metric= in Python), such as auc."
         )
+    experiment = _experiment(model, data, options)
+    target, outputs, scores = experiment.target, experiment.outputs, experiment.scorer.baseline
+    if callable(options.metric):
+        chosen = function_metric(options.metric, options.higher_is_better, target, outputs, scores)
         experiment.notes.append(
             f"{'Higher' if chosen.higher_is_better else 'Lower'} {chosen.name} is better."
         )
     else:
-        chosen = named_metric(metric, experiment.target, experiment.outputs, scores)
-
+        chosen = named_metric(options.metric, target, outputs, scores)
     shown, live, groups = _choose_groups(experiment, options.features)
-    generator = np.random.default_rng(seed)
-    donors = np.stack([generator.permutation(len(experiment.target)) for _ in range(options.repeats)])
-    baseline, unshuffled = chosen.evaluate(scores), chosen.evaluate(experiment.scorer.unshuffled)
-    # Nothing is known of a user's function, so it is called from this thread alone.
-    found = _evaluate_shuffles(experiment.scorer, groups, donors, chosen, in_threads=not callable(metric))
-    drops = unshuffled - found if chosen.higher_is_better else found - unshuffled
+    baseline, drops = chosen.evaluate(scores), _drops(experiment, groups, chosen, options)
     drop = drops.mean(axis=1)
     with np.errstate(divide="ignore"):
         rate = np.divide(drop, abs(baseline), out=np.zeros(len(drop)), where=drop != 0)
@@ -91,8 +85,56 @@ def measure_permutation(
         columns=columns | {"change_rate": rate},
         idle={"baseline": baseline},
         notes=tuple(experiment.notes),
-        facts={"metric": chosen.name, "rows": len(experiment.target)},
+        facts={"metric": chosen.name, "rows": len(target)},
     )
+
+
+def measure_permutation_by_class(model: Model, data: Dataset, options: Shuffling) -> FeatureTable:
+    """For each class, the drop in its own metric. The model must classify."""
+    if len(model.outputs.classes) > 1:
+        raise UnsupportedError(f"{model.provenance.source}: permutation by class needs a single target.")
+    labels = model.outputs.classes[0]
+    # Of two classes, each has the other's AUC.
+    name = options.metric or ("log_loss" if len(labels) == 2 else "auc")
+    if callable(name) or name not in _BY_CLASS:
+        raise UsageError(f"by class, the metric is {listed(list(_BY_CLASS), 'or')}.")
+    experiment = _experiment(model, data, options)
+    evaluate = class_evaluator(name, GroundTruth(experiment.target, model.outputs))
+    shown, live, groups = _choose_groups(experiment, options.features)
+    drops = _drops(experiment, groups, ChosenMetric(name, evaluate, METRICS[name].higher_is_better), options)
+    baselines = dict(zip(labels, evaluate(experiment.scorer.baseline).tolist(), strict=True))
+    absent = [label for label, baseline in baselines.items() if np.isnan(baseline)]
+    notes = [
+        f"Each column is how far {_BY_CLASS[name]} worsens when the feature is shuffled.",
+        *experiment.notes,
+    ]
+    return FeatureTable(
+        features=shown,
+        used=live,
+        columns=dict(zip(labels, drops.mean(axis=1).T, strict=True)),
+        idle=dict.fromkeys(absent, np.nan),
+        notes=(*notes, f"No row is of the class {quoted(absent, 'or')}.") if absent else tuple(notes),
+        facts={
+            "method": "permutation",
+            "metric": name,
+            "baselines": baselines,
+            "rows": len(experiment.target),
+        },
+    )
+
+
+def _experiment(model: Model | Callable[[Any], Any], data: Dataset, options: Shuffling) -> _Experiment:
+    sample, oob = options.sample, options.oob
+    if data.target is None:
+        raise UsageError("permutation importance needs a target.")
+    if oob and (sample is not None or not isinstance(model, Model)):
+        raise UsageError("oob=True needs a loaded forest and all of its training rows, with no sample.")
+    if sample is None and not oob and not data.is_in_memory:
+        n_outputs = model.outputs.count if isinstance(model, Model) else 1
+        sample = min(DEFAULT_SAMPLE, _MOST_SAMPLED_SCORES // n_outputs)
+    if isinstance(model, Model):
+        return _model_experiment(model, data, sample, options.seed, oob)
+    return _callable_experiment(model, data, sample, options.seed)
 
 
 def _model_experiment(model: Model, data: Dataset, sample: int | None, seed: int, oob: bool) -> _Experiment:
@@ -114,17 +156,18 @@ def _model_experiment(model: Model, data: Dataset, sample: int | None, seed: int
 def _callable_experiment(
     score: Callable[[Any], Any], data: Dataset, sample: int | None, seed: int
 ) -> _Experiment:
-    """`score` is called with an array if the rows came as one, and otherwise with a DataFrame."""
+    """`score` gets an array or a sparse matrix if the rows came as one, and otherwise a DataFrame."""
     table, answers, n_given = table_with_target(data, sample, seed)
-    is_array = isinstance(data.rows, np.ndarray | list) or hasattr(data.rows, "tocsr")
-    features = Features(count=table.shape[1], names=None if is_array else tuple(map(str, table.columns)))
-    every = np.arange(features.count)
+    is_array, (n_rows, n_columns) = isinstance(data.rows, np.ndarray | list), table.shape
+    names = None if is_array or hasattr(table, "tocsr") else tuple(map(str, table.columns))
+    every = np.arange(n_columns)
     scorer = PlainScorer(score, table.to_numpy() if is_array else table, every)
-    if np.shape(scorer.baseline)[:1] != (len(table),):
+    if np.shape(scorer.baseline)[:1] != (n_rows,):
         raise DataError(
-            f"for {len(table):,} rows, the function gave scores of shape {np.shape(scorer.baseline)}."
+            f"for {n_rows:,} rows, the function gave scores of shape {np.shape(scorer.baseline)}."
         )
-    return _Experiment(scorer, features, every, answers, None, _sample_notes(len(table), n_given))
+    features = Features(count=n_columns, names=names)
+    return _Experiment(scorer, features, every, answers, None, _sample_notes(n_rows, n_given))
 
 
 def _sample_notes(n_used: int, n_given: int) -> list[str]:
@@ -142,14 +185,14 @@ def _choose_groups(
         return experiment.features, experiment.used, list(experiment.used[:, None])
     names = experiment.features.all_names()
     position_of = {name: position for position, name in enumerate(names)}
-    listed = (
+    chosen = (
         candidates if isinstance(candidates, Iterable) and not isinstance(candidates, str) else [candidates]
     )
-    given = list(listed.values() if isinstance(listed, Mapping) else listed)
+    given = list(chosen.values() if isinstance(chosen, Mapping) else chosen)
     members = [_members(group, names, position_of) for group in given]
     labels = ["+".join(names[one] for one in group) for group in members]
-    if isinstance(listed, Mapping):
-        labels = list(map(str, listed))
+    if isinstance(chosen, Mapping):
+        labels = list(map(str, chosen))
     if not members or not all(members):
         raise UsageError("features must name at least one feature, and so must each group.")
     if repeated := [label for label, count in Counter(labels).items() if count > 1]:
@@ -174,11 +217,12 @@ def _members(group: Group, names: list[str], position_of: dict[str, int]) -> lis
     return members
 
 
-def _evaluate_shuffles(
-    scorer: ShuffleScorer, groups: list[Ints], donors: Ints, chosen: ChosenMetric, in_threads: bool
-) -> Floats:
-    """Shape (groups, repeats): the metric with each group shuffled."""
-    found = np.empty((len(groups), len(donors)))
+def _drops(experiment: _Experiment, groups: list[Ints], chosen: ChosenMetric, options: Shuffling) -> Floats:
+    """Shape (groups, repeats), or (groups, repeats, classes): how far each shuffle worsens the metric."""
+    scorer, generator = experiment.scorer, np.random.default_rng(options.seed)
+    donors = np.stack([generator.permutation(len(experiment.target)) for _ in range(options.repeats)])
+    unshuffled = chosen.evaluate(scorer.unshuffled)
+    found = np.empty((len(groups), len(donors), *np.shape(unshuffled)))
 
     def evaluate(shuffles: list[Shuffle], start: int, stop: int) -> None:
         for group, repeat, scores in shuffles[start:stop]:
@@ -186,12 +230,10 @@ def _evaluate_shuffles(
 
     def evaluated() -> Iterator[Shuffle]:
         for shuffles in scorer.shuffles(groups, donors):
-            map_blocks(
-                partial(evaluate, shuffles),
-                len(shuffles),
-                _SHUFFLES_PER_TASK if in_threads else len(shuffles),
-            )
+            # Nothing is known of a user's function, so it is called from this thread alone.
+            block = len(shuffles) if callable(options.metric) else _SHUFFLES_PER_TASK
+            map_blocks(partial(evaluate, shuffles), len(shuffles), block)
             yield from shuffles
 
-    deque(track(evaluated(), "Shuffling", found.size), maxlen=0)
-    return found
+    deque(track(evaluated(), "Shuffling", len(groups) * len(donors)), maxlen=0)
+    return np.asarray(unshuffled - found if chosen.higher_is_better else found - unshuffled)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from treedump.errors import DataError, UnsupportedError, UsageError
 from treedump.metrics.performance import METRICS, GroundTruth
 from treedump.metrics.permutation.options import MetricFunction
+from treedump.metrics.permutation.sklearn_metrics import SklearnMetric, sklearn_metric
 from treedump.schema import Floats, Outputs
 from treedump.schema.outputs import label_array
 
@@ -22,7 +23,8 @@ class ChosenMetric:
     """A metric, ready for the scores of certain rows."""
 
     name: str
-    evaluate: Callable[[Any], float]
+    evaluate: Callable[[Any], Any]
+    """Gives a number, or one for each class."""
     higher_is_better: bool
 
 
@@ -57,22 +59,58 @@ def function_metric(
     scores: Any,
 ) -> ChosenMetric:
     """The function is given the target's own labels. One target is a flat array."""
-    name, labelled = getattr(function, "__name__", "the metric"), target
-    if outputs is not None and outputs.classes:
-        pairs = zip(outputs.classes, target.T, strict=True)
-        labelled = np.stack([label_array(list(labels))[positions] for labels, positions in pairs], axis=1)
-    answers = labelled[:, 0] if labelled.shape[1] == 1 else labelled
-    is_flattened = np.shape(scores)[1:] == (1,) and _takes_flat(function, answers, scores)
+    answers = _as_labels(target, outputs)
+    if known := sklearn_metric(function):
+        name, function = known.name, known.function
+        shaped = _for_sklearn(known, target, outputs, scores)
+        higher_is_better = known.higher_is_better if higher_is_better is None else higher_is_better
+    else:
+        name = getattr(function, "__name__", "the metric")
+        is_flattened = np.shape(scores)[1:] == (1,) and _takes_flat(function, answers, scores)
+        shaped = (lambda given: np.array(given)[:, 0]) if is_flattened else (lambda given: given)
 
     def evaluate(given: Any) -> float:
-        value = function(answers.copy(), np.array(given)[:, 0] if is_flattened else given)
+        try:
+            value = function(answers.copy(), shaped(given))
+        except ValueError as error:
+            if known is None:
+                raise
+            raise UsageError(f"{name} refuses these rows: {error}") from error
         if np.size(value) != 1 or not np.isreal(value):
             raise UsageError(f"the metric must give one number, and {name} gave {type(value).__name__}.")
-        return float(np.asarray(value).item())
+        if np.isnan(number := float(np.asarray(value).item())):
+            raise DataError(f"{name} is not defined for these rows: it gave NaN.")
+        return number
 
     if higher_is_better is None:
         higher_is_better = _rewards_agreement(name, evaluate, target, outputs, scores)
     return ChosenMetric(name, evaluate, higher_is_better)
+
+
+def _as_labels(positions: NDArray[Any], outputs: Outputs | None) -> NDArray[Any]:
+    """From positions among the classes, if there are any, to labels. One target becomes a flat array."""
+    if outputs is not None and outputs.classes:
+        pairs = zip(outputs.classes, positions.T, strict=True)
+        positions = np.stack([label_array(list(labels))[column] for labels, column in pairs], axis=1)
+    return positions[:, 0] if positions.shape[1] == 1 else positions
+
+
+def _for_sklearn(
+    metric: SklearnMetric, target: NDArray[Any], outputs: Outputs | None, scores: Any
+) -> Callable[[Any], Any]:
+    """A function from scores to what a scorer would pass on: labels, one class's scores, or all in order."""
+    if outputs is None and np.shape(scores)[1:] > (1,) and target.shape[1] == 1:
+        outputs = _classes_from_target(target[:, 0], np.asarray(scores))[0].outputs
+    if outputs is None or not outputs.classes:
+        return lambda given: np.ravel(given) if np.shape(given)[1:] == (1,) else given
+    classifier, labels = outputs, outputs.classes[0]
+    if metric.wants_labels:
+        return lambda given: _as_labels(classifier.winners(_columns(given)), classifier)
+    if len(outputs.classes) > 1:
+        return _columns
+    rising = np.argsort(label_array(list(labels)))
+    positive = labels.index(metric.positive_label) if metric.positive_label in labels else rising[-1]
+    return lambda given: _columns(given)[:, positive if len(labels) == 2 else rising]
 
 
 def _takes_flat(function: MetricFunction, answers: NDArray[Any], scores: Any) -> bool:
@@ -130,7 +168,8 @@ def _classes_from_target(target: NDArray[Any], scores: NDArray[Any]) -> tuple[Gr
     labels, positions = np.unique(target, return_inverse=True)
     n_columns = scores.shape[1]
     read: _ScoreReader = _columns
-    if n_columns > len(labels) and np.isin(labels, np.arange(n_columns)).all():
+    # With a class absent, only labels that span 0 to the last column say which column is whose.
+    if n_columns > len(labels) and {0, n_columns - 1} <= set(labels.tolist()) <= set(range(n_columns)):
         labels, positions = np.arange(n_columns), target.astype(np.intp)
     elif n_columns == 1 and not set(labels.tolist()) <= {0, 1} and np.isin(scores, labels).all():
         read = lambda given: _columns(np.reshape(given, (-1, 1)) == labels)  # noqa: E731

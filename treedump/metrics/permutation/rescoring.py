@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from treedump.engine.rows import Rows
-from treedump.engine.shuffle import MOST_GROUPS, MOST_REPEATS, ShuffledTrees, shuffled_sums
+from treedump.engine.shuffle import MOST_REPEATS, ShuffledTrees, most_groups, shuffled_sums
 from treedump.model import Model
 from treedump.schema import Floats, Ints, Trees
 from treedump.schema.node_values import divisors
@@ -32,7 +32,7 @@ class ShuffleScorer(Protocol):
 
 
 class PlainScorer:
-    """For any function of a DataFrame or an array. `columns` has the feature in each of its columns."""
+    """For any function of a DataFrame, an array or a sparse matrix. `columns` has each column's feature."""
 
     def __init__(self, score: Callable[[Any], Any], table: Any, columns: Ints) -> None:
         self._score, self._table, self._columns = score, table, columns
@@ -48,6 +48,11 @@ class PlainScorer:
         if isinstance(table, pd.DataFrame):
             for position in positions.tolist():
                 table.isetitem(position, table.iloc[order, position].array)
+        elif hasattr(table, "tocoo"):
+            entries = table.tocoo()
+            is_moved = np.isin(entries.col, positions)
+            entries.row[is_moved] = np.argsort(order)[entries.row[is_moved]]
+            table = entries.tocsr()
         else:
             table[:, positions] = table[:, positions][order]
         return self._score(table)
@@ -77,7 +82,7 @@ class SumScorer:
     def shuffles(self, groups: Sequence[Ints], donors: Ints) -> Iterator[list[Shuffle]]:
         room = max(_CHANGES_AT_ONCE // self._sums.size, 1)
         n_repeats = min(len(donors), MOST_REPEATS, room)
-        for chosen in _walks(groups, min(room // n_repeats, MOST_GROUPS)):
+        for chosen in _walks(groups, min(room // n_repeats, most_groups(self._sums.shape[1]))):
             for first in range(0, len(donors), n_repeats):
                 together, some = [groups[one] for one in chosen], donors[first : first + n_repeats]
                 _, changes = shuffled_sums(self._model.predictor, self._forest, self._rows, together, some)

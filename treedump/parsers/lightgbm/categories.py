@@ -24,7 +24,9 @@ def place_labels(saved: SavedLightGBM, trees: Trees) -> tuple[dict[int, Categori
     if owners is None:
         return categories, lists
     for feature, labels in zip(owners, lists, strict=True):
-        categories[feature] = Categories(labels=labels, unseen="missing", rounding="truncate")
+        categories[feature] = Categories(
+            labels=labels, unseen="missing", rounding="truncate", from_dtype=True
+        )
     return categories, ()
 
 
@@ -55,10 +57,20 @@ def _only_placement(lists: LabelLists, categorical: dict[int, int], saved: Saved
     owners = _only_match([range(last + 1) for last in last_codes], candidates)
     if owners is None:
         return _only_match([_likely_highest_codes(labels) for labels in lists], candidates)
-    # A list whose owner never reached its last code may belong to a numeric feature that ends just there.
-    rival_ends = {high for at, high in numeric.items() if at not in candidates and at in saved.ranges}
-    unreached = {last for at, last in zip(owners, last_codes, strict=True) if candidates[at] < last}
-    return None if unreached & rival_ends else owners
+    rivals = {at: high for at, high in numeric.items() if at not in candidates and at in saved.ranges}
+    bounds = [-1, *owners, saved.n_features]
+    for labels, last, before, owner, after in zip(
+        lists, last_codes, bounds, owners, bounds[2:], strict=False
+    ):
+        # A list whose owner never reached its last code may belong to a numeric feature that ends just there.
+        if candidates[owner] < last and last in rivals.values():
+            return None
+        # Numbers on the wrong column would be misread unnoticed, so any rival that fits as well is too many.
+        if labels != tuple(range(len(labels))) and not any(isinstance(label, str) for label in labels):
+            ends = [high for at, high in rivals.items() if before < at < after]
+            if any(candidates[owner] <= high <= last for high in ends):
+                return None
+    return owners
 
 
 def _likely_highest_codes(labels: tuple[Label, ...]) -> range:

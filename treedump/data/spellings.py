@@ -1,0 +1,93 @@
+"""When a value is one of a model's labels in another spelling. The rule is the same for every library.
+
+Spellings are *near* if they are the same number, or the same text but for case, spacing and Unicode form.
+Of those, some can only be the same label; the rest are in doubt.
+"""
+
+import re
+import unicodedata
+from collections.abc import Hashable
+from typing import Any
+
+from treedump.data.origin import DecimalMark
+from treedump.schema import Label
+
+_NUMBER = re.compile(r"[-+]?(?:([0-9]{1,99})(?:\.0*)?|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)")
+_PLAIN_WHOLE_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.0+)?")
+_FLAGS = {"false": 0, "true": 1}
+_WIDEST_PADDING = 10
+
+
+def as_number(label: Any) -> float | int | None:
+    """The number that a label is or spells, whole numbers exactly."""
+    if not isinstance(label, str):
+        return label if isinstance(label, int | float) else None
+    text = label.strip().lower()
+    if found := _NUMBER.fullmatch(text):
+        return int(text.partition(".")[0]) if found[1] else float(text)
+    return _FLAGS.get(text)
+
+
+def readings(value: Any, decimal: DecimalMark) -> list[Any]:
+    """A file's number with a decimal point and no thousands marks, in each way that it can be read.
+
+    Anything else stays as it is.
+    """
+    if not isinstance(value, str):
+        return [value]
+    found = []
+    for mark in decimal if decimal in (".", ",") else ".,":
+        group = "," if mark == "." else "."
+        is_grouped = re.fullmatch(rf"\s*-?[1-9]\d{{0,2}}([{group}]\d{{3}})+\s*", value)
+        if is_grouped and not (decimal == "plain" and group == "."):
+            found.append(value.replace(group, ""))
+        elif re.fullmatch(rf"\s*-?\d+[{mark}]\d+\s*", value):
+            found.append(value.replace(mark, "."))
+    return found or [value]
+
+
+def near_key(label: Any) -> Hashable:
+    """What near spellings have in common."""
+    number = as_number(label)
+    return (
+        " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split()) if number is None else number
+    )
+
+
+def is_same_text(value: Any, label: Label) -> bool:
+    """Stray spaces and the way that an accent is stored are no part of a label."""
+    if not (isinstance(value, str) and isinstance(label, str)):
+        return False
+    return unicodedata.normalize("NFC", value.strip()) == unicodedata.normalize("NFC", label.strip())
+
+
+def is_same_number(value: Any, label: Label) -> bool:
+    """For near spellings. A program that takes the text "007" for a number writes 7 or 7.0, but never 07."""
+    if not (isinstance(value, str) and isinstance(label, str)):
+        return True
+    return value.strip().lower() in _FLAGS or bool(_PLAIN_WHOLE_NUMBER.fullmatch(value.strip()))
+
+
+def likely_spellings(value: Any, *, other_cases: bool) -> list[Label]:
+    """Near spellings that training may have seen, to try where a model keeps only its labels' hashes."""
+    number = as_number(value)
+    numbers: list[Label] = [int(number)] if number is not None and number % 1 == 0 else []
+    text = str(numbers[0] if numbers and not isinstance(value, str) else value).strip()
+    texts = [text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]
+    if number is not None and not numbers:
+        texts.append(repr(number))
+    for whole in map(str, numbers):
+        texts += [
+            whole,
+            f"{whole}.0",
+            *(whole.zfill(width) for width in range(len(whole), _WIDEST_PADDING + 1)),
+        ]
+        texts += [
+            case(word)
+            for word, flag in _FLAGS.items()
+            if flag == number
+            for case in (str, str.title, str.upper)
+        ]
+    if other_cases:
+        texts += [text.lower(), text.upper(), text.title(), text.capitalize()]
+    return [*numbers, *dict.fromkeys([*texts, f" {text}", f"{text} "])]

@@ -1,0 +1,121 @@
+"""The one table of an Excel or OpenDocument workbook. An error in a cell stays there, as its text."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
+
+from treedump.data.dataset import DataFile
+from treedump.data.delimited import Cells
+from treedump.data.header import SAMPLE_LINES, find_header
+from treedump.data.numbers import NO_RESULT, cell_text
+from treedump.errors import DataError
+from treedump.schema import Features
+from treedump.schema.limits import expansion_limit
+from treedump.text import quoted
+
+_MOST_CELLS = 20_000_000
+_MOST_EMPTY_CELLS = 2_000_000
+"""A sheet's span may have this many, or ten for each filled cell. Every one of them takes memory."""
+
+_FILLED_CELL = re.compile(rb""" r=["']([A-Z]+)(\d+)["'][^>/]*>""")
+_FORMULA_CELL = re.compile(_FILLED_CELL.pattern + rb"\s*<f\b[^>]*(?:/>|>[^<]*</f>)\s*(?:<v>([^<]*))?")
+
+
+def read_workbook(path: Path, options: DataFile, features: Features | None) -> Cells:
+    uncalculated = dict(_look_inside(path)) if zipfile.is_zipfile(path) else {}
+    try:
+        with path.open("rb") as file:
+            workbook = CalamineWorkbook.from_filelike(file)
+        sheets = {
+            name: _grid(workbook.get_sheet_by_name(name, load_merged_cells=False), uncalculated.get(name, []))
+            for name in workbook.sheet_names
+        }
+    except CalamineError as error:
+        raise DataError(f"it cannot be read as a workbook: {error}") from None
+    filled = {name: grid for name, grid in sheets.items() if grid.size}
+    tables = {name: grid for name, grid in filled.items() if min(grid.shape) > 1} or filled
+    if len(tables) != 1:
+        several = f"it has several tables ({quoted(tables)}). Save the rows on their own."
+        raise DataError(several if tables else "it is empty.")
+    (grid,) = tables.values()
+    records = [["" if cell is None else cell_text(cell) for cell in row] for row in grid[:SAMPLE_LINES]]
+    start = find_header(records, features, options.header)
+    rows = grid[start.first_row :]
+    empty_lines = start.first_row + 1 + np.flatnonzero(pd.isna(rows).all(axis=1) & (rows.shape[1] > 1))
+    return Cells(pd.DataFrame(rows).infer_objects(), start, empty_lines.tolist())
+
+
+def _grid(sheet: CalamineSheet, uncalculated: list[tuple[int, int]]) -> NDArray[Any]:
+    """The sheet's cells from its first row and its first filled column, with None for an empty one."""
+    last_row, last_column = np.max([sheet.end or (-1, -1), *uncalculated], axis=0).tolist()
+    if (last_row + 1) * (last_column + 1) > _MOST_CELLS:
+        raise DataError(
+            f"the sheet {sheet.name!r} spans over {_MOST_CELLS:,} cells, the limit. Save it as CSV."
+        )
+    grid = np.full((last_row + 1, last_column + 1), None, dtype=object)
+    first_row, first_column = sheet.start or (0, 0)
+    rows: list[list[Any]] = sheet.to_python(preserve_errors=True)
+    for at, row in enumerate(rows, start=first_row):
+        grid[at, first_column : first_column + len(row)] = [
+            cell.value if isinstance(cell, CellError) else None if cell == "" else cell for cell in row
+        ]
+    for place in uncalculated:
+        grid[place] = NO_RESULT
+    return grid[:, pd.notna(grid).any(axis=0).argmax() :] if grid.size else grid
+
+
+def _look_inside(path: Path) -> Iterator[tuple[str, list[tuple[int, int]]]]:
+    """Refuse what would take too much memory. Gives each sheet's formulas that have no stored result.
+
+    The workbook library makes room for a sheet's whole span at once, and reads such a formula as a blank.
+    """
+    with zipfile.ZipFile(path) as archive:
+        limit = expansion_limit(path.stat().st_size)
+        if sum(member.file_size for member in archive.infolist()) > limit:
+            raise DataError(f"it unpacks to over {limit // 2**20:,} MB, the limit for a file of its size.")
+        if "xl/workbook.xml" not in archive.namelist():
+            return
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        members = {link.get("Id"): link.get("Target", "").lstrip("/").removeprefix("xl/") for link in links}
+        # XlsxWriter stores 0 for every formula, and asks the spreadsheet program to calculate them.
+        is_stale = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
+        for sheet in book.iterfind("{*}sheets/{*}sheet"):
+            link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
+            name, content = sheet.get("name", ""), archive.read(f"xl/{members[link]}")
+            _check_span(name, content)
+            formulas = _FORMULA_CELL.finditer(content) if b"<f" in content else ()
+            uncalculated = [
+                _place(cell[1], cell[2])
+                for cell in formulas
+                if (is_stale and cell[3] == b"0") or not (cell[3] or b't="str"' in cell[0])
+            ]
+            yield name, uncalculated
+
+
+def _check_span(name: str, content: bytes) -> None:
+    n_filled, letters, last_row = 0, b"A", b"1"
+    for cell in _FILLED_CELL.finditer(content):
+        n_filled, last_row = n_filled + 1, cell[2]
+        if len(cell[1]) > len(letters) or (len(cell[1]) == len(letters) and cell[1] > letters):
+            letters = cell[1]
+    row, column = _place(letters, last_row)
+    if (row + 1) * (column + 1) > min(n_filled + max(_MOST_EMPTY_CELLS, 10 * n_filled), _MOST_CELLS):
+        raise DataError(
+            f"the sheet {name!r} reaches to {(letters + last_row).decode()} with {n_filled:,} filled cells, "
+            "which is past the limit. Clear any stray cells far from the table, or save it as CSV."
+        )
+
+
+def _place(letters: bytes, row: bytes) -> tuple[int, int]:
+    """The row and the column of a reference such as AB12, from 0."""
+    column = sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters)))
+    return int(row) - 1, column - 1
