@@ -12,6 +12,7 @@ from treedump.files import replacing
 from treedump.model import Model
 from treedump.parsers.load import load
 from treedump.rewrite.precision import true_precision
+from treedump.schema.decisions import Threshold
 from treedump.schema.thresholds import Inputs
 from treedump.text import listed
 from treedump.writers import TARGETS
@@ -164,14 +165,17 @@ def _verified(
         copy = load(data, trees="all", **hints)
     except TreedumpError as error:
         raise UnsupportedError(f"{failure} could not be read back ({error})") from error
-    # Columns keep their places, whatever becomes of their names. Caveats tell of that, and of sparse rows.
+    # The proof is of the scores. Caveats tell of renamed columns, of sparse rows, and of a lost decision.
     alike = replace(
         copy.features,
         names=features.names,
         placeholder_names=features.placeholder_names,
         sparse_is_missing=features.sparse_is_missing,
     )
-    pair = replace(source, blockers=()), replace(copy, features=alike, blockers=())
+    outputs = copy.outputs
+    if outputs.classes and isinstance(source.outputs.decision, Threshold):
+        outputs = replace(outputs, decision=source.outputs.decision)
+    pair = replace(source, blockers=()), replace(copy, features=alike, outputs=outputs, blockers=())
     if not source.blocker("score") and (blocker := copy.blocker("score")):
         raise UnsupportedError(f"{failure} cannot score rows: {blocker.reason}")
     comparison = compare(*pair, inputs=inputs)

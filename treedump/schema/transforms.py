@@ -38,7 +38,7 @@ class Arithmetic:
     operand: float | Floats = 0.0
     """An array stands for the same step of many chains at once."""
     precision: Precision = "float64"
-    narrow: tuple[int, float] | None = None
+    narrow: tuple[int, float] | None = field(default=None, compare=False)
     """If the result is float32 when the caller's rows are: the `Scaling.group`, and the operand then."""
 
     def apply(self, values: Values) -> Values:
@@ -120,9 +120,9 @@ class Lookup:
     """For every label that `values` lacks."""
     missing: float | None
     """None if a missing value is an error."""
-    labels: Collection[Label] = ()
+    labels: Collection[Label] = field(default=(), compare=False)
     """The `vocabulary` of the encoder, which its columns share. An indicator has none."""
-    strict: bool = False
+    strict: bool = field(default=False, compare=False)
     """A label outside `labels` is an error."""
 
     def apply(self, values: Values) -> Values:

@@ -39,8 +39,9 @@ class NormalForm:
 def are_equal(one: Any, other: Any) -> bool:
     """Equality of frozen data that may hold arrays, such as output steps and derivations."""
     if is_dataclass(one):
+        names = [field.name for field in fields(one) if field.compare]
         return type(one) is type(other) and all(
-            are_equal(getattr(one, field.name), getattr(other, field.name)) for field in fields(one)
+            are_equal(getattr(one, at), getattr(other, at)) for at in names
         )
     if isinstance(one, tuple):
         return isinstance(other, tuple) and len(one) == len(other) and all(map(are_equal, one, other))

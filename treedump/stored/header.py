@@ -33,8 +33,6 @@ _CLASSES = {
     for name, kind in vars(import_module(module.name)).items()
     if dataclasses.is_dataclass(kind)
 }
-# These fields serve only the fold, which is over before anything is stored.
-_NOT_STORED = {transforms.Arithmetic: ("narrow",), transforms.Lookup: ("labels", "strict")}
 
 
 def header_of(model: Model) -> v2.Header:
@@ -54,7 +52,8 @@ def to_struct(value: Any) -> Any:
         return v2.FinalModel(encode(value.model))
     if dataclasses.is_dataclass(value):
         kind: Any = type(value)
-        names = {part.name for part in dataclasses.fields(value)}.difference(_NOT_STORED.get(kind, ()))
+        # A field that is not compared serves only the fold, which is over before anything is stored.
+        names = [part.name for part in dataclasses.fields(value) if part.compare]
         fields = {name: to_struct(getattr(value, name)) for name in names}
         if kind is transforms.Lookup:  # A key of JSON cannot be a number.
             fields["values"] = tuple((float(key), float(result)) for key, result in fields["values"].items())
