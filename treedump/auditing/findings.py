@@ -13,7 +13,7 @@ SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
 Certainty: TypeAlias = Literal["proved", "observed", "hint"]
 """It follows from the file, for every input; it was measured on rows; or it is a pattern worth a look."""
 
-Verdict: TypeAlias = Literal["pass", "review", "fail"]
+Verdict: TypeAlias = Literal["pass", "review", "incomplete", "fail"]
 
 Row: TypeAlias = dict[str, Label | None]
 """Every feature by name, with labels spelled out. A missing value is NaN."""
@@ -42,8 +42,10 @@ class Unchecked:
 
     check: str
     reason: str
-    remedy: str
-    """What would allow it."""
+    remedy: str = ""
+    """What would allow it, if anything would."""
+    is_required: bool = False
+    """It is a rule of the policy, the given rows, or a part of the model: so the audit cannot pass."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,8 +96,17 @@ class Report(Displayed):
         return any(map(self.count, SEVERITIES[SEVERITIES.index(severity) :]))
 
     @property
+    def is_complete(self) -> bool:
+        """Whether the whole model was read, and every rule of the policy and the given rows were checked."""
+        return not any(entry.is_required for entry in self.unchecked)
+
+    @property
     def verdict(self) -> Verdict:
-        return "fail" if self.reaches("error") else "review" if self.reaches("warning") else "pass"
+        if self.reaches("error"):
+            return "fail"
+        if not self.is_complete:
+            return "incomplete"
+        return "review" if self.reaches("warning") else "pass"
 
     @property
     def summary(self) -> str:

@@ -117,7 +117,7 @@ class Subject:
         if (blocker := self.model.blocker(stage)) is None:
             return None
         reason = f"The model cannot be scored: {blocker.reason}"
-        return Unchecked(check=check, reason=reason, remedy="Give it what it needs to predict.")
+        return Unchecked(check=check, reason=reason)
 
     def raw(self, rows: Rows) -> Floats:
         return self.model.predictor.raw(self.model.read_rows(rows))
@@ -188,7 +188,7 @@ class Subject:
         self.boxes.steer(rows, nodes)
         return rows
 
-    def astride(self, split: int, rank: int = 0) -> tuple[tuple[Row, ...], float | None]:
+    def rows_across_split(self, split: int, rank: int = 0) -> tuple[tuple[Row, ...], float | None]:
         """Two rows that part at a split and differ in its feature alone, and how far apart they score."""
         children = self.model.trees.left[split] + np.arange(2)
         if rank >= self.most_shown or not len(cells := self.rows_reaching(children)):

@@ -66,7 +66,7 @@ def audit(
             reports = [_audit_one(job, models[0], output, html)]
         else:
             reports = _audit_many(job, paths, models, output, is_remote=scheduler is not None)
-    if any(report.reaches(fail_on) for report in reports):
+    if any(report.reaches(fail_on) or not report.is_complete for report in reports):
         raise Exit(1)
 
 

@@ -13,6 +13,7 @@ _STYLES = {
     "warning": "bold yellow",
     "info": "bold",
     "fail": "bold red",
+    "incomplete": "bold red",
     "review": "bold yellow",
     "pass": "bold green",
 }

@@ -57,17 +57,17 @@ class DifferenceTrees:
         """Shape (pairs, 2, slots): each row steered towards its pair of leaves, on both sides of the step."""
         for nodes in (pairs["before"], pairs["after"]):
             self.boxes.steer(rows, nodes, stay_tame=True)
-        return self._astride(rows, pairs["step"])
+        return self._rows_across_split(rows, pairs["step"])
 
     def counter_example(self, falling: Pairs) -> Ints | None:
         """Two rows of cells between which the whole sum falls, or None if there are none."""
         falls = np.bincount(falling["step"], self._most_fall(falling))
         for step in dict.fromkeys(falling["step"].tolist()):
             if falls[step] > self.tolerance and (row := self._falling_row(step)) is not None:
-                return np.asarray(self._astride(row, np.array([step]))[0])
+                return np.asarray(self._rows_across_split(row, np.array([step]))[0])
         return None
 
-    def _astride(self, rows: Ints, steps: Ints) -> Ints:
+    def _rows_across_split(self, rows: Ints, steps: Ints) -> Ints:
         both = np.repeat(rows[:, None], 2, axis=1)
         both[:, :, self.slot] = self.order[steps[:, None] + np.arange(2)]
         return both

@@ -42,7 +42,7 @@ def duplicate_trees(subject: Subject, _: Profile | None) -> Iterator[Result]:
         certainty="proved",
         message=f"{len(copies):,} of the {len(trees):,} trees repeat an earlier one exactly; "
         f"tree {shown[0][1]} is the same as tree {shown[0][0]}. {advice}",
-        rows=subject.astride(int(trees.roots[shown[0][0]]))[0],
+        rows=subject.rows_across_split(int(trees.roots[shown[0][0]]))[0],
         details={"groups": shown},
     )
 

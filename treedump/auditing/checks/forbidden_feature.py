@@ -1,6 +1,7 @@
 """Features that the policy forbids: whether the trees read them, and what could stand in for them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -53,12 +54,13 @@ def _is_indicator(subject: Subject, slot: int) -> bool:
 
 def _absence(subject: Subject, name: str, is_feature: bool) -> Finding | Unchecked:
     if blocked := subject.blocked("forbidden-feature", "leaf"):
-        return blocked
+        return replace(blocked, is_required=True)
     if not is_feature and not subject.model.features.has_real_names:
         return Unchecked(
             check="forbidden-feature",
             reason=f"The model's features have no names, so any of them may be {name!r}.",
             remedy="Give their names with --feature-names.",
+            is_required=True,
         )
     return Finding(
         check="forbidden-feature",

@@ -47,7 +47,7 @@ def identifier(subject: Subject, profile: Profile | None) -> Iterator[Result]:
             if sign is None and not _repeats(values):
                 sign = _sign_in_spread(subject, slot, has_trend)
         if sign:
-            rows, effect = subject.astride(int(splits[abs(steps).argmax()]), next(ranks))
+            rows, effect = subject.rows_across_split(int(splits[abs(steps).argmax()]), next(ranks))
             yield Finding(
                 check="identifier",
                 severity="warning",

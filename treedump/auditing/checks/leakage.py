@@ -165,7 +165,7 @@ def _finding(subject: Subject, slot: int, gain: Floats, is_leak: bool, signs: _S
         if is_leak
         else "One real measurement can do that."
     )
-    rows, effect = subject.astride(int(splits[gain[splits].argmax()]))
+    rows, effect = subject.rows_across_split(int(splits[gain[splits].argmax()]))
     return Finding(
         check="leakage",
         severity="warning" if is_leak else "info",

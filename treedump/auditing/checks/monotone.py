@@ -241,4 +241,9 @@ def _undecided(claim: Claim, reason: str, remedy: str) -> Iterator[Result]:
         features=(claim.name,),
         details=_details(claim, "undecided"),
     )
-    yield Unchecked(check="monotone", reason=f"The direction of {claim.name!r} is undecided.", remedy=remedy)
+    yield Unchecked(
+        check="monotone",
+        reason=f"The direction of {claim.name!r} is undecided.",
+        remedy=remedy,
+        is_required=claim.is_demanded,
+    )

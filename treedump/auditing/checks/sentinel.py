@@ -45,7 +45,7 @@ def _finding(subject: Subject, slot: int, value: float, certainty: Certainty, ra
     trees, splits, name = subject.model.trees, subject.splits_on(slot), subject.name(slot)
     end = 0 if value < 0 else -1
     outermost = splits[trees.threshold[splits] == subject.thresholds[slot][end]]
-    rows, effect = subject.astride(int(outermost[trees.depth[outermost].argmin()]), rank)
+    rows, effect = subject.rows_across_split(int(outermost[trees.depth[outermost].argmin()]), rank)
     if rows:
         rows[end][name] = value
     return Finding(
