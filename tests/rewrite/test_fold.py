@@ -21,6 +21,7 @@ from treedump.schema.transforms import (
     Bins,
     EncodedColumn,
     Lookup,
+    Matrix,
     Preprocessing,
     Replace,
     indicator,
@@ -117,7 +118,8 @@ def test_division_is_not_multiplication_by_the_reciprocal():
 
 
 def test_a_stand_in_scales_to_what_float32_gives():
-    steps = (Arithmetic("add", -0.3, narrow=(0, -0.3)), Arithmetic("divide", 7.0, narrow=(0, 7.0)))
+    alone = Matrix(frozenset({0}), "direct")
+    steps = (Arithmetic("add", -0.3, narrow=(alone, -0.3)), Arithmetic("divide", 7.0, narrow=(alone, 7.0)))
     features = folded(stumps(Features(count=1), [0.0]), [EncodedColumn("x", 0, steps)], 1).features
     given = np.random.default_rng(0).normal(size=(500, 1)).astype(np.float32)
     scaled = given.copy()

@@ -27,7 +27,8 @@ def in_memory(data: Dataset) -> Dataset:
         from treedump.data.datafile import has_long_integers
 
         table = pa.table(rows)
-        return replace(data, rows=table.to_pandas(integer_object_nulls=has_long_integers(table)))
+        frame = table.to_pandas(integer_object_nulls=has_long_integers(table))
+        return replace(data, rows=frame, origin=replace(data.origin, is_arrow=True))
     return data
 
 

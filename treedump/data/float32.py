@@ -10,44 +10,98 @@ from typing import Any
 
 import numpy as np
 
+from treedump.data.origin import CellError
 from treedump.errors import DataError
 from treedump.schema.arrays import Floats, Ints
-from treedump.schema.features import Features, Scaling
+from treedump.schema.features import Features, Scaling, TypeRule
 from treedump.schema.preimages import boundaries
 from treedump.schema.transforms import Arithmetic, stack
+from treedump.schema.trees import Trees
+
+_DOUBT = np.dtype(np.float16)
+"""Stands for a type that the file does not settle. Like float16 itself, it is refused."""
+_SPARSE_SLACK = 16 * np.finfo(np.float64).eps
 
 
-def widened(values: Floats, columns: Ints, types: Mapping[int, Any], features: Features) -> Floats:
-    """Rows of the features in `columns`, as the folded splits need them. They were given in `types`."""
+def widened(
+    values: Floats, columns: Ints, types: Mapping[int, Any], features: Features, is_numpy: bool = True
+) -> Floats:
+    """Rows of the features in `columns`, as the folded splits need them. They were given in `types`.
+
+    `is_numpy` is False if those types stand for Polars' or Arrow's.
+    """
     by_group = defaultdict(set)
     for feature, scaling in features.scalings.items():
-        by_group[scaling.group].add(types.get(feature))
-    group_types = {group: _common_type(kinds) for group, kinds in by_group.items()}
+        by_group[scaling.group, scaling.rule].add(types.get(feature))
+    matrix_types = {key: _matrix_type(kinds, key[1], is_numpy) for key, kinds in by_group.items()}
     wide = values
     for position, feature in enumerate(columns.tolist()):
         if (found := features.scalings.get(feature)) is None:
             continue
-        # NumPy takes the logarithm of a small integer in a small float.
-        kind = (
-            _common_type({types.get(feature), np.dtype("f2")})
-            if found.group is None
-            else group_types[found.group]
-        )
-        if kind.kind != "f" or kind.itemsize >= 8:
+        if found.group is None:
+            # NumPy takes the logarithm of a small integer in a small float.
+            is_narrow = _is_narrow(types.get(feature), "f", 8) or _is_narrow(types.get(feature), "biu", 4)
+            kind = _DOUBT if is_narrow else np.dtype(np.float64)
+        else:
+            kind = matrix_types[found.group, found.rule]
+        if kind == np.float64:
             continue
         if not found.steps or kind != np.float32:
-            raise DataError(
-                f"the pipeline would compute with {features.name(feature)!r} in {kind}, whose rounding "
-                "treedump cannot replay here. Give that column as float64, for the answers in float64."
-            )
+            raise _too_narrow(feature, types, features)
         wide = values.astype(np.float64) if wide is values else wide
         wide[:, position] = _stand_ins(wide[:, position], found)
     return wide
 
 
-def _common_type(types: set[Any]) -> np.dtype[Any]:
-    is_plain = all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in types)
-    return np.result_type(*types) if is_plain else np.dtype(np.float64)
+def _is_narrow(dtype: Any, kinds: str, size: int) -> bool:
+    """Whether a type of NumPy or pandas is of one of these kinds, with fewer bytes than `size`."""
+    dtype = getattr(getattr(dtype, "categories", None), "dtype", getattr(dtype, "subtype", dtype))
+    return dtype is not None and dtype.kind in kinds and dtype.itemsize < size
+
+
+def _matrix_type(types: set[Any], rule: TypeRule, is_numpy: bool) -> np.dtype[Any]:
+    """The type that scikit-learn computes in, for columns of these types. None is an absent column."""
+    if not any(_is_narrow(kind, "f", 8) for kind in types):
+        return np.dtype(np.float64)
+    plain = [kind for kind in types if is_numpy and isinstance(kind, np.dtype) and kind.kind in "biuf"]
+    if len(plain) == len(types) and (rule == "direct" or len(types) == 1):
+        return np.result_type(*plain)
+    if rule == "direct":
+        # Text, categories, nullable types and Polars' all become float64. pandas' sparse types do not.
+        is_wide = not any(kind is None or hasattr(kind, "subtype") for kind in types)
+    else:
+        is_wide = rule == "joined" and np.result_type(np.float32, *plain) == np.float64
+    return np.dtype(np.float64) if is_wide else _DOUBT
+
+
+def _too_narrow(feature: int, types: Mapping[int, Any], features: Features) -> DataError:
+    """Names the feature, or else the one of its group whose type is at fault."""
+    group = features.scalings[feature].group
+    peers = (at for at, one in features.scalings.items() if group is not None and one.group == group)
+    narrow = next((at for at in (feature, *peers) if _is_narrow(types.get(at), "f", 8)), feature)
+    return DataError(
+        f"the column {features.name(narrow)!r} is {types.get(narrow)}, and treedump cannot replay how the "
+        "pipeline would round that. Give that column as float64, for the answers in float64."
+    )
+
+
+def check_sparse(entries: Any, columns: Ints, features: Features, trees: Trees) -> None:
+    """Refuse the entries of a COO matrix that a scaler might round across a threshold.
+
+    It multiplies a sparse matrix by a reciprocal, where the folded thresholds assume that it divides.
+    """
+    if _is_narrow(entries.dtype, "f", 8):
+        raise _too_narrow(min(features.scalings), dict.fromkeys(features.scalings, entries.dtype), features)
+    scaled = trees.splits[np.isin(trees.feature[trees.splits], list(features.scalings))]
+    # Complex numbers sort by their real part, the feature, and then by their imaginary part.
+    finite = scaled[np.isfinite(trees.threshold[scaled])]
+    thresholds = np.sort(trees.feature[finite] + 1j * trees.threshold[finite])
+    places, slack = columns[entries.col] + 1j * entries.data, 1j * np.abs(entries.data) * _SPARSE_SLACK
+    is_near = thresholds.searchsorted(places - slack) != thresholds.searchsorted(places + slack)
+    if (is_near := is_near & np.isfinite(entries.data)).any():
+        first = int(is_near.argmax())
+        fault = "the value is at a threshold, where sparse rows are scaled differently. Give dense rows."
+        raise CellError(int(entries.row[first]), features.name(columns[entries.col[first]]), fault)
 
 
 @np.errstate(all="ignore")

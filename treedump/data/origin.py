@@ -26,6 +26,8 @@ class Origin:
     decimals: Mapping[str, DecimalMark] = field(default_factory=dict)
     usual_decimal: DecimalMark = "plain"
     """For the columns that prove none of their own."""
+    is_arrow: bool = False
+    """The rows were a table of Arrow or Polars, whose types scikit-learn does not treat as NumPy's."""
     index: tuple[str, ...] = ()
     """The columns that were a frame's index, or have no name. They are never matched by position."""
     has_header: bool = True

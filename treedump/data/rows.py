@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from treedump.data import pipeline_rules
 from treedump.data.batches import in_memory, map_batches
 from treedump.data.columns import check_width, match_columns
 from treedump.data.dataset import Dataset, as_dataset
@@ -33,6 +34,7 @@ class RowReader:
 
     def __init__(self, features: Features, trees: Trees, wanted: Ints | None = None) -> None:
         self._features, self._precision = features, trees.precision
+        self._trees = trees
         self._wanted = np.zeros(features.count, dtype=bool)
         asked = trees.used_features if wanted is None else np.asarray(wanted, dtype=np.intp)
         self._derives = bool((asked >= features.count).any())
@@ -45,11 +47,19 @@ class RowReader:
         needed = self._wanted.copy()
         for rejects in (features.rejects_missing, features.rejects_infinity):
             needed |= False if rejects is None else rejects
+        needed[[feature for feature in features.refused if feature < features.count]] = True
         self._needed = _rules_for(features, np.flatnonzero(needed))
 
     def read(self, rows: Any) -> Rows:
         inputs = self._inputs(rows)
-        return with_derived(inputs, self._features) if self._derives else inputs
+        if not self._derives:
+            return inputs
+        whole = with_derived(inputs, self._features)
+        if self._features.refused:
+            first = int(whole.features.searchsorted(self._features.count))
+            with located(as_dataset(rows).origin):
+                pipeline_rules.check_ranges(whole.values[:, first:], whole.features[first:], self._features)
+        return whole
 
     def _inputs(self, rows: Any) -> Rows:
         if isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf":
@@ -68,20 +78,26 @@ class RowReader:
         from treedump.data.frames import as_table, frame_values
 
         features, needed = self._features, self._needed.columns
+        if features.defaults:
+            data = replace(data, rows=pipeline_rules.with_defaults(data.rows, features))
         table = as_table(data, features)
         if isinstance(frame := table.rows, np.ndarray):
             return self._from_array(frame)
         positions = match_columns(table, features, needed)
         values = frame_values(table, features, needed, positions)
+        pipeline_rules.check_labels(data, frame, positions, features)
         if features.scalings:
-            types = frame.dtypes.tolist()
-            values = self._widened(values, needed, {feature: types[at] for feature, at in positions.items()})
+            kinds = frame.dtypes.tolist()
+            types = {feature: kinds[at] for feature, at in positions.items()}
+            values = self._widened(values, needed, types, is_numpy=not data.origin.is_arrow)
         return self._finished(values, self._needed)
 
-    def _widened(self, values: Floats, columns: Ints, types: Mapping[int, Any]) -> Floats:
+    def _widened(
+        self, values: Floats, columns: Ints, types: Mapping[int, Any], is_numpy: bool = True
+    ) -> Floats:
         from treedump.data.float32 import widened
 
-        return widened(values, columns, types, self._features)
+        return widened(values, columns, types, self._features, is_numpy)
 
     @cached_property
     def _all(self) -> _ReadingRules:
@@ -111,8 +127,8 @@ class RowReader:
             raise DataError(f"the rows must hold real numbers, not {matrix.dtype}.")
         if self._features.rejects_sparse:
             raise DataError(
-                "some of the model's members read an absent entry of a sparse matrix as missing, and others "
-                "as zero, which treedump does not replay. Dense rows can be scored."
+                "treedump cannot replay how this model reads an absent entry of a sparse matrix: its members "
+                "disagree on it, or a step tells it from a zero. Dense rows can be scored."
             )
         check_width(matrix.shape[-1], self._features)
         matrix = matrix.reshape(-1, matrix.shape[-1]).tocsr()
@@ -122,6 +138,10 @@ class RowReader:
         rules = _rules_for(self._features, np.union1d(wanted, suspects[suspects < len(self._wanted)]))
         entries = matrix[:, rules.columns].tocoo()
         entries.sum_duplicates()
+        if self._features.scalings:
+            from treedump.data.float32 import check_sparse
+
+            check_sparse(entries, rules.columns, self._features, self._trees)
         absent = np.nan if self._features.sparse_is_missing else 0
         values = np.full(entries.shape, absent, dtype=np.result_type(entries.dtype, np.float32))
         values[entries.row, entries.col] = entries.data
@@ -137,6 +157,8 @@ class RowReader:
         if rules.labelled:
             matrix = matrix.astype(np.float64)
             for position in rules.labelled:
+                if pipeline_rules.refuses_infinite_label(feature := rules.columns[position], self._features):
+                    pipeline_rules.check_finite(matrix[:, position], feature, self._features)
                 matrix[:, position] = array_codes(
                     matrix[:, position], self._features, rules.columns[position]
                 )
@@ -152,6 +174,8 @@ class RowReader:
             self._refuse(
                 np.isinf(values), features.rejects_infinity, rules, f"infinite as a {self._precision}"
             )
+        if features.refused:
+            pipeline_rules.check_ranges(given, rules.columns, features)
         if rules.is_plain:
             return Rows(values, rules.columns)
         values = values.copy()
@@ -206,6 +230,7 @@ def _rules_for(features: Features, columns: Ints) -> _ReadingRules:
 
 def lenient(features: Features) -> Features:
     """The same features, but taking the blanks and labels that the library refuses, to count them."""
+    features = replace(features, refused={}, rejects_none=frozenset())
     categories = {feature: replace(kind, unseen="other") for feature, kind in features.categories.items()}
     if features.rejects_missing is None:
         return replace(features, categories=categories)
@@ -237,4 +262,6 @@ def decode_rows(rows: Rows, features: Features) -> pd.DataFrame:
         columns[features.name(feature)] = (
             labels_for(values, domain.categories) if domain.categories and has_labels else values
         )
+        if feature in features.rejects_none:
+            columns[features.name(feature)][np.isnan(values)] = np.nan
     return pd.DataFrame(columns, index=pd.RangeIndex(len(rows)))

@@ -11,6 +11,12 @@ from treedump.schema.arrays import Flags, Floats, Ints
 from treedump.schema.derived import Derivation
 
 Label: TypeAlias = str | int | float | bool
+Range: TypeAlias = tuple[float, float]
+"""The first and the last number of a closed range."""
+TypeRule: TypeAlias = Literal["direct", "joined", "uniform"]
+"""How the type that a step computes in follows from those of a group of the caller's columns. "direct": it is
+their common type. "joined": other steps came between, so a float32 column beside a small integer leaves it
+open. "uniform": the group is several matrices, so any other type beside float32 does."""
 
 UNSEEN = -1.0
 """The code of a label that the model does not know, where it is treated as a category of its own."""
@@ -55,12 +61,14 @@ class Scaling:
     """Arithmetic that is folded in as float64, but that the library does in float32 for float32 rows."""
 
     group: int | None
-    """Features of one group are scaled as one matrix, whose type is what counts. None for a function."""
+    """Features of one group are scaled as one matrix, whose type is what counts.
+    None if every type that is narrower than float64 and int32 is refused."""
     steps: tuple[tuple[Literal["add", "multiply", "divide"], float, float], ...] = ()
     """Each operation, with its operand for float64 rows and for float32 rows.
     Without any, float32 cannot be replayed, and is refused."""
     fill: float | None = None
     """What a missing value is imputed as, before the steps."""
+    rule: TypeRule = "direct"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +82,8 @@ class Domain:
     """A closed range of inputs that the splits see as missing."""
     fill: float | None
     """What a blank is read as."""
+    refused: tuple[Range, ...] = ()
+    """The numbers on which the library raises an error."""
 
     @property
     def labels(self) -> tuple[Label, ...] | None:
@@ -141,12 +151,18 @@ class Features:
     """Per feature: the writing library refuses a missing value there."""
     rejects_infinity: Flags | None = None
     """Per feature: it refuses a value that is infinite at the trees' precision."""
+    refused: Mapping[int, tuple[Range, ...]] = field(default_factory=dict)
+    """By input or derived feature, the numbers that it refuses, such as those that have no logarithm."""
+    rejects_none: frozenset[int] = frozenset()
+    """Features in which the library takes NaN for a missing label, but not None. So None is refused."""
+    defaults: Mapping[int, Label] = field(default_factory=dict)
+    """What a feature is read as in a row that is a dict without its key."""
     zero_band: float = 0.0
     """The library cannot tell inputs up to this size from 0. The thresholds already allow for that."""
     sparse_is_missing: bool = False
     """An absent entry of a sparse matrix is missing, not zero."""
     rejects_sparse: bool = False
-    """Some members read an absent entry as missing and others as zero, so sparse rows are refused."""
+    """Sparse rows are refused: members disagree on an absent entry, or a step tells it from a zero."""
     narrows_integers: bool = False
     """An integer array is rounded to float32 first, though the trees compare in float64."""
     scalings: Mapping[int, Scaling] = field(default_factory=dict)
@@ -226,6 +242,7 @@ class Features:
             accepts_infinity=not is_set(self.rejects_infinity),
             marker=self.missing_markers.get(feature),
             fill=self.fills.get(feature),
+            refused=self.refused.get(feature, ()),
         )
 
     @property

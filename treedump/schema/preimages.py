@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from treedump.schema.arrays import Flags, Floats, Ints
+from treedump.schema.curves import CURVES
 from treedump.schema.thresholds import cast, widen
 from treedump.schema.transforms import Arithmetic, Bins, Curve, Transform
 from treedump.schema.trees import Precision
@@ -22,6 +23,10 @@ _BLOCK = 2**14  # Thresholds searched at a time, so that the arrays stay in the 
 def monotone_part(steps: Sequence[Transform]) -> Chain:
     """What the steps do to a number that is neither missing nor a marker."""
     return [step for step in steps if isinstance(step, Arithmetic | Bins | Curve)]
+
+
+def is_monotone(steps: Sequence[Transform]) -> bool:
+    return all(CURVES[step.name].inverse for step in steps if isinstance(step, Curve))
 
 
 def falls(chain: Chain) -> Flags:

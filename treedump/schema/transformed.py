@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from treedump.schema.arrays import Floats, Ints
+from treedump.schema.curves import CURVES
 from treedump.schema.derived import Derivation
-from treedump.schema.transforms import CURVES, Bins, Computation, Curve, Replace, shape_of, stack
+from treedump.schema.transforms import Bins, Computation, Curve, Replace, shape_of, stack
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,7 +56,8 @@ class Transformed(Derivation):
 def _is_sound(step: Computation) -> bool:
     match step:
         case Curve(name, parameters):
-            return name in CURVES and len(parameters) == CURVES[name].n_parameters
+            wanted = CURVES[name].n_parameters if name in CURVES else -1
+            return bool(parameters) if wanted is None else len(parameters) == wanted
         case Bins(edges):
             return edges.ndim == 1
         case Replace(old, new):

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treedump.schema.arrays import Flags, Floats
+from treedump.schema.curves import CURVES
 from treedump.schema.derived import Derivation
-from treedump.schema.features import ROUNDINGS, UNSEEN, Categories, Domain, Label
+from treedump.schema.features import ROUNDINGS, UNSEEN, Categories, Domain, Label, Range, TypeRule
 from treedump.schema.trees import Precision
 
 Values: TypeAlias = NDArray[Any]
@@ -30,6 +31,22 @@ _OPERATIONS: dict[Operation, Callable[[Floats, Floats], Any]] = {
 }
 
 
+class Matrix(NamedTuple):
+    """Columns that a library holds in one type, which follows from the types of the caller's columns."""
+
+    features: frozenset[int]
+    rule: TypeRule | Literal["wide"]
+    """With "wide", the type is known only if no feature is narrower than float64 and int32."""
+
+    @staticmethod
+    def joining(parts: "Collection[Matrix]", rule: TypeRule | Literal["wide"]) -> "Matrix":
+        """These distinct matrices as one."""
+        if len(parts) == 1:
+            return next(iter(parts))
+        features = frozenset[int]().union(*(part.features for part in parts))
+        return Matrix(features, "wide" if any(part.rule == "wide" for part in parts) else rule)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Arithmetic:
     """One operation, with its operands and its result rounded to `precision`. It is monotone."""
@@ -38,8 +55,9 @@ class Arithmetic:
     operand: float | Floats = 0.0
     """An array stands for the same step of many chains at once."""
     precision: Precision = "float64"
-    narrow: tuple[int, float] | None = field(default=None, compare=False)
-    """If the result is float32 when the caller's rows are: the `Scaling.group`, and the operand then."""
+    narrow: tuple[Matrix, float] | None = field(default=None, compare=False)
+    """If the result is float32 when the caller's rows are: the matrix that it is in, and the operand then.
+    On a cast, this stands for float32 arithmetic that cannot be replayed."""
 
     def apply(self, values: Values) -> Values:
         operands = values.astype(self.precision, copy=False), np.asarray(self.operand, self.precision)
@@ -48,32 +66,14 @@ class Arithmetic:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Bins:
-    """How many of the sorted edges are at or below the value."""
+    """How many of the sorted edges are at or below the value. A missing value stays missing."""
 
     edges: Floats
 
     def apply(self, values: Values) -> Values:
-        return np.searchsorted(self.edges, values.astype(np.float64), side="right").astype(np.float64)
-
-
-class RisingFunction(NamedTuple):
-    """`forward` and `inverse` take the values, and then a `Curve`'s parameters."""
-
-    forward: Callable[..., Floats]
-    inverse: Callable[..., Floats]
-    """It need not be exact, since a search starts from it."""
-    lowest: float
-    """Where the function's domain starts."""
-    n_parameters: int = 0
-
-
-CURVES = {
-    "log": RisingFunction(np.log, np.exp, 0.0),
-    "log1p": RisingFunction(np.log1p, np.expm1, -1.0),
-    "log2": RisingFunction(np.log2, np.exp2, 0.0),
-    "log10": RisingFunction(np.log10, partial(np.power, 10.0), 0.0),
-    "sqrt": RisingFunction(np.sqrt, np.square, 0.0),
-}
+        numbers = values.astype(np.float64)
+        bins = np.searchsorted(self.edges, numbers, side="right").astype(np.float64)
+        return np.where(np.isnan(numbers), np.nan, bins)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +88,8 @@ class Curve:
         return function.forward(np.maximum(values.astype(np.float64), function.lowest), *self.parameters)
 
     def invert(self, values: Floats) -> Floats:
-        return CURVES[self.name].inverse(values, *self.parameters)
+        inverse = CURVES[self.name].inverse
+        return values if inverse is None else inverse(values, *self.parameters)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -109,6 +110,19 @@ class Replace:
         return np.where(
             found, np.array(self.new, object if isinstance(self.new, str) else values.dtype), values
         )
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Relabel:
+    """Labels become other labels, as when the rare ones are merged. The fold joins it to the next lookup."""
+
+    labels: Mapping[Label, Label]
+    other: Label
+    """For every label that `labels` lacks. A missing value stays missing."""
+
+    def apply(self, values: Values) -> Values:
+        found = [self.labels.get(one, self.other) if one == one else one for one in values.tolist()]
+        return np.array(found, dtype=object)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -159,6 +173,18 @@ class Reject:
 
     missing: bool = False
     infinity: bool = False
+    ranges: tuple[Range, ...] = ()
+    none: bool = False
+    """The next step takes NaN for a missing label, but not None. It is treedump that refuses that."""
+
+    def refuses(self, values: Values) -> Flags:
+        numbers = values
+        if values.dtype == object:
+            numbers = np.array([one if isinstance(one, int | float) else 0 for one in values], dtype=float)
+        refused = (np.isnan(numbers) & self.missing) | (np.isinf(numbers) & self.infinity)
+        for low, high in self.ranges:
+            refused |= (numbers >= low) & (numbers <= high)
+        return refused
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -173,7 +199,7 @@ class Opaque:
 
 Computation: TypeAlias = Arithmetic | Bins | Curve | Replace | Lookup | Code
 """The transforms that give values."""
-Transform: TypeAlias = Computation | Reject | Opaque
+Transform: TypeAlias = Computation | Relabel | Reject | Opaque
 Kind = TypeVar("Kind", bound=Computation)
 
 TO_FLOAT32 = Arithmetic("cast", precision="float32")
@@ -187,9 +213,19 @@ class EncodedColumn:
     name: str
     feature: int
     steps: tuple[Transform, ...] = ()
+    held_in: Matrix | Precision | None = None
+    """What decides the type in which the library holds it. None while it is the caller's own column."""
+    stores_zeros: bool = False
+    """In a sparse matrix its zeros are entries, which XGBoost does not take for missing values."""
 
     def then(self, *steps: Transform, name: str | None = None) -> "EncodedColumn":
-        return EncodedColumn(self.name if name is None else name, self.feature, self.steps + steps)
+        name = self.name if name is None else name
+        return EncodedColumn(name, self.feature, self.steps + steps, self.held_in, self.stores_zeros)
+
+    def of_unknown_type(self) -> "EncodedColumn":
+        """After a step that may or may not widen a narrow column."""
+        held = self.held_in or Matrix(frozenset({self.feature}), "wide")
+        return replace(self, held_in=Matrix(held.features, "wide") if isinstance(held, Matrix) else held)
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,6 +256,8 @@ class Preprocessing:
     """False if rows may have more features than `count`."""
     ordered: bool = True
     """False if the features are known only by name."""
+    defaults: Mapping[int, Label] = field(default_factory=dict)
+    """As `Features.defaults`."""
 
 
 def is_missing(label: object) -> bool:
@@ -258,10 +296,12 @@ def vocabulary(labels: Iterable[Label]) -> Collection[Label]:
 
 
 def run(steps: Iterable[Transform], values: Values) -> tuple[Values, Flags]:
-    """What the steps make of the values, and which are refused on the way as missing or unknown."""
+    """What the steps make of the values, and which of them are refused on the way."""
     refused = np.zeros(len(values), dtype=bool)
     for step in steps:
-        if (isinstance(step, Reject) and step.missing) or (isinstance(step, Lookup) and step.missing is None):
+        if isinstance(step, Reject):
+            refused |= step.refuses(values)
+        if isinstance(step, Lookup) and step.missing is None:
             refused |= values != values
         if isinstance(step, Lookup) and step.strict:
             refused |= np.array(
@@ -312,3 +352,11 @@ def computes(steps: Iterable[Transform]) -> bool:
         isinstance(step, Bins | Curve) or (isinstance(step, Arithmetic) and step.operation != "cast")
         for step in steps
     )
+
+
+def function_of(name: str, *parameters: float) -> tuple[Transform, ...]:
+    """One of `CURVES` as NumPy has it: a value below its domain becomes NaN."""
+    curve, lowest = Curve(name, parameters), CURVES[name].lowest
+    if lowest == -math.inf:
+        return (curve,)
+    return Replace(-math.inf, math.nan, up_to=math.nextafter(lowest, -math.inf)), curve

@@ -91,6 +91,8 @@ def _check_features(features: Features, training: Training) -> None:
         features.fills,
         features.ignored,
         features.scalings,
+        features.rejects_none,
+        features.defaults,
     )
     for indices in (*by_feature, training.monotone, training.ranges, training.saw_missing):
         _require(all(0 <= index < count for index in indices), "a setting names a feature past the last")

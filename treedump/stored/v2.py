@@ -137,9 +137,27 @@ class Projection(Derivation, frozen=True):
     shift: list[float]
 
 
+class Formula(Derivation, frozen=True):
+    operation: Literal["add", "subtract", "multiply", "divide", "fmin", "fmax"]
+    terms: tuple[tuple[int, ...], ...]
+
+
+class UnitRows(Derivation, frozen=True):
+    norm: Literal["l1", "l2", "max", "signed_max"]
+    smallest: float
+
+
+class Scaling(v1.Scaling, frozen=True):
+    rule: Literal["direct", "joined", "uniform"] = "direct"
+
+
 class Features(v1.Features, frozen=True):
+    derived: tuple[Formula | Projection | Transformed | UnitRows, ...] = ()
+    scalings: dict[int, Scaling] = {}  # type: ignore[assignment]
+    refused: dict[int, tuple[tuple[float, float], ...]] = {}
+    rejects_none: frozenset[int] = frozenset()
     rejects_sparse: bool = False
-    derived: tuple[Projection | Transformed, ...] = ()
+    defaults: dict[int, Label] = {}
 
 
 class Member(Stored, frozen=True):

@@ -304,6 +304,10 @@ def test_a_declared_direction_follows_a_negative_weight():
     assert model.training.monotone == {0: 1}
 
 
+def halve(rows):
+    return rows / 2
+
+
 class Doubler(TransformerMixin, BaseEstimator):
     def fit(self, rows, target=None):
         return self
@@ -318,11 +322,14 @@ class Doubler(TransformerMixin, BaseEstimator):
         ([pre.StandardScaler(), KernelPCA(2)], "KernelPCA", ["kernelpca0", "kernelpca1"]),
         ([KernelPCA(2), pre.StandardScaler()], "KernelPCA", ["kernelpca0", "kernelpca1"]),
         ([KNNImputer(), PCA(2)], "KNNImputer", ["pca0", "pca1"]),
-        ([PCA(2), pre.FunctionTransformer(np.tanh)], "tanh", ["pca0", "pca1"]),
-        ([Doubler(), pre.StandardScaler()], "Doubler", NUMBERS),
-        ([pre.PowerTransformer()], "PowerTransformer", NUMBERS),
+        ([PCA(2), KNNImputer()], "KNNImputer", ["pca0", "pca1"]),
+        (
+            [Doubler(), pre.StandardScaler()],
+            "Doubler, which is custom code.*ask for the model without",
+            NUMBERS,
+        ),
         ([KNNImputer()], "KNNImputer", NUMBERS),
-        ([pre.FunctionTransformer(np.tanh)], "tanh", NUMBERS),
+        ([pre.FunctionTransformer(halve, feature_names_out="one-to-one")], "halve.*custom code", NUMBERS),
         (
             [ColumnTransformer([("p", KernelPCA(1), ["age", "ratio"])], remainder="passthrough")],
             "KernelPCA",

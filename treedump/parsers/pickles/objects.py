@@ -14,7 +14,7 @@ from treedump.parsers.pickles.trust import Watch, canonical
 from treedump.parsers.record import Record
 
 _TEXT = frozenset({str})
-_CONTAINERS = frozenset({list, tuple, dict, np.ndarray})
+_CONTAINERS = frozenset({list, tuple, dict, np.ndarray, pandas_objects.Series})
 _SIZED = frozenset({str, bytes, bytearray, memoryview, list, tuple, dict})
 _CLASSES_BY_VALUE = ("_make_skeleton_class", "_create_type")
 _DILL_BUILTINS = frozenset(
@@ -174,7 +174,7 @@ class Objects:
         """Refuse lists that share lists so as to unfold to a vast size, which would stall any reader."""
         while self._shared:
             container = self._shared.pop()
-            if type(container) is np.ndarray:
+            if isinstance(container, np.ndarray):
                 container = container.ravel() if container.dtype == object else ()
             items = container.values() if type(container) is dict else container
             self._spend(len(items) + 64)

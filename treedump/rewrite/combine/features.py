@@ -11,7 +11,7 @@ from treedump.rewrite.combine.inputs import SharedReading, aligned, read_alike
 from treedump.rewrite.fold.unfoldable import blocker_for, distinct
 from treedump.schema import Blocker, Encoding, Features, Flags, Ints, Trees
 from treedump.schema.derived import Derivation
-from treedump.schema.features import Scaling
+from treedump.schema.features import Range, Scaling
 from treedump.text import quoted
 
 
@@ -21,7 +21,7 @@ def with_shared_features(models: Sequence[Model]) -> list[Model]:
     features = _inputs(models, reading)
     derived, numbers = _derivations(models, features)
     encoding, trees = _encoding(models, numbers)
-    features = replace(features, derived=derived, encoding=encoding)
+    features = replace(features, derived=derived, encoding=encoding, refused=_refused(models, numbers))
     blockers = _blockers(models, reading, features)
     return [
         replace(model, trees=own, features=features, blockers=(*blockers, *model.blockers))
@@ -60,7 +60,17 @@ def _inputs(models: Sequence[Model], reading: SharedReading) -> Features:
         rejects_sparse=len(sparse_is_missing) > 1 or any(one.rejects_sparse for one in every),
         narrows_integers=bool(wide) and all(one.narrows_integers for one in wide),
         scalings=_scalings(models),
+        rejects_none=frozenset[int]().union(*(one.rejects_none for one in every)),
+        defaults={at: value for one in every for at, value in one.defaults.items()},
     )
+
+
+def _refused(models: Sequence[Model], numbers: Sequence[Ints]) -> dict[int, tuple[Range, ...]]:
+    ranges: dict[int, set[Range]] = {}
+    for model, own in zip(models, numbers, strict=True):
+        for feature, found in model.features.refused.items():
+            ranges.setdefault(int(own[feature]), set()).update(found)
+    return {feature: tuple(sorted(found)) for feature, found in ranges.items()}
 
 
 def _refused_blanks(features: Features) -> Flags | None:
@@ -78,7 +88,9 @@ def _scalings(models: Sequence[Model]) -> dict[int, Scaling]:
     """Float32 rows can be put through a scaler only if all that read its feature scale alike."""
     used = [set(model.used_inputs.tolist()) for model in models]
     scaled = [model.features.scalings for model in models if model.features.scalings]
-    share_groups = len({tuple(sorted((at, one.group) for at, one in own.items())) for own in scaled}) == 1
+    share_groups = (
+        len({tuple(sorted((at, one.group, one.rule) for at, one in own.items())) for own in scaled}) == 1
+    )
     shared = {}
     for feature, scaling in {at: one for own in scaled for at, one in own.items()}.items():
         found = {
@@ -86,10 +98,10 @@ def _scalings(models: Sequence[Model]) -> dict[int, Scaling]:
             for model, own in zip(models, used, strict=True)
             if feature in own
         }
-        if share_groups and found == {scaling}:
-            shared[feature] = scaling
-        elif any(found):
-            is_function = any(one and one.group is None for one in found)
+        if share_groups:
+            shared[feature] = scaling if found <= {scaling} else replace(scaling, steps=(), fill=None)
+        else:
+            is_function = any(own[feature].group is None for own in scaled if feature in own)
             shared[feature] = Scaling(group=None if is_function else feature)
     return shared
 
@@ -153,4 +165,7 @@ def _blockers(models: Sequence[Model], reading: SharedReading, features: Feature
         causes.append(f"the use of {names} as text by one member and as a number by another")
     if len({model.features.unplaced_labels for model in models}) > 1:
         causes.append("the category columns that reach its members, which the file does not tell apart")
+    pairs = ((value, features.defaults[at]) for one in models for at, value in one.features.defaults.items())
+    if any(str(own) != str(shared) for own, shared in pairs):
+        causes.append("a key that a row lacks, which one member takes for 0 and another for a missing value")
     return list(map(blocker_for, causes))

@@ -55,6 +55,7 @@ def read_plainly(model: Model, chains: Mapping[int, tuple[Computation, ...]]) ->
         features=replace(
             _without_reading(features, chains.keys()),
             encoding=encoding and replace(encoding, feature=holder[encoding.feature]),
+            refused={numbering.number(at): ranges for at, ranges in features.refused.items()},
             derived=numbering.finished(features.all_names()),
         ),
         members=(),

@@ -10,16 +10,17 @@ from treedump.errors import ModelFileError
 from treedump.model import Model
 from treedump.rewrite.fold.all_splits import FoldedSplits, fold_splits
 from treedump.rewrite.fold.deriving import Feed, Numbering
-from treedump.rewrite.fold.scaling import scaling_of
+from treedump.rewrite.fold.refusals import refused_ranges, rejects_infinity, rejects_none
+from treedump.rewrite.fold.relabelling import without_relabelling
+from treedump.rewrite.fold.scaling import before_scalers, scalings_of
 from treedump.rewrite.fold.unfoldable import blocker_for, detach, distinct, stuck_columns
-from treedump.rewrite.fold.uses import chain_of, rejects_infinity
+from treedump.rewrite.fold.uses import chain_of
 from treedump.schema.arrays import Ints
 from treedump.schema.derived import Derivation
 from treedump.schema.features import UNSEEN, Encoding, Features
-from treedump.schema.preimages import falls, monotone_part
+from treedump.schema.preimages import falls, is_monotone, monotone_part
 from treedump.schema.provenance import Training
 from treedump.schema.transforms import (
-    Arithmetic,
     Code,
     EncodedColumn,
     Lookup,
@@ -46,7 +47,11 @@ def fold(preprocessing: Preprocessing, inner: Model) -> Model:
             f"its preprocessing makes {len(preprocessing.columns):,} columns, but the trees were fitted on "
             f"{inner.features.count:,}. The steps were not fitted together, or the file is damaged."
         )
-    trees = inner.trees
+    trees, places = inner.trees, _places(preprocessing)
+    if places is None:
+        preprocessing = replace(
+            preprocessing, columns=before_scalers(preprocessing.columns, inner.features.scalings)
+        )
     intakes = _intakes(inner.features, trees.precision)
     read = {*trees.used_features.tolist(), *inner.used_inputs.tolist()}
     stuck = stuck_columns(preprocessing, intakes, read)
@@ -58,6 +63,16 @@ def fold(preprocessing: Preprocessing, inner: Model) -> Model:
     splits = fold_splits(trees, columns, outer.count, needed)
     numbering, of_splits, of_leaves = _numbered(outer.count, columns, derivations, splits, in_leaves)
     features = _features(outer, inner.features, splits, numbering, of_splits[: inner.features.total])
+    if places is not None:
+        scalings, defaults = inner.features.scalings.items(), inner.features.defaults.items()
+        features = replace(
+            features,
+            scalings={places[at]: scaling for at, scaling in scalings},
+            defaults={places[at]: value for at, value in defaults},
+        )
+    elif not stuck:
+        inputs = {at: uses.columns for at, uses in splits.uses.items() if not uses.is_derived}
+        features = replace(features, scalings=scalings_of(inputs))
 
     causes = [*stuck.values(), *_faults(splits, inner.features, features)]
     notes = _notes([features.name(outer.columns[at].feature) for at in stuck])
@@ -72,12 +87,23 @@ def fold(preprocessing: Preprocessing, inner: Model) -> Model:
     )
 
 
+def _places(preprocessing: Preprocessing) -> list[int] | None:
+    """The feature of each column, if the preprocessing does nothing but choose and reorder features."""
+    columns = preprocessing.columns
+    if preprocessing.mixings or preprocessing.defaults or any(one.steps or one.held_in for one in columns):
+        return None
+    places = [column.feature for column in columns]
+    return places if len(set(places)) == len(places) else None
+
+
 def _intakes(inner: Features, precision: Precision) -> list[tuple[Transform, ...]]:
     """For each of the inner model's features, what that model does to it before its splits see it."""
 
     def intake(feature: int) -> Iterator[Transform]:
         domain = inner.domain(feature)
         categories = domain.categories
+        if feature in inner.rejects_none:
+            yield Reject(none=True)
         if categories and categories.labels is not None and not categories.hashed:
             yield Lookup(
                 values={label: code for code, label in enumerate(categories.labels)},
@@ -91,9 +117,8 @@ def _intakes(inner: Features, precision: Precision) -> list[tuple[Transform, ...
             yield _REJECT_MISSING
         if not domain.accepts_infinity:
             yield _REJECT_INFINITY
-        if scaling := inner.scalings.get(feature):
-            # Its scalers are folded already, so their float32 arithmetic is not there to be replayed.
-            yield Arithmetic("cast", narrow=(scaling.group or 0, 0.0))
+        if domain.refused:
+            yield Reject(ranges=domain.refused)
         yield from reading(replace(domain, categories=None), precision)
         if categories:
             yield Code(categories)
@@ -115,7 +140,7 @@ def _flattened(
         positions = range(len(columns), len(columns) + len(mixing.columns))
         derivations.append(replace(mixing.derivation, sources=tuple(positions)))
         columns += mixing.columns
-    return columns, [*derivations, *inner.derived]
+    return list(map(without_relabelling, columns)), [*derivations, *inner.derived]
 
 
 def _numbered(
@@ -182,7 +207,16 @@ def _features(
         rejects_missing=missing if missing.any() else None,
         rejects_infinity=infinity if infinity.any() else None,
         narrows_integers=inner.narrows_integers and is_untouched,
-        scalings={at: one for at, uses in inputs.items() if (one := scaling_of(uses.columns))},
+        refused={
+            numbering.number(at): ranges
+            for at, uses in splits.uses.items()
+            if not uses.has_labels and (ranges := refused_ranges(uses.columns))
+        },
+        rejects_none=frozenset(
+            at for at, uses in inputs.items() if uses.has_labels and any(map(rejects_none, uses.columns))
+        ),
+        defaults=outer.defaults,
+        scalings={},
         encoding=Encoding(names=distinct(encoded), feature=encoded_from, steps=outer.steps),
     )
     return replace(features, derived=numbering.finished(features.all_names()))
@@ -196,7 +230,7 @@ def _training(training: Training, columns: list[EncodedColumn], splits: FoldedSp
         for at in positions:
             uses = splits.uses[columns[at].feature]
             is_alone = len(uses.columns) == 1 and not uses.is_derived and at not in unfolded
-            if is_alone and first_lookup(columns[at].steps)[1] is None:
+            if is_alone and is_monotone(columns[at].steps) and first_lookup(columns[at].steps)[1] is None:
                 yield at, columns[at]
 
     return replace(

@@ -1,7 +1,8 @@
-"""Record the arithmetic of a feature's scalers, so that float32 rows can be put through it."""
+"""Record the arithmetic of each feature's scalers, so that float32 rows can be put through it."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from treedump.schema.features import Scaling
@@ -10,6 +11,8 @@ from treedump.schema.transforms import (
     Bins,
     Curve,
     EncodedColumn,
+    Matrix,
+    Opaque,
     Reject,
     Replace,
     Transform,
@@ -17,22 +20,69 @@ from treedump.schema.transforms import (
 )
 
 _UNROUNDED = ("at_least", "at_most")
+_UNSCALED = Scaling(group=None, steps=(("add", 0.0, 0.0),))
+"""For a feature that only has a say in the type of a matrix, such as one that a selector drops."""
 
 
-def scaling_of(columns: Sequence[EncodedColumn]) -> Scaling | None:
-    """The arithmetic that a feature's columns do in float32 for float32 rows; None if there is none.
+def scalings_of(columns_of: Mapping[int, Sequence[EncodedColumn]]) -> dict[int, Scaling]:
+    """By feature, the arithmetic that its columns do in float32 for float32 rows."""
+    own = {feature: found for feature, columns in columns_of.items() if (found := _matrices_of(columns))}
+    matrices = set().union(*own.values())
+    # An encoder's or indicator's column can be scaled in a matrix whose type its feature has no say in.
+    matrices |= {
+        Matrix(frozenset({feature, *sorted(matrix.features)[:1]}), "uniform")
+        for feature, found in own.items()
+        for matrix in found
+        if feature not in matrix.features
+    }
+    scalings = {}
+    for matrix in _merged(matrices):
+        group = min(matrix.features, default=0)
+        for feature in matrix.features:
+            scaling = _replayable(columns_of[feature]) if feature in own else _UNSCALED
+            scalings[feature] = (
+                Scaling(group=None)
+                if matrix.rule == "wide"
+                else replace(scaling, group=group, rule=matrix.rule)
+            )
+    return scalings
 
-    Its steps are left out where they cannot be replayed, as when there are several columns: the value that
-    is read in place of the caller's can give the float32 result in only one of them.
+
+def before_scalers(columns: Sequence[EncodedColumn], inner: Mapping[int, Scaling]) -> list[EncodedColumn]:
+    """The columns of an inner model whose scalers are folded already, and cannot be replayed in float32."""
+    held = {columns[at].of_unknown_type().held_in for at in inner}
+    features = frozenset[int]().union(*(one.features for one in held if isinstance(one, Matrix)))
+    is_wide = any(scaling.group is None for scaling in inner.values())
+    check = Arithmetic("cast", narrow=(Matrix(features, "wide" if is_wide else "uniform"), 0.0))
+    marked = list(columns)
+    for at in inner:
+        if columns[at].held_in == "float32":
+            marked[at] = columns[at].then(Opaque("the scaling of float32 columns in an inner pipeline"))
+        elif columns[at].held_in != "float64":
+            marked[at] = columns[at].then(check)
+    return marked
+
+
+def _merged(matrices: Iterable[Matrix]) -> set[Matrix]:
+    """Those that share a feature become one, since a feature is in only one group."""
+    holder: dict[int, Matrix] = {}
+    for matrix in sorted(matrices, key=lambda one: -len(one.features)):
+        overlapping = {holder[feature] for feature in matrix.features if feature in holder}
+        merged = Matrix.joining({matrix, *overlapping}, "uniform")
+        if merged not in overlapping:
+            holder |= dict.fromkeys(merged.features, merged)
+    return set(holder.values())
+
+
+def _replayable(columns: Sequence[EncodedColumn]) -> Scaling:
+    """The steps are left out where they cannot be replayed, as when there are several columns.
+
+    The value that is read in place of the caller's can give the float32 result in only one of them.
     """
-    everything = [step for column in columns for step in column.steps]
-    if any(isinstance(step, Curve) for step in everything):
-        return Scaling(group=None)
-    groups = [step.narrow[0] for step in everything if isinstance(step, Arithmetic) and step.narrow]
-    if not groups:
-        return None
     steps: list[Any] = []
-    fill, rest = None, deque(step for step in everything if not isinstance(step, Reject))
+    fill, rest = None, deque(step for step in columns[0].steps if not isinstance(step, Reject))
+    if len(columns) > 1:
+        return Scaling(group=None)
     if isinstance(first := rest[0], Replace) and is_missing(first.old) and not isinstance(first.new, str):
         fill = None if is_missing(first.new) else float(first.new)
         rest.popleft()
@@ -40,12 +90,17 @@ def scaling_of(columns: Sequence[EncodedColumn]) -> Scaling | None:
         steps.append(affine)
         rest.popleft()
     # A stand-in may scale to a hair below the float32 result, which an edge of a bin would notice.
-    if len(columns) > 1 or any(_follows_rows(step) or isinstance(step, Bins) for step in rest):
-        return Scaling(group=groups[0])
-    return Scaling(group=groups[0], steps=tuple(steps), fill=fill)
+    if any(_is_rounded(step) or isinstance(step, Bins | Curve) for step in rest):
+        return Scaling(group=None)
+    return Scaling(group=None, steps=tuple(steps), fill=fill)
 
 
-def _follows_rows(step: Transform) -> bool:
+def _matrices_of(columns: Sequence[EncodedColumn]) -> set[Matrix]:
+    steps = (step for column in columns for step in column.steps)
+    return {step.narrow[0] for step in steps if isinstance(step, Arithmetic) and step.narrow}
+
+
+def _is_rounded(step: Transform) -> bool:
     return isinstance(step, Arithmetic) and step.narrow is not None and step.operation not in _UNROUNDED
 
 

@@ -4,10 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
-from treedump.schema.preimages import monotone_part
+from treedump.rewrite.fold.relabelling import without_relabelling
+from treedump.schema.preimages import is_monotone, monotone_part
 from treedump.schema.provenance import Blocker
 from treedump.schema.transforms import (
     MIXED,
@@ -17,6 +19,7 @@ from treedump.schema.transforms import (
     Lookup,
     Opaque,
     Preprocessing,
+    Relabel,
     Replace,
     Transform,
     computes,
@@ -26,7 +29,11 @@ from treedump.schema.transforms import (
 
 
 def blocker_for(cause: str) -> Blocker:
-    return Blocker("leaf", f"treedump cannot replay {cause}; the trees can be analysed, but not run.")
+    return Blocker(
+        "leaf",
+        f"treedump cannot replay {cause}; the trees can be analysed, but not run. To score rows, ask for "
+        "the model without that preprocessing, and for rows that have been through it.",
+    )
 
 
 def resists_folding(column: EncodedColumn, has_sets: bool) -> bool:
@@ -36,7 +43,8 @@ def resists_folding(column: EncodedColumn, has_sets: bool) -> bool:
     is_encoded = has_sets if lookup is None else bool(lookup.values)
     encodes_computed = (is_encoded and computes(before)) or (codes and computes(before[: codes[-1]]))
     imputes_rounded = codes and lookup is None and any(map(_is_marker, before[codes[0] :]))
-    return bool(encodes_computed or imputes_rounded) or any(map(_is_degenerate, before))
+    is_invertible = is_monotone(before) and not any(map(_is_degenerate, before))
+    return bool(encodes_computed or imputes_rounded) or not is_invertible
 
 
 def stuck_columns(
@@ -50,9 +58,13 @@ def stuck_columns(
     causes = {
         at: cause
         for at, column in enumerate(columns)
-        if (cause := _obstacle(column.then(*intakes[at]), at in read))
+        if (cause := _obstacle(without_relabelling(column.then(*intakes[at])), at in read))
     }
-    feeding = (_obstacle(one, True) for mixing in preprocessing.mixings for one in mixing.columns)
+    feeding = (
+        _obstacle(without_relabelling(one), True)
+        for mixing in preprocessing.mixings
+        for one in mixing.columns
+    )
     if first := next(filter(None, [*feeding, *causes.values()]), None):
         # Nothing is computed in a model that cannot run, so the mixed columns stand as features themselves.
         causes |= {at: first for at, column in enumerate(columns) if column.feature >= preprocessing.count}
@@ -64,9 +76,12 @@ def _obstacle(column: EncodedColumn, is_read: bool) -> str | None:
         if isinstance(step, Opaque) and (is_read or not step.only_if_read):
             return step.name
     before, lookup, after = first_lookup(column.steps)
-    is_changed = computes(before) or any(isinstance(step, Replace) for step in before)
-    if any(map(_is_hashed, after)) or (is_changed and any(map(_is_hashed, before))):
+    unhashed = list(takewhile(lambda step: not _is_hashed(step), before))
+    is_changed = computes(unhashed) or any(isinstance(step, Replace | Relabel) for step in unhashed)
+    if any(map(_is_hashed, after)) or (is_changed and len(unhashed) < len(before)):
         return f"the hashing of the computed labels in the column {column.name!r}"
+    if any(isinstance(step, Relabel) for step in column.steps):
+        return f"the new labels of the column {column.name!r}, which no encoder reads"
     if (lookup is None or monotone_part(before)) and holds_text(column.steps[: len(before) + 1]):
         return f"the use of both text and numbers in the column {column.name!r}"
     return None
@@ -109,7 +124,7 @@ def detach(preprocessing: Preprocessing, stuck: Mapping[int, str]) -> Preprocess
     count, names = preprocessing.count, preprocessing.names
     columns = [one if one.feature < count else replace(one, feature=MIXED) for one in preprocessing.columns]
     mixed = preprocessing.mixed | {one.feature for mixing in preprocessing.mixings for one in mixing.columns}
-    preprocessing = replace(preprocessing, mixings=())
+    preprocessing = replace(preprocessing, mixings=(), defaults={})
     uses = Counter(column.feature for column in columns)
     loose = [at for at in stuck if columns[at].feature < 0 or uses[columns[at].feature] > 1]
     for at in stuck:

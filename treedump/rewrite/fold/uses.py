@@ -19,12 +19,14 @@ from treedump.schema.features import Categories, Label
 from treedump.schema.preimages import monotone_part
 from treedump.schema.transforms import (
     TO_FLOAT32,
+    Arithmetic,
     Code,
     Computation,
     EncodedColumn,
     Lookup,
     Opaque,
     Reject,
+    Relabel,
     first_lookup,
 )
 from treedump.schema.trees import Precision
@@ -161,7 +163,13 @@ def chain_of(column: EncodedColumn, uses: Uses, precision: Precision) -> tuple[C
     return tuple(
         _on_numbers(step) if isinstance(step, Lookup) else step
         for step in column.steps
-        if not isinstance(step, Reject | Opaque) and not (step is TO_FLOAT32 and precision == "float32")
+        if not isinstance(step, Relabel | Reject | Opaque) and not _is_idle_cast(step, precision)
+    )
+
+
+def _is_idle_cast(step: Computation, precision: Precision) -> bool:
+    return (
+        isinstance(step, Arithmetic) and step.operation == "cast" and step.precision in ("float64", precision)
     )
 
 
@@ -172,7 +180,3 @@ def _on_numbers(lookup: Lookup) -> Lookup:
         default=float(lookup.default),
         missing=math.nan if lookup.missing is None else float(lookup.missing),
     )
-
-
-def rejects_infinity(column: EncodedColumn) -> bool:
-    return any(isinstance(step, Reject) and step.infinity for step in first_lookup(column.steps)[0])

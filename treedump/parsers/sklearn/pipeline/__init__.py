@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from treedump.errors import ModelFileError
 from treedump.model import Model
 from treedump.parsers.preprocessed import fold_into
 from treedump.parsers.record import Record
+from treedump.parsers.sklearn.pipeline import feature_engine
+from treedump.parsers.sklearn.pipeline.dicts import defaults_of
 from treedump.parsers.sklearn.pipeline.fitted_columns import (
     Inputs,
     added_by_old_one_hot,
@@ -16,7 +19,8 @@ from treedump.parsers.sklearn.pipeline.fitted_columns import (
     output_names,
 )
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, phrase
-from treedump.parsers.sklearn.pipeline.replay import MAX_COLUMN_STEPS, Replay
+from treedump.parsers.sklearn.pipeline.replay import MAX_COLUMN_STEPS, Replay, unknown_step
+from treedump.parsers.sklearn.pipeline.steps import function_for
 from treedump.rewrite.fold.unfoldable import blocker_for
 from treedump.schema.limits import budget
 from treedump.schema.transforms import Preprocessing, Replace
@@ -28,6 +32,16 @@ _KEEP_WIDTH = ("Binarizer", "FunctionTransformer", "Normalizer")
 def through_steps(steps: list[tuple[str, Any]], inner: Model) -> Model:
     """The model of the pipeline's inputs. After a step that cannot be followed, of that step's outputs."""
     replay = Replay(room=budget().limit)
+    try:
+        return _followed(steps, inner, replay)
+    except ModelFileError:
+        if not replay.has_wrapper:
+            raise
+    # Only the number of columns that come out tells feature-engine's old wrapper from its new one.
+    return _followed(steps, inner, Replay(room=budget().limit, is_old_wrapper=True))
+
+
+def _followed(steps: list[tuple[str, Any]], inner: Model, replay: Replay) -> Model:
     try:
         pending = [step for _, outer in steps for step in replay.in_a_row(outer)]
     except UnreplayableError as error:
@@ -52,13 +66,15 @@ def _inputs(steps: list[Any], inner: Model, stop: Any, replay: Replay) -> Inputs
     """Some old steps do not record their width, which then follows from that of a later one."""
     added = 0
     for step in steps:
-        if inputs := inputs_of(step):
+        if function_for(step) is None and step is steps[0]:
+            raise UnreplayableError(unknown_step(step))
+        if (inputs := _with_names(step)) and (inputs.names or not _may_pass_names_on(step)):
             break
         if not isinstance(step, Record):
             raise UnreplayableError(phrase(steps[0]))
         if (growth := added_by_old_one_hot(step)) is not None:
             added += growth
-        elif step.name not in _KEEP_WIDTH:
+        elif step.name not in _KEEP_WIDTH and not _may_pass_names_on(step):
             raise UnreplayableError(phrase(steps[0]))
     else:
         inputs = Inputs(inner.features.count, inner.features.names if inner.features.has_real_names else None)
@@ -70,15 +86,36 @@ def _inputs(steps: list[Any], inner: Model, stop: Any, replay: Replay) -> Inputs
     return inputs
 
 
+def _may_pass_names_on(step: Record) -> bool:
+    """Before 1.3 a step of feature-engine stores no names, so a later step that has them must tell."""
+    is_old = step.package == "feature_engine" and step.get("feature_names_in_") is None
+    return is_old and feature_engine.keeps_columns(step)
+
+
+def _with_names(step: Any) -> Inputs | None:
+    """An old step of feature-engine that chose all the columns by itself lists them in their order."""
+    inputs = inputs_of(step)
+    if inputs and step.package == "feature_engine" and step.get("feature_names_in_") is None:
+        chosen = step.sequence("variables_", object, []) if step.get("variables") is None else []
+        if len(chosen) == inputs.count and all(isinstance(name, str) for name in chosen):
+            return Inputs(inputs.count, tuple(map(str, chosen)))
+    return inputs
+
+
 def _names(inputs: Inputs) -> tuple[str, ...]:
     return inputs.names or tuple(f"f{position}" for position in range(inputs.count))
 
 
 def _folded(inputs: Inputs, flow: Flow, steps: list[Record], replay: Replay, inner: Model) -> Model:
+    if flow.is_joined:
+        flow = flow.as_frame() if inner.features.has_real_names else flow.as_matrix()
+    absent_is_missing = inner.features.sparse_is_missing and flow.sparse is True
     if inner.features.sparse_is_missing and flow.sparse is not None:
         # Whatever the caller gives, the trees get this kind of matrix, and a sparse one leaves its zeros out.
-        flow = flow.then(Replace(0.0, math.nan)) if flow.sparse else flow
+        absent = [Replace(0.0, math.nan)] if flow.sparse else []
+        flow = flow.then_each([] if column.stores_zeros else absent for column in flow.columns)
         inner = replace(inner, features=replace(inner.features, sparse_is_missing=False))
+    takes_dicts = bool(steps) and steps[0].name == "DictVectorizer"
     preprocessing = Preprocessing(
         count=inputs.count,
         names=inputs.names,
@@ -87,8 +124,12 @@ def _folded(inputs: Inputs, flow: Flow, steps: list[Record], replay: Replay, inn
         steps=tuple(step.name for step in steps),
         mixings=tuple(replay.mixings),
         mixed=frozenset(replay.mixed),
+        defaults=defaults_of(steps[0], absent_is_missing) if takes_dicts else {},
     )
-    return fold_into(preprocessing, inner)
+    model = fold_into(preprocessing, inner)
+    return (
+        replace(model, features=replace(model.features, rejects_sparse=True)) if replay.needs_dense else model
+    )
 
 
 def _after(stop: Any, cause: str, model: Model) -> Model:

@@ -13,8 +13,8 @@ from treedump.parsers.sklearn.pipeline.fitted_columns import chosen_columns, old
 from treedump.parsers.sklearn.pipeline.flow import (
     Flow,
     UnreplayableError,
+    held_for,
     is_label,
-    is_narrow,
     output_type,
     phrase,
 )
@@ -59,6 +59,9 @@ def _known(step: Record, flow: Flow) -> Iterator[_Known]:
         is_imputed = any(isinstance(one, Replace) and is_missing(one.old) for one in column.steps)
         if len(blanks) > 1 or (is_imputed and None in stored):
             column = column.then(Opaque(phrase(step, f"telling None from NaN in {column.name!r}")))
+        is_numeric = isinstance(categories, np.ndarray) and categories.dtype.kind in "iuf"
+        if is_numeric or (blanks and None not in stored):
+            column = column.then(Reject(infinity=is_numeric, none=not is_numeric))
         merged = merges[at] if merges else None
         # An OrdinalEncoder leaves NaN, which is the last category, out of its groups.
         is_left_out = step.name == "OrdinalEncoder" and blanks and stored[-1] is not None
@@ -86,7 +89,7 @@ def _groups(step: Record, merged: object, n_categories: int) -> list[int]:
 def one_hot(step: Record, flow: Flow) -> Flow:
     sparse = bool(step.typed("sparse" if step.get("sparse_output") is None else "sparse_output", int))
     if step.flag("_legacy_mode") or step.get("categories_") is None:
-        return Flow(_one_hot_of_integers(step, flow), sparse)
+        return flow.giving(_one_hot_of_integers(step, flow), sparse).held_in(held_for(output_type(step)))
     dropped = _dropped(step, flow)
     columns = [
         column
@@ -94,7 +97,7 @@ def one_hot(step: Record, flow: Flow) -> Flow:
         for group, column in enumerate(_one_hot_columns(step, known))
         if group != dropped[at]
     ]
-    return Flow(columns, sparse, narrow=is_narrow(output_type(step)))
+    return flow.giving(columns, sparse).held_in(held_for(output_type(step)))
 
 
 def _dropped(step: Record, flow: Flow) -> list[int | None]:
@@ -115,7 +118,11 @@ def _one_hot_columns(step: Record, known: _Known) -> Iterator[EncodedColumn]:
     names = {group: str(label) for group, label in zip(known.groups, known.stored, strict=True)}
     if known.is_grouped:
         names[n_groups - 1] = "infrequent_sklearn"
-    unseen_group = n_groups - 1 if known.is_grouped and handling in ("infrequent_if_exist", "warn") else None
+    # Until 1.8, "warn" gave all zeros, against its own documentation.
+    joins_infrequent = handling == "infrequent_if_exist" or (
+        handling == "warn" and version_of(step) >= (1, 8, 0)
+    )
+    unseen_group = n_groups - 1 if known.is_grouped and joins_infrequent else None
     missing_group = unseen_group if known.missing_at is None else known.groups[known.missing_at]
     takes_missing = known.missing_at is not None or (handling != "error" and version_of(step) >= (0, 24, 0))
     for group in range(n_groups):
@@ -174,7 +181,7 @@ def ordinal(step: Record, flow: Flow) -> Flow:
                 Lookup(values=values, default=default, missing=missing, labels=known.labels, strict=is_strict)
             )
         )
-    return Flow(columns, sparse=False, narrow=is_narrow(dtype))
+    return flow.giving(columns, sparse=False).held_in(held_for(dtype))
 
 
 def _stored_as(dtype: np.dtype[Any], codes: Sequence[float]) -> list[float]:
@@ -201,4 +208,4 @@ def target_encoder(step: Record, flow: Flow) -> Flow:
                 labels=known.labels,
             )
             columns.append(known.column.then(lookup, name=known.column.name + suffix))
-    return Flow(columns, sparse=False)
+    return flow.giving(columns, sparse=False).held_in("float64")

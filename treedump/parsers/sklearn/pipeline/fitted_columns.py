@@ -7,12 +7,14 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from treedump.parsers.record import Record, checked_list, damaged
+from treedump.parsers.sklearn.pipeline.category_encoders import old_input_names
+from treedump.parsers.sklearn.pipeline.dicts import keys_and_labels
 from treedump.parsers.sklearn.pipeline.flow import is_word
 from treedump.schema import Ints
 from treedump.schema.limits import MAX_FEATURES, check_limit
 
 _NAMES = ("feature_names_in_", "_feature_names_in", "_df_columns")
-_COUNTS = ("n_features_in_", "_n_features")
+_COUNTS = ("n_features_in_", "_n_features", "n_input_features_", "_dim")
 # Before 0.23 the count is only the length of one of these.
 _PER_COLUMN = (
     "n_values_",
@@ -24,6 +26,8 @@ _PER_COLUMN = (
     "scores_",
     "variances_",
     "support_",
+    "lambdas_",
+    "bin_edges_",
 )
 
 
@@ -64,7 +68,14 @@ def inputs_of(step: Any) -> Inputs | None:
     if not isinstance(step, Record):
         return None
     if names := stored_names(step):
-        return Inputs(len(names), names)
+        # feature-engine makes up these names for an array.
+        is_made_up = step.package == "feature_engine" and names == tuple(f"x{at}" for at in range(len(names)))
+        return Inputs(len(names), None if is_made_up else names)
+    if step.name == "DictVectorizer" and step.get("feature_names_") is not None:
+        keys = tuple(keys_and_labels(step))
+        return Inputs(len(keys), keys, ordered=False)
+    if step.package == "category_encoders" and (known := old_input_names(step)):
+        return Inputs(len(known), tuple(map(str, known)) if isinstance(known[0], str) else None)
     counts = [count for count in map(step.get, _COUNTS) if type(count) is int]
     if step.name == "ColumnTransformer":
         return _selected_inputs(step, counts)
@@ -78,8 +89,10 @@ def inputs_of(step: Any) -> Inputs | None:
         return inputs_of(judge_of(step))
     if added_by_old_one_hot(step) is not None:
         return None
-    if isinstance(weights := step.get("coef_"), np.ndarray):
-        counts += weights.shape[-1:]
+    for matrix in map(step.get, ("coef_", "components_", "quantiles_")):
+        counts += matrix.shape[-1:] if isinstance(matrix, np.ndarray) else ()
+    if step.get("input_shape_") is not None:
+        counts += step.array("input_shape_", "integers", (2,))[1:].tolist()
     counts += [len(found) for found in map(step.get, _PER_COLUMN) if _is_list(found)]
     # Last, since in an RFE this counts the columns that are kept.
     counts += [count for count in [step.get("n_features_")] if type(count) is int]

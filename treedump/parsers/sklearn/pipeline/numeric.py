@@ -8,24 +8,19 @@ import numpy as np
 
 from treedump.parsers.record import Record, checked_array
 from treedump.parsers.sklearn.pipeline.flow import (
+    FOLLOWS_OTHERS,
     Flow,
     UnreplayableError,
     finite_only,
     is_label,
-    is_narrow,
     is_word,
-    output_type,
     phrase,
 )
 from treedump.parsers.sklearn.release import version_of
 from treedump.schema import Floats, Label
 from treedump.schema.transforms import (
-    CURVES,
     Arithmetic,
-    Bins,
-    Curve,
     EncodedColumn,
-    Lookup,
     Operation,
     Reject,
     Replace,
@@ -33,25 +28,13 @@ from treedump.schema.transforms import (
     is_missing,
 )
 
-# NumPy's other functions of one value. They are not monotone, or not in every float.
-_ELEMENTWISE = {"exp", "expm1", "cbrt", "square", "absolute", "tanh", "sin", "cos"}
-
 
 def scaler(step: Record, flow: Flow) -> Flow:
-    if flow.narrow:
-        return flow.opaque(step, "on float32 columns")
     rounds_operands = step.name == "StandardScaler" and version_of(step) >= (1, 8, 0) and not flow.sparse
-    columns = flow.then(finite_only(step, missing_allowed_from=(0, 20))).columns
-    group = flow.narrow_group()
+    scaled = flow.as_floats().then(finite_only(step, missing_allowed_from=(0, 20)))
     for operation, operands in _scaling(step, flow):
-        narrow = np.asarray(operands, np.float32 if rounds_operands else np.float64).tolist()
-        columns = [
-            column.then(
-                Arithmetic(operation, float(operand), narrow=None if group is None else (group, other))
-            )
-            for column, operand, other in zip(columns, operands, narrow, strict=True)
-        ]
-    return replace(flow, columns=columns)
+        scaled = scaled.computing(operation, operands, rounds_operands=rounds_operands)
+    return scaled
 
 
 def _scaling(step: Record, flow: Flow) -> Iterator[tuple[Operation, Floats]]:
@@ -73,30 +56,18 @@ def _scaling(step: Record, flow: Flow) -> Iterator[tuple[Operation, Floats]]:
         yield "at_most", np.full(len(flow.columns), float(high))
 
 
+def _comparing(step: Record, flow: Flow, constant: Label) -> Flow:
+    """NumPy compares a float32 matrix with a constant in float32, which matters if that rounds it."""
+    is_rounded = isinstance(constant, int | float) and float(np.float32(float(constant))) != constant
+    return flow.rounded(step) if is_rounded and not is_missing(constant) else flow
+
+
 def binarizer(step: Record, flow: Flow) -> Flow:
-    if flow.narrow:
-        return flow.opaque(step, "on float32 columns")
-    return flow.then(finite_only(step), Arithmetic("above", step.number("threshold")))
-
-
-def discretizer(step: Record, flow: Flow) -> Flow:
-    # Earlier versions nudge each value before they look for its bin.
-    is_exact = version_of(step) >= (1, 2, 0) and not flow.narrow and not is_narrow(output_type(step))
-    checked = flow.then(finite_only(step)) if is_exact else flow.opaque(step)
-    edges = [
-        checked_array(one, "numbers", (None,), step.naming("bin_edges_")).astype(np.float64)
-        for one in flow.per_column(step, "bin_edges_")
-    ]
-    if not all((one[:-1] <= one[1:]).all() for one in edges):
-        raise UnreplayableError(phrase(step, "with edges out of order"))
-    columns = [column.then(Bins(one[1:-1])) for column, one in zip(checked.columns, edges, strict=True)]
-    if step.text("encode") != "ordinal":
-        columns = [
-            column.then(Lookup(values={number: 1}, default=0, missing=None), name=f"{column.name}_{number}")
-            for column, one in zip(columns, edges, strict=True)
-            for number in range(len(one) - 1)
-        ]
-    return Flow(columns, sparse=step.text("encode") == "onehot")
+    threshold = step.number("threshold")
+    flow = _comparing(step, flow.as_matrix(), threshold).then(
+        finite_only(step), Arithmetic("above", threshold)
+    )
+    return replace(flow, columns=[replace(column, stores_zeros=False) for column in flow.columns])
 
 
 def imputer(step: Record, flow: Flow) -> Flow:
@@ -106,7 +77,11 @@ def imputer(step: Record, flow: Flow) -> Flow:
     marker, fills = _marker(step), flow.per_column(step, "statistics_")
     if not all(fill is None or is_label(fill) for fill in fills):
         raise UnreplayableError(phrase(step, "filling with values that are neither text nor numbers"))
-    checked = flow.then(Reject(missing=not is_missing(marker), infinity=True))
+    if isinstance(fitted_on := step.get("_fit_dtype"), np.dtype) and fitted_on.kind == "O":
+        flow = flow.held_in("float64")
+    else:
+        flow = flow.as_floats() if is_word(step.get("strategy"), "mean", "median") else flow.as_matrix()
+    checked = _looking_for(step, flow, marker)
     keeps_empty = step.flag("keep_empty_features") or (
         is_word(step.get("strategy"), "constant") and version_of(step) < (1, 8, 0)
     )
@@ -120,6 +95,14 @@ def imputer(step: Record, flow: Flow) -> Flow:
     if (flags := step.record("indicator_", None)) is not None:
         columns += _indicators(checked, flags, marker)
     return replace(flow, columns=columns)
+
+
+def _looking_for(step: Record, flow: Flow, marker: Label) -> Flow:
+    """Among labels, NaN and None are different markers, and pandas' NA stands for both."""
+    none = isinstance(step["missing_values"], float) and is_missing(marker)
+    return _comparing(step, flow, marker).then(
+        Reject(missing=not is_missing(marker), infinity=True, none=none)
+    )
 
 
 def _marker(step: Record) -> Label:
@@ -144,15 +127,17 @@ def _stored_fill(step: Record, fill: Label | None) -> Label:
 
 def missing_indicator(step: Record, flow: Flow) -> Flow:
     marker = _marker(step)
-    checked = flow.then(Reject(missing=not is_missing(marker), infinity=True))
-    if step.get("sparse") is True:
-        flow = replace(flow, sparse=True)
-    return replace(flow, columns=_indicators(checked, step, marker), narrow=False)
+    flags = _indicators(_looking_for(step, flow.as_matrix(), marker), step, marker)
+    sparse = step.get("sparse") if isinstance(step.get("sparse"), bool) else flow.sparse
+    return flow.giving(flags, sparse).held_in(FOLLOWS_OTHERS)
 
 
 def _indicators(flow: Flow, flags: Record, marker: Label) -> list[EncodedColumn]:
     flagged = flow.picked(flags, "features_").columns
-    return [column.then(indicator(marker), name=f"missingindicator_{column.name}") for column in flagged]
+    return [
+        replace(column.then(indicator(marker), name=f"missingindicator_{column.name}"), stores_zeros=False)
+        for column in flagged
+    ]
 
 
 def model_imputer(step: Record, flow: Flow) -> Flow:
@@ -163,30 +148,4 @@ def model_imputer(step: Record, flow: Flow) -> Flow:
         is_kept = step.array("_valid_mask", "flags", default=np.array([False]))
     if step.get("indicator_") is not None or not np.all(is_kept):
         raise UnreplayableError(phrase(step))
-    return flow.opaque(step)
-
-
-def function_transformer(step: Record, flow: Flow) -> Flow:
-    function = step.get("func")
-    # Until 0.22, None meant True.
-    if step.flag("validate", version_of(step) < (0, 22, 0)):
-        flow = flow.then(finite_only(step))
-    if function is None:
-        return flow
-    name = str((function.args or [function.name])[-1])[:40] if isinstance(function, Record) else "a function"
-    is_numpy = (
-        isinstance(function, Record) and function.package == "numpy" and not step.mapping("kw_args", {})
-    )
-    if is_numpy and name in CURVES and not flow.narrow and not flow.sparse:
-        below = float(np.nextafter(CURVES[name].lowest, -math.inf))
-        return flow.then(Replace(-math.inf, math.nan, up_to=below), Curve(name))
-    is_ufunc = is_numpy and name in (*CURVES, *_ELEMENTWISE)
-    detail = f"({name})" if is_ufunc else ""
-    if is_ufunc or is_word(step.get("feature_names_out"), "one-to-one"):
-        return flow.opaque(step, detail)
-    raise UnreplayableError(phrase(step))
-
-
-def columnwise(step: Record, flow: Flow) -> Flow:
-    """A step that is not replayed, but is known to leave each column in its place."""
     return flow.opaque(step)

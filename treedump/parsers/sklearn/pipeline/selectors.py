@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
@@ -68,16 +69,16 @@ def univariate(step: Record, flow: Flow) -> Flow:
     if selection.statistic == "scores_":
         values = np.where(np.isnan(values), np.finfo(values.dtype).min, values)
     setting = math.inf if is_word(step.get(parameter), "all") else step.number(parameter)
-    return _keep(flow, selection.choose(values, setting)).then(finite_only(step))
+    return _keep(step, flow, selection.choose(values, setting)).then(finite_only(step))
 
 
 def by_variance(step: Record, flow: Flow) -> Flow:
     kept = flow.numbers(step, "variances_") > step.number("threshold")
-    return _keep(flow, kept).then(finite_only(step, missing_allowed_from=(0, 22)))
+    return _keep(step, flow, kept).then(finite_only(step, missing_allowed_from=(0, 22)))
 
 
 def by_support(step: Record, flow: Flow) -> Flow:
-    return _keep(flow, flow.numbers(step, "support_") != 0).then(_input_check(judge_of(step)))
+    return _keep(step, flow, flow.numbers(step, "support_") != 0).then(_input_check(judge_of(step)))
 
 
 def by_model(step: Record, flow: Flow) -> Flow:
@@ -92,7 +93,7 @@ def by_model(step: Record, flow: Flow) -> Flow:
     if step.get("max_features") is not None:
         most = step.integer("max_features" if step.get("max_features_") is None else "max_features_")
         kept[np.argsort(-scores, kind="stable")[most:]] = False
-    return _keep(flow, kept).then(_input_check(estimator))
+    return _keep(step, flow, kept).then(_input_check(estimator))
 
 
 def _input_check(estimator: Record) -> Reject:
@@ -111,6 +112,10 @@ def _importances(estimator: Record, norm_order: float) -> Floats | None:
         if weights.ndim == 1:
             return np.asarray(np.abs(weights))
         return np.linalg.norm(weights, norm_order, axis=0) if weights.size else None
+    if estimator.package in ("xgboost", "lightgbm"):
+        return _booster_importances(estimator)
+    if estimator.package == "catboost":
+        return estimator.array("_prediction_values_change", default=None)
     if estimator.package != "sklearn" or not recognises_record(estimator):
         return None
     model = parse_record(estimator, Options())
@@ -119,6 +124,29 @@ def _importances(estimator: Record, norm_order: float) -> Floats | None:
         return None
     shares = impurity_shares(trees, rule)[trees.splits]
     return np.bincount(trees.feature[trees.splits], shares, model.features.count).astype(np.float64)
+
+
+def _booster_importances(estimator: Record) -> Floats | None:
+    """XGBoost gives float32 shares, by default of the mean gain. LightGBM gives totals, by default counts."""
+    is_xgboost = estimator.package == "xgboost"
+    parser = import_module(f"treedump.parsers.{estimator.package}")
+    if not parser.recognises_record(estimator):
+        return None
+    model = parser.parse_record(estimator, Options(trees="all" if is_xgboost else "default"))
+    # Releases that have no `importance_type` count splits.
+    has_choice = is_xgboost and "importance_type" in estimator.state
+    kind, trees = estimator.text("importance_type", "gain" if has_choice else "weight"), model.trees
+    amounts = {"weight": np.ones(trees.n_nodes), "gain": trees.gain, "cover": trees.cover}
+    if (amount := amounts.get(kind.removeprefix("total_").replace("split", "weight"))) is None:
+        return None
+    splits = trees.splits if is_xgboost or trees.gain is None else trees.splits[trees.gain[trees.splits] > 0]
+    totals = np.bincount(trees.feature[splits], amount[splits], model.features.count).astype(np.float64)
+    if not is_xgboost:
+        return totals
+    if kind in ("gain", "cover"):
+        totals /= np.maximum(np.bincount(trees.feature[splits], minlength=len(totals)), 1)
+    shares = totals.astype(np.float32)
+    return np.asarray(shares / (shares.sum() or 1))
 
 
 def _cut(step: Record, estimator: Record, scores: Floats) -> float:
@@ -140,5 +168,8 @@ def _cut(step: Record, estimator: Record, scores: Floats) -> float:
     return times * float(np.median(scores) if average.strip() == "median" else np.mean(scores))
 
 
-def _keep(flow: Flow, kept: Flags) -> Flow:
-    return flow.take(np.flatnonzero(kept).tolist())
+def _keep(step: Record, flow: Flow, kept: Flags) -> Flow:
+    """The type of the kept columns is that of them all, unless the step gives a frame."""
+    gives_frame = is_word(step.mapping("_sklearn_output_config", {}).get("transform"), "pandas")
+    whole = flow.as_frame() if gives_frame else flow.as_matrix()
+    return whole.take(np.flatnonzero(kept).tolist())

@@ -1,0 +1,80 @@
+"""The steps of feature-engine, from release 1.0 on. Its pickles hold no version."""
+
+from collections.abc import Callable
+
+from treedump.parsers.record import Record
+from treedump.parsers.sklearn.pipeline.feature_engine import creation, encoding, numeric, structure
+from treedump.parsers.sklearn.pipeline.flow import Flow, Step
+from treedump.parsers.sklearn.pipeline.frame_steps import Frame, keys_of
+from treedump.schema import Label
+
+_Change = Callable[[Frame, list[Label]], None]
+"""Changes the frame as its step does, given the variables that the step works on."""
+
+_IN_PLACE: dict[str, _Change] = {
+    **dict.fromkeys(
+        ("ArbitraryNumberImputer", "CategoricalImputer", "EndTailImputer", "MeanMedianImputer"),
+        encoding.impute,
+    ),
+    **dict.fromkeys(
+        ("CountFrequencyEncoder", "MeanEncoder", "OrdinalEncoder", "PRatioEncoder", "WoEEncoder"),
+        encoding.encode,
+    ),
+    **dict.fromkeys(
+        ("ArbitraryDiscretiser", "EqualFrequencyDiscretiser", "EqualWidthDiscretiser"), numeric.discretise
+    ),
+    "ArbitraryOutlierCapper": numeric.cap,
+    "ArcSinhTransformer": numeric.arcsinh,
+    "ArcsinTransformer": numeric.arcsin,
+    "BoxCoxTransformer": numeric.box_cox,
+    "DecisionTreeDiscretiser": numeric.discretise_by_tree,
+    "DecisionTreeEncoder": encoding.encode_by_tree,
+    "DropMissingData": structure.drop_incomplete_rows,
+    "GeometricWidthDiscretiser": numeric.discretise,
+    "LogCpTransformer": numeric.logarithm,
+    "LogTransformer": numeric.logarithm,
+    "MeanNormalizationScaler": numeric.normalise,
+    "OutlierTrimmer": structure.drop_outlying_rows,
+    "PowerTransformer": numeric.power,
+    "RandomSampleImputer": structure.drop_incomplete_rows,
+    "RareLabelEncoder": encoding.merge_rare,
+    "ReciprocalTransformer": numeric.reciprocal,
+    "Winsorizer": numeric.cap,
+    "YeoJohnsonTransformer": numeric.yeo_johnson,
+}
+_SELECTORS = (
+    *("DropConstantFeatures", "DropCorrelatedFeatures", "DropDuplicateFeatures", "DropFeatures"),
+    *("DropHighPSIFeatures", "MRMR", "ProbeFeatureSelection", "RecursiveFeatureAddition"),
+    *("RecursiveFeatureElimination", "SelectByInformationValue", "SelectByShuffling"),
+    *("SelectBySingleFeaturePerformance", "SelectByTargetMeanPerformance", "SmartCorrelatedSelection"),
+)
+_OTHERS: dict[str, _Change] = {
+    **dict.fromkeys(_SELECTORS, structure.select),
+    "AddMissingIndicator": encoding.flag_missing,
+    "CyclicalFeatures": creation.cyclical,
+    "MathFeatures": creation.aggregates,
+    "OneHotEncoder": encoding.one_hot,
+    "RelativeFeatures": creation.relatives,
+    "SklearnTransformerWrapper": structure.wrapped,
+}
+
+
+def variables_of(step: Record) -> list[Label]:
+    """Release 1.0 writes them over its parameter, and DropFeatures has only those that it drops."""
+    stored = ("variables_", "features_to_drop_", "variables", "features_to_drop")
+    attribute = next((one for one in stored if step.get(one) is not None), "variables_")
+    return keys_of(step, step.sequence(attribute, object))
+
+
+def keeps_columns(step: Record) -> bool:
+    return step.name in _IN_PLACE and not step.get("add_indicators")
+
+
+def _replayed(step: Record, flow: Flow) -> Flow:
+    variables = variables_of(step)
+    frame = Frame.of(step, flow, variables)
+    (_IN_PLACE | _OTHERS)[step.name](frame, variables)
+    return frame.finished()
+
+
+STEPS: dict[str, Step] = dict.fromkeys(_IN_PLACE | _OTHERS, _replayed)

@@ -1,0 +1,76 @@
+"""Find the inputs on which a column's steps raise an error, such as the 0 whose logarithm is infinite."""
+
+import math
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import groupby, takewhile
+
+import numpy as np
+
+from treedump.schema.arrays import Floats
+from treedump.schema.features import Range
+from treedump.schema.preimages import boundaries, is_monotone, monotone_part
+from treedump.schema.transforms import (
+    Curve,
+    EncodedColumn,
+    Lookup,
+    Reject,
+    Replace,
+    Transform,
+    computes,
+    first_lookup,
+    run,
+    stack,
+)
+
+_LARGEST = sys.float_info.max
+
+
+def rejects_infinity(column: EncodedColumn) -> bool:
+    return any(isinstance(step, Reject) and step.infinity for step in first_lookup(column.steps)[0])
+
+
+def rejects_none(column: EncodedColumn) -> bool:
+    """Whether the first step that acts on a missing label would not take None for one."""
+    for step in column.steps:
+        if isinstance(step, Reject) and step.none:
+            return True
+        if isinstance(step, Lookup) or (isinstance(step, Replace) and step.old != step.old):
+            break
+    return False
+
+
+def refused_ranges(columns: Iterable[EncodedColumn]) -> tuple[Range, ...]:
+    """The closed ranges of finite numbers that some column refuses."""
+    return tuple(sorted({one for column in columns for one in _refused_by(first_lookup(column.steps)[0])}))
+
+
+def _refused_by(steps: tuple[Transform, ...]) -> Iterator[Range]:
+    """Cut the line wherever a step could change its mind, and try both ends of each piece."""
+    if not any(isinstance(step, Curve) or (isinstance(step, Reject) and step.ranges) for step in steps):
+        return
+    steps = tuple(takewhile(lambda step: is_monotone([step]), steps))
+    lasts = np.concatenate([[], *(_last_inputs(steps[:at], step) for at, step in enumerate(steps))])
+    lasts = np.union1d(lasts[np.isfinite(lasts)], _LARGEST)
+    firsts = np.append(-_LARGEST, np.nextafter(lasts[:-1], math.inf))
+    is_refused = run(steps, firsts)[1] & run(steps, lasts)[1]
+    for refuses, pieces in groupby(range(len(lasts)), is_refused.__getitem__):
+        if refuses:
+            together = list(pieces)
+            yield float(firsts[together[0]]), float(lasts[together[-1]])
+
+
+def _last_inputs(earlier: tuple[Transform, ...], step: Transform) -> Floats:
+    """The last input before each place at which this step starts or stops singling values out."""
+    ranges: list[Range] = []
+    if isinstance(step, Reject):
+        ranges += step.ranges
+        if step.infinity and computes(earlier):
+            ranges.append((-_LARGEST, _LARGEST))
+    elif isinstance(step, Replace) and step.up_to is not None:
+        ranges.append((float(step.old), step.up_to))
+    if not ranges:
+        return np.zeros(0)
+    lows, highs = np.array(ranges).T
+    edges = np.append(np.nextafter(lows, -math.inf), highs)
+    return boundaries(stack([monotone_part(earlier)]), np.zeros(len(edges), dtype=int), edges, "float64")

@@ -1,0 +1,74 @@
+"""Derived features that are arithmetic on several others: products, ratios, and rows of unit length."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from treedump.schema.arrays import Floats, Ints
+from treedump.schema.derived import Derivation
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Formula(Derivation):
+    """Feature i is the sources at the positions `terms[i]`, combined from left to right, in float64."""
+
+    operation: Literal["add", "subtract", "multiply", "divide", "fmin", "fmax"]
+    """The name of NumPy's function."""
+    terms: tuple[tuple[int, ...], ...]
+
+    def apply(self, values: Floats) -> Floats:
+        columns = np.ascontiguousarray(values.T, dtype=np.float64)
+        results = np.empty((len(self.terms), len(values)))
+        for features, terms in self._by_length:
+            block = columns[terms[0]]
+            for positions in terms[1:]:
+                getattr(np, self.operation)(block, columns[positions], out=block)
+            results[features] = block
+        return results.T
+
+    @cached_property
+    def _by_length(self) -> list[tuple[Ints, Ints]]:
+        """The features that have equally many terms, and those terms in shape (terms, features)."""
+        alike = defaultdict(list)
+        for feature, terms in enumerate(self.terms):
+            alike[len(terms)].append(feature)
+        return [(np.array(group), np.array([self.terms[at] for at in group]).T) for group in alike.values()]
+
+    def fault(self) -> str | None:
+        fits = all(terms and min(terms) >= 0 and max(terms) < len(self.sources) for terms in self.terms)
+        return None if fits and len(self.terms) == len(self.names) else "its terms do not fit its sources"
+
+    def sources_of(self, positions: Iterable[int]) -> Iterable[int]:
+        return {self.sources[at] for position in positions for at in self.terms[position]}
+
+    def credited(self, position: int) -> tuple[int, ...]:
+        """A power of one feature is credited to it."""
+        sources = tuple(self.sources_of([position]))
+        return sources if len(sources) == 1 else ()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UnitRows(Derivation):
+    """Feature i is source i divided by the norm of all the sources, in float64."""
+
+    norm: Literal["l1", "l2", "max", "signed_max"]
+    smallest: float
+    """A row whose norm is 0, or smaller in size than this, stays as it is."""
+
+    def apply(self, values: Floats) -> Floats:
+        # On contiguous rows, a row's sum does not depend on its place in the batch.
+        rows = np.ascontiguousarray(values, dtype=np.float64)
+        if self.norm == "l2":
+            norms = np.sqrt(np.einsum("rs,rs->r", rows, rows))
+        elif self.norm == "l1":
+            norms = np.abs(rows).sum(axis=1)
+        else:
+            norms = (np.abs(rows) if self.norm == "max" else rows).max(axis=1)
+        return np.asarray(rows / np.where((norms == 0) | (np.abs(norms) < self.smallest), 1, norms)[:, None])
+
+    def fault(self) -> str | None:
+        return None if len(self.names) == len(self.sources) else "its sources and names differ in number"
