@@ -154,7 +154,10 @@ class Model(Displayed):
         return np.concatenate(list(self.map_batches(partial(self._predict_batch, output), rows)))
 
     def _predict_batch(self, output: Stage, rows: Any) -> NDArray[Any]:
-        encoded = self.read_rows(rows)
+        blocks = self._reader.map_blocks(partial(self._predict_rows, output), rows)
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+    def _predict_rows(self, output: Stage, encoded: Rows) -> NDArray[Any]:
         if output == "leaf":
             return np.asarray(self.trees.file_id[self.predictor.leaves(encoded)])
         raw = self.predictor.raw(encoded)

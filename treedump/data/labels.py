@@ -26,6 +26,7 @@ from treedump.data.spellings import (
 )
 from treedump.errors import DataError
 from treedump.schema import UNSEEN, Categories, Features, Floats, Label
+from treedump.schema.features import UNLISTED
 from treedump.schema.labels import decoded
 from treedump.text import listed
 
@@ -46,10 +47,7 @@ class LabelFinder:
     decimal: DecimalMark = "plain"
 
     def exact(self, value: Any) -> int | None:
-        if self.categories.hashed:
-            is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
-            value = category_hash(str(int(value) if is_whole else value))
-        return self._codes.get(value)
+        return self.categories.codes.get(label_hash(value) if self.categories.hashed else value)
 
     def code(self, value: Any) -> float:
         """NaN if the value is missing, and for an unknown label what `categories` says."""
@@ -74,7 +72,11 @@ class LabelFinder:
         if not self.categories.hashed:
             near = self._by_key.get(near_key(value), ())
             return {code: label for code, label in near if not (is_exact_text and isinstance(label, str))}
-        tried = [] if is_exact_text else likely_spellings(value, other_cases=len(self._codes) <= _FEW_HASHES)
+        tried = (
+            []
+            if is_exact_text
+            else likely_spellings(value, other_cases=len(self.categories.codes) <= _FEW_HASHES)
+        )
         return {code: label for label in reversed(tried) if (code := self.exact(label)) is not None}
 
     def _unknown(self, value: Any) -> float:
@@ -96,22 +98,26 @@ class LabelFinder:
             if self.categories.unseen == "error":
                 raise DataError(f"{value!r} is not a label that the model knows ({known}).")
             raise DataError(f"{value!r} looks like a code, but the model needs its labels ({known}).")
+        if self.categories.keeps_hash:
+            return UNLISTED - label_hash(value)
         return np.nan if self.categories.unseen == "missing" else UNSEEN
-
-    @cached_property
-    def _codes(self) -> dict[Label, int]:
-        return {label: code for code, label in enumerate(self.categories.labels or ())}
 
     @cached_property
     def _by_key(self) -> dict[Hashable, list[tuple[int, Label]]]:
         by_key = defaultdict(list)
-        for label, code in self._codes.items():
+        for label, code in self.categories.codes.items():
             by_key[near_key(label)].append((code, label))
         return by_key
 
     @cached_property
     def _has_only_words(self) -> bool:
         return all(isinstance(key, str) for key in self._by_key)
+
+
+def label_hash(value: Any) -> int:
+    """The hash of a value's text, as CatBoost spells it."""
+    is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
+    return category_hash(str(int(value) if is_whole else value))
 
 
 def _as_label(value: Any) -> Any:
@@ -183,6 +189,8 @@ def labels_for(codes: Floats, categories: Categories) -> NDArray[np.object_]:
         other: Label = int(max(numbers)) + 1
     else:
         other = next(name for name in ("unseen" + "_" * extra for extra in count()) if name not in labels)
+    if categories.hashed:
+        labels = tuple(map(categories.text, range(len(labels))))
     choices = np.array([*labels, other, None], dtype=object)
     is_label = (codes >= 0) & (codes < len(labels))
     return choices[np.where(is_label, codes, len(labels) + np.isnan(codes)).astype(np.intp)]

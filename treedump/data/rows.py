@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -16,12 +16,16 @@ from treedump.data.dataset import Dataset, as_dataset
 from treedump.data.labels import array_codes, array_holds_labels, labels_for
 from treedump.data.origin import CellError, located
 from treedump.engine.rows import Rows, in_precision, with_derived
+from treedump.engine.threads import map_blocks
 from treedump.errors import DataError
 from treedump.schema import Features, Flags, Floats, Ints, Trees
 from treedump.schema.features import ROUNDINGS
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_Result = TypeVar("_Result")
+_DERIVED_AT_ONCE = 2**20
 
 
 def read_rows(rows: Any, features: Features, trees: Trees, wanted: Ints | None = None) -> Rows:
@@ -60,6 +64,14 @@ class RowReader:
             with located(as_dataset(rows).origin):
                 pipeline_rules.check_ranges(whole.values[:, first:], whole.features[first:], self._features)
         return whole
+
+    def map_blocks(self, work: Callable[[Rows], _Result], rows: Any) -> list[_Result]:
+        """`work` of the rows. Derived features can be many, so they are computed a block at a time."""
+        inputs, features = self._inputs(rows), self._features
+        if not self._derives:
+            return [work(inputs)]
+        block = max(_DERIVED_AT_ONCE // (features.total - features.count) // 256, 1) * 256
+        return map_blocks(lambda i, j: work(with_derived(inputs[i:j], features)), len(inputs) or 1, block)
 
     def _inputs(self, rows: Any) -> Rows:
         if isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf":

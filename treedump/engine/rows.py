@@ -10,6 +10,7 @@ import numpy as np
 
 from treedump.errors import DataError
 from treedump.schema import Features, Flags, Floats, Ints, Precision
+from treedump.schema.counters import Counters
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,11 @@ def with_derived(rows: Rows, features: Features) -> Rows:
     with np.errstate(all="ignore"):
         for derivation in features.derived:
             sources = whole.values[:, whole.positions(np.array(derivation.sources, dtype=np.intp))]
-            whole.values[:, start : start + len(derivation.names)] = derivation.apply(sources)
+            if isinstance(derivation, Counters):
+                from treedump.engine.counters import write_counters
+
+                write_counters(derivation, sources, whole.values, start)
+            else:
+                whole.values[:, start : start + len(derivation.names)] = derivation.apply(sources)
             start += len(derivation.names)
     return whole

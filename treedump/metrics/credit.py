@@ -15,6 +15,8 @@ class Credit:
     features: Features
     read: Ints
     """Sorted, so the input features come first."""
+    as_players: bool = False
+    """The amounts are SHAP values."""
 
     @cached_property
     def reported(self) -> Ints:
@@ -29,7 +31,7 @@ class Credit:
     def of_derived(self) -> dict[int, dict[int, float]]:
         """`Features.credited` for each derived feature that is read."""
         derived = self.read[self.read >= self.features.count].tolist()
-        return {feature: self.features.credited(feature) for feature in derived}
+        return {feature: self.features.credited(feature, as_player=self.as_players) for feature in derived}
 
     def share_out(self, amounts: Floats) -> Floats:
         """From a last axis that runs over `read` to one that runs over `reported`."""

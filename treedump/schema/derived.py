@@ -15,9 +15,12 @@ class Derivation(ABC):
     """Input features, or features of earlier derivations."""
     names: tuple[str, ...]
 
-    @abstractmethod
     def apply(self, values: Floats) -> Floats:
-        """From shape (rows, sources), as splits would see them, to shape (rows, names)."""
+        """From shape (rows, sources), as splits would see them, to shape (rows, names).
+
+        A derivation that needs a kernel leaves this out, and `engine.rows.with_derived` calls the kernel.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def fault(self) -> str | None:
@@ -31,5 +34,12 @@ class Derivation(ABC):
         """The sources that share, equally, the importance of the feature at this position among `names`.
 
         With none, that importance is reported under the derived feature's own name.
+        """
+        return ()
+
+    def player(self, position: int) -> tuple[int, ...]:
+        """The sources that the feature stands for in SHAP values, where all that stand for them play as one.
+
+        With none, it plays alone, and its value goes to those that are `credited`.
         """
         return ()

@@ -52,10 +52,10 @@ def _rounded_text(threshold: float) -> str:
 
 def value_names(features: Features, feature: int, values: Iterable[float], precision: Precision) -> list[str]:
     """The labels that these codes stand for or, if the feature has none, the numbers themselves."""
-    if (labels := features.labels(feature)) is None:
+    if features.labels(feature) is None:
         return [shortest(value, precision) for value in values]
-    prefix = "hash " if features.categories[feature].hashed else ""
-    return ["(any unseen)" if code == UNSEEN else f"{prefix}{labels[int(code)]}" for code in values]
+    text = features.categories[feature].text
+    return ["(any unseen)" if code == UNSEEN else text(int(code)) for code in values]
 
 
 def left_categories(trees: Trees, features: Features, node: int) -> list[str] | None:

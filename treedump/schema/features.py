@@ -1,9 +1,9 @@
 """The caller's columns, and how their values become the numbers that splits compare."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,9 @@ open. "uniform": the group is several matrices, so any other type beside float32
 
 UNSEEN = -1.0
 """The code of a label that the model does not know, where it is treated as a category of its own."""
+
+UNLISTED = -(2.0**32)
+"""Where categories keep hashes, the code of a label that they do not list is this number minus its hash."""
 
 ROUNDINGS: dict[str, Callable[[Floats], Floats]] = {
     "exact": lambda values: values,
@@ -43,6 +46,27 @@ class Categories:
     """The labels are the low 32 bits of the CityHash64 (version 1.0) of a value's text."""
     from_dtype: bool = False
     """It is categorical because its column had a category type, so callers will give such a column."""
+    keeps_hash: bool = False
+    """Counters may know more labels than are listed, so see `UNLISTED`. The trees are then float64."""
+    texts: tuple[str | None, ...] = field(default=(), compare=False)
+    """If any text behind the hashes is known: for each label, its text or None. It only names them."""
+
+    @cached_property
+    def codes(self) -> dict[Label, int]:
+        return {label: code for code, label in enumerate(self.labels or ())}
+
+    def known_text(self, code: int) -> str | None:
+        return self.texts[code] if code < len(self.texts) else None
+
+    def text(self, code: int) -> str:
+        """What people are shown for a label."""
+        label, text = (self.labels or ())[code], self.known_text(code)
+        return text if text is not None else f"hash {label}" if self.hashed else str(label)
+
+    def with_texts(self, by_hash: Mapping[Any, str]) -> "Categories":
+        """These hashed categories, knowing the texts of more hashes."""
+        texts = tuple(by_hash.get(one, self.known_text(code)) for code, one in enumerate(self.labels or ()))
+        return replace(self, texts=texts) if texts.count(None) < len(texts) else self
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -196,16 +220,26 @@ class Features:
             stop = start
         return np.flatnonzero(is_read[: self.count])
 
-    def credited(self, feature: int) -> dict[int, float]:
-        """The features under which this one's importance is reported, each with its share."""
+    def credited(self, feature: int, *, as_player: bool = False) -> dict[int, float]:
+        """The features under which this one's importance, or SHAP value, is reported, each with its share."""
         if feature < self.count:
             return {feature: 1.0}
         derivation, position = self.derivation(feature)
-        sources, shares = derivation.credited(position), dict[int, float]()
+        sources = (derivation.player(position) if as_player else ()) or derivation.credited(position)
+        shares: dict[int, float] = {}
         for source in sources:
-            for owner, share in self.credited(source).items():
+            for owner, share in self.credited(source, as_player=as_player).items():
                 shares[owner] = shares.get(owner, 0.0) + share / len(sources)
         return shares or {feature: 1.0}
+
+    def teams(self) -> Ints:
+        """For each feature, the first derived one that is the same SHAP player; -1 if it plays alone."""
+        first: dict[frozenset[int], int] = {}
+        teams = np.full(self.total, -1)
+        for feature, (derivation, position) in enumerate(self._makers, self.count):
+            if sources := derivation.player(position):
+                teams[feature] = first.setdefault(frozenset(sources), feature)
+        return teams
 
     def reported(self, used: Ints) -> Ints:
         """The sorted features that people are shown: every input, and the derived ones that get credit.

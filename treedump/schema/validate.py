@@ -83,6 +83,8 @@ def _check_features(features: Features, training: Training) -> None:
                 f"two features are named {Counter(names).most_common(1)[0][0]!r}; "
                 "give distinct names with feature_names."
             )
+    if fault := features.derivation_fault():
+        _require(False, fault)
     for flags in (features.rejects_missing, features.rejects_infinity):
         _require(flags is None or flags.shape == (count,), "the input rules do not match the features")
     by_feature = (

@@ -5,8 +5,9 @@ Once a version is released, it may gain only kinds, and fields whose defaults ke
 
 from __future__ import annotations
 
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
+from msgspec import Meta
 from msgspec.structs import asdict
 
 from treedump.stored import v1
@@ -119,8 +120,13 @@ class Lookup(Kind, frozen=True):
     missing: float | None
 
 
+class Categories(v1.Categories, frozen=True):
+    keeps_hash: bool = False
+    texts: tuple[str | None, ...] = ()
+
+
 class Code(Kind, frozen=True):
-    categories: v1.Categories
+    categories: Categories
 
 
 class Derivation(Kind, frozen=True):
@@ -135,6 +141,29 @@ class Transformed(Derivation, frozen=True):
 class Projection(Derivation, frozen=True):
     weights: list[list[float]]
     shift: list[float]
+
+
+class CounterTest(Stored, frozen=True):
+    source: int
+    value: float
+    is_equality: bool
+    missing_passes: bool
+
+
+class CounterTable(Stored, frozen=True):
+    categories: tuple[int, ...]
+    tests: tuple[CounterTest, ...]
+    keys: list[int]
+    values: list[list[float]]
+
+
+class Counters(Derivation, frozen=True):
+    tables: tuple[CounterTable, ...]
+    hashes: tuple[list[Annotated[int, Meta(ge=0, lt=2**32)]], ...]
+
+
+class Estimates(Derivation, frozen=True):
+    pass
 
 
 class Formula(Derivation, frozen=True):
@@ -152,7 +181,8 @@ class Scaling(v1.Scaling, frozen=True):
 
 
 class Features(v1.Features, frozen=True):
-    derived: tuple[Formula | Projection | Transformed | UnitRows, ...] = ()
+    derived: tuple[Counters | Estimates | Formula | Projection | Transformed | UnitRows, ...] = ()
+    categories: dict[int, Categories] = {}  # type: ignore[assignment]
     scalings: dict[int, Scaling] = {}  # type: ignore[assignment]
     refused: dict[int, tuple[tuple[float, float], ...]] = {}
     rejects_none: frozenset[int] = frozenset()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 import onnx
 from numpy.typing import NDArray
@@ -19,8 +20,8 @@ from treedump.rewrite.precision import in_float32
 from treedump.schema import Argmax, Floats, Ints, Outliers, Outputs, Trees
 from treedump.schema.arrays import offsets_of, spans
 from treedump.schema.thresholds import Inputs
-from treedump.stored.header import to_struct
 from treedump.stored.onnx_metadata import Metadata
+from treedump.stored.v1 import Categories
 from treedump.writers import caveats
 from treedump.writers.bare import bare_ensemble
 from treedump.writers.protocol import Request, Writer
@@ -126,7 +127,7 @@ def _metadata(model: Model) -> Metadata:
         ties_to_last=outputs.decision == Argmax(ties_to_last=True),
         outlier_below=outputs.decision.below if isinstance(outputs.decision, Outliers) else None,
         categories={
-            feature: to_struct(replace(known, rounding="exact"))
+            feature: msgspec.convert(replace(known, rounding="exact"), Categories, from_attributes=True)
             for feature, known in features.categories.items()
         },
         cover_unit=None if model.trees.cover is None else model.training.cover_unit,

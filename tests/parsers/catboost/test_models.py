@@ -12,6 +12,7 @@ import pytest
 import treedump
 from tests.support.boosters import TARGETS, TOWNS, X, Y, assert_refused, assert_scores, edge_rows, frame
 from tests.support.corpus import case
+from treedump.stored.write import encode
 
 SMALL = {"iterations": 4, "depth": 3, "verbose": False, "allow_writing_files": False, "thread_count": 1}
 CLASSIFIERS = {
@@ -109,13 +110,16 @@ def test_class_labels(labels):
     assert_scores(model.predict(X), trained.predict_proba(X))
 
 
-def test_labels_at_another_threshold_are_not_guessed():
-    trained = cb.CatBoostClassifier(**SMALL).fit(X, TARGETS["binary"])
-    trained.set_probability_threshold(0.8)
-    model = treedump.load(trained)
-    assert_scores(model.predict(X), trained.predict_proba(X))
-    with pytest.raises(treedump.TreedumpError, match=r"probability of 0\.8"):
-        model.predict(X, output="label")
+@pytest.mark.parametrize("threshold", [0.0, 0.45, 1.0])
+def test_a_probability_threshold_moves_the_labels(threshold, tmp_path):
+    trained = cb.CatBoostClassifier(**SMALL).fit(X, np.array(["no", "yes"])[TARGETS["binary"]])
+    plain = trained.predict(X)
+    trained.set_probability_threshold(threshold)
+    assert (trained.predict(X) != plain).any()
+    for source in (trained, saved(trained, tmp_path, "json")):
+        model = treedump.load(source)
+        assert_scores(model.predict(X), trained.predict_proba(X))
+        assert model.predict(X, output="label").ravel().tolist() == trained.predict(X).tolist()
 
 
 def test_trees_of_depth_zero_and_declared_directions(tmp_path):
@@ -126,21 +130,17 @@ def test_trees_of_depth_zero_and_declared_directions(tmp_path):
         assert model.training.monotone == {2: -1}
 
 
-def test_counter_splits_are_refused_by_name(tmp_path):
-    trained = cb.CatBoostRegressor(**SMALL, one_hot_max_size=3).fit(
-        labelled(), Y, cat_features=["town", "size"]
-    )
-    for form in ("cbm", "json"):
-        assert_refused(saved(trained, tmp_path, form), r"counter \(CTR\) splits on 'town'")
-
-
-def test_text_and_embedding_splits_are_refused_by_name():
-    table = labelled()[["score"]].assign(
-        words=np.where(Y > 2, "very good", "quite bad"), vector=list(TARGETS["several"])
-    )
-    trained = cb.CatBoostClassifier(**SMALL)
-    trained.fit(table, TARGETS["binary"], text_features=["words"], embedding_features=["vector"])
-    assert_refused(trained, "text or embedding features 'words' and 'vector'")
+def test_a_model_with_text_and_embedding_splits_is_analysed_but_not_scored(tmp_path):
+    words = np.where(X[:, 0] > 0, "very good", "quite bad")
+    table = labelled().assign(vector=list(X[:, [2, 4]]), words=words).drop(columns="score")
+    trained = cb.CatBoostClassifier(**SMALL | {"iterations": 20}, one_hot_max_size=3)
+    kinds = {"text_features": ["words"], "embedding_features": ["vector"], "cat_features": ["town", "size"]}
+    trained.fit(table, TARGETS["binary"], **kinds)
+    model = treedump.load(encode(treedump.load(trained)))
+    change = treedump.importance(model, "prediction_change")["prediction_change"]
+    np.testing.assert_allclose(change[table.columns], trained.get_feature_importance(), atol=1e-6)
+    with pytest.raises(treedump.UnsupportedError, match="text or embedding features 'vector' and 'words'"):
+        model.predict(table)
 
 
 def test_a_file_without_a_loss_asks_for_it():

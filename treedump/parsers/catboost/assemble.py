@@ -1,46 +1,30 @@
 """From what a CatBoost file holds to a `Model`."""
 
 import re
-from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
 
 import msgspec
 import numpy as np
 
-from treedump.data.cityhash import category_hash
-from treedump.errors import UnsupportedError, UsageError, damaged_file
+from treedump.errors import UsageError, damaged_file
 from treedump.model import Model
 from treedump.parsers.boosting import monotone_directions, unused_hints
+from treedump.parsers.catboost.features import CatBoostFeatures, read_features
 from treedump.parsers.catboost.losses import RANKING, ClassParameters, outputs_of
-from treedump.parsers.catboost.saved import THRESHOLD_KEY, SavedCatBoost, SavedFeature, SplitTest
+from treedump.parsers.catboost.saved import THRESHOLD_KEY, SavedCatBoost, SplitTest
 from treedump.parsers.json_text import embedded
 from treedump.parsers.options import Options
 from treedump.parsers.ragged import refuse_trees
-from treedump.parsers.record import damaged
-from treedump.schema import (
-    Blocker,
-    Categories,
-    CategorySets,
-    Features,
-    Outputs,
-    Provenance,
-    Training,
-    Trees,
-    build_trees,
-)
+from treedump.schema import Blocker, CategorySets, Outputs, Provenance, Training, Trees, build_trees
 from treedump.schema.arrays import offsets_of, owners_of
-from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_expansion, check_limit
+from treedump.schema.decisions import Threshold
+from treedump.schema.limits import MAX_OUTPUTS, check_limit
+from treedump.schema.thresholds import widen
 from treedump.text import quoted
 
 _IMPORTANCE_NOTE = "CatBoost's default, PredictionValuesChange, is prediction_change."
 _RANKING_NOTE = "For ranking, CatBoost's default needs data; its PredictionValuesChange is prediction_change."
-# CatBoost spells False and True as "0" and "1". As numbers, these labels match either spelling.
-_FLAGS = {category_hash(str(flag)): flag for flag in (0, 1)}
-
-
-_Inputs: TypeAlias = dict[int, SavedFeature]  # By position.
-_Codes: TypeAlias = dict[int, dict[int, int]]  # For each feature with one-hot tests, a code for each hash.
 
 
 class _LossFunction(msgspec.Struct):
@@ -57,16 +41,16 @@ class _TrainingParameters(msgspec.Struct):
 
 
 def assemble(saved: SavedCatBoost, options: Options) -> Model:
-    inputs = _inputs_by_position(saved)
-    tests = _used_tests(saved, inputs)
+    tests = _used_tests(saved)
     _check_leaves(saved)
-    codes = _codes(saved.tests)
-    trees = _build(saved, tests, inputs, codes)
+    read = read_features(saved, tests.values(), options.feature_names or ())
+    features, trees = read.features, _build(saved, tests, read)
     parameters = embedded(saved.info.get("params") or {}, _TrainingParameters, "params")
-    stored_loss = (parameters.loss_function or _LossFunction()).type
+    # A sum of models has no parameters, but keeps the loss that its parts share.
+    of_sum = embedded(saved.info.get("loss_function") or {}, _LossFunction, "loss_function")
+    stored_loss = (parameters.loss_function or of_sum).type
     loss = stored_loss or options.objective
     outputs, blockers = _outputs(saved, loss, is_hint=stored_loss is None)
-    features = _features(saved, inputs, codes)
     version = re.search(r"tags/v(\d[\d.]*)", str(saved.info.get("catboost_version_info")))
     constraints = (parameters.tree_learner_options or _TreeOptions()).monotone_constraints or {}
     if isinstance(constraints, dict):
@@ -75,7 +59,7 @@ def assemble(saved: SavedCatBoost, options: Options) -> Model:
         trees=trees,
         features=features,
         outputs=outputs,
-        blockers=blockers,
+        blockers=(*_estimate_blockers(saved, read), *blockers),
         provenance=Provenance(
             library="CatBoost",
             format=saved.format,
@@ -91,79 +75,46 @@ def assemble(saved: SavedCatBoost, options: Options) -> Model:
             oblivious=saved.is_oblivious,
             rounds_in_file=len(trees),
             monotone=monotone_directions(constraints, features.count, outputs.count),
-            saw_missing={at: one.has_nans for at, one in inputs.items() if one.kind == "float"},
+            saw_missing={at: one.has_nans for at, one in read.inputs.items() if one.kind == "float"},
         ),
     )
 
 
-def _inputs_by_position(saved: SavedCatBoost) -> _Inputs:
-    inputs = {one.position: one for one in saved.inputs}
-    if len(inputs) < len(saved.inputs) or min(inputs, default=0) < 0:
-        raise damaged_file("its features do not each have a column of their own")
-    # Unused features may have been dropped, which leaves gaps.
-    count = max(inputs, default=0) + 1
-    check_limit("features", count, MAX_FEATURES)
-    check_expansion(f"its {count:,} features", 256 * count)
-    return inputs
-
-
-def _used_tests(saved: SavedCatBoost, inputs: _Inputs) -> dict[int, SplitTest]:
-    """The tests that splits use, by number, provided that each reads an input feature as it is."""
+def _used_tests(saved: SavedCatBoost) -> dict[int, SplitTest]:
+    """The tests that splits make, by number."""
     nodes = saved.nodes
     if (is_outside := (nodes.left != -1) & ((nodes.test < 0) | (nodes.test >= len(saved.tests)))).any():
         fault = f"a split is not one of the model's {len(saved.tests):,}"
         refuse_trees(is_outside, lambda _: fault, owners_of(offsets_of(nodes.sizes)))
-    used = {at: saved.tests[at] for at in np.flatnonzero(np.bincount(nodes.test[nodes.left != -1])).tolist()}
-    kinds = {test.kind for test in used.values()}
-    if "counter" in kinds:
-        raise UnsupportedError(
-            f"it has counter (CTR) splits on {_names(inputs[at] for at in saved.counted)}. They compare "
-            "statistics of categories and of their combinations, not a row's own values, and are not "
-            "supported. A model trained with a one_hot_max_size that covers every category has none."
-        )
-    if "estimated" in kinds:
-        sources = [one for one in saved.inputs if one.kind in ("text", "embedding")]
-        raise UnsupportedError(
-            f"it splits on estimates made from the text or embedding features {_names(sources)}, "
-            "which are not supported."
-        )
-    for test in used.values():
-        wanted = "float" if test.kind == "border" else "categorical"
-        if test.position not in inputs or inputs[test.position].kind != wanted:
-            raise damaged(f"feature {test.position}, which a split reads,", wanted)
-    return used
+    return {at: saved.tests[at] for at in np.flatnonzero(np.bincount(nodes.test[nodes.left != -1])).tolist()}
 
 
-def _names(inputs: Iterable[SavedFeature]) -> str:
-    return quoted((one.name[:60] or f"f{one.position}" for one in inputs), most=10)
+def _estimate_blockers(saved: SavedCatBoost, read: CatBoostFeatures) -> list[Blocker]:
+    sources = sorted({saved.estimates[number] for kind, number in read.derived if kind == "estimated"})
+    reason = (
+        f"it splits on estimates made from the text or embedding features "
+        f"{quoted(map(read.features.name, sources), most=10)}, which treedump does not compute. "
+        "To score rows, use CatBoost."
+    )
+    return [Blocker("leaf", reason)] if sources else []
 
 
-def _codes(tests: list[SplitTest]) -> _Codes:
-    codes: _Codes = {}
-    for test in tests:
-        if test.kind == "one-hot":
-            of_feature = codes.setdefault(test.position, {})
-            of_feature.setdefault(int(test.number), len(of_feature))
-    return codes
-
-
-def _build(
-    saved: SavedCatBoost,
-    tests: dict[int, SplitTest],
-    inputs: _Inputs,
-    codes: _Codes,
-) -> Trees:
+def _build(saved: SavedCatBoost, tests: dict[int, SplitTest], read: CatBoostFeatures) -> Trees:
     size = len(saved.tests) + 1
     feature, category_set = np.zeros(size, np.int32), np.full(size, -1, np.int32)
     border, missing_left = np.zeros(size, np.float32), np.zeros(size, bool)
     members: list[int] = []
     for number, test in tests.items():
-        feature[number], one = test.position, inputs[test.position]
-        if test.kind == "border":
-            border[number], missing_left[number] = test.number, not (one.has_nans and one.nan_is_true)
-        else:
+        feature[number] = read.derived.get((test.kind, test.position), test.position)
+        if test.kind == "one-hot":
             category_set[number] = len(members)
-            members.append(codes[test.position][int(test.number)])
+            members.append(read.codes[test.position][int(test.number)])
+        else:
+            border[number] = test.number
+            missing_left[number] = test.kind != "border" or not read.inputs[test.position].nan_exceeds_borders
+    # Counters need the rows' hashes, which float32 cannot hold. Their own values are float32 already.
+    is_wide = any(categories.keeps_hash for categories in read.features.categories.values())
+    threshold = np.where(feature < read.features.count, widen(border), border) if is_wide else border
 
     # Both indices have been checked where they mean something, and are clipped elsewhere.
     nodes = saved.nodes
@@ -174,12 +125,12 @@ def _build(
         is_swapped = (left != -1) & by_test(category_set >= 0)
         left, right = np.where(is_swapped, right, left), np.where(is_swapped, left, right)
     trees = build_trees(
-        precision="float32",
+        precision="float64" if is_wide else "float32",
         sizes=nodes.sizes,
         left=left,
         right=right,
         feature=by_test(feature),
-        threshold=by_test(border),
+        threshold=by_test(threshold),
         missing_left=by_test(missing_left),
         value=by_leaf(saved.leaf_values),
         file_id=nodes.file_id,
@@ -212,7 +163,7 @@ def _outputs(saved: SavedCatBoost, loss: str | None, *, is_hint: bool) -> tuple[
     key = "class_params" if saved.info.get("class_params") else "multiclass_params"
     classes = embedded(saved.info.get(key) or {}, ClassParameters, key)
     if (outputs := outputs_of(loss, bias, classes)) is not None:
-        return outputs, _threshold_blockers(saved)
+        return _with_threshold(outputs, saved), ()
     if loss is None:
         reason = (
             'it does not name its loss, so only raw outputs are known; give it, as in objective="Logloss".'
@@ -224,36 +175,11 @@ def _outputs(saved: SavedCatBoost, loss: str | None, *, is_hint: bool) -> tuple[
     return Outputs(base=bias), (Blocker("score", reason),)
 
 
-def _features(saved: SavedCatBoost, inputs: _Inputs, codes: _Codes) -> Features:
-    count = max(inputs, default=-1) + 1
-    given = {at: one.name for at, one in inputs.items() if one.name and one.name != str(at)}
-    names = None
-    if given:
-        names = tuple((inputs[at].name if at in inputs else "") or f"f{at}" for at in range(count))
-    categorical = [at for at, one in inputs.items() if one.kind == "categorical"]
-    categories = {at: _categories(list(codes.get(at, ())), saved.texts) for at in categorical}
-    return Features(
-        count=count,
-        names=names,
-        complete=len(inputs) == count,
-        ignored=frozenset(at for at, one in inputs.items() if one.kind in ("text", "embedding")),
-        categories=categories,
-        rejects_missing=np.isin(np.arange(count), list(categories)) if categories else None,
-    )
-
-
-def _categories(hashes: list[int], texts: dict[int, str]) -> Categories:
-    for known in (_FLAGS, texts):
-        if hashes and all(one in known for one in hashes):
-            return Categories(labels=tuple(known[one] for one in hashes))
-    return Categories(labels=tuple(hashes), hashed=True)
-
-
-def _threshold_blockers(saved: SavedCatBoost) -> tuple[Blocker, ...]:
-    if (threshold := saved.info.get(THRESHOLD_KEY)) is None:
-        return ()
-    return (
-        Blocker(
-            "label", f"it labels rows at a probability of {threshold!s:.30}; compare its scores with that."
-        ),
-    )
+def _with_threshold(outputs: Outputs, saved: SavedCatBoost) -> Outputs:
+    """`set_probability_threshold` moves the labels of two classes, and nothing else."""
+    if (stored := saved.info.get(THRESHOLD_KEY)) is None or not outputs.is_binary:
+        return outputs
+    threshold = embedded(stored, float, THRESHOLD_KEY)
+    if not 0 <= threshold <= 1:
+        raise damaged_file(f"its {THRESHOLD_KEY} is {threshold}")
+    return replace(outputs, decision=Threshold(threshold))

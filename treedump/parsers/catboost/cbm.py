@@ -1,16 +1,14 @@
 """CatBoost's own format: "CBM1", a length, and a FlatBuffer. Counter tables may follow it."""
 
-import struct
-from collections.abc import Callable
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 from flatbuffers import number_types
-from flatbuffers.table import Table
-from numpy.typing import NDArray
 
-from treedump.errors import ModelFileError, UnsupportedError, damaged_file, unknown_part
+from treedump.errors import UnsupportedError, damaged_file, unknown_part
+from treedump.parsers.byte_reader import ByteReader
+from treedump.parsers.catboost.cbm_counters import read_counters
+from treedump.parsers.catboost.flatbuffer import FlatTable, next_root
 from treedump.parsers.catboost.oblivious import check_nodes, count_leaves, expand
 from treedump.parsers.catboost.saved import (
     THRESHOLD_KEY,
@@ -23,13 +21,18 @@ from treedump.parsers.catboost.saved import (
 from treedump.parsers.ragged import counting, refuse_trees
 from treedump.schema import Ints
 from treedump.schema.arrays import offsets_of, owners_of
-from treedump.schema.labels import decoded
 
 _FORMAT = "FlabuffersModel_v1"  # Spelled so.
-_HEADER = struct.Struct("<4sI")
 _AS_TRUE = 2
 # The other entries of a model's information are the user's own, and may hold any bytes.
-_INFO_READ = ("params", "class_params", "multiclass_params", "catboost_version_info", THRESHOLD_KEY)
+_INFO_READ = (
+    "params",
+    "loss_function",
+    "class_params",
+    "multiclass_params",
+    "catboost_version_info",
+    THRESHOLD_KEY,
+)
 
 
 class _Slot(IntEnum):
@@ -56,75 +59,9 @@ class _Slot(IntEnum):
     EMBEDDING = 18
 
 
-class _Buffer:
-    """Counts what is read. Many tables may point at one vector, which would let a small file be huge."""
-
-    def __init__(self, data: memoryview) -> None:
-        self.data, self.unread = data, 4 * len(data)
-
-    def spend(self, n_bytes: int) -> None:
-        self.unread -= n_bytes
-        if self.unread < 0:
-            raise damaged_file("the lists of its FlatBuffer overlap")
-
-
-class _FlatTable:
-    """A FlatBuffers table, read by slot number."""
-
-    def __init__(self, buffer: _Buffer, position: int) -> None:
-        self.buffer, self.position = buffer, position
-        self.table = self.follow(Table, buffer.data, position)
-
-    def fault(self, what: str) -> ModelFileError:
-        place = _HEADER.size + self.position
-        return damaged_file(f"the FlatBuffer's table at byte {place:,} {what}")
-
-    def follow(self, call: Callable[..., Any], *arguments: Any) -> Any:
-        """Call FlatBuffers. It raises TypeError for a position below 0, and struct.error past the end."""
-        try:
-            return call(*arguments)
-        except (TypeError, struct.error):
-            raise self.fault("points outside the file") from None
-
-    def offset(self, slot: int) -> int:
-        return int(self.follow(self.table.Offset, 4 + 2 * slot))
-
-    def number(self, slot: int, default: Any, flags: Any = number_types.Int32Flags) -> Any:
-        return self.follow(self.table.GetSlot, 4 + 2 * slot, default, flags)
-
-    def array(self, slot: int, dtype: str) -> NDArray[Any]:
-        if not (offset := self.offset(slot)):
-            return np.zeros(0, dtype)
-        start, count = self.follow(self.table.Vector, offset), self.follow(self.table.VectorLen, offset)
-        if start + (size := count * np.dtype(dtype).itemsize) > len(self.buffer.data):
-            raise self.fault(f"has a list of {count:,} items, which runs past the end")
-        self.buffer.spend(size)
-        return np.frombuffer(self.buffer.data, dtype, count, start)
-
-    def text(self, slot: int) -> str:
-        return decoded(self.array(slot, "u1").tobytes(), "a name or a setting")
-
-    def child(self, slot: int) -> "_FlatTable":
-        if not (offset := self.offset(slot)):
-            raise self.fault(f"lacks its field {slot}")
-        return _FlatTable(self.buffer, self.follow(self.table.Indirect, self.position + offset))
-
-    def children(self, slot: int) -> list["_FlatTable"]:
-        """Each item of a list of tables is the distance from itself to its table."""
-        distances = self.array(slot, "<u4").tolist()
-        self.buffer.spend(16 * len(distances))
-        start = self.table.Vector(self.offset(slot)) if distances else 0
-        return [_FlatTable(self.buffer, start + 4 * item + away) for item, away in enumerate(distances)]
-
-
 def read_cbm(data: bytes) -> SavedCatBoost:
-    size = _HEADER.unpack_from(data)[1] if len(data) >= _HEADER.size else 0
-    if len(data) < _HEADER.size + size:
-        raise ModelFileError(
-            f"it ends at byte {len(data):,} of {_HEADER.size + size:,}. The file was cut short."
-        )
-    buffer = _Buffer(memoryview(data)[_HEADER.size : _HEADER.size + size])
-    root = _FlatTable(buffer, int.from_bytes(buffer.data[:4], "little"))
+    reader = ByteReader(data, len(b"CBM1"))
+    root = next_root(reader, "the model")
     if (name := root.text(0)) != _FORMAT:
         raise unknown_part(f"it has the unknown format {name[:60]!r}")
     trees = root.child(1)
@@ -133,9 +70,8 @@ def read_cbm(data: bytes) -> SavedCatBoost:
     width, values = trees.number(_Slot.DIMENSION, 0), trees.array(_Slot.LEAF_VALUES, "<f8")
     if width < 1 or len(values) % width:
         raise damaged_file(f"it has {len(values):,} leaf values for {width:,} outputs")
-    categories = {one.number(0, -1): one.number(1, -1) for one in trees.children(_Slot.CATEGORICAL)}
-    combinations = [counter.child(0).child(0).child(0) for counter in trees.children(_Slot.COUNTERS)]
-    counted = {index for one in combinations for index in one.array(0, "<i4").tolist()}
+    floats = {one.number(1, -1): one.number(2, -1) for one in trees.children(_Slot.FLOAT)}
+    categories = _positions(trees, _Slot.CATEGORICAL)
     bias = trees.number(_Slot.BIAS, 0.0, number_types.Float64Flags)
     is_oblivious = not len(trees.array(_Slot.STEPS, "<u4"))
     return SavedCatBoost(
@@ -149,11 +85,25 @@ def read_cbm(data: bytes) -> SavedCatBoost:
         scale=trees.number(_Slot.SCALE, 1.0, number_types.Float64Flags),
         bias=trees.array(_Slot.BIASES, "<f8").tolist() or [bias],
         info={key: one.text(1) for one in root.children(2) if (key := one.text(0)) in _INFO_READ},
-        counted=[position for index, position in categories.items() if index in counted],
+        counters=read_counters(trees.children(_Slot.COUNTERS), reader, floats, categories),
+        estimates=_read_estimates(trees),
     )
 
 
-def _read_inputs(trees: _FlatTable) -> list[SavedFeature]:
+def _positions(trees: FlatTable, kind: _Slot) -> dict[int, int]:
+    """The position of each categorical, text or embedding feature, by its number among those."""
+    return {one.number(0, -1): one.number(1, -1) for one in trees.children(kind)}
+
+
+def _read_estimates(trees: FlatTable) -> list[int]:
+    texts, embeddings = _positions(trees, _Slot.TEXT), _positions(trees, _Slot.EMBEDDING)
+    return [
+        (embeddings if one.number(4, 0, number_types.Uint8Flags) else texts).get(one.number(0, -1), -1)
+        for one in trees.children(_Slot.ESTIMATED)
+    ]
+
+
+def _read_inputs(trees: FlatTable) -> list[SavedFeature]:
     inputs = []
     for one in trees.children(_Slot.FLOAT):
         has_nans, treatment = (one.number(slot, 0, number_types.Uint8Flags) for slot in (0, 5))
@@ -169,23 +119,23 @@ def _read_inputs(trees: _FlatTable) -> list[SavedFeature]:
     return inputs
 
 
-def _read_tests(trees: _FlatTable, categories: dict[int, int]) -> list[SplitTest]:
+def _read_tests(trees: FlatTable, categories: dict[int, int]) -> list[SplitTest]:
     """The list that splits point into."""
     tests = []
     for one in trees.children(_Slot.FLOAT):
         position = one.number(2, -1)
         tests += [SplitTest("border", position, border) for border in one.array(3, "<f4").tolist()]
-    for one in trees.children(_Slot.ESTIMATED):
-        tests += [SplitTest("estimated")] * len(one.array(3, "<f4"))
+    for number, one in enumerate(trees.children(_Slot.ESTIMATED)):
+        tests += [SplitTest("estimated", number, border) for border in one.array(3, "<f4").tolist()]
     for one in trees.children(_Slot.ONE_HOT):
         position = categories.get(one.number(0, -1), -1)
         tests += [SplitTest("one-hot", position, value) for value in one.array(1, "<u4").tolist()]
-    for one in trees.children(_Slot.COUNTERS):
-        tests += [SplitTest("counter")] * len(one.array(1, "<f4"))
+    for number, one in enumerate(trees.children(_Slot.COUNTERS)):
+        tests += [SplitTest("counter", number, border) for border in one.array(1, "<f4").tolist()]
     return tests
 
 
-def _read_nodes(trees: _FlatTable, is_oblivious: bool, width: int, n_leaves: int) -> CatBoostNodes:
+def _read_nodes(trees: FlatTable, is_oblivious: bool, width: int, n_leaves: int) -> CatBoostNodes:
     splits, sizes = trees.array(_Slot.SPLITS, "<i4"), trees.array(_Slot.SIZES, "<i4").astype(np.int64)
     offsets = offsets_of(sizes)
     is_joined = np.array_equal(trees.array(_Slot.STARTS, "<i4"), offsets[:-1]) and offsets[-1] == len(splits)

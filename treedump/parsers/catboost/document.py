@@ -1,6 +1,7 @@
 """CatBoost's JSON. A field that is not listed here is refused wherever it could change an answer."""
 
-from typing import Any, Literal
+from array import array
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -8,9 +9,20 @@ import numpy as np
 from treedump.errors import damaged_file, unknown_part
 from treedump.parsers import json_text
 from treedump.parsers.catboost.oblivious import count_leaves, expand
-from treedump.parsers.catboost.saved import CatBoostNodes, FeatureKind, SavedCatBoost, SavedFeature, SplitTest
+from treedump.parsers.catboost.saved import (
+    EMPTY_KEY,
+    CatBoostNodes,
+    CounterKind,
+    FeatureKind,
+    SavedCatBoost,
+    SavedCounter,
+    SavedFeature,
+    SavedTable,
+    SplitTest,
+)
 from treedump.parsers.ragged import Ragged, lengths, read_json_lists
 from treedump.schema import Floats
+from treedump.schema.limits import MAX_OUTPUTS
 
 _EMPTY = msgspec.Raw(b"[]")
 _NodesAndLeaves = tuple[CatBoostNodes, Floats, Floats]
@@ -29,13 +41,32 @@ class _FeatureEntry(msgspec.Struct, forbid_unknown_fields=True):
     dimension: int = 0
 
 
-class _CounterPart(msgspec.Struct):
-    cat_feature_index: int | None = None
+class _CounterElement(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    combination_element: Literal["cat_feature_value", "float_feature", "cat_feature_exact_value"]
+    cat_feature_index: int = -1
+    float_feature_index: int = -1
+    border: float = 0.0
+    value: int = 0
 
 
-class _Counter(msgspec.Struct):
+class _Counter(msgspec.Struct, forbid_unknown_fields=True):
+    identifier: str
+    """Of its table."""
+    elements: tuple[_CounterElement, ...]
+    ctr_type: CounterKind
+    target_border_idx: int
+    prior_numerator: float
+    prior_denomerator: float  # Spelled so.
+    shift: float
+    scale: float
     borders: list[float] = []
-    elements: list[_CounterPart] = []
+
+
+class _CounterData(msgspec.Struct, forbid_unknown_fields=True):
+    hash_map: msgspec.Raw
+    """Runs of `hash_stride` numbers: a key and its record."""
+    hash_stride: Annotated[int, msgspec.Meta(ge=2, le=MAX_OUTPUTS + 1)]
+    counter_denominator: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
 
 
 class _HashedLabel(msgspec.Struct):
@@ -48,13 +79,12 @@ class _FeaturesInfo(msgspec.Struct, forbid_unknown_fields=True):
     categorical_features: list[_FeatureEntry] = []
     text_features: list[_FeatureEntry] = []
     embedding_features: list[_FeatureEntry] = []
-    estimated_features: list[_Counter] = []
     ctrs: list[_Counter] = []
     cat_features_hash: list[_HashedLabel] | None = None
 
 
 class _Split(msgspec.Struct, frozen=True, gc=False):
-    """Counters and estimated features have more fields, but are refused anyway."""
+    """A counter's split has more fields, but only `split_index` ties it to its counter."""
 
     split_type: str | None = None
     split_index: int | None = None
@@ -84,7 +114,7 @@ class _CatBoostDocument(msgspec.Struct, forbid_unknown_fields=True):
     trees: list[_TreeNode] = []
     scale_and_bias: tuple[float, float | list[float]] = (1.0, 0.0)
     model_info: dict[str, Any] = {}
-    ctr_data: msgspec.Raw = _EMPTY
+    ctr_data: dict[str, _CounterData] | None = None
 
 
 class _TestNumbering:
@@ -98,13 +128,14 @@ class _TestNumbering:
             for one in features.float_features
             for border in one.borders or ()
         ]
-        self.all += [SplitTest("estimated") for one in features.estimated_features for _ in one.borders]
         self.all += [
             SplitTest("one-hot", one.flat_feature_index, value % 2**32)
             for one in features.categorical_features
             for value in one.values or ()
         ]
-        self.all += [SplitTest("counter") for one in features.ctrs for _ in one.borders]
+        self.all += [
+            SplitTest("counter", at, border) for at, one in enumerate(features.ctrs) for border in one.borders
+        ]
         self.n_listed = len(self.all)
         self.numbers: dict[_Split | int, int] = {}
 
@@ -123,13 +154,10 @@ class _TestNumbering:
             case _Split("OneHotFeature", cat_feature_index=int(index), value=int(value)):
                 if index in self.categories:
                     return SplitTest("one-hot", self.categories[index], value % 2**32)
-            case _Split("OnlineCtr"):
-                return SplitTest("counter")
-            case _Split("EstimatedFeature"):
-                return SplitTest("estimated")
-            case _Split("FloatFeature" | "OneHotFeature" | None, split_index=index):
-                if index is not None and 0 <= index < self.n_listed:
-                    return self.all[index]
+            case _Split("FloatFeature" | "OneHotFeature" | "OnlineCtr" | None as kind, split_index=index):
+                is_listed = index is not None and 0 <= index < self.n_listed
+                if is_listed and (kind != "OnlineCtr" or self.all[index or 0].kind == "counter"):
+                    return self.all[index or 0]
             case _:
                 raise unknown_part(f"tree {tree} has the unknown split_type {str(split.split_type)[:60]!r}")
         raise damaged_file(f"tree {tree}: a split is on a feature that 'features_info' lacks")
@@ -146,7 +174,6 @@ def read_document(data: bytes) -> SavedCatBoost:
         else _read_oblivious(document.oblivious_trees, tests)
     )
     scale, bias = document.scale_and_bias
-    counted = {part.cat_feature_index for counter in features.ctrs for part in counter.elements}
     return SavedCatBoost(
         format="JSON",
         inputs=[
@@ -163,7 +190,7 @@ def read_document(data: bytes) -> SavedCatBoost:
         scale=scale,
         bias=bias if isinstance(bias, list) else [bias],
         info=document.model_info,
-        counted=[position for index, position in tests.categories.items() if index in counted],
+        counters=_read_counters(document, tests),
         texts={entry.hash % 2**32: entry.value for entry in features.cat_features_hash or ()},
     )
 
@@ -172,6 +199,47 @@ def _input(kind: FeatureKind, feature: _FeatureEntry) -> SavedFeature:
     name = feature.feature_id or feature.feature_name
     nan_is_true = feature.nan_value_treatment == "AsTrue"
     return SavedFeature(kind, feature.flat_feature_index, name, feature.has_nans, nan_is_true)
+
+
+def _read_counters(document: _CatBoostDocument, tests: _TestNumbering) -> list[SavedCounter]:
+    tables: dict[object, SavedTable] = {}
+    counters = []
+    for one in document.features_info.ctrs:
+        if (data := (document.ctr_data or {}).get(one.identifier)) is None:
+            raise damaged_file("'ctr_data' lacks the table of a counter")
+        if (key := (one.identifier, one.ctr_type, one.elements)) not in tables:
+            tables[key] = _read_table(one, data, tests)
+        prior = one.prior_numerator, one.prior_denomerator
+        counters.append(SavedCounter(tables[key], one.target_border_idx, prior, one.shift, one.scale))
+    return counters
+
+
+def _read_table(counter: _Counter, data: _CounterData, tests: _TestNumbering) -> SavedTable:
+    numbers, stride = json_text.decode(data.hash_map, list[int | float]), data.hash_stride
+    try:
+        keys = np.frombuffer(array("Q", numbers[::stride]), np.uint64)
+        records = np.array(numbers, np.float64).reshape(-1, stride)[:, 1:]
+    except (OverflowError, TypeError, ValueError):
+        raise damaged_file("a 'hash_map' is not made of keys and their records") from None
+    categories, borders, one_hot = [], [], []
+    for element in counter.elements:
+        category = tests.categories.get(element.cat_feature_index, -1)
+        if element.combination_element == "cat_feature_value":
+            categories.append(category)
+        elif element.combination_element == "float_feature":
+            borders.append(
+                SplitTest("border", tests.floats.get(element.float_feature_index, -1), element.border)
+            )
+        else:
+            one_hot.append(SplitTest("one-hot", category, element.value % 2**32))
+    return SavedTable(
+        kind=counter.ctr_type,
+        categories=tuple(categories),
+        tests=(*borders, *one_hot),
+        keys=keys[keys != EMPTY_KEY],
+        records=records[keys != EMPTY_KEY],
+        denominator=data.counter_denominator,
+    )
 
 
 def _read_oblivious(trees: list[_ObliviousTree], tests: _TestNumbering) -> _NodesAndLeaves:

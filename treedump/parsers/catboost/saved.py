@@ -6,6 +6,11 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from treedump.schema import Floats, Ints
 
 FeatureKind: TypeAlias = Literal["float", "categorical", "text", "embedding"]
+CounterKind: TypeAlias = Literal[
+    "Borders", "Buckets", "BinarizedTargetMeanValue", "FloatTargetMeanValue", "Counter", "FeatureFreq"
+]
+EMPTY_KEY = 2**64 - 1
+"""Marks an entry of a counter table that holds nothing."""
 THRESHOLD_KEY = "binclass_probability_threshold"
 
 
@@ -18,15 +23,46 @@ class SavedFeature(NamedTuple):
     has_nans: bool = False
     nan_is_true: bool = False
 
+    @property
+    def nan_exceeds_borders(self) -> bool:
+        return self.has_nans and self.nan_is_true
+
 
 class SplitTest(NamedTuple):
     """What a split asks. A row goes right if the answer is true."""
 
     kind: Literal["border", "one-hot", "counter", "estimated"]
-    position: int = -1
-    """Of the feature that a border or a one-hot test reads."""
-    number: float = 0
+    position: int
+    """Of the input feature that it reads; or among the model's counters, or its estimates."""
+    number: float
     """The border to exceed, or the unsigned hash to equal."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SavedTable:
+    """What training counted, for each combination of these categorical features and these tests' answers."""
+
+    kind: CounterKind
+    categories: tuple[int, ...]
+    tests: tuple[SplitTest, ...]
+    keys: Ints
+    """Unsigned."""
+    records: Ints | Floats
+    """A row for each key: a count for each bin of the target, a sum and a count, or one count."""
+    denominator: int
+
+    @property
+    def positions(self) -> tuple[int, ...]:
+        return (*self.categories, *(test.position for test in self.tests))
+
+
+class SavedCounter(NamedTuple):
+    table: SavedTable
+    target_bin: int
+    prior: tuple[float, float]
+    """A numerator and a denominator."""
+    shift: float
+    scale: float
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,7 +94,8 @@ class SavedCatBoost:
     bias: list[float]
     info: dict[str, Any]
     """The training parameters, class labels and the like, each as an object or as its JSON."""
-    counted: list[int]
-    """The categorical features that counters are kept for."""
+    counters: list[SavedCounter]
+    estimates: list[int] = field(default_factory=list)
+    """For each estimate, the position of the text or embedding feature that it is made from."""
     texts: dict[int, str] = field(default_factory=dict)
     """The label behind each hash, if the training data was at hand when the file was saved."""

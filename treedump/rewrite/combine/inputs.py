@@ -15,6 +15,7 @@ from treedump.rewrite.fold.plain import read_plainly
 from treedump.rewrite.fold.rewrite import fold
 from treedump.rewrite.fold.split_tests import SplitTests
 from treedump.schema import UNSEEN, Categories, Domain, Label, Trees
+from treedump.schema.counters import Counters
 from treedump.schema.transforms import Computation, EncodedColumn, Lookup, Preprocessing
 
 _MOST_RECODED = 2**22
@@ -116,6 +117,7 @@ def _shared_categories(kinds: Sequence[Categories | None]) -> Categories | None:
         unseen="error" if strict and not hashed else "missing" if all_missing else "other",
         hashed=hashed,
         from_dtype=any(kind.from_dtype for kind in labelled),
+        keeps_hash=any(kind.keeps_hash for kind in labelled),
     )
 
 
@@ -148,15 +150,26 @@ def _adapted(model: Model, changes: Mapping[int, Lookup | None], shared: SharedR
     by_value.update(() if trees.linear is None else trees.linear.feature.tolist())
     in_place: dict[int, Lookup] = {}
     chains: dict[int, tuple[Computation, ...]] = {}
+    derived = list(features.derived)
     for feature, lookup in changes.items():
         is_plain = feature not in by_value and features.domain(feature).marker is None
         is_plain &= feature not in features.fills and shared.domains[feature].labels is not None
-        if lookup and is_plain and len(trees.splits_on(feature)) * len(lookup.values) <= _MOST_RECODED:
+        # Only a lookup takes the codes of unlisted labels, which keep their hashes, for unseen.
+        is_plain &= not (kind := shared.domains[feature].categories) or not kind.keeps_hash
+        if lookup and kind and features.categories[feature].keeps_hash:
+            in_place[feature] = lookup
+            derived = [
+                one.recoded(feature, kind.labels or ()) if isinstance(one, Counters) else one
+                for one in derived
+            ]
+        elif lookup and is_plain and len(trees.splits_on(feature)) * len(lookup.values) <= _MOST_RECODED:
             in_place[feature] = lookup
         else:
             chains[feature] = (lookup,) if lookup else ()
     if in_place:
-        model = replace(model, trees=_recoded(trees, in_place))
+        model = replace(
+            model, trees=_recoded(trees, in_place), features=replace(features, derived=tuple(derived))
+        )
     return read_plainly(model, chains) if chains else model
 
 

@@ -1,0 +1,137 @@
+"""Look up CatBoost's counters for a block of rows, one table after another.
+
+A table's keys are sorted and evenly spread, so a key's top bits say nearly where it stands among them.
+"""
+
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from treedump.engine.compiled import index, inlined, kernel
+from treedump.schema import Floats, Ints
+from treedump.schema.arrays import offsets_of
+from treedump.schema.counters import KEY_FACTOR, Counters
+from treedump.schema.features import UNLISTED
+
+_LANES = 1024
+"""Rows that go through a table together."""
+_NO_HASH = 2.0**40
+"""Stands for the hash of a label that is known only to be unseen. No table has a key with it."""
+_CATEGORY, _ABOVE, _ABOVE_OR_MISSING, _EQUAL = range(4)
+_ELEMENT = np.dtype([("kind", np.int64), ("column", np.int64), ("value", np.float64)])
+
+
+class _Tables(NamedTuple):
+    """All tables, joined. Each list of offsets has an entry for each table, and then the total."""
+
+    element_offsets: Ints
+    elements: Any
+    """Records of `_ELEMENT`. A category's column is that of its hashes, which follow the sources."""
+    key_offsets: Ints
+    keys: Ints
+    """Each table's end with the highest number, which stops a search and owns the values for other keys."""
+    bucket_offsets: Ints
+    buckets: Ints
+    """For each value of a key's top bits, the position of the first key that is not below it."""
+    shifts: Ints
+    """For each table, the number of bits below those."""
+    value_offsets: Ints
+    values: Floats
+    """Each table's, one counter after another."""
+
+
+_PLANNED: WeakKeyDictionary[Counters, tuple[tuple[Any, ...], Ints, Ints, Floats]] = WeakKeyDictionary()
+
+
+def write_counters(counters: Counters, sources: Floats, results: Floats, first_column: int) -> None:
+    """From shape (rows, sources), fill the columns of `results` from `first_column` on."""
+    if counters not in _PLANNED:
+        _PLANNED[counters] = _plan(counters)
+    tables, counted, offsets, hashes = _PLANNED[counters]
+    columns = np.concatenate([sources.T, _hashes_of(sources.T, counted, offsets, hashes)], dtype=np.float64)
+    _look_up(tables, np.ascontiguousarray(columns), np.empty(_LANES, np.int64), results, first_column)
+
+
+def _hashes_of(columns: Floats, counted: Ints, offsets: Ints, hashes: Floats) -> Floats:
+    """Shape (counted sources, rows): each label's signed hash."""
+    codes, starts = columns[counted], offsets[counted, None]
+    is_listed = (codes >= 0) & (codes < offsets[counted + 1, None] - starts)
+    found = hashes[np.where(is_listed, starts + codes, -1).astype(np.intp)]
+    found = np.where(codes <= UNLISTED, UNLISTED - codes, found)
+    return np.asarray(found - 2.0**32 * (found >= 2**31))
+
+
+def _plan(counters: Counters) -> tuple[tuple[Any, ...], Ints, Ints, Floats]:
+    tables = counters.tables
+    counted = sorted({source for table in tables for source in table.categories})
+    hash_column = {source: column for column, source in enumerate(counted, len(counters.sources))}
+    elements = []
+    for table in tables:
+        elements += [(_CATEGORY, hash_column[source], 0.0) for source in table.categories]
+        for test in table.tests:
+            kind = _EQUAL if test.is_equality else _ABOVE_OR_MISSING if test.missing_passes else _ABOVE
+            elements.append((kind, test.source, test.value))
+    keys = [np.append(table.keys.astype(np.int64), np.iinfo(np.int64).max) for table in tables]
+    shifts = [63 - len(own).bit_length() for own in keys]
+    buckets = [
+        own.searchsorted(np.arange(-(2 ** (63 - shift)), 2 ** (63 - shift)) << shift).astype(np.uint32)
+        for own, shift in zip(keys, shifts, strict=True)
+    ]
+    joined = _Tables(
+        element_offsets=offsets_of([len(table.elements) for table in tables]),
+        elements=np.array(elements, _ELEMENT),
+        key_offsets=offsets_of([len(own) for own in keys]),
+        keys=np.concatenate(keys),
+        bucket_offsets=offsets_of([len(own) for own in buckets]),
+        buckets=np.concatenate(buckets),
+        shifts=np.array(shifts),
+        value_offsets=offsets_of([table.values.size for table in tables]),
+        values=np.concatenate([table.values.T.ravel() for table in tables], dtype=np.float32),
+    )
+    hashes = np.concatenate([*counters.hashes, [_NO_HASH]])
+    return joined[:], np.array(counted, np.intp), offsets_of([len(own) for own in counters.hashes]), hashes
+
+
+@kernel
+def _look_up(parts: tuple[Any, ...], columns: Floats, work: Ints, results: Floats, first_column: int) -> None:
+    tables = _Tables(*parts)
+    for start in range(0, len(results), _LANES):
+        count, column = index(min(_LANES, len(results) - start)), index(first_column)
+        for table in range(len(tables.shifts)):
+            _make_keys(tables, table, columns, index(start), count, work)
+            _find_keys(tables, table, count, work)
+            n_keys = tables.key_offsets[table + 1] - tables.key_offsets[table]
+            for first in range(tables.value_offsets[table], tables.value_offsets[table + 1], n_keys):
+                for lane in range(count):
+                    results[index(start) + lane, column] = tables.values[index(first + work[lane])]
+                column += index(1)
+
+
+@inlined
+def _make_keys(tables: _Tables, table: int, columns: Floats, start: int, count: int, keys: Ints) -> None:
+    for lane in range(count):
+        keys[lane] = 0
+    for at in range(tables.element_offsets[table], tables.element_offsets[table + 1]):
+        element = tables.elements[at]
+        kind, column, value = element.kind, index(element.column), element.value
+        for lane in range(count):
+            x = columns[column, start + lane]
+            passes = x == value if kind == _EQUAL else x > value if kind == _ABOVE else not x <= value
+            number = np.int64(x) if kind == _CATEGORY else np.int64(passes)
+            keys[lane] = KEY_FACTOR * (keys[lane] + KEY_FACTOR * number)
+
+
+@inlined
+def _find_keys(tables: _Tables, table: int, count: int, keys: Ints) -> None:
+    """Replace each key with its position in the table, or with the last position if it is not there."""
+    first, shift = index(tables.key_offsets[table]), tables.shifts[table]
+    last = index(tables.key_offsets[table + 1] - 1)
+    middle = (tables.bucket_offsets[table] + tables.bucket_offsets[table + 1]) >> 1
+    for lane in range(count):
+        key = keys[lane]
+        at = first + index(tables.buckets[index(middle + (key >> shift))])
+        at += index(tables.keys[at] < key)  # One step is common, and costs less without a branch.
+        while tables.keys[at] < key:
+            at += index(1)
+        keys[lane] = (at if tables.keys[at] == key else last) - first
