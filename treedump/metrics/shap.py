@@ -70,7 +70,8 @@ def explain_batches(model: Model, data: Dataset) -> Iterator[Explanation]:
 def mean_abs_shap(splits: SplitTotals, data: Dataset) -> Floats:
     """For each of `splits.used`, the mean size of its SHAP values over rows and raw outputs."""
     model, total, n_rows = explainable(splits.model, data), np.zeros(len(splits.used)), 0
-    for sums, count in model.map_batches(partial(_sum_sizes, model, splits.encoded, splits.credit), data):
+    credit = replace(splits.credit, as_players=True)
+    for sums, count in model.map_batches(partial(_sum_sizes, model, splits.encoded, credit), data):
         total, n_rows = total + sums, n_rows + count
     if not n_rows:
         raise DataError("mean SHAP values need at least one row.")
@@ -100,14 +101,18 @@ def _planned(model: Model, encoded: bool = False) -> tuple[Explainer, Floats]:
     if encoded not in planned:
         assert trees.cover is not None
         player = trees.feature if trees.encoded_column is None else trees.encoded_column
-        explainer = Explainer(model.predictor, trees.cover, player, player if encoded else trees.feature)
+        owner = player if encoded else trees.feature
+        if model.features.derived:
+            team = model.features.teams()[trees.feature]
+            player = np.where(team < 0, player, player.max() + team)
+        explainer = Explainer(model.predictor, trees.cover, player, owner)
         planned[encoded] = explainer, expected_raw(trees, model.outputs, trees.cover)
     return planned[encoded]
 
 
 def _explain(model: Model, batch: Dataset) -> Explanation:
     rows, (explainer, base_values) = model.read_rows(batch), _planned(model)
-    features, credit = model.features, Credit(model.features, model.trees.used_features)
+    features, credit = model.features, Credit(model.features, model.trees.used_features, as_players=True)
     inputs, derived = np.split(credit.reported, [credit.reported.searchsorted(features.count)])
     shape = (len(rows), features.count + len(derived), model.outputs.count)
     try:

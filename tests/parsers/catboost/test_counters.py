@@ -163,3 +163,13 @@ def test_behind_a_pipeline():
     )
     new_rows = table(500, seed=3)[0]
     assert_scores(treedump.load(pipeline).predict(new_rows), pipeline.predict(new_rows), 1e-12)
+
+
+@pytest.mark.parametrize("name", ["default", "classes", "tables cut short"])
+def test_shap_values_are_catboosts(name):
+    rows = table(30, seed=4)[0]
+    expected = trained(name).get_feature_importance(cb.Pool(rows, cat_features=CATEGORICAL), "ShapValues")
+    expected = expected.reshape(len(rows), -1, rows.shape[1] + 1)[:, :, :-1].swapaxes(1, 2)
+    np.testing.assert_allclose(treedump.explain(trained(name), rows).values, expected, atol=1e-8)
+    sizes = treedump.importance(trained(name), "shap", data=rows)["shap"]
+    np.testing.assert_allclose(sizes[rows.columns], abs(expected).mean(axis=(0, 2)), atol=1e-8)
