@@ -77,7 +77,7 @@ class Model(Displayed):
                 trees=one.trees,
                 outputs=one.outputs,
                 training=one.training,
-                provenance=one.provenance,
+                provenance=replace(one.provenance, source=f"{self.provenance.source}, member {one.name!r}"),
                 members=(),
             )
             for one in self.members
@@ -186,3 +186,12 @@ class Model(Displayed):
         return (
             f"<{self.provenance.library} {kind}: {len(self.trees):,} trees, {self.features.count:,} features>"
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One of the models of a cross-validation and, where they are known, the positions of its rows."""
+
+    model: Model
+    train: Ints | None = None
+    test: Ints | None = None

@@ -15,6 +15,8 @@ from treedump.report.terminal import note, print_facts, print_lines
 from treedump.schema import select_trees
 from treedump.schema.describe import BRIEF_THRESHOLDS, STAR
 
+_DRAWN = ("structure", "members", "output_steps")
+
 
 def show(
     model: ModelPath,
@@ -33,8 +35,10 @@ def show(
     if tree is None:
         facts = summary(loaded)
         texts = {name: fact_text(value) for name, value in facts.items() if value not in (None, [])}
+        if drawing := facts["structure"]:
+            texts["structure"] = "\n".join(drawing)
         table = {"fact": list(texts), "value": list(texts.values())}
-        output.emit(table, show=lambda: print_facts(texts), document=facts)
+        output.emit(table, show=lambda: _print(texts, drawing), document=facts)
     elif tree >= (n_trees := len(loaded.trees)):
         raise UsageError(f"{loaded.provenance.source}: there is no tree {tree}; the last is {n_trees - 1}.")
     elif output.kind == "table":
@@ -43,6 +47,12 @@ def show(
         note(f"{STAR} {BRIEF_THRESHOLDS}" if any("*: " in line for line in lines) else BRIEF_THRESHOLDS)
     else:
         output.emit(_nodes(loaded, tree, depth))
+
+
+def _print(texts: dict[str, str], drawing: list[str] | None) -> None:
+    """The drawing takes the place of the facts that it holds."""
+    print_facts({name: text for name, text in texts.items() if name not in _DRAWN})
+    print_lines(["", *drawing] if drawing else [])
 
 
 def _nodes(model: Model, tree: int, depth: int | None) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from treedump.errors import ModelFileError, TreedumpError, UsageError
-from treedump.model import Model
+from treedump.model import Fold, Model
 from treedump.parsers.formats import parse_source
 from treedump.parsers.options import Options
 from treedump.parsers.source import opened
@@ -41,16 +41,36 @@ def load(
         pick: The name or number of one model, in a file that holds several. In an archive or a folder,
             the path of its file, then perhaps ":" and its name in that file.
     """
-    if trees not in ("default", "all"):
-        raise UsageError(f"trees must be 'default' or 'all', not {trees!r}.")
     options = Options(
         trees=trees,
         objective=objective,
         base_score=base_score,
         num_class=num_class,
-        feature_names=None if feature_names is None else _checked_names(feature_names),
+        feature_names=feature_names,
         pick=pick,
     )
+    return _load(source, options)
+
+
+def load_folds(source: Any, **keywords: Any) -> list[Fold]:
+    """Each model of a list of cross-validation folds, or else the one that `load` gives."""
+    folds: list[Fold] = []
+    first = _load(source, Options(folds=folds, **keywords))
+    whole = first.provenance
+    facts: dict[str, Any] = {name: getattr(whole, name) for name in ("format", "sha256", "foreign_callables")}
+
+    def finished(number: int, model: Model) -> Model:
+        provenance = replace(model.provenance, source=f"{whole.source}, fold {number}", **facts)
+        return load(replace(model, provenance=provenance), feature_names=keywords.get("feature_names"))
+
+    return [replace(fold, model=finished(at, fold.model)) for at, fold in enumerate(folds)] or [Fold(first)]
+
+
+def _load(source: Any, options: Options) -> Model:
+    if options.trees not in ("default", "all"):
+        raise UsageError(f"trees must be 'default' or 'all', not {options.trees!r}.")
+    if options.feature_names is not None:
+        options = replace(options, feature_names=_checked_names(options.feature_names))
     name = _name_of(source)
     with _citing(name):
         model = source if isinstance(source, Model) else _read(source, name, options)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from treedump.model import Fold
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -15,3 +17,5 @@ class Options:
     num_class: int | None = None
     feature_names: Sequence[str] | None = None
     pick: str | int | None = None
+    folds: list[Fold] | None = None
+    """If given, a file of cross-validation folds is no error: all are put here, and the first is read."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from treedump.model import Model
+from treedump.report.structure import has_structure, structure
 from treedump.schema.describe import decision_text, derived_names, step_names
 from treedump.text import listed
 
@@ -32,6 +33,7 @@ def summary(model: Model) -> dict[str, Any]:
         "output_steps": None if blocker or link else step_names(outputs.steps),
         "decision": decision_text(outputs),
         "members": [member.name for member in model.members],
+        "structure": list(structure(model)) if has_structure(model) else None,
         "base": None if model.blocker("raw") else outputs.base.tolist(),
         "trees": len(trees),
         "best_round": model.training.best_round,

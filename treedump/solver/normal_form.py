@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from treedump.model import Model
+from treedump.rewrite.combine.merge import as_one_ensemble
 from treedump.rewrite.leaves import both_bases, fold_link
 from treedump.schema import Floats, Ints, Trees, link_steps
 from treedump.schema.node_values import tree_scales
@@ -43,6 +44,8 @@ def are_equal(one: Any, other: Any) -> bool:
         return type(one) is type(other) and all(
             are_equal(getattr(one, at), getattr(other, at)) for at in names
         )
+    if isinstance(one, dict):
+        return isinstance(other, dict) and are_equal(tuple(one.items()), tuple(other.items()))
     if isinstance(one, tuple):
         return isinstance(other, tuple) and len(one) == len(other) and all(map(are_equal, one, other))
     if isinstance(one, np.ndarray | float):
@@ -51,6 +54,7 @@ def are_equal(one: Any, other: Any) -> bool:
 
 
 def normal_forms(a: Model, b: Model) -> tuple[NormalForm, NormalForm]:
+    a, b = as_one_ensemble(a), as_one_ensemble(b)
     first, second = _normal_form(a), _normal_form(b)
     if a.trees.linear is not None or b.trees.linear is not None:
         return first, second

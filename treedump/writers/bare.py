@@ -5,6 +5,7 @@ from collections.abc import Collection
 from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.rewrite import leaves
+from treedump.rewrite.combine.merge import as_one_ensemble
 from treedump.rewrite.precision import in_float64, true_precision
 from treedump.schema.describe import derived_names
 from treedump.text import quoted
@@ -18,6 +19,7 @@ def bare_ensemble(model: Model, links: Collection[str]) -> Model:
         raise UnsupportedError(
             f"it computes features of its own before the trees ({quoted(derived, most=3)})"
         )
+    model = as_one_ensemble(model)
     if model.outputs.aggregation == "mixed":
         raise UnsupportedError("its members do not all add up their trees")
     if (name := leaves.link_of(model.outputs).name) not in links:

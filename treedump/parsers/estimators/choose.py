@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from treedump.errors import NoTreesError, UsageError
-from treedump.model import Model
+from treedump.model import Fold, Model
+from treedump.parsers.estimators.beside import Beside, transformers_in
 from treedump.parsers.estimators.ensemble import behind_steps, blocked, noted, read_ensemble
-from treedump.parsers.estimators.find import Beside, Custom, Layer, Place, Steps, find_models, is_wrapper
+from treedump.parsers.estimators.find import Custom, Layer, Place, Steps, find_models, is_wrapper
+from treedump.parsers.estimators.folds import are_folds, fold_rows
 from treedump.parsers.estimators.layout import is_fitted, steps_of
 from treedump.parsers.options import Options
 from treedump.parsers.record import Record
@@ -43,8 +45,12 @@ def chosen_model(root: Any, options: Options) -> Model:
     wholes = [Choice(one.name, one.value.name, partial(_model_at, one, options)) for one in fitted]
     if options.pick is None and len(wholes) == 1:
         return wholes[0].read()
+    if options.pick is None and options.folds is not None and are_folds(fitted):
+        options.folds.extend(map(Fold, (one.read() for one in wholes), *fold_rows(root, len(wholes))))
+        return options.folds[0].model
     if options.pick is None:
-        raise UsageError(f"it holds {len(wholes):,} models; choose one with {_listing(wholes)}")
+        aside = ", which importance takes together" if are_folds(fitted) else ""
+        raise UsageError(f"it holds {len(wholes):,} models{aside}; choose one with {_listing(wholes)}")
     members = [choice for place in fitted for choice in _members_at(place, options)]
     # The numbers count a lone wrapper's members, since the wrapper itself needs no picking.
     return _picked([*members, *wholes] if len(wholes) == 1 else [*wholes, *members], options.pick).read()
@@ -115,9 +121,11 @@ def _through(layer: Layer, place: Place, options: Options, model: Model) -> Mode
     match layer:
         case Steps(steps):
             return behind_steps(steps, model)
-        case Beside(names, transformers):
-            model = _named(model, names)
-            if (unapplied := _unapplied(transformers, model, place)) is None:
+        case Beside():
+            model = layer.named(model)
+            # The outermost container holds all the others.
+            is_outermost = layer is next(one for one in place.layers if isinstance(one, Beside))
+            if not is_outermost or (unapplied := _unapplied(layer.transformers, model, place)) is None:
                 return model
             if is_picked:
                 return noted(model, f"The {unapplied.name} beside the model is not applied.")
@@ -134,7 +142,8 @@ def _through(layer: Layer, place: Place, options: Options, model: Model) -> Mode
 
 def _unapplied(transformers: list[Record], model: Model, place: Place) -> Record | None:
     """The steps of the model's own pipeline do not count, nor does a lone encoder of its classes."""
-    own = {id(step) for layer in place.layers if isinstance(layer, Steps) for _, step in layer.steps}
+    steps = [layer.steps for layer in place.layers if isinstance(layer, Steps)]
+    own = set(map(id, transformers_in(steps)))
     match [one for one in transformers if id(one) not in own]:
         case [Record(name="LabelEncoder") as lone] if len(lone.sequence("classes_", object, ())) == len(
             model.classes or ()
@@ -146,21 +155,6 @@ def _unapplied(transformers: list[Record], model: Model, place: Place) -> Record
 
 def _way_out(place: Place) -> str:
     return f"To give rows to the model alone, add --pick {place.name!r} (in Python, pick=)."
-
-
-def _named(model: Model, candidates: list[Any]) -> Model:
-    """Name the features from a list beside the model, if it has one distinct name for each."""
-    if model.features.has_real_names:
-        return model
-    for candidate in candidates:
-        names = candidate.tolist() if isinstance(candidate, np.ndarray) else candidate
-        if not isinstance(names, list | tuple) or len(names) != model.features.count:
-            continue
-        if all(type(name) is str for name in names) and len(set(names)) == len(names):
-            return replace(
-                model, features=replace(model.features, names=tuple(names), placeholder_names=False)
-            )
-    return model
 
 
 def _described(value: Any, depth: int = 0) -> str:

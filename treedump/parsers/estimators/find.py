@@ -2,15 +2,15 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from treedump.errors import ModelFileError
-from treedump.parsers.estimators.layout import LIBRARIES, delegate_of, parser_of, steps_of, stock
+from treedump.parsers.estimators.beside import Beside, pairs
+from treedump.parsers.estimators.layout import LIBRARIES, delegate_of, parser_of, stock
 from treedump.parsers.options import Options
 from treedump.parsers.record import Record
 from treedump.schema import Blocker
@@ -21,11 +21,6 @@ MAX_REVISITS = 1000
 VISIT_ALLOWANCE = 200_000  # And beyond that, one container for this many bytes of the file:
 _BYTES_PER_VISIT = 20
 
-_NAME_KEYS = ("features", "feature_names", "feature_cols", "feature_columns", "feature_list", "columns")
-_TRANSFORMERS = re.compile(
-    r"^sklearn\.(preprocessing|impute|decomposition|feature_(selection|extraction)|isotonic)\."
-    r"|(Scaler|Encoder|Imputer|Transformer|Normali[sz]er|Vectori[sz]er|[Pp]rocessor|FeatureUnion)$"
-)
 _WRAPPER_MODULES = re.compile(r"sklearn\.(calibration|ensemble|multi|compose|model_selection)")
 _HOLDERS = frozenset({Record, dict, list, tuple, np.ndarray})
 _PLAIN_PACKAGES = ("types", "argparse", "collections")  # Their classes add no behaviour to what they hold.
@@ -36,16 +31,6 @@ class Steps:
     """The steps of a pipeline before its last."""
 
     steps: list[tuple[str, Any]]
-
-
-@dataclass(frozen=True, eq=False)
-class Beside:
-    """What a dict, list or tuple holds along with a model."""
-
-    names: list[Any]
-    """Each may be the names of the model's features."""
-    transformers: list[Record]
-    """The code that uses the file may put the rows or the scores through these."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,17 +108,8 @@ def find_models(root: Any) -> list[Place]:
 def _within(place: Place) -> Iterator[Place]:
     if isinstance(place.value, Record):
         return _within_record(place, place.value)
-    entries = [(key, value) for key, value in _pairs(place.value) if _may_hold_models(value)]
-    beside = _beside(place.value, [value for _, value in entries])
-    return (place.inner(value, key, beside) for key, value in entries)
-
-
-def _pairs(container: Any) -> Iterable[tuple[Any, Any]]:
-    if isinstance(container, dict):
-        return container.items()
-    if isinstance(container, np.ndarray) and container.dtype == object:
-        return enumerate(container.ravel())
-    return enumerate(container) if isinstance(container, list | tuple) else ()
+    beside = Beside(place.value)
+    return (place.inner(value, key, beside) for key, value in pairs(place.value) if _may_hold_models(value))
 
 
 def _may_hold_models(value: Any) -> bool:
@@ -142,23 +118,11 @@ def _may_hold_models(value: Any) -> bool:
     return kind in _HOLDERS
 
 
-def _beside(container: Any, values: list[Any]) -> Beside | None:
-    names = [container[key] for key in _NAME_KEYS if key in container] if isinstance(container, dict) else []
-    # Encoders are often kept in a dict or list of their own, one for each column.
-    nested = (item for value in values for _, item in _pairs(value))
-    transformers = list(filter(_is_transformer, chain(values, nested)))
-    return Beside(names, transformers) if names or transformers else None
-
-
-def _is_transformer(value: Any) -> bool:
-    if type(value) is Record and value.name == "Pipeline" and value.package in ("sklearn", "imblearn"):
-        value = steps_of(value)[-1][1]
-    return type(value) is Record and _TRANSFORMERS.search(f"{value.module}.{value.name}") is not None
-
-
 def _within_record(place: Place, record: Record) -> Iterator[Place]:
     if delegate := delegate_of(record):
         yield place.inner(delegate.value, layer=None if delegate.steps is None else Steps(delegate.steps))
+    elif (record.package, record.name) == ("lightgbm", "CVBooster"):
+        yield place.inner(record.get("boosters"))
     elif record.package in (*LIBRARIES, "imblearn"):
         yield from _parts(_behind_unknown(place, record), record)
     elif record.package != "pandas":

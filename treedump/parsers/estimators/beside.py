@@ -1,0 +1,92 @@
+"""What lies beside a model in a dict, list or tuple: its features' names, or steps that it may need."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from treedump.model import Model
+from treedump.parsers.estimators.layout import LIBRARIES, delegate_of, is_fitted, steps_of
+from treedump.parsers.record import Record
+
+_NAME_KEYS = ("features", "feature_names", "feature_cols", "feature_columns", "feature_list", "columns")
+_TRANSFORMERS = re.compile(
+    r"^sklearn\.(preprocessing|impute|(cross_)?decomposition|feature_(selection|extraction)|isotonic"
+    r"|random_projection|kernel_approximation|manifold|cluster|neural_network\._?rbm|neighbors\._?nca)\."
+    r"|^(category_encoders|feature_engine|sklearn_pandas|skrub|umap)\."
+    r"|(Scaler|Encoder|Imputer|Transformer|Normali[sz]er|Vectori[sz]er|[Pp]rocessor|FeatureUnion)$"
+)
+_NEED_NO_FITTING = re.compile("FunctionTransformer|Normalizer|Binarizer|FeatureUnion|.*Hash.*")
+_HOLDERS = (Record, dict, list, tuple, np.ndarray)
+
+
+@dataclass(frozen=True, eq=False)
+class Beside:
+    """A container that has a model somewhere within it."""
+
+    container: Any
+
+    @cached_property
+    def transformers(self) -> list[Record]:
+        """The code that uses the file may put the rows or the scores through these."""
+        return transformers_in(self.container)
+
+    def named(self, model: Model) -> Model:
+        """Name the features from a list beside the model, if it has one distinct name for each."""
+        if model.features.has_real_names or not isinstance(self.container, dict):
+            return model
+        for candidate in map(self.container.get, _NAME_KEYS):
+            names = candidate.tolist() if isinstance(candidate, np.ndarray) else candidate
+            if not isinstance(names, list | tuple) or len(names) != model.features.count:
+                continue
+            if all(type(name) is str for name in names) and len(set(names)) == len(names):
+                features = replace(model.features, names=tuple(names), placeholder_names=False)
+                return replace(model, features=features)
+        return model
+
+
+def pairs(container: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(container, dict):
+        return container.items()
+    if isinstance(container, np.ndarray) and container.dtype == object:
+        return enumerate(container.ravel())
+    return enumerate(container) if isinstance(container, list | tuple) else ()
+
+
+def transformers_in(container: Any) -> list[Record]:
+    """The transformers at any depth, but for those that are a part of some estimator."""
+    found, waiting, seen = [], [container], set()
+    while waiting:
+        if id(value := waiting.pop()) in seen:
+            continue
+        seen.add(id(value))
+        if not isinstance(value, Record):
+            waiting += [item for _, item in pairs(value) if isinstance(item, _HOLDERS)][::-1]
+        elif _is_transformer(value):
+            found.append(value)
+        elif value.name == "Pipeline" and delegate_of(value):
+            steps = [step for _, step in steps_of(value)]
+            waiting += [] if _predicts(steps[-1]) else steps[::-1]
+        elif value.package not in (*LIBRARIES, "imblearn", "pandas") and not is_fitted(value):
+            waiting += [value.state, value.args]
+    return found
+
+
+def _is_transformer(record: Record) -> bool:
+    """The settings of a search hold transformers too, but unfitted ones, which cannot have been applied."""
+    if not _TRANSFORMERS.search(f"{record.module}.{record.name}"):
+        return False
+    if record.package != "sklearn" or _NEED_NO_FITTING.fullmatch(record.name):
+        return True
+    return isinstance(record.state, dict) and any(str(name).endswith("_") for name in record.state)
+
+
+def _predicts(last_step: object) -> bool:
+    for _ in range(100):  # A damaged pipeline may end in itself.
+        if not (isinstance(last_step, Record) and last_step.name == "Pipeline" and delegate_of(last_step)):
+            break
+        last_step = steps_of(last_step)[-1][1]
+    return isinstance(last_step, Record) and not _TRANSFORMERS.search(f"{last_step.module}.{last_step.name}")
