@@ -6,7 +6,7 @@ Each function imports its work when it is called, so that no job pays for anothe
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from treedump.metrics.feature_table import FeatureTable
     from treedump.metrics.permutation.options import Candidates, MetricFunction
     from treedump.metrics.shap import Explanation
-    from treedump.model import Model
+    from treedump.model import Fold, Model
     from treedump.schema.thresholds import Inputs
 
 ModelSource: TypeAlias = Union["Model", str, os.PathLike[str]]
@@ -37,6 +37,7 @@ def importance(
     target: Any = None,
     encoded: bool = False,
     seed: int = 0,
+    folds: Iterable[tuple[Sequence[int], Sequence[int]]] | None = None,
     **permutation: Any,
 ) -> pd.DataFrame:
     """A row for each feature, unused ones too, and a column for each type, in the library's own units.
@@ -47,13 +48,15 @@ def importance(
     Further keywords, such as `metric` and `repeats`, go to `permutation_importance`.
 
     Several models are matched by feature name. Each type is then their mean, with its standard
-    deviation in `TYPE_std` and the mean's rank in `TYPE_rank`.
+    deviation in `TYPE_std` and the mean's rank in `TYPE_rank`. The result of `cross_validate` or
+    `lightgbm.cv` is several models. Each is measured on its own test rows of `data`, if the result has
+    their indices, or if `folds` gives the training and test positions for each.
 
     `.attrs` holds "notes" for people, and the lists of types that are "absent" and "recomputed".
     """
     from treedump.metrics.importance.measure import DEFAULT_TYPES, measure
 
-    models = _models(model_or_models)
+    models = _folds(model_or_models, folds)
     is_list = isinstance(types, Iterable) and not isinstance(types, str)
     required: list[Any] = [] if types is None else list(types) if is_list else [types]
     optional = DEFAULT_TYPES if types is None else ()
@@ -61,7 +64,7 @@ def importance(
     table = measure(models, required, optional, data=dataset, encoded=encoded, seed=seed, **permutation)
     columns = {name: values for name, values in table.columns.items() if name not in table.facts["details"]}
     facts = {name: fact for name, fact in table.facts.items() if name not in ("details", "units")}
-    return _frame(replace(table, columns=columns, facts=facts), *models)
+    return _frame(replace(table, columns=columns, facts=facts), *(one.model for one in models))
 
 
 def class_importance(
@@ -111,7 +114,8 @@ def select_features(
 
     data = dataset_of(options.pop("data", None), options.pop("target", None))
     required, optional = ((), RANKINGS) if by is None else ([by], ())
-    table = measure(_models(model_or_models), required, optional, data=data, **options)
+    models = _folds(model_or_models, options.pop("folds", None))
+    table = measure(models, required, optional, data=data, **options)
     return table.names(leaders(strength(table, by or usual_ranking(table)), top, share))
 
 
@@ -256,14 +260,22 @@ def _model(source: ModelSource) -> Model:
     return load(source)
 
 
-def _models(given: ModelSource | Iterable[ModelSource]) -> list[Model]:
+def _folds(
+    given: ModelSource | Iterable[ModelSource], splits: Iterable[tuple[Sequence[int], Sequence[int]]] | None
+) -> list[Fold]:
+    from treedump.parsers.load import load_folds
+
     # Paths, open files and live forests are iterable too, and each is one model.
-    is_one = isinstance(given, str | bytes | bytearray | memoryview) or hasattr(given, "read")
+    is_one = isinstance(given, str | bytes | bytearray | memoryview | dict) or hasattr(given, "read")
     is_several = isinstance(given, Iterable) and not is_one and not hasattr(given, "fit")
     sources: Any = given if is_several else [given]
-    if not (models := list(map(_model, sources))):
+    if not (models := [fold for source in sources for fold in load_folds(source)]):
         raise UsageError("give a model, or a list of at least one.")
-    return models
+    if splits is None:
+        return models
+    from treedump.metrics.importance.folds import with_rows
+
+    return with_rows(models, splits)
 
 
 def _frame(table: FeatureTable, *models: Model) -> pd.DataFrame:

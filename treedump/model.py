@@ -195,3 +195,5 @@ class Fold:
     model: Model
     train: Ints | None = None
     test: Ints | None = None
+    is_of_several: bool = False
+    """False for a model that stands alone in its file."""

@@ -28,7 +28,7 @@ from treedump.schema.output_steps import (
     slopes_through,
     width_after,
 )
-from treedump.schema.wrapper_steps import InversePower, Mean, Vote
+from treedump.schema.wrapper_steps import InversePower, Mean, NotReplayed, Vote
 from treedump.writers import native
 
 ZIGZAG = PiecewiseLinear(np.array([-1.0, 0.0, 2.0]), np.array([0.5, 0.0, 1.0]))
@@ -48,6 +48,7 @@ CHAINS = {
     "vote of two": (Mean((1.0, 1.0)), Vote(Threshold(0.25))),
     "box-cox": (InversePower("box-cox", 0.5),),
     "yeo-johnson": (InversePower("yeo-johnson", -0.5),),
+    "not replayed": (NotReplayed(2),),
     "final": (FINAL, Link("sigmoid")),
     "calibrated folds": (
         SideBySide((2, 2), ((Link("softmax"), ZIGZAG), (Affine(-1.0), Link("sigmoid")))),

@@ -123,9 +123,12 @@ def importance(
     asked += ["permutation"] if permutation and "permutation" not in asked else []
     if by_class and asked not in ([], ["gain"], ["permutation"]):
         raise UsageError("--by-class takes one type: gain or permutation.")
-    if by_class and len(models) > 1 and (plot or output.kind != "table"):
+    folds = [fold for path in models for fold in load.folds(path)]
+    loaded = [fold.model for fold in folds]
+    if by_class and data and folds[0].test is not None:
+        raise UsageError("--by-class does not give each fold its own rows. Choose one fold with --pick.")
+    if by_class and len(loaded) > 1 and (plot or output.kind != "table"):
         raise UsageError("--by-class draws or writes one model at a time; only its table takes several.")
-    loaded = [load(path) for path in models]
     given: dict[str, Any] = {
         "data": dataset_of(data, target),
         "encoded": encoded,
@@ -142,7 +145,7 @@ def importance(
         usual = main_types(loaded) if output.kind == "table" else DEFAULT_TYPES
         # Types that need rows are slow, so once any type is named, they must be named too.
         others = [name for name in usual if not asked or "data" not in TYPES[name].needs]
-        view.types(loaded, measure(loaded, asked, others, **given), asked)
+        view.types(loaded, measure(folds, asked, others, **given), asked)
 
 
 @dataclass(frozen=True)

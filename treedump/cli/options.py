@@ -4,7 +4,7 @@ A path that a command writes is declared with `writable=True`; it is then never 
 """
 
 import csv
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -15,7 +15,7 @@ from treedump.errors import UsageError
 from treedump.report.terminal import note
 
 if TYPE_CHECKING:
-    from treedump.model import Model
+    from treedump.model import Fold, Model
 
 TERMINAL_ROWS = 20
 """How many rows of a ranking people are shown, unless --top says otherwise."""
@@ -132,15 +132,21 @@ class Loader:
     def quietly(self, path: Path) -> "Model":
         from treedump.parsers.load import load
 
-        return load(
-            path,
-            trees=self.trees,
-            pick=self.pick,
-            feature_names=None if self.feature_names is None else split_list(self.feature_names),
-            objective=self.objective,
-            base_score=self._base_score(),
-            num_class=self.num_class,
-        )
+        return load(path, **self._keywords())
+
+    def folds(self, path: Path) -> "list[Fold]":
+        """As a call does, but a file of cross-validation folds gives all its models."""
+        from treedump.parsers.load import load_folds
+
+        folds = load_folds(path, **self._keywords())
+        for origin in (fold.model.provenance for fold in folds):
+            for text in origin.notes:
+                note(f"{origin.source}: {text}")
+        return folds
+
+    def _keywords(self) -> dict[str, Any]:
+        names = None if self.feature_names is None else split_list(self.feature_names)
+        return asdict(self) | {"feature_names": names, "base_score": self._base_score()}
 
     def _base_score(self) -> float | list[float] | None:
         if self.base_score is None:

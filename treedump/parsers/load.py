@@ -63,7 +63,9 @@ def load_folds(source: Any, **keywords: Any) -> list[Fold]:
         provenance = replace(model.provenance, source=f"{whole.source}, fold {number}", **facts)
         return load(replace(model, provenance=provenance), feature_names=keywords.get("feature_names"))
 
-    return [replace(fold, model=finished(at, fold.model)) for at, fold in enumerate(folds)] or [Fold(first)]
+    return [
+        replace(fold, model=finished(at, fold.model), is_of_several=True) for at, fold in enumerate(folds)
+    ] or [Fold(first)]
 
 
 def _load(source: Any, options: Options) -> Model:
@@ -114,6 +116,8 @@ def _stored(source: Any) -> bytes | Path | None:
         return path.read_bytes()
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
+    if type(source).__name__ == "CVBooster":  # It claims to have every method.
+        return None
     if hasattr(source, "SerializeToString"):
         return bytes(source.SerializeToString())
     if hasattr(source, "read"):

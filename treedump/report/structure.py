@@ -1,6 +1,7 @@
 """A whole model as lines of text: what comes before the trees, the members, and what follows them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -28,7 +29,8 @@ def structure(model: Model) -> Iterator[str]:
     features, outputs = model.features, model.outputs
     yield counted(features.count, "feature")
     if features.encoding is not None and features.encoding.steps:
-        yield f"↓ {listed(features.encoding.steps, most=_MOST_LISTED)}"
+        where = ", for one member or more" if len(model.members) > 1 else ""
+        yield f"↓ {listed(features.encoding.steps, most=_MOST_LISTED)}{where}"
     if derived := derived_names(model.trees, features):
         yield f"↓ {counted(len(derived), 'derived feature')}: {listed(derived, most=3)}"
     members = model.members or (
@@ -36,7 +38,7 @@ def structure(model: Model) -> Iterator[str]:
             name="", trees=model.trees, outputs=outputs, training=model.training, provenance=model.provenance
         ),
     )
-    yield from _drawn(members, outputs.steps)
+    yield from _drawn(members if len(members) > 1 else [replace(members[0], name="")], outputs.steps)
     if blocker := model.blocker():
         yield f"✗ no scores: {blocker.reason}"
     elif outputs.classes:
@@ -85,7 +87,8 @@ def step_text(step: OutputStep) -> str:
     """A few words on what an output step does."""
     match step:
         case Affine(scale, shift):
-            return f"{scale:.4g}x {'-' if shift < 0 else '+'} {abs(shift):.4g}" if shift else f"{scale:.4g}x"
+            times = "x" if scale == 1 else f"{scale:.4g}x"
+            return f"{times} {'-' if shift < 0 else '+'} {abs(shift):.4g}" if shift else times
         case Link(name):
             return name.replace("_", " ")
         case PiecewiseLinear(x, _):

@@ -7,6 +7,7 @@ import numpy as np
 
 from treedump.schema.arrays import Floats
 from treedump.schema.decisions import Argmax, Threshold
+from treedump.schema.limits import MAX_OUTPUTS
 from treedump.schema.output_steps import Bounds, Mix, Moves, OutputStep, competing, require_finite
 
 
@@ -91,6 +92,25 @@ class InversePower(OutputStep):
     def width(self, n_in: int) -> int:
         require_finite("the power of its target's transform", self.power)
         return n_in
+
+
+@dataclass(frozen=True)
+class NotReplayed(OutputStep):
+    """Stands where a model is blocked, so that its classes are known though its scores are not."""
+
+    n_out: int
+
+    def apply(self, values: Floats) -> Floats:
+        return np.full((len(values), self.n_out), np.nan)
+
+    def width(self, n_in: int) -> int:
+        if not 0 < self.n_out <= MAX_OUTPUTS:
+            raise ValueError("its number of scores is impossible")
+        return self.n_out
+
+    def moves(self, inputs: Moves) -> Moves:
+        either_way = np.ones((len(inputs.rises), self.n_out), dtype=bool)
+        return Moves(either_way, either_way)
 
 
 def _logarithm(transformed: Floats, power: float) -> Floats:

@@ -59,13 +59,27 @@ class InversePower(Kind, frozen=True):
     power: float
 
 
+class NotReplayed(Kind, frozen=True):
+    n_out: int
+
+
 class FinalModel(Kind, frozen=True):
     model: bytes
     """A whole file of this format, in Base64."""
 
 
 OutputStep: TypeAlias = (
-    Affine | FinalModel | InversePower | Link | Mean | Mix | Normalize | PiecewiseLinear | SideBySide | Vote
+    Affine
+    | FinalModel
+    | InversePower
+    | Link
+    | Mean
+    | Mix
+    | Normalize
+    | NotReplayed
+    | PiecewiseLinear
+    | SideBySide
+    | Vote
 )
 
 

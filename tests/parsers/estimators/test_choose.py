@@ -17,6 +17,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import LabelEncoder, StandardScaler
+from sklearn.random_projection import GaussianRandomProjection
 from sklearn.tree import DecisionTreeClassifier
 
 import treedump
@@ -58,9 +59,14 @@ class Shifted(xgboost.XGBRegressor):
         [1, (FOREST, "v2")],
         {2020: {"best": FOREST, "again": FOREST}},
         SimpleNamespace(model=FOREST),
+        {
+            "model": FOREST,
+            "tried": [{"scaler": StandardScaler()}],
+            "rival": make_pipeline(StandardScaler(), LogisticRegression()).fit(X, TWO),
+        },
         FrozenEstimator(FOREST),
     ],
-    ids=["dict", "list", "twice", "namespace", "frozen"],
+    ids=["dict", "list", "twice", "namespace", "rivals", "frozen"],
 )
 def test_plain_holders_are_looked_through(held):
     assert_allclose(load(held).predict(X), FOREST.predict_proba(X))
@@ -73,8 +79,12 @@ def test_plain_holders_are_looked_through(held):
         ((make_pipeline(StandardScaler()).fit(X), FOREST), "1"),
         ({"model": FOREST, "encoders": {"region": LabelEncoder().fit(X[:, 3])}}, "model"),
         (SimpleNamespace(model=FOREST, scaler=StandardScaler().fit(X)), "model"),
+        ({"model": FOREST, "steps": [("scale", StandardScaler().fit(X))]}, "model"),
+        ({"model": FOREST, "prepare": {"numbers": Holder({"first": StandardScaler().fit(X)})}}, "model"),
+        ({"model": FOREST, "prepare": make_pipeline(StandardScaler().fit(X), "passthrough")}, "model"),
+        ({"model": FOREST, "project": GaussianRandomProjection(4).fit(X)}, "model"),
     ],
-    ids=["dict", "tuple", "encoders", "namespace"],
+    ids=["dict", "tuple", "encoders", "namespace", "named steps", "deep", "passthrough", "projection"],
 )
 def test_a_transformer_beside_the_model_stops_prediction_until_the_model_is_picked(held, pick):
     with pytest.raises(treedump.UnsupportedError, match=f"lies beside the model.*--pick '{pick}'"):
@@ -184,3 +194,9 @@ def test_a_local_class_with_a_stock_name_is_not_trusted():
 def test_what_has_no_trees_is_named(value, words):
     with pytest.raises(treedump.ModelFileError, match=words):
         load(value)
+
+
+def test_a_refusal_names_the_foreign_callables_whatever_its_kind():
+    held = {"a": FOREST, "b": TREE, "hook": Holder(None)}
+    with pytest.raises(treedump.UsageError, match=r"(?s)2 models.*would import or call .*Holder"):
+        load(held)

@@ -292,6 +292,7 @@ def test_what_cannot_be_scored_is_named_and_the_rest_is_analysed(wrapper, target
     model = treedump.load(wrapper.fit(X, target))
     with pytest.raises(treedump.UnsupportedError, match=f"{words}.*--pick"):
         model.predict(X)
+    assert model.classes == (list(wrapper.classes_) if hasattr(wrapper, "classes_") else None)
     table = treedump.importance(model, "weight")
     assert table["weight"].sum() == len(model.trees.splits) > 0
     assert pd.Series(table.attrs["notes"]).str.contains(words).any()

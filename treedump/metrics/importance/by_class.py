@@ -1,6 +1,7 @@
 """Importance for each class, with no retraining."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ from treedump.arguments import check_choice
 from treedump.data.dataset import Dataset
 from treedump.errors import NotRecordedError, UnsupportedError, UsageError
 from treedump.metrics.feature_table import FeatureTable
+from treedump.metrics.importance.by_member import left_out_notes, mean_shares, tree_members
 from treedump.metrics.importance.split_totals import SplitTotals
 from treedump.metrics.permutation.options import Shuffling
 from treedump.metrics.statistics import recomputed_notes, routed, with_statistics
@@ -51,6 +53,10 @@ def measure_by_class(
 
 
 def _gain_by_class(model: Model, data: Dataset | None, encoded: bool) -> FeatureTable:
+    members, weights = tree_members(model)
+    shape = list(map(len, model.outputs.classes))
+    if members and all(list(map(len, one.outputs.classes)) == shape for one in members):
+        return _gain_by_member(model, members, weights, data, encoded)
     method = _method(model, has_answers=data is not None and data.target is not None)
     model = with_statistics(model, ["gain"], data, "importance by class")
     splits, labels = SplitTotals(model, encoded), _labels(model.outputs, method)
@@ -79,6 +85,28 @@ def _gain_by_class(model: Model, data: Dataset | None, encoded: bool) -> Feature
         notes=tuple(notes),
         facts={"method": method},
     )
+
+
+def _gain_by_member(
+    model: Model, members: list[Model], weights: list[float], data: Dataset | None, encoded: bool
+) -> FeatureTable:
+    """Members may know the classes only by their positions, so they are given the labels of the whole."""
+    labels: dict[str, Any] = {
+        "classes": model.outputs.classes,
+        "placeholder_classes": model.outputs.placeholder_classes,
+    }
+    labelled = (replace(one, outputs=replace(one.outputs, **labels)) for one in members)
+    tables = [_gain_by_class(one, data, encoded) for one in labelled]
+    splits, methods = SplitTotals(model, encoded), dict.fromkeys(table.facts["method"] for table in tables)
+    notes = ("This is the weighted mean over the members that have splits.", *left_out_notes(model))
+    whole = FeatureTable(
+        features=splits.features,
+        used=splits.used,
+        columns={},
+        notes=notes,
+        facts={"method": ", ".join(methods)},
+    )
+    return mean_shares(whole, tables, weights)
 
 
 def _method(model: Model, *, has_answers: bool) -> str:

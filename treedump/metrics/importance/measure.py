@@ -9,19 +9,26 @@ from treedump.data.dataset import Dataset
 from treedump.errors import NotRecordedError, UnsupportedError, UsageError
 from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.averaging import averaged
+from treedump.metrics.importance.by_member import differ, left_out_notes, mean_shares, tree_members
 from treedump.metrics.importance.disagreement import disagreements
 from treedump.metrics.importance.split_totals import SplitTotals
 from treedump.metrics.importance.types import TYPES, DetailedValues, Measurement
 from treedump.metrics.permutation.options import Shuffling
-from treedump.metrics.statistics import RECOMPUTE, absent_statistics, recomputed_notes, with_statistics
-from treedump.model import Model
+from treedump.metrics.statistics import (
+    RECOMPUTE,
+    STATISTICS,
+    absent_statistics,
+    recomputed_notes,
+    with_statistics,
+)
+from treedump.model import Fold, Model
 from treedump.text import listed
 
 DEFAULT_TYPES = tuple(name for name, kind in TYPES.items() if not kind.on_request)
 
 
 def measure(
-    models: Sequence[Model],
+    models: Sequence[Model | Fold],
     required: Sequence[str],
     optional: Sequence[str] = (),
     *,
@@ -47,15 +54,55 @@ def measure(
         raise UsageError(
             f"{listed(list(permutation))}: for the permutation type only, which needs data and a target."
         )
+    folds = [one if isinstance(one, Fold) else Fold(one) for one in models]
     jobs = [
-        Measurement(splits=SplitTotals(model, encoded), data=data, shuffling=shuffling) for model in models
+        Measurement(splits=SplitTotals(one.model, encoded), data=data, shuffling=shuffling) for one in folds
     ]
-    tables, sources = (
-        [_measure_one(job, names, required) for job in jobs],
-        [one.provenance.source for one in models],
-    )
+    notes: list[str] = []
+    if data is not None and any(one.is_of_several or one.test is not None for one in folds):
+        from treedump.metrics.importance.folds import own_rows
+
+        rows, notes = own_rows(folds, data)
+        jobs = [
+            replace(job, data=test, training_data=train)
+            for job, (test, train) in zip(jobs, rows, strict=True)
+        ]
+    tables = [_measure_whole(job, names, required) for job in jobs]
+    sources = [one.model.provenance.source for one in folds]
     table = tables[0] if len(models) == 1 else averaged(tables, sources, required)
-    return replace(table, notes=(*table.notes, *disagreements(table)))
+    return replace(table, notes=(*table.notes, *notes, *disagreements(table)))
+
+
+def _measure_whole(job: Measurement, names: list[str], required: Sequence[str]) -> FeatureTable:
+    """The types that rest on gains or covers are measured member by member, if the members differ."""
+    model = job.splits.model
+    apart = [name for name in names if set(TYPES[name].needs) & set(STATISTICS)]
+    if not apart or not differ(model):
+        return _measure_one(job, names, required)
+
+    def measured(one: Model, own: list[str]) -> FeatureTable:
+        splits = replace(job.splits, model=one)
+        return _measure_one(replace(job, splits=splits), own, [name for name in required if name in own])
+
+    members, weights = tree_members(model)
+    tables = [measured(member, apart) for member in members]
+    table = mean_shares(measured(model, [name for name in names if name not in apart]), tables, weights)
+    found = [name for name in apart if name in table.columns]
+    order = [*(name for name in names if name in table.columns), *table.facts["details"]]
+    facts = {
+        "absent": [name for name in names if name not in table.columns],
+        "recomputed": [name for name in found if any(name in one.facts["recomputed"] for one in tables)],
+        "units": {**table.facts["units"], **dict.fromkeys(found, "shares")},
+        "shares": found,
+    }
+    note = f"its members differ, so {listed(found)} give the weighted mean of each tree member's shares."
+    notes = [*left_out_notes(model), *([f"{model.provenance.source}: {note}"] if found else []), *table.notes]
+    return replace(
+        table,
+        columns={name: table.columns[name] for name in order},
+        facts={**table.facts, **facts},
+        notes=tuple(dict.fromkeys(notes)),
+    )
 
 
 def _measure_one(job: Measurement, names: list[str], required: Sequence[str]) -> FeatureTable:
@@ -122,9 +169,12 @@ def _recomputed(job: Measurement, names: list[str], required: Sequence[str]) -> 
 def _caveats(splits: SplitTotals, names: list[str]) -> Iterable[str]:
     model, source = splits.model, splits.model.provenance.source
     yield from splits.credit.notes
-    if len(model.members) > 1 and set(names) - {"permutation"}:
-        yield f"{source}: only permutation weighs its members as it does; other types pool all their trees."
-    if model.trees.linear is not None and any("data" not in TYPES[name].needs for name in names):
+    if set(names) - {"permutation"}:
+        yield from left_out_notes(model)
+        if len(model.members) > 1 and not differ(model):
+            yield f"{source}: its members' trees are taken together. Only permutation sees what follows them."
+    has_linear_leaves = any(one.trees.linear is not None for one in tree_members(model)[0] or [model])
+    if has_linear_leaves and any("data" not in TYPES[name].needs for name in names):
         yield f"{source}: its leaves are linear models, whose terms the types from the splits do not see."
     if model.training.oblivious and {"weight", "split", "frequency", "cover"} & set(names):
         yield f"{source}: its trees are symmetric, and a level's split counts once for each of its nodes."

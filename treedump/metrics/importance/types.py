@@ -22,6 +22,8 @@ class Measurement:
 
     splits: SplitTotals
     data: Dataset | None = None
+    training_data: Dataset | None = None
+    """For out-of-bag measures, if `data` are a fold's test rows."""
     shuffling: Shuffling = field(default_factory=Shuffling)
 
     @property
@@ -134,7 +136,8 @@ def permutation(job: Measurement) -> DetailedValues:
     """The metric's drop when the feature is shuffled, as in scikit-learn's `permutation_importance`."""
     from treedump.metrics.permutation.measure import measure_permutation
 
-    table = measure_permutation(job.splits.model, job.dataset, job.shuffling)
+    data = job.training_data if job.shuffling.oob else None
+    table = measure_permutation(job.splits.model, data or job.dataset, job.shuffling)
     is_chosen = job.shuffling.features is not None
     shuffled = range(table.features.count) if is_chosen else table.used.tolist()
     titles = {"permutation": "drop", "drop_std": "drop_std", "change_rate": "change_rate"}
@@ -153,7 +156,9 @@ def oob(job: Measurement) -> Floats:
     """Breiman's rise in each tree's error on the rows that it did not see, averaged over the trees."""
     from treedump.metrics.permutation.oob import oob_importance
 
-    return oob_importance(job.splits.model, job.dataset, seed=job.shuffling.seed)[job.splits.used]
+    return oob_importance(job.splits.model, job.training_data or job.dataset, seed=job.shuffling.seed)[
+        job.splits.used
+    ]
 
 
 def holdout_gain(job: Measurement) -> Floats:

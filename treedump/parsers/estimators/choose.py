@@ -46,7 +46,9 @@ def chosen_model(root: Any, options: Options) -> Model:
     if options.pick is None and len(wholes) == 1:
         return wholes[0].read()
     if options.pick is None and options.folds is not None and are_folds(fitted):
-        options.folds.extend(map(Fold, (one.read() for one in wholes), *fold_rows(root, len(wholes))))
+        options.folds.extend(
+            map(Fold, (_read_at(one, options) for one in fitted), *fold_rows(root, len(wholes)))
+        )
         return options.folds[0].model
     if options.pick is None:
         aside = ", which importance takes together" if are_folds(fitted) else ""
@@ -75,6 +77,11 @@ def _listing(choices: list[Choice]) -> str:
 
 
 def _model_at(place: Place, options: Options) -> Model:
+    model = _read_at(place, options)
+    return noted(model, f"The model is {place.name!r} in the file.") if place.path else model
+
+
+def _read_at(place: Place, options: Options) -> Model:
     if is_wrapper(place.value):
         from treedump.parsers.estimators.nested import read_nested
 
@@ -86,7 +93,7 @@ def _model_at(place: Place, options: Options) -> Model:
         )
         for intake in reversed(_intakes(place, options)):
             model = intake(model)
-    return noted(model, f"The model is {place.name!r} in the file.") if place.path else model
+    return model
 
 
 def _intakes(place: Place, options: Options) -> tuple[Callable[[Model], Model], ...]:

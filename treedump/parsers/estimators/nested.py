@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+
 from treedump.errors import ModelFileError
 from treedump.model import Model
 from treedump.parsers.estimators.ensemble import behind_steps, blocked, noted, read_ensemble, unless_patched
@@ -17,9 +19,11 @@ from treedump.parsers.estimators.linear import is_linear, read_constant, read_li
 from treedump.parsers.estimators.wrappers import wrapper_of
 from treedump.parsers.options import Options
 from treedump.parsers.record import Record
+from treedump.parsers.sklearn.inputs import labels_of
 from treedump.schema import Blocker
 from treedump.schema.limits import budget
 from treedump.schema.output_steps import Affine
+from treedump.schema.wrapper_steps import NotReplayed
 from treedump.text import listed
 
 FINAL = "final_estimator"
@@ -158,7 +162,9 @@ def _read_wrapper(
             position.left_out.append(f"the last step of its {record.name}, which {error}")
     if estimator is None:
         parts = [replace(part, name=part.name or "estimator") for part in wrapped.parts(lambda _: ())]
-        estimator = Estimator(wrapped.combined(parts))
+        is_classifier = isinstance(stored := plain.get("classes_"), np.ndarray) and len(stored.shape) == 1
+        classes = (labels_of(stored),) if is_classifier else ()
+        estimator = Estimator(wrapped.combined(parts, [NotReplayed(sum(map(len, classes)) or 1)], classes))
     model = estimator.model
     if plain is not record:
         model = replace(model, provenance=replace(model.provenance, estimator=record.name))

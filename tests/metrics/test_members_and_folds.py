@@ -1,0 +1,91 @@
+"""Importances of models with members, and of the folds of a cross-validation."""
+
+import pickle
+
+import lightgbm
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier, VotingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold, cross_validate
+from sklearn.tree import DecisionTreeClassifier
+
+import treedump
+from tests.support.training import FRAME, NUMBER, THREE, TWO
+
+FOREST = RandomForestClassifier(4, max_depth=3, random_state=0)
+BOOSTER = lightgbm.LGBMClassifier(n_estimators=3, importance_type="gain", verbose=-1, n_jobs=1)
+SPLITS = list(KFold(3).split(FRAME))
+
+
+def shares(values):
+    return values / values.sum()
+
+
+def test_members_that_differ_give_the_weighted_mean_of_their_shares():
+    members = [("forest", FOREST), ("booster", BOOSTER), ("line", LogisticRegression())]
+    vote = VotingClassifier(members, voting="soft", weights=[1, 3, 2]).fit(FRAME, THREE)
+    forest, booster, _ = vote.estimators_
+    table = treedump.importance(vote)
+    of_forest = shares(treedump.importance(forest, "total_gain")["total_gain"])
+    assert_allclose(
+        table["total_gain"], (of_forest + 3 * shares(booster.feature_importances_)) / 4, rtol=1e-5
+    )
+    assert table["weight"].sum() == len(treedump.load(vote).trees.splits)
+    assert "total_gain" in table.attrs["shares"]
+
+    by_class = (treedump.class_importance(one).to_numpy() for one in (forest, booster))
+    found = treedump.class_importance(vote)
+    assert_allclose(found, np.average(list(by_class), axis=0, weights=[1, 3]))
+    assert list(found.columns) == [0, 10, 20]
+
+
+def test_a_linear_member_is_named_as_left_out():
+    stack = StackingClassifier(
+        [("line", LogisticRegression()), ("tree", DecisionTreeClassifier(max_depth=1))]
+    )
+    table = treedump.importance(stack.fit(FRAME, TWO), data=FRAME, target=TWO)
+    assert "whole StackingClassifier" in (notes := " ".join(table.attrs["notes"]))
+    assert "line (LogisticRegression)" in notes
+    assert (table["impurity"] > 0).sum() == 1 < (table["permutation"] != 0).sum()
+
+
+@pytest.mark.parametrize("kind", ["permutation", "oob"])
+def test_each_fold_is_measured_on_its_own_rows(kind, tmp_path):
+    result = cross_validate(FOREST, FRAME, TWO, cv=SPLITS, return_estimator=True, return_indices=True)
+    own_rows = [train if kind == "oob" else test for train, test in SPLITS]
+    alone = [
+        treedump.importance(model, kind, data=FRAME.iloc[rows], target=TWO[rows])[kind]
+        for model, rows in zip(result["estimator"], own_rows, strict=True)
+    ]
+    FRAME.assign(answer=TWO).to_csv(path := tmp_path / "rows.csv", index=False)
+    for table in (
+        treedump.importance(pickle.dumps(result), kind, data=path, target="answer"),
+        treedump.importance(result["estimator"], kind, data=FRAME, target=TWO, folds=SPLITS),
+    ):
+        assert_allclose(table[kind], np.mean(alone, axis=0))
+        assert_allclose(table[f"{kind}_std"], np.std(alone, axis=0, ddof=1))
+
+
+def test_other_rows_are_new_to_every_fold():
+    result = cross_validate(FOREST, FRAME, TWO, cv=SPLITS, return_estimator=True, return_indices=True)
+    given = {"data": FRAME[:50], "target": TWO[:50]}
+    table = treedump.importance(result, "permutation", **given)
+    assert_allclose(table, treedump.importance(result["estimator"], "permutation", **given))
+    assert "taken for new rows" in " ".join(table.attrs["notes"])
+    with pytest.raises(treedump.UsageError, match="for each of the 3 models"):
+        treedump.importance(result, folds=SPLITS[:2])
+    with pytest.raises(treedump.UsageError, match="3 models, which importance takes together"):
+        treedump.load(result)
+
+
+def test_lightgbms_folds():
+    settings = {"objective": "regression", "verbose": -1, "num_threads": 1}
+    result = lightgbm.cv(settings, lightgbm.Dataset(FRAME, NUMBER), 3, folds=SPLITS, return_cvbooster=True)
+    folds = result["cvbooster"]
+    for source in (result, folds):
+        assert_allclose(treedump.importance(source)["weight"], np.mean(folds.feature_importance(), axis=0))
+    assert_allclose(treedump.load(folds, pick=1).predict(FRAME)[:, 0], folds.predict(FRAME)[1])
+    table = treedump.importance(folds, "permutation", data=FRAME, target=NUMBER)
+    assert "does not say which rows" in " ".join(table.attrs["notes"])

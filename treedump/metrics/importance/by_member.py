@@ -1,0 +1,65 @@
+"""Importances of members that cannot be pooled, since their gains, covers or raw outputs have other units."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from treedump.metrics.feature_table import FeatureTable
+from treedump.model import Model
+from treedump.schema import Floats
+from treedump.schema.proportions import ratio
+from treedump.text import quoted
+
+
+def tree_members(model: Model) -> tuple[list[Model], list[float]]:
+    """The members that have splits and a part in the whole, and their weights."""
+    pairs = zip(model.member_models, model.members, strict=False)
+    kept = [(one, abs(member.weight)) for one, member in pairs if member.weight and len(one.trees.splits)]
+    return [one for one, _ in kept], [weight for _, weight in kept]
+
+
+def differ(model: Model) -> bool:
+    """Whether the model has members whose trees cannot simply be taken together."""
+
+    def kind(one: Model, weight: float) -> Hashable:
+        training, outputs = one.training, one.outputs
+        units = training.gain_unit, training.cover_unit, training.impurity_rule, one.provenance.objective
+        return units, outputs.plain_link, outputs.count, outputs.aggregation, np.float32(weight)
+
+    members, weights = tree_members(model)
+    return bool(members) and (len(members) < len(model.members) or len(set(map(kind, members, weights))) > 1)
+
+
+def mean_shares(
+    whole: FeatureTable, tables: Sequence[FeatureTable], weights: Sequence[float]
+) -> FeatureTable:
+    """`whole`, with the weighted mean of the members' shares in each column that they all have."""
+    position = {name: at for at, name in enumerate(whole.names())}
+    places = [[position[name] for name in table.names()] for table in tables]
+    columns: dict[Hashable, Floats] = {}
+    for column in [name for name in tables[0].columns if all(name in table.columns for table in tables)]:
+        total = np.zeros(len(whole.used))
+        for table, place, weight in zip(tables, places, weights, strict=True):
+            total[place] += weight * ratio(table.columns[column], float(table.columns[column].sum()))
+        columns[column] = ratio(total, float(total.sum()))
+    notes = dict.fromkeys([*whole.notes, *(note for table in tables for note in table.notes)])
+    return replace(whole, columns={**whole.columns, **columns}, notes=tuple(notes))
+
+
+def left_out_notes(model: Model) -> list[str]:
+    """A note that names the members that no measure of splits can see."""
+    linear = [
+        f"{member.name} ({member.provenance.estimator})"
+        if member.provenance.estimator != member.name
+        else member.name
+        for member in model.members
+        if not len(member.trees.splits) and len(member.trees.used_features)
+    ]
+    if not linear:
+        return []
+    origin = model.provenance
+    return [
+        f"{origin.source}: only permutation covers the whole {origin.estimator or 'model'}. "
+        f"The other types leave out what is linear in it: {quoted(linear)}."
+    ]
