@@ -7,6 +7,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import treedump
 from tests.support.auditing import alarms, chances, classifier, loans, of_check
+from tests.support.made import named, stumps
 from tests.support.sketches import Split, sketch
 from treedump.auditing.policy import read_policy
 
@@ -79,3 +80,17 @@ def test_proxies_are_named_though_the_model_lacks_the_feature(people):
     assert alarms(report) == [("forbidden-feature", "height")]
     assert list(report.findings[0].details["proxies"]) == ["height"]
     assert report.verdict == "review"
+
+
+def test_a_policy_may_spell_a_name_as_the_rows_may():
+    """LightGBM stores "net pay" as net_pay."""
+    model = stumps(named("net_pay", "age"), [0, 0])
+    report = treedump.audit(model, policy={"forbidden": ["Net pay"], "monotone": {"AGE": "decreasing"}})
+    errors = {one.check: one.features for one in report.findings if one.severity == "error"}
+    assert errors == {"forbidden-feature": ("net_pay",), "monotone": ("age",)}
+
+
+def test_endless_brackets_are_refused(tmp_path):
+    (tmp_path / "policy.toml").write_text("forbidden=" + "[" * 5000 + "]" * 5000)
+    with pytest.raises(treedump.UsageError, match="nested too deeply"):
+        treedump.audit(stumps(named("a"), [0]), policy=tmp_path / "policy.toml")

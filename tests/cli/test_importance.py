@@ -126,3 +126,13 @@ def test_a_plot_is_drawn_beside_the_table(options, tmp_path):
     result = run("importance", EXAMPLES / "iris-forest.pkl", "--plot", tmp_path / "plot.svg", *options)
     assert "petal length" in result.out
     assert "<svg" in (tmp_path / "plot.svg").read_text()
+
+
+def test_by_class_takes_permutation(tmp_path):
+    rows = ("--data", EXAMPLES / "iris.csv", "--target", "species")
+    arguments = ("importance", EXAMPLES / "iris-forest.pkl", "--by-class", "--metric", "accuracy", *rows)
+    shown = run(*arguments, "--plot", tmp_path / "classes.svg")
+    assert "100%" not in shown.out
+    assert "the share of the class's rows" in shown.err
+    assert "worsening of accuracy" in (tmp_path / "classes.svg").read_text()
+    assert run(*arguments, "--format", "json").json()[0]["feature"].startswith("petal")

@@ -89,6 +89,15 @@ def test_a_worker_that_stops_midway_loses_nothing(cluster, folder, loans, tmp_pa
     assert_array_equal(np.concatenate(scores), model.predict(loans))
 
 
+def test_a_cluster_that_loses_its_last_worker_ends_the_work(folder, monkeypatch):
+    monkeypatch.setattr("treedump.data.cluster._WAIT_SECONDS", 1)
+    settings = {"n_workers": 1, "processes": False, "protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**settings) as local, connected(local.scheduler_address):
+        local.sync(local.workers[0].close)
+        with pytest.raises(treedump.UsageError, match="no workers"):
+            treedump.load(MODEL).predict(folder)
+
+
 def test_a_dask_frame_that_a_filter_empties_is_explained_as_any_empty_table(loans):
     frame = dd.from_pandas(loans, npartitions=3)
     found = treedump.explain(MODEL, frame[frame.age < 0])

@@ -1,5 +1,6 @@
 import bz2
 import gzip
+import io
 import lzma
 import zipfile
 from datetime import date
@@ -233,3 +234,32 @@ def test_a_folder_may_have_a_file_that_proves_no_decimal_mark(tmp_path):
     (tmp_path / "1.csv").write_text("a,b\n0.5,1\n")
     (tmp_path / "2.csv").write_text("a,b\n1,2.125\n")
     assert PAIR.read_rows(tmp_path).values.tolist() == [[0.5, 1], [1, 2.125]]
+
+
+def test_a_partition_key_is_decoded_like_its_value(tmp_path):
+    pd.DataFrame({"x": [0.5], "store id": ["a/b"]}).to_parquet(tmp_path / "rows", partition_cols=["store id"])
+    model = stumps(named("x", "store id", categories={1: Categories(labels=("c", "a/b"))}), [0, 0])
+    assert model.read_rows(tmp_path / "rows").values.tolist() == [[0.5, 1]]
+
+
+def test_a_files_batches_are_sized_by_their_result(tmp_path):
+    (tmp_path / "rows.csv").write_text("a,b\n" + "1,2\n" * 9 + "x,2\n")
+    assert list(PAIR.map_batches(lambda batch: len(batch.rows), tmp_path / "rows.csv", 2**20)) == [4, 4, 2]
+    with pytest.raises(DataError, match="row 10, column 'a'"):
+        list(PAIR.map_batches(PAIR.predict, tmp_path / "rows.csv", 2**20))
+
+
+@pytest.mark.parametrize("kind", ["csv", "csv.zip", "csv.gz", "parquet", "xlsx"])
+@pytest.mark.filterwarnings("ignore")
+def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path, kind):
+    frame, path = pd.read_csv(io.StringIO(CLEAN), dtype={"city": "category"}), tmp_path / f"rows.{kind}"
+    {"parquet": frame.to_parquet, "xlsx": frame.to_excel}.get(kind, frame.to_csv)(path)
+    content, random, n_refused = path.read_bytes(), np.random.default_rng(0), 0
+    for _ in range(60):
+        damaged = bytearray(content)
+        damaged[random.integers(len(content))] = random.integers(256)
+        try:
+            read(tmp_path, damaged)
+        except DataError:
+            n_refused += 1
+    assert n_refused

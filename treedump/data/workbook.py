@@ -30,15 +30,15 @@ _FORMULA_CELL = re.compile(_FILLED_CELL.pattern + rb"\s*<f\b[^>]*(?:/>|>[^<]*</f
 
 
 def read_workbook(path: Path, options: DataFile, features: Features | None) -> Cells:
-    uncalculated = dict(_look_inside(path)) if zipfile.is_zipfile(path) else {}
     try:
+        uncalculated = dict(_look_inside(path)) if zipfile.is_zipfile(path) else {}
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
         sheets = {
             name: _grid(workbook.get_sheet_by_name(name, load_merged_cells=False), uncalculated.get(name, []))
             for name in workbook.sheet_names
         }
-    except CalamineError as error:
+    except (CalamineError, ElementTree.ParseError, KeyError) as error:
         raise DataError(f"it cannot be read as a workbook: {error}") from None
     filled = {name: grid for name, grid in sheets.items() if grid.size}
     tables = {name: grid for name, grid in filled.items() if min(grid.shape) > 1} or filled
@@ -89,7 +89,7 @@ def _look_inside(path: Path) -> Iterator[tuple[str, list[tuple[int, int]]]]:
         # XlsxWriter stores 0 for every formula, and asks the spreadsheet program to calculate them.
         is_stale = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
         for sheet in book.iterfind("{*}sheets/{*}sheet"):
-            link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
+            link = next((value for key, value in sheet.items() if key.endswith("}id")), "a sheet's link")
             name, content = sheet.get("name", ""), archive.read(f"xl/{members[link]}")
             _check_span(name, content)
             formulas = _FORMULA_CELL.finditer(content) if b"<f" in content else ()
