@@ -91,7 +91,13 @@ def test_a_worker_that_stops_midway_loses_nothing(cluster, folder, loans, tmp_pa
 
 def test_a_cluster_that_loses_its_last_worker_ends_the_work(folder, monkeypatch):
     monkeypatch.setattr("treedump.data.cluster._WAIT_SECONDS", 1)
-    settings = {"n_workers": 1, "processes": False, "protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
+    settings = {
+        "n_workers": 1,
+        "processes": False,
+        "protocol": "tcp://",
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
     with LocalCluster(**settings) as local, connected(local.scheduler_address):
         local.sync(local.workers[0].close)
         with pytest.raises(treedump.UsageError, match="no workers"):
