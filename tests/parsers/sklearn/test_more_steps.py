@@ -1,9 +1,14 @@
 """Power, quantile, polynomial and other steps give scikit-learn's own answers, on the thresholds too."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from catboost import CatBoostRegressor
+from imblearn.over_sampling import SMOTE
+from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import preprocessing as pre
@@ -14,6 +19,7 @@ from sklearn.feature_selection import SelectFromModel
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.random_projection import GaussianRandomProjection
+from sklearn.tree import DecisionTreeClassifier
 
 import treedump
 from tests.parsers.sklearn.test_derived_features import assert_same_answers as assert_same_when_derived
@@ -199,3 +205,31 @@ def test_sparse_rows_are_scored_right_or_refused():
         model.predict(table.astype("float32"))
     with pytest.raises(DataError, match="Dense rows"):
         fit(table, pre.QuantileTransformer(n_quantiles=9), forest())[1].predict(table)
+
+
+def test_a_last_step_that_is_a_pipeline_is_folded_with_the_others():
+    narrow = FULL[NUMBERS].astype("float32")
+    pipeline, model = fit(narrow, SimpleImputer(), make_pipeline(pre.StandardScaler(), xgboost()))
+    assert model.features.encoding.steps == ("SimpleImputer", "StandardScaler")
+    assert_allclose(model.predict(narrow)[:, 0], pipeline.predict(narrow), rtol=2e-6)
+
+
+def test_oversampling_after_an_encoder_is_not_taken_for_an_edit():
+    encoder = pre.OneHotEncoder(sparse_output=False)
+    pipeline = make_sampling_pipeline(encoder, SMOTE(random_state=0), DecisionTreeClassifier(random_state=0))
+    report = treedump.audit(pipeline.fit(FULL[["city", "grade"]], FULL.age > 70))
+    assert [one.severity for one in report.findings if one.check == "unreachable"] == ["info"]
+
+
+def test_before_1_8_an_unknown_label_that_warns_is_not_infrequent():
+    encoder = pre.OneHotEncoder(handle_unknown="infrequent_if_exist", min_frequency=20)
+    pipeline, _ = fit(FULL[["city"]], encoder, forest())
+    rows = pd.DataFrame({"city": ["Rome"]})
+    as_infrequent = pipeline.predict(rows)
+    as_zeros = pipeline.set_params(onehotencoder__handle_unknown="ignore").predict(rows)
+    assert as_zeros != as_infrequent
+    data = pickle.dumps(pipeline.set_params(onehotencoder__handle_unknown="warn"))
+    own = sklearn.__version__
+    for version, wanted in (("1.7.2", as_zeros), ("1.8.0", as_infrequent)):
+        written = data.replace(own.encode(), version.ljust(len(own)).encode())
+        assert_allclose(treedump.load(written).predict(rows)[:, 0], wanted)

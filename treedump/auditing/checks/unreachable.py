@@ -7,7 +7,7 @@ import numpy as np
 from treedump.auditing.findings import Finding, Result, Severity
 from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.schema import Ints
+from treedump.schema import Flags, Ints
 from treedump.schema.describe import split_text
 
 
@@ -23,13 +23,29 @@ def unreachable(subject: Subject, _: Profile | None) -> Iterator[Result]:
     is_expected = np.full(len(branches), subject.is_oblivious)
     if trees.cover is not None and "cover" not in subject.model.training.recomputed:
         is_expected = trees.cover[branches] == 0
-    if not is_expected.all():
+    is_between = ~is_expected & _is_encoded(subject, trees.feature[trees.parent[branches]])
+    if (is_odd := ~is_expected & ~is_between).any():
         advice = "Training does not make such branches, so the file may have been edited or badly converted."
-        yield _finding(subject, branches[~is_expected], "warning", advice)
+        if subject.model.features.encoding is not None:
+            advice = "Training makes such branches only on rows that are made up after the preprocessing."
+            advice += " If it had none, the file may have been edited or badly converted."
+        yield _finding(subject, branches[is_odd], "warning", advice)
+    if is_between.any():
+        advice = "Oversampling after an encoder, as by SMOTE, makes such branches. They change no score."
+        yield _finding(subject, branches[is_between], "info", advice)
     if is_expected.any():
         yield _finding(
             subject, branches[is_expected], "info", "They come from the trees' shape, and change no score."
         )
+
+
+def _is_encoded(subject: Subject, features: Ints) -> Flags:
+    """Whether each became codes or several columns, which made-up training rows can fall between."""
+    described = subject.model.features
+    if described.encoding is None:
+        return np.zeros(len(features), dtype=bool)
+    n_columns = np.bincount(described.encoding.feature, minlength=described.total)
+    return np.asarray((n_columns[features] > 1) | np.isin(features, list(described.categories)))
 
 
 def _finding(subject: Subject, branches: Ints, severity: Severity, advice: str) -> Finding:

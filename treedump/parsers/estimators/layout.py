@@ -15,6 +15,8 @@ _TRANSPARENT = {
     "FrozenEstimator": ("estimator",),
     "SelfTrainingClassifier": ("estimator_", "base_estimator_"),
 }
+_PIPELINE_PACKAGES = ("sklearn", "imblearn", "feature_engine")
+_MOST_JOINED = 8
 _SEARCH_PACKAGES = ("sklearn", "skopt", "optuna", "optuna_integration")
 # imbalanced-learn's ensembles resample in training, and then predict as these do.
 _BALANCED = {
@@ -33,8 +35,15 @@ class Delegate(NamedTuple):
 
 
 def delegate_of(record: Record) -> Delegate | None:
-    if record.name == "Pipeline" and record.package in ("sklearn", "imblearn"):
+    if record.name == "Pipeline" and record.package in _PIPELINE_PACKAGES:
         *steps, (_, last) = steps_of(record)
+        # A last step that is a pipeline itself joins this one, so that all the steps are folded at once.
+        for _ in range(_MOST_JOINED):
+            if not (
+                isinstance(last, Record) and last.name == "Pipeline" and last.package in _PIPELINE_PACKAGES
+            ):
+                break
+            *steps, (_, last) = *steps, *steps_of(last)
         return Delegate(last, [(name, step) for name, step in steps if not _is_sampler(step)])
     if record.name.endswith("SearchCV") and record.package in _SEARCH_PACKAGES:
         return Delegate(record.get("best_estimator_"))

@@ -10,7 +10,6 @@ from treedump.errors import ModelFileError
 from treedump.model import Model
 from treedump.parsers.preprocessed import fold_into
 from treedump.parsers.record import Record
-from treedump.parsers.sklearn.pipeline import feature_engine
 from treedump.parsers.sklearn.pipeline.dicts import defaults_of
 from treedump.parsers.sklearn.pipeline.fitted_columns import (
     Inputs,
@@ -19,6 +18,7 @@ from treedump.parsers.sklearn.pipeline.fitted_columns import (
     output_names,
 )
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, phrase
+from treedump.parsers.sklearn.pipeline.nameless import inputs_before, lacks_names
 from treedump.parsers.sklearn.pipeline.replay import MAX_COLUMN_STEPS, Replay, unknown_step
 from treedump.parsers.sklearn.pipeline.steps import function_for
 from treedump.rewrite.fold.unfoldable import blocker_for
@@ -63,42 +63,30 @@ def _followed(steps: list[tuple[str, Any]], inner: Model, replay: Replay) -> Mod
 
 
 def _inputs(steps: list[Any], inner: Model, stop: Any, replay: Replay) -> Inputs:
-    """Some old steps do not record their width, which then follows from that of a later one."""
-    added = 0
+    """Some old steps do not record their width or names, which then follow from those of a later one."""
+    if function_for(steps[0]) is None:
+        raise UnreplayableError(unknown_step(steps[0]))
+    added, nameless = 0, []
     for step in steps:
-        if function_for(step) is None and step is steps[0]:
-            raise UnreplayableError(unknown_step(step))
-        if (inputs := _with_names(step)) and (inputs.names or not _may_pass_names_on(step)):
-            break
         if not isinstance(step, Record):
             raise UnreplayableError(phrase(steps[0]))
-        if (growth := added_by_old_one_hot(step)) is not None:
+        if (inputs := inputs_of(step)) and (inputs.names or not lacks_names(step)):
+            break
+        if lacks_names(step):
+            nameless.append(step)
+        elif (growth := added_by_old_one_hot(step)) is not None:
             added += growth
-        elif step.name not in _KEEP_WIDTH and not _may_pass_names_on(step):
+        elif step.name not in _KEEP_WIDTH:
             raise UnreplayableError(phrase(steps[0]))
     else:
         inputs = Inputs(inner.features.count, inner.features.names if inner.features.has_real_names else None)
     if added:
         inputs = Inputs(max(inputs.count - added, 0))
+    for step in reversed(nameless):
+        inputs = inputs_before(step, inputs)
     replay.spend(inputs.count, steps[0])
     if stop is not None and inputs.names is None:
         return replace(inputs, names=tuple(output_names(stop, inputs.count)))
-    return inputs
-
-
-def _may_pass_names_on(step: Record) -> bool:
-    """Before 1.3 a step of feature-engine stores no names, so a later step that has them must tell."""
-    is_old = step.package == "feature_engine" and step.get("feature_names_in_") is None
-    return is_old and feature_engine.keeps_columns(step)
-
-
-def _with_names(step: Any) -> Inputs | None:
-    """An old step of feature-engine that chose all the columns by itself lists them in their order."""
-    inputs = inputs_of(step)
-    if inputs and step.package == "feature_engine" and step.get("feature_names_in_") is None:
-        chosen = step.sequence("variables_", object, []) if step.get("variables") is None else []
-        if len(chosen) == inputs.count and all(isinstance(name, str) for name in chosen):
-            return Inputs(inputs.count, tuple(map(str, chosen)))
     return inputs
 
 

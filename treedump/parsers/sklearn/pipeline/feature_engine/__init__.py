@@ -11,7 +11,13 @@ from treedump.schema import Label
 _Change = Callable[[Frame, list[Label]], None]
 """Changes the frame as its step does, given the variables that the step works on."""
 
-_IN_PLACE: dict[str, _Change] = {
+_SELECTORS = (
+    *("DropConstantFeatures", "DropCorrelatedFeatures", "DropDuplicateFeatures", "DropFeatures"),
+    *("DropHighPSIFeatures", "MRMR", "ProbeFeatureSelection", "RecursiveFeatureAddition"),
+    *("RecursiveFeatureElimination", "SelectByInformationValue", "SelectByShuffling"),
+    *("SelectBySingleFeaturePerformance", "SelectByTargetMeanPerformance", "SmartCorrelatedSelection"),
+)
+_CHANGES: dict[str, _Change] = {
     **dict.fromkeys(
         ("ArbitraryNumberImputer", "CategoricalImputer", "EndTailImputer", "MeanMedianImputer"),
         encoding.impute,
@@ -23,39 +29,31 @@ _IN_PLACE: dict[str, _Change] = {
     **dict.fromkeys(
         ("ArbitraryDiscretiser", "EqualFrequencyDiscretiser", "EqualWidthDiscretiser"), numeric.discretise
     ),
+    **dict.fromkeys(_SELECTORS, structure.select),
+    "AddMissingIndicator": encoding.flag_missing,
     "ArbitraryOutlierCapper": numeric.cap,
     "ArcSinhTransformer": numeric.arcsinh,
     "ArcsinTransformer": numeric.arcsin,
     "BoxCoxTransformer": numeric.box_cox,
+    "CyclicalFeatures": creation.cyclical,
     "DecisionTreeDiscretiser": numeric.discretise_by_tree,
     "DecisionTreeEncoder": encoding.encode_by_tree,
     "DropMissingData": structure.drop_incomplete_rows,
     "GeometricWidthDiscretiser": numeric.discretise,
     "LogCpTransformer": numeric.logarithm,
     "LogTransformer": numeric.logarithm,
+    "MathFeatures": creation.aggregates,
     "MeanNormalizationScaler": numeric.normalise,
+    "OneHotEncoder": encoding.one_hot,
     "OutlierTrimmer": structure.drop_outlying_rows,
     "PowerTransformer": numeric.power,
     "RandomSampleImputer": structure.drop_incomplete_rows,
     "RareLabelEncoder": encoding.merge_rare,
     "ReciprocalTransformer": numeric.reciprocal,
-    "Winsorizer": numeric.cap,
-    "YeoJohnsonTransformer": numeric.yeo_johnson,
-}
-_SELECTORS = (
-    *("DropConstantFeatures", "DropCorrelatedFeatures", "DropDuplicateFeatures", "DropFeatures"),
-    *("DropHighPSIFeatures", "MRMR", "ProbeFeatureSelection", "RecursiveFeatureAddition"),
-    *("RecursiveFeatureElimination", "SelectByInformationValue", "SelectByShuffling"),
-    *("SelectBySingleFeaturePerformance", "SelectByTargetMeanPerformance", "SmartCorrelatedSelection"),
-)
-_OTHERS: dict[str, _Change] = {
-    **dict.fromkeys(_SELECTORS, structure.select),
-    "AddMissingIndicator": encoding.flag_missing,
-    "CyclicalFeatures": creation.cyclical,
-    "MathFeatures": creation.aggregates,
-    "OneHotEncoder": encoding.one_hot,
     "RelativeFeatures": creation.relatives,
     "SklearnTransformerWrapper": structure.wrapped,
+    "Winsorizer": numeric.cap,
+    "YeoJohnsonTransformer": numeric.yeo_johnson,
 }
 
 
@@ -66,15 +64,11 @@ def variables_of(step: Record) -> list[Label]:
     return keys_of(step, step.sequence(attribute, object))
 
 
-def keeps_columns(step: Record) -> bool:
-    return step.name in _IN_PLACE and not step.get("add_indicators")
-
-
 def _replayed(step: Record, flow: Flow) -> Flow:
     variables = variables_of(step)
     frame = Frame.of(step, flow, variables)
-    (_IN_PLACE | _OTHERS)[step.name](frame, variables)
+    _CHANGES[step.name](frame, variables)
     return frame.finished()
 
 
-STEPS: dict[str, Step] = dict.fromkeys(_IN_PLACE | _OTHERS, _replayed)
+STEPS: dict[str, Step] = dict.fromkeys(_CHANGES, _replayed)
