@@ -89,3 +89,11 @@ def test_the_only_real_feature_takes_all_the_gain_and_is_no_leak(library, kind):
 def test_a_feature_that_finishes_off_one_branch_is_no_leak():
     rows, _, target, _ = train_test_split(*datasets.load_wine(return_X_y=True), test_size=0.5, random_state=4)
     assert alarms(treedump.audit(tree.DecisionTreeClassifier(random_state=4).fit(rows, target))) == []
+
+
+@pytest.mark.parametrize("library", ["forest", "histogram", "xgboost"])
+def test_a_column_that_was_mostly_blank_in_training_too_raises_no_alarm(library):
+    rows, target = loans(3000)
+    rows.loc[rows.noise > -0.8, "debt"] = None
+    model = classifier(library, max_depth=3).fit(rows[:2000], target[:2000])
+    assert alarms(treedump.audit(model, data=rows[2000:])) == []

@@ -62,32 +62,25 @@ def test_splits_on_an_id_or_a_time_are_found(library, name, start, step):
     rows[name] = start + step * np.arange(len(rows))
     batches = np.random.default_rng(1).random(40).repeat(50) < 0.3
     model = classifier(library).fit(rows, target ^ batches)
-    assert alarms(treedump.audit(model)) == [("identifier", name)]
-
-
-@pytest.mark.parametrize(("name", "is_found"), [("n", True), ("tenure_days", False)])
-def test_a_shuffled_row_number_is_found_in_shallow_trees_unless_its_name_is_a_measure(name, is_found):
-    rows, target = loans()
-    rows[name] = np.random.default_rng(1).permutation(len(rows))
-    model = classifier("boosting", n_estimators=100, max_depth=3).fit(rows, target)
-    assert alarms(treedump.audit(model)) == [("identifier", name)] * is_found
+    # The file alone cannot tell a plain row number from a count.
+    assert alarms(treedump.audit(model)) == ([] if name == "n" else [("identifier", name)])
+    assert alarms(treedump.audit(model, data=rows)) == [("identifier", name)]
 
 
 def test_rows_that_share_values_clear_what_looks_like_a_row_number():
     rows, target = loans(3000)
     rows["n"] = np.random.default_rng(1).integers(2000, size=len(rows))
     model = treedump.load(classifier("forest").fit(rows[:2000], target[:2000]))
-    assert alarms(treedump.audit(model)) == [("identifier", "n")]
-    assert alarms(treedump.audit(model, data=rows[2000:])) == []
+    assert [one.severity for one in of_check(treedump.audit(model), "identifier")] == ["info"]
+    assert not of_check(treedump.audit(model, data=rows[2000:]), "identifier")
 
 
 def test_a_sentinel_is_found_beside_values_in_the_thousands():
     rows, target = loans()
     rows["balance"] = np.random.default_rng(1).gamma(2, 1500, len(rows)).round()
     rows.loc[rows.noise + target > 1.3, "balance"] = -999
-    assert alarms(treedump.audit(classifier("forest", n_estimators=30).fit(rows, target))) == [
-        ("sentinel", "balance")
-    ]
+    model = classifier("forest").fit(rows, target)
+    assert alarms(treedump.audit(model, data=rows)) == [("sentinel", "balance")]
 
 
 @each_library
@@ -100,7 +93,7 @@ def test_a_sentinel_is_found(library, value):
     hidden = library == "xgboost" and value < 0
     report = treedump.audit(model)
     assert alarms(report) == [("sentinel", "age")] * (not hidden)
-    assert ("sentinel" in [entry.check for entry in report.unchecked]) == (library == "xgboost")
+    assert "sentinel" in [entry.check for entry in report.unchecked]
     (finding,) = of_check(treedump.audit(model, data=rows), "sentinel")
     assert (finding.certainty, finding.details["value"]) == ("observed", value)
     assert value in [row["age"] for row in finding.rows]

@@ -1,6 +1,7 @@
 """Run every check on a model, and rank what they find."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TypeAlias
 
 from treedump.auditing.checks.calibration import calibration
@@ -18,11 +19,13 @@ from treedump.auditing.checks.sensitivity import sensitivity
 from treedump.auditing.checks.sentinel import sentinel
 from treedump.auditing.checks.tiny_leaves import tiny_leaves
 from treedump.auditing.checks.unreachable import unreachable
+from treedump.auditing.checks.unread_parts import unread_parts
 from treedump.auditing.checks.unsafe_pickle import unsafe_pickle
 from treedump.auditing.checks.unseen_category import unseen_category
 from treedump.auditing.checks.unused_features import unused_features
 from treedump.auditing.checks.version_drift import version_drift
 from treedump.auditing.findings import SEVERITIES, Finding, Report, Result, Sensitivity, Unchecked
+from treedump.auditing.members import members_of, on_each_member
 from treedump.auditing.policy import Policy
 from treedump.auditing.profile import Profile, profile_rows
 from treedump.auditing.subject import Subject
@@ -38,16 +41,19 @@ FILE_CHECKS: dict[str, FileCheck] = {
     "monotone": monotone,
     "unsafe-pickle": unsafe_pickle,
     "version-drift": version_drift,
+    "unused-features": unused_features,
+    "sensitivity": sensitivity,
+}
+MEMBER_CHECKS: dict[str, FileCheck] = {
     "unreachable": unreachable,
     "duplicate-trees": duplicate_trees,
-    "unused-features": unused_features,
     "rounds-after-best": rounds_after_best,
     "tiny-leaves": tiny_leaves,
     "leakage": leakage,
     "identifier": identifier,
     "sentinel": sentinel,
-    "sensitivity": sensitivity,
 }
+"""These are about one ensemble, so a model with members gets them for each."""
 DATA_CHECKS: dict[str, DataCheck] = {
     "missing-values": missing_values,
     "drift": drift,
@@ -63,20 +69,27 @@ TARGET_CHECKS: dict[str, DataCheck] = {
 def run_checks(model: Model, data: Dataset | None, policy: Policy) -> Report:
     subject = Subject(model, policy.spelled_for(model.features))
     profile = None if data is None or model.blocker("leaf") else profile_rows(subject, data)
+    members = members_of(subject)
 
-    results = [result for check in FILE_CHECKS.values() for result in check(subject, profile)]
-    for name, check in (DATA_CHECKS | TARGET_CHECKS).items():
+    results: list[Result] = [*unread_parts(subject)]
+    for check in FILE_CHECKS.values():
+        results += check(subject, profile)
+    for check in MEMBER_CHECKS.values():
+        results += on_each_member(check, subject, members, profile)
+    for name, data_check in (DATA_CHECKS | TARGET_CHECKS).items():
         needs_target = name in TARGET_CHECKS
+        is_given = data is not None and (data.target is not None or not needs_target)
         if blocked := subject.blocked(name, "score" if needs_target else "leaf"):
-            results.append(blocked)
-        elif profile is None or (needs_target and not profile.has_target):
+            results.append(replace(blocked, is_required=is_given))
+        elif profile is None or not is_given:
             results.append(_not_given(name, needs_target))
         else:
-            results.extend(check(subject, profile))
+            results += data_check(subject, profile)
+    unchecked = (one for one in results if isinstance(one, Unchecked))
     return Report(
         provenance=subject.model.provenance,
         findings=tuple(sorted((one for one in results if isinstance(one, Finding)), key=_rank)),
-        unchecked=tuple(one for one in results if isinstance(one, Unchecked)),
+        unchecked=tuple(sorted(unchecked, key=lambda one: not one.is_required)),
         sensitivity=tuple(one for one in results if isinstance(one, Sensitivity)),
         unit=subject.unit,
         n_rows=None if profile is None else profile.counts.n_rows,

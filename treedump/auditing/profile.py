@@ -7,7 +7,7 @@ import numpy as np
 
 from treedump.auditing.counts import CountingPlan, Counts, Sample, count_batch, joined
 from treedump.auditing.findings import Row
-from treedump.auditing.reference_trees import reference_trees
+from treedump.auditing.reference_trees import Shares, reference_trees
 from treedump.auditing.subject import Subject, most_moved
 from treedump.data.dataset import Dataset
 from treedump.engine.rows import Rows
@@ -35,6 +35,12 @@ class Profile:
     @cached_property
     def scored(self) -> Sample:
         return self.counts.sample[self.counts.sample.is_scored]
+
+    @cached_property
+    def shares(self) -> Shares:
+        """How the rows divide at the upper splits, where the file has counts to hold that against."""
+        assert self.plan.reference is not None
+        return self.plan.reference.shares(self.counts.flows)
 
     def rows(self, values: Floats) -> Rows:
         return Rows(values, self.plan.features)

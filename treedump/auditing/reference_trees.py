@@ -7,6 +7,7 @@ import numpy as np
 from treedump.engine.rows import Rows
 from treedump.model import Model
 from treedump.schema import Floats, Ints, select_trees
+from treedump.schema.proportions import ratio
 
 MOST_TREES = 60
 EARLY_ROUNDS = 20
@@ -15,7 +16,33 @@ MOST_WEIGHTED_ROWS = 1000
 """Weights may have any scale, so a tree with weighted statistics is trusted like this many rows at most."""
 LARGEST_HESSIAN = {"sigmoid": 0.25, "softmax": 0.5}
 """Of one row. It is p (1 - p), doubled in a softmax by XGBoost, which alone stores only hessians."""
+UPPER, FEWEST_TRAINED = 0.05, 30
+"""A split is compared if this share and number of the training rows reached it. Lower ones fit noise."""
+FEWEST_ROWS = 10
+"""Of the new rows, for the normal approximation to hold."""
 _ROWS_AT_ONCE = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class Shares:
+    """At each compared split, the share of rows that went left in training, and that goes left now."""
+
+    splits: Ints
+    trained: Floats
+    now: Floats
+    n_trained: Floats
+    n_now: Floats
+
+    @property
+    def gap(self) -> Floats:
+        return abs(self.now - self.trained)
+
+    @property
+    def standard_errors(self) -> Floats:
+        """The arcsine evens out the noise of a share, and two rows as in training steady a small sample."""
+        now = (self.now * self.n_now + 2 * self.trained) / (self.n_now + 2)
+        angle = 2 * abs(np.arcsin(np.sqrt(now)) - np.arcsin(np.sqrt(self.trained)))
+        return np.asarray(angle / np.sqrt(1 / self.n_trained + 1 / self.n_now))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +77,34 @@ class ReferenceTrees:
         blocks = (rows[at : at + _ROWS_AT_ONCE] for at in range(0, len(rows), _ROWS_AT_ONCE))
         return sum((self.totals(*self.route(block)) for block in blocks), np.zeros(len(self.trained)))
 
+    def shares(self, flows: Floats, n_rows: Floats | None = None) -> Shares:
+        """At the upper splits. `n_rows` counts the rows at each node, if `flows` weighs them."""
+        trees, trained, n_rows = self.model.trees, self.trained, flows if n_rows is None else n_rows
+        least = np.maximum(FEWEST_TRAINED, UPPER * trained[trees.roots][trees.tree[trees.splits]])
+        splits = trees.splits[(trained[trees.splits] >= least) & (n_rows[trees.splits] >= FEWEST_ROWS)]
+        left = trees.left[splits]
+        then, now = (
+            ratio(sizes[left], sizes[left] + sizes[left + 1]).clip(0, 1) for sizes in (trained, flows)
+        )
+        return Shares(splits, then, now, trained[splits], n_rows[splits])
+
 
 def reference_trees(model: Model) -> ReferenceTrees | None:
-    """None if the file holds nothing that is in proportion to rows."""
+    """None if the file holds nothing that is in proportion to rows.
+
+    Members were all trained on the same kind of rows, so the one that reads the most features serves.
+    """
+    if not model.members:
+        return _of_one_ensemble(model)
+    members = [member for member in model.member_models if len(member.trees.splits)]
+    for member in sorted(members, key=lambda member: -len(member.trees.used_features)):
+        if reference := _of_one_ensemble(member):
+            # A wrapper may have drawn its member's rows by class, which the member does not record.
+            return replace(reference, may_be_weighted=True)
+    return None
+
+
+def _of_one_ensemble(model: Model) -> ReferenceTrees | None:
     trees, training, outputs = model.trees, model.training, model.outputs
     sizes = trees.cover if trees.count is None else trees.count
     if sizes is None or sizes[0] <= 0:

@@ -54,6 +54,8 @@ class Provenance:
     """A sentence that says so in the library's own words."""
     strict_thresholds: bool = False
     """The file writes `x < t`, so people are shown that form, with the next value up."""
+    is_part: bool = False
+    """It is one member of the file's model, picked to be used alone."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -204,13 +204,17 @@ class Features(v1.Features, frozen=True):
     defaults: dict[int, Label] = {}
 
 
+class Provenance(v1.Provenance, frozen=True):
+    is_part: bool = False
+
+
 class Member(Stored, frozen=True):
     name: str
     weight: float
     precision: v1.Precision
     outputs: Outputs
     training: v1.Training
-    provenance: v1.Provenance
+    provenance: Provenance
 
 
 class Header(Stored, frozen=True):
@@ -218,7 +222,7 @@ class Header(Stored, frozen=True):
     precision: v1.Precision
     features: Features
     outputs: Outputs
-    provenance: v1.Provenance
+    provenance: Provenance
     training: v1.Training
     blockers: tuple[v1.Blocker, ...]
     members: tuple[Member, ...] = ()
@@ -236,4 +240,5 @@ def upgraded(header: v1.Header) -> Header:
         placeholder_classes=old.placeholder_classes,
     )
     features = Features(**asdict(header.features))
-    return Header(2, header.precision, features, outputs, header.provenance, header.training, header.blockers)
+    provenance = Provenance(**asdict(header.provenance))
+    return Header(2, header.precision, features, outputs, provenance, header.training, header.blockers)

@@ -1,53 +1,31 @@
 """Rows that go through the upper splits in other shares than the training rows did."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from treedump.auditing.findings import Finding, Result, Unchecked, named
 from treedump.auditing.profile import Profile
-from treedump.auditing.reference_trees import ReferenceTrees
+from treedump.auditing.reference_trees import ReferenceTrees, Shares
 from treedump.auditing.subject import Subject
 from treedump.metrics.performance import GroundTruth
-from treedump.schema import Floats, Ints, Trees
+from treedump.schema import Floats, Trees
 from treedump.schema.describe import split_text
 from treedump.schema.proportions import ratio
 from treedump.space.conditions import path_to
 
 STANDARD_ERRORS = 5.5
+"""More than the usual three, since the worst of thousands of fitted splits is taken."""
 LEAST_GAP = 0.1
-"""At a feature's worst split."""
+"""At a feature's worst split. With many rows, a far smaller gap is certain and does not matter."""
 LEAST_MEAN_GAP = 0.05
-"""Over all of its upper splits."""
-UPPER = 0.05
-"""A split is upper if this share of the training rows reached it, and at least `FEWEST_TRAINED` of them."""
-FEWEST_TRAINED = 30
-FEWEST_ROWS = 10
+"""Over all of its upper splits, so that one overfitted split does not count."""
 _ROWS_TO_FIT = 2000
 _FACTORS = (4.0, 2.0, 1.4, 1.15)
-
-
-@dataclass(frozen=True, eq=False)
-class Shares:
-    """At each compared split, the share of rows that went left in training, and that goes left now."""
-
-    splits: Ints
-    trained: Floats
-    now: Floats
-    n_trained: Floats
-    n_now: Floats
-
-    @property
-    def gap(self) -> Floats:
-        return abs(self.now - self.trained)
-
-    @property
-    def standard_errors(self) -> Floats:
-        """The arcsine evens out the noise of a share, and two rows as in training steady a small sample."""
-        now = (self.now * self.n_now + 2 * self.trained) / (self.n_now + 2)
-        angle = 2 * abs(np.arcsin(np.sqrt(now)) - np.arcsin(np.sqrt(self.trained)))
-        return np.asarray(angle / np.sqrt(1 / self.n_trained + 1 / self.n_now))
+"""Each is about the root of the last: a binary search for a class's weight."""
+_MOST_CLASSES = 20
+"""The search takes too long beyond this, so the weights are taken to be equal."""
 
 
 def drift(subject: Subject, profile: Profile) -> Iterator[Result]:
@@ -65,13 +43,14 @@ def drift(subject: Subject, profile: Profile) -> Iterator[Result]:
         )
         return
     trees = reference.model.trees
-    shares = _shares(reference, profile.counts.flows, profile.counts.flows)
+    shares = profile.shares
     drifted = _drifted(trees, shares)
     unexplained = drifted
     if (
         drifted
         and reference.may_be_weighted
         and len(subject.model.outputs.classes) == 1
+        and len(subject.model.outputs.classes[0]) <= _MOST_CLASSES
         and subject.has_scores
     ):
         unexplained = _drifted(trees, _with_class_weights(subject, profile, reference))
@@ -84,15 +63,6 @@ def drift(subject: Subject, profile: Profile) -> Iterator[Result]:
             reason=f"No split that enough rows reach reads {named(names)}.",
             remedy="Give more rows, or compare them with the training data.",
         )
-
-
-def _shares(reference: ReferenceTrees, flows: Floats, n_rows: Floats) -> Shares:
-    trees, trained = reference.model.trees, reference.trained
-    least = np.maximum(FEWEST_TRAINED, UPPER * trained[trees.roots][trees.tree[trees.splits]])
-    splits = trees.splits[(trained[trees.splits] >= least) & (n_rows[trees.splits] >= FEWEST_ROWS)]
-    left = trees.left[splits]
-    then, now = (ratio(sizes[left], sizes[left] + sizes[left + 1]).clip(0, 1) for sizes in (trained, flows))
-    return Shares(splits, then, now, trained[splits], n_rows[splits])
 
 
 def _drifted(trees: Trees, shares: Shares) -> dict[int, int]:
@@ -128,7 +98,7 @@ def _with_class_weights(subject: Subject, profile: Profile, reference: Reference
         # A model that was trained with these weights has them in its probabilities, and they come out so.
         row_weights = chances.sum(axis=1) / (chances @ (1 / class_weights))
         efficiency = row_weights.sum() ** 2 / np.square(row_weights).sum() / len(row_weights)
-        shares = _shares(reference, reference.totals(leaves, weights * row_weights[:, None]), n_rows)
+        shares = reference.shares(reference.totals(leaves, weights * row_weights[:, None]), n_rows)
         return replace(shares, n_now=shares.n_now * efficiency, n_trained=shares.n_trained * efficiency)
 
     def misfit(class_weights: Floats) -> float:
@@ -152,7 +122,7 @@ def _finding(
     swap = profile.swap(
         place, trees.goes_left(split, profile.counts.sample.seen[:, place]) == (now > trained), rank
     )
-    condition = split_text(trees, model.features, model.provenance, split)
+    condition = split_text(trees, model.features, reference.model.provenance, split)
     where = "" if trees.depth[split] == 0 else " that get to that split"
     caveat = " Class weights in training would explain that as well." if is_explained else ""
     return Finding(

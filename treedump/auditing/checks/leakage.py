@@ -147,7 +147,7 @@ def _explained_in_data(subject: Subject, profile: Profile | None, slot: int) -> 
     if profile is None or not profile.has_target or len(profile.counts.sample) < FEWEST_ROWS:
         return np.nan
     values = profile.given(int(subject.features[slot]))
-    ideal = GroundTruth(profile.counts.sample.target, subject.model.outputs).ideal
+    ideal = GroundTruth(profile.counts.sample.target, profile.subject.model.outputs).ideal
     return explained_by(values, bool(subject.is_discrete[slot]), ideal)
 
 

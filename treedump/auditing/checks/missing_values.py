@@ -7,8 +7,10 @@ import numpy as np
 
 from treedump.auditing.counts import refuses_blanks
 from treedump.auditing.findings import Finding, Result, Unchecked, named
+from treedump.auditing.members import members_of
 from treedump.auditing.profile import Profile, commonest_first
 from treedump.auditing.subject import Subject
+from treedump.metrics.estimates import STANDARD_ERRORS
 from treedump.schema import Ints, Trees
 from treedump.schema.proportions import ratio
 from treedump.space.axes import STANDS_FOR_INFINITY
@@ -16,27 +18,32 @@ from treedump.space.axes import STANDS_FOR_INFINITY
 BY_CHANCE = 1e-3
 """Blanks this likely to have all fallen outside the training rows are no sign of a change."""
 FEWEST_SPLITS = 12
-_FEWEST_SPLITS_IN_MODEL = 20
+"""Splits that chose their sides freely all fit one of the four rules once in a thousand times."""
+_ROWS_ROUTED = 2000
 
 
 def missing_values(subject: Subject, profile: Profile) -> Iterator[Result]:
     model, counts = subject.model, profile.counts
     is_refused = refuses_blanks(model.features, profile.plan.features)
-    has_one_rule = len(model.trees.splits) >= _FEWEST_SPLITS_IN_MODEL and _have_one_rule(
-        model.trees, model.trees.splits
-    )
+    members = list(members_of(subject).values()) or [subject]
+    have_one_rule = [_have_one_rule(one.model.trees, one.model.trees.splits) for one in members]
     unknown, ranks = [], count()
     for place in commonest_first(counts.blank):
         feature = int(profile.plan.features[place])
-        slot, saw_missing = subject.slot_of(feature), model.training.saw_missing.get(feature)
         if is_refused[place]:
             yield _refused_blanks(subject, profile, place, next(ranks))
-        elif slot is None or saw_missing:
             continue
-        elif saw_missing is False or _follows_a_default(
-            subject, slot, counts.blank[place] / counts.n_rows, has_one_rule
-        ):
-            yield _new_blanks(subject, profile, place, next(ranks))
+        share = counts.blank[place] / counts.n_rows
+        by_member = [
+            _saw_blanks(member, feature, share, has_one_rule)
+            for member, has_one_rule in zip(members, have_one_rule, strict=True)
+            if member.slot_of(feature) is not None
+        ]
+        if subject.slot_of(feature) is None or model.training.saw_missing.get(feature) or any(by_member):
+            continue
+        if by_member and None not in by_member:
+            if feature in model.training.saw_missing or not _counts_show_blanks(profile, place):
+                yield _new_blanks(subject, profile, place, next(ranks))
         else:
             unknown.append(model.features.name(feature))
     if unknown:
@@ -46,6 +53,37 @@ def missing_values(subject: Subject, profile: Profile) -> Iterator[Result]:
             "whether training had any, and the splits do not rule it out.",
             remedy="Ask the model's owner.",
         )
+
+
+def _saw_blanks(member: Subject, feature: int, share: float, has_one_rule: bool) -> bool | None:
+    """Whether training had blanks: as the file says, or False if the splits rule it out, or else None."""
+    if (stated := member.model.training.saw_missing.get(feature)) is not None:
+        return stated
+    slot = member.slot_of(feature)
+    is_split = slot is not None and len(member.splits_on(slot)) > 0
+    return (
+        False
+        if slot is not None and is_split and _follows_a_default(member, slot, share, has_one_rule)
+        else None
+    )
+
+
+def _counts_show_blanks(profile: Profile, place: int) -> bool:
+    """Whether the stored counts at the feature's splits fit the rows clearly better with their blanks.
+
+    A column that is mostly blank sends its blanks to the larger side of each split, just as the default does.
+    """
+    reference, sample = profile.plan.reference, profile.scored
+    if reference is None:
+        return False
+    splits = reference.model.trees.splits_on(int(profile.plan.features[place]))
+    if not len(splits := np.intersect1d(splits, profile.shares.splits)):
+        return False
+    filled_in = sample.seen[:_ROWS_ROUTED][~np.isnan(sample.given[:_ROWS_ROUTED, place])]
+    without = reference.shares(reference.flows(profile.rows(filled_in)))
+    misfits = [one.standard_errors[np.isin(one.splits, splits)] for one in (profile.shares, without)]
+    fits = bool(np.median(misfits[0]) < STANDARD_ERRORS)
+    return fits and (not len(misfits[1]) or bool(np.median(misfits[1]) > STANDARD_ERRORS))
 
 
 def _follows_a_default(subject: Subject, slot: int, share: float, all_have_one_rule: bool) -> bool:

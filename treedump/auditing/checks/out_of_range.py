@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from treedump.auditing.findings import Finding, Result
 from treedump.auditing.profile import Profile, commonest_first
 from treedump.auditing.subject import Subject
+from treedump.schema import Floats
 
 FEWEST_ROWS = 3
+"""One or two may be slips of the pen."""
 
 
 def out_of_range(subject: Subject, profile: Profile) -> Iterator[Result]:
@@ -18,6 +20,7 @@ def out_of_range(subject: Subject, profile: Profile) -> Iterator[Result]:
         # A long tail thins out, so it has more rows just outside than far outside. A fault does not.
         is_fault = n_far >= FEWEST_ROWS and n_far > 2 * (counts.outside[place] - n_far)
         known = model.training.ranges.get(feature)
+        is_fault &= bool(known) or _thresholds_enclose_the_bulk(subject, feature, values[is_far])
         low, high = known or subject.thresholds[subject.features.searchsorted(feature)][[0, -1]]
         example = f", such as {values[is_far][0]:.6g}" if is_far.any() else ""
         swap = profile.swap(place, is_far, rank)
@@ -33,3 +36,15 @@ def out_of_range(subject: Subject, profile: Profile) -> Iterator[Result]:
             rows=subject.evidence(swap.rows) if swap else (),
             details={"rows": n_far, **(swap.details if swap else {})},
         )
+
+
+def _thresholds_enclose_the_bulk(subject: Subject, feature: int, far: Floats) -> bool:
+    """Thresholds stand for the training range only if they reach the quartile on the far side."""
+    trees, slot = subject.model.trees, int(subject.features.searchsorted(feature))
+    if trees.cover is None or not len(far):
+        return True
+    splits, thresholds = subject.splits_on(slot), subject.thresholds[slot]
+    is_above = bool(far[0] > thresholds[-1])
+    outermost = splits[trees.threshold[splits] == thresholds[-1 if is_above else 0]]
+    beyond = trees.cover[trees.left[outermost] + is_above]
+    return bool((beyond <= trees.cover[trees.roots[trees.tree[outermost]]] / 4).all())

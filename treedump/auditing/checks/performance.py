@@ -28,6 +28,7 @@ def performance(subject: Subject, profile: Profile) -> Iterator[Result]:
             if model.outputs.has_link("isolation")
             else "The target does not vary in the rows that can be scored.",
             remedy="Give a supervised model, and rows whose targets differ.",
+            is_required=True,
         )
         return
     truth, scores = GroundTruth(sample.target, model.outputs), model.predict(profile.rows(sample.seen))

@@ -1,4 +1,4 @@
-"""Splits that single out a code for "unknown", such as -999, and treat it as a very low or high value."""
+"""A code for "unknown", such as -999, that the trees treat as a very low or very high value."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -8,143 +8,117 @@ import numpy as np
 from treedump.auditing.findings import Certainty, Finding, Result, Unchecked
 from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.schema import Floats, Ints, Trees
+from treedump.schema import Floats
 
 _NINES = [10.0**digits - 1 for digits in range(2, 11)]
-SENTINELS = np.array(
-    [sign * size for size in (*_NINES, 998, 9998, 99998, 999.9, 9999.9, 2**31 - 1) for sign in (-1, 1)]
-)
-FEWEST_ROWS = 5
-LEAST_SHARE = 0.01
-_FEWEST_HALFWAY = 3
+CODES = np.outer([*_NINES, 998, 9998, 99998, 999.9, 9999.9, 2**31 - 1], [-1, 1]).ravel()
+"""-1 and 0 are codes too, but are real values far more often."""
+SPANS = 3
+"""A value is far from the others if it lies this many times their span beyond them."""
+FEWEST_ROWS, LEAST_SHARE = 5, 0.01
+"""A code repeats, and an outlier does not: in this many given rows, or this share of training rows."""
 
 
 def sentinel(subject: Subject, profile: Profile | None) -> Iterator[Result]:
-    model, ranks = subject.model, count()
+    ranks = count()
     for slot in np.flatnonzero(~subject.is_discrete).tolist():
-        feature, thresholds = int(subject.features[slot]), subject.thresholds[slot]
-        if not len(thresholds):
+        if not len(subject.thresholds[slot]):
             continue
-        if profile and (value := _in_data(profile.given(feature), thresholds)):
-            yield _finding(subject, slot, value, "observed", next(ranks))
-        elif value := (
-            _in_range(model.training.ranges.get(feature), thresholds)
-            or _in_splits(model.trees, subject.splits_on(slot), thresholds)
-            or _under_large_values(subject, slot)
-        ):
-            yield _finding(subject, slot, value, "hint", next(ranks))
-    if profile is None and model.provenance.strict_thresholds:
+        if profile and (code := _in_rows(subject, profile, slot)):
+            yield _finding(subject, slot, code, "observed", next(ranks))
+        elif code := _in_training_range(subject, slot) or _in_thresholds(subject, slot):
+            yield _finding(subject, slot, code, "hint", next(ranks))
+    if profile is None:
         yield Unchecked(
             check="sentinel",
-            reason="A threshold may lie on the lowest real value, and then shows nothing of a code below it.",
+            reason="A code for unknown, such as -999, may leave no trace in the thresholds.",
             remedy="Give recent rows with --data.",
         )
 
 
-def _finding(subject: Subject, slot: int, value: float, certainty: Certainty, rank: int) -> Finding:
+def _is_code(value: float) -> bool:
+    return bool((CODES.astype(np.float32) == np.float32(value)).any())
+
+
+def _is_far(value: float, others: Floats) -> bool:
+    return bool(max(others.min() - value, value - others.max()) > SPANS * np.ptp(others))
+
+
+def _stands_out(code: float, others: Floats) -> bool:
+    """Whether a code is far from the other values, or is the only negative one."""
+    return len(others) > 0 and (_is_far(code, others) or code < 0 <= others.min())
+
+
+def _in_rows(subject: Subject, profile: Profile, slot: int) -> float | None:
+    # As the splits see them: a value that the model itself reads as missing is no fault.
+    values = profile.counts.sample.seen[:, profile.place(int(subject.features[slot]))]
+    values = values[np.isfinite(values)]
+    for end in (float(values.min()), float(values.max())) if len(values) else ():
+        others = values[values != end]
+        if _is_code(end) and len(values) - len(others) >= FEWEST_ROWS and _stands_out(end, others):
+            return end
+    return None
+
+
+def _in_training_range(subject: Subject, slot: int) -> float | None:
+    thresholds = subject.thresholds[slot]
+    for end in subject.model.training.ranges.get(int(subject.features[slot]), ()):
+        # The outermost threshold may be the one that parts the code from the rest. Zero is written as ±1e-35.
+        others = (thresholds[1:] if end < 0 else thresholds[:-1]).round(30)
+        if (
+            _is_code(end)
+            and (len(others) > 1 or end < 0)
+            and _stands_out(end, others if len(others) else np.zeros(1))
+        ):
+            return end
+    return None
+
+
+def _in_thresholds(subject: Subject, slot: int) -> float | None:
+    """Libraries put a threshold on a value or halfway to the next, so a code leaves one far from the rest."""
+    trees, splits, thresholds = subject.model.trees, subject.splits_on(slot), subject.thresholds[slot]
+    for code in CODES[abs(CODES) < 4 * abs(thresholds).max()].tolist():
+        is_stray = thresholds / code > 1 / 4  # Nearer to halfway than to zero.
+        strays, others = thresholds[is_stray], thresholds[~is_stray]
+        if not len(strays) or len(others) < 2 or not all(_is_far(stray, others) for stray in strays):
+            continue
+        # If a stray is halfway from an ordinary value, that value is within a span of the other thresholds.
+        is_halfway = abs(2 * strays - code - (others[0] + others[-1]) / 2) <= 1.5 * np.ptp(others)
+        if not (is_halfway | np.isclose(strays, code, rtol=1e-6)).all():
+            continue
+        parting = splits[np.isin(trees.threshold[splits], strays)]
+        beyond, whole = (
+            subject.cover[trees.left[parting] + (code > 0)],
+            subject.cover[trees.roots[trees.tree[parting]]],
+        )
+        if (beyond >= LEAST_SHARE * whole).any():
+            return float(code)
+    return None
+
+
+def _finding(subject: Subject, slot: int, code: float, certainty: Certainty, rank: int) -> Finding:
     trees, splits, name = subject.model.trees, subject.splits_on(slot), subject.name(slot)
-    end = 0 if value < 0 else -1
+    end = 0 if code < 0 else -1
     outermost = splits[trees.threshold[splits] == subject.thresholds[slot][end]]
     rows, effect = subject.rows_across_split(int(outermost[trees.depth[outermost].argmin()]), rank)
     if rows:
-        rows[end][name] = value
+        rows[end][name] = code
+    # An imputer that fills blanks with the code is meant to: blanks then go the code's way at every split.
+    is_imputed = (
+        subject.model.features.encoding is not None and (trees.missing_left[splits] == (code < 0)).all()
+    )
+    advice = (
+        "A blank is scored in the same way."
+        if is_imputed
+        else "If that stands for unknown, the model takes it for a real value, and a blank may differ."
+    )
     return Finding(
         check="sentinel",
-        severity="warning",
+        severity="info" if is_imputed else "warning",
         certainty=certainty,
-        message=f"Splits on {name!r} single out {value:.10g}, far from its other values. "
-        "If that stands for unknown, the model takes it for a real value, and a blank may differ.",
+        message=f"{name!r} has the value {code:.10g}, far from its others. {advice}",
         features=(name,),
         effect=effect,
         rows=rows,
-        details={"value": value},
+        details={"value": code},
     )
-
-
-def _under_large_values(subject: Subject, slot: int) -> float | None:
-    """Beside values in the thousands, deep splits halfway to -999 land anywhere above -499.5.
-
-    The upper ones all land close to that, halfway to one of the smallest real values.
-    """
-    trees, splits = subject.model.trees, subject.splits_on(slot)
-    lowest = subject.thresholds[slot][0]
-    value = next((value for value in (-999.0, -9999.0) if 0.4 <= lowest / value <= 0.5), None)
-    if value is None:
-        return None
-    negative = splits[trees.threshold[splits] < 0]
-    halfway = negative[trees.threshold[negative] <= 0.4 * value]
-    is_favoured = subject.cover[halfway].sum() > 0.75 * subject.cover[negative].sum()
-    return value if is_favoured and len(halfway) >= _FEWEST_HALFWAY else None
-
-
-def _is_apart(value: float, low: float, high: float) -> bool:
-    """Whether a value is far from the others, which lie from `low` to `high`, or is the only negative one."""
-    return max(low - value, value - high) > 3 * (high - low) or (value < 0 and low >= -1e-30)
-
-
-def _nearest(value: float) -> float | None:
-    matches = SENTINELS[np.isclose(SENTINELS, value, rtol=2e-7, atol=0)]
-    return float(matches[0]) if len(matches) else None
-
-
-def _in_data(values: Floats, thresholds: Floats) -> float | None:
-    values = values[np.isfinite(values)]
-    for end in (values.min(), values.max()) if len(values) else ():
-        others = values[values != end]
-        if (
-            (found := _nearest(float(end))) is None
-            or len(values) - len(others) < FEWEST_ROWS
-            or len(others) < FEWEST_ROWS
-        ):
-            continue
-        # Where the model has never seen the value, its outermost threshold is just as close. Ask for one
-        # that leaves nearly all the other values on the far side.
-        cut_off = np.mean(others <= thresholds[0]) if found < 0 else np.mean(others > thresholds[-1])
-        is_beyond = found <= thresholds[0] if found < 0 else found > thresholds[-1]
-        if is_beyond and cut_off <= 0.05 and _is_apart(found, others.min(), others.max()):
-            return found
-    return None
-
-
-def _in_range(training_range: tuple[float, float] | None, thresholds: Floats) -> float | None:
-    for end in training_range or ():
-        if (found := _nearest(end)) is not None:
-            others = thresholds[1:] if found < 0 else thresholds[:-1]
-            if _is_apart(found, others[0], others[-1]) if len(others) > 2 else found < 0:
-                return found
-    return None
-
-
-def _in_splits(trees: Trees, splits: Ints, thresholds: Floats) -> float | None:
-    """A sentinel that the thresholds point to, if more rows hold it than a long tail's last few."""
-    candidates = SENTINELS[abs(SENTINELS) <= 4 * abs(thresholds).max()].tolist()
-    found = next((value for value in candidates if _points_to(thresholds, value)), None)
-    if found is None or trees.cover is None:
-        return found
-    strays = splits[trees.threshold[splits] / found > 1 / 4]
-    beyond = trees.left[strays] + (found > 0)
-    is_many = trees.cover[beyond] >= LEAST_SHARE * trees.cover[trees.roots[trees.tree[strays]]]
-    return found if (is_many & (trees.count is None or trees.count[beyond] >= FEWEST_ROWS)).any() else None
-
-
-def _points_to(thresholds: Floats, value: float) -> bool:
-    """Whether some thresholds lie on the value or halfway to it, and all the rest far off."""
-    is_stray = thresholds / value > 1 / 4
-    strays, others, size = thresholds[is_stray] / value, thresholds[~is_stray], abs(value)
-    if not len(strays) or strays.max() > 1 + 1e-6 or (len(others) < 3 and value > -999):
-        return False
-    low, high = others[[0, -1]] if len(others) else (0.0, 0.0)
-    if (high if value > 0 else -low) >= strays.min() * size / 5 or not _is_apart(value, low, high):
-        return False
-    # A long tail could end near any large number, and percentages near 99, which is a code on short scales.
-    has_long_tail = value > 0 and high > 8 * np.median(abs(others))
-    if has_long_tail or (
-        size == 99 and (high - low > 15 or (abs(thresholds * 2 - np.round(thresholds * 2)) > 0.01).any())
-    ):
-        return False
-    # Halfway from what? It must be from one of the feature's ordinary values.
-    neighbours, near = (2 * strays[strays < 1 - 1e-6] - 1) * value, min(size / 100, 10)
-    slack = near + (high - low) / 2 + (size / 4 if len(others) < 3 else 0)
-    floor = max(low - slack, -near) if low >= 0 else low - slack
-    ceiling = high + slack if high - low < size else size / 50
-    return bool(((neighbours >= floor) & (neighbours <= ceiling)).all())

@@ -116,6 +116,7 @@ def _members_at(place: Place, options: Options) -> Iterator[Choice]:
         reason = (
             f"it is only the member {name!r} of a {place.value.name}, and gives that member's own scores."
         )
+        model = replace(model, provenance=replace(model.provenance, is_part=True))
         return noted(model, f"The model is not the whole: {reason}")
 
     for record, position in ensembles_in(place.value, _position(place, options)):

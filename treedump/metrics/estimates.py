@@ -1,0 +1,49 @@
+"""Figures from a sample of rows, with their 95% intervals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from treedump.schema import Floats, Ints
+from treedump.schema.proportions import ratio
+
+Z_95 = 1.959964
+STANDARD_ERRORS = 3
+"""What a gap must exceed to raise an alarm: chance does that about once in 700 times."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A figure, and each row's influence on it: to first order, its error is the mean of the influences.
+
+    Influences of two figures on the same rows subtract, which gives the error of their difference.
+    """
+
+    value: float
+    influence: Floats
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    """The values that it can take."""
+
+    @property
+    def error(self) -> float:
+        """The standard error."""
+        return float(np.linalg.norm(self.influence) / len(self.influence))
+
+    @property
+    def interval(self) -> list[float]:
+        margin = Z_95 * self.error
+        return [max(self.value - margin, self.limits[0]), min(self.value + margin, self.limits[1])]
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value - other.value, self.influence - other.influence)
+
+
+def mean_of(values: Floats, limits: tuple[float, float] = (0, np.inf)) -> Estimate:
+    return Estimate(float(values.mean()), values - values.mean(), limits)
+
+
+def wilson_interval(hits: Floats | Ints, rows: Floats | Ints, z: float = Z_95) -> tuple[Floats, Floats]:
+    """Bounds on each share `hits / rows`, which hold for few rows and near 0 or 1 too. NaN without rows."""
+    centre = hits + z**2 / 2
+    margin = z * np.sqrt(ratio(hits * (rows - hits), rows, np.nan) + z**2 / 4)
+    return ((centre - margin) / (rows + z**2)).clip(0, 1), ((centre + margin) / (rows + z**2)).clip(0, 1)
