@@ -81,9 +81,16 @@ def _counts_show_blanks(profile: Profile, place: int) -> bool:
         return False
     filled_in = sample.seen[:_ROWS_ROUTED][~np.isnan(sample.given[:_ROWS_ROUTED, place])]
     without = reference.shares(reference.flows(profile.rows(filled_in)))
-    misfits = [one.standard_errors[np.isin(one.splits, splits)] for one in (profile.shares, without)]
-    fits = bool(np.median(misfits[0]) < STANDARD_ERRORS)
-    return fits and (not len(misfits[1]) or bool(np.median(misfits[1]) > STANDARD_ERRORS))
+    common = np.intersect1d(splits, without.splits)
+    if not len(common):
+        return bool(
+            np.median(profile.shares.standard_errors[np.isin(profile.shares.splits, splits)])
+            < STANDARD_ERRORS
+        )
+    with_blanks, alone = (
+        one.standard_errors[np.isin(one.splits, common)] for one in (profile.shares, without)
+    )
+    return bool((alone - with_blanks).max() > max(STANDARD_ERRORS, (with_blanks - alone).max()))
 
 
 def _follows_a_default(subject: Subject, slot: int, share: float, all_have_one_rule: bool) -> bool:
