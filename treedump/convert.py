@@ -12,7 +12,7 @@ from treedump.files import replacing
 from treedump.model import Model
 from treedump.parsers.load import load
 from treedump.rewrite.precision import true_precision
-from treedump.schema.decisions import Threshold
+from treedump.schema.decisions import ClassThresholds, Threshold
 from treedump.schema.thresholds import Inputs
 from treedump.text import listed
 from treedump.writers import TARGETS
@@ -173,7 +173,7 @@ def _verified(
         sparse_is_missing=features.sparse_is_missing,
     )
     outputs = copy.outputs
-    if outputs.classes and isinstance(source.outputs.decision, Threshold):
+    if outputs.classes and isinstance(source.outputs.decision, Threshold | ClassThresholds):
         outputs = replace(outputs, decision=source.outputs.decision)
     pair = replace(source, blockers=()), replace(copy, features=alike, outputs=outputs, blockers=())
     if not source.blocker("score") and (blocker := copy.blocker("score")):

@@ -17,8 +17,8 @@ from treedump.data.rows import RowReader
 from treedump.display import Displayed
 from treedump.engine.rows import Rows
 from treedump.errors import UnsupportedError, UsageError
-from treedump.schema import Blocker, Features, Ints, Outliers, Outputs, Provenance, Stage, Training, Trees
-from treedump.schema.provenance import STAGES
+from treedump.schema import Blocker, Features, Ints, Outputs, Provenance, Stage, Training, Trees
+from treedump.schema.provenance import STAGES, ResultKind
 from treedump.schema.validate import validate, validate_members
 
 if TYPE_CHECKING:
@@ -110,8 +110,10 @@ class Model(Displayed):
         """This model, with one more note for the readers of any result."""
         return replace(self, provenance=replace(self.provenance, notes=(*self.provenance.notes, note)))
 
-    def require(self, stage: Stage = "score") -> None:
-        if blocker := self.blocker(stage):
+    def require(self, stage: ResultKind = "score") -> None:
+        if stage == "calibrated" and not self.outputs.calibration:
+            raise UsageError(f"{self.provenance.source}: it has no calibrated output apart from its scores.")
+        if blocker := self.blocker("score" if stage == "calibrated" else stage):
             raise UnsupportedError(f"{self.provenance.source}: {blocker.reason}")
 
     def read_rows(self, rows: Any, wanted: Ints | None = None) -> Rows:
@@ -137,13 +139,15 @@ class Model(Displayed):
         members = [one.predictor for one in self.member_models] if self.members else []
         return Predictor(self.trees, self.outputs, members)
 
-    def predict(self, rows: Any, output: Stage = "score") -> Any:
+    def predict(self, rows: Any, output: ResultKind = "score") -> Any:
         """Score rows as the library version that wrote the file did.
 
         The result is a 2-D array, or a lazy DataFrame if `rows` is a Dask DataFrame.
         """
-        if output not in STAGES:
-            raise UsageError(f"output must be 'score', 'raw', 'label' or 'leaf', not {output!r}.")
+        if output not in (*STAGES, "calibrated"):
+            raise UsageError(
+                f"output must be 'score', 'raw', 'label', 'leaf' or 'calibrated', not {output!r}."
+            )
         self.require(output)
         if isinstance(rows, np.ndarray):
             return self._predict_batch(output, rows)
@@ -153,24 +157,26 @@ class Model(Displayed):
             return map_lazily(partial(self._predict_batch, output), rows, names, kind)
         return np.concatenate(list(self.map_batches(partial(self._predict_batch, output), rows)))
 
-    def _predict_batch(self, output: Stage, rows: Any) -> NDArray[Any]:
+    def _predict_batch(self, output: ResultKind, rows: Any) -> NDArray[Any]:
         blocks = self._reader.map_blocks(partial(self._predict_rows, output), rows)
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
-    def _predict_rows(self, output: Stage, encoded: Rows) -> NDArray[Any]:
+    def _predict_rows(self, output: ResultKind, encoded: Rows) -> NDArray[Any]:
         if output == "leaf":
             return np.asarray(self.trees.file_id[self.predictor.leaves(encoded)])
         raw = self.predictor.raw(encoded)
         if output == "raw":
             return raw
         scores = self.predictor.scores(raw)
+        if output == "calibrated":
+            return self.outputs.calibrated(scores)
         return scores if output == "score" else self.outputs.labels(scores)
 
-    def output_names(self, output: Stage = "score") -> list[str]:
+    def output_names(self, output: ResultKind = "score") -> list[str]:
         """A name for each column that `predict` gives."""
         if output == "leaf":
             return [f"tree_{tree}" for tree in range(len(self.trees))]
-        if output == "label" and (self.outputs.classes or isinstance(self.outputs.decision, Outliers)):
+        if output == "label" and (self.outputs.classes or self.outputs.finds_outliers):
             n_targets = len(self.outputs.classes)
             return ["label"] if n_targets <= 1 else [f"label_{target}" for target in range(n_targets)]
         return self.outputs.raw_names if output == "raw" else self.outputs.score_names

@@ -12,7 +12,7 @@ from treedump.data.dataset import Dataset
 from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.progress import track
-from treedump.schema import Stage
+from treedump.schema.provenance import ResultKind
 
 
 def predict(
@@ -21,8 +21,10 @@ def predict(
     load: Loader,
     output: Output,
     kind: Annotated[
-        Stage,
-        Option("--kind", help="Scores, raw outputs before the link, class labels, or each tree's leaf."),
+        ResultKind,
+        Option(
+            "--kind", help="Scores, raw outputs, class labels, each tree's leaf, or H2O's calibrated output."
+        ),
     ] = "score",
     keep: Annotated[
         list[str] | None,
@@ -47,7 +49,7 @@ def predict(
         output.stream(track(batches, "Scoring"))
 
 
-def _score(model: Model, kind: Stage, batch: Dataset) -> dict[str, Any]:
+def _score(model: Model, kind: ResultKind, batch: Dataset) -> dict[str, Any]:
     from treedump.data.frames import kept_columns
 
     return kept_columns(batch) | dict(

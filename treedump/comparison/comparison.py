@@ -147,11 +147,15 @@ def _different(shared: SharedGrid, cells: Ints, reason: str) -> Comparison:
 def _decision_cause(a: Outputs, b: Outputs) -> str | None:
     """Why equal scores may get other labels. Exact ties, and a model without labels, only get a note."""
     first, second = a.decision, b.decision
+    if a.calibration and b.calibration and not are_equal(a.calibration, b.calibration):
+        return "The scores are the same, but the calibrated probabilities that follow from them are not."
     if isinstance(first, Outliers) and isinstance(second, Outliers):
         if np.float32(first.below) != np.float32(second.below):
             return (
                 f"The scores are the same, but outliers start at {first.below:.9g} and at {second.below:.9g}."
             )
+    elif a.finds_outliers and b.finds_outliers and first != second:
+        return "The scores are the same, but the models tell outliers from them by different rules."
     elif a.classes and b.classes and {type(first), type(second)} != {Argmax} and not are_equal(first, second):
         return "The scores are the same, but the models choose a class from them by different rules."
     return None
@@ -224,7 +228,9 @@ def _output_notes(a: Outputs, b: Outputs) -> list[str]:
         notes.append("One file stores no class labels, so classes are matched by position.")
     if a.classes and b.classes and {a.decision, b.decision} == {Argmax(), Argmax(ties_to_last=True)}:
         notes.append("Where two classes have exactly equal scores, the models choose different labels.")
-    if isinstance(a.decision, Outliers) != isinstance(b.decision, Outliers):
+    if bool(a.calibration) != bool(b.calibration):
+        notes.append("Only one model has a further, calibrated output, which is not compared.")
+    if a.finds_outliers != b.finds_outliers:
         notes.append("Only one model labels outliers, so only their scores are compared.")
     return notes
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from treedump.errors import DataError, UsageError
 from treedump.model import Model
-from treedump.schema import Floats, Outliers, Outputs
+from treedump.schema import Floats, Outputs
 from treedump.schema.arrays import offsets_of
 from treedump.schema.proportions import ratio
 
@@ -159,7 +159,7 @@ _RANKING = re.compile(
 def off_target_reason(model: Model) -> str | None:
     """Why a model's scores cannot be subtracted from its target, if that is known."""
     objective = model.provenance.objective or ""
-    if isinstance(model.outputs.decision, Outliers) or model.outputs.has_link("isolation"):
+    if model.outputs.finds_outliers or model.outputs.has_link("isolation"):
         return "its scores measure isolation"
     if not model.outputs.classes and (_RANKING.search(objective) or objective == "SurvivalAft"):
         return f"its objective, {objective}, does not score on the target's scale"

@@ -2,7 +2,7 @@
 
 from treedump.schema.arrays import Flags, Floats, Ints
 from treedump.schema.build import build_trees, rebuild_trees, select_trees
-from treedump.schema.decisions import Argmax, Decision, Outliers, Threshold
+from treedump.schema.decisions import Argmax, ClassThresholds, Decision, HighOutliers, Outliers, Threshold
 from treedump.schema.features import UNSEEN, Categories, Domain, Encoding, Features, Label
 from treedump.schema.links import LinkName
 from treedump.schema.output_steps import link_steps
@@ -18,6 +18,7 @@ __all__ = [
     "Bootstrap",
     "Categories",
     "CategorySets",
+    "ClassThresholds",
     "Decision",
     "Domain",
     "Drift",
@@ -25,6 +26,7 @@ __all__ = [
     "Features",
     "Flags",
     "Floats",
+    "HighOutliers",
     "Ints",
     "Label",
     "LinearModels",

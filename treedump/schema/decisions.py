@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from treedump.schema.arrays import Floats, Ints
+from treedump.schema.proportions import ratio
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,27 @@ class Threshold:
 
 
 @dataclass(frozen=True)
+class ClassThresholds:
+    """The first class with the highest ratio of its score to its threshold. One of 0 always wins."""
+
+    values: tuple[float, ...]
+
+    def winners(self, scores: Floats) -> Ints:
+        return np.asarray(ratio(scores, np.array(self.values), otherwise=np.inf).argmax(axis=1))
+
+
+@dataclass(frozen=True)
 class Outliers:
     """The label is -1 where the score is below this value, and otherwise 1."""
 
     below: float
 
 
-Decision: TypeAlias = Argmax | Threshold | Outliers
+@dataclass(frozen=True)
+class HighOutliers:
+    """The label is 1 where the score is above this value, and otherwise 0."""
+
+    above: float
+
+
+Decision: TypeAlias = Argmax | Threshold | ClassThresholds | Outliers | HighOutliers

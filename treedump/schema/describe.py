@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from treedump.schema.arrays import Floats
-from treedump.schema.decisions import Outliers, Threshold
+from treedump.schema.decisions import ClassThresholds, HighOutliers, Outliers, Threshold
 from treedump.schema.features import UNSEEN, Features
 from treedump.schema.output_steps import Link, OutputStep, SideBySide
 from treedump.schema.outputs import Outputs
@@ -150,6 +150,10 @@ def decision_text(outputs: Outputs) -> str | None:
     match outputs.decision:
         case Outliers(below):
             return f"An outlier is a row that scores below {below!r}."
+        case HighOutliers(above):
+            return f"An outlier is a row that scores above {above!r}."
+        case ClassThresholds(values):
+            return f"The label is the class whose score is highest relative to its threshold: {values}."
         case Threshold(value, inclusive, positive):
             label, relation = outputs.classes[0][positive], "at least" if inclusive else "above"
             return f"The label is {label!r} where the score of that class is {relation} {value!r}."

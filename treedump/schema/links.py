@@ -15,6 +15,7 @@ LinkName: TypeAlias = Literal[
     "softmax_zero",  # outputs within 1e-7 of zero score 0 and are left out of the sum
     "exp",
     "log",
+    "logit",
     "softplus",  # log(1 + exp(m))
     "square",
     "sinh",
@@ -59,6 +60,7 @@ LINKS: dict[LinkName, Callable[[Floats], Floats]] = {
     "softmax_zero": lambda raw: _softmax(raw, np.abs(raw) > 1e-7),
     "exp": np.exp,
     "log": np.log,
+    "logit": lambda raw: np.log(raw / (1 - raw)),
     "softplus": _softplus,
     "square": np.square,
     "sinh": np.sinh,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.schema.arrays import Floats, Ints, offsets_of
-from treedump.schema.decisions import Argmax, Decision, Outliers
+from treedump.schema.decisions import Argmax, Decision, HighOutliers, Outliers
 from treedump.schema.features import Label
 from treedump.schema.links import LinkName
 from treedump.schema.output_steps import (
@@ -54,6 +54,12 @@ class Outputs:
     """The file stores no labels, so `classes` only numbers them and may stand for any labels."""
     names: tuple[str, ...] = ()
     """Of the raw outputs, where members give them. Otherwise they are named after the classes."""
+    calibration: tuple[OutputStep, ...] = ()
+    """From the second of two classes' score to a further output, which changes neither scores nor labels."""
+
+    @property
+    def finds_outliers(self) -> bool:
+        return isinstance(self.decision, Outliers | HighOutliers)
 
     @property
     def count(self) -> int:
@@ -109,6 +115,12 @@ class Outputs:
             scores = apply_steps(self.steps, raw)
         return np.concatenate([1 - scores, scores], axis=1) if self.implies_first_class else scores
 
+    def calibrated(self, scores: Floats) -> Floats:
+        """Shape (rows, 2): the calibrated probabilities of the two classes."""
+        with np.errstate(all="ignore"):
+            second = apply_steps(self.calibration, scores[:, 1:])
+        return np.hstack([1 - second, second])
+
     def slopes(self) -> Floats:
         """Shape (raw outputs, scores): how each score follows each raw output; see `slopes_through`."""
         slopes = slopes_through(self.steps, self.count)
@@ -123,7 +135,7 @@ class Outputs:
 
     def winners(self, scores: Floats) -> Ints:
         """Shape (rows, targets): the position of the predicted class among each target's labels."""
-        if self.is_multilabel or isinstance(self.decision, Outliers):
+        if self.is_multilabel or isinstance(self.decision, Outliers | HighOutliers):
             return (scores > 0.5).astype(np.intp)
         by_target = np.split(scores, self._class_offsets[1:-1], axis=1)
         return np.stack([self.decision.winners(part) for part in by_target], axis=1)
@@ -132,6 +144,8 @@ class Outputs:
         """Shape (rows, targets). A regressor's labels are its scores."""
         if isinstance(self.decision, Outliers):
             return np.where(scores < self.decision.below, -1, 1)
+        if isinstance(self.decision, HighOutliers):
+            return np.where(scores > self.decision.above, 1, 0)
         if not self.classes:
             return scores
         labels = label_array([label for target in self.classes for label in target])

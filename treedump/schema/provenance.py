@@ -7,6 +7,8 @@ from typing import Literal, TypeAlias
 from treedump.schema.arrays import Floats
 
 Stage: TypeAlias = Literal["leaf", "raw", "score", "label"]
+ResultKind: TypeAlias = Literal["leaf", "raw", "score", "label", "calibrated"]
+"""What prediction can give: any stage, or a further output that follows from the scores."""
 STAGES: tuple[Stage, ...] = ("leaf", "raw", "score", "label")
 
 

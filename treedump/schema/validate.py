@@ -7,10 +7,11 @@ import numpy as np
 
 from treedump.errors import ModelFileError
 from treedump.schema.arrays import Flags, Floats, Ints
-from treedump.schema.decisions import Threshold
+from treedump.schema.decisions import ClassThresholds, Threshold
 from treedump.schema.features import Features
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
 from treedump.schema.node_values import tree_scales
+from treedump.schema.output_steps import width_after
 from treedump.schema.outputs import Outputs
 from treedump.schema.provenance import Training
 from treedump.schema.thresholds import cast
@@ -113,12 +114,20 @@ def _check_outputs(outputs: Outputs, trees: Trees) -> None:
     check_limit("outputs", outputs.count, MAX_OUTPUTS)
     _require(np.isfinite(outputs.base).all(), "the base score is not finite")
     try:
-        width = outputs.width
+        width, n_calibrated = outputs.width, width_after(outputs.calibration, 1)
     except ValueError as error:
         raise ModelFileError(f"{error}. The file is damaged.") from None
     _require(len(outputs.names) in (0, outputs.count), "the names of the raw outputs do not match them")
-    if isinstance(decision := outputs.decision, Threshold):
-        is_between_two = {len(labels) for labels in outputs.classes} == {2} and decision.positive in (0, 1)
+    sizes = [len(labels) for labels in outputs.classes]
+    _require(
+        not outputs.calibration or (sizes == [2] and n_calibrated == 1),
+        "its calibration is not of two classes",
+    )
+    if isinstance(decision := outputs.decision, ClassThresholds):
+        fits = sizes == [len(decision.values)] and all(value >= 0 for value in decision.values)
+        _require(fits, "it does not have a threshold of 0 or more for each class")
+    if isinstance(decision, Threshold):
+        is_between_two = set(sizes) == {2} and decision.positive in (0, 1)
         _require(is_between_two and not np.isnan(decision.value), "its threshold does not part two classes")
     is_outside = (trees.output < 0) | (trees.output > outputs.count - trees.width)
     _require(

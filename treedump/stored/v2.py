@@ -24,7 +24,7 @@ class Affine(Kind, frozen=True):
 
 
 class Link(Kind, frozen=True):
-    name: v1.LinkName | Literal["log", "square", "sinh", "normal_cdf"]
+    name: v1.LinkName | Literal["log", "logit", "square", "sinh", "normal_cdf"]
 
 
 class Mix(Kind, frozen=True):
@@ -97,14 +97,23 @@ class Outliers(Kind, frozen=True):
     below: float
 
 
+class HighOutliers(Kind, frozen=True):
+    above: float
+
+
+class ClassThresholds(Kind, frozen=True):
+    values: tuple[float, ...]
+
+
 class Outputs(Stored, frozen=True):
     base: list[float]
     aggregation: Literal["sum", "mean", "median", "min", "max", "mixed"]
     steps: tuple[OutputStep, ...]
-    decision: Argmax | Threshold | Outliers
+    decision: Argmax | Threshold | ClassThresholds | Outliers | HighOutliers
     classes: tuple[tuple[Label, ...], ...]
     placeholder_classes: bool
     names: tuple[str, ...] = ()
+    calibration: tuple[OutputStep, ...] = ()
 
 
 class Arithmetic(Kind, frozen=True):

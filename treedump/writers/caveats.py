@@ -31,6 +31,8 @@ def dropped(source: Model, copy: Model) -> Iterator[str]:
         yield "the preprocessing steps, which are folded into the splits"
     if (source.training.rounds_in_file or 0) > source.trees.round.max() + 1:
         yield "the rounds after the best one"
+    if source.outputs.calibration and not copy.outputs.calibration:
+        yield "the calibrated probabilities, which are a further output beside the scores"
     if source.members:
         yield "the division into members"
     if source.training.monotone and not copy.training.monotone:

@@ -11,7 +11,7 @@ from treedump.model import Model
 from treedump.parsers.record import Record
 from treedump.parsers.sklearn.release import provenance_of
 from treedump.rewrite.combine.members import Part, combine
-from treedump.schema import Blocker, Decision, Label, Outliers
+from treedump.schema import Argmax, Blocker, Decision, Label, Threshold
 from treedump.schema.limits import check_expansion
 from treedump.schema.output_steps import Mix, OutputStep
 from treedump.schema.wrapper_steps import Vote
@@ -52,7 +52,9 @@ class Estimator:
     def votes(self) -> OutputSteps:
         """Steps that end in 1 for the class that `predict` gives, and 0 for the others."""
         outputs = self.model.outputs
-        if self.model.blocker("label") != self.model.blocker() or isinstance(outputs.decision, Outliers):
+        if self.model.blocker("label") != self.model.blocker() or not isinstance(
+            outputs.decision, Argmax | Threshold
+        ):
             raise UnscorableError("needs the labels of a member, which are not known")
         if len(self.classes) == 1:
             return (constant(outputs.count, [1.0]),)
