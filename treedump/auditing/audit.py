@@ -30,6 +30,7 @@ from treedump.auditing.policy import Policy
 from treedump.auditing.profile import Profile, profile_rows
 from treedump.auditing.subject import Subject
 from treedump.data.dataset import Dataset
+from treedump.metrics.label_texts import with_label_texts
 from treedump.model import Model
 
 FileCheck: TypeAlias = Callable[[Subject, Profile | None], Iterable[Result]]
@@ -67,6 +68,7 @@ TARGET_CHECKS: dict[str, DataCheck] = {
 
 
 def run_checks(model: Model, data: Dataset | None, policy: Policy) -> Report:
+    model = with_label_texts(model, data)
     subject = Subject(model, policy.spelled_for(model.features))
     profile = None if data is None or model.blocker("leaf") else profile_rows(subject, data)
     members = members_of(subject)

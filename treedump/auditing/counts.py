@@ -115,12 +115,13 @@ def count_batch(plan: CountingPlan, batch: Dataset) -> Counts:
         domain = domains[feature]
         if not domain.accepts_infinity:
             is_refused |= np.isinf(given[:, place])
-        knows_labels = domain.categories and domain.labels is not None and not domain.categories.hashed
-        if knows_labels and (is_new := given[:, place] == UNSEEN).any():
+        knows_labels = domain.categories and domain.categories.lists_training_labels
+        if knows_labels and (is_new := given[:, place] <= UNSEEN).any():
             unseen[place] = np.count_nonzero(is_new)
             new_labels = pd.unique(_raw_column(batch, features, feature)[is_new])
             unseen_labels[feature] = new_labels[:_LABELS_KEPT].tolist()
-            seen[is_new, place] = np.nan if domain.unseen == "missing" else UNSEEN
+            if domain.unseen == "missing":
+                seen[is_new, place] = np.nan
             is_refused |= is_new & (domain.unseen == "error")
     if unseen_labels and plan.features[-1] >= features.count:
         seen = with_derived(Rows(seen, plan.features), features).values

@@ -82,6 +82,11 @@ class ReferenceTrees:
         trees, trained, n_rows = self.model.trees, self.trained, flows if n_rows is None else n_rows
         least = np.maximum(FEWEST_TRAINED, UPPER * trained[trees.roots][trees.tree[trees.splits]])
         splits = trees.splits[(trained[trees.splits] >= least) & (n_rows[trees.splits] >= FEWEST_ROWS)]
+        if counters := self.model.features.differed_in_training():
+            is_unlike = np.isin(trees.feature, counters)
+            for level in trees.levels[1:]:
+                is_unlike[level] |= is_unlike[trees.parent[level]]
+            splits = splits[~is_unlike[splits]]
         left = trees.left[splits]
         then, now = (
             ratio(sizes[left], sizes[left] + sizes[left + 1]).clip(0, 1) for sizes in (trained, flows)

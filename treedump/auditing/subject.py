@@ -149,9 +149,9 @@ class Subject:
     def evidence(self, rows: Rows) -> tuple[Row, ...]:
         """Rows of data as the original library takes them; none if a label is known only by its hash."""
         features, n_inputs = self.model.features, rows.features.searchsorted(self.model.features.count)
-        hashed = [feature for feature, kind in features.categories.items() if kind.hashed]
-        if (rows.values[:, np.isin(rows.features, hashed)] >= 0).any():
-            return ()
+        for feature in rows.features[:n_inputs].tolist():
+            if (kind := features.categories.get(feature)) and not kind.can_spell(rows.column(feature)):
+                return ()
         frame = decode_rows(Rows(rows.values[:, :n_inputs], rows.features[:n_inputs]), features)
         spelled = frame.to_numpy(object, copy=True, na_value=np.nan).tolist()
         return self._completed([dict(zip(frame.columns.tolist(), row, strict=True)) for row in spelled])

@@ -12,6 +12,7 @@ from treedump.comparison.movement import Movement, measure_movement
 from treedump.data.dataset import Dataset
 from treedump.display import Displayed
 from treedump.metrics.importance.measure import measure
+from treedump.metrics.label_texts import with_label_texts
 from treedump.model import Model
 from treedump.schema.proportions import ranks, shares
 from treedump.schema.thresholds import Inputs
@@ -45,6 +46,7 @@ class Diff(Comparison, Displayed):
 
 
 def diff_models(a: Model, b: Model, data: Dataset | None, inputs: Inputs | None) -> Diff:
+    a, b = with_label_texts(a, data), with_label_texts(b, data)
     comparison, matching = compare(a, b, inputs=inputs), match_features(a.features, b.features)
     is_measurable = data is not None and have_same_columns(a.outputs, b.outputs)
     if data is not None and not is_measurable:

@@ -114,10 +114,25 @@ class LabelFinder:
         return all(isinstance(key, str) for key in self._by_key)
 
 
+def _catboost_text(value: Any) -> str:
+    is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
+    return str(int(value) if is_whole else value)
+
+
 def label_hash(value: Any) -> int:
     """The hash of a value's text, as CatBoost spells it."""
-    is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
-    return category_hash(str(int(value) if is_whole else value))
+    return category_hash(_catboost_text(value))
+
+
+def texts_by_hash(column: pd.Series[Any] | NDArray[Any]) -> dict[int, str]:
+    """The text behind the hash of each of a column's values, with and without the spaces around it."""
+    import pandas as pd
+
+    try:
+        texts = [_catboost_text(_as_label(value)) for value in pd.factorize(column)[1].tolist()]
+    except (TypeError, NotImplementedError):  # `label_codes` refuses such a column.
+        return {}
+    return {category_hash(one): one for text in texts for one in (text, text.strip())}
 
 
 def _as_label(value: Any) -> Any:

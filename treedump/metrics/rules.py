@@ -8,6 +8,7 @@ import numpy as np
 
 from treedump.arguments import check_count, check_share
 from treedump.data.dataset import Dataset
+from treedump.metrics.label_texts import with_label_texts
 from treedump.metrics.listing import Listing
 from treedump.metrics.statistics import recomputed_notes, rows_by_node, with_statistics
 from treedump.metrics.wording import rule_text, stretch_of
@@ -40,7 +41,7 @@ def list_rules(
     check_count("top", top)
     check_count("max_conditions", max_conditions)
     check_share("min_support", min_support)
-    model = with_statistics(model, ["cover"], data, "the support and effect of rules")
+    model = with_statistics(with_label_texts(model, data), ["cover"], data, "the support and effect of rules")
     sizes, counted = _sizes(model, data)
     paths = _strong_paths(model, sizes, max_conditions, min_support)
     top = min(top, len(paths.node))

@@ -15,6 +15,7 @@ from treedump.files import replacing
 from treedump.metrics.importance.by_class import measure_by_class
 from treedump.metrics.importance.measure import DEFAULT_TYPES, measure
 from treedump.metrics.importance.types import TYPES
+from treedump.metrics.label_texts import with_label_texts
 from treedump.metrics.statistics import STATISTICS, with_statistics
 from treedump.model import Model
 from treedump.parsers.load import load
@@ -57,6 +58,7 @@ def _contents(given: Model, data: Dataset | None) -> dict[str, Any]:
 
     model, table = given, None
     if data is not None:
+        given = attempt("Labels", with_label_texts, given, data) or given
         model = attempt("Recomputed statistics", with_statistics, given, STATISTICS, data, "") or given
         table = attempt("Importance on the data", measure, [model], [], DEFAULT_TYPES, data=data)
     rows = None if table is None else data  # Rows that the model cannot read must not cost the rules.

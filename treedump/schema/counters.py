@@ -1,6 +1,7 @@
 """Features that CatBoost derives: counters (CTRs) of categories, and estimates from text or embeddings."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -52,6 +53,7 @@ class Counters(Derivation):
     tables: tuple[CounterTable, ...]
     hashes: tuple[Ints, ...]
     """For each source, the unsigned hash that each of its codes stands for."""
+    differed_in_training = True  # A training row's counter was made only of the rows before it.
 
     @cached_property
     def _table_numbers(self) -> list[int]:
@@ -59,6 +61,19 @@ class Counters(Derivation):
 
     def table_of(self, position: int) -> CounterTable:
         return self.tables[self._table_numbers[position]]
+
+    @cached_property
+    def can_be_missing(self) -> bool:
+        return any(np.isnan(table.values).any() for table in self.tables)
+
+    def with_texts(self, by_hash: Mapping[int, str]) -> "Counters":
+        """The same counters, with these texts in place of the hashes in their names."""
+
+        def spelled(found: re.Match[str]) -> str:
+            return by_hash.get(int(found[1]), found[0])
+
+        names = tuple(re.sub(r"(?<== )hash (\d+)", spelled, name) for name in self.names)
+        return replace(self, names=names) if names != self.names and len(set(names)) == len(names) else self
 
     def recoded(self, feature: int, hashes: Sequence[Label]) -> "Counters":
         """The same counters, for a source whose codes now stand for these hashes."""

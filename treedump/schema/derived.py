@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import ClassVar
 
 from treedump.schema.arrays import Floats
 
@@ -14,6 +15,8 @@ class Derivation(ABC):
     sources: tuple[int, ...]
     """Input features, or features of earlier derivations."""
     names: tuple[str, ...]
+    differed_in_training: ClassVar[bool] = False
+    """Training gave a row other values than prediction does, so covers do not say where rows will go."""
 
     def apply(self, values: Floats) -> Floats:
         """From shape (rows, sources), as splits would see them, to shape (rows, names).
@@ -25,6 +28,11 @@ class Derivation(ABC):
     @abstractmethod
     def fault(self) -> str | None:
         """What keeps its own fields from fitting each other, if anything does."""
+
+    @property
+    def can_be_missing(self) -> bool:
+        """Whether any of its features may come out as NaN."""
+        return True
 
     def sources_of(self, positions: Iterable[int]) -> Iterable[int]:
         """The sources that the features at these positions among `names` depend on."""

@@ -55,8 +55,21 @@ class Categories:
     def codes(self) -> dict[Label, int]:
         return {label: code for code, label in enumerate(self.labels or ())}
 
+    @property
+    def lists_training_labels(self) -> bool:
+        """A CatBoost file has the hashes that its splits use, and all those of a feature that it counts."""
+        return self.labels is not None and (not self.hashed or (self.keeps_hash and len(self.labels) > 0))
+
     def known_text(self, code: int) -> str | None:
         return self.texts[code] if code < len(self.texts) else None
+
+    def can_spell(self, codes: Floats) -> bool:
+        """Whether there is a label that a caller could type for each of these codes."""
+        if not self.hashed:
+            return True
+        if not self.labels and (codes <= UNLISTED).any():  # Only combinations know such a feature's labels.
+            return False
+        return all(self.known_text(int(code)) is not None for code in codes[codes >= 0])
 
     def text(self, code: int) -> str:
         """What people are shown for a label."""
@@ -232,6 +245,10 @@ class Features:
                 shares[owner] = shares.get(owner, 0.0) + share / len(sources)
         return shares or {feature: 1.0}
 
+    def differed_in_training(self) -> list[int]:
+        """The derived features of which `Derivation.differed_in_training` holds."""
+        return [at for at, (one, _) in enumerate(self._makers, self.count) if one.differed_in_training]
+
     def teams(self) -> Ints:
         """For each feature, the first derived one that is the same SHAP player; -1 if it plays alone."""
         first: dict[frozenset[int], int] = {}
@@ -270,9 +287,10 @@ class Features:
         def is_set(flags: Flags | None) -> bool:
             return flags is not None and feature < self.count and bool(flags[feature])
 
+        is_never_missing = feature >= self.count and not self.derivation(feature)[0].can_be_missing
         return Domain(
             categories=self.categories.get(feature),
-            accepts_blank=feature in self.fills or not is_set(self.rejects_missing),
+            accepts_blank=feature in self.fills or not (is_set(self.rejects_missing) or is_never_missing),
             accepts_infinity=not is_set(self.rejects_infinity),
             marker=self.missing_markers.get(feature),
             fill=self.fills.get(feature),

@@ -256,7 +256,9 @@ def _labels(readings: Sequence[Reading]) -> _Cells:
     labels = list(dict.fromkeys(label for one in readings if not one.is_hashed for label in _known(one)))
     hashes = dict.fromkeys(label for one in readings if one.is_hashed for label in _known(one))
     if hashes:
-        labels += [text for hashed, text in _likely_labels().items() if hashed in hashes]
+        texts = [text for one in readings if (kind := one.domain.categories) for text in kind.texts]
+        texts += [text for hashed, text in _likely_labels().items() if hashed in hashes]
+        labels = list(dict.fromkeys([*labels, *(text for text in texts if text is not None)]))
         for label in labels:
             hashes.pop(Hash(category_hash(str(label))), None)
     has_text = any(is_text(one.domain.categories) for one in readings)

@@ -56,7 +56,15 @@ def drift(subject: Subject, profile: Profile) -> Iterator[Result]:
         unexplained = _drifted(trees, _with_class_weights(subject, profile, reference))
     for rank, (feature, worst) in enumerate(drifted.items()):
         yield _finding(profile, reference, shares, worst, rank, is_explained=feature not in unexplained)
-    if len(unwatched := np.setdiff1d(subject.model.trees.used_features, trees.feature[shares.splits])):
+    if counters := subject.model.features.differed_in_training():
+        yield Unchecked(
+            check="drift",
+            reason="Training rows had other counters (CTRs) than they get now, so the splits on counters, "
+            "and those below them, cannot be compared.",
+            remedy="Compare the rows with the training data.",
+        )
+    watched = np.append(trees.feature[shares.splits], counters)
+    if len(unwatched := np.setdiff1d(subject.model.trees.used_features, watched)):
         names = [subject.model.features.name(feature) for feature in unwatched.tolist()]
         yield Unchecked(
             check="drift",

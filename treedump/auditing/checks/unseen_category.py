@@ -28,7 +28,7 @@ def unseen_category(subject: Subject, profile: Profile) -> Iterator[Result]:
         is_used = subject.slot_of(feature) is not None
         if not is_used and kind.unseen != "error":
             continue
-        n_unseen, is_unseen = int(counts.unseen[place]), counts.sample.given[:, place] == UNSEEN
+        n_unseen, is_unseen = int(counts.unseen[place]), counts.sample.given[:, place] <= UNSEEN
         # Where labels are many for the training rows, new ones keep turning up from the same source.
         expected = max(LEAST_SHARE, len(kind.labels or ()) / (subject.n_training_rows or 1000))
         is_common = n_unseen >= FEWEST_ROWS and n_unseen > expected * counts.n_rows
@@ -51,7 +51,7 @@ def unseen_category(subject: Subject, profile: Profile) -> Iterator[Result]:
     unlisted = [
         features.name(feature)
         for feature, kind in features.categories.items()
-        if (kind.labels is None or kind.hashed) and subject.slot_of(feature) is not None
+        if not kind.lists_training_labels and subject.slot_of(feature) is not None
     ]
     if unlisted:
         yield Unchecked(

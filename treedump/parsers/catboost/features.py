@@ -35,7 +35,7 @@ def read_features(
     saved: SavedCatBoost, used: Iterable[SplitTest], given_names: Sequence[str]
 ) -> CatBoostFeatures:
     """`used` has the tests that splits make. Only the counters and estimates in those become features."""
-    inputs, tests = _inputs_by_position(saved), list(used)
+    inputs, tests = _inputs_by_position(saved), sorted(used)  # So that JSON and .cbm give one order.
     counters = {test.position: saved.counters[test.position] for test in tests if test.kind == "counter"}
     tables = by_table(counters)
     counters = {number: counters[number] for numbers in tables.values() for number in numbers}
