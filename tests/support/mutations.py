@@ -43,7 +43,7 @@ NUMBERS = [
     b"[]",
     b"",
 ]
-MANIFESTS = re.compile(r"schema\.json|MLmodel")
+MANIFESTS = re.compile(r"schema\.json|MLmodel|model\.ini|metadata.part")
 WORDS = [b"\xff\xff\xff\xff", b"\xff\xff\xff\x7f", b"\0\0\0\0", b"\1\0\0\0", b"\0\0\xc0\x7f", b"\0\0\0\1"]
 
 

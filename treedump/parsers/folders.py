@@ -18,7 +18,7 @@ ITSELF = ""
 """The entry of a folder that is one model as a whole."""
 
 # A folder with one of these files is one model.
-_MARKER = re.compile(r"(?:(.*?)/)??(?:MLmodel)")
+_MARKER = re.compile(r"(?:(.*?)/)??(?:MLmodel|model\.ini|metadata/part-00000[^/]*)")
 _HIDDEN = re.compile(r"(?:^|/)(?:\.|__MACOSX/|__pycache__/)")
 # Files that are not worth reading, as data can be large. Any other is told by its content.
 _NOT_MODELS = re.compile(
@@ -28,11 +28,11 @@ _NOT_MODELS = re.compile(
 _MAX_LISTED = 20
 
 
-def entries_of(paths: Iterable[str]) -> tuple[list[str], list[str]]:
+def entries_of(paths: Iterable[str], *, may_be_one: bool = True) -> tuple[list[str], list[str]]:
     """Of a folder's files: the files and folders that may each be a model, and the other visible files."""
     visible = [path for path in paths if not _HIDDEN.search(path)]
     folders = {found[1] or ITSELF for path in visible if (found := _MARKER.fullmatch(path))}
-    if ITSELF in folders:
+    if ITSELF in folders and may_be_one:
         return [ITSELF], []
     entries = {_outermost(path, folders) for path in visible}
     others = {entry for entry in entries - folders if _NOT_MODELS.search(entry)}
@@ -49,7 +49,7 @@ def recognises(source: Source) -> bool:
 
 
 def parse(source: Source, options: Options) -> Model:
-    entries, others = entries_of(source.files)
+    entries, others = entries_of(source.files, may_be_one=False)  # No format has claimed it.
     name, _, inner_pick = str(options.pick).partition(":")
     if options.pick is not None and name in entries:
         return model_in(source, name, replace(options, pick=inner_pick or None))

@@ -18,6 +18,8 @@ FORMATS = (
     "onnx",
     "native",
     "mlflow",
+    "h2o",
+    "spark",
     "folders",
 )
 

@@ -1,0 +1,198 @@
+"""From a MOJO to a `Model`: its algorithm, then its offset, threshold and calibration; or a stack of them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from treedump.errors import NoTreesError, TreedumpError, UnsupportedError, damaged_file, unknown_part
+from treedump.model import Model
+from treedump.parsers.boosting import unused_hints
+from treedump.parsers.h2o import forests, one_hot
+from treedump.parsers.h2o.description import Mojo, read_description
+from treedump.parsers.options import Options
+from treedump.parsers.source import Source
+from treedump.rewrite.combine.final import final_steps
+from treedump.rewrite.combine.inputs import placed
+from treedump.rewrite.combine.linear import linear_trees
+from treedump.rewrite.combine.members import Part, combine
+from treedump.schema import Blocker, Features, Floats, Outputs, Threshold
+from treedump.schema.limits import check_expansion, check_limit
+from treedump.schema.output_steps import Affine, Link, Mix, OutputStep, PiecewiseLinear
+
+MAX_MEMBERS = 1000
+
+_READERS: dict[str, Callable[[Mojo], Model]] = {
+    "gbm": forests.read_gbm,
+    "drf": forests.read_forest,
+    "isolationforest": forests.read_isolation_forest,
+    "xgboost": one_hot.read_xgboost,
+    "glm": one_hot.read_glm,
+}
+_PLAIN_ENCODINGS = ("AUTO", "Enum", "SortByResponse")
+_LOGIT_RANGE = np.array([1 / (1 + np.exp(19)), 1 - 1e-9])
+
+
+def read_mojo(source: Source, options: Options) -> Model:
+    mojo = read_description(source)
+    if mojo.settings.algo == "glm":
+        raise NoTreesError("it is an H2O GLM, which has no trees.")
+    model = _read_stack(mojo) if mojo.settings.algo == "stackedensemble" else _read_one(mojo)
+    for note in unused_hints(options):
+        model = model.noting(note)
+    return model
+
+
+def _read_one(mojo: Mojo) -> Model:
+    settings = mojo.settings
+    if settings.algo not in _READERS:
+        raise UnsupportedError("it is a stack within a stack, which treedump does not read.")
+    model = _READERS[settings.algo](mojo)
+    if settings.encoding not in _PLAIN_ENCODINGS:
+        reason = f"its categorical_encoding is {settings.encoding[:40]}, which treedump does not replay."
+        model = replace(model, blockers=(Blocker("leaf", reason), *model.blockers))
+    if settings.offset_column is not None or settings.has_offset:
+        model = _with_offset(model, settings.offset_column)
+    if [len(labels) for labels in model.outputs.classes] != [2]:
+        return model
+    decision = Threshold(settings.default_threshold, inclusive=True)
+    return replace(model, outputs=replace(model.outputs, decision=decision, calibration=_calibration(mojo)))
+
+
+def _with_offset(model: Model, column: str | None) -> Model:
+    """A further input, such as the log of an exposure, is added to the raw output."""
+    if column is None or model.outputs.count > 1 or model.outputs.aggregation != "sum":
+        reason = "it has an offset column, and does not say which or how it is applied."
+        return replace(model, blockers=(*model.blockers, Blocker("raw", reason)))
+    offset = Model(
+        trees=linear_trees(np.ones((1, 1)), np.zeros(1)),
+        features=Features(count=1, names=(column,), rejects_missing=np.ones(1, dtype=bool)),
+        outputs=Outputs(base=np.zeros(1)),
+        provenance=replace(model.provenance, estimator="offset"),
+    )
+    return combine(
+        [Part("trees", model, steps=()), Part("offset", offset)],
+        [Mix(np.ones((2, 1)), np.zeros(1)), *model.outputs.steps],
+        provenance=model.provenance,
+        classes=model.outputs.classes,
+    )
+
+
+def _calibration(mojo: Mojo) -> tuple[OutputStep, ...]:
+    settings = mojo.settings
+    match settings.calib_method:
+        case None:
+            return ()
+        case "platt":  # It was fitted to the first class's probability.
+            slope, intercept = settings.calib_glm_beta
+            return Affine(-slope, slope + intercept), Link("sigmoid")
+        case "isotonic":
+            x, y = (_doubles(mojo.source, f"calib/thresholds_{axis}") for axis in "xy")
+            if len(x) != len(y) or not (np.diff(x) >= 0).all():
+                raise damaged_file("the points of its calibration curve are out of order")
+            # Where an x repeats, the curve jumps.
+            x = np.where(np.append(x[:-1] == x[1:], False), np.nextafter(x, -np.inf), x)
+            points = np.unique(x.clip(settings.calib_min_x, settings.calib_max_x))
+            return (PiecewiseLinear(points, np.interp(points, x, y)),)
+    raise unknown_part(f"its calibration is of the unknown kind {settings.calib_method!r:.40}")
+
+
+def _doubles(source: Source, name: str) -> Floats:
+    """A count and that many numbers, big-endian as Java writes them."""
+    content = source.read(name)
+    if len(content) <= 4 or len(content) != 4 + 8 * int.from_bytes(content[:4]):
+        raise damaged_file(f"its {name} is not a list of numbers")
+    return np.frombuffer(content, ">f8", offset=4).astype(np.float64)
+
+
+def _read_stack(mojo: Mojo) -> Model:
+    """A base model that the metalearner has no use for is not in the file, and gives it 0."""
+    settings = mojo.settings
+    check_limit("base models", settings.base_models_num, MAX_MEMBERS)
+    keys = {at: mojo.numbered.get(f"base_model{at}") for at in range(settings.base_models_num)}
+    parts, unread = {}, []
+    for at, key in keys.items():
+        try:
+            if key is not None:
+                parts[at] = _base_model(mojo, key)
+        except (NoTreesError, UnsupportedError) as error:
+            unread.append(f"Its member {error}")
+    if not any(len(part.model.trees.splits) for part in parts.values()):
+        raise NoTreesError(" ".join(["it is an H2O stack that uses no trees.", *unread[:1]]))
+    provenance = mojo.provenance()
+    try:
+        final = _submodel(mojo, settings.metalearner, _read_metalearner)
+    except (NoTreesError, UnsupportedError) as error:
+        unread.append(f"Its metalearner {error}")
+    if unread:
+        model = combine(list(parts.values()), [], provenance=replace(provenance, notes=tuple(unread)))
+        reason = f"a part of the stack cannot be scored. {unread[0]}"
+        return replace(model, blockers=(*model.blockers, Blocker("score", reason)))
+    width = settings.n_classes if settings.n_classes > 2 else 1
+    steps = [*_with_gaps(list(parts), len(keys), width), *_transform(mojo), *final_steps(final)]
+    model = combine(
+        list(parts.values()),
+        steps,
+        provenance=provenance,
+        classes=mojo.classes,
+        decision=final.outputs.decision,
+    )
+    return replace(model, blockers=(*model.blockers, *final.blockers))
+
+
+def _base_model(stack: Mojo, key: str) -> Part:
+    """It reads the stack's columns by name. Of two classes, it gives the second's probability."""
+
+    def read(own: Mojo) -> Model:
+        model, position = _read_one(own), {name: at for at, name in enumerate(stack.names)}
+        if not position.keys() >= set(model.feature_names) or model.members:
+            raise UnsupportedError("it reads a column, such as an offset, that the stack does not pass on.")
+        positions = [position[name] for name in own.names]
+        has_same_levels = all(own.levels.get(at) == stack.levels.get(to) for at, to in enumerate(positions))
+        if not has_same_levels or own.classes != stack.classes:
+            raise UnsupportedError("its levels or classes are not those of the stack.")
+        return placed(model, positions, len(stack.names), stack.names)
+
+    model = _submodel(stack, key, read)
+    second = (Mix(np.array([[0.0], [1.0]]), np.zeros(1)),) if model.outputs.width == 2 else ()
+    return Part(key, model, (*model.outputs.steps, *second))
+
+
+def _read_metalearner(mojo: Mojo) -> Model:
+    if mojo.settings.algo != "glm":
+        return _read_one(mojo)
+    model = one_hot.read_glm(mojo, reads_blanks=False)
+    if not model.outputs.is_binary:
+        return model
+    decision = Threshold(mojo.settings.default_threshold, inclusive=True)
+    return replace(model, outputs=replace(model.outputs, decision=decision))
+
+
+def _submodel(stack: Mojo, key: str, read: Callable[[Mojo], Model]) -> Model:
+    folders = {
+        name: stack.numbered.get(setting.replace("key", "dir"), "")
+        for setting, name in stack.numbered.items()
+        if setting.startswith("submodel_key")
+    }
+    try:
+        return read(read_description(stack.source.open(folders.get(key, "").removesuffix("/"))))
+    except TreedumpError as error:
+        error.cite(key[:100])
+        raise
+
+
+def _with_gaps(present: list[int], n_models: int, width: int) -> list[OutputStep]:
+    if len(present) == n_models:
+        return []
+    check_expansion("its stack", 8 * len(present) * n_models * width**2)
+    return [Mix(np.kron(np.eye(n_models)[present], np.eye(width)), np.zeros(n_models * width))]
+
+
+def _transform(mojo: Mojo) -> list[OutputStep]:
+    if (name := mojo.settings.metalearner_transform) not in ("NONE", "Logit"):
+        raise unknown_part(f"its metalearner_transform is {name!r:.40}")
+    return (
+        [PiecewiseLinear(_LOGIT_RANGE, _LOGIT_RANGE), Link("logit")]
+        if name == "Logit" and mojo.classes
+        else []
+    )

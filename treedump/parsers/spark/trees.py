@@ -1,0 +1,183 @@
+"""A tree, a forest or gradient boosting, as a model of the slots of its feature vector."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from treedump.errors import damaged_file, unknown_part
+from treedump.model import Model
+from treedump.parsers.ragged import Ragged, counting, gather_sets, positions, refuse_trees
+from treedump.parsers.spark.saved import Stage, Table
+from treedump.schema import (
+    Argmax,
+    Categories,
+    CategorySets,
+    ClassThresholds,
+    Decision,
+    Features,
+    Flags,
+    Floats,
+    Ints,
+    Outputs,
+    Provenance,
+    Threshold,
+    Training,
+    Trees,
+    build_trees,
+    link_steps,
+)
+from treedump.schema.arrays import offsets_of
+from treedump.schema.limits import MAX_OUTPUTS, check_expansion, check_limit
+from treedump.schema.proportions import ratio
+
+TREE_MODEL = re.compile(r"(DecisionTree|RandomForest|GBT)(Classification|Regression)Model")
+
+_COLUMNS = frozenset(
+    {"treeID", "id", "prediction", "impurity", "impurityStats", "rawCount", "gain", "leftChild", "rightChild"}
+    | {"split.featureIndex", "split.leftCategoriesOrThreshold", "split.numCategories"}
+)
+# Besides the names of columns, and `thresholds`, these serve only training.
+_PARAMETERS = re.compile(
+    r"\w+Col|thresholds|bootstrap|cacheNodeIds|checkpointInterval|featureSubsetStrategy|impurity|lossType"
+    r"|max(Bins|Depth|Iter|MemoryInMB)|min(InfoGain|InstancesPerNode|WeightFractionPerNode)|numTrees|seed"
+    r"|stepSize|subsamplingRate|validationTol|pruneTree|intermediateStorageLevel"
+)
+_REGRESSION_STATISTICS = 3  # The weight, the sum and the sum of squares.
+
+
+def read_tree_model(stage: Stage) -> Model:
+    if unknown := [name for name in stage.params.state if not _PARAMETERS.fullmatch(name)]:
+        raise unknown_part(f"its {stage.name} has the unknown parameter {unknown[0]!r:.60}")
+    is_boosted, classifies = stage.name.startswith("GBT"), "Classification" in stage.name
+    n_classes = 0 if not classifies else 2 if is_boosted else stage.metadata.num_classes
+    check_limit("classes", n_classes, MAX_OUTPUTS)
+    loss = stage.params.text("lossType" if is_boosted else "impurity", None)
+    if is_boosted and classifies and (loss or "logistic").lower() != "logistic":
+        raise unknown_part(f"its lossType is {loss!r:.40}")
+    trees = _trees(stage, n_shares=n_classes if classifies and not is_boosted else None)
+    outputs = Outputs(
+        base=np.zeros(trees.width),
+        aggregation="sum" if is_boosted else "mean",
+        steps=link_steps("sigmoid", 2) if is_boosted and classifies else (),
+        decision=_decision(stage, trees) if classifies else Argmax(),
+        classes=(tuple(range(n_classes)),) if classifies else (),
+        placeholder_classes=classifies,
+    )
+    is_pooled = is_boosted and stage.version >= (3,)
+    meaning = "all the trees' gain" if is_pooled else "each tree's gain, averaged over the trees"
+    coded = [] if trees.category_set is None else np.unique(trees.feature[trees.category_set >= 0]).tolist()
+    return Model(
+        trees=trees,
+        features=Features(count=stage.metadata.num_features, categories=dict.fromkeys(coded, Categories())),
+        outputs=outputs,
+        provenance=Provenance(
+            library="Spark ML",
+            format="folder",
+            version=stage.metadata.spark_version[:40] or None,
+            estimator=stage.name,
+            objective=loss,
+            default_importance="impurity",
+            default_importance_note=f"Spark's featureImportances is impurity: a share of {meaning}.",
+        ),
+        training=Training(
+            cover_unit="weighted rows",
+            gain_unit=f"decrease in {loss if classifies and not is_boosted else 'squared_error'}",
+            impurity_rule="pooled" if is_pooled else "per_tree",
+        ),
+    )
+
+
+def _trees(stage: Stage, n_shares: int | None) -> Trees:
+    """`n_shares` is the number of classes, for trees whose nodes count the rows of each."""
+    table, is_lone = stage.table(), stage.name.startswith("DecisionTree")
+    if unknown := sorted(set(table.columns.column_names) - _COLUMNS):
+        raise unknown_part(f"its nodes have the unknown field {unknown[0]!r:.60}")
+    weight = np.ones(1) if is_lone else _weights(stage)
+    node = table.numbers("id", int)
+    tree = np.zeros_like(node) if is_lone else table.numbers("treeID", int)
+    if not len(node) or tree.min() < 0 or tree.max() >= len(weight):
+        raise damaged_file(f"its nodes are not those of {len(weight):,} trees")
+    sizes, order = np.bincount(tree, minlength=len(weight)), np.lexsort([node, tree])
+    refuse_trees(node[order] != counting(sizes), lambda _: "some of its nodes are missing", tree[order])
+    statistics, width = table.lists("impurityStats"), _REGRESSION_STATISTICS if n_shares is None else n_shares
+    refuse_trees(statistics.sizes != width, lambda _: f"a node does not have {width} statistics", tree)
+    sums = statistics.values.reshape(len(node), width)
+    cover = sums[:, 0] if n_shares is None else sums.sum(axis=1)
+    splits, sets = _splits(table, tree)
+    nodes: dict[str, Any] = splits | {
+        "cover": cover,
+        "gain": table.numbers("gain") * cover,
+        "impurity": table.numbers("impurity"),
+    }
+    nodes["value"] = table.numbers("prediction") if n_shares is None else ratio(sums, cover[:, None])
+    if "rawCount" in table.columns.column_names:
+        nodes["count"] = table.numbers("rawCount")
+    nodes = {name: values[order] for name, values in nodes.items()}
+    is_boosted = stage.name.startswith("GBT")
+    return build_trees(
+        precision="float64",
+        sizes=sizes,
+        sets=sets,
+        weight=weight if is_boosted else None,  # A forest's are all 1, and prediction does not read them.
+        round=None if is_boosted else np.zeros(len(sizes), dtype=int),
+        class_shares=None if n_shares is None else nodes["value"],
+        **nodes,
+    )
+
+
+def _weights(stage: Stage) -> Floats:
+    """Releases name the columns differently. The first is the tree, and the third its weight."""
+    table = stage.table("treesMetadata")
+    tree, weight = table.numbers(0, int), table.numbers(2)
+    if len(tree) != stage.metadata.num_trees or (np.sort(tree) != np.arange(len(tree))).any():
+        raise damaged_file(f"it does not have a weight for each of its {stage.metadata.num_trees:,} trees")
+    return np.asarray(weight[tree.argsort()])
+
+
+def _splits(table: Table, tree: Ints) -> tuple[dict[str, Any], CategorySets | None]:
+    """Spark tests the smaller side of a category split, so any other value, NaN too, takes the larger."""
+    left, right = table.numbers("leftChild", int), table.numbers("rightChild", int)
+    tests, n_codes = table.lists("split.leftCategoriesOrThreshold"), table.numbers("split.numCategories", int)
+    is_number, is_set = (left != -1) & (n_codes == -1), (left != -1) & (n_codes != -1)
+    refuse_trees(is_number & (tests.sizes != 1), lambda _: "a split has no threshold", tree)
+    refuse_trees(is_set & (n_codes < tests.sizes), lambda _: "a split lists more codes than there are", tree)
+    threshold = np.full(len(left), np.nan)
+    threshold[is_number] = tests.values[offsets_of(tests.sizes)[:-1][is_number]]
+    is_turned = is_set & (tests.sizes > n_codes // 2)
+    arrays = {
+        "left": np.where(is_turned, right, left),
+        "right": np.where(is_turned, left, right),
+        "feature": table.numbers("split.featureIndex", int),
+        "threshold": threshold,
+        "missing_left": np.zeros(len(left), dtype=bool),
+        "category_set": positions(is_set),
+    }
+    return arrays, _smaller_sides(tests, n_codes, is_set, is_turned) if is_set.any() else None
+
+
+def _smaller_sides(tests: Ragged, n_codes: Ints, is_set: Flags, is_turned: Flags) -> CategorySets:
+    owner = np.repeat(np.arange(len(is_set)), tests.sizes)
+    owner, codes = owner[is_set[owner]], tests.values[is_set[owner]]
+    if not ((codes >= 0) & (codes < n_codes[owner]) & (codes % 1 == 0)).all():
+        raise damaged_file("a split lists a code that its feature does not have")
+    check_expansion("its category sets", 100 * len(codes))
+    # A turned split has a flag for each code, of which the unlisted ones stay set.
+    n_flags, is_kept = np.where(is_turned, n_codes, 0), ~is_turned[owner]
+    is_unlisted = np.ones(n_flags.sum(), dtype=bool)
+    is_unlisted[offsets_of(n_flags)[owner[~is_kept]] + codes[~is_kept].astype(np.intp)] = False
+    owners = np.append(owner[is_kept], np.repeat(np.arange(len(is_set)), n_flags)[is_unlisted])
+    members = np.append(codes[is_kept], counting(n_flags)[is_unlisted])
+    return gather_sets(positions(is_set)[owners], members, int(is_set.sum()))
+
+
+def _decision(stage: Stage, trees: Trees) -> Decision:
+    """Of two classes, the thresholds come to one, unless rounding decides for the shares of some leaf."""
+    if (given := stage.params.array("thresholds", default=None)) is None:
+        return Argmax()
+    by_class = ClassThresholds(tuple(given.astype(float).tolist()))
+    shares = np.empty((0, 2)) if trees.class_shares is None else trees.class_shares[trees.leaves]
+    if len(given) != 2 or shares.shape[1] != 2 or not given.min() > 0:
+        return by_class
+    single = Threshold(float(given[1] / given.sum()))
+    return single if np.array_equal(single.winners(shares), by_class.winners(shares)) else by_class
