@@ -110,7 +110,9 @@ def _about_outputs(source: Model, copy: Model) -> Iterator[str]:
             yield "Where two classes have exactly equal scores, it chooses the other label."
     if blocker := source.blocker("label"):
         yield f"Only its scores are the source's, not its labels: {blocker.reason}"
-    if link_of(before).scale != link_of(after).scale:
+    if before.plain_link is None:
+        yield "Raw outputs and SHAP values are on another scale, as the output steps are now in the leaves."
+    elif link_of(before).scale != link_of(after).scale:
         yield "Raw outputs and SHAP values are on another scale, as the link's factor is now in the leaves."
 
 

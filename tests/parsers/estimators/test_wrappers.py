@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from catboost import CatBoostClassifier
 from imblearn import ensemble as balanced
-from lightgbm import LGBMClassifier, LGBMRegressor
+from lightgbm import Booster, LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model as linear
@@ -38,11 +38,13 @@ from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.svm import SVC, LinearSVC
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
 import treedump
 from tests.support.training import FRAME, NUMBER, THREE, TWO, X_WITH_GAPS, X, library_scores
+from treedump.report.summary import summary
+from treedump.rewrite.combine.merge import as_one_ensemble
 from treedump.writers import native
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -219,6 +221,12 @@ CASES = {
         FRAME,
         THREE,
     ),
+    "bagged votes": (BaggingClassifier(VotingClassifier(named(tree(), forest(), boosting())), 3), X, TWO),
+    "float32 behind a scaler": (
+        make_pipeline(StandardScaler(), calibrated(forest())),
+        X.astype(np.float32),
+        TWO,
+    ),
     "bagging, calibrated": (calibrated(BaggingClassifier(boosting(), 2)), X, TWO),
     "fixed threshold": (
         FixedThresholdClassifier(calibrated(forest()), threshold=0.6, pos_label="no"),
@@ -255,7 +263,7 @@ def with_probes(model, rows):
     for feature in model.trees.used_features[model.trees.used_features < model.features.count]:
         thresholds = model.trees.threshold[model.trees.splits_on(feature)]
         if feature != 3 and len(thresholds := thresholds[abs(thresholds) < 1e9]):
-            on = rng.choice(thresholds, len(frame))
+            on = rng.choice(thresholds, len(frame)).astype(frame.dtypes.iloc[feature])
             copies.append(frame.copy())
             copies[-1].iloc[:, feature] = np.where(rng.random(len(on)) < 0.5, on, np.nextafter(on, np.inf))
     if rows is TEXT:
@@ -296,6 +304,63 @@ def test_what_cannot_be_scored_is_named_and_the_rest_is_analysed(wrapper, target
     table = treedump.importance(model, "weight")
     assert table["weight"].sum() == len(model.trees.splits) > 0
     assert pd.Series(table.attrs["notes"]).str.contains(words).any()
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "target"),
+    [
+        (soft(forest(), tree(), weights=[3, 1]), THREE),
+        (soft(forest(), tree()), TWO),
+        (
+            VotingRegressor(named(lgbm(LGBMRegressor), xgb(XGBRegressor), linear.Ridge()), weights=[1, 2, 3]),
+            NUMBER,
+        ),
+        (calibrated(boosting(), ensemble=False), TWO),
+        (stack([forest(), tree()]), THREE),
+        (
+            TransformedTargetRegressor(
+                MultiOutputRegressor(tree(DecisionTreeRegressor)), transformer=StandardScaler()
+            ),
+            X[:, :2],
+        ),
+    ],
+    ids=["forests", "two classes", "regressors", "calibration", "stack", "targets"],
+)
+def test_members_that_only_add_up_become_one_ensemble(wrapper, target, tmp_path):
+    model = treedump.load(wrapper.fit(X, target))
+    rows, merged = with_probes(model, X), as_one_ensemble(model)
+    assert merged.outputs.plain_link is not None
+    assert_allclose(merged.predict(rows), expected := library_scores(wrapper, rows), atol=1e-6)
+    if len(merged.outputs.classes) or merged.outputs.count == 1:
+        saved = treedump.save(model, tmp_path / "model.txt", "lightgbm")
+        scores = Booster(model_file=saved.path).predict(rows).reshape(len(rows), -1)
+        assert_allclose(scores, expected[:, -scores.shape[1] :], atol=1e-6)
+
+
+def test_a_changed_weight_or_calibration_is_a_difference():
+    vote = soft(forest(), xgb()).fit(X, TWO)
+    before = treedump.load(vote)
+    assert treedump.diff(before, vote).verdict == "same"
+    assert treedump.diff(before, vote.set_params(weights=[2, 1])).verdict == "different"
+    calibration = calibrated(forest(), "isotonic").fit(X, TWO)
+    before = treedump.load(calibration)
+    calibration.calibrated_classifiers_[1].calibrators[0].y_thresholds_ *= 0.9
+    assert treedump.diff(before, calibration).verdict == "different"
+
+
+def test_show_draws_nested_members():
+    inner = soft(forest(), logistic(), weights=[2, 1])
+    fitted = FixedThresholdClassifier(soft(inner, xgb()), threshold=0.3).fit(X, TWO)
+    assert summary(treedump.load(fitted))["structure"] == [
+        "4 features",
+        "┌─ ┌─ m0.m0: RandomForestClassifier, 3 trees → the second class",
+        "│  ├─ m0.m1: LogisticRegression, 4 linear terms → sigmoid",
+        "│  └→ mean, weighted 2 and 1",
+        "├─ m1: XGBClassifier, 3 trees → sigmoid",
+        "└→ mean",
+        "scores for no and yes",
+        "The label is 'yes' where the score of that class is at least 0.3.",
+    ]
 
 
 def test_a_member_can_be_picked_and_scored_alone():

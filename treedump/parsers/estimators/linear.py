@@ -1,7 +1,6 @@
 """scikit-learn's linear models and constant predictors, which are read only as members of a wrapper."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from treedump.parsers.record import Record, damaged
 from treedump.parsers.sklearn.inputs import features_of, labels_of, word_of
 from treedump.parsers.sklearn.release import provenance_of, version_of
 from treedump.rewrite.combine.linear import linear_trees
-from treedump.schema import Argmax, Floats, Label, Outputs
+from treedump.schema import Argmax, Features, Floats, Label, Outputs
 from treedump.schema.output_steps import Affine, Link, Normalize, PiecewiseLinear
 from treedump.schema.wrapper_steps import Vote
 
@@ -77,6 +76,8 @@ def _probabilities(record: Record, n_classes: int) -> OutputSteps:
 
 
 def _is_multinomial(record: Record, n_classes: int) -> bool:
+    if n_classes == 2 and version_of(record) < (0, 20):
+        return False
     if (setting := word_of(record, "multi_class")) in ("ovr", "warn", "multinomial"):
         return setting == "multinomial"
     is_one_vs_rest = word_of(record, "solver") == "liblinear" or (
@@ -101,9 +102,11 @@ def _model(
 
 
 def read_constant(record: Record) -> Estimator | None:
-    """A dummy that predicts the same for every row, or what stands for a class that one-vs-rest never saw."""
-    count = record.integer("n_features_in_", None)
-    if record.package != "sklearn" or count is None or record.integer("n_outputs_", 1) != 1:
+    """A dummy that predicts the same for every row, or what stands for a class that one-vs-rest never saw.
+
+    It has no features: it reads none, and old releases do not say how many it was given.
+    """
+    if record.package != "sklearn" or record.integer("n_outputs_", 1) != 1:
         return None
     classes: tuple[Label, ...] = ()
     if record.name == "DummyRegressor":
@@ -114,6 +117,8 @@ def read_constant(record: Record) -> Estimator | None:
         values, classes = record.array("y_", shape=(1,)), (0, 1)
     else:
         return None
-    features = features_of(record, count, {}, rejects_missing=False, rejects_infinity=False)
-    model = _model(record, np.zeros((len(values), count)), values, (), classes)
-    return Estimator(replace(model, features=features))
+    outputs = Outputs(base=values.astype(np.float64), classes=(classes,) if classes else ())
+    trees = linear_trees(np.zeros((len(values), 0)), np.zeros(len(values)))
+    return Estimator(
+        Model(trees=trees, features=Features(count=0), outputs=outputs, provenance=provenance_of(record))
+    )

@@ -21,6 +21,7 @@ from treedump.parsers.options import Options
 from treedump.parsers.record import Record
 from treedump.parsers.sklearn.inputs import labels_of
 from treedump.schema import Blocker
+from treedump.schema.describe import step_names
 from treedump.schema.limits import budget
 from treedump.schema.output_steps import Affine
 from treedump.schema.wrapper_steps import NotReplayed
@@ -114,7 +115,7 @@ def _read(value: object, position: Position) -> Estimator | None:
         kind = type(value).__name__ if not isinstance(value, Record) else _class_name(value)
         position.left_out.append(f"its member {'.'.join(position.path)!r} (a {kind})")
         return None
-    model = position.to_callers_columns(found.model)
+    model = position.to_callers_columns(found.model) if found.model.features.count else found.model
     budget().spend("its members", _BYTES_PER_NODE * model.trees.n_nodes)
     return replace(found, model=model)
 
@@ -134,8 +135,9 @@ def _read_alone(record: Record, options: Options) -> Estimator | None:
     is_new_lightgbm = plain.name == "LGBMClassifier" and plain.get("_fitted_with_feature_names") is not None
     if plain.name not in _BOOSTERS_WITH_MARGINS and not is_new_lightgbm:
         return Estimator(model)
-    # Where labels do not follow from the raw outputs, the decision function does not either.
-    model = blocked(model, *(replace(one, stage="score") for one in model.blockers if one.stage == "label"))
+    if plain.name == "AdaBoostClassifier" and model.blocker("label") != model.blocker():
+        # Up to 0.21, SAMME's decision function counts votes, which its raw outputs do not hold.
+        return Estimator(model, (NotReplayed(model.outputs.count),))
     is_summed = is_new_lightgbm and model.outputs.aggregation == "mean"  # Its raw score skips the division.
     n_rounds = len(model.trees) / model.outputs.count
     return Estimator(model, (Affine(n_rounds),) if is_summed else ())
@@ -158,6 +160,8 @@ def _read_wrapper(
     if len(position.left_out) == n_left_out:
         try:
             estimator = wrapper.combined(wrapped)
+            if "not replayed" in step_names(estimator.model.outputs.steps):
+                position.left_out.append(f"the decision function of a member of its {record.name}")
         except UnscorableError as error:
             position.left_out.append(f"the last step of its {record.name}, which {error}")
     if estimator is None:

@@ -29,6 +29,8 @@ def stacking(wrapped: Wrapped) -> Estimator:
     assert final is not None
     if blocker := final.model.blocker():
         raise UnscorableError(f"has a final estimator that cannot be run: {blocker.reason.rstrip('.')}")
+    if not final.model.features.count:
+        raise UnscorableError("has a final estimator that ignores its members")
     if isinstance(wrapper.get("_label_encoder"), list):
         raise UnscorableError("has several targets")
     methods = [method for method in wrapper.sequence("stack_method_", object) if method is not None]

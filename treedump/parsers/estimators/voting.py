@@ -92,9 +92,10 @@ def bagging(wrapped: Wrapped) -> Estimator:
 
 
 def _bagged_probabilities(n_classes: int, member: Estimator) -> OutputSteps:
-    """Members are fitted on the classes' positions. One without probabilities has its votes for scores."""
-    if len(member.classes) == n_classes:
+    """Members are fitted on the classes' positions. One without probabilities gives its vote."""
+    if len(member.classes) == n_classes and member.has_probabilities:
         return member.probabilities()
     positions = positions_among(member.classes, range(n_classes))
-    steps = (*member.every_probability(), placing(positions, n_classes))
+    given = member.every_probability() if member.has_probabilities else member.votes()
+    steps = (*given, placing(positions, n_classes))
     return (*steps, placing([None, 0], 1)) if n_classes == 2 else steps

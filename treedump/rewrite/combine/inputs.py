@@ -14,7 +14,7 @@ from treedump.rewrite.fold.label_splits import LabelValues, fold_as_sets
 from treedump.rewrite.fold.plain import read_plainly
 from treedump.rewrite.fold.rewrite import fold
 from treedump.rewrite.fold.split_tests import SplitTests
-from treedump.schema import UNSEEN, Categories, Domain, Label, Trees
+from treedump.schema import UNSEEN, Categories, Domain, Features, Label, Trees
 from treedump.schema.counters import Counters
 from treedump.schema.transforms import Computation, EncodedColumn, Lookup, Preprocessing
 
@@ -31,7 +31,13 @@ def placed(model: Model, positions: Sequence[int], count: int, names: tuple[str,
 
 
 def aligned(models: Sequence[Model]) -> list[Model]:
-    """Inputs are matched by name if all the models have names, and otherwise by position."""
+    """Inputs are matched by name if all the models have names, and otherwise by position.
+
+    A model without features is a constant, and is given those of the others.
+    """
+    if (first := next((one.features for one in models if one.features.count), None)) is not None:
+        bare = Features(count=first.count, names=first.names, placeholder_names=first.placeholder_names)
+        models = [one if one.features.count else replace(one, features=bare) for one in models]
     if not all(model.features.has_real_names for model in models):
         if len({model.features.count for model in models}) > 1:
             raise UnsupportedError("its members read different numbers of columns, and do not name them.")
