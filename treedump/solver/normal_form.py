@@ -17,6 +17,8 @@ from treedump.schema.outputs import Outputs
 class NormalForm:
     """A model whose weights, averaging and scales are in its leaves, as far as they can be."""
 
+    trees: Trees
+    """With the model's own nodes, but with the weights of its members in the leaves."""
     outputs: Outputs
     value: Floats
     """Shape (nodes, width)."""
@@ -76,6 +78,7 @@ def _normal_form(model: Model) -> NormalForm:
             scales = factor * scales
     members = [(one.outputs.aggregation, one.outputs.base, one.trees.weight) for one in model.members]
     return NormalForm(
+        trees=trees,
         outputs=outputs,
         value=_plain_values(trees) * scales[trees.tree],
         output=trees.output,

@@ -65,7 +65,7 @@ def lay_out(grid: Grid, forms: tuple[NormalForm, NormalForm]) -> Difference:
 
 def _formulas(grid: Grid, side: int, form: NormalForm) -> Ints:
     """Digest what each linear leaf adds to its plain value, with all that decides how it reads its inputs."""
-    trees = grid.models[side].trees
+    trees = form.trees
     formulas = np.zeros(trees.n_nodes, dtype=np.int64)
     if trees.linear is None or trees.linear_model is None:
         return formulas
