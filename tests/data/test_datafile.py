@@ -17,6 +17,7 @@ from numpy.testing import assert_array_equal
 
 from tests.support.made import named, stumps
 from treedump import DataError
+from treedump.data.dataset import Dataset
 from treedump.schema import Categories, Features
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(by position|no header)")
@@ -263,3 +264,21 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path, kind):
         except DataError:
             n_refused += 1
     assert n_refused
+
+
+def test_a_frame_is_cut_too_and_its_targets_stay_names():
+    data = Dataset(pd.DataFrame(np.ones((6, 4)), columns=list("abyz")), ["y", "z"])
+    found = PAIR.map_batches(lambda batch: (len(batch.rows), batch.target_names), data, 2**20)
+    assert list(found) == [(4, ["y", "z"]), (2, ["y", "z"])]
+
+
+def test_codes_that_were_saved_with_a_category_type_stay_codes(tmp_path):
+    pd.DataFrame({"a": pd.Categorical([2, 0], [0, 1, 2])}).to_parquet(tmp_path / "rows")
+    model = stumps(named("a", categories={0: Categories()}), [0])
+    assert model.read_rows(tmp_path / "rows").values.tolist() == [[2], [0]]
+
+
+def test_a_partition_key_has_no_position(tmp_path):
+    pd.DataFrame({"store": [1], "x": [0.5]}).to_parquet(tmp_path / "rows", partition_cols=["store"])
+    with pytest.raises(DataError, match="matched by position"):
+        UNNAMED_PAIR.read_rows(tmp_path / "rows")

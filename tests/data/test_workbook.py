@@ -55,7 +55,7 @@ def test_an_empty_row_is_told_by_its_number(tmp_path):
 
 
 def test_a_stray_cell_is_named_before_room_is_made_for_it(tmp_path):
-    with pytest.raises(DataError, match="reaches to XFD1048576"):
+    with pytest.raises(DataError, match="row 1,048,576 and column 16,384"):
         MODEL.read_rows(saved(tmp_path, XFD1048576=1))
 
 
@@ -65,3 +65,32 @@ def test_a_stray_cell_is_named_before_room_is_made_for_it(tmp_path):
 def test_a_damaged_workbook_gets_one_error(tmp_path, edit):
     with pytest.raises(DataError, match=r"rows\.xlsx: it cannot be read as a workbook"):
         MODEL.read_rows(saved(tmp_path, edit=edit))
+
+
+def open_document(path, first_cell, more_rows=""):
+    def text(value):
+        return f'<table:table-cell office:value-type="string"><text:p>{value}</text:p></table:table-cell>'
+
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    rows = [text("a") + text("k"), (first_cell or text(1)) + text("x")]
+    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows) + more_rows.format(text(1))
+    with zipfile.ZipFile(path / "rows.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        sheet = f'<table:table table:name="S">{table}</table:table>'
+        archive.writestr(
+            "content.xml", f"<office:document-content {spaces}>{sheet}</office:document-content>"
+        )
+    return path / "rows.ods"
+
+
+def test_an_open_document_workbook_has_the_same_guards(tmp_path):
+    gap = '<table:table-row table:number-rows-repeated="1040000"><table:table-cell/></table:table-row>'
+    assert MODEL.read_rows(open_document(tmp_path, None, gap)).values.tolist() == [[1, 0]]
+    with pytest.raises(DataError, match="no stored result"):
+        MODEL.read_rows(open_document(tmp_path, '<table:table-cell table:formula="of:=1+1"/>'))
+    with pytest.raises(DataError, match="row 1,040,003"):
+        MODEL.read_rows(open_document(tmp_path, None, gap + "<table:table-row>{}</table:table-row>"))

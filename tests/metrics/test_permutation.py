@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -294,3 +295,16 @@ def test_results_carry_the_models_notes(table, model):
         treedump.explain(noted, table).notes,
     ):
         assert notes.count("m: Some rounds are unused.") == 1
+
+
+def test_few_rows_of_many_features_and_outputs_need_little_scratch_space():
+    trees = random_trees(0, n_features=300, n_trees=40, most_splits=20, n_outputs=200)
+    model = model_of(trees, Features(count=300), Outputs(base=np.zeros(200)))
+    rows = np.random.default_rng(0).normal(size=(10, 300))
+    permutation_importance(model, rows, model.predict(rows), features=0, repeats=1)  # Compiles.
+    tracemalloc.start()
+    permutation_importance(model, rows, model.predict(rows), repeats=1)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(model.used_inputs) * 200 * 4096 > 150e6  # What one walk of all features would take.
+    assert peak < 100e6

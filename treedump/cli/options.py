@@ -40,6 +40,10 @@ IdleTarget = Annotated[
     str | None,
     Option("--target", metavar="COLUMN", help="A column to leave out when features match by position."),
 ]
+Keep = Annotated[
+    list[str] | None,
+    Option("--keep", metavar="A,B", help="Columns of the data to copy into the result, such as an ID."),
+]
 Top = Annotated[int | None, Option("--top", metavar="K", min=1, help="Give only the first K.")]
 Plot = Annotated[
     Path | None, Option("--plot", metavar="FILE", writable=True, help="Draw a .png or .svg file too.")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from treedump.cli.options import DataPath, IdleTarget, Loader, ModelPath, Scheduler, split_list
+from treedump.cli.options import DataPath, IdleTarget, Keep, Loader, ModelPath, Scheduler, split_list
 from treedump.cli.output import Output
 from treedump.data.cluster import connected
 from treedump.data.dataset import Dataset
@@ -26,10 +26,7 @@ def predict(
             "--kind", help="Scores, raw outputs, class labels, each tree's leaf, or H2O's calibrated output."
         ),
     ] = "score",
-    keep: Annotated[
-        list[str] | None,
-        Option("--keep", metavar="A,B", help="Columns of the data to copy into the result, such as an ID."),
-    ] = None,
+    keep: Keep = None,
     target: IdleTarget = None,
     scheduler: Scheduler = None,
 ) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from treedump.data.cluster import is_dask_frame, map_partitions, map_tasks
-from treedump.data.dataset import Dataset, as_dataset
+from treedump.data.dataset import ColumnNames, Dataset, as_dataset
 from treedump.schema import Features
 
 _Result = TypeVar("_Result")
@@ -37,43 +37,47 @@ def map_batches(
 ) -> Iterator[_Result]:
     """`work` of each batch, in order. There is at least one. It must pickle, since a cluster may run it.
 
-    A file is read for a model's `features`, in batches that are sized by the `values_per_row` of the result.
+    A file is read for a model's `features`. Batches are sized by the `values_per_row` of their result.
     A batch keeps a target that names columns. Values that were given apart belong to the whole dataset.
     """
     data = as_dataset(rows)
-    if data.target is not None and not data.target_names:
-        data = replace(data, target=None)
+    data = replace(data, target=ColumnNames(data.target_names) or None) if data.target is not None else data
+    most_rows = max(_RESULT_VALUES // values_per_row, 1)
     if is_dask_frame(data.rows):
-        return _map_dask(work, data)
-    return map_tasks(work, _batches(data, features, max(_RESULT_VALUES // values_per_row, 1)))
-
-
-def _batches(data: Dataset, features: Features | None, most_rows: int) -> Iterator[Dataset]:
-    rows = data.rows
+        return _map_dask(work, data, most_rows)
     if data.is_path:
         from treedump.data.datafile import read_batches
 
-        for batch in read_batches(data, features):
-            for start in range(0, len(batch.rows), most_rows):
-                origin = replace(batch.origin, rows_before=batch.origin.rows_before + start)
-                yield replace(batch, rows=batch.rows.iloc[start : start + most_rows], origin=origin)
-    elif hasattr(rows, "tocsr") and rows.ndim == 2 and rows.shape[0] > _SPARSE_ROWS:
-        matrix = rows.tocsr()
-        for start in range(0, rows.shape[0], _SPARSE_ROWS):
-            origin = replace(data.origin, rows_before=start)
-            yield replace(data, rows=matrix[start : start + _SPARSE_ROWS], origin=origin)
-    else:
-        yield in_memory(data)
+        batches = read_batches(data, features)
+        return map_tasks(work, (piece for batch in batches for piece in _pieces(batch, most_rows)))
+    if hasattr(data.rows, "tocsr") and data.rows.ndim == 2:
+        return map_tasks(work, _pieces(replace(data, rows=data.rows.tocsr()), _SPARSE_ROWS))
+    return map_tasks(work, _pieces(in_memory(data), most_rows))
 
 
-def _map_dask(work: Callable[[Dataset], _Result], data: Dataset) -> Iterator[_Result]:
+def _pieces(data: Dataset, most_rows: int) -> Iterator[Dataset]:
+    """A DataFrame or a matrix in stretches of rows. Anything else stays whole."""
+    shape: tuple[int, ...] = getattr(data.rows, "shape", ())
+    if len(shape) != 2 or shape[0] <= most_rows:
+        yield data
+        return
+    for start in range(0, shape[0], most_rows):
+        origin = replace(data.origin, rows_before=data.origin.rows_before + start)
+        yield replace(
+            data, rows=getattr(data.rows, "iloc", data.rows)[start : start + most_rows], origin=origin
+        )
+
+
+def _map_dask(work: Callable[[Dataset], _Result], data: Dataset, most_rows: int) -> Iterator[_Result]:
     empty, has_rows = replace(data, rows=data.rows._meta), False
-    for results in map_partitions(partial(_on_partition, work, empty), data.rows):
+    for results in map_partitions(partial(_on_partition, work, empty, most_rows), data.rows):
         has_rows |= bool(results)
         yield from results
     if not has_rows:
         yield work(empty)
 
 
-def _on_partition(work: Callable[[Dataset], _Result], empty: Dataset, partition: Any) -> list[_Result]:
-    return [work(replace(empty, rows=partition))] if len(partition) else []
+def _on_partition(
+    work: Callable[[Dataset], _Result], empty: Dataset, most_rows: int, rows: Any
+) -> list[_Result]:
+    return list(map(work, _pieces(replace(empty, rows=rows), most_rows))) if len(rows) else []

@@ -67,7 +67,9 @@ def match_columns(table: Dataset, features: Features, needed: Ints) -> dict[int,
     matched = _by_name(table, features)
     if matched is None:
         # A file's reader says this once, and a frame that was made from an array has no names to doubt.
-        if table.origin.file is None and any(isinstance(name, str) for name in header):
+        if not (table.origin.file or table.origin.rows_before) and any(
+            isinstance(name, str) for name in header
+        ):
             warnings.warn(position_note(table, features), stacklevel=2)
         return _by_position(table, features)
     is_few = features.names is None and features.count > 4 * len(header) + len(features.ignored)

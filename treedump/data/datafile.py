@@ -80,7 +80,9 @@ def _with_partition_keys(batch: Dataset, folders: tuple[str, ...]) -> Dataset:
     keys = tuple(key for key in values if key not in batch.rows)
     for key in keys:
         batch.rows[key] = values[key]
-    return replace(batch, origin=replace(batch.origin, text_columns=batch.origin.text_columns.union(keys)))
+    # Nothing says where such a column stood, so it cannot be matched by position.
+    text_columns, index = batch.origin.text_columns.union(keys), batch.origin.index + keys
+    return replace(batch, origin=replace(batch.origin, text_columns=text_columns, index=index))
 
 
 def _partition_value(text: str) -> str | None:
@@ -140,13 +142,14 @@ def _read_parquet(data: Dataset) -> Iterator[Dataset]:
         check_columns(len(names))
         index, categorical = _pandas_columns(file.schema_arrow)
         index += [name for name in names if name.startswith(("__index_level_", "__null_dask"))]
-        origin = Origin(index=tuple(index), usual_decimal=data.rows.decimal or "plain")
+        origin = Origin(index=tuple(index), category_columns=frozenset(categorical))
+        origin = replace(origin, usual_decimal=data.rows.decimal or origin.usual_decimal)
         kept = [at for at in find_columns(names, data.kept) if at is not None]
         for batch in file.iter_batches(max(_BATCH_CELLS // max(len(names), 1), 1024), use_threads=False):
             batch.validate(full=True)
             is_exact = has_long_integers(batch) or any(batch.column(at).null_count for at in kept)
             frame = batch.replace_schema_metadata().to_pandas(
-                use_threads=False, integer_object_nulls=is_exact, categories=categorical
+                use_threads=False, integer_object_nulls=is_exact
             )
             yield replace(data, rows=frame, origin=origin)
 

@@ -43,6 +43,10 @@ class DataFile:
         return os.fspath(self.path)
 
 
+class ColumnNames(tuple[str, ...]):
+    """A target that is known to name columns, however many rows a batch has."""
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Nothing is read until it is needed. A batch of a dataset is a dataset too, with its rows in memory."""
@@ -68,6 +72,8 @@ class Dataset:
         """The columns that the target names. There are none if it is absent, or given as values."""
         if isinstance(self.target, str):
             return [self.target]
+        if isinstance(self.target, ColumnNames):
+            return list(self.target)
         if not (isinstance(self.target, list) and self.is_in_memory and hasattr(self.rows, "iloc")):
             return []
         # A list of strings with an entry for each row holds the rows' labels.

@@ -164,7 +164,11 @@ def _with_placed_labels(
     if not lists:
         return features.categories
     columns = {feature: table.rows.iloc[:, positions[feature]] for feature in sorted(positions)}
-    owners = [feature for feature, column in columns.items() if isinstance(column.dtype, pd.CategoricalDtype)]
+    owners = [
+        feature
+        for feature, column in columns.items()
+        if isinstance(column.dtype, pd.CategoricalDtype) or column.name in table.origin.category_columns
+    ]
     if guessed and (owners == guessed or len(owners) != len(lists)):
         return features.categories
     if len(owners) != len(lists):

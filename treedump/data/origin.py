@@ -23,13 +23,15 @@ class Origin:
     """The file's rows that came in earlier batches."""
     text_columns: frozenset[str] = frozenset()
     """Columns that have lost their types, as in a CSV file or a sheet: "NA" is missing, spaces are stray."""
+    category_columns: frozenset[str] = frozenset()
+    """Columns that had a category type before they were saved."""
     decimals: Mapping[str, DecimalMark] = field(default_factory=dict)
     usual_decimal: DecimalMark = "plain"
     """For the columns that prove none of their own."""
     is_arrow: bool = False
     """The rows were a table of Arrow or Polars, whose types scikit-learn does not treat as NumPy's."""
     index: tuple[str, ...] = ()
-    """The columns that were a frame's index, or have no name. They are never matched by position."""
+    """An index, a column with no name, or a folder's partition key: never matched by position."""
     has_header: bool = True
     has_order: bool = True
     """False for dicts, whose columns can only be meant by name."""

@@ -42,7 +42,7 @@ def target_positions(data: Dataset) -> list[int]:
     """Where the columns that the target names stand among the rows, which are in memory."""
     if not isinstance(data.rows, pd.DataFrame):
         raise DataError(
-            f"the rows have no column names, so give the target's values in place of {data.target!r}."
+            f"the rows have no column names, so give the target's values, not {quoted(data.target_names)}."
         )
     header = data.rows.columns.tolist()
     with located(data.origin):

@@ -4,7 +4,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from xml.etree import ElementTree
 
 import numpy as np
@@ -21,24 +21,29 @@ from treedump.schema import Features
 from treedump.schema.limits import expansion_limit
 from treedump.text import quoted
 
+_Places: TypeAlias = list[tuple[int, int]]
+"""Rows and columns, from 0."""
+
 _MOST_CELLS = 20_000_000
 _MOST_EMPTY_CELLS = 2_000_000
 """A sheet's span may have this many, or ten for each filled cell. Every one of them takes memory."""
 
 _FILLED_CELL = re.compile(rb""" r=["']([A-Z]+)(\d+)["'][^>/]*>""")
 _FORMULA_CELL = re.compile(_FILLED_CELL.pattern + rb"\s*<f\b[^>]*(?:/>|>[^<]*</f>)\s*(?:<v>([^<]*))?")
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 
 
 def read_workbook(path: Path, options: DataFile, features: Features | None) -> Cells:
     try:
-        uncalculated = dict(_look_inside(path)) if zipfile.is_zipfile(path) else {}
+        uncalculated = _look_inside(path) if zipfile.is_zipfile(path) else {}
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
         sheets = {
             name: _grid(workbook.get_sheet_by_name(name, load_merged_cells=False), uncalculated.get(name, []))
             for name in workbook.sheet_names
         }
-    except (CalamineError, ElementTree.ParseError, KeyError) as error:
+    except (CalamineError, ElementTree.ParseError, KeyError, ValueError) as error:
         raise DataError(f"it cannot be read as a workbook: {error}") from None
     filled = {name: grid for name, grid in sheets.items() if grid.size}
     tables = {name: grid for name, grid in filled.items() if min(grid.shape) > 1} or filled
@@ -53,7 +58,7 @@ def read_workbook(path: Path, options: DataFile, features: Features | None) -> C
     return Cells(pd.DataFrame(rows).infer_objects(), start, empty_lines.tolist())
 
 
-def _grid(sheet: CalamineSheet, uncalculated: list[tuple[int, int]]) -> NDArray[Any]:
+def _grid(sheet: CalamineSheet, uncalculated: _Places) -> NDArray[Any]:
     """The sheet's cells from its first row and its first filled column, with None for an empty one."""
     last_row, last_column = np.max([sheet.end or (-1, -1), *uncalculated], axis=0).tolist()
     if (last_row + 1) * (last_column + 1) > _MOST_CELLS:
@@ -72,7 +77,7 @@ def _grid(sheet: CalamineSheet, uncalculated: list[tuple[int, int]]) -> NDArray[
     return grid[:, pd.notna(grid).any(axis=0).argmax() :] if grid.size else grid
 
 
-def _look_inside(path: Path) -> Iterator[tuple[str, list[tuple[int, int]]]]:
+def _look_inside(path: Path) -> dict[str, _Places]:
     """Refuse what would take too much memory. Gives each sheet's formulas that have no stored result.
 
     The workbook library makes room for a sheet's whole span at once, and reads such a formula as a blank.
@@ -81,37 +86,71 @@ def _look_inside(path: Path) -> Iterator[tuple[str, list[tuple[int, int]]]]:
         limit = expansion_limit(path.stat().st_size)
         if sum(member.file_size for member in archive.infolist()) > limit:
             raise DataError(f"it unpacks to over {limit // 2**20:,} MB, the limit for a file of its size.")
-        if "xl/workbook.xml" not in archive.namelist():
-            return
-        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
-        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-        members = {link.get("Id"): link.get("Target", "").lstrip("/").removeprefix("xl/") for link in links}
-        # XlsxWriter stores 0 for every formula, and asks the spreadsheet program to calculate them.
-        is_stale = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
-        for sheet in book.iterfind("{*}sheets/{*}sheet"):
-            link = next((value for key, value in sheet.items() if key.endswith("}id")), "a sheet's link")
-            name, content = sheet.get("name", ""), archive.read(f"xl/{members[link]}")
-            _check_span(name, content)
-            formulas = _FORMULA_CELL.finditer(content) if b"<f" in content else ()
-            uncalculated = [
-                _place(cell[1], cell[2])
-                for cell in formulas
-                if (is_stale and cell[3] == b"0") or not (cell[3] or b't="str"' in cell[0])
-            ]
-            yield name, uncalculated
+        if "xl/workbook.xml" in archive.namelist():
+            return dict(_excel_sheets(archive))
+        return dict(_open_document_sheets(archive)) if "content.xml" in archive.namelist() else {}
 
 
-def _check_span(name: str, content: bytes) -> None:
+def _excel_sheets(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Places]]:
+    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    members = {link.get("Id"): link.get("Target", "").lstrip("/").removeprefix("xl/") for link in links}
+    # XlsxWriter stores 0 for every formula, and asks the spreadsheet program to calculate them.
+    is_stale = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
+    for sheet in book.iterfind("{*}sheets/{*}sheet"):
+        link = next((value for key, value in sheet.items() if key.endswith("}id")), "a sheet's link")
+        name, content = sheet.get("name", ""), archive.read(f"xl/{members[link]}")
+        _check_span(name, *_excel_span(content))
+        formulas = _FORMULA_CELL.finditer(content) if b"<f" in content else ()
+        uncalculated = [
+            _place(cell[1], cell[2])
+            for cell in formulas
+            if (is_stale and cell[3] == b"0") or not (cell[3] or b't="str"' in cell[0])
+        ]
+        yield name, uncalculated
+
+
+def _excel_span(content: bytes) -> tuple[int, int, int]:
+    """The number of filled cells, and the last row and column that have one."""
     n_filled, letters, last_row = 0, b"A", b"1"
     for cell in _FILLED_CELL.finditer(content):
         n_filled, last_row = n_filled + 1, cell[2]
         if len(cell[1]) > len(letters) or (len(cell[1]) == len(letters) and cell[1] > letters):
             letters = cell[1]
-    row, column = _place(letters, last_row)
-    if (row + 1) * (column + 1) > min(n_filled + max(_MOST_EMPTY_CELLS, 10 * n_filled), _MOST_CELLS):
+    return n_filled, *_place(letters, last_row)
+
+
+def _open_document_sheets(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Places]]:
+    """One element may stand for many equal rows or cells."""
+    row = n_filled = last_row = last_column = 0
+    uncalculated: _Places = []
+    for _, element in ElementTree.iterparse(archive.open("content.xml")):
+        if element.tag == f"{_TABLE}table":
+            _check_span(name := element.get(f"{_TABLE}name", ""), n_filled, last_row, last_column)
+            yield name, uncalculated
+            row, n_filled, last_row, last_column, uncalculated = 0, 0, 0, 0, []
+        elif element.tag == f"{_TABLE}table-row":
+            column, height = 0, int(element.get(f"{_TABLE}number-rows-repeated", 1))
+            for cell in element:
+                width = int(cell.get(f"{_TABLE}number-columns-repeated", 1))
+                if cell.get(_VALUE_TYPE) or cell.get(f"{_TABLE}formula"):
+                    n_filled, last_row = n_filled + width * height, row + height - 1
+                    last_column = max(last_column, column + width - 1)
+                    if not (cell.get(_VALUE_TYPE) or len(cell)):
+                        uncalculated.append((row, column))
+                column += width
+            row += height
+            element.clear()
+
+
+def _check_span(name: str, n_filled: int, last_row: int, last_column: int) -> None:
+    if (last_row + 1) * (last_column + 1) > min(
+        n_filled + max(_MOST_EMPTY_CELLS, 10 * n_filled), _MOST_CELLS
+    ):
         raise DataError(
-            f"the sheet {name!r} reaches to {(letters + last_row).decode()} with {n_filled:,} filled cells, "
-            "which is past the limit. Clear any stray cells far from the table, or save it as CSV."
+            f"the sheet {name!r} reaches to row {last_row + 1:,} and column {last_column + 1:,} "
+            f"with {n_filled:,} filled cells, which is past the limit. "
+            "Clear any stray cells far from the table, or save it as CSV."
         )
 
 

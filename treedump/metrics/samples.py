@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from treedump.data.batches import map_batches
-from treedump.data.dataset import Dataset
+from treedump.data.dataset import ColumnNames, Dataset
 from treedump.data.frames import typed_frame
 from treedump.data.origin import joined_origin, located
 from treedump.data.sample import Reservoir, merged
@@ -65,7 +65,7 @@ def table_with_target(data: Dataset, size: int | None, seed: int) -> RowsWithTar
         frame = typed_frame(table)
         if not data.target_names:
             return RowsWithTarget(frame, given_target(data, sample, None), sample.n_offered)
-        named = Dataset(frame, data.target)
+        named = Dataset(frame, ColumnNames(data.target_names))
         target = read_target(named, None)
     return RowsWithTarget(
         frame.drop(columns=frame.columns[target_positions(named)]), target, sample.n_offered
