@@ -41,7 +41,8 @@ def test_importances(case):
     for name, values in case.expected["importance"].items():
         kind = name.replace("prediction_values_change", "prediction_change")
         wanted = np.array(values)
-        if (encoding := model.features.encoding) is not None and case.expected.get("inner_features"):
+        is_by_input = case.expected["library"] in ("h2o", "spark")
+        if (encoding := model.features.encoding) is not None and not is_by_input:
             wanted = np.bincount(encoding.feature, wanted, minlength=model.features.count)
         found = treedump.importance(model, kind)[kind].reindex(case.rows.columns, fill_value=0)
         assert_allclose(found, wanted, rtol=1e-4, atol=1e-4, err_msg=kind)

@@ -154,6 +154,12 @@ def test_dill_files_are_read_and_judged_like_pickles():
         assert name in " ".join(unpickle(pickle.dumps(payload)).foreign_callables)
 
 
+@pytest.mark.parametrize(("name", "foreign"), [(b"log1p", ()), (b"load", ("numpy.load",))])
+def test_a_function_that_an_old_numpy_pickled_is_judged_by_its_name(name, foreign):
+    data = b"\x80\x02cnumpy.core\n_ufunc_reconstruct\n(Vnumpy\nV" + name + b"\ntR."
+    assert unpickle(data).foreign_callables == foreign
+
+
 def test_code_by_value_is_foreign():
     model = treedump.load(cloudpickle.dumps([TREE, lambda rows: rows]))
     assert any("cloudpickle" in name for name in model.provenance.foreign_callables)

@@ -104,6 +104,8 @@ class Objects:
             match target.name, args:
                 case "getattr", (Global(key="zoneinfo.ZoneInfo") as zone_class, str("_unpickle")):
                     return zone_class
+                case "_ufunc_reconstruct", (str(module), str(name)) if target.package == "numpy":
+                    return self.find(module, name)  # How NumPy named a function up to 1.19.
             self.watch.called(target.module, target.name, args)
         elif isinstance(target, Record):
             self.watch.add(f"the result of {target.module}.{target.name}"[:_MAX_NAME])

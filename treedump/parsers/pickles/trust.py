@@ -59,6 +59,7 @@ _NAMED = r"""
   | numpy\.(core\.(_multiarray_umath|umath)\.)?
         (log|log1p|log2|log10|exp|expm1|sqrt|square|cbrt|reciprocal|absolute|negative|sign|floor|ceil
          |sin|cos|tanh|arcsinh|clip|(as)?array)
+  | numpy\.core\._ufunc_reconstruct
   | numpy\.(number|integer|floating|vectorize) | scipy\._lib\.array_api_compat\.numpy\._aliases\.asarray
   | scipy\.interpolate\._bsplines\._?BSpline | xgboost\.(collective\.communicator|rabit\.tracker)_print
   | numpy\.(mean|median|sum|a?min|a?max|std|ravel|nan_to_num) | scipy\.special\.(_ufuncs\.)?(expit|logit)
