@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from treedump.errors import NoTreesError, TreedumpError, UnsupportedError, damaged_file, unknown_part
+from treedump.errors import NoTreesError, TreedumpError, UnsupportedError, unknown_part
 from treedump.model import Model
 from treedump.parsers.boosting import unused_hints
 from treedump.parsers.h2o import forests, one_hot
+from treedump.parsers.h2o.calibration import read_calibration
 from treedump.parsers.h2o.description import Mojo, read_description
 from treedump.parsers.options import Options
 from treedump.parsers.source import Source
@@ -16,9 +17,9 @@ from treedump.rewrite.combine.final import final_steps
 from treedump.rewrite.combine.inputs import placed
 from treedump.rewrite.combine.linear import linear_trees
 from treedump.rewrite.combine.members import Part, combine
-from treedump.schema import Blocker, Features, Floats, Outputs, Threshold
+from treedump.schema import Blocker, Features, Outputs, Threshold
 from treedump.schema.limits import check_expansion, check_limit
-from treedump.schema.output_steps import Affine, Link, Mix, OutputStep, PiecewiseLinear
+from treedump.schema.output_steps import Link, Mix, OutputStep, PiecewiseLinear
 
 MAX_MEMBERS = 1000
 
@@ -56,7 +57,9 @@ def _read_one(mojo: Mojo) -> Model:
     if [len(labels) for labels in model.outputs.classes] != [2]:
         return model
     decision = Threshold(settings.default_threshold, inclusive=True)
-    return replace(model, outputs=replace(model.outputs, decision=decision, calibration=_calibration(mojo)))
+    return replace(
+        model, outputs=replace(model.outputs, decision=decision, calibration=read_calibration(mojo))
+    )
 
 
 def _with_offset(model: Model, column: str | None) -> Model:
@@ -76,33 +79,6 @@ def _with_offset(model: Model, column: str | None) -> Model:
         provenance=model.provenance,
         classes=model.outputs.classes,
     )
-
-
-def _calibration(mojo: Mojo) -> tuple[OutputStep, ...]:
-    settings = mojo.settings
-    match settings.calib_method:
-        case None:
-            return ()
-        case "platt":  # It was fitted to the first class's probability.
-            slope, intercept = settings.calib_glm_beta
-            return Affine(-slope, slope + intercept), Link("sigmoid")
-        case "isotonic":
-            x, y = (_doubles(mojo.source, f"calib/thresholds_{axis}") for axis in "xy")
-            if len(x) != len(y) or not (np.diff(x) >= 0).all():
-                raise damaged_file("the points of its calibration curve are out of order")
-            # Where an x repeats, the curve jumps.
-            x = np.where(np.append(x[:-1] == x[1:], False), np.nextafter(x, -np.inf), x)
-            points = np.unique(x.clip(settings.calib_min_x, settings.calib_max_x))
-            return (PiecewiseLinear(points, np.interp(points, x, y)),)
-    raise unknown_part(f"its calibration is of the unknown kind {settings.calib_method!r:.40}")
-
-
-def _doubles(source: Source, name: str) -> Floats:
-    """A count and that many numbers, big-endian as Java writes them."""
-    content = source.read(name)
-    if len(content) <= 4 or len(content) != 4 + 8 * int.from_bytes(content[:4]):
-        raise damaged_file(f"its {name} is not a list of numbers")
-    return np.frombuffer(content, ">f8", offset=4).astype(np.float64)
 
 
 def _read_stack(mojo: Mojo) -> Model:

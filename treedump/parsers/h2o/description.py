@@ -9,7 +9,7 @@ import msgspec
 from treedump.errors import NoTreesError, UnsupportedError, damaged_file, unknown_part
 from treedump.parsers.h2o import DESCRIPTION
 from treedump.parsers.source import Source
-from treedump.schema import Categories, Features, Provenance
+from treedump.schema import Categories, Features, Label, Provenance
 from treedump.schema.labels import decoded
 from treedump.schema.limits import MAX_OUTPUTS, budget, check_limit
 
@@ -99,7 +99,7 @@ class Mojo:
     """Of the features."""
     levels: dict[int, tuple[str, ...]]
     """Of the features that are factors."""
-    classes: tuple[tuple[str, ...], ...]
+    classes: tuple[tuple[Label, ...], ...]
 
     def features(self) -> Features:
         categories = {at: Categories(labels=labels, unseen="missing") for at, labels in self.levels.items()}
@@ -128,7 +128,9 @@ def read_description(source: Source) -> Mojo:
         raise damaged_file(f"it has {len(columns):,} columns for {settings.n_features:,} features")
     target = len(columns) - 1 if settings.supervised else None
     levels = dict(_domains(source, _lines(layout[3]), settings.escape_domain_values))
-    classes = (levels[target],) if target in levels else ()
+    classes: tuple[tuple[Label, ...], ...] = (levels[target],) if target in levels else ()
+    if settings.distribution == "quasibinomial" and not classes:  # Its target is a number.
+        classes = ((0, 1),)
     check_limit("classes", settings.n_classes, MAX_OUTPUTS)
     if [len(labels) for labels in classes] != ([settings.n_classes] if settings.n_classes > 1 else []):
         raise damaged_file(f"it does not have a label for each of its {settings.n_classes:,} classes")

@@ -39,7 +39,9 @@ def read_gbm(mojo: Mojo) -> Model:
         unknown = f"the distribution {distribution!r:.40} with the link {settings.link_function!r:.40}"
         model = _model(mojo, trees, Outputs(base=np.full(count, settings.init_f)))
         return replace(model, blockers=(Blocker("score", f"treedump does not know {unknown}."),))
-    return _model(mojo, trees, replace(outputs, classes=mojo.classes))
+    return _model(
+        mojo, trees, replace(outputs, classes=mojo.classes, placeholder_classes=mojo.classes == ((0, 1),))
+    )
 
 
 def read_forest(mojo: Mojo) -> Model:

@@ -29,6 +29,8 @@ def read_xgboost(mojo: Mojo) -> Model:
     count = max(booster.features.count, len(columns)) if mojo.settings.sparse else booster.features.count
     features = Features(count=count)
     outputs = replace(booster.outputs, classes=mojo.classes, placeholder_classes=False)
+    if mojo.settings.has_offset:  # It takes the place of the base score.
+        outputs = replace(outputs, base=np.zeros(outputs.count))
     provenance = mojo.provenance(booster.provenance.objective, has_gains=True)
     inner = replace(booster, features=features, outputs=outputs, provenance=provenance)
     return _behind(mojo, columns, inner)
