@@ -1,13 +1,14 @@
 """Numbers from text, exactly: a last digit can change the leaf."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treedump.data.origin import CellError, DecimalMark
+from treedump.data.origin import CellError, DecimalMark, Origin
 from treedump.schema import Flags, Floats
 
 MISSING_WORDS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n", "?"])
@@ -73,7 +74,27 @@ def decimal_marks(
     return {sample.columns[at]: mark_of([at]) for at in proving}, mark_of(read)
 
 
-def parse_numbers(text: pa.Array, decimal: DecimalMark, column: str) -> Floats:
+def is_numeric(dtype: Any) -> bool:
+    return not isinstance(dtype, pd.CategoricalDtype) and dtype.kind in "biuf"
+
+
+def column_numbers(column: "pd.Series[Any]", origin: Origin) -> Floats:
+    """A column of any type as float64. Text is parsed, and refused if it is no number."""
+    if is_numeric(column.dtype):
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if not isinstance(column.dtype, pd.StringDtype) and column.dtype.kind != "U":
+        cells = column.to_numpy(object)
+        is_number = np.array([isinstance(cell, int | float | np.number) for cell in cells], dtype=bool)
+        is_text = ~is_number & column.notna().to_numpy()
+        text = pa.array([str(cell) for cell in cells], pa.string(), mask=~is_text)
+        numbers = np.array(_parse_numbers(text, origin.decimal(str(column.name)), str(column.name)))
+        numbers[is_number] = cells[is_number]
+        return numbers
+    text = pa.chunked_array(pa.array(column)).combine_chunks() if len(column) else pa.array([], pa.string())
+    return _parse_numbers(text, origin.decimal(str(column.name)), str(column.name))
+
+
+def _parse_numbers(text: pa.Array, decimal: DecimalMark, column: str) -> Floats:
     """NaN where a value is missing. Each cell is read by itself, so that no other can change its value."""
     if decimal in (".", "plain"):
         try:

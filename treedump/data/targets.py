@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from treedump.data.batches import in_memory
 from treedump.data.columns import find_targets
 from treedump.data.dataset import Dataset
-from treedump.data.frames import column_numbers, typed_frame
+from treedump.data.frames import typed_frame
 from treedump.data.labels import label_codes
+from treedump.data.numbers import column_numbers
 from treedump.data.origin import CellError, located
 from treedump.errors import DataError
 from treedump.schema import Categories, Outputs
