@@ -142,3 +142,11 @@ def test_an_unplaced_label_that_looks_like_a_number_is_not_read_as_a_code():
     assert model.read_rows({"rooms": ["2", "3+"]}).values.tolist() == [[1], [2]]
     with pytest.raises(DataError, match="without saying which"):
         model.read_rows({"rooms": ["2"]})
+
+
+def test_among_many_hashes_one_match_may_be_chance_and_several_are_not(codes):
+    hashes = tuple(category_hash(f"{number:05}") for number in range(2000))
+    model = stumps(named("k", "x", categories={0: Categories(labels=hashes, hashed=True)}), [0])
+    assert codes(model, " 00007", "8", "new") == [7, UNSEEN, UNSEEN]
+    with pytest.raises(DataError, match="row 2, column 'k': the model knows '00001'"):
+        codes(model, "new", *range(1, 9))

@@ -23,6 +23,7 @@ from treedump.data.spellings import (
     likely_spellings,
     near_key,
     readings,
+    tidy_spellings,
 )
 from treedump.errors import DataError
 from treedump.schema import UNSEEN, Categories, Features, Floats, Label
@@ -34,7 +35,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FEW_HASHES = 1000
-"""Among more hashes than this, other letter cases would often match by chance, and stop sound rows."""
+"""Among more hashes than this, the spellings that are tried would now and then match one by chance."""
+_UNKNOWN_TRIED, _TOO_MANY_FOR_CHANCE = 100, 5
+_IN_DOUBT = "the model knows {}. Spell {!r} like that, or as a label of its own."
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class LabelFinder:
             return same[0]
         if near:
             known = listed([repr(label) for label in near.values()], most=5)
-            raise DataError(f"the model knows {known}. Spell {value!r} like that, or as a label of its own.")
+            raise DataError(_IN_DOUBT.format(known, value))
         return self._unknown(value)
 
     def _near(self, value: Any) -> dict[int, Label]:
@@ -72,12 +75,27 @@ class LabelFinder:
         if not self.categories.hashed:
             near = self._by_key.get(near_key(value), ())
             return {code: label for code, label in near if not (is_exact_text and isinstance(label, str))}
+        if is_exact_text:
+            return {}
         tried = (
-            []
-            if is_exact_text
-            else likely_spellings(value, other_cases=len(self.categories.codes) <= _FEW_HASHES)
+            likely_spellings(value) if len(self.categories.codes) <= _FEW_HASHES else tidy_spellings(value)
         )
         return {code: label for label in reversed(tried) if (code := self.exact(label)) is not None}
+
+    def misspelled(self, unknown: list[Any]) -> tuple[Any, Label] | None:
+        """Among many hashes, a value and its label, if more unknown values have one than chance allows."""
+        if len(self.categories.codes) <= _FEW_HASHES:
+            return None
+        tried = [
+            value for value in unknown[:_UNKNOWN_TRIED] if self.is_text_column or not isinstance(value, str)
+        ]
+        found = {
+            value: label
+            for value in tried
+            for label in likely_spellings(value)
+            if self.exact(label) is not None
+        }
+        return next(iter(found.items())) if len(found) >= _TOO_MANY_FOR_CHANCE else None
 
     def _unknown(self, value: Any) -> float:
         from treedump.data.numbers import MISSING_WORDS, sheet_error
@@ -167,6 +185,12 @@ def label_codes(
                 raise DataError(f"{value!r} and {spelling_of[codes[-1]]!r} could be one label or two.")
         except DataError as error:
             raise CellError(int((cell_of == position).argmax()), name, str(error)) from None
+    unknown = (
+        [value for value, code in zip(values, codes, strict=True) if code < 0] if categories.hashed else []
+    )
+    if found := finder.misspelled(unknown):
+        row = int((cell_of == values.index(found[0])).argmax())
+        raise CellError(row, name, _IN_DOUBT.format(repr(found[1]), found[0]))
     return np.array([*codes, np.nan if blank is None else blank], dtype=np.float64)[cell_of]
 
 

@@ -68,26 +68,24 @@ def is_same_number(value: Any, label: Label) -> bool:
     return value.strip().lower() in _FLAGS or bool(_PLAIN_WHOLE_NUMBER.fullmatch(value.strip()))
 
 
-def likely_spellings(value: Any, *, other_cases: bool) -> list[Label]:
-    """Near spellings that training may have seen, to try where a model keeps only its labels' hashes."""
+def tidy_spellings(value: Any) -> list[Label]:
+    """The value as pandas would read it from a file, if it is a whole number, and without stray spaces."""
     number = as_number(value)
-    numbers: list[Label] = [int(number)] if number is not None and number % 1 == 0 else []
-    text = str(numbers[0] if numbers and not isinstance(value, str) else value).strip()
-    texts = [text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]
-    if number is not None and not numbers:
+    return (
+        [int(number), str(value).strip()] if number is not None and number % 1 == 0 else [str(value).strip()]
+    )
+
+
+def likely_spellings(value: Any) -> list[Label]:
+    """Near spellings that training may have seen, to try where a model keeps only its labels' hashes."""
+    tidy, number = tidy_spellings(value), as_number(value)
+    text = str(tidy[-1] if isinstance(value, str) else tidy[0])
+    texts = [f" {text}", f"{text} ", text.lower(), text.upper(), text.title(), text.capitalize()]
+    texts += [unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]
+    if isinstance(whole := tidy[0], int):
+        texts += [f"{whole}.0", *(str(whole).zfill(width) for width in range(_WIDEST_PADDING + 1))]
+        words = [word for word, flag in _FLAGS.items() if flag == whole]
+        texts += [cased for word in words for cased in (word, word.title(), word.upper())]
+    elif number is not None:
         texts.append(repr(number))
-    for whole in map(str, numbers):
-        texts += [
-            whole,
-            f"{whole}.0",
-            *(whole.zfill(width) for width in range(len(whole), _WIDEST_PADDING + 1)),
-        ]
-        texts += [
-            case(word)
-            for word, flag in _FLAGS.items()
-            if flag == number
-            for case in (str, str.title, str.upper)
-        ]
-    if other_cases:
-        texts += [text.lower(), text.upper(), text.title(), text.capitalize()]
-    return [*numbers, *dict.fromkeys([*texts, f" {text}", f"{text} "])]
+    return list(dict.fromkeys([*tidy, *texts]))
