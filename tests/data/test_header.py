@@ -146,3 +146,12 @@ def test_placeholder_names_that_disagree_with_their_positions_are_refused(names)
 def test_the_levels_of_a_multiindex_are_joined_as_xgboost_joins_them():
     rows = pd.DataFrame([[3, 4]], columns=pd.MultiIndex.from_product([["price"], ["max", "mean"]]))
     assert stumps(named("price mean", "price max"), [0, 0]).read_rows(rows).values.tolist() == [[4, 3]]
+
+
+@pytest.mark.parametrize("block_bytes", [16, 23, 2**20])
+@given(notes=st.lists(st.text('",\n\rx', max_size=5), min_size=10, max_size=14), has_inch_mark=st.booleans())
+def test_quoted_cells_never_change_the_number_of_rows(read, monkeypatch, block_bytes, notes, has_inch_mark):
+    monkeypatch.setattr("treedump.data.delimited._BLOCK_BYTES", block_bytes)
+    cells = ['5" disk' if has_inch_mark else "x", *('"' + note.replace('"', '""') + '"' for note in notes)]
+    content = "a,note,b\n" + "".join(f"{row},{cell},1\n" for row, cell in enumerate(cells))
+    assert read(content, PAIR)[:, 0].tolist() == list(range(len(cells)))

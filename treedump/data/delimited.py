@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -19,6 +20,7 @@ from treedump.schema import Features
 from treedump.text import counted
 
 _BLOCK_BYTES = 4 * 2**20
+_USUAL_START = 2**17
 _LONGEST_ROW = 16 * 2**20
 _SEPARATORS = "\t;|,"
 _MOST_TITLE_LINES = 5
@@ -50,7 +52,9 @@ def _first_lines(file: IO[bytes]) -> tuple[bytes, list[bytes]]:
         if b"\0" in more:
             raise DataError("it is not a CSV, Parquet or Excel file. Text must be saved as UTF-8.")
         head = (head + more).removeprefix(codecs.BOM_UTF8)
-        lines = head.splitlines(keepends=True)
+        # A short start is enough for the lines of most files, and is split much sooner.
+        start = head[:_USUAL_START]
+        lines = (start if start.count(b"\n") > SAMPLE_LINES else head).splitlines(keepends=True)
         _check_length(lines[-1] if lines else b"")
     is_cut = len(head) >= _BLOCK_BYTES - len(codecs.BOM_UTF8) and len(lines) > _MOST_TITLE_LINES + 2
     return head, (lines[:-1] if is_cut else lines)[:SAMPLE_LINES]
@@ -124,31 +128,38 @@ def _blocks(file: IO[bytes], rest: bytes, separator: str, n_lines: int) -> Itera
     Arrow's own streaming reader is not used: it reads far ahead in a thread, which crashes the interpreter
     if it is still at work when an error ends the program.
     """
-    # A quote opens a cell only at the cell's start. This matches up to a quote that stays open.
-    within = b"[^%s\r\n]" % re.escape(separator.encode())
-    closed = re.compile(rb'(?:[^"]++|(?<=%s)"|"(?:[^"]++|"")*+")*+' % within)
-
-    def closed_until(end: int) -> int:
-        return next(closed.finditer(rest, 0, end)).end() if b'"' in rest else end
-
     while more := file.read(_BLOCK_BYTES):
         line_break, end = b"\n" if b"\n" in rest else b"\r", len(rest) - 1
-        while (cut := rest.rfind(line_break, 0, end) + 1) > (end := closed_until(cut)):
+        while (cut := rest.rfind(line_break, 0, end) + 1) > (end := _closed_until(rest[:cut], separator)):
             pass
         if cut:
             yield rest[:cut], n_lines
             n_lines += rest.count(line_break, 0, cut)
         _check_length(rest[cut:])
         rest = rest[cut:] + more
-    if (end := closed_until(len(rest))) < len(rest):
+    if (end := _closed_until(rest, separator)) < len(rest):
         raise DataError(f"a quote on line {n_lines + len(rest[: end + 1].splitlines()):,} is never closed.")
     if rest:
         yield rest, n_lines
 
 
+def _closed_until(text: bytes, separator: str) -> int:
+    """The position of the quote that stays open, or the text's length. Only a cell's first byte opens one."""
+    if b'"' not in text:
+        return len(text)
+    content = np.frombuffer(b"\n" + text, np.uint8)
+    quotes = np.flatnonzero(content[1:] == ord('"'))
+    # Unless some quote is an inch mark or the like, they open and close in turn.
+    if np.isin(np.arange(256), list(f'{separator}\r\n"'.encode())).take(content.take(quotes[::2])).all():
+        return int(quotes[-1]) if len(quotes) % 2 else len(text)
+    within = b"[^%s\r\n]" % re.escape(separator.encode())
+    return next(re.finditer(rb'(?:[^"]++|(?<=%s)"|"(?:[^"]++|"")*+")*+' % within, text)).end()
+
+
 def _parse(block: bytes, separator: str, width: int, n_lines_before: int) -> tuple[pd.DataFrame, list[int]]:
     """The block's rows, and its lines that hold nothing but separators."""
-    _text(block, n_lines_before)
+    if not block.isascii():
+        _text(block, n_lines_before)
     names, odd_rows = [str(position) for position in range(width)], []
 
     def on_odd_row(row: pyarrow.csv.InvalidRow) -> str:

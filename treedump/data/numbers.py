@@ -58,20 +58,24 @@ def decimal_marks(
     A cell is proof if it is a number with one mark and not with the other, as 0,5 is and 1,234 is not.
     The other columns follow those that are `read` as numbers or, if these prove nothing, the `usual` mark.
     """
-    sample = first_rows.iloc[: max(_SAMPLE_CELLS // first_rows.shape[1], _FEWEST_SAMPLE_ROWS)]
-    cells = [cell if isinstance(cell, str) else "" for cell in sample.to_numpy(object).ravel()]
-    text = _tidy(pa.array(cells, pa.string()))
-    point, comma = (
-        np.asarray(pc.match_substring_regex(text, _FORMS[mark])).reshape(sample.shape) for mark in ".,"
-    )
-    proves_point, proves_comma = (point & ~comma).any(axis=0), (comma & ~point).any(axis=0)
+    for n_rows in (_FEWEST_SAMPLE_ROWS, max(_SAMPLE_CELLS // first_rows.shape[1], _FEWEST_SAMPLE_ROWS)):
+        sample = first_rows.iloc[:n_rows].to_numpy(object)
+        text = _tidy(
+            pa.array([cell if isinstance(cell, str) else "" for cell in sample.ravel()], pa.string())
+        )
+        point, comma = (
+            np.asarray(pc.match_substring_regex(text, _FORMS[mark])).reshape(sample.shape) for mark in ".,"
+        )
+        proves_point, proves_comma = (point & ~comma).any(axis=0), (comma & ~point).any(axis=0)
+        if (proves_point | proves_comma)[read].any() or len(first_rows) <= n_rows:
+            break
 
     def mark_of(columns: list[int]) -> DecimalMark:
         is_point, is_comma = proves_point[columns].any(), proves_comma[columns].any()
         return None if is_point and is_comma else "." if is_point else "," if is_comma else usual
 
     proving = np.flatnonzero(proves_point | proves_comma).tolist()
-    return {sample.columns[at]: mark_of([at]) for at in proving}, mark_of(read)
+    return {first_rows.columns[at]: mark_of([at]) for at in proving}, mark_of(read)
 
 
 def is_numeric(dtype: Any) -> bool:

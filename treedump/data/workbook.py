@@ -29,6 +29,7 @@ _MOST_EMPTY_CELLS = 2_000_000
 """A sheet's span may have this many, or ten for each filled cell. Every one of them takes memory."""
 
 _FILLED_CELL = re.compile(rb""" r=["']([A-Z]+)(\d+)["'][^>/]*>""")
+_FILLED_COLUMN = re.compile(_FILLED_CELL.pattern.replace(rb"(\d+)", rb"\d+"))
 _FORMULA_CELL = re.compile(_FILLED_CELL.pattern + rb"\s*<f\b[^>]*(?:/>|>[^<]*</f>)\s*(?:<v>([^<]*))?")
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
@@ -67,11 +68,11 @@ def _grid(sheet: CalamineSheet, uncalculated: _Places) -> NDArray[Any]:
         )
     grid = np.full((last_row + 1, last_column + 1), None, dtype=object)
     first_row, first_column = sheet.start or (0, 0)
-    rows: list[list[Any]] = sheet.to_python(preserve_errors=True)
-    for at, row in enumerate(rows, start=first_row):
-        grid[at, first_column : first_column + len(row)] = [
-            cell.value if isinstance(cell, CellError) else None if cell == "" else cell for cell in row
-        ]
+    if rows := sheet.to_python(preserve_errors=True):
+        grid[first_row : first_row + len(rows), first_column : first_column + len(rows[0])] = rows
+    grid[grid == ""] = None
+    is_error = np.frompyfunc(type, 1, 1)(grid) == CellError
+    grid[is_error] = [error.value for error in grid[is_error]]
     for place in uncalculated:
         grid[place] = NO_RESULT
     return grid[:, pd.notna(grid).any(axis=0).argmax() :] if grid.size else grid
@@ -112,12 +113,10 @@ def _excel_sheets(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Places]]:
 
 def _excel_span(content: bytes) -> tuple[int, int, int]:
     """The number of filled cells, and the last row and column that have one."""
-    n_filled, letters, last_row = 0, b"A", b"1"
-    for cell in _FILLED_CELL.finditer(content):
-        n_filled, last_row = n_filled + 1, cell[2]
-        if len(cell[1]) > len(letters) or (len(cell[1]) == len(letters) and cell[1] > letters):
-            letters = cell[1]
-    return n_filled, *_place(letters, last_row)
+    letters = _FILLED_COLUMN.findall(content)
+    last = _FILLED_CELL.findall(content, max(content.rfind(b"<row ", 0, content.rfind(b"</c>")), 0))
+    widest = max(set(letters), key=lambda one: (len(one), one), default=b"A")
+    return len(letters), *_place(widest, last[-1][1] if last else b"1")
 
 
 def _open_document_sheets(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Places]]:
