@@ -48,6 +48,13 @@ class Diff(Comparison, Displayed):
 def diff_models(a: Model, b: Model, data: Dataset | None, inputs: Inputs | None) -> Diff:
     a, b = with_label_texts(a, data), with_label_texts(b, data)
     comparison, matching = compare(a, b, inputs=inputs), match_features(a.features, b.features)
+    faulty = next((one.provenance for one in (a, b) if one.provenance.file_fault), None)
+    is_one_file = a.provenance.sha256 is not None and a.provenance.sha256 == b.provenance.sha256
+    if faulty and comparison.verdict == "same" and not is_one_file:
+        reason = (
+            f"The trees are the same, but a runtime may refuse {faulty.source}, since {faulty.file_fault}."
+        )
+        comparison = replace(comparison, verdict="unknown", reason=reason)
     is_measurable = data is not None and have_same_columns(a.outputs, b.outputs)
     if data is not None and not is_measurable:
         notes = (*comparison.notes, "The scores do not correspond, so their movement is not measured.")

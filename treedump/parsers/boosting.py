@@ -80,11 +80,12 @@ def numbered_classes(outputs: Outputs) -> Outputs:
 
 
 def with_labels(outputs: Outputs, stored: Any) -> Outputs:
-    """Name the classes, if there is a stored label for each."""
+    """Name the classes, if the stored labels fit them. A lone class in training still gets two columns."""
     labels = [] if stored is None else checked_list(stored, object, "its set of class labels")
-    if [len(labels)] != [len(own) for own in outputs.classes]:
+    if len(outputs.classes) != 1 or not 0 < len(labels) <= len(outputs.classes[0]):
         return outputs
-    return replace(outputs, classes=(tuple(map(_label, labels)),), placeholder_classes=False)
+    spare = [f"(no class {number})" for number in outputs.classes[0][len(labels) :]]
+    return replace(outputs, classes=((*map(_label, labels), *spare),), placeholder_classes=False)
 
 
 def directions_in(text: str) -> list[float]:

@@ -48,6 +48,8 @@ class Provenance:
     notes: tuple[str, ...] = ()
     """What a reader of any result should know, such as rounds that were left out."""
     version_drift: tuple[Drift, ...] = ()
+    file_fault: str | None = field(default=None, compare=False)
+    """A clause on why the file breaks its format's rules, though it can be read."""
     foreign_callables: tuple[str, ...] = ()
     """What `pickle.load` would call beyond the known libraries. None of it was called."""
     default_importance: str | None = None

@@ -52,8 +52,9 @@ def to_struct(value: Any) -> Any:
         return v2.FinalModel(encode(value.model))
     if dataclasses.is_dataclass(value):
         kind: Any = type(value)
-        # A field that is not compared serves only the fold, which is over before anything is stored.
-        names = [part.name for part in dataclasses.fields(value) if part.compare]
+        # A field that is not compared changes no answer, and is stored only if the struct has it.
+        stored = _STRUCTS[kind.__name__].__struct_fields__
+        names = [part.name for part in dataclasses.fields(value) if part.compare or part.name in stored]
         fields = {name: to_struct(getattr(value, name)) for name in names}
         if kind is transforms.Lookup:  # A key of JSON cannot be a number.
             fields["values"] = tuple((float(key), float(result)) for key, result in fields["values"].items())

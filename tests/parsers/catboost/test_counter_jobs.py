@@ -11,6 +11,7 @@ import treedump
 from tests.parsers.catboost.test_counters import CATEGORICAL, table, trained
 from tests.parsers.catboost.test_models import saved
 from treedump.metrics.label_texts import with_label_texts
+from treedump.stored.write import encode
 
 ROWS, TARGET = table(500)
 IS_HIGH = (TARGET >= 4).astype(int)
@@ -29,7 +30,9 @@ def test_labels_that_the_rows_hold_are_spelled_out(tmp_path):
 
 def test_json_saved_with_its_pool_spells_them_itself(tmp_path):
     source = saved(trained(), tmp_path, "json", pool=cb.Pool(ROWS, cat_features=CATEGORICAL))
-    assert "hash" not in " ".join(treedump.rules(source, top=200)["rule"])
+    for one in (source, encode(treedump.load(source))):
+        assert "hash" not in " ".join(treedump.rules(one, top=200)["rule"])
+        assert set(treedump.load(one).features.categories[1].texts) == set(ROWS.town)
 
 
 def test_permutation_shuffles_a_column_with_its_counters():

@@ -162,3 +162,20 @@ def test_a_classifier_that_skips_trees_row_by_row_is_not_scored():
 
 def test_a_wrapper_that_was_never_fitted():
     assert_refused(lgb.LGBMRegressor(), "not fitted")
+
+
+@pytest.mark.parametrize("label", [1, "only"])
+def test_a_classifier_that_saw_one_class_gives_that_label(label):
+    trained = lgb.LGBMClassifier(n_estimators=2, n_jobs=1, verbose=-1).fit(X, np.full(len(X), label))
+    assert treedump.load(trained).predict(X, output="label").ravel().tolist() == trained.predict(X).tolist()
+    assert_scores(treedump.load(trained).predict(X), trained.predict_proba(X))
+
+
+@pytest.mark.parametrize("objective", ["binary", "lambdarank", "rank_xendcg", "regression", "cross_entropy"])
+def test_pred_early_stop_is_refused_just_where_it_acts(objective):
+    settings = {"pred_early_stop": True, "pred_early_stop_freq": 1, "pred_early_stop_margin": 0.01}
+    trained = lgb.LGBMModel(objective=objective, n_estimators=4, n_jobs=1, verbose=-1, **settings)
+    trained.fit(X, TARGETS["binary"], group=[40] * 10)
+    acts = (trained.predict(X) != trained.booster_.predict(X)).any()
+    assert (treedump.load(trained).blocker() is not None) == acts
+    assert treedump.load(trained.set_params(pred_early_stop="false")).blocker() is None

@@ -30,12 +30,16 @@ VALUES = [
 ROWS = np.array(list(itertools.product([*VALUES, np.inf, np.nan], repeat=2)))
 
 
+def departs_from_the_specification(model):
+    return any(drift.changes_scores for drift in model.provenance.version_drift)
+
+
 @pytest.mark.parametrize("kind", [TensorProto.FLOAT, TensorProto.DOUBLE])
 @pytest.mark.parametrize("mode", MODES)
 def test_modes(mode, kind):
     tests = [(0, mode, value, missing) for value in (0.1, 0, -np.inf, np.inf) for missing in (0, 1)]
     model = assert_like_runtime(graph([regressor(tests)], [("X", kind, 2)]), ROWS)
-    assert bool(model.provenance.version_drift) == (mode == "NEQ")
+    assert departs_from_the_specification(model) == (mode == "NEQ")
 
 
 def test_double_thresholds():
@@ -98,7 +102,7 @@ def test_aggregations_and_transforms(aggregation, leaves):
             **stump_lists(TESTS, entries),
         )
         model = assert_like_runtime(graph([node]), ROWS, 1e-4)
-        assert bool(model.provenance.version_drift) == (count == 1 and transform in TRANSFORMS[1:4])
+        assert departs_from_the_specification(model) == (count == 1 and transform in TRANSFORMS[1:4])
 
 
 def classifier(entries, labels=("no", "yes"), **attributes):
@@ -137,7 +141,7 @@ def test_a_logistic_classifier_has_one_raw_output():
     for leaves in ("margins", "mirrored"):
         model = treedump.load(classifier(TWO_CLASS_LEAVES[leaves], post_transform="LOGISTIC"))
         assert model.predict(np.array([[0.0, 0], [1, 0]]), "raw") == pytest.approx(np.array([[-0.2], [0.7]]))
-        assert (model.classes, model.provenance.version_drift) == (["no", "yes"], ())
+        assert (model.classes, departs_from_the_specification(model)) == (["no", "yes"], False)
 
 
 @pytest.mark.parametrize(
@@ -176,7 +180,7 @@ def test_tree_ensemble(transform, kind):
     )
     model = assert_like_runtime(graph([node], [("X", kind, 2)], ml=5), ROWS, 1e-4)
     assert np.diff(model.trees.offsets).tolist() == [5, 1, 3]
-    assert bool(model.provenance.version_drift) == (transform in (1, 2))
+    assert departs_from_the_specification(model) == (transform in (1, 2))
 
 
 def neighbouring_equalities(second_leaf):
@@ -216,5 +220,5 @@ def test_a_target_gets_its_base_value_only_with_a_leaf():
 def test_no_label_is_given_where_the_highest_score_cannot_win():
     model = treedump.load(classifier([(0, 1, 0, -1.0), (0, 2, 1, -2.0)], labels=("a", "b", "c")))
     assert model.predict(ROWS).max() == 0
-    with pytest.raises(treedump.TreedumpError, match="label does not follow"):
+    with pytest.raises(treedump.TreedumpError, match="label need not have the highest score"):
         model.predict(ROWS, output="label")

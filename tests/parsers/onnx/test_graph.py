@@ -168,7 +168,7 @@ def test_a_label_must_come_after_steps_that_may_reorder_the_classes(labelled):
     if labelled == "Y":
         assert_array_equal(model.predict(rows, "label").ravel(), runtime_outputs(proto, rows)[0].ravel())
     else:
-        with pytest.raises(UnsupportedError, match="does not follow from the scores"):
+        with pytest.raises(UnsupportedError, match="its label comes from other values"):
             model.predict(rows, "label")
 
 
@@ -217,3 +217,21 @@ def test_an_unknown_operator_in_front_leaves_the_trees_to_be_analysed():
 
 def test_an_input_of_undeclared_width_takes_wider_rows():
     assert_like_runtime(graph([regressor(TESTS)], [("X", TensorProto.FLOAT, None)]), np.eye(5))
+
+
+@pytest.mark.parametrize("kind", [TensorProto.FLOAT, TensorProto.INT64])
+def test_a_cast_to_bool_is_one_for_all_but_zero(kind):
+    casts = [op("Cast", "X", "A", to=TensorProto.BOOL), op("Cast", "A", "Z", to=TensorProto.FLOAT)]
+    proto = graph([*casts, regressor(TESTS, "Z")], [("X", kind, 2)])
+    values = (
+        [-2, 0, 1, 3] if kind == TensorProto.INT64 else [-2, -0.5, -0.0, 0, 1e-60, 0.3, 3, np.nan, np.inf]
+    )
+    assert_like_runtime(proto, np.array(list(itertools.product(values, values))))
+
+
+def test_a_cast_to_int32_refuses_what_would_wrap():
+    casts = [op("Cast", "X", "A", to=TensorProto.INT32), op("Cast", "A", "Z", to=TensorProto.FLOAT)]
+    proto = graph([*casts, regressor(TESTS, "Z")], [("X", TensorProto.INT64, 2)])
+    model = assert_like_runtime(proto, np.array([[2**31 - 1, -(2**31)], [0, 1]]))
+    with pytest.raises(DataError):
+        model.predict(np.array([[2**31, 0]]))

@@ -145,3 +145,28 @@ def test_json_nested_beyond_the_recursion_limit():
 )
 def test_damage_and_wrong_hints_are_refused(text, hints, words):
     assert_refused(text, words, **hints)
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+@pytest.mark.parametrize("kind", ["int", "float"])
+def test_a_threshold_that_overflowed_stops_prediction(kind, form):
+    rows = np.repeat([[-(2.0**31) - 256], [-(2.0**31)], [1e12], [2e12]], 5, axis=0)
+    matrix = xgb.DMatrix(rows, np.arange(20), feature_names=["millis"], feature_types=[kind])
+    booster = xgb.train({"base_score": 0, "nthread": 1}, matrix, 2)
+    dump = json.dumps(booster.get_dump(dump_format=form)).encode()
+    model = treedump.load(dump, objective="reg:squarederror", base_score=0)
+    if kind == "float":
+        assert_scores(model.predict({"millis": rows[:, 0]}), booster.predict(matrix))
+    else:
+        with pytest.raises(treedump.UnsupportedError, match="lost thresholds of 'millis'"):
+            model.predict({"millis": rows[:, 0]})
+
+
+def test_a_dump_says_where_its_release_matters():
+    dump = b"0:leaf=1\n0:leaf=0\n"
+    quantiles = treedump.load(dump, objective="reg:quantileerror", base_score=[0, 0])
+    assert "3.4 and later sort" in quantiles.provenance.notes[-1]
+    assert (
+        "before XGBoost 1.3.1"
+        in treedump.load(dump, objective="binary:logitraw", base_score=0).provenance.notes[-1]
+    )

@@ -216,3 +216,9 @@ def test_labels_that_training_saw_never_or_always():
     target = np.column_stack([TARGETS["binary"], np.zeros(len(X)), np.ones(len(X))])
     wrapper = xgb.XGBClassifier(n_estimators=2).fit(X, target)
     assert_scores(treedump.load(wrapper).predict(X, output="raw"), wrapper.predict(X, output_margin=True))
+
+
+def test_a_regressor_with_softmax_predicts_the_class():
+    trained = xgb.XGBRegressor(objective="multi:softmax", num_class=3, n_estimators=2, n_jobs=1)
+    trained.fit(X, TARGETS["classes"])
+    assert_scores(treedump.load(trained).predict(X, output="label"), trained.predict(X), 0)

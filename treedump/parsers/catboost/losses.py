@@ -82,4 +82,5 @@ def _labels(classes: ClassParameters, count: int) -> list[Label]:
         names = [names[number] for number in numbers]
     if names and classes.class_label_type == "Boolean":
         names = [str(name).lower() == "true" for name in names]
-    return list(names or numbers)
+    labels = list(names or numbers)
+    return labels if len(labels) == count else []

@@ -16,7 +16,7 @@ from treedump.parsers.boosting import (
     with_labels,
 )
 from treedump.parsers.lightgbm.categories import place_labels
-from treedump.parsers.lightgbm.objectives import outputs_of
+from treedump.parsers.lightgbm.objectives import STOP_WHEN_SURE, outputs_of
 from treedump.parsers.lightgbm.saved import (
     KNOWN_VERSIONS,
     MISSING_NAN,
@@ -46,7 +46,7 @@ class LightGBMHolder:
     labels: Any = None
     importance_type: str = "split"
     stops_when_sure: bool = False
-    """`pred_early_stop`: a classifier leaves out a row's later trees once its margin is wide."""
+    """`pred_early_stop`: some objectives leave out a row's later trees once its margin is wide."""
 
 
 _NO_HOLDER = LightGBMHolder()
@@ -126,7 +126,7 @@ def _outputs(
     if saved.may_be_forest:
         reason = "this old dump does not say whether its trees are summed or averaged; use the text model."
         blockers.append(Blocker("raw", reason))
-    if holder.stops_when_sure:
+    if holder.stops_when_sure and (objective or "").partition(" ")[0] in STOP_WHEN_SURE:
         reason = "its pred_early_stop skips trees row by row, which is not supported; use its booster's text."
         blockers.append(Blocker("raw", reason))
     if objective is None and saved.lacks_objective:
@@ -158,7 +158,7 @@ def _saw_missing(saved: SavedLightGBM, by_missing: dict[int, list[int]]) -> dict
 
 def _skips_link(saved: SavedLightGBM, outputs: Outputs) -> bool:
     """Up to 2.2.2 a forest's leaves held scores, and its mean went through no link."""
-    if saved.generation == "2.2.1 to 2.2.3" and outputs.classes:
+    if saved.generation in ("2.2", "2.2.1 to 2.2.3") and outputs.classes:
         return bool(((saved.nodes.value >= 0) & (saved.nodes.value <= 1)).all())
     return saved.generation == "before 2.2"
 

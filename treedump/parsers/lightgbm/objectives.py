@@ -25,6 +25,8 @@ _LINKS: dict[str, LinkName] = {
 _SETTING = re.compile(r"sqrt|num_class:[0-9]+|sigmoid:[0-9]+(\.[0-9]*)?(e[-+]?[0-9]+)?")
 _SCALED = ("binary", "multiclassova")
 _MULTICLASS = ("multiclass", "multiclassova")
+STOP_WHEN_SURE = ("binary", *_MULTICLASS, "lambdarank", "rank_xendcg")
+"""The objectives that `pred_early_stop` acts on."""
 
 
 def outputs_of(objective: str, n_outputs: int) -> Outputs | None:

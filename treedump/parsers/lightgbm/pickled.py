@@ -23,13 +23,18 @@ def read_pickled(record: Record, options: Options) -> Model:
     holder = LightGBMHolder(name=record.name, best_round=best_iteration - 1 if best_iteration > 0 else None)
     if booster is not record:
         labels = next((record[key] for key in ("_classes", "classes") if record.get(key) is not None), None)
-        stops = isinstance(record.get("pred_early_stop"), str) or record.flag("pred_early_stop")
+        setting = record.get("pred_early_stop")
+        stops = (
+            setting.lower() not in ("false", "-")
+            if isinstance(setting, str)
+            else record.flag("pred_early_stop")
+        )
         holder = replace(
             holder,
             classifies=labels is not None,
             labels=labels,
             importance_type=record.text("importance_type", "split"),
-            stops_when_sure=labels is not None and stops,
+            stops_when_sure=stops,
         )
     return assemble(saved, options, holder)
 

@@ -1,5 +1,6 @@
 """Operators that compute: before the trees they add steps to a column, and after them they change a score."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -7,13 +8,23 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from onnx import TensorProto
 
 from treedump.parsers.onnx.proto import GraphNode, MisfitError, element_kind
-from treedump.parsers.onnx.scores import ONE, NotModelledError, Score, linked, product, scaled, weighted_sum
+from treedump.parsers.onnx.scores import (
+    ONE,
+    Linked,
+    NotModelledError,
+    Score,
+    linked,
+    product,
+    scaled,
+    weighted_sum,
+)
 from treedump.parsers.onnx.shaping import checked_axis, concat, setting
 from treedump.parsers.onnx.trace import ClassScores, Formula, Tensor, Trace, Value, operands, traced
 from treedump.schema import Categories, Label, LinkName, Precision
-from treedump.schema.transforms import TO_FLOAT32, Arithmetic, Code, EncodedColumn, Operation, Reject
+from treedump.schema.transforms import TO_FLOAT32, Arithmetic, Code, EncodedColumn, Lookup, Operation, Reject
 
 TRUNCATE = Code(Categories(rounding="truncate"))
 LINKS: dict[str, LinkName | Literal["abs"]] = {
@@ -137,6 +148,22 @@ def _cast(formula: Formula, old: str, new: str) -> Formula:
     return formula if old == new else formula.then(TO_FLOAT32)
 
 
+def _as_flag(formula: Formula) -> Formula:
+    """1 for every value but 0, and for NaN too."""
+    if isinstance(formula, EncodedColumn):
+        return formula.then(Lookup(values={0: 0}, default=1, missing=1))
+    match list(formula.terms.items()), formula.constant:
+        case [(Linked(link="step"), 1.0)], 0.0:
+            return formula
+    raise NotModelledError("a score made true or false")
+
+
+def _within_int32(formula: Formula) -> Formula:
+    """Past its range, a number wraps round or depends on the processor."""
+    outside = Reject(ranges=((-math.inf, -(2.0**31) - 1), (2.0**31, math.inf)))
+    return formula.then(outside) if isinstance(formula, EncodedColumn) else formula
+
+
 def _cast_label(label: Label, kind: str | None) -> Label:
     try:
         return str(label) if kind == "text" else int(label) if kind == "integer" else float(label)
@@ -146,11 +173,17 @@ def _cast_label(label: Label, kind: str | None) -> Label:
 
 def cast(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     value, kind = inputs[0], element_kind(node.integer("to", 0))
+    to_flags = node.integer("to", 0) == TensorProto.BOOL
     if isinstance(value, ClassScores):
-        return replace(value, classes=tuple(_cast_label(label, kind) for label in value.classes))
+        labels = [_cast_label(label, "float64" if to_flags else kind) for label in value.classes]
+        return replace(value, classes=tuple(map(bool, labels) if to_flags else labels))
     tensor = traced(value)
     if kind is None or (kind == "text") != (tensor.kind == "text"):
         raise NotModelledError(f"the type {node.integer('to', 0)}")
+    if to_flags:
+        return trace.map(_as_flag, kind, tensor)
+    if node.integer("to", 0) == TensorProto.INT32:
+        tensor = trace.map(_within_int32, tensor.kind, tensor)
     if kind in (tensor.kind, "float64"):
         return Tensor(tensor.cells, kind)
     return trace.map(lambda formula: _cast(formula, tensor.kind, kind), kind, tensor)

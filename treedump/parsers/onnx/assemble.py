@@ -1,12 +1,13 @@
 """From a traced graph to a `Model`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from treedump.errors import ModelFileError, damaged_file
 from treedump.model import Model
+from treedump.parsers.onnx.decision import decision_of, even_vote_factor, holds_scores
 from treedump.parsers.onnx.graph import TracedGraph
 from treedump.parsers.onnx.merge import Routes, aggregation_of, leaf_arguments, node_arguments, routes_of
 from treedump.parsers.onnx.proto import decode
@@ -24,15 +25,11 @@ from treedump.schema import (
     Training,
     build_trees,
 )
+from treedump.schema.decisions import Threshold
 from treedump.schema.limits import MAX_FEATURES, check_limit
 from treedump.schema.transforms import MIXED, EncodedColumn, Opaque, Preprocessing
 from treedump.stored.header import from_struct
 from treedump.stored.onnx_metadata import Metadata
-
-_ERRATIC_LABELS = Blocker(
-    "label",
-    "in this form of classifier, ONNX Runtime's label does not follow from the scores; use the scores.",
-)
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class _Scoring:
 
 
 def read_model(data: bytes) -> Model:
-    proto, nodes = decode(data)
+    proto, nodes, fault = decode(data)
     metadata = Metadata.from_props({prop.key: prop.value for prop in proto.metadata_props})
     graph = TracedGraph(proto, nodes)
     producer = f"{proto.producer_name} {proto.producer_version}".strip()
@@ -55,6 +52,9 @@ def read_model(data: bytes) -> Model:
     ensembles = scoring.ensembles
     features, read, preprocessing = _columns(graph, ensembles, metadata)
     cover = ensembles[0].trees.hit_rates if metadata.cover_unit and len(ensembles) == 1 else None
+    refusals = (
+        [Drift(f"A runtime may refuse the file, since {fault}.", changes_scores=False)] if fault else []
+    )
     model = Model(
         trees=build_trees(**node_arguments(ensembles, read), **scoring.leaves, cover=cover),
         features=features,
@@ -69,7 +69,8 @@ def read_model(data: bytes) -> Model:
             version=producer or None,
             estimator=ensembles[0].operator,
             notes=notes,
-            version_drift=tuple(map(Drift, dict.fromkeys(graph.trace.drift))),
+            version_drift=(*map(Drift, dict.fromkeys(graph.trace.drift)), *refusals),
+            file_fault=fault,
         ),
     )
     return model if preprocessing is None else fold_into(preprocessing, model)
@@ -79,21 +80,12 @@ def _score_outputs(graph: TracedGraph) -> tuple[list[str], tuple[str, ...]]:
     """The outputs that hold the scores, and a note if there was a choice."""
     if absent := [name for name in graph.outputs if name not in graph.values]:
         raise damaged_file(f"nothing gives its output {absent[0]!r}")
-    names = [name for name in graph.outputs if _holds_scores(graph, name)]
+    names = [name for name in graph.outputs if holds_scores(graph, name)]
     classes = _classes(graph, len(names))
     if len(names) < 2 or (classes and all(_width(graph, name) == 1 for name in names)):
         return names or list(graph.outputs)[:1], ()
     note = f"The graph has several outputs of scores; {names[-1]!r}, the last, is the one read."
     return names[-1:], (note,)
-
-
-def _holds_scores(graph: TracedGraph, name: str) -> bool:
-    value = graph.values[name]
-    if isinstance(value, Unknown):
-        return graph.outputs[name] not in ("integer", "text")
-    if isinstance(value, ClassScores):
-        return value.is_map
-    return isinstance(value, Tensor) and value.kind.startswith("float")
 
 
 def _width(graph: TracedGraph, name: str) -> int:
@@ -107,7 +99,7 @@ def _labelled(graph: TracedGraph) -> list[ClassScores]:
 
 def _classes(graph: TracedGraph, count: int) -> tuple[Label, ...]:
     """The labels of `count` columns of scores, from an output or else from the tree operators."""
-    found = [one.classes for one in sorted(_labelled(graph), key=lambda one: not one.is_map)]
+    found = [one.classes for one in sorted(_labelled(graph), key=lambda one: one.is_map)]
     found += [ensemble.classes for ensemble in graph.ensembles.values()]
     return next((classes for classes in found if len(classes) == count), ())
 
@@ -116,7 +108,6 @@ def _scoring(graph: TracedGraph, names: list[str], metadata: Metadata) -> _Scori
     ensembles = graph.ensembles_behind(names) or graph.ensembles_behind(list(graph.outputs))
     try:
         scores = [score for name in names for score in _scores(graph, name)]
-        labels_early = any(graph.trace.scores(one.scores) != scores for one in _labelled(graph))
         labels = _classes(graph, len(scores))
         classes = metadata.classes or ((labels,) if labels else ())
         is_binary = len(scores) == 2 and len(classes) < 2 and are_complements(*scores)
@@ -135,9 +126,23 @@ def _scoring(graph: TracedGraph, names: list[str], metadata: Metadata) -> _Scori
         placeholder_classes=metadata.placeholder_classes or (is_binary and not classes),
         decision=metadata.decision,
     )
-    # Steps beyond a plain link may reorder the classes, so a label must then come from the final scores.
-    is_erratic = any(one.is_erratic for one in _labelled(graph)) or (labels_early and not outputs.plain_link)
-    return _Scoring(list(routes), leaves, outputs, (_ERRATIC_LABELS,) if is_erratic else ())
+    if outputs.is_binary and not steps and not outputs.base.any() and (leaves["weight"] == 1).all():
+        is_one_sum = aggregation == "sum" and [one.precision for one in routes] == ["float32"]
+        leaves["value"] *= even_vote_factor(leaves["value"], len(leaves["weight"])) if is_one_sum else 1
+    return _Scoring(list(routes), leaves, *_with_decision(graph, scores, outputs))
+
+
+def _with_decision(
+    graph: TracedGraph, scores: list[Score], outputs: Outputs
+) -> tuple[Outputs, tuple[Blocker, ...]]:
+    try:
+        decision = decision_of(graph, scores)
+        if isinstance(decision, Threshold) and outputs.classes != ((0, 1),):
+            raise NotModelledError("a threshold that gives 0 or 1 in place of the classes")
+    except NotModelledError as error:
+        reason = f"its label comes from {error}, which treedump does not replay; use the scores."
+        return outputs, (Blocker("label", reason),)
+    return replace(outputs, decision=decision or outputs.decision), ()
 
 
 def _scores(graph: TracedGraph, name: str) -> list[Score]:

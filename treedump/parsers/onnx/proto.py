@@ -138,8 +138,11 @@ def _check_names(names: Iterable[str | bytes]) -> None:
         raise damaged_file("a name in its graph is not UTF-8")
 
 
-def decode(data: bytes) -> tuple[onnx.ModelProto, list[GraphNode]]:
-    """The model without its operators, and those. Both are copies, so the whole message can be freed."""
+def decode(data: bytes) -> tuple[onnx.ModelProto, list[GraphNode], str | None]:
+    """The model without its operators, those, and what makes the file invalid ONNX, if anything does.
+
+    The first two are copies, so the whole message can be freed.
+    """
     if len(data) > budget().stored_bytes:
         check_unpacked(data)
     try:
@@ -156,5 +159,21 @@ def decode(data: bytes) -> tuple[onnx.ModelProto, list[GraphNode]]:
     _check_names(prop.key for prop in model.metadata_props)
     versions = {opset.domain: opset.version for opset in model.opset_import}
     nodes = [GraphNode(node, versions) for node in graph.node]
+    fault = _checker_fault(model)
     graph.ClearField("node")
-    return deepcopy(model), nodes
+    return deepcopy(model), nodes, fault
+
+
+def _checker_fault(model: onnx.ModelProto) -> str | None:
+    """ONNX's own checker, on the model with its lists cut short, since their lengths do not concern it."""
+    attributes = [attribute for node in model.graph.node for attribute in node.attribute]
+    tensors = (*model.graph.initializer, *(attribute.t for attribute in attributes))
+    if any(tensor.data_location == TensorProto.EXTERNAL for tensor in tensors):
+        return "it has external data"  # The checker would look for it on the disk.
+    for attribute in attributes:
+        del attribute.ints[1:], attribute.floats[1:], attribute.strings[1:]
+    try:
+        onnx.checker.check_model(model)
+    except (onnx.checker.ValidationError, ValueError) as error:
+        return f"onnx.checker rejects it ({' '.join(str(error).split())[:200]})"
+    return None

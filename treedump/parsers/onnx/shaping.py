@@ -114,4 +114,5 @@ def arg_max(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     scores = traced(inputs[0])
     if node.integer("axis", 0) not in (1, -1) or scores.cells.ndim != 2:
         raise NotModelledError("an axis other than the classes")
-    return ClassScores(tuple(range(len(trace.scores(scores)))), scores)
+    classes = tuple(range(len(trace.scores(scores))))
+    return ClassScores(classes, scores, ties_to_last=bool(node.integer("select_last_index", 0)))

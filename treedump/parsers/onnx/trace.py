@@ -34,6 +34,7 @@ class ClassScores:
     classes: tuple[Label, ...]
     scores: Tensor
     is_map: bool = False
+    ties_to_last: bool = False
     is_erratic: bool = False
     """The runtime's label need not be the class with the higher score."""
 

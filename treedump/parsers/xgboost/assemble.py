@@ -157,7 +157,7 @@ def _outputs(saved: SavedXGBoost, holder: XGBoostHolder) -> tuple[Outputs, tuple
     objective = objective_in(saved.version, saved.objective, count)
     if objective.classifies == "among outputs" and count < 2:
         raise damaged_file(f"its objective is {saved.objective}, but it has one class")
-    if holder.classifies is False:
+    if holder.classifies is False and saved.objective != "multi:softmax":  # Any wrapper predicts its class.
         objective = objective._replace(classifies="no")
     elif holder.classifies and objective.classifies == "no":
         objective = objective._replace(classifies="each output")

@@ -18,6 +18,7 @@ from treedump.parsers.xgboost.saved import XGBoostNodes
 from treedump.parsers.xgboost.splits import build, features_split_at_minus_infinity
 from treedump.schema import Blocker, Categories, Features, Ints, Outputs, Provenance, Training
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
+from treedump.text import quoted
 
 _SAMPLE = 1000
 
@@ -29,6 +30,12 @@ def read_dump(data: bytes, options: Options) -> Model:
     nodes = replace(dumped.nodes, feature=place[dumped.nodes.feature])
     n_trees, width = len(nodes.sizes), 1 if nodes.value.ndim == 1 else nodes.value.shape[1]
     outputs, blockers = _outputs(options, margin, width, n_trees)
+    if dumped.overflowed:
+        reason = (
+            f"XGBoost lost thresholds of {quoted(dumped.overflowed)} in this dump, since it writes those of "
+            "an integer column in 32 bits. Use the saved model."
+        )
+        blockers = (Blocker("leaf", reason), *blockers)
     rounds, output = np.divmod(np.arange(n_trees), outputs.count // width)
     trees = build(nodes, NEWEST, output, rounds)
     presence = dict.fromkeys(place[dumped.presence_only].tolist(), Categories(labels=(1,), unseen="error"))
@@ -47,7 +54,10 @@ def read_dump(data: bytes, options: Options) -> Model:
             format=name,
             estimator="Booster",
             objective=options.objective,
-            notes=_notes(dumped, can_predict=not blockers, n_groups=outputs.count // width),
+            notes=(
+                *_notes(dumped, can_predict=not blockers, n_groups=outputs.count // width),
+                *_release_notes(options, outputs.count),
+            ),
             default_importance="weight",
             default_importance_note=BOOSTER_IMPORTANCE_NOTE,
             strict_thresholds=True,
@@ -148,8 +158,19 @@ def _has_six_digits(nodes: XGBoostNodes) -> bool:
     return fits(6) and not fits(4)
 
 
+def _release_notes(options: Options, n_outputs: int) -> list[str]:
+    """A dump does not name its release, which the scores of two objectives depend on."""
+    if options.objective == "reg:quantileerror" and n_outputs > 1:
+        return ["The quantiles are in the trees' order. XGBoost 3.4 and later sort those of each row."]
+    if options.objective == "binary:logitraw" and options.base_score is not None:
+        return ["base_score is taken as a margin. For a model from before XGBoost 1.3.1, give its logit."]
+    return []
+
+
 def _notes(dumped: Dumped, *, can_predict: bool, n_groups: int) -> tuple[str, ...]:
     notes = []
+    if dumped.overflowed:
+        notes.append(f"Some thresholds of {quoted(dumped.overflowed)} overflowed in the dump, and are wrong.")
     if _has_six_digits(dumped.nodes):
         notes.append(
             "This dump has only six digits to a number, so a row very near a threshold may take another "

@@ -14,6 +14,8 @@ from treedump.schema import Flags, Floats
 
 _NUMERIC, _CATEGORICAL, _INDICATOR, _LEFT_INDICATOR = range(4)
 _NAN = float("nan")
+# What an overflow gives on x86 and on ARM. A float is dumped with too few digits to spell these.
+_OVERFLOWS = (-(2**31), 1 - 2**31, 2**31 - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,8 @@ class Dumped:
     presence_only: list[int]
     """Indicator features for which a row may hold only 1 or nothing. Their splits see 1 as the code 0."""
     has_indicators: bool
+    overflowed: list[str]
+    """The integer features that have a threshold which did not fit the 32 bits that it was dumped in."""
 
 
 class _DumpCollector:
@@ -109,7 +113,9 @@ def join_trees(trees: Iterable[list[DumpNode]]) -> Dumped:
         codes=code_lists(found.codes) if found.codes else None,
         file_id=file_id,
     )
-    return Dumped(joined, list(found.features), presence_only.tolist(), bool((kind >= _INDICATOR).any()))
+    names, has_indicators = list(found.features), bool((kind >= _INDICATOR).any())
+    overflowed = np.unique(feature[np.isin(np.frombuffer(found.numbers)[::3], _OVERFLOWS)])
+    return Dumped(joined, names, presence_only.tolist(), has_indicators, [names[at] for at in overflowed])
 
 
 def _if_recorded(values: Floats, needed: Flags, name: str) -> Floats | None:
