@@ -89,3 +89,17 @@ def test_lightgbms_folds():
     assert_allclose(treedump.load(folds, pick=1).predict(FRAME)[:, 0], folds.predict(FRAME)[1])
     table = treedump.importance(folds, "permutation", data=FRAME, target=NUMBER)
     assert "does not say which rows" in " ".join(table.attrs["notes"])
+
+
+def test_rules_come_from_every_member_in_its_own_units():
+    members = [("forest", FOREST), ("booster", BOOSTER), ("line", LogisticRegression())]
+    vote = VotingClassifier(members, voting="soft").fit(FRAME, TWO)
+    found, first_tree = treedump.rules(vote, top=1000).set_index(["tree", "node"]), 0
+    assert set(found["output"]) == {"forest:yes", "booster"}
+    for member in vote.estimators_[:2]:
+        alone = treedump.rules(member, top=1000)
+        alone = alone.assign(tree=alone["tree"] + first_tree).set_index(["tree", "node"])
+        assert len(both := found.index.intersection(alone.index))
+        assert_allclose(found.loc[both, ["support", "effect"]], alone.loc[both, ["support", "effect"]])
+        first_tree += len(treedump.load(member).trees)
+    assert list(treedump.interactions(vote, data=FRAME).columns) == ["feature_1", "feature_2", "count"]

@@ -29,6 +29,8 @@ def list_interactions(
         raise UsageError(f"order is 2 for pairs or 3 for triples, not {order!r}.")
     if top is not None:
         check_count("top", top)
+    if model.members and model.trees.gain is None and by != "gain":
+        data = None  # Gains of members that differ cannot be added up, even if they are recomputed.
     by = by or ("count" if model.trees.gain is None and data is None else "gain")
     check_choice("a ranking", by, ("gain", "count"))
     if by == "gain" or data is not None:
@@ -40,7 +42,11 @@ def list_interactions(
 
     totals: dict[str, Any] = {"count": np.bincount(group)}
     notes = recomputed_notes(model, ["gain"])
-    if model.trees.gain is None:
+    if model.trees.gain is None and model.members:
+        notes.append(
+            f"{model.provenance.source}: its members have no gains in one unit, so this is by count."
+        )
+    elif model.trees.gain is None:
         notes.append(f"{model.provenance.source}: the file holds no gains, so this is by count. {RECOMPUTE}")
     else:
         totals = {"gain": np.bincount(group, splits.statistic("gain")[is_full]), **totals}

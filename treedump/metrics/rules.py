@@ -1,7 +1,7 @@
 """The strongest paths of a model, as rules that a business reader can use."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -33,6 +33,8 @@ class _Paths:
     output: Ints
     support: Floats
     effect: Floats
+    topic: Ints
+    """Rules repeat each other only within a topic: an output, or the like outputs of several members."""
 
 
 def list_rules(
@@ -43,7 +45,10 @@ def list_rules(
     check_share("min_support", min_support)
     model = with_statistics(with_label_texts(model, data), ["cover"], data, "the support and effect of rules")
     sizes, counted = _sizes(model, data)
-    paths = _strong_paths(model, sizes, max_conditions, min_support)
+    if model.members:
+        paths = _paths_of_members(model, sizes if data else None, max_conditions, min_support)
+    else:
+        paths = _strong_paths(model, sizes, max_conditions, min_support)
     top = min(top, len(paths.node))
     rules = dict(
         islice(_distinct_rules(Conditions(model, max_conditions), paths, top * _PATHS_PER_RULE), top)
@@ -110,7 +115,30 @@ def _strong_paths(model: Model, sizes: Floats, max_conditions: int, min_support:
     )
     effect = scale * change
     order = np.flatnonzero(is_fit)[np.argsort(-(support * effect**2)[is_fit], kind="stable")]
-    return _Paths(node[order], (trees.output[tree] + column)[order], support[order], effect[order])
+    output = (trees.output[tree] + column)[order]
+    return _Paths(node[order], output, support[order], effect[order], output)
+
+
+def _paths_of_members(model: Model, sizes: Floats | None, max_conditions: int, min_support: float) -> _Paths:
+    """Effects are in each member's own units, so a path is ranked against its member's strongest."""
+    found, strengths, first_node, first_output = [], [], 0, 0
+    for member, one in zip(model.members, model.member_models, strict=True):
+        nodes, outputs = slice(first_node, first_node + one.trees.n_nodes), one.outputs
+        assert model.trees.cover is not None
+        one = replace(one, trees=replace(one.trees, cover=model.trees.cover[nodes]))
+        own = _strong_paths(
+            one, _sizes(one, None)[0] if sizes is None else sizes[nodes], max_conditions, min_support
+        )
+        output = first_output + own.output
+        # Members that score the same thing repeat each other's rules.
+        is_alike = outputs.score_names == model.outputs.score_names
+        topic = own.output - outputs.count if is_alike else output
+        found.append((first_node + own.node, output, own.support, own.effect, topic))
+        strength = own.support * own.effect**2
+        strengths.append(abs(member.weight) * ratio(strength, float(strength.max(initial=0))))
+        first_node, first_output = nodes.stop, first_output + outputs.count
+    order = np.argsort(-np.concatenate(strengths), kind="stable")
+    return _Paths(*(np.concatenate(column)[order] for column in zip(*found, strict=True)))
 
 
 def _distinct_rules(
@@ -121,7 +149,7 @@ def _distinct_rules(
     for position, node in enumerate(paths.node[:most].tolist()):
         rule = conditions.of(node)
         shape = frozenset((feature, _shape(one)) for feature, one in rule.items())
-        gist = (paths.output[position], paths.effect[position] > 0, shape)
+        gist = (paths.topic[position], paths.effect[position] > 0, shape)
         if gist not in seen and all(one.passes.any() for one in rule.values()) and rule_text(rule):
             seen.add(gist)
             yield position, rule
@@ -137,9 +165,12 @@ def _shape(condition: Condition) -> Hashable:
 
 def _caveats(model: Model, data: Dataset | None) -> Iterator[str]:
     source = model.provenance.source
-    if _has_only_hessians(model) and data is None:
+    if len(model.members) > 1:
+        yield f"{source}: each effect is on the raw output of one member, in that member's own units."
+    if any(map(_has_only_hessians, model.member_models)) and data is None:
         yield f"{source}: the file does not count rows. For true support, give --data (data= in Python)."
     if model.trees.linear is not None:
-        yield f"{source}: its leaves are linear models, and effects leave out their terms."
+        linear = "some of its members or leaves are" if model.members else "its leaves are"
+        yield f"{source}: {linear} linear models, and effects leave out their terms."
     if blocker := model.blocker("raw"):
         yield f"{source}: effects are those of the bare trees, since {blocker.reason}"

@@ -135,6 +135,7 @@ def _check_outputs(outputs: Outputs, trees: Trees) -> None:
         f"tree {is_outside.argmax()} feeds an output that is not one of the {outputs.count}",
     )
     _require(trees.round.min() >= 0, "a tree's round is negative")
+    _require(all(outputs.classes), "it has a target without classes")
     n_classes = sum(map(len, outputs.classes))
     _require(
         n_classes in (0, width) or outputs.implies_first_class or outputs.is_multilabel,

@@ -132,6 +132,12 @@ CASES = {
     "an encoder in each fold": (calibrated(encoded(xgb())), TEXT, BINARY),
     "codes in each fold": (calibrated(encoded(lgbm(), ordinal()), "isotonic"), TEXT, TWO),
     "hashes in each fold": (calibrated(catboost(cat_features=("region",), one_hot_max_size=9)), TEXT, TWO),
+    "counters in each fold": (calibrated(catboost(cat_features=("region",))), TEXT, TWO),
+    "counters beside labels": (
+        soft(catboost(cat_features=("region",)), encoded(xgb()), encoded(logistic())),
+        TEXT,
+        TWO,
+    ),
     "an imputer in each fold": (calibrated(make_pipeline(SimpleImputer(), boosting())), X_WITH_GAPS, TWO),
     "PCA before a calibration": (make_pipeline(PCA(2), calibrated(forest())), X, TWO),
     "soft vote": (soft(forest(), "drop", xgb(), logistic(), weights=[1, 9, 2, 0.5]), X, TWO),
@@ -342,6 +348,12 @@ def test_a_changed_weight_or_calibration_is_a_difference():
     before = treedump.load(vote)
     assert treedump.diff(before, vote).verdict == "same"
     assert treedump.diff(before, vote.set_params(weights=[2, 1])).verdict == "different"
+    stacked = StackingRegressor(named(xgb(XGBRegressor), linear.Ridge(fit_intercept=False)), cv=2).fit(
+        X, NUMBER
+    )
+    before = treedump.load(stacked)
+    stacked.final_estimator_.coef_[1] *= 2  # Of the merged trees, only a linear leaf's terms change.
+    assert treedump.diff(before, stacked).verdict == "different"
     calibration = calibrated(forest(), "isotonic").fit(X, TWO)
     before = treedump.load(calibration)
     calibration.calibrated_classifiers_[1].calibrators[0].y_thresholds_ *= 0.9

@@ -15,6 +15,7 @@ from treedump.parsers.estimators.estimator import (
     placing,
     positions_among,
 )
+from treedump.parsers.estimators.layout import first_of
 from treedump.parsers.record import Record, damaged
 from treedump.parsers.sklearn.inputs import labels_of, word_of
 from treedump.rewrite.combine.members import Part
@@ -37,9 +38,7 @@ _COUNT_ONES = ("f1", "fbeta", "precision", "recall", "jaccard", "average_precisi
 
 def calibrated_members(wrapper: Record) -> list[Inner]:
     folds = wrapper.sequence("calibrated_classifiers_", Record, [])
-    return [
-        Inner(str(at), fold.get("estimator") or fold.get("base_estimator")) for at, fold in enumerate(folds)
-    ]
+    return [Inner(str(at), first_of(fold, "estimator", "base_estimator")) for at, fold in enumerate(folds)]
 
 
 def calibrated(wrapped: Wrapped) -> Estimator:
@@ -55,7 +54,7 @@ def calibrated(wrapped: Wrapped) -> Estimator:
 
 def _calibration(fold: Record, member: Estimator, classes: tuple[Label, ...]) -> OutputSteps:
     """From a member's raw outputs to its calibrated probabilities; with two classes, the second's."""
-    calibrators = fold.sequence("calibrators" if fold.get("calibrators") else "calibrators_", Record)
+    calibrators = fold.sequence("calibrators_" if fold.get("calibrators") is None else "calibrators", Record)
     if calibrators and calibrators[0].name == "_TemperatureScaling":
         return _tempered(calibrators[0].number("beta_"), member)
     given = member.probabilities() if member.decision_function is None else member.decision_function
@@ -97,7 +96,7 @@ def _tempered(inverse_temperature: float, member: Estimator) -> OutputSteps:
 
 def thresholded_member(wrapper: Record) -> list[Inner]:
     """A `FixedThresholdClassifier` around a fitted estimator need not be fitted itself."""
-    return [Inner("", wrapper.get("estimator_") or wrapper.get("estimator"))]
+    return [Inner("", first_of(wrapper, "estimator_", "estimator"))]
 
 
 def thresholded(wrapped: Wrapped) -> Estimator:

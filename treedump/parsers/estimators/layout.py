@@ -1,8 +1,11 @@
 """Which records are models, and which only hand their work on to one. It is read for every pickle."""
 
+from collections.abc import Sized
 from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from treedump.parsers.record import Record, checked_list, damaged
 
@@ -52,9 +55,13 @@ def delegate_of(record: Record) -> Delegate | None:
     if record.name in ("RFE", "RFECV"):
         return Delegate(record.get("estimator_"), [(record.name, record)])
     if record.name in _TRANSPARENT:
-        held = (record.get(attribute) for attribute in _TRANSPARENT[record.name])
-        return Delegate(next((one for one in held if one is not None), None))
+        return Delegate(first_of(record, *_TRANSPARENT[record.name]))
     return None
+
+
+def first_of(record: Record, *attributes: str) -> object:
+    """The value of an attribute whose name has changed between releases, or None."""
+    return next((record[name] for name in attributes if record.get(name) is not None), None)
 
 
 def steps_of(pipeline: Record) -> list[tuple[str, Any]]:
@@ -103,4 +110,8 @@ def _bags_trees(bagging: Record) -> bool:
 def is_fitted(record: Record) -> bool:
     """Old ensembles of scikit-learn start out with an empty list of trees."""
     parts = (record.get(attribute) for attribute in _FITTED)
-    return any(isinstance(part, Record) or (hasattr(part, "__len__") and len(part)) for part in parts)
+    return any(
+        isinstance(part, Record)
+        or (part.size if isinstance(part, np.ndarray) else isinstance(part, Sized) and len(part))
+        for part in parts
+    )

@@ -70,6 +70,8 @@ def _of_all_columns(wrapper: Record, stored: object, model: Model) -> Model:
         raise damaged(what, "a list of its columns")
     if model.blocker("leaf") and model.features.has_real_names:  # It reads what some custom step makes.
         return model
+    if len(columns) != model.features.count:
+        raise damaged(what, "a list of its members' columns")
     names = features_of(wrapper, count, {}, rejects_missing=False, rejects_infinity=False).names
     model = placed(model, columns, count)
     return replace(model, features=replace(model.features, names=names, placeholder_names=False))

@@ -80,7 +80,9 @@ def _read_alike(models: Sequence[Model]) -> tuple[list[Model], SharedReading]:
         domains = [models[at].features.domain(feature) for at in users[feature] or range(len(models))]
         if len({(one.categories, one.marker, one.fill) for one in domains}) == 1:
             shared.domains[feature] = domains[0]
-        elif users[feature]:
+        elif not users[feature]:  # It may still be read, to refuse blanks.
+            shared.domains[feature] = next((one for one in domains if one.categories), domains[0])
+        else:
             categories = _shared_categories([one.categories for one in domains])
             if categories is None and any(map(_has_text, domains)):
                 shared.conflicts.append(feature)
@@ -118,13 +120,22 @@ def _shared_categories(kinds: Sequence[Categories | None]) -> Categories | None:
     strict = [set(own) for own, kind in zip(lists, labelled, strict=True) if kind.unseen == "error"]
     every = dict.fromkeys(label for own in lists for label in own)
     all_missing = all(kind.unseen == "missing" for kind in labelled)
-    return Categories(
+    shared = Categories(
         labels=tuple(label for label in every if all(label in own for own in strict)),
         unseen="error" if strict and not hashed else "missing" if all_missing else "other",
         hashed=hashed,
         from_dtype=any(kind.from_dtype for kind in labelled),
         keeps_hash=any(kind.keeps_hash for kind in labelled),
     )
+    if not hashed:
+        return shared
+    texts = {
+        label: text
+        for own, kind in zip(lists, labelled, strict=True)
+        for code, label in enumerate(own)
+        if (text := kind.known_text(code) if kind.hashed else kind.text(code)) is not None
+    }
+    return shared.with_texts(texts)
 
 
 def _spelled(kind: Categories, hashed: bool) -> Sequence[Label]:

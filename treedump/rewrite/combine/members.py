@@ -48,7 +48,7 @@ def combine(
             name=name,
             weight=one.weight,
             trees=model.trees,
-            outputs=model.outputs,
+            outputs=_labelled(model.outputs, classes),
             training=model.training,
             provenance=model.provenance,
         )
@@ -95,6 +95,12 @@ def _flattened(part: Part) -> list[Part]:
         )
         for member, model in zip(members, part.model.member_models, strict=True)
     ]
+
+
+def _labelled(outputs: Outputs, classes: tuple[tuple[Label, ...], ...]) -> Outputs:
+    """A member that was fitted on the positions of the classes gets their labels."""
+    has_positions = len(classes) == 1 and outputs.classes == (tuple(range(len(classes[0]))),)
+    return replace(outputs, classes=classes, placeholder_classes=False) if has_positions else outputs
 
 
 def _raw_names(members: Sequence[Member]) -> tuple[str, ...]:
