@@ -99,7 +99,8 @@ def test_rules_come_from_every_member_in_its_own_units():
     for member in vote.estimators_[:2]:
         alone = treedump.rules(member, top=1000)
         alone = alone.assign(tree=alone["tree"] + first_tree).set_index(["tree", "node"])
-        assert len(both := found.index.intersection(alone.index))
+        both = found.index.intersection(alone.index)
+        assert len(both)
         assert_allclose(found.loc[both, ["support", "effect"]], alone.loc[both, ["support", "effect"]])
         first_tree += len(treedump.load(member).trees)
     assert list(treedump.interactions(vote, data=FRAME).columns) == ["feature_1", "feature_2", "count"]

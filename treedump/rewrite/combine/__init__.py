@@ -1,1 +1,1 @@
-"""Several models as the members of one."""
+"""Join models as members, and merge members into one ensemble where that keeps the scores."""

@@ -1,4 +1,4 @@
-"""Several models as the members of one. docs/architecture.md says what a model with members promises."""
+"""Several models as the members of one."""
 
 from collections import Counter
 from collections.abc import Sequence
