@@ -231,20 +231,37 @@ def diff(a: ModelSource, b: ModelSource, *, data: Any = None, inputs: Inputs | N
     return diff_models(_model(a), _model(b), dataset_of(data), inputs)
 
 
-def audit(model: ModelSource, *, data: Any = None, target: Any = None, policy: PolicySource = None) -> Report:
+def audit(
+    model: ModelSource,
+    *,
+    data: Any = None,
+    target: Any = None,
+    baseline: Any = None,
+    policy: PolicySource = None,
+) -> Report:
     """Check a model for what a reviewer should know before signing it off.
 
     Args:
         model: A `Model`, or anything that `load` takes.
         data: Recent rows, in any form that `predict` takes. A file or folder is read in batches.
         target: The name of the column with the true answers, or the answers themselves.
-        policy: A TOML file or a dict, with a list `forbidden` and a table `monotone`.
+        baseline: Earlier rows, such as the training rows, against which `.stability` is measured.
+        policy: A TOML file or a dict, with entries such as `forbidden`, `monotone`, `protected`, `threshold`
+            and `minimum`.
+
+    `.verdict` is "pass", "review", "incomplete" or "fail", and `.findings` say why. `.performance` is a dict
+    of figures, `.groups` a DataFrame by protected group, and `.stability` a DataFrame by feature.
+
+    Example:
+        treedump.audit("model.txt", data="loans.csv", target="default", policy={"protected": ["sex"]}).groups
     """
     from treedump.auditing.audit import run_checks
     from treedump.auditing.policy import read_policy
 
+    if baseline is not None and data is None:
+        raise UsageError("a baseline needs recent rows to compare with: give --data (data= in Python).")
     dataset, demands = dataset_of(data, target), read_policy(policy)
-    return run_checks(_model(model), dataset, demands)
+    return run_checks(_model(model), dataset, demands, dataset_of(baseline))
 
 
 def dataset_of(data: Any, target: Any = None) -> Dataset | None:

@@ -1,13 +1,12 @@
 """Run every check on a model, and rank what they find."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import TypeAlias
 
-from treedump.auditing.checks.calibration import calibration
 from treedump.auditing.checks.drift import drift
 from treedump.auditing.checks.duplicate_trees import duplicate_trees
 from treedump.auditing.checks.forbidden_feature import forbidden_feature
+from treedump.auditing.checks.groups import groups
 from treedump.auditing.checks.identifier import identifier
 from treedump.auditing.checks.leakage import leakage
 from treedump.auditing.checks.missing_values import missing_values
@@ -17,6 +16,7 @@ from treedump.auditing.checks.performance import performance
 from treedump.auditing.checks.rounds_after_best import rounds_after_best
 from treedump.auditing.checks.sensitivity import sensitivity
 from treedump.auditing.checks.sentinel import sentinel
+from treedump.auditing.checks.stability import stability
 from treedump.auditing.checks.tiny_leaves import tiny_leaves
 from treedump.auditing.checks.unreachable import unreachable
 from treedump.auditing.checks.unread_parts import unread_parts
@@ -24,13 +24,13 @@ from treedump.auditing.checks.unsafe_pickle import unsafe_pickle
 from treedump.auditing.checks.unseen_category import unseen_category
 from treedump.auditing.checks.unused_features import unused_features
 from treedump.auditing.checks.version_drift import version_drift
-from treedump.auditing.findings import SEVERITIES, Finding, Report, Result, Sensitivity, Unchecked
+from treedump.auditing.findings import SEVERITIES, Finding, Measured, Report, Result, Sensitivity, Unchecked
 from treedump.auditing.members import members_of, on_each_member
 from treedump.auditing.policy import Policy
 from treedump.auditing.profile import Profile, profile_rows
 from treedump.auditing.subject import Subject
 from treedump.data.dataset import Dataset
-from treedump.metrics.label_texts import with_label_texts
+from treedump.evidence import Evidence, data_file, input_file
 from treedump.model import Model
 
 FileCheck: TypeAlias = Callable[[Subject, Profile | None], Iterable[Result]]
@@ -61,47 +61,70 @@ DATA_CHECKS: dict[str, DataCheck] = {
     "unseen-category": unseen_category,
     "out-of-range": out_of_range,
 }
-TARGET_CHECKS: dict[str, DataCheck] = {
+SCORE_CHECKS: dict[str, DataCheck] = {
+    "stability": stability,
+    "groups": groups,
     "performance": performance,
-    "calibration": calibration,
 }
+"""These need the model's scores, and not just the paths that rows take."""
 
 
-def run_checks(model: Model, data: Dataset | None, policy: Policy) -> Report:
-    model = with_label_texts(model, data)
-    subject = Subject(model, policy.spelled_for(model.features))
-    profile = None if data is None or model.blocker("leaf") else profile_rows(subject, data)
+def run_checks(model: Model, data: Dataset | None, policy: Policy, baseline: Dataset | None = None) -> Report:
+    subject, rule = Subject(model, policy.spelled_for(model.features)), policy.rule_for(model)
+    profile = None if data is None or model.blocker("leaf") else profile_rows(subject, data, baseline)
     members = members_of(subject)
 
-    results: list[Result] = [*unread_parts(subject)]
+    results: list[Result] = [*unread_parts(subject, profile)]
     for check in FILE_CHECKS.values():
         results += check(subject, profile)
     for check in MEMBER_CHECKS.values():
         results += on_each_member(check, subject, members, profile)
-    for name, data_check in (DATA_CHECKS | TARGET_CHECKS).items():
-        needs_target = name in TARGET_CHECKS
-        is_given = data is not None and (data.target is not None or not needs_target)
-        if blocked := subject.blocked(name, "score" if needs_target else "leaf"):
-            results.append(replace(blocked, is_required=is_given))
-        elif profile is None or not is_given:
-            results.append(_not_given(name, needs_target))
-        else:
+    for name, data_check in (DATA_CHECKS | SCORE_CHECKS).items():
+        if obstacle := _why_not(name, subject, data, baseline):
+            results.append(obstacle)
+        elif profile is not None:
             results += data_check(subject, profile)
+
+    given = {"data": data, "baseline": baseline}
+    rows = [data_file(role, one.rows) for role, one in given.items() if one is not None]
+    about = model.provenance
     unchecked = (one for one in results if isinstance(one, Unchecked))
     return Report(
-        provenance=subject.model.provenance,
+        provenance=about,
         findings=tuple(sorted((one for one in results if isinstance(one, Finding)), key=_rank)),
         unchecked=tuple(sorted(unchecked, key=lambda one: not one.is_required)),
         sensitivity=tuple(one for one in results if isinstance(one, Sensitivity)),
         unit=subject.unit,
         n_rows=None if profile is None else profile.counts.n_rows,
+        rule=rule,
+        policy=policy.to_dict(),
+        evidence=Evidence((input_file("model", about.source, about.sha256), *rows, *policy.evidence())),
+        excerpt=None if profile is None else profile.excerpt(),
+        **{one.name: one.figures for one in results if isinstance(one, Measured)},
     )
 
 
-def _not_given(check: str, needs_target: bool) -> Unchecked:
-    if needs_target:
-        return Unchecked(check=check, reason="No target was given.", remedy="Give --data and --target.")
-    return Unchecked(check=check, reason="No rows were given.", remedy="Give recent rows with --data.")
+def _why_not(
+    check: str, subject: Subject, data: Dataset | None, baseline: Dataset | None
+) -> Unchecked | None:
+    """What a check on rows lacks, if anything. It is required if the caller or the policy asked for it."""
+    policy, has_target = subject.policy, data is not None and data.target is not None
+    is_required = {
+        "performance": has_target or bool(policy.minimum or policy.maximum),
+        "groups": bool(policy.protected),
+        "stability": baseline is not None,
+    }.get(check, data is not None)
+    if check == "groups" and not policy.protected:
+        reason, remedy = "The policy names no protected columns.", 'Add a line such as protected = ["sex"].'
+    elif blocked := subject.blocked(check, "score" if check in SCORE_CHECKS else "leaf"):
+        reason, remedy = blocked.reason, blocked.remedy
+    elif check == "performance" and not has_target:
+        reason, remedy = "No target was given.", "Give --data and --target."
+    elif data is None:
+        reason, remedy = "No rows were given.", "Give recent rows with --data."
+    else:
+        return None
+    return Unchecked(check=check, reason=reason, remedy=remedy, is_required=is_required)
 
 
 def _rank(finding: Finding) -> tuple[int, float]:

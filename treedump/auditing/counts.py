@@ -1,6 +1,6 @@
 """What is counted and sampled in each batch of rows, and how batches add up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,15 +9,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from treedump.auditing.reference_trees import ReferenceTrees
-from treedump.data.columns import find_columns, match_columns
 from treedump.data.dataset import Dataset
-from treedump.data.frames import as_table
 from treedump.data.rows import lenient, read_rows, unmarked
 from treedump.data.sample import Reservoir, merged
-from treedump.data.targets import read_target
 from treedump.engine.rows import Rows, with_derived
+from treedump.errors import DataError
+from treedump.metrics.validation.outcomes import (
+    batch_target,
+    feature_column,
+    most_outcomes,
+    named_columns,
+    random_keys,
+    tabled,
+)
 from treedump.model import Model
 from treedump.schema import UNSEEN, Features, Flags, Floats, Ints, Label
+from treedump.text import quoted
 
 MOST_SAMPLED = 50_000
 _MOST_SAMPLED_VALUES = 10_000_000
@@ -53,6 +60,8 @@ class Sample:
 @dataclass(frozen=True, eq=False)
 class Counts:
     n_rows: int
+    n_refused: int
+    """The rows that the library would not score."""
     blank: Ints
     unseen: Ints
     outside: Ints
@@ -61,7 +70,8 @@ class Counts:
     flows: Floats
     unseen_labels: dict[int, list[Label]]
     forbidden: tuple[str, ...]
-    """The policy's forbidden names that the data has a column for."""
+    protected: tuple[str, ...]
+    """Of the policy's names, those that the data has a column for."""
     reservoir: Reservoir
     """Its parts are the fields of `Sample`."""
 
@@ -80,6 +90,11 @@ class CountingPlan:
     """Shape (4, features): far below, outside below, outside above, far above."""
     reference: ReferenceTrees | None
     forbidden: tuple[str, ...]
+    protected: tuple[str, ...]
+
+    @property
+    def n_scored(self) -> int:
+        return most_outcomes(max(self.model.outputs.count, self.model.outputs.width))
 
     @property
     def n_sampled(self) -> int:
@@ -94,10 +109,10 @@ def refuses_blanks(features: Features, chosen: Ints) -> Flags:
     return np.array(refuses, dtype=bool)
 
 
-def count_batch(plan: CountingPlan, batch: Dataset) -> Counts:
+def count_batch(plan: CountingPlan, batch: Dataset) -> tuple[Counts, Reservoir]:
+    """The counts, and the scored rows as `outcomes_of` takes them."""
     model, features = plan.model, plan.model.features
-    if not isinstance(batch.rows, Rows | np.ndarray) and not hasattr(batch.rows, "tocsr"):
-        batch = as_table(batch, features)
+    batch = tabled(batch, features)
 
     def read(reading: Features) -> Floats:
         rows = read_rows(batch, reading, model.trees, plan.features)
@@ -118,7 +133,7 @@ def count_batch(plan: CountingPlan, batch: Dataset) -> Counts:
         knows_labels = domain.categories and domain.categories.lists_training_labels
         if knows_labels and (is_new := given[:, place] <= UNSEEN).any():
             unseen[place] = np.count_nonzero(is_new)
-            new_labels = pd.unique(_raw_column(batch, features, feature)[is_new])
+            new_labels = pd.unique(feature_column(batch, features, feature)[is_new])
             unseen_labels[feature] = new_labels[:_LABELS_KEPT].tolist()
             if domain.unseen == "missing":
                 seen[is_new, place] = np.nan
@@ -126,60 +141,40 @@ def count_batch(plan: CountingPlan, batch: Dataset) -> Counts:
     if unseen_labels and plan.features[-1] >= features.count:
         seen = with_derived(Rows(seen, plan.features), features).values
 
-    columns = {name: _column_named(batch, features, name) for name in plan.forbidden}
-    forbidden = {name: column for name, column in columns.items() if column is not None}
     n_rows, (far_below, below, above, far_above) = len(given), plan.bounds
-    # Seeded by the values, so that the sample is the same wherever and whenever the batch is read.
-    keys = np.random.default_rng([n_rows, *given[:4].tobytes()[:256]]).random(n_rows)
-    reservoir = Reservoir.of(
-        keys,
-        given,
-        seen,
-        np.asarray(~is_refused),
-        read_target(batch, model.outputs) if batch.target_names else np.zeros((n_rows, 0)),
-        np.array(list(forbidden.values()), dtype=object).reshape(len(forbidden), n_rows).T,
+    keys, target = random_keys(n_rows, given), batch_target(batch, model, n_rows)
+    forbidden, forbidden_values = named_columns(batch, features, plan.forbidden, n_rows)
+    protected, protected_values = named_columns(batch, features, plan.protected, n_rows)
+    reservoir = Reservoir.of(keys, given, seen, np.asarray(~is_refused), target, forbidden_values)
+    scored = (
+        Reservoir.of(keys, target, protected_values).take(np.flatnonzero(~is_refused)).lowest(plan.n_scored)
     )
-    return Counts(
+    if model.blocker():
+        scores = np.zeros((len(scored.keys), 0))
+    else:
+        scores = model.predict(Rows(seen[scored.positions], plan.features))
+    counts = Counts(
         n_rows,
+        int(is_refused.sum()),
         is_blank.sum(axis=0),
         unseen,
         ((seen < below) | (seen > above)).sum(axis=0),
         ((seen < far_below) | (seen > far_above)).sum(axis=0),
         plan.reference.flows(Rows(seen[~is_refused], plan.features)) if plan.reference else np.zeros(0),
         unseen_labels,
-        tuple(forbidden),
+        forbidden,
+        protected,
         reservoir.lowest(plan.n_sampled),
     )
-
-
-def _raw_column(batch: Dataset, features: Features, feature: int) -> NDArray[Any]:
-    rows = batch.rows
-    if isinstance(rows, pd.DataFrame):
-        return rows.iloc[:, match_columns(batch, features, np.array([feature]))[feature]].to_numpy(object)
-    if isinstance(rows, Rows):
-        return rows.column(feature)
-    return np.ravel(
-        rows.tocsr()[:, [feature]].toarray() if hasattr(rows, "tocsr") else np.atleast_2d(rows)[:, feature]
-    )
-
-
-def _column_named(batch: Dataset, features: Features, name: str) -> NDArray[Any] | None:
-    """The data's column of this name, be it one of the model's features or not."""
-    rows = batch.rows
-    if (
-        isinstance(rows, pd.DataFrame)
-        and (found := find_columns(rows.columns.tolist(), [name])[0]) is not None
-    ):
-        return rows.iloc[:, found].to_numpy(object)
-    names = features.all_names()
-    if name not in names or names.index(name) in features.ignored:
-        return None
-    return _raw_column(batch, features, names.index(name))
+    return counts, replace(scored, parts=(scores, *scored.parts))
 
 
 def joined(n_sampled: int, first: Counts, second: Counts) -> Counts:
+    if lacking := {*first.forbidden, *first.protected} ^ {*second.forbidden, *second.protected}:
+        raise DataError(f"only some of the files have a column {quoted(sorted(lacking))}.")
     return Counts(
         first.n_rows + second.n_rows,
+        first.n_refused + second.n_refused,
         first.blank + second.blank,
         first.unseen + second.unseen,
         first.outside + second.outside,
@@ -187,5 +182,6 @@ def joined(n_sampled: int, first: Counts, second: Counts) -> Counts:
         first.flows + second.flows,
         second.unseen_labels | first.unseen_labels,
         first.forbidden,
+        first.protected,
         merged([first.reservoir, second.reservoir], n_sampled),
     )

@@ -4,7 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeAlias
 
+import pandas as pd
+
+from treedump.data.dataset import Dataset
 from treedump.display import Displayed
+from treedump.evidence import Evidence
+from treedump.metrics.decision import DecisionRule
 from treedump.schema import Label, Provenance
 
 Severity: TypeAlias = Literal["info", "warning", "error"]
@@ -59,7 +64,15 @@ class Sensitivity:
     """The largest move that a search found. None if the feature was not searched."""
 
 
-Result: TypeAlias = Finding | Unchecked | Sensitivity
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """Figures for the field of `Report` that has this name."""
+
+    name: Literal["performance", "groups", "stability"]
+    figures: Any
+
+
+Result: TypeAlias = Finding | Unchecked | Sensitivity | Measured
 """What a check yields."""
 
 
@@ -73,7 +86,7 @@ def named(things: Sequence[object], most: int = 5) -> str:
     return ", ".join(map(repr, things[:most])) + rest
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Report(Displayed):
     """The result of `audit`."""
 
@@ -87,6 +100,18 @@ class Report(Displayed):
     """What effects are measured in: "score", or "raw output" if the file does not give the link."""
     n_rows: int | None = None
     """The rows of data that were checked, if any were given."""
+    rule: DecisionRule | None = None
+    """How scores became the decisions that are counted."""
+    performance: dict[str, Any] | None = None
+    """With a target: "auc", "brier" and so on, their "intervals", and tables such as "lift"."""
+    groups: pd.DataFrame | None = None
+    """A row for each group of each protected column."""
+    stability: pd.DataFrame | None = None
+    """By feature. With a baseline, the score comes first."""
+    policy: Mapping[str, Any] = field(default_factory=dict)
+    evidence: Evidence = field(default_factory=Evidence)
+    excerpt: Dataset | None = None
+    """Up to 1,000 of the rows, for the charts of a page. They are not in the JSON."""
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity == severity for finding in self.findings)
@@ -126,6 +151,12 @@ class Report(Displayed):
             "version": about.version,
             "n_rows": self.n_rows,
             "unit": self.unit,
+            **asdict(self.evidence),
+            "policy": dict(self.policy),
+            "decision": self.rule and self.rule.text,
+            "performance": self.performance,
+            "groups": None if self.groups is None else self.groups.to_dict("records"),
+            "stability": None if self.stability is None else self.stability.reset_index().to_dict("records"),
             "findings": [asdict(finding) for finding in self.findings],
             "sensitivity": [asdict(entry) for entry in self.sensitivity],
             "unchecked": [asdict(entry) for entry in self.unchecked],

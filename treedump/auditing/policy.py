@@ -1,7 +1,9 @@
 """What a reviewer demands of a model."""
 
+import hashlib
 import os
 import re
+import sys
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -9,14 +11,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from treedump.arguments import suggestion
 from treedump.data.names import plain_spelling
 from treedump.errors import UsageError
-from treedump.schema import Features
+from treedump.evidence import InputFile, input_file
+from treedump.metrics.decision import DecisionRule, decision_rule
+from treedump.metrics.validation.quality import HIGHER_IS_BETTER, LOWER_IS_BETTER
+from treedump.model import Model
+from treedump.schema import Features, Label
 from treedump.text import quoted
 
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
-_KEYS = ("forbidden", "monotone")
+_TABLES = ("monotone", "bands", "minimum", "maximum")
+_PLAIN_KEYS = ("forbidden", "protected", "threshold", "favourable", "trusted")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +33,32 @@ class Policy:
     forbidden: tuple[str, ...] = ()
     monotone: Mapping[str, int] = field(default_factory=dict)
     """1 where the score must not fall as the feature rises, and -1 where it must not rise."""
+    protected: tuple[str, ...] = ()
+    """Columns whose groups are compared. Each column with `bands` is among them."""
+    bands: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    threshold: float | None = None
+    favourable: Label | None = None
+    minimum: Mapping[str, float] = field(default_factory=dict)
+    maximum: Mapping[str, float] = field(default_factory=dict)
+    trusted: tuple[str, ...] = ()
+    """Patterns of the names that a pickle may call beyond the known libraries."""
     source: str = "the policy"
+    sha256: str | None = None
+
+    def rule_for(self, model: Model) -> DecisionRule | None:
+        return decision_rule(model, self.threshold, self.favourable)
+
+    def evidence(self) -> tuple[InputFile, ...]:
+        if self == Policy():
+            return ()
+        return (input_file("policy", self.source if self.sha256 else None, self.sha256),)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The entries that are set, as a policy's file has them."""
+        entries = {key: getattr(self, key) for key in (*_PLAIN_KEYS, *_TABLES)}
+        words = {sign: word for word, sign in DIRECTIONS.items()}
+        entries["monotone"] = {name: words[sign] for name, sign in self.monotone.items()}
+        return {key: entry for key, entry in entries.items() if entry not in (None, (), {})}
 
     def spelled_for(self, features: Features) -> "Policy":
         """With the model's own spelling of each name that differs from it as a column's name may."""
@@ -59,7 +93,8 @@ def read_policy(source: PolicySource) -> Policy:
     if not isinstance(source, str | os.PathLike):
         raise UsageError("policy must be a dict, or the path of a TOML file.")
     try:
-        entries = tomllib.loads(Path(source).read_text("utf-8-sig"))
+        content = Path(source).read_bytes()
+        entries = tomllib.loads(content.decode("utf-8-sig"))
     except OSError as error:
         raise UsageError(f"{source}: cannot be read: {error.strerror or error}.") from error
     except UnicodeDecodeError:
@@ -70,36 +105,88 @@ def read_policy(source: PolicySource) -> Policy:
         raise UsageError(f"{source}: its brackets are nested too deeply for a policy.") from None
     if not entries:
         raise UsageError(f"{source}: it is empty, and would let any model pass.")
-    return _checked(entries, os.fspath(source))
+    return replace(_checked(entries, os.fspath(source)), sha256=hashlib.sha256(content).hexdigest())
 
 
 def _checked(entries: Mapping[str, Any], source: str) -> Policy:
+    try:
+        return replace(_policy(entries), source=source)
+    except UsageError as error:
+        error.cite(source)
+        raise
+
+
+def _policy(entries: Mapping[str, Any]) -> Policy:
     for key in entries:
-        if key not in _KEYS:
-            raise UsageError(
-                f"{source}: the key {key!r} is unknown; a policy has 'forbidden' and 'monotone'."
-            )
-    forbidden, monotone = entries.get("forbidden", []), entries.get("monotone", {})
-    if not isinstance(forbidden, list | tuple | set) or not all(isinstance(name, str) for name in forbidden):
-        raise UsageError(f"{source}: 'forbidden' must be a list of feature names, such as [\"sex\"].")
-    if not isinstance(monotone, Mapping):
-        raise UsageError(
-            f"{source}: 'monotone' must be a table, with entries such as income = \"increasing\"."
-        )
-    for name, direction in monotone.items():
-        if name == "forbidden" and isinstance(direction, list):
-            raise UsageError(f"{source}: 'forbidden' must come before the line [monotone].")
-        if isinstance(direction, Mapping):
-            raise UsageError(
-                f"{source}: in 'monotone', put quotes around the name that starts with '{name}.'."
-            )
-        if not isinstance(direction, str) or direction.lower() not in DIRECTIONS:
-            raise UsageError(f"{source}: {name!r} must be 'increasing' or 'decreasing', not {direction!r}.")
+        if key not in (*_PLAIN_KEYS, *_TABLES):
+            known = quoted([*_PLAIN_KEYS, *_TABLES], most=None)
+            raise UsageError(f"the key {key!r} is unknown; a policy has {known}.")
+    bands = {name: _edges(name, edges) for name, edges in _table(entries, "bands", "age = [25, 60]").items()}
+    directions = _table(entries, "monotone", 'income = "increasing"')
+    if not isinstance(favourable := entries.get("favourable"), Label | None):
+        raise UsageError("'favourable' must be one label of the model, such as 0 or \"good\".")
     return Policy(
-        forbidden=tuple(dict.fromkeys(forbidden)),
-        monotone={str(name): DIRECTIONS[direction.lower()] for name, direction in monotone.items()},
-        source=source,
+        forbidden=_names(entries, "forbidden", "sex"),
+        monotone={name: _direction(name, word) for name, word in directions.items()},
+        protected=tuple(dict.fromkeys([*_names(entries, "protected", "sex"), *bands])),
+        bands=bands,
+        threshold=_number("threshold", entries["threshold"]) if "threshold" in entries else None,
+        favourable=favourable,
+        minimum=_limits(entries, "minimum", HIGHER_IS_BETTER),
+        maximum=_limits(entries, "maximum", LOWER_IS_BETTER),
+        trusted=_names(entries, "trusted", "my_package.*"),
     )
+
+
+def _names(entries: Mapping[str, Any], key: str, example: str) -> tuple[str, ...]:
+    names = entries.get(key, [])
+    if not isinstance(names, list | tuple | set) or not all(isinstance(name, str) for name in names):
+        raise UsageError(f'{key!r} must be a list of names, such as ["{example}"].')
+    return tuple(dict.fromkeys(names))
+
+
+def _table(entries: Mapping[str, Any], key: str, example: str) -> dict[str, Any]:
+    if not isinstance(table := entries.get(key, {}), Mapping):
+        raise UsageError(f"{key!r} must be a table, with entries such as {example}.")
+    for name, entry in table.items():
+        # A feature may have such a name too, but then its entry is a direction.
+        if name in _PLAIN_KEYS and str(entry).lower() not in DIRECTIONS:
+            raise UsageError(f"{name!r} must come before the line [{key}].")
+        if isinstance(entry, Mapping):
+            raise UsageError(f"in {key!r}, put quotes around the name that starts with '{name}.'.")
+    return {str(name): entry for name, entry in table.items()}
+
+
+def _direction(name: str, word: object) -> int:
+    if not isinstance(word, str) or word.lower() not in DIRECTIONS:
+        raise UsageError(f"{name!r} must be 'increasing' or 'decreasing', not {word!r}.")
+    return DIRECTIONS[word.lower()]
+
+
+def _number(name: str, given: object) -> float:
+    if (
+        not isinstance(given, int | float | np.floating)
+        or isinstance(given, bool)
+        or not abs(given) <= sys.float_info.max
+    ):
+        raise UsageError(f"{name!r} takes numbers, not {given!r}.")
+    return float(given)
+
+
+def _edges(name: str, given: object) -> tuple[float, ...]:
+    if not isinstance(given, list | tuple) or not given:
+        raise UsageError(
+            f"the bands of {name!r} must be a list of the values that start one, such as [25, 60]."
+        )
+    return tuple(sorted({_number(name, edge) for edge in given}))
+
+
+def _limits(entries: Mapping[str, Any], key: str, figures: tuple[str, ...]) -> dict[str, float]:
+    limits = _table(entries, key, f"{figures[0]} = 0.5")
+    for name in limits:
+        if name not in figures:
+            raise UsageError(f"{key!r} takes {quoted(figures, most=None)}, not {name!r}.")
+    return {name: _number(name, limit) for name, limit in limits.items()}
 
 
 def encodings_of(name: str, names: Iterable[str]) -> list[int]:

@@ -1,7 +1,8 @@
 """One pass over the user's rows, in flat memory: counts from all of them, and a sample to look at."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,16 +11,22 @@ from treedump.auditing.findings import Row
 from treedump.auditing.reference_trees import Shares, reference_trees
 from treedump.auditing.subject import Subject, most_moved
 from treedump.data.dataset import Dataset
+from treedump.data.sample import Reservoir, merged
 from treedump.engine.rows import Rows
 from treedump.errors import DataError
 from treedump.metrics.samples import given_target
+from treedump.metrics.validation.outcomes import Outcomes, outcomes_of
 from treedump.model import Model
 from treedump.progress import track
 from treedump.schema import Flags, Floats, Ints
+from treedump.schema.outputs import label_array
 from treedump.text import counted
 
 _MOST_GUARDED = 10_000
+_MOST_UNUSED = 200
+"""In a wider model, reading the unused features too would shrink the sample."""
 _ROWS_FOR_AN_EFFECT = 1000
+_VALUES_IN_EXCERPT = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +34,9 @@ class Profile:
     subject: Subject
     plan: CountingPlan
     counts: Counts
+    outcomes: Outcomes
+    """Their scores have no columns if the model cannot give any."""
+    baseline: "Profile | None" = None
 
     @property
     def has_target(self) -> bool:
@@ -44,6 +54,18 @@ class Profile:
 
     def rows(self, values: Floats) -> Rows:
         return Rows(values, self.plan.features)
+
+    def excerpt(self) -> Dataset | None:
+        """Some scored rows with their target, for the charts of a page."""
+        n_rows = int(np.clip(_VALUES_IN_EXCERPT // max(len(self.plan.features), 1), 100, _ROWS_FOR_AN_EFFECT))
+        sample, classes = self.counts.sample, self.subject.model.outputs.classes
+        sample = sample[np.flatnonzero(sample.is_scored)[:n_rows]]
+        target = sample.target
+        if classes and self.has_target:
+            target = np.column_stack(
+                [label_array(list(one))[at] for one, at in zip(classes, target.T, strict=True)]
+            )
+        return Dataset(self.rows(sample.seen), target if self.has_target else None) if len(sample) else None
 
     def place(self, feature: int) -> int:
         """The feature's column in the sample and the counts."""
@@ -118,22 +140,43 @@ def commonest_first(counts: Ints) -> list[int]:
     return [int(place) for place in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]]
 
 
-def profile_rows(subject: Subject, data: Dataset) -> Profile:
-    model, features = subject.model, _counted_features(subject.model)
-    bounds, forbidden = _bounds(subject, features), subject.policy.forbidden
-    plan = CountingPlan(model, features, bounds, reference_trees(model), forbidden)
-    batches = track(model.map_batches(partial(count_batch, plan), data), "Reading rows")
-    counts = reduce(partial(joined, plan.n_sampled), batches)
+def profile_rows(subject: Subject, data: Dataset, baseline: Dataset | None = None) -> Profile:
+    model, policy = subject.model, subject.policy
+    features = _counted_features(model, with_unused=baseline is not None)
+    bounds, reference = _bounds(subject, features), reference_trees(model)
+    plan = CountingPlan(model, features, bounds, reference, policy.forbidden, policy.protected)
+    profile = _profile(subject, plan, data)
+    if baseline is None:
+        return profile
+    # Where columns are matched by position, the baseline may have the target too.
+    baseline = replace(baseline, kept=tuple(data.target_names))
+    bare_plan = replace(plan, reference=None, forbidden=(), protected=())
+    return replace(profile, baseline=_profile(subject, bare_plan, baseline))
+
+
+def _profile(subject: Subject, plan: CountingPlan, data: Dataset) -> Profile:
+    model = subject.model
+    batches = iter(track(model.map_batches(partial(count_batch, plan), data), "Reading rows"))
+    counts, first = next(batches)
+
+    def scored_batches() -> Iterator[Reservoir]:
+        nonlocal counts
+        yield first
+        for more, scored in batches:
+            counts = joined(plan.n_sampled, counts, more)
+            yield scored
+
+    scored = merged(scored_batches(), plan.n_scored)
     if not counts.n_rows:
         raise DataError("the data has no rows.")
     if data.target is not None and not data.target_names:
         *before, _, last = counts.reservoir.parts
         parts = (*before, given_target(data, counts.reservoir, model.outputs), last)
         counts = replace(counts, reservoir=replace(counts.reservoir, parts=parts))
-    return Profile(subject, plan, counts)
+    return Profile(subject, plan, counts, outcomes_of(scored, counts.protected, data, model))
 
 
-def _counted_features(model: Model) -> Ints:
+def _counted_features(model: Model, with_unused: bool) -> Ints:
     """The features that scoring needs, and those in which a blank makes the library refuse the row."""
     features, counted = model.features, model.trees.used_features
     if (counted >= features.count).any():
@@ -141,6 +184,8 @@ def _counted_features(model: Model) -> Ints:
         counted = np.append(features.inputs_of(np.append(counted, derived)), derived)
     inputs = range(features.count if features.count <= _MOST_GUARDED else 0)
     guarded = [feature for feature in inputs if not features.domain(feature).accepts_blank]
+    if with_unused and features.complete and features.count <= _MOST_UNUSED:
+        guarded += [feature for feature in inputs if feature not in features.ignored]
     return np.union1d(counted, np.array(guarded, dtype=np.intp))
 
 

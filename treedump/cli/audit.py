@@ -10,11 +10,12 @@ from typer import Argument, Exit, Option
 from treedump import api
 from treedump.auditing.findings import Report, Severity
 from treedump.auditing.policy import Policy, read_policy
-from treedump.cli.options import Data, Loader, Scheduler, Target
+from treedump.cli.options import Data, Loader, Scheduler, Target, rows_option
 from treedump.cli.output import Output
 from treedump.data.cluster import connected, map_tasks
 from treedump.data.dataset import DataFile
 from treedump.errors import NoTreesError, TreedumpError, UsageError
+from treedump.model import Model
 from treedump.progress import track
 from treedump.report.audit_summary import findings_table, models_table, print_report
 from treedump.report.terminal import note
@@ -29,7 +30,13 @@ class _AuditJob:
     load: Loader
     data: DataFile | None
     target: str | None
+    baseline: DataFile | None
     policy: Policy
+
+    def audit(self, model: Model) -> Report:
+        return api.audit(
+            model, data=self.data, target=self.target, baseline=self.baseline, policy=self.policy
+        )
 
 
 def audit(
@@ -38,8 +45,12 @@ def audit(
     output: Output,
     data: Data = None,
     target: Target = None,
+    baseline: Annotated[
+        DataFile | None,
+        rows_option("Earlier rows, such as the training rows, to measure PSI against.", "--baseline"),
+    ] = None,
     policy: Annotated[
-        Path | None, Option(metavar="FILE", help="A TOML file of forbidden features and directions.")
+        Path | None, Option(metavar="FILE", help="A TOML file of rules, protected columns and the threshold.")
     ] = None,
     html: Annotated[
         Path | None, Option(metavar="FILE", writable=True, help="Write a page that works offline, too.")
@@ -49,15 +60,18 @@ def audit(
 ) -> None:
     """Check a model for what a reviewer should know before signing it off.
 
-    Each finding is proved, observed or a hint, and the JSON holds rows that show it. Several models get a
-    row each; one that cannot be read does not stop the rest, and makes the exit code 2.
+    Each finding is proved, observed or a hint, and the JSON holds rows that show it. The exit code is 1 if
+    the verdict is fail or incomplete. Several models get a row each; one that cannot be read does not stop
+    the rest, and makes the exit code 2.
 
     Example: treedump audit model.pkl --data recent.csv --target default --policy policy.toml
     """
     if target is not None and data is None:
         raise UsageError("--target needs --data.")
-    job = _AuditJob(load, data, target, read_policy(policy))
-    paths = _model_files(models, besides=[Path(data) if data else None, policy, output.file])
+    job = _AuditJob(load, data, target, baseline, read_policy(policy))
+    paths = _model_files(
+        models, besides=[*(Path(rows) for rows in (data, baseline) if rows), policy, output.file]
+    )
     is_one = len(models) == 1 and paths == models
     if html is not None and not is_one:
         raise UsageError("--html writes the page of one model; name just one file.")
@@ -72,11 +86,11 @@ def audit(
 
 def _audit_one(job: _AuditJob, path: Path, output: Output, html: Path | None) -> Report:
     model = job.load(path)
-    report = api.audit(model, data=job.data, target=job.target, policy=job.policy)
+    report = job.audit(model)
     if html is not None:
         from treedump.report.page import write_page
 
-        write_page(model, report, html, data=job.data, target=job.target)
+        write_page(model, report, html)
     output.emit(findings_table(report), show=partial(print_report, report), document=report.to_dict())
     return report
 
@@ -86,8 +100,8 @@ def _audit_many(
 ) -> list[Report]:
     sent = paths
     if is_remote:  # Workers share the files, but not the working directory.
-        data = job.data and replace(job.data, path=Path(job.data).absolute())
-        job, sent = replace(job, data=data), [path.absolute() for path in paths]
+        data, baseline = (one and replace(one, path=Path(one).absolute()) for one in (job.data, job.baseline))
+        job, sent = replace(job, data=data, baseline=baseline), [path.absolute() for path in paths]
     results = track(map_tasks(partial(_attempt, job), sent), "Auditing", len(paths))
     outcomes: dict[str, Report | str] = {}
     for path, result in zip(paths, results, strict=True):
@@ -114,7 +128,7 @@ def _audit_many(
 def _attempt(job: _AuditJob, path: Path) -> Report | TreedumpError:
     """The report, or what stopped it."""
     try:
-        return api.audit(job.load.quietly(path), data=job.data, target=job.target, policy=job.policy)
+        return job.audit(job.load.quietly(path))
     except TreedumpError as error:
         if not str(error).startswith(str(path)):
             error.cite(str(path))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from treedump.errors import DataError, UsageError
 from treedump.model import Model
-from treedump.schema import Floats, Outputs
+from treedump.schema import Floats, Ints, Outputs
 from treedump.schema.arrays import offsets_of
 from treedump.schema.proportions import ratio
 
@@ -38,6 +38,11 @@ class GroundTruth:
         ideal = np.zeros((len(self.target), starts[-1]))
         np.put_along_axis(ideal, self.target.astype(np.intp) + starts[:-1], 1, axis=1)
         return ideal
+
+    @cached_property
+    def true_places(self) -> Ints:
+        """Where the true classes stand among the scores, flattened."""
+        return np.flatnonzero(self.ideal)
 
 
 def _auc(truth: GroundTruth) -> Evaluator:
@@ -72,19 +77,22 @@ def _accuracy(truth: GroundTruth) -> Evaluator:
 
 
 def _log_loss(truth: GroundTruth) -> Evaluator:
-    places = np.flatnonzero(truth.ideal)
+    return lambda scores: float(log_losses(truth, scores).mean())
 
-    def evaluate(scores: Floats) -> float:
-        given = (
-            np.where(truth.ideal, scores, 1 - scores) if truth.outputs.is_multilabel else scores.take(places)
-        )
-        return float(_losses(given, scores).mean())
 
-    return evaluate
+def log_losses(truth: GroundTruth, scores: Floats) -> Floats:
+    """One for each row and target."""
+    if truth.outputs.is_multilabel:
+        return _losses(np.where(truth.ideal, scores, 1 - scores), scores)
+    return _losses(scores.take(truth.true_places), scores)
+
+
+def are_probabilities(scores: Floats) -> bool:
+    return not (scores.min() < -1e-6 or scores.max() > 1 + 1e-6)
 
 
 def _losses(of_true_class: Floats, scores: Floats) -> Floats:
-    if scores.min() < -1e-6 or scores.max() > 1 + 1e-6:
+    if not are_probabilities(scores):
         raise UsageError("log_loss needs probabilities, and these scores are not between 0 and 1.")
     return np.asarray(-np.log(of_true_class.clip(_SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)))
 

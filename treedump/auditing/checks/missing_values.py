@@ -10,7 +10,7 @@ from treedump.auditing.findings import Finding, Result, Unchecked, named
 from treedump.auditing.members import members_of
 from treedump.auditing.profile import Profile, commonest_first
 from treedump.auditing.subject import Subject
-from treedump.metrics.estimates import STANDARD_ERRORS
+from treedump.metrics.validation.estimates import STANDARD_ERRORS
 from treedump.schema import Ints, Trees
 from treedump.schema.proportions import ratio
 from treedump.space.axes import STANDS_FOR_INFINITY

@@ -1,74 +1,100 @@
-"""How well the scores match the target."""
+"""How well the scores match the target, whether they come true, and whether that meets the policy."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from typing import Any
 
-import numpy as np
-
-from treedump.auditing.findings import Finding, Result, Unchecked, counted
+from treedump.auditing.findings import Finding, Measured, Result, Unchecked
+from treedump.auditing.policy import Policy
 from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.errors import TreedumpError
-from treedump.metrics.performance import METRICS, GroundTruth
-from treedump.schema import Floats
-from treedump.schema.proportions import ranks
+from treedump.metrics.performance import GroundTruth
+from treedump.metrics.validation.estimates import STANDARD_ERRORS
+from treedump.metrics.validation.quality import TITLES, Quality, unmeasurable
+from treedump.text import counted
 
-USELESS_AUC = 0.55
-USELESS_CORRELATION = 0.1
-STANDARD_ERRORS = 3
-_LABELS = {"auc": "AUC", "log_loss": "log loss", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+_HEADLINE = ("auc", "ks", "brier", "accuracy", "r2", "rmse", "mae")
 
 
 def performance(subject: Subject, profile: Profile) -> Iterator[Result]:
-    model, sample = subject.model, profile.scored
-    if model.outputs.has_link("isolation") or len(np.unique(sample.target, axis=0)) < 2:
-        yield Unchecked(
-            check="performance",
-            reason="The model predicts no target."
-            if model.outputs.has_link("isolation")
-            else "The target does not vary in the rows that can be scored.",
-            remedy="Give a supervised model, and rows whose targets differ.",
-            is_required=True,
-        )
+    model, outcomes = subject.model, profile.outcomes
+    assert outcomes.target is not None
+    if reason := unmeasurable(model, outcomes):
+        yield Unchecked(check="performance", reason=reason, is_required=True)
         return
-    truth, scores = GroundTruth(sample.target, model.outputs), model.predict(profile.rows(sample.seen))
-    figures = {}
-    for name, metric in METRICS.items():
-        if metric.needs_classes == bool(model.outputs.classes):
-            # A metric refuses what it cannot judge, such as the log loss of scores above 1.
-            with suppress(TreedumpError):
-                figures[name] = metric.prepare(truth)(scores)
-    is_useless = _is_useless(truth, scores, figures)
-    listed = ", ".join(f"{_LABELS.get(name, name)} {figure:.4g}" for name, figure in figures.items())
-    drawn = (
-        ""
-        if len(profile.counts.sample) == profile.counts.n_rows
-        else f" drawn from the {profile.counts.n_rows:,}"
+    quality = Quality(
+        GroundTruth(outcomes.target, model.outputs), outcomes.scores, subject.policy.rule_for(model)
     )
-    verdict = (
-        " That is no better than chance: check the target and the order of the columns." if is_useless else ""
-    )
+    figures = quality.to_dict()
+    yield Measured("performance", figures)
+
+    n_scored, doubt = profile.counts.n_rows - profile.counts.n_refused, _doubt(quality)
+    drawn = f" drawn from the {n_scored:,}" if figures["rows"] < n_scored else ""
+    listed = ", ".join(f"{TITLES[name]} {figures[name]:.4g}" for name in _HEADLINE if name in figures)
     yield Finding(
         check="performance",
-        severity="warning" if is_useless else "info",
+        severity="warning" if doubt else "info",
         certainty="observed",
-        message=f"On {counted(len(scores), 'row')}{drawn}: {listed}.{verdict}",
-        details={"rows": len(scores), **figures},
+        message=f"On {counted(figures['rows'], 'row')}{drawn}: {listed}.{doubt}",
+        details={name: figures[name] for name in ("rows", *quality.estimates)},
     )
+    yield from _against_policy(subject.policy, figures)
+    if "calibration" in figures:
+        is_of_winner = len(model.outputs.classes) == 1 and not quality.is_binary
+        yield _calibration(figures, "the likeliest class's probability" if is_of_winner else "the score")
 
 
-def _is_useless(truth: GroundTruth, scores: Floats, figures: dict[str, float]) -> bool:
-    """Whether the scores are, beyond doubt, about as good as guesses."""
-    if "auc" in figures:
-        sizes = truth.ideal.sum(axis=0)
-        smallest = np.minimum(sizes, len(scores) - sizes)
-        return bool(
-            figures["auc"] + STANDARD_ERRORS * np.sqrt(1 / (6 * smallest[smallest > 0].min())) < USELESS_AUC
+def _doubt(quality: Quality) -> str:
+    """A sentence, unless the scores are clearly better than guesses."""
+    if (auc := quality.estimates.get("auc")) is None:
+        if quality.estimates["r2"].value > 0:
+            return ""
+        return (
+            " The target's own mean would do better: check the target, its unit and the order of the columns."
         )
-    # Other links may score something else than the target, such as a hazard for a time.
-    if truth.outputs.classes or not truth.outputs.has_link("identity"):
-        return False
-    # By rank, so that a few wild scores do not hide what the others get right.
-    with np.errstate(all="ignore"):
-        correlation = np.nan_to_num(np.corrcoef(ranks(scores[:, -1]), ranks(truth.ideal[:, -1]))[0, 1])
-    return bool(correlation + STANDARD_ERRORS / np.sqrt(len(scores)) < USELESS_CORRELATION)
+    # On a few rows, a perfect AUC has an error of 0 by its own spread, though chance could give it.
+    if auc.value - STANDARD_ERRORS * max(auc.error, quality.chance_error) > 0.5:
+        return ""
+    return " That is not clearly better than chance: check the target and the columns, or give more rows."
+
+
+def _against_policy(policy: Policy, figures: dict[str, Any]) -> Iterator[Result]:
+    for kind, limits, sign in (("minimum", policy.minimum, 1), ("maximum", policy.maximum, -1)):
+        for name, limit in limits.items():
+            if name not in figures:
+                reason = f"The policy sets a {kind} for {TITLES[name]}, which this model has none of on these rows."
+                yield Unchecked(check="performance", reason=reason, is_required=True)
+                continue
+            (low, high), is_met = figures["intervals"][name], sign * (figures[name] - limit) >= 0
+            doubt = (
+                " The interval reaches past the limit, so other rows may not agree."
+                if low < limit < high
+                else ""
+            )
+            yield Finding(
+                check="performance",
+                severity="info" if is_met else "error",
+                certainty="observed",
+                message=f"The policy's {kind} {TITLES[name]} of {limit:g} is {'met' if is_met else 'not met'}: "
+                f"it is {figures[name]:.4g} (95% interval {low:.3g} to {high:.3g}).{doubt}",
+                details={name: figures[name], kind: limit},
+            )
+
+
+def _calibration(figures: dict[str, Any], what: str) -> Finding:
+    """Class weights skew the scores on purpose, so this only informs."""
+    bands = figures["calibration"]
+    predicted, actual = (
+        sum(band["rows"] * band[key] for band in bands) / figures["rows"] for key in ("predicted", "actual")
+    )
+    error = sum(band["rows"] * abs(band["predicted"] - band["actual"]) for band in bands) / figures["rows"]
+    worst = max(bands, key=lambda band: abs(band["predicted"] - band["actual"]))
+    return Finding(
+        check="calibration",
+        severity="info",
+        certainty="observed",
+        message=f"On average {what} is {predicted:.4g}, and the outcome {actual:.4g}. In "
+        f"{counted(len(bands), 'band')} by score they are {error:.3g} apart on average; "
+        f"the worst has {worst['predicted']:.4g} against {worst['actual']:.4g}.",
+        effect=error,
+        details={"error": error, "groups": bands},
+    )

@@ -1,8 +1,9 @@
-"""The parts of a model that the other checks do not see."""
+"""The parts of a model, and the rows, that the other checks do not see."""
 
 from collections.abc import Iterator, Sequence
 
 from treedump.auditing.findings import Unchecked
+from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
 from treedump.rewrite.combine.final import FinalModel
 from treedump.schema.output_steps import OutputStep, SideBySide
@@ -11,8 +12,14 @@ from treedump.text import quoted
 _CHECK = "whole-model"
 
 
-def unread_parts(subject: Subject) -> Iterator[Unchecked]:
+def unread_parts(subject: Subject, profile: Profile | None) -> Iterator[Unchecked]:
     model = subject.model
+    for role, rows in (("data", profile), ("baseline", profile and profile.baseline)):
+        if rows is not None and rows.counts.n_refused:
+            reason = f"The library refuses {rows.in_words(rows.counts.n_refused)} of the {role}"
+            yield Unchecked(
+                check="rows", reason=f"{reason}, so no figure of scores covers them.", is_required=True
+            )
     if model.provenance.is_part:
         reason = "This is one member of the file's model, and says nothing of the whole."
         yield Unchecked(check=_CHECK, reason=reason, remedy="Leave out --pick.", is_required=True)

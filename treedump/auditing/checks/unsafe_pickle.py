@@ -1,6 +1,7 @@
 """What an ordinary `pickle.load` of the file would call beyond the known libraries."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 from treedump.auditing.findings import Finding, Result, named
 from treedump.auditing.profile import Profile
@@ -8,7 +9,16 @@ from treedump.auditing.subject import Subject
 
 
 def unsafe_pickle(subject: Subject, _: Profile | None) -> Iterator[Result]:
-    if foreign := subject.model.provenance.foreign_callables:
+    names, patterns = subject.model.provenance.foreign_callables, subject.policy.trusted
+    if trusted := [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]:
+        yield Finding(
+            check="unsafe-pickle",
+            severity="info",
+            certainty="proved",
+            message=f"Opening this file with pickle would import {named(trusted, 10)}, which the policy trusts.",
+            details={"trusted": trusted},
+        )
+    if foreign := [name for name in names if name not in trusted]:
         yield Finding(
             check="unsafe-pickle",
             severity="error",
@@ -16,5 +26,5 @@ def unsafe_pickle(subject: Subject, _: Profile | None) -> Iterator[Result]:
             message=f"Opening this file with pickle or joblib would import or call {named(foreign, 10)}, "
             "beyond the known libraries. None of it was run here. "
             "Do not open the file that way until this is explained.",
-            details={"callables": list(foreign)},
+            details={"callables": foreign},
         )

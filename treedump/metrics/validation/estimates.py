@@ -47,3 +47,28 @@ def wilson_interval(hits: Floats | Ints, rows: Floats | Ints, z: float = Z_95) -
     centre = hits + z**2 / 2
     margin = z * np.sqrt(ratio(hits * (rows - hits), rows, np.nan) + z**2 / 4)
     return ((centre - margin) / (rows + z**2)).clip(0, 1), ((centre + margin) / (rows + z**2)).clip(0, 1)
+
+
+def ratio_interval(hits: Floats, rows: Floats, reference: int, z: float = Z_95) -> tuple[Floats, Floats]:
+    """Bounds on each share over the share at `reference`, from their Wilson intervals (Donner and Zou)."""
+    shares, (low, high) = ratio(hits, rows, np.nan), wilson_interval(hits, rows, z)
+    base = shares[reference]
+
+    def end(own: Floats, other: float, sign: int) -> Floats:
+        own_term, other_term = own * (2 * shares - own), other * (2 * base - other)
+        root = np.sqrt((np.square(shares * base) - own_term * other_term).clip(min=0))
+        # This form of the quadratic's root stays finite where either term is 0.
+        if sign < 0:
+            return ratio(own_term, shares * base + root)
+        return ratio(shares * base + root, other_term, np.nan)
+
+    return end(low, high[reference], -1), end(high, low[reference], 1)
+
+
+def group_means(groups: Ints, values: Floats, n_groups: int) -> tuple[Floats, Floats, Floats]:
+    """Each group's mean, and the two ends of its interval, which are NaN for a single row."""
+    rows = np.bincount(groups, minlength=n_groups)
+    means = ratio(np.bincount(groups, values, n_groups), rows, np.nan)
+    squares = np.bincount(groups, np.square(values - means[groups]), n_groups)
+    margins = Z_95 * np.sqrt(ratio(squares, rows * (rows - 1), np.nan))
+    return means, means - margins, means + margins

@@ -1,0 +1,142 @@
+"""How far the score and each feature have moved from baseline rows, and which features moved the score."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from treedump.auditing.findings import Finding, Measured, Result, Unchecked
+from treedump.auditing.profile import Profile
+from treedump.auditing.subject import Subject, most_moved
+from treedump.engine.rows import with_derived
+from treedump.metrics.validation.stability import as_in_baseline, stability_of
+from treedump.schema import Floats
+from treedump.schema.describe import split_text
+from treedump.text import listed
+
+MODERATE, LARGE = 0.1, 0.25
+"""The customary limits of PSI in credit scoring."""
+_MOST_TRACED, _ROWS_TRACED = 20, 2000
+"""The features whose part in the score's shift is measured, and the rows that it is measured on."""
+_MOST_FINDINGS = 20
+
+
+def stability(subject: Subject, profile: Profile) -> Iterator[Result]:
+    if profile.baseline is None:
+        if profile.plan.reference is not None and len(profile.shares.splits):
+            yield Measured("stability", _from_stored_counts(profile))
+        remedy = "Give earlier rows, such as the training rows, with --baseline."
+        yield Unchecked(check="stability", reason="PSI needs a baseline.", remedy=remedy)
+        return
+    if not len(profile.outcomes.scores) or not len(profile.baseline.outcomes.scores):
+        return  # The library refuses every row, which has been said.
+    before, now = profile.baseline.outcomes.scores, profile.outcomes.scores
+    is_pair = before.shape[1] == 2 and len(subject.model.outputs.classes) == 1
+    columns = [1] if is_pair else list(range(before.shape[1]))
+    by_column = [stability_of(before[:, at], now[:, at]) for at in columns]
+    worst = most_moved(np.array([one.psi for one in by_column]))
+    column, of_score = columns[worst], by_column[worst]
+    means = float(before[:, column].mean()), float(now[:, column].mean())
+
+    features = _by_feature(subject, profile, profile.baseline, column)
+    name = "score"
+    while name in features.index:
+        name += "_"
+    score = pd.DataFrame(
+        [[*of_score, means[1] - means[0]]], pd.Index([name], name="feature"), features.columns
+    )
+    yield Measured("stability", pd.concat([score, features]) if len(features) else score)
+    yield _of_score(
+        subject.score_names[column] if subject.has_scores else "the score", score.iloc[0], means, features
+    )
+
+    moved = features[features["psi"] >= np.maximum(MODERATE, features["psi_by_chance"])]
+    for feature, figures in moved.head(_MOST_FINDINGS).iterrows():
+        is_used = subject.slot_of(subject.positions[str(feature)]) is not None
+        shift = None if np.isnan(figures["score_shift"]) else float(figures["score_shift"])
+        effect = "" if shift is None else f" That moves the mean score by {shift:+.3g}."
+        yield Finding(
+            check="stability",
+            severity="warning" if figures["psi"] >= LARGE and is_used else "info",
+            certainty="observed",
+            message=f"{feature!r} has shifted from the baseline, with a PSI of {figures['psi']:.2f}."
+            f"{effect if is_used else ' The model does not read it.'}",
+            features=(str(feature),),
+            effect=shift and abs(shift),
+            details={"psi": float(figures["psi"])},
+        )
+
+
+def _by_feature(subject: Subject, profile: Profile, baseline: Profile, column: int) -> pd.DataFrame:
+    """The largest PSI first."""
+    features = subject.model.features
+    inputs = profile.plan.features[profile.plan.features < features.count].tolist()
+    figures = np.full((len(inputs), 3), np.nan)
+    for place, feature in enumerate(inputs):
+        figures[place, :2] = stability_of(
+            baseline.given(feature), profile.given(feature), feature in features.categories
+        )
+    order = np.argsort(-figures[:, 0], kind="stable")
+    figures[order[:_MOST_TRACED], 2] = _score_shifts(profile, baseline, order[:_MOST_TRACED].tolist(), column)
+    index = pd.Index([features.name(feature) for feature in inputs], name="feature")
+    return pd.DataFrame(figures, index, ["psi", "psi_by_chance", "score_shift"]).iloc[order]
+
+
+def _score_shifts(profile: Profile, baseline: Profile, places: list[int], column: int) -> list[float]:
+    """For each feature: the mean score, less what it would be if that feature were spread as in the baseline."""
+    model, values = profile.subject.model, profile.scored.seen
+    if not len(values) or not len(baseline.scored):
+        return [np.nan for _ in places]
+    n_rows = max(_ROWS_TRACED // model.outputs.count, 200)
+
+    def mean_score(rows: Floats) -> float:
+        return float(model.predict(with_derived(profile.rows(rows), model.features))[:, column].mean())
+
+    shifts, as_given = [], mean_score(values[:n_rows])
+    for place in places:
+        restored = values[:n_rows].copy()
+        restored[:, place] = as_in_baseline(baseline.scored.seen[:, place], values[:, place])[:n_rows]
+        shifts.append(as_given - mean_score(restored))
+    return shifts
+
+
+def _of_score(
+    name: str, figures: "pd.Series[float]", means: tuple[float, float], features: pd.DataFrame
+) -> Finding:
+    psi, message = float(figures["psi"]), ""
+    is_real = psi > figures["psi_by_chance"]
+    shifts = features["score_shift"][features["psi"] > features["psi_by_chance"]].dropna()
+    behind = shifts[shifts.abs().nlargest(3).index] if is_real else shifts[:0]
+    if len(behind):
+        message = f" The features behind that are {listed([f'{one!r} ({shift:+.3g})' for one, shift in behind.items()])}."
+    elif psi >= MODERATE and not is_real:
+        message = " With so few rows, that may be chance."
+    return Finding(
+        check="stability",
+        severity="warning" if is_real and psi >= LARGE else "info",
+        certainty="observed",
+        message=f"Against the baseline, {name} has a PSI of {psi:.3f}, "
+        f"and its mean went from {means[0]:.4g} to {means[1]:.4g}.{message}",
+        effect=abs(means[1] - means[0]),
+        details={"psi": psi, "behind": behind.to_dict()},
+    )
+
+
+def _from_stored_counts(profile: Profile) -> pd.DataFrame:
+    """For each feature, its upper split at which the rows differ most clearly from the training rows."""
+    assert profile.plan.reference is not None
+    model, shares = profile.plan.reference.model, profile.shares
+    order = np.argsort(-shares.standard_errors, kind="stable")
+    worst = order[np.sort(np.unique(model.trees.feature[shares.splits[order]], return_index=True)[1])]
+    splits = shares.splits[worst].tolist()
+    columns = {
+        "psi": np.nan,
+        "split": [
+            split_text(model.trees, model.features, model.provenance, one, brief=True) for one in splits
+        ],
+        "share_in_training": shares.trained[worst],
+        "share_now": shares.now[worst],
+        "standard_errors": shares.standard_errors[worst],
+    }
+    names = [model.features.name(int(model.trees.feature[one])) for one in splits]
+    return pd.DataFrame(columns, pd.Index(names, name="feature"))

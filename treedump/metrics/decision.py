@@ -1,0 +1,81 @@
+"""How a score becomes a decision: by the policy's threshold, or else as the model itself labels rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from treedump.errors import UsageError
+from treedump.model import Model
+from treedump.schema import Floats, Ints, Label, Outliers, Outputs
+from treedump.schema.describe import decision_text
+from treedump.text import quoted
+
+
+@dataclass(frozen=True, eq=False)
+class DecisionRule:
+    """One decision for each row, out of `names`. Of two, the second is the positive one."""
+
+    outputs: Outputs
+    names: tuple[Label, ...]
+    threshold: float | None = None
+    """The policy's: the decision is positive where the last score is at least this."""
+    favourable: int | None = None
+    """The position of the decision that people want, such as approval, if the policy says."""
+
+    @property
+    def positive(self) -> int | None:
+        """The decision whose rate is counted. Of three or more, only the policy can single one out."""
+        return 1 if len(self.names) == 2 else self.favourable
+
+    def labels(self, scores: Floats) -> Ints:
+        """Each row's position among `names`, from scores of shape (rows, columns)."""
+        if self.threshold is not None:
+            return (scores[:, -1] >= self.threshold).astype(np.intp)
+        if isinstance(self.outputs.decision, Outliers):
+            return (self.outputs.labels(scores)[:, 0] > 0).astype(np.intp)
+        return self.outputs.winners(scores)[:, 0]
+
+    @property
+    def text(self) -> str:
+        if self.threshold is not None:
+            return (
+                f"The decision is {self.names[1]!r} where the score is at least {self.threshold:g}, "
+                "which is the policy's threshold."
+            )
+        if own := decision_text(self.outputs):
+            return f"{own} That is the model's own threshold."
+        return "The decision is the likeliest class, as the model itself labels rows."
+
+
+def decision_rule(
+    model: Model, threshold: float | None = None, favourable: Label | None = None
+) -> DecisionRule | None:
+    """None if the model makes no single decision, as a regressor does not unless it gets a threshold."""
+    outputs, source = model.outputs, model.provenance.source
+    if model.blocker() or (threshold is None and model.blocker("label")):
+        return None
+    names: tuple[Label, ...] = ()
+    if len(outputs.classes) == 1:
+        names = outputs.classes[0]
+    elif isinstance(outputs.decision, Outliers):
+        names = (-1, 1)
+    elif threshold is not None and outputs.width == 1:
+        names = ("low", "high")
+    if threshold is not None:
+        if len(names) != 2:
+            raise UsageError(f"{source}: a threshold needs two classes or one score, and it has more.")
+        if outputs.classes and not 0 <= threshold <= 1 and _gives_probabilities(outputs):
+            raise UsageError(f"{source}: its scores lie between 0 and 1, but the threshold is {threshold:g}.")
+    if not names:
+        return None
+    if favourable is None:
+        return DecisionRule(outputs, names, threshold)
+    matches = [at for at, name in enumerate(names) if name == favourable or str(name) == str(favourable)]
+    if not matches:
+        raise UsageError(f"{source}: 'favourable' must be {quoted(names, 'or')}, not {favourable!r}.")
+    return DecisionRule(outputs, names, threshold, matches[0])
+
+
+def _gives_probabilities(outputs: Outputs) -> bool:
+    """A forest's leaves are probabilities already, and so its steps alone do not show it."""
+    return outputs.aggregation != "sum" or not outputs.has_link("identity")

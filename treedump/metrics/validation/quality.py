@@ -1,0 +1,183 @@
+"""How good a model's scores are on labelled rows, each figure with its interval."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from treedump.metrics.decision import DecisionRule
+from treedump.metrics.performance import GroundTruth, are_probabilities, log_losses, off_target_reason
+from treedump.metrics.validation.curves import calibration_table, lift_table, roc_curve, roc_points
+from treedump.metrics.validation.estimates import Estimate, mean_of, wilson_interval
+from treedump.metrics.validation.outcomes import Outcomes
+from treedump.model import Model
+from treedump.schema import Flags, Floats
+
+HIGHER_IS_BETTER = ("auc", "gini", "ks", "accuracy", "precision", "recall", "r2")
+LOWER_IS_BETTER = ("brier", "log_loss", "rmse", "mae")
+TITLES = {
+    "auc": "AUC",
+    "gini": "Gini",
+    "ks": "KS",
+    "brier": "Brier score",
+    "log_loss": "log loss",
+    "accuracy": "accuracy",
+    "precision": "precision",
+    "recall": "recall",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "bias": "mean error",
+}
+_MOST_CLASSES = 12
+"""In a confusion matrix."""
+
+
+def unmeasurable(model: Model, outcomes: Outcomes) -> str | None:
+    """A sentence on why the scores cannot be held against the target, if they cannot."""
+    assert outcomes.target is not None
+    if reason := off_target_reason(model):
+        return f"The scores cannot be compared with the target: {reason}."
+    if not len(outcomes.target) or not np.ptp(outcomes.target, axis=0).any():
+        return "The target does not vary in the rows that can be scored."
+    if not np.isfinite(outcomes.scores).all():
+        return "Some scores are not finite."
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class Quality:
+    """Scores against a target that is not `unmeasurable`."""
+
+    truth: GroundTruth
+    scores: Floats
+    rule: DecisionRule | None
+
+    @property
+    def is_binary(self) -> bool:
+        return [len(labels) for labels in self.truth.outputs.classes] == [2]
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        """By the keys of `TITLES`, as far as they apply."""
+        return self._of_classes() if self.truth.outputs.classes else self._of_numbers()
+
+    @cached_property
+    def chance_error(self) -> float:
+        """The standard error that the AUC would have if the scores were noise (Mann and Whitney)."""
+        n_rows, sizes = len(self.scores), self.truth.ideal[:, self._ranked].sum(axis=0)
+        return float(np.sqrt(((n_rows + 1) / (12 * sizes * (n_rows - sizes))).sum()) / len(sizes))
+
+    @cached_property
+    def _ranked(self) -> list[int]:
+        """The classes that have an AUC: some rows belong to them, and some do not."""
+        return [1] if self.is_binary else np.flatnonzero(np.ptp(self.truth.ideal, axis=0)).tolist()
+
+    def _of_classes(self) -> dict[str, Estimate]:
+        truth, scores = self.truth, self.scores
+        value, influence = 0.0, np.zeros(len(scores))
+        for column in self._ranked:
+            area = _auc(np.ascontiguousarray(scores[:, column]), truth.ideal[:, column] > 0)
+            value, influence = value + area.value, influence + area.influence
+        auc = Estimate(value / len(self._ranked), influence / len(self._ranked), (0, 1))
+        found = {"auc": auc}
+        if self.is_binary:
+            found["gini"] = Estimate(2 * auc.value - 1, 2 * auc.influence, (-1, 1))
+            found["ks"] = _ks(scores[:, 1], truth.ideal[:, 1] > 0)
+        if are_probabilities(scores):
+            errors = np.square(scores - truth.ideal)
+            is_one_of_many = len(truth.outputs.classes) == 1 and not self.is_binary
+            found["brier"] = mean_of(errors.sum(axis=1) if is_one_of_many else errors.mean(axis=1))
+            found["log_loss"] = mean_of(log_losses(truth, scores).reshape(len(scores), -1).mean(axis=1))
+        return found | {name: _share(*flags) for name, flags in self._shares.items()}
+
+    @cached_property
+    def _shares(self) -> dict[str, tuple[Flags, Flags]]:
+        """The figures that count decisions: the rows that are right, and those among which they count."""
+        target, every = self.truth.target, np.ones(len(self.scores), dtype=bool)
+        if len(self.truth.outputs.classes) > 1:
+            return {"accuracy": ((self.truth.outputs.winners(self.scores) == target).all(axis=1), every)}
+        if self.rule is None or not self.truth.outputs.classes:
+            return {}
+        labels = self.rule.labels(self.scores)
+        among = {"accuracy": every}
+        if self.is_binary:
+            among |= {"precision": labels == 1, "recall": target[:, 0] == 1}
+        return {name: (labels == target[:, 0], rows) for name, rows in among.items() if rows.any()}
+
+    @cached_property
+    def predictions(self) -> Floats:
+        """A column for each target. Of several outputs for one, such as quantiles, the closest to it."""
+        if self.scores.shape[1] == self.truth.ideal.shape[1]:
+            return self.scores
+        return self.scores[:, [np.square(self.scores - self.truth.ideal).sum(axis=0).argmin()]]
+
+    def _of_numbers(self) -> dict[str, Estimate]:
+        """Several targets get the plain mean of their figures."""
+        target = self.truth.ideal
+        errors, spreads = self.predictions - target, np.square(target - target.mean(axis=0))
+        squares = np.square(errors)
+        mse, variance = squares.mean(axis=0), spreads.mean(axis=0)
+        of_rmse = (squares - mse) / np.maximum(2 * np.sqrt(mse), np.finfo(np.float64).tiny)
+        varies = variance > 0
+        unexplained = mse[varies] / variance[varies]
+        of_r2 = (unexplained * spreads[:, varies] - squares[:, varies]) / variance[varies]
+        return {
+            "r2": Estimate(float(1 - unexplained.mean()), of_r2.mean(axis=1), (-np.inf, 1)),
+            "rmse": Estimate(float(np.sqrt(mse).mean()), of_rmse.mean(axis=1), (0, np.inf)),
+            "mae": mean_of(abs(errors).mean(axis=1)),
+            "bias": mean_of(errors.mean(axis=1), (-np.inf, np.inf)),
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures by name, their "intervals", and the tables that apply."""
+        intervals = {name: one.interval for name, one in self.estimates.items()}
+        for name, (is_right, among) in self._shares.items():
+            ends = wilson_interval(np.array([is_right[among].sum()]), np.array([among.sum()]))
+            intervals[name] = [float(end[0]) for end in ends]
+        figures = {name: one.value for name, one in self.estimates.items()}
+        return {"rows": len(self.scores), **figures, "intervals": intervals, **self._tables()}
+
+    def _tables(self) -> dict[str, Any]:
+        truth, scores, classes = self.truth, self.scores, self.truth.outputs.classes
+        if not classes:
+            return {"calibration": calibration_table(self.predictions[:, -1], truth.ideal[:, -1], False)}
+        tables: dict[str, Any] = {}
+        if self.rule is not None and (size := len(self.rule.names)) <= _MOST_CLASSES:
+            counts = np.bincount(truth.target[:, 0] * size + self.rule.labels(scores), minlength=size**2)
+            tables["confusion"] = {"labels": list(self.rule.names), "rows": counts.reshape(size, -1).tolist()}
+        if self.is_binary:
+            tables["roc"] = roc_points(scores[:, 1], truth.ideal[:, 1] > 0)
+            tables["lift"] = lift_table(scores[:, 1], truth.ideal[:, 1])
+        if "brier" in self.estimates:
+            columns = scores.argmax(axis=1) if len(classes) == 1 and not self.is_binary else -1
+            chosen = np.arange(len(scores)), columns
+            tables["calibration"] = calibration_table(scores[chosen], truth.ideal[chosen], True)
+        return tables
+
+
+def _auc(scores: Floats, is_member: Flags) -> Estimate:
+    """With DeLong's error: a row's influence follows from the share of the other side that it beats."""
+    value, influence = 0.0, np.zeros(len(scores))
+    for side, sign in ((is_member, 1), (~is_member, -1)):
+        own, others = sign * scores[side], np.sort(sign * scores[~side])
+        beaten = (others.searchsorted(own) + others.searchsorted(own, side="right")) / (2 * len(others))
+        value = float(beaten.mean())
+        influence[side] = (beaten - value) * len(scores) / np.sqrt(len(own) * max(len(own) - 1, 1))
+    return Estimate(value, influence)
+
+
+def _ks(scores: Floats, is_member: Flags) -> Estimate:
+    """The widest gap between the two classes' distributions. Its error takes that gap's place as given."""
+    thresholds, false_rates, true_rates = roc_curve(scores, is_member)
+    is_above = scores >= thresholds[abs(true_rates - false_rates).argmax()]
+    higher, lower = sorted(
+        (_share(is_above, side) for side in (is_member, ~is_member)), key=lambda one: -one.value
+    )
+    return Estimate(higher.value - lower.value, higher.influence - lower.influence, (0, 1))
+
+
+def _share(is_hit: Flags, among: Flags) -> Estimate:
+    share = float(is_hit[among].mean())
+    return Estimate(share, (is_hit - share) * among / among.mean(), (0, 1))
