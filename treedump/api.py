@@ -219,16 +219,42 @@ def permutation_importance(
     return table.to_frame() if callable(scorer) else _frame(table, scorer)
 
 
-def diff(a: ModelSource, b: ModelSource, *, data: Any = None, inputs: Inputs | None = None) -> Diff:
+def diff(
+    a: ModelSource,
+    b: ModelSource,
+    *,
+    data: Any = None,
+    target: Any = None,
+    policy: PolicySource = None,
+    inputs: Inputs | None = None,
+) -> Diff:
     """Is `b` the same model as `a`, whatever their formats, and if not, what changed?
 
     `.verdict` is "same" if that is proved for every input that both accept; "different" if `.rows` show
     it; and otherwise "unknown". `inputs` narrows the question to "float32" values, or to "decimal" numbers
     of up to six digits. With `data`, `.movement` says how far its scores move and which labels flip.
+    With a `target` too, `.performance` holds both models' figures and the uncertainty of their differences,
+    and `.swaps` the outcomes of the rows that flip. Of a `policy`, the threshold, the favourable decision
+    and the protected columns are used.
+
+    Example:
+        treedump.diff("champion.pkl", "challenger.cbm", data="loans.csv", target="default").performance["auc"]
     """
+    from treedump.auditing.policy import read_policy
+    from treedump.comparison.challenge import Terms
     from treedump.comparison.changes import diff_models
 
-    return diff_models(_model(a), _model(b), dataset_of(data), inputs)
+    if policy is not None and data is None:
+        raise UsageError("a policy is for comparing decisions on rows: give --data (data= in Python).")
+    given = read_policy(policy)
+    terms = Terms(
+        threshold=given.threshold,
+        favourable=given.favourable,
+        protected=given.protected,
+        bands=given.bands,
+        files=given.evidence(),
+    )
+    return diff_models(_model(a), _model(b), dataset_of(data, target), inputs, terms)
 
 
 def audit(

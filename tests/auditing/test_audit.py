@@ -15,7 +15,7 @@ from tests.support.corpus import cases
 from tests.support.made import model_of, random_trees
 from tests.support.probes import probe_values
 from tests.support.sketches import Split, sketch
-from treedump.auditing.audit import DATA_CHECKS, TARGET_CHECKS
+from treedump.auditing.audit import DATA_CHECKS, SCORE_CHECKS
 from treedump.engine.rows import Rows
 from treedump.schema import Features, Outputs, link_steps
 from treedump.space.boxes import NodeBoxes
@@ -29,7 +29,7 @@ def test_moves_show_in_the_library_and_come_in_order():
         assert np.ptp(chances(estimator, finding)) == pytest.approx(finding.effect, abs=1e-6)
     effects = [finding.effect or 0 for finding in report.findings]
     assert effects == sorted(effects, reverse=True)
-    assert [entry.check for entry in report.unchecked][-6:] == [*DATA_CHECKS, *TARGET_CHECKS]
+    assert [entry.check for entry in report.unchecked][-7:] == [*DATA_CHECKS, *SCORE_CHECKS]
     assert json.loads(json.dumps(report.to_dict()))["verdict"] == "pass"
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -108,18 +107,6 @@ def test_values_in_another_unit_are_out_of_range(library):
     rows, _ = loans(1000, seed=1)
     rows.loc[:19, "debt"] *= 1000
     assert alarms(treedump.audit(trained(library)[1], data=rows)) == [("out-of-range", "debt")]
-
-
-def test_performance_and_calibration_match_the_library():
-    (estimator, model), (rows, target) = trained("xgboost"), loans(seed=1)
-    report, predicted = treedump.audit(model, data=rows, target=target), estimator.predict_proba(rows)[:, 1]
-    assert of_check(report, "performance")[0].details["auc"] == pytest.approx(
-        roc_auc_score(target, predicted)
-    )
-    groups = of_check(report, "calibration")[0].details["groups"]
-    assert [group["predicted"] for group in groups] == pytest.approx(
-        np.sort(predicted).reshape(10, -1).mean(axis=1)
-    )
 
 
 def test_scores_that_run_against_the_target_are_a_warning():

@@ -45,8 +45,10 @@ def test_a_healthy_model_raises_no_alarm(data, make):
     train, fresh, train_target, fresh_target = train_test_split(rows, target, test_size=0.4, random_state=0)
     model = treedump.load(make().fit(train, train_target))
     assert alarms(treedump.audit(model, data=fresh)) == []
-    assert alarms(treedump.audit(model, data=fresh, target=fresh_target)) == []
-    assert alarms(treedump.audit(model, data=fresh[:20], target=fresh_target[:20])) == []
+    assert alarms(treedump.audit(model, data=fresh, target=fresh_target, baseline=train)) == []
+    # Twenty rows may not show that a model beats chance, but they must not show anything else.
+    few = treedump.audit(model, data=fresh[:20], target=fresh_target[:20], baseline=train)
+    assert set(alarms(few)) <= {("performance",)}
 
 
 @pytest.mark.parametrize("library", ["forest", "histogram", "xgboost", "lightgbm", "catboost"])

@@ -17,7 +17,7 @@ def test_same_exits_with_0():
 def test_different_exits_with_1_and_says_what_changed():
     result = run("diff", FOREST, SUCCESSOR, "--data", EXAMPLES / "credit.csv")
     assert result.code == 1
-    for text in ("different", "Rows that show it", "Features dropped: sex", "total_gain", "Labels that flip"):
+    for text in ("different", "Rows that show it", "Features dropped: sex", "shap", "Labels that flip"):
         assert text in result.out
 
 

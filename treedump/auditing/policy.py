@@ -164,11 +164,9 @@ def _direction(name: str, word: object) -> int:
 
 
 def _number(name: str, given: object) -> float:
-    if (
-        not isinstance(given, int | float | np.floating)
-        or isinstance(given, bool)
-        or not abs(given) <= sys.float_info.max
-    ):
+    if isinstance(given, np.generic):
+        given = given.item()
+    if not isinstance(given, int | float) or isinstance(given, bool) or not abs(given) <= sys.float_info.max:
         raise UsageError(f"{name!r} takes numbers, not {given!r}.")
     return float(given)
 

@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from treedump import api
 from treedump.auditing.findings import Report, Severity
 from treedump.auditing.policy import Policy, read_policy
-from treedump.cli.options import Data, Loader, Scheduler, Target, rows_option
+from treedump.cli.options import Data, Loader, Page, Scheduler, Target, rows_option
 from treedump.cli.output import Output
 from treedump.data.cluster import connected, map_tasks
 from treedump.data.dataset import DataFile
@@ -52,9 +52,7 @@ def audit(
     policy: Annotated[
         Path | None, Option(metavar="FILE", help="A TOML file of rules, protected columns and the threshold.")
     ] = None,
-    html: Annotated[
-        Path | None, Option(metavar="FILE", writable=True, help="Write a page that works offline, too.")
-    ] = None,
+    html: Page = None,
     fail_on: Annotated[Severity, Option(help="Exit with 1 on a finding this grave, or graver.")] = "error",
     scheduler: Scheduler = None,
 ) -> None:

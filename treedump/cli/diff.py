@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Exit, Option
 
 from treedump import api
-from treedump.cli.options import Loader, Top, rows_option
+from treedump.cli.options import Loader, Page, Target, Top, rows_option
 from treedump.cli.output import Output
 from treedump.data.dataset import DataFile
 from treedump.report.terminal import print_table, say
@@ -25,6 +25,11 @@ def diff(
     data: Annotated[
         DataFile | None, rows_option("Rows on which to measure how far scores and labels move.")
     ] = None,
+    target: Target = None,
+    policy: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML file with the threshold and protected columns.")
+    ] = None,
+    html: Page = None,
     inputs: Annotated[
         Literal["float32", "decimal"] | None,
         Option(help="Compare only on float32 values, or on decimal numbers of up to six digits."),
@@ -33,11 +38,15 @@ def diff(
 ) -> None:
     """Prove that two models are the same, or show rows on which they differ and what changed.
 
-    Exits with 0 only if they are the same.
+    With --target, it compares their performance too. Exits with 0 only if they are the same.
 
     Example: treedump diff approved.pkl deployed.onnx --data recent.csv
     """
-    result = api.diff(load(a), load(b), data=data, inputs=inputs)
+    result = api.diff(load(a), load(b), data=data, target=target, policy=policy, inputs=inputs)
+    if html is not None:
+        from treedump.report.page import write_diff_page
+
+        write_diff_page(result, html)
     table = result.importance.reset_index()
     table.insert(0, "verdict", result.verdict)
     output.emit(table, show=lambda: _show(result, top), document=result.to_dict())

@@ -48,6 +48,9 @@ Top = Annotated[int | None, Option("--top", metavar="K", min=1, help="Give only 
 Plot = Annotated[
     Path | None, Option("--plot", metavar="FILE", writable=True, help="Draw a .png or .svg file too.")
 ]
+Page = Annotated[
+    Path | None, Option("--html", metavar="FILE", writable=True, help="Write a page that works offline, too.")
+]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of every random choice.")]
 Encoded = Annotated[
     bool,

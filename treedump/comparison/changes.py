@@ -1,16 +1,29 @@
 """What changed between two models, besides whether anything did."""
 
-from dataclasses import asdict, dataclass, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from treedump.comparison.challenge import (
+    Swap,
+    Terms,
+    paired_groups,
+    paired_performance,
+    swaps,
+    why_unmeasured,
+)
 from treedump.comparison.comparison import Comparison, compare, have_same_columns
 from treedump.comparison.matching import match_features, shared_positions
-from treedump.comparison.movement import Movement, measure_movement
+from treedump.comparison.movement import Movement, OnRows, measure_on_rows
 from treedump.data.dataset import Dataset
 from treedump.display import Displayed
+from treedump.errors import DataError, UnsupportedError
+from treedump.evidence import Evidence, data_file, input_file
+from treedump.metrics.decision import DecisionRule
+from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.measure import measure
 from treedump.metrics.label_texts import with_label_texts
 from treedump.model import Model
@@ -34,18 +47,31 @@ class Diff(Comparison, Displayed):
     """By used feature, the largest shift first: `share_a`, `share_b`, `shift`, `rank_a` and `rank_b`; and
     the values themselves, `a` and `b`, where their units agree."""
     movement: Movement | None = None
+    rules: tuple[DecisionRule | None, ...] = ()
+    """With rows: how each model's scores became the decisions that are counted."""
+    performance: dict[str, Any] | None = None
+    """With a target: "auc" and so on as [A's, B's], their "intervals", and their "differences"."""
+    swaps: tuple[Swap, ...] = ()
+    groups: pd.DataFrame | None = None
+    """With protected columns: the audit's table for each `model`, "A" and then "B"."""
+    evidence: Evidence = field(default_factory=Evidence)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values, as `treedump diff --format json` prints it."""
-        return asdict(replace(self, importance=self.importance.iloc[:0])) | {
-            "importance": self.importance.reset_index().to_dict("records")
+        plain = asdict(replace(self, importance=self.importance.iloc[:0], rules=(), groups=None))
+        del plain["rules"], plain["evidence"]
+        return plain | {
+            "importance": self.importance.reset_index().to_dict("records"),
+            "decisions": [rule and rule.text for rule in self.rules],
+            "groups": None if self.groups is None else self.groups.to_dict("records"),
+            **asdict(self.evidence),
         }
 
     def __repr__(self) -> str:
         return f"<diff of {self.sources[0]} and {self.sources[1]}: {self.verdict}. {self.reason}>"
 
 
-def diff_models(a: Model, b: Model, data: Dataset | None, inputs: Inputs | None) -> Diff:
+def diff_models(a: Model, b: Model, data: Dataset | None, inputs: Inputs | None, terms: Terms) -> Diff:
     a, b = with_label_texts(a, data), with_label_texts(b, data)
     comparison, matching = compare(a, b, inputs=inputs), match_features(a.features, b.features)
     faulty = next((one.provenance for one in (a, b) if one.provenance.file_fault), None)
@@ -59,9 +85,16 @@ def diff_models(a: Model, b: Model, data: Dataset | None, inputs: Inputs | None)
     if data is not None and not is_measurable:
         notes = (*comparison.notes, "The scores do not correspond, so their movement is not measured.")
         comparison = replace(comparison, notes=notes)
-    importance_type, importance = _importance_shifts(a, b)
+    on_rows = measure_on_rows(a, b, matching, data, terms) if data and is_measurable else None
+    importance_type, importance = _importance_shifts(a, b, on_rows)
+    files = [
+        input_file(f"model {side}", one.provenance.source, one.provenance.sha256)
+        for side, one in zip("AB", (a, b), strict=True)
+    ]
+    if data is not None:
+        files.append(data_file("data", data.rows))
     first, second = _facts(a), _facts(b)
-    return Diff(
+    diff = Diff(
         **vars(comparison),
         sources=(a.provenance.source, b.provenance.source),
         added=matching.added,
@@ -70,7 +103,24 @@ def diff_models(a: Model, b: Model, data: Dataset | None, inputs: Inputs | None)
         score_names=(a if a.outputs.classes and not a.outputs.placeholder_classes else b).outputs.score_names,
         importance_type=importance_type,
         importance=importance,
-        movement=measure_movement(a, b, matching, data) if data and is_measurable else None,
+        evidence=Evidence((*files, *terms.files)),
+    )
+    return diff if on_rows is None else _with_rows(diff, on_rows, terms)
+
+
+def _with_rows(diff: Diff, on_rows: OnRows, terms: Terms) -> Diff:
+    sides = on_rows.sides
+    has_target = sides[0].outcomes.target is not None
+    obstacles = why_unmeasured(sides) if has_target else []
+    is_measured = has_target and not obstacles
+    return replace(
+        diff,
+        notes=(*diff.notes, *obstacles),
+        movement=on_rows.movement,
+        rules=tuple(side.rule for side in sides),
+        performance=paired_performance(sides) if is_measured else None,
+        swaps=swaps(*sides),
+        groups=paired_groups(sides, terms, is_measured),
     )
 
 
@@ -90,11 +140,20 @@ def _facts(model: Model) -> dict[str, Any]:
     }
 
 
-def _importance_shifts(a: Model, b: Model) -> tuple[str, pd.DataFrame]:
-    """Total gain where both files store it, and otherwise the count of splits."""
+def _importances(a: Model, b: Model, on_rows: OnRows | None) -> tuple[str, list[FeatureTable]]:
+    """Total gain if both files store it in one unit. Otherwise SHAP if rows allow it, gain, or the splits."""
     has_gains = all(one.trees.gain is not None and "gain" not in one.training.recomputed for one in (a, b))
+    are_comparable = has_gains and a.training.gain_unit == b.training.gain_unit
+    if on_rows is not None and not are_comparable:
+        with suppress(UnsupportedError, DataError):  # Some models have no SHAP values.
+            pairs = zip((a, b), on_rows.excerpts, strict=True)
+            return "shap", [measure([model], ["shap"], data=Dataset(rows)).flat() for model, rows in pairs]
     kind = "total_gain" if has_gains else "weight"
-    tables = [measure([model], [kind]).flat() for model in (a, b)]
+    return kind, [measure([model], [kind]).flat() for model in (a, b)]
+
+
+def _importance_shifts(a: Model, b: Model, on_rows: OnRows | None) -> tuple[str, pd.DataFrame]:
+    kind, tables = _importances(a, b, on_rows)
     matching = match_features(tables[0].features, tables[1].features)
     places = [
         shared_positions(own)[table.used]

@@ -3,18 +3,34 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from treedump.comparison.challenge import Side, Terms, rule_under
 from treedump.comparison.gaps import side_by_side
 from treedump.comparison.matching import Matching, shared_positions
 from treedump.data.dataset import Dataset
+from treedump.data.sample import Reservoir, merged
+from treedump.engine.rows import Rows
 from treedump.errors import DataError
+from treedump.metrics.validation.outcomes import (
+    batch_target,
+    most_outcomes,
+    named_columns,
+    outcomes_of,
+    random_keys,
+    tabled,
+)
 from treedump.model import Model
 from treedump.schema import Floats, Ints, Label
+from treedump.schema.outputs import label_array
 from treedump.space.axes import is_text
+from treedump.text import quoted
 
 _ROWS_PER_FLIP = 10
+_EXCERPT = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,65 +54,139 @@ class Movement:
     largest_row: int
     """Its position in the data, from 0."""
     flips: tuple[Flip, ...] | None
-    """The commonest first. None unless both models classify."""
+    """The commonest first. None unless both models classify, or a threshold is given."""
 
 
-def measure_movement(a: Model, b: Model, matching: Matching, data: Dataset) -> Movement:
+@dataclass(frozen=True, eq=False)
+class OnRows:
+    """What one pass over the rows gives."""
+
+    movement: Movement
+    sides: tuple[Side, Side]
+    excerpts: tuple[Rows, Rows]
+    """The same few rows, as each model reads them."""
+
+
+class _Batch(NamedTuple):
+    moves: Floats
+    flipped: list[tuple[int, tuple[Label, Label]]]
+    """The rows whose label changes, with the label before and after."""
+    protected: tuple[str, ...]
+    scored: Reservoir
+    """Its parts are each model's scores and target, and then the protected columns."""
+    excerpt: Reservoir
+
+
+def measure_on_rows(a: Model, b: Model, matching: Matching, data: Dataset, terms: Terms) -> OnRows:
     a, b = (
-        _reading_like(a, b, matching, matching.in_a, matching.in_b),
-        _reading_like(b, a, matching, matching.in_b, matching.in_a),
+        _labelled_like(_reading_like(a, b, matching, matching.in_a, matching.in_b), b),
+        _labelled_like(_reading_like(b, a, matching, matching.in_b, matching.in_a), a),
     )
-    n_rows, total, largest, largest_row = 0, 0.0, -1.0, 0
-    counts: Counter[tuple[Label, Label]] = Counter()
-    first_rows: dict[tuple[Label, Label], list[int]] = {}
-    for moves, flipped in a.map_batches(partial(_moves, a, b), data):
-        if len(moves) and moves.max() > largest:
-            largest, largest_row = float(moves.max()), n_rows + int(moves.argmax())
-        for row, change in flipped:
-            counts[change] += 1
-            if counts[change] <= _ROWS_PER_FLIP:
-                first_rows.setdefault(change, []).append(n_rows + row)
-        n_rows, total = n_rows + len(moves), total + float(moves.sum())
-    if not n_rows:
+    rules = rule_under(terms, a), rule_under(terms, b)
+    tally = _Tally()
+    batches = a.map_batches(partial(_compare_batch, (a, b), terms), data, b.outputs.count)
+    scored = merged(map(tally.add, batches), _most_scored((a, b)))
+    if not tally.n_rows:
         raise DataError("the data has no rows.")
-    flips = tuple(
-        Flip(before=before, after=after, count=count, first_rows=tuple(first_rows[before, after]))
-        for (before, after), count in counts.most_common()
+    if absent := [name for name in terms.protected if name not in tally.protected]:
+        raise DataError(f"the rows have no column {quoted(absent, 'or')}, which the policy protects.")
+    scores_a, target_a, scores_b, target_b, columns = scored.parts
+    first, second = (
+        Side(model, outcomes_of(replace(scored, parts=parts), tally.protected, data, model), rule)
+        for model, rule, parts in (
+            (a, rules[0], (scores_a, target_a, columns)),
+            (b, rules[1], (scores_b, target_b, columns)),
+        )
     )
-    return Movement(
-        n_rows=n_rows,
-        mean=total / n_rows,
-        largest=largest,
-        largest_row=largest_row,
-        flips=flips if _both_classify(a, b) else None,
-    )
+    rows_a, rows_b = merged(tally.excerpts, _EXCERPT).parts
+    return OnRows(tally.movement(_both_decide(a, b, terms)), (first, second), (rows_a, rows_b))
 
 
-def _both_classify(a: Model, b: Model) -> bool:
+class _Tally:
+    """Exact counts over all the batches."""
+
+    def __init__(self) -> None:
+        self.n_rows, self.total, self.largest, self.largest_row = 0, 0.0, -1.0, 0
+        self.counts: Counter[tuple[Label, Label]] = Counter()
+        self.first_rows: dict[tuple[Label, Label], list[int]] = {}
+        self.protected: tuple[str, ...] = ()
+        self.excerpts: list[Reservoir] = []
+
+    def add(self, batch: _Batch) -> Reservoir:
+        moves = batch.moves
+        if self.n_rows and batch.protected != self.protected:
+            raise DataError("only some of the files have the protected columns.")
+        if len(moves) and moves.max() > self.largest:
+            self.largest, self.largest_row = float(moves.max()), self.n_rows + int(moves.argmax())
+        for row, change in batch.flipped:
+            self.counts[change] += 1
+            if self.counts[change] <= _ROWS_PER_FLIP:
+                self.first_rows.setdefault(change, []).append(self.n_rows + row)
+        self.n_rows, self.total = self.n_rows + len(moves), self.total + float(moves.sum())
+        self.protected, self.excerpts = batch.protected, [merged([*self.excerpts, batch.excerpt], _EXCERPT)]
+        return batch.scored
+
+    def movement(self, has_flips: bool) -> Movement:
+        flips = tuple(
+            Flip(before=before, after=after, count=count, first_rows=tuple(self.first_rows[before, after]))
+            for (before, after), count in self.counts.most_common()
+        )
+        return Movement(
+            n_rows=self.n_rows,
+            mean=self.total / self.n_rows,
+            largest=self.largest,
+            largest_row=self.largest_row,
+            flips=flips if has_flips else None,
+        )
+
+
+def _most_scored(models: tuple[Model, Model]) -> int:
+    return most_outcomes(max(model.outputs.width for model in models))
+
+
+def _both_decide(a: Model, b: Model, terms: Terms) -> bool:
+    if terms.threshold is not None:
+        return bool(a.outputs.classes) == bool(b.outputs.classes)
     if a.blocker("label") or b.blocker("label"):
         return False
     return bool(a.outputs.classes) and len(a.outputs.classes) == len(b.outputs.classes)
 
 
-def _moves(a: Model, b: Model, batch: Dataset) -> tuple[Floats, list[tuple[int, tuple[Label, Label]]]]:
-    """Each row's move, and the rows whose label changes, with the label before and after."""
-    scores = [model.predict(batch) for model in (a, b)]
+def _compare_batch(models: tuple[Model, Model], terms: Terms, batch: Dataset) -> _Batch:
+    a, b = models
+    rows = [model.read_rows(batch) for model in models]
+    scores = [model.predict(own) for model, own in zip(models, rows, strict=True)]
     first, second = side_by_side(*scores)
     moves = np.where(first == second, 0, abs(first - second)).max(axis=1)
-    if not _both_classify(a, b):
-        return moves, []
-    # Numbered classes stand for the other model's labels.
-    classes = [
-        (other if one.placeholder_classes else one).classes
-        for one, other in ((a.outputs, b.outputs), (b.outputs, a.outputs))
-    ]
-    before, after = (
-        replace(model.outputs, classes=labels).labels(one)
-        for one, model, labels in zip(scores, (a, b), classes, strict=True)
-    )
-    is_flipped = (before.astype(object) != after.astype(object)) & (before.astype(str) != after.astype(str))
-    changes = zip(before[is_flipped].tolist(), after[is_flipped].tolist(), strict=True)
-    return moves, list(zip(np.nonzero(is_flipped)[0].tolist(), changes, strict=True))
+    keys, n_rows = random_keys(len(moves), rows[0].values), len(moves)
+    protected, columns = named_columns(tabled(batch, a.features), a.features, terms.protected, n_rows)
+    targets = [batch_target(batch, model, n_rows) for model in models]
+    scored = Reservoir.of(keys, scores[0], targets[0], scores[1], targets[1], columns)
+    flipped = []
+    if _both_decide(a, b, terms):
+        before, after = (_labels(model, own, terms) for model, own in zip(models, scores, strict=True))
+        is_flipped = (before.astype(object) != after.astype(object)) & (
+            before.astype(str) != after.astype(str)
+        )
+        changes = zip(before[is_flipped].tolist(), after[is_flipped].tolist(), strict=True)
+        flipped = list(zip(np.nonzero(is_flipped)[0].tolist(), changes, strict=True))
+    excerpt = Reservoir.of(keys, *rows).lowest(_EXCERPT)
+    return _Batch(moves, flipped, protected, scored.lowest(_most_scored(models)), excerpt)
+
+
+def _labels(model: Model, scores: Floats, terms: Terms) -> NDArray[Any]:
+    """Shape (rows, targets)."""
+    if (rule := rule_under(terms, model)) is None:
+        return model.outputs.labels(scores)
+    return label_array(list(rule.names))[rule.labels(scores), None]
+
+
+def _labelled_like(model: Model, other: Model) -> Model:
+    """Classes that a file only numbers stand for the other model's labels."""
+    own, theirs = model.outputs, other.outputs
+    if own.placeholder_classes and list(map(len, own.classes)) == list(map(len, theirs.classes)):
+        return replace(model, outputs=replace(own, classes=theirs.classes))
+    return model
 
 
 def _reading_like(model: Model, other: Model, matching: Matching, own: Ints, others: Ints) -> Model:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from treedump.api import ModelSource, dataset_of, interactions, rules
 from treedump.auditing.findings import Report
+from treedump.comparison import Diff
 from treedump.data.dataset import Dataset
 from treedump.errors import DataError, NotRecordedError, UnsupportedError, UsageError
 from treedump.files import replacing
@@ -19,6 +20,7 @@ from treedump.metrics.label_texts import with_label_texts
 from treedump.metrics.statistics import STATISTICS, with_statistics
 from treedump.model import Model
 from treedump.parsers.load import load
+from treedump.report.changes import sections
 from treedump.report.contents import FeatureGrid, facts_of, grid_of, importance_grid, leading
 from treedump.report.effect_chart import effect_chart, favoured_class
 from treedump.report.html import render
@@ -86,3 +88,8 @@ def _by_class(model: Model, data: Dataset | None) -> FeatureGrid:
     grid = grid_of(table, list(table.columns)[:_CLASSES], _FEATURES)
     cut = f"These are the first {_CLASSES} of {len(table.columns):,} classes."
     return replace(grid, notes=(*grid.notes, cut)) if len(table.columns) > _CLASSES else grid
+
+
+def write_diff_page(diff: Diff, path: str | os.PathLike[str]) -> None:
+    with replacing(path) as draft:
+        draft.write_text(render("diff.html", diff=diff, sections=sections(diff)), encoding="utf-8")

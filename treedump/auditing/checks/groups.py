@@ -93,9 +93,9 @@ def _widest_gap(
         check="groups",
         severity="warning" if is_alarm.any() else "info",
         certainty="observed",
-        message=f"By {attribute!r}, the decision is {rule.names[decision]!r} for {rates[worst]:.0%} of the group "
-        f"{names[worst]!r} ({counted(int(rows[worst]), 'row')}), against {rates[best]:.0%} of {names[best]!r}: "
-        f"a ratio of {ratios[worst]:.2f}.{advice}",
+        message=f"By {attribute!r}, the decision is {rule.names[decision]!r} for {rates[worst]:.0%} "
+        f"of the group {names[worst]!r} ({counted(int(rows[worst]), 'row')}), "
+        f"against {rates[best]:.0%} of {names[best]!r}: a ratio of {ratios[worst]:.2f}.{advice}",
         features=(attribute,),
         details={
             "decision": rule.names[decision],

@@ -48,9 +48,7 @@ def _doubt(quality: Quality) -> str:
     if (auc := quality.estimates.get("auc")) is None:
         if quality.estimates["r2"].value > 0:
             return ""
-        return (
-            " The target's own mean would do better: check the target, its unit and the order of the columns."
-        )
+        return " The target's own mean would do better: check the target, its unit and the columns."
     # On a few rows, a perfect AUC has an error of 0 by its own spread, though chance could give it.
     if auc.value - STANDARD_ERRORS * max(auc.error, quality.chance_error) > 0.5:
         return ""
@@ -61,15 +59,11 @@ def _against_policy(policy: Policy, figures: dict[str, Any]) -> Iterator[Result]
     for kind, limits, sign in (("minimum", policy.minimum, 1), ("maximum", policy.maximum, -1)):
         for name, limit in limits.items():
             if name not in figures:
-                reason = f"The policy sets a {kind} for {TITLES[name]}, which this model has none of on these rows."
+                reason = f"The policy sets a {kind} for {TITLES[name]}, which cannot be measured here."
                 yield Unchecked(check="performance", reason=reason, is_required=True)
                 continue
             (low, high), is_met = figures["intervals"][name], sign * (figures[name] - limit) >= 0
-            doubt = (
-                " The interval reaches past the limit, so other rows may not agree."
-                if low < limit < high
-                else ""
-            )
+            doubt = " The limit lies within that interval." if low < limit < high else ""
             yield Finding(
                 check="performance",
                 severity="info" if is_met else "error",

@@ -91,7 +91,9 @@ def _in_thresholds(subject: Subject, slot: int) -> float | None:
             subject.cover[trees.left[parting] + (code > 0)],
             subject.cover[trees.roots[trees.tree[parting]]],
         )
-        if (beyond >= LEAST_SHARE * whole).any():
+        # In a column that is mostly blank, the blanks alone can fill an outlier's side.
+        may_be_blanks = (trees.missing_left[parting] == (code < 0)) & (beyond > subject.cover[parting] / 2)
+        if ((beyond >= LEAST_SHARE * whole) & ~may_be_blanks).any():
             return float(code)
     return None
 

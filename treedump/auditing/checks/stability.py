@@ -83,7 +83,7 @@ def _by_feature(subject: Subject, profile: Profile, baseline: Profile, column: i
 
 
 def _score_shifts(profile: Profile, baseline: Profile, places: list[int], column: int) -> list[float]:
-    """For each feature: the mean score, less what it would be if that feature were spread as in the baseline."""
+    """For each feature: the mean score, less what it would be with that feature spread as before."""
     model, values = profile.subject.model, profile.scored.seen
     if not len(values) or not len(baseline.scored):
         return [np.nan for _ in places]
@@ -108,7 +108,8 @@ def _of_score(
     shifts = features["score_shift"][features["psi"] > features["psi_by_chance"]].dropna()
     behind = shifts[shifts.abs().nlargest(3).index] if is_real else shifts[:0]
     if len(behind):
-        message = f" The features behind that are {listed([f'{one!r} ({shift:+.3g})' for one, shift in behind.items()])}."
+        parts = [f"{shift:+.3g} from {feature!r}" for feature, shift in behind.items()]
+        message = f" That change includes {listed(parts)}."
     elif psi >= MODERATE and not is_real:
         message = " With so few rows, that may be chance."
     return Finding(

@@ -15,7 +15,7 @@ def unsafe_pickle(subject: Subject, _: Profile | None) -> Iterator[Result]:
             check="unsafe-pickle",
             severity="info",
             certainty="proved",
-            message=f"Opening this file with pickle would import {named(trusted, 10)}, which the policy trusts.",
+            message=f"The pickle imports {named(trusted, 10)}, which the policy trusts.",
             details={"trusted": trusted},
         )
     if foreign := [name for name in names if name not in trusted]:

@@ -61,7 +61,7 @@ def named_columns(
     for position, column in enumerate(columns.values()):
         # Equal values share one object, or a million rows would hold a million strings.
         codes, distinct = pd.factorize(column)
-        values[:, position] = np.append(np.asarray(distinct, dtype=object), None)[codes]  # type: ignore[arg-type]
+        values[:, position] = np.array([*distinct.tolist(), None], dtype=object)[codes]
     return tuple(columns), values
 
 
