@@ -82,7 +82,8 @@ def _obstacle(column: EncodedColumn, is_read: bool) -> str | None:
         return f"the hashing of the computed labels in the column {column.name!r}"
     if any(isinstance(step, Relabel) for step in column.steps):
         return f"the new labels of the column {column.name!r}, which no encoder reads"
-    if (lookup is None or monotone_part(before)) and holds_text(column.steps[: len(before) + 1]):
+    is_number = lookup is None or monotone_part(before) or any(isinstance(step, Code) for step in before)
+    if is_number and holds_text(column.steps[: len(before) + 1]):
         return f"the use of both text and numbers in the column {column.name!r}"
     return None
 
