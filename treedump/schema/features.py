@@ -50,6 +50,8 @@ class Categories:
     """Counters may know more labels than are listed, so see `UNLISTED`. The trees are then float64."""
     texts: tuple[str | None, ...] = field(default=(), compare=False)
     """If any text behind the hashes is known: for each label, its text or None. It only names them."""
+    lists_all: bool = True
+    """False if training had labels that are not listed, such as those that were merged as rare."""
 
     @cached_property
     def codes(self) -> dict[Label, int]:
@@ -58,7 +60,9 @@ class Categories:
     @property
     def lists_training_labels(self) -> bool:
         """A CatBoost file has the hashes that its splits use, and all those of a feature that it counts."""
-        return self.labels is not None and (not self.hashed or (self.keeps_hash and len(self.labels) > 0))
+        if self.labels is None or not self.lists_all:
+            return False
+        return not self.hashed or (self.keeps_hash and len(self.labels) > 0)
 
     def known_text(self, code: int) -> str | None:
         return self.texts[code] if code < len(self.texts) else None

@@ -1,15 +1,17 @@
 """Derived features that are arithmetic on several others: products, ratios, and rows of unit length."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import groupby
 from typing import Literal
 
 import numpy as np
 
 from treedump.schema.arrays import Floats, Ints
 from treedump.schema.derived import Derivation
+
+_BLOCK = 2**15  # Values computed at a time, so that they stay in the cache.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -21,22 +23,24 @@ class Formula(Derivation):
     terms: tuple[tuple[int, ...], ...]
 
     def apply(self, values: Floats) -> Floats:
-        columns = np.ascontiguousarray(values.T, dtype=np.float64)
-        results = np.empty((len(self.terms), len(values)))
-        for features, terms in self._by_length:
-            block = columns[terms[0]]
-            for positions in terms[1:]:
-                getattr(np, self.operation)(block, columns[positions], out=block)
-            results[features] = block
-        return results.T
+        results = np.empty((len(values), len(self.terms)))
+        combine, n_rows = getattr(np, self.operation), max(_BLOCK // len(self.terms), 1)
+        for start in range(0, len(values), n_rows):
+            rows = np.ascontiguousarray(values[start : start + n_rows], dtype=np.float64)
+            for features, terms in self._runs:
+                results[start : start + n_rows, features] = reduce(
+                    combine, (rows.take(one, axis=1) for one in terms)
+                )
+        return results
 
     @cached_property
-    def _by_length(self) -> list[tuple[Ints, Ints]]:
-        """The features that have equally many terms, and those terms in shape (terms, features)."""
-        alike = defaultdict(list)
-        for feature, terms in enumerate(self.terms):
-            alike[len(terms)].append(feature)
-        return [(np.array(group), np.array([self.terms[at] for at in group]).T) for group in alike.values()]
+    def _runs(self) -> list[tuple[slice, Ints]]:
+        """Each run of features that have equally many terms, and those terms in shape (terms, features)."""
+        runs, start = [], 0
+        for _, alike in groupby(self.terms, len):
+            terms = np.array(list(alike))
+            runs.append((slice(start, start := start + len(terms)), terms.T.copy()))
+        return runs
 
     def fault(self) -> str | None:
         fits = all(terms and min(terms) >= 0 and max(terms) < len(self.sources) for terms in self.terms)

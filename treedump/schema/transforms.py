@@ -138,6 +138,8 @@ class Lookup:
     """The `vocabulary` of the encoder, which its columns share. An indicator has none."""
     strict: bool = field(default=False, compare=False)
     """A label outside `labels` is an error."""
+    lists_all: bool = field(default=True, compare=False)
+    """False if training had labels that `labels` leaves out, such as the rare ones."""
 
     def apply(self, values: Values) -> Values:
         missing = math.nan if self.missing is None else self.missing

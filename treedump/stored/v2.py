@@ -144,6 +144,7 @@ class Lookup(Kind, frozen=True):
 
 
 class Categories(v1.Categories, frozen=True):
+    lists_all: bool = True
     keeps_hash: bool = False
     texts: tuple[str | None, ...] = ()
 

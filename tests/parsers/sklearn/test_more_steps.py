@@ -140,11 +140,15 @@ def test_selecting_by_a_booster(judge, rule):
     assert model.features.encoding.names == tuple(pipeline[:-1].get_feature_names_out())
 
 
-def test_an_imputer_before_catboosts_own_categories():
+@pytest.mark.parametrize("one_hot_max_size", [9, 2])
+@pytest.mark.parametrize("trained_on", [GAPPY, FULL], ids=["gappy", "full"])
+def test_an_imputer_before_catboosts_own_categories(trained_on, one_hot_max_size):
     columns = make_column_transformer(
         (SimpleImputer(strategy="constant", fill_value="none"), ["city", "grade"]), remainder="passthrough"
     )
-    pipeline, model = fit(GAPPY, columns, catboost(cat_features=[0, 1], one_hot_max_size=9))
+    pipeline, model = fit(
+        trained_on, columns, catboost(cat_features=[0, 1], one_hot_max_size=one_hot_max_size)
+    )
     assert_allclose(model.predict(GAPPY)[:, 0], pipeline.predict(GAPPY), rtol=1e-6)
 
 

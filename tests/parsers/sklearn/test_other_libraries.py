@@ -227,3 +227,10 @@ def test_an_encoder_that_is_not_replayed_is_named():
     _, model = fit(FULL, encoding.StringSimilarityEncoder(), forest())
     with pytest.raises(UnsupportedError, match="StringSimilarityEncoder"):
         model.predict(FULL)
+
+
+def test_a_label_that_was_merged_as_rare_is_not_reported_as_new():
+    _, model = fit(FULL, encoding.RareLabelEncoder(0.1, 1), encoding.MeanEncoder(), forest())
+    report = treedump.audit(treedump.load(encode(model)), data=FULL)
+    assert "Kyiv" not in model.features.labels(model.feature_names.index("city"))
+    assert [one for one in report.findings if one.check == "unseen-category"] == []

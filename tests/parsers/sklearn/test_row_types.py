@@ -80,6 +80,11 @@ PIPELINES = {
         lambda: [make_column_transformer((pre.PowerTransformer(), ["a", "b"]))],
         {"Polars", "nullable"},
     ),
+    "bins": (lambda: [pre.KBinsDiscretizer(9, encode="onehot-dense", strategy="uniform")], set(TABLES)),
+    "scaled bins": (
+        lambda: scaled(pre.KBinsDiscretizer(9, encode="onehot-dense", strategy="uniform")),
+        set(),
+    ),
     "products": (lambda: [pre.PolynomialFeatures()], {"beside int64"}),
 }
 

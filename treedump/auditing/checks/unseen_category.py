@@ -26,7 +26,7 @@ def unseen_category(subject: Subject, profile: Profile) -> Iterator[Result]:
             counts.unseen_labels[feature],
         )
         is_used = subject.slot_of(feature) is not None
-        if not is_used and kind.unseen != "error":
+        if (not is_used or not kind.lists_all) and kind.unseen != "error":
             continue
         n_unseen, is_unseen = int(counts.unseen[place]), counts.sample.given[:, place] <= UNSEEN
         # Where labels are many for the training rows, new ones keep turning up from the same source.

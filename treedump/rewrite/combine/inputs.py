@@ -124,6 +124,7 @@ def _shared_categories(kinds: Sequence[Categories | None]) -> Categories | None:
         labels=tuple(label for label in every if all(label in own for own in strict)),
         unseen="error" if strict and not hashed else "missing" if all_missing else "other",
         hashed=hashed,
+        lists_all=all(kind.lists_all for kind in labelled),
         from_dtype=any(kind.from_dtype for kind in labelled),
         keeps_hash=any(kind.keeps_hash for kind in labelled),
     )

@@ -48,18 +48,19 @@ def categories_of(
 ) -> Categories | None:
     """The labels of a feature, from all its columns and the tables of those that splits read."""
     labels: dict[Label, None] = {}
-    merged, is_strict = set(), any(table.refuses_default for table in tables)
+    lists_all, merged, is_strict = True, set(), any(table.refuses_default for table in tables)
     for before, lookup, _ in (first_lookup(column.steps) for column in columns):
         if lookup is not None and lookup.labels and id(lookup.labels) not in merged:
             merged.add(id(lookup.labels))
             labels |= dict.fromkeys([*lookup.labels, *_replaced_labels(before)])
             is_strict |= lookup.strict
+            lists_all &= lookup.lists_all
     if not labels:
         return None
     labels |= {label: None for table in tables for label in table.labels}
     ranking = next((table for table in tables if len(table.labels) == len(labels) > 2), None)
     if ranking is None:
-        return Categories(labels=tuple(labels), unseen="error" if is_strict else "other")
+        return Categories(labels=tuple(labels), unseen="error" if is_strict else "other", lists_all=lists_all)
 
     # In the order of their values, labels can be split by a threshold in place of a long set.
     # An unseen label has the code before the first, so it must be at that end, or else missing.
@@ -72,6 +73,7 @@ def categories_of(
     return Categories(
         labels=tuple(ranking.labels[position] for position in order),
         unseen="error" if is_strict else "missing" if is_missing_too else "other",
+        lists_all=lists_all,
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from treedump.schema.features import UNSEEN, Label
+from treedump.schema.features import UNLISTED, UNSEEN, Categories
 from treedump.schema.transforms import (
     TO_FLOAT32,
     Code,
@@ -46,6 +46,7 @@ def _as_lookup(first: Relabel, steps: tuple[Transform, ...]) -> Lookup:
         missing=None if refused[-1] else missing,
         labels=labels,
         strict=bool(refused[-2]),
+        lists_all=False,
     )
 
 
@@ -57,11 +58,11 @@ def _filled_after_hashing(earlier: tuple[Transform, ...], hashing: Code) -> tupl
     if not isinstance(fill := run(fills, np.array([math.nan], dtype=object))[0][0], str):
         return *earlier, hashing
     checks = [step for step in earlier[: earlier.index(fills[0])] if isinstance(step, Reject)]
-    return *checks, hashing, Replace(math.nan, _code_of(fill, hashing.categories.labels or ()))
+    return *checks, hashing, Replace(math.nan, _code_of(fill, hashing.categories))
 
 
-def _code_of(label: str, hashes: tuple[Label, ...]) -> float:
+def _code_of(label: str, categories: Categories) -> float:
     from treedump.data.cityhash import category_hash
 
     hashed = category_hash(label)
-    return float(hashes.index(hashed)) if hashed in hashes else UNSEEN
+    return float(categories.codes.get(hashed, UNLISTED - hashed if categories.keeps_hash else UNSEEN))

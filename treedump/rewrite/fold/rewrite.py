@@ -71,8 +71,8 @@ def fold(preprocessing: Preprocessing, inner: Model) -> Model:
             defaults={places[at]: value for at, value in defaults},
         )
     elif not stuck:
-        inputs = {at: uses.columns for at, uses in splits.uses.items() if not uses.is_derived}
-        features = replace(features, scalings=scalings_of(inputs))
+        columns_of = {at: uses.columns for at, uses in splits.uses.items()}
+        features = replace(features, scalings=scalings_of(columns_of, outer.count))
 
     causes = [*stuck.values(), *_faults(splits, inner.features, features)]
     notes = _notes([features.name(outer.columns[at].feature) for at in stuck])
@@ -111,6 +111,7 @@ def _intakes(inner: Features, precision: Precision) -> list[tuple[Transform, ...
                 missing=math.nan,
                 labels=vocabulary(categories.labels),
                 strict=categories.unseen == "error",
+                lists_all=categories.lists_all,
             )
             categories = None
         if not domain.accepts_blank:

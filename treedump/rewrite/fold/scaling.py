@@ -24,22 +24,26 @@ _UNSCALED = Scaling(group=None, steps=(("add", 0.0, 0.0),))
 """For a feature that only has a say in the type of a matrix, such as one that a selector drops."""
 
 
-def scalings_of(columns_of: Mapping[int, Sequence[EncodedColumn]]) -> dict[int, Scaling]:
-    """By feature, the arithmetic that its columns do in float32 for float32 rows."""
+def scalings_of(columns_of: Mapping[int, Sequence[EncodedColumn]], n_inputs: int) -> dict[int, Scaling]:
+    """By input feature, the arithmetic that its columns do in float32 for float32 rows."""
     own = {feature: found for feature, columns in columns_of.items() if (found := _matrices_of(columns))}
     matrices = set().union(*own.values())
+    # No input can stand in for a derived feature that is rounded.
+    of_derived = {one for feature, found in own.items() if feature >= n_inputs for one in found}
+    behind_derived = frozenset[int]().union(*(one.features for one in of_derived))
     # An encoder's or indicator's column can be scaled in a matrix whose type its feature has no say in.
     matrices |= {
         Matrix(frozenset({feature, *sorted(matrix.features)[:1]}), "uniform")
         for feature, found in own.items()
         for matrix in found
-        if feature not in matrix.features
+        if feature not in matrix.features and feature < n_inputs
     }
     scalings = {}
     for matrix in _merged(matrices):
         group = min(matrix.features, default=0)
         for feature in matrix.features:
             scaling = _replayable(columns_of[feature]) if feature in own else _UNSCALED
+            scaling = Scaling(group=None) if feature in behind_derived else scaling
             scalings[feature] = (
                 Scaling(group=None)
                 if matrix.rule == "wide"

@@ -86,9 +86,8 @@ def _looked_up(
 
 def _merging_rare(step: Record, name: Label, encoded: _Encoded) -> _Encoded:
     """With `min_group_size`, rare labels are first renamed to that of their group."""
-    groups = step.mapping("min_group_lumping_", {}).get(name)
-    groups = groups or step.mapping("_min_group_categories", {}).get(name)
-    if not groups:
+    stored = step.mapping("_min_group_categories", {}) | step.mapping("min_group_lumping_", {})
+    if (groups := stored.get(name)) is None:
         return encoded
     entries = entries_of(step, groups)
     group_of = dict(zip(entries, keys_of(step, entries.values()), strict=True))

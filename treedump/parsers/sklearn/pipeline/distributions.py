@@ -17,16 +17,18 @@ from treedump.parsers.sklearn.pipeline.flow import (
 )
 from treedump.parsers.sklearn.release import version_of
 from treedump.schema.curves import QUANTILE_MARGIN
+from treedump.schema.transformed import Transformed
 from treedump.schema.transforms import (
     TO_FLOAT32,
     Arithmetic,
     Bins,
     Curve,
-    Lookup,
     Matrix,
+    Mixing,
     Opaque,
     Transform,
     function_of,
+    indicator,
 )
 
 _NUMPY_FUNCTIONS = (
@@ -87,9 +89,14 @@ def discretizer(step: Record, flow: Flow) -> Flow:
         raise UnreplayableError(phrase(step, "with edges out of order"))
     columns = flow.then_each([Bins(one[1:-1])] for one in edges).columns
     if step.text("encode") != "ordinal":
+        # No one split can test for a range. So the bin's number is computed, and the splits test that.
+        names = tuple(f"{column.name} bin" for column in columns)
+        bins = flow.replay.derive(
+            Mixing(columns, Transformed(sources=(), names=names, chains=((),) * len(names)))
+        )
         columns = [
-            column.then(Lookup(values={number: 1}, default=0, missing=None), name=f"{column.name}_{number}")
-            for column, one in zip(columns, edges, strict=True)
+            replace(derived, held_in=column.held_in).then(indicator(number), name=f"{column.name}_{number}")
+            for column, derived, one in zip(columns, bins, edges, strict=True)
             for number in range(len(one) - 1)
         ]
     return flow.giving(columns, sparse=step.text("encode") == "onehot")

@@ -63,11 +63,12 @@ def _labels(frame: Frame, name: Label) -> list[Label]:
 
 
 def one_hot(frame: Frame, variables: list[Label]) -> None:
+    lists_all = not any(map(frame.step.flag, ("top_categories", "drop_last", "drop_last_binary")))
     for name in variables:
         labels = vocabulary(_labels(frame, name))
         for label in labels:
-            column = frame[name].then(Lookup(values={label: 1}, default=0, missing=None, labels=labels))
-            frame.append(replace(column, held_in="float64"), f"{name}_{label}")
+            lookup = Lookup(values={label: 1}, default=0, missing=None, labels=labels, lists_all=lists_all)
+            frame.append(replace(frame[name].then(lookup), held_in="float64"), f"{name}_{label}")
     frame.drop(variables)
 
 
