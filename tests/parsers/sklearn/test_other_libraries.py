@@ -234,3 +234,17 @@ def test_a_label_that_was_merged_as_rare_is_not_reported_as_new():
     report = treedump.audit(treedump.load(encode(model)), data=FULL)
     assert "Kyiv" not in model.features.labels(model.feature_names.index("city"))
     assert [one for one in report.findings if one.check == "unseen-category"] == []
+
+
+def test_old_steps_without_names_take_them_from_the_model():
+    steps = (
+        imputation.AddMissingIndicator(),
+        *filled(),
+        encoding.OneHotEncoder(),
+        selection.DropFeatures(["age"]),
+    )
+    pipeline = make_pipeline(*steps, forest()).fit(GAPPY, TARGET)
+    wanted = pipeline.predict(GAPPY)
+    for step in steps:
+        del step.feature_names_in_
+    assert_allclose(treedump.load(pipeline).predict(GAPPY)[:, 0], wanted)

@@ -1,7 +1,7 @@
 """The encoded columns that come from one feature, which must agree on how that feature is read."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -157,11 +157,11 @@ def chain_of(column: EncodedColumn, uses: Uses, precision: Precision) -> tuple[C
     if uses.has_labels and (lookup := first_lookup(column.steps)[1]):
         table, codes = label_values(column, lookup), uses.codes
         pairs = zip(map(codes.__getitem__, table.labels), table.values, strict=True)
-        return (_on_numbers(Lookup(values=dict(pairs), default=table.default, missing=table.missing)),)
+        return (_as_derived(Lookup(values=dict(pairs), default=table.default, missing=table.missing)),)
     if is_bare(column) and uses.categories and (precision == "float32" or uses.categories.hashed):
         return ()
     return tuple(
-        _on_numbers(step) if isinstance(step, Lookup) else step
+        _as_derived(step)
         for step in column.steps
         if not isinstance(step, Relabel | Reject | Opaque) and not _is_idle_cast(step, precision)
     )
@@ -173,10 +173,14 @@ def _is_idle_cast(step: Computation, precision: Precision) -> bool:
     )
 
 
-def _on_numbers(lookup: Lookup) -> Lookup:
-    """The lookup as a derivation holds it: in plain floats, and refusing nothing."""
+def _as_derived(step: Computation) -> Computation:
+    """The step as a derivation holds it: in plain floats, and without what only the fold needs."""
+    if isinstance(step, Arithmetic):
+        return replace(step, narrow=None)
+    if not isinstance(step, Lookup):
+        return step
     return Lookup(
-        values={float(label): float(value) for label, value in lookup.values.items()},
-        default=float(lookup.default),
-        missing=math.nan if lookup.missing is None else float(lookup.missing),
+        values={float(label): float(value) for label, value in step.values.items()},
+        default=float(step.default),
+        missing=math.nan if step.missing is None else float(step.missing),
     )
