@@ -4,14 +4,17 @@ import pickle
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestClassifier, StackingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, cross_validate
+from sklearn.multioutput import ClassifierChain
 from sklearn.tree import DecisionTreeClassifier
 
 import treedump
+from tests.support.cli import run
 from tests.support.training import FRAME, NUMBER, THREE, TWO
 
 FOREST = RandomForestClassifier(4, max_depth=3, random_state=0)
@@ -104,3 +107,18 @@ def test_rules_come_from_every_member_in_its_own_units():
         assert_allclose(found.loc[both, ["support", "effect"]], alone.loc[both, ["support", "effect"]])
         first_tree += len(treedump.load(member).trees)
     assert list(treedump.interactions(vote, data=FRAME).columns) == ["feature_1", "feature_2", "count"]
+
+
+def test_the_links_of_a_chain_are_not_folds():
+    chain = ClassifierChain(FOREST).fit(FRAME, np.c_[NUMBER > 0, NUMBER > 1])
+    with pytest.raises(treedump.UsageError, match="2 models; choose one"):
+        treedump.importance(chain)
+
+
+def test_the_command_takes_a_file_of_folds(tmp_path):
+    result = cross_validate(FOREST, FRAME, TWO, cv=SPLITS, return_estimator=True, return_indices=True)
+    (path := tmp_path / "folds.pkl").write_bytes(pickle.dumps(result))
+    FRAME.assign(answer=TWO).to_csv(rows := tmp_path / "rows.csv", index=False)
+    run("importance", path, "--data", rows, "--target", "answer", "-o", out := tmp_path / "out.csv")
+    expected = treedump.importance(result, data=FRAME, target=TWO)
+    assert_allclose(pd.read_csv(out, index_col=0).loc[expected.index, "permutation"], expected["permutation"])

@@ -246,6 +246,18 @@ CASES = {
         X,
         TWO,
     ),
+    "threshold on a stack's margins": (
+        FixedThresholdClassifier(
+            stack([forest(), xgb()], logistic()), threshold=0.3, response_method="decision_function"
+        ),
+        X,
+        TWO,
+    ),
+    "category columns": (
+        soft(lgbm(), xgb(enable_categorical=True), catboost(cat_features=("region",))),
+        TEXT.astype({"region": "category"}),
+        TWO,
+    ),
     "tuned threshold": (TunedThresholdClassifierCV(forest(), scoring="f1", cv=2), X, BINARY + 1),
     "balanced forest": (balanced.BalancedRandomForestClassifier(3, max_depth=3), X, THREE),
     "balanced bagging": (balanced.BalancedBaggingClassifier(n_estimators=3), X, TWO),
@@ -297,10 +309,11 @@ def test_scores_and_labels_are_the_librarys(wrapper, rows, target):
     [
         (stack([forest(), SVC()]), TWO, r"its member 'm1' \(a SVC\)"),
         (calibrated(stack([forest()], SVC())), TWO, r"its member '0.final_estimator' \(a SVC\)"),
+        (soft(AdaBoostClassifier(forest(), n_estimators=2), xgb()), TWO, "'m0' .a AdaBoostClassifier: its"),
         (OneVsOneClassifier(forest()), THREE, "OneVsOneClassifier"),
         (with_target(func=np.cbrt, inverse_func=lambda root: root**3)[0], NUMBER, "<lambda>"),
     ],
-    ids=["member", "final", "one vs one", "function"],
+    ids=["member", "final", "boosted forests", "one vs one", "function"],
 )
 def test_what_cannot_be_scored_is_named_and_the_rest_is_analysed(wrapper, target, words):
     model = treedump.load(wrapper.fit(X, target))

@@ -5,12 +5,14 @@ import numpy as np
 from treedump.errors import damaged_file
 from treedump.parsers.estimators.find import Place
 from treedump.parsers.record import checked_array, checked_list
-from treedump.schema import Ints
+from treedump.schema import Blocker, Ints
 
 
 def are_folds(places: list[Place]) -> bool:
     """Whether the models are of one class, and their places differ only by one number."""
     if len({(place.value.name, len(place.path)) for place in places}) > 1:
+        return False
+    if any(isinstance(layer, Blocker) for layer in places[0].layers):  # They are the parts of some estimator.
         return False
     varying = [keys for keys in zip(*(place.path for place in places), strict=True) if len(set(keys)) > 1]
     return len(varying) == 1 and len(set(varying[0])) == len(places) and all(map(str.isdecimal, varying[0]))

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from treedump.errors import ModelFileError
+from treedump.errors import ModelFileError, NoTreesError, UnsupportedError
 from treedump.model import Model
 from treedump.parsers.estimators.ensemble import behind_steps, blocked, noted, read_ensemble, unless_patched
 from treedump.parsers.estimators.estimator import Estimator, Inner, Rewrite, UnscorableError, Wrapped
@@ -93,10 +93,11 @@ def ensembles_in(value: object, position: Position) -> Iterator[tuple[Record, Po
 def read_nested(record: Record, position: Position) -> Model:
     """The model of a wrapper that has trees within it."""
     estimator = _read(record, position)
-    assert estimator is not None
-    if not position.left_out:
-        return estimator.model
     causes = listed(list(dict.fromkeys(position.left_out)), most=3)
+    if estimator is None:
+        raise UnsupportedError(f"treedump cannot read {causes}.")
+    if not causes:
+        return estimator.model
     way_out = "The members that are read can be analysed, and --pick (in Python, pick=) scores one alone."
     model = blocked(estimator.model, Blocker("score", f"treedump cannot replay {causes}. {way_out}"))
     return noted(model, f"Every result leaves out {causes}.")
@@ -104,16 +105,19 @@ def read_nested(record: Record, position: Position) -> Model:
 
 def _read(value: object, position: Position) -> Estimator | None:
     """None, with a phrase in `left_out`, if there is nothing in it that can be read."""
-    found = None
+    found, cause = None, ""
     if isinstance(value, Record):
         if delegate_of(value):
             return _read(*next(inside(value, position)))
         if not parser_of(stock(value)) and (inner := list(inside(value, position))):
             return _read_wrapper(value, position, inner)
-        found = _read_alone(value, position.options)
+        try:
+            found = _read_alone(value, position.options)
+        except (UnsupportedError, NoTreesError) as error:
+            cause = f": {str(error).removesuffix('.')}"
     if found is None:
         kind = type(value).__name__ if not isinstance(value, Record) else _class_name(value)
-        position.left_out.append(f"its member {'.'.join(position.path)!r} (a {kind})")
+        position.left_out.append(f"its member {'.'.join(position.path)!r} (a {kind}{cause})")
         return None
     model = position.to_callers_columns(found.model) if found.model.features.count else found.model
     budget().spend("its members", _BYTES_PER_NODE * model.trees.n_nodes)

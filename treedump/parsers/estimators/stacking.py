@@ -19,7 +19,7 @@ from treedump.parsers.record import damaged
 from treedump.parsers.sklearn.inputs import labels_of
 from treedump.rewrite.combine.final import BLANK, final_steps
 from treedump.rewrite.combine.linear import linear_trees
-from treedump.rewrite.combine.members import Part, side_by_side
+from treedump.rewrite.combine.members import Part
 from treedump.schema import Features, Floats, Outputs, Provenance
 from treedump.schema.output_steps import Mix, OutputStep, width_after
 
@@ -54,8 +54,8 @@ def stacking(wrapped: Wrapped) -> Estimator:
             "trees are scored, but left out of the measures of splits. Pick final_estimator for those."
         )
         model = noted(model, note)
-    own = final.decision_function
-    decision_function = None if own is None else (*side_by_side(parts), *before, *own)
+    own, steps = final.decision_function, model.outputs.steps
+    decision_function = None if own is None else (*steps[: len(steps) - len(final_link)], *own)
     return Estimator(blocked(model, *label_blockers(final)), decision_function, final.has_probabilities)
 
 
