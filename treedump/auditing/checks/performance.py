@@ -63,12 +63,13 @@ def _against_policy(policy: Policy, figures: dict[str, Any]) -> Iterator[Result]
                 yield Unchecked(check="performance", reason=reason, is_required=True)
                 continue
             (low, high), is_met = figures["intervals"][name], sign * (figures[name] - limit) >= 0
+            outcome = "met" if is_met else "not met"
             doubt = " The limit lies within that interval." if low < limit < high else ""
             yield Finding(
                 check="performance",
                 severity="info" if is_met else "error",
                 certainty="observed",
-                message=f"The policy's {kind} {TITLES[name]} of {limit:g} is {'met' if is_met else 'not met'}: "
+                message=f"The policy's {kind} {TITLES[name]} of {limit:g} is {outcome}: "
                 f"it is {figures[name]:.4g} (95% interval {low:.3g} to {high:.3g}).{doubt}",
                 details={name: figures[name], kind: limit},
             )

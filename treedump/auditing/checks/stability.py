@@ -112,9 +112,11 @@ def _of_score(
         message = f" That change includes {listed(parts)}."
     elif psi >= MODERATE and not is_real:
         message = " With so few rows, that may be chance."
+    elif psi >= MODERATE:
+        message = " No feature has shifted, and a model often spreads its own training rows more widely."
     return Finding(
         check="stability",
-        severity="warning" if is_real and psi >= LARGE else "info",
+        severity="warning" if len(behind) and psi >= LARGE else "info",
         certainty="observed",
         message=f"Against the baseline, {name} has a PSI of {psi:.3f}, "
         f"and its mean went from {means[0]:.4g} to {means[1]:.4g}.{message}",
