@@ -68,6 +68,7 @@ __all__ = [
 ]
 
 display.render = lambda result: import_module("treedump.report.notebook").html_of(result)
+display.draw = lambda *given, **options: import_module("treedump.report.shap_plots").draw(*given, **options)
 
 
 def __dir__() -> list[str]:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from treedump.comparison.changes import Diff
     from treedump.metrics.feature_table import FeatureTable
     from treedump.metrics.permutation.options import Candidates, MetricFunction
-    from treedump.metrics.shap import Explanation
+    from treedump.metrics.shap.explanation import Explanation
     from treedump.model import Fold, Model
     from treedump.schema.thresholds import Inputs
 
@@ -69,7 +69,7 @@ def importance(
 
 def class_importance(
     model: ModelSource,
-    by: Literal["gain", "permutation"] = "gain",
+    by: Literal["gain", "shap", "permutation"] = "gain",
     *,
     data: Any = None,
     target: Any = None,
@@ -82,6 +82,8 @@ def class_importance(
     that each column sums to 1. `.attrs["method"]` says how it was divided: "node_shares", by the class shares
     that the file stores for the node; "class_trees", to the class that the tree scores; or, for a file with
     neither, "data_shares", by the classes in `target` of the rows of `data` that reach the node.
+
+    By "shap", it is the mean size, over the rows of `data`, of the feature's SHAP values for the class.
 
     By "permutation", it is how far the class's own `metric` worsens when the feature is shuffled: "auc"
     against the rest (the default), or the "log_loss" (the default for two classes) or "accuracy" of the
@@ -123,7 +125,7 @@ def interactions(
     model: ModelSource,
     *,
     order: int = 2,
-    by: Literal["gain", "count"] | None = None,
+    by: Literal["gain", "count", "shap"] | None = None,
     top: int | None = None,
     data: Any = None,
 ) -> pd.DataFrame:
@@ -132,6 +134,9 @@ def interactions(
     Each split is credited to its own feature together with the nearest other one or two above it.
     `count` is the number of such splits and `gain` the sum of their gains. The ranking is by gain where
     the file has gains or `data` can recompute them, and otherwise by count.
+
+    `by="shap"` ranks pairs by `shap` instead: the mean size of their SHAP interaction on the rows of `data`.
+    It is 0 for features whose effects only add up.
     """
     from treedump.metrics.interactions import list_interactions
 
@@ -170,18 +175,46 @@ def rules(
     return found.to_frame(model)
 
 
-def explain(model: ModelSource, rows: Any, *, data: Any = None) -> Explanation:
-    """Exact path-dependent SHAP values of the raw outputs, as XGBoost's `pred_contribs` and shap's.
+def explain(
+    model: ModelSource,
+    rows: Any,
+    *,
+    background: Any = None,
+    output: Literal["raw", "score"] = "raw",
+    interactions: bool = False,
+    data: Any = None,
+) -> Explanation:
+    """Exact SHAP values: each feature's part in the distance from a base value to each row's output.
 
-    A feature that is left out is averaged over by the nodes' covers. A file that has none gets them from
-    `data`, or else from `rows`, and the result's notes say so.
+    Args:
+        model: A `Model`, or anything that `load` takes.
+        rows: The rows to explain, in any form that `predict` takes.
+        background: Rows to compare with, all of which are used: a feature that is left out takes their values
+            (interventional SHAP). Without them it is averaged over by the nodes' covers, as in XGBoost.
+        output: "raw", such as log-odds; or "score", with an output for each column of `predict`. Values are
+            rescaled through a step that is not linear, and the result's notes then say so.
+        interactions: Whether to find each pair's SHAP interaction values too.
+        data: Rows to count the covers from, in place of the file's. A file without any uses `rows`.
+
+    Returns:
+        An `Explanation`, whose `values` have the shape (rows, features, outputs).
+
+    Example:
+        treedump.explain("model.json", declined, background=approved, output="score").reasons(top=3)
     """
-    from treedump.metrics.shap import explain_rows, explainable
+    from treedump.metrics.shap.explain import explainer_for
     from treedump.metrics.statistics import model_notes
 
-    model = explainable(_model(model), Dataset(rows if data is None else data))
-    explanation = explain_rows(model, Dataset(rows))
-    return replace(explanation, notes=(*model_notes(model), *explanation.notes))
+    model, explained = _model(model), Dataset(rows)
+    found = explainer_for(
+        model,
+        explained,
+        data=dataset_of(data),
+        background=dataset_of(background),
+        output=output,
+        interactions=interactions,
+    ).explain(explained)
+    return replace(found, notes=(*model_notes(model), *found.notes))
 
 
 def permutation_importance(

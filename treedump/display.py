@@ -5,6 +5,8 @@ from typing import Any
 
 render: Callable[[Any], str]
 """Makes a result's HTML. The package's `__init__` sets it."""
+draw: Callable[..., Any]
+"""Makes an explanation's Matplotlib Figure. It is set likewise."""
 
 
 class Displayed:

@@ -1,6 +1,4 @@
 from dataclasses import replace
-from itertools import product
-from math import factorial
 
 import catboost
 import lightgbm
@@ -21,9 +19,10 @@ from sklearn.preprocessing import OneHotEncoder
 import treedump
 from tests.support.corpus import case, cases
 from tests.support.made import AWKWARD, model_of, random_trees
+from tests.support.shapley import by_definition, chain
 from tests.support.sketches import Split, sketch
 from tests.support.statistics import EXAMPLES, example, with_covers
-from treedump.schema import Features, Outputs, build_trees
+from treedump.schema import Features, Outputs
 from treedump.schema.node_values import tree_scales
 
 
@@ -52,36 +51,6 @@ def expected_output(model, row, present):
     return raw
 
 
-def shapley_by_definition(model, row):
-    n = len(row)
-    worth = {present: expected_output(model, row, present) for present in product([0, 1], repeat=n)}
-    values = np.zeros((n, model.outputs.count))
-    for present, feature in product(worth, range(n)):
-        if not present[feature]:
-            joined = (*present[:feature], 1, *present[feature + 1 :])
-            weight = factorial(sum(present)) * factorial(n - 1 - sum(present)) / factorial(n)
-            values[feature] += weight * (worth[joined] - worth[present])
-    return values, worth[(0,) * n]
-
-
-def chain(depth, n_features, seed=0):
-    """One tree in which every split has a leaf on its left."""
-    random, count = np.random.default_rng(seed), 2 * depth + 1
-    left = np.where(np.arange(count) % 2 == 0, np.arange(count) + 1, -1)
-    left[-1] = -1
-    trees = build_trees(
-        precision="float32",
-        sizes=[count],
-        left=left,
-        right=left + 1,
-        feature=np.arange(count) // 2 % n_features,
-        threshold=random.normal(-2, 0.3, count),
-        missing_left=np.zeros(count),
-        value=random.normal(size=count),
-    )
-    return with_covers(model_of(trees, Features(count=n_features)), 0.8 ** np.arange(depth + 1))
-
-
 @given(
     seed=st.integers(0, 10**6),
     precision=st.sampled_from(["float32", "float64"]),
@@ -97,7 +66,10 @@ def test_values_are_shapleys_by_definition(seed, precision, width, aggregation):
     model = with_covers(model, random.choice([0, 1, 5, 1000], len(trees.leaves)))
     rows = random.choice([*AWKWARD, np.nan], (70, 5)).astype(precision)
     found = treedump.explain(model, rows)
-    values, base = shapley_by_definition(model, rows[-1])
+    values, matrix, base = by_definition(lambda present: expected_output(model, rows[-1], present), 5)
+    paired = treedump.explain(model, rows, interactions=True)
+    assert_allclose(paired.interactions[-1], matrix, atol=1e-12)
+    assert_allclose(paired.values, found.values, atol=1e-12)
     assert_allclose(found.values[-1], values, atol=1e-12)
     assert_allclose(found.base_values, base, atol=1e-12)
     assert_allclose(found.values.sum(axis=1) + base, model.predict(rows, "raw"), atol=1e-12)
@@ -236,3 +208,47 @@ def test_the_frame_keeps_features_whose_names_it_also_needs():
     model = with_covers(sketch([Split(0, 0.0, 1.0, 3.0)], Features(count=2, names=("row", "y"))), [1, 1])
     frame = treedump.explain(model, np.ones((1, 2))).to_frame()
     assert frame.to_dict("records") == [{"row_": 0, "output": "raw", "row": 1, "y": 0, "base_value": 2}]
+
+
+def test_interactions_are_xgboosts(data):
+    rows, target = data
+    booster = xgboost.XGBClassifier(n_estimators=4).fit(rows, target).get_booster()
+    expected = booster.predict(xgboost.DMatrix(rows), pred_interactions=True)[:, :, :-1, :-1]
+    found = treedump.explain(treedump.load(booster), rows, interactions=True)
+    assert_allclose(found.interactions.transpose(0, 3, 1, 2), expected, atol=1e-5)
+    ranking = treedump.interactions(booster, by="shap", data=rows)
+    sizes = 2 * np.triu(abs(expected).mean(axis=(0, 1)), 1)
+    assert_allclose(ranking["shap"], np.sort(sizes[sizes > 0])[::-1], atol=1e-5)
+    assert ranking.iloc[0, :2].tolist() == [f"f{one}" for one in divmod(sizes.argmax(), 8)]
+
+
+def test_a_forest_of_two_classes_has_the_shap_packages_interactions(data):
+    rows, target = data
+    forest = RandomForestClassifier(3, random_state=0).fit(rows, target > 0)
+    expected = shap.TreeExplainer(forest).shap_interaction_values(rows[:20])
+    assert_allclose(treedump.explain(forest, rows[:20], interactions=True).interactions, expected, atol=1e-12)
+
+
+def test_only_the_pairs_that_meet_are_held():
+    tree = Split(3, 0.0, Split(70_000, 0.0, 0.0, 4.0), 0.0)
+    model = with_covers(sketch([tree, Split(5, 0.0, 0.0, 1.0)], Features(count=100_000)))
+    found = treedump.explain(model, np.ones((2, 100_000)), interactions=True)
+    assert found.pairs.tolist() == [[3, 70_000]]
+    assert found.pair_values.shape == (2, 1, 1)
+
+
+def test_data_takes_the_place_of_the_files_covers():
+    model = with_covers(sketch([Split(0, 0.0, 0.0, 4.0)]), [1, 1])
+    found = treedump.explain(model, np.ones((1, 3)), data=np.array([[-1, 0, 0]] * 3 + [[1, 0, 0]]))
+    assert (found.base_values.tolist(), found.values[0, 0, 0]) == ([1], pytest.approx(3))
+    assert "In place of the file's covers" in found.notes[-1]
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_importance_by_class_is_the_mean_size_for_each_class(data, n_classes):
+    rows, target = data
+    booster = xgboost.XGBClassifier(n_estimators=3).fit(rows, target % n_classes).get_booster()
+    expected = abs(booster.predict(xgboost.DMatrix(rows), pred_contribs=True)[..., :-1]).mean(axis=0)
+    found = treedump.class_importance(booster, "shap", data=rows)
+    assert_allclose(found.T, np.broadcast_to(expected, (n_classes, 8)), atol=1e-5)
+    assert found.attrs["unit"] == "log-odds"

@@ -98,7 +98,7 @@ def importance(
         ),
     ] = None,
     by_class: Annotated[
-        bool, Option("--by-class", help="A column for each class, by gain or by --type permutation.")
+        bool, Option("--by-class", help="A column for each class, by gain or by --type shap or permutation.")
     ] = False,
     data: Data = None,
     target: Target = None,
@@ -121,8 +121,8 @@ def importance(
     asked = [name for text in types or () for name in split_list(text)]
     permutation = shuffling.keywords()
     asked += ["permutation"] if permutation and "permutation" not in asked else []
-    if by_class and asked not in ([], ["gain"], ["permutation"]):
-        raise UsageError("--by-class takes one type: gain or permutation.")
+    if by_class and asked not in ([], ["gain"], ["shap"], ["permutation"]):
+        raise UsageError("--by-class takes one type: gain, shap or permutation.")
     folds = [fold for path in models for fold in load.folds(path)]
     loaded = [fold.model for fold in folds]
     if by_class and data and folds[0].test is not None:

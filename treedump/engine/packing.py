@@ -91,8 +91,8 @@ def _pack_sets(trees: Trees, nodes: Ints, slot: Ints) -> tuple[Ints, Floats, Int
     n_members = int(np.diff(trees.sets.offsets)[trees.category_set[nodes]].sum())
     check_expansion("its category sets", 8 * n_members, trees.sets.values.nbytes)
     run, members = trees.members(nodes)
-    values, value_of = _numbered(members)
-    pairs, pair_of = _numbered(slot[run] * len(values) + value_of)
+    values, value_of = numbered(members)
+    pairs, pair_of = numbered(slot[run] * len(values) + value_of)
     category_offsets = np.searchsorted(pairs, np.arange(slot.max() + 2) * len(values)).astype(np.int64)
     starts = offsets_of(np.diff(category_offsets)[slot] + 2)
     check_expansion("its category splits", int(starts[-1]), trees.sets.values.nbytes + trees.value.nbytes)
@@ -104,7 +104,7 @@ def _pack_sets(trees: Trees, nodes: Ints, slot: Ints) -> tuple[Ints, Floats, Int
     return category_offsets, values[pairs % max(len(values), 1)], right_bits, starts[run_of_node]
 
 
-def _numbered(items: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
+def numbered(items: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
     """The distinct items, and each item's position among them. Small codes are counted, not sorted."""
     codes = items.clip(-1, len(items)).astype(np.intp)
     if (codes != items).any():

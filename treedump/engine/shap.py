@@ -23,22 +23,22 @@ import numpy as np
 
 from treedump.engine.compiled import index, inlined, kernel
 from treedump.engine.packing import Packed, fill_keys, goes_right, single_node, slot_of
-from treedump.engine.predict import Predictor
 from treedump.engine.rows import Rows
-from treedump.engine.shap_plan import ShapStep, ShapSteps, make_plan, quadrature_rules
+from treedump.engine.shap_plan import Plan, Rules, ShapStep, ShapSteps, quadrature_rules
 from treedump.engine.simd import WIDTH, aligned, load, spread, store
+from treedump.engine.threads import tracked_blocks
 from treedump.errors import UnsupportedError
 from treedump.schema import Floats, Ints
 
-_LANES = 64
+LANES = 64
 """Rows that follow the steps together."""
 _WORK_PER_TASK = 2**23
 """Rows times steps times points in one call of the kernel: some milliseconds."""
-_MOST_SCRATCH = 2**26
+MOST_SCRATCH = 2**26
 """Numbers, for each thread."""
 
 
-class _ShapScratch(NamedTuple):
+class ShapScratch(NamedTuple):
     """Flat arrays, with the lanes innermost."""
 
     means: Floats
@@ -53,47 +53,44 @@ class _ShapScratch(NamedTuple):
     """By depth and point: what multiplies the pull in the probability, and in the derivative."""
 
 
-class Explainer:
-    """A model's steps, planned once. It holds no scratch space, so threads can share it.
+class CoverExplainer:
+    """Explains rows against the covers. It holds no scratch space, so threads can share it."""
 
-    Values are summed into *totals*: the pairs of an owner and a raw output that some split links.
-    `player` and `owner` give, for each split, who plays and who is credited.
-    """
-
-    def __init__(self, predictor: Predictor, cover: Floats, player: Ints, owner: Ints) -> None:
-        self._trees, self._packed, outputs = predictor.trees, predictor.packed, predictor.outputs
-        self._steps = make_plan(self._trees, outputs, cover, player)
-        places = owner[self._steps["node"]] * np.int64(outputs.count) + self._steps["output"]
-        self.places = np.unique(places)
-        """`places` has each total's position in a flattened (owners, raw outputs) array."""
-        self._total = self.places.searchsorted(places)
-        self._depth = int(self._steps["seat"].max(initial=0)) // 2 + 2
-        self._most_points = int(self._steps["n_points"].max(initial=1))
-        if 2 * self._depth * self._most_points * _LANES > _MOST_SCRATCH:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.most_points = plan, int(plan.steps["n_points"].max(initial=1))
+        if 2 * plan.depth * self.most_points * LANES > MOST_SCRATCH:
             raise UnsupportedError(
-                f"a tree is {self._depth - 1:,} levels deep with about {2 * self._most_points:,} features on "
-                f"one path; for SHAP values the product may be {_MOST_SCRATCH // _LANES:,} at most."
+                f"a tree is {plan.depth - 1:,} levels deep with about {2 * self.most_points:,} features on "
+                f"one path; for SHAP values the product may be {MOST_SCRATCH // LANES:,} at most."
             )
-        self._rules = quadrature_rules(self._steps)
-        work_per_row = int(self._steps["n_points"].sum()) + 1
-        self.task_rows = max(_WORK_PER_TASK // (work_per_row + 16 * len(self.places)) // _LANES, 1) * _LANES
+        self._rules = quadrature_rules(plan.steps)
+        work_per_row = int(plan.steps["n_points"].sum()) + 16 * len(plan.owners) + 1
+        self.task_rows = max(_WORK_PER_TASK // work_per_row // LANES, 1) * LANES
 
     def write(self, rows: Rows, values: Floats, columns: Ints) -> None:
         """Put each row's value for each total in `values[row, columns[total]]`."""
-        packed, depth, n_points = self._packed, self._depth, self._most_points
-        sizes = (2 * depth * n_points, 2 * depth, depth, len(columns))
-        _explain(
+
+        def write_block(start: int, stop: int) -> None:
+            _explain(*self.arguments(rows[start:stop]), values[start:stop], columns)
+
+        list(tracked_blocks(write_block, len(rows), self.task_rows, "Explaining"))
+
+    def arguments(self, rows: Rows) -> tuple[Any, ...]:
+        """What a kernel takes first: the plan, the rows and new scratch space."""
+        plan, packed, depth, n_points = self.plan, self.plan.packed, self.plan.depth, self.most_points
+        sizes = (2 * depth * n_points, 2 * depth, depth, len(plan.owners))
+        means, on_path, pulls, sums = (aligned(size * LANES) for size in sizes)
+        on_path[:LANES] = 1
+        return (
             packed[:],
-            self._steps,
-            self._total,
+            plan.steps,
+            plan.total,
             self._rules,
             packed.matrix(rows),
-            rows.positions(self._trees.used_features),
-            np.zeros(packed.n_slots * _LANES, dtype=packed.nodes.dtype),
-            (*(aligned(size * _LANES) for size in sizes), np.empty(2 * depth * n_points)),
+            rows.positions(plan.trees.used_features),
+            np.zeros(packed.n_slots * LANES, dtype=packed.nodes.dtype),
+            (means, on_path, pulls, sums, np.empty(2 * depth * n_points)),
             np.empty(depth, dtype=np.int64),
-            values,
-            columns,
         )
 
 
@@ -102,7 +99,7 @@ def _explain(
     parts: tuple[Any, ...],
     steps: ShapSteps,
     total: Ints,
-    rules: tuple[Ints, Floats, Floats],
+    rules: Rules,
     matrix: Floats,
     positions: Ints,
     keys: Ints,
@@ -111,18 +108,28 @@ def _explain(
     values: Floats,
     columns: Ints,
 ) -> None:
-    packed, scratch = Packed(*parts), _ShapScratch(*arrays)
-    for at in range(0, _LANES, WIDTH):
-        store(scratch.on_path, at, spread(1.0))
-    for start in range(0, len(matrix), _LANES):
-        count = min(_LANES, len(matrix) - start)
-        fill_keys(packed, matrix, positions, start, start + count, keys, _LANES)
-        for at in range(0, len(scratch.sums), WIDTH):
-            store(scratch.sums, at, spread(0.0))
+    packed, scratch = Packed(*parts), ShapScratch(*arrays)
+    for start in range(0, len(matrix), LANES):
+        count = min(LANES, len(matrix) - start)
+        fill_keys(packed, matrix, positions, start, start + count, keys, LANES)
+        clear(scratch.sums)
         _follow(packed, steps, total, rules, keys, scratch, open_steps, count)
+        hand_out(scratch.sums, count, values, start, columns)
+
+
+@inlined
+def clear(sums: Floats) -> None:
+    for at in range(0, len(sums), WIDTH):
+        store(sums, at, spread(0.0))
+
+
+@inlined
+def hand_out(sums: Floats, count: int, values: Floats, start: int, columns: Ints) -> None:
+    """Copy a block's sums into the rows from `start` on. A few at a time, so that they stay in the cache."""
+    for first in range(0, len(columns), LANES):
         for lane in range(index(count)):
-            for one in range(index(len(columns))):
-                values[index(start) + lane, index(columns[one])] = scratch.sums[one * index(_LANES) + lane]
+            for one in range(index(first), index(min(first + LANES, len(columns)))):
+                values[index(start) + lane, index(columns[one])] = sums[one * index(LANES) + lane]
 
 
 @inlined
@@ -130,9 +137,9 @@ def _follow(
     packed: Packed,
     steps: ShapSteps,
     total: Ints,
-    rules: tuple[Ints, Floats, Floats],
+    rules: Rules,
     keys: Ints,
-    scratch: _ShapScratch,
+    scratch: ShapScratch,
     open_steps: Ints,
     count: int,
 ) -> None:
@@ -140,30 +147,36 @@ def _follow(
     for position in range(index(len(steps))):
         step = steps[position]
         depth = step["seat"] >> 1
-        if depth == 0:
-            for at in range(0, step["n_points"] * _LANES, WIDTH):
-                store(scratch.means, at, spread(1.0))
-        _route(packed, step["node"], keys, scratch.pulls, depth * _LANES, count)
-        _set_factors(step, rules, scratch.factors)
+        enter(packed, step, rules, keys, scratch, count)
         if np.isnan(step["left_value"] - step["right_value"]):
-            _descend(step, scratch, count)
+            descend(step, scratch, count)
             open_steps[index(depth)] = position
             continue
         _weigh_leaves(step, total[position], scratch, count)
         for above in range(depth - 1, depth - 1 - step["n_closed"], -1):
             closed = index(open_steps[index(above)])
-            _ascend(steps[closed], total[closed], scratch, count)
+            ascend(steps[closed], total[closed], scratch, count)
+
+
+@inlined
+def enter(packed: Packed, step: ShapStep, rules: Rules, keys: Ints, scratch: ShapScratch, count: int) -> None:
+    """Find which way the rows go at a step, and its factors."""
+    if step["seat"] == 0:
+        for at in range(0, step["n_points"] * LANES, WIDTH):
+            store(scratch.means, at, spread(1.0))
+    _route(packed, step["node"], keys, scratch.pulls, (step["seat"] >> 1) * LANES, count)
+    _set_factors(step, rules, scratch.factors)
 
 
 @inlined
 def _route(packed: Packed, node: int, keys: Ints, goes_left: Floats, first: int, count: int) -> None:
-    slot, split = slot_of(packed, node) * index(_LANES), single_node(packed, node)
+    slot, split = slot_of(packed, node) * index(LANES), single_node(packed, node)
     for lane in range(index(count + -count % WIDTH)):
         goes_left[index(first) + lane] = np.int32(not goes_right(split, 0, keys[slot + lane]))
 
 
 @inlined
-def _set_factors(step: ShapStep, rules: tuple[Ints, Floats, Floats], factors: Floats) -> None:
+def _set_factors(step: ShapStep, rules: Rules, factors: Floats) -> None:
     starts, points, weights = rules
     rule, first, prior = (
         starts[index(step["n_points"])],
@@ -178,21 +191,21 @@ def _set_factors(step: ShapStep, rules: tuple[Ints, Floats, Floats], factors: Fl
 
 
 @inlined
-def _descend(step: ShapStep, scratch: _ShapScratch, count: int) -> None:
+def descend(step: ShapStep, scratch: ShapScratch, count: int) -> None:
     """Share a split's reach between its children. A child that is a leaf gets its mean at once."""
     means, on_path, pulls, _, factors = scratch
     seat, share, n_points = step["seat"], step["share"], step["n_points"]
     left_value, right_value, earlier = step["left_value"], step["right_value"], step["earlier"]
-    depth, below, size = seat >> 1, (seat | 1) + 1, n_points * _LANES
+    depth, below, size = seat >> 1, (seat | 1) + 1, n_points * LANES
     for lane in range(0, count, WIDTH):
-        followed = load(on_path, earlier * _LANES + lane)
-        went_left = followed * load(pulls, depth * _LANES + lane)
+        followed = load(on_path, earlier * LANES + lane)
+        went_left = followed * load(pulls, depth * LANES + lane)
         pull = went_left - followed * share
-        store(on_path, below * _LANES + lane, went_left)
-        store(on_path, (below + 1) * _LANES + lane, followed - went_left)
-        store(pulls, depth * _LANES + lane, pull)
+        store(on_path, below * LANES + lane, went_left)
+        store(on_path, (below + 1) * LANES + lane, followed - went_left)
+        store(pulls, depth * LANES + lane, pull)
         for point in range(n_points):
-            at = point * _LANES + lane
+            at = point * LANES + lane
             reach = load(means, seat * size + at)
             left = reach * (share + pull * factors[index(2 * (depth * n_points + point))])
             store(means, below * size + at, left if np.isnan(left_value) else spread(left_value))
@@ -202,34 +215,34 @@ def _descend(step: ShapStep, scratch: _ShapScratch, count: int) -> None:
 
 
 @inlined
-def _ascend(step: ShapStep, total: int, scratch: _ShapScratch, count: int) -> None:
+def ascend(step: ShapStep, total: int, scratch: ShapScratch, count: int) -> None:
     """Credit a split whose children's means are known, and find its own."""
     means, _, pulls, sums, factors = scratch
     seat, share, n_points = step["seat"], step["share"], step["n_points"]
-    depth, below, size = seat >> 1, (seat | 1) + 1, n_points * _LANES
+    depth, below, size = seat >> 1, (seat | 1) + 1, n_points * LANES
     for lane in range(0, count, WIDTH):
-        pull, integral = load(pulls, depth * _LANES + lane), spread(0.0)
+        pull, integral = load(pulls, depth * LANES + lane), spread(0.0)
         for point in range(n_points):
-            at, factor = point * _LANES + lane, 2 * (depth * n_points + point)
+            at, factor = point * LANES + lane, 2 * (depth * n_points + point)
             right = load(means, (below + 1) * size + at)
             gap = load(means, below * size + at) - right
             integral = integral + load(means, seat * size + at) * gap * factors[index(factor + 1)]
             store(means, seat * size + at, right + gap * (share + pull * factors[index(factor)]))
-        store(sums, total * _LANES + lane, load(sums, total * _LANES + lane) + pull * integral)
+        store(sums, total * LANES + lane, load(sums, total * LANES + lane) + pull * integral)
 
 
 @inlined
-def _weigh_leaves(step: ShapStep, total: int, scratch: _ShapScratch, count: int) -> None:
+def _weigh_leaves(step: ShapStep, total: int, scratch: ShapScratch, count: int) -> None:
     """Down and up at once, for a split between two leaves: half of all splits."""
     means, on_path, pulls, sums, factors = scratch
     seat, share, n_points, earlier = step["seat"], step["share"], step["n_points"], step["earlier"]
-    depth, size, gap = seat >> 1, n_points * _LANES, step["left_value"] - step["right_value"]
+    depth, size, gap = seat >> 1, n_points * LANES, step["left_value"] - step["right_value"]
     mean = step["right_value"] + share * gap
     for lane in range(0, count, WIDTH):
-        pull = load(on_path, earlier * _LANES + lane) * (load(pulls, depth * _LANES + lane) - share) * gap
+        pull = load(on_path, earlier * LANES + lane) * (load(pulls, depth * LANES + lane) - share) * gap
         integral = spread(0.0)
         for point in range(n_points):
-            at, factor = seat * size + point * _LANES + lane, 2 * (depth * n_points + point)
+            at, factor = seat * size + point * LANES + lane, 2 * (depth * n_points + point)
             integral = integral + load(means, at) * factors[index(factor + 1)]
             store(means, at, mean + pull * factors[index(factor)])
-        store(sums, total * _LANES + lane, load(sums, total * _LANES + lane) + pull * integral)
+        store(sums, total * LANES + lane, load(sums, total * LANES + lane) + pull * integral)

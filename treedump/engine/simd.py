@@ -16,6 +16,7 @@ from numba.core import cgutils
 from numpy.typing import DTypeLike, NDArray
 
 WIDTH = 8
+MASK_BITS = 64
 
 
 def aligned(size: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
@@ -45,11 +46,11 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
 
 
-def _as_vector(builder: Any, value: Any) -> Any:
+def _as_vector(builder: Any, value: Any, width: int = WIDTH) -> Any:
     if isinstance(value.type, ir.VectorType):
         return value
-    first = builder.insert_element(ir.VectorType(value.type, WIDTH)(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+    first = builder.insert_element(ir.VectorType(value.type, width)(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
 
 
 def _load(_: Any, array: Any, start: Any) -> Any:
@@ -78,6 +79,36 @@ def _above(_: Any, values: Any, cut: Any) -> Any:
     return types.uint8(values, values.item), emit
 
 
+def _add_where(_: Any, sums: Any, bits: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = builder.bitcast(arguments[1], ir.VectorType(ir.IntType(1), WIDTH))
+        added = builder.fadd(arguments[0], _as_vector(builder, arguments[2]))
+        return builder.select(flags, added, arguments[0])
+
+    return sums(sums, types.uint8, sums.item), emit
+
+
+def _disjoint(_: Any, words: Any, start: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(arguments[2].type, MASK_BITS)
+        address = builder.bitcast(_address(context, builder, signature, arguments), kind.as_pointer())
+        shared = builder.and_(builder.load(address, align=4), _as_vector(builder, arguments[2], MASK_BITS))
+        return builder.bitcast(builder.icmp_unsigned("==", shared, kind(None)), ir.IntType(MASK_BITS))
+
+    return types.int64(words, types.intp, words.dtype), emit
+
+
+def _count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, given: builder.ctpop(given[0])
+
+
+def _lowest_bit(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
 def _prefetch(_: Any, array: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
@@ -97,6 +128,13 @@ spread: Callable[[Any], NDArray[Any]] = extending.intrinsic(_spread)
 """One number in every lane."""
 above: Callable[[NDArray[Any], int], int] = extending.intrinsic(_above)
 """A byte with a bit for each lane whose signed integer is above the cut."""
+add_where: Callable[[NDArray[Any], int, float], NDArray[Any]] = extending.intrinsic(_add_where)
+"""The sums, with a number added to each lane whose bit is set."""
+disjoint: Callable[[NDArray[Any], int, int], int] = extending.intrinsic(_disjoint)
+"""A bit for each of `words[start : start + MASK_BITS]` that shares no bit with the word."""
+count_bits: Callable[[int], int] = extending.intrinsic(_count_bits)
+lowest_bit: Callable[[int], int] = extending.intrinsic(_lowest_bit)
+"""The position of the lowest set bit, of which there must be one."""
 prefetch: Callable[[NDArray[Any], int], None] = extending.intrinsic(_prefetch)
 """Start to bring `array[start]` into the cache, without waiting for it."""
 

@@ -55,13 +55,13 @@ def map_blocks(work: Callable[[int, int], _Result], n_items: int, block: int) ->
 
 
 def tracked_blocks(
-    work: Callable[[int, int], _Result], n_items: int, block: int, doing: str
+    work: Callable[[int, int], _Result], n_items: int, block: int, doing: str, held: int = _BLOCKS_PER_UPDATE
 ) -> Iterator[_Result]:
-    """`map_blocks` with its progress shown, a stretch of blocks at a time, so that few results are held."""
+    """`map_blocks` with its progress shown, about `held` blocks at a time, so that few results wait."""
 
     def shifted(first: int, start: int, stop: int) -> _Result:
         return work(first + start, first + stop)
 
-    firsts = range(0, n_items, block * _BLOCKS_PER_UPDATE)
+    firsts = range(0, n_items, block * max(held, thread_count()))
     for first in track(firsts, doing, len(firsts)):
         yield from map_blocks(partial(shifted, first), min(firsts.step, n_items - first), block)

@@ -1,4 +1,4 @@
-"""Features that follow each other along the trees' paths."""
+"""Features that act together: by their splits along the trees' paths, or by SHAP interaction values."""
 
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ from treedump.metrics.statistics import RECOMPUTE, recomputed_notes, with_statis
 from treedump.model import Model
 from treedump.schema import Ints, Trees
 
-Ranking = Literal["gain", "count"]
+Ranking = Literal["gain", "count", "shap"]
 
 _LEGEND = (
     "A split counts for its own feature together with the nearest others above it.",
@@ -32,7 +32,13 @@ def list_interactions(
     if model.members and model.trees.gain is None and by != "gain":
         data = None  # Gains of members that differ cannot be added up, even if they are recomputed.
     by = by or ("count" if model.trees.gain is None and data is None else "gain")
-    check_choice("a ranking", by, ("gain", "count"))
+    check_choice("a ranking", by, ("gain", "count", "shap"))
+    if by == "shap":
+        from treedump.metrics.shap.rankings import list_shap_pairs
+
+        if data is None or order != 2:
+            raise UsageError("a ranking by shap is of pairs, and needs --data (data= in Python).")
+        return list_shap_pairs(model, data, top)
     if by == "gain" or data is not None:
         model = with_statistics(model, ["gain"], data, "a ranking by gain")
     splits = SplitTotals(model)

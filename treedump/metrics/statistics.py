@@ -79,13 +79,18 @@ def routed(model: Model, rows: Rows) -> Iterator[tuple[slice, Ints]]:
         yield stretch, model.predictor.leaves(rows[stretch])
 
 
-def require_constant_sums(model: Model, purpose: str) -> None:
-    """Refuse a model whose raw output is not a weighted sum of constant leaves."""
+def require_sums(model: Model, purpose: str) -> None:
+    """Refuse a model whose raw output is not a weighted sum of its leaves."""
     if model.outputs.aggregation == "mixed":
         raise _refusal(model, purpose, "one of its members does not add up its trees")
     if not model.outputs.is_additive:
         cause = f"it takes the {model.outputs.aggregation} of its trees, which is not additive"
         raise _refusal(model, purpose, cause)
+
+
+def require_constant_sums(model: Model, purpose: str) -> None:
+    """As `require_sums`, and refuse linear leaves too."""
+    require_sums(model, purpose)
     if model.trees.linear is not None:
         raise _refusal(model, purpose, "its leaves are linear models")
 

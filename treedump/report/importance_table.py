@@ -65,7 +65,7 @@ def print_types(models: Sequence[Model], table: FeatureTable, order: Ints, asked
 def print_classes(model: Model, table: FeatureTable, order: Ints) -> None:
     say(_title(model), "bold")
     say()
-    are_shares = table.facts["method"] != "permutation"
+    are_shares = table.facts["method"] not in ("shap", "permutation")
     columns = {
         f" {label}": [figure(f"{share:.1%}") for share in values[order]]
         if are_shares

@@ -20,7 +20,7 @@ from matplotlib.ticker import PercentFormatter
 from treedump.errors import UsageError
 from treedump.files import replacing
 from treedump.metrics.importance.types import TYPES
-from treedump.metrics.shap import Explanation
+from treedump.metrics.shap.explanation import Explanation
 from treedump.report.fonts import fonts_for
 from treedump.report.labels import clipped
 from treedump.report.terminal import number_text
@@ -64,7 +64,10 @@ def save_importance_plot(frame: pd.DataFrame, path: str | os.PathLike[str]) -> l
 def save_class_plot(frame: pd.DataFrame, path: str | os.PathLike[str]) -> list[str]:
     """A heat map of a `class_importance` frame."""
     order = np.argsort(-frame.max(axis=1).to_numpy(), kind="stable")
-    metric = frame.attrs.get("metric")
+    label, are_shares = "share of the class's gain", frame.attrs.get("method") not in ("shap", "permutation")
+    if not are_shares:
+        metric, unit = frame.attrs.get("metric"), frame.attrs.get("unit")
+        label = f"worsening of {metric} when shuffled" if metric else f"mean size of the SHAP value ({unit})"
     top = frame.iloc[order[:_TOP], :_MOST_CLASSES]
     names, classes, shares = _names(top.index), _names(top.columns), top.to_numpy()
     notes = [f"The plot has the first {_MOST_CLASSES} classes."] if frame.shape[1] > _MOST_CLASSES else []
@@ -73,15 +76,14 @@ def save_class_plot(frame: pd.DataFrame, path: str | os.PathLike[str]) -> list[s
         image = axes.imshow(shares, cmap="Blues", vmin=0, aspect="auto", interpolation="nearest")
         for (row, column), share in np.ndenumerate(shares):
             colour = "white" if share > 0.6 * np.nanmax(shares) else "black"
-            text = f"{share:.2g}" if metric else f"{share:.0%}"
+            text = f"{share:.0%}" if are_shares else f"{share:.2g}"
             axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
         axes.set_xticks(range(len(classes)), classes)
         if max(map(len, classes)) > 5:
             axes.set_xticks(range(len(classes)), classes, rotation=35, ha="right", rotation_mode="anchor")
         axes.spines[:].set_visible(False)
         _name_rows(axes, names)
-        label = f"worsening of {metric} when shuffled" if metric else "share of the class's gain"
-        figure.colorbar(image, label=label, format=None if metric else PercentFormatter(1), aspect=30)
+        figure.colorbar(image, label=label, format=PercentFormatter(1) if are_shares else None, aspect=30)
         figure.suptitle(_title("Importance by class", len(top), len(frame)))
     return notes
 

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from typing import Literal
 
 import numpy as np
 
 from treedump.schema.arrays import Floats
 from treedump.schema.decisions import ClassThresholds, HighOutliers, Outliers, Threshold
 from treedump.schema.features import UNSEEN, Features
+from treedump.schema.node_values import tree_scales
 from treedump.schema.output_steps import Link, OutputStep, SideBySide
-from treedump.schema.outputs import Outputs
+from treedump.schema.outputs import Outputs, PlainLink
 from treedump.schema.provenance import Provenance
 from treedump.schema.thresholds import shortest, step
 from treedump.schema.trees import Precision, Trees
@@ -131,6 +133,31 @@ def output_names(outputs: Outputs) -> list[str]:
     """The raw outputs' names, with "class" before those that are bare labels."""
     labels = set(outputs.score_names) if len(outputs.classes) == 1 else set()
     return [f"class {name}" if name in labels else name for name in outputs.raw_names]
+
+
+def output_unit(trees: Trees, outputs: Outputs, output: Literal["raw", "score"]) -> str:
+    """What the raw outputs or the scores are measured in, for an axis: "log-odds", "probability" and so on."""
+    link = outputs.plain_link
+    if output == "raw" and link != PlainLink("identity"):
+        units = {"sigmoid": "log-odds", "softmax": "log-odds", "exp": "log of the prediction"}
+        return units.get(link.name, "raw output") if link and link == PlainLink(link.name) else "raw output"
+    if not outputs.classes and not outputs.has_link("sigmoid", "softmax"):
+        return "anomaly score" if isinstance(outputs.decision, Outliers) else "prediction"
+    if "vote" in step_names(outputs.steps):
+        return "share of the votes" if _stay_within_one(trees, outputs) else "score"
+    return "probability" if _stay_within_one(trees, outputs) else "score"
+
+
+def _stay_within_one(trees: Trees, outputs: Outputs) -> bool:
+    """Whether every score lies from 0 to 1, whichever leaves a row reaches."""
+    ends, scales = [], tree_scales(trees, outputs)
+    is_linear = np.zeros(trees.n_nodes, dtype=bool) if trees.linear_model is None else trees.linear_model >= 0
+    for extreme, far in ((np.minimum, -1e30), (np.maximum, 1e30)):
+        values = np.where((trees.left >= 0)[:, None], -far, np.where(is_linear[:, None], far, trees.value))
+        terms = extreme.reduceat(values, trees.roots) * scales
+        ends.append(outputs.base + np.bincount(trees.fed_outputs.ravel(), terms.ravel(), outputs.count))
+    low, high = outputs.bounds(np.minimum(*ends), np.maximum(*ends))
+    return bool(low.min() > -1e-4 and high.max() < 1 + 1e-4)
 
 
 def step_names(steps: Sequence[OutputStep]) -> list[str]:

@@ -32,17 +32,23 @@ def measure_by_class(
     model: Model, by: str = "gain", *, data: Dataset | None, encoded: bool, seed: int = 0, **permutation: Any
 ) -> FeatureTable:
     """`class_importance` on plain arrays."""
-    check_choice("a kind of importance by class", by, ("gain", "permutation"))
+    check_choice("a kind of importance by class", by, ("gain", "shap", "permutation"))
     source = model.provenance.source
     if not model.outputs.classes:
         if blocker := model.blocker():
             raise UnsupportedError(f"{source}: its classes, if it has any, are not known: {blocker.reason}")
         raise UsageError(f"{source}: it is not a classifier, so it has no importance by class.")
     shuffling = Shuffling.of(permutation | {"seed": seed})
+    if permutation and by != "permutation":
+        raise UsageError(f"{listed(list(permutation))}: for importance by permutation only.")
     if by == "gain":
-        if permutation:
-            raise UsageError(f"{listed(list(permutation))}: for importance by permutation only.")
         return _gain_by_class(model, data, encoded)
+    if by == "shap":
+        from treedump.metrics.shap.rankings import shap_by_class
+
+        if data is None:
+            raise UsageError("shap needs --data (data= in Python).")
+        return shap_by_class(model, data, encoded)
     from treedump.metrics.permutation.measure import measure_permutation_by_class
 
     if data is None or data.target is None:

@@ -126,7 +126,7 @@ def prediction_change(job: Measurement) -> Floats:
 
 def shap(job: Measurement) -> Floats:
     """The mean absolute SHAP value over rows and outputs, in units of the raw output."""
-    from treedump.metrics.shap import mean_abs_shap
+    from treedump.metrics.shap.rankings import mean_abs_shap
 
     require_one_unit(job.splits.model, "mean SHAP value")
     return mean_abs_shap(job.splits, job.dataset)

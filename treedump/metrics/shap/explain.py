@@ -1,0 +1,114 @@
+"""Explain rows, all at once or a batch at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from treedump.data.dataset import Dataset
+from treedump.engine.rows import Rows
+from treedump.errors import DataError, UsageError
+from treedump.metrics.given_values import sample_with_values, snapshot
+from treedump.metrics.shap.explanation import Explanation
+from treedump.metrics.shap.job import ShapJob, ShapValues, prepare
+from treedump.model import Model
+from treedump.text import counted
+
+_VALUES_AT_ONCE = 2**22
+_FEWEST_SAMPLED = 100
+
+
+@dataclass(frozen=True)
+class Explainer:
+    job: ShapJob
+    background: tuple[Dataset, ...] = ()
+    """As it was given, to say what is typical of it."""
+
+    def explain(self, rows: Dataset) -> Explanation:
+        parts, batches = zip(*self._computed(rows), strict=True)
+        joined = parts[0] if len(parts) == 1 else ShapValues(*map(np.concatenate, zip(*parts, strict=True)))
+        return self._explanation(joined, batches)
+
+    def batches(self, rows: Dataset) -> Iterator[Explanation]:
+        """For one batch of a file, folder or Dask frame after another."""
+        return (self._explanation(part, [batch]) for part, batch in self._computed(rows))
+
+    def one_row(self, rows: Dataset, position: int) -> Explanation:
+        """Of one row of a file or folder, which is read only as far as that row."""
+        n_before = 0
+        for batch in self.job.model.map_batches(snapshot, rows):
+            if position < n_before + len(batch.rows):
+                at = position - n_before
+                origin = replace(batch.origin, rows_before=batch.origin.rows_before + at)
+                one = replace(batch, rows=batch.rows.iloc[at : at + 1], origin=origin)
+                return self._explanation(_compute(self.job, one)[0], [one])
+            n_before += len(batch.rows)
+        raise UsageError(
+            f"there is no row {position:,}: the data has {counted(n_before, 'row')}, counted from 0."
+        )
+
+    def sample(self, rows: Dataset, size: int) -> tuple[Explanation, int]:
+        """Of at most `size` random rows, and fewer if the model is very wide; and how many rows there were."""
+        size = min(size, max(8 * _VALUES_AT_ONCE // self.job.values_per_row, _FEWEST_SAMPLED))
+        sample = sample_with_values(self.job.model, rows, self.job.credit.reported, size)
+        found = self._explanation(self.job.compute(sample.rows), [Dataset(sample.rows)])
+        return replace(found, given=sample.given), sample.n_given
+
+    def _computed(self, rows: Dataset) -> Iterator[tuple[ShapValues, Dataset]]:
+        return self.job.model.map_batches(partial(_compute, self.job), rows, self.job.values_per_row)
+
+    def _explanation(self, found: ShapValues, batches: Sequence[Dataset]) -> Explanation:
+        job = self.job
+        return Explanation(
+            values=found.values,
+            base_values=job.base_values,
+            feature_names=job.feature_names,
+            output_names=job.model.output_names(job.output),
+            output=job.output,
+            notes=job.notes,
+            pairs=job.pairs if job.with_pairs else None,
+            pair_values=found.halves if job.with_pairs else None,
+            model=job.model,
+            features=job.credit.reported,
+            batches=tuple(batches),
+            background=self.background,
+        )
+
+
+def explainer_for(
+    model: Model,
+    rows: Dataset,
+    *,
+    data: Dataset | None = None,
+    background: Dataset | None = None,
+    output: Literal["raw", "score"] = "raw",
+    interactions: bool = False,
+) -> Explainer:
+    """The arguments are those of `treedump.explain`. The whole background is read into memory."""
+    given = () if background is None else tuple(model.map_batches(snapshot, background))
+    others = Rows.joined([model.read_rows(batch) for batch in given]) if given else None
+    return Explainer(
+        prepare(model, rows, data=data, background=others, output=output, with_pairs=interactions), given
+    )
+
+
+def overview(model: Model, rows: Rows) -> Explanation:
+    """The last score alone, by the used features alone: small, however wide the model is."""
+    if not len(rows):
+        raise DataError("there are no rows to explain.")
+    job = prepare(model, Dataset(rows), output="score", features="used")
+    values = np.concatenate([part.values[:, :, -1:].copy() for part in in_blocks(job, rows)])
+    found = Explainer(job)._explanation(ShapValues(values, values[:, :0]), [Dataset(rows)])
+    return replace(found, base_values=found.base_values[-1:], output_names=found.output_names[-1:])
+
+
+def in_blocks(job: ShapJob, rows: Rows) -> Iterator[ShapValues]:
+    """For those who keep only a summary: the values of as many rows at a time as take little memory."""
+    size = max(_VALUES_AT_ONCE // job.values_per_row, 1)
+    return (job.compute(rows[start : start + size]) for start in range(0, len(rows), size))
+
+
+def _compute(job: ShapJob, batch: Dataset) -> tuple[ShapValues, Dataset]:
+    return job.compute(job.model.read_rows(batch)), snapshot(batch)

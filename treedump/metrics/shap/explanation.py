@@ -1,0 +1,257 @@
+"""The result of `explain`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from treedump import display
+from treedump.arguments import check_choice, feature_position
+from treedump.data.dataset import Dataset
+from treedump.errors import DataError, UsageError
+from treedump.metrics.given_values import given_values, index_of
+from treedump.metrics.shap.reasons import reason_columns
+from treedump.metrics.shap.rescaling import rescaled, rescaling_notes
+from treedump.model import Model
+from treedump.schema import Floats, Ints
+from treedump.schema.describe import output_unit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Explanation(display.Displayed):
+    """SHAP values. For each row, `base_values + values[row].sum(axis=0)` is the model's output."""
+
+    values: Floats
+    """Shape (rows, features, outputs). Derived features that stand under their own names come last."""
+    base_values: Floats
+    """For each output, what the model gives when no feature is known."""
+    feature_names: list[str]
+    output_names: list[str]
+    output: Literal["raw", "score"]
+    notes: tuple[str, ...] = ()
+    pairs: Ints | None = None
+    """Shape (pairs, 2): the positions of each two features that meet on a path. None unless asked for."""
+    pair_values: Floats | None = None
+    """Shape (rows, pairs, outputs): the entries of `interactions` for those pairs alone."""
+
+    model: Model
+    features: Ints
+    """The model's number for each of `feature_names`."""
+    batches: tuple[Dataset, ...]
+    """The explained rows, as they were given."""
+    background: tuple[Dataset, ...] = ()
+    given: pd.DataFrame | None = None
+    """`data`, where the batches no longer have the caller's own values."""
+
+    def __repr__(self) -> str:
+        n_rows, n_features, n_outputs = self.values.shape
+        return (
+            f"<Explanation in {self.unit}: {n_rows:,} rows, {n_features:,} features, {n_outputs:,} outputs>"
+        )
+
+    @cached_property
+    def unit(self) -> str:
+        """What the values are measured in, such as "log-odds" or "probability"."""
+        return output_unit(self.model.trees, self.model.outputs, self.output)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """That of the explained DataFrame, or else the rows' positions."""
+        index = index_of(self.batches)
+        return pd.RangeIndex(len(self.values)) if index is None else index
+
+    @cached_property
+    def data(self) -> pd.DataFrame:
+        """The rows' values, with a column for each of `feature_names`."""
+        given = given_values(self.model, self.batches, self.features) if self.given is None else self.given
+        return given.set_axis(self.index)
+
+    @cached_property
+    def interactions(self) -> Floats | None:
+        """Shape (rows, features, features, outputs), or None unless they were asked for.
+
+        As in XGBoost, (i, j) and (j, i) each hold half of a pair's interaction, and (i, i) holds the rest of
+        feature i's value. For wide models, use `pairs` and `pair_values`, which hold no zeros.
+        """
+        if self.pairs is None or self.pair_values is None:
+            return None
+        (n_rows, n_features, n_outputs), (first, second) = self.values.shape, self.pairs.T
+        try:
+            matrix = np.empty((n_rows, n_features, n_features, n_outputs))
+            # Gathering is much quicker than scattering. Entries of no pair take the zero after the pairs.
+            sources = np.full((n_features, n_features), len(first))
+        except MemoryError:
+            raise DataError(
+                "all the interactions do not fit in memory. Use .pairs and .pair_values."
+            ) from None
+        sources[first, second] = sources[second, first] = np.arange(len(first))
+        block, diagonal = max(2**16 // max(sources.size * n_outputs, 1), 1), np.arange(n_features)
+        padded = np.zeros((block, len(first) + 1, n_outputs))
+        for start in range(0, n_rows, block):
+            part, own = matrix[start : start + block], slice(start, start + block)
+            padded[: len(part), :-1] = self.pair_values[own]
+            padded[: len(part)].take(sources, axis=1, out=part, mode="clip")
+            part[:, diagonal, diagonal] = self.values[own] - np.einsum("rijo->rio", part)
+        return matrix
+
+    def in_scores(self) -> Explanation:
+        """The same explanation in the units of the scores, as `output="score"` gives it."""
+        if self.output == "score":
+            return self
+        outputs, raw = self.model.outputs, [self.model.predict(batch, "raw") for batch in self.batches]
+        self.model.require("score")
+        ends = outputs, np.concatenate(raw), self.base_values
+        return replace(
+            self,
+            values=rescaled(*ends, self.values),
+            pair_values=None if self.pair_values is None else rescaled(*ends, self.pair_values),
+            base_values=outputs.scores(self.base_values[None])[0],
+            output_names=outputs.score_names,
+            output="score",
+            notes=(*self.notes, *rescaling_notes(outputs)),
+        )
+
+    def of_output(self, name: object = None) -> tuple[Explanation, int]:
+        """An explanation that has the named output, and its position there. By default it is the last class's.
+
+        Raw outputs that belong to members, or that do not rise with the score, give way to the scores.
+        """
+        outputs, link = self.model.outputs, self.model.outputs.plain_link
+        is_plain = not self.model.members and link is not None and link.scale * link.score_scale > 0
+        has_scores = self.model.blocker() is None
+        if name is None:
+            chosen = self.in_scores() if has_scores and not is_plain else self
+            return chosen, len(chosen.output_names) - 1
+        choices = dict.fromkeys([*self.output_names, *(outputs.score_names if has_scores else ())])
+        check_choice("an output of the model", str(name), list(choices))
+        chosen = (
+            self
+            if str(name) in self.output_names and (is_plain or str(name) not in outputs.score_names)
+            else self.in_scores()
+        )
+        return chosen, chosen.output_names.index(str(name))
+
+    def feature_position(self, feature: str | int) -> int:
+        return feature_position(feature, self.feature_names, self.model.provenance.source)
+
+    def to_frame(self, first_row: int = 0) -> pd.DataFrame:
+        """A line for each row and output: `row`, `output`, a column for each feature, and `base_value`.
+
+        With interactions, a column "a & b" for each pair holds both its halves. They are part of the features'
+        values already. A DataFrame's rows keep their index. A name that is taken gets an underscore after it.
+        """
+        n_rows, _, n_outputs = self.values.shape
+        columns = dict(zip(self.feature_names, _lines(self.values), strict=True))
+        before = {
+            "row": np.arange(first_row, first_row + n_rows).repeat(n_outputs),
+            "output": np.tile(np.array(self.output_names, dtype=object), n_rows),
+        }
+        after = {"base_value": np.tile(self.base_values, n_rows)}
+        if self.pairs is not None and self.pair_values is not None:
+            names = (f"{self.feature_names[one]} & {self.feature_names[other]}" for one, other in self.pairs)
+            after |= dict(zip(names, 2 * _lines(self.pair_values), strict=True))
+        before, after = (
+            {_free(name, columns): one for name, one in part.items()} for part in (before, after)
+        )
+        index = index_of(self.batches)
+        return pd.DataFrame(before | columns | after, None if index is None else index.repeat(n_outputs))
+
+    def reasons(
+        self, top: int = 4, *, output: object = None, adverse: Literal["high", "low"] = "high"
+    ) -> pd.DataFrame:
+        """Each row's strongest adverse features, in words: the reason codes of a decision.
+
+        Args:
+            top: The most reasons for one row. A feature that did not count against the row is never one.
+            output: The class or output whose score decides; by default the last.
+            adverse: Whether a "high" score is bad for the row, as with a risk, or a "low" one.
+
+        Returns:
+            A line for each row, under its index: `output`, and for k from 1 `reason_k` (words, with the
+            feature's value), `feature_k` and `shap_k`. They are blank where a row has fewer reasons.
+
+        Example:
+            treedump.explain(model, declined, background=approved).reasons(top=3)
+        """
+        chosen, position = self.of_output(output)
+        usual = given_values(self.model, self.background, self.features) if self.background else None
+        columns = reason_columns(chosen.values[:, :, position], self.data, usual, top, adverse)
+        frame = pd.DataFrame({"output": chosen.output_names[position], **columns}, self.index)
+        frame.attrs.update(notes=list(chosen.notes), unit=chosen.unit)
+        return frame
+
+    def plot(
+        self,
+        kind: Literal["beeswarm", "bar", "waterfall", "dependence"] = "beeswarm",
+        *,
+        row: int | None = None,
+        feature: str | int | None = None,
+        colour: str | int | None = None,
+        output: object = None,
+        top: int | None = None,
+    ) -> Figure:
+        """Draw the values as a Matplotlib Figure, which shows itself in a notebook and has `savefig`.
+
+        Args:
+            kind: "beeswarm" has a dot for each row and feature, "bar" each feature's mean size, "waterfall"
+                the way from the base value to one row's output, and "dependence" one feature's values.
+            row: The position of the waterfall's row; by default 0.
+            feature: The dependence plot's feature; by default the strongest.
+            colour: The feature that colours its dots; by default the one that it interacts with most.
+            output: The class or output. By default the last; but beeswarm and bar show up to six classes.
+            top: How many features to show.
+
+        Example:
+            treedump.explain(model, rows).plot("waterfall", row=3).savefig("why.png")
+        """
+        figure: Figure = display.draw(
+            self, kind, row=row, feature=feature, colour=colour, output=output, top=top
+        )
+        return figure
+
+    def to_shap(self) -> Any:
+        """A `shap.Explanation` with the rows' values, for shap's own plots. A lone output has no axis.
+
+        Labels are numbered in its `data`, and stand as they were given in its `display_data`.
+        """
+        try:
+            import shap
+        except ImportError:
+            raise UsageError("to_shap needs the shap package. Run: pip install shap") from None
+        is_lone = len(self.output_names) == 1
+        outputs = 0 if is_lone else slice(None)
+        numbers = np.column_stack([_as_numbers(column) for _, column in self.data.items()])
+        has_labels = any(kind.kind == "O" for kind in self.data.dtypes)
+        return shap.Explanation(
+            values=self.values[:, :, outputs],
+            base_values=np.tile(self.base_values, (len(self.values), 1))[:, outputs],
+            data=numbers,
+            display_data=self.data.to_numpy(object) if has_labels else None,
+            feature_names=self.feature_names,
+            output_names=None if is_lone else self.output_names,
+        )
+
+
+def _lines(values: Floats) -> Floats:
+    """From (rows, columns, outputs) to (columns, a line for each row and output)."""
+    return values.transpose(1, 0, 2).reshape(values.shape[1], len(values) * values.shape[2])
+
+
+def _free(name: str, taken: dict[str, Floats]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _as_numbers(column: pd.Series) -> Floats:
+    if column.dtype.kind != "O":
+        return column.to_numpy(np.float64)
+    codes = pd.factorize(column.map(str, na_action="ignore"), sort=True)[0]
+    return np.where(codes < 0, np.nan, codes)

@@ -1,0 +1,61 @@
+"""Reason codes: the features that counted most against each row, in words."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from treedump.arguments import check_choice, check_count
+from treedump.metrics.given_values import value_words
+from treedump.schema import Floats
+
+_ROUNDING = 1e-12
+"""A value this small beside a row's largest is what is left of parts that cancel."""
+
+
+def reason_columns(
+    values: Floats, given: pd.DataFrame, background: pd.DataFrame | None, top: int, adverse: str
+) -> dict[str, NDArray[Any]]:
+    """`values` is by row and feature, for one output. `given` and `background` have the features' values."""
+    check_count("top", top)
+    check_choice("an adverse direction", adverse, ("high", "low"))
+    harm = values if adverse == "high" else -values
+    strongest = np.argsort(-harm, axis=1, kind="stable")[:, :top]
+    amounts = np.take_along_axis(values, strongest, axis=1)
+    is_reason = np.take_along_axis(harm, strongest, axis=1) > _ROUNDING * abs(harm).max(axis=1, keepdims=True)
+    words, names = np.full((2, *strongest.shape), None, dtype=object)
+    for feature in np.unique(strongest[is_reason]).tolist():
+        rows, ranks = np.nonzero(is_reason & (strongest == feature))
+        usual = None if background is None else _usual(background.iloc[:, feature])
+        codes, distinct = pd.factorize(given.iloc[:, feature].to_numpy()[rows], use_na_sentinel=False)
+        name = str(given.columns[feature])
+        words[rows, ranks] = np.array([_reason(name, value, usual) for value in distinct], dtype=object)[
+            codes
+        ]
+        names[rows, ranks] = name
+    parts = {"reason": words, "feature": names, "shap": np.where(is_reason, amounts, np.nan)}
+    return {
+        f"{kind}_{rank + 1}": part[:, rank]
+        for rank in range(strongest.shape[1])
+        for kind, part in parts.items()
+    }
+
+
+def _usual(column: pd.Series) -> Any:
+    """The most common label, or the median of numbers; None if all are blank."""
+    known = column.dropna()
+    if known.empty:
+        return None
+    if known.dtype.kind in "Ob":
+        return known.value_counts().index[0]
+    return np.quantile(known.to_numpy(), 0.5, method="lower")
+
+
+def _reason(name: str, value: Any, usual: Any) -> str:
+    words = f"{name} is {value_words(value)}"
+    if usual is None or pd.isna(value) or value_words(value) == value_words(usual):
+        return words
+    if isinstance(usual, np.number):
+        return f"{words}, {'above' if value > usual else 'below'} the typical {value_words(usual)}"
+    return f"{words}, not the typical {value_words(usual)}"

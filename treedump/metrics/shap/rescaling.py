@@ -1,0 +1,128 @@
+"""Carry contributions to the raw outputs through the output steps, so that they add up to the scores.
+
+A linear step carries Shapley values exactly. Any other is replaced, for each row, by a linear map that takes
+the row's distance from the base to the same distance after the step (DeepLIFT's rescale rule).
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from treedump.schema import Floats, Outputs
+from treedump.schema.arrays import offsets_of
+from treedump.schema.describe import step_names
+from treedump.schema.output_steps import (
+    Affine,
+    Link,
+    Mix,
+    Normalize,
+    OutputStep,
+    SideBySide,
+    slopes_through,
+)
+from treedump.schema.wrapper_steps import Mean
+from treedump.text import listed
+
+_VALUES_AT_ONCE = 2**20
+_NEAR = 1e-9
+"""Nearer than this to the base, a secant would be mostly rounding, and the tangent serves."""
+
+
+def curved_steps(steps: Sequence[OutputStep]) -> list[OutputStep]:
+    """The steps that are not linear, those of members too."""
+    curved = []
+    for step in steps:
+        if isinstance(step, SideBySide):
+            curved += [one for branch in step.branches for one in curved_steps(branch)]
+        elif not (isinstance(step, Affine | Mix | Mean) or step == Link("identity")):
+            curved.append(step)
+    return curved
+
+
+def rescaling_notes(outputs: Outputs) -> list[str]:
+    if not (curved := list(dict.fromkeys(step_names(curved_steps(outputs.steps))))):
+        return []
+    return [
+        f"These values are rescaled through the model's {listed(curved)} step{'s' if len(curved) > 1 else ''}. "
+        "They add up to the score, but are not its Shapley values, and the base value is the score of the "
+        "mean raw output, not the mean score."
+    ]
+
+
+def rescaled(outputs: Outputs, raw: Floats, base: Floats, parts: Floats) -> Floats:
+    """From parts of `raw - base`, of shape (rows, parts, raw outputs), to parts of the scores' distance."""
+    results = np.empty((*parts.shape[:2], len(outputs.score_names)))
+    block = max(_VALUES_AT_ONCE // max(parts.shape[1] * parts.shape[2], 1), 1)
+    for start in range(0, len(raw) if parts.shape[1] else 0, block):
+        own = slice(start, start + block)
+        with np.errstate(all="ignore"):
+            carried = _through(outputs.steps, np.vstack([raw[own], base]), parts[own])
+        results[own] = (
+            np.concatenate([0 - carried, carried], axis=2) if outputs.implies_first_class else carried
+        )
+    return results
+
+
+def _through(steps: Sequence[OutputStep], ends: Floats, parts: Floats) -> Floats:
+    """`ends` has the rows' values, and then the base's."""
+    for step in steps:
+        after = step.apply(ends)
+        parts, ends = _through_step(step, ends, after, parts), after
+    return parts
+
+
+def _through_step(step: OutputStep, ends: Floats, after: Floats, parts: Floats) -> Floats:
+    n_in = ends.shape[1]
+    match step:
+        case SideBySide(widths, branches):
+            owns = [slice(*pair) for pair in pairwise(offsets_of(widths).tolist())]
+            carried = [
+                _through(branch, ends[:, own], parts[:, :, own])
+                for branch, own in zip(branches, owns, strict=True)
+            ]
+            return np.concatenate(carried, axis=2)
+        case Affine(scale):
+            return parts * scale
+        case Mix(weights):
+            return parts @ weights
+        case Mean():
+            return step.apply(parts.reshape(-1, n_in)).reshape(*parts.shape[:2], -1)
+        case Link("softmax"):
+            # A probability changes by its logarithmic mean times the change of its logarithm.
+            logs = ends - np.logaddexp.reduce(ends, axis=1, keepdims=True)
+            means = _secants(Link("exp"), logs, np.exp(logs))[:, None]
+            shift = (means * parts).sum(axis=2, keepdims=True) / means.sum(axis=2, keepdims=True)
+            return np.asarray(means * (parts - shift))
+        case Normalize() if (ends >= 0).all() and (totals := ends.sum(axis=1)).all():
+            # The quotient rule holds for finite changes too, at the midpoints.
+            shares, total = (after[:-1] + after[-1]) / 2, (totals[:-1] + totals[-1]) / 2
+            return np.asarray(
+                (parts - shares[:, None] * parts.sum(axis=2, keepdims=True)) / total[:, None, None]
+            )
+    if after.shape[1] == n_in and not slopes_through([step], n_in)[~np.eye(n_in, dtype=bool)].any():
+        return np.asarray(parts * _secants(step, ends, after)[:, None])
+    return np.asarray(parts @ _one_at_a_time(step, ends, after))
+
+
+def _secants(step: OutputStep, ends: Floats, after: Floats) -> Floats:
+    """Shape (rows, outputs), for a step that takes each output by itself."""
+    run, rise, reach = ends[:-1] - ends[-1], after[:-1] - after[-1], _NEAR * (1 + abs(ends[-1]))
+    below, above = step.apply(ends[-1] + 100 * np.array([-reach, reach]))
+    is_near = (abs(run) < reach) & (abs(rise) <= abs(above - below) / 10)
+    return np.where(is_near, (above - below) / (200 * reach), rise / run)
+
+
+def _one_at_a_time(step: OutputStep, ends: Floats, after: Floats) -> Floats:
+    """Shape (rows, inputs, outputs): the secants as the inputs leave the base in turn, forward and backward."""
+    rows, n_in = ends[:-1], ends.shape[1]
+    changes = np.zeros((len(rows), n_in, after.shape[1]))
+    for order in (range(n_in), reversed(range(n_in))):
+        mixed, before = np.tile(ends[-1], (len(rows), 1)), after[-1]
+        for column in order:
+            mixed[:, column] = rows[:, column]
+            reached = step.apply(mixed.copy())
+            changes[:, column] += (reached - before) / 2
+            before = reached
+    run = (rows - ends[-1])[:, :, None]
+    return np.asarray(np.divide(changes, run, out=changes, where=run != 0))
