@@ -8,10 +8,8 @@ from treedump.api import (
     audit,
     class_importance,
     diff,
-    explain,
     importance,
     interactions,
-    partial_dependence,
     permutation_importance,
     rules,
     select_features,
@@ -25,6 +23,7 @@ from treedump.errors import (
     UnsupportedError,
     UsageError,
 )
+from treedump.explaining import explain, partial_dependence, plot_dependence, plot_tree, to_sklearn
 
 if TYPE_CHECKING:
     from treedump.convert import save
@@ -60,10 +59,13 @@ __all__ = [
     "load",
     "partial_dependence",
     "permutation_importance",
+    "plot_dependence",
+    "plot_tree",
     "rules",
     "save",
     "select_features",
     "set_threads",
+    "to_sklearn",
     "write_page",
 ]
 

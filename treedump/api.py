@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from treedump.comparison.changes import Diff
     from treedump.metrics.feature_table import FeatureTable
     from treedump.metrics.permutation.options import Candidates, MetricFunction
-    from treedump.metrics.shap.explanation import Explanation
     from treedump.model import Fold, Model
     from treedump.schema.thresholds import Inputs
 
@@ -144,19 +143,6 @@ def interactions(
     return list_interactions(model, order=order, by=by, top=top, data=dataset_of(data)).to_frame(model)
 
 
-def partial_dependence(model: ModelSource, feature: str | int, *, data: Any = None) -> pd.DataFrame:
-    """The mean raw output for each stretch of a feature's values, each category, and a missing value.
-
-    A split on any other feature sends a row both ways, in proportion to the covers, as scikit-learn's
-    "recursion" method does. The result is exact, with a row for every threshold: `value` says in words
-    which values it is for, `low` < x <= `high` gives a stretch's ends, and there is a column for each
-    raw output. `data` is used only if the file has no covers.
-    """
-    from treedump.metrics import dependence
-
-    return dependence.partial_dependence(_model(model), feature, data=dataset_of(data))
-
-
 def rules(
     model: ModelSource, *, top: int = 20, max_conditions: int = 3, min_support: float = 0.01, data: Any = None
 ) -> pd.DataFrame:
@@ -173,48 +159,6 @@ def rules(
     model, dataset = _model(model), dataset_of(data)
     found = list_rules(model, top=top, max_conditions=max_conditions, min_support=min_support, data=dataset)
     return found.to_frame(model)
-
-
-def explain(
-    model: ModelSource,
-    rows: Any,
-    *,
-    background: Any = None,
-    output: Literal["raw", "score"] = "raw",
-    interactions: bool = False,
-    data: Any = None,
-) -> Explanation:
-    """Exact SHAP values: each feature's part in the distance from a base value to each row's output.
-
-    Args:
-        model: A `Model`, or anything that `load` takes.
-        rows: The rows to explain, in any form that `predict` takes.
-        background: Rows to compare with, all of which are used: a feature that is left out takes their values
-            (interventional SHAP). Without them it is averaged over by the nodes' covers, as in XGBoost.
-        output: "raw", such as log-odds; or "score", with an output for each column of `predict`. Values are
-            rescaled through a step that is not linear, and the result's notes then say so.
-        interactions: Whether to find each pair's SHAP interaction values too.
-        data: Rows to count the covers from, in place of the file's. A file without any uses `rows`.
-
-    Returns:
-        An `Explanation`, whose `values` have the shape (rows, features, outputs).
-
-    Example:
-        treedump.explain("model.json", declined, background=approved, output="score").reasons(top=3)
-    """
-    from treedump.metrics.shap.explain import explainer_for
-    from treedump.metrics.statistics import model_notes
-
-    model, explained = _model(model), Dataset(rows)
-    found = explainer_for(
-        model,
-        explained,
-        data=dataset_of(data),
-        background=dataset_of(background),
-        output=output,
-        interactions=interactions,
-    ).explain(explained)
-    return replace(found, notes=(*model_notes(model), *found.notes))
 
 
 def permutation_importance(

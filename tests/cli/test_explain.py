@@ -4,10 +4,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import treedump
 from tests.support.cli import run
 from tests.support.statistics import EXAMPLES, example
 
-DATA = EXAMPLES / "credit.csv"
+DATA, MODEL = EXAMPLES / "credit.csv", EXAMPLES / "credit-lightgbm.txt"
 
 
 @pytest.mark.parametrize(
@@ -46,3 +47,65 @@ def test_rows_that_do_not_fit_leave_no_file(tmp_path):
     assert result.code == 2
     assert "iris.csv" in result.err
     assert not list(tmp_path.iterdir())
+
+
+def table_of(result):
+    assert result.code == 0, result.err
+    return pd.read_csv(io.StringIO(result.out))
+
+
+def test_scores_against_a_background_with_pairs_and_a_kept_column(tmp_path):
+    loans = pd.read_csv(DATA)
+    loans[:40].assign(id=[f"{at:03}" for at in range(40)]).to_csv(tmp_path / "rows.csv", index=False)
+    options = ["--background", DATA, "--kind", "score", "--interactions", "--keep", "id"]
+    result = run("explain", MODEL, tmp_path / "rows.csv", *options)
+    table = table_of(result)
+    found = treedump.explain(MODEL, loans[:40], background=loans, output="score", interactions=True)
+    assert result.out.splitlines()[3].startswith(('"001",1', "001,1"))
+    assert_allclose(
+        table.loc[:, "income":"base_value"].sum(axis=1), example(MODEL.name).predict(loans[:40]).ravel()
+    )
+    assert_allclose(table["income & debt_ratio"], 2 * found.interactions[:, 0, 1].ravel())
+    assert "rescaled" in result.err
+
+
+def test_one_row_gives_its_own_reasons_and_a_waterfall(tmp_path):
+    every = table_of(run("explain", MODEL, DATA, "--reasons", 2))
+    one = table_of(run("explain", MODEL, DATA, "--reasons", 2, "--row", 7, "--plot", tmp_path / "why.svg"))
+    pd.testing.assert_frame_equal(one, every[7:8].reset_index(drop=True))
+    assert "Why row 7" in (tmp_path / "why.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--row", 5000], "no row 5,000"),
+        (["--keep", "income"], "has a column of that name"),
+        (["--chart", "bar"], "--plot"),
+        (["--reasons", 1, "--class", "maybe"], "not an output"),
+    ],
+)
+def test_options_that_do_not_fit_are_refused(options, words):
+    result = run("explain", MODEL, DATA, *options)
+    assert result.code == 2
+    assert words in result.err
+
+
+def test_dependence_gives_the_functions_table_and_a_plot(tmp_path):
+    options = ["--data", DATA, "--kind", "score", "--format", "csv", "--plot", tmp_path / "plot.svg"]
+    table = table_of(run("dependence", MODEL, "age", "housing", *options))
+    expected = treedump.partial_dependence(MODEL, ["age", "housing"], data=DATA, output="score")
+    assert_allclose(table["1"], expected["1"])
+    assert "mortgage" in (tmp_path / "plot.svg").read_text()
+    curves = table_of(run("dependence", MODEL, "housing", "--data", DATA, "--individual"))
+    assert curves["row"].nunique() == len(pd.read_csv(DATA))
+    assert "rent" in run("dependence", MODEL, "housing").out
+
+
+def test_pairs_and_classes_are_ranked_by_shap():
+    pairs = table_of(run("interactions", MODEL, "--by", "shap", "--data", DATA, "--format", "csv"))
+    assert_allclose(pairs["shap"], treedump.interactions(MODEL, by="shap", data=DATA)["shap"])
+    iris = [EXAMPLES / "iris-forest.pkl", "--data", EXAMPLES / "iris.csv"]
+    result = run("importance", *iris, "--by-class", "--type", "shap")
+    assert "petal length (cm)" in result.out
+    assert "%" not in result.out

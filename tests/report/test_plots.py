@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 from matplotlib import font_manager
 
-from treedump.metrics.shap import Explanation
 from treedump.report.fonts import fonts_for
-from treedump.report.plots import save_class_plot, save_importance_plot, save_shap_plot
+from treedump.report.plots import save_class_plot, save_importance_plot
 
 NAMES = [r"$\frac{a$ and $b$", "<b>&", "plain"]
 FRAME = pd.DataFrame({"total_gain": [1.0, 3.0, 2.0], "min_depth": [0.0, 1.0, np.nan]}, index=NAMES)
@@ -30,19 +29,6 @@ def test_the_heat_map_has_the_top_features_of_many(tmp_path):
     drawn = set(texts(tmp_path / "plot.svg"))
     assert {"f1999", "f1980", "$a$", "7", "50%"} <= drawn
     assert "f1979" not in drawn
-
-
-def test_the_shap_summary_takes_labels_and_missing_values(tmp_path):
-    explanation = Explanation(
-        values=np.arange(12.0).reshape(2, 3, 2),
-        base_values=np.zeros(2),
-        feature_names=NAMES,
-        output_names=["no", "yes"],
-    )
-    save_shap_plot(
-        explanation, pd.DataFrame({NAMES[0]: [1.0, np.nan], NAMES[1]: ["a", None]}), tmp_path / "plot.svg"
-    )
-    assert {*NAMES, "output yes"} <= set(texts(tmp_path / "plot.svg"))
 
 
 def test_the_user_is_told_of_characters_that_no_font_has(tmp_path, monkeypatch):

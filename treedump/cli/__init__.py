@@ -9,7 +9,18 @@ from typing import Annotated
 
 import typer
 
-COMMANDS = ("show", "importance", "predict", "explain", "interactions", "rules", "convert", "diff", "audit")
+COMMANDS = (
+    "show",
+    "importance",
+    "predict",
+    "explain",
+    "dependence",
+    "interactions",
+    "rules",
+    "convert",
+    "diff",
+    "audit",
+)
 _WIDEST_HELP = 110
 
 

@@ -9,6 +9,7 @@ from typer import Option
 from treedump.cli.options import (
     DataPath,
     IdleTarget,
+    Keep,
     Loader,
     ModelPath,
     Plot,
@@ -49,10 +50,7 @@ def explain(
     row: Annotated[
         int | None, Option(metavar="N", min=0, help="Explain only this row, counted from 0.")
     ] = None,
-    keep: Annotated[
-        list[str] | None,
-        Option(metavar="A,B", help="Columns of the data to copy into the result, such as an ID."),
-    ] = None,
+    keep: Keep = None,
     reasons: Annotated[
         int | None,
         Option(
@@ -121,20 +119,18 @@ def explain(
             chart = chart or ("dependence" if feature else "beeswarm" if one is None else "waterfall")
             _draw(one or _sample(explainer, explained), plot, chart, feature=feature, output=of_class)
         parts = track(explainer.batches(explained), "Explaining") if one is None else [one]
-        output.stream(_frames(parts, row or 0, reasons, output=of_class, adverse=adverse))
+        output.stream(_frames(parts, reasons, output=of_class, adverse=adverse))
 
 
-def _frames(
-    parts: Iterable["Explanation"], first_row: int, top: int | None, **options: Any
-) -> Iterator["pd.DataFrame"]:
+def _frames(parts: Iterable["Explanation"], top: int | None, **options: Any) -> Iterator["pd.DataFrame"]:
     from treedump.data.frames import kept_columns
 
     for position, part in enumerate(parts):
         if top is None:
-            frame, lines_per_row = part.to_frame(first_row), len(part.output_names)
+            frame, lines_per_row = part.to_frame(), len(part.output_names)
         else:
             frame, lines_per_row = part.reasons(top, **options), 1
-            frame.insert(0, "row", range(first_row, first_row + len(frame)))
+            frame.insert(0, "row", part.index)
         if not position:
             notes(frame.attrs.get("notes", part.notes))
         for at, (name, values) in enumerate(
@@ -144,7 +140,6 @@ def _frames(
                 raise UsageError(f"--keep {name}: the result has a column of that name.")
             frame.insert(at, name, values.repeat(lines_per_row))
         yield frame
-        first_row += len(part.values)
 
 
 def _sample(explainer: "Explainer", rows: Dataset) -> "Explanation":

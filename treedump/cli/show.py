@@ -5,13 +5,14 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Option
 
-from treedump.cli.options import Loader, ModelPath
+from treedump.cli.options import Loader, ModelPath, Plot, Target, rows_option
 from treedump.cli.output import Output
+from treedump.data.dataset import DataFile, Dataset
 from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.report.outline import outline
 from treedump.report.summary import fact_text, summary
-from treedump.report.terminal import note, print_facts, print_lines
+from treedump.report.terminal import note, notes, print_facts, print_lines
 from treedump.schema import select_trees
 from treedump.schema.describe import BRIEF_THRESHOLDS, STAR
 
@@ -24,14 +25,27 @@ def show(
     output: Output,
     tree: Annotated[int | None, Option(metavar="N", min=0, help="Print tree N, counting from 0.")] = None,
     depth: Annotated[int | None, Option(metavar="N", min=0, help="Stop N levels below its root.")] = None,
+    plot: Plot = None,
+    data: Annotated[
+        DataFile | None, rows_option("Rows whose distribution --plot shows at each split.")
+    ] = None,
+    target: Target = None,
 ) -> None:
-    """Say what a model file holds, or print one of its trees.
+    """Say what a model file holds, or print or draw one of its trees.
 
     Example: treedump show model.pkl --tree 0 --depth 3
     """
-    if tree is None and depth is not None:
-        raise UsageError("--depth is for one tree: give --tree too.")
+    if tree is None and (depth is not None or plot):
+        raise UsageError(f"--{'plot' if plot else 'depth'} is for one tree: give --tree too.")
+    if (data and not plot) or (target and not data):
+        raise UsageError("--target is for --data, and --data is for --plot.")
     loaded = load(model)
+    if tree is not None and plot is not None:
+        from treedump.report.figures import save_figure
+        from treedump.report.tree_plot import DEPTH, tree_figure
+
+        depth, rows = DEPTH if depth is None else depth, Dataset(data, target) if data else None
+        notes(save_figure(tree_figure(loaded, tree, depth=depth, data=rows), plot))
     if tree is None:
         facts = summary(loaded)
         texts = {name: fact_text(value) for name, value in facts.items() if value not in (None, [])}

@@ -71,7 +71,8 @@ class CoverExplainer:
         """Put each row's value for each total in `values[row, columns[total]]`."""
 
         def write_block(start: int, stop: int) -> None:
-            _explain(*self.arguments(rows[start:stop]), values[start:stop], columns)
+            results = (values[start:stop], columns)
+            _explain(*(self.arguments(rows[start:stop]) + results))
 
         list(tracked_blocks(write_block, len(rows), self.task_rows, "Explaining"))
 

@@ -67,7 +67,7 @@ class BackgroundExplainer:
         self._tasks = [_task(plan, *ends, with_pairs) for ends in pairwise([*starts, len(plan.steps)])]
 
     def sums(self, rows: Rows, background: Rows) -> tuple[Floats, Floats]:
-        """Each total's values, of shape (totals, rows); and half of each pair's interaction, (pairs, rows)."""
+        """The values, of shape (totals, rows); and half of each pair's interaction, (pairs, rows)."""
         n_pairs = len(self.plan.pairs) if self._n_lines > 1 else 0
         values, halves = np.zeros((len(self.plan.owners), len(rows))), np.zeros((n_pairs, len(rows)))
         n_others = min(_MOST_BACKGROUND_AT_ONCE, 4 * self._most_rows)

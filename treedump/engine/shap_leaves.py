@@ -1,4 +1,4 @@
-"""What one leaf gives each row against a background. `shap_background.py` explains the method and its terms."""
+"""What one leaf gives each row against a background. `shap_background.py` has the method and its terms."""
 
 from typing import NamedTuple
 

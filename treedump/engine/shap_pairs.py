@@ -35,8 +35,8 @@ def write_with_pairs(
             aligned((n_points + 1) * LANES),
             np.empty(2 * plan.depth * n_points),
         )
-        results = (values[start:stop], columns, halves[start:stop], pair_columns)
-        _explain_pairs(*explainer.arguments(rows[start:stop]), partners, scratch, *results)
+        more = (partners, scratch, values[start:stop], columns, halves[start:stop], pair_columns)
+        _explain_pairs(*(explainer.arguments(rows[start:stop]) + more))
 
     list(tracked_blocks(write_block, len(rows), explainer.task_rows, "Explaining"))
 

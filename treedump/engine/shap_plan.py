@@ -61,7 +61,7 @@ class Plan:
     def __init__(self, predictor: Predictor, cover: Floats, player: Ints, owner: Ints) -> None:
         self.trees, self.packed, n_outputs = predictor.trees, predictor.packed, predictor.outputs.count
         self.is_mirrored = n_outputs == 2 and _add_up_to_one(self.trees)
-        """The two outputs are the shares of two classes. The first only mirrors the second, and has no steps."""
+        """The outputs are two classes' shares. The first only mirrors the second, and has no steps."""
         self.steps = _make_steps(self.trees, predictor.outputs, cover, player, self.is_mirrored)
         places, self.total = numbered(owner[self.steps["node"]] * np.int64(n_outputs) + self.steps["output"])
         self.owners, self.outputs = np.divmod(places, n_outputs)

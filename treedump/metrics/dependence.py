@@ -1,131 +1,179 @@
-"""Partial dependence: how the raw output follows one feature, with the others averaged by the covers."""
+"""Partial dependence: how the output follows one or two features, with all the others averaged over."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from treedump.arguments import feature_position
+from treedump.arguments import check_choice, check_count, feature_position
 from treedump.data.dataset import Dataset
-from treedump.errors import UnsupportedError
-from treedump.metrics.listing import Listing
-from treedump.metrics.statistics import recomputed_notes, with_statistics
-from treedump.metrics.wording import cell_names, stretch_text
+from treedump.errors import DataError, NotRecordedError, UnsupportedError, UsageError
+from treedump.metrics.dependence_lines import Lines, lines_of_axis, lines_of_rows, thinned
+from treedump.metrics.dependence_means import over_covers, over_rows
+from treedump.metrics.shap.rescaling import curved_steps
 from treedump.model import Model
 from treedump.schema import Floats, Ints
-from treedump.schema.node_values import expected_raw, left_shares, node_means, tree_scales
-from treedump.space.axes import Axis, Reading, axis_of
-from treedump.space.boxes import NodeBoxes
-from treedump.space.grid import Grid
+from treedump.space.axes import Reading, axis_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from treedump.metrics.given_values import GivenSample
 
-@dataclass(frozen=True, eq=False)
+_POINTS = {1: 256, 2: 40}
+"""By the number of features: the most lines for each, where every line costs a pass over the rows."""
+_SAMPLED_ROWS = 10_000
+"""Only for choosing lines and for drawing. Means are over all the rows."""
+_GIVE_DATA = "Give rows to average over with --data (data= in Python)."
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Dependence:
-    """A line for each stretch of numbers, and then for each value that stands alone."""
+    model: Model
+    lines: tuple[Lines, ...]
+    """For each feature."""
+    output: Literal["raw", "score"]
+    means: Floats
+    """Shape (lines of each feature, outputs)."""
+    notes: tuple[str, ...] = ()
+    sample: GivenSample | None = None
+    """Some of the rows that were averaged over. None if the covers were."""
 
-    words: list[str]
-    low: Floats
-    high: Floats
-    """A stretch is `low` < x <= `high`. Both are NaN on the other lines."""
-    raw: Floats
-    """Shape (lines, raw outputs)."""
+    def columns(self, values: Floats | None = None) -> dict[str, Any]:
+        """A table of the means; or of rows' own `values`, which have an axis of rows before the rest."""
+        values = self.means[None] if values is None else values
+        positions = np.indices(values.shape[:-1]).reshape(values.ndim - 1, -1)[1:]
+        columns: dict[str, Any] = {}
+        for number, (lines, at) in enumerate(zip(self.lines, positions, strict=True), start=1):
+            own = {"value": np.array(lines.words, dtype=object), "low": lines.low, "high": lines.high}
+            suffix = f"_{number}" if len(self.lines) > 1 else ""
+            columns |= {name + suffix: column[at] for name, column in own.items()}
+        names = self.model.output_names(self.output)
+        if {"row", *columns} & set(names):  # A class that is called "low" must not take that column's place.
+            names = [f"class {name}" for name in names]
+        return columns | dict(zip(names, values.reshape(-1, len(names)).T, strict=True))
+
+    def curves(self, data: Dataset) -> Iterator[pd.DataFrame]:
+        """Each row's own curve, a batch at a time: `row`, its position, and then `columns`."""
+        import pandas as pd
+
+        work, n_done, size = partial(_curves, self.model, self.lines, self.output), 0, self.means[..., 0].size
+        for values, index in self.model.map_batches(work, data, self.means.size + 4 * size):
+            rows = np.arange(n_done, n_done + len(values)).repeat(size)
+            yield pd.DataFrame(
+                {"row": rows, **self.columns(values)}, None if index is None else index.repeat(size)
+            )
+            n_done += len(values)
 
 
-def partial_dependence(model: Model, feature: str | int, *, data: Dataset | None = None) -> pd.DataFrame:
-    position = feature_position(feature, model.feature_names, model.provenance.source)
-    model = with_statistics(model, ["cover"], data, "partial dependence")
-    found, names = dependence_of(model, position), model.outputs.raw_names
-    columns = {"value": found.words, "low": found.low, "high": found.high}
-    if set(columns) & set(names):  # A class that is called "low" must not take that column's place.
-        names = [f"class {name}" for name in names]
-    columns |= dict(zip(names, found.raw.T, strict=True))
-    return Listing(columns, tuple(recomputed_notes(model, ["cover"]))).to_frame(model)
+def dependence(
+    model: Model,
+    features: Sequence[str | int],
+    *,
+    data: Dataset | None = None,
+    output: Literal["raw", "score"] = "raw",
+    points: int | None = None,
+) -> Dependence:
+    """The arguments are those of `treedump.partial_dependence`."""
+    check_choice("a kind of output", output, ("raw", "score"))
+    if points is not None:
+        check_count("points", points, least=2)
+    positions = [feature_position(one, model.feature_names, model.provenance.source) for one in features]
+    if len(positions) not in _POINTS or len(set(positions)) < len(positions):
+        raise UsageError("partial dependence is on one feature, or on two different ones.")
+    model.require(output)
+    if data is None:
+        return by_covers(model, positions, output, points)
+    return _by_rows(model, positions, data, output, points or _POINTS[len(positions)])
 
 
-def dependence_of(model: Model, feature: int) -> Dependence:
-    """The partial dependence on an input or derived feature, for a model that has covers."""
-    features, used, source = model.features, model.trees.used_features, model.provenance.source
+def by_covers(
+    model: Model, features: Sequence[int], output: Literal["raw", "score"] = "raw", points: int | None = None
+) -> Dependence:
+    """A split on any other feature sends a row both ways. The features may be derived ones."""
+    source, covers = model.provenance.source, [one.trees.cover for one in model.member_models]
     if not model.outputs.is_additive or model.trees.linear is not None:
-        raise UnsupportedError(f"{source}: partial dependence needs constant leaves, summed or averaged.")
-    if feature in features.inputs_of(used[used >= features.count]):
         raise UnsupportedError(
-            f"{source}: the trees read {features.name(feature)!r} through derived features, "
-            "so their covers do not give its partial dependence."
+            f"{source}: covers give a partial dependence only for constant leaves, summed or averaged. "
+            f"{_GIVE_DATA}"
         )
-    model.require("raw")
-    axis = axis_of({0: Reading(model, feature)})
-    cells, ends = _stretches(axis)
-    alone = _lone_values(axis)
-    low, high, no_ends = (
-        np.append(np.nan, ends)[: len(cells)],
-        np.append(ends, np.nan)[: len(cells)],
-        np.full(len(alone), np.nan),
+    if indirect := np.intersect1d(features, _read_indirectly(model)).tolist():
+        raise UnsupportedError(
+            f"{source}: the trees read {model.features.name(indirect[0])!r} through derived features, "
+            f"so their covers do not give its partial dependence. {_GIVE_DATA}"
+        )
+    if any(cover is None for cover in covers):
+        raise NotRecordedError(
+            f"{source}: there are no covers in the file for partial dependence. {_GIVE_DATA}"
+        )
+    axes = [axis_of({0: Reading(model, feature)}) for feature in features]
+    whole = [lines_of_axis(model, axis) for axis in axes]
+    points = points or (None if len(features) == 1 else _POINTS[2])
+    lines = whole if points is None else [thinned(one, points, None) for one in whole]
+    means = over_covers(model, axes[0], lines, np.concatenate([one for one in covers if one is not None]))
+    notes = _thinning_notes(model, whole, lines)
+    if output == "score":
+        means = model.outputs.scores(means.reshape(-1, means.shape[-1])).reshape(*means.shape[:-1], -1)
+        if curved_steps(model.outputs.steps):
+            notes.append(f"This is the score of the mean raw output, not the mean score. {_GIVE_DATA}")
+    return Dependence(model=model, lines=tuple(lines), output=output, means=means, notes=tuple(notes))
+
+
+def _by_rows(
+    model: Model, features: Sequence[int], data: Dataset, output: Literal["raw", "score"], points: int
+) -> Dependence:
+    from treedump.metrics.given_values import sample_with_values
+
+    size = min(_SAMPLED_ROWS, max(2**24 // (len(model.used_inputs) + 1), 100))
+    sample = sample_with_values(model, data, np.array(features), size)
+    if not sample.n_given:
+        raise DataError("there are no rows to average over.")
+    whole, lines, indirect = [], [], _read_indirectly(model)
+    for position, feature in enumerate(features):
+        seen = sample.rows.column(feature) if feature in model.used_inputs else None
+        categories = model.features.categories.get(feature)
+        if seen is not None and (feature in indirect or (categories and categories.hashed)):
+            whole.append(lines_of_rows(model, feature, seen, sample.given.iloc[:, position]))
+        else:
+            whole.append(lines_of_axis(model, axis_of({0: Reading(model, feature)})))
+        lines.append(thinned(whole[-1], points, seen))
+    total = sum(model.map_batches(partial(_summed, model, lines, output), data), np.zeros(1))
+    notes = [
+        f"The other features take their values from the {sample.n_given:,} given rows, not from the covers.",
+        *_thinning_notes(model, whole, lines),
+    ]
+    found = Dependence(model=model, lines=tuple(lines), output=output, means=total / sample.n_given)
+    return replace(found, notes=tuple(notes), sample=sample)
+
+
+def _summed(model: Model, lines: Sequence[Lines], output: Literal["raw", "score"], batch: Dataset) -> Floats:
+    return np.asarray(over_rows(model, lines, output, model.read_rows(batch), summed=True)[0])
+
+
+def _curves(
+    model: Model, lines: Sequence[Lines], output: Literal["raw", "score"], batch: Dataset
+) -> tuple[Floats, pd.Index | None]:
+    from treedump.metrics.given_values import index_of
+
+    return over_rows(model, lines, output, model.read_rows(batch), summed=False), index_of([batch])
+
+
+def _read_indirectly(model: Model) -> Ints:
+    """The inputs that act through derived features or linear leaves, and so between thresholds too."""
+    features, used, linear = model.features, model.trees.used_features, model.trees.linear
+    return features.inputs_of(
+        np.union1d(used[used >= features.count], used[:0] if linear is None else linear.feature)
     )
-    anything = "any other" if len(axis.readings[0].members) else "any"
-    return Dependence(
-        words=[
-            *(stretch_text(model, "x", *pair, True) or anything for pair in zip(low, high, strict=True)),
-            *alone.values(),
-        ],
-        low=np.append(np.where(np.isnan(low), -np.inf, low), no_ends),
-        high=np.append(np.where(np.isnan(high), np.inf, high), no_ends),
-        raw=_by_cell(model, axis)[[*cells, *alone]],
-    )
 
 
-def _stretches(axis: Axis) -> tuple[Ints, Floats]:
-    """A cell from each stretch between two finite thresholds, and the thresholds that part the stretches."""
-    thresholds = axis.readings[0].thresholds[np.isfinite(axis.readings[0].thresholds)]
-    cells = np.flatnonzero(axis.is_unnamed & (axis.labels is None))[::-1]
-    stretches, first = np.unique(thresholds.searchsorted(axis.seen()[cells]), return_index=True)
-    return cells[first], thresholds[stretches[:-1]]
-
-
-def _lone_values(axis: Axis) -> dict[int, str]:
-    """Words by cell: for labels or members of sets, an unseen label, a marker and a blank."""
-    named = np.flatnonzero(~np.isnan(axis.named_values) & ~axis.is_marker)
-    named = named[np.unique(axis.named_values[named], return_index=True)[1]]
-    words = dict(zip(named.tolist(), cell_names(axis, ~axis.is_marker), strict=True))
-    if axis.labels is not None:
-        words |= dict.fromkeys(np.flatnonzero(axis.is_unnamed).tolist(), "any other")
-    blank, marker = np.flatnonzero(axis.is_blank).tolist(), np.flatnonzero(axis.is_marker)[:1].tolist()
-    if marker and axis.readings[0].domain.blank_is_missing:
-        return words | {blank[0]: f"missing or {cell_names(axis, axis.is_marker)[0]}"}
-    return (
-        words
-        | dict(zip(marker, cell_names(axis, axis.is_marker), strict=True))
-        | dict.fromkeys(blank, "missing")
-    )
-
-
-def _by_cell(model: Model, axis: Axis) -> Floats:
-    """Shape (cells, raw outputs): the model's mean, plus what each turn that the cell takes changes."""
-    trees, splits = model.trees, axis.readings[0].splits
-    assert trees.cover is not None
-    means, shares, reach = (
-        node_means(trees, trees.cover),
-        left_shares(trees, trees.cover),
-        np.ones(trees.n_nodes),
-    )
-    for level in trees.levels:
-        left, is_own = trees.left[level], trees.feature[level] == axis.readings[0].feature
-        reach[left] = reach[level] * np.where(is_own, 1, shares[level])
-        reach[left + 1] = reach[level] * np.where(is_own, 1, 1 - shares[level])
-
-    children = np.append(trees.left[splits], trees.left[splits] + 1)
-    runs = NodeBoxes(Grid((model,), [axis])).into[children]
-    nodes = children[runs.owner]
-    scales, outputs = (
-        tree_scales(trees, model.outputs)[trees.tree[nodes]],
-        trees.fed_outputs[trees.tree[nodes]],
-    )
-    changes = scales * reach[nodes, None] * (means[nodes] - means[trees.parent[nodes]])
-    jumps = np.zeros((len(axis) + 1, model.outputs.count))
-    np.add.at(jumps, (runs.start[:, None], outputs), changes)
-    np.subtract.at(jumps, (runs.stop[:, None], outputs), changes)
-    return np.asarray(expected_raw(trees, model.outputs, trees.cover) + jumps[:-1].cumsum(axis=0))
+def _thinning_notes(model: Model, whole: Sequence[Lines], lines: Sequence[Lines]) -> list[str]:
+    return [
+        f"These are {len(kept):,} of the {len(one):,} lines for {model.features.name(one.feature)!r}. "
+        "For more, raise --points (points= in Python)."
+        for one, kept in zip(whole, lines, strict=True)
+        if len(kept) < len(one)
+    ]

@@ -48,7 +48,8 @@ def index_of(batches: Sequence[Dataset]) -> pd.Index | None:
     if not all(isinstance(batch.rows, pd.DataFrame) and batch.origin.file is None for batch in batches):
         return None
     first, *rest = (batch.rows.index for batch in batches)
-    return pd.Index(first.append(rest)) if rest and first.nlevels == 1 else first.append(rest)
+    joined: pd.Index = first.append(rest) if rest else first
+    return joined
 
 
 def given_values(model: Model, batches: Sequence[Dataset], features: Ints) -> pd.DataFrame:
@@ -104,7 +105,7 @@ def _given_columns(model: Model, batch: Dataset) -> dict[int, pd.Series]:
 
 
 def value_words(value: object) -> str:
-    """A value as people read it: a label, "missing", or a number with up to seven digits or its whole part."""
+    """A value as people read it: a label, "missing", or a number to seven digits or its whole part."""
     if value is None or value is pd.NA or value != value:
         return "missing"
     if isinstance(value, bool) or not isinstance(value, float | int | np.number):

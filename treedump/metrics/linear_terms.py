@@ -52,7 +52,7 @@ class LinearTerms:
 
 
 def linear_terms(model: Model, data: Dataset, purpose: str) -> LinearTerms | None:
-    """The terms, with their means over `data`. None without linear leaves, and a refusal if splits lead to any."""
+    """The terms, with their means over `data`, or None. Refuses linear leaves that lie below splits."""
     trees, linear = model.trees, model.trees.linear
     if linear is None or trees.linear_model is None:
         return None

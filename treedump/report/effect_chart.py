@@ -1,11 +1,12 @@
 """The geometry of one feature's effect on the raw output. `templates/drawings.html` draws it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from treedump.metrics.dependence import Dependence, dependence_of
+from treedump.metrics.dependence import by_covers
+from treedump.metrics.dependence_lines import Lines
 from treedump.model import Model
 from treedump.report.labels import clipped
 from treedump.report.terminal import number_text
@@ -43,13 +44,13 @@ class EffectChart:
 
 def effect_chart(model: Model, feature: int) -> EffectChart:
     """Steps along a numeric feature, or a row of dots for each category."""
-    dependence, shown = dependence_of(model, feature), _distinct_outputs(model.outputs)
-    shown = shown[_widest(np.ptp(dependence.raw[:, shown], axis=0), _MOST_OUTPUTS)]
-    dependence, names = replace(dependence, raw=dependence.raw[:, shown]), output_names(model.outputs)
+    found, shown = by_covers(model, [feature]), _distinct_outputs(model.outputs)
+    shown = shown[_widest(np.ptp(found.means[:, shown], axis=0), _MOST_OUTPUTS)]
+    (lines,), raw, names = found.lines, found.means[:, shown], output_names(model.outputs)
     name, outputs = model.features.name(feature), [names[output] for output in shown]
-    if (abs(dependence.high) < _FAR).any() and np.isnan(dependence.low).sum() <= 1:
-        return _steps(model, name, outputs, dependence)
-    return _categories(name, outputs, dependence)
+    if (abs(lines.high) < _FAR).any() and np.isnan(lines.low).sum() <= 1:
+        return _steps(model, name, outputs, lines, raw)
+    return _categories(name, outputs, lines, raw)
 
 
 def favoured_class(outputs: Outputs) -> str | None:
@@ -83,10 +84,10 @@ def _scale(values: Floats, start: float, stop: float) -> tuple[Floats, list[tupl
     return np.interp(values, [low, high], [start, stop]).round(1), list(zip(places, texts, strict=True))
 
 
-def _steps(model: Model, name: str, outputs: list[str], dependence: Dependence) -> EffectChart:
-    is_missing, is_drawn = np.isnan(dependence.low), (dependence.high > -_FAR) & (dependence.low < _FAR)
-    values, thresholds = dependence.raw[is_drawn], dependence.high[is_drawn][:-1]
-    heights, y_ticks = _scale(np.vstack([values, dependence.raw[is_missing]]), _BOTTOM, _TOP)
+def _steps(model: Model, name: str, outputs: list[str], lines: Lines, raw: Floats) -> EffectChart:
+    is_missing, is_drawn = np.isnan(lines.low), (lines.high > -_FAR) & (lines.low < _FAR)
+    values, thresholds = raw[is_drawn], lines.high[is_drawn][:-1]
+    heights, y_ticks = _scale(np.vstack([values, raw[is_missing]]), _BOTTOM, _TOP)
     right = _RIGHT - _MISSING_ROOM if is_missing.any() else _RIGHT
     places, x_ticks, spacing = _along(thresholds, right)
     ends = [*places.tolist(), right]
@@ -131,8 +132,8 @@ def _largest_steps(model: Model, thresholds: Floats, jumps: Floats, outputs: lis
     return f"{counted(len(thresholds), 'threshold')}. Largest steps: {'; '.join(steps)}."
 
 
-def _categories(name: str, outputs: list[str], dependence: Dependence) -> EffectChart:
-    values = dependence.raw
+def _categories(name: str, outputs: list[str], lines: Lines, raw: Floats) -> EffectChart:
+    values = raw
     shown = _widest(abs(values - np.median(values, axis=0)).max(axis=1), _MOST_CATEGORIES)
     shown = shown[np.argsort(-values[shown, 0], kind="stable")]
     places, x_ticks = _scale(values[shown], _CATEGORY_LEFT, _RIGHT)
@@ -142,7 +143,7 @@ def _categories(name: str, outputs: list[str], dependence: Dependence) -> Effect
         outputs=outputs,
         left=_CATEGORY_LEFT,
         x_ticks=x_ticks,
-        y_ticks=[(y, clipped(dependence.words[at], 20)) for y, at in zip(heights, shown, strict=True)],
+        y_ticks=[(y, clipped(lines.words[at], 20)) for y, at in zip(heights, shown, strict=True)],
         dots=[(series, float(x), heights[row]) for (row, series), x in np.ndenumerate(places)],
         caption=f"The {len(shown)} of {len(values):,} values that stand out most."
         if len(shown) < len(values)

@@ -136,7 +136,7 @@ def output_names(outputs: Outputs) -> list[str]:
 
 
 def output_unit(trees: Trees, outputs: Outputs, output: Literal["raw", "score"]) -> str:
-    """What the raw outputs or the scores are measured in, for an axis: "log-odds", "probability" and so on."""
+    """What the raw outputs or the scores are measured in: "log-odds", "probability" and so on."""
     link = outputs.plain_link
     if output == "raw" and link != PlainLink("identity"):
         units = {"sigmoid": "log-odds", "softmax": "log-odds", "exp": "log of the prediction"}

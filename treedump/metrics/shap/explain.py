@@ -33,7 +33,10 @@ class Explainer:
 
     def batches(self, rows: Dataset) -> Iterator[Explanation]:
         """For one batch of a file, folder or Dask frame after another."""
-        return (self._explanation(part, [batch]) for part, batch in self._computed(rows))
+        n_done = 0
+        for part, batch in self._computed(rows):
+            yield replace(self._explanation(part, [batch]), first_row=n_done)
+            n_done += len(part.values)
 
     def one_row(self, rows: Dataset, position: int) -> Explanation:
         """Of one row of a file or folder, which is read only as far as that row."""
@@ -43,10 +46,10 @@ class Explainer:
                 at = position - n_before
                 origin = replace(batch.origin, rows_before=batch.origin.rows_before + at)
                 one = replace(batch, rows=batch.rows.iloc[at : at + 1], origin=origin)
-                return self._explanation(_compute(self.job, one)[0], [one])
+                return replace(self._explanation(_compute(self.job, one)[0], [one]), first_row=position)
             n_before += len(batch.rows)
         raise UsageError(
-            f"there is no row {position:,}: the data has {counted(n_before, 'row')}, counted from 0."
+            f"there is no row {position:,}: the data has {counted(n_before, 'row')}, from 0."
         )
 
     def sample(self, rows: Dataset, size: int) -> tuple[Explanation, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -47,6 +48,8 @@ class Explanation(display.Displayed):
     batches: tuple[Dataset, ...]
     """The explained rows, as they were given."""
     background: tuple[Dataset, ...] = ()
+    first_row: int = 0
+    """The position of the first row in its file or folder."""
     given: pd.DataFrame | None = None
     """`data`, where the batches no longer have the caller's own values."""
 
@@ -64,14 +67,24 @@ class Explanation(display.Displayed):
     @cached_property
     def index(self) -> pd.Index:
         """That of the explained DataFrame, or else the rows' positions."""
-        index = index_of(self.batches)
-        return pd.RangeIndex(len(self.values)) if index is None else index
+        index, first = index_of(self.batches), self.first_row
+        return pd.RangeIndex(first, first + len(self.values)) if index is None else index
+
+    @property
+    def is_rescaled(self) -> bool:
+        """Whether the values went through a step that is not linear, and so are not Shapley values."""
+        return self.output == "score" and bool(rescaling_notes(self.model.outputs))
 
     @cached_property
     def data(self) -> pd.DataFrame:
         """The rows' values, with a column for each of `feature_names`."""
-        given = given_values(self.model, self.batches, self.features) if self.given is None else self.given
-        return given.set_axis(self.index)
+        return self.values_of(np.arange(len(self.features)))
+
+    def values_of(self, positions: Sequence[int] | Ints) -> pd.DataFrame:
+        """Some columns of `data`, without the cost of the rest."""
+        if self.given is not None:
+            return self.given.iloc[:, list(positions)].set_axis(self.index)
+        return given_values(self.model, self.batches, self.features[list(positions)]).set_axis(self.index)
 
     @cached_property
     def interactions(self) -> Floats | None:
@@ -119,7 +132,7 @@ class Explanation(display.Displayed):
         )
 
     def of_output(self, name: object = None) -> tuple[Explanation, int]:
-        """An explanation that has the named output, and its position there. By default it is the last class's.
+        """An explanation that has the named output, or else the last class's; and its position there.
 
         Raw outputs that belong to members, or that do not rise with the score, give way to the scores.
         """
@@ -141,13 +154,14 @@ class Explanation(display.Displayed):
     def feature_position(self, feature: str | int) -> int:
         return feature_position(feature, self.feature_names, self.model.provenance.source)
 
-    def to_frame(self, first_row: int = 0) -> pd.DataFrame:
+    def to_frame(self, first_row: int | None = None) -> pd.DataFrame:
         """A line for each row and output: `row`, `output`, a column for each feature, and `base_value`.
 
-        With interactions, a column "a & b" for each pair holds both its halves. They are part of the features'
-        values already. A DataFrame's rows keep their index. A name that is taken gets an underscore after it.
+        With interactions, a column "a & b" for each pair holds both its halves. They are within the features'
+        values already. A DataFrame's rows keep their index. A name that is taken gets an underscore.
         """
         n_rows, _, n_outputs = self.values.shape
+        first_row = self.first_row if first_row is None else first_row
         columns = dict(zip(self.feature_names, _lines(self.values), strict=True))
         before = {
             "row": np.arange(first_row, first_row + n_rows).repeat(n_outputs),
@@ -222,7 +236,7 @@ class Explanation(display.Displayed):
         Labels are numbered in its `data`, and stand as they were given in its `display_data`.
         """
         try:
-            import shap
+            import shap  # type: ignore[import-untyped]
         except ImportError:
             raise UsageError("to_shap needs the shap package. Run: pip install shap") from None
         is_lone = len(self.output_names) == 1

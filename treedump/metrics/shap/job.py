@@ -72,7 +72,8 @@ class ShapJob:
         pairs, positions = self._owner_pairs
         shape = (len(rows), len(self.credit.read), self.model.outputs.count)
         try:
-            values, halves = np.zeros(shape), np.zeros((len(rows), len(pairs), shape[2]))
+            values: Floats = np.zeros(shape)
+            halves: Floats = np.zeros((len(rows), len(pairs), shape[2]))
         except MemoryError:
             raise DataError(
                 f"SHAP values of shape {shape} do not fit in memory; explain fewer rows."
@@ -122,7 +123,7 @@ class _PairSharing(NamedTuple):
 
     def share_out(self, halves: Floats) -> Floats:
         shared = np.zeros((len(halves), len(self.pairs), halves.shape[2]))
-        np.add.at(shared, (slice(None), self.target), halves[:, self.source] * self.share[:, None])
+        np.add.at(shared.swapaxes(0, 1), self.target, (halves[:, self.source] * self.share[:, None]).swapaxes(0, 1))
         return shared
 
 
@@ -214,7 +215,8 @@ def _with_covers(model: Model, rows: Dataset, data: Dataset | None, notes: list[
     if stored is not None and data is None:
         if stored.min() < 0:
             raise UnsupportedError(
-                f"{source}: SHAP values weigh nodes by their covers, and some are negative. Give a background."
+                f"{source}: SHAP values weigh nodes by their covers, and some are negative. "
+                "Give a background."
             )
         return model
     cover = rows_by_node(model, data or rows)

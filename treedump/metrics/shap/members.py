@@ -74,7 +74,7 @@ class MemberShap:
         return self._plan.owners[self._plan.pairs]
 
     def write(self, rows: Rows, owners: Ints, values: Floats, pair_positions: Ints, halves: Floats) -> None:
-        """`owners` is the second axis of `values`, and `pair_positions` places `pairs` on that of `halves`."""
+        """`owners` is the second axis of `values`, and `pair_positions` places `pairs` in `halves`."""
         plan, rows, n_outputs = self._plan, self._own(rows), values.shape[2]
         outputs, flat = self.first_output + plan.outputs, _flat(values)
         columns = owners.searchsorted(plan.owners) * n_outputs + outputs
@@ -93,8 +93,8 @@ class MemberShap:
             results[:, :, self.first_output] = 0 - results[:, :, self.first_output + 1]
         if self.linear is not None:
             positions = owners.searchsorted(owners_of(self.model, self.players)[self.linear.features])
-            places = (slice(None), positions, self.first_output + self.linear.outputs)
-            np.add.at(values, places, self.linear.deviations(rows))
+            places = positions * n_outputs + self.first_output + self.linear.outputs
+            np.add.at(flat.T, places, self.linear.deviations(rows).T)
 
     def _own(self, rows: Rows) -> Rows:
         return Rows(in_precision(rows.values, self.model.trees.precision), rows.features)

@@ -44,7 +44,7 @@ def rescaling_notes(outputs: Outputs) -> list[str]:
     if not (curved := list(dict.fromkeys(step_names(curved_steps(outputs.steps))))):
         return []
     return [
-        f"These values are rescaled through the model's {listed(curved)} step{'s' if len(curved) > 1 else ''}. "
+        f"These values are rescaled through the model's output steps ({listed(curved)}). "
         "They add up to the score, but are not its Shapley values, and the base value is the score of the "
         "mean raw output, not the mean score."
     ]
@@ -110,11 +110,11 @@ def _secants(step: OutputStep, ends: Floats, after: Floats) -> Floats:
     run, rise, reach = ends[:-1] - ends[-1], after[:-1] - after[-1], _NEAR * (1 + abs(ends[-1]))
     below, above = step.apply(ends[-1] + 100 * np.array([-reach, reach]))
     is_near = (abs(run) < reach) & (abs(rise) <= abs(above - below) / 10)
-    return np.where(is_near, (above - below) / (200 * reach), rise / run)
+    return np.asarray(np.where(is_near, (above - below) / (200 * reach), rise / run))
 
 
 def _one_at_a_time(step: OutputStep, ends: Floats, after: Floats) -> Floats:
-    """Shape (rows, inputs, outputs): the secants as the inputs leave the base in turn, forward and backward."""
+    """Shape (rows, inputs, outputs): the secants as the inputs leave the base in turn, both ways round."""
     rows, n_in = ends[:-1], ends.shape[1]
     changes = np.zeros((len(rows), n_in, after.shape[1]))
     for order in (range(n_in), reversed(range(n_in))):

@@ -1,0 +1,195 @@
+"""All the rows and the leading features of an explanation: a beeswarm, and bars."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import to_rgba_array
+
+from treedump.metrics.shap.explanation import Explanation
+from treedump.report.feature_axis import has_labels, label_words
+from treedump.report.figures import (
+    CLASS_COLOURS,
+    GREY,
+    INK,
+    LABEL_COLOURS,
+    LOW_TO_HIGH,
+    Chart,
+    add_title,
+    grid_shape,
+    name_rows,
+    new_figure,
+    output_title,
+    panels_of,
+    plain_ticks,
+    short_names,
+)
+from treedump.report.labels import clipped
+from treedump.schema import Floats, Ints
+from treedump.text import counted
+
+_MOST_DOTS = 3_000
+_BINS = 110
+
+
+def subtitle_of(found: Explanation, outputs: list[int], *more: str) -> str:
+    """What a reader must know of the values: their rows, their output, and whether they are rescaled."""
+    n_background = sum(len(found.model.read_rows(batch)) for batch in found.background)
+    parts = [
+        output_title(found.model.outputs, found.output_names[outputs[0]]) if len(outputs) == 1 else "",
+        *more,
+        f"against {counted(n_background, 'background row')}" if n_background else "",
+        "rescaled, so not Shapley values" if found.is_rescaled else "",
+    ]
+    return " · ".join(filter(None, parts))
+
+
+def leaders(sizes: Floats, top: int) -> tuple[Ints, Ints]:
+    """The features to show, the largest first; and the rest, of which there is never just one."""
+    order = np.argsort(-sizes, kind="stable")
+    n_shown = len(order) if len(order) <= top + 1 else top
+    return order[:n_shown], order[n_shown:]
+
+
+def dot_rows(n_rows: int) -> Ints:
+    """The rows to draw, in random order, so that no kind of row covers the others."""
+    return np.random.default_rng(0).permutation(n_rows)[:_MOST_DOTS]
+
+
+def rows_text(n_drawn: int, n_rows: int) -> str:
+    return counted(n_rows, "row") if n_drawn == n_rows else f"{n_drawn:,} of {n_rows:,} rows, at random"
+
+
+def bars(found: Explanation, outputs: list[int], top: int) -> Chart:
+    sizes = abs(found.values[:, :, outputs]).mean(axis=0)
+    shown, rest = leaders(sizes.sum(axis=1), top)
+    names, lengths = _names(found, shown, rest), np.vstack([sizes[shown], sizes[rest].sum(axis=0)])
+    lengths = lengths[: len(names)]
+    with new_figure(6, 1.3 + 0.3 * max(len(names), 3), names) as figure:
+        axes, ends = figure.subplots(), lengths.cumsum(axis=1)
+        for column, output in enumerate(outputs):
+            colours = [CLASS_COLOURS[column]] * len(shown) + [
+                GREY if len(outputs) == 1 else CLASS_COLOURS[column]
+            ]
+            name = output_title(found.model.outputs, found.output_names[output])
+            starts = ends[:, column] - lengths[:, column]
+            drawn = axes.barh(range(len(names)), lengths[:, column], 0.68, starts, color=colours, label=name)
+        axes.bar_label(drawn, [amount_text(end, ends.max()) for end in ends[:, -1]], padding=4, color=INK)
+        if len(outputs) > 1:
+            axes.legend(loc="lower right")
+        axes.set_xlim(0, 1.12 * ends.max() or 1)
+        axes.xaxis.set_major_formatter(plain_ticks())
+        axes.set_xlabel(f"mean size of the SHAP value ({found.unit})")
+        name_rows(axes, names)
+        add_title(
+            figure,
+            "What moves the output most",
+            subtitle_of(found, outputs, counted(len(found.values), "row")),
+        )
+    return figure
+
+
+def beeswarm(found: Explanation, outputs: list[int], top: int) -> Chart:
+    drawn = dot_rows(len(found.values))
+    values = found.values[:, :, outputs][drawn]
+    shown, rest = leaders(abs(found.values[:, :, outputs]).mean(axis=0).sum(axis=1), top)
+    names, (down, across) = _names(found, shown, rest), grid_shape(len(outputs), 3)
+    values = np.concatenate([values[:, shown], values[:, rest].sum(axis=1, keepdims=True)], axis=1)[
+        :, : len(names)
+    ]
+    given = [column.iloc[drawn] for _, column in found.values_of(shown).items()]
+    colours = [*map(dot_colours, given), to_rgba_array([GREY] * len(drawn))]
+    ends = float(np.nanmin(values, initial=0)), float(np.nanmax(values, initial=0))
+    width = 6.6 if across == 1 else 1 + 3.3 * across
+    with new_figure(width, 1.3 + down * 0.44 * max(len(names), 3), names) as figure:
+        panels = panels_of(figure, len(outputs), down, across, sharex=True)
+        for panel, (axes, output) in enumerate(zip(panels, outputs, strict=True)):
+            for row, own in enumerate(values[:, :, panel].T):
+                is_labelled = row < len(given) and has_labels(given[row])
+                heights = row + (0.14 + 0.6 * _swarm(own, ends) if is_labelled else _swarm(own, ends))
+                size = float(np.clip(5000 / len(own), 5, 22))
+                axes.scatter(own, heights, size, colours[row], linewidths=0, rasterized=len(own) > 100)
+                if is_labelled:
+                    _name_labels(
+                        axes, row, own, given[row], (ends[1] - ends[0]) / (14 * (width - 1) / across)
+                    )
+            axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+            axes.grid(axis="y", linestyle=":")
+            axes.set_title(
+                output_title(found.model.outputs, found.output_names[output]) if len(outputs) > 1 else ""
+            )
+            axes.spines["left"].set_visible(False)
+            axes.xaxis.set_major_formatter(plain_ticks())
+            axes.set_xlabel(f"SHAP value ({found.unit})" if panel >= len(outputs) - across else "")
+            name_rows(axes, names)
+        scale = figure.colorbar(
+            ScalarMappable(cmap=LOW_TO_HIGH), ax=panels, aspect=30, shrink=0.6 / down, pad=0.02
+        )
+        scale.set_ticks([0, 1], labels=["low", "high"])
+        has_blanks = any(column.isna().any() for column in given)
+        scale.set_label("feature value (grey: missing)" if has_blanks else "feature value", labelpad=-12)
+        scale.ax.tick_params(length=0)
+        scale.ax.spines[:].set_visible(False)
+        add_title(
+            figure,
+            "How each feature moves the output",
+            subtitle_of(found, outputs, rows_text(len(drawn), len(found.values))),
+        )
+    return figure
+
+
+def amount_text(amount: float, largest: float, sign: str = "") -> str:
+    """To the three digits of the largest amount, so that all have the same decimals."""
+    decimals = int(np.clip(2 - np.floor(np.log10(largest)), 0, 12)) if 0 < largest < np.inf else 2
+    return f"{amount + 0:{sign},.{decimals}f}".replace("-", "\N{MINUS SIGN}")
+
+
+def common_labels(column: pd.Series) -> dict[str, str]:
+    """A colour for each of the commonest labels."""
+    return dict(zip(label_words(column.dropna()).value_counts().index, LABEL_COLOURS, strict=False))
+
+
+def dot_colours(column: pd.Series) -> Floats:
+    """Numbers by their rank, which no outlier can wash out; common labels by name; the rest grey."""
+    if has_labels(column):
+        return to_rgba_array(label_words(column).map(common_labels(column)).fillna(GREY).tolist())
+    ranks = column.rank().to_numpy(np.float64, na_value=np.nan)
+    low, high = np.nanmin(ranks, initial=np.inf), np.nanmax(ranks, initial=-np.inf)
+    return np.asarray(LOW_TO_HIGH((ranks - low) / (high - low) if high > low else 0 * ranks + 0.5))
+
+
+def _names(found: Explanation, shown: Ints, rest: Ints) -> list[str]:
+    names = short_names(found.feature_names[feature] for feature in shown)
+    return [*names, f"{len(rest):,} others together"] if len(rest) else names
+
+
+def _swarm(values: Floats, ends: tuple[float, float]) -> Floats:
+    """Vertical offsets that stack the dots of each narrow bin outward from the line."""
+    bins = np.rint(_BINS * (np.nan_to_num(values) - ends[0]) / (ends[1] - ends[0] or 1)).astype(np.intp)
+    counts, place = np.bincount(bins), pd.Series(bins).groupby(bins).cumcount().to_numpy()
+    # The square root keeps a sparse tail in view beside one crowded bin.
+    heights = np.minimum(0.09 * (counts - 1), 0.76 * np.sqrt(counts / counts.max()))
+    return np.asarray((place / np.maximum(counts - 1, 1)[bins] - 0.5) * heights[bins])
+
+
+def _name_labels(axes: Axes, row: int, values: Floats, column: pd.Series, per_letter: float) -> None:
+    """Write each common label above its dots, in their colour. Neighbours give way to each other."""
+    words, colours = label_words(column).to_numpy(), common_labels(column)
+    centres = {label: float(np.median(values[words == label])) for label in colours}
+    labels = sorted(centres, key=centres.__getitem__)
+    wanted = np.array([centres[label] for label in labels])
+    halves = np.array([per_letter * (len(clipped(label, 14)) + 1.5) / 2 for label in labels])
+    room = np.append(0, (halves[1:] + halves[:-1]).cumsum())
+    places = (
+        np.maximum.accumulate(wanted - room) + np.minimum.accumulate((wanted - room)[::-1])[::-1]
+    ) / 2 + room
+    for label, place in zip(labels, places, strict=True):
+        axes.text(
+            place,
+            row - 0.13,
+            clipped(label, 14),
+            color=colours[label],
+            ha="center",
+            va="bottom",
+            fontsize=7.5,
+        )
