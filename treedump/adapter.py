@@ -59,10 +59,8 @@ class _Fitted(BaseEstimator):  # type: ignore[misc]
         """Each input feature's share of the `importance` type; by default, that of `select_features`."""
         required, optional = ((), RANKINGS) if self.importance is None else ([self.importance], ())
         table = measure([self.model], required, optional)
-        if (
-            (table.used >= self.n_features_in_).any()
-            or (self.model.trees.linear is not None
-            and self.model.members)
+        if (table.used >= self.n_features_in_).any() or (
+            self.model.trees.linear is not None and self.model.members
         ):
             # An AttributeError would be reported as a missing attribute, and the cause would be lost.
             raise UnsupportedError(

@@ -55,8 +55,10 @@ def dependence_figure(found: Dependence, output: object = None, *, individual: b
     elif (
         individual
         or len(found.lines) > 1
-        or ([len(labels) for labels in model.outputs.classes] == [2] == [len(model.outputs.score_names)]
-        and (found.output == "score" or not model.members))
+        or (
+            [len(labels) for labels in model.outputs.classes] == [2] == [len(model.outputs.score_names)]
+            and (found.output == "score" or not model.members)
+        )
     ):
         shown = [len(names) - 1]
     else:
@@ -179,7 +181,11 @@ def _draw(
     axes: Axes, found: Dependence, layout: _Layout, values: Floats, colour: str, *, is_faint: bool
 ) -> Line2D:
     """`values` has a column for each curve. Gives one of them, for a legend."""
-    style: dict[str, Any] = {"color": colour, "alpha": 0.2 if is_faint else 1, "linewidth": 0.7 if is_faint else 2}
+    style: dict[str, Any] = {
+        "color": colour,
+        "alpha": 0.2 if is_faint else 1,
+        "linewidth": 0.7 if is_faint else 2,
+    }
     dots = {**style, "marker": "o", "markersize": 3 if is_faint else 7, "markeredgewidth": 0}
     lines, joined = found.lines[0], values[layout.joined]
     for line in layout.alone:
@@ -201,7 +207,12 @@ def _draw(
 
 def _heat_map(figure: Chart, found: Dependence, layouts: list[_Layout], means: Floats, unit: str) -> None:
     axes, (across, up) = figure.subplots(), layouts
-    scale: dict[str, Any] = {"cmap": "RdYlBu_r", "vmin": np.nanmin(means), "vmax": np.nanmax(means), "rasterized": True}
+    scale: dict[str, Any] = {
+        "cmap": "RdYlBu_r",
+        "vmin": np.nanmin(means),
+        "vmax": np.nanmax(means),
+        "rasterized": True,
+    }
     for columns, x_edges in _blocks(across, found.sample is not None):
         for rows, y_edges in _blocks(up, found.sample is not None):
             mesh = axes.pcolormesh(x_edges, y_edges, means[np.ix_(columns, rows)].T, **scale)

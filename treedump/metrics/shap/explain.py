@@ -14,7 +14,6 @@ from treedump.metrics.given_values import sample_with_values, snapshot
 from treedump.metrics.shap.explanation import Explanation
 from treedump.metrics.shap.job import ShapJob, ShapValues, prepare
 from treedump.model import Model
-from treedump.text import counted
 
 _VALUES_AT_ONCE = 2**22
 _FEWEST_SAMPLED = 100
@@ -48,9 +47,7 @@ class Explainer:
                 one = replace(batch, rows=batch.rows.iloc[at : at + 1], origin=origin)
                 return replace(self._explanation(_compute(self.job, one)[0], [one]), first_row=position)
             n_before += len(batch.rows)
-        raise UsageError(
-            f"there is no row {position:,}: the data has {counted(n_before, 'row')}, from 0."
-        )
+        raise UsageError(f"there is no row {position:,}; the last is {n_before - 1:,}.")
 
     def sample(self, rows: Dataset, size: int) -> tuple[Explanation, int]:
         """Of at most `size` random rows, and fewer if the model is very wide; and how many rows there were."""

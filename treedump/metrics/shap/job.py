@@ -123,7 +123,9 @@ class _PairSharing(NamedTuple):
 
     def share_out(self, halves: Floats) -> Floats:
         shared = np.zeros((len(halves), len(self.pairs), halves.shape[2]))
-        np.add.at(shared.swapaxes(0, 1), self.target, (halves[:, self.source] * self.share[:, None]).swapaxes(0, 1))
+        np.add.at(
+            shared.swapaxes(0, 1), self.target, (halves[:, self.source] * self.share[:, None]).swapaxes(0, 1)
+        )
         return shared
 
 
