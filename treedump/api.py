@@ -41,7 +41,7 @@ def importance(
 ) -> pd.DataFrame:
     """A row for each feature, unused ones too, and a column for each type, in the library's own units.
 
-    `types` is a name or a list. None gives all that the file and the data allow, except "oob" and
+    `types` is a name or a list. None gives all that the file and the data allow, except "stored", "oob" and
     "holdout_gain", which are right only on particular rows. A type that is named and cannot be
     computed is an error. `encoded` reports a pipeline's encoded columns instead of its inputs.
     Further keywords, such as `metric` and `repeats`, go to `permutation_importance`.

@@ -51,3 +51,12 @@ def test_importances(case):
 @pytest.mark.parametrize("case", READABLE, ids=str)
 def test_nothing_foreign_is_reported(case):
     assert case.load().provenance.foreign_callables == ()
+
+
+@pytest.mark.parametrize("case", [case for case in cases() if case.expected.get("labels")], ids=str)
+def test_labels(case):
+    found = case.load().predict(case.rows, output="label")[:, 0].tolist()
+    for label, wanted in zip(found, case.expected["labels"], strict=True):
+        assert wanted is None or str(label).removesuffix(".0") == str(wanted).removesuffix(
+            ".0"
+        )  # None is a tie.

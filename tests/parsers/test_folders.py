@@ -83,8 +83,9 @@ def test_a_damaged_model_is_never_passed_over():
         pickle.dumps(LinearRegression().fit(ROWS, ROWS[:, 0])),
         pickle.dumps(np.loadtxt),
         b"version https://git-lfs.github.com/spec/v1\n",
+        b"\7\0\1\2 steps in another tool's format",
     ],
-    ids=["scaler", "linear model", "code", "pointer"],
+    ids=["scaler", "linear model", "code", "pointer", "unknown"],
 )
 def test_a_neighbour_that_may_be_part_of_the_model_stops_scoring(neighbour):
     packed = as_zip({"model.pkl": PICKLED, "other.pkl": neighbour})

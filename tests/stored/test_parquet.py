@@ -53,7 +53,7 @@ def contents(value):
         return value.shape, np.where(np.isnan(value), np.nan, value.astype(np.float64)).tobytes()
     if isinstance(value, tuple | list):
         return [(isinstance(item, bool), isinstance(item, int), contents(item)) for item in value]
-    return value
+    return "NaN" if value != value else value
 
 
 def holds(new, old):

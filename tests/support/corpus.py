@@ -8,6 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 import treedump
+from tests.support.containers import as_zip
+from treedump.parsers.source import opened
 
 CORPUS = Path(__file__).parent.parent / "fixtures" / "corpus"
 
@@ -56,3 +58,11 @@ def case(pattern):
     """The one case whose name matches."""
     (found,) = cases(pattern)
     return found
+
+
+def edited(case, change):
+    """A case's archive or folder as a zip, after `change(files)` has had its way with the dict of files."""
+    with opened(case.path if case.path.is_dir() else case.path.read_bytes()) as source:
+        files = {name: source.read(name) for name in source.files}
+    change(files)
+    return as_zip(files)

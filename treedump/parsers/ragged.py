@@ -152,3 +152,10 @@ def counting(sizes: Ints) -> Ints:
     starts = offsets_of(sizes)
     check_limit("nodes", int(starts[-1]), MAX_NODES)
     return np.arange(starts[-1], dtype=np.int32) - np.repeat(starts[:-1].astype(np.int32), sizes)
+
+
+def by_feature(nodes: Ints, feature: Ints) -> list[tuple[int, Ints]]:
+    """The nodes, grouped by the feature that each splits on."""
+    ordered = nodes[np.argsort(feature[nodes], kind="stable")]
+    features, starts = np.unique(feature[ordered], return_index=True)
+    return list(zip(features.tolist(), np.split(ordered, starts[1:]), strict=False))

@@ -18,6 +18,7 @@ _KINDS: dict[OtherContent, dict[bytes, str]] = {
         rb"(?s).{0,500}<PMML": "it is PMML, which treedump does not read.",
         rb"\x89HDF": f"it is an HDF5 file (data, or a neural network), {_NOT_A_MODEL}",
         rb"(?s)PK\x03\x04.*?/data\.pkl": f"it is a PyTorch file, {_NOT_A_MODEL}",
+        rb"(?s)\s*\{.*ml\.combust\.mleap": "it describes an MLeap bundle, which treedump does not read.",
         rb"ZF0x": "it was compressed by a joblib older than 0.10, which treedump does not read.",
         rb"RD[AX]\d\n|X\n\0\0\0[\2\3]": "it is an R object; save the model in its library's own format.",
         rb"\xef\xbf\xbd[\2-\5]|\xc2\x80[\2-\5]": (
@@ -55,6 +56,4 @@ def unrecognised(data: bytes) -> NoTreesError:
         for pattern, sentence in sentences.items():
             if re.match(pattern, start):
                 return NoTreesError(sentence, content)
-    return NoTreesError(
-        "it is not a model in any format that treedump reads, or its start is damaged.", "unknown"
-    )
+    return NoTreesError("it is not a model in any format that treedump reads, or its start is damaged.")

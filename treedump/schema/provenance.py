@@ -56,6 +56,8 @@ class Provenance:
     """The importance type that the library reports by default."""
     default_importance_note: str | None = None
     """A sentence that says so in the library's own words."""
+    stored_importances: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """What the library worked out in training, by its own word for it and then by feature name."""
     strict_thresholds: bool = False
     """The file writes `x < t`, so people are shown that form, with the next value up."""
     is_part: bool = False

@@ -215,6 +215,7 @@ class Features(v1.Features, frozen=True):
 
 
 class Provenance(v1.Provenance, frozen=True):
+    stored_importances: dict[str, dict[str, float]] = {}
     is_part: bool = False
 
 

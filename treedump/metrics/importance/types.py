@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from treedump.data.dataset import Dataset
+from treedump.errors import NotRecordedError
 from treedump.metrics.importance.split_totals import SplitTotals
 from treedump.metrics.permutation.options import Shuffling
 from treedump.metrics.statistics import require_one_unit
@@ -169,6 +170,22 @@ def holdout_gain(job: Measurement) -> Floats:
     return credit.share_out(holdout_gain(job.splits.model, job.dataset)[credit.read])
 
 
+def stored(job: Measurement) -> DetailedValues:
+    """The numbers that the library wrote into the file. They are not worked out from the trees."""
+    provenance, features = job.splits.model.provenance, job.splits.features
+    if not (tables := provenance.stored_importances):
+        raise NotRecordedError(f"{provenance.source}: the file stores no importances of its own.")
+    if not all(set(features.all_names()).issuperset(table) for table in tables.values()):
+        raise NotRecordedError(
+            f"{provenance.source}: its stored importances are of other columns than these."
+        )
+    names = [features.name(feature) for feature in job.splits.used.tolist()]
+    columns = {title: np.array([table.get(name, 0.0) for name in names]) for title, table in tables.items()}
+    first = next(iter(columns))
+    note = f"{provenance.source}: stored is {provenance.library}'s {first}, as the file has it."
+    return DetailedValues(columns.pop(first), columns, notes=(note,))
+
+
 def _gain_unit(model: Model) -> Hashable:
     return model.training.gain_unit
 
@@ -231,6 +248,12 @@ TYPES = {
     ),
     "holdout_gain": ImportanceType(
         holdout_gain, "a feature's gain on unseen rows", ("data", "target"), _output_unit, on_request=True
+    ),
+    "stored": ImportanceType(
+        stored,
+        "the importance that the file stores",
+        unit=lambda model: tuple(model.provenance.stored_importances)[:1],
+        on_request=True,
     ),
 }
 TYPES["split"] = replace(TYPES["weight"], on_request=True)

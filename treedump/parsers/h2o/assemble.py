@@ -11,6 +11,7 @@ from treedump.parsers.boosting import unused_hints
 from treedump.parsers.h2o import forests, one_hot
 from treedump.parsers.h2o.calibration import read_calibration
 from treedump.parsers.h2o.description import Mojo, read_description
+from treedump.parsers.h2o.details import read_details
 from treedump.parsers.options import Options
 from treedump.parsers.source import Source
 from treedump.rewrite.combine.final import final_steps
@@ -30,7 +31,8 @@ _READERS: dict[str, Callable[[Mojo], Model]] = {
     "xgboost": one_hot.read_xgboost,
     "glm": one_hot.read_glm,
 }
-_PLAIN_ENCODINGS = ("AUTO", "Enum", "SortByResponse")
+_PLAIN_ENCODINGS = ("AUTO", "Enum", "OneHotInternal", "SortByResponse")
+_FLOAT32_SLACK = 2.0**-21
 _LOGIT_RANGE = np.array([1 / (1 + np.exp(19)), 1 - 1e-9])
 
 
@@ -49,17 +51,36 @@ def _read_one(mojo: Mojo) -> Model:
     if settings.algo not in _READERS:
         raise UnsupportedError("it is a stack within a stack, which treedump does not read.")
     model = _READERS[settings.algo](mojo)
-    if settings.encoding not in _PLAIN_ENCODINGS:
-        reason = f"its categorical_encoding is {settings.encoding[:40]}, which treedump does not replay."
+    details = read_details(mojo.source)
+    model = _with_stored_importance(model, details.relative_importance())
+    # XGBoost's own files do not say that their columns are encoded ones.
+    encoding = (settings.algo == "xgboost" and details.word("categorical_encoding")) or settings.encoding
+    if encoding not in _PLAIN_ENCODINGS:
+        reason = f"its categorical_encoding is {encoding[:40]}, which treedump does not replay."
         model = replace(model, blockers=(Blocker("leaf", reason), *model.blockers))
     if settings.offset_column is not None or settings.has_offset:
         model = _with_offset(model, settings.offset_column)
     if [len(labels) for labels in model.outputs.classes] != [2]:
         return model
-    decision = Threshold(settings.default_threshold, inclusive=True)
+    # The threshold is the score of some training row, which XGBoost rounded and treedump does not.
+    slack = _FLOAT32_SLACK if settings.algo == "xgboost" else 0
+    decision = Threshold(settings.default_threshold * (1 - slack), inclusive=True)
     return replace(
         model, outputs=replace(model.outputs, decision=decision, calibration=read_calibration(mojo))
     )
+
+
+def _with_stored_importance(model: Model, listed: dict[str, float]) -> Model:
+    """H2O's table leaves out the missing values of a node that has few. The trees do not record that."""
+    trees, names = model.trees, model.feature_names
+    if trees.gain is None or not listed or not set(names).issuperset(listed):
+        return model
+    totals = np.bincount(trees.feature[trees.splits], trees.gain[trees.splits], len(names))[: len(names)]
+    provenance = replace(model.provenance, stored_importances={"relative_importance": listed})
+    if not np.allclose(totals, [listed.get(name, 0) for name in names], rtol=1e-3):
+        note = "H2O's relative_importance is near total_gain. Its own numbers are the type stored."
+        provenance = replace(provenance, default_importance_note=note)
+    return replace(model, provenance=provenance)
 
 
 def _with_offset(model: Model, column: str | None) -> Model:

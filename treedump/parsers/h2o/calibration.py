@@ -56,4 +56,4 @@ def _searched(x: Floats, wanted: Floats) -> Ints:
             np.where(x[middle] < wanted, middle + 1, low),
             np.where(x[middle] > wanted, middle - 1, high),
         )
-    return middle
+    return np.asarray(middle)

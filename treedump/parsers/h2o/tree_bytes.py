@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.errors import ModelFileError, damaged_file, unknown_part
+from treedump.parsers.boosting import recorded
 from treedump.parsers.h2o.description import Mojo
-from treedump.parsers.ragged import lengths, refuse_trees
+from treedump.parsers.ragged import by_feature, lengths, refuse_trees
 from treedump.schema import CategorySets, Flags, Floats, Ints, Trees, build_trees
-from treedump.schema.arrays import offsets_of, owners_of, spans
+from treedump.schema.arrays import offsets_of, spans
 from treedump.schema.limits import MAX_DEPTH, check_expansion
 from treedump.schema.proportions import ratio
 from treedump.schema.thresholds import step
@@ -22,6 +23,17 @@ from treedump.schema.thresholds import step
 _LEFT_IS_LEAF, _RIGHT_IS_LEAF, _TEST, _LENGTH_BYTES = 0b110000, 0b11000000, 0b1100, 0b11
 _NUMBER, _SMALL_SET, _LARGE_SET, _NO_TEST = 0, 8, 12, -1
 _ONLY_MISSING_GOES_RIGHT, _MISSING_LEFT, _LAST_MISSING_WAY = 1, (2, 4), 5
+_LEFT_KINDS = (0, 1, 2, 3, _LEFT_IS_LEAF)
+_IS_KNOWN_KIND = np.isin(
+    np.arange(256),
+    [
+        left | test | right
+        for left in _LEFT_KINDS
+        for test in (_NUMBER, _SMALL_SET, _LARGE_SET)
+        for right in (0, _RIGHT_IS_LEAF)
+    ],
+)
+_LENGTH_MASKS = 256 ** np.arange(5) - 1
 _LONE_LEAF = b"\0\xff\xff"
 _HEADER_BYTES, _LEAF_BYTES, _LONGEST_READ = 4, 4, 16
 _STATISTICS = np.dtype(
@@ -38,13 +50,18 @@ _BYTES_PER_NODE = 200
 _CELLS_AT_ONCE = 2**21
 
 
-class _Nodes(NamedTuple):
-    """In the order of their bytes, which is each tree's preorder."""
+class _Splits(NamedTuple):
+    """The splits of all trees, in the order of their bytes, which is each tree's preorder."""
 
     start: Ints
-    right_start: Ints
-    """Where a split's right subtree starts; -1 at a leaf."""
     test: Ints
+    tree: Ints
+    node: Ints
+    """Its place among all nodes. In each tree, the children of split k are the nodes 2k + 1 and 2k + 2."""
+    children: Ints
+    """Shape (splits, 2)."""
+    child_starts: Ints
+    """Shape (splits, 2)."""
 
 
 def read_trees(mojo: Mojo) -> Trees:
@@ -67,25 +84,28 @@ def read_trees(mojo: Mojo) -> Trees:
     ]
     ends, content = offsets_of(lengths(files)), b"".join([*files, bytes(_LONGEST_READ)])
     check_expansion("its nodes", _BYTES_PER_NODE * len(content) // 6)
-    nodes = _walk(content, ends, np.array([file.startswith(_LONE_LEAF[1:], 1) for file in files]))
-    offsets = nodes.start.searchsorted(ends)
-    splits = np.flatnonzero(nodes.right_start >= 0)
-    children = np.stack([splits + 1, nodes.start.searchsorted(nodes.right_start[splits])], axis=1)
-    tests, is_turned = _tests(content, nodes, mojo.levels)
-    statistics = _statistics(mojo, names, offsets, splits, children)
-    children[is_turned[splits]] = children[is_turned[splits], ::-1]
-    left, right = np.full((2, len(nodes.start)), -1)
-    left[splits], right[splits] = children.T - offsets[owners_of(offsets)[splits]]
+    is_lone_leaf = np.array([file.startswith(_LONE_LEAF[1:], 1) for file in files])
+    splits = _walk(content, ends, is_lone_leaf)
+    offsets = offsets_of(2 * np.bincount(splits.tree, minlength=len(files)) + 1)
+    tests, sets, is_turned = _tests(content, splits, mojo.levels)
+    first, second = splits.children.T - offsets[splits.tree]
+    tests |= {"left": np.where(is_turned, second, first), "right": np.where(is_turned, first, second)}
+    nodes = _statistics(mojo, names, offsets, splits)
+    for name, values in tests.items():
+        nodes[name] = np.full(offsets[-1], -1, dtype=np.int32 if values.dtype.kind == "i" else values.dtype)
+        nodes[name][splits.node] = values
+    value = np.zeros(offsets[-1], dtype=np.float32)
+    value[splits.children] = _at(content, splits.child_starts, "<f4")
+    value[splits.node] = 0
+    value[offsets[:-1][is_lone_leaf]] = _at(content, ends[:-1][is_lone_leaf] + len(_LONE_LEAF), "<f4")
     return build_trees(
         precision="float64",
         sizes=np.diff(offsets),
-        left=left,
-        right=right,
-        value=np.where(left < 0, _at(content, nodes.start, "<f4"), 0),
+        value=value,
+        sets=sets,
         output=output,
         round=rounds if mojo.settings.algo == "gbm" else np.zeros_like(rounds),
-        **tests,
-        **statistics,
+        **nodes,
     )
 
 
@@ -98,109 +118,115 @@ def _check_presence(is_present: Flags) -> None:
 
 
 def _at(content: bytes, positions: Ints, kind: str) -> NDArray[Any]:
-    """The numbers that start at these bytes. Integers come back as int64."""
+    """The numbers that start at these bytes."""
     dtype = np.dtype(kind)
-    every = np.ndarray(len(content) - dtype.itemsize + 1, dtype, content, strides=(1,))
-    return every[positions] if dtype.kind == "f" else every[positions].astype(np.int64)
+    return np.ndarray(len(content) - dtype.itemsize + 1, dtype, content, strides=(1,))[positions]
 
 
-def _walk(content: bytes, ends: Ints, is_lone_leaf: Flags) -> _Nodes:
+def _walk(content: bytes, ends: Ints, is_lone_leaf: Flags) -> _Splits:
     """Every subtree must fill its bytes exactly, so there can be no more nodes than the bytes allow."""
 
     def refuse(faulty: Flags) -> None:
-        refuse_trees(
-            faulty, lambda _: "its nodes do not fit its bytes", ends[:-1].searchsorted(owned, "right") - 1
-        )
+        refuse_trees(faulty, lambda _: "its nodes do not fit its bytes", tree)
 
-    owned, stop, is_leaf = ends[:-1], ends[1:], is_lone_leaf
-    start, levels = np.where(is_lone_leaf, owned + len(_LONE_LEAF), owned), list[Ints]()
-    while len(start):
-        if len(levels) > 2 * MAX_DEPTH:
-            raise ModelFileError(f"a tree is deeper than the limit of {MAX_DEPTH:,} levels.")
-        refuse(np.where(is_leaf, stop - start != _LEAF_BYTES, stop - start < _HEADER_BYTES + 2 * _LEAF_BYTES))
-        levels.append(np.stack(np.broadcast_arrays(start[is_leaf], -1, _NO_TEST)))
-        start, stop, owned = start[~is_leaf], stop[~is_leaf], owned[~is_leaf]
+    tree = np.arange(len(is_lone_leaf), dtype=np.int32)
+    refuse(is_lone_leaf & (np.diff(ends) != len(_LONE_LEAF) + _LEAF_BYTES))
+    tree, start, stop = tree[~is_lone_leaf], ends[:-1][~is_lone_leaf], ends[1:][~is_lone_leaf]
+    # A split's slot is twice its parent's place among the splits that were found, plus its side.
+    slot, n_found, levels = np.full(len(tree), -1), 0, list[tuple[Ints, ...]]()
+    while len(start) or not levels:
+        if len(levels) > MAX_DEPTH:
+            raise ModelFileError(f"tree {tree[0]} is deeper than the limit of {MAX_DEPTH:,} levels.")
+        refuse(stop - start < _HEADER_BYTES + 2 * _LEAF_BYTES)
         kind, test, after_test = _headers(content, start)
         refuse(after_test > stop)
-        has_left_leaf = kind & _LEFT_IS_LEAF != 0
-        width = np.where(has_left_leaf, 0, (kind & _LENGTH_BYTES) + 1)
-        left_length = _at(content, after_test, "<u4") & ((1 << 8 * width) - 1)
-        middle = after_test + width + np.where(has_left_leaf, _LEAF_BYTES, left_length)
-        levels.append(np.stack([start, middle, test]))
-        start, stop = np.append(after_test + width, middle), np.append(middle, stop)
-        is_leaf, owned = np.append(has_left_leaf, kind & _RIGHT_IS_LEAF != 0), np.tile(owned, 2)
-    found = np.concatenate(levels, axis=1)
-    return _Nodes(*found[:, found[0].argsort(kind="stable")])
+        is_leaf = np.stack([kind & _LEFT_IS_LEAF, kind & _RIGHT_IS_LEAF], axis=1) != 0
+        width = np.where(is_leaf[:, 0], 0, (kind & _LENGTH_BYTES) + 1)
+        length = np.where(is_leaf[:, 0], _LEAF_BYTES, _at(content, after_test, "<u4") & _LENGTH_MASKS[width])
+        middle = after_test + width + length
+        refuse((middle > stop) | (is_leaf[:, 1] & (stop - middle != _LEAF_BYTES)))
+        child_starts, deeper = np.stack([after_test + width, middle], axis=1), np.flatnonzero(~is_leaf)
+        levels.append((start, test, tree, slot, child_starts))
+        slot, n_found, tree = 2 * n_found + deeper, n_found + len(start), tree[deeper // 2]
+        start, stop = child_starts.take(deeper), np.stack([middle, stop], axis=1).take(deeper)
+    return _in_preorder(*map(np.concatenate, zip(*levels, strict=True)))
+
+
+def _in_preorder(start: Ints, test: Ints, tree: Ints, slot: Ints, child_starts: Ints) -> _Splits:
+    order = start.argsort(kind="stable")
+    left_child = np.empty_like(order)
+    left_child[order] = 2 * np.arange(len(order)) + tree[order] + 1
+    node = np.where(slot < 0, left_child - 1, left_child[slot // 2] + slot % 2)
+    children = left_child[order, None] + np.arange(2)
+    return _Splits(
+        start[order], test[order], tree[order], node[order], children, child_starts.take(order, axis=0)
+    )
 
 
 def _headers(content: bytes, start: Ints) -> tuple[Ints, Ints, Ints]:
     """Each split's kind, the kind of its test, and where that test ends."""
     kind, missing_way = _at(content, start, "u1"), _at(content, start + 3, "u1")
-    test = np.where(missing_way == _ONLY_MISSING_GOES_RIGHT, _NO_TEST, kind & _TEST)
-    is_known = (kind & _TEST != 4) & (missing_way >= 1) & (missing_way <= _LAST_MISSING_WAY)
-    is_known &= np.isin(kind & (_LEFT_IS_LEAF | _LENGTH_BYTES), (0, 1, 2, 3, _LEFT_IS_LEAF))
-    if not (is_known & np.isin(kind & _RIGHT_IS_LEAF, (0, _RIGHT_IS_LEAF))).all():
+    if not (_IS_KNOWN_KIND[kind] & (missing_way >= 1) & (missing_way <= _LAST_MISSING_WAY)).all():
         raise unknown_part("a split is of an unknown kind")
-    large_set_bytes = 6 + (_at(content, start + _HEADER_BYTES + 2, "<u4") + 7) // 8
-    test_bytes = np.select([test == _NO_TEST, test == _LARGE_SET], [0, large_set_bytes], 4)
-    return kind, test, start + _HEADER_BYTES + test_bytes
+    test = (kind & _TEST).astype(np.int8)
+    test[missing_way == _ONLY_MISSING_GOES_RIGHT] = _NO_TEST
+    end, large = start + np.where(test == _NO_TEST, _HEADER_BYTES, _HEADER_BYTES + 4), test == _LARGE_SET
+    end[large] += 2 + (_at(content, start[large] + _HEADER_BYTES + 2, "<u4").astype(np.int64) + 7) // 8
+    return kind, test, end
 
 
 def _tests(
-    content: bytes, nodes: _Nodes, levels: Mapping[int, Sequence[str]]
-) -> tuple[dict[str, Any], Flags]:
-    """Arguments of `build_trees`, and the splits whose children change places so as to list fewer levels."""
-    feature, is_split = _at(content, nodes.start + 1, "<u2"), nodes.right_start >= 0
-    missing_left = np.isin(_at(content, nodes.start + 3, "u1"), _MISSING_LEFT)
-    bound = _at(content, nodes.start + _HEADER_BYTES, "<f4")
-    threshold = np.where(nodes.test == _NUMBER, step(bound, "float64", -np.inf), np.inf)
-    on_factor = is_split & np.isin(feature, list(levels))
-    if (~on_factor & (nodes.test > _NUMBER)).any():
+    content: bytes, splits: _Splits, levels: Mapping[int, Sequence[str]]
+) -> tuple[dict[str, NDArray[Any]], CategorySets | None, Flags]:
+    """Fields of `Trees` by split, their sets, and which splits swap their children to list fewer levels."""
+    feature = _at(content, splits.start + 1, "<u2").astype(np.int32)
+    missing_left = np.isin(_at(content, splits.start + 3, "u1"), _MISSING_LEFT)
+    bound = _at(content, splits.start + _HEADER_BYTES, "<f4")
+    threshold = np.where(splits.test == _NUMBER, step(bound, "float64", -np.inf), np.inf)
+    on_factor = np.isin(feature, list(levels))
+    if (~on_factor & (splits.test > _NUMBER)).any():
         raise damaged_file("a split tests the levels of a column that has none")
     category_set, is_turned = np.full(len(feature), -1), np.zeros(len(feature), dtype=bool)
-    sizes, codes, n_sets, n_codes = [], [], 0, 0
-    factor_splits = np.flatnonzero(on_factor)
-    for factor in np.unique(feature[factor_splits]).tolist():
-        own, n_levels = factor_splits[feature[factor_splits] == factor], len(levels[factor])
-        check_expansion("its category sets", len(own) * n_levels // 8)
+    sizes, codes, n_sets, n_codes, n_cells = [], [], 0, 0, 0
+    for factor, own in by_feature(np.flatnonzero(on_factor), feature):
+        n_levels = len(levels[factor])
+        check_expansion("its category sets", (n_cells := n_cells + len(own) * n_levels) // 8)
         for part in np.array_split(own, min(len(own), len(own) * n_levels // _CELLS_AT_ONCE + 1)):
-            goes_left = _goes_left(content, nodes, part, n_levels, threshold[part], missing_left[part])
-            is_turned[part] = (2 * goes_left.sum(axis=1) > n_levels) & (nodes.test[part] != _NUMBER)
-            goes_left ^= is_turned[part, None]
+            goes_left = _goes_left(content, splits, part, n_levels, threshold[part], missing_left[part])
+            n_left = np.count_nonzero(goes_left, axis=1)
+            is_turned[part] = turned = 2 * n_left > n_levels
             category_set[part], n_sets = np.arange(n_sets, n_sets + len(part)), n_sets + len(part)
-            sizes.append(goes_left.sum(axis=1))
-            codes.append(goes_left.nonzero()[1].astype(np.float64))
+            sizes.append(np.where(turned, n_levels - n_left, n_left))
+            codes.append(np.flatnonzero(goes_left ^ turned[:, None]) % max(n_levels, 1))
             check_expansion("its category sets", 32 * (n_codes := n_codes + len(codes[-1])))
-    arguments = {
-        "feature": feature,
-        "threshold": threshold,
-        "missing_left": missing_left ^ is_turned,
-        "category_set": category_set,
-        "sets": CategorySets(offsets_of(np.concatenate(sizes)), np.concatenate(codes)) if sizes else None,
-    }
-    return arguments, is_turned
+    sets = (
+        CategorySets(offsets_of(np.concatenate(sizes)), np.concatenate(codes, dtype=float)) if sizes else None
+    )
+    fields = {"feature": feature, "threshold": threshold, "category_set": category_set}
+    return fields | {"missing_left": missing_left ^ is_turned}, sets, is_turned
 
 
 def _goes_left(
-    content: bytes, nodes: _Nodes, splits: Ints, n_levels: int, threshold: Floats, missing_left: Flags
+    content: bytes, splits: _Splits, chosen: Ints, n_levels: int, threshold: Floats, missing_left: Flags
 ) -> Flags:
-    """Shape (splits, levels). A level in a set goes right, and one outside its range as missing values do."""
-    test, body = nodes.test[splits], nodes.start[splits] + _HEADER_BYTES
+    """Shape (chosen, levels). A level in a set goes right, and one outside its range as missing values do."""
+    test, body = splits.test[chosen], splits.start[chosen] + _HEADER_BYTES
     is_set, is_large = test > _NUMBER, test == _LARGE_SET
-    goes_left = np.where(is_set[:, None], missing_left[:, None], np.arange(n_levels) <= threshold[:, None])
-    first = np.where(is_large, _at(content, body, "<u2"), 0)
-    n_bits = np.where(is_large, _at(content, body + 2, "<u4"), 32)
+    goes_left = np.repeat(missing_left[:, None], n_levels, axis=1)
+    goes_left[~is_set] = np.arange(n_levels) <= threshold[~is_set, None]
+    first = np.where(is_large, _at(content, body, "<u2"), 0).astype(np.int64)
+    n_bits = np.where(is_large, _at(content, body + 2, "<u4"), 32).astype(np.int64)
     n_bits = np.where(is_set, n_bits.clip(max=n_levels - first).clip(min=0), 0)
     n_bytes = (n_bits + 7) // 8
-    octets = np.frombuffer(content, np.uint8)[spans(np.where(is_large, body + 6, body), n_bytes)]
+    octets = _at(content, spans(np.where(is_large, body + 6, body), n_bytes), "u1")
     bits = np.unpackbits(octets, bitorder="little")[spans(8 * offsets_of(n_bytes)[:-1], n_bits)]
-    goes_left.ravel()[spans(np.arange(len(splits)) * n_levels + first, n_bits)] = bits == 0
+    goes_left.ravel()[spans(np.arange(len(chosen)) * n_levels + first, n_bits)] = bits == 0
     return goes_left
 
 
-def _statistics(mojo: Mojo, names: list[str], offsets: Ints, splits: Ints, children: Ints) -> dict[str, Any]:
+def _statistics(mojo: Mojo, names: list[str], offsets: Ints, splits: _Splits) -> dict[str, Any]:
     """Covers, gains and H2O's numbers for the nodes. None, if a tree that splits has no record of them."""
-    n_splits = np.diff(offsets) // 2
+    n_splits, roots = np.diff(offsets) // 2, offsets[:-1]
     wanted = [f"{name}_aux.bin" for name, count in zip(names, n_splits.tolist(), strict=True) if count]
     if not all(name in mojo.source.files for name in wanted):
         return {}
@@ -208,12 +234,11 @@ def _statistics(mojo: Mojo, names: list[str], offsets: Ints, splits: Ints, child
     is_misfit = lengths(files) != n_splits[n_splits > 0] * _STATISTICS.itemsize
     refuse_trees(is_misfit, lambda _: "its statistics are not those of its splits", np.flatnonzero(n_splits))
     records = np.frombuffer(b"".join(files), _STATISTICS)
-    weight, mean = records["weight"].astype(np.float64), records["mean"].astype(np.float64)
+    (left, right), (left_mean, right_mean) = (records[name].T.astype(float) for name in ("weight", "mean"))
     cover, gain, file_id = np.zeros(offsets[-1]), np.zeros(offsets[-1]), np.zeros(offsets[-1], np.int32)
     # With sampled rows, a root's record counts all rows and the others only the sample.
-    cover[splits] = weight.sum(axis=1)
-    cover[children], file_id[children] = weight, records["children"]
-    lone_leaves = offsets[:-1][n_splits == 0]
-    cover[lone_leaves] = cover[offsets[:-1]].max()
-    gain[splits] = ratio(weight.prod(axis=1), weight.sum(axis=1)) * (mean[:, 0] - mean[:, 1]) ** 2
-    return {"cover": cover if cover.any() else None, "gain": gain, "file_id": file_id}
+    cover[splits.node] = left + right
+    cover[splits.children], file_id[splits.children] = records["weight"], records["children"]
+    cover[roots[n_splits == 0]] = cover[roots].max()
+    gain[splits.node] = ratio(left * right, left + right) * (left_mean - right_mean) ** 2
+    return {"cover": recorded(cover), "gain": gain, "file_id": file_id}

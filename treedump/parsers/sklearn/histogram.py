@@ -8,6 +8,7 @@ import numpy as np
 from treedump.errors import ModelFileError
 from treedump.model import Model
 from treedump.parsers.boosting import recorded
+from treedump.parsers.ragged import by_feature
 from treedump.parsers.record import Record, checked_array, damaged
 from treedump.parsers.sklearn.inputs import (
     classes_of,
@@ -20,7 +21,6 @@ from treedump.parsers.sklearn.inputs import (
 from treedump.parsers.sklearn.losses import link_of
 from treedump.parsers.sklearn.node_tables import (
     bits_of,
-    by_feature,
     check_reuse,
     join_nodes,
     set_arguments,

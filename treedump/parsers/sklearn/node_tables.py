@@ -73,10 +73,3 @@ def set_arguments(n_nodes: int, blocks: Sequence[tuple[Ints, Flags]]) -> dict[st
     sizes = np.concatenate([goes_left.sum(axis=1) for _, goes_left in blocks])
     codes = np.concatenate([np.nonzero(goes_left)[1] for _, goes_left in blocks], dtype=float)
     return {"category_set": category_set, "sets": CategorySets(offsets_of(sizes), codes)}
-
-
-def by_feature(nodes: Ints, feature: Ints) -> list[tuple[int, Ints]]:
-    """The nodes, grouped by the feature that each splits on."""
-    ordered = nodes[np.argsort(feature[nodes], kind="stable")]
-    features, starts = np.unique(feature[ordered], return_index=True)
-    return list(zip(features.tolist(), np.split(ordered, starts[1:]), strict=False))

@@ -8,9 +8,10 @@ import numpy as np
 
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.parsers.boosting import recorded
+from treedump.parsers.ragged import by_feature
 from treedump.parsers.record import Record, checked_array
 from treedump.parsers.sklearn.inputs import encoded_categories, feature_count, features_of, word_of
-from treedump.parsers.sklearn.node_tables import bits_of, by_feature, check_reuse, join_nodes, set_arguments
+from treedump.parsers.sklearn.node_tables import bits_of, check_reuse, join_nodes, set_arguments
 from treedump.parsers.sklearn.release import Version, version_of
 from treedump.schema import (
     Categories,

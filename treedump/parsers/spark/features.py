@@ -126,19 +126,8 @@ def bucketizer(stage: Stage, inputs: list[Slots]) -> list[Slots]:
         )
         if len(edges) < 3 or not (np.diff(edges) > 0).all():
             raise damaged_file("the splits of its Bucketizer are out of order")
-        most = sys.float_info.max
-        outside = [(-math.inf, np.nextafter(edges[0], -np.inf)), (np.nextafter(edges[-1], np.inf), most)]
-        return [
-            Arithmetic("at_most", most),
-            Replace(math.nan, math.inf) if _keeps(stage) else _NO_BLANKS,
-            *(
-                Replace(low, math.nan, up_to=high)
-                for low, high in outside
-                if np.isfinite([low, high]).any() and low <= high
-            ),
-            _NO_BLANKS,
-            Bins(np.append(edges[1:-1], np.inf)),
-        ]
+        blank = Replace(math.nan, math.inf) if _keeps(stage) else _NO_BLANKS
+        return [Arithmetic("at_most", sys.float_info.max), blank, Bins(np.append(edges[1:-1], np.inf))]
 
     every = stage.params.sequence("splitsArray", object, None) or [stage.params["splits"]]
     return [[slot.then(*steps(given))] for slot, given in _paired(stage, inputs, every)]
