@@ -49,6 +49,7 @@ CHAINS = {
     "box-cox": (InversePower("box-cox", 0.5),),
     "yeo-johnson": (InversePower("yeo-johnson", -0.5),),
     "not replayed": (NotReplayed(2),),
+    "final with a blank": (FinalModel(model_of(random_trees(0, n_features=3), Features(count=3)), (1,)),),
     "final": (FINAL, Link("sigmoid")),
     "calibrated folds": (
         SideBySide((2, 2), ((Link("softmax"), ZIGZAG), (Affine(-1.0), Link("sigmoid")))),

@@ -49,7 +49,7 @@ def to_struct(value: Any) -> Any:
     if isinstance(value, FinalModel):
         from treedump.stored.write import encode  # A file holds a header, which may hold a file.
 
-        return v2.FinalModel(encode(value.model))
+        return v2.FinalModel(encode(value.model), value.blanks)
     if dataclasses.is_dataclass(value):
         kind: Any = type(value)
         # A field that is not compared changes no answer, and is stored only if the struct has it.
@@ -67,7 +67,7 @@ def from_struct(value: Any) -> Any:
         from treedump.stored.read import decode
 
         budget().spend("its final models", _BYTES_PER_FINAL_MODEL + len(value.model))
-        return FinalModel(decode(value.model))
+        return FinalModel(decode(value.model), value.blanks)
     if isinstance(value, v1.Stored):
         kind: Any = _CLASSES[type(value).__name__]
         fields = _each(from_struct, asdict(value))

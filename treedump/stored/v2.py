@@ -66,6 +66,7 @@ class NotReplayed(Kind, frozen=True):
 class FinalModel(Kind, frozen=True):
     model: bytes
     """A whole file of this format, in Base64."""
+    blanks: tuple[int, ...] = ()
 
 
 OutputStep: TypeAlias = (

@@ -356,6 +356,18 @@ def test_members_that_only_add_up_become_one_ensemble(wrapper, target, tmp_path)
         assert_allclose(scores, expected[:, -scores.shape[1] :], atol=1e-6)
 
 
+@pytest.mark.parametrize("case", ["soft vote", "an encoder in each fold", "blanks passed through"])
+def test_shap_values_are_each_members_own(case):
+    wrapper, rows, target = CASES[case]
+    model = treedump.load(wrapper.fit(rows, target))
+    found = treedump.explain(model, rows)
+    assert_allclose(
+        found.values.sum(axis=1) + found.base_values, model.predict(rows, output="raw"), atol=1e-6
+    )
+    alone = treedump.explain(treedump.load(wrapper, pick=0), rows).values
+    assert_allclose(found.values[:, :, : alone.shape[2]], alone, atol=1e-6)
+
+
 def test_a_changed_weight_or_calibration_is_a_difference():
     vote = soft(forest(), xgb()).fit(X, TWO)
     before = treedump.load(vote)

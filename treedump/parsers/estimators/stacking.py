@@ -17,10 +17,10 @@ from treedump.parsers.estimators.estimator import (
 )
 from treedump.parsers.record import damaged
 from treedump.parsers.sklearn.inputs import labels_of
-from treedump.rewrite.combine.final import BLANK, final_steps
-from treedump.rewrite.combine.linear import linear_trees
+from treedump.rewrite.combine.final import FinalModel, final_steps
+from treedump.rewrite.combine.linear import copying_trees, linear_trees
 from treedump.rewrite.combine.members import Part
-from treedump.schema import Features, Floats, Outputs, Provenance
+from treedump.schema import Features, Outputs, Provenance, Trees
 from treedump.schema.output_steps import Mix, OutputStep, width_after
 
 
@@ -82,12 +82,17 @@ def _passthrough(
         raise damaged_file("its final estimator was not fitted on the outputs of its members")
     if isinstance(to_final_raw, Mix):
         weights, n_raw = to_final_raw.weights, len(to_final_raw.shift)
-        passed = _linear_member(final, n_given, weights[n_given:].T, 0.0)
+        passed = _linear_member(final, n_given, linear_trees(weights[n_given:].T, np.zeros(n_raw)))
         steps: OutputSteps = (Mix(np.vstack([weights[:n_given], np.eye(n_raw)]), to_final_raw.shift),)
         return wrapped.to_callers_columns(passed), steps
     read = final.used_inputs[final.used_inputs >= n_given].tolist() or [n_given]
-    steps = (placing([*range(n_given), *read], final.features.count), to_final_raw)
-    passed = _linear_member(final, n_given, placing(read, final.features.count).weights[:, n_given:], BLANK)
+    blanks = [feature for feature in read if final.features.domain(feature).accepts_blank]
+    n_values = final.features.count + len(blanks)
+    positions = [*range(n_given), *read, *range(final.features.count, n_values)]
+    steps = (placing(positions, n_values), FinalModel(final, tuple(blanks)))
+    copied, flagged = ([feature - n_given for feature in some] for some in (read, blanks))
+    names = (*(f"column {at}" for at in copied), *(f"column {at} is blank" for at in flagged))
+    passed = _linear_member(final, n_given, copying_trees(copied, flagged), names)
     as_given = wrapped.to_callers_columns(passed)
     if final.features.sparse_is_missing:
         # In a sparse matrix, the members' own zeros would be missing too.
@@ -98,15 +103,15 @@ def _passthrough(
     return as_given, steps
 
 
-def _linear_member(final: Model, n_given: int, coefficients: Floats, if_missing: float) -> Model:
+def _linear_member(final: Model, n_given: int, trees: Trees, names: tuple[str, ...] = ()) -> Model:
     missing, infinity = (
         None if flags is None else flags[n_given:]
         for flags in (final.features.rejects_missing, final.features.rejects_infinity)
     )
-    zeros = np.zeros(len(coefficients))
+    count = final.features.count - n_given
     return Model(
-        trees=linear_trees(coefficients, zeros, if_missing),
-        features=Features(count=coefficients.shape[1], rejects_missing=missing, rejects_infinity=infinity),
-        outputs=Outputs(base=zeros),
+        trees=trees,
+        features=Features(count=count, rejects_missing=missing, rejects_infinity=infinity),
+        outputs=Outputs(base=np.zeros(len(trees)), names=names),
         provenance=Provenance(library="scikit-learn", format="pickle", estimator="passthrough"),
     )

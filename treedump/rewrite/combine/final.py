@@ -9,27 +9,30 @@ from treedump.schema import Floats
 from treedump.schema.node_values import tree_scales
 from treedump.schema.output_steps import Bounds, Mix, Moves, OutputStep
 
-BLANK = float(np.finfo(np.float32).min)
-"""A raw output is always a number, so this one stands for a blank that is passed through to a final model."""
-
 
 @dataclass(frozen=True, eq=False)
 class FinalModel(OutputStep):
     """Takes the values for the features of another model, and gives that model's raw outputs."""
 
     model: Model
+    blanks: tuple[int, ...] = ()
+    """A raw output is always a number. So for each of these features, a further value is 1 if it is blank."""
 
     def apply(self, values: Floats) -> Floats:
-        rows = self.model.read_rows(np.where(values == BLANK, np.nan, values))
-        return self.model.predictor.raw(rows)
+        count, blanks = self.model.features.count, list(self.blanks)
+        rows = values[:, :count].copy()
+        rows[:, blanks] = np.where(values[:, count:] == 1, np.nan, rows[:, blanks])
+        return self.model.predictor.raw(self.model.read_rows(rows))
 
     def width(self, n_in: int) -> int:
-        if n_in != self.model.features.count:
+        count = self.model.features.count
+        if n_in != count + len(self.blanks) or not all(0 <= feature < count for feature in self.blanks):
             raise ValueError("its final model was not fitted on the outputs of its members")
         return self.model.outputs.count
 
     def moves(self, inputs: Moves) -> Moves:
-        is_moved = (inputs.rises | inputs.falls)[:, self.model.used_inputs].any(axis=1, keepdims=True)
+        read = [*self.model.used_inputs, *range(self.model.features.count, inputs.rises.shape[1])]
+        is_moved = (inputs.rises | inputs.falls)[:, read].any(axis=1, keepdims=True)
         either_way = np.repeat(is_moved, self.model.outputs.count, axis=1)
         return Moves(either_way, either_way)
 
