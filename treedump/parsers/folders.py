@@ -10,7 +10,7 @@ from treedump.model import Model
 from treedump.parsers.formats import parse_source
 from treedump.parsers.options import Options
 from treedump.parsers.source import Source
-from treedump.parsers.unrecognised import unrecognised
+from treedump.parsers.unrecognised import other_kind
 from treedump.schema import Blocker
 from treedump.text import quoted
 
@@ -101,7 +101,7 @@ def _blocked_by(neighbour: NoTreesError, model: Model, name: str) -> Model:
 
 
 def _no_model(source: Source, suspects: list[NoTreesError]) -> NoTreesError:
-    if source.data and (kind := unrecognised(source.data)).content != "unknown":
+    if source.data and (kind := other_kind(source.data)):
         return kind  # A workbook, say, is a zip archive too.
     what = "a folder" if source.is_folder else "an archive"
     found = f" {suspects[0]}" if suspects else ""

@@ -49,6 +49,11 @@ _JSON_START = re.compile(_TEXT_START + rb'(?:\{\s*"|\[\s*["{\[])')
 
 
 def unrecognised(data: bytes) -> NoTreesError:
+    unknown = "it is not a model in any format that treedump reads, or its start is damaged."
+    return other_kind(data) or NoTreesError(unknown)
+
+
+def other_kind(data: bytes) -> NoTreesError | None:
     start = data[:2048]
     if _JSON_START.match(start) and not data[-2048:].rstrip().endswith((b"}", b"]")):
         return NoTreesError("it looks like JSON that is cut short.", "unknown")
@@ -56,4 +61,4 @@ def unrecognised(data: bytes) -> NoTreesError:
         for pattern, sentence in sentences.items():
             if re.match(pattern, start):
                 return NoTreesError(sentence, content)
-    return NoTreesError("it is not a model in any format that treedump reads, or its start is damaged.")
+    return None
