@@ -14,8 +14,8 @@ from treedump.data.origin import CellError
 from treedump.errors import DataError
 from treedump.schema.arrays import Floats, Ints
 from treedump.schema.features import Features, Scaling, TypeRule
-from treedump.schema.preimages import boundaries
-from treedump.schema.transforms import Arithmetic, stack
+from treedump.schema.preimages import boundaries, falls
+from treedump.schema.transforms import Arithmetic, run, stack
 from treedump.schema.trees import Trees
 
 _DOUBT = np.dtype(np.float16)
@@ -49,7 +49,9 @@ def widened(
         if not found.steps or kind != np.float32:
             raise _too_narrow(feature, types, features)
         wide = values.astype(np.float64) if wide is values else wide
-        wide[:, position] = _stand_ins(wide[:, position], found)
+        if (stand_ins := _stand_ins(wide[:, position], found)) is None:
+            raise _too_narrow(feature, types, features)
+        wide[:, position] = stand_ins
     return wide
 
 
@@ -105,13 +107,20 @@ def check_sparse(entries: Any, columns: Ints, features: Features, trees: Trees) 
 
 
 @np.errstate(all="ignore")
-def _stand_ins(values: Floats, scaling: Scaling) -> Floats:
-    """The float64 inputs that come out of the scaling as these float32 ones do."""
+def _stand_ins(values: Floats, scaling: Scaling) -> Floats | None:
+    """The float64 inputs that come out of the scaling as these float32 ones do. None if one has none."""
     scaled = values if scaling.fill is None else np.where(np.isnan(values), np.float32(scaling.fill), values)
     for operation, _, operand in scaling.steps:
         scaled = Arithmetic(operation, operand).apply(scaled).astype(np.float32)
     is_finite, found = np.isfinite(scaled), values.astype(np.float64)
     chain = stack([[Arithmetic(operation, operand) for operation, operand, _ in scaling.steps]])
     results = scaled[is_finite].astype(np.float64)
-    found[is_finite] = boundaries(chain, np.zeros(len(results), dtype=int), results, "float64")
+    lasts = boundaries(chain, np.zeros(len(results), dtype=int), results, "float64")
+    # Of a chain that falls, the search finds the last input whose result is too high.
+    is_falling = falls(chain).any()
+    found[is_finite] = np.nextafter(lasts, np.inf) if is_falling else lasts
+    if scaling.zero != "below" and (is_zero := scaled == 0).any() and run(chain, found[is_zero][:1])[0] != 0:
+        if scaling.zero == "alone":
+            return None
+        found[is_zero] = np.nextafter(found[is_zero], -np.inf if is_falling else np.inf)
     return found

@@ -110,6 +110,9 @@ class Scaling:
     fill: float | None = None
     """What a missing value is imputed as, before the steps."""
     rule: TypeRule = "direct"
+    zero: Literal["below", "above", "alone"] = "below"
+    """The splits send a result of 0 with the numbers just below it, or just above it, or with neither.
+    That matters since there may be no float64 input that the steps make exactly 0."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -203,6 +203,7 @@ class UnitRows(Derivation, frozen=True):
 
 class Scaling(v1.Scaling, frozen=True):
     rule: Literal["direct", "joined", "uniform"] = "direct"
+    zero: Literal["below", "above", "alone"] = "below"
 
 
 class Features(v1.Features, frozen=True):

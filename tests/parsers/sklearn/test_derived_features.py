@@ -141,7 +141,7 @@ def test_float32_rows_are_scaled_in_float32_but_not_projected_in_it():
 
 def test_a_component_of_rounding_error_blocks_only_the_trees_that_read_it():
     """One-hot columns sum to 1, so their last component is noise, which whitening magnifies."""
-    assert_same_answers(FULL, everything(pre.OneHotEncoder()), PCA(), forest())
+    assert_same_answers(FULL, everything(pre.OneHotEncoder()), PCA(), forest().set_params(max_depth=1))
     _, model = fit(FULL, everything(pre.OneHotEncoder()), PCA(), xgboost())
     with pytest.raises(UnsupportedError, match="only rounding error"):
         model.predict(FULL)

@@ -172,7 +172,7 @@ def test_dicts_with_blank_absent_and_unknown_values(is_sparse, final, dtype):
 
 def test_a_key_that_had_labels_and_something_else_refuses_unknown_values():
     rows = GAPPY[["city", "age"]].to_dict("records")
-    pipeline = make_pipeline(DictVectorizer(sparse=False), forest()).fit(rows, GAPPY.city.isna())
+    pipeline = make_pipeline(DictVectorizer(sparse=False), lightgbm()).fit(rows, GAPPY.city.isna())
     model = treedump.load(pipeline)
     assert_allclose(model.predict(rows)[:, 0], pipeline.predict(rows))
     with pytest.raises(DataError, match="not a label"):

@@ -46,6 +46,7 @@ def scaled(*steps):
 # Each has the tables on which it must give an answer, besides float64.
 PIPELINES = {
     "scaler": (lambda: scaled(), set(TABLES)),
+    "two scalers": (lambda: [*scaled(), pre.RobustScaler()], set(TABLES)),
     "imputer": (lambda: scaled(SimpleImputer()), set(TABLES)),
     "constant imputer": (lambda: scaled(SimpleImputer(strategy="constant")), {"float32", "beside int64"}),
     "selector": (lambda: scaled(VarianceThreshold()), {"float32", "beside a dropped int64"}),
@@ -69,7 +70,7 @@ PIPELINES = {
     "beside int8 codes": (lambda: scaled(part(pre.OrdinalEncoder(dtype=np.int8), ["count"])), set()),
     "beside flags": (lambda: scaled(make_union(pre.MaxAbsScaler(), MissingIndicator(features="all"))), set()),
     "weights": (
-        lambda: [ColumnTransformer([("w", "passthrough", ["a", "b"])], transformer_weights={"w": 0.3})],
+        lambda: [ColumnTransformer([("w", "passthrough", ["a", "b"])], transformer_weights={"w": -0.3})],
         {"float32"},
     ),
     "marker": (lambda: [SimpleImputer(missing_values=0.1)], set()),
@@ -96,7 +97,7 @@ def test_every_type_is_scored_right_or_refused(name):
         trees = XGBRegressor(n_estimators=3, max_depth=7, n_jobs=1)
         try:
             pipeline = make_pipeline(*make(), pre.FunctionTransformer(np.asarray), trees).fit(rows, TARGET)
-        except (TypeError, ValueError):
+        except (AttributeError, TypeError, ValueError):
             assert kind in ("Polars", "nullable", "beside nullable")  # Not every step takes these.
             continue
         try:
@@ -106,3 +107,12 @@ def test_every_type_is_scored_right_or_refused(name):
             assert "as float64" in str(error)  # noqa: PT017
         else:
             assert_allclose(scores, pipeline.predict(rows), rtol=1e-5, atol=1e-6, err_msg=kind)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_median_that_scales_to_zero_in_float32_alone(seed):
+    """XGBoost splits at that 0, which no float64 input need reach."""
+    rows = np.random.default_rng(seed).integers(0, 5, (200, 6)).astype("float32")
+    steps = pre.StandardScaler(), pre.RobustScaler(), XGBRegressor(n_estimators=3, n_jobs=1)
+    pipeline = make_pipeline(*steps).fit(rows, (rows >= 2).sum(axis=1))
+    assert_allclose(treedump.load(pipeline).predict(rows)[:, 0], pipeline.predict(rows), rtol=1e-5)

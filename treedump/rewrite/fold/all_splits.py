@@ -20,6 +20,8 @@ from treedump.schema.trees import Precision, Trees
 @dataclass(frozen=True)
 class FoldedSplits:
     tests: SplitTests
+    unchanged: SplitTests
+    """The tests on the encoded columns."""
     precision: Precision
     uses: dict[int, Uses]
     """By feature."""
@@ -46,7 +48,7 @@ def fold_splits(
         fold_thresholds(old, new, [read for one in numeric for read in one.numbers], precision)
         failed.update(column for one in numeric for column in fold_markers(one, old, new, precision))
         if not failed:
-            return FoldedSplits(new, precision, uses, sorted(unfolded))
+            return FoldedSplits(new, old, precision, uses, sorted(unfolded))
         unfolded.update(at for at in read if columns[at] in failed)
 
 

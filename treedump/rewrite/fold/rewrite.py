@@ -71,8 +71,7 @@ def fold(preprocessing: Preprocessing, inner: Model) -> Model:
             defaults={places[at]: value for at, value in defaults},
         )
     elif not stuck:
-        columns_of = {at: uses.columns for at, uses in splits.uses.items()}
-        features = replace(features, scalings=scalings_of(columns_of, outer.count))
+        features = replace(features, scalings=scalings_of(splits.uses, outer.count, splits.unchanged))
 
     causes = [*stuck.values(), *_faults(splits, inner.features, features)]
     notes = _notes([features.name(outer.columns[at].feature) for at in stuck])

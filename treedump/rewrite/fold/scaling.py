@@ -5,6 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from treedump.rewrite.fold.split_tests import SplitTests
+from treedump.rewrite.fold.uses import Uses
 from treedump.schema.features import Scaling
 from treedump.schema.transforms import (
     Arithmetic,
@@ -17,16 +21,21 @@ from treedump.schema.transforms import (
     Replace,
     Transform,
     is_missing,
+    run,
 )
 
 _UNROUNDED = ("at_least", "at_most")
+_AROUND_ZERO = np.array([-1e-12, 0.0, 1e-12])
 _UNSCALED = Scaling(group=None, steps=(("add", 0.0, 0.0),))
 """For a feature that only has a say in the type of a matrix, such as one that a selector drops."""
 
 
-def scalings_of(columns_of: Mapping[int, Sequence[EncodedColumn]], n_inputs: int) -> dict[int, Scaling]:
-    """By input feature, the arithmetic that its columns do in float32 for float32 rows."""
-    own = {feature: found for feature, columns in columns_of.items() if (found := _matrices_of(columns))}
+def scalings_of(uses: Mapping[int, Uses], n_inputs: int, tests: SplitTests) -> dict[int, Scaling]:
+    """By input feature, the arithmetic that its columns do in float32 for float32 rows.
+
+    `tests` are those of the trees before they were folded.
+    """
+    own = {feature: found for feature, one in uses.items() if (found := _matrices_of(one.columns))}
     matrices = set().union(*own.values())
     # No input can stand in for a derived feature that is rounded.
     of_derived = {one for feature, found in own.items() if feature >= n_inputs for one in found}
@@ -42,7 +51,7 @@ def scalings_of(columns_of: Mapping[int, Sequence[EncodedColumn]], n_inputs: int
     for matrix in _merged(matrices):
         group = min(matrix.features, default=0)
         for feature in matrix.features:
-            scaling = _replayable(columns_of[feature]) if feature in own else _UNSCALED
+            scaling = _replayable(uses[feature], tests) if feature in own else _UNSCALED
             scaling = Scaling(group=None) if feature in behind_derived else scaling
             scalings[feature] = (
                 Scaling(group=None)
@@ -78,14 +87,14 @@ def _merged(matrices: Iterable[Matrix]) -> set[Matrix]:
     return set(holder.values())
 
 
-def _replayable(columns: Sequence[EncodedColumn]) -> Scaling:
+def _replayable(uses: Uses, tests: SplitTests) -> Scaling:
     """The steps are left out where they cannot be replayed, as when there are several columns.
 
     The value that is read in place of the caller's can give the float32 result in only one of them.
     """
     steps: list[Any] = []
-    fill, rest = None, deque(step for step in columns[0].steps if not isinstance(step, Reject))
-    if len(columns) > 1:
+    fill, rest = None, deque(step for step in uses.columns[0].steps if not isinstance(step, Reject))
+    if len(uses.columns) > 1:
         return Scaling(group=None)
     if isinstance(first := rest[0], Replace) and is_missing(first.old) and not isinstance(first.new, str):
         fill = None if is_missing(first.new) else float(first.new)
@@ -96,7 +105,14 @@ def _replayable(columns: Sequence[EncodedColumn]) -> Scaling:
     # A stand-in may scale to a hair below the float32 result, which an edge of a bin would notice.
     if any(_is_rounded(step) or isinstance(step, Bins | Curve) for step in rest):
         return Scaling(group=None)
-    return Scaling(group=None, steps=tuple(steps), fill=fill)
+    scaling = Scaling(group=None, steps=tuple(steps), fill=fill)
+    # A first step that adds can always give 0, and one that scales keeps it.
+    if not uses.reads or all(operation != "add" for operation, _, _ in steps[1:]):
+        return scaling
+    below, at_zero, above = tests.sides(uses.reads[0][1], run(rest, _AROUND_ZERO)[0]).T
+    if np.array_equal(at_zero, below):
+        return scaling
+    return replace(scaling, zero="above" if np.array_equal(at_zero, above) else "alone")
 
 
 def _matrices_of(columns: Sequence[EncodedColumn]) -> set[Matrix]:

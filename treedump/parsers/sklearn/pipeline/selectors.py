@@ -10,8 +10,9 @@ import numpy as np
 from treedump.parsers.options import Options
 from treedump.parsers.record import Record, damaged
 from treedump.parsers.sklearn import parse_record, recognises_record
-from treedump.parsers.sklearn.pipeline.fitted_columns import judge_of
+from treedump.parsers.sklearn.pipeline.fitted_columns import judge_of, stored_names
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, finite_only, is_word, phrase
+from treedump.parsers.sklearn.release import version_of
 from treedump.schema import Flags, Floats
 from treedump.schema.impurity import impurity_shares
 from treedump.schema.transforms import Reject
@@ -69,16 +70,16 @@ def univariate(step: Record, flow: Flow) -> Flow:
     if selection.statistic == "scores_":
         values = np.where(np.isnan(values), np.finfo(values.dtype).min, values)
     setting = math.inf if is_word(step.get(parameter), "all") else step.number(parameter)
-    return _keep(step, flow, selection.choose(values, setting)).then(finite_only(step))
+    return _keep(step, flow, selection.choose(values, setting), finite_only(step))
 
 
 def by_variance(step: Record, flow: Flow) -> Flow:
     kept = flow.numbers(step, "variances_") > step.number("threshold")
-    return _keep(step, flow, kept).then(finite_only(step, missing_allowed_from=(0, 22)))
+    return _keep(step, flow, kept, finite_only(step, missing_allowed_from=(0, 22)))
 
 
 def by_support(step: Record, flow: Flow) -> Flow:
-    return _keep(step, flow, flow.numbers(step, "support_") != 0).then(_input_check(judge_of(step)))
+    return _keep(step, flow, flow.numbers(step, "support_") != 0, _input_check(judge_of(step)))
 
 
 def by_model(step: Record, flow: Flow) -> Flow:
@@ -93,7 +94,7 @@ def by_model(step: Record, flow: Flow) -> Flow:
     if step.get("max_features") is not None:
         most = step.integer("max_features" if step.get("max_features_") is None else "max_features_")
         kept[np.argsort(-scores, kind="stable")[most:]] = False
-    return _keep(step, flow, kept).then(_input_check(estimator))
+    return _keep(step, flow, kept, _input_check(estimator))
 
 
 def _input_check(estimator: Record) -> Reject:
@@ -168,8 +169,10 @@ def _cut(step: Record, estimator: Record, scores: Floats) -> float:
     return times * float(np.median(scores) if average.strip() == "median" else np.mean(scores))
 
 
-def _keep(step: Record, flow: Flow, kept: Flags) -> Flow:
+def _keep(step: Record, flow: Flow, kept: Flags, check: Reject) -> Flow:
     """The type of the kept columns is that of them all, unless the step gives a frame."""
     gives_frame = is_word(step.mapping("_sklearn_output_config", {}).get("transform"), "pandas")
-    whole = flow.as_frame() if gives_frame else flow.as_matrix()
+    # From 1.3, one that takes and gives a frame does not look at its values.
+    is_unchecked = gives_frame and stored_names(step) and version_of(step) >= (1, 3, 0)
+    whole = (flow.as_frame() if gives_frame else flow.as_matrix()).then(Reject() if is_unchecked else check)
     return whole.take(np.flatnonzero(kept).tolist())

@@ -151,8 +151,9 @@ def yeo_johnson(frame: Frame, variables: list[Label]) -> None:
 def power(frame: Frame, variables: list[Label]) -> None:
     exponent = frame.step.number("exp")
     is_rising = exponent > 0 and not exponent.is_integer()
+    steps = function_of("rising_power" if is_rising else "power", exponent)
     for name in variables:
-        _compute(frame, name, *function_of("rising_power" if is_rising else "power", exponent))
+        _compute(frame, name, *(function_of("sqrt") if exponent == 0.5 else steps))  # As pandas does.
 
 
 def reciprocal(frame: Frame, variables: list[Label]) -> None:
