@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from treedump.engine.threads import set_threads
     from treedump.model import Model
     from treedump.parsers.load import load
-    from treedump.report.page import write_page
+    from treedump.report.page import write_diff_page, write_page
 
 # Each of these is imported when it is first used, so that no job pays for another's libraries.
 _HOMES = {
@@ -38,6 +38,7 @@ _HOMES = {
     "load": "treedump.parsers.load",
     "save": "treedump.convert",
     "set_threads": "treedump.engine.threads",
+    "write_diff_page": "treedump.report.page",
     "write_page": "treedump.report.page",
 }
 
@@ -66,6 +67,7 @@ __all__ = [
     "select_features",
     "set_threads",
     "to_sklearn",
+    "write_diff_page",
     "write_page",
 ]
 

@@ -140,6 +140,12 @@ class Report(Displayed):
         counts = ", ".join(counted(self.count(severity), noun) for severity, noun in nouns.items())
         return f"{counts}; {len(self.unchecked)} not checked" if self.unchecked else counts
 
+    @property
+    def reasons(self) -> list[str]:
+        """Why it is no pass: the errors, then what had to be checked and was not, then the warnings."""
+        errors, warnings = ([one.message for one in self.findings if one.severity == kind] for kind in ("error", "warning"))
+        return [*errors, *dict.fromkeys(one.reason for one in self.unchecked if one.is_required), *warnings]
+
     def to_dict(self) -> dict[str, Any]:
         """The report as plain values, as `treedump audit --format json` prints it."""
         about = self.provenance

@@ -88,7 +88,7 @@ def _audit_one(job: _AuditJob, path: Path, output: Output, html: Path | None) ->
     if html is not None:
         from treedump.report.page import write_page
 
-        write_page(model, report, html)
+        write_page(model, report, html, data=job.data, target=job.target)
     output.emit(findings_table(report), show=partial(print_report, report), document=report.to_dict())
     return report
 

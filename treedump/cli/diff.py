@@ -55,15 +55,14 @@ def diff(
 
 
 def _show(result: "Diff", top: int | None) -> None:
-    from treedump.report.changes import sections
+    from treedump.report.changes import conclusion, sections
+    from treedump.report.sections import print_sections
+    from treedump.report.validation_tables import evidence_lines
 
     say(result.verdict, _STYLES[result.verdict])
-    for line in (result.reason, *result.notes):
+    for line in (*conclusion(result), result.reason, *result.notes):
         say(line)
-    for section in sections(result, top):
-        say()
-        say(section.title, "bold")
-        if section.columns:
-            print_table(section.columns)
-        for line in section.lines:
-            say(line)
+    print_sections(sections(result, top))
+    say()
+    for line in evidence_lines(result.evidence):
+        say(line, "dim")

@@ -1,11 +1,13 @@
 """An audit for the terminal, and as flat tables."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from treedump.auditing.findings import Finding, Report, Unchecked
 from treedump.report.terminal import console, plain, print_table, say
+from treedump.report.sections import Section, print_sections
+from treedump.report.validation_tables import confusion_table, evidence_lines, group_tables, performance_table, stability_table
 from treedump.schema.describe import maker_text
 
 _STYLES = {
@@ -24,12 +26,15 @@ def print_report(report: Report) -> None:
     about = report.provenance
     say(f"{report.verdict.upper()}: {report.summary}", _STYLES[report.verdict])
     say(f"{about.source}: {maker_text(about)}")
-    if about.sha256:
-        say(f"SHA-256 {about.sha256}", "dim")
+    for line in evidence_lines(report.evidence):
+        say(line, "dim")
+    if report.rule is not None and report.n_rows is not None:
+        say(report.rule.text)
     for finding in report.findings:
         # The table below says what these would.
         if finding.check != "sensitivity" or not finding.features:
             _print_finding(finding)
+    print_sections(figure_sections(report))
     if moves := report.sensitivity[:_MOST_MOVES]:
         say()
         n_all = len(report.sensitivity)
@@ -53,15 +58,32 @@ def _print_finding(finding: Finding) -> None:
     _say_indented(finding.message)
 
 
-def _print_unchecked(unchecked: tuple[Unchecked, ...]) -> None:
+def figure_sections(report: Report) -> Iterator[Section]:
+    if report.performance is not None:
+        yield performance_table(report.performance)
+        if "confusion" in report.performance:
+            yield confusion_table(report.performance["confusion"])
+    if report.groups is not None:
+        yield from group_tables(report.groups, report.rule)
+    if report.stability is not None:
+        yield stability_table(report.stability)
+
+
+def unchecked_by_reason(unchecked: tuple[Unchecked, ...]) -> dict[str, list[str]]:
+    """Each reason with its remedy, and the checks that it stopped."""
     checks = defaultdict(list)
     for entry in unchecked:
-        checks[entry.reason, entry.remedy].append(entry.check)
-    if checks:
-        say()
-        say("Not checked", "bold")
-    for (reason, remedy), names in checks.items():
-        _say_indented(f"{', '.join(names)}: {reason} {remedy}")
+        checks[f"{entry.reason} {entry.remedy}".strip()].append(entry.check)
+    return dict(checks)
+
+
+def _print_unchecked(unchecked: tuple[Unchecked, ...]) -> None:
+    for title, is_required in (("Not checked, so the audit cannot pass", True), ("Not checked", False)):
+        if entries := tuple(one for one in unchecked if one.is_required == is_required):
+            say()
+            say(title, "bold")
+            for reason, names in unchecked_by_reason(entries).items():
+                _say_indented(f"{', '.join(names)}: {reason}")
 
 
 def _say_indented(text: str) -> None:
@@ -77,7 +99,7 @@ def findings_table(report: Report) -> dict[str, list[Any]]:
         for one in report.findings
     ]
     rest = [
-        (one.check, "not checked", "", "", None, f"{one.reason} {one.remedy}") for one in report.unchecked
+        (one.check, "not checked", "", "", None, f"{one.reason} {one.remedy}".strip()) for one in report.unchecked
     ]
     names = ("check", "severity", "certainty", "features", "effect", "message")
     return {name: [row[position] for row in (*rows, *rest)] for position, name in enumerate(names)}
@@ -94,9 +116,14 @@ def models_table(outcomes: Mapping[str, Report | str]) -> dict[str, list[Any]]:
             outcome.count("error"),
             outcome.count("warning"),
             len(outcome.unchecked),
-            ", ".join(dict.fromkeys(one.check for one in outcome.findings if one.severity != "info")),
+            ", ".join(_problems(outcome)),
         )
         for path, outcome in outcomes.items()
     ]
     names = ("model", "verdict", "errors", "warnings", "unchecked", "problems")
     return {name: [row[position] for row in rows] for position, name in enumerate(names)}
+
+
+def _problems(report: Report) -> dict[str, None]:
+    alarms = [one.check for one in report.findings if one.severity != "info"]
+    return dict.fromkeys([*alarms, *(one.check for one in report.unchecked if one.is_required)])

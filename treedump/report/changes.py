@@ -1,10 +1,16 @@
 """A diff in words and small tables, for the terminal and the notebook alike."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import pandas as pd
+
 from treedump.comparison import Diff
+from treedump.comparison.challenge import Swap
+from treedump.metrics.decision import DecisionRule
+from treedump.metrics.validation.quality import HIGHER_IS_BETTER
+from treedump.report.sections import Section
+from treedump.report.validation_tables import INTERVALS, MEANINGS, decimal, largest_groups, percent, rate_columns, signed, title_of, with_interval
 from treedump.comparison.movement import Movement
 from treedump.report.labels import value_text
 from treedump.report.summary import fact_text
@@ -13,14 +19,77 @@ from treedump.report.terminal import number_text
 _FEATURES_IN_ROWS = 30
 
 
-@dataclass(frozen=True)
-class Section:
-    title: str
-    columns: dict[str, list[Any]] = field(default_factory=dict)
-    lines: Sequence[str] = ()
-
-
 def sections(diff: Diff, top: int | None = 10) -> Iterator[Section]:
+    if diff.performance is not None:
+        yield performance_table(diff.performance)
+    yield from decision_tables(diff)
+    yield from model_tables(diff, top)
+
+
+def conclusion(diff: Diff) -> list[str]:
+    """Which model is better on the rows, by AUC or else by RMSE."""
+    figures = diff.performance or {}
+    if (name := next((one for one in ("auc", "rmse") if one in figures), None)) is None:
+        return []
+    first, second = map(decimal, figures[name])
+    winner = _winner(name, figures["differences"][name]["interval"])
+    outcome = f"{winner} is better, beyond chance" if winner else "Neither is clearly better"
+    return [f"{outcome}: on {figures['rows']:,} rows, the {title_of(name)} is {first} for A and {second} for B."]
+
+
+def _winner(name: str, interval: Sequence[float]) -> str:
+    if name == "bias" or interval[0] <= 0 <= interval[1]:
+        return ""
+    return "B" if (interval[0] > 0) == (name in HIGHER_IS_BETTER) else "A"
+
+
+def performance_table(figures: Mapping[str, Any]) -> Section:
+    gaps = {name: figures["differences"][name] for name in MEANINGS if name in figures}
+    numbers = {
+        side: [with_interval(figures[name][at], figures["intervals"][name][at]) for name in gaps]
+        for at, side in enumerate("AB")
+    }
+    numbers["B less A"] = [with_interval(gap["value"], gap["interval"], signed) for gap in gaps.values()]
+    winners = [_winner(name, gap["interval"]) or "-" for name, gap in gaps.items()]
+    columns = {"Measure": list(map(title_of, gaps)), **numbers, "Better": winners}
+    line = f"{INTERVALS} A model is called better only if the difference's interval leaves out 0."
+    return Section(f"Performance on {figures['rows']:,} rows", columns, [line], list(numbers))
+
+
+def decision_tables(diff: Diff) -> Iterator[Section]:
+    if diff.movement is not None:
+        texts = {side: rule.text for side, rule in zip("AB", diff.rules, strict=False) if rule is not None}
+        is_shared = len(texts) == 2 and texts["A"] == texts["B"]
+        yield _movement(diff.movement, [texts["A"]] if is_shared else [f"{side}: {text}" for side, text in texts.items()])
+    if diff.swaps:
+        yield _swaps(diff.swaps)
+    if diff.groups is not None:
+        yield from _groups(diff.groups, diff.rules)
+
+
+def _swaps(swaps: Sequence[Swap]) -> Section:
+    numbers = {
+        "Rows": [f"{swap.rows:,}" for swap in swaps],
+        f"Outcome {swaps[1].after!r}": [with_interval(one.outcome_rate, (one.low, one.high), percent) for one in swaps],
+    }
+    names = [
+        f"{f'Swapped {swap.direction}, from' if swap.direction else 'From'} {swap.before!r} to {swap.after!r}"
+        for swap in swaps
+    ]
+    return Section("Who is decided otherwise by B", {"": names, **numbers}, (), list(numbers))
+
+
+def _groups(groups: pd.DataFrame, rules: Sequence[DecisionRule | None]) -> Iterator[Section]:
+    for attribute, both in groups.groupby("attribute", sort=False):
+        sides = [largest_groups(both[both["model"] == side]) for side in "AB"]
+        numbers = {"Rows": [f"{rows:,}" for rows in sides[0]["rows"]]}
+        for side, table, rule in zip("AB", sides, rules, strict=True):
+            columns = rate_columns(table, rule) or {"Mean score": list(map(decimal, table.get("mean_score", [])))}
+            numbers |= {f"{side}: {title}": cells for title, cells in columns.items() if cells}
+        yield Section(f"By {attribute}", {"Group": list(map(str, sides[0]["group"])), **numbers}, (), list(numbers))
+
+
+def model_tables(diff: Diff, top: int | None = 10) -> Iterator[Section]:
     facts = {"file": diff.sources, **diff.facts}
     sides = {
         side: ["none" if pair[at] is None else fact_text(pair[at]) for pair in facts.values()]
@@ -31,8 +100,6 @@ def sections(diff: Diff, top: int | None = 10) -> Iterator[Section]:
     yield Section("The models", {"": list(facts), **sides}, lines)
     if diff.verdict != "same" and diff.importance["shift"].any():
         yield _importance(diff, top)
-    if diff.movement is not None:
-        yield _movement(diff.movement)
     if diff.rows:
         yield _rows(diff)
 
@@ -78,7 +145,7 @@ def _importance(diff: Diff, top: int | None) -> Section:
     return Section(f"The largest shifts in {diff.importance_type}", columns)
 
 
-def _movement(movement: Movement) -> Section:
+def _movement(movement: Movement, rules: Sequence[str]) -> Section:
     lines = [
         f"Scores move by {number_text(movement.mean)} on average, "
         f"and by at most {number_text(movement.largest)} (row {movement.largest_row + 1:,})."
@@ -86,6 +153,7 @@ def _movement(movement: Movement) -> Section:
     flips = movement.flips or ()
     if movement.flips is not None:
         lines.append(f"Labels that flip: {sum(flip.count for flip in flips):,}.")
+        lines += rules
     columns: dict[str, list[Any]] = {
         "label in A": [str(flip.before) for flip in flips],
         "label in B": [str(flip.after) for flip in flips],

@@ -9,7 +9,9 @@ from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.types import TYPES
 from treedump.model import Model
 from treedump.report.summary import fact_text, summary
-from treedump.schema import Ints
+from treedump.schema import Ints, Outliers
+from treedump.schema.describe import maker_text
+from treedump.text import counted
 
 _FACTS = {
     "sha256": "SHA-256",
@@ -49,6 +51,29 @@ def facts_of(model: Model) -> dict[str, str]:
     facts: dict[str, Any] = summary(model)
     facts["version"] = facts["version"] or "not recorded"
     return {label: fact_text(facts[key]) for key, label in _FACTS.items() if facts[key] not in (None, [])}
+
+
+def description(model: Model) -> str:
+    """What the model is, for a reader who does not build them."""
+    outputs, classes, about = model.outputs, model.outputs.classes, model.provenance
+    if model.blocker():
+        task = "treedump can read its trees, but cannot compute its scores."
+    elif isinstance(outputs.decision, Outliers):
+        task = "It scores how unusual each row is."
+    elif len(classes) > 1:
+        task = f"It chooses a class for each of {len(classes):,} targets."
+    elif classes and len(classes[0]) == 2:
+        task = f"Its score is for the class {classes[0][1]!r}, as against {classes[0][0]!r}."
+    elif classes:
+        task = f"It chooses among {len(classes[0]):,} classes, with a score for each."
+    else:
+        task = f"It predicts {counted(outputs.width, 'number')} for each row."
+    members = f" in {len(model.members):,} members" if len(model.members) > 1 else ""
+    prepared = ", after preprocessing" if model.features.encoding is not None else ""
+    return (
+        f"This is a model of {counted(len(model.trees), 'tree')}{members} ({maker_text(about)}). It reads "
+        f"{len(model.used_inputs):,} of its {counted(model.features.count, 'feature')}{prepared}. {task}"
+    )
 
 
 def leading(table: FeatureTable, count: int) -> Ints:

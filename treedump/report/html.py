@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from pathlib import PureWindowsPath
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -11,6 +12,9 @@ from treedump.auditing.findings import Finding
 from treedump.report.labels import value_text
 from treedump.report.terminal import number_text, printable
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _MOST_ROWS = 4
 _MOST_IN_VIEW = 15
 _MOST_FOLDED = 200
@@ -18,6 +22,13 @@ _MOST_FOLDED = 200
 
 def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
+
+
+def inline(figure: "Figure") -> Markup:
+    """A chart to stand in a page. Matplotlib has escaped its text."""
+    from treedump.report.figures import svg_of
+
+    return Markup(svg_of(figure))
 
 
 @cache
@@ -30,12 +41,25 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number_text, evidence=_evidence)
+    environment.filters.update(number=number_text, evidence=_evidence, file_name=_file_name, policy_texts=_policy_texts)
     return environment
 
 
 def _printable(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _file_name(path: str) -> str:
+    return PureWindowsPath(path).name or path  # It takes either kind of slash.
+
+
+def _policy_texts(policy: Mapping[str, Any]) -> dict[str, str]:
+    def text(entry: object) -> str:
+        if isinstance(entry, Mapping):
+            return "; ".join(f"{name}: {text(value)}" for name, value in entry.items())
+        return ", ".join(map(value_text, entry)) if isinstance(entry, tuple) else value_text(entry)
+
+    return {key.capitalize(): text(entry) for key, entry in policy.items()}
 
 
 def _evidence(finding: Finding) -> Mapping[str, Any]:

@@ -1,34 +1,27 @@
-"""An audit as one page to send: self-contained, without scripts, and fit to print."""
+"""An audit or a comparison as one page to send: self-contained, without scripts, and fit to print."""
 
 import os
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Mapping
 from datetime import date
-from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 
-from treedump.api import ModelSource, dataset_of, interactions, rules
+from treedump.api import ModelSource, dataset_of
 from treedump.auditing.findings import Report
 from treedump.comparison import Diff
 from treedump.data.dataset import Dataset
-from treedump.errors import DataError, NotRecordedError, UnsupportedError, UsageError
+from treedump.errors import UsageError
 from treedump.files import replacing
-from treedump.metrics.importance.by_class import measure_by_class
-from treedump.metrics.importance.measure import DEFAULT_TYPES, measure
-from treedump.metrics.importance.types import TYPES
 from treedump.metrics.label_texts import with_label_texts
-from treedump.metrics.statistics import STATISTICS, with_statistics
-from treedump.model import Model
+from treedump.metrics.samples import sampled_rows
 from treedump.parsers.load import load
-from treedump.report.changes import sections
-from treedump.report.contents import FeatureGrid, facts_of, grid_of, importance_grid, leading
-from treedump.report.effect_chart import effect_chart, favoured_class
-from treedump.report.html import render
-from treedump.report.tree_chart import tree_chart
+from treedump.report import changes, validation_tables
+from treedump.report.audit_summary import unchecked_by_reason
+from treedump.report.contents import description, facts_of
+from treedump.report.drivers import workings
+from treedump.report.html import inline, render
+from treedump.report.validation_plots import calibration_figure, roc_figure
 
-_Part = TypeVar("_Part")
-
-_FEATURES, _EFFECTS, _LISTED, _CLASSES = 12, 6, 8, 36
+_ROWS_DRAWN = 1000
 
 
 def write_page(
@@ -36,60 +29,54 @@ def write_page(
 ) -> None:
     """Write the page for `report`, which is the audit of `model`.
 
-    `data` and `target` add the importances that need rows, and statistics that the file lacks.
+    Its charts use the rows that the audit had. `data` serves only if the audit had none, and to spell out
+    labels that the file holds as hashes.
+
+    Example:
+        treedump.write_page(model, treedump.audit(model, data="loans.csv", target="default"), "audit.html")
     """
-    model = load(model)
+    model, dataset, excerpt = load(model), dataset_of(data, target), getattr(report, "excerpt", None)
     if not isinstance(report, Report) or report.provenance.sha256 != model.provenance.sha256:
         raise UsageError(f"{model.provenance.source}: the report must be what treedump.audit gave for it.")
-    contents = _contents(model, dataset_of(data, target))
-    text = render("page.html", report=report, version=version("treedump"), today=date.today(), **contents)
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
-
-
-def _contents(given: Model, data: Dataset | None) -> dict[str, Any]:
-    omitted: dict[str, str] = {}
-
-    def attempt(title: str, make: Callable[..., _Part], *arguments: Any, **options: Any) -> _Part | None:
-        """A part of the page if the file allows it; otherwise the reason is kept, to be shown."""
-        try:
-            return make(*arguments, **options)
-        except (DataError, NotRecordedError, UnsupportedError) as error:
-            omitted[title] = str(error)
-            return None
-
-    model, table = given, None
-    if data is not None:
-        given = attempt("Labels", with_label_texts, given, data) or given
-        model = attempt("Recomputed statistics", with_statistics, given, STATISTICS, data, "") or given
-        table = attempt("Importance on the data", measure, [model], [], DEFAULT_TYPES, data=data)
-    rows = None if table is None else data  # Rows that the model cannot read must not cost the rules.
-    table = table or measure([model], [], DEFAULT_TYPES)
-    top = table.used[leading(table, _EFFECTS)].tolist()
-    by_class = attempt("Importance by class", _by_class, model, data) if model.outputs.classes else None
-    return {
-        "facts": facts_of(given),
-        "provenance": model.provenance,
-        "importance": importance_grid(table, _FEATURES),
-        "meanings": {name: kind.meaning for name, kind in TYPES.items()},
-        "by_class": by_class,
-        "effects": attempt("Effects", lambda: [effect_chart(model, feature) for feature in top]),
-        "outputs": model.outputs,
-        "favoured": favoured_class(model.outputs),
-        "interactions": attempt("Interactions", interactions, model, top=_LISTED),
-        "rules": attempt("Rules", rules, model, top=_LISTED, data=rows),
-        "tree": tree_chart(model),
-        "omitted": omitted,
-    }
-
-
-def _by_class(model: Model, data: Dataset | None) -> FeatureGrid:
-    table = measure_by_class(model, data=data, encoded=False)
-    grid = grid_of(table, list(table.columns)[:_CLASSES], _FEATURES)
-    cut = f"These are the first {_CLASSES} of {len(table.columns):,} classes."
-    return replace(grid, notes=(*grid.notes, cut)) if len(table.columns) > _CLASSES else grid
+    if dataset is not None and report.n_rows is None and not model.blocker("leaf"):
+        excerpt = Dataset(sampled_rows(model, dataset, _ROWS_DRAWN)[0])
+    if excerpt is not None:
+        model = with_label_texts(model, dataset)
+    _write(
+        path,
+        "page.html",
+        report=report,
+        description=description(model),
+        facts=facts_of(model),
+        provenance=model.provenance,
+        unchecked=unchecked_by_reason(report.unchecked),
+        charts=_charts({"": report.performance} if report.performance else {}),
+        **workings(model, excerpt),
+    )
 
 
 def write_diff_page(diff: Diff, path: str | os.PathLike[str]) -> None:
+    """Write the page for the result of `treedump.diff`.
+
+    Example:
+        treedump.write_diff_page(treedump.diff("a.pkl", "b.cbm", data="loans.csv", target="default"), "diff.html")
+    """
+    pairs = {name: pair for name, pair in (diff.performance or {}).items() if isinstance(pair, list)}
+    sides = {f"{side}: ": {name: pair[at] for name, pair in pairs.items()} for at, side in enumerate("AB")}
+    _write(path, "diff_page.html", diff=diff, changes=changes, charts=_charts(sides if pairs else {}))
+
+
+def _charts(figures: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+    """From each model's performance, by the start of its entry in a legend."""
+    curves = {f"{name}AUC {own['auc']:.3f}": own["roc"] for name, own in figures.items() if "roc" in own}
+    bands = {name.rstrip(": "): own["calibration"] for name, own in figures.items() if "calibration" in own}
+    return {
+        "roc": inline(roc_figure(curves)) if curves else "",
+        "calibration": inline(calibration_figure(bands)) if bands else "",
+    }
+
+
+def _write(path: str | os.PathLike[str], template: str, **values: Any) -> None:
+    text = render(template, today=date.today(), tables=validation_tables, **values)
     with replacing(path) as draft:
-        draft.write_text(render("diff.html", diff=diff, sections=sections(diff)), encoding="utf-8")
+        draft.write_text(text, encoding="utf-8")

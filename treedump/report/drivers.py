@@ -1,0 +1,110 @@
+"""The parts of a page that say how a model works: what drives it, and the appendix of its structure."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from treedump.api import interactions, rules
+from treedump.data.dataset import Dataset
+from treedump.errors import DataError, NotRecordedError, UnsupportedError
+from treedump.metrics.dependence import dependence
+from treedump.metrics.feature_table import FeatureTable
+from treedump.metrics.importance.by_class import measure_by_class
+from treedump.metrics.importance.measure import DEFAULT_TYPES, measure
+from treedump.metrics.importance.types import TYPES
+from treedump.metrics.shap.explain import overview
+from treedump.metrics.statistics import STATISTICS, with_statistics
+from treedump.model import Model
+from treedump.report.contents import FeatureGrid, grid_of, importance_grid, leading
+from treedump.report.dependence_plot import dependence_figure
+from treedump.report.effect_chart import effect_chart, favoured_class
+from treedump.report.html import inline
+from treedump.report.tree_chart import tree_chart
+from treedump.schema.describe import output_unit
+
+_Part = TypeVar("_Part")
+
+_FEATURES, _EFFECTS, _LISTED, _CLASSES = 12, 6, 8, 36
+_POINTS = 30
+_STEPS = 1e8
+"""Each chart's rows are limited so that it takes about this many steps through the trees."""
+
+
+@dataclass
+class Omissions:
+    """The parts of a page that the file does not allow, by title, each with the reason."""
+
+    reasons: dict[str, str] = field(default_factory=dict)
+
+    def attempt(self, title: str, make: Callable[..., _Part], *arguments: Any, **options: Any) -> _Part | None:
+        try:
+            return make(*arguments, **options)
+        except (DataError, NotRecordedError, UnsupportedError) as error:
+            self.reasons[title] = str(error)
+            return None
+
+
+def workings(given: Model, excerpt: Dataset | None) -> dict[str, Any]:
+    """The values that `page.html` needs. `excerpt` holds a sample of the data, as `Rows`."""
+    omitted, model = Omissions(), given
+    if excerpt is not None:
+        model = omitted.attempt("Recomputed statistics", with_statistics, given, STATISTICS, excerpt, "") or given
+    table = measure([model], [], DEFAULT_TYPES)
+    by_class = omitted.attempt("Importance by class", _by_class, model, excerpt) if model.outputs.classes else None
+    return {
+        **_drivers(model, table, excerpt, omitted),
+        "importance": importance_grid(table, _FEATURES),
+        "meanings": {name: kind.meaning for name, kind in TYPES.items()},
+        "by_class": by_class,
+        "outputs": model.outputs,
+        "favoured": favoured_class(model.outputs),
+        "interactions": omitted.attempt("Interactions", interactions, model, top=_LISTED),
+        "rules": omitted.attempt("Rules", rules, model, top=_LISTED, data=excerpt and Dataset(excerpt.rows)),
+        "tree": tree_chart(model),
+        "omitted": omitted.reasons,
+    }
+
+
+def _drivers(model: Model, table: FeatureTable, excerpt: Dataset | None, omitted: Omissions) -> dict[str, Any]:
+    """With rows, SHAP values and effects on the score. Without, what the file's own statistics give."""
+    first = [name for name in table.columns if name in TYPES][:1]
+    ranking, top = grid_of(table, first, _FEATURES), table.used[leading(table, _EFFECTS)].tolist()
+    found: dict[str, Any] = {"ranking": ranking, "beeswarm": None, "effects": None, "raw_effects": None}
+    if excerpt is None or model.blocker() or not len(model.trees.used_features):
+        return found | {"raw_effects": omitted.attempt("Effects", lambda: [effect_chart(model, one) for one in top])}
+
+    trees = model.trees
+    steps_per_row = len(trees) * (trees.depth.max() + trees.width) + 10 * excerpt.rows.values.shape[1]
+    rows = excerpt.rows[: max(int(_STEPS / (_POINTS * steps_per_row)), 50)]
+    if explanation := omitted.attempt("SHAP values", overview, model, excerpt.rows[: _rows_to_explain(model)]):
+        sizes = abs(explanation.values[:, :, 0]).mean(axis=0)
+        order = np.argsort(-sizes, kind="stable")[:_FEATURES].tolist()
+        entries = {explanation.feature_names[at]: [(sizes[at], sizes[at] / (sizes.max() or 1))] for at in order}
+        found["ranking"] = FeatureGrid(["shap"], entries, len(sizes), explanation.notes)
+        found["beeswarm"] = inline(explanation.plot("beeswarm"))
+        found["n_explained"] = len(explanation.values)
+    inputs = set(model.feature_names)
+    names = [name for name in found["ranking"].rows if name in inputs] or [model.features.name(one) for one in model.used_inputs]
+    return found | {
+        "effects": omitted.attempt("Effects", lambda: [_effect(model, name, Dataset(rows)) for name in names[:_EFFECTS]]),
+        "n_averaged": len(rows),
+        "unit": output_unit(trees, model.outputs, "score"),
+    }
+
+
+def _rows_to_explain(model: Model) -> int:
+    """A row's SHAP values visit every node, for each raw output that its tree feeds."""
+    return max(int(_STEPS / (model.trees.n_nodes * model.trees.width + len(model.used_inputs) * model.outputs.count)), 50)
+
+
+def _effect(model: Model, name: str, rows: Dataset) -> str:
+    return inline(dependence_figure(dependence(model, [name], data=rows, output="score", points=_POINTS)))
+
+
+def _by_class(model: Model, data: Dataset | None) -> FeatureGrid:
+    table = measure_by_class(model, data=data, encoded=False)
+    grid = grid_of(table, list(table.columns)[:_CLASSES], _FEATURES)
+    cut = f"These are the first {_CLASSES} of {len(table.columns):,} classes."
+    return replace(grid, notes=(*grid.notes, cut)) if len(table.columns) > _CLASSES else grid

@@ -1,0 +1,156 @@
+"""Performance, groups and stability as small tables in words."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from treedump.evidence import Evidence
+from treedump.metrics.decision import DecisionRule
+from treedump.metrics.validation.quality import TITLES
+from treedump.report.sections import Section
+from treedump.report.terminal import number_text
+
+MEANINGS = {
+    "auc": "how well it ranks: 0.5 is chance, 1 is perfect",
+    "gini": "twice the AUC, less 1",
+    "ks": "the widest gap between the two classes' scores",
+    "brier": "the mean squared error of the probabilities",
+    "log_loss": "an error that punishes confident mistakes",
+    "accuracy": "the share of decisions that are right",
+    "precision": "the share of positive decisions that are right",
+    "recall": "the share of actual positives that it finds",
+    "r2": "the share of the target's variance that it explains",
+    "rmse": "the root of the mean squared error",
+    "mae": "the mean size of an error",
+    "bias": "the score less the target, on average",
+}
+INTERVALS = "Brackets hold 95% intervals."
+_MOST_GROUPS, _MOST_FEATURES = 20, 12
+
+
+def percent(share: float) -> str:
+    return "-" if math.isnan(share) else f"{share:.1%}"
+
+
+def decimal(value: float) -> str:
+    """Three decimals, as AUC and PSI are quoted, unless the size calls for another form."""
+    return f"{value:z.3f}" if abs(value) < 10 and not 0 < abs(value) < 1e-3 else number_text(value)
+
+
+def signed(value: float) -> str:
+    return f"{'+' if value > 0 else ''}{decimal(value)}"
+
+
+def with_interval(value: float, ends: Sequence[float], text: Callable[[float], str] = decimal) -> str:
+    low, high = ends
+    if not low < high:
+        return text(value)
+    return f"{text(value)} ({text(low).removesuffix('%')} to {text(high).removesuffix('%')})"
+
+
+def title_of(figure: str) -> str:
+    return TITLES[figure][0].upper() + TITLES[figure][1:]
+
+
+def performance_table(figures: Mapping[str, Any]) -> Section:
+    names = [name for name in MEANINGS if name in figures]
+    columns = {
+        "Measure": list(map(title_of, names)),
+        "Value": [with_interval(figures[name], figures["intervals"][name]) for name in names],
+        "What it says": [MEANINGS[name] for name in names],
+    }
+    return Section(f"Performance on {figures['rows']:,} rows", columns, [INTERVALS], ["Value"])
+
+
+def confusion_table(confusion: Mapping[str, Any]) -> Section:
+    labels, rows = confusion["labels"], confusion["rows"]
+    counts = {f"Decided {label!r}": [f"{row[at]:,}" for row in rows] for at, label in enumerate(labels)}
+    return Section("Decisions against outcomes", {"Outcome": list(map(repr, labels)), **counts}, (), list(counts))
+
+
+def lift_table(bands: Sequence[Mapping[str, float]], positive: object) -> Section:
+    columns = {
+        "Scores from": [decimal(band["lowest_score"]) for band in bands],
+        "Rows": [f"{band['rows']:,}" for band in bands],
+        f"Outcome {positive!r}": [percent(band["rate"]) for band in bands],
+        "Lift": [f"{band['lift']:.2f}" for band in bands],
+        "Found so far": [percent(band["captured"]) for band in bands],
+    }
+    line = "Lift is a band's rate over that of all rows."
+    return Section("Lift, by tenths of the score", columns, [line], list(columns))
+
+
+def group_tables(groups: pd.DataFrame, rule: DecisionRule | None) -> Iterator[Section]:
+    """One for each protected column."""
+    for attribute, table in groups.groupby("attribute", sort=False):
+        shown = largest_groups(table)
+        columns = {"Rows": [f"{rows:,}" for rows in shown["rows"]], **rate_columns(shown, rule)}
+        has_errors = "false_positive_rate" in shown
+        for title, name, text in (
+            ("False positive rate", "false_positive_rate", percent),
+            ("False negative rate", "false_negative_rate", percent),
+            ("Accuracy", "" if has_errors else "accuracy", percent),
+            ("MAE", "mae", decimal),
+            ("Mean score", "mean_score", decimal),
+            ("Score less outcome", "calibration_gap", signed),
+        ):
+            if name in shown:
+                columns[title] = _cells(shown, name, text)
+        lines = [f"These are the largest {len(shown)} of {len(table):,} groups."] if len(shown) < len(table) else []
+        yield Section(f"By {attribute}", {"Group": list(map(str, shown["group"])), **columns}, lines, list(columns))
+
+
+def largest_groups(table: pd.DataFrame) -> pd.DataFrame:
+    return table.loc[table["rows"].nlargest(_MOST_GROUPS).index.sort_values()]
+
+
+def rate_columns(table: pd.DataFrame, rule: DecisionRule | None) -> dict[str, list[str]]:
+    """The rate and ratio of the favourable decision or, if the policy names none, of both."""
+    if rule is None or rule.positive is None:
+        return {}
+    table = table.assign(
+        negative_rate=1 - table["positive_rate"],
+        negative_rate_low=1 - table["positive_rate_high"],
+        negative_rate_high=1 - table["positive_rate_low"],
+    )
+    columns = {}
+    for decision in (1, 0) if rule.favourable is None else (rule.favourable,):
+        side, label = "positive" if decision == rule.positive else "negative", rule.names[decision]
+        columns[f"Decided {label!r}"] = _cells(table, f"{side}_rate", percent)
+        title = f"Ratio for {label!r}" if rule.favourable is None else "Ratio to best"
+        columns[title] = _cells(table, f"{side}_ratio", lambda ratio: "-" if math.isnan(ratio) else f"{ratio:.2f}")
+    return columns
+
+
+def _cells(table: pd.DataFrame, name: str, text: Callable[[float], str]) -> list[str]:
+    if f"{name}_low" not in table:
+        return list(map(text, table[name]))
+    rows = zip(table[name], table[f"{name}_low"], table[f"{name}_high"], strict=True)
+    return [with_interval(value, ends, text) for value, *ends in rows]
+
+
+def stability_table(stability: pd.DataFrame) -> Section:
+    shown = stability.head(_MOST_FEATURES)
+    lines = [f"{len(stability) - len(shown):,} more features moved less."] if len(shown) < len(stability) else []
+    if "split" in shown:
+        shares = {
+            "In training": list(map(percent, shown["share_in_training"])),
+            "Now": list(map(percent, shown["share_now"])),
+            "Standard errors apart": [f"{errors:.1f}" for errors in shown["standard_errors"]],
+        }
+        line = "Of the rows that reach each feature's most changed split, these shares meet its condition."
+        return Section("Against the file's counts", {"Split": list(shown["split"]), **shares}, [line, *lines], list(shares))
+    columns = {
+        "PSI": [f"{psi:.3f}" for psi in shown["psi"]],
+        "Chance gives up to": [f"{psi:.3f}" for psi in shown["psi_by_chance"]],
+        "Change in mean score": list(map(signed, shown["score_shift"])),
+    }
+    line = "A PSI under 0.1 counts as stable, and one of 0.25 or more as a large shift."
+    return Section("Against the baseline", {"": list(shown.index), **columns}, [line, *lines], list(columns))
+
+
+def evidence_lines(evidence: Evidence) -> list[str]:
+    files = [f"SHA-256 {one.sha256} {one.role}: {one.path}" for one in evidence.inputs if one.sha256]
+    return [*files, f"Made by treedump {evidence.treedump_version}."]
