@@ -7,7 +7,8 @@ from treedump.comparison import Diff
 from treedump.metrics.importance.measure import measure
 from treedump.metrics.shap.explanation import Explanation
 from treedump.model import Model
-from treedump.report.changes import sections
+from treedump.report.audit_summary import figure_sections, unchecked_by_reason
+from treedump.report.changes import conclusion, sections
 from treedump.report.contents import facts_of, importance_grid
 from treedump.report.html import render
 
@@ -18,9 +19,9 @@ def html_of(result: Model | Report | Diff | Explanation) -> str:
     if isinstance(result, Explanation):
         return _explanation_html(result)
     if isinstance(result, Report):
-        return render("report.html", report=result)
+        return render("report.html", report=result, sections=figure_sections(result), unchecked=unchecked_by_reason(result.unchecked))
     if isinstance(result, Diff):
-        return render("diff.html", diff=result, sections=sections(result))
+        return render("diff.html", diff=result, sections=sections(result), conclusion=conclusion(result))
     importance = importance_grid(measure([result], [], ["total_gain", "weight", "cover"]), _FEATURES)
     return render("model.html", provenance=result.provenance, facts=facts_of(result), importance=importance)
 
