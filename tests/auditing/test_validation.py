@@ -170,7 +170,7 @@ def test_a_wide_gap_is_a_warning_unless_the_group_is_small():
         ("groups", "district")
     ]
     tiny = PEOPLE.assign(sex=PEOPLE.sex.mask(trained()[2] >= np.sort(trained()[2])[-3], "x"))
-    (finding,) = of_check(audited(tiny, favourable=0, protected=["sex"]), "groups")
+    finding = of_check(audited(tiny, favourable=0, protected=["sex"]), "groups")[0]
     assert (finding.severity, finding.details["group"], finding.details["ratio"]) == ("info", "x", 0)
 
 

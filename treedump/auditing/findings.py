@@ -143,7 +143,9 @@ class Report(Displayed):
     @property
     def reasons(self) -> list[str]:
         """Why it is no pass: the errors, then what had to be checked and was not, then the warnings."""
-        errors, warnings = ([one.message for one in self.findings if one.severity == kind] for kind in ("error", "warning"))
+        errors, warnings = (
+            [one.message for one in self.findings if one.severity == kind] for kind in ("error", "warning")
+        )
         return [*errors, *dict.fromkeys(one.reason for one in self.unchecked if one.is_required), *warnings]
 
     def to_dict(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from treedump import api
 from treedump.cli.options import Loader, Page, Target, Top, rows_option
 from treedump.cli.output import Output
 from treedump.data.dataset import DataFile
-from treedump.report.terminal import print_table, say
+from treedump.report.terminal import say
 
 if TYPE_CHECKING:
     from treedump.comparison.changes import Diff

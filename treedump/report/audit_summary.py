@@ -5,9 +5,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from treedump.auditing.findings import Finding, Report, Unchecked
-from treedump.report.terminal import console, plain, print_table, say
 from treedump.report.sections import Section, print_sections
-from treedump.report.validation_tables import confusion_table, evidence_lines, group_tables, performance_table, stability_table
+from treedump.report.terminal import console, plain, print_table, say
+from treedump.report.validation_tables import (
+    confusion_table,
+    evidence_lines,
+    group_tables,
+    performance_table,
+    stability_table,
+)
 from treedump.schema.describe import maker_text
 
 _STYLES = {
@@ -99,7 +105,8 @@ def findings_table(report: Report) -> dict[str, list[Any]]:
         for one in report.findings
     ]
     rest = [
-        (one.check, "not checked", "", "", None, f"{one.reason} {one.remedy}".strip()) for one in report.unchecked
+        (one.check, "not checked", "", "", None, f"{one.reason} {one.remedy}".strip())
+        for one in report.unchecked
     ]
     names = ("check", "severity", "certainty", "features", "effect", "message")
     return {name: [row[position] for row in (*rows, *rest)] for position, name in enumerate(names)}

@@ -7,14 +7,24 @@ import pandas as pd
 
 from treedump.comparison import Diff
 from treedump.comparison.challenge import Swap
+from treedump.comparison.movement import Movement
 from treedump.metrics.decision import DecisionRule
 from treedump.metrics.validation.quality import HIGHER_IS_BETTER
-from treedump.report.sections import Section
-from treedump.report.validation_tables import INTERVALS, MEANINGS, decimal, largest_groups, percent, rate_columns, signed, title_of, with_interval
-from treedump.comparison.movement import Movement
 from treedump.report.labels import value_text
+from treedump.report.sections import Section
 from treedump.report.summary import fact_text
 from treedump.report.terminal import number_text
+from treedump.report.validation_tables import (
+    INTERVALS,
+    MEANINGS,
+    decimal,
+    largest_groups,
+    percent,
+    rate_columns,
+    signed,
+    title_of,
+    with_interval,
+)
 
 _FEATURES_IN_ROWS = 30
 
@@ -34,7 +44,9 @@ def conclusion(diff: Diff) -> list[str]:
     first, second = map(decimal, figures[name])
     winner = _winner(name, figures["differences"][name]["interval"])
     outcome = f"{winner} is better, beyond chance" if winner else "Neither is clearly better"
-    return [f"{outcome}: on {figures['rows']:,} rows, the {title_of(name)} is {first} for A and {second} for B."]
+    return [
+        f"{outcome}: on {figures['rows']:,} rows, the {title_of(name)} is {first} for A and {second} for B."
+    ]
 
 
 def _winner(name: str, interval: Sequence[float]) -> str:
@@ -60,7 +72,9 @@ def decision_tables(diff: Diff) -> Iterator[Section]:
     if diff.movement is not None:
         texts = {side: rule.text for side, rule in zip("AB", diff.rules, strict=False) if rule is not None}
         is_shared = len(texts) == 2 and texts["A"] == texts["B"]
-        yield _movement(diff.movement, [texts["A"]] if is_shared else [f"{side}: {text}" for side, text in texts.items()])
+        yield _movement(
+            diff.movement, [texts["A"]] if is_shared else [f"{side}: {text}" for side, text in texts.items()]
+        )
     if diff.swaps:
         yield _swaps(diff.swaps)
     if diff.groups is not None:
@@ -70,7 +84,9 @@ def decision_tables(diff: Diff) -> Iterator[Section]:
 def _swaps(swaps: Sequence[Swap]) -> Section:
     numbers = {
         "Rows": [f"{swap.rows:,}" for swap in swaps],
-        f"Outcome {swaps[1].after!r}": [with_interval(one.outcome_rate, (one.low, one.high), percent) for one in swaps],
+        f"Outcome {swaps[1].after!r}": [
+            with_interval(one.outcome_rate, (one.low, one.high), percent) for one in swaps
+        ],
     }
     names = [
         f"{f'Swapped {swap.direction}, from' if swap.direction else 'From'} {swap.before!r} to {swap.after!r}"
@@ -84,9 +100,13 @@ def _groups(groups: pd.DataFrame, rules: Sequence[DecisionRule | None]) -> Itera
         sides = [largest_groups(both[both["model"] == side]) for side in "AB"]
         numbers = {"Rows": [f"{rows:,}" for rows in sides[0]["rows"]]}
         for side, table, rule in zip("AB", sides, rules, strict=True):
-            columns = rate_columns(table, rule) or {"Mean score": list(map(decimal, table.get("mean_score", [])))}
+            columns = rate_columns(table, rule) or {
+                "Mean score": list(map(decimal, table.get("mean_score", [])))
+            }
             numbers |= {f"{side}: {title}": cells for title, cells in columns.items() if cells}
-        yield Section(f"By {attribute}", {"Group": list(map(str, sides[0]["group"])), **numbers}, (), list(numbers))
+        yield Section(
+            f"By {attribute}", {"Group": list(map(str, sides[0]["group"])), **numbers}, (), list(numbers)
+        )
 
 
 def model_tables(diff: Diff, top: int | None = 10) -> Iterator[Section]:

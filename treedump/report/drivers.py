@@ -38,7 +38,9 @@ class Omissions:
 
     reasons: dict[str, str] = field(default_factory=dict)
 
-    def attempt(self, title: str, make: Callable[..., _Part], *arguments: Any, **options: Any) -> _Part | None:
+    def attempt(
+        self, title: str, make: Callable[..., _Part], *arguments: Any, **options: Any
+    ) -> _Part | None:
         try:
             return make(*arguments, **options)
         except (DataError, NotRecordedError, UnsupportedError) as error:
@@ -50,9 +52,13 @@ def workings(given: Model, excerpt: Dataset | None) -> dict[str, Any]:
     """The values that `page.html` needs. `excerpt` holds a sample of the data, as `Rows`."""
     omitted, model = Omissions(), given
     if excerpt is not None:
-        model = omitted.attempt("Recomputed statistics", with_statistics, given, STATISTICS, excerpt, "") or given
+        model = (
+            omitted.attempt("Recomputed statistics", with_statistics, given, STATISTICS, excerpt, "") or given
+        )
     table = measure([model], [], DEFAULT_TYPES)
-    by_class = omitted.attempt("Importance by class", _by_class, model, excerpt) if model.outputs.classes else None
+    by_class = (
+        omitted.attempt("Importance by class", _by_class, model, excerpt) if model.outputs.classes else None
+    )
     return {
         **_drivers(model, table, excerpt, omitted),
         "importance": importance_grid(table, _FEATURES),
@@ -67,28 +73,40 @@ def workings(given: Model, excerpt: Dataset | None) -> dict[str, Any]:
     }
 
 
-def _drivers(model: Model, table: FeatureTable, excerpt: Dataset | None, omitted: Omissions) -> dict[str, Any]:
+def _drivers(
+    model: Model, table: FeatureTable, excerpt: Dataset | None, omitted: Omissions
+) -> dict[str, Any]:
     """With rows, SHAP values and effects on the score. Without, what the file's own statistics give."""
     first = [name for name in table.columns if name in TYPES][:1]
     ranking, top = grid_of(table, first, _FEATURES), table.used[leading(table, _EFFECTS)].tolist()
     found: dict[str, Any] = {"ranking": ranking, "beeswarm": None, "effects": None, "raw_effects": None}
     if excerpt is None or model.blocker() or not len(model.trees.used_features):
-        return found | {"raw_effects": omitted.attempt("Effects", lambda: [effect_chart(model, one) for one in top])}
+        return found | {
+            "raw_effects": omitted.attempt("Effects", lambda: [effect_chart(model, one) for one in top])
+        }
 
     trees = model.trees
     steps_per_row = len(trees) * (trees.depth.max() + trees.width) + 10 * excerpt.rows.values.shape[1]
     rows = excerpt.rows[: max(int(_STEPS / (_POINTS * steps_per_row)), 50)]
-    if explanation := omitted.attempt("SHAP values", overview, model, excerpt.rows[: _rows_to_explain(model)]):
+    if explanation := omitted.attempt(
+        "SHAP values", overview, model, excerpt.rows[: _rows_to_explain(model)]
+    ):
         sizes = abs(explanation.values[:, :, 0]).mean(axis=0)
         order = np.argsort(-sizes, kind="stable")[:_FEATURES].tolist()
-        entries = {explanation.feature_names[at]: [(sizes[at], sizes[at] / (sizes.max() or 1))] for at in order}
+        entries = {
+            explanation.feature_names[at]: [(sizes[at], sizes[at] / (sizes.max() or 1))] for at in order
+        }
         found["ranking"] = FeatureGrid(["shap"], entries, len(sizes), explanation.notes)
         found["beeswarm"] = inline(explanation.plot("beeswarm"))
         found["n_explained"] = len(explanation.values)
     inputs = set(model.feature_names)
-    names = [name for name in found["ranking"].rows if name in inputs] or [model.features.name(one) for one in model.used_inputs]
+    names = [name for name in found["ranking"].rows if name in inputs] or [
+        model.features.name(one) for one in model.used_inputs
+    ]
     return found | {
-        "effects": omitted.attempt("Effects", lambda: [_effect(model, name, Dataset(rows)) for name in names[:_EFFECTS]]),
+        "effects": omitted.attempt(
+            "Effects", lambda: [_effect(model, name, Dataset(rows)) for name in names[:_EFFECTS]]
+        ),
         "n_averaged": len(rows),
         "unit": output_unit(trees, model.outputs, "score"),
     }
@@ -96,7 +114,12 @@ def _drivers(model: Model, table: FeatureTable, excerpt: Dataset | None, omitted
 
 def _rows_to_explain(model: Model) -> int:
     """A row's SHAP values visit every node, for each raw output that its tree feeds."""
-    return max(int(_STEPS / (model.trees.n_nodes * model.trees.width + len(model.used_inputs) * model.outputs.count)), 50)
+    return max(
+        int(
+            _STEPS / (model.trees.n_nodes * model.trees.width + len(model.used_inputs) * model.outputs.count)
+        ),
+        50,
+    )
 
 
 def _effect(model: Model, name: str, rows: Dataset) -> str:

@@ -41,7 +41,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number_text, evidence=_evidence, file_name=_file_name, policy_texts=_policy_texts)
+    environment.filters.update(
+        number=number_text, evidence=_evidence, file_name=_file_name, policy_texts=_policy_texts
+    )
     return environment
 
 

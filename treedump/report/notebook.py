@@ -19,7 +19,12 @@ def html_of(result: Model | Report | Diff | Explanation) -> str:
     if isinstance(result, Explanation):
         return _explanation_html(result)
     if isinstance(result, Report):
-        return render("report.html", report=result, sections=figure_sections(result), unchecked=unchecked_by_reason(result.unchecked))
+        return render(
+            "report.html",
+            report=result,
+            sections=figure_sections(result),
+            unchecked=unchecked_by_reason(result.unchecked),
+        )
     if isinstance(result, Diff):
         return render("diff.html", diff=result, sections=sections(result), conclusion=conclusion(result))
     importance = importance_grid(measure([result], [], ["total_gain", "weight", "cover"]), _FEATURES)

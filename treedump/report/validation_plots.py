@@ -20,7 +20,9 @@ def roc_figure(curves: Mapping[str, Records]) -> Figure:
         for (name, points), colour, dashes in zip(curves.items(), CLASS_COLOURS, _DASHES, strict=False):
             x, y = ([0, *(point[f"{side}_positive_rate"] for point in points)] for side in ("false", "true"))
             axes.plot(x, y, dashes, color=colour, label=name)
-        axes.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), xlabel="False positive rate", ylabel="True positive rate")
+        axes.set(
+            xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), xlabel="False positive rate", ylabel="True positive rate"
+        )
         axes.legend(loc="lower right")
         _finish(axes, 0)
     return figure
@@ -30,7 +32,9 @@ def calibration_figure(tables: Mapping[str, Records]) -> Figure:
     with new_figure(*_SIZE) as figure:
         axes = figure.subplots()
         for (name, bands), colour, dashes in zip(tables.items(), CLASS_COLOURS, _DASHES, strict=False):
-            x, y, low, high = ([band[key] for band in bands] for key in ("predicted", "actual", "low", "high"))
+            x, y, low, high = (
+                [band[key] for band in bands] for key in ("predicted", "actual", "low", "high")
+            )
             axes.vlines(x, low, high, color=colour, alpha=0.5, linewidth=1)
             axes.plot(x, y, f"o{dashes}", color=colour, markersize=3.5, linewidth=1, label=name)
         axes.set(xlabel="Mean score", ylabel="Mean outcome")

@@ -29,25 +29,36 @@ MEANINGS = {
 INTERVALS = "Brackets hold 95% intervals."
 _MOST_GROUPS, _MOST_FEATURES = 20, 12
 
+Wording = Callable[[float, float | None], str]
+"""From a number, and the size of those that it stands beside."""
 
-def percent(share: float) -> str:
+
+def percent(share: float, _: float | None = None) -> str:
     return "-" if math.isnan(share) else f"{share:.1%}"
 
 
-def decimal(value: float) -> str:
-    """Three decimals, as AUC and PSI are quoted, unless the size calls for another form."""
-    return f"{value:z.3f}" if abs(value) < 10 and not 0 < abs(value) < 1e-3 else number_text(value)
+def decimal(value: float, scale: float | None = None) -> str:
+    """Three decimals, as AUC and PSI are quoted, unless the `scale` of the numbers beside it is far off."""
+    size = abs(value) if scale is None else scale
+    is_plain = size < 10 and not 0 < size < 0.002 and not math.isnan(value)
+    return f"{value:z.3f}" if is_plain else number_text(value)
 
 
-def signed(value: float) -> str:
-    return f"{'+' if value > 0 else ''}{decimal(value)}"
+def signed(value: float, scale: float | None = None) -> str:
+    text = decimal(value, scale)
+    return f"+{text}" if value > 0 and text != "0.000" else text
 
 
-def with_interval(value: float, ends: Sequence[float], text: Callable[[float], str] = decimal) -> str:
+def two_decimals(value: float, _: float | None = None) -> str:
+    return "-" if math.isnan(value) else f"{value:.2f}"
+
+
+def with_interval(value: float, ends: Sequence[float], wording: Wording = decimal) -> str:
     low, high = ends
     if not low < high:
-        return text(value)
-    return f"{text(value)} ({text(low).removesuffix('%')} to {text(high).removesuffix('%')})"
+        return wording(value, None)
+    middle, start, stop = (wording(one, max(abs(low), abs(high))) for one in (value, low, high))
+    return f"{middle} ({start.removesuffix('%')} to {stop.removesuffix('%')})"
 
 
 def title_of(figure: str) -> str:
@@ -67,7 +78,9 @@ def performance_table(figures: Mapping[str, Any]) -> Section:
 def confusion_table(confusion: Mapping[str, Any]) -> Section:
     labels, rows = confusion["labels"], confusion["rows"]
     counts = {f"Decided {label!r}": [f"{row[at]:,}" for row in rows] for at, label in enumerate(labels)}
-    return Section("Decisions against outcomes", {"Outcome": list(map(repr, labels)), **counts}, (), list(counts))
+    return Section(
+        "Decisions against outcomes", {"Outcome": list(map(repr, labels)), **counts}, (), list(counts)
+    )
 
 
 def lift_table(bands: Sequence[Mapping[str, float]], positive: object) -> Section:
@@ -88,7 +101,7 @@ def group_tables(groups: pd.DataFrame, rule: DecisionRule | None) -> Iterator[Se
         shown = largest_groups(table)
         columns = {"Rows": [f"{rows:,}" for rows in shown["rows"]], **rate_columns(shown, rule)}
         has_errors = "false_positive_rate" in shown
-        for title, name, text in (
+        for title, name, wording in (
             ("False positive rate", "false_positive_rate", percent),
             ("False negative rate", "false_negative_rate", percent),
             ("Accuracy", "" if has_errors else "accuracy", percent),
@@ -97,9 +110,15 @@ def group_tables(groups: pd.DataFrame, rule: DecisionRule | None) -> Iterator[Se
             ("Score less outcome", "calibration_gap", signed),
         ):
             if name in shown:
-                columns[title] = _cells(shown, name, text)
-        lines = [f"These are the largest {len(shown)} of {len(table):,} groups."] if len(shown) < len(table) else []
-        yield Section(f"By {attribute}", {"Group": list(map(str, shown["group"])), **columns}, lines, list(columns))
+                columns[title] = _cells(shown, name, wording)
+        lines = (
+            [f"These are the largest {len(shown)} of {len(table):,} groups."]
+            if len(shown) < len(table)
+            else []
+        )
+        yield Section(
+            f"By {attribute}", {"Group": list(map(str, shown["group"])), **columns}, lines, list(columns)
+        )
 
 
 def largest_groups(table: pd.DataFrame) -> pd.DataFrame:
@@ -120,20 +139,22 @@ def rate_columns(table: pd.DataFrame, rule: DecisionRule | None) -> dict[str, li
         side, label = "positive" if decision == rule.positive else "negative", rule.names[decision]
         columns[f"Decided {label!r}"] = _cells(table, f"{side}_rate", percent)
         title = f"Ratio for {label!r}" if rule.favourable is None else "Ratio to best"
-        columns[title] = _cells(table, f"{side}_ratio", lambda ratio: "-" if math.isnan(ratio) else f"{ratio:.2f}")
+        columns[title] = _cells(table, f"{side}_ratio", two_decimals)
     return columns
 
 
-def _cells(table: pd.DataFrame, name: str, text: Callable[[float], str]) -> list[str]:
+def _cells(table: pd.DataFrame, name: str, wording: Wording) -> list[str]:
     if f"{name}_low" not in table:
-        return list(map(text, table[name]))
+        return [wording(value, table[name].abs().max()) for value in table[name]]
     rows = zip(table[name], table[f"{name}_low"], table[f"{name}_high"], strict=True)
-    return [with_interval(value, ends, text) for value, *ends in rows]
+    return [with_interval(value, ends, wording) for value, *ends in rows]
 
 
 def stability_table(stability: pd.DataFrame) -> Section:
     shown = stability.head(_MOST_FEATURES)
-    lines = [f"{len(stability) - len(shown):,} more features moved less."] if len(shown) < len(stability) else []
+    lines = (
+        [f"{len(stability) - len(shown):,} more features moved less."] if len(shown) < len(stability) else []
+    )
     if "split" in shown:
         shares = {
             "In training": list(map(percent, shown["share_in_training"])),
@@ -141,11 +162,16 @@ def stability_table(stability: pd.DataFrame) -> Section:
             "Standard errors apart": [f"{errors:.1f}" for errors in shown["standard_errors"]],
         }
         line = "Of the rows that reach each feature's most changed split, these shares meet its condition."
-        return Section("Against the file's counts", {"Split": list(shown["split"]), **shares}, [line, *lines], list(shares))
+        return Section(
+            "Against the file's counts",
+            {"Split": list(shown["split"]), **shares},
+            [line, *lines],
+            list(shares),
+        )
     columns = {
         "PSI": [f"{psi:.3f}" for psi in shown["psi"]],
         "Chance gives up to": [f"{psi:.3f}" for psi in shown["psi_by_chance"]],
-        "Change in mean score": list(map(signed, shown["score_shift"])),
+        "Change in mean score": _cells(shown, "score_shift", signed),
     }
     line = "A PSI under 0.1 counts as stable, and one of 0.25 or more as a large shift."
     return Section("Against the baseline", {"": list(shown.index), **columns}, [line, *lines], list(columns))

@@ -21,6 +21,11 @@ LEAST_RATIO = 0.8
 """The four-fifths rule of the US guidelines on adverse impact, which lenders use too."""
 FEWEST_ROWS = 10
 """In a smaller group, one unusual person can put a rate three standard errors off."""
+_ERRORS = {
+    "false_positive_rate": ("the false positive rate", ".0%"),
+    "false_negative_rate": ("the false negative rate", ".0%"),
+    "calibration_gap": ("the score less the outcome", "+.3f"),
+}
 
 
 def groups(subject: Subject, profile: Profile) -> Iterator[Result]:
@@ -55,6 +60,7 @@ def groups(subject: Subject, profile: Profile) -> Iterator[Result]:
             yield Unchecked(check="groups", reason=reason, is_required=True)
         else:
             yield _disparity(str(attribute), own, rule)
+            yield from _uneven_errors(str(attribute), own)
 
 
 def _disparity(attribute: str, table: pd.DataFrame, rule: DecisionRule) -> Finding:
@@ -89,6 +95,8 @@ def _widest_gap(
         )
     else:
         advice = " With so few rows, that may be chance." if ratios[worst] < LEAST_RATIO else ""
+    if rates[best] < rates.max():
+        advice += f" The rate of {names[int(rates.argmax())]!r} is higher still, but less certain."
     return Finding(
         check="groups",
         severity="warning" if is_alarm.any() else "info",
@@ -104,3 +112,25 @@ def _widest_gap(
             "ratio": float(ratios[worst]),
         },
     )
+
+
+def _uneven_errors(attribute: str, table: pd.DataFrame) -> Iterator[Finding]:
+    """A note only: where outcomes differ by group, a calibrated model cannot have equal error rates."""
+    gaps, table = [], table[table["rows"] >= FEWEST_ROWS]
+    for name, (words, form) in _ERRORS.items():
+        if name not in table or table[f"{name}_low"].isna().all():
+            continue
+        high, low = table[f"{name}_low"].argmax(), table[f"{name}_high"].argmin()
+        if table[f"{name}_low"].iloc[high] > table[f"{name}_high"].iloc[low]:
+            first, second = (
+                f"{table[name].iloc[at]:{form}} for {table['group'].iloc[at]!r}" for at in (high, low)
+            )
+            gaps.append(f"{words} is {first} and {second}")
+    if gaps:
+        yield Finding(
+            check="groups",
+            severity="info",
+            certainty="observed",
+            message=f"By {attribute!r}, errors differ by more than their intervals: {'; '.join(gaps)}.",
+            features=(attribute,),
+        )

@@ -44,7 +44,7 @@ def missing_values(subject: Subject, profile: Profile) -> Iterator[Result]:
         if by_member and None not in by_member:
             if feature in model.training.saw_missing or not _counts_show_blanks(profile, place):
                 yield _new_blanks(subject, profile, place, next(ranks))
-        else:
+        elif profile.baseline is None or not profile.baseline.counts.blank[place]:
             unknown.append(model.features.name(feature))
     if unknown:
         yield Unchecked(
