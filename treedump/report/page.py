@@ -59,7 +59,7 @@ def write_diff_page(diff: Diff, path: str | os.PathLike[str]) -> None:
     """Write the page for the result of `treedump.diff`.
 
     Example:
-        treedump.write_diff_page(treedump.diff("a.pkl", "b.cbm", data="loans.csv", target="default"), "diff.html")
+        treedump.write_diff_page(treedump.diff("a.pkl", "b.cbm", data="loans.csv"), "diff.html")
     """
     pairs = {name: pair for name, pair in (diff.performance or {}).items() if isinstance(pair, list)}
     sides = {f"{side}: ": {name: pair[at] for name, pair in pairs.items()} for at, side in enumerate("AB")}
