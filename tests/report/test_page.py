@@ -1,3 +1,4 @@
+import hashlib
 import html
 import json
 import os
@@ -8,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import treedump
@@ -15,21 +17,19 @@ from tests.support.corpus import cases
 from tests.support.sketches import Split, sketch
 from treedump.auditing.findings import Finding, Report, Unchecked
 from treedump.report.effect_chart import effect_chart
-from treedump.report.page import write_page
+from treedump.report.page import write_diff_page, write_page
 from treedump.schema import Categories, Features, rebuild_trees
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MARKUP = '</td></svg><script>document.title="run"</script><img src=x>{{7*7}}'
-SECTIONS = [
-    "Findings",
-    "Importance",
-    "Importance by class",
-    "Effects of the top features",
-    "Interactions",
-    "Rules",
-    "One tree",
-    "What could not be checked",
-]
+FROM_THE_FILE = ["What drives the model", "Effects of the main features", "Appendix"]
+WITH_ROWS = ["Performance", "Outcomes by group", "Stability", *FROM_THE_FILE]
+PAGES = {
+    "lending": WITH_ROWS,
+    "hostile": FROM_THE_FILE,
+    "hostile rows": WITH_ROWS,
+    "challenge": ["Performance", "Decisions", "What changed"],
+}
 
 # Runs in a frame around the pages, so that they are measured just as they were written.
 MEASURE = """
@@ -42,9 +42,11 @@ const measure = frame => {
   return {
     text: page.body.innerText,
     sections: all("h2").map(heading => heading.textContent),
-    foreign: all("script, img, link, iframe, [src], [href]").length,
+    foreign: all("script, img, link, iframe, [src], [href]").length
+      + all("image").filter(image => !image.href.baseVal.startsWith("data:")).length,
+    wide: all("html").filter(box => box.scrollWidth > box.clientWidth + 1).length,
     overflowing: all("html, .scroll").filter(box => box.scrollWidth > box.clientWidth + 1).length,
-    cut: all("figure text").filter(sticksOut).map(text => text.textContent),
+    cut: all("figure [role=img] text").filter(sticksOut).map(text => text.textContent),
   };
 };
 const pages = [...document.querySelectorAll("iframe")];
@@ -86,16 +88,35 @@ def hostile():
     return model, Report(provenance=model.provenance, findings=findings, unchecked=unchecked)
 
 
+def hostile_with_rows():
+    """Markup as a feature, a class, a protected column and one of its groups."""
+    features = Features(count=1, names=(MARKUP,))
+    model = with_statistics(
+        sketch([Split(0, 0.0, -1.0, 1.0)], features, link="sigmoid", classes=(("no", MARKUP),))
+    )
+    values = np.random.default_rng(0).normal(size=200)
+    rows = pd.DataFrame({MARKUP: values, f"{MARKUP}2": np.where(values > 1, MARKUP, "b")})
+    target, policy = np.where(values > 0.3, MARKUP, "no"), {"protected": [f"{MARKUP}2"], "favourable": "no"}
+    return model, treedump.audit(model, data=rows, target=target, baseline=rows, policy=policy)
+
+
 @pytest.fixture(scope="module")
 def rendered(tmp_path_factory):
-    """What Chromium makes of a real audit and of a hostile one, at the width of a sheet of paper."""
+    """What Chromium makes of each page, at the width of a sheet of paper and then of a phone."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
-    folder = tmp_path_factory.mktemp("pages")
-    model = treedump.load(EXAMPLES / "credit-forest.pkl")
-    write_page(model, treedump.audit(model, policy={"forbidden": ["sex"]}), folder / "credit.html")
+    folder, lending = tmp_path_factory.mktemp("pages"), EXAMPLES / "lending"
+    model = treedump.load(lending / "champion.pkl")
+    given = {"data": lending / "holdout.csv", "target": "default", "policy": lending / "policy.toml"}
+    write_page(
+        model, treedump.audit(model, baseline=lending / "training.csv", **given), folder / "lending.html"
+    )
     write_page(*hostile(), folder / "hostile.html")
-    frames = "".join(f'<iframe src="{name}.html" width="800"></iframe>' for name in ("credit", "hostile"))
+    write_page(*hostile_with_rows(), folder / "hostile rows.html")
+    write_diff_page(treedump.diff(model, lending / "challenger.cbm", **given), folder / "challenge.html")
+    frames = "".join(
+        f'<iframe src="{name}.html" width="{width}"></iframe>' for width in (800, 360) for name in PAGES
+    )
     (folder / "frames.html").write_text(f"<body>{frames}<script>{MEASURE}</script>")
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
     flags += " disable-component-update disable-sync allow-file-access-from-files dump-dom"
@@ -107,20 +128,30 @@ def rendered(tmp_path_factory):
     return json.loads(html.unescape(re.search("<body>(.*)</body>", done.stdout.decode(), re.DOTALL)[1]))
 
 
-def test_the_verdict_comes_first_and_then_the_file(rendered):
-    text, model = rendered[0]["text"], treedump.load(EXAMPLES / "credit-forest.pkl")
-    parts = ["Fail", model.provenance.sha256, "scikit-learn", model.provenance.version, "Findings"]
-    assert sorted(parts, key=text.index) == parts
+def test_the_page_starts_with_what_the_model_is_and_the_verdict_and_ends_with_the_evidence(rendered):
+    digest = hashlib.sha256((EXAMPLES / "lending" / "holdout.csv").read_bytes()).hexdigest()
+    parts = [
+        "how likely 'default'",
+        "Review",
+        "'under 25'",
+        "ROC curve",
+        "Appendix",
+        digest,
+        "Made by treedump",
+    ]
+    assert sorted(parts, key=rendered[0]["text"].index) == parts
 
 
 def test_every_section_is_there_and_fits(rendered):
-    for page in rendered:
-        assert (page["sections"], page["overflowing"], page["cut"]) == (SECTIONS, 0, [])
+    for page, sections in zip(rendered, PAGES.values(), strict=False):
+        assert (page["sections"], page["overflowing"], page["cut"]) == (sections, 0, [])
+    assert not any(page["wide"] for page in rendered)
 
 
 def test_names_stay_text_and_nothing_is_fetched(rendered):
     assert MARKUP in rendered[1]["text"]
-    assert [page["foreign"] for page in rendered] == [0, 0]
+    assert MARKUP in rendered[2]["text"]
+    assert not any(page["foreign"] for page in rendered)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +163,7 @@ def test_a_page_says_which_parts_its_file_does_not_allow(case, tmp_path):
     model = treedump.load(case.path)
     write_page(model, blank_report(model), tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    has_effects, says_why = "Effects of the top" in page, "<th>Effects</th>" in page
+    has_effects, says_why = "Effects of the main" in page, "<b>Effects:</b>" in page
     assert has_effects != says_why or not len(model.trees.splits)
     assert not re.search(r"\b(nan|None)\b", page.replace(case.name, ""))
 
@@ -143,7 +174,7 @@ def test_data_supplies_the_statistics_that_a_file_lacks(tmp_path):
         model, blank_report(model), tmp_path / "page.html", data=EXAMPLES / "credit.csv", target="default"
     )
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    assert re.findall("<h2>(.*)</h2>", page) == SECTIONS
+    assert re.findall("<h2.*>(.*)</h2>", page) == FROM_THE_FILE
     assert "recomputed" in page
 
 

@@ -96,6 +96,7 @@ def run_checks(model: Model, data: Dataset | None, policy: Policy, baseline: Dat
         sensitivity=tuple(one for one in results if isinstance(one, Sensitivity)),
         unit=subject.unit,
         n_rows=None if profile is None else profile.counts.n_rows,
+        target=() if data is None else tuple(data.target_names),
         rule=rule,
         policy=policy.to_dict(),
         evidence=Evidence((input_file("model", about.source, about.sha256), *rows, *policy.evidence())),

@@ -100,6 +100,8 @@ class Report(Displayed):
     """What effects are measured in: "score", or "raw output" if the file does not give the link."""
     n_rows: int | None = None
     """The rows of data that were checked, if any were given."""
+    target: tuple[str, ...] = ()
+    """The columns with the true answers, if they were given by name."""
     rule: DecisionRule | None = None
     """How scores became the decisions that are counted."""
     performance: dict[str, Any] | None = None
@@ -158,6 +160,7 @@ class Report(Displayed):
             "library": about.library,
             "version": about.version,
             "n_rows": self.n_rows,
+            "target": list(self.target),
             "unit": self.unit,
             **asdict(self.evidence),
             "policy": dict(self.policy),

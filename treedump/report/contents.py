@@ -1,5 +1,6 @@
 """What a page says of a model, as plain values for the templates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ from treedump.model import Model
 from treedump.report.summary import fact_text, summary
 from treedump.schema import Ints, Outliers
 from treedump.schema.describe import maker_text
-from treedump.text import counted
+from treedump.text import counted, quoted
 
 _FACTS = {
     "sha256": "SHA-256",
@@ -53,9 +54,10 @@ def facts_of(model: Model) -> dict[str, str]:
     return {label: fact_text(facts[key]) for key, label in _FACTS.items() if facts[key] not in (None, [])}
 
 
-def description(model: Model) -> str:
+def description(model: Model, target: Sequence[str]) -> str:
     """What the model is, for a reader who does not build them."""
     outputs, classes, about = model.outputs, model.outputs.classes, model.provenance
+    what = quoted(target) or "the outcome"
     if model.blocker():
         task = "treedump can read its trees, but cannot compute its scores."
     elif isinstance(outputs.decision, Outliers):
@@ -63,11 +65,11 @@ def description(model: Model) -> str:
     elif len(classes) > 1:
         task = f"It chooses a class for each of {len(classes):,} targets."
     elif classes and len(classes[0]) == 2:
-        task = f"Its score is for the class {classes[0][1]!r}, as against {classes[0][0]!r}."
+        task = f"It scores how likely {what} is to be {classes[0][1]!r}, and not {classes[0][0]!r}."
     elif classes:
-        task = f"It chooses among {len(classes[0]):,} classes, with a score for each."
+        task = f"It scores how likely {what} is to be each of {len(classes[0]):,} classes."
     else:
-        task = f"It predicts {counted(outputs.width, 'number')} for each row."
+        task = f"It predicts {quoted(target) or counted(outputs.width, 'number')} for each row."
     members = f" in {len(model.members):,} members" if len(model.members) > 1 else ""
     prepared = ", after preprocessing" if model.features.encoding is not None else ""
     return (

@@ -28,6 +28,8 @@ _Part = TypeVar("_Part")
 
 _FEATURES, _EFFECTS, _LISTED, _CLASSES = 12, 6, 8, 36
 _POINTS = 30
+_EFFECT_WIDTH = 4.6
+"""In inches, so that its text is legible where two charts stand side by side."""
 _STEPS = 1e8
 """Each chart's rows are limited so that it takes about this many steps through the trees."""
 
@@ -123,7 +125,9 @@ def _rows_to_explain(model: Model) -> int:
 
 
 def _effect(model: Model, name: str, rows: Dataset) -> str:
-    return inline(dependence_figure(dependence(model, [name], data=rows, output="score", points=_POINTS)))
+    figure = dependence_figure(dependence(model, [name], data=rows, output="score", points=_POINTS))
+    figure.set_size_inches(_EFFECT_WIDTH, _EFFECT_WIDTH * 0.75)
+    return inline(figure)
 
 
 def _by_class(model: Model, data: Dataset | None) -> FeatureGrid:

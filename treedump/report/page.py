@@ -46,7 +46,7 @@ def write_page(
         path,
         "page.html",
         report=report,
-        description=description(model),
+        description=description(model, report.target),
         facts=facts_of(model),
         provenance=model.provenance,
         unchecked=unchecked_by_reason(report.unchecked),

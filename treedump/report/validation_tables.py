@@ -137,7 +137,9 @@ def rate_columns(table: pd.DataFrame, rule: DecisionRule | None) -> dict[str, li
     columns = {}
     for decision in (1, 0) if rule.favourable is None else (rule.favourable,):
         side, label = "positive" if decision == rule.positive else "negative", rule.names[decision]
-        columns[f"Decided {label!r}"] = _cells(table, f"{side}_rate", percent)
+        columns[f"Decided {label!r}" if rule.favourable is None else "Favourable"] = _cells(
+            table, f"{side}_rate", percent
+        )
         title = f"Ratio for {label!r}" if rule.favourable is None else "Ratio to best"
         columns[title] = _cells(table, f"{side}_ratio", two_decimals)
     return columns

@@ -95,14 +95,15 @@ def _widest_gap(
         )
     else:
         advice = " With so few rows, that may be chance." if ratios[worst] < LEAST_RATIO else ""
+    kind = "decision" if rule.favourable is None else "favourable decision"
     if rates[best] < rates.max():
         advice += f" The rate of {names[int(rates.argmax())]!r} is higher still, but less certain."
     return Finding(
         check="groups",
         severity="warning" if is_alarm.any() else "info",
         certainty="observed",
-        message=f"By {attribute!r}, the decision is {rule.names[decision]!r} for {rates[worst]:.0%} "
-        f"of the group {names[worst]!r} ({counted(int(rows[worst]), 'row')}), "
+        message=f"By {attribute!r}, {rates[worst]:.0%} of the group {names[worst]!r} "
+        f"({counted(int(rows[worst]), 'row')}) get the {kind} {rule.names[decision]!r}, "
         f"against {rates[best]:.0%} of {names[best]!r}: a ratio of {ratios[worst]:.2f}.{advice}",
         features=(attribute,),
         details={
