@@ -93,6 +93,18 @@ def test_a_stack_with_a_neural_network_is_analysed_but_not_scored():
         model.predict(STACK.rows)
 
 
+def test_a_base_model_that_the_metalearner_does_not_use_may_be_absent():
+    files = {}
+    edited(STACK, files.update)
+    final = next(name for name in files if re.fullmatch("models/GLM/.*/model.ini", name))
+    files[final] = re.sub(rb"\nbeta = .*", b"\nbeta = [0.6, 0.0, 0.2, -0.1]", files[final])
+    whole = treedump.load(as_zip(files))
+    files["model.ini"] = files["model.ini"].replace(b"base_model1 = DRF_1\n", b"")
+    pruned = treedump.load(as_zip(files))
+    assert [member.name for member in pruned.members] == ["GBM_1", "XRT_1"]
+    assert_allclose(pruned.predict(STACK.rows), whole.predict(STACK.rows), rtol=1e-12)
+
+
 def test_an_unpacked_mojo_is_one_model(tmp_path):
     unpacked = {}
     edited(STACK, unpacked.update)
