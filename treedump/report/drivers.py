@@ -88,7 +88,7 @@ def _drivers(
         }
 
     trees = model.trees
-    steps_per_row = len(trees) * (trees.depth.max() + trees.width) + 10 * excerpt.rows.values.shape[1]
+    steps_per_row = len(trees) * (int(trees.depth.max()) + trees.width) + 10 * excerpt.rows.values.shape[1]
     rows = excerpt.rows[: max(int(_STEPS / (_POINTS * steps_per_row)), 50)]
     if explanation := omitted.attempt(
         "SHAP values", overview, model, excerpt.rows[: _rows_to_explain(model)]
