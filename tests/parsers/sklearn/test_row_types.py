@@ -47,6 +47,13 @@ def scaled(*steps):
 PIPELINES = {
     "scaler": (lambda: scaled(), set(TABLES)),
     "two scalers": (lambda: [*scaled(), pre.RobustScaler()], set(TABLES)),
+    "scaled again in float64": (
+        lambda: [
+            make_column_transformer((pre.StandardScaler(), ["a", "b"]), (pre.OrdinalEncoder(), ["count"])),
+            pre.RobustScaler(),
+        ],
+        set(),
+    ),
     "imputer": (lambda: scaled(SimpleImputer()), set(TABLES)),
     "constant imputer": (lambda: scaled(SimpleImputer(strategy="constant")), {"float32", "beside int64"}),
     "selector": (lambda: scaled(VarianceThreshold()), {"float32", "beside a dropped int64"}),

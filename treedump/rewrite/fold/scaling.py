@@ -10,6 +10,7 @@ import numpy as np
 from treedump.rewrite.fold.split_tests import SplitTests
 from treedump.rewrite.fold.uses import Uses
 from treedump.schema.features import Scaling
+from treedump.schema.preimages import falls, monotone_part
 from treedump.schema.transforms import (
     Arithmetic,
     Bins,
@@ -106,12 +107,17 @@ def _replayable(uses: Uses, tests: SplitTests) -> Scaling:
     if any(_is_rounded(step) or isinstance(step, Bins | Curve) for step in rest):
         return Scaling(group=None)
     scaling = Scaling(group=None, steps=tuple(steps), fill=fill)
+    later = list(rest)
+    adds = [at for at, step in enumerate(later) if isinstance(step, Arithmetic) and step.operation == "add"]
     # A first step that adds can always give 0, and one that scales keeps it.
-    if not uses.reads or all(operation != "add" for operation, _, _ in steps[1:]):
+    if not uses.reads or not (adds or any(operation == "add" for operation, _, _ in steps[1:])):
         return scaling
-    below, at_zero, above = tests.sides(uses.reads[0][1], run(rest, _AROUND_ZERO)[0]).T
-    if np.array_equal(at_zero, below):
+    after_adding = later[adds[-1] + 1 :] if adds else later
+    below, at_zero, above = tests.sides(uses.reads[0][1], run(after_adding, _AROUND_ZERO)[0]).T
+    if np.array_equal(at_zero, below) and not (adds and falls(monotone_part(later)).any()):
         return scaling
+    if adds:  # The 0 comes of a later step in float64, which the stand-ins know nothing of.
+        return Scaling(group=None)
     return replace(scaling, zero="above" if np.array_equal(at_zero, above) else "alone")
 
 
