@@ -28,6 +28,7 @@ from treedump.explaining import explain, partial_dependence, plot_dependence, pl
 if TYPE_CHECKING:
     from treedump.convert import save
     from treedump.engine.threads import set_threads
+    from treedump.manifest import save_all
     from treedump.model import Model
     from treedump.parsers.load import load
     from treedump.report.page import write_diff_page, write_page
@@ -37,6 +38,7 @@ _HOMES = {
     "Model": "treedump.model",
     "load": "treedump.parsers.load",
     "save": "treedump.convert",
+    "save_all": "treedump.manifest",
     "set_threads": "treedump.engine.threads",
     "write_diff_page": "treedump.report.page",
     "write_page": "treedump.report.page",
@@ -64,6 +66,7 @@ __all__ = [
     "plot_tree",
     "rules",
     "save",
+    "save_all",
     "select_features",
     "set_threads",
     "to_sklearn",

@@ -3,19 +3,22 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from treedump.comparison import Comparison, compare
+from treedump.comparison.trial import tried
 from treedump.errors import TreedumpError, UnsupportedError, UsageError
 from treedump.files import replacing
 from treedump.model import Model
 from treedump.parsers.load import load
+from treedump.rewrite.combine.inputs import placed
 from treedump.rewrite.precision import true_precision
 from treedump.schema.decisions import ClassThresholds, Threshold
 from treedump.schema.thresholds import Inputs
 from treedump.text import listed
-from treedump.writers import TARGETS
+from treedump.writers import TARGETS, format_by_extension
 from treedump.writers.protocol import Request, writer_of
 
 _SERVED = {
@@ -59,16 +62,15 @@ def save(
         format: One of the targets in docs/conversion.md. By default the extension decides.
         inputs: Which inputs a float64 model must serve in a float32 target: "float32" values, or "decimal"
             numbers of up to six significant digits.
-        options: Those of the format itself, such as `tree`, the one that a drawing shows.
+        options: Those of the format itself: `layout` for ONNX; `dialect`, `table` and `keep` for SQL;
+            `tree` for a drawing.
 
     Raises:
         UnsupportedError: The target cannot express the model. The message names the targets that can.
     """
     source, target = load(model), Path(path).expanduser()
     format = _format_of(target, format)
-    if inputs not in tuple(_SERVED):
-        raise UsageError(f"inputs must be 'float32' or 'decimal', not {inputs!r}.")
-    request = Request(target.suffix.lower(), _options_for(format, options))
+    request = Request(target.suffix.lower(), check_request(format, inputs, options))
     origin = Path(source.provenance.source).expanduser()
     if source.provenance.sha256 and origin.exists() and target.exists() and origin.samefile(target):
         raise UsageError(f"{path}: is the model's own file, so it will not be written over.")
@@ -84,25 +86,25 @@ def save(
 
 
 def _format_of(path: Path, format: str | None) -> str:
-    known = ", ".join(TARGETS)
-    if format is None:
-        format = next((name for name, one in TARGETS.items() if path.suffix.lower() in one.extensions), None)
-    if format is None:
+    if (format := format or format_by_extension(path)) is None:
         raise UsageError(
-            f"{path}: its extension names no format; choose one with --to (format= in Python): {known}."
+            f"{path}: its extension names no format; choose one with --to (format= in Python): "
+            f"{', '.join(TARGETS)}."
         )
-    if format not in tuple(TARGETS):
-        raise UsageError(f"there is no format {format!r}; choose one of {known}.")
     return format
 
 
-def _options_for(format: str, options: dict[str, Any]) -> dict[str, Any]:
-    """Those that are not None. Each must be one of the format's own."""
+def check_request(format: str, inputs: Inputs | None, options: dict[str, Any]) -> dict[str, Any]:
+    """Gives the options that are not None. Each must be one of the format's own."""
+    if format not in tuple(TARGETS):
+        raise UsageError(f"there is no format {format!r}; choose one of {', '.join(TARGETS)}.")
+    if inputs not in tuple(_SERVED):
+        raise UsageError(f"inputs must be 'float32' or 'decimal', not {inputs!r}.")
     for option, value in options.items():
         if not (owners := [name for name, target in TARGETS.items() if option in target.options]):
             raise UsageError(f"no format has the option {option!r}.")
         if value is not None and format not in owners:
-            raise UsageError(f"a {option} can be chosen only for the {listed(owners, 'or')} format.")
+            raise UsageError(f"the option {option!r} is only for the {listed(owners, 'or')} format.")
     return {option: value for option, value in options.items() if value is not None}
 
 
@@ -113,18 +115,20 @@ def _converted(
     try:
         copy = prepared = writer.prepare(source, inputs)
         data, guarantee = writer.encode(prepared, request), writer.guarantee
+        if (hints := writer.read_back(prepared)) is None and writer.trial is not None:
+            guarantee = tried(prepared, partial(writer.trial, prepared, request, data))
     except UnsupportedError as error:
         able = [offer for other in TARGETS if other != format and (offer := _offer(source, other, inputs))]
         raise UnsupportedError(
             f"{source.provenance.source}: cannot be written as {format}: {error}. "
             f"It can be written {'only as' if len(able) == 1 else 'as'} {', '.join(able)}."
         ) from None
-    if writer.read_back is not None:
+    if hints is not None:
         is_narrowed = (true_precision(source), true_precision(prepared)) == ("float64", "float32")
         served = inputs if is_narrowed else None
-        copy, comparison = _verified(source, data, format, served, writer.read_back(prepared))
+        copy, comparison = _verified(source, data, format, served, hints)
         guarantee = guarantee or _guarantee(comparison, served)
-    notes, dropped = tuple(writer.caveats(source, copy)), tuple(writer.dropped(source, copy))
+    notes, dropped = tuple(writer.caveats(source, copy, request)), tuple(writer.dropped(source, copy))
     return data, Conversion(path=path, format=format, guarantee=guarantee, notes=notes, dropped=dropped)
 
 
@@ -165,6 +169,10 @@ def _verified(
         copy = load(data, trees="all", **hints)
     except TreedumpError as error:
         raise UnsupportedError(f"{failure} could not be read back ({error})") from error
+    if features.ignored and copy.features.count == features.count - len(features.ignored):
+        # The file has no inputs for the columns that preprocessing drops.
+        kept = [feature for feature in range(features.count) if feature not in features.ignored]
+        copy = placed(copy, kept, features.count, features.names)
     # The proof is of the scores. Caveats tell of renamed columns, of sparse rows, and of a lost decision.
     alike = replace(
         copy.features,

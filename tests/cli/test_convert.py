@@ -38,3 +38,19 @@ def test_only_force_replaces_a_file_and_nothing_replaces_the_source(source, tmp_
     assert run("convert", source, other, "--force", "--tree", "2").code == 0
     assert other.read_text().startswith("digraph tree_2")
     assert (run("convert", source, source, "--force").code, source.read_bytes()) == (2, before)
+
+
+def test_a_query_takes_its_options(source, tmp_path):
+    options = ("--dialect", "sqlite", "--table", "main.wines", "--keep", "id,day")
+    result = run("convert", source, tmp_path / "wine.sql", *options)
+    assert (result.code, "in SQLite" in result.out, "It gives id, day, " in result.out) == (0, True, True)
+    assert 'FROM "main"."wines"' in (tmp_path / "wine.sql").read_text()
+
+
+def test_a_folder_gives_a_manifest_and_fails_if_any_model_does(source, tmp_path):
+    assert "--to" in run("convert", tmp_path, tmp_path / "out").err
+    assert run("convert", tmp_path, tmp_path / "out", "--to", "onnx").code == 0
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["manifest.json", "wine.onnx"]
+    result = run("convert", tmp_path, tmp_path / "out", "--to", "xgboost", "--force")
+    assert result.code == 2
+    assert "--inputs" in result.err

@@ -74,6 +74,10 @@ def _onnx(path, rows):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options)
+    if session.get_inputs()[0].name != "input":
+        return session.run(
+            None, {one.name: _onnx_column(rows[one.name], one) for one in session.get_inputs()}
+        )[-1]
     categories = json.loads(session.get_modelmeta().custom_metadata_map.get("treedump.categories", "{}"))
     for feature, known in categories.items():
         if known.get("labels"):
@@ -82,6 +86,12 @@ def _onnx(path, rows):
     (matrix,) = session.get_inputs()
     number = np.float64 if matrix.type == "tensor(double)" else np.float32
     return session.run(None, {matrix.name: rows.to_numpy(float).astype(number)})[-1]
+
+
+def _onnx_column(column, declared):
+    if declared.type == "tensor(string)":
+        return column.astype(object).fillna("").map(str).to_numpy(object)[:, None]
+    return column.to_numpy(float).astype(np.float64 if "double" in declared.type else np.float32)[:, None]
 
 
 def _sklearn(path, rows):

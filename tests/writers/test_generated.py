@@ -33,6 +33,16 @@ def test_real_library_agrees(tmp_path, target, seed, task, precision, unseen, ki
     assert_same_scores(real_scores(path, rows), model.predict(rows))
 
 
+@settings(max_examples=10)
+@given(seed=st.integers(0, 10**6), unseen=st.sampled_from(["other", "missing", "error"]))
+def test_an_onnx_matrix_takes_codes(tmp_path, seed, unseen):
+    model = ensemble(seed, unseen=unseen)
+    rows = rows_for(model, seed)
+    assert_same_scores(
+        real_scores(convert(model, tmp_path, "onnx", layout="matrix"), rows), model.predict(rows)
+    )
+
+
 @settings(max_examples=15)
 @given(seed=st.integers(0, 10**6), task=st.sampled_from(list(OUTPUTS)))
 def test_covers_of_copied_subtrees_still_add_up(tmp_path, seed, task):

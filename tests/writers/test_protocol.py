@@ -6,7 +6,6 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
-import onnx
 import pandas as pd
 import pytest
 
@@ -21,26 +20,26 @@ from treedump.schema.outputs import PlainLink
 from treedump.writers import TARGETS, Target
 from treedump.writers.protocol import Writer
 
-LIBRARIES = ["xgboost", "xgboost-dump", "lightgbm", "onnx", "sklearn"]
+LIBRARIES = ["xgboost", "xgboost-dump", "lightgbm", "sklearn"]
 
 
 def test_a_new_target_needs_only_its_module_and_its_line(tmp_path, monkeypatch):
     writer = Writer(
-        encode=lambda model, request: f"{len(model.trees)} {request.options['dialect']}".encode(),
-        read_back=None,
+        encode=lambda model, request: f"{len(model.trees)} {request.options['flavour']}".encode(),
+        read_back=lambda model: None,
         guarantee="It was not checked.",
-        caveats=lambda source, copy: ["Run it."],
+        caveats=lambda source, copy, request: ["Run it."],
     )
     monkeypatch.setitem(sys.modules, "treedump.writers.query", SimpleNamespace(WRITER=writer))
-    monkeypatch.setitem(TARGETS, "query", Target("query", (".query",), options=("dialect",)))
+    monkeypatch.setitem(TARGETS, "query", Target("query", (".query",), options=("flavour",)))
     model = sketch([Split(0, 0.555, 1, 2)])
-    conversion = treedump.save(model, tmp_path / "model.query", dialect="plain")
+    conversion = treedump.save(model, tmp_path / "model.query", flavour="plain")
     assert conversion.path.read_text() == "1 plain"
     assert (conversion.guarantee, conversion.notes) == ("It was not checked.", ("Run it.",))
     with pytest.raises(treedump.UsageError, match="only for the query format"):
-        treedump.save(model, tmp_path / "model.txt", dialect="plain")
-    with pytest.raises(treedump.UsageError, match="no format has the option 'dialcet'"):
-        treedump.save(model, tmp_path / "model.query", dialcet="plain")
+        treedump.save(model, tmp_path / "model.txt", flavour="plain")
+    with pytest.raises(treedump.UsageError, match="no format has the option 'flavor'"):
+        treedump.save(model, tmp_path / "model.query", flavor="plain")
     with pytest.raises(treedump.UnsupportedError, match="treedump, query"):
         treedump.save(model, tmp_path / "model.json")
 
@@ -56,7 +55,7 @@ def test_choosing_a_format_imports_no_target():
     ("kind", "reason"), [("pca", r"features of its own .*'pca0'"), ("calibrated", r"steps after the trees")]
 )
 def test_a_library_refuses_more_than_a_bare_ensemble(tmp_path, format, kind, reason):
-    with pytest.raises(treedump.UnsupportedError, match=rf"{reason}.* only as treedump\."):
+    with pytest.raises(treedump.UnsupportedError, match=rf"{reason}.* as onnx, sql, treedump\."):
         treedump.save(whole_model(kind), tmp_path / "model", format, inputs="float32")
     assert not list(tmp_path.iterdir())
 
@@ -68,15 +67,13 @@ def test_the_treedump_format_takes_the_whole_model(tmp_path, kind):
     np.testing.assert_array_equal(copy.predict(ROWS), model.predict(ROWS))
 
 
-@pytest.mark.parametrize("name", ["model.json", "model.txt", "model.onnx", "model.pkl"])
+@pytest.mark.parametrize("name", ["model.json", "model.txt", "model.pkl"])
 def test_a_lost_threshold_is_stated(tmp_path, name):
     model = sketch([Split(0, 1.0, -1.0, -0.5)], None, "float32", link="sigmoid", classes=(("no", "yes"),))
     model = replace(model, outputs=replace(model.outputs, decision=Threshold(0.3, inclusive=True)))
     conversion, rows = treedump.save(model, tmp_path / name), 2 * np.eye(3)
     assert "The label is 'yes' where the score of that class is at least 0.3." in str(conversion)
     assert_same_scores(real_scores(conversion.path, pd.DataFrame(rows)), model.predict(rows))
-    if name == "model.onnx":
-        assert [output.name for output in onnx.load(conversion.path).graph.output] == ["scores"]
 
 
 @pytest.mark.parametrize("name", ["identity", "sigmoid", "exp", "isolation"])

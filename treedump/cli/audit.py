@@ -21,9 +21,6 @@ from treedump.report.audit_summary import findings_table, models_table, print_re
 from treedump.report.terminal import note
 from treedump.text import counted
 
-# Any other file in a folder may be a model, so one that cannot be read is reported.
-_PASSED_OVER = ("data", "preprocessing")
-
 
 @dataclass(frozen=True)
 class _AuditJob:
@@ -96,6 +93,8 @@ def _audit_one(job: _AuditJob, path: Path, output: Output, html: Path | None) ->
 def _audit_many(
     job: _AuditJob, paths: list[Path], named: list[Path], output: Output, is_remote: bool
 ) -> list[Report]:
+    from treedump.parsers.folders import PASSED_OVER
+
     sent = paths
     if is_remote:  # Workers share the files, but not the working directory.
         data, baseline = (one and replace(one, path=Path(one).absolute()) for one in (job.data, job.baseline))
@@ -103,7 +102,7 @@ def _audit_many(
     results = track(map_tasks(partial(_attempt, job), sent), "Auditing", len(paths))
     outcomes: dict[str, Report | str] = {}
     for path, result in zip(paths, results, strict=True):
-        if isinstance(result, NoTreesError) and result.content in _PASSED_OVER and path not in named:
+        if isinstance(result, NoTreesError) and result.content in PASSED_OVER and path not in named:
             note(f"left out {result}")
         else:
             outcomes[str(path)] = result if isinstance(result, Report) else str(result)
@@ -146,13 +145,9 @@ def _model_files(given: list[Path], besides: list[Path | None]) -> list[Path]:
 
 def _entries_in(folder: Path, others: set[Path]) -> list[Path]:
     """The files and folders that may each be a model."""
-    from treedump.parsers.folders import entries_of
+    from treedump.parsers.folders import entries_in
 
-    entries, skipped = entries_of(
-        path.relative_to(folder).as_posix()
-        for path in folder.rglob("*")
-        if path.is_file() and others.isdisjoint([path.resolve(), *path.resolve().parents])
-    )
+    entries, skipped = entries_in(folder, others)
     if skipped:
         note(f"{folder}: left out {counted(len(skipped), 'file')} of data, text or pictures.")
-    return [folder / entry for entry in entries]
+    return entries

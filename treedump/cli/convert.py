@@ -1,14 +1,14 @@
 """treedump convert"""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from treedump.cli.options import Loader, ModelPath
+from treedump.cli.options import Loader, ModelPath, split_list
 from treedump.cli.output import Output
 from treedump.errors import UsageError
-from treedump.report.terminal import say
+from treedump.report.terminal import note, say
 from treedump.text import listed
 from treedump.writers import TARGETS
 
@@ -19,7 +19,10 @@ _FORMATS = [
 
 def convert(
     model: ModelPath,
-    out: Annotated[Path, Argument(metavar="OUT", writable=True, help="The file to write.")],
+    out: Annotated[
+        Path,
+        Argument(metavar="OUT", writable=True, help="The file to write; for a folder of models, a folder."),
+    ],
     load: Loader,
     output: Output,
     to: Annotated[
@@ -32,6 +35,24 @@ def convert(
             help="What a float64 model must serve in a float32 target: float32 values, or up to six digits."
         ),
     ] = None,
+    layout: Annotated[
+        Literal["columns", "matrix"] | None,
+        Option(help="ONNX: an input for each column, or one matrix.", show_default="columns if any is text"),
+    ] = None,
+    dialect: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="SQL: duckdb, postgres, sqlite, snowflake, bigquery or spark.",
+            show_default="duckdb",
+        ),
+    ] = None,
+    table: Annotated[
+        str | None, Option(metavar="NAME", help="SQL: the table to score.", show_default="input")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="A,B", help="SQL: columns to copy into the result, such as an ID.")
+    ] = None,
     tree: Annotated[
         int | None, Option(metavar="N", min=0, help="The tree to draw as dot.", show_default="0")
     ] = None,
@@ -39,15 +60,27 @@ def convert(
 ) -> None:
     """Write a model in another format, with proof that it is the same model.
 
-    The file is read back and compared with its source first. What a format cannot express is refused.
+    The file is first read back, or run, and compared with its source. What a format cannot express is
+    refused. A folder of models gives a folder of files, with a manifest.
 
     Example: treedump convert model.pkl model.onnx
     """
     from treedump.convert import save
 
+    kept = [name for names in keep for name in split_list(names)] if keep else None
+    options: dict[str, Any] = {
+        "layout": layout,
+        "dialect": dialect,
+        "table": table,
+        "keep": kept,
+        "tree": tree,
+    }
+    if model.is_dir() and (out.is_dir() or not out.suffix):
+        _convert_folder(model, out, to, output, inputs=inputs, replace=force, read=load.quietly, **options)
+        return
     if out.exists() and not force:
         raise UsageError(f"{out}: exists already; --force replaces it.")
-    conversion = save(load(model), out, to, inputs=inputs, tree=tree)
+    conversion = save(load(model), out, to, inputs=inputs, **options)
     facts = [("guarantee", conversion.guarantee), *(("note", text) for text in conversion.notes)]
     kinds, texts = zip(*facts, *(("dropped", text) for text in conversion.dropped), strict=True)
 
@@ -56,3 +89,21 @@ def convert(
             say(line)
 
     output.emit({"kind": kinds, "text": texts}, show=show, document=conversion)
+
+
+def _convert_folder(folder: Path, out: Path, to: str | None, output: Output, **options: Any) -> None:
+    from treedump.manifest import MANIFEST_NAME, save_all
+
+    if to is None:
+        raise UsageError(f"{out}: a folder has no extension to name the format; choose one with --to.")
+    manifest = save_all(folder, out, to, **options)
+    table = {
+        "model": [entry.source for entry in manifest.models],
+        "output": [entry.output or "not converted" for entry in manifest.models],
+    }
+    output.emit(table, document=manifest)
+    note(f"{out / MANIFEST_NAME} has each guarantee and SHA-256.")
+    if errors := [entry.error for entry in manifest.models if entry.error]:
+        for error in errors:
+            note(error, "error")
+        raise Exit(2)

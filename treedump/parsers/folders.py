@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from treedump.errors import NoTreesError, TreedumpError, UsageError
 from treedump.model import Model
@@ -16,6 +16,8 @@ from treedump.text import quoted
 
 ITSELF = ""
 """The entry of a folder that is one model as a whole."""
+PASSED_OVER = ("data", "preprocessing")
+"""What a file without trees may hold, and be no failure of a job on all the models in its folder."""
 
 # A folder with one of these files is one model.
 _MARKER = re.compile(r"(?:(.*?)/)??(?:MLmodel|model\.ini|metadata/part-00000[^/]*)")
@@ -37,6 +39,16 @@ def entries_of(paths: Iterable[str], *, may_be_one: bool = True) -> tuple[list[s
     entries = {_outermost(path, folders) for path in visible}
     others = {entry for entry in entries - folders if _NOT_MODELS.search(entry)}
     return sorted(entries - others), sorted(others)
+
+
+def entries_in(folder: Path, besides: set[Path]) -> tuple[list[Path], list[str]]:
+    """As `entries_of`, for a folder on the disk. `besides` are resolved paths that are not its models."""
+    entries, others = entries_of(
+        path.relative_to(folder).as_posix()
+        for path in folder.rglob("*")
+        if path.is_file() and besides.isdisjoint([path.resolve(), *path.resolve().parents])
+    )
+    return [folder / entry for entry in entries], others
 
 
 def _outermost(path: str, folders: set[str]) -> str:

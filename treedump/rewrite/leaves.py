@@ -81,6 +81,14 @@ def with_both_classes(model: Model) -> Model:
     return with_trees(model, replace(trees, value=trees.value * [-1, 1]), outputs=outputs)
 
 
+def second_shares(trees: Trees) -> Trees | None:
+    """The trees with only the second of two values, if each leaf's two add up to 1 and no tree is weighted."""
+    if trees.width != 2 or trees.linear is not None or trees.output.any() or (trees.weight != 1).any():
+        return None
+    is_whole = np.allclose(trees.value[trees.leaves].sum(axis=1), 1, rtol=0, atol=1e-14)
+    return replace(trees, value=trees.value[:, 1:].copy()) if is_whole else None
+
+
 def in_rounds(model: Model) -> Model:
     """Lay out a summed model as boosters do: tree i has scalar leaves and feeds output i mod K.
 

@@ -18,6 +18,8 @@ _PREFIX = "treedump."
 class Metadata(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     feature_names: tuple[str, ...] | None = None
     placeholder_names: bool = False
+    empty_text_is_blank: bool = False
+    """A string input holds "" for a blank. Otherwise it holds "nan", as the runtime spells one."""
     classes: tuple[tuple[Label, ...], ...] = ()
     """The labels of each target."""
     placeholder_classes: bool = False

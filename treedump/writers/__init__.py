@@ -1,6 +1,7 @@
 """`Model` to bytes. A target is a line of `TARGETS` and a module that defines a `protocol.Writer`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -18,9 +19,14 @@ TARGETS = {
     "xgboost": Target("xgboost", (".json", ".ubj")),
     "xgboost-dump": Target("xgboost_dump"),
     "lightgbm": Target("lightgbm", (".txt",)),
-    "onnx": Target("onnx", (".onnx",)),
+    "onnx": Target("onnx", (".onnx",), options=("layout",)),
+    "sql": Target("sql", (".sql",), options=("dialect", "table", "keep")),
     "sklearn": Target("sklearn", (".pkl", ".pickle", ".joblib")),
     "treedump": Target("native", (".parquet",)),
     "csv": Target("csv", (".csv",)),
     "dot": Target("dot", (".dot", ".gv"), options=("tree",)),
 }
+
+
+def format_by_extension(path: Path) -> str | None:
+    return next((name for name, target in TARGETS.items() if path.suffix.lower() in target.extensions), None)

@@ -1,12 +1,13 @@
 """What any conversion can change, found by holding the file, as it reads back, against its source."""
 
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 from treedump.model import Model
 from treedump.rewrite.leaves import link_of
 from treedump.rewrite.sets import labelled
 from treedump.schema import Label
-from treedump.schema.describe import decision_text
+from treedump.schema.describe import decision_text, derived_names
 from treedump.text import listed
 
 MOST_LISTED = 12
@@ -40,15 +41,34 @@ def dropped(source: Model, copy: Model) -> Iterator[str]:
     yield "the training settings, so it is not for further training"
 
 
-def differences(source: Model, copy: Model, *, takes_labels: bool = True) -> Iterator[str]:
+def differences(
+    source: Model, copy: Model, *, takes: Literal["labels", "codes", "columns"] = "labels"
+) -> Iterator[str]:
     """Sentences on what a user of the file must know.
 
-    `takes_labels` is False for a format that keeps lists of labels, but whose runtimes take only codes.
+    A format that keeps lists of labels, but whose runtimes take only codes, `takes` "codes". One that
+    encodes the caller's columns itself takes "columns".
     """
     yield from _about_inputs(source, copy)
-    yield from _about_categories(source, copy, takes_labels)
+    if takes != "columns" or source.features.unplaced_labels:
+        yield from _about_categories(source, copy, takes_labels=takes != "codes")
     yield from _about_outputs(source, copy)
     yield from _about_statistics(source, copy)
+
+
+def about_computing(model: Model) -> Iterator[str]:
+    """Sentences for a file that computes the model's preprocessing itself."""
+    if model.features.scalings:
+        yield "It scales numbers in float64, as the source does for float64 columns and not for float32 ones."
+    if derived_names(model.trees, model.features):
+        yield (
+            "It computes derived features with its own rounding, "
+            "so a row within the last digit of a threshold on one may go the other way."
+        )
+    if model.outputs.calibration:
+        yield "It gives the scores, and not the source's further, calibrated output."
+    if blocker := model.blocker("label"):
+        yield f"It gives the source's scores, and no labels: {blocker.reason}"
 
 
 def _about_inputs(source: Model, copy: Model) -> Iterator[str]:
@@ -79,7 +99,7 @@ def _about_categories(source: Model, copy: Model, takes_labels: bool) -> Iterato
             if before.arrays_hold_codes and not after.arrays_hold_codes and not before.unplaced_labels:
                 yield f"Give {name} as its codes, not as a column of categories."
         elif (is_text and kept is None) or (kept and not takes_labels):
-            yield f"Give {name} as a code: {_codes(labels, known.unseen != 'error')}."
+            yield give_as_code(before.name(feature), labels, known.unseen != "error")
         elif kept is None:
             yield f"Give {name} as plain numbers ({some(map(str, labels), 3)}), not as codes or categories."
         elif kept == tuple(range(len(kept))) or before.arrays_hold_codes == after.arrays_hold_codes:
@@ -90,6 +110,10 @@ def _about_categories(source: Model, copy: Model, takes_labels: bool) -> Iterato
             yield f"Give {name} as its labels, even in an array, where the source took their codes."
     if before.unplaced_labels and not (after.unplaced_labels or labelled(copy)):
         yield "Give categories as codes, as the source does not say which columns its labels are for."
+
+
+def give_as_code(name: str, labels: tuple[Label, ...], has_unseen: bool) -> str:
+    return f"Give {name!r} as a code: {_codes(labels, has_unseen)}."
 
 
 def _codes(labels: tuple[Label, ...], has_unseen: bool) -> str:

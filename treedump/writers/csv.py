@@ -14,4 +14,4 @@ def _encode(model: Model, request: Request) -> bytes:
     return sink.getvalue()
 
 
-WRITER = Writer(encode=_encode, read_back=None, guarantee=FOR_READING, scores_rows=False)
+WRITER = Writer(encode=_encode, read_back=lambda prepared: None, guarantee=FOR_READING, scores_rows=False)

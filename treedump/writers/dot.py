@@ -43,4 +43,4 @@ def _escaped(text: str) -> str:
     return shown.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
 
 
-WRITER = Writer(encode=_encode, read_back=None, guarantee=FOR_READING, scores_rows=False)
+WRITER = Writer(encode=_encode, read_back=lambda prepared: None, guarantee=FOR_READING, scores_rows=False)

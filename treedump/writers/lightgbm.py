@@ -218,7 +218,7 @@ def _linear_fields(trees: Trees, leaf_offsets: Ints) -> dict[str, list[str]]:
     }
 
 
-def _caveats(source: Model, copy: Model) -> Iterator[str]:
+def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
     yield from caveats.differences(source, copy)
     if copy.trees.count is None or not copy.trees.count.all():
         yield "LightGBM's own SHAP values will not work: they need a count of rows in every node."

@@ -1,13 +1,23 @@
 """What a target tells `convert.py`, which itself knows no format."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, cast
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, cast
 
+from numpy.typing import NDArray
+
+from treedump.errors import UsageError
 from treedump.model import Model
+from treedump.schema import Floats
 from treedump.schema.thresholds import Inputs
 from treedump.writers import TARGETS
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FOR_READING = "It is for reading, and cannot be loaded as a model."
 
@@ -20,6 +30,19 @@ class Request:
     """Those of `Target.options` that the caller gave."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Trial:
+    """What a file gave for some rows, in the engine that runs it."""
+
+    engine: str
+    scores: Floats
+    labels: NDArray[Any] | None
+    tolerance: float
+    """The relative error that the engine's arithmetic allows."""
+    remark: str = ""
+    """A sentence on how the trial differs from real use."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Writer:
     """`prepare` and `encode` refuse by an UnsupportedError with a clause, such as "its leaves are linear"."""
@@ -27,11 +50,13 @@ class Writer:
     prepare: Callable[[Model, Inputs | None], Model] = lambda model, inputs: model
     """Rewrites the source into a model with the same scores that the format can hold."""
     encode: Callable[[Model, Request], bytes]
-    read_back: Callable[[Model], Mapping[str, Any]] | None = lambda prepared: {}
-    """Gives the keywords with which `load` reads the file, to prove it the same. None if nothing can."""
+    read_back: Callable[[Model], Mapping[str, Any] | None] = lambda prepared: {}
+    """Gives the keywords with which `load` reads the file, to prove it the same; or None if it cannot."""
+    trial: Callable[[Model, Request, bytes, pd.DataFrame], Trial] | None = None
+    """Runs a file that cannot be read back on the given rows."""
     guarantee: str = ""
-    """What to say in place of the proof's own terms. A file that is not read back needs one."""
-    caveats: Callable[[Model, Model], Iterable[str]] = lambda source, copy: ()
+    """What to say in place of the proof's own terms. A file that is neither read back nor run needs one."""
+    caveats: Callable[[Model, Model, Request], Iterable[str]] = lambda source, copy, request: ()
     """Sentences for the file's user. The copy is the file as it reads back, or else the prepared model."""
     dropped: Callable[[Model, Model], Iterable[str]] = lambda source, copy: ()
     """Phrases for what the source holds and the copy does not."""
@@ -41,3 +66,12 @@ class Writer:
 
 def writer_of(format: str) -> Writer:
     return cast(Writer, import_module(f"treedump.writers.{TARGETS[format].module}").WRITER)
+
+
+def needed_package(name: str, *, extra: str) -> ModuleType:
+    try:
+        return import_module(name)
+    except ImportError:
+        raise UsageError(
+            f'this conversion needs the package {name}. In the clone, run: pip install ".[{extra}]"'
+        ) from None

@@ -212,7 +212,7 @@ def _label_table(labels: tuple[Label, ...]) -> tuple[dict[str, Any], list[int]]:
     return table, sorted(range(len(texts)), key=texts.__getitem__)
 
 
-def _caveats(source: Model, copy: Model) -> Iterator[str]:
+def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
     yield from caveats.differences(source, copy)
     if numbered := [one for one, labels in sets.labelled(copy).items() if set(map(type, labels)) == {int}]:
         names = quoted(map(source.features.name, numbered), most=caveats.MOST_LISTED)

@@ -93,7 +93,7 @@ def _objects(columns: dict[str, list[Any]], ending: str) -> list[str]:
     return [template % row for row in zip(*columns.values(), strict=True)]
 
 
-def _caveats(source: Model, copy: Model) -> Iterator[str]:
+def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
     options = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in _hints(copy).items())
     yield (
         "A dump holds no objective, base score, number of classes, labels or list of features. "

@@ -45,7 +45,7 @@ class _Scoring:
 def read_model(data: bytes) -> Model:
     proto, nodes, fault = decode(data)
     metadata = Metadata.from_props({prop.key: prop.value for prop in proto.metadata_props})
-    graph = TracedGraph(proto, nodes)
+    graph = TracedGraph(proto, nodes, metadata.empty_text_is_blank)
     producer = f"{proto.producer_name} {proto.producer_version}".strip()
     names, notes = _score_outputs(graph)
     scoring = _scoring(graph, names, metadata)
@@ -59,9 +59,7 @@ def read_model(data: bytes) -> Model:
         trees=build_trees(**node_arguments(ensembles, read), **scoring.leaves, cover=cover),
         features=features,
         outputs=scoring.outputs,
-        training=Training(
-            cover_unit=None if cover is None else metadata.cover_unit, saw_missing=metadata.saw_missing
-        ),
+        training=Training(cover_unit=None if cover is None else metadata.cover_unit),
         blockers=scoring.blockers,
         provenance=Provenance(
             library="ONNX",
@@ -73,7 +71,9 @@ def read_model(data: bytes) -> Model:
             file_fault=fault,
         ),
     )
-    return model if preprocessing is None else fold_into(preprocessing, model)
+    model = model if preprocessing is None else fold_into(preprocessing, model)
+    training = replace(model.training, saw_missing=metadata.saw_missing)
+    return replace(model, training=training) if metadata.saw_missing else model
 
 
 def _score_outputs(graph: TracedGraph) -> tuple[list[str], tuple[str, ...]]:

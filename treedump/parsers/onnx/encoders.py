@@ -69,6 +69,8 @@ def label_encoder(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     # A key of NaN matches from version 4 on.
     missing = next((numbers[key] for key in numbers if is_missing(key) and node.version >= 4), default)
     known = {key: number for key, number in numbers.items() if not is_missing(key)}
+    if trace.empty_text_is_blank:
+        missing = known.pop("", missing)
     lookup = Lookup(values=known, default=default, missing=missing, labels=known.keys())
     is_double = node.tensor("values_tensor").dtype == np.float64 and "values_tensor" in node
     kind = "integer" if is_integer else "float64" if is_double else "float32"

@@ -76,7 +76,7 @@ class GraphInput:
 class TracedGraph:
     """A model's graph, traced. `values` has what each tensor that an output needs holds."""
 
-    def __init__(self, model: onnx.ModelProto, nodes: list[GraphNode]) -> None:
+    def __init__(self, model: onnx.ModelProto, nodes: list[GraphNode], empty_text_is_blank: bool) -> None:
         self.nodes = nodes
         self.makers = {name: node for node in self.nodes for name in node.outputs if name}
         if sum(bool(name) for node in self.nodes for name in node.outputs) > len(self.makers):
@@ -96,6 +96,7 @@ class TracedGraph:
         check_limit("features", self.starts[-1], MAX_FEATURES)
         is_single = any(_sizes(one)[:1] == [1] for one in declared)
         self.trace = Trace(self.starts[-1], self._source, 1 if is_single else 2)
+        self.trace.empty_text_is_blank = empty_text_is_blank
 
         read = {name for node in needed for name in node.inputs}
         self.values: dict[str, Value] = {name: array_of(constants[name]) for name in read & constants.keys()}
@@ -138,7 +139,8 @@ class TracedGraph:
         position = bisect_right(self.starts, feature) - 1
         one, index = self.inputs[position], feature - self.starts[position]
         name = one.name if one.width == 1 else f"f{index}" if len(self.inputs) == 1 else f"{one.name}_{index}"
-        return EncodedColumn(name, feature, _INTAKE[one.kind])
+        stays_blank = one.kind == "text" and self.trace.empty_text_is_blank
+        return EncodedColumn(name, feature, () if stays_blank else _INTAKE[one.kind])
 
     def _input(self, declared: onnx.ValueInfoProto) -> GraphInput:
         kind, sizes = element_kind(declared.type.tensor_type.elem_type), _sizes(declared)

@@ -56,6 +56,7 @@ class Trace:
         self.formulas: list[Formula] = []
         self.drift: list[str] = []
         self.spent = 0
+        self.empty_text_is_blank = False
 
     def __getitem__(self, entry: int) -> Formula:
         return self.source(entry) if entry < self.n_features else self.formulas[entry - self.n_features]

@@ -86,7 +86,7 @@ def _encode(model: Model, request: Request) -> bytes:
         return pickle.dumps(writer.estimator_of(model), protocol=5)
 
 
-def _caveats(source: Model, copy: Model) -> Iterator[str]:
+def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
     yield from caveats.differences(source, copy)
     if copy.trees.cover is None:
         yield (

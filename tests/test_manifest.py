@@ -1,0 +1,54 @@
+import hashlib
+import json
+import shutil
+
+import pytest
+
+import treedump
+from tests.support.corpus import case
+
+PATTERNS = {
+    "a.txt": "lightgbm-*-unicode-cat-text",
+    "a.json": "xgboost-3.2.0-binary-cat-nan-json",
+    "old/manifest.pkl": "sklearn-*-gb-multi-onehot-*",
+    "hashes.cbm": "catboost-*-multi-onehot-cbm",
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "models" / "old").mkdir(parents=True)
+    for name, pattern in PATTERNS.items():
+        shutil.copy(case(pattern).path, tmp_path / "models" / name)
+    (tmp_path / "models" / "rows.csv").write_text("a,b\n1,2\n")
+    return tmp_path / "models"
+
+
+def test_each_model_gets_a_file_or_an_error(folder):
+    out = folder / "served"
+    treedump.save_all(folder, out, "sql", dialect="sqlite")
+    manifest = json.loads((out / "manifest.json").read_text())
+    entries = {entry["source"]: entry for entry in manifest["models"]}
+    assert {name: entry["output"] for name, entry in entries.items()} == {
+        "a.json": "a.json.sql",
+        "a.txt": "a.txt.sql",
+        "hashes.cbm": None,
+        "old/manifest.pkl": "old/manifest.sql",
+    }
+    assert "only by their hashes" in entries.pop("hashes.cbm")["error"]
+    assert (manifest["options"], manifest["left_out"]) == ({"dialect": "sqlite"}, ["rows.csv"])
+    for name, entry in entries.items():
+        assert entry["source_sha256"] == hashlib.sha256((folder / name).read_bytes()).hexdigest()
+        assert entry["sha256"] == hashlib.sha256((out / entry["output"]).read_bytes()).hexdigest()
+        assert "in SQLite" in entry["guarantee"]
+    assert len(treedump.save_all(folder, out, "treedump").models) == len(PATTERNS)
+
+
+def test_nothing_is_written_over_without_leave(folder, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "hashes.parquet").write_text("mine")
+    with pytest.raises(treedump.UsageError, match="exists already"):
+        treedump.save_all(folder, tmp_path / "out", "treedump", replace=False)
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["hashes.parquet"]
+    with pytest.raises(treedump.UsageError, match="holds the models themselves"):
+        treedump.save_all(folder, folder, "xgboost")

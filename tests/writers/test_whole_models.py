@@ -1,0 +1,147 @@
+"""SQL and ONNX carry what stands before and after the trees. The oracle is the library that fitted them."""
+
+import warnings
+from functools import cache
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier, LGBMRegressor
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import preprocessing as steps
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import AdaBoostRegressor, RandomForestClassifier, StackingClassifier, VotingClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
+
+import treedump
+from tests.support.served import DIALECTS, queried, served_scores
+
+RANDOM, NUMBERS = np.random.default_rng(0), ["age", "debt", "income"]
+ROWS = pd.DataFrame(RANDOM.normal(size=(400, 3)).round(2), columns=NUMBERS)
+ROWS["city"] = pd.Series(RANDOM.choice(["Oslo", "Rome", "Lima"], len(ROWS)), dtype=object)
+SIGNAL = (
+    ROWS["age"] * ROWS["debt"] + ROWS["income"] + (ROWS["city"] == "Rome") + RANDOM.normal(size=len(ROWS))
+)
+TWO, THREE = np.where(SIGNAL > 0, "yes", "no"), np.digitize(SIGNAL, [-0.5, 1])
+ROWS.loc[::11, "debt"] = np.nan
+FRESH = pd.concat([ROWS, ROWS.assign(city="Bern"), ROWS.assign(age=ROWS["age"] * 1.37)], ignore_index=True)
+
+
+def forest():
+    return RandomForestClassifier(4, max_depth=3, random_state=0)
+
+
+def booster(kind=LGBMClassifier):
+    return kind(n_estimators=4, num_leaves=5, verbose=-1)
+
+
+def piped(last, *on_numbers):
+    encoder = steps.OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    numbers = make_pipeline(SimpleImputer(), *on_numbers)
+    return make_pipeline(make_column_transformer((numbers, NUMBERS), (encoder, ["city"])), last)
+
+
+def members():
+    return [("forest", forest()), ("booster", booster()), ("linear", LogisticRegression())]
+
+
+CASES = {
+    "sigmoid": (piped(CalibratedClassifierCV(forest(), cv=2)), TWO),
+    "isotonic": (CalibratedClassifierCV(piped(booster()), method="isotonic", cv=2), THREE),
+    "threshold": (FixedThresholdClassifier(piped(booster()), threshold=0.62), TWO),
+    "soft vote": (piped(VotingClassifier(members(), voting="soft", weights=[1, 2, 3])), THREE),
+    "hard vote": (piped(VotingClassifier(members())), THREE),
+    "linear stack": (piped(StackingClassifier(members(), cv=2, passthrough=True)), TWO),
+    "tree stack": (piped(StackingClassifier(members()[1:], DecisionTreeClassifier(max_depth=3), cv=2)), TWO),
+    "median": (piped(AdaBoostRegressor(n_estimators=5, random_state=0)), SIGNAL),
+    "target": (
+        piped(TransformedTargetRegressor(booster(LGBMRegressor), transformer=steps.PowerTransformer())),
+        SIGNAL,
+    ),
+    "pca": (piped(forest(), steps.StandardScaler(), PCA(2)), TWO),
+    "products": (piped(booster(), steps.PowerTransformer(), steps.PolynomialFeatures()), TWO),
+    "unit rows": (piped(forest(), steps.Normalizer()), TWO),
+}
+
+
+@cache
+def fitted(name):
+    estimator, target = CASES[name]
+    with warnings.catch_warnings(action="ignore"):
+        estimator.fit(ROWS, target)
+        has_scores = hasattr(estimator, "predict_proba")
+        return (
+            treedump.load(estimator),
+            estimator.predict_proba(FRESH) if has_scores else None,
+            estimator.predict(FRESH),
+        )
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("name", CASES)
+def test_sql(tmp_path, name, dialect):
+    model, scores, labels = fitted(name)
+    result = queried(model, tmp_path, dialect, FRESH)
+    if scores is not None:
+        assert_allclose(result.filter(like="score"), scores, atol=1e-7)
+    if model.classes:
+        assert_array_equal(result["predicted_label"], labels)
+    else:
+        assert_allclose(result["score"], labels, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_onnx(tmp_path, name):
+    model, scores, labels = fitted(name)
+    got = served_scores(model, tmp_path, "columns", FRESH)
+    if scores is not None or not model.classes:
+        assert_allclose(got, labels[:, None] if scores is None else scores, atol=1e-6)
+    if model.classes:
+        session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+        kinds = {"tensor(string)": object, "tensor(float)": np.float32, "tensor(double)": np.float64}
+        feed = {one.name: FRESH[[one.name]].to_numpy(kinds[one.type]) for one in session.get_inputs()}
+        assert_array_equal(session.run(["label"], feed)[0], labels)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_whole_onnx_file_is_read_rightly_or_refused(tmp_path, name):
+    model = fitted(name)[0]
+    copy = treedump.load(treedump.save(model, tmp_path / "model.onnx").path)
+    for output in ("score", "label"):
+        if not copy.blocker(output):
+            got, want = copy.predict(FRESH, output), model.predict(FRESH, output)
+            assert np.array_equal(got, want) or np.allclose(got, want, atol=1e-6)
+
+
+def test_the_matrix_layout_takes_codes(tmp_path):
+    model, scores, _ = fitted("sigmoid")
+    conversion = treedump.save(model, tmp_path / "model.onnx", layout="matrix")
+    assert "Give 'city' as a code: 0 for 'Lima', 1 for 'Oslo' and 2 for 'Rome'; and -1" in str(conversion)
+    codes = FRESH.assign(city=FRESH["city"].map({"Lima": 0, "Oslo": 1, "Rome": 2, "Bern": -1}))
+    session = onnxruntime.InferenceSession(conversion.path)
+    number = np.float64 if "double" in session.get_inputs()[0].type else np.float32
+    assert_allclose(session.run(["scores"], {"input": codes.to_numpy(number)})[0], scores, atol=1e-6)
+
+
+def test_text_labels_make_columns_the_default_and_the_encoder_is_proved(tmp_path):
+    estimator = piped(forest()).fit(ROWS.assign(id="x"), TWO)
+    conversion = treedump.save(estimator, tmp_path / "model.onnx")
+    assert conversion.guarantee.startswith("Proved for every input")
+    inputs = onnxruntime.InferenceSession(conversion.path).get_inputs()
+    assert [(one.name, one.type == "tensor(string)") for one in inputs] == [
+        (name, name == "city") for name in ROWS
+    ]
+    rows = FRESH.assign(city=FRESH["city"].where(FRESH.index % 5 > 0), id="x")
+    assert_allclose(
+        served_scores(treedump.load(estimator), tmp_path, "columns", rows),
+        estimator.predict_proba(rows),
+        atol=1e-6,
+    )
+    assert treedump.diff(estimator, conversion.path).verdict == "same"

@@ -1,0 +1,58 @@
+"""Hold a file that cannot be read back against its source, by running it on rows that try every part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from treedump.errors import UnsupportedError
+from treedump.model import Model
+from treedump.schema import Flags, Floats
+from treedump.space.probes import probes_of
+from treedump.writers.protocol import Trial
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def tried(model: Model, run: Callable[[pd.DataFrame], Trial]) -> str:
+    """Say what was tried. Raises UnsupportedError, with a clause, if a row gets another score or label."""
+    probes = probes_of(model)
+    rows = probes.rows
+    scores = model.predictor.scores(model.predictor.raw(probes.encoded))
+    trial = run(rows)
+    is_wrong = ~_are_close(trial.scores, scores, trial.tolerance)
+    if trial.labels is not None:
+        # Where scores tie to within rounding, the file need only follow its own.
+        spelled = trial.labels.astype(str)
+        agree = [
+            (trial.labels == one) | (spelled == one.astype(str))
+            for one in map(model.outputs.labels, (scores, trial.scores))
+        ]
+        is_wrong |= ~(agree[0] | agree[1]).all(axis=1) & np.isfinite(scores).all(axis=1)
+    if is_wrong.any():
+        row = int(is_wrong.argmax())
+        raise UnsupportedError(
+            f"in {trial.engine} it gave other answers than the source for {is_wrong.sum():,} of "
+            f"{len(rows):,} rows, such as {trial.scores[row, :4].tolist()} for {scores[row, :4].tolist()}"
+        )
+    if probes.n_reached == probes.n_leaves:
+        reach = f"reach all {probes.n_leaves:,} reachable leaves and sit on both sides of every threshold"
+    else:
+        reach = (
+            f"reach {probes.n_reached:,} of the {probes.n_leaves:,} leaves "
+            "and sit on both sides of every threshold of an input feature"
+        )
+    return (
+        f"Tested, and not proved for every input: in {trial.engine} it gave the source's scores, to "
+        f"{trial.tolerance:g}, on {len(rows):,} rows that {reach}. {trial.remark}"
+    ).strip()
+
+
+def _are_close(found: Floats, wanted: Floats, tolerance: float) -> Flags:
+    """Per row. A score near 0 can be the difference of large leaves, so a typical score sets the scale."""
+    sizes = np.abs(wanted[np.isfinite(wanted)])
+    scale = max(float(np.median(sizes)) if len(sizes) else 0.0, min(sizes.max(initial=0), 1.0))
+    return np.asarray(np.isclose(found, wanted, tolerance, tolerance * scale, equal_nan=True).all(axis=1))

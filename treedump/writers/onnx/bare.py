@@ -1,0 +1,89 @@
+"""A bare ensemble as one tree operator and a link: a graph that treedump reads back, and so can prove."""
+
+from dataclasses import replace
+
+import numpy as np
+from onnx import TensorProto
+
+from treedump.model import Model
+from treedump.rewrite import expand, leaves, sets, with_trees
+from treedump.rewrite.precision import in_float32
+from treedump.schema import Argmax, Outliers, Outputs
+from treedump.schema.thresholds import Inputs
+from treedump.writers.bare import bare_ensemble
+from treedump.writers.onnx.graph import GraphBuilder
+from treedump.writers.onnx.inputs import GraphInputs
+from treedump.writers.onnx.trees import add_trees
+
+_PLAIN_LINKS = {"identity": "Identity", "sigmoid": "Sigmoid", "exp": "Exp", "softplus": "Softplus"}
+_TRANSFORMS = {"probit": "PROBIT", "softmax_zero": "SOFTMAX_ZERO"}
+_LINKS = (*_PLAIN_LINKS, *_TRANSFORMS, "softmax", "signed_square", "step", "isolation")
+
+
+def is_bare(model: Model) -> bool:
+    """Whether one tree operator and one link can hold the model."""
+    trees, outputs = model.trees, model.outputs
+    return (
+        outputs.plain_link is not None
+        and outputs.plain_link.name in _LINKS
+        and (outputs.is_additive or (outputs.aggregation in ("min", "max") and _is_unscaled(model)))
+        and isinstance(outputs.decision, Argmax | Outliers)
+        and trees.linear is None
+        and trees.used_features.max(initial=-1) < model.features.count
+    )
+
+
+def _is_unscaled(model: Model) -> bool:
+    link = leaves.link_of(model.outputs)
+    return link.scale == 1 and link.name != "isolation" and bool((model.trees.weight == 1).all())
+
+
+def prepared(model: Model, inputs: Inputs | None) -> Model:
+    model = bare_ensemble(model, _LINKS)
+    outputs = model.outputs
+    is_forest = outputs.aggregation == "mean" and not outputs.steps and not outputs.base.any()
+    if is_forest and list(map(len, outputs.classes)) == [2] and (halved := leaves.second_shares(model.trees)):
+        # One output is quicker than two. The runtime divides after it adds, so an even vote stays even.
+        model = with_trees(model, halved, outputs=replace(outputs, base=np.zeros(1), names=()))
+    elif outputs.is_additive:
+        model = leaves.summed(model)
+    model = expand.without_markers(sets.numbers_as_values(sets.with_unseen_right(model)))
+    model = in_float32(model, inputs) if inputs == "float32" else model
+    return with_trees(model, sets.without_empty_sets(model.trees))
+
+
+def add_model(graph: GraphBuilder, inputs: GraphInputs, model: Model) -> tuple[str, str | None]:
+    """The scores and, where the highest score of one target wins, the winner's position."""
+    outputs = model.outputs
+    matrix, trees = inputs.matrix_for(model.trees)
+    raw = add_trees(
+        graph,
+        matrix,
+        trees,
+        n_targets=outputs.count,
+        aggregate_function="AVERAGE" if outputs.aggregation == "mean" else outputs.aggregation.upper(),
+        post_transform=_TRANSFORMS.get(leaves.link_of(outputs).name, "NONE"),
+        base_values=outputs.base,
+    )
+    scores, decision = _add_link(graph, raw, outputs), outputs.decision
+    if len(outputs.classes) != 1 or not isinstance(decision, Argmax):
+        return scores, None
+    return scores, graph.add(
+        "ArgMax", scores, axis=1, keepdims=0, select_last_index=int(decision.ties_to_last)
+    )
+
+
+def _add_link(graph: GraphBuilder, raw: str, outputs: Outputs) -> str:
+    link = leaves.link_of(outputs)
+    match link.name:
+        case "softmax":
+            scores = graph.add("Softmax", raw, axis=1)
+        case "signed_square":
+            scores = graph.add("Mul", raw, graph.add("Abs", raw))
+        case "step":
+            scores = graph.add("Cast", graph.add("Greater", raw, 0.0), to=TensorProto.FLOAT)
+        case name:
+            scores = graph.add(_PLAIN_LINKS.get(name, "Identity"), raw)
+    if link.score_scale != 1:
+        scores = graph.add("Mul", scores, link.score_scale)
+    return graph.add("Concat", graph.add("Sub", 1.0, scores), scores, axis=1) if outputs.is_binary else scores

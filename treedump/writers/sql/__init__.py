@@ -1,0 +1,96 @@
+"""SQL: one SELECT that scores a table. No reader exists for it, so it is tried in an engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from treedump.errors import UsageError
+from treedump.model import Model
+from treedump.schema.thresholds import Inputs
+from treedump.text import listed
+from treedump.writers import caveats
+from treedump.writers.expressions.scores import expressible
+from treedump.writers.protocol import Request, Trial, Writer, needed_package
+from treedump.writers.sql.dialects import DIALECTS
+from treedump.writers.sql.engines import ENGINES
+from treedump.writers.sql.query import Settings, label_names, query, score_names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TRIAL_TABLE = "input"
+_ALIASES = {"postgresql": "postgres", "databricks": "spark"}
+
+
+def _prepare(model: Model, inputs: Inputs | None) -> Model:
+    return expressible(model)
+
+
+def _settings(request: Request) -> Settings:
+    dialect, table = request.options.get("dialect", "duckdb"), request.options.get("table", _TRIAL_TABLE)
+    name = str(dialect).lower()
+    if (name := _ALIASES.get(name, name)) not in DIALECTS:
+        raise UsageError(f"there is no SQL dialect {dialect!r}; choose {listed(list(DIALECTS), 'or')}.")
+    if not isinstance(table, str) or not all(table.split(".")):
+        raise UsageError(f"table must be a name, such as 'applicants' or 'risk.applicants', not {table!r}.")
+    keep = request.options.get("keep", ())
+    kept = (keep,) if isinstance(keep, str) else tuple(map(str, keep))
+    return Settings(dialect=DIALECTS[name], table=tuple(table.split(".")), keep=kept)
+
+
+def _encode(model: Model, request: Request) -> bytes:
+    settings = _settings(request)
+    text = query(model, settings)
+    if target := settings.dialect.translated_to:
+        sqlglot = needed_package("sqlglot", extra="sql")
+        (text,) = sqlglot.transpile(text, "duckdb", target, unsupported_level=sqlglot.ErrorLevel.RAISE)
+    return text.encode()
+
+
+def _try(model: Model, request: Request, data: bytes, rows: pd.DataFrame) -> Trial:
+    """The query is the file's own, but for the table's name, the kept columns, and any translation."""
+    settings = replace(_settings(request), table=(_TRIAL_TABLE,), keep=())
+    dialect = settings.dialect
+    engine, columns = ENGINES[dialect.runs_in](query(model, settings), _TRIAL_TABLE, rows)
+    n_labels = len(label_names(model))
+    if dialect.translated_to:
+        remark = f"SQLGlot then translated it for {dialect.name}, and that translation was never run."
+    else:
+        remark = "" if engine.startswith(dialect.name) else f"It was not run in {dialect.name} itself."
+    return Trial(
+        engine=engine,
+        scores=np.array(columns[n_labels:], dtype=np.float64).T,
+        labels=np.array(columns[:n_labels], dtype=object).T if n_labels else None,
+        tolerance=1e-9,
+        remark=remark,
+    )
+
+
+def _caveats(model: Model, copy: Model, request: Request) -> Iterator[str]:
+    settings, features = _settings(request), model.features
+    inputs = model.used_inputs.tolist()
+    results = [*settings.keep, *label_names(model), *score_names(model)]
+    yield (
+        f"It reads the table {'.'.join(settings.table)!r}, and of its columns "
+        f"{caveats.some(map(features.name, inputs)) or 'none'}. It gives {caveats.some(results)}."
+    )
+    if model.outputs.classes and score_names(model) != [f"score_{one}" for one in model.outputs.score_names]:
+        yield f"The scores are those of the classes {caveats.some(model.outputs.score_names)}, in that order."
+    domains = {features.name(feature): features.domain(feature) for feature in inputs}
+    if strict := [name for name, one in domains.items() if not one.accepts_blank or one.unseen == "error"]:
+        yield (
+            f"The source refuses a blank or an unknown label in {caveats.some(strict)}. "
+            "The query gives such a row NULL scores."
+        )
+    if coded := [name for name, one in domains.items() if one.categories and one.labels is None]:
+        yield f"The source stores no labels for {caveats.some(coded)}, so the table must hold their codes."
+    yield from caveats.about_computing(model)
+    if settings.dialect is DIALECTS["postgres"]:
+        yield "Run SET jit = off first: PostgreSQL can take minutes to compile so long a query."
+
+
+WRITER = Writer(prepare=_prepare, encode=_encode, read_back=lambda model: None, trial=_try, caveats=_caveats)

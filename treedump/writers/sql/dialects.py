@@ -1,0 +1,119 @@
+"""How each SQL engine spells a number, a text, a name and the few functions in which they differ."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from treedump.errors import UnsupportedError
+
+_LARGEST_SHIFT = 62
+"""The largest power of two that is an integer literal."""
+
+
+def quoted_name(name: str) -> str:
+    return _quoted(name, '"')
+
+
+def quoted_text(text: str) -> str:
+    return _quoted(text, "'")
+
+
+def _quoted(text: str, quote: str) -> str:
+    if "\0" in text:
+        raise UnsupportedError(f"SQL cannot hold the null character in {text!r}")
+    return quote + text.replace(quote, 2 * quote) + quote
+
+
+def _with_exponent(value: float) -> str:
+    """Without an exponent, most engines take a literal for a decimal, and round it in their own way."""
+    if math.isinf(value):
+        return f"CAST('{'' if value > 0 else '-'}Infinity' AS DOUBLE)"
+    text = repr(value).removesuffix(".0")
+    return text if "e" in text else f"{text}e0"
+
+
+def _as_float8(value: float) -> str:
+    return f"'{repr(value).replace('inf', 'Infinity')}'::float8"
+
+
+def _sqlite_number(value: float) -> str:
+    return repr(value).replace("inf", "9e999")
+
+
+def _sqlite_exact(value: float) -> str:
+    """SQLite can misread the last bit of a decimal, but it scales an integer by a power of two exactly."""
+    if math.isinf(value) or (abs(value) < 2**53 and Fraction(repr(value)) == value):
+        return _sqlite_number(value)
+    fraction, exponent = math.frexp(value)
+    whole, shift = int(fraction * 2**53), exponent - 53
+    n_full, rest = divmod(abs(shift), _LARGEST_SHIFT)
+    factors = [2**_LARGEST_SHIFT] * n_full + [2**rest]
+    return f"({(' / ' if shift < 0 else ' * ').join([f'{whole} * 1.0', *map(str, factors)])})"
+
+
+def _postgres_text(text: str) -> str:
+    """A backslash in a plain literal is an escape or not, by a setting of the server."""
+    return "E" + quoted_text(text.replace("\\", "\\\\")) if "\\" in text else quoted_text(text)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect:
+    name: str
+    """The engine's name, for people."""
+    number: Callable[[float], str] = _with_exponent
+    """For leaves, whose last bit does not count."""
+    exact: Callable[[float], str] = _with_exponent
+    text: Callable[[str], str] = quoted_text
+    double: str = "DOUBLE"
+    as_number: str = "NULLIF(CAST({0} AS DOUBLE), CAST('NaN' AS DOUBLE))"
+    """A column of any numeric type as a double, with NULL for NaN."""
+    is_no_number: str = ""
+    """Where the cast of text that is no number raises no error, the condition that finds such text."""
+    greatest: str = "GREATEST"
+    fence: str = ""
+    """What keeps the engine from copying a subquery's expressions into each place that reads them."""
+    max_columns: int = 10_000
+    max_name_bytes: int = 255
+    runs_in: str = "duckdb"
+    """The dialect of the engine in which the query is run for its proof."""
+    translated_to: str | None = None
+    """SQLGlot's name for the dialect, if the query is translated from DuckDB's."""
+
+
+_DUCKDB = Dialect(name="DuckDB", max_columns=1_000_000)
+# NaN equals itself in Snowflake and Spark, and not in BigQuery.
+_WAREHOUSE = replace(
+    _DUCKDB,
+    as_number="NULLIF(CASE WHEN {0} = {0} THEN CAST({0} AS DOUBLE) END, CAST('NaN' AS DOUBLE))",
+    max_columns=10_000,
+)
+DIALECTS = {
+    "duckdb": _DUCKDB,
+    "postgres": Dialect(
+        name="PostgreSQL",
+        number=_as_float8,
+        exact=_as_float8,
+        text=_postgres_text,
+        double="float8",
+        as_number="NULLIF(CAST({0} AS float8), 'NaN'::float8)",
+        fence=" OFFSET 0",
+        max_columns=1_664,
+        max_name_bytes=63,
+    ),
+    "sqlite": Dialect(
+        name="SQLite",
+        number=_sqlite_number,
+        exact=_sqlite_exact,
+        double="REAL",
+        as_number="CAST(NULLIF({0}, '') AS REAL)",  # A blank of an imported CSV file is empty text.
+        is_no_number="CAST({0} AS REAL) <> NULLIF({0}, '') AND typeof({0}) <> 'integer'",
+        greatest="MAX",
+        fence=" LIMIT -1 OFFSET 0",
+        max_columns=2_000,
+        runs_in="sqlite",
+    ),
+    "snowflake": replace(_WAREHOUSE, name="Snowflake", translated_to="snowflake"),
+    "bigquery": replace(_WAREHOUSE, name="BigQuery", translated_to="bigquery"),
+    "spark": replace(_WAREHOUSE, name="Spark SQL", translated_to="spark"),
+}

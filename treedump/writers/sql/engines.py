@@ -1,0 +1,47 @@
+"""Run a query in a database in memory, on a table that holds given rows."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from treedump.errors import UnsupportedError
+from treedump.writers.protocol import needed_package
+from treedump.writers.sql.dialects import quoted_name
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def run_in_duckdb(query: str, table: str, rows: pd.DataFrame) -> tuple[str, list[Sequence[Any]]]:
+    """The engine's name and version, and the columns of the result."""
+    import pyarrow as pa
+
+    duckdb = needed_package("duckdb", extra="sql")
+    columns = {name: pa.array(rows[name].to_numpy(), from_pandas=rows[name].dtype == object) for name in rows}
+    with closing(duckdb.connect(config={"enable_external_access": False})) as connection:
+        connection.register(table, pa.table(columns))
+        try:
+            result = connection.execute(query).fetchnumpy()
+        except duckdb.Error as error:
+            raise UnsupportedError(f"DuckDB does not run its query ({str(error)[:200]})") from error
+    return f"DuckDB {duckdb.__version__}", [column.tolist() for column in result.values()]
+
+
+def run_in_sqlite(query: str, table: str, rows: pd.DataFrame) -> tuple[str, list[Sequence[Any]]]:
+    names, places = ", ".join(map(quoted_name, rows.columns)), ", ".join("?" * rows.shape[1])
+    with closing(sqlite3.connect(":memory:")) as connection:
+        try:
+            connection.execute(f"CREATE TABLE {quoted_name(table)} ({names})")
+            connection.executemany(
+                f"INSERT INTO {quoted_name(table)} VALUES ({places})", rows.astype(object).to_numpy()
+            )
+            result = connection.execute(query).fetchall()
+        except sqlite3.Error as error:
+            raise UnsupportedError(f"SQLite does not run its query ({str(error)[:200]})") from error
+    return f"SQLite {sqlite3.sqlite_version}", list(zip(*result, strict=True))
+
+
+ENGINES = {"duckdb": run_in_duckdb, "sqlite": run_in_sqlite}

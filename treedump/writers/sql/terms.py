@@ -1,0 +1,188 @@
+"""Each operation of an expression as SQL, a column at a time. NULL stands for a missing value."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from treedump.schema import UNSEEN, Features, Floats, Label
+from treedump.writers.expressions.language import Expression, operands_first
+from treedump.writers.sql.cases import tree_sums
+from treedump.writers.sql.dialects import Dialect, quoted_name
+from treedump.writers.sql.stages import TABLE_ALIAS, Term, fixed
+
+_MOST_OPERANDS = 100
+"""In one sum or call. SQLite takes 127 arguments, and every engine limits the depth of a sum."""
+
+# PostgreSQL raises an error where other engines give 0, infinity or NULL, so those cases are spelled out.
+_EXP = "CASE WHEN {0} < -708 THEN <zero> WHEN {0} > 709 THEN <infinity> ELSE EXP({0}) END"
+# A product with 2**29 + 1 splits off the first 24 bits, rounded to the nearest even (Veltkamp's method).
+# Below 2**-126, float32 has a fixed step, which adding a large enough number imposes.
+_TO_FLOAT32 = (
+    "CASE WHEN {0} >= <overflow> THEN <infinity> WHEN -{0} >= <overflow> THEN -<infinity> "
+    "WHEN ABS({0}) < <tiny> THEN ({0} + <tiny_step>) - <tiny_step> "
+    "ELSE {0} * <splitter> - ({0} * <splitter> - {0}) END"
+)
+_CONSTANTS = {
+    "<zero>": 0.0,
+    "<one>": 1.0,
+    "<infinity>": math.inf,
+    "<overflow>": 2.0**128 - 2.0**103,
+    "<tiny>": 2.0**-126,
+    "<tiny_step>": 1.5 * 2.0**-97,
+    "<splitter>": 2.0**29 + 1,
+}
+_TEMPLATES = {
+    "add": "({0} + {1})",
+    "subtract": "({0} - {1})",
+    "multiply": "({0} * {1})",
+    "divide": "({0} / NULLIF({1}, 0))",
+    "less": "{0} < {1}",
+    "at_most": "{0} <= {1}",
+    "equal": "{0} = {1}",
+    "is_missing": "{0} IS NULL",
+    "either": "({0} OR {1})",
+    "both": "({0} AND {1})",
+    "where": "CASE WHEN {0} THEN {1} ELSE {2} END",
+    "abs": "ABS({0})",
+    "floor": "FLOOR({0})",
+    "sin": "SIN({0})",
+    "cos": "COS({0})",
+    "sqrt": "CASE WHEN {0} >= 0 THEN SQRT({0}) END",
+    "log": "CASE WHEN {0} > 0 THEN LN({0}) WHEN {0} = 0 THEN -<infinity> END",
+    "exp": _EXP,
+    "sigmoid": "CASE WHEN {0} < -708 THEN <zero> WHEN {0} > 708 THEN <one> ELSE 1 / (1 + EXP(-{0})) END",
+    "softplus": "CASE WHEN {0} < -708 THEN <zero> WHEN {0} > 708 THEN {0} ELSE LN(1 + EXP({0})) END",
+    "to_float32": _TO_FLOAT32,
+}
+
+
+class TermWriter:
+    def __init__(self, features: Features, dialect: Dialect) -> None:
+        self._features, self._dialect = features, dialect
+        self._templates = dict(_TEMPLATES)
+        for name, value in _CONSTANTS.items():
+            literal = dialect.exact(value)
+            self._templates = {key: text.replace(name, literal) for key, text in self._templates.items()}
+        self._made: dict[Expression, list[Term]] = {}
+        self.numeric_columns: list[str] = []
+        """The table's columns that are read as numbers so far, quoted."""
+
+    def terms(self, expression: Expression) -> list[Term]:
+        """One for each column."""
+        for part in operands_first([expression]):
+            if part not in self._made:
+                self._made[part] = self._new(part, [self._made[operand] for operand in part.operands])
+        return self._made[expression]
+
+    def number(self, value: float) -> Term:
+        text = f"CAST(NULL AS {self._dialect.double})" if math.isnan(value) else self._dialect.exact(value)
+        return fixed(f"({text})" if text.startswith("-") else text)
+
+    def label(self, label: Label) -> str:
+        if isinstance(label, str):
+            return self._dialect.text(label)
+        return self._dialect.exact(label) if isinstance(label, float) else str(label).upper()
+
+    def any_of(self, conditions: Sequence[Term]) -> Term:
+        return _folded(conditions, "({})", " OR ")
+
+    def _new(self, expression: Expression, operands: list[list[Term]]) -> list[Term]:
+        setting = expression.setting
+        match expression.operation:
+            case "constant":
+                return [self.number(value) for value in setting.tolist()]
+            case "input":
+                return [fixed(self._as_number(setting), reads_table=True)]
+            case "code":
+                return [self._code(setting)]
+            case "take":
+                return [operands[0][column] for column in setting]
+            case "join":
+                return [term for terms in operands for term in terms]
+            case "weighted":
+                return [self._weighted(operands[0], weights) for weights in setting.T]
+            case "trees":
+                return tree_sums(setting, expression.width, [one for (one,) in operands], self._dialect)
+            case "largest":
+                return [self._largest(operands[0])]
+            case "first_largest" | "last_largest":
+                return [self._position_of_largest(operands[0], expression.operation == "last_largest")]
+            case "softmax":
+                largest = self._largest(operands[0])
+                powers = [self._apply("exp", self._apply("subtract", one, largest)) for one in operands[0]]
+                total = _folded(powers, "({})", " + ")
+                return [Term("({0} / {1})", (power, total)) for power in powers]
+        return [
+            self._apply(expression.operation, *(terms[column % len(terms)] for terms in operands))
+            for column in range(expression.width)
+        ]
+
+    def _apply(self, operation: str, *operands: Term) -> Term:
+        return Term(self._templates[operation], operands)
+
+    def _weighted(self, terms: list[Term], weights: Floats) -> Term:
+        products = [
+            term if weight == 1 else self._apply("multiply", term, self.number(weight))
+            for term, weight in zip(terms, weights.tolist(), strict=True)
+            if weight
+        ]
+        return _folded(products or [self.number(0.0)], "({})", " + ")
+
+    def _largest(self, terms: list[Term]) -> Term:
+        return _folded(terms, self._dialect.greatest + "({})", ", ")
+
+    def _position_of_largest(self, terms: list[Term], is_last: bool) -> Term:
+        positions = range(len(terms))[:: -1 if is_last else 1]
+        arms = " ".join(f"WHEN {{{position + 1}}} THEN {position}" for position in positions)
+        return Term(f"CASE {{0}} {arms} END", (self._largest(terms), *terms))
+
+    def _as_number(self, feature: int) -> str:
+        self.numeric_columns.append(column := column_of(self._features.name(feature)))
+        return self._dialect.as_number.format(column)
+
+    def _code(self, feature: int) -> Term:
+        labels, column = self._features.labels(feature) or (), column_of(self._features.name(feature))
+        text, exact = self._dialect.text, self._dialect.exact
+        if any(isinstance(label, str) for label in labels):
+            value = f"CAST({column} AS TEXT)"
+            codes = {text(label): code for label, code in _spellings(labels).items()}
+        elif labels and all(isinstance(label, bool) for label in labels):
+            self.numeric_columns.append(column)
+            value = f"CAST({column} AS INTEGER)"
+            codes = {str(int(label)): code for code, label in enumerate(labels)}
+        else:
+            value = self._as_number(feature)
+            codes = {exact(float(label)): code for code, label in enumerate(labels)}
+        arms = "".join(
+            f"WHEN {{0}} = {fixed(key).template} THEN {exact(float(code))} " for key, code in codes.items()
+        )
+        return Term(
+            f"CASE {arms}WHEN {{0}} IS NOT NULL THEN {exact(UNSEEN)} END", (fixed(value, reads_table=True),)
+        )
+
+
+def column_of(name: str) -> str:
+    return f"{TABLE_ALIAS}.{quoted_name(name)}"
+
+
+def _spellings(labels: Sequence[Label]) -> dict[str, int]:
+    """The code of each label's text, and of the text that it becomes in a column of numbers or of booleans.
+
+    The label "15" reads "15.0" once its column has held a blank, and must not pass for an unseen one.
+    """
+    codes = {str(label): code for code, label in enumerate(labels)}
+    for text, code in list(codes.items()):
+        if whole := re.fullmatch(r"(0|-?[1-9][0-9]{0,14})(\.0)?", text):
+            codes.setdefault(whole[1] if whole[2] else f"{text}.0", code)
+        elif text.lower() in ("true", "false"):
+            codes = {text.lower(): code, text.capitalize(): code} | codes
+    return codes
+
+
+def _folded(terms: Sequence[Term], around: str, between: str) -> Term:
+    """The terms under one operator or function, in groups if there are too many for one."""
+    if len(terms) > _MOST_OPERANDS:
+        groups = (terms[start : start + _MOST_OPERANDS] for start in range(0, len(terms), _MOST_OPERANDS))
+        return _folded([_folded(group, around, between) for group in groups], around, between)
+    places = between.join(f"{{{position}}}" for position in range(len(terms)))
+    return terms[0] if len(terms) == 1 else Term(around.format(places), tuple(terms))
