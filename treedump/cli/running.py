@@ -114,7 +114,9 @@ def _protect_inputs(parameters: list[Parameter], given: Mapping[str, Any]) -> No
         if not path.parent.is_dir():
             raise UsageError(f"{path}: cannot be written, as there is no folder {path.parent}.")
         if path.is_dir():
-            if path == given.get("out") and read[0].is_dir():  # A folder of models is converted into a folder.
+            if (
+                path == given.get("out") and read[0].is_dir()
+            ):  # A folder of models is converted into a folder.
                 continue
             raise UsageError(f"{path}: is a folder; name a file in it.")
         if path.exists() and any(_is_read(path, source) for source in read if source.exists()):

@@ -82,7 +82,7 @@ def with_both_classes(model: Model) -> Model:
 
 
 def second_shares(trees: Trees) -> Trees | None:
-    """The trees with only the second of two values, if each leaf's two add up to 1 and no tree is weighted."""
+    """The trees with only the second of two values, if each leaf's add up to 1 and no tree is weighted."""
     if trees.width != 2 or trees.linear is not None or trees.output.any() or (trees.weight != 1).any():
         return None
     is_whole = np.allclose(trees.value[trees.leaves].sum(axis=1), 1, rtol=0, atol=1e-14)

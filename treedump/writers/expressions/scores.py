@@ -9,7 +9,7 @@ import numpy as np
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.rewrite.combine.final import BLANK, FinalModel
+from treedump.rewrite.combine.final import FinalModel
 from treedump.rewrite.leaves import second_shares
 from treedump.schema import Floats, Label, Outputs, Trees, rebuild_trees
 from treedump.schema.arrays import offsets_of, owners_of
@@ -153,9 +153,11 @@ def _through(values: Expression, step: OutputStep) -> Expression:
             return where(_winner(scores, decision).equals(constant(np.arange(scores.width))), 1.0, 0.0)
         case InversePower(method, power):
             return (inverse_box_cox if method == "box-cox" else inverse_yeo_johnson)(values, power)
-        case FinalModel(model):
-            given = where(values.equals(BLANK), np.nan, values)
-            return _raw(model, FeatureExpressions(model, lambda feature: given.take([feature])))
+        case FinalModel(model, blanks):
+            given = values.split()
+            for feature, is_blank in zip(blanks, given[model.features.count :], strict=True):
+                given[feature] = where(is_blank.equals(1.0), np.nan, given[feature])
+            return _raw(model, FeatureExpressions(model, given.__getitem__))
     raise UnsupportedError(f"the format cannot compute its step {step_names([step])[0]!r}")
 
 
