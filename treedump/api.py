@@ -6,7 +6,7 @@ Each function imports its work when it is called, so that no job pays for anothe
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
 
@@ -22,7 +22,11 @@ if TYPE_CHECKING:
     from treedump.metrics.feature_table import FeatureTable
     from treedump.metrics.permutation.options import Candidates, MetricFunction
     from treedump.model import Fold, Model
+    from treedump.schema import Label
     from treedump.schema.thresholds import Inputs
+    from treedump.solver.advice.counterfactuals import Counterfactuals
+    from treedump.solver.bounds import Extreme, ScoreRange
+    from treedump.space.within import Within
 
 ModelSource: TypeAlias = Union["Model", str, os.PathLike[str]]
 """A model, or the path of its file. Anything else that `load` takes works too."""
@@ -204,12 +208,14 @@ def diff(
     target: Any = None,
     policy: PolicySource = None,
     inputs: Inputs | None = None,
+    seconds: float = 10,
 ) -> Diff:
     """Is `b` the same model as `a`, whatever their formats, and if not, what changed?
 
     `.verdict` is "same" if that is proved for every input that both accept; "different" if `.rows` show
     it; and otherwise "unknown". `inputs` narrows the question to "float32" values, or to "decimal" numbers
     of up to six digits. With `data`, `.movement` says how far its scores move and which labels flip.
+    `.gap` is the largest difference of any score, as for `largest_move`; its search takes up to `seconds`.
     With a `target` too, `.performance` holds both models' figures and the uncertainty of their differences,
     and `.swaps` the outcomes of the rows that flip. Of a `policy`, the threshold, the favourable decision
     and the protected columns are used.
@@ -231,7 +237,7 @@ def diff(
         bands=given.bands,
         files=given.evidence(),
     )
-    return diff_models(_model(a), _model(b), dataset_of(data, target), inputs, terms)
+    return diff_models(_model(a), _model(b), dataset_of(data, target), inputs, terms, seconds)
 
 
 def audit(
@@ -265,6 +271,110 @@ def audit(
         raise UsageError("a baseline needs recent rows to compare with: give --data (data= in Python).")
     dataset, demands = dataset_of(data, target), read_policy(policy)
     return run_checks(_model(model), dataset, demands, dataset_of(baseline))
+
+
+def score_range(
+    model: ModelSource,
+    *,
+    within: Within | None = None,
+    output: Literal["score", "raw"] = "score",
+    label: Label | None = None,
+    seconds: float = 10,
+) -> ScoreRange:
+    """The lowest and the highest score that any input gets.
+
+    Args:
+        within: Closed ranges or lists of values, such as `{"age": (18, 25), "housing": ["rent"]}`. A feature
+            that it names is never blank. Any other may be, if the model accepts that.
+        output: "score", or "raw" for the output before the link.
+        label: The class or output that is meant; by default the last.
+        seconds: When to stop searching, and give the best that was found.
+
+    Returns:
+        `.low` and `.high`. Each has the value `found`, `rows` that give it, a `bound` that no input passes,
+        and `proved`, which says that the two meet to 1e-4.
+
+    Example:
+        treedump.score_range("examples/credit-lightgbm.txt", within={"age": (18, 25)}).high.found
+    """
+    from treedump.solver.bounds import chosen_score, find_score_range
+
+    return find_score_range(chosen_score(_model(model), output, label), within, seconds)
+
+
+def largest_move(
+    model: ModelSource,
+    feature: str | int,
+    *,
+    within: Within | None = None,
+    output: Literal["score", "raw"] = "score",
+    label: Label | None = None,
+    seconds: float = 10,
+) -> Extreme:
+    """The largest difference in score between two inputs that differ in `feature` alone.
+
+    The options are those of `score_range`. The result has `found`, `bound` and `proved` as there, and the
+    two `rows`, of which the second scores higher.
+
+    Example:
+        treedump.largest_move("examples/credit-forest.pkl", "sex").found
+    """
+    from treedump.solver.bounds import chosen_score, find_largest_move
+
+    return find_largest_move(chosen_score(_model(model), output, label), feature, within, seconds)
+
+
+def counterfactual(
+    model: ModelSource,
+    rows: Any,
+    *,
+    threshold: float | None = None,
+    label: Label | None = None,
+    frozen: Collection[str | int] = (),
+    directions: Mapping[str, Literal["increasing", "decreasing"]] | None = None,
+    within: Within | None = None,
+    data: Any = None,
+    scales: Mapping[str, float] | None = None,
+    steps: Mapping[str, float] | None = None,
+    cost: Literal["distance", "count"] = "distance",
+    answers: int = 1,
+    seconds: float = 10,
+) -> Counterfactuals:
+    """For each row, the least change that gets it another decision. A blank stays blank.
+
+    Args:
+        threshold: Cross this score, of the last class or of `label`, in place of the model's own decision.
+        frozen: Features that must not change.
+        directions: Features that may change one way only.
+        within: The values that a feature may change to, as for `score_range`.
+        data: Real rows. New values then stay within their ranges and labels.
+        scales: By feature, the change that costs 1. By default that is the standard deviation in `data`, or
+            else that of the model's thresholds. A change of label costs 1 / scale, and by default 1.
+        steps: By feature, what a new value must be a multiple of; 0 allows any number. By default that is
+            the last decimal place that `data` uses, or else 0.
+        cost: "distance" is the sum of |change| / scale, and "count" the number of changed features.
+        answers: The most answers for a row. None of them changes all the features that an earlier one does.
+        seconds: When to stop searching for one row, and give the best that was found.
+
+    Returns:
+        `.rows`, a DataFrame with the index of `rows`, and for each of them `.cost`, `.changes`, and
+        `.proved`, which says that nothing cheaper exists. A row without an answer has an infinite cost.
+
+    Example:
+        loans = pandas.read_csv("examples/credit.csv")
+        treedump.counterfactual("examples/credit-lightgbm.txt", loans[:3], data=loans, frozen=["age"]).changes
+    """
+    from treedump.metrics.label_texts import with_label_texts
+    from treedump.solver.advice.costs import Rules
+    from treedump.solver.advice.counterfactuals import Adviser, counterfactuals
+    from treedump.solver.advice.decisions import boundary_of
+
+    rules = Rules(
+        frozen=frozen, directions=directions or {}, within=within, scales=scales or {}, steps=steps or {}
+    )
+    boundary = boundary_of(with_label_texts(_model(model), dataset_of(data)), threshold, label)
+    adviser = Adviser(boundary, rules, dataset_of(data), cost=cost, answers=answers, seconds=seconds)
+    return counterfactuals(adviser, Dataset(rows))
 
 
 def dataset_of(data: Any, target: Any = None) -> Dataset | None:

@@ -4,6 +4,7 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,7 +16,6 @@ from treedump.auditing.checks.monotone import monotone
 from treedump.auditing.policy import read_policy
 from treedump.auditing.subject import Subject
 from treedump.schema import Categories, Features
-from treedump.solver import moves
 
 pytestmark = pytest.mark.usefixtures("without_search")
 
@@ -88,8 +88,9 @@ def test_a_fall_that_other_trees_make_up_for_is_no_reversal():
 
 
 def test_a_proof_that_runs_out_of_time_is_undecided(monkeypatch):
-    monkeypatch.setattr(moves, "_WORK", 0)
-    finding = decide(sketch([Split(0, 1.0, 1.0, 0.0), Split(0, 1.0, 0.0, 2.0)]))
+    monkeypatch.setattr("treedump.auditing.checks.monotone._WORK", 0)
+    rises = [Split(2, 0.0, Split(0, 1.0, 0.0, 2.0), 0.0), Split(2, 0.0, 0.0, Split(0, 1.0, 0.0, 2.0))]
+    finding = decide(sketch([Split(0, 1.0, 1.0, 0.0), *rises]))
     assert (finding.severity, finding.certainty, finding.details["outcome"]) == (
         "warning",
         "hint",
@@ -131,3 +132,23 @@ def test_zero_is_a_number_even_where_the_trees_take_it_for_missing(marker, outco
     finding = decide(sketch([Split(0, 2.5, 0.0, 1.0, missing_left=False)], features))
     assert finding.details["outcome"] == outcome
     assert finding.rows[0]["x"] == 0 if finding.rows else "-999 means missing" in finding.message
+
+
+def test_given_rows_a_reversal_is_shown_in_one_of_them_with_the_share_that_it_touches():
+    model = sketch([Split(1, 0.5, Split(0, 1.5, 1.0, 0.0), Split(0, 1.5, 0.0, 1.0))])
+    rows = pd.DataFrame({"x": [1, 2, 1, 2] * 5, "y": [0] * 5 + [1] * 15, "z": 7})
+    (finding,) = of_check(
+        treedump.audit(model, data=rows, policy={"monotone": {"x": "increasing"}}), "monotone"
+    )
+    assert [(row["x"], row["y"]) for row in finding.rows] == [(1, 0), (2, 0)]
+    assert finding.details["share_of_rows"] == 0.25
+
+
+def test_a_reversal_that_no_row_has_is_shown_with_values_that_rows_have():
+    model = sketch([Split(1, 0.5, 0.0, Split(2, 0.5, 0.0, Split(0, 1.5, 1.0, 0.0)))])
+    rows = pd.DataFrame({"x": [-4, 9] * 5, "y": [0, 3] * 5, "z": [8, 0] * 5})
+    (finding,) = of_check(
+        treedump.audit(model, data=rows, policy={"monotone": {"x": "increasing"}}), "monotone"
+    )
+    assert finding.rows == ({"x": -4, "y": 3, "z": 8}, {"x": 9, "y": 3, "z": 8})
+    assert finding.details["share_of_rows"] == 0

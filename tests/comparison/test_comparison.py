@@ -99,11 +99,27 @@ def test_trees_that_add_up_to_one_tree():
     )
 
 
-def test_unknown_if_too_many_trees_differ_and_no_row_does(ensemble):
+def test_trees_that_are_each_there_twice_at_half_the_weight_are_the_same(ensemble):
     doubled = select_trees(ensemble.trees, np.tile(np.arange(500), 2))
     halves = replace(ensemble, trees=rebuild_trees(doubled, weight=np.full(1000, 0.5)))
-    result = compare(ensemble, halves)
-    assert (result.verdict, result.rows) == ("unknown", [])
+    assert compare(ensemble, halves).verdict == "same"
+
+
+def test_equal_models_that_are_built_of_other_trees_are_the_same():
+    """Each tree of the first is a sum of two stumps, and the second has the stumps, in another order."""
+    pairs = [(feature, (feature + step) % 30, step / 7) for feature in range(30) for step in (1, 2, 3)]
+    trees = [
+        Split(one, at, Split(other, -at, 0, 1), Split(other, -at, at, 1 + at)) for one, other, at in pairs
+    ]
+    stumps = [Split(one, at, 0, at) for one, _, at in pairs] + [
+        Split(other, -at, 0, 1) for _, other, at in pairs
+    ]
+    first, features = sketch(trees, Features(count=30)), Features(count=30)
+    assert compare(first, sketch(stumps, features)).verdict == "same"
+    assert (
+        compare(first, sketch([*stumps, Split(0, 0.2, 0, Split(9, 0.1, 0, 0.01))], features)).verdict
+        == "different"
+    )
 
 
 def test_a_tree_deeper_than_python_recurses():

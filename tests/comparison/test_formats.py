@@ -75,6 +75,7 @@ def test_lightgbm_formats_and_a_converter_that_narrows_its_thresholds(table):
 def test_a_file_is_its_own_model_until_leaves_change(case):
     model = case.load()
     assert treedump.diff(model, case.load()).verdict == "same"
+    model = model.member_models[0]
     value = model.trees.value.copy()
     value[model.predictor.leaves(model.read_rows(case.rows))[:, -1], -1] += 0.01
     other = replace(model, trees=rebuild_trees(model.trees, value=value))

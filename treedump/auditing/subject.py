@@ -9,13 +9,14 @@ from treedump.auditing.findings import Row, Unchecked
 from treedump.auditing.policy import Policy
 from treedump.auditing.reference_trees import LARGEST_HESSIAN
 from treedump.data.rows import decode_rows
-from treedump.engine.rows import Rows
+from treedump.engine.rows import Rows, in_precision
 from treedump.model import Model
 from treedump.schema import Flags, Floats, Ints, Stage
+from treedump.solver.scores import Score, score_of
 from treedump.space.axes import EXTREME, NARROW, STANDS_FOR_INFINITY, Reading
 from treedump.space.boxes import NodeBoxes
 from treedump.space.examples import example_rows, filler_row
-from treedump.space.grid import Grid, grid_of, gridded_features
+from treedump.space.grid import Grid, grid_of, gridded_features, raw_or_nan
 
 MOST_FEATURES_IN_A_ROW = 100_000
 """Beyond this, a finding's rows hold only the features that the trees use."""
@@ -106,6 +107,23 @@ class Subject:
         kind = "class" if len(outputs.classes) == 1 else "output"
         return [f"the {self.unit} of {kind} {name}" for name in names]
 
+    @cached_property
+    def scores(self) -> list[Score]:
+        """The columns of `score`, for the solver. Of two probabilities, the second stands for both."""
+        outputs, count = self.model.outputs, len(self.score_names)
+        is_pair = count == 2 and len(outputs.classes) == 1 and self.has_scores and self._add_up_to_one
+        return [
+            score_of(self.model, column, is_raw=not self.has_scores) for column in range(int(is_pair), count)
+        ]
+
+    @property
+    def _add_up_to_one(self) -> bool:
+        outputs, trees = self.model.outputs, self.model.trees
+        if outputs.implies_first_class or outputs.has_link("softmax"):
+            return True
+        is_forest = outputs.aggregation == "mean" and not outputs.steps and trees.width == 2
+        return is_forest and bool(np.ptp(trees.value[trees.leaves].sum(axis=1)) < 1e-9)
+
     @property
     def caveat(self) -> str:
         """What to add to a proof about the trees, if they are not the whole model."""
@@ -120,7 +138,9 @@ class Subject:
         return Unchecked(check=check, reason=reason)
 
     def raw(self, rows: Rows) -> Floats:
-        return self.model.predictor.raw(self.model.read_rows(rows))
+        return raw_or_nan(
+            self.model, Rows(in_precision(rows.values, self.model.trees.precision), rows.features)
+        )
 
     def linked(self, raw: Floats) -> Floats:
         return self.model.outputs.scores(raw) if self.has_scores else raw
@@ -152,16 +172,20 @@ class Subject:
         for feature in rows.features[:n_inputs].tolist():
             if (kind := features.categories.get(feature)) and not kind.can_spell(rows.column(feature)):
                 return ()
-        frame = decode_rows(Rows(rows.values[:, :n_inputs], rows.features[:n_inputs]), features)
+        values = (
+            rows.values[:, :n_inputs].astype(str).astype(np.float64)
+        )  # So that a float32 0.41 reads 0.41.
+        frame = decode_rows(Rows(values, rows.features[:n_inputs]), features)
         spelled = frame.to_numpy(object, copy=True, na_value=np.nan).tolist()
         return self._completed([dict(zip(frame.columns.tolist(), row, strict=True)) for row in spelled])
 
-    def examples(self, cells: Ints) -> tuple[Row, ...]:
+    def examples(self, cells: Ints, grid: Grid | None = None) -> tuple[Row, ...]:
         """Rows of cells as the original library takes them; none if nobody could type them."""
         slots = np.flatnonzero(self.features < self.model.features.count)
-        if (self.grid.oddness[self.grid.first_cell + cells][:, slots] == EXTREME).any():
+        grid = self.grid if grid is None else grid
+        if (grid.oddness[grid.first_cell + cells][:, slots] == EXTREME).any():
             return ()
-        return self._completed(example_rows(self.grid, cells, self._input_names))
+        return self._completed(example_rows(grid, cells, self._input_names))
 
     @cached_property
     def _input_names(self) -> dict[int, str]:

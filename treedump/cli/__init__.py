@@ -17,6 +17,8 @@ COMMANDS = (
     "dependence",
     "interactions",
     "rules",
+    "bounds",
+    "counterfactual",
     "convert",
     "diff",
     "audit",

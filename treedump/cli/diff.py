@@ -35,6 +35,7 @@ def diff(
         Option(help="Compare only on float32 values, or on decimal numbers of up to six digits."),
     ] = None,
     top: Top = 10,
+    seconds: Annotated[float, Option(metavar="N", min=0, help="How long to search for the largest gap.")] = 1,
 ) -> None:
     """Prove that two models are the same, or show rows on which they differ and what changed.
 
@@ -42,7 +43,9 @@ def diff(
 
     Example: treedump diff approved.pkl deployed.onnx --data recent.csv
     """
-    result = api.diff(load(a), load(b), data=data, target=target, policy=policy, inputs=inputs)
+    result = api.diff(
+        load(a), load(b), data=data, target=target, policy=policy, inputs=inputs, seconds=seconds
+    )
     if html is not None:
         from treedump.report.page import write_diff_page
 
@@ -62,6 +65,9 @@ def _show(result: "Diff", top: int | None) -> None:
     say(result.verdict, _STYLES[result.verdict])
     for line in (*conclusion(result), result.reason, *result.notes):
         say(line)
+    if result.verdict != "same" and (gap := result.gap):
+        bound = "proved" if gap.proved else f"found; it cannot be above {gap.bound:.4g}"
+        say(f"The largest gap between their scores is {gap.found:.4g} ({bound}).")
     print_sections(sections(result, top))
     say()
     for line in evidence_lines(result.evidence):

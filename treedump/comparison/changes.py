@@ -1,7 +1,9 @@
 """What changed between two models, besides whether anything did."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from treedump.comparison.challenge import (
     swaps,
     why_unmeasured,
 )
-from treedump.comparison.comparison import Comparison, compare, have_same_columns
+from treedump.comparison.comparison import Comparison, compare, gap_between, have_same_columns
 from treedump.comparison.matching import match_features, shared_positions
 from treedump.comparison.movement import Movement, OnRows, measure_on_rows
 from treedump.data.dataset import Dataset
@@ -29,6 +31,7 @@ from treedump.metrics.label_texts import with_label_texts
 from treedump.model import Model
 from treedump.schema.proportions import ranks, shares
 from treedump.schema.thresholds import Inputs
+from treedump.solver.bounds import Extreme, budget_of
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -55,12 +58,24 @@ class Diff(Comparison, Displayed):
     groups: pd.DataFrame | None = None
     """With protected columns: the audit's table for each `model`, "A" and then "B"."""
     evidence: Evidence = field(default_factory=Evidence)
+    find_gap: Callable[[], Extreme | None] | None = None
+
+    @cached_property
+    def gap(self) -> Extreme | None:
+        """The largest difference of any score, for any input. It is searched for when it is first asked for.
+
+        None if a model cannot score rows, or the two models' scores do not correspond.
+        """
+        return self.find_gap and self.find_gap()
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values, as `treedump diff --format json` prints it."""
-        plain = asdict(replace(self, importance=self.importance.iloc[:0], rules=(), groups=None))
-        del plain["rules"], plain["evidence"]
+        plain = asdict(
+            replace(self, importance=self.importance.iloc[:0], rules=(), groups=None, find_gap=None)
+        )
+        del plain["rules"], plain["evidence"], plain["find_gap"]
         return plain | {
+            "gap": self.gap.to_dict() if self.verdict != "same" and self.gap else None,
             "importance": self.importance.reset_index().to_dict("records"),
             "decisions": [rule and rule.text for rule in self.rules],
             "groups": None if self.groups is None else self.groups.to_dict("records"),
@@ -71,7 +86,9 @@ class Diff(Comparison, Displayed):
         return f"<diff of {self.sources[0]} and {self.sources[1]}: {self.verdict}. {self.reason}>"
 
 
-def diff_models(a: Model, b: Model, data: Dataset | None, inputs: Inputs | None, terms: Terms) -> Diff:
+def diff_models(
+    a: Model, b: Model, data: Dataset | None, inputs: Inputs | None, terms: Terms, seconds: float
+) -> Diff:
     a, b = with_label_texts(a, data), with_label_texts(b, data)
     comparison, matching = compare(a, b, inputs=inputs), match_features(a.features, b.features)
     faulty = next((one.provenance for one in (a, b) if one.provenance.file_fault), None)
@@ -103,6 +120,7 @@ def diff_models(a: Model, b: Model, data: Dataset | None, inputs: Inputs | None,
         score_names=(a if a.outputs.classes and not a.outputs.placeholder_classes else b).outputs.score_names,
         importance_type=importance_type,
         importance=importance,
+        find_gap=partial(gap_between, a, b, inputs, comparison.verdict, budget_of(seconds).seconds),
         evidence=Evidence((*files, *terms.files)),
     )
     return diff if on_rows is None else _with_rows(diff, on_rows, terms)

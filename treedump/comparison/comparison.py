@@ -8,12 +8,14 @@ import numpy as np
 
 from treedump.comparison.exclusions import Exclusion, exclusions
 from treedump.comparison.gaps import Gaps, score_gaps, telling_rows
+from treedump.comparison.largest_gap import largest_gap
 from treedump.comparison.shared_grid import SharedGrid, shared_grid
 from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.schema import Floats, Ints, Outputs, rebuild_trees
 from treedump.schema.decisions import Argmax, Outliers
 from treedump.schema.thresholds import Inputs
+from treedump.solver.bounds import Extreme, budget_of
 from treedump.solver.equivalence import Proof, prove
 from treedump.solver.normal_form import are_equal, normal_forms
 from treedump.text import quoted
@@ -55,6 +57,18 @@ def compare(a: Model, b: Model, *, inputs: Inputs | None = None) -> Comparison:
             f"Not compared: {one.text('the first model', 'the second model')}." for one in left_out
         )
     return replace(decided, notes=(*notes, *decided.notes), left_out=left_out)
+
+
+def gap_between(
+    a: Model, b: Model, inputs: Inputs | None, verdict: Verdict, seconds: float
+) -> Extreme | None:
+    """The largest difference of any score. None if the scores cannot be computed, or do not correspond."""
+    if a.blocker() or b.blocker() or not have_same_columns(a.outputs, b.outputs):
+        return None
+    budget, shared = budget_of(seconds), shared_grid(a, b, inputs)
+    if not shared.grid.n_ordinary.all() or (shared.matching.is_guess and verdict != "same"):
+        return None
+    return largest_gap(shared, budget, is_same=verdict == "same")
 
 
 def _decide(a: Model, b: Model, shared: SharedGrid) -> Comparison:

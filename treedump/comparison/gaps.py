@@ -9,8 +9,8 @@ from treedump.comparison.shared_grid import SharedGrid
 from treedump.model import Model
 from treedump.schema import Floats, Ints
 from treedump.schema.node_values import tree_scales
+from treedump.solver.constancy import ROUNDING
 from treedump.solver.random_search import sample_rows
-from treedump.solver.search import ROUNDING
 from treedump.space.axes import PLAIN
 
 Gaps: TypeAlias = Callable[[Floats, Floats], Floats]
@@ -39,13 +39,14 @@ def side_by_side(first: Floats, second: Floats) -> tuple[Floats, Floats]:
 def score_gaps(first: Floats, second: Floats, rounded: tuple[Model, ...] = ()) -> Floats:
     """The largest difference in each row that rounding the leaves of these models could not explain."""
     first, second = side_by_side(first, second)
-    noise = sum(map(_rounding_noise, rounded, (first, second)))
+    noise = sum(map(rounding_noise, rounded, (first, second)))
     with np.errstate(invalid="ignore"):
         gaps = np.where(np.isnan(first) != np.isnan(second), np.inf, abs(first - second))
         return np.asarray(np.where(gaps > noise, gaps, 0).max(axis=1))
 
 
-def _rounding_noise(model: Model, scores: Floats) -> Floats | float:
+def rounding_noise(model: Model, scores: Floats) -> Floats | float:
+    """How far rounding its leaves to float32 could move these scores."""
     trees, outputs = model.trees, model.outputs
     largest = np.maximum.reduceat(abs(trees.value[trees.leaves]), np.searchsorted(trees.leaves, trees.roots))
     if outputs.is_additive:

@@ -24,8 +24,9 @@ class SharedGrid:
     """By slot, for the input features. They come before the derived ones."""
 
     def scores(self, cells: Ints) -> list[Floats]:
-        with np.errstate(all="ignore"):  # A linear leaf overflows on the largest inputs.
-            return [model.predict(self.grid.rows(cells, side)) for side, model in enumerate(self.grid.models)]
+        return [
+            model.outputs.scores(self.grid.raw(cells, side)) for side, model in enumerate(self.grid.models)
+        ]
 
     def examples(self, cells: Ints) -> list[dict[str, Any]]:
         """Every feature by name, under both names where a reader would not match the two spellings."""

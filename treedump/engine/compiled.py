@@ -1,6 +1,7 @@
 """Compile a kernel once, and keep it on disk."""
 
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -40,12 +41,29 @@ def _announce() -> None:
 class _Announcer(event.Listener):  # type: ignore[misc]
     """Numba sends these events only when its cache does not have the kernel."""
 
+    seconds = 0.0
+    """Spent on compiling so far."""
+    _depth = 0
+
+    @property
+    def is_compiling(self) -> bool:
+        return self._depth > 0
+
     def on_start(self, compilation: Any) -> None:
         if compilation.data["dispatcher"].py_func.__module__.startswith("treedump."):
             _announce()
+        self.seconds -= 0 if self._depth else time.monotonic()
+        self._depth += 1
 
     def on_end(self, compilation: Any) -> None:
-        pass
+        self._depth -= 1
+        self.seconds += 0 if self._depth else time.monotonic()
 
 
-event.register("numba:compile", _Announcer())
+_announcer = _Announcer()
+event.register("numba:compile", _announcer)
+
+
+def working_time() -> float:
+    """A clock for time limits. It stands still while kernels compile, so a first run loses nothing."""
+    return -_announcer.seconds if _announcer.is_compiling else time.monotonic() - _announcer.seconds

@@ -3,22 +3,28 @@
 Say that A is the trees a0 and a1 with a base of 0, and B is b0 = a1 - 2 and b1 = a0 with a base of 2. Pairs
 in the files' order fail, as a0 - b0 varies. On sample rows a0 varies like b1, and a1 like b0, so those are
 paired next. The search shows that they differ by 0 and by 2 everywhere, and with the bases that adds up to 0.
-Terms that find no partner are searched all together, which finishes only if they are few.
+Terms that find no partner are searched all together, by a walk if they are few and else by bounds.
 """
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from treedump.engine.rows import with_derived
 from treedump.schema import Flags, Floats, Ints
+from treedump.solver.constancy import ROUNDING, Sums, add_up
+from treedump.solver.extremes import exceeds
 from treedump.solver.normal_form import NormalForm, are_equal
-from treedump.solver.search import ROUNDING, Sums, search
+from treedump.solver.search import Budget
+from treedump.solver.sums import sum_of_two
 from treedump.solver.terms import Difference, lay_out
 from treedump.space.grid import Grid
 
 # A search may take this many steps, and so many more for each node. Trees of one shape need about five.
 _SPARE_STEPS = 30_000_000
 _STEPS_PER_NODE = 100
+
+_BOUNDING_WORK = 2e8
 
 _SAMPLE_ROWS = 128
 _LOOKALIKES = 16
@@ -63,7 +69,7 @@ def prove(grid: Grid, forms: tuple[NormalForm, NormalForm]) -> Proof | None:
     can_cancel = outputs.has_link("sorted") or (outputs.has_link("softmax") and varies.all())
     is_exact = outputs.plain_link is not None and not any(model.features.derived for model in grid.models)
     is_refuted = is_settled or (
-        varies.any() and is_exact and not can_cancel and not ledger.difference.trees.formula.any()
+        varies.any() and is_exact and not can_cancel and not ledger.difference.terms.formula.any()
     )
     is_second = ledger.difference.is_second
     tree = ledger.difference.tree - np.where(is_second, len(grid.models[0].trees), 0)
@@ -81,7 +87,8 @@ class _Ledger:
         self.grid, self.forms, self.difference = grid, forms, lay_out(grid, forms)
         self.is_additive = forms[0].outputs.is_additive
         self.is_open = np.ones(len(self.difference.output), dtype=np.bool_)
-        self.budget = _SPARE_STEPS + _STEPS_PER_NODE * len(self.difference.trees.values)
+        self.suspects: list[Ints] = []
+        self.budget = _SPARE_STEPS + _STEPS_PER_NODE * len(self.difference.terms.values)
         first, second = forms[0].outputs.base, forms[1].outputs.base
         # A base score that a format keeps in float32 before the link's inverse is off by this much.
         slack = ROUNDING * (abs(first) + abs(second) + (2 if forms[0].outputs.steps else 0))
@@ -103,7 +110,7 @@ class _Ledger:
 
     def settle(self, groups: Ints, width: int = 1) -> Sums:
         """Close the groups whose sum is a constant. With `width`, terms stand for the next ones too."""
-        sums, _ = search(
+        sums, _ = add_up(
             self.grid, self.difference.trees, self.difference.terms, groups, self.budget, width=width
         )
         outputs = self.difference.output[groups[:, :1]] + np.arange(width)
@@ -136,8 +143,40 @@ class _Ledger:
         remainders = self._remainders() if self.is_additive else []
         self.budget = _SPARE_STEPS // max(len(remainders), 1)
         for terms in remainders:
-            varies[self.difference.output[terms[0]]] = self.settle(terms[None, :]).varies[0]
+            sums = self.settle(terms[None, :])
+            varies[self.difference.output[terms[0]]] = sums.varies[0]
+            if not sums.varies[0] and not sums.finished[0] and not self.difference.terms.formula.any():
+                self._settle_by_bounds(terms, Budget(work=_BOUNDING_WORK / len(remainders)))
         return varies
+
+    def _settle_by_bounds(self, terms: Ints, budget: Budget) -> None:
+        """Close many terms at once, if bounds show that their sum is within rounding of a constant."""
+        difference, (first, second) = self.difference, (model.trees for model in self.grid.models)
+        offsets, values = (
+            np.append(first.roots, second.offsets + first.n_nodes),
+            np.zeros(len(difference.trees.left)),
+        )
+        slack = 0.0  # One wild leaf must not excuse a difference elsewhere.
+        for term in terms.tolist():
+            nodes = np.arange(*offsets[difference.tree[term] :][:2])
+            leaves = nodes[difference.trees.left[nodes] < 0]
+            own = difference.terms.values[
+                difference.terms.start[term] + difference.terms.stride[term] * leaves
+            ]
+            values[leaves], slack = (
+                values[leaves] + own,
+                slack + ROUNDING * min(abs(own).max(), 4 * np.median(abs(own))),
+            )
+        total = sum_of_two(self.grid, difference.trees, values, 0.0)
+        constant = total.at(self.grid.middle_rows(1)[0])
+        for signed, level in ((total, constant), (-total, -constant)):
+            row, is_ruled_out = exceeds(self.grid, difference.trees, signed, level + slack, budget)
+            if not is_ruled_out:
+                self.suspects += [] if row is None else [row[None]]
+                return
+        self.low[difference.output[terms[0]]] += constant - slack
+        self.high[difference.output[terms[0]]] += constant + slack
+        self.is_open[terms] = False
 
     def cancels_out(self) -> bool:
         """Whether the constants leave the scores alone. A softmax ignores what all outputs share."""
@@ -155,10 +194,10 @@ class _Ledger:
             alone[:_SUSPECTS],
             *(one[None] for one in self._remainders()[:_SUSPECTS]),
         ]
-        trees, terms, rows = self.difference.trees, self.difference.terms, []
+        trees, terms, rows = self.difference.trees, self.difference.terms, list(self.suspects)
         for groups in batches:
             budget = _SPARE_STEPS + _STEPS_PER_NODE * len(trees.left) if groups.shape[1] <= 2 else self.budget
-            sums, _ = search(self.grid, trees, terms, groups, budget, patience=_PATIENCE)
+            sums, _ = add_up(self.grid, trees, terms, groups, budget, patience=_PATIENCE)
             rows += [sums.at_highest, sums.at_lowest]
         return np.concatenate(rows)
 
@@ -176,12 +215,13 @@ def _lookalikes(grid: Grid, difference: Difference, is_open: Flags) -> Ints:
     random = np.random.default_rng(0)
     cells, (a, b) = random.integers(grid.n_cells, size=(_SAMPLE_ROWS, len(grid))), grid.models
     first, second = (
-        one.predictor.leaves(one.read_rows(grid.rows(cells, side))) for side, one in enumerate((a, b))
+        one.predictor.leaves(with_derived(grid.rows(cells, side), one.features))
+        for side, one in enumerate((a, b))
     )
     chosen, terms = np.flatnonzero(is_open), difference.terms
     is_second, output = difference.is_second[chosen], difference.output[chosen]
     leaves = np.hstack([first, second.astype(np.int64) + a.trees.n_nodes])[:, difference.tree[chosen]]
-    values = difference.trees.values[terms.start[chosen] + terms.stride[chosen] * leaves]
+    values = difference.terms.values[terms.start[chosen] + terms.stride[chosen] * leaves]
     weights = random.standard_normal(_SAMPLE_ROWS)
     weights -= weights.mean()  # So that a constant makes no difference.
     keys = np.where(is_second, -1, 1) * (weights @ values)

@@ -5,7 +5,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from treedump.progress import track
 from treedump.schema import Floats, Ints, Trees
 from treedump.schema.arrays import offsets_of
 from treedump.space.axes import EXTREME
@@ -61,7 +60,7 @@ def climb(
         return tries[climbers, merits.argmax(axis=1)], merits.max(axis=1), merits
 
     best, merit, _ = best_of(starts)
-    for _round in track(range(rounds), "Searching"):
+    for _round in range(rounds):
         tries = np.repeat(best, TRIES, axis=0)
         change(tries, np.repeat(climbers, TRIES))
         tries = tries.reshape(len(best), TRIES, -1)
@@ -73,6 +72,19 @@ def climb(
             merged.append(np.where(merged[-1] == best, other, merged[-1]))
         best, merit, _ = best_of(np.stack([merged[count] for count in (0, 1, *_MERGES)], axis=1))
     return best, merit
+
+
+def improved(grid: Grid, row: Ints, value: Callable[[Ints], Floats], seed: int) -> Ints:
+    """The best row that two climbers reach, one from this row and one from the best of some random ones."""
+    random = np.random.default_rng(seed)
+
+    def change(rows: Ints, _: Ints) -> None:
+        slots = random.integers(len(grid), size=len(rows))
+        rows[np.arange(len(rows)), slots] = random.integers(grid.n_cells[slots])
+
+    starts = np.stack([np.tile(row, (TRIES, 1)), grid.random_rows(random, TRIES)])
+    rows, merits = climb(starts, change, lambda rows, _: value(rows), ROUNDS if len(grid) else 0)
+    return np.asarray(rows[merits.argmax()])
 
 
 def _leaves_below(trees: Trees, nodes: Ints, random: np.random.Generator) -> Ints:
@@ -100,11 +112,6 @@ def _wander(boxes: NodeBoxes, rows: Ints, nodes: Ints, random: np.random.Generat
     rows[~is_steered, slots] = boxes.grid.ordinary(slots, random.random(n_drawn))
 
 
-def _raw(grid: Grid, cells: Ints) -> Floats:
-    model = grid.models[0]
-    return model.predictor.raw(model.read_rows(grid.rows(cells)))
-
-
 def extreme_rows(boxes: NodeBoxes, score: Callable[[Floats], Floats]) -> Ints:
     """Two rows of cells: those with the lowest and the highest `score` of the raw outputs that were found."""
     random, grid = np.random.default_rng(0), boxes.grid
@@ -113,7 +120,7 @@ def extreme_rows(boxes: NodeBoxes, score: Callable[[Floats], Floats]) -> Ints:
         _wander(boxes, rows, random.choice(boxes.trees.roots, len(rows)), random)
 
     def judge(rows: Ints, climbers: Ints) -> Floats:
-        return np.asarray(score(_raw(grid, rows)) * (2 * climbers - 1))
+        return np.asarray(score(grid.raw(rows)) * (2 * climbers - 1))
 
     return climb(grid.random_rows(random, 2 * TRIES).reshape(2, TRIES, -1), change, judge, 2 * ROUNDS)[0]
 
@@ -163,7 +170,7 @@ def largest_moves(
         states[which, random.integers(-2, 0, len(which))] = random.integers(n_choices[climbers[which]])
 
     def judge(states: Ints, climbers: Ints) -> Floats:
-        raw = _raw(grid, pairs_of(states, climbers).reshape(-1, len(grid)))
+        raw = grid.raw(pairs_of(states, climbers).reshape(-1, len(grid)))
         with np.errstate(invalid="ignore"):
             return merit(raw[::2], raw[1::2])
 

@@ -6,9 +6,9 @@ from hashlib import blake2b
 import numpy as np
 
 from treedump.schema import Flags, Floats, Ints
+from treedump.solver.cell_trees import CellTrees, cell_trees
+from treedump.solver.constancy import Summands
 from treedump.solver.normal_form import NormalForm
-from treedump.solver.search import CellTrees, Terms
-from treedump.space.boxes import left_cells
 from treedump.space.grid import Grid
 
 
@@ -17,7 +17,7 @@ class Difference:
     """The first model's terms, then the second's with their signs turned. The arrays are per term."""
 
     trees: CellTrees
-    terms: Terms
+    terms: Summands
     is_second: Flags
     tree: Ints
     """Counted through both models."""
@@ -28,22 +28,17 @@ class Difference:
 
 def lay_out(grid: Grid, forms: tuple[NormalForm, NormalForm]) -> Difference:
     (a, b), (first, second) = (model.trees for model in grid.models), forms
-    trees = CellTrees.of(
-        left=np.append(a.left.astype(np.int64), np.where(b.left < 0, -1, b.left + a.n_nodes)),
-        slot=np.append(grid.node_slots(0), grid.node_slots(1)),
-        sets=[left_cells(grid, 0), left_cells(grid, 1)],
-        values=np.append(first.value, -second.value),
-        formula=np.append(_formulas(grid, 0, first), -_formulas(grid, 1, second)),
-    )
     widths = np.repeat([form.value.shape[1] for form in forms], [len(a), len(b)])
     tree = np.repeat(np.arange(len(widths)), widths)
     is_second, within_leaf = tree >= len(a), np.arange(len(tree)) - tree.searchsorted(tree)
     roots = np.append(a.roots, b.roots + a.n_nodes)
-    terms = Terms(
+    terms = Summands(
         root=roots[tree],
         depth=np.append(a.depth[a.offsets[1:] - 1], b.depth[b.offsets[1:] - 1])[tree].astype(np.int64),
         start=within_leaf + np.where(is_second, first.value.size - a.n_nodes * widths[tree], 0),
         stride=widths[tree],
+        values=np.append(first.value, -second.value),
+        formula=np.append(_formulas(grid, 0, first), -_formulas(grid, 1, second)),
     )
     has_one_value = []
     for own, form in zip((a, b), forms, strict=True):
@@ -52,14 +47,14 @@ def lay_out(grid: Grid, forms: tuple[NormalForm, NormalForm]) -> Difference:
             (np.minimum.reduceat(leaves, starts) == np.maximum.reduceat(leaves, starts)).ravel()
         )
     return Difference(
-        trees=trees,
+        trees=cell_trees(grid),
         terms=terms,
         is_second=is_second,
         tree=tree,
         output=np.append(first.output, second.output)[tree] + within_leaf,
         vote=np.append(first.vote, second.vote)[tree],
         has_one_value=np.concatenate(has_one_value)
-        & ~np.logical_or.reduceat(trees.formula != 0, roots)[tree],
+        & ~np.logical_or.reduceat(terms.formula != 0, roots)[tree],
     )
 
 

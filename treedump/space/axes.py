@@ -1,8 +1,9 @@
 """Cut the values that a caller may give for one feature into cells, which no split of any model divides."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ EXTREME = 3
 _FAR_CUTS = np.array(
     [-np.inf, *widen([-np.inf, float(np.finfo(np.float32).max)]), np.finfo(np.float64).max, np.inf]
 )
-_SPREAD = (-100.0, -10.0, -1.0, 0.5, 1.0, 10.0, 100.0)
+_SPREAD = np.append(-(10.0 ** np.arange(-1, 6)), np.outer(10.0 ** np.arange(-2, 7), [1, 2, 5]).round(2))
 """Cuts that give a search some values to try, for a feature that counts though no split reads it."""
 _NO_CODE = -2.0
 
@@ -74,6 +75,8 @@ class Reading:
         if self.domain.labels is not None:
             return np.asarray(is_refused | (given == _NO_CODE))
         is_infinite = np.isinf(cast(given, self.model.trees.precision))
+        for low, high in self.domain.refused:
+            is_refused |= (given >= low) & (given <= high)
         return is_refused if self.domain.accepts_infinity else is_refused | is_infinite
 
     def cuts(self) -> Floats:
@@ -83,8 +86,10 @@ class Reading:
             labels = np.array(self.domain.labels, dtype=np.float64)
             return np.append(labels, np.nextafter(labels, -np.inf))
         cuts = np.concatenate([self.thresholds, self.members, step(self.members, precision, -np.inf)])
-        around_marker = [np.nextafter(marker[0], -np.inf), marker[1]] if marker else []
-        return np.append(widen(cuts) if precision == "float32" else cuts, around_marker)
+        ranges = np.reshape([*self.domain.refused, *([marker] if marker else [])], (-1, 2))
+        with np.errstate(over="ignore"):
+            around = np.append(np.nextafter(ranges[:, 0], -np.inf), ranges[:, 1])
+        return np.append(widen(cuts) if precision == "float32" else cuts, around)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -149,6 +154,33 @@ class Axis:
         """It is a stretch of numbers, or stands for all unseen labels."""
         return np.isnan(self.named_values) & ~self.is_blank
 
+    @property
+    def last_plain_cut(self) -> float:
+        """It only gives the numbers above all thresholds a short example, so its cell stands for them all."""
+        assert self.cuts is not None
+        return float(self.cuts[self.cuts < STANDS_FOR_INFINITY][-1])
+
+    def cells_of(self, given: Floats) -> Ints:
+        """The cell of each number or code, for the first model."""
+        own = self.given[0]
+        if self.labels is not None:
+            order = np.argsort(own, kind="stable")
+            return np.asarray(order[own[order].searchsorted(given).clip(max=len(own) - 1)])
+        if self.cuts is not None:
+            own = np.append(self.cuts, np.nan)[self.cuts.searchsorted(own)]
+            given = np.where(given < STANDS_FOR_INFINITY, np.minimum(given, self.last_plain_cut), given)
+        return np.asarray(own.searchsorted(given).clip(max=len(own) - 1))
+
+    def keeping(self, is_kept: Flags) -> "Axis":
+        """Just these cells. If none of them is ordinary, they all count as such."""
+        oddness = self.oddness[is_kept]
+        return replace(
+            self,
+            given={side: numbers[is_kept] for side, numbers in self.given.items()},
+            oddness=oddness if oddness.min() <= NARROW else np.full_like(oddness, NARROW),
+            labels=self.labels and list(compress(self.labels, is_kept)),
+        )
+
     def worth_trying(self) -> Ints:
         """The cells that a search moves a feature between, the ordinary ones first. Hashed labels count."""
         is_tried = (self.oddness < EXTREME) | (self.labels is not None)
@@ -170,17 +202,20 @@ class _Cells(NamedTuple):
     cuts: Floats | None = None
 
 
-def axis_of(readings: dict[int, Reading], inputs: Inputs | None = None) -> Axis:
-    """Cut a feature for all the models that have it. `inputs` keeps to float32 or short decimal numbers."""
+def axis_of(readings: dict[int, Reading], inputs: Inputs | None = None, values: Sequence[Any] = ()) -> Axis:
+    """Cut a feature for all the models that have it. `inputs` keeps to float32 or short decimal numbers.
+
+    Each of `values`, which are numbers or labels, gets a cell of its own.
+    """
     everyone = list(readings.values())
     labelled = [one for one in everyone if one.domain.labels is not None]
     has_labels = labelled == everyone or any(is_text(one.domain.categories) for one in labelled)
     if has_labels:
-        cells = _labels(labelled)
+        cells = _labels(labelled, values)
     elif any(one.domain.categories for one in everyone):
-        cells = _whole_numbers(everyone, inputs)
+        cells = _whole_numbers(everyone, inputs, np.array(values, dtype=np.float64))
     else:
-        cells = _real_numbers(everyone, inputs)
+        cells = _real_numbers(everyone, inputs, np.array(values, dtype=np.float64))
 
     given = {side: _codes(cells.values, one) for side, one in readings.items() if one in labelled}
     numbers = cells.values
@@ -208,7 +243,7 @@ def parts_band(cuts: Floats, band: float) -> bool:
     return bool(((-band <= cuts) & (cuts < band)).any())
 
 
-def _real_numbers(readings: Sequence[Reading], inputs: Inputs | None) -> _Cells:
+def _real_numbers(readings: Sequence[Reading], inputs: Inputs | None, values: Floats) -> _Cells:
     """Where one model parts numbers that another reads as 0, only 0 stands for them."""
     cuts = np.concatenate([one.cuts() for one in readings])
     band = max(one.model.features.zero_band for one in readings)
@@ -216,6 +251,7 @@ def _real_numbers(readings: Sequence[Reading], inputs: Inputs | None) -> _Cells:
         cuts = np.append(cuts, [*np.nextafter([-band, 0], -np.inf), 0, band])
     if not any(len(one.splits) for one in readings):
         cuts = np.append(cuts, _SPREAD)
+    cuts = np.concatenate([cuts, values, np.nextafter(values, -np.inf)])
     top = cuts[abs(cuts) < STANDS_FOR_INFINITY].max(initial=0)
     cuts = np.unique(np.concatenate([cuts, [top + max(1, top * 1e-4)], _FAR_CUTS]))
     numbers = representatives(cuts, inputs)
@@ -233,9 +269,9 @@ def wraps(readings: Sequence[Reading]) -> bool:
     return any(kind and kind.rounding == "byte" and kind.labels is None for kind in kinds)
 
 
-def _whole_numbers(readings: Sequence[Reading], inputs: Inputs | None) -> _Cells:
+def _whole_numbers(readings: Sequence[Reading], inputs: Inputs | None, values: Floats) -> _Cells:
     """Codes or numeric labels. A fraction is no category, and each library rounds it in its own way."""
-    cuts = np.floor(np.concatenate([[-1.0, 0.0], *(one.cuts() for one in readings)]))
+    cuts = np.floor(np.concatenate([[-1.0, 0.0], values, values - 1, *(one.cuts() for one in readings)]))
     cuts = cuts[abs(cuts) < STANDS_FOR_INFINITY]
     numbers = representatives(np.unique([*cuts, cuts.max() + 1]), inputs)
     if wraps(readings):
@@ -251,9 +287,10 @@ def is_text(categories: Categories | None) -> bool:
     )
 
 
-def _labels(readings: Sequence[Reading]) -> _Cells:
+def _labels(readings: Sequence[Reading], more: Sequence[Any]) -> _Cells:
     """Every label of any model, one that none knows, and the blank."""
     labels = list(dict.fromkeys(label for one in readings if not one.is_hashed for label in _known(one)))
+    labels += [label for label in dict.fromkeys(more) if label not in labels]
     hashes = dict.fromkeys(label for one in readings if one.is_hashed for label in _known(one))
     if hashes:
         texts = [text for one in readings if (kind := one.domain.categories) for text in kind.texts]

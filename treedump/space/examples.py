@@ -17,6 +17,12 @@ def filler_row(features: Features, names: Sequence[str]) -> dict[str, Any]:
     for feature, kind in features.categories.items():
         if feature < features.count and kind.labels is not None:
             row[names[feature]] = labels_for(np.array([UNSEEN if kind.hashed else 0]), kind)[0]
+    for feature, ranges in features.refused.items():
+        if feature < features.count and feature not in features.categories:
+            beside = [0.0, 1.0, *(end + step for pair in ranges for end in pair for step in (-1, 1))]
+            row[names[feature]] = next(
+                (one for one in beside if not any(low <= one <= high for low, high in ranges)), 0.0
+            )
     return row
 
 

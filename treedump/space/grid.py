@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from treedump.engine.rows import Rows
+from treedump.engine.rows import Rows, with_derived
 from treedump.model import Model
 from treedump.schema import Floats, Ints
 from treedump.schema.arrays import offsets_of
@@ -37,6 +37,15 @@ class Grid:
         """How a model reads each slot that it has."""
         return {slot: axis.readings[side] for slot, axis in enumerate(self.axes) if side in axis.readings}
 
+    @cached_property
+    def has_formulas(self) -> bool:
+        """Whether derived features or linear leaves let the scores differ within a row of cells."""
+        return any(model.features.derived or model.trees.linear for model in self.models)
+
+    def features(self) -> Ints:
+        """The feature in each slot, for the grid of one model."""
+        return np.array([axis.readings[0].feature for axis in self.axes], dtype=np.intp)
+
     def node_slots(self, side: int = 0) -> Ints:
         """Per node: the slot that it splits on, or -1."""
         slots = np.full(self.models[side].trees.n_nodes, -1)
@@ -60,6 +69,10 @@ class Grid:
         slots, features, values = self._tables[side]
         return Rows(values[self.first_cell[slots] + cells.take(slots, axis=1)], features)
 
+    def raw(self, cells: Ints, side: int = 0) -> Floats:
+        """A model's raw outputs for rows of cells; NaN for a row that its preprocessing refuses."""
+        return raw_or_nan(self.models[side], self.rows(cells, side))
+
     @cached_property
     def _tables(self) -> list[tuple[Ints, Ints, Floats]]:
         tables = []
@@ -72,6 +85,23 @@ class Grid:
             features = sorted(slots)
             tables.append((np.array([slots[one] for one in features], int), np.array(features, int), values))
         return tables
+
+
+def raw_or_nan(model: Model, inputs: Rows) -> Floats:
+    with np.errstate(all="ignore"):  # A linear leaf overflows on the largest inputs.
+        raw = model.predictor.raw(rows := with_derived(inputs, model.features))
+    for feature, ranges in model.features.refused.items():
+        for low, high in ranges if feature >= model.features.count else ():
+            raw[(rows.column(feature) >= low) & (rows.column(feature) <= high)] = np.nan
+    return raw
+
+
+def formula_inputs(model: Model) -> Ints:
+    """The input features that a derived feature or a linear leaf reads."""
+    used, linear = model.trees.used_features, model.trees.linear
+    return model.features.inputs_of(
+        np.append(used[used >= model.features.count], linear.feature if linear else used[:0])
+    )
 
 
 def gridded_features(model: Model) -> Ints:

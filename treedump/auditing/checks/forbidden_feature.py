@@ -7,15 +7,19 @@ import numpy as np
 
 from treedump.auditing.association import associations
 from treedump.auditing.findings import Finding, Result, Row, Unchecked, counted
+from treedump.auditing.moves import Moves, limit_text
 from treedump.auditing.policy import encodings_of, unknown_feature
 from treedump.auditing.profile import Profile
+from treedump.auditing.real_rows import RealRows
 from treedump.auditing.subject import Subject
-from treedump.solver.random_search import largest_moves
+from treedump.solver.search import Budget
 from treedump.text import listed
 
 LIKELY_PROXY = 0.5
 POSSIBLE_PROXY = 0.3
 _MOST_ROWS = 10_000
+_SEARCH_WORK = 1.5e7
+"""For the exact search: about a tenth of a second."""
 
 
 def forbidden_feature(subject: Subject, profile: Profile | None) -> Iterator[Result]:
@@ -34,7 +38,9 @@ def forbidden_feature(subject: Subject, profile: Profile | None) -> Iterator[Res
             # Beside "age" itself, "age_of_car" is another matter; only an indicator may be its encoding.
             made_slots = [slot for slot in made_slots if _is_indicator(subject, slot)]
         for slot in own_slots + made_slots:
-            yield _use(subject, name, slot, is_certain=slot in own_slots or not own)
+            yield _use(
+                subject, name, slot, is_certain=slot in own_slots or not own, real=RealRows.of(profile)
+            )
         if not own_slots + made_slots:
             yield _absence(subject, name, bool(own or made))
         if profile is not None and is_in_data:
@@ -71,7 +77,7 @@ def _absence(subject: Subject, name: str, is_feature: bool) -> Finding | Uncheck
     )
 
 
-def _use(subject: Subject, name: str, slot: int, is_certain: bool) -> Finding:
+def _use(subject: Subject, name: str, slot: int, is_certain: bool, real: RealRows | None) -> Finding:
     used, n_splits = subject.name(slot), len(subject.splits_on(slot))
     what = (
         f"the forbidden feature {name!r}"
@@ -82,12 +88,18 @@ def _use(subject: Subject, name: str, slot: int, is_certain: bool) -> Finding:
     if fed := subject.fed_slots.get(int(subject.features[slot])):
         ways.append(counted(len(fed), "derived feature"))
     message = f"The trees read {what}, in {listed(ways or ['linear leaves'])}."
+    details: dict[str, float | None] = {"splits": n_splits}
     effect = None
     rows: tuple[Row, ...] = ()
     if not subject.model.blocker("raw"):
-        pairs, found = largest_moves(subject.boxes, np.array([slot]), subject.distance)
-        effect, rows = float(found[0]), subject.examples(pairs[0])
-        message += f" Changing it alone moves the {subject.unit} by {effect:.4g}."
+        moves = Moves(subject)
+        (move,) = moves.climbed(np.array([slot]))
+        if moves.can_search and not move.is_proved:
+            move = moves.searched(slot, Budget(work=_SEARCH_WORK), move)
+        shown = moves.shown(slot, move, real)
+        effect, rows, details["found"] = shown.size, shown.rows, move.found
+        details["bound"] = move.bound if np.isfinite(move.bound) else None
+        message += f" Changing it alone moves {shown.words}.{limit_text(move, shown)}"
     return Finding(
         check="forbidden-feature",
         severity="error" if is_certain else "warning",
@@ -96,7 +108,7 @@ def _use(subject: Subject, name: str, slot: int, is_certain: bool) -> Finding:
         features=tuple(dict.fromkeys([name, used])),
         effect=effect,
         rows=rows,
-        details={"splits": n_splits},
+        details=details,
     )
 
 

@@ -1,154 +1,137 @@
 """The range of the score, and how far each feature alone can move it."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from treedump.auditing.findings import Finding, Result, Sensitivity, Unchecked
+from treedump.auditing.moves import Move, Moves, limit_text
 from treedump.auditing.profile import Profile
-from treedump.auditing.subject import Subject, most_moved
-from treedump.schema import Floats, Ints
-from treedump.schema.node_values import tree_scales
-from treedump.solver.random_search import ROUNDS, TRIES, extreme_rows, largest_moves
+from treedump.auditing.real_rows import RealRows
+from treedump.auditing.subject import Subject
+from treedump.solver.cell_trees import cell_trees
+from treedump.solver.extremes import MEETS, highest
+from treedump.solver.random_search import ROUNDS, TRIES, extreme_rows
+from treedump.solver.scores import raw_range
+from treedump.solver.search import Budget
 
 N_FINDINGS = 5
-_WORK = 4e8
-"""Steps through trees that the search may take: a second or two."""
-_FEWEST_SEARCHED = 20
+_CLIMBING_WORK = 4e8
+"""Steps through trees that hill climbing may take: a second or two."""
+_FEWEST_CLIMBED = 20
+_SEARCH_WORK = 7e6
+"""For the exact search: under a tenth of a second, so that an audit stays quick. `bounds` goes further."""
+_SMALL_MODEL = 8000
+"""Up to this many nodes, the exact search is likely to finish, so it goes before hill climbing."""
+_MOST_NODES = 100_000
 
 
-def sensitivity(subject: Subject, _: Profile | None) -> Iterator[Result]:
+def sensitivity(subject: Subject, profile: Profile | None) -> Iterator[Result]:
     if blocked := subject.blocked("sensitivity", "raw"):
         yield blocked
         return
-    trees = subject.model.trees
-    if not len(trees.used_features):
-        yield Finding(
-            check="sensitivity",
-            severity="warning",
-            certainty="proved",
-            message="The model has no splits: every row gets the same score.",
-        )
+    if not len(subject.model.trees.used_features):
+        message = "The model has no splits: every row gets the same score."
+        yield Finding(check="sensitivity", severity="warning", certainty="proved", message=message)
         return
-    raw_range, raw_moves = _raw_bounds(subject)
-    bounds = (
-        _score_bounds(subject, raw_range, raw_moves)
-        if _has_bounds(subject)
-        else np.full(len(raw_moves), np.nan)
-    )
-    yield _range_finding(subject, raw_range)
-
-    per_row = len(trees) * (trees.depth[trees.leaves].mean() + trees.width) + 5 * len(subject.grid)
-    affordable = _WORK / (2 * TRIES * ROUNDS * per_row)
-    by_bound = np.argsort(-raw_moves.max(axis=1), kind="stable")
-    by_bound = by_bound[
-        subject.is_read[by_bound] & (subject.features[by_bound] < subject.model.features.count)
-    ]
-    searched, others = np.split(by_bound, [max(int(affordable), _FEWEST_SEARCHED)])
-    pairs, found = largest_moves(subject.boxes, searched, subject.distance)
-    bound_of = [None if np.isnan(bound) else bound for bound in bounds.tolist()]
-    for rank, at in enumerate(np.argsort(-found, kind="stable").tolist()):
-        entry = Sensitivity(
-            feature=subject.name(searched[at]), bound=bound_of[searched[at]], found=float(found[at])
-        )
-        yield entry
-        if rank < N_FINDINGS and found[at] > 0:
-            yield _move_finding(subject, entry, pairs[at])
-    for slot in others.tolist():
-        yield Sensitivity(feature=subject.name(slot), bound=bound_of[slot], found=None)
-    if not _has_bounds(subject):
+    moves, real = Moves(subject), RealRows.of(profile)
+    yield _range_finding(subject, real, moves.can_search and subject.model.trees.n_nodes <= _MOST_NODES)
+    found = _largest_moves(moves)
+    for slot, move in found.items():
+        yield Sensitivity(feature=subject.name(slot), bound=_finite(move.bound), found=move.found)
+    for slot in moves.by_reach[len(found) :].tolist():
+        yield Sensitivity(feature=subject.name(slot), bound=_finite(moves.loose_bounds[slot]), found=None)
+    for slot, move in islice(found.items(), N_FINDINGS):
+        if move.found > 0:
+            yield _move_finding(moves, slot, move, real)
+    if np.isinf(moves.loose_bounds[moves.by_reach]).any():
         yield Unchecked(
             check="sensitivity",
-            reason="Linear leaves grow without limit, so no bound holds."
-            if trees.linear
-            else "No bound is known for such a mix of members.",
+            reason="Linear leaves grow without limit, so no bound holds.",
             remedy="Ask for a model with constant leaves.",
         )
 
 
-def _has_bounds(subject: Subject) -> bool:
-    return subject.model.trees.linear is None and subject.model.outputs.aggregation != "mixed"
+def _finite(bound: float) -> float | None:
+    return float(bound) if np.isfinite(bound) else None
 
 
-def _raw_bounds(subject: Subject) -> tuple[Floats, Floats]:
-    """Shapes (2, outputs) and (slots, outputs): the range of the raw outputs, and each slot's reach.
+def _largest_moves(moves: Moves) -> dict[int, Move]:
+    """By slot, the largest first, for as many of the features as there is time for."""
+    trees, budget, found = moves.subject.model.trees, Budget(work=_SEARCH_WORK), dict[int, Move]()
+    per_row = len(trees) * (trees.depth[trees.leaves].mean() + trees.width) + 5 * len(moves.subject.grid)
+    slots = moves.by_reach[
+        : max(int(_CLIMBING_WORK / (2 * TRIES * ROUNDS * per_row)), _FEWEST_CLIMBED)
+    ].tolist()
 
-    Two rows that differ in one slot part at a split on it, so a tree moves by at most the widest gap
-    between the leaves on the two sides of such a split.
-    """
-    trees, outputs = subject.model.trees, subject.model.outputs
-    lowest, highest = subject.boxes.extremes(trees.value * tree_scales(trees, outputs)[trees.tree])
-    feeds = trees.fed_outputs
+    def search(slots: list[int]) -> None:
+        for slot in slots if moves.can_search and trees.n_nodes <= _MOST_NODES else ():
+            if not budget.is_spent and not (slot in found and found[slot].is_proved):
+                found[slot] = moves.searched(slot, budget.share(0.5), found.get(slot))
 
-    splits = np.concatenate([subject.splits_on(slot) for slot in range(len(subject.grid))])
-    left, owners = trees.left[splits], subject.boxes.slots[splits] * len(trees) + trees.tree[splits]
-    gaps = np.maximum(highest[left] - lowest[left + 1], highest[left + 1] - lowest[left]).clip(min=0)
-    owners, starts = np.unique(owners, return_index=True)
-    moves = np.zeros((len(subject.grid), outputs.count))
-    combine = np.add if outputs.is_additive else np.maximum
-    combine.at(
-        moves, (owners[:, None] // len(trees), feeds[owners % len(trees)]), np.maximum.reduceat(gaps, starts)
-    )
-
-    for source, fed in subject.fed_slots.items():
-        moves[subject.features.searchsorted(source)] += moves[fed].sum(axis=0)
-
-    ends = np.full((2, outputs.count), 0.0 if outputs.is_additive else -np.inf)
-    combine.at(ends[0], feeds, -lowest[trees.roots])
-    combine.at(ends[1], feeds, highest[trees.roots])
-    return np.nan_to_num(ends, neginf=0) * [[-1], [1]] + outputs.base, moves
+    if trees.n_nodes <= _SMALL_MODEL and len(slots) <= _FEWEST_CLIMBED:
+        search(slots)
+    if unproved := [slot for slot in slots if slot not in found or not found[slot].is_proved]:
+        for slot, move in zip(unproved, moves.climbed(np.array(unproved)), strict=True):
+            known = found.get(slot, move)
+            best = max(move, known, key=lambda one: one.found)
+            found[slot] = Move(best.found, max(known.bound, best.found), best.pair)
+        search(sorted(unproved, key=lambda slot: -found[slot].found))
+    return dict(sorted(found.items(), key=lambda item: -item[1].found))
 
 
-def _score_bounds(subject: Subject, raw_range: Floats, moves: Floats) -> Floats:
-    link = subject.model.outputs.plain_link
-    if subject.has_scores and (link is None or link.name in ("sorted", "expectiles")):
-        low, high = subject.model.outputs.bounds(*raw_range)
-        return np.where(moves.any(axis=1), (high - low).max() * (1 + 1e-9), 0)
-    if subject.has_scores and link and link.name == "softmax":
-        # A class's log odds move by at most its own output's move plus the largest of another's.
-        odds = np.sort(moves, axis=1)[:, -2:].sum(axis=1) * abs(link.scale)
-        return np.asarray(np.tanh(odds / 4) * abs(link.score_scale))
-    # Each other link is steepest at an end of the range, or around zero.
-    low, high = raw_range
-    starts = (low + 0 * moves, high - moves, np.clip(-moves / 2, low, high - moves))
-    with np.errstate(invalid="ignore"):
-        rises = [abs(subject.linked(start + moves) - subject.linked(start)).max(axis=1) for start in starts]
-    return np.asarray(np.max(rises, axis=0) * (1 + 1e-9))
-
-
-def _range_finding(subject: Subject, raw_range: Floats) -> Finding:
-    cells = extreme_rows(subject.boxes, lambda raw: subject.linked(raw)[:, -1])
-    lowest, highest = subject.score(subject.grid.rows(cells))[:, -1].tolist()
-    message = f"A search found {subject.score_names[-1]} as low as {lowest:.4g} and as high as {highest:.4g}."
-    details = {"lowest_found": lowest, "highest_found": highest}
-    if _has_bounds(subject):
-        ends = subject.model.outputs.bounds(*raw_range) if subject.has_scores else raw_range
-        low, high = float(ends[0][-1]), float(ends[1][-1])
-        message += f" It provably stays between {low:.4g} and {high:.4g}."
-        details |= {"lower_bound": low, "upper_bound": high}
+def _range_finding(subject: Subject, real: RealRows | None, can_search: bool) -> Finding:
+    grid, score, ends = subject.grid, subject.scores[-1], raw_range(subject.model)
+    if can_search:
+        trees = cell_trees(grid, [subject.boxes.left_cells])
+        low, high = (highest(grid, trees, one, Budget(work=_SEARCH_WORK / 4)) for one in (-score, score))
+        cells, least, most = np.array([low.row, high.row]), -low.bound, high.bound
+    else:
+        cells, least, most = (
+            extreme_rows(subject.boxes, score.of_raw),
+            -(-score).highest(*ends),
+            score.highest(*ends),
+        )
+    lowest, top = score.at(grid, cells).tolist()
+    name, details = subject.score_names[-1], {"lowest_found": lowest, "highest_found": top}
+    is_proved = max(lowest - least, most - top) <= MEETS
+    message = f"A search found {name} as low as {lowest:.4g} and as high as {top:.4g}."
+    if is_proved:
+        message = f"Over all inputs, {name} ranges from {lowest:.4g} to {top:.4g}."
+    if np.isfinite([least, most]).all():
+        message += "" if is_proved else f" It provably stays between {least:.4g} and {most:.4g}."
+        details |= {"lower_bound": least, "upper_bound": most}
+    rows = subject.examples(cells)
+    if real is not None:
+        sample = real.profile.scored
+        scores = score.of_raw(subject.raw(real.profile.rows(sample.seen)))
+        chosen = np.array([np.fmin(scores, np.inf).argmin(), np.fmax(scores, -np.inf).argmax()])
+        rows, (lowest, top) = (
+            subject.evidence(real.profile.rows(sample[chosen].shown)),
+            scores[chosen].tolist(),
+        )
+        message += f" In these rows it is between {lowest:.4g} and {top:.4g}."
     return Finding(
         check="sensitivity",
         severity="info",
-        certainty="observed",
+        certainty="proved" if is_proved else "observed",
         message=message,
-        effect=highest - lowest,
-        rows=subject.examples(cells),
+        effect=top - lowest,
+        rows=rows,
         details=details,
     )
 
 
-def _move_finding(subject: Subject, entry: Sensitivity, pair: Ints) -> Finding:
-    scores = subject.score(subject.grid.rows(pair))
-    score = most_moved(np.ptp(scores, axis=0))
-    bound = "" if entry.bound is None else f" It provably cannot move it by more than {entry.bound:.4g}."
+def _move_finding(moves: Moves, slot: int, move: Move, real: RealRows | None) -> Finding:
+    name, shown = moves.subject.name(slot), moves.shown(slot, move, real)
     return Finding(
         check="sensitivity",
         severity="info",
-        certainty="observed",
-        message=f"{entry.feature!r} alone moves {subject.score_names[score]} by {entry.found:.4g}, "
-        f"from {scores[0, score]:.4g} to {scores[1, score]:.4g}.{bound}",
-        features=(entry.feature,),
-        effect=entry.found,
-        rows=subject.examples(pair),
-        details={"found": entry.found, "bound": entry.bound},
+        certainty="proved" if move.is_proved else "observed",
+        message=f"{name!r} alone moves {shown.words}.{limit_text(move, shown)}",
+        features=(name,),
+        effect=shown.size,
+        rows=shown.rows,
+        details={"found": move.found, "bound": _finite(move.bound)},
     )

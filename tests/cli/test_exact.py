@@ -1,0 +1,57 @@
+import pandas as pd
+import pytest
+
+import treedump
+from tests.support.cli import run
+from tests.support.statistics import EXAMPLES
+
+MODEL, LOANS = EXAMPLES / "credit-lightgbm.txt", EXAMPLES / "credit.csv"
+
+
+def test_bounds_gives_rows_within_the_ranges():
+    limits = ("--within", "age=18..25", "--within", "housing=rent,own", "--within", "income=50000..")
+    found = run("bounds", MODEL, *limits, "--format", "json").json()
+    rows = pd.DataFrame(found["low"]["rows"] + found["high"]["rows"])
+    assert treedump.load(MODEL).predict(rows)[:, 1] == pytest.approx([found[end]["found"] for end in found])
+    assert (
+        rows["age"].between(18, 25) & rows["housing"].isin(["rent", "own"]) & (rows["income"] >= 50000)
+    ).all()
+
+
+def test_bounds_says_whether_it_is_proved():
+    assert "(proved)" in run("bounds", MODEL, "--vary", "age").out
+    assert "Not proved" in run("bounds", MODEL, "--vary", "age", "--seconds", "0").out
+    assert "NAME=VALUE" in run("bounds", MODEL, "--within", "age").err
+
+
+def test_counterfactuals_are_told_in_words_and_written_as_rows(tmp_path):
+    rows = pd.read_csv(LOANS)[:60].assign(id=lambda rows: [f"{one:03}" for one in rows.index])
+    rows.to_csv(given := tmp_path / "rows.csv", index=False)
+    command = (
+        "counterfactual",
+        MODEL,
+        given,
+        "--threshold",
+        "0.3",
+        "--frozen",
+        "age,housing",
+        "--keep",
+        "id",
+    )
+    told = run(*command)
+    assert told.out.startswith("id 000 scores 0.1902. To score 0.3189, raise debt_ratio from 0.35 to 0.45.")
+    assert "--data" in told.err
+    assert run(*command, "--data", LOANS, "-o", tmp_path / "advice.parquet").code == 0
+    advice, model = pd.read_parquet(tmp_path / "advice.parquet"), treedump.load(MODEL)
+    assert advice["id"].tolist() == rows["id"].tolist()
+    assert advice["row"].tolist() == list(range(1, 61))
+    assert model.predict(advice)[:, 1] == pytest.approx(advice["score_after"])
+    assert ((advice["score_after"] >= 0.3) != (model.predict(rows)[:, 1] >= 0.3)).all()
+
+
+def test_diff_gives_the_largest_gap():
+    other = EXAMPLES / "credit-xgboost.json"
+    gap = run("diff", MODEL, other, "--seconds", "0.1", "--format", "json").json()["gap"]
+    first, second = (treedump.load(path).predict(gap["rows"])[0, 1] for path in (MODEL, other))
+    assert abs(first - second) == pytest.approx(gap["found"])
+    assert gap["found"] <= gap["bound"]

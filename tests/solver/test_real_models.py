@@ -1,0 +1,150 @@
+"""The original library confirms every answer, also behind preprocessing, derived features and members."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler
+
+import treedump
+from tests.support.sketches import Split, sketch
+from tests.support.statistics import EXAMPLES
+from treedump.solver import search
+
+LOANS = pd.read_csv(EXAMPLES / "credit.csv").dropna()
+NUMBERS, TARGET = ["income", "debt_ratio", "loan_amount", "age"], LOANS["default"]
+
+
+def forest():
+    return RandomForestClassifier(8, max_depth=3, random_state=0)
+
+
+def encoded():
+    return make_column_transformer((OneHotEncoder(), ["housing"]), (StandardScaler(), NUMBERS))
+
+
+ESTIMATORS = {
+    "pipeline": lambda: make_pipeline(encoded(), forest()),
+    "box-cox": lambda: make_pipeline(PowerTransformer("box-cox"), forest()),
+    "pca": lambda: make_pipeline(StandardScaler(), PCA(3), forest()),
+    "calibrated": lambda: CalibratedClassifierCV(forest(), cv=2),
+    "vote with a linear member": lambda: make_pipeline(
+        StandardScaler(), VotingClassifier([("a", forest()), ("b", LogisticRegression())], voting="soft")
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_answers_hold_in_the_library(name):
+    rows = LOANS[[*NUMBERS, "housing"] if name == "pipeline" else NUMBERS]
+    estimator = ESTIMATORS[name]().fit(rows, TARGET)
+    model, scores = treedump.load(estimator), estimator.predict_proba(rows)[:, 1]
+
+    def chances(some):
+        return estimator.predict_proba(pd.DataFrame(some))[:, 1]
+
+    span, move = treedump.score_range(model, seconds=0.1), treedump.largest_move(model, "income", seconds=0.1)
+    assert span.low.bound <= scores.min() <= scores.max() <= span.high.bound
+    assert chances(span.low.rows + span.high.rows) == pytest.approx(
+        [span.low.found, span.high.found], abs=1e-6
+    )
+    assert np.diff(chances(move.rows))[0] == pytest.approx(move.found, abs=1e-6)
+    assert abs(chances(rows.assign(income=rows["income"].to_numpy()[::-1])) - scores).max() <= move.bound
+
+    found = treedump.counterfactual(model, rows[:3], threshold=0.3, data=rows, frozen=["age"], seconds=0.3)
+    assert ((chances(found.rows) >= 0.3) != (scores[:3] >= 0.3)).all()
+    assert found.scores[:, 1] == pytest.approx(chances(found.rows), abs=1e-6)
+    assert not found.proved.any() or name not in ("pca", "vote with a linear member")
+
+
+def test_advice_can_be_followed():
+    rows = LOANS.drop(columns="default").astype({"housing": "category", "sex": "category"})
+    booster = LGBMClassifier(n_estimators=30, verbose=-1, n_jobs=1).fit(rows, TARGET)
+    given = rows[5:25]
+    found = treedump.counterfactual(
+        booster,
+        given,
+        data=rows,
+        frozen=["sex", "age"],
+        directions={"years_employed": "increasing"},
+        within={"late_payments": (0, 2)},
+        steps={"income": 500},
+    )
+    new = found.rows
+    assert found.proved.all()
+    assert (booster.predict(new) != booster.predict(given)).all()
+    assert new.dtypes.equals(given.dtypes)
+    assert new[["sex", "age"]].equals(given[["sex", "age"]])
+    assert (new["years_employed"] >= given["years_employed"]).all()
+    assert ((new["late_payments"] <= 2) | (new["late_payments"] == given["late_payments"])).all()
+    assert ((new["income"] % 500 == 0) | (new["income"] == given["income"])).all()
+    assert new["debt_ratio"].equals(new["debt_ratio"].round(2))
+    assert all(new[name].between(rows[name].min(), rows[name].max()).all() for name in NUMBERS)
+
+
+THREE_WAYS = sketch([Split(0, 1.5, 0.0, 1.0), Split(1, 2.5, 0.0, 0.5), Split(2, 3.5, 0.0, 0.5)])
+WHOLE = {"threshold": 1.0, "steps": dict.fromkeys("xyz", 1), "scales": dict.fromkeys("xyz", 1)}
+
+
+def test_further_answers_change_other_features():
+    found = treedump.counterfactual(
+        THREE_WAYS, pd.DataFrame({"x": 0, "y": 0, "z": 0}, ["ann"]), answers=3, **WHOLE
+    )
+    assert found.changes == [{"x": (0, 2)}, {"y": (0, 3), "z": (0, 4)}]
+    assert (found.rows.index.tolist(), found.cost.tolist()) == (["ann", "ann"], [2, 7])
+
+
+def test_a_step_may_reach_far_beyond_the_last_threshold():
+    found = treedump.counterfactual(THREE_WAYS, [[0, 0, 0]], threshold=1, frozen=["y"], steps={"x": 500})
+    assert found.changes == [{"x": (0, 500)}]
+
+
+def test_a_row_without_an_answer_is_unchanged_and_says_so():
+    found = treedump.counterfactual(
+        THREE_WAYS, {"x": np.nan, "y": 0, "z": 0}, frozen="y", **WHOLE | {"threshold": 1.7}
+    )
+    assert (found.cost.tolist(), found.proved.tolist(), found.changes) == ([np.inf], [True], [{}])
+
+
+def test_a_search_that_is_short_of_memory_gives_the_same_answer(monkeypatch):
+    model = treedump.load(EXAMPLES / "credit-xgboost.json")
+    expected = treedump.largest_move(model, "age")
+    monkeypatch.setattr(search, "_MOST_BYTES", 5000)
+    found = treedump.largest_move(model, "age")
+    assert expected.proved
+    assert (found.proved, found.found) == (True, pytest.approx(expected.found, abs=1e-4))
+
+
+def test_trees_that_are_too_large_to_pair_give_the_same_move(monkeypatch):
+    model = treedump.load(RandomForestClassifier(3, max_depth=5, random_state=0).fit(LOANS[NUMBERS], TARGET))
+    expected = treedump.largest_move(model, "debt_ratio")
+    monkeypatch.setattr("treedump.solver.leaf_table._MOST_PAIRED_LEAVES", 0)
+    assert treedump.largest_move(model, "debt_ratio").found == pytest.approx(expected.found, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"within": {"agee": (1, 2)}}, "no feature 'agee'"),
+        ({"within": {"age": (30, 20)}}, "the lower first"),
+        ({"within": {"age": ["old"]}}, "takes numbers"),
+        ({"within": {"housing": ["boat"]}}, "no label 'boat'"),
+        ({"label": "maybe"}, "no score for 'maybe'"),
+        ({"output": "label"}, "output"),
+        ({"seconds": -1}, "seconds"),
+    ],
+)
+def test_a_question_that_makes_no_sense_is_refused(options, words):
+    with pytest.raises(treedump.UsageError, match=words):
+        treedump.score_range(EXAMPLES / "credit-lightgbm.txt", **options)
+
+
+def test_a_regressor_needs_a_threshold():
+    with pytest.raises(treedump.UsageError, match="give a threshold"):
+        treedump.counterfactual(THREE_WAYS, [[0, 0, 0]])

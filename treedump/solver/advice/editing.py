@@ -1,0 +1,98 @@
+"""A caller's rows as they were given, so that some of their values can be changed and handed back."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treedump.data.columns import match_columns
+from treedump.data.dataset import Dataset
+from treedump.data.frames import as_table, typed_frame
+from treedump.data.label_lists import placed_categories
+from treedump.data.labels import labels_for
+from treedump.data.rows import read_rows, unmarked
+from treedump.data.sample import Reservoir, merged
+from treedump.errors import DataError
+from treedump.model import Model
+from treedump.schema import Floats, Ints
+
+_MOST_VALUES = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Editable:
+    """One batch of rows."""
+
+    model: Model
+    """It has the labels that its file leaves to a frame's category columns."""
+    batch: Dataset
+    frame: pd.DataFrame
+    columns: dict[int, int]
+    """Where each feature stands in `frame`."""
+
+    def values(self, features: Ints) -> Floats:
+        """Shape (rows, features): the numbers as given, and the labels' codes."""
+        trees = replace(self.model.trees, precision="float64")
+        rows = read_rows(self.batch, unmarked(self.model.features), trees, features)
+        return rows.values[:, rows.positions(features)]
+
+    def assign(self, rows: pd.DataFrame, feature: int, which: Ints, new: list[Any]) -> list[tuple[Any, Any]]:
+        """Change a feature in some rows of a copy of `frame`, and give each old and new value.
+
+        The column keeps its type if that can hold them.
+        """
+        column = rows.iloc[:, self.columns[feature]]
+        values, kind = column.to_numpy(object, copy=True), column.dtype
+        old, values[which] = values[which].tolist(), new
+        if isinstance(kind, pd.CategoricalDtype):
+            kind = column.cat.add_categories(
+                [one for one in dict.fromkeys(new) if one not in kind.categories]
+            ).dtype
+        edited = pd.Series(values, index=rows.index).infer_objects()
+        plain: Any = getattr(kind, "numpy_dtype", kind)
+        if kind.kind not in "biuf" or (np.array(new).astype(plain) == new).all():
+            edited = edited.astype(kind)
+        rows.isetitem(self.columns[feature], edited.array)
+        return list(zip(old, edited.iloc[which].tolist(), strict=True))
+
+
+def editable(model: Model, batch: Dataset) -> Editable:
+    features = model.features
+    if hasattr(batch.rows, "tocsr"):
+        raise DataError("sparse rows cannot be changed and handed back. Give a table or a dense array.")
+    table = as_table(batch, features)
+    if isinstance(table.rows, np.ndarray):
+        every = np.arange(features.count)
+        unnamed = Editable(model, table, pd.DataFrame(), dict(enumerate(range(features.count))))
+        frame = pd.DataFrame(unnamed.values(every), columns=model.feature_names)
+        for feature, kind in features.categories.items():
+            if feature < features.count and kind.labels is not None:
+                given = np.atleast_2d(table.rows).reshape(len(frame), -1)[:, feature]
+                frame.isetitem(
+                    feature, given if kind.hashed else labels_for(frame.iloc[:, feature].to_numpy(), kind)
+                )
+        return replace(unnamed, frame=frame)
+    columns, frame = match_columns(table, features, model.used_inputs), typed_frame(table)
+    categories = placed_categories(table, features, columns)
+    if features.unplaced_labels:
+        model = replace(model, features=replace(features, categories=categories, unplaced_labels=()))
+    names = {feature: table.rows.columns[position] for feature, position in columns.items()}
+    for feature, name in names.items():  # A label such as "007" must not become a number.
+        if any(isinstance(label, str) for label in model.features.labels(feature) or ()):
+            frame[name] = table.rows[name]
+    return Editable(
+        model, table, frame, {feature: list(frame.columns).index(name) for feature, name in names.items()}
+    )
+
+
+def given_values(model: Model, data: Dataset, features: Ints) -> dict[int, Floats]:
+    """Each feature's values in the rows: in all of them, or in an even sample of very many."""
+    random = np.random.default_rng(0)
+    batches = model.map_batches(lambda batch: editable(model, batch).values(features), data)
+    sample = merged(
+        (Reservoir.of(random.random(len(one)), one) for one in batches), _MOST_VALUES // max(len(features), 1)
+    )
+    if not sample.n_offered:
+        raise DataError("the data has no rows.")
+    return dict(zip(features.tolist(), sample.parts[0].T, strict=True))

@@ -1,0 +1,108 @@
+"""The grid of just those inputs that lie within given ranges, or have given labels."""
+
+from collections.abc import Collection, Iterable, Mapping
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from treedump.arguments import feature_position
+from treedump.errors import UsageError
+from treedump.model import Model
+from treedump.schema import Flags, Label
+from treedump.schema.thresholds import cast
+from treedump.space.axes import Axis, Reading, axis_of, is_text
+from treedump.space.grid import Grid, formula_inputs, gridded_features
+from treedump.text import quoted
+
+Limit: TypeAlias = tuple[float | None, float | None] | Collection[Label] | Label
+"""A closed range as a tuple, in which None leaves an end open; a list of values; or one value."""
+Within: TypeAlias = Mapping[str, Limit] | Mapping[int, Limit]
+
+_FORMULA_VALUES = 33
+"""The values to try within a range, where a formula reads the feature and so any of them may matter."""
+
+
+def limits_of(model: Model, within: Within | None) -> dict[int, Limit]:
+    """By the position of the feature."""
+    if not isinstance(within, Mapping | None):
+        raise UsageError(f"within must be a dict such as {{'age': (18, 25)}}, not {within!r}.")
+    names, source = model.feature_names, model.provenance.source
+    return {feature_position(name, names, source): limit for name, limit in (within or {}).items()}
+
+
+def grid_within(model: Model, limits: Mapping[int, Limit], also: Iterable[int] = ()) -> Grid:
+    """A grid with an axis for each feature that the model reads, that is limited, or that is in `also`."""
+    features = np.union1d(gridded_features(model), np.array([*limits, *also], dtype=np.intp)).tolist()
+    return Grid((model,), (axis_within(Reading(model, one), limits.get(one)) for one in features))
+
+
+def axis_within(reading: Reading, limit: Limit | None, also: Iterable[Any] = ()) -> Axis:
+    """The cells within a limit. It leaves out the blank. Each value in `also` gets a cell of its own."""
+    if limit is None:
+        return axis_of({0: reading}, values=list(also))
+    axis = axis_of({0: reading}, values=[*named_by(reading, limit), *also])
+    if not (is_inside := inside(axis, limit)).any():
+        model = reading.model
+        raise UsageError(
+            f"{model.provenance.source}: it takes no value of "
+            f"{model.features.name(reading.feature)!r} within {limit!r}."
+        )
+    return axis.keeping(is_inside)
+
+
+def named_by(reading: Reading, limit: Limit) -> list[Any]:
+    """The values that need cells of their own, so that each cell is inside the limit or outside it."""
+    model, has_text = reading.model, is_text(reading.domain.categories)
+    about = f"{model.provenance.source}: {model.features.name(reading.feature)!r}"
+    if _is_range(reading, limit):
+        low, high = values = _ends(limit)
+        if not all(isinstance(end, Real) for end in values) or not low <= high:
+            raise UsageError(f"{about} needs a range of two numbers, the lower first, not {limit!r}.")
+        if reading.feature in formula_inputs(model) and np.isfinite(high - low):
+            values += [float(f"{one:.4g}") for one in np.linspace(low, high, _FORMULA_VALUES)]
+        return [] if reading.domain.labels is not None else [end for end in values if np.isfinite(end)]
+    values = _listed(limit)
+    if not has_text and not all(isinstance(value, Real) and not np.isnan(float(value)) for value in values):
+        raise UsageError(f"{about} takes numbers, not {limit!r}.")
+    known, is_hashed = reading.domain.labels, reading.is_hashed
+    if (
+        known is not None
+        and not is_hashed
+        and (unknown := set(map(_spelled, values)) - set(map(_spelled, known)))
+    ):
+        raise UsageError(f"{about} has no label {min(unknown)!r}. It has {quoted(known, most=8)}.")
+    return [str(value) for value in values] if is_hashed else [] if known is not None else values
+
+
+def inside(axis: Axis, limit: Limit) -> Flags:
+    """Per cell, of an axis that has the values `named_by` the limit."""
+    reading = axis.readings[0]
+    if _is_range(reading, limit):
+        numbers, (low, high) = (
+            axis.given[0] if axis.labels is None else np.array(axis.labels, float),
+            _ends(limit),
+        )
+        is_known = ~axis.is_unnamed if axis.labels is not None else np.isfinite(cast(numbers, "float32"))
+        return np.asarray((numbers >= low) & (numbers <= high) & is_known)
+    if axis.labels is None:
+        return np.isin(axis.given[0], _listed(limit))
+    wanted = set(map(_spelled, _listed(limit)))
+    return np.asarray([_spelled(label) in wanted for label in axis.labels] & ~axis.is_blank)
+
+
+def _is_range(reading: Reading, limit: Limit) -> bool:
+    return isinstance(limit, tuple) and len(limit) == 2 and not is_text(reading.domain.categories)
+
+
+def _ends(limit: Any) -> list[Any]:
+    return [-np.inf if limit[0] is None else limit[0], np.inf if limit[1] is None else limit[1]]
+
+
+def _listed(limit: Limit) -> list[Any]:
+    return list(limit) if isinstance(limit, Collection) and not isinstance(limit, str) else [limit]
+
+
+def _spelled(label: object) -> str:
+    """One spelling for 1, 1.0 and "1"."""
+    return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
