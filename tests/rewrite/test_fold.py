@@ -13,6 +13,7 @@ from tests.support.made import model_of, random_trees, stumps
 from treedump.data.float32 import widened
 from treedump.parsers.preprocessed import fold_into
 from treedump.schema import Categories, Features, LinearModels, rebuild_trees
+from treedump.schema.chains import stack
 from treedump.schema.preimages import boundaries
 from treedump.schema.projection import Projection
 from treedump.schema.transforms import (
@@ -26,7 +27,6 @@ from treedump.schema.transforms import (
     Replace,
     indicator,
     run,
-    stack,
 )
 
 LABELS = (10.0, 20.0, 30.0, 40.0)

@@ -13,9 +13,10 @@ import numpy as np
 from treedump.data.origin import CellError
 from treedump.errors import DataError
 from treedump.schema.arrays import Floats, Ints
+from treedump.schema.chains import stack
 from treedump.schema.features import Features, Scaling, TypeRule
 from treedump.schema.preimages import boundaries, falls
-from treedump.schema.transforms import Arithmetic, run, stack
+from treedump.schema.transforms import Arithmetic, run
 from treedump.schema.trees import Trees
 
 _DOUBT = np.dtype(np.float16)

@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from treedump.schema.arrays import Floats, Ints
+from treedump.schema.chains import shape_of, stack
 from treedump.schema.curves import CURVES
 from treedump.schema.derived import Derivation
-from treedump.schema.transforms import Bins, Computation, Curve, Replace, shape_of, stack
+from treedump.schema.transforms import Bins, Computation, Curve, Replace
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -13,7 +13,8 @@ from treedump.rewrite.fold.split_tests import SplitTests
 from treedump.rewrite.fold.unfoldable import resists_folding
 from treedump.rewrite.fold.uses import Uses, fold_lookups, fold_markers, is_bare
 from treedump.schema.arrays import Ints
-from treedump.schema.transforms import EncodedColumn, first_lookup, run
+from treedump.schema.chains import first_lookup
+from treedump.schema.transforms import EncodedColumn, run
 from treedump.schema.trees import Precision, Trees
 
 

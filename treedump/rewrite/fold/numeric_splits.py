@@ -7,19 +7,10 @@ import numpy as np
 
 from treedump.rewrite.fold.split_tests import SplitTests
 from treedump.schema.arrays import Ints
+from treedump.schema.chains import computes, first_lookup, shape_of, stack
 from treedump.schema.preimages import boundaries, falls, monotone_part
 from treedump.schema.thresholds import step as neighbour
-from treedump.schema.transforms import (
-    Arithmetic,
-    EncodedColumn,
-    Replace,
-    computes,
-    first_lookup,
-    is_missing,
-    run,
-    shape_of,
-    stack,
-)
+from treedump.schema.transforms import Arithmetic, EncodedColumn, Replace, is_missing, run
 from treedump.schema.trees import Precision
 
 Read = tuple[EncodedColumn, Ints]

@@ -8,20 +8,10 @@ from itertools import groupby, takewhile
 import numpy as np
 
 from treedump.schema.arrays import Floats
+from treedump.schema.chains import computes, first_lookup, stack
 from treedump.schema.features import Range
 from treedump.schema.preimages import boundaries, is_monotone, monotone_part
-from treedump.schema.transforms import (
-    Curve,
-    EncodedColumn,
-    Lookup,
-    Reject,
-    Replace,
-    Transform,
-    computes,
-    first_lookup,
-    run,
-    stack,
-)
+from treedump.schema.transforms import Curve, EncodedColumn, Lookup, Reject, Replace, Transform, run
 
 _LARGEST = sys.float_info.max
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from treedump.schema.chains import first_lookup
 from treedump.schema.features import UNLISTED, UNSEEN, Categories
 from treedump.schema.transforms import (
     TO_FLOAT32,
@@ -15,7 +16,6 @@ from treedump.schema.transforms import (
     Relabel,
     Replace,
     Transform,
-    first_lookup,
     is_missing,
     run,
 )

@@ -16,6 +16,7 @@ from treedump.rewrite.fold.scaling import before_scalers, scalings_of
 from treedump.rewrite.fold.unfoldable import blocker_for, detach, distinct, stuck_columns
 from treedump.rewrite.fold.uses import chain_of
 from treedump.schema.arrays import Ints
+from treedump.schema.chains import computes, first_lookup
 from treedump.schema.derived import Derivation
 from treedump.schema.features import UNSEEN, Encoding, Features
 from treedump.schema.preimages import falls, is_monotone, monotone_part
@@ -27,8 +28,6 @@ from treedump.schema.transforms import (
     Preprocessing,
     Reject,
     Transform,
-    computes,
-    first_lookup,
     reading,
     run,
     vocabulary,

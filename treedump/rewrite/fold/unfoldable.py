@@ -9,6 +9,7 @@ from itertools import takewhile
 import numpy as np
 
 from treedump.rewrite.fold.relabelling import without_relabelling
+from treedump.schema.chains import computes, first_lookup
 from treedump.schema.preimages import is_monotone, monotone_part
 from treedump.schema.provenance import Blocker
 from treedump.schema.transforms import (
@@ -22,8 +23,6 @@ from treedump.schema.transforms import (
     Relabel,
     Replace,
     Transform,
-    computes,
-    first_lookup,
     is_missing,
 )
 

@@ -15,6 +15,7 @@ from treedump.rewrite.fold.label_splits import (
 from treedump.rewrite.fold.numeric_splits import Marker, Read, choose_marker, common_fill, marked_ranges
 from treedump.rewrite.fold.split_tests import SplitTests
 from treedump.rewrite.fold.unfoldable import holds_text
+from treedump.schema.chains import first_lookup
 from treedump.schema.features import Categories, Label
 from treedump.schema.preimages import monotone_part
 from treedump.schema.transforms import (
@@ -27,7 +28,6 @@ from treedump.schema.transforms import (
     Opaque,
     Reject,
     Relabel,
-    first_lookup,
 )
 from treedump.schema.trees import Precision
 
