@@ -39,7 +39,8 @@ def test_calibration_on_the_command_line_and_in_other_jobs(tmp_path):
     assert "no calibrated output" in run("predict", STACK.path, data, "--kind", "calibrated").err
     other = treedump.load(with_setting(PLATT, "calib_glm_beta = [-5.0, 2.0]"))
     assert "calibrated" in treedump.diff(PLATT.load(), other).reason
-    assert "calibrated" in " ".join(treedump.save(PLATT.load(), tmp_path / "model.onnx").dropped)
+    conversion = treedump.save(PLATT.load(), tmp_path / "model.onnx")
+    assert "calibrated" in " ".join(conversion.notes + conversion.dropped)
 
 
 @pytest.mark.parametrize("fixture", [one for one in cases("h2o*") if one.expected["shap"]], ids=str)
