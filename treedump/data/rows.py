@@ -15,7 +15,7 @@ from treedump.data.columns import check_width, match_columns
 from treedump.data.dataset import Dataset, as_dataset
 from treedump.data.labels import array_codes, array_holds_labels, labels_for
 from treedump.data.origin import CellError, located
-from treedump.engine.rows import Rows, in_precision, with_derived
+from treedump.engine.rows import Rows, blocks_with_derived, in_precision, with_derived
 from treedump.engine.threads import map_blocks
 from treedump.errors import DataError
 from treedump.schema import Features, Flags, Floats, Ints, Trees
@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _Result = TypeVar("_Result")
-_DERIVED_AT_ONCE = 2**20
+_DERIVED_AT_ONCE = 2**19
+_BLOCKS_PER_TASK = 8
 
 
 def read_rows(rows: Any, features: Features, trees: Trees, wanted: Ints | None = None) -> Rows:
@@ -67,11 +68,17 @@ class RowReader:
 
     def map_blocks(self, work: Callable[[Rows], _Result], rows: Any) -> list[_Result]:
         """`work` of the rows. Derived features can be many, so they are computed a block at a time."""
-        inputs, features = self._inputs(rows), self._features
-        if not self._derives:
-            return [work(inputs)]
+        features = self._features
+        if not self._derives or features.refused:
+            return [work(self.read(rows))]
+        inputs = self._inputs(rows)
         block = max(_DERIVED_AT_ONCE // (features.total - features.count) // 256, 1) * 256
-        return map_blocks(lambda i, j: work(with_derived(inputs[i:j], features)), len(inputs) or 1, block)
+
+        def task(start: int, stop: int) -> list[_Result]:
+            return list(map(work, blocks_with_derived(inputs[start:stop], features, block)))
+
+        tasks = map_blocks(task, max(len(inputs), 1), _BLOCKS_PER_TASK * block)
+        return [result for results in tasks for result in results]
 
     def _inputs(self, rows: Any) -> Rows:
         if isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf":

@@ -14,8 +14,8 @@ from treedump.schema.arrays import offsets_of
 from treedump.schema.counters import KEY_FACTOR, Counters
 from treedump.schema.features import UNLISTED
 
-_LANES = 1024
-"""Rows that go through a table together."""
+_LANES = 8192
+"""Rows that go through a table together. The tables outgrow the cache, so each is fetched for many."""
 _NO_HASH = 2.0**40
 """Stands for the hash of a label that is known only to be unseen. No table has a key with it."""
 _CATEGORY, _ABOVE, _ABOVE_OR_MISSING, _EQUAL = range(4)
@@ -44,13 +44,17 @@ class _Tables(NamedTuple):
 _PLANNED: WeakKeyDictionary[Counters, tuple[tuple[Any, ...], Ints, Ints, Floats]] = WeakKeyDictionary()
 
 
-def write_counters(counters: Counters, sources: Floats, results: Floats, first_column: int) -> None:
-    """From shape (rows, sources), fill the columns of `results` from `first_column` on."""
+def counter_values(counters: Counters, sources: Floats) -> Floats:
+    """From shape (rows, sources) to shape (rows, counters), with each counter's values side by side."""
     if counters not in _PLANNED:
         _PLANNED[counters] = _plan(counters)
     tables, counted, offsets, hashes = _PLANNED[counters]
     columns = np.concatenate([sources.T, _hashes_of(sources.T, counted, offsets, hashes)], dtype=np.float64)
-    _look_up(tables, np.ascontiguousarray(columns), np.empty(_LANES, np.int64), results, first_column)
+    # Lines of an odd length do not all fall on the same sets of the cache when they are read across.
+    results = np.empty((len(counters.names), len(sources) | 17), np.float32)
+    scratch = np.empty(_LANES, np.int64), np.empty(_LANES, np.uint32)
+    _look_up(tables, np.ascontiguousarray(columns), *scratch, results)
+    return results[:, : len(sources)].T
 
 
 def _hashes_of(columns: Floats, counted: Ints, offsets: Ints, hashes: Floats) -> Floats:
@@ -94,18 +98,18 @@ def _plan(counters: Counters) -> tuple[tuple[Any, ...], Ints, Ints, Floats]:
 
 
 @kernel
-def _look_up(parts: tuple[Any, ...], columns: Floats, work: Ints, results: Floats, first_column: int) -> None:
-    tables = _Tables(*parts)
-    for start in range(0, len(results), _LANES):
-        count, column = index(min(_LANES, len(results) - start)), index(first_column)
+def _look_up(parts: tuple[Any, ...], columns: Floats, keys: Ints, found: Ints, results: Floats) -> None:
+    tables, n_rows = _Tables(*parts), columns.shape[1]
+    for start in range(0, n_rows, _LANES):
+        count, counter = index(min(_LANES, n_rows - start)), index(0)
         for table in range(len(tables.shifts)):
-            _make_keys(tables, table, columns, index(start), count, work)
-            _find_keys(tables, table, count, work)
+            _make_keys(tables, table, columns, index(start), count, keys)
+            _find_keys(tables, table, count, keys, found)
             n_keys = tables.key_offsets[table + 1] - tables.key_offsets[table]
             for first in range(tables.value_offsets[table], tables.value_offsets[table + 1], n_keys):
                 for lane in range(count):
-                    results[index(start) + lane, column] = tables.values[index(first + work[lane])]
-                column += index(1)
+                    results[counter, index(start) + lane] = tables.values[index(first + found[lane])]
+                counter += index(1)
 
 
 @inlined
@@ -123,15 +127,20 @@ def _make_keys(tables: _Tables, table: int, columns: Floats, start: int, count: 
 
 
 @inlined
-def _find_keys(tables: _Tables, table: int, count: int, keys: Ints) -> None:
-    """Replace each key with its position in the table, or with the last position if it is not there."""
+def _find_keys(tables: _Tables, table: int, count: int, keys: Ints, found: Ints) -> None:
+    """Each key's position in the table, or the last position if it is not there.
+
+    The first two loops have no branches, so that many rows wait for memory at the same time.
+    """
     first, shift = index(tables.key_offsets[table]), tables.shifts[table]
     last = index(tables.key_offsets[table + 1] - 1)
     middle = (tables.bucket_offsets[table] + tables.bucket_offsets[table + 1]) >> 1
     for lane in range(count):
-        key = keys[lane]
-        at = first + index(tables.buckets[index(middle + (key >> shift))])
-        at += index(tables.keys[at] < key)  # One step is common, and costs less without a branch.
-        while tables.keys[at] < key:
+        found[lane] = tables.buckets[index(middle + (keys[lane] >> shift))]
+    for lane in range(count):
+        found[lane] += tables.keys[first + found[lane]] < keys[lane]
+    for lane in range(count):
+        at = first + found[lane]
+        while tables.keys[at] < keys[lane]:
             at += index(1)
-        keys[lane] = (at if tables.keys[at] == key else last) - first
+        found[lane] = (at if tables.keys[at] == keys[lane] else last) - first

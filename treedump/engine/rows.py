@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from treedump.errors import DataError
 from treedump.schema import Features, Flags, Floats, Ints, Precision
 from treedump.schema.counters import Counters
+from treedump.schema.derived import Derivation
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,20 +54,34 @@ def in_precision(values: Any, precision: Precision) -> Floats:
 
 def with_derived(rows: Rows, features: Features) -> Rows:
     """The rows' input features, followed by all the derived ones, which are computed anew from them."""
-    if not features.derived:
-        return rows
+    return next(blocks_with_derived(rows, features, max(len(rows), 1))) if features.derived else rows
+
+
+def blocks_with_derived(rows: Rows, features: Features, block: int) -> Iterator[Rows]:
+    """`with_derived`, a block at a time. All are computed at once, but only one block is laid out as rows."""
     n_inputs = int(rows.features.searchsorted(features.count))
     held = np.append(rows.features[:n_inputs], np.arange(features.count, features.total))
-    whole = Rows(np.empty((len(rows), len(held)), dtype=rows.values.dtype), held)
-    whole.values[:, :n_inputs], start = rows.values[:, :n_inputs], n_inputs
-    with np.errstate(all="ignore"):
-        for derivation in features.derived:
-            sources = whole.values[:, whole.positions(np.array(derivation.sources, dtype=np.intp))]
-            if isinstance(derivation, Counters):
-                from treedump.engine.counters import write_counters
+    parts = [rows.values[:, :n_inputs]]
 
-                write_counters(derivation, sources, whole.values, start)
-            else:
-                whole.values[:, start : start + len(derivation.names)] = derivation.apply(sources)
-            start += len(derivation.names)
-    return whole
+    def joined(start: int, stop: int) -> Rows:
+        width = sum(part.shape[1] for part in parts)
+        values = np.empty((stop - start, width), dtype=rows.values.dtype)
+        with np.errstate(over="ignore"):
+            np.concatenate([part[start:stop] for part in parts], axis=1, out=values)
+        return Rows(values, held[:width])
+
+    for derivation in features.derived:
+        if max(derivation.sources) >= features.count:
+            parts = [joined(0, len(rows)).values]
+        known = Rows(parts[0], held[: parts[0].shape[1]])
+        parts.append(_computed(derivation, parts[0][:, known.positions(np.array(derivation.sources))]))
+    return (joined(start, min(start + block, len(rows))) for start in range(0, max(len(rows), 1), block))
+
+
+@np.errstate(all="ignore")
+def _computed(derivation: Derivation, sources: Floats) -> Floats:
+    if isinstance(derivation, Counters):
+        from treedump.engine.counters import counter_values
+
+        return counter_values(derivation, sources)
+    return derivation.apply(sources)
