@@ -14,8 +14,8 @@ from treedump.schema.arrays import offsets_of
 from treedump.schema.counters import KEY_FACTOR, Counters
 from treedump.schema.features import UNLISTED
 
-_LANES = 8192
-"""Rows that go through a table together. The tables outgrow the cache, so each is fetched for many."""
+_LANES = 512
+"""Rows that go through a table together."""
 _NO_HASH = 2.0**40
 """Stands for the hash of a label that is known only to be unseen. No table has a key with it."""
 _CATEGORY, _ABOVE, _ABOVE_OR_MISSING, _EQUAL = range(4)
@@ -99,17 +99,20 @@ def _plan(counters: Counters) -> tuple[tuple[Any, ...], Ints, Ints, Floats]:
 
 @kernel
 def _look_up(parts: tuple[Any, ...], columns: Floats, keys: Ints, found: Ints, results: Floats) -> None:
-    tables, n_rows = _Tables(*parts), columns.shape[1]
-    for start in range(0, n_rows, _LANES):
-        count, counter = index(min(_LANES, n_rows - start)), index(0)
-        for table in range(len(tables.shifts)):
-            _make_keys(tables, table, columns, index(start), count, keys)
+    """The tables outgrow the cache, so each is fetched once, for all the rows."""
+    tables, n_rows, first_counter = _Tables(*parts), columns.shape[1], 0
+    for table in range(len(tables.shifts)):
+        n_keys = tables.key_offsets[table + 1] - tables.key_offsets[table]
+        n_counters = (tables.value_offsets[table + 1] - tables.value_offsets[table]) // n_keys
+        for start in range(index(0), index(n_rows), index(_LANES)):
+            count = min(index(_LANES), index(n_rows) - start)
+            _make_keys(tables, table, columns, start, count, keys)
             _find_keys(tables, table, count, keys, found)
-            n_keys = tables.key_offsets[table + 1] - tables.key_offsets[table]
-            for first in range(tables.value_offsets[table], tables.value_offsets[table + 1], n_keys):
+            for own in range(n_counters):
+                first, counter = index(tables.value_offsets[table] + own * n_keys), index(first_counter + own)
                 for lane in range(count):
-                    results[counter, index(start) + lane] = tables.values[index(first + found[lane])]
-                counter += index(1)
+                    results[counter, start + lane] = tables.values[first + found[lane]]
+        first_counter += n_counters
 
 
 @inlined

@@ -8,7 +8,7 @@ holds the value's position among the feature's categories.
 A block of keys is a flat array in which slot s of row r is `keys[s * lanes + r]`.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,10 +43,10 @@ class Packed(NamedTuple):
     def n_slots(self) -> int:
         return (1 << (self.slot_bits - 1)) + self.n_used
 
-    def matrix(self, rows: Rows) -> Floats:
+    def matrix(self, rows: Rows, order: Literal["C", "F"] = "C") -> Floats:
         """The values, as wide as the keys are."""
         kind = "float32" if self.nodes.itemsize == 4 else "float64"
-        matrix: Floats = np.ascontiguousarray(rows.values, kind).view()
+        matrix: Floats = np.asarray(rows.values, kind, order).view()
         matrix.setflags(write=False)  # Or Numba would compile each kernel for both kinds of array.
         return matrix
 
@@ -129,10 +129,11 @@ def fill_keys(
     """
     limits, floats, count = np.iinfo(keys.dtype), keys.view(values.dtype), index(stop - start)
     # A few rows at a time, so that wide rows are read in the order in which they lie in memory.
-    for tile in range(index(0), count, index(_TILE)):
+    height = index(_TILE if values.strides[1] <= values.strides[0] else lanes)
+    for tile in range(index(0), count, height):
         for slot in range(index(packed.n_used)):
             column, first = index(columns[slot]), slot * index(lanes) + tile
-            for lane in range(min(index(_TILE), count - tile)):
+            for lane in range(min(height, count - tile)):
                 floats[first + lane] = values[index(start) + tile + lane, column]
     twins = index(lanes << (packed.slot_bits - 1))
     for slot in range(index(packed.n_used)):

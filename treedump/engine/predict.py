@@ -111,7 +111,9 @@ class Predictor:
 
     def _route(self, rows: Rows, sums: Floats, leaves: Ints) -> None:
         packed, trees = self.packed, self.trees
-        values, columns = packed.matrix(rows), rows.positions(trees.used_features)
+        # A block of derived features comes column by column, which is also how keys are laid out.
+        by_column = np.isfortran(rows.values) and _FEW_ROWS < len(rows) <= self._task_rows
+        values, columns = packed.matrix(rows, "F" if by_column else "C"), rows.positions(trees.used_features)
         if len(values) <= _FEW_ROWS:
             keys, work = np.empty(packed.n_slots, packed.nodes.dtype), np.empty(2 * len(trees), np.uint32)
             route_few(*self._parts, trees.roots, values, columns, keys, work, sums, leaves)

@@ -19,7 +19,7 @@ class Rows:
     """Rows as the splits see them: codes for labels, NaN for whatever means missing."""
 
     values: Floats
-    """Shape (rows, len(features)), in C order and at the trees' precision."""
+    """Shape (rows, len(features)), at the trees' precision. In C order, but for `blocks_with_derived`."""
     features: Ints
     """The feature in each column, in rising order."""
 
@@ -58,14 +58,14 @@ def with_derived(rows: Rows, features: Features) -> Rows:
 
 
 def blocks_with_derived(rows: Rows, features: Features, block: int) -> Iterator[Rows]:
-    """`with_derived`, a block at a time. All are computed at once, but only one block is laid out as rows."""
+    """`with_derived`, a block at a time. All are computed at once, but only one block is laid out."""
     n_inputs = int(rows.features.searchsorted(features.count))
     held = np.append(rows.features[:n_inputs], np.arange(features.count, features.total))
     parts = [rows.values[:, :n_inputs]]
 
     def joined(start: int, stop: int) -> Rows:
         width = sum(part.shape[1] for part in parts)
-        values = np.empty((stop - start, width), dtype=rows.values.dtype)
+        values = np.empty((stop - start, width), rows.values.dtype, "F" if block < len(rows) else "C")
         with np.errstate(over="ignore"):
             np.concatenate([part[start:stop] for part in parts], axis=1, out=values)
         return Rows(values, held[:width])
