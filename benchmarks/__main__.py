@@ -8,7 +8,18 @@ from threadpoolctl import threadpool_limits
 
 import treedump
 
-JOBS = ("startup", "nodes", "predict", "wrappers", "one_row", "shap", "permutation", "audit", "serving")
+JOBS = (
+    "startup",
+    "nodes",
+    "predict",
+    "wrappers",
+    "counters",
+    "one_row",
+    "shap",
+    "permutation",
+    "audit",
+    "serving",
+)
 
 
 def seconds_text(seconds):

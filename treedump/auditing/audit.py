@@ -31,6 +31,7 @@ from treedump.auditing.profile import Profile, profile_rows
 from treedump.auditing.subject import Subject
 from treedump.data.dataset import Dataset
 from treedump.evidence import Evidence, data_file, input_file
+from treedump.metrics.label_texts import with_label_texts
 from treedump.model import Model
 
 FileCheck: TypeAlias = Callable[[Subject, Profile | None], Iterable[Result]]
@@ -70,6 +71,7 @@ SCORE_CHECKS: dict[str, DataCheck] = {
 
 
 def run_checks(model: Model, data: Dataset | None, policy: Policy, baseline: Dataset | None = None) -> Report:
+    model = with_label_texts(model, data)
     subject, rule = Subject(model, policy.spelled_for(model.features)), policy.rule_for(model)
     profile = None if data is None or model.blocker("leaf") else profile_rows(subject, data, baseline)
     members = members_of(subject)

@@ -25,8 +25,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _Result = TypeVar("_Result")
-_DERIVED_AT_ONCE = 2**19
-_BLOCKS_PER_TASK = 8
+_VALUES_PER_BLOCK = 2**20
+_MOST_BLOCK_ROWS = 4096
+_BLOCKS_PER_TASK = 4
 
 
 def read_rows(rows: Any, features: Features, trees: Trees, wanted: Ints | None = None) -> Rows:
@@ -72,10 +73,11 @@ class RowReader:
         if not self._derives or features.refused:
             return [work(self.read(rows))]
         inputs = self._inputs(rows)
-        block = max(_DERIVED_AT_ONCE // (features.total - features.count) // 256, 1) * 256
+        width = len(inputs.features) + features.total - features.count
+        block = min(max(_VALUES_PER_BLOCK // width // 256, 1) * 256, _MOST_BLOCK_ROWS)
 
         def task(start: int, stop: int) -> list[_Result]:
-            return list(map(work, blocks_with_derived(inputs[start:stop], features, block)))
+            return list(map(work, blocks_with_derived(inputs[start:stop], features, block, "F")))
 
         tasks = map_blocks(task, max(len(inputs), 1), _BLOCKS_PER_TASK * block)
         return [result for results in tasks for result in results]

@@ -12,7 +12,7 @@ import numpy as np
 from treedump.engine.masks import LANES, WORDS, MaskTests, distinct_tests
 from treedump.engine.packing import Packed
 from treedump.schema import Floats, Ints, Trees
-from treedump.schema.arrays import offsets_of
+from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.node_values import left_shares
 
 MOST_EXITS = 256
@@ -34,6 +34,8 @@ class MaskPlan(NamedTuple):
     """The first weighted value of each exit that is a leaf."""
     is_whole: Ints
     """By tree: all its exits are leaves."""
+    is_symmetric: Ints
+    """By tree: its top is full, and each level makes one test, as in CatBoost."""
 
 
 def plan_chunks(trees: Trees, packed: Packed) -> list[tuple[MaskTests, MaskPlan]]:
@@ -101,4 +103,16 @@ def _plan(trees: Trees, packed: Packed, top: Ints, start: int, stop: int) -> tup
         exits.astype(np.uint32),
         trees.value[exits, 0] * trees.weight[trees.tree[exits]],
         np.bincount(exit_tree, trees.left[exits] >= 0, stop - start) == 0,
+        _are_symmetric(trees.depth[splits], rights, offsets),
     )
+
+
+def _are_symmetric(depth: Ints, rights: list[Ints], offsets: Ints) -> Ints:
+    """By tree, from its top's splits: their depths, the masks that go right, and where each tree's start."""
+    sizes = np.diff(offsets)
+    tree = owners_of(offsets)
+    position = np.arange(len(depth)) - offsets[tree]
+    level = np.frexp(position + 1)[1] - 1
+    first_of_level = offsets[tree] + 2**level - 1
+    is_odd = (level != depth) | np.any([masks != masks[first_of_level] for masks in rights], axis=0)
+    return np.asarray((np.bincount(tree, is_odd, len(sizes)) == 0) & (sizes & (sizes + 1) == 0))

@@ -11,7 +11,7 @@ from treedump.engine.mask_plan import plan_chunks
 from treedump.engine.masks import LANES, WORDS, scratch_size
 from treedump.engine.packing import Packed, pack
 from treedump.engine.routing import WORK_WORDS, route_blocks, route_few
-from treedump.engine.rows import Rows, in_precision
+from treedump.engine.rows import Rows
 from treedump.engine.simd import aligned
 from treedump.engine.threads import map_blocks
 from treedump.schema import Floats, Ints, Outputs, Trees
@@ -48,7 +48,8 @@ class Predictor:
 
     def _with_members(self, rows: Rows) -> Iterator[tuple["Predictor", Rows]]:
         precisions = {member.trees.precision for member in self._members}
-        cast = {one: Rows(in_precision(rows.values, one), rows.features) for one in precisions}
+        with np.errstate(over="ignore"):
+            cast = {one: Rows(rows.values.astype(one, copy=False), rows.features) for one in precisions}
         return ((member, cast[member.trees.precision]) for member in self._members)
 
     def leaves(self, rows: Rows) -> Ints:
@@ -112,7 +113,7 @@ class Predictor:
     def _route(self, rows: Rows, sums: Floats, leaves: Ints) -> None:
         packed, trees = self.packed, self.trees
         # A block of derived features comes column by column, which is also how keys are laid out.
-        by_column = np.isfortran(rows.values) and _FEW_ROWS < len(rows) <= self._task_rows
+        by_column = np.isfortran(rows.values) and len(rows) > _FEW_ROWS
         values, columns = packed.matrix(rows, "F" if by_column else "C"), rows.positions(trees.used_features)
         if len(values) <= _FEW_ROWS:
             keys, work = np.empty(packed.n_slots, packed.nodes.dtype), np.empty(2 * len(trees), np.uint32)
@@ -131,4 +132,4 @@ class Predictor:
                 outputs = (sums[start:stop], leaves[start:stop])
                 route_blocks(*self._parts, tests[:], plan[:], values[start:stop], columns, scratch, *outputs)
 
-        map_blocks(route, len(values), self._task_rows)
+        map_blocks(route, len(values), len(values) if by_column else self._task_rows)

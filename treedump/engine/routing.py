@@ -9,7 +9,7 @@ from treedump.engine.leaves import Leaves, add_leaves
 from treedump.engine.mask_plan import MOST_EXITS, MaskPlan
 from treedump.engine.masks import LANES, WORDS, MaskTests, fill_masks
 from treedump.engine.packing import Packed, fill_keys, next_node, step_of
-from treedump.engine.simd import load, prefetch, spread, store
+from treedump.engine.simd import append_digits, load, prefetch, spread, store
 from treedump.schema import Floats, Ints
 
 WORK_WORDS = (2 * MOST_EXITS + 8) * WORDS + 3 * LANES
@@ -52,8 +52,11 @@ def route_blocks(
         for position in range(len(plan.is_whole)):
             first, end = plan.offsets[position], plan.offsets[position + 1]
             tree, first_exit = index(plan.first_tree + position), index(first + position)
-            _split_rows(plan.splits[5 * first : 5 * end], masks, rows_at)
-            _number_exits(rows_at, end - first + 1, exit_of)
+            if plan.is_symmetric[position]:
+                _number_by_levels(plan.splits[5 * first : 5 * end], masks, exit_of)
+            else:
+                _split_rows(plan.splits[5 * first : 5 * end], masks, rows_at)
+                _number_exits(rows_at, end - first + 1, exit_of)
             if plan.is_whole[position] and len(sums) and leaves.width == 1 and not len(leaves.output):
                 output = index(leaves.first_output[tree])
                 for lane in range(count):
@@ -120,6 +123,19 @@ def _number_exits(rows_at: Ints, n_exits: int, exit_of: Ints) -> None:
         for byte in range(LANES // 8):
             eights[byte] |= _BITS_AS_BYTES[odd_bytes[byte]] << digit
         digit += index(1)
+
+
+@inlined
+def _number_by_levels(splits: Ints, masks: Ints, exit_of: Ints) -> None:
+    """In a symmetric tree, each level's one test gives a binary digit of a row's exit."""
+    eights, long_masks = exit_of.view(np.uint64), masks.view(np.uint64)
+    for word in range(index(LANES // 64)):
+        numbers, first_of_level = spread(np.uint64(0)), index(0)
+        while first_of_level < len(splits):
+            one, other = splits[first_of_level] >> index(1), splits[first_of_level + index(1)] >> index(1)
+            numbers = append_digits(numbers, long_masks[one + word] | long_masks[other + word])
+            first_of_level = index(2) * first_of_level + index(5)
+        store(eights, index(8) * word, numbers)
 
 
 @inlined

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -54,10 +54,12 @@ def in_precision(values: Any, precision: Precision) -> Floats:
 
 def with_derived(rows: Rows, features: Features) -> Rows:
     """The rows' input features, followed by all the derived ones, which are computed anew from them."""
-    return next(blocks_with_derived(rows, features, max(len(rows), 1))) if features.derived else rows
+    return next(blocks_with_derived(rows, features, max(len(rows), 1), "C")) if features.derived else rows
 
 
-def blocks_with_derived(rows: Rows, features: Features, block: int) -> Iterator[Rows]:
+def blocks_with_derived(
+    rows: Rows, features: Features, block: int, order: Literal["C", "F"]
+) -> Iterator[Rows]:
     """`with_derived`, a block at a time. All are computed at once, but only one block is laid out."""
     n_inputs = int(rows.features.searchsorted(features.count))
     held = np.append(rows.features[:n_inputs], np.arange(features.count, features.total))
@@ -65,7 +67,7 @@ def blocks_with_derived(rows: Rows, features: Features, block: int) -> Iterator[
 
     def joined(start: int, stop: int) -> Rows:
         width = sum(part.shape[1] for part in parts)
-        values = np.empty((stop - start, width), rows.values.dtype, "F" if block < len(rows) else "C")
+        values = np.empty((stop - start, width), rows.values.dtype, order)
         with np.errstate(over="ignore"):
             np.concatenate([part[start:stop] for part in parts], axis=1, out=values)
         return Rows(values, held[:width])

@@ -88,6 +88,15 @@ def _add_where(_: Any, sums: Any, bits: Any, value: Any) -> Any:
     return sums(sums, types.uint8, sums.item), emit
 
 
+def _append_digits(_: Any, numbers: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = builder.bitcast(arguments[1], ir.VectorType(ir.IntType(1), 64))
+        digits = builder.bitcast(builder.zext(flags, ir.VectorType(ir.IntType(8), 64)), arguments[0].type)
+        return builder.or_(builder.add(arguments[0], arguments[0]), digits)
+
+    return numbers(numbers, types.uint64), emit
+
+
 def _disjoint(_: Any, words: Any, start: Any, word: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.VectorType(arguments[2].type, MASK_BITS)
@@ -128,6 +137,8 @@ spread: Callable[[Any], NDArray[Any]] = extending.intrinsic(_spread)
 """One number in every lane."""
 above: Callable[[NDArray[Any], int], int] = extending.intrinsic(_above)
 """A byte with a bit for each lane whose signed integer is above the cut."""
+append_digits: Callable[[NDArray[Any], int, float], NDArray[Any]] = extending.intrinsic(_append_digits)
+"""`append_digits(numbers, bits)`: double each of the 64 bytes in uint64 lanes, and add its own bit."""
 add_where: Callable[[NDArray[Any], int, float], NDArray[Any]] = extending.intrinsic(_add_where)
 """The sums, with a number added to each lane whose bit is set."""
 disjoint: Callable[[NDArray[Any], int, int], int] = extending.intrinsic(_disjoint)

@@ -97,6 +97,12 @@ def test_the_models_have_every_kind_of_counter_and_of_element():
     assert max(len(one.categories) for one in tables) > 1
 
 
+def test_rows_in_several_blocks():
+    rows = table(20_001, seed=5)[0]
+    assert_same_margins(treedump.load(trained()), trained(), rows)
+    assert treedump.load(trained()).predict(rows[:0]).shape == (0, 2)
+
+
 def test_labels_that_only_a_combination_holds():
     reference = trained("tables cut short")
     model = treedump.load(reference)

@@ -185,3 +185,13 @@ def test_a_damaged_cbm():
     assert_refused(data[:8] + struct.pack("<I", 2**31) + data[12:], "points outside the file")
     assert_refused(data.replace(b"Model_v1", b"Model_v2"), "FlabuffersModel_v2")
     assert_refused(cb.CatBoostRegressor(), "not fitted")
+
+
+def test_oblivious_trees_that_are_expanded_in_several_parts(monkeypatch):
+    trained = cb.CatBoostRegressor(**SMALL | {"iterations": 12}, one_hot_max_size=99)
+    trained.fit(labelled(), Y, cat_features=["town", "size"])
+    whole = tree_arguments(treedump.load(trained).trees)
+    monkeypatch.setattr("treedump.parsers.catboost.oblivious._NODES_AT_ONCE", 20)
+    model = treedump.load(trained)
+    assert_scores(model.predict(labelled()), trained.predict(labelled()), 1e-12)
+    np.testing.assert_equal(tree_arguments(model.trees) | {"sets": None}, whole | {"sets": None})
