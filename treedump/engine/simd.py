@@ -137,7 +137,7 @@ spread: Callable[[Any], NDArray[Any]] = extending.intrinsic(_spread)
 """One number in every lane."""
 above: Callable[[NDArray[Any], int], int] = extending.intrinsic(_above)
 """A byte with a bit for each lane whose signed integer is above the cut."""
-append_digits: Callable[[NDArray[Any], int, float], NDArray[Any]] = extending.intrinsic(_append_digits)
+append_digits: Callable[[NDArray[Any], int], NDArray[Any]] = extending.intrinsic(_append_digits)
 """`append_digits(numbers, bits)`: double each of the 64 bytes in uint64 lanes, and add its own bit."""
 add_where: Callable[[NDArray[Any], int, float], NDArray[Any]] = extending.intrinsic(_add_where)
 """The sums, with a number added to each lane whose bit is set."""

@@ -12,6 +12,7 @@ import pytest
 import treedump
 from tests.support.boosters import TARGETS, TOWNS, X, Y, assert_refused, assert_scores, edge_rows, frame
 from tests.support.corpus import case
+from treedump.schema.build import tree_arguments
 from treedump.stored.write import encode
 
 SMALL = {"iterations": 4, "depth": 3, "verbose": False, "allow_writing_files": False, "thread_count": 1}

@@ -1,5 +1,6 @@
 """From what a CatBoost file holds to a `Model`."""
 
+import math
 import re
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,14 @@ from treedump.model import Model
 from treedump.parsers.boosting import monotone_directions, unused_hints
 from treedump.parsers.catboost.features import CatBoostFeatures, read_features
 from treedump.parsers.catboost.losses import RANKING, ClassParameters, outputs_of
-from treedump.parsers.catboost.saved import THRESHOLD_KEY, SavedCatBoost, SplitTest
+from treedump.parsers.catboost.oblivious import build_in_parts
+from treedump.parsers.catboost.saved import (
+    THRESHOLD_KEY,
+    CatBoostNodes,
+    ObliviousLevels,
+    SavedCatBoost,
+    SplitTest,
+)
 from treedump.parsers.json_text import embedded
 from treedump.parsers.options import Options
 from treedump.parsers.ragged import refuse_trees
@@ -72,7 +80,7 @@ def assemble(saved: SavedCatBoost, options: Options) -> Model:
         ),
         training=Training(
             cover_unit=None if trees.cover is None else "weighted rows",
-            oblivious=saved.is_oblivious,
+            oblivious=isinstance(saved.nodes, ObliviousLevels),
             rounds_in_file=len(trees),
             monotone=monotone_directions(constraints, features.count, outputs.count),
             saw_missing={at: one.has_nans for at, one in read.inputs.items() if one.kind == "float"},
@@ -83,10 +91,16 @@ def assemble(saved: SavedCatBoost, options: Options) -> Model:
 def _used_tests(saved: SavedCatBoost) -> dict[int, SplitTest]:
     """The tests that splits make, by number."""
     nodes = saved.nodes
-    if (is_outside := (nodes.left != -1) & ((nodes.test < 0) | (nodes.test >= len(saved.tests)))).any():
-        fault = f"a split is not one of the model's {len(saved.tests):,}"
-        refuse_trees(is_outside, lambda _: fault, owners_of(offsets_of(nodes.sizes)))
-    return {at: saved.tests[at] for at in np.flatnonzero(np.bincount(nodes.test[nodes.left != -1])).tolist()}
+    if isinstance(nodes, ObliviousLevels):
+        numbers, tree = nodes.tests, owners_of(offsets_of(nodes.depths))
+    else:
+        numbers, tree = nodes.test[nodes.left != -1], owners_of(offsets_of(nodes.sizes))[nodes.left != -1]
+    is_outside = (numbers < 0) | (numbers >= len(saved.tests))
+    refuse_trees(is_outside, lambda _: f"a split is not one of the model's {len(saved.tests):,}", tree)
+    used = {at: saved.tests[at] for at in np.flatnonzero(np.bincount(numbers)).tolist()}
+    if any(math.isnan(test.number) for test in used.values()):
+        raise damaged_file("a split's border is not a number")
+    return used
 
 
 def _estimate_blockers(saved: SavedCatBoost, read: CatBoostFeatures) -> list[Blocker]:
@@ -116,32 +130,38 @@ def _build(saved: SavedCatBoost, tests: dict[int, SplitTest], read: CatBoostFeat
     is_wide = any(categories.keeps_hash for categories in read.features.categories.values())
     threshold = np.where(feature < read.features.count, widen(border), border) if is_wide else border
 
-    # Both indices have been checked where they mean something, and are clipped elsewhere.
-    nodes = saved.nodes
-    by_test = partial(np.take, indices=nodes.test, mode="clip")
-    by_leaf = partial(np.take, indices=nodes.leaf, axis=0, mode="clip")
-    left, right = nodes.left, nodes.right
-    if members:  # An equal category goes right in CatBoost and left in the schema.
-        is_swapped = (left != -1) & by_test(category_set >= 0)
-        left, right = np.where(is_swapped, right, left), np.where(is_swapped, left, right)
-    trees = build_trees(
-        precision="float64" if is_wide else "float32",
-        sizes=nodes.sizes,
-        left=left,
-        right=right,
-        feature=by_test(feature),
-        threshold=by_test(threshold),
-        missing_left=by_test(missing_left),
-        value=by_leaf(saved.leaf_values),
-        file_id=nodes.file_id,
-        cover=by_leaf(saved.leaf_weights) if saved.leaf_weights.any() else None,
-        sets=CategorySets(np.arange(len(members) + 1), np.array(members, np.float64)),
-        category_set=by_test(category_set) if members else None,
-        weight=np.full(len(nodes.sizes), saved.scale),
-    )
-    if trees.cover is not None:
-        trees.sum_up(trees.cover)  # Only the leaves' weights are stored.
-    return trees
+    has_weights = saved.leaf_weights.any()
+
+    def build(nodes: CatBoostNodes) -> Trees:
+        # Both indices have been checked where they mean something, and are clipped elsewhere.
+        by_test = partial(np.take, indices=nodes.test, mode="clip")
+        by_leaf = partial(np.take, indices=nodes.leaf, axis=0, mode="clip")
+        left, right = nodes.left, nodes.right
+        if members:  # An equal category goes right in CatBoost and left in the schema.
+            is_swapped = (left != -1) & by_test(category_set >= 0)
+            left, right = np.where(is_swapped, right, left), np.where(is_swapped, left, right)
+        trees = build_trees(
+            precision="float64" if is_wide else "float32",
+            sizes=nodes.sizes,
+            left=left,
+            right=right,
+            feature=by_test(feature),
+            threshold=by_test(threshold),
+            missing_left=by_test(missing_left),
+            value=by_leaf(saved.leaf_values),
+            file_id=nodes.file_id,
+            cover=by_leaf(saved.leaf_weights) if has_weights else None,
+            sets=CategorySets(np.arange(len(members) + 1), np.array(members, np.float64)),
+            category_set=by_test(category_set) if members else None,
+            weight=np.full(len(nodes.sizes), saved.scale),
+        )
+        if trees.cover is not None:
+            trees.sum_up(trees.cover)  # Only the leaves' weights are stored.
+        return trees
+
+    if isinstance(saved.nodes, ObliviousLevels):
+        return build_in_parts(saved.nodes, saved.leaf_values.shape[1], build)
+    return build(saved.nodes)
 
 
 def _check_leaves(saved: SavedCatBoost) -> None:
@@ -149,6 +169,10 @@ def _check_leaves(saved: SavedCatBoost) -> None:
     check_limit("outputs", width, MAX_OUTPUTS)
     if len(saved.leaf_weights) not in (0, n_leaves):
         raise damaged_file(f"it has {len(saved.leaf_weights):,} weights for {n_leaves:,} leaves")
+    if isinstance(saved.nodes, ObliviousLevels):  # A part that is built would not know a tree's number.
+        if not np.isfinite(saved.leaf_values).all() or not np.isfinite(saved.leaf_weights).all():
+            raise damaged_file("a leaf's value or weight is not finite")
+        return
     leaf = saved.nodes.leaf
     if (is_outside := (saved.nodes.left == -1) & ((leaf < 0) | (leaf >= n_leaves))).any():
         trees = owners_of(offsets_of(saved.nodes.sizes))

@@ -9,11 +9,12 @@ from treedump.errors import UnsupportedError, damaged_file, unknown_part
 from treedump.parsers.byte_reader import ByteReader
 from treedump.parsers.catboost.cbm_counters import read_counters
 from treedump.parsers.catboost.flatbuffer import FlatTable, next_root
-from treedump.parsers.catboost.oblivious import check_nodes, count_leaves, expand
+from treedump.parsers.catboost.oblivious import check_nodes, count_leaves
 from treedump.parsers.catboost.saved import (
     THRESHOLD_KEY,
     CatBoostNodes,
     FeatureKind,
+    ObliviousLevels,
     SavedCatBoost,
     SavedFeature,
     SplitTest,
@@ -73,13 +74,11 @@ def read_cbm(data: bytes) -> SavedCatBoost:
     floats = {one.number(1, -1): one.number(2, -1) for one in trees.children(_Slot.FLOAT)}
     categories = _positions(trees, _Slot.CATEGORICAL)
     bias = trees.number(_Slot.BIAS, 0.0, number_types.Float64Flags)
-    is_oblivious = not len(trees.array(_Slot.STEPS, "<u4"))
     return SavedCatBoost(
         format="cbm",
         inputs=_read_inputs(trees),
         tests=_read_tests(trees, categories),
-        nodes=_read_nodes(trees, is_oblivious, width, len(values) // width),
-        is_oblivious=is_oblivious,
+        nodes=_read_nodes(trees, width, len(values) // width),
         leaf_values=values.reshape(-1, width),
         leaf_weights=trees.array(_Slot.LEAF_WEIGHTS, "<f8"),
         scale=trees.number(_Slot.SCALE, 1.0, number_types.Float64Flags),
@@ -135,19 +134,19 @@ def _read_tests(trees: FlatTable, categories: dict[int, int]) -> list[SplitTest]
     return tests
 
 
-def _read_nodes(trees: FlatTable, is_oblivious: bool, width: int, n_leaves: int) -> CatBoostNodes:
+def _read_nodes(trees: FlatTable, width: int, n_leaves: int) -> CatBoostNodes | ObliviousLevels:
     splits, sizes = trees.array(_Slot.SPLITS, "<i4"), trees.array(_Slot.SIZES, "<i4").astype(np.int64)
     offsets = offsets_of(sizes)
     is_joined = np.array_equal(trees.array(_Slot.STARTS, "<i4"), offsets[:-1]) and offsets[-1] == len(splits)
     if not is_joined or (sizes < 0).any():
         raise damaged_file("the sizes of its trees do not add up to its splits")
-    if not is_oblivious:
+    if len(steps := trees.array(_Slot.STEPS, "<u4")):
         check_nodes(2 * len(splits), width)  # Any number of leaves may share one row of values.
-        steps = trees.array(_Slot.STEPS, "<u4").view("<u2").reshape(-1, 2)
+        steps = steps.view("<u2").reshape(-1, 2)
         return _read_stepped(sizes, splits, steps, trees.array(_Slot.NODE_TO_LEAF, "<u4") // width)
     if (needed := count_leaves(sizes).sum()) != n_leaves:
         raise damaged_file(f"its trees need {needed:,} leaves, but it has {n_leaves:,}")
-    return expand(sizes, splits, width)
+    return ObliviousLevels(sizes, splits)
 
 
 def _read_stepped(sizes: Ints, splits: Ints, steps: Ints, leaf: Ints) -> CatBoostNodes:

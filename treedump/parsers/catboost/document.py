@@ -8,12 +8,13 @@ import numpy as np
 
 from treedump.errors import damaged_file, unknown_part
 from treedump.parsers import json_text
-from treedump.parsers.catboost.oblivious import count_leaves, expand
+from treedump.parsers.catboost.oblivious import count_leaves
 from treedump.parsers.catboost.saved import (
     EMPTY_KEY,
     CatBoostNodes,
     CounterKind,
     FeatureKind,
+    ObliviousLevels,
     SavedCatBoost,
     SavedCounter,
     SavedFeature,
@@ -25,7 +26,7 @@ from treedump.schema import Floats
 from treedump.schema.limits import MAX_OUTPUTS
 
 _EMPTY = msgspec.Raw(b"[]")
-_NodesAndLeaves = tuple[CatBoostNodes, Floats, Floats]
+_NodesAndLeaves = tuple[CatBoostNodes | ObliviousLevels, Floats, Floats]
 
 
 class _FeatureEntry(msgspec.Struct, forbid_unknown_fields=True):
@@ -184,7 +185,6 @@ def read_document(data: bytes) -> SavedCatBoost:
         ],
         tests=tests.all,
         nodes=nodes,
-        is_oblivious=not document.trees,
         leaf_values=values,
         leaf_weights=weights,
         scale=scale,
@@ -252,7 +252,7 @@ def _read_oblivious(trees: list[_ObliviousTree], tests: _TestNumbering) -> _Node
     if weights.sizes.any():
         weights.expect(n_leaves, "leaf_weights")
     numbers = [tests.number(split, at) for at, tree in enumerate(trees) for split in tree.splits or ()]
-    nodes = expand(depths, np.array(numbers, np.int32), width)
+    nodes = ObliviousLevels(depths, np.array(numbers, np.int32))
     return nodes, values.values.reshape(-1, width), weights.values
 
 

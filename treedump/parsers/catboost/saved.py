@@ -79,13 +79,20 @@ class CatBoostNodes:
     file_id: Ints
 
 
+class ObliviousLevels(NamedTuple):
+    """Trees that have one test for each level, and all their leaves in order."""
+
+    depths: Ints
+    tests: Ints
+    """Each tree's, joined, as indices into the model's tests."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SavedCatBoost:
     format: str
     inputs: list[SavedFeature]
     tests: list[SplitTest]
-    nodes: CatBoostNodes
-    is_oblivious: bool
+    nodes: CatBoostNodes | ObliviousLevels
     leaf_values: Floats
     """Shape (leaves, outputs)."""
     leaf_weights: Floats
