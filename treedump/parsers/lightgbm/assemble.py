@@ -158,7 +158,7 @@ def _saw_missing(saved: SavedLightGBM, by_missing: dict[int, list[int]]) -> dict
 
 def _skips_link(saved: SavedLightGBM, outputs: Outputs) -> bool:
     """Up to 2.2.2 a forest's leaves held scores, and its mean went through no link."""
-    if saved.generation in ("2.2", "2.2.1 to 2.2.3") and outputs.classes:
+    if saved.generation == "2.2.1 to 2.2.3" and outputs.classes:
         return bool(((saved.nodes.value >= 0) & (saved.nodes.value <= 1)).all())
     return saved.generation == "before 2.2"
 
