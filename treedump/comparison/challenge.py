@@ -9,7 +9,6 @@ import pandas as pd
 
 from treedump.evidence import InputFile
 from treedump.metrics.decision import DecisionRule, decision_rule
-from treedump.metrics.performance import GroundTruth
 from treedump.metrics.validation.estimates import wilson_interval
 from treedump.metrics.validation.groups import group_table
 from treedump.metrics.validation.outcomes import Outcomes
@@ -69,12 +68,7 @@ def paired_performance(sides: Sequence[Side]) -> dict[str, Any]:
 
     Both are measured on the same rows, so the difference is far more certain than either figure.
     """
-    a, b = (
-        Quality(
-            GroundTruth(np.asarray(side.outcomes.target), side.model.outputs), side.outcomes.scores, side.rule
-        )
-        for side in sides
-    )
+    a, b = (Quality(side.model, side.outcomes, side.rule) for side in sides)
     first, second = a.to_dict(), b.to_dict()
     gaps = {name: b.estimates[name].minus(one) for name, one in a.estimates.items() if name in b.estimates}
     return {name: [first[name], second[name]] for name in first if name in second} | {

@@ -31,7 +31,7 @@ class DecisionRule:
         """Each row's position among `names`, from scores of shape (rows, columns)."""
         if self.threshold is not None:
             return (scores[:, -1] >= self.threshold).astype(np.intp)
-        if isinstance(self.outputs.decision, Outliers):
+        if self.outputs.finds_outliers:
             return (self.outputs.labels(scores)[:, 0] > 0).astype(np.intp)
         return self.outputs.winners(scores)[:, 0]
 
@@ -57,8 +57,8 @@ def decision_rule(
     names: tuple[Label, ...] = ()
     if len(outputs.classes) == 1:
         names = outputs.classes[0]
-    elif isinstance(outputs.decision, Outliers):
-        names = (-1, 1)
+    elif outputs.finds_outliers and threshold is None:
+        names = (-1, 1) if isinstance(outputs.decision, Outliers) else (0, 1)
     elif threshold is not None and outputs.width == 1:
         names = ("low", "high")
     if threshold is not None:

@@ -10,7 +10,7 @@ from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.types import TYPES
 from treedump.model import Model
 from treedump.report.summary import fact_text, summary
-from treedump.schema import Ints, Outliers
+from treedump.schema import Ints
 from treedump.schema.describe import maker_text
 from treedump.text import counted, quoted
 
@@ -60,7 +60,7 @@ def description(model: Model, target: Sequence[str]) -> str:
     what = quoted(target) or "the outcome"
     if model.blocker():
         task = "treedump can read its trees, but cannot compute its scores."
-    elif isinstance(outputs.decision, Outliers):
+    elif outputs.finds_outliers:
         task = "It scores how unusual each row is."
     elif len(classes) > 1:
         task = f"It chooses a class for each of {len(classes):,} targets."

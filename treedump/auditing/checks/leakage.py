@@ -50,6 +50,7 @@ def leakage(subject: Subject, profile: Profile | None) -> Iterator[Result]:
     model, trees = subject.model, subject.model.trees
     if (
         model.features.count < _FEWEST_FEATURES
+        or model.outputs.finds_outliers
         or model.outputs.has_link("isolation")
         or not len(trees.splits)
     ):

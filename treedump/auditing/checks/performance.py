@@ -7,7 +7,6 @@ from treedump.auditing.findings import Finding, Measured, Result, Unchecked
 from treedump.auditing.policy import Policy
 from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.metrics.performance import GroundTruth
 from treedump.metrics.validation.estimates import STANDARD_ERRORS
 from treedump.metrics.validation.quality import TITLES, Quality, unmeasurable
 from treedump.text import counted
@@ -17,13 +16,12 @@ _HEADLINE = ("auc", "ks", "brier", "accuracy", "r2", "rmse", "mae")
 
 def performance(subject: Subject, profile: Profile) -> Iterator[Result]:
     model, outcomes = subject.model, profile.outcomes
-    assert outcomes.target is not None
     if reason := unmeasurable(model, outcomes):
         yield Unchecked(check="performance", reason=reason, is_required=True)
         return
-    quality = Quality(
-        GroundTruth(outcomes.target, model.outputs), outcomes.scores, subject.policy.rule_for(model)
-    )
+    quality = Quality(model, outcomes, subject.policy.rule_for(model))
+    if quality.rule is None and (blocker := model.blocker("label")):
+        yield Unchecked(check="performance", reason=f"No decisions are counted: {blocker.reason}")
     figures = quality.to_dict()
     yield Measured("performance", figures)
 

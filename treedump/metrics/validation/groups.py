@@ -49,7 +49,8 @@ def grouped(attribute: str, values: NDArray[Any], edges: Sequence[float] | None)
     if edges is None and is_numeric and len(distinct) > MOST_CODES:
         numbers = np.array(distinct, dtype=np.float64)[codes[codes >= 0]]
         quartiles = np.quantile(numbers, [0.25, 0.5, 0.75], method="higher")
-        edges = np.unique(quartiles).tolist()
+        rounded = {float(f"{edge:.4g}") for edge in quartiles}
+        edges = sorted(rounded if len(rounded) == len(set(quartiles)) else set(quartiles))
     names: list[Label]
     if edges is not None:
         names, group_of = _band_names(edges), np.searchsorted(edges, distinct, side="right")

@@ -50,9 +50,18 @@ def unmeasurable(model: Model, outcomes: Outcomes) -> str | None:
 class Quality:
     """Scores against a target that is not `unmeasurable`."""
 
-    truth: GroundTruth
-    scores: Floats
+    model: Model
+    outcomes: Outcomes
     rule: DecisionRule | None
+
+    @property
+    def scores(self) -> Floats:
+        return self.outcomes.scores
+
+    @cached_property
+    def truth(self) -> GroundTruth:
+        assert self.outcomes.target is not None
+        return GroundTruth(self.outcomes.target, self.model.outputs)
 
     @property
     def is_binary(self) -> bool:
@@ -96,7 +105,7 @@ class Quality:
     def _shares(self) -> dict[str, tuple[Flags, Flags]]:
         """The figures that count decisions: the rows that are right, and those among which they count."""
         target, every = self.truth.target, np.ones(len(self.scores), dtype=bool)
-        if len(self.truth.outputs.classes) > 1:
+        if len(self.truth.outputs.classes) > 1 and not self.model.blocker("label"):
             return {"accuracy": ((self.truth.outputs.winners(self.scores) == target).all(axis=1), every)}
         if self.rule is None or not self.truth.outputs.classes:
             return {}
