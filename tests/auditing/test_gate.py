@@ -125,3 +125,19 @@ def test_a_code_that_the_model_reads_as_missing_is_no_sentinel():
     imputing = make_pipeline(SimpleImputer(strategy="constant", fill_value=-999), classifier("forest"))
     assert alarms(treedump.audit(classifier("xgboost", missing=-999).fit(coded, TARGET), data=coded)) == []
     assert alarms(treedump.audit(imputing.fit(blank, TARGET), data=blank)) == []
+
+
+@pytest.mark.parametrize("reader", ["counters", "linear member"])
+def test_a_leak_that_no_split_reads_is_found_on_rows_and_is_unchecked_without(reader):
+    rows = ROWS.assign(status=TARGET * 2 + (ROWS.noise > 0))
+    if reader == "counters":
+        estimator = classifier("catboost", cat_features=["status"])
+    else:
+        trees = make_pipeline(
+            make_column_transformer(("drop", ["status"]), remainder="passthrough"), classifier("forest")
+        )
+        estimator = vote(trees, make_pipeline(StandardScaler(), LogisticRegression()))
+    model = treedump.load(estimator.fit(rows, TARGET))
+    assert alarms(treedump.audit(model, data=rows, target=TARGET)) == [("leakage", "status")]
+    assert any("'status'" in one.reason for one in treedump.audit(model).unchecked if one.check == "leakage")
+    assert treedump.audit(model, policy={"forbidden": ["status"]}).verdict == "fail"

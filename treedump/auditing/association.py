@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from treedump.schema import Floats, Ints
 
 FEWEST_ROWS = 200
+"""For a share that is explained: 40 groups of five rows."""
 _MOST_LABELS = 30
+"""Rarer ones share a group, since tiny groups fit anything."""
 
 
 def _groups(values: NDArray[Any], is_discrete: bool, n_bins: int) -> Ints:

@@ -8,7 +8,7 @@ from treedump.auditing.checks.duplicate_trees import duplicate_trees
 from treedump.auditing.checks.forbidden_feature import forbidden_feature
 from treedump.auditing.checks.groups import groups
 from treedump.auditing.checks.identifier import identifier
-from treedump.auditing.checks.leakage import leakage
+from treedump.auditing.checks.leakage import indirect_leakage, leakage
 from treedump.auditing.checks.missing_values import missing_values
 from treedump.auditing.checks.monotone import monotone
 from treedump.auditing.checks.out_of_range import out_of_range
@@ -44,6 +44,7 @@ FILE_CHECKS: dict[str, FileCheck] = {
     "unsafe-pickle": unsafe_pickle,
     "version-drift": version_drift,
     "unused-features": unused_features,
+    "leakage": indirect_leakage,
     "sensitivity": sensitivity,
 }
 MEMBER_CHECKS: dict[str, FileCheck] = {

@@ -14,6 +14,7 @@ from treedump.space.axes import NARROW
 from treedump.space.boxes import last_turns
 
 _LEAST_MET = 0.2
+"""Of all the impurity. A feature that met less of it could have removed that by luck."""
 _NOISE_PER_SPLIT = 8
 """The best split that pure noise offers gains about this many times its variance."""
 _UPPER_LEVELS = 3

@@ -15,8 +15,9 @@ from treedump.schema.node_values import tree_scales
 _NEGLIGIBLE = 1e-3
 """A copy whose leaves span less than this share of the widest tree's is what a converged booster makes."""
 _TINY_TREE, _TINY_OBLIVIOUS_TREE, _LARGE_TREE = 5, 7, 40
-"""Nodes."""
+"""Nodes. Two draws of rows can agree on two splits, or two levels, but hardly on twenty splits."""
 _NEIGHBOURS = 3
+"""The trees on each side whose leaves show whether a cap was in force."""
 
 
 def duplicate_trees(subject: Subject, _: Profile | None) -> Iterator[Result]:

@@ -13,27 +13,38 @@ from treedump.auditing.subject import Subject
 from treedump.metrics.performance import GroundTruth
 from treedump.schema import Floats
 from treedump.schema.proportions import ratio
+from treedump.text import quoted
 
 # Shares of the target's variation.
 DECISIVE_FOR_CLASSES = 0.90
+"""Such a feature alone labels about 39 rows in 40 rightly."""
 DECISIVE_FOR_NUMBERS = 0.97
+"""Honest measurements of one thing, such as a diamond's weight and its price, reach 0.9."""
 DECISIVE_IN_FEW_ROWS = 0.99
 """In a small set of rows, an honest measurement can get close to all."""
 DECISIVE_FOR_A_FLAG = 0.68
 """What a copy of the labels explains if about one in fifteen is wrong."""
 _MARGIN = 0.04
+"""An estimate from the file is rough, so it clears a feature only from this far under the bar."""
 _NOISE = 0.2
 """A feature that leads in training and explains less than this of new rows is all the more suspect."""
 
 # Shares of the gain.
 WORTH_A_NOTE = 0.85
 _BLATANT = 0.997
+"""With no statistics to go by, only this much is a sign."""
 _LEAST_GAIN, _LEAST_GAIN_IN_A_BOOSTER = 0.1, 0.5
+"""A booster always picks a leak. A forest that draws its features may seldom get to."""
 
 FEW_ROWS, FEW_ROWS_FOR_A_FLAG = 300, 500
+"""Small, clean sets of measurements, such as iris, are nearly decided by one honest feature."""
 _FEWEST_FEATURES = 3
+"""Of one or two features, one has to lead."""
 _FINE = 30
-"""Thresholds."""
+"""A leak into a regression is cut by at least this many thresholds."""
+_MOST_INDIRECT = 200
+"""Each takes a pass over the sample."""
+_ADVICE = "Check that it is known when a prediction is needed, and is not made from the target."
 
 
 @dataclass(frozen=True)
@@ -72,11 +83,44 @@ def leakage(subject: Subject, profile: Profile | None) -> Iterator[Result]:
         if share >= least_gain or _leads_without_covers(subject, slot)
     ]
     for slot in suspects:
+        feature = int(subject.features[slot])
+        if _has_target(profile) and feature not in model.features.credited(feature):
+            continue  # A counter's leak is found in the input that it is made from.
         in_data = _explained_in_data(subject, profile, slot)
         signs = _Signs(float(shares[slot]), float(in_training[slot]), in_data)
         is_leak = any(shows(subject, slot, signs) for shows in (_decides, _copies_labels, _takes_all))
         if is_leak or signs.gain_share >= WORTH_A_NOTE:
             yield _finding(subject, slot, gain, is_leak, signs)
+
+
+def _has_target(profile: Profile | None) -> bool:
+    return profile is not None and profile.has_target and len(profile.counts.sample) >= FEWEST_ROWS
+
+
+def indirect_leakage(subject: Subject, profile: Profile | None) -> Iterator[Result]:
+    """For the inputs that no split reads itself: only derived features or linear leaves do."""
+    model = subject.model
+    inputs = np.setdiff1d(model.used_inputs, model.trees.feature[model.trees.splits]).tolist()
+    if not inputs or model.outputs.finds_outliers or model.features.count < _FEWEST_FEATURES:
+        return
+    tested = inputs[:_MOST_INDIRECT] if _has_target(profile) else []
+    for feature in tested:
+        slot, name = int(subject.features.searchsorted(feature)), model.features.name(feature)
+        if (explained := _explained_in_data(subject, profile, slot)) >= _bar(subject):
+            yield Finding(
+                check="leakage",
+                severity="warning",
+                certainty="hint",
+                message=f"{name!r} alone explains {explained:.1%} of the target in these rows. {_ADVICE}",
+                features=(name,),
+                details={"in_data": explained},
+            )
+    if untested := [model.features.name(feature) for feature in inputs[len(tested) :]]:
+        yield Unchecked(
+            check="leakage",
+            reason=f"Only derived features or linear terms read {quoted(untested)}, so a leak may not show.",
+            remedy="" if tested else f"Give --data and --target, with {FEWEST_ROWS} rows or more.",
+        )
 
 
 def _leads_without_covers(subject: Subject, slot: int) -> bool:
@@ -145,7 +189,7 @@ def _takes_all(subject: Subject, slot: int, signs: _Signs) -> bool:
 
 
 def _explained_in_data(subject: Subject, profile: Profile | None, slot: int) -> float:
-    if profile is None or not profile.has_target or len(profile.counts.sample) < FEWEST_ROWS:
+    if profile is None or not _has_target(profile):
         return np.nan
     values = profile.given(int(subject.features[slot]))
     ideal = GroundTruth(profile.counts.sample.target, profile.subject.model.outputs).ideal
@@ -161,11 +205,7 @@ def _finding(subject: Subject, slot: int, gain: Floats, is_leak: bool, signs: _S
         "in_data": "alone explains {:.1%} of it in these rows",
     }
     facts = ", and ".join(wordings[key].format(figure) for key, figure in figures.items())
-    advice = (
-        "Check that it is known when a prediction is needed, and is not made from the target."
-        if is_leak
-        else "One real measurement can do that."
-    )
+    advice = _ADVICE if is_leak else "One real measurement can do that."
     rows, effect = subject.rows_across_split(int(splits[gain[splits].argmax()]))
     return Finding(
         check="leakage",

@@ -104,6 +104,8 @@ def _follows_a_default(subject: Subject, slot: int, share: float, all_have_one_r
         return False
     if all_have_one_rule:
         return True
+    if subject.model.features.encoding is not None and not trees.missing_left[splits].any():
+        return False  # An imputer may fill this one feature with a very high value.
     reach = ratio(subject.cover[splits], subject.cover[trees.roots[trees.tree[splits]]])
     would_meet_blanks = reach * share * (subject.n_training_rows or 1000) >= 2
     return int(would_meet_blanks.sum()) >= FEWEST_SPLITS and _have_one_rule(trees, splits)

@@ -7,6 +7,7 @@ from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
 
 TINY = 10
+"""A rate from fewer rows is uncertain by 30 points or more."""
 
 
 def tiny_leaves(subject: Subject, _: Profile | None) -> Iterator[Result]:

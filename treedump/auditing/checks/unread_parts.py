@@ -32,8 +32,8 @@ def unread_parts(subject: Subject, profile: Profile | None) -> Iterator[Unchecke
     linear = [one.name for one in model.members if one.trees.linear and not len(one.trees.splits)]
     if linear:
         yield Unchecked(
-            check="leakage",
-            reason=f"Leaks, IDs and sentinels show in splits, and there are none in {quoted(linear)}.",
+            check="identifier",
+            reason=f"IDs and sentinels show in splits, and there are none in {quoted(linear)}.",
         )
     if _has_final_trees(model.outputs.steps):
         yield Unchecked(

@@ -9,6 +9,7 @@ from treedump.schema import UNSEEN
 
 FEWEST_ROWS = 5
 LEAST_SHARE = 0.01
+"""Rarer new labels turn up in any fresh sample."""
 _FATES = {
     "other": "They all take one path, which training did not choose for them.",
     "missing": "They are scored as blanks.",
