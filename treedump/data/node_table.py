@@ -54,9 +54,7 @@ def _optional(numbers: Ints, is_absent: Flags) -> pd.arrays.IntegerArray:
 def _categories(trees: Trees, features: Features) -> Any:
     """At each split on categories, a list of those that go left."""
     labelled = [feature for feature, known in features.categories.items() if known.labels is not None]
-    is_on_categories = np.isin(trees.feature, labelled)
-    if trees.category_set is not None:
-        is_on_categories |= trees.category_set >= 0
+    is_on_categories = np.isin(trees.feature, labelled) | trees.has_set
     if not is_on_categories.any():
         return None
     column = np.full(trees.n_nodes, None, dtype=object)

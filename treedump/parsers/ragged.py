@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.errors import damaged_file
-from treedump.schema import CategorySets, Floats, Ints
-from treedump.schema.arrays import offsets_of, owners_of
+from treedump.schema import CategorySets, Ints
+from treedump.schema.arrays import index_within, offsets_of, owners_of
 from treedump.schema.limits import MAX_NODES, check_limit
-from treedump.schema.trees import as_pairs
 
 BATCH_BYTES = 2**18
 """Text is decoded this much at a time, since Python's numbers take many times its memory."""
@@ -131,27 +130,13 @@ def category_sets(codes: Ragged) -> CategorySets:
     """A set from each list of 32-bit codes."""
     if (codes.values < 0).any() or (codes.values >= 2**32).any():
         raise damaged_file(_CODE_OUT_OF_RANGE)
-    return gather_sets(owners_of(offsets_of(codes.sizes)), codes.values, len(codes.sizes))
-
-
-def gather_sets(owner: Ints, values: Floats | Ints, count: int) -> CategorySets:
-    """`count` sets, from the set and the value of each member. They may be in any order, and repeat."""
-    pairs = as_pairs(owner, values)
-    if (pairs[1:] <= pairs[:-1]).any():
-        pairs = np.unique(pairs)
-    return CategorySets(np.searchsorted(pairs.real, np.arange(count + 1)), pairs.imag.copy())
-
-
-def positions(flags: NDArray[np.bool_]) -> Ints:
-    """Number the flagged items from 0; the others get -1."""
-    return np.where(flags, np.cumsum(flags, dtype=np.int32) - 1, -1)
+    return CategorySets.gathered(owners_of(offsets_of(codes.sizes)), codes.values, len(codes.sizes))
 
 
 def counting(sizes: Ints) -> Ints:
-    """Each item's position in its own list."""
-    starts = offsets_of(sizes)
-    check_limit("nodes", int(starts[-1]), MAX_NODES)
-    return np.arange(starts[-1], dtype=np.int32) - np.repeat(starts[:-1].astype(np.int32), sizes)
+    """`index_within`, for sizes that a file declares."""
+    check_limit("nodes", int(np.sum(sizes, dtype=np.int64)), MAX_NODES)
+    return index_within(sizes)
 
 
 def by_feature(nodes: Ints, feature: Ints) -> list[tuple[int, Ints]]:

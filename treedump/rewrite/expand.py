@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.rewrite import with_trees
-from treedump.rewrite.sets import features_of, has_set, labelled, members_of, reads_any, with_members
+from treedump.rewrite.sets import features_of, labelled, members_of, reads_any, with_members
 from treedump.schema import Flags, Floats, Ints, Trees, build_trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.build import tree_arguments
@@ -56,13 +55,13 @@ def without_markers(model: Model, keep: Collection[int] = ()) -> Model:
     low, high = ends[trees.feature].T
     trees = _with_markers_in_sets(trees, low, high)
 
-    nodes = np.flatnonzero(~np.isnan(low) & ~has_set(trees))
+    nodes = np.flatnonzero(~np.isnan(low) & ~trees.has_set)
     threshold, edges = trees.threshold[nodes], [step(low[nodes], trees.precision, -np.inf), high[nodes]]
     # Only the part of the marker's range that the threshold sends to the wrong side changes sides.
     strays = np.where(trees.missing_left[nodes], np.maximum(edges, threshold), np.minimum(edges, threshold))
     trees = _expanded(trees, _plan(trees, nodes, np.tile(nodes, 3), np.concatenate([threshold, *strays])))
     kept = {feature: ends for feature, ends in features.missing_markers.items() if feature in keep}
-    return _without_fills(with_trees(model, trees, features=replace(features, missing_markers=kept)))
+    return _without_fills(model.with_trees(trees, features=replace(features, missing_markers=kept)))
 
 
 def _without_fills(model: Model) -> Model:
@@ -75,13 +74,13 @@ def _without_fills(model: Model) -> Model:
     rejects_missing, fill = features.rejects_missing & np.isnan(fill[: features.count]), fill[trees.feature]
     missing_left = trees.goes_left(np.arange(trees.n_nodes), fill)
     features = replace(features, fills={}, rejects_missing=rejects_missing)
-    return with_trees(model, replace(trees, missing_left=missing_left), features=features)
+    return model.with_trees(replace(trees, missing_left=missing_left), features=features)
 
 
 def _with_markers_in_sets(trees: Trees, low: Floats, high: Floats) -> Trees:
     nodes, values = members_of(trees)
     stays = ~((low[nodes] <= values) & (values <= high[nodes]))
-    joined = np.flatnonzero(has_set(trees) & trees.missing_left & ~np.isnan(low))
+    joined = np.flatnonzero(trees.has_set & trees.missing_left & ~np.isnan(low))
     markers = cast((low[joined] + high[joined]) / 2, trees.precision)
     return with_members(
         trees, np.concatenate([nodes[stays], joined]), np.concatenate([values[stays], markers])
@@ -92,37 +91,37 @@ def sets_as_thresholds(model: Model, features: Collection[int]) -> Model:
     """Test the sets of these features by thresholds on both sides of each run of members."""
     trees = model.trees
     chosen = reads_any(trees, features)
-    if not (chosen & has_set(trees)).any():
+    if not (chosen & trees.has_set).any():
         return model
     nodes, values = members_of(trees)
     nodes, values = nodes[chosen[nodes]], values[chosen[nodes]]
     is_code = reads_any(trees, model.features.categories)[nodes]
     below = np.where(is_code, values - 0.5, step(values, trees.precision, -np.inf))
     above = np.where(is_code, values + 0.5, values)
-    plain = np.flatnonzero(chosen & ~has_set(trees))
+    plain = np.flatnonzero(chosen & ~trees.has_set)
     owners = np.concatenate([nodes, nodes, plain])
     cuts = np.concatenate([below, above, trees.threshold[plain]])
-    return with_trees(model, _expanded(trees, _plan(trees, np.flatnonzero(chosen), owners, cuts)))
+    return model.with_trees(_expanded(trees, _plan(trees, np.flatnonzero(chosen), owners, cuts)))
 
 
 def with_missing_right_of_sets(model: Model) -> Model:
     """Where a missing value goes with a set, take it aside first, by a split at infinity."""
     trees = model.trees
-    is_set = has_set(trees)
+    is_set = trees.has_set
     rewritten = is_set & reads_any(trees, features_of(trees, is_set & trees.missing_left))
     if not rewritten.any():
         return model
     plan = _Expansion(
         rewritten=rewritten, keeps_set=is_set, starts_left=~is_set, cuts=np.empty(0, np.complex128)
     )
-    return with_trees(model, _expanded(trees, plan))
+    return model.with_trees(_expanded(trees, plan))
 
 
 def _plan(trees: Trees, nodes: Ints, owners: Ints, cuts: Floats) -> _Expansion:
     rewritten = np.zeros(trees.n_nodes, dtype=bool)
     rewritten[nodes] = True
     pairs, repeats = np.unique(as_pairs(owners, cuts), return_counts=True)
-    is_set = has_set(trees)
+    is_set = trees.has_set
     # Two changes of side at one place are none.
     return _Expansion(
         rewritten=rewritten, keeps_set=is_set & ~rewritten, starts_left=~is_set, cuts=pairs[repeats % 2 == 1]

@@ -8,9 +8,8 @@ import numpy as np
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.rewrite import with_trees
 from treedump.schema import Floats, Ints, LinkName, Outputs, Trees, build_trees, link_steps, rebuild_trees
-from treedump.schema.arrays import offsets_of, owners_of, spans
+from treedump.schema.arrays import index_within, offsets_of, owners_of, spans
 from treedump.schema.build import tree_arguments
 from treedump.schema.describe import step_names
 from treedump.schema.node_values import node_means, tree_scales
@@ -69,7 +68,7 @@ def summed(model: Model) -> Model:
     factor, shift, rest = fold_link(link_of(outputs))
     trees = _transformed(trees, scale=factor * tree_scales(trees, outputs), shift=np.zeros((len(trees), 1)))
     outputs = replace(outputs, base=factor * outputs.base + shift, aggregation="sum", steps=link_steps(*rest))
-    return with_trees(model, replace(trees, weight=np.ones(len(trees))), outputs=outputs)
+    return model.with_trees(replace(trees, weight=np.ones(len(trees))), outputs=outputs)
 
 
 def with_both_classes(model: Model) -> Model:
@@ -78,7 +77,7 @@ def with_both_classes(model: Model) -> Model:
     if not outputs.is_binary or not outputs.has_link("identity"):
         return model
     outputs = replace(outputs, base=both_bases(outputs.base, "identity"))
-    return with_trees(model, replace(trees, value=trees.value * [-1, 1]), outputs=outputs)
+    return model.with_trees(replace(trees, value=trees.value * [-1, 1]), outputs=outputs)
 
 
 def second_shares(trees: Trees) -> Trees | None:
@@ -98,7 +97,7 @@ def in_rounds(model: Model) -> Model:
     fed = trees.fed_outputs.ravel()
     by_output, counts = np.argsort(fed, kind="stable"), np.bincount(fed, minlength=n_outputs)
     layout = np.full((counts.max(), n_outputs), -1)
-    layout[spans(np.zeros_like(counts), counts), fed[by_output]] = by_output
+    layout[index_within(counts), fed[by_output]] = by_output
     is_padding = layout.ravel() < 0
     tree, position = np.divmod(np.where(is_padding, 0, layout.ravel()), trees.width)
     sizes = np.where(is_padding, 1, np.diff(trees.offsets)[tree])
@@ -117,7 +116,7 @@ def in_rounds(model: Model) -> Model:
     if trees.gain is not None:
         # The copies of a tree with vector leaves share its gain, so that total gains stay as they were.
         arguments["gain"] /= trees.width
-    return with_trees(model, build_trees(**arguments))
+    return model.with_trees(build_trees(**arguments))
 
 
 def base_in_first_round(model: Model) -> Model:
@@ -126,7 +125,7 @@ def base_in_first_round(model: Model) -> Model:
     shift = np.zeros((len(trees), 1))
     shift[: outputs.count, 0] = outputs.base
     trees = _transformed(trees, scale=np.ones_like(shift), shift=shift)
-    return with_trees(model, trees, outputs=replace(outputs, base=np.zeros(outputs.count)))
+    return model.with_trees(trees, outputs=replace(outputs, base=np.zeros(outputs.count)))
 
 
 def averaged(model: Model) -> Model:
@@ -135,9 +134,7 @@ def averaged(model: Model) -> Model:
     value = np.zeros((trees.n_nodes, outputs.count))
     np.put_along_axis(value, trees.fed_outputs[trees.tree], trees.value, axis=1)
     trees = rebuild_trees(trees, value=len(trees) * value + outputs.base, output=None)
-    return with_trees(
-        model, trees, outputs=replace(outputs, base=np.zeros(outputs.count), aggregation="mean")
-    )
+    return model.with_trees(trees, outputs=replace(outputs, base=np.zeros(outputs.count), aggregation="mean"))
 
 
 def node_values(trees: Trees) -> Floats:

@@ -6,7 +6,6 @@ import numpy as np
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.rewrite import with_trees
 from treedump.rewrite.sets import members_of, with_members
 from treedump.schema import Floats, rebuild_trees
 from treedump.schema.thresholds import Inputs, cast, round_down, step, widen
@@ -18,7 +17,7 @@ def in_float64(model: Model) -> Model:
     trees = model.trees
     if trees.precision == "float64":
         return model
-    return with_trees(model, replace(trees, precision="float64", threshold=widen(trees.threshold)))
+    return model.with_trees(replace(trees, precision="float64", threshold=widen(trees.threshold)))
 
 
 def true_precision(model: Model) -> Precision:
@@ -58,7 +57,7 @@ def in_float32(model: Model, inputs: Inputs | None) -> Model:
     reachable = cast(values, "float32") == values
     trees = with_members(trees, nodes[reachable], values[reachable])
     thresholds = _for_decimals(trees.threshold) if inputs == "decimal" else trees.threshold
-    return with_trees(model, rebuild_trees(trees, precision="float32", threshold=thresholds))
+    return model.with_trees(rebuild_trees(trees, precision="float32", threshold=thresholds))
 
 
 def _for_decimals(thresholds: Floats) -> Floats:

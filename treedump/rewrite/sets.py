@@ -10,21 +10,14 @@ import numpy as np
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.rewrite import with_trees
 from treedump.schema import UNSEEN, Categories, CategorySets, Flags, Floats, Ints, Label, Trees, rebuild_trees
-from treedump.schema.arrays import offsets_of, spans
-from treedump.schema.build import tree_arguments
+from treedump.schema.arrays import index_among, index_within, offsets_of, spans
 from treedump.schema.thresholds import cast
-from treedump.schema.trees import as_pairs
 
 # The boosters keep a set as a field of bits, which a larger code would make absurdly long.
 MAX_CODE = 2**17
 # A list of labels is padded up to this length, so that each number can be its own code.
 _MAX_PADDED_LABELS = 4096
-
-
-def has_set(trees: Trees) -> Flags:
-    return np.zeros(trees.n_nodes, dtype=bool) if trees.category_set is None else trees.category_set >= 0
 
 
 def reads_any(trees: Trees, features: Iterable[int]) -> Flags:
@@ -38,31 +31,26 @@ def features_of(trees: Trees, nodes: Ints | Flags) -> set[int]:
 
 def members_of(trees: Trees) -> tuple[Ints, Floats]:
     """The members of all sets, sorted by node and then by value."""
-    nodes = np.flatnonzero(has_set(trees))
+    nodes = np.flatnonzero(trees.has_set)
     position, values = trees.members(nodes)
     return nodes[position], values
 
 
 def with_members(trees: Trees, nodes: Ints, values: Floats, is_set: Flags | None = None) -> Trees:
     """Replace the contents of all sets. `is_set` says which splits have one, if that changes."""
-    is_set = has_set(trees) if is_set is None else is_set
+    is_set = trees.has_set if is_set is None else is_set
     if not is_set.any():
         return replace(trees, sets=None, category_set=None)
-    pairs = np.unique(as_pairs(nodes, values))
-    sizes = np.bincount(pairs.real.astype(np.intp), minlength=trees.n_nodes)[is_set]
-    return replace(
-        trees,
-        sets=CategorySets(offsets_of(sizes), pairs.imag.copy()),
-        category_set=np.where(is_set, np.cumsum(is_set) - 1, -1).astype(np.int32),
-        threshold=np.where(is_set, np.nan, trees.threshold),
-    )
+    index = index_among(is_set)
+    sets = CategorySets.gathered(index[nodes], values, int(is_set.sum()))
+    return replace(trees, sets=sets, category_set=index, threshold=np.where(is_set, np.nan, trees.threshold))
 
 
 def without_empty_sets(trees: Trees) -> Trees:
     """A set without members parts only missing values from the rest, as `x <= inf` does."""
     nodes, values = members_of(trees)
     has_members = np.bincount(nodes, minlength=trees.n_nodes) > 0
-    if not (is_empty := has_set(trees) & ~has_members).any():
+    if not (is_empty := trees.has_set & ~has_members).any():
         return trees
     trees = with_members(trees, nodes, values, has_members)
     return swapped(rebuild_trees(trees, threshold=np.where(is_empty, np.inf, trees.threshold)), is_empty)
@@ -72,8 +60,7 @@ def swapped(trees: Trees, where: Flags) -> Trees:
     """Exchange the children of these splits; a missing value keeps its child."""
     if not where.any():
         return trees
-    arguments = tree_arguments(trees)
-    left, right = arguments["left"], arguments["right"]
+    left, right = trees.from_root(trees.left), trees.from_root(trees.right)
     return rebuild_trees(
         trees,
         left=np.where(where, right, left),
@@ -123,7 +110,7 @@ def with_unseen_right(model: Model, *, unseen_is_missing: bool = False) -> Model
             trees, (feature for feature in labels if features.categories[feature].unseen == rule)
         )
 
-    is_set = has_set(trees) | on_labels
+    is_set = trees.has_set | on_labels
     never_missing = reads_any(
         trees, (one for one in features_of(trees, is_set) if not features.domain(one).can_be_missing)
     )
@@ -136,13 +123,13 @@ def with_unseen_right(model: Model, *, unseen_is_missing: bool = False) -> Model
     )
     trees = with_members(trees, *_complemented(nodes, values, flip, n_labels), is_set)
     trees = replace(trees, missing_left=np.where(is_set & never_missing, flip, trees.missing_left))
-    return with_trees(model, swapped(trees, flip))
+    return model.with_trees(swapped(trees, flip))
 
 
 def _members_with_thresholds(trees: Trees, on_labels: Flags, n_labels: Ints) -> tuple[Ints, Floats]:
     """The members of the sets, and the codes from `UNSEEN` up that pass each threshold on labels."""
     nodes, values = members_of(trees)
-    ordered = np.flatnonzero(on_labels & ~has_set(trees))
+    ordered = np.flatnonzero(on_labels & ~trees.has_set)
     sizes = np.clip(np.floor(trees.threshold[ordered]) + 2, 0, n_labels[ordered] + 1).astype(np.int64)
     codes = spans(np.full(len(ordered), int(UNSEEN)), sizes)
     return np.concatenate([nodes, np.repeat(ordered, sizes)]), np.concatenate([values, codes])
@@ -150,7 +137,7 @@ def _members_with_thresholds(trees: Trees, on_labels: Flags, n_labels: Ints) -> 
 
 def _complemented(nodes: Ints, codes: Floats, where: Flags, n_labels: Ints) -> tuple[Ints, Floats]:
     sizes = np.where(where, n_labels, 0)
-    every_node, every_code = np.repeat(np.arange(len(sizes)), sizes), spans(np.zeros_like(sizes), sizes)
+    every_node, every_code = np.repeat(np.arange(len(sizes)), sizes), index_within(sizes)
     changes = where[nodes]
     joins = np.ones(len(every_node), dtype=bool)
     joins[offsets_of(sizes)[nodes[changes]] + codes[changes].astype(np.intp)] = False
@@ -190,7 +177,7 @@ def numbers_as_values(model: Model, keep: Iterable[int] = ()) -> Model:
     }
     categories |= {feature: Categories() for feature, table in tables.items() if (table % 1 == 0).all()}
     features = replace(model.features, categories=categories)
-    return with_trees(model, recoded(model.trees, tables), features=features)
+    return model.with_trees(recoded(model.trees, tables), features=features)
 
 
 def for_booster(model: Model, can_store: Callable[[tuple[Label, ...]], bool]) -> Model:
@@ -223,7 +210,7 @@ def _as_own_codes(model: Model, labels: dict[int, tuple[Label, ...]]) -> Model:
     for feature, table in tables.items():
         categories[feature] = replace(categories[feature], labels=tuple(range(int(table.max()) + 1)))
     features = replace(model.features, categories=categories)
-    return with_trees(model, recoded(model.trees, tables), features=features)
+    return model.with_trees(recoded(model.trees, tables), features=features)
 
 
 def uncoded_features(model: Model) -> set[int]:
@@ -231,5 +218,5 @@ def uncoded_features(model: Model) -> set[int]:
     trees = model.trees
     nodes, values = members_of(trees)
     is_code = (values >= 0) & (values < MAX_CODE) & (values == np.floor(values))
-    undeclared = features_of(trees, has_set(trees)) - set(model.features.categories)
+    undeclared = set(trees.set_features) - set(model.features.categories)
     return undeclared | (features_of(trees, nodes[~is_code]) - set(labelled(model)))

@@ -20,6 +20,17 @@ def owners_of(offsets: Ints) -> Ints:
     return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
 
 
+def index_within(sizes: Ints) -> Ints:
+    """For each item of joined lists of these sizes, its position in its own list."""
+    offsets = offsets_of(sizes)
+    return np.arange(offsets[-1], dtype=np.int32) - np.repeat(offsets[:-1].astype(np.int32), sizes)
+
+
+def index_among(flags: Flags) -> Ints:
+    """Number the flagged items from 0; the others get -1."""
+    return np.where(flags, np.cumsum(flags, dtype=np.int32) - 1, -1)
+
+
 def spans(starts: Ints, sizes: Ints) -> Ints:
     """The ranges `start .. start + size`, joined."""
     offsets = offsets_of(sizes)

@@ -88,7 +88,7 @@ def rebuild_trees(trees: Trees, **changes: Any) -> Trees:
 
 def tree_arguments(trees: Trees) -> dict[str, Any]:
     """The arguments from which `build_trees` gives the same trees."""
-    left = np.where(trees.left < 0, -1, trees.left - trees.offsets[trees.tree])
+    left = trees.from_root(trees.left)
     carried = (*NODE_ARRAYS, *TREE_ARRAYS, "precision", "sets", "linear")
     return {name: getattr(trees, name) for name in carried} | {
         "sizes": np.diff(trees.offsets),

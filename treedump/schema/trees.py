@@ -25,6 +25,14 @@ class CategorySets:
         members = [np.unique(np.fromiter(one, dtype=np.float64)) for one in sets]
         return CategorySets(offsets_of([len(one) for one in members]), np.concatenate([[], *members]))
 
+    @staticmethod
+    def gathered(owner: Ints, values: Floats | Ints, count: int) -> "CategorySets":
+        """`count` sets, from each value and the number of its set. They may be in any order, and repeat."""
+        pairs = as_pairs(owner, values)
+        if (pairs[1:] <= pairs[:-1]).any():
+            pairs = np.unique(pairs)
+        return CategorySets(np.searchsorted(pairs.real, np.arange(count + 1)), pairs.imag.copy())
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -166,6 +174,20 @@ class Trees:
         if self.linear is not None:
             read = np.concatenate([read, self.linear.feature])
         return np.flatnonzero(np.bincount(read))
+
+    @property
+    def has_set(self) -> Flags:
+        """For each node, whether it splits by a category set."""
+        return np.zeros(self.n_nodes, dtype=bool) if self.category_set is None else self.category_set >= 0
+
+    @property
+    def set_features(self) -> list[int]:
+        """The sorted features that some category set tests."""
+        return list(np.unique(self.feature[self.has_set]).tolist())
+
+    def from_root(self, nodes: Ints, absent: int = -1) -> Ints:
+        """A node array such as `left`, counted from each tree's root as files do, with `absent` for -1."""
+        return np.where(nodes < 0, absent, nodes - self.roots[self.tree]).astype(np.int32)
 
     def set_of(self, node: int) -> Floats | None:
         """The values that go left at a category split; None at any other node."""

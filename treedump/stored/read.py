@@ -14,7 +14,7 @@ from treedump.errors import ModelFileError, NoTreesError, UnsupportedError
 from treedump.model import Member, Model
 from treedump.rewrite.combine.trees import joined_trees
 from treedump.schema import CategorySets, Features, Ints, LinearModels, Precision, Trees, build_trees
-from treedump.schema.arrays import offsets_of
+from treedump.schema.arrays import index_among, offsets_of
 from treedump.schema.limits import check_expansion
 from treedump.schema.validate import validate
 from treedump.stored import v2
@@ -135,8 +135,4 @@ def _lists(column: pa.ChunkedArray) -> tuple[Ints, Ints, NDArray[Any]]:
     """For each node the number of its list, or -1; the lists' offsets; and their items."""
     has_list = column.is_valid().to_numpy()
     sizes = pc.list_value_length(column).drop_null().to_numpy()
-    return (
-        np.where(has_list, np.cumsum(has_list) - 1, -1),
-        offsets_of(sizes),
-        pc.list_flatten(column).to_numpy(),
-    )
+    return index_among(has_list), offsets_of(sizes), pc.list_flatten(column).to_numpy()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from treedump.model import Model
 from treedump.schema import Features, Flags, Ints, Trees
-from treedump.schema.arrays import offsets_of, spans
+from treedump.schema.arrays import index_within, offsets_of, spans
 from treedump.schema.limits import expansion_limit
 from treedump.stored.columns import NODE_COLUMNS, TREE_COLUMNS, unpacked_size
 from treedump.stored.header import METADATA_KEY, header_of, header_text
@@ -47,14 +47,14 @@ def _node_table(model: Model) -> pa.Table:
 
 
 def _node_columns(trees: Trees, features: Features, values_are_lists: bool) -> dict[str, Any]:
-    first, is_leaf = trees.roots[trees.tree].astype(np.int32), trees.left < 0
+    is_leaf = trees.left < 0
     names = pa.array([features.name(feature) for feature in trees.used_features.tolist()], pa.string())
     name_index = np.searchsorted(trees.used_features, trees.feature).astype(np.int32)
     columns = {
-        "node": np.arange(trees.n_nodes, dtype=np.int32) - first,
+        "node": index_within(np.diff(trees.offsets)),
         "depth": trees.depth,
-        "left": np.where(is_leaf, -1, trees.left - first),
-        "right": np.where(is_leaf, -1, trees.right - first),
+        "left": trees.from_root(trees.left),
+        "right": trees.from_root(trees.right),
         "feature_name": pa.DictionaryArray.from_arrays(name_index, names, mask=is_leaf),
     }
     for column, name in NODE_COLUMNS.items():

@@ -11,7 +11,7 @@ from treedump.model import Model
 from treedump.rewrite import expand, leaves, sets
 from treedump.rewrite.precision import in_float64
 from treedump.schema import Floats, Ints, Outputs, Trees
-from treedump.schema.arrays import offsets_of, spans
+from treedump.schema.arrays import index_within, offsets_of, spans
 from treedump.schema.thresholds import Inputs
 from treedump.schema.trees import as_pairs
 from treedump.text import counted
@@ -42,7 +42,7 @@ def _prepare(model: Model, inputs: Inputs | None) -> Model:
     zeros = {
         feature for feature, (low, high) in markers.items() if -_ZERO_BAND <= low <= 0 <= high <= _ZERO_BAND
     }
-    zeros -= sets.features_of(model.trees, sets.has_set(model.trees)) | set(model.features.fills)
+    zeros -= {*model.trees.set_features, *model.features.fills}
     if markers.keys() - zeros:
         leaves.require_plain_leaves(model)
     model = expand.without_markers(model, keep=zeros)
@@ -124,7 +124,7 @@ def _feature_infos(model: Model) -> list[str]:
     for feature, (low, high) in model.training.ranges.items():
         infos[feature] = f"[{float(low)!r}:{float(high)!r}]"
     nodes, values = sets.members_of(model.trees)
-    codes = {feature: ["-1"] for feature in sets.features_of(model.trees, sets.has_set(model.trees))}
+    codes = {feature: ["-1"] for feature in model.trees.set_features}
     for pair in np.unique(as_pairs(model.trees.feature[nodes], values)).tolist():
         codes[int(pair.real)].append(str(int(pair.imag)))
     for feature, labels in sets.labelled(model).items():
@@ -139,8 +139,8 @@ def _tree_fields(model: Model) -> dict[str, list[str]]:
     split_offsets, leaf_offsets = offsets_of(n_splits), offsets_of(n_splits + 1)
     # Splits and leaves are numbered apart, and leaf k is written as ~k.
     number = np.empty(trees.n_nodes, dtype=np.int64)
-    number[trees.splits] = spans(np.zeros_like(n_splits), n_splits)
-    number[trees.leaves] = ~spans(np.zeros_like(n_splits), n_splits + 1)
+    number[trees.splits] = index_within(n_splits)
+    number[trees.leaves] = ~index_within(n_splits + 1)
     threshold, set_fields = _set_fields(trees)
     value, count = leaves.node_values(trees)[:, 0], leaves.row_counts(model)
     weight = trees.cover if model.training.cover_unit == "hessian" else trees.hessian
@@ -176,15 +176,15 @@ def _decision_types(model: Model) -> Ints:
         default=_NAN_IS_MISSING,
     )
     default_left = np.where(trees.missing_left, _DEFAULT_LEFT, 0)
-    return np.asarray(missing_type | default_left | np.where(sets.has_set(trees), _CATEGORICAL, 0))
+    return np.asarray(missing_type | default_left | np.where(trees.has_set, _CATEGORICAL, 0))
 
 
 def _set_fields(trees: Trees) -> tuple[Floats, dict[str, list[str]]]:
     """The sets as fields of bits, and thresholds in which a category split has the number of its field."""
-    set_nodes = np.flatnonzero(sets.has_set(trees))
+    set_nodes = np.flatnonzero(trees.has_set)
     n_sets = np.bincount(trees.tree[set_nodes], minlength=len(trees))
     threshold = trees.threshold.copy()
-    threshold[set_nodes] = spans(np.zeros_like(n_sets), n_sets)
+    threshold[set_nodes] = index_within(n_sets)
     fields = {"num_cat": [str(count) for count in n_sets.tolist()]}
     if not len(set_nodes):
         return threshold, fields

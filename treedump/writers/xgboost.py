@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.rewrite import expand, leaves, sets, with_trees
+from treedump.rewrite import expand, leaves, sets
 from treedump.rewrite.precision import in_float32
 from treedump.schema import Floats, Label, Outputs, Trees
 from treedump.schema.arrays import offsets_of
@@ -51,7 +51,7 @@ def prepare(model: Model, inputs: Inputs | None) -> Model:
     model = leaves.base_in_first_round(leaves.in_rounds(model))
     if np.isinf(cast(model.trees.value[model.trees.leaves], "float32")).any():
         raise UnsupportedError("its leaves are too large for float32")
-    return with_trees(model, _turned(sets.without_empty_sets(model.trees)))
+    return model.with_trees(_turned(sets.without_empty_sets(model.trees)))
 
 
 def _is_storable(labels: tuple[Label, ...]) -> bool:
@@ -62,7 +62,7 @@ def _turned(trees: Trees) -> Trees:
     """Swap the sides of sets, and of `x <= inf`, which XGBoost writes as a `<` that nothing passes."""
     passes_all = trees.threshold == np.inf
     trees = replace(trees, threshold=np.where(passes_all, -np.inf, trees.threshold))
-    return sets.swapped(trees, sets.has_set(trees) | passes_all)
+    return sets.swapped(trees, trees.has_set | passes_all)
 
 
 def objective(outputs: Outputs) -> tuple[str, float]:
@@ -79,7 +79,7 @@ def objective(outputs: Outputs) -> tuple[str, float]:
 def conditions(trees: Trees) -> Floats:
     """A leaf's value, or the number that a split's `<` compares with."""
     above = np.where(trees.threshold == -np.inf, -np.inf, step(trees.threshold, "float32", np.inf))
-    return np.select([trees.left < 0, sets.has_set(trees)], [trees.value[:, 0], 0.0], default=above)
+    return np.select([trees.left < 0, trees.has_set], [trees.value[:, 0], 0.0], default=above)
 
 
 def _encode(model: Model, request: Request) -> bytes:
@@ -151,14 +151,14 @@ def _objective_settings(outputs: Outputs) -> dict[str, dict[str, str]]:
 
 def _trees(model: Model, floats: Callable[[Floats], Floats]) -> list[dict[str, Any]]:
     trees = model.trees
-    first, absent, is_set = trees.roots[trees.tree], np.zeros(trees.n_nodes), sets.has_set(trees)
+    first, absent, is_set = trees.roots[trees.tree], np.zeros(trees.n_nodes), trees.has_set
     per_node = {
         "base_weights": floats(leaves.node_values(trees)[:, 0]),
         "default_left": trees.missing_left.astype(np.uint8),
-        "left_children": np.where(trees.left < 0, -1, trees.left - first).astype(np.int32),
+        "left_children": trees.from_root(trees.left),
         "loss_changes": floats(absent if trees.gain is None else trees.gain),
-        "parents": np.where(trees.parent < 0, _NO_PARENT, trees.parent - first).astype(np.int32),
-        "right_children": np.where(trees.left < 0, -1, trees.right - first).astype(np.int32),
+        "parents": trees.from_root(trees.parent, _NO_PARENT),
+        "right_children": trees.from_root(trees.right),
         "split_conditions": floats(conditions(trees)),
         "split_indices": np.maximum(trees.feature, 0),
         "split_type": is_set.astype(np.uint8),

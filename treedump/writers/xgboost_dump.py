@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from treedump.model import Model
-from treedump.rewrite import sets
 from treedump.schema import Ints, Trees
 from treedump.writers import caveats, xgboost
 from treedump.writers.protocol import Request, Writer
@@ -52,7 +51,7 @@ def _split_texts(model: Model) -> list[str]:
     trees, splits = model.trees, model.trees.splits
     first, all_names = trees.roots[trees.tree[splits]], _feature_names(model)
     names = {one: json.dumps(all_names[one], ensure_ascii=False) for one in trees.used_features.tolist()}
-    is_set, left = sets.has_set(trees)[splits], trees.left[splits] - first
+    is_set, left = trees.has_set[splits], trees.left[splits] - first
     conditions = short_floats(xgboost.conditions(trees)[splits]).tolist()
     for position in np.flatnonzero(is_set).tolist():
         conditions[position] = np.asarray(trees.set_of(splits[position]), dtype=np.int64).tolist()

@@ -7,8 +7,6 @@ list; an ordered category column has a list, but was split like a number.
 
 import re
 
-import numpy as np
-
 from treedump.parsers.lightgbm.saved import SavedLightGBM
 from treedump.schema import Categories, Label, Trees
 
@@ -38,9 +36,7 @@ def _highest_codes(saved: SavedLightGBM, trees: Trees) -> dict[int, int]:
         # A feature with a range was split like a number, whatever an earlier data set declared.
         numbers = {int(number) for number in declared.split(",") if number} - saved.ranges.keys()
         highest = {feature: 0 for feature in numbers if feature < saved.n_features}
-    if trees.category_set is not None:
-        highest |= dict.fromkeys(np.unique(trees.feature[trees.category_set >= 0]).tolist(), 0)
-    return highest | saved.codes_seen
+    return highest | dict.fromkeys(trees.set_features, 0) | saved.codes_seen
 
 
 def _only_placement(lists: LabelLists, categorical: dict[int, int], saved: SavedLightGBM) -> list[int] | None:

@@ -19,9 +19,9 @@ from treedump.parsers.lightgbm.saved import (
     LightGBMNodes,
     SavedLightGBM,
 )
-from treedump.parsers.ragged import Ragged, category_sets, code_lists, pack, positions, refuse_trees
+from treedump.parsers.ragged import Ragged, category_sets, code_lists, pack, refuse_trees
 from treedump.schema import CategorySets, Flags, Floats, Ints, Label, LinearModels
-from treedump.schema.arrays import offsets_of, owners_of
+from treedump.schema.arrays import index_among, offsets_of, owners_of
 from treedump.schema.limits import MAX_NODES
 
 _Index: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=MAX_NODES)]
@@ -179,7 +179,7 @@ def _read_nodes(trees: list[_TreeInfo], piece: Callable[[int], _NestedNode]) -> 
         hessian=statistic("internal_weight", "leaf_weight"),
         sets=sets,
         linear=_linear_models([leaves[at] for at in np.flatnonzero(has_model)]),
-        linear_model=spread(-1, positions(has_model), np.int32) if has_model.any() else None,
+        linear_model=spread(-1, index_among(has_model), np.int32) if has_model.any() else None,
     )
 
 

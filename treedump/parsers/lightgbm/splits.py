@@ -14,8 +14,9 @@ from treedump.parsers.lightgbm.saved import (
     LightGBMNodes,
     SavedLightGBM,
 )
-from treedump.parsers.ragged import positions, refuse_trees
+from treedump.parsers.ragged import refuse_trees
 from treedump.schema import Blocker, Flags, Floats, Trees, build_trees
+from treedump.schema.arrays import index_among
 
 ZERO_BAND = float(np.float32(1e-35))
 """LightGBM makes 0 of any input that is no further from it than this."""
@@ -49,7 +50,7 @@ def build(saved: SavedLightGBM) -> Trees:
         count=count,
         hessian=hessian,
         sets=nodes.sets,
-        category_set=None if nodes.sets is None else positions(nodes.decision & CATEGORICAL > 0),
+        category_set=None if nodes.sets is None else index_among(nodes.decision & CATEGORICAL > 0),
         linear=nodes.linear,
         linear_model=nodes.linear_model,
         output=output,

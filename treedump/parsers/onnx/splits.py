@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.errors import UnsupportedError, damaged_file
-from treedump.parsers.ragged import gather_sets
 from treedump.schema import CategorySets, Flags, Floats, Ints, Precision
 from treedump.schema.thresholds import step
 
@@ -99,7 +98,7 @@ def _collapse_sets(
     single = (mode[tests] != MEMBER) & ~np.isnan(tested)
     holders, members = branches.members
     owner = np.concatenate([head[single], category_set[holders]])
-    sets = gather_sets(owner, np.concatenate([tested[single], members]), len(tests))
+    sets = CategorySets.gathered(owner, np.concatenate([tested[single], members]), len(tests))
     return false, missing_true, category_set, sets
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from treedump.errors import damaged_file, unknown_part
 from treedump.model import Model
-from treedump.parsers.ragged import Ragged, counting, gather_sets, positions, refuse_trees
+from treedump.parsers.ragged import Ragged, counting, refuse_trees
 from treedump.parsers.spark.saved import Stage, Table
 from treedump.schema import (
     Argmax,
@@ -27,7 +27,7 @@ from treedump.schema import (
     build_trees,
     link_steps,
 )
-from treedump.schema.arrays import offsets_of
+from treedump.schema.arrays import index_among, offsets_of
 from treedump.schema.limits import MAX_OUTPUTS, check_expansion, check_limit
 from treedump.schema.proportions import ratio
 
@@ -66,10 +66,10 @@ def read_tree_model(stage: Stage) -> Model:
     )
     is_pooled = is_boosted and stage.version >= (3,)
     meaning = "all the trees' gain" if is_pooled else "each tree's gain, averaged over the trees"
-    coded = [] if trees.category_set is None else np.unique(trees.feature[trees.category_set >= 0]).tolist()
+    categories = dict.fromkeys(trees.set_features, Categories())
     return Model(
         trees=trees,
-        features=Features(count=stage.metadata.num_features, categories=dict.fromkeys(coded, Categories())),
+        features=Features(count=stage.metadata.num_features, categories=categories),
         outputs=outputs,
         provenance=Provenance(
             library="Spark ML",
@@ -151,7 +151,7 @@ def _splits(table: Table, tree: Ints) -> tuple[dict[str, Any], CategorySets | No
         "feature": table.numbers("split.featureIndex", int),
         "threshold": threshold,
         "missing_left": np.zeros(len(left), dtype=bool),
-        "category_set": positions(is_set),
+        "category_set": index_among(is_set),
     }
     return arrays, _smaller_sides(tests, n_codes, is_set, is_turned) if is_set.any() else None
 
@@ -168,7 +168,7 @@ def _smaller_sides(tests: Ragged, n_codes: Ints, is_set: Flags, is_turned: Flags
     is_unlisted[offsets_of(n_flags)[owner[~is_kept]] + codes[~is_kept].astype(np.intp)] = False
     owners = np.append(owner[is_kept], np.repeat(np.arange(len(is_set)), n_flags)[is_unlisted])
     members = np.append(codes[is_kept], counting(n_flags)[is_unlisted])
-    return gather_sets(positions(is_set)[owners], members, int(is_set.sum()))
+    return CategorySets.gathered(index_among(is_set)[owners], members, int(is_set.sum()))
 
 
 def _decision(stage: Stage, trees: Trees) -> Decision:

@@ -42,6 +42,8 @@ from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
 BOOSTER_IMPORTANCE_NOTE = (
     'XGBoost\'s get_score gives weight by default; what it calls "gain" is the mean gain of a split.'
 )
+CODES = Categories(rounding="floor")
+"""A categorical feature without labels, whose rows hold codes."""
 _IMPORTANCE_TYPES = ("weight", "gain", "cover", "total_gain", "total_cover")
 
 
@@ -169,13 +171,12 @@ def _outputs(saved: SavedXGBoost, holder: XGBoostHolder) -> tuple[Outputs, tuple
 def _features(saved: SavedXGBoost, holder: XGBoostHolder, trees: Trees) -> Features:
     is_placeholder = all(name == f"f{index}" for index, name in enumerate(saved.names))
     declared = [feature for feature, kind in enumerate(saved.types) if kind == "c"]
-    categories = dict.fromkeys(declared, Categories(rounding="floor")) | split_categories(trees)
+    categories = dict.fromkeys([*declared, *trees.set_features], CODES)
     for feature, labels in saved.labels.items():
         categories[feature] = Categories(labels=labels, unseen="error", rounding="floor")
     markers = {}
     if holder.missing is not None:
-        used = np.unique(trees.feature[trees.splits])
-        markers = dict.fromkeys(used.tolist(), marker_range(holder.missing))
+        markers = dict.fromkeys(np.unique(trees.feature[trees.splits]).tolist(), marker_range(holder.missing))
     return Features(
         # Releases before 1.0 could count fewer features than the names that a frame gave them.
         count=max(saved.n_features, len(saved.names)) if saved.version < (1,) else saved.n_features,
@@ -187,14 +188,6 @@ def _features(saved: SavedXGBoost, holder: XGBoostHolder, trees: Trees) -> Featu
         rejects_infinity=features_split_at_minus_infinity(trees, saved.n_features),
         sparse_is_missing=True,
     )
-
-
-def split_categories(trees: Trees) -> dict[int, Categories]:
-    """The features that category sets test, whose rows hold codes."""
-    if trees.category_set is None:
-        return {}
-    features = np.unique(trees.feature[trees.category_set >= 0])
-    return dict.fromkeys(features.tolist(), Categories(rounding="floor"))
 
 
 def _default_importance(holder: XGBoostHolder) -> tuple[str, str]:

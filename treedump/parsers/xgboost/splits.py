@@ -3,10 +3,10 @@
 import numpy as np
 
 from treedump.parsers.boosting import recorded, recorded_gain
-from treedump.parsers.ragged import category_sets, counting, positions
+from treedump.parsers.ragged import category_sets, counting
 from treedump.parsers.xgboost.saved import Version, XGBoostNodes
 from treedump.schema import CategorySets, Flags, Floats, Ints, Trees, build_trees
-from treedump.schema.arrays import offsets_of, owners_of
+from treedump.schema.arrays import index_among, offsets_of, owners_of
 from treedump.schema.limits import check_expansion
 from treedump.schema.thresholds import cast, step, widen
 
@@ -39,7 +39,7 @@ def build(
         cover=cover,
         hessian=cover,
         sets=sets,
-        category_set=None if nodes.is_categorical is None else positions(nodes.is_categorical),
+        category_set=None if nodes.is_categorical is None else index_among(nodes.is_categorical),
         output=output if nodes.value.ndim == 1 else None,
         round=rounds,
         weight=weight,

@@ -99,8 +99,7 @@ def _needs_its_cast(model: Model) -> bool:
     """Beside a float64 member, rows are read as float64. Thresholds and labels' codes do not mind."""
     trees, features = model.trees, model.features
     is_rounded = any(one.rounding != "exact" for one in features.categories.values())
-    in_sets = () if trees.category_set is None else np.unique(trees.feature[trees.category_set >= 0]).tolist()
-    has_numbers_in_sets = any(features.labels(feature) is None for feature in in_sets)
+    has_numbers_in_sets = any(features.labels(feature) is None for feature in trees.set_features)
     reads_values = bool(features.derived or trees.linear) or is_rounded or has_numbers_in_sets
     return trees.precision == "float32" and reads_values
 

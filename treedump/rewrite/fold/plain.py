@@ -65,8 +65,7 @@ def read_plainly(model: Model, chains: Mapping[int, tuple[Computation, ...]]) ->
 def _read_by_value(trees: Trees, features: Features) -> set[int]:
     """The features that something other than a threshold reads."""
     found = {source for derivation in features.derived for source in derivation.sources}
-    if trees.category_set is not None:
-        found.update(trees.feature[trees.category_set >= 0].tolist())
+    found.update(trees.set_features)
     if trees.linear is not None:
         found.update(trees.linear.feature.tolist())
     return found

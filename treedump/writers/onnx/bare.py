@@ -6,7 +6,7 @@ import numpy as np
 from onnx import TensorProto
 
 from treedump.model import Model
-from treedump.rewrite import expand, leaves, sets, with_trees
+from treedump.rewrite import expand, leaves, sets
 from treedump.rewrite.precision import in_float32
 from treedump.schema import Argmax, Outliers, Outputs
 from treedump.schema.thresholds import Inputs
@@ -44,12 +44,12 @@ def prepared(model: Model, inputs: Inputs | None) -> Model:
     is_forest = outputs.aggregation == "mean" and not outputs.steps and not outputs.base.any()
     if is_forest and list(map(len, outputs.classes)) == [2] and (halved := leaves.second_shares(model.trees)):
         # One output is quicker than two. The runtime divides after it adds, so an even vote stays even.
-        model = with_trees(model, halved, outputs=replace(outputs, base=np.zeros(1), names=()))
+        model = model.with_trees(halved, outputs=replace(outputs, base=np.zeros(1), names=()))
     elif outputs.is_additive:
         model = leaves.summed(model)
     model = expand.without_markers(sets.numbers_as_values(sets.with_unseen_right(model)))
     model = in_float32(model, inputs) if inputs == "float32" else model
-    return with_trees(model, sets.without_empty_sets(model.trees))
+    return model.with_trees(sets.without_empty_sets(model.trees))
 
 
 def add_model(graph: GraphBuilder, inputs: GraphInputs, model: Model) -> tuple[str, str | None]:

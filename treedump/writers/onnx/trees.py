@@ -11,7 +11,7 @@ from onnx import AttributeProto, helper, numpy_helper
 
 from treedump.rewrite import sets
 from treedump.schema import Floats, Ints, Trees
-from treedump.schema.arrays import offsets_of, spans
+from treedump.schema.arrays import index_within, offsets_of
 from treedump.writers.onnx.graph import GraphBuilder
 
 _MODES = np.array([b"LEAF", b"BRANCH_LEQ", b"BRANCH_EQ"], dtype=object)
@@ -26,11 +26,11 @@ def add_trees(graph: GraphBuilder, matrix: str, trees: Trees, **settings: Any) -
 
 def _node_attributes(trees: Trees) -> dict[str, Any]:
     """A set becomes a chain of tests for equality, which share their true child."""
-    is_set, (owners, members) = sets.has_set(trees), _chain_links(trees)
+    is_set, (owners, members) = trees.has_set, _chain_links(trees)
     n_links = np.maximum(np.bincount(owners, minlength=trees.n_nodes), 1)
     starts = offsets_of(n_links)
     number = starts[:-1] - starts[trees.roots[trees.tree]]
-    node, link = np.repeat(np.arange(trees.n_nodes), n_links), spans(np.zeros_like(n_links), n_links)
+    node, link = np.repeat(np.arange(trees.n_nodes), n_links), index_within(n_links)
     is_split, ids = trees.left[node] >= 0, number[node] + link
     values = np.where(is_split, trees.threshold[node], 0.0)
     values[is_set[node]] = members
@@ -59,7 +59,7 @@ def _chain_links(trees: Trees) -> tuple[Ints, Floats]:
     ONNX Runtime would join the two if their subtrees look alike, and it overlooks their missing sides and
     all but the first value of a leaf.
     """
-    is_set, (owners, members) = sets.has_set(trees), sets.members_of(trees)
+    is_set, (owners, members) = trees.has_set, sets.members_of(trees)
     runs_on = np.flatnonzero(is_set & is_set[trees.right] & (trees.feature[trees.right] == trees.feature))
     ends = np.searchsorted(owners, runs_on, side="right")
     return np.insert(owners, ends, runs_on), np.insert(members, ends, np.nan)

@@ -100,11 +100,11 @@ def _with_trees(template: Any, model: Model) -> list[Any]:
 
 def _nodes(model: Model) -> NDArray[Any]:
     trees = model.trees
-    is_split, first = trees.left >= 0, trees.roots[trees.tree]
+    is_split = trees.left >= 0
     rows = None if model.training.cover_unit == "hessian" else trees.cover
     fields = {
-        "left_child": np.where(is_split, trees.left - first, -1),
-        "right_child": np.where(is_split, trees.right - first, -1),
+        "left_child": trees.from_root(trees.left),
+        "right_child": trees.from_root(trees.right),
         "feature": np.where(is_split, trees.feature, _NONE),
         "threshold": np.where(is_split, trees.threshold, _NONE),
         "missing_go_to_left": trees.missing_left,

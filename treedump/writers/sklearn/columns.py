@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.rewrite import expand, sets, with_trees
+from treedump.rewrite import expand, sets
 from treedump.schema import UNSEEN, Categories, Features, Flags, Floats, Label, Trees
 
 Labels = Mapping[int, Sequence[Label]]
@@ -44,7 +44,7 @@ def positions(labels: Sequence[Label], fitted: Sequence[Label]) -> Floats:
 def behind_encoders(model: Model, estimator_of: Callable[[Model], Any]) -> Any:
     """Build an estimator that splits on thresholds alone; in a pipeline, if some columns are not numbers."""
     features, labels = model.features, sets.labelled(model)
-    plain = sets.features_of(model.trees, sets.has_set(model.trees)) - labels.keys()
+    plain = set(model.trees.set_features) - labels.keys()
     model = expand.sets_as_thresholds(model, plain)
     if not labels and not features.ignored:
         return estimator_of(model)
@@ -104,7 +104,7 @@ def _encoded(model: Model, labels: Labels, numbers: list[int], columns: ColumnTr
     codes = {int(first_column[feature]): Categories() for feature in ordinal}
     features = Features(count=max(part.stop for part in columns.output_indices_.values()), categories=codes)
     training = replace(model.training, monotone={}, ranges={}, saw_missing={})
-    return expand.sets_as_thresholds(with_trees(model, trees, features=features, training=training), codes)
+    return expand.sets_as_thresholds(model.with_trees(trees, features=features, training=training), codes)
 
 
 def _on_columns(trees: Trees, on_one_hot: Flags) -> Trees:
@@ -113,7 +113,7 @@ def _on_columns(trees: Trees, on_one_hot: Flags) -> Trees:
     moves = on_one_hot[nodes]
     feature = trees.feature.copy()
     feature[nodes[moves]] += codes[moves].astype(np.int32)
-    trees = sets.with_members(trees, nodes[~moves], codes[~moves], sets.has_set(trees) & ~on_one_hot)
+    trees = sets.with_members(trees, nodes[~moves], codes[~moves], trees.has_set & ~on_one_hot)
     trees = replace(trees, feature=feature, threshold=np.where(on_one_hot, 0.5, trees.threshold))
     return sets.swapped(trees, on_one_hot)
 

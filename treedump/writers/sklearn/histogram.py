@@ -25,7 +25,7 @@ def estimator_of(model: Model) -> Any:
     trees, features = model.trees, model.features
     labels = _codes_in_sets(model) | sets.labelled(model)
     fits = all(0 < len(known) <= _MAX_CATEGORIES for known in labels.values())
-    on_labels, is_set = sets.reads_any(trees, labels), sets.has_set(trees)
+    on_labels, is_set = sets.reads_any(trees, labels), trees.has_set
     has_only_such_sets = (on_labels == is_set).all() and not trees.missing_left[is_set].any()
     if fits and has_only_such_sets and not features.ignored:
         return _booster(model, labels)
@@ -38,7 +38,7 @@ def _codes_in_sets(model: Model) -> dict[int, tuple[Label, ...]]:
     nodes, codes = sets.members_of(trees)
     largest = np.zeros(model.features.count)
     np.maximum.at(largest, trees.feature[nodes], np.minimum(codes, _MAX_CATEGORIES))
-    return {one: tuple(range(int(largest[one]) + 1)) for one in sets.features_of(trees, sets.has_set(trees))}
+    return {one: tuple(range(int(largest[one]) + 1)) for one in trees.set_features}
 
 
 def _booster(model: Model, labels: columns.Labels) -> Any:
@@ -70,7 +70,7 @@ def _booster(model: Model, labels: columns.Labels) -> Any:
 
 
 def _predictors(trees: Trees, counts: Ints | None) -> list[TreePredictor]:
-    is_split, is_set, first = trees.left >= 0, sets.has_set(trees), trees.roots[trees.tree]
+    is_split, is_set, first = trees.left >= 0, trees.has_set, trees.roots[trees.tree]
     sets_before = offsets_of(is_set.astype(np.intp))
     nodes = np.zeros(trees.n_nodes, dtype=PREDICTOR_RECORD_DTYPE)
     fields = {
@@ -79,8 +79,8 @@ def _predictors(trees: Trees, counts: Ints | None) -> list[TreePredictor]:
         "feature_idx": np.where(is_split, trees.feature, 0),
         "num_threshold": np.where(is_split & ~is_set, trees.threshold, 0),
         "missing_go_to_left": trees.missing_left,
-        "left": np.where(is_split, trees.left - first, 0),
-        "right": np.where(is_split, trees.right - first, 0),
+        "left": trees.from_root(trees.left, 0),
+        "right": trees.from_root(trees.right, 0),
         "gain": 0 if trees.gain is None else trees.gain,
         "depth": trees.depth,
         "is_leaf": ~is_split,
