@@ -103,6 +103,14 @@ def test_rows_in_several_blocks():
     assert treedump.load(trained()).predict(rows[:0]).shape == (0, 2)
 
 
+def test_json_that_has_lost_a_table_is_not_scored(tmp_path):
+    cuts = ["Borders:TargetBorderCount=1", "Borders:TargetBorderCount=4"]
+    reference, rows = fit({"loss_function": "RMSE", "simple_ctr": cuts}), table(200)[0]
+    assert_same_margins(treedump.load(reference), reference, rows)
+    with pytest.raises(treedump.UnsupportedError, match="JSON keeps only one"):
+        treedump.load(saved(reference, tmp_path, "json")).predict(rows)
+
+
 def test_labels_that_only_a_combination_holds():
     reference = trained("tables cut short")
     model = treedump.load(reference)

@@ -43,7 +43,19 @@ class _TreeOptions(msgspec.Struct):
     monotone_constraints: dict[str, int] | list[int] | None = None
 
 
+class _CounterSetting(msgspec.Struct):
+    ctr_type: str = ""
+    target_binarization: object = None
+
+
+class _CounterOptions(msgspec.Struct):
+    simple_ctrs: list[_CounterSetting] = []
+    combinations_ctrs: list[_CounterSetting] = []
+    per_feature_ctrs: dict[str, list[_CounterSetting]] = {}
+
+
 class _TrainingParameters(msgspec.Struct):
+    cat_feature_params: _CounterOptions | None = None
     loss_function: _LossFunction | None = None
     tree_learner_options: _TreeOptions | None = None
 
@@ -67,7 +79,7 @@ def assemble(saved: SavedCatBoost, options: Options) -> Model:
         trees=trees,
         features=features,
         outputs=outputs,
-        blockers=(*_estimate_blockers(saved, read), *blockers),
+        blockers=(*_estimate_blockers(saved, read), *_lost_table_blockers(saved, parameters), *blockers),
         provenance=Provenance(
             library="CatBoost",
             format=saved.format,
@@ -111,6 +123,18 @@ def _estimate_blockers(saved: SavedCatBoost, read: CatBoostFeatures) -> list[Blo
         "To score rows, use CatBoost."
     )
     return [Blocker("leaf", reason)] if sources else []
+
+
+def _lost_table_blockers(saved: SavedCatBoost, parameters: _TrainingParameters) -> list[Blocker]:
+    """JSON names a table by its type and combination alone, so it keeps one of those that share them."""
+    options = parameters.cat_feature_params or _CounterOptions()
+    kinds = {counter.table.kind for counter in saved.counters if saved.format == "JSON"}
+    for settings in (options.simple_ctrs, options.combinations_ctrs, *options.per_feature_ctrs.values()):
+        for kind in sorted(kinds):
+            if len({repr(one.target_binarization) for one in settings if one.ctr_type == kind}) > 1:
+                reason = f"its {kind} counters bin the target in several ways, but JSON keeps only one."
+                return [Blocker("leaf", f"{reason} Use the .cbm file.")]
+    return []
 
 
 def _build(saved: SavedCatBoost, tests: dict[int, SplitTest], read: CatBoostFeatures) -> Trees:
