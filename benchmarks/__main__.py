@@ -16,6 +16,7 @@ JOBS = (
     "counters",
     "one_row",
     "shap",
+    "shap_peers",
     "permutation",
     "audit",
     "serving",

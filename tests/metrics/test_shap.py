@@ -252,3 +252,12 @@ def test_importance_by_class_is_the_mean_size_for_each_class(data, n_classes):
     found = treedump.class_importance(booster, "shap", data=rows)
     assert_allclose(found.T, np.broadcast_to(expected, (n_classes, 8)), atol=1e-5)
     assert found.attrs["unit"] == "log-odds"
+
+
+def test_a_few_rows_shared_out_by_trees_get_the_same_bits_as_among_many(monkeypatch):
+    monkeypatch.setattr("treedump.engine.shap._WORK_PER_GROUP", 1)
+    model, rows = example("credit-lightgbm.txt"), pd.read_csv(EXAMPLES / "credit.csv")
+    monkeypatch.setenv("TREEDUMP_THREADS", "1")
+    among_many = treedump.explain(model, rows).values
+    monkeypatch.setenv("TREEDUMP_THREADS", "3")
+    assert_array_equal(treedump.explain(model, rows[:5]).values, among_many[:5])

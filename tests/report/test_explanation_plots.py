@@ -52,8 +52,8 @@ def test_plots_have_units_and_labels_as_plain_text(model, kind, options, expecte
 def test_the_bars_of_a_waterfall_lead_from_the_base_value_to_the_score(model):
     found = treedump.explain(model, ROWS, output="score")
     bars = found.plot("waterfall", row=3).axes[0].patches
-    assert bars[0].get_x() == pytest.approx(found.base_values[1])
-    assert bars[-1].get_x() + bars[-1].get_width() == pytest.approx(model.predict(ROWS)[3, 1])
+    assert bars[0].get_xy()[0, 0] == pytest.approx(found.base_values[1])
+    assert bars[-1].get_xy()[2, 0] == pytest.approx(model.predict(ROWS)[3, 1])
 
 
 def test_wrong_arguments_are_refused(model):

@@ -26,7 +26,7 @@ from treedump.engine.packing import Packed, fill_keys, goes_right, single_node, 
 from treedump.engine.rows import Rows
 from treedump.engine.shap_plan import Plan, Rules, ShapStep, ShapSteps, quadrature_rules
 from treedump.engine.simd import WIDTH, aligned, load, spread, store
-from treedump.engine.threads import tracked_blocks
+from treedump.engine.threads import map_blocks, thread_count, tracked_blocks
 from treedump.errors import UnsupportedError
 from treedump.schema import Floats, Ints
 
@@ -34,6 +34,9 @@ LANES = 64
 """Rows that follow the steps together."""
 _WORK_PER_TASK = 2**23
 """Rows times steps times points in one call of the kernel: some milliseconds."""
+_WORK_PER_GROUP = 2**14
+"""Steps times points in a group of trees, at least: enough to be worth a thread."""
+_MOST_GROUPS = 32
 MOST_SCRATCH = 2**26
 """Numbers, for each thread."""
 
@@ -64,17 +67,38 @@ class CoverExplainer:
                 f"one path; for SHAP values the product may be {MOST_SCRATCH // LANES:,} at most."
             )
         self._rules = quadrature_rules(plan.steps)
-        work_per_row = int(plan.steps["n_points"].sum()) + 16 * len(plan.owners) + 1
-        self.task_rows = max(_WORK_PER_TASK // work_per_row // LANES, 1) * LANES
+        work = int(plan.steps["n_points"].sum())
+        self.task_rows = max(_WORK_PER_TASK // (work + 16 * len(plan.owners) + 1) // LANES, 1) * LANES
+        n_groups = min(work // (_WORK_PER_GROUP + 16 * len(plan.owners)), _MOST_GROUPS)
+        self._groups = plan.cuts(1 << max(n_groups.bit_length() - 1, 0))
 
     def write(self, rows: Rows, values: Floats, columns: Ints) -> None:
-        """Put each row's value for each total in `values[row, columns[total]]`."""
+        """Put each row's value for each total in `values[row, columns[total]]`.
+
+        Threads share out the rows or, if those are few, the groups of trees. Either way each group is summed
+        by itself and the groups in order, so the results are the same to the last bit.
+        """
 
         def write_block(start: int, stop: int) -> None:
-            results = (values[start:stop], columns)
-            _explain(*(self.arguments(rows[start:stop]) + results))
+            more = (self._groups, aligned(len(columns) * LANES), values[start:stop], columns)
+            _explain(*(self.arguments(rows[start:stop]) + more))
 
-        list(tracked_blocks(write_block, len(rows), self.task_rows, "Explaining"))
+        def of_group(group: int, _: int) -> Floats:
+            part = np.empty((len(rows), len(columns)))
+            more = (
+                self._groups[group : group + 2],
+                aligned(len(columns) * LANES),
+                part,
+                np.arange(len(columns)),
+            )
+            _explain(*(self.arguments(rows) + more))
+            return part
+
+        n_groups = len(self._groups) - 1
+        if n_groups > 1 and thread_count() > max(-(-len(rows) // self.task_rows), 1):
+            values[:, columns] = sum(map_blocks(of_group, n_groups, 1))
+        else:
+            list(tracked_blocks(write_block, len(rows), self.task_rows, "Explaining"))
 
     def arguments(self, rows: Rows) -> tuple[Any, ...]:
         """What a kernel takes first: the plan, the rows and new scratch space."""
@@ -106,6 +130,8 @@ def _explain(
     keys: Ints,
     arrays: tuple[Floats, ...],
     open_steps: Ints,
+    groups: Ints,
+    sums: Floats,
     values: Floats,
     columns: Ints,
 ) -> None:
@@ -113,9 +139,14 @@ def _explain(
     for start in range(0, len(matrix), LANES):
         count = min(LANES, len(matrix) - start)
         fill_keys(packed, matrix, positions, start, start + count, keys, LANES)
-        clear(scratch.sums)
-        _follow(packed, steps, total, rules, keys, scratch, open_steps, count)
-        hand_out(scratch.sums, count, values, start, columns)
+        clear(sums)
+        for group in range(len(groups) - 1):
+            first, last = groups[group], groups[group + 1]
+            clear(scratch.sums)
+            _follow(packed, steps[first:last], total[first:last], rules, keys, scratch, open_steps, count)
+            for at in range(0, len(sums), WIDTH):
+                store(sums, at, load(sums, at) + load(scratch.sums, at))
+        hand_out(sums, count, values, start, columns)
 
 
 @inlined

@@ -22,7 +22,7 @@ from treedump.engine.compiled import index, inlined, kernel
 from treedump.engine.packing import Packed, fill_keys, goes_right, single_node, slot_of
 from treedump.engine.rows import Rows
 from treedump.engine.shap import MOST_SCRATCH
-from treedump.engine.shap_leaves import COUNTED_PLAYERS, LIMB, Layout, LeafScratch, credit_leaf, leaf_scratch
+from treedump.engine.shap_leaves import LIMB, Layout, LeafScratch, credit_groups, leaf_scratch, weigh_leaves
 from treedump.engine.shap_plan import Partners, Plan, ShapStep, ShapSteps
 from treedump.engine.simd import WIDTH, aligned
 from treedump.engine.threads import tracked_blocks
@@ -32,6 +32,7 @@ from treedump.schema import Floats, Ints
 _STEPS_PER_TASK = 2048
 _ROWS_AT_ONCE = 2**12
 """Or as many as the background has, whose cost they then share."""
+_ROWS_IN_CACHE = 256
 _MOST_BACKGROUND_AT_ONCE = 2**16
 _NO_PARTNERS = Partners(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int32))
 
@@ -62,9 +63,8 @@ class BackgroundExplainer:
                 f"{int((MOST_SCRATCH // 16) ** 0.5):,} at most."
             )
         self._weights = _shapley_weights(n_players + 1)
-        roots = np.flatnonzero(plan.steps["seat"] == 0)
-        starts = roots[np.unique(roots // _STEPS_PER_TASK, return_index=True)[1]].tolist()
-        self._tasks = [_task(plan, *ends, with_pairs) for ends in pairwise([*starts, len(plan.steps)])]
+        cuts = plan.cuts(len(plan.steps) // _STEPS_PER_TASK).tolist()
+        self._tasks = [_task(plan, start, stop, with_pairs) for start, stop in pairwise(cuts)]
 
     def sums(self, rows: Rows, background: Rows) -> tuple[Floats, Floats]:
         """The values, of shape (totals, rows); and half of each pair's interaction, (pairs, rows)."""
@@ -92,7 +92,7 @@ class BackgroundExplainer:
             task = self._tasks[position]
             sums = np.zeros((len(task.totals), n_rows)), np.zeros((len(task.pairs), n_rows))
             words = aligned(2 * plan.depth * layout.n_limbs * layout.n_lanes, np.uint32)
-            scratch = leaf_scratch(layout, min(plan.most_players, COUNTED_PLAYERS), self._weights)[:]
+            scratch = leaf_scratch(layout, plan.most_players, self._weights)[:]
             followed = (task.steps, task.total, task.partners[:], np.empty(plan.depth, np.int64))
             _explain(packed[:], *followed, keys, layout[:], words, scratch, *sums)
             return sums
@@ -149,21 +149,28 @@ def _explain(
         depth, n_players = step["seat"] >> 1, step["n_above"] + (step["earlier"] == 0)
         _descend(packed, step, n_players, keys, layout, words)
         open_steps[depth] = position
-        for side in range(2):
-            value = step["right_value"] if side else step["left_value"]
-            if value != 0 and not np.isnan(value):
-                credit_leaf(value, n_players, words[(2 * depth + 2 + side) * per_seat :], layout, scratch)
-        if np.isnan(step["left_value"] - step["right_value"]):
-            continue
-        for above in range(depth, depth - 1 - step["n_closed"], -1):
-            closed = open_steps[above]
-            # Below a player's first split, its turn is its own. Afterwards the turn passes to another.
-            if steps[closed]["earlier"] == 0:
-                turn = steps[closed]["turn"]
-                _collect(scratch.credits, turn, layout, sums[total[closed]])
-                for other in range(turn if layout.n_lines > 1 else 0):
-                    pair = partners.pair[partners.offsets[closed] + other]
-                    _collect(scratch.credits, (turn + 1) * layout.line + other, layout, pair_sums[pair])
+        left, right = step["left_value"], step["right_value"]
+        # A branch that goes on has the value NaN, and a leaf of 0 gives nothing.
+        is_waiting = (abs(left) > 0 or abs(right) > 0) and weigh_leaves(
+            step, n_players, words[(2 * depth + 2) * per_seat :], layout, scratch
+        )
+        n_closed = 0 if np.isnan(left - right) else step["n_closed"] + 1
+        for first in range(0, layout.n_rows, _ROWS_IN_CACHE):
+            last = min(first + _ROWS_IN_CACHE, layout.n_rows)
+            if is_waiting:
+                credit_groups(first, last, n_players, layout, scratch)
+            for above in range(depth, depth - n_closed, -1):
+                closed = open_steps[above]
+                # Below a player's first split, its turn is its own. Afterwards the turn passes to another.
+                if steps[closed]["earlier"] == 0:
+                    turn = steps[closed]["turn"]
+                    _collect(scratch.credits, turn, first, last, layout, sums[total[closed]])
+                    for other in range(turn if layout.n_lines > 1 else 0):
+                        place, pair = (
+                            (turn + 1) * layout.line + other,
+                            partners.pair[partners.offsets[closed] + other],
+                        )
+                        _collect(scratch.credits, place, first, last, layout, pair_sums[pair])
 
 
 @inlined
@@ -184,9 +191,9 @@ def _descend(packed: Packed, step: ShapStep, n_players: int, keys: Ints, layout:
 
 
 @inlined
-def _collect(credits: Floats, place: int, layout: Layout, sums: Floats) -> None:
-    """Move what each row has gathered at one place of its entry into `sums`."""
-    for row in range(index(layout.n_rows)):
+def _collect(credits: Floats, place: int, first: int, last: int, layout: Layout, sums: Floats) -> None:
+    """Move what the rows `first:last` have gathered at one place of their entries into `sums`."""
+    for row in range(index(first), index(last)):
         at = row * index(layout.n_lines * layout.line) + index(place)
         sums[row] += credits[at]
         credits[at] = 0

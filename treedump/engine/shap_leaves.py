@@ -1,10 +1,11 @@
-"""What one leaf gives each row against a background. `shap_background.py` has the method and its terms."""
+"""What a split's leaves give each row. `shap_background.py` has the method and its terms."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from treedump.engine.compiled import index, inlined
+from treedump.engine.shap_plan import ShapStep
 from treedump.engine.simd import (
     MASK_BITS,
     WIDTH,
@@ -20,7 +21,7 @@ from treedump.engine.simd import (
 from treedump.schema import Floats, Ints
 
 LIMB = 32
-COUNTED_PLAYERS = 16
+_GROUPED_PLAYERS = 15
 """On a path with up to this many players, equal words are found in a table. On longer ones they are rare."""
 
 
@@ -35,15 +36,20 @@ class Layout(NamedTuple):
 
 
 class LeafScratch(NamedTuple):
+    """On a short path, a lane's *key* holds its words at both children, and equal keys make a *group*."""
+
     credits: Floats
     """An entry for each row: the sum of those that the leaves have given it."""
     entries: Floats
-    """One for each distinct word of the rows."""
-    entry_words: Ints
+    """One for each group of rows."""
+    group: Ints
+    """By lane."""
+    leaders: Ints
+    """The first lane of each group of the rows; and from `n_rows` on, of the background."""
     table: Ints
-    """By word: a count, or an entry's number from 1. It is all 0 between uses."""
+    """By key: its group, from 1. It is all 0 between uses."""
     others: Ints
-    """The background's distinct words, by limb."""
+    """The words of the background's groups at one leaf, by limb."""
     counts: Floats
     n_bits: Ints
     """For each of `others`, as is `counts`."""
@@ -52,16 +58,16 @@ class LeafScratch(NamedTuple):
     weights: Floats
 
 
-def leaf_scratch(layout: Layout, n_counted: int, weights: Floats) -> LeafScratch:
+def leaf_scratch(layout: Layout, most_players: int, weights: Floats) -> LeafScratch:
     n_others, size = layout.n_lanes - layout.n_rows + MASK_BITS, layout.n_lines * layout.line
-    n_entries = min(layout.n_rows, 2**n_counted) + 1
-    credits = aligned(layout.n_rows * size)
+    n_keys, credits = 2 << min(most_players, _GROUPED_PLAYERS), aligned(layout.n_rows * size)
     credits[:] = 0
     return LeafScratch(
         credits=credits,
-        entries=aligned(n_entries * size),
-        entry_words=np.empty(n_entries, np.uint32),
-        table=np.zeros(2**n_counted, np.uint32),
+        entries=aligned(min(layout.n_rows, n_keys) * size),
+        group=np.empty(layout.n_lanes, np.uint32),
+        leaders=np.empty(layout.n_lanes, np.uint32),
+        table=np.zeros(n_keys, np.uint32),
         others=aligned(layout.n_limbs * layout.n_lanes + MASK_BITS, np.uint32),
         counts=np.empty(n_others),
         n_bits=np.empty(n_others, np.uint32),
@@ -71,64 +77,96 @@ def leaf_scratch(layout: Layout, n_counted: int, weights: Floats) -> LeafScratch
 
 
 @inlined
-def credit_leaf(value: float, n_players: int, words: Ints, layout: Layout, scratch: LeafScratch) -> None:
-    """Add a leaf's entries to the rows' credits. `words` is by limb and lane."""
-    credits, entries, table = scratch.credits, scratch.entries, scratch.table
-    n_others, is_counted = _list_others(n_players, words, layout, scratch), n_players <= COUNTED_PLAYERS
-    size, n_entries = layout.n_lines * layout.line, 0
-    for row in range(layout.n_rows):
-        word = words[index(row)]
-        entry = table[word] if is_counted else 0
-        if entry == 0:
-            if is_counted:
-                scratch.entry_words[index(n_entries)] = word
-                table[word] = entry = n_entries = n_entries + 1
-            _work_out(entry * size, row, n_players, words, n_others, layout, scratch)
-        _add_line(credits, row * size, entries, entry * size, n_players, value)
-        if layout.n_lines > 1:
-            for turn in range(1, n_players):
-                at = (turn + 1) * layout.line
-                _add_line(credits, row * size + at, entries, entry * size + at, turn, value)
-    for entry in range(index(n_entries)):
-        table[scratch.entry_words[entry]] = 0
+def weigh_leaves(step: ShapStep, n_players: int, words: Ints, layout: Layout, scratch: LeafScratch) -> bool:
+    """Find what those children of a split that are leaves give. `words` is by side, limb and lane.
+
+    On a long path it goes straight to the credits. If the result is True, it waits for `credit_groups`.
+    """
+    n_rows, size, per_side = layout.n_rows, layout.n_lines * layout.line, layout.n_limbs * layout.n_lanes
+    n_groups, n_others, is_grouped = n_rows, layout.n_lanes - n_rows, n_players <= _GROUPED_PLAYERS
+    if is_grouped:
+        for lane in range(index(layout.n_lanes)):
+            right_bit = words[index(per_side) + lane] >> index(step["turn"]) & index(1)
+            scratch.group[lane] = words[lane] << index(1) | right_bit
+        n_groups = _find_groups(0, n_rows, scratch)
+        n_others = _find_groups(n_rows, layout.n_lanes, scratch)
+        for at in range(0, n_groups * size, WIDTH):
+            store(scratch.entries, at, spread(0.0))
+    for side in range(2):
+        value = step["right_value"] if side else step["left_value"]
+        if value == 0 or np.isnan(value):
+            continue
+        own, target = words[side * per_side :], scratch.entries if is_grouped else scratch.credits
+        _list_others(n_players, own, n_others, layout, scratch)
+        for at in range(n_groups):
+            row = scratch.leaders[index(at)] if is_grouped else at
+            _work_out(target, at * size, value, row, n_players, own, n_others, layout, scratch)
+    return is_grouped
 
 
 @inlined
-def _add_line(credits: Floats, at: int, entries: Floats, start: int, length: int, value: float) -> None:
-    store(credits, at, load(credits, at) + load(entries, start) * value)
-    for turn in range(WIDTH, length, WIDTH):
-        store(credits, at + turn, load(credits, at + turn) + load(entries, start + turn) * value)
+def credit_groups(first: int, last: int, n_players: int, layout: Layout, scratch: LeafScratch) -> None:
+    """Add to the credits of the rows `first:last` the entries of their groups."""
+    credits, entries, size = scratch.credits, scratch.entries, layout.n_lines * layout.line
+    for line in range(n_players + 1 if layout.n_lines > 1 else 1):
+        for at in range(line * layout.line, line * layout.line + (line - 1 if line else n_players), WIDTH):
+            for row in range(first, last):
+                entry = load(entries, scratch.group[index(row)] * size + at)
+                store(credits, row * size + at, load(credits, row * size + at) + entry)
 
 
 @inlined
-def _list_others(n_players: int, words: Ints, layout: Layout, scratch: LeafScratch) -> int:
-    """Fill in the background's words, with their counts and numbers of bits. Gives how many there are."""
-    others, table, counts, n_bits = scratch.others, scratch.table, scratch.counts, scratch.n_bits
-    n_others = layout.n_lanes - layout.n_rows
-    if n_players <= COUNTED_PLAYERS:
-        n_others = 0
-        for lane in range(index(layout.n_rows), index(layout.n_lanes)):
-            word = others[index(n_others)] = words[lane]
-            n_others += table[word] == 0
-            table[word] += 1
+def _find_groups(first: int, last: int, scratch: LeafScratch) -> int:
+    """Turn the keys of these lanes into groups, with their leaders. Gives how many there are."""
+    table, group, leaders, n_groups = scratch.table, scratch.group, scratch.leaders, 0
+    # The keys of the groups wait in `others`, which has no other use yet.
+    keys = scratch.others
+    for lane in range(index(first), index(last)):
+        key = group[lane]
+        if table[key] == 0:
+            keys[index(n_groups)], leaders[index(first + n_groups)] = key, lane
+            table[key] = n_groups = n_groups + 1
+        group[lane] = table[key] - 1
+    for at in range(index(n_groups)):
+        table[keys[at]] = 0
+    if first:
+        for lane in range(index(first), index(last)):
+            table[group[lane]] += 1
+        for at in range(index(n_groups)):
+            scratch.counts[at], table[at] = table[at], 0
+    return n_groups
+
+
+@inlined
+def _list_others(n_players: int, words: Ints, n_others: int, layout: Layout, scratch: LeafScratch) -> None:
+    """Fill in the background's words at a leaf, and their numbers of bits."""
+    others, n_bits = scratch.others, scratch.n_bits
+    if n_players <= _GROUPED_PLAYERS:
         for other in range(index(n_others)):
-            counts[other], n_bits[other] = table[others[other]], count_bits(others[other])
-            table[others[other]] = 0
-        return n_others
+            word = others[other] = words[scratch.leaders[index(layout.n_rows) + other]]
+            n_bits[other] = count_bits(word)
+        return
     for other in range(index(n_others)):
-        counts[other], n_bits[other] = 1, 0
+        scratch.counts[other], n_bits[other] = 1, 0
     for first in range(0, (n_players + LIMB - 1) // LIMB * layout.n_lanes, layout.n_lanes):
         for other in range(index(n_others)):
             word = others[index(first) + other] = words[index(first + layout.n_rows) + other]
             n_bits[other] += count_bits(word)
-    return n_others
 
 
 @inlined
 def _work_out(
-    start: int, row: int, n_players: int, words: Ints, n_others: int, layout: Layout, scratch: LeafScratch
+    target: Floats,
+    start: int,
+    value: float,
+    row: int,
+    n_players: int,
+    words: Ints,
+    n_others: int,
+    layout: Layout,
+    scratch: LeafScratch,
 ) -> None:
-    """Write the entry of a row's word for a leaf of value 1, at `start` in the entries."""
+    """Add the entry of a row's word, for a leaf of this value, to the one at `start` in the target."""
     masks, n_lanes, n_limbs = scratch.masks, layout.n_lanes, (n_players + LIMB - 1) // LIMB
     n_masks, n_broken = (n_others + MASK_BITS - 1) // MASK_BITS, 0
     for limb in range(n_limbs):
@@ -139,16 +177,18 @@ def _work_out(
             masks[index(block)] = mask & masks[index(block)] if limb else mask
     if n_others % MASK_BITS:
         masks[index(n_masks - 1)] &= (1 << n_others % MASK_BITS) - 1
-    _sum_line(start, n_players, -1, row, n_broken, words, n_masks, n_lanes, scratch)
+    _sum_line(target, start, value, n_players, -1, row, n_broken, words, n_masks, n_lanes, scratch)
     if layout.n_lines > 1:
         for turn in range(1, n_players):
             at = start + (turn + 1) * layout.line
-            _sum_line(at, turn, turn, row, n_broken, words, n_masks, n_lanes, scratch)
+            _sum_line(target, at, value, turn, turn, row, n_broken, words, n_masks, n_lanes, scratch)
 
 
 @inlined
 def _sum_line(
+    target: Floats,
     start: int,
+    value: float,
     length: int,
     partner: int,
     row: int,
@@ -158,16 +198,15 @@ def _sum_line(
     n_lanes: int,
     scratch: LeafScratch,
 ) -> None:
-    """Write the gains and losses of the first `length` players, or how a `partner`'s presence changes them.
+    """Add the gains and losses of the first `length` players, or how a `partner`'s presence changes them.
 
     If the row breaks the partner's conditions, its presence takes the leaf away. Otherwise it brings the
     leaf, for the background rows that break them. Either way the partner itself no longer counts.
     """
-    others, entries = scratch.others, scratch.entries
-    sign, needed, partner_limb = 1.0, 0, partner // LIMB * n_lanes
+    others, needed, partner_limb = scratch.others, 0, partner // LIMB * n_lanes
     if partner >= 0:
         if words[index(partner_limb + row)] >> partner % LIMB & 1:
-            sign, n_broken = -1.0, n_broken - 1
+            value, n_broken = -value, n_broken - 1
         else:
             needed = 1 << partner % LIMB
     for first in range(0, length, LIMB):
@@ -188,4 +227,5 @@ def _sum_line(
         word = words[index(limb + row)]
         for turn, gains in ((0, gains0), (8, gains1), (16, gains2), (24, gains3)):
             if first + turn < length:
-                store(entries, start + first + turn, add_where(gains, word >> turn, loss) * sign)
+                at = start + first + turn
+                store(target, at, load(target, at) + add_where(gains, word >> turn, loss) * value)

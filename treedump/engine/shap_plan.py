@@ -69,6 +69,13 @@ class Plan:
         self.depth = int(self.steps["seat"].max(initial=0)) // 2 + 2
         self.most_players = int(self.steps["n_above"].max(initial=0)) + 1
 
+    def cuts(self, n_groups: int) -> Ints:
+        """Where the steps part into at most this many groups of whole trees, with both ends."""
+        if n_groups <= 1:
+            return np.array([0, len(self.steps)])
+        starts = np.append(np.flatnonzero(self.steps["seat"] == 0), len(self.steps))
+        return np.unique(starts[starts.searchsorted(np.linspace(0, len(self.steps), n_groups + 1))])
+
     @property
     def partners(self) -> Partners:
         return self._paired[0]

@@ -43,6 +43,11 @@ class Dependence:
     sample: GivenSample | None = None
     """Some of the rows that were averaged over. None if the covers were."""
 
+    @property
+    def is_score_of_mean(self) -> bool:
+        """Whether `means` are the scores of mean raw outputs, which are not the mean scores."""
+        return self.sample is None and self.output == "score" and bool(curved_steps(self.model.outputs.steps))
+
     def columns(self, values: Floats | None = None) -> dict[str, Any]:
         """A table of the means; or of rows' own `values`, which have an axis of rows before the rest."""
         values = self.means[None] if values is None else values

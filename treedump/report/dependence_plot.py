@@ -49,20 +49,7 @@ class _Layout:
 def dependence_figure(found: Dependence, output: object = None, *, individual: bool = False) -> Chart:
     """`output` names the class or output. With `individual`, some rows' own curves lie behind their mean."""
     model, names = found.model, found.model.output_names(found.output)
-    if output is not None:
-        check_choice("an output of the model", str(output), names)
-        shown = [names.index(str(output))]
-    elif (
-        individual
-        or len(found.lines) > 1
-        or (
-            [len(labels) for labels in model.outputs.classes] == [2] == [len(model.outputs.score_names)]
-            and (found.output == "score" or not model.members)
-        )
-    ):
-        shown = [len(names) - 1]
-    else:
-        shown = sorted(np.argsort(-np.ptp(found.means, axis=0), kind="stable")[:_MOST_OUTPUTS].tolist())
+    shown = _shown_outputs(found, output, individual)
     layouts = [_layout(found, position, shown[0]) for position in range(len(found.lines))]
     unit = output_unit(model.trees, model.outputs, found.output)
     titles = [output_title(model.outputs, names[at]) for at in shown]
@@ -72,7 +59,7 @@ def dependence_figure(found: Dependence, output: object = None, *, individual: b
         else:
             _curves(figure, found, layouts[0], shown, titles, unit, individual)
         over = "the covers" if found.sample is None else counted(found.sample.n_given, "row")
-        is_of_mean = any(note.startswith("This is the score of") for note in found.notes)
+        is_of_mean = found.is_score_of_mean
         parts = [
             titles[0] if len(shown) == 1 else "",
             f"{'score of the ' if is_of_mean else ''}mean over {over}",
@@ -82,6 +69,18 @@ def dependence_figure(found: Dependence, output: object = None, *, individual: b
     return figure
 
 
+def _shown_outputs(found: Dependence, output: object, individual: bool) -> list[int]:
+    """The named output; else the last, if there is room for one or it mirrors the first; else the widest."""
+    model, names = found.model, found.model.output_names(found.output)
+    if output is not None:
+        check_choice("an output of the model", str(output), names)
+        return [names.index(str(output))]
+    is_mirrored = len(model.outputs.classes) == 1 and len(names) == 2 and names == model.outputs.score_names
+    if individual or len(found.lines) > 1 or is_mirrored:
+        return [len(names) - 1]
+    return sorted(np.argsort(-np.ptp(found.means, axis=0), kind="stable")[:_MOST_OUTPUTS].tolist())
+
+
 def _layout(found: Dependence, position: int, output: int) -> _Layout:
     lines = found.lines[position]
     name = clipped(found.model.features.name(lines.feature), NAME_WIDTH)
@@ -89,9 +88,8 @@ def _layout(found: Dependence, position: int, output: int) -> _Layout:
     is_number = (lines.high > -_FAR) & (lines.low < _FAR)
     numbers, others = np.flatnonzero(is_number), np.flatnonzero(np.isnan(lines.low))
     blank = others[np.isnan(lines.seen[others])][-1:]
-    if len(numbers) <= 1 and len(others) > len(blank) + (
-        len(numbers) and given is not None and given.dtype.kind != "O"
-    ):
+    categories = found.model.features.categories.get(lines.feature)
+    if categories is not None or not len(numbers) or len(others) > len(blank) + 1:
         return _label_layout(found, position, output, name, given)
     cuts = lines.high[numbers[:-1]] / 2 + lines.low[numbers[1:]] / 2
     if given is not None and given.dtype.kind != "O" and given.notna().any() and found.sample is not None:
@@ -164,7 +162,7 @@ def _curves(
     if individual and found.sample is not None:
         key = axes.legend(
             [means[0], marks],
-            ["mean", f"{counted(len(rows), 'row')} singly"],
+            ["mean", f"{counted(len(rows), 'row')}, each alone"],
             ncols=2,
             loc="lower right",
             bbox_to_anchor=(1, 0.98),
@@ -223,7 +221,7 @@ def _heat_map(figure: Chart, found: Dependence, layouts: list[_Layout], means: F
             one.axis.positions[drawn] + one.axis.step * random.uniform(-0.35, 0.35, len(drawn))
             for one in layouts
         )
-        axes.scatter(x, y, 4, INK, alpha=0.35, linewidths=0)
+        axes.scatter(x, y, 7, INK, alpha=0.6, linewidths=0.3, edgecolors="white")
     up.axis.mark(axes)
     axes.set_yticks(axes.get_xticks(), [text.get_text() for text in axes.get_xticklabels()])
     axes.tick_params(axis="x", labelrotation=0)

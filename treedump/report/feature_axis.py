@@ -12,7 +12,6 @@ from treedump.report.figures import GREY, plain_ticks, short_names
 from treedump.schema import Floats
 
 _MOST_LABELS = 15
-_MOST_WHOLE_VALUES = 25
 _FAR = 1.0
 """A value is left off the axis if it lies this many times the span of the middle 98% beyond that span."""
 
@@ -58,7 +57,7 @@ class FeatureAxis:
             (self.edges[1:] + self.edges[:-1]) / 2,
             np.diff(self.edges) * (0.8 if self.step else 1),
         )
-        bins = (self.edges.searchsorted(self.positions, "right") - 1).clip(0, len(centres) - 1)
+        bins = (self.edges.searchsorted(self.positions) - 1).clip(0, len(centres) - 1)
         if self.blank_at is not None:
             bins = np.where(self.positions == self.blank_at, len(centres), bins)
             centres, widths = np.append(centres, self.blank_at), np.append(widths, 0.04 * np.ptp(self.edges))
@@ -95,24 +94,25 @@ def label_axis(column: pd.Series, order: list[str] | None = None) -> FeatureAxis
 
 
 def number_axis(
-    numbers: Floats, *, with_blank: bool = False, n_bins: int = 40, include: float | None = None
+    numbers: Floats, *, with_blank: bool = False, n_bins: int = 40, cut: float | None = None
 ) -> FeatureAxis:
-    """The axis spans the numbers, but for any far outliers, and also the number to `include`."""
-    known = np.append(numbers[np.isfinite(numbers)], [] if include is None else [include]).astype(np.float64)
+    """The axis spans the numbers, but for any far outliers, and a `cut`, which no bin then straddles."""
+    known = np.append(numbers[np.isfinite(numbers)], [] if cut is None else [cut]).astype(np.float64)
     known = known if len(known) else np.zeros(1)
     low, high = np.quantile(known, [0.01, 0.99], method="nearest")
-    near = known[
-        (abs(known - known.clip(low, high)) <= _FAR * (high - low)) | (known == include) | (low == high)
-    ]
+    near = known[(abs(known - known.clip(low, high)) <= _FAR * (high - low)) | (known == cut) | (low == high)]
     low, high = float(near.min()), float(near.max())
     values = numbers[(numbers >= low) & (numbers <= high)]
     if (values % 1 == 0).all() and high - low < 2**40:
-        step = 1.0 if high - low <= _MOST_WHOLE_VALUES else 0.0
+        step = 1.0 if high - low <= n_bins else 0.0
         width = max(np.ceil((high - low) / n_bins), 1.0)
         edges = np.arange(np.floor(low) - 0.5, np.ceil(high) + width, width)
     else:
         step, pad = 0.0, 0.0 if high > low else abs(low) / 2 + 0.5
         edges = np.linspace(low - pad, high + pad, n_bins + 1)
+    if cut is not None and not step and cut not in edges:
+        width = edges[1] - edges[0]
+        edges = np.append(edges, edges[-1] + width) - (edges[0] - cut) % width
     has_blank = with_blank or bool(np.isnan(numbers).any())
     blank_at = float(edges[-1] + 0.09 * np.ptp(edges)) if has_blank else None
     positions = np.where((numbers >= low) & (numbers <= high), numbers, np.nan).astype(np.float64)

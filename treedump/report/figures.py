@@ -24,7 +24,7 @@ from treedump.schema import Outputs
 BLUE, RED, GREY, PALE, INK = "#2f74c0", "#d6334a", "#9aa3ad", "#e3e7eb", "#39424c"
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("value", [BLUE, "#8c4fb5", RED]).with_extremes(bad=GREY)
 CLASS_COLOURS = ("#2f74c0", "#e8882b", "#2e9c6a", "#c2497d", "#7a5cc4", "#2aa6b8", "#9a7b2d", "#5d6b7a")
-LABEL_COLOURS = ("#17866d", "#d9791a", "#a38c00", "#1797b5", "#8a5a3c")
+LABEL_COLOURS = ("#17866d", "#e07b12", "#1fa9cf", "#7a4a21", "#b39b00")
 """Apart from those of `LOW_TO_HIGH`, as labels have no order."""
 NAME_WIDTH = 36
 

@@ -57,7 +57,10 @@ def waterfall(found: Explanation, output: int, row: int, top: int) -> Chart:
     with new_figure(6, 1.3 + 0.33 * len(names), names) as figure:
         axes, heights = figure.subplots(), np.arange(1, len(moves) + 1)
         colours = [RED if move > 0 else BLUE if move < 0 else GREY for move in moves]
-        axes.barh(heights, moves, 0.62, stops[:-1], color=colours)
+        for height, start, stop, colour in zip(heights, stops[:-1], stops[1:], colours, strict=True):
+            neck = stop - np.clip(stop - start, -0.018 * span, 0.018 * span)
+            outline = height + 0.31 * np.array([-1, -1, 0, 1, 1])
+            axes.fill([start, neck, stop, neck, start], outline, color=colour, linewidth=0)
         axes.vlines(stops, np.arange(len(stops)), np.arange(len(stops)) + 1, GREY, linewidth=0.8, zorder=0.9)
         for height, move, end, colour in zip(
             heights, moves, np.maximum(stops[:-1], stops[1:]), colours, strict=True

@@ -1,26 +1,18 @@
 """One tree as a figure, with the distribution of the rows at each split and their classes at each leaf."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyBboxPatch, Patch, PathPatch
 from matplotlib.path import Path
 
 from treedump.arguments import check_count
 from treedump.data.dataset import Dataset
-from treedump.errors import DataError, UsageError
-from treedump.metrics.given_values import given_values
-from treedump.metrics.samples import rows_with_target, sampled_rows
+from treedump.errors import UsageError
 from treedump.model import Model
-from treedump.report.feature_axis import has_labels, label_axis, label_words, number_axis
 from treedump.report.figures import (
-    BLUE,
     CLASS_COLOURS,
     GREY,
     INK,
-    RED,
     Chart,
     add_title,
     new_figure,
@@ -29,28 +21,15 @@ from treedump.report.figures import (
 from treedump.report.labels import clipped
 from treedump.report.outline import locate_tree
 from treedump.report.terminal import number_text
-from treedump.schema import Floats, Ints
+from treedump.report.tree_rows import Flow, class_colour, draw_distribution, flow_of
+from treedump.schema import Floats
 from treedump.schema.describe import STAR, leaf_lines, split_text, takes_missing
-from treedump.text import counted
 
 DEPTH = 3
-_MOST_DEPTH, _MOST_ROWS, _MOST_DOTS = 6, 50_000, 400
-_COLUMN, _LEVEL, _HEADER = 1.2, 1.75, 0.75
+_MOST_DEPTH = 6
+_COLUMN, _LEVEL, _HEADER = 1.2, 1.75, 0.6
 """Inches: the width that a leaf takes, the height of a level, and that of the title."""
 _CHART = (1.9, 0.72)
-
-
-@dataclass(frozen=True, eq=False)
-class _Flow:
-    """Rows on their way down the tree."""
-
-    at: dict[int, Ints]
-    """By node, the rows that reach it."""
-    seen: dict[int, Floats]
-    given: pd.DataFrame
-    """Both have every row's value of each feature that is drawn."""
-    target: np.ndarray | None
-    about: str
 
 
 def tree_figure(model: Model, tree: int = 0, *, depth: int = DEPTH, data: Dataset | None = None) -> Chart:
@@ -65,17 +44,11 @@ def tree_figure(model: Model, tree: int = 0, *, depth: int = DEPTH, data: Datase
         raise UsageError(f"a picture has room for {_MOST_DEPTH} levels of splits, not {depth}.")
     title, member, tree = locate_tree(model, tree)
     trees, root = member.trees, int(member.trees.roots[tree])
-    places = _places(member, root, depth)
+    # Without rows, a split is only a line of text.
+    places, width, height = _layout(member, root, depth, _LEVEL if data else _LEVEL - _CHART[1])
     splits = [node for node in places if trees.left[node] in places]
-    flow = None if data is None else _flow(model, member, [root, *splits], data)
+    flow = None if data is None else flow_of(model, member, [root, *splits], data)
     classes = _classes(model if flow is not None and flow.target is not None else member, flow)
-    width = max(max(x for x, _ in places.values()) + 1.1, 6.5)
-    height = max(y for _, y in places.values()) + 1.55
-    if flow is None:  # A split is only a line of text then.
-        places = {node: (x, 0.55 * y + 0.1) for node, (x, y) in places.items()}
-        height = max(y for _, y in places.values()) + 1.55
-    shift = (width - min(x for x, _ in places.values()) - max(x for x, _ in places.values())) / 2
-    places = {node: (x + shift, y) for node, (x, y) in places.items()}
     with new_figure(width, height) as figure:
         figure.set_layout_engine("none")
         canvas = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
@@ -107,7 +80,7 @@ def tree_figure(model: Model, tree: int = 0, *, depth: int = DEPTH, data: Datase
                     chart = canvas.inset_axes(
                         (x - _CHART[0] / 2, y + 0.27, *_CHART), transform=canvas.transData
                     )
-                    _distribution(chart, member, node, flow, len(classes))
+                    draw_distribution(chart, member, node, flow, len(classes))
             else:
                 _leaf(
                     canvas,
@@ -120,7 +93,8 @@ def tree_figure(model: Model, tree: int = 0, *, depth: int = DEPTH, data: Datase
                 )
         if classes:
             marks = [
-                Patch(color=_colour(position)) for position in range(min(len(classes), len(CLASS_COLOURS)))
+                Patch(color=class_colour(position))
+                for position in range(min(len(classes), len(CLASS_COLOURS)))
             ]
             names = classes if len(marks) == len(classes) else [*classes[: len(marks) - 1], "other classes"]
             canvas.legend(marks, names, loc="upper right", handlelength=1)
@@ -139,47 +113,34 @@ def tree_figure(model: Model, tree: int = 0, *, depth: int = DEPTH, data: Datase
     return figure
 
 
-def _places(model: Model, root: int, depth: int) -> dict[int, tuple[float, float]]:
-    """The top middle of each drawn node, in inches from the top left. A parent comes before its children."""
-    trees, places, n_ends = model.trees, dict[int, tuple[float, float]](), 0.0
+def _layout(
+    model: Model, root: int, depth: int, level_height: float
+) -> tuple[dict[int, tuple[float, float]], float, float]:
+    """The top middle of each drawn node, parents first; and the figure's width and height, in inches."""
+    trees, columns, n_ends = model.trees, dict[int, float](), 0
 
-    def place(node: int) -> float:
+    def column_of(node: int) -> float:
         nonlocal n_ends
-        level = int(trees.depth[node])
-        places[node] = (0, 0)
-        if trees.left[node] < 0 or level == depth:
-            x, n_ends = _COLUMN * (n_ends + 0.9), n_ends + 1
+        columns[node] = n_ends
+        if trees.left[node] < 0 or trees.depth[node] == depth:
+            n_ends += 1
         else:
-            x = (place(int(trees.left[node])) + place(int(trees.right[node]))) / 2
-        places[node] = (x, _HEADER + _LEVEL * level - 0.15)
-        return x
+            columns[node] = (column_of(int(trees.left[node])) + column_of(int(trees.right[node]))) / 2
+        return columns[node]
 
-    place(root)
-    return places
-
-
-def _flow(whole: Model, member: Model, nodes: list[int], data: Dataset) -> _Flow:
-    """`nodes` has the root, and then the drawn splits, parents first."""
-    if data.target is None:
-        (rows, n_given), target = sampled_rows(whole, data, _MOST_ROWS), None
-    else:
-        rows, targets, n_given = rows_with_target(whole, data, _MOST_ROWS)
-        target = targets[:, 0]
-    if not n_given:
-        raise DataError("there are no rows to draw.")
-    trees, at = member.trees, dict[int, Ints]({nodes[0]: np.arange(len(rows))})
-    features = np.unique(trees.feature[nodes[1:]])
-    seen = {int(feature): rows.column(feature).astype(trees.precision) for feature in features}
-    for node in nodes[1:]:
-        goes_left = trees.goes_left(node, seen[int(trees.feature[node])][at[node]])
-        at[int(trees.left[node])], at[int(trees.right[node])] = at[node][goes_left], at[node][~goes_left]
-    about = (
-        counted(n_given, "row") if len(rows) == n_given else f"{len(rows):,} of {n_given:,} rows, at random"
-    )
-    return _Flow(at, seen, given_values(whole, [Dataset(rows)], features), target, about)
+    column_of(root)
+    width = max(_COLUMN * n_ends + 0.5, 6.5)
+    places = {
+        node: (
+            width / 2 + _COLUMN * (column - (n_ends - 1) / 2),
+            _HEADER + level_height * int(trees.depth[node]),
+        )
+        for node, column in columns.items()
+    }
+    return places, width, max(y for _, y in places.values()) + 1.1
 
 
-def _classes(model: Model, flow: _Flow | None) -> list[str]:
+def _classes(model: Model, flow: Flow | None) -> list[str]:
     """The names of the classes whose shares are known: from the rows' target, or else from the file."""
     is_known = (flow is not None and flow.target is not None) or (
         model.trees.class_shares is not None and len(model.outputs.classes) == 1
@@ -191,11 +152,7 @@ def _classes(model: Model, flow: _Flow | None) -> list[str]:
     )
 
 
-def _colour(position: int) -> str:
-    return CLASS_COLOURS[min(position, len(CLASS_COLOURS) - 1)]
-
-
-def _sizes(model: Model, nodes: list[int], flow: _Flow | None) -> tuple[dict[int, float], str]:
+def _sizes(model: Model, nodes: list[int], flow: Flow | None) -> tuple[dict[int, float], str]:
     """How much reaches each node, and a template to say so."""
     trees = model.trees
     if flow is not None:
@@ -207,7 +164,7 @@ def _sizes(model: Model, nodes: list[int], flow: _Flow | None) -> tuple[dict[int
     return dict.fromkeys(nodes, 0.0), ""
 
 
-def _shares(model: Model, node: int, flow: _Flow | None, n_classes: int) -> Floats | None:
+def _shares(model: Model, node: int, flow: Flow | None, n_classes: int) -> Floats | None:
     if n_classes and flow is not None and flow.target is not None:
         return np.bincount(flow.target[flow.at[node]], minlength=n_classes) / max(len(flow.at[node]), 1)
     return model.trees.class_shares[node] if n_classes and model.trees.class_shares is not None else None
@@ -235,64 +192,6 @@ def _edge(
     )
 
 
-def _distribution(axes: Axes, model: Model, node: int, flow: _Flow, n_classes: int) -> None:
-    """The node's rows along its feature: by class, against a numeric target, or simply counted."""
-    trees, rows, feature = model.trees, flow.at[node], int(model.trees.feature[node])
-    column, seen = flow.given[model.features.name(feature)].iloc[rows], flow.seen[feature][rows]
-    goes_left, threshold = trees.goes_left(node, seen), float(trees.threshold[node])
-    axes.set_yticks([])
-    axes.spines["left"].set_visible(False)
-    axes.tick_params(labelsize=6.5, length=2, pad=1)
-    if not len(rows):
-        axes.set_xticks([])
-        return
-    if has_labels(column) or np.isnan(threshold):
-        words = _label_words(model, feature, column, seen)
-        left, right = (words[side].value_counts().index[:3].tolist() for side in (goes_left, ~goes_left))
-        axis, cut = label_axis(words, list(dict.fromkeys([*left, *right]))), len(left) - 0.5
-        axis = replace(
-            axis, labels=[clipped(label, 30 // len(axis.labels or "-")) for label in axis.labels or ()]
-        )
-    else:
-        axis = number_axis(
-            seen.astype(np.float64), n_bins=24, include=threshold if abs(threshold) < 1e30 else None
-        )
-        cut = np.floor(threshold) + 0.5 if axis.step else threshold
-    if flow.target is not None and not n_classes:
-        target, jitter = flow.target[rows], axis.step * np.random.default_rng(0).uniform(-0.3, 0.3, len(rows))
-        step = -(-len(rows) // _MOST_DOTS)
-        axes.scatter((axis.positions + jitter)[::step], target[::step], 4, BLUE, alpha=0.35, linewidths=0)
-        for side, end in ((goes_left, axis.edges[0]), (~goes_left, axis.edges[-1])):
-            axes.plot(
-                [end, cut], [target[side].mean() if side.any() else np.nan] * 2, color=RED, linewidth=1.4
-            )
-        low, high = flow.target.min(), flow.target.max()
-        axes.set_yticks([low, high], [number_text(float(f"{end:.3g}")) for end in (low, high)])
-        axes.spines["left"].set_visible(True)
-    else:
-        centres, widths, bins = axis.bars()
-        below = np.zeros(len(centres))
-        groups = (
-            np.zeros(len(rows), int)
-            if flow.target is None
-            else flow.target[rows].clip(max=len(CLASS_COLOURS) - 1)
-        )
-        for group in np.unique(groups):
-            counts = np.bincount(bins[(groups == group) & (bins >= 0)], minlength=len(centres))
-            colour = GREY if flow.target is None else _colour(group)
-            axes.bar(centres, counts, widths, below, color=colour, edgecolor="white", linewidth=0.3)
-            below = below + counts
-    axes.axvline(cut, color=INK, linewidth=1, linestyle=(0, (3, 1.5)))
-    axis.mark(axes, most_ticks=4)
-
-
-def _label_words(model: Model, feature: int, column: pd.Series, seen: Floats) -> pd.Series:
-    categories = model.features.categories.get(feature)
-    if categories is None or not categories.hashed:
-        return label_words(column)
-    return pd.Series([categories.text(int(code)) if code >= 0 else "other" for code in seen], dtype=object)
-
-
 def _leaf(
     canvas: Axes,
     model: Model,
@@ -300,7 +199,7 @@ def _leaf(
     place: tuple[float, float],
     shares: Floats | None,
     size: str,
-    flow: _Flow | None,
+    flow: Flow | None,
 ) -> None:
     """A leaf, or a split below which the picture stops."""
     (x, y), trees, width = place, model.trees, _COLUMN - 0.14
@@ -318,7 +217,7 @@ def _leaf(
         )
     )
     if shares is not None and shares.any():
-        bar, colours = (width - 0.16) * shares, [_colour(position) for position in range(len(shares))]
+        bar, colours = (width - 0.16) * shares, [class_colour(position) for position in range(len(shares))]
         canvas.barh(y + 0.18, bar, 0.17, x - width / 2 + 0.08 + bar.cumsum() - bar, color=colours)
         labels = model.outputs.classes[0] if model.outputs.classes else range(len(shares))
         lines.insert(0, f"{shares.max():.0%} {clipped(f'class {labels[int(shares.argmax())]}', 12)}")
@@ -326,9 +225,9 @@ def _leaf(
         lines.insert(0, f"mean {number_text(float(flow.target[flow.at[node]].mean()))}")
     value = leaf_lines(trees, model.features, model.outputs, node, most=1) if is_leaf else []
     if not is_leaf:
-        lines.append("splits on…")
+        lines.append("more splits below")
     elif trees.width == 1:
-        lines.append(f"leaf {value[0]}" + (" + …" if len(value) > 1 else ""))
+        lines.append(f"value {value[0]}" + (" + …" if len(value) > 1 else ""))
     elif shares is None:
         lines.append(value[0])
     top = y + (0.59 if shares is not None and shares.any() else 0.46)

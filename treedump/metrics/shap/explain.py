@@ -50,7 +50,7 @@ class Explainer:
         raise UsageError(f"there is no row {position:,}; the last is {n_before - 1:,}.")
 
     def sample(self, rows: Dataset, size: int) -> tuple[Explanation, int]:
-        """Of at most `size` random rows, and fewer if the model is very wide; and how many rows there were."""
+        """Of at most `size` random rows, fewer if the model is very wide; and how many rows there were."""
         size = min(size, max(8 * _VALUES_AT_ONCE // self.job.values_per_row, _FEWEST_SAMPLED))
         sample = sample_with_values(self.job.model, rows, self.job.credit.reported, size)
         found = self._explanation(self.job.compute(sample.rows), [Dataset(sample.rows)])

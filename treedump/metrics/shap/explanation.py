@@ -144,11 +144,11 @@ class Explanation(display.Displayed):
             return chosen, len(chosen.output_names) - 1
         choices = dict.fromkeys([*self.output_names, *(outputs.score_names if has_scores else ())])
         check_choice("an output of the model", str(name), list(choices))
-        chosen = (
-            self
-            if str(name) in self.output_names and (is_plain or str(name) not in outputs.score_names)
-            else self.in_scores()
+        # A member's raw output may bear the name of a class. The class's score is meant then.
+        is_raw = str(name) in self.output_names and (
+            is_plain or not has_scores or str(name) not in outputs.score_names
         )
+        chosen = self if is_raw else self.in_scores()
         return chosen, chosen.output_names.index(str(name))
 
     def feature_position(self, feature: str | int) -> int:
