@@ -51,6 +51,18 @@ def test_predictions_of_a_dask_frame_are_lazy(cluster, loans):
             broken.compute()
 
 
+def test_explanations_of_partitions_are_those_of_the_whole_frame(cluster, loans):
+    loans = loans.set_axis(loans.index * 3)
+    frame, options = dd.from_pandas(loans, npartitions=3), {"output": "score", "interactions": True}
+    with Client(cluster):
+        found = treedump.explain(MODEL, frame, background=frame[frame.age > 60], **options)
+        curve = treedump.partial_dependence(MODEL, "age", data=frame)
+    expected = treedump.explain(MODEL, loans, background=loans[loans.age > 60], **options)
+    assert_allclose(found.interactions, expected.interactions, atol=1e-12)
+    assert found.reasons()["reason_1"].equals(expected.reasons()["reason_1"])
+    assert_allclose(curve["1"], treedump.partial_dependence(MODEL, "age", data=loans)["1"])
+
+
 @pytest.mark.parametrize("name", ["credit-lightgbm.txt", "credit.onnx"])
 def test_importances_reduce_across_partitions(cluster, loans, name):
     model, types = treedump.load(EXAMPLES / name), ["cover", "gain", "shap", "permutation"]

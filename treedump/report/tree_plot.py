@@ -8,6 +8,7 @@ from matplotlib.path import Path
 from treedump.arguments import check_count
 from treedump.data.dataset import Dataset
 from treedump.errors import UsageError
+from treedump.metrics.label_texts import with_label_texts
 from treedump.model import Model
 from treedump.report.figures import (
     CLASS_COLOURS,
@@ -42,6 +43,7 @@ def tree_figure(model: Model, tree: int = 0, *, depth: int = DEPTH, data: Datase
         )
     if depth > _MOST_DEPTH:
         raise UsageError(f"a picture has room for {_MOST_DEPTH} levels of splits, not {depth}.")
+    model = with_label_texts(model, data)
     title, member, tree = locate_tree(model, tree)
     trees, root = member.trees, int(member.trees.roots[tree])
     # Without rows, a split is only a line of text.

@@ -77,7 +77,7 @@ def draw_distribution(axes: Axes, model: Model, node: int, flow: Flow, n_classes
         axes.set_xticks([])
         return
     if has_labels(column) or np.isnan(threshold):
-        words = _label_words(model, feature, column, seen)
+        words = label_words(column)
         left, right = (words[side].value_counts().index[:3].tolist() for side in (goes_left, ~goes_left))
         axis, cut = label_axis(words, list(dict.fromkeys([*left, *right]))), len(left) - 0.5
         axis = replace(
@@ -114,10 +114,3 @@ def draw_distribution(axes: Axes, model: Model, node: int, flow: Flow, n_classes
             below = below + counts
     axes.axvline(cut, color=INK, linewidth=1, linestyle=(0, (3, 1.5)))
     axis.mark(axes, most_ticks=4)
-
-
-def _label_words(model: Model, feature: int, column: pd.Series, seen: Floats) -> pd.Series:
-    categories = model.features.categories.get(feature)
-    if categories is None or not categories.hashed:
-        return label_words(column)
-    return pd.Series([categories.text(int(code)) if code >= 0 else "other" for code in seen], dtype=object)
