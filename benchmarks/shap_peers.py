@@ -131,7 +131,7 @@ def pairs(shape, estimator, fresh, n_rows, threads):
 def run(threads):
     for shape in (DEPTH_6, FOREST):
         estimator = shape.fitted()
-        model, few = treedump.load(estimator), shape.data(2, 1)[0]
+        model, few = treedump.load(estimator), shape.data(100, 1)[0]
         treedump.explain(model, few, background=few)  # Loads the kernels.
         treedump.explain(model, few, interactions=True)
 
