@@ -108,3 +108,8 @@ def test_shap_gets_its_own_kind_of_explanation(model):
     assert_array_equal(theirs[:, COST].data, ROWS[COST])
     assert list(theirs.display_data[:, 0] == "b") == list(ROWS[TOWN] == "b")
     assert found.in_scores().to_shap()[:, :, "True"].shape == (200, 2)
+
+
+def test_features_that_are_blank_in_every_row_are_drawn(model):
+    found = treedump.explain(model, ROWS.assign(**{TOWN: None, COST: np.nan}))
+    assert all("missing" in words(found.plot(kind)) for kind in ("beeswarm", "waterfall", "dependence"))

@@ -152,7 +152,8 @@ def common_labels(column: pd.Series) -> dict[str, str]:
 def dot_colours(column: pd.Series) -> Floats:
     """Numbers by their rank, which no outlier can wash out; common labels by name; the rest grey."""
     if has_labels(column):
-        return to_rgba_array(label_words(column).map(common_labels(column)).fillna(GREY).tolist())
+        colours = common_labels(column)
+        return to_rgba_array([colours.get(label, GREY) for label in label_words(column)])
     ranks = column.rank().to_numpy(np.float64, na_value=np.nan)
     low, high = np.nanmin(ranks, initial=np.inf), np.nanmax(ranks, initial=-np.inf)
     return np.asarray(LOW_TO_HIGH((ranks - low) / (high - low) if high > low else 0 * ranks + 0.5))

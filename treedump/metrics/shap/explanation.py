@@ -20,6 +20,7 @@ from treedump.metrics.shap.rescaling import rescaled, rescaling_notes
 from treedump.model import Model
 from treedump.schema import Floats, Ints
 from treedump.schema.describe import output_unit
+from treedump.text import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -54,10 +55,8 @@ class Explanation(display.Displayed):
     """`data`, where the batches no longer have the caller's own values."""
 
     def __repr__(self) -> str:
-        n_rows, n_features, n_outputs = self.values.shape
-        return (
-            f"<Explanation in {self.unit}: {n_rows:,} rows, {n_features:,} features, {n_outputs:,} outputs>"
-        )
+        sizes = ", ".join(map(counted, self.values.shape, ("row", "feature", "output")))
+        return f"<Explanation in {self.unit}: {sizes}>"
 
     @cached_property
     def unit(self) -> str:
