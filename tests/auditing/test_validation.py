@@ -143,6 +143,13 @@ def test_a_mistake_in_the_policy_is_refused(policy, words):
         audited(**policy)
 
 
+def test_bad_rows_are_refused_by_name():
+    with pytest.raises(treedump.DataError, match="the baseline: the rows lack the column 'debt'"):
+        audited(baseline=ROWS.drop(columns="debt"))
+    with pytest.raises(treedump.DataError, match="'sex' holds lists"):
+        audited(PEOPLE.assign(sex=[[1]] * len(ROWS)), protected=["sex"])
+
+
 def test_groups_agree_with_fairlearn():
     table = audited(threshold=0.3, protected=["sex", "district"], bands={"age": [25, 60]}).groups
     bands = pd.cut(

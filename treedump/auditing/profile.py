@@ -151,7 +151,11 @@ def profile_rows(subject: Subject, data: Dataset, baseline: Dataset | None = Non
     # Where columns are matched by position, the baseline may have the target too.
     baseline = replace(baseline, kept=tuple(data.target_names))
     bare_plan = replace(plan, reference=None, forbidden=(), protected=())
-    return replace(profile, baseline=_profile(subject, bare_plan, baseline))
+    try:
+        return replace(profile, baseline=_profile(subject, bare_plan, baseline))
+    except DataError as error:
+        error.cite("the baseline")
+        raise
 
 
 def _profile(subject: Subject, plan: CountingPlan, data: Dataset) -> Profile:

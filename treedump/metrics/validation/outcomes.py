@@ -14,6 +14,7 @@ from treedump.data.origin import located
 from treedump.data.sample import Reservoir
 from treedump.data.targets import read_target
 from treedump.engine.rows import Rows
+from treedump.errors import DataError
 from treedump.metrics.samples import given_target
 from treedump.model import Model
 from treedump.schema import Features, Floats
@@ -58,9 +59,12 @@ def named_columns(
     """The names that a `tabled` batch has a column for, be it a feature or not, and those columns."""
     columns = {name: column for name in names if (column := _column(batch, features, name)) is not None}
     values = np.empty((n_rows, len(columns)), dtype=object)
-    for position, column in enumerate(columns.values()):
+    for position, (name, column) in enumerate(columns.items()):
         # Equal values share one object, or a million rows would hold a million strings.
-        codes, distinct = pd.factorize(column)
+        try:
+            codes, distinct = pd.factorize(column)
+        except TypeError:
+            raise DataError(f"column {name!r} holds lists or records, not labels.") from None
         values[:, position] = np.array([*distinct.tolist(), None], dtype=object)[codes]
     return tuple(columns), values
 
