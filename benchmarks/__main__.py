@@ -18,7 +18,7 @@ JOBS = (
     "shap",
     "shap_peers",
     "permutation",
-    "audit",
+    "audit", "exact",
     "serving",
 )
 

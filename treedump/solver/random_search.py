@@ -15,6 +15,7 @@ ROUNDS = 14
 TRIES = 48
 """The changes that each climber tries in a round."""
 _MERGES = (2, 3, 5, 8)
+_FEWEST_ROUNDS, _SLOTS_TIMES_ROUNDS = 3, 30_000
 _CLIMBERS = 32
 _MOST_RESTARTS = 4
 _MOST_ROWS = 4096
@@ -83,8 +84,13 @@ def improved(grid: Grid, row: Ints, value: Callable[[Ints], Floats], seed: int) 
         rows[np.arange(len(rows)), slots] = random.integers(grid.n_cells[slots])
 
     starts = np.stack([np.tile(row, (TRIES, 1)), grid.random_rows(random, TRIES)])
-    rows, merits = climb(starts, change, lambda rows, _: value(rows), ROUNDS if len(grid) else 0)
+    rows, merits = climb(starts, change, lambda rows, _: value(rows), _rounds(grid) if len(grid) else 0)
     return np.asarray(rows[merits.argmax()])
+
+
+def _rounds(grid: Grid) -> int:
+    """Fewer for thousands of features, where copying rows is most of the work."""
+    return min(ROUNDS, max(_SLOTS_TIMES_ROUNDS // len(grid), _FEWEST_ROUNDS))
 
 
 def _leaves_below(trees: Trees, nodes: Ints, random: np.random.Generator) -> Ints:
@@ -122,7 +128,9 @@ def extreme_rows(boxes: NodeBoxes, score: Callable[[Floats], Floats]) -> Ints:
     def judge(rows: Ints, climbers: Ints) -> Floats:
         return np.asarray(score(grid.raw(rows)) * (2 * climbers - 1))
 
-    return climb(grid.random_rows(random, 2 * TRIES).reshape(2, TRIES, -1), change, judge, 2 * ROUNDS)[0]
+    return climb(grid.random_rows(random, 2 * TRIES).reshape(2, TRIES, -1), change, judge, 2 * _rounds(grid))[
+        0
+    ]
 
 
 def largest_moves(
@@ -174,6 +182,6 @@ def largest_moves(
         with np.errstate(invalid="ignore"):
             return merit(raw[::2], raw[1::2])
 
-    best, merits = climb(starts.reshape(len(slots), -1, len(grid) + 2), change, judge, ROUNDS)
+    best, merits = climb(starts.reshape(len(slots), -1, len(grid) + 2), change, judge, _rounds(grid))
     winners = np.arange(0, len(slots), n_restarts) + merits.reshape(-1, n_restarts).argmax(axis=1)
     return pairs_of(best[winners], winners), merits[winners]

@@ -20,11 +20,10 @@ N_FINDINGS = 5
 _CLIMBING_WORK = 4e8
 """Steps through trees that hill climbing may take: a second or two."""
 _FEWEST_CLIMBED = 20
-_SEARCH_WORK = 7e6
-"""For the exact search: under a tenth of a second, so that an audit stays quick. `bounds` goes further."""
-_SMALL_MODEL = 8000
-"""Up to this many nodes, the exact search is likely to finish, so it goes before hill climbing."""
-_MOST_NODES = 100_000
+_FEW_FEATURES, _FEW_NODES, _WORK_TO_FINISH = 9, 10_000, 4e7
+"""In a model so small, a third of a second of exact search is likely to prove every figure."""
+_LEAST_WORK, _WORK_PER_NODE, _MOST_NODES = 1.2e6, 40, 30_000
+"""In a larger one it gets less time than hill climbing takes, so that an audit stays quick."""
 
 
 def sensitivity(subject: Subject, profile: Profile | None) -> Iterator[Result]:
@@ -36,7 +35,7 @@ def sensitivity(subject: Subject, profile: Profile | None) -> Iterator[Result]:
         yield Finding(check="sensitivity", severity="warning", certainty="proved", message=message)
         return
     moves, real = Moves(subject), RealRows.of(profile)
-    yield _range_finding(subject, real, moves.can_search and subject.model.trees.n_nodes <= _MOST_NODES)
+    yield _range_finding(subject, real, _search_work(moves) / 4)
     found = _largest_moves(moves)
     for slot, move in found.items():
         yield Sensitivity(feature=subject.name(slot), bound=_finite(move.bound), found=move.found)
@@ -57,35 +56,40 @@ def _finite(bound: float) -> float | None:
     return float(bound) if np.isfinite(bound) else None
 
 
+def _search_work(moves: Moves) -> float:
+    n_nodes = moves.subject.model.trees.n_nodes
+    if not moves.can_search or n_nodes > _MOST_NODES or len(moves.subject.grid) > _MOST_NODES / 100:
+        return 0
+    is_small = n_nodes <= _FEW_NODES and len(moves.by_reach) <= _FEW_FEATURES
+    return _WORK_TO_FINISH if is_small else _LEAST_WORK + _WORK_PER_NODE * n_nodes
+
+
 def _largest_moves(moves: Moves) -> dict[int, Move]:
     """By slot, the largest first, for as many of the features as there is time for."""
-    trees, budget, found = moves.subject.model.trees, Budget(work=_SEARCH_WORK), dict[int, Move]()
+    trees, budget, found = moves.subject.model.trees, Budget(work=_search_work(moves)), dict[int, Move]()
     per_row = len(trees) * (trees.depth[trees.leaves].mean() + trees.width) + 5 * len(moves.subject.grid)
     slots = moves.by_reach[
         : max(int(_CLIMBING_WORK / (2 * TRIES * ROUNDS * per_row)), _FEWEST_CLIMBED)
     ].tolist()
-
-    def search(slots: list[int]) -> None:
-        for slot in slots if moves.can_search and trees.n_nodes <= _MOST_NODES else ():
-            if not budget.is_spent and not (slot in found and found[slot].is_proved):
-                found[slot] = moves.searched(slot, budget.share(0.5), found.get(slot))
-
-    if trees.n_nodes <= _SMALL_MODEL and len(slots) <= _FEWEST_CLIMBED:
-        search(slots)
+    if is_small := budget.work == _WORK_TO_FINISH:
+        for n_left, slot in reversed(list(enumerate(slots, start=1))):
+            found[slot] = moves.searched(slot, budget.share(min(2 / n_left, 1)))
     if unproved := [slot for slot in slots if slot not in found or not found[slot].is_proved]:
         for slot, move in zip(unproved, moves.climbed(np.array(unproved)), strict=True):
             known = found.get(slot, move)
             best = max(move, known, key=lambda one: one.found)
             found[slot] = Move(best.found, max(known.bound, best.found), best.pair)
-        search(sorted(unproved, key=lambda slot: -found[slot].found))
+        for slot in sorted(unproved, key=lambda slot: -found[slot].found):
+            if not (is_small or budget.is_spent or found[slot].is_proved):
+                found[slot] = moves.searched(slot, budget, found[slot])
     return dict(sorted(found.items(), key=lambda item: -item[1].found))
 
 
-def _range_finding(subject: Subject, real: RealRows | None, can_search: bool) -> Finding:
+def _range_finding(subject: Subject, real: RealRows | None, work: float) -> Finding:
     grid, score, ends = subject.grid, subject.scores[-1], raw_range(subject.model)
-    if can_search:
+    if work:
         trees = cell_trees(grid, [subject.boxes.left_cells])
-        low, high = (highest(grid, trees, one, Budget(work=_SEARCH_WORK / 4)) for one in (-score, score))
+        low, high = (highest(grid, trees, one, Budget(work=work)) for one in (-score, score))
         cells, least, most = np.array([low.row, high.row]), -low.bound, high.bound
     else:
         cells, least, most = (
