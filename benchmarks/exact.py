@@ -151,7 +151,7 @@ def run(threads):
         options = {"n_estimators": n_trees, "max_depth": 4, "learning_rate": 10 / n_trees}
         booster = trained(
             f"exact-{data}-{n_trees}", lambda: xgboost.XGBClassifier(**options).fit(rows, target)
-        )  # noqa: B023
+        )
         model, name = treedump.load(booster), f"{data}, {rows.shape[1]} features, {n_trees} trees"
         if features:
             yield from bounds(name, model, features)

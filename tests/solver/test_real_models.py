@@ -13,8 +13,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler
 
 import treedump
+from tests.support.made import named
 from tests.support.sketches import Split, sketch
 from tests.support.statistics import EXAMPLES
+from treedump.data.cityhash import category_hash
+from treedump.schema import Categories
 from treedump.solver import search
 
 LOANS = pd.read_csv(EXAMPLES / "credit.csv").dropna()
@@ -86,6 +89,16 @@ def test_advice_can_be_followed():
     assert ((new["income"] % 500 == 0) | (new["income"] == given["income"])).all()
     assert new["debt_ratio"].equals(new["debt_ratio"].round(2))
     assert all(new[name].between(rows[name].min(), rows[name].max()).all() for name in NUMBERS)
+
+
+def test_rows_never_need_a_label_that_is_known_only_by_its_hash():
+    features = named("colour", categories={0: Categories(labels=(category_hash("teal"),), hashed=True)})
+    model = sketch([Split(0, frozenset([0]), 5.0, 1.0)], features)
+    high = treedump.score_range(model).high
+    assert (model.predict(high.rows)[0, 0], high.found, high.proved) == (1, 1, False)
+    assert high.bound == pytest.approx(5, abs=1e-4)
+    high = treedump.score_range(model, within={"colour": ["teal", "red"]}).high
+    assert (high.rows, high.found, high.proved) == ([{"colour": "teal"}], 5, True)
 
 
 THREE_WAYS = sketch([Split(0, 1.5, 0.0, 1.0), Split(1, 2.5, 0.0, 0.5), Split(2, 3.5, 0.0, 0.5)])

@@ -1,18 +1,23 @@
 """The answers of `score_range` and `largest_move`, in the caller's terms."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from treedump.arguments import check_choice, feature_position, suggestion
 from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.schema import Ints, Label
 from treedump.solver.cell_trees import cell_trees
-from treedump.solver.extremes import MEETS, highest, largest_change
+from treedump.solver.extremes import MEETS, Optimum, highest, largest_change
 from treedump.solver.scores import Score, score_of
 from treedump.solver.search import Budget
 from treedump.solver.two_sides import loose_moves, move_sides
+from treedump.space.axes import Hash
 from treedump.space.examples import example_rows, filler_row
 from treedump.space.grid import Grid
 from treedump.space.within import Within, grid_within, limits_of
@@ -65,22 +70,44 @@ def chosen_score(model: Model, output: str, label: Label | None) -> Score:
 
 
 def find_score_range(score: Score, within: Within | None, seconds: float) -> ScoreRange:
-    budget, grid = budget_of(seconds), grid_within(score.model, limits_of(score.model, within))
-    trees = cell_trees(grid)
-    low, high = highest(grid, trees, -score, budget.share(0.5)), highest(grid, trees, score, budget)
-    return ScoreRange(
-        Extreme.of(-low.found, -low.bound, _spelled(grid, low.row[None])),
-        Extreme.of(high.found, high.bound, _spelled(grid, high.row[None])),
+    budget, whole = budget_of(seconds), grid_within(score.model, limits_of(score.model, within))
+
+    def top(signed: Score, grid: Grid, budget: Budget) -> Optimum:
+        best = highest(grid, cell_trees(grid), signed, budget)
+        return replace(best, row=best.row[None])
+
+    low, high = (
+        _answer(whole, partial(top, -score), budget.share(0.5)),
+        _answer(whole, partial(top, score), budget),
     )
+    return ScoreRange(Extreme.of(-low.found, -low.bound, low.rows), high)
 
 
 def find_largest_move(score: Score, feature: str | int, within: Within | None, seconds: float) -> Extreme:
     model, budget = score.model, budget_of(seconds)
     position = feature_position(feature, model.feature_names, model.provenance.source)
-    grid = grid_within(model, limits_of(model, within), also=[position])
-    sides = move_sides(grid, slot := int(grid.features().searchsorted(position)))
-    move = largest_change(sides, [score], loose_moves(grid)[slot], budget)
-    return Extreme.of(move.found, move.bound, _spelled(grid, sides.pair(move.row)))
+
+    def move(grid: Grid, budget: Budget) -> Optimum:
+        sides = move_sides(grid, slot := int(grid.features().searchsorted(position)))
+        best = largest_change(sides, [score], loose_moves(grid)[slot], budget)
+        return replace(best, row=sides.pair(best.row))
+
+    return _answer(grid_within(model, limits_of(model, within), also=[position]), move, budget)
+
+
+def _answer(grid: Grid, solve: Callable[[Grid, Budget], Optimum], budget: Budget) -> Extreme:
+    """A label of which the file keeps only the hash counts for the bound, but no row could show it."""
+    is_hash = [np.array([isinstance(label, Hash) for label in axis.labels or ()]) for axis in grid.axes]
+    has_hashes = any(flags.any() for flags in is_hash)
+    best = solve(grid, budget.share(0.5) if has_hashes else budget)
+    if has_hashes:
+        axes = (
+            axis.keeping(~flags) if flags.any() else axis
+            for axis, flags in zip(grid.axes, is_hash, strict=True)
+        )
+        shown = solve(grid := Grid(grid.models, axes), budget)
+        best = replace(shown, bound=max(best.bound, shown.found))
+    return Extreme.of(best.found, best.bound, _spelled(grid, best.row))
 
 
 def _spelled(grid: Grid, cells: Ints) -> list[dict[str, Any]]:

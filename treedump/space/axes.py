@@ -13,7 +13,7 @@ from treedump.data.labels import label_codes, labels_for
 from treedump.data.origin import Origin
 from treedump.errors import DataError
 from treedump.model import Model
-from treedump.schema import UNSEEN, Categories, Flags, Floats, Ints
+from treedump.schema import UNLISTED, UNSEEN, Categories, Flags, Floats, Ints
 from treedump.schema.thresholds import Inputs, cast, step, widen
 from treedump.space.numbers import readable, representatives
 
@@ -324,7 +324,8 @@ def _codes(values: Any, reading: Reading) -> Floats:
     def code_of(value: Any) -> float:
         """Another model's label may be one of this model's in another spelling, such as "1" for 1."""
         if categories.hashed:
-            return known.get(Hash(category_hash(str(value))), UNSEEN)
+            hashed = value if isinstance(value, Hash) else Hash(category_hash(str(value)))
+            return known.get(hashed, UNLISTED - hashed.value if categories.keeps_hash else UNSEEN)
         try:
             label = np.array([str(value) if isinstance(value, Hash) else value], dtype=object)
             return float(np.nan_to_num(label_codes(label, categories, "", Origin())[0], nan=UNSEEN))

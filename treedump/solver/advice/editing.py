@@ -44,6 +44,9 @@ class Editable:
         """
         column = rows.iloc[:, self.columns[feature]]
         values, kind = column.to_numpy(object, copy=True), column.dtype
+        if values.size and all(isinstance(one, int | np.integer) for one in values):
+            # CatBoost's labels are all text, but a column may hold them as whole numbers.
+            new = [int(one) if isinstance(one, str) and one.lstrip("-").isdecimal() else one for one in new]
         old, values[which] = values[which].tolist(), new
         if isinstance(kind, pd.CategoricalDtype):
             kind = column.cat.add_categories(
@@ -51,7 +54,8 @@ class Editable:
             ).dtype
         edited = pd.Series(values, index=rows.index).infer_objects()
         plain: Any = getattr(kind, "numpy_dtype", kind)
-        if kind.kind not in "biuf" or (np.array(new).astype(plain) == new).all():
+        is_number = not any(isinstance(one, str) for one in new)
+        if kind.kind not in "biuf" or (is_number and (np.array(new).astype(plain) == new).all()):
             edited = edited.astype(kind)
         rows.isetitem(self.columns[feature], edited.array)
         return list(zip(old, edited.iloc[which].tolist(), strict=True))
