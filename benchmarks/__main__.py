@@ -18,7 +18,8 @@ JOBS = (
     "shap",
     "shap_peers",
     "permutation",
-    "audit", "exact",
+    "audit",
+    "exact",
     "serving",
 )
 

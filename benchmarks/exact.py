@@ -5,6 +5,7 @@ A peer that has not proved its answer within `PATIENCE` seconds is stopped, and 
 """
 
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -148,10 +149,8 @@ def run(threads):
     )
     for data, load, n_trees, features in cases:
         rows, target = load()
-        options = {"n_estimators": n_trees, "max_depth": 4, "learning_rate": 10 / n_trees}
-        booster = trained(
-            f"exact-{data}-{n_trees}", lambda: xgboost.XGBClassifier(**options).fit(rows, target)
-        )
+        estimator = xgboost.XGBClassifier(n_estimators=n_trees, max_depth=4, learning_rate=10 / n_trees)
+        booster = trained(f"exact-{data}-{n_trees}", partial(estimator.fit, rows, target))
         model, name = treedump.load(booster), f"{data}, {rows.shape[1]} features, {n_trees} trees"
         if features:
             yield from bounds(name, model, features)

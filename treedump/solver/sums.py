@@ -16,7 +16,8 @@ from treedump.schema.node_values import tree_scales
 from treedump.solver.cell_trees import CellTrees
 from treedump.solver.focus import focus_for
 from treedump.solver.leaf_table import LeafTable, Terms, leaf_table
-from treedump.solver.tolls import Cut, leaves_at, ledger_for, tighten
+from treedump.solver.reaching import leaves_at
+from treedump.solver.tolls import Cut, ledger_for, tighten
 from treedump.space.grid import Grid
 
 _WORK_AT_ONCE = 30_000_000

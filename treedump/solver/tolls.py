@@ -39,6 +39,7 @@ from treedump.solver.focus import (
     spread_over_pieces,
 )
 from treedump.solver.leaf_table import LeafTable
+from treedump.solver.reaching import sum_at
 
 _TINY = 1e-9
 
@@ -136,7 +137,7 @@ def tighten(
     if bound > floor:
         _move_into(focus, box, peak)
         n_live = _drop_hopeless_leaves(focus, ledger, bound - floor)
-        reached = _sum_at(table, values, focus.live[:n_live], peak)
+        reached = sum_at(table, values, focus.live[:n_live], peak)
     return bound, reached, focus.live[:n_live].copy(), cut[:], work
 
 
@@ -341,41 +342,6 @@ def _move_into(focus: Focus, box: Flags, row: Ints) -> None:
         if not box[first + row[slot]]:
             start, stop = ranks_of(focus, slot)
             row[slot] = focus.cell[min(max(focus.rank[first + row[slot]], start), stop - 1)] - first
-
-
-@kernel
-def leaves_at(parts: Any, row: Ints) -> Ints:
-    """The leaf that a row of cells reaches in each tree."""
-    table = LeafTable(*parts)
-    leaves = table.tree_offsets[:-1].copy()
-    for tree in range(len(leaves)):
-        while leaves[tree] + 1 < table.tree_offsets[tree + 1] and not _reaches(table, leaves[tree], row):
-            leaves[tree] += 1
-    return leaves
-
-
-@inlined
-def _sum_at(table: LeafTable, values: Floats, leaves: Ints, row: Ints) -> float:
-    """Minus infinity if the row needs other leaves than these."""
-    total, tree = 0.0, 0
-    for leaf in leaves:
-        if table.tree_offsets[tree] <= leaf < table.tree_offsets[tree + 1] and _reaches(table, leaf, row):
-            total, tree = total + values[leaf], tree + 1
-            if tree + 1 == len(table.tree_offsets):
-                break
-    return total if tree + 1 == len(table.tree_offsets) else -np.inf
-
-
-@inlined
-def _reaches(table: LeafTable, leaf: int, row: Ints) -> bool:
-    for use in range(table.leaf_offsets[leaf], table.leaf_offsets[leaf + 1]):
-        condition, n_passed = table.conditions[use], 0
-        cell = row[table.edge_slot[table.condition_edge[condition]]]
-        for at in range(table.condition_offsets[condition], table.condition_offsets[condition + 1]):
-            n_passed += table.borders[table.runs[at]] <= cell
-        if n_passed % 2 == 0:
-            return False
-    return True
 
 
 @inlined

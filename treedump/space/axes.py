@@ -13,7 +13,8 @@ from treedump.data.labels import label_codes, labels_for
 from treedump.data.origin import Origin
 from treedump.errors import DataError
 from treedump.model import Model
-from treedump.schema import UNLISTED, UNSEEN, Categories, Flags, Floats, Ints
+from treedump.schema import UNSEEN, Categories, Flags, Floats, Ints
+from treedump.schema.features import UNLISTED
 from treedump.schema.thresholds import Inputs, cast, step, widen
 from treedump.space.numbers import readable, representatives
 

@@ -16,6 +16,7 @@ from treedump.data.sample import Reservoir, merged
 from treedump.errors import DataError
 from treedump.model import Model
 from treedump.schema import Floats, Ints
+from treedump.space.axes import is_text
 
 _MOST_VALUES = 20_000_000
 
@@ -83,7 +84,7 @@ def editable(model: Model, batch: Dataset) -> Editable:
         model = replace(model, features=replace(features, categories=categories, unplaced_labels=()))
     names = {feature: table.rows.columns[position] for feature, position in columns.items()}
     for feature, name in names.items():  # A label such as "007" must not become a number.
-        if any(isinstance(label, str) for label in model.features.labels(feature) or ()):
+        if is_text(model.features.categories.get(feature)):
             frame[name] = table.rows[name]
     return Editable(
         model, table, frame, {feature: list(frame.columns).index(name) for feature, name in names.items()}
