@@ -106,9 +106,16 @@ class Model(Displayed):
                 return blocker
         return None
 
-    def noting(self, note: str) -> Model:
-        """This model, with one more note for the readers of any result."""
-        return replace(self, provenance=replace(self.provenance, notes=(*self.provenance.notes, note)))
+    def with_provenance(self, **changes: Any) -> Model:
+        return replace(self, provenance=replace(self.provenance, **changes))
+
+    def noting(self, *notes: str) -> Model:
+        """This model, with more notes for the readers of any result."""
+        return self.with_provenance(notes=(*self.provenance.notes, *notes))
+
+    def blocked(self, *blockers: Blocker) -> Model:
+        """This model, with more blockers, which are reported before its own."""
+        return replace(self, blockers=(*blockers, *self.blockers))
 
     def require(self, stage: ResultKind = "score") -> None:
         if stage == "calibrated" and not self.outputs.calibration:

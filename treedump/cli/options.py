@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from treedump.data.dataset import DataFile
 from treedump.errors import UsageError
-from treedump.report.terminal import note
+from treedump.report.terminal import notes
 
 if TYPE_CHECKING:
     from treedump.model import Fold, Model
@@ -132,8 +132,7 @@ class Loader:
     def __call__(self, path: Path) -> "Model":
         """Load a model, and tell the user what a reader of any result should know about it."""
         model = self.quietly(path)
-        for text in model.provenance.notes:
-            note(f"{model.provenance.source}: {text}")
+        notes(model.provenance.cited_notes)
         return model
 
     def quietly(self, path: Path) -> "Model":
@@ -146,9 +145,8 @@ class Loader:
         from treedump.parsers.load import load_folds
 
         folds = load_folds(path, **self._keywords())
-        for origin in (fold.model.provenance for fold in folds):
-            for text in origin.notes:
-                note(f"{origin.source}: {text}")
+        for fold in folds:
+            notes(fold.model.provenance.cited_notes)
         return folds
 
     def _keywords(self) -> dict[str, Any]:

@@ -120,4 +120,4 @@ def recomputed_notes(model: Model, needs: Iterable[str]) -> list[str]:
 
 def model_notes(*models: Model) -> list[str]:
     """What a reader of any result from these models should know."""
-    return [f"{model.provenance.source}: {text}" for model in models for text in model.provenance.notes]
+    return [note for model in models for note in model.provenance.cited_notes]

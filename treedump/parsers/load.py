@@ -60,8 +60,8 @@ def load_folds(source: Any, **keywords: Any) -> list[Fold]:
     facts: dict[str, Any] = {name: getattr(whole, name) for name in ("format", "sha256", "foreign_callables")}
 
     def finished(number: int, model: Model) -> Model:
-        provenance = replace(model.provenance, source=f"{whole.source}, fold {number}", **facts)
-        return load(replace(model, provenance=provenance), feature_names=keywords.get("feature_names"))
+        model = model.with_provenance(source=f"{whole.source}, fold {number}", **facts)
+        return load(model, feature_names=keywords.get("feature_names"))
 
     return [
         replace(fold, model=finished(at, fold.model), is_of_several=True) for at, fold in enumerate(folds)
@@ -90,7 +90,7 @@ def _read(source: Any, name: str, options: Options) -> Model:
         with opened(stored) as content:
             model = parse_source(content, options)
         digest = hashlib.sha256(stored).hexdigest() if isinstance(stored, bytes) else None
-    return replace(model, provenance=replace(model.provenance, source=name, sha256=digest))
+    return model.with_provenance(source=name, sha256=digest)
 
 
 def _name_of(source: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.errors import ModelFileError
+from treedump.errors import ModelFileError, damaged_file
 
 T = TypeVar("T")
 Default = TypeVar("Default")
@@ -118,7 +118,7 @@ def damaged(what: str, expected: str, found: object = None) -> ModelFileError:
         return ModelFileError(
             f"{what} is a {found.module}.{found.name}, which treedump cannot read as {expected}."
         )
-    return ModelFileError(f"{what} is not {expected}. The file is damaged.")
+    return damaged_file(f"{what} is not {expected}")
 
 
 def checked(value: object, kind: type[T], what: str) -> T:

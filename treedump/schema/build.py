@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from treedump.errors import ModelFileError
+from treedump.errors import ModelFileError, damaged_file
 from treedump.schema.arrays import Flags, Ints, offsets_of, owners_of, spans
 from treedump.schema.limits import MAX_DEPTH, MAX_NODES, check_limit
 from treedump.schema.thresholds import round_down
@@ -110,7 +110,7 @@ def _check_shapes(sizes: Ints, given: dict[str, NDArray[Any]]) -> Ints:
     if sizes.ndim != 1 or not len(sizes):
         raise ModelFileError("the model has no trees.")
     if sizes.min() < 1:
-        raise ModelFileError(f"tree {sizes.argmin()} has no nodes. The file is damaged.")
+        raise damaged_file(f"tree {sizes.argmin()} has no nodes")
     check_limit("nodes in a tree", int(sizes.max()), MAX_NODES)
     offsets = offsets_of(sizes)
     check_limit("nodes", int(offsets[-1]), MAX_NODES)
@@ -119,11 +119,9 @@ def _check_shapes(sizes: Ints, given: dict[str, NDArray[Any]]) -> Ints:
         what, length = ("trees", len(sizes)) if name in TREE_ARRAYS else ("nodes", offsets[-1])
         ranks = {"value": (1, 2), "class_shares": (2,)}.get(name, (1,))
         if array.ndim not in ranks or len(array) != length or not array.size:
-            raise ModelFileError(
-                f"there are {length} {what}, but their '{name}' has shape {array.shape}. The file is damaged."
-            )
+            raise damaged_file(f"there are {length} {what}, but their '{name}' has shape {array.shape}")
         if array.dtype.kind not in ("iu" if issubclass(kind, np.integer) else "iufb"):
-            raise ModelFileError(f"'{name}' of the {what} holds {array.dtype.name}. The file is damaged.")
+            raise damaged_file(f"'{name}' of the {what} holds {array.dtype.name}")
     return offsets
 
 
@@ -218,7 +216,7 @@ def _check_nodes(
         n_models = len(linear.constant) if linear else 0
         refuse(fields["linear_model"] >= n_models, "its linear model does not exist")
     if not np.isfinite(fields["weight"]).all():
-        raise ModelFileError("a tree's weight is not finite. The file is damaged.")
+        raise damaged_file("a tree's weight is not finite")
     if sets is not None:
         _check_sets(sets)
     if linear is not None:
@@ -228,7 +226,7 @@ def _check_nodes(
 def _check_offsets(what: str, offsets: Ints, n_items: int) -> None:
     is_sound = offsets.ndim == 1 and offsets.dtype.kind == "i" and len(offsets) > 0
     if not is_sound or offsets[0] != 0 or offsets[-1] != n_items or (offsets[1:] < offsets[:-1]).any():
-        raise ModelFileError(f"the {what} overlap or run past their end. The file is damaged.")
+        raise damaged_file(f"the {what} overlap or run past their end")
 
 
 def _check_sets(sets: CategorySets) -> None:
@@ -236,7 +234,7 @@ def _check_sets(sets: CategorySets) -> None:
     owners = owners_of(sets.offsets)
     is_unsorted = (owners[1:] == owners[:-1]) & (sets.values[1:] <= sets.values[:-1])
     if is_unsorted.any() or np.isnan(sets.values).any():
-        raise ModelFileError("a category set is out of order or repeats a value. The file is damaged.")
+        raise damaged_file("a category set is out of order or repeats a value")
 
 
 def _check_linear(linear: LinearModels, width: int) -> None:
@@ -247,4 +245,4 @@ def _check_linear(linear: LinearModels, width: int) -> None:
     fits &= width == 1 if position is None else position.shape == linear.constant.shape
     fits &= position is None or bool(((position >= 0) & (position < width)).all())
     if not fits or not is_finite or (linear.feature < 0).any():
-        raise ModelFileError("the terms of the linear leaves do not fit together. The file is damaged.")
+        raise damaged_file("the terms of the linear leaves do not fit together")

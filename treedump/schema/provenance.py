@@ -63,6 +63,11 @@ class Provenance:
     is_part: bool = False
     """It is one member of the file's model, picked to be used alone."""
 
+    @property
+    def cited_notes(self) -> list[str]:
+        """The notes, each with the file's name before it."""
+        return [f"{self.source}: {text}" for text in self.notes]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Bootstrap:

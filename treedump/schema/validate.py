@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from treedump.errors import ModelFileError
+from treedump.errors import ModelFileError, damaged_file
 from treedump.schema.arrays import Flags, Floats, Ints
 from treedump.schema.decisions import ClassThresholds, Threshold
 from treedump.schema.features import Features
@@ -64,13 +64,13 @@ def _outline(trees: Trees, outputs: Outputs) -> tuple[Floats | Ints | Flags, ...
 
 def _require(condition: bool | np.bool_, fault: str) -> None:
     if not condition:
-        raise ModelFileError(f"{fault}. The file is damaged.")
+        raise damaged_file(f"{fault}")
 
 
 def _refuse_nodes(trees: Trees, faulty: Flags, fault: str) -> None:
     if faulty.any():
         node = faulty.argmax()
-        _require(False, f"tree {trees.tree[node]}, node {trees.file_id[node]}: {fault}")
+        raise damaged_file(f"tree {trees.tree[node]}, node {trees.file_id[node]}: {fault}")
 
 
 def _check_features(features: Features, training: Training) -> None:
@@ -85,7 +85,7 @@ def _check_features(features: Features, training: Training) -> None:
                 "give distinct names with feature_names."
             )
     if fault := features.derivation_fault():
-        _require(False, fault)
+        raise damaged_file(fault)
     for flags in (features.rejects_missing, features.rejects_infinity):
         _require(flags is None or flags.shape == (count,), "the input rules do not match the features")
     by_feature = (
@@ -116,7 +116,7 @@ def _check_outputs(outputs: Outputs, trees: Trees) -> None:
     try:
         width, n_calibrated = outputs.width, width_after(outputs.calibration, 1)
     except ValueError as error:
-        raise ModelFileError(f"{error}. The file is damaged.") from None
+        raise damaged_file(f"{error}") from None
     _require(len(outputs.names) in (0, outputs.count), "the names of the raw outputs do not match them")
     sizes = [len(labels) for labels in outputs.classes]
     _require(

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import asdict
 
 from treedump import schema
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import ModelFileError, UnsupportedError, damaged_file
 from treedump.model import Member, Model
 from treedump.rewrite.combine.final import FinalModel
 from treedump.schema import transforms
@@ -77,7 +77,7 @@ def from_struct(value: Any) -> Any:
     try:
         return np.array(value)
     except ValueError:
-        raise ModelFileError("its metadata has a matrix with uneven rows. The file is damaged.") from None
+        raise damaged_file("its metadata has a matrix with uneven rows") from None
 
 
 def _each(convert: Callable[[Any], Any], value: Any) -> Any:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from treedump.errors import ModelFileError, NoTreesError, UnsupportedError
+from treedump.errors import NoTreesError, UnsupportedError, damaged_file
 from treedump.model import Member, Model
 from treedump.rewrite.combine.trees import joined_trees
 from treedump.schema import CategorySets, Features, Ints, LinearModels, Precision, Trees, build_trees
@@ -44,9 +44,7 @@ def decode(data: bytes) -> Model:
         check_expansion("its node table", unpacked_size(file.metadata))
         table = file.read(_columns_to_read(file.schema_arrow))
     except (pa.ArrowException, OSError) as error:
-        raise ModelFileError(
-            f"its Parquet cannot be read ({str(error)[:200]}). The file is damaged."
-        ) from error
+        raise damaged_file(f"its Parquet cannot be read ({str(error)[:200]})") from error
     parts = {name: from_struct(getattr(header, name)) for name in MODEL_PARTS}
     if header.members or "member" in table.column_names:
         members = tuple(_members(table, header.members, parts["features"]))
@@ -57,7 +55,7 @@ def decode(data: bytes) -> Model:
 def _members(table: pa.Table, members: tuple[v2.Member, ...], features: Features) -> Iterator[Member]:
     owner = _numbers(table["member"]) if "member" in table.column_names else np.empty(0)
     if not np.array_equal(np.unique(owner), np.arange(len(members))) or (np.diff(owner) < 0).any():
-        raise ModelFileError("its rows are not in the order of its members. The file is damaged.")
+        raise damaged_file("its rows are not in the order of its members")
     starts = owner.searchsorted(np.arange(len(members) + 1)).tolist()
     for stored, (start, stop) in zip(members, pairwise(starts), strict=True):
         rows = table.slice(start, stop - start)
@@ -81,14 +79,14 @@ def _columns_to_read(schema: pa.Schema) -> list[str]:
         is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
         fits = is_number and (column.name in ("value", "class_shares") or is_list == (column.name in _LISTS))
         if (not fits and column.name not in _FOR_QUERIES) or names.count(column.name) > 1:
-            raise ModelFileError(f"its column {column.name!r} is not what it should be. The file is damaged.")
+            raise damaged_file(f"its column {column.name!r} is not what it should be")
     return [name for name in names if name not in _FOR_QUERIES]
 
 
 def _trees(table: pa.Table, precision: Precision) -> Trees:
     present = set(table.column_names)
     if absent := (_REQUIRED | (_LINEAR if _LINEAR & present else set())) - present:
-        raise ModelFileError(f"its node table has no column {min(absent)!r}. The file is damaged.")
+        raise damaged_file(f"its node table has no column {min(absent)!r}")
     tree, node = _numbers(table["tree"]), _numbers(table["node"])
     roots = np.flatnonzero(node == 0)
     position = np.cumsum(node == 0) - 1
@@ -97,7 +95,7 @@ def _trees(table: pa.Table, precision: Precision) -> Trees:
         or (tree != tree[0] + position).any()
         or (node != np.arange(len(node)) - roots[position]).any()
     ):
-        raise ModelFileError("its rows are not in the order of their trees and nodes. The file is damaged.")
+        raise damaged_file("its rows are not in the order of their trees and nodes")
     arguments: dict[str, Any] = {
         **{name: _numbers(table[name]) for name in ("left", "right")},
         **{name: _numbers(table[column]) for column, name in NODE_COLUMNS.items() if column in present},
@@ -127,7 +125,7 @@ def _numbers(column: pa.ChunkedArray) -> NDArray[Any]:
         return np.asarray(column.to_numpy())
     _, offsets, items = _lists(column)
     if column.null_count or not len(column) or np.ptp(np.diff(offsets)):
-        raise ModelFileError("its nodes have different numbers of values. The file is damaged.")
+        raise damaged_file("its nodes have different numbers of values")
     return items.reshape(len(column), offsets[1])
 
 

@@ -1,7 +1,5 @@
 """CatBoost: JSON, .cbm, and pickled or live models."""
 
-from dataclasses import replace
-
 from treedump.model import Model
 from treedump.parsers.boosting import not_fitted_error
 from treedump.parsers.json_text import has_key
@@ -39,4 +37,4 @@ def parse_record(record: Record, options: Options) -> Model:
     if not isinstance(stored := record.get("__model"), bytes) or not stored.startswith(_SIGNATURE):
         raise not_fitted_error(record)
     model = parse(Source(stored), options)
-    return replace(model, provenance=replace(model.provenance, format="pickle", estimator=record.name))
+    return model.with_provenance(format="pickle", estimator=record.name)

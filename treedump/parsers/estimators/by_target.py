@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from treedump.parsers.estimators.ensemble import blocked
 from treedump.parsers.estimators.estimator import (
     Estimator,
     Inner,
@@ -46,7 +45,7 @@ def one_vs_rest(wrapped: Wrapped) -> Estimator:
         return Estimator(model)
     if not all(map(_follows_its_decision_function, members)):
         reason = f"its {wrapper.name} takes labels from decision functions, and not from its probabilities."
-        model = blocked(model, Blocker("label", reason))
+        model = model.blocked(Blocker("label", reason))
     if any(member.decision_function is None for member in members):
         return Estimator(model)
     return Estimator(model, side_by_side(wrapped.parts(lambda member: member.decision_function)))
@@ -70,7 +69,7 @@ def multi_output(wrapped: Wrapped) -> Estimator:
         blockers.append(Blocker("label", f"each target of its {wrapped.record.name} has its own threshold."))
     decision = decisions.pop() if len(decisions) == 1 else None
     model = wrapped.combined(wrapped.parts(Estimator.every_probability), (), classes, decision)
-    return Estimator(blocked(model, *blockers))
+    return Estimator(model.blocked(*blockers))
 
 
 def target_member(wrapper: Record) -> list[Inner]:

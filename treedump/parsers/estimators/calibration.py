@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from treedump.errors import damaged_file
-from treedump.parsers.estimators.ensemble import blocked
 from treedump.parsers.estimators.estimator import (
     Estimator,
     Inner,
@@ -108,7 +107,7 @@ def thresholded(wrapped: Wrapped) -> Estimator:
         outputs = replace(model.outputs, decision=_threshold(wrapper, member))
     except UnscorableError as error:
         reason = f"its {wrapper.name} {error}. Its probabilities can be given, but not its labels."
-        return replace(member, model=blocked(model, Blocker("label", reason)))
+        return replace(member, model=model.blocked(Blocker("label", reason)))
     return replace(member, model=replace(model, outputs=outputs))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from treedump.errors import NoTreesError, UsageError
 from treedump.model import Fold, Model
 from treedump.parsers.estimators.beside import Beside, transformers_in
-from treedump.parsers.estimators.ensemble import behind_steps, blocked, noted, read_ensemble
+from treedump.parsers.estimators.ensemble import behind_steps, read_ensemble
 from treedump.parsers.estimators.find import Custom, Layer, Place, Steps, find_models, is_wrapper
 from treedump.parsers.estimators.folds import are_folds, fold_rows
 from treedump.parsers.estimators.layout import is_fitted, steps_of
@@ -78,7 +78,7 @@ def _listing(choices: list[Choice]) -> str:
 
 def _model_at(place: Place, options: Options) -> Model:
     model = _read_at(place, options)
-    return noted(model, f"The model is {place.name!r} in the file.") if place.path else model
+    return model.noting(f"The model is {place.name!r} in the file.") if place.path else model
 
 
 def _read_at(place: Place, options: Options) -> Model:
@@ -116,8 +116,8 @@ def _members_at(place: Place, options: Options) -> Iterator[Choice]:
         reason = (
             f"it is only the member {name!r} of a {place.value.name}, and gives that member's own scores."
         )
-        model = replace(model, provenance=replace(model.provenance, is_part=True))
-        return noted(model, f"The model is not the whole: {reason}")
+        model = model.with_provenance(is_part=True)
+        return model.noting(f"The model is not the whole: {reason}")
 
     for record, position in ensembles_in(place.value, _position(place, options)):
         name = ".".join((*place.path, *position.path)) or record.name
@@ -136,16 +136,16 @@ def _through(layer: Layer, place: Place, options: Options, model: Model) -> Mode
             if not is_outermost or (unapplied := _unapplied(layer.transformers, model, place)) is None:
                 return model
             if is_picked:
-                return noted(model, f"The {unapplied.name} beside the model is not applied.")
+                return model.noting(f"The {unapplied.name} beside the model is not applied.")
             reason = f"a {unapplied.name} lies beside the model, and the file does not say how it is applied."
-            return blocked(model, Blocker("leaf", f"{reason} {_way_out(place)}"))
+            return model.blocked(Blocker("leaf", f"{reason} {_way_out(place)}"))
         case Custom(holder):
             reason = (
                 f"the model is inside a {holder.module}.{holder.name}, whose own code may change its "
                 f"inputs or scores. {_way_out(place)}"
             )
-            return model if is_picked else blocked(model, Blocker("leaf", reason))
-    return blocked(model, layer)
+            return model if is_picked else model.blocked(Blocker("leaf", reason))
+    return model.blocked(layer)
 
 
 def _unapplied(transformers: list[Record], model: Model, place: Place) -> Record | None:

@@ -1,6 +1,5 @@
 """A record that one library's parser reads, and the steps of a pipeline in front of it."""
 
-from dataclasses import replace
 from typing import Any
 
 from treedump.model import Model
@@ -18,28 +17,20 @@ def read_ensemble(record: Record, options: Options) -> Model:
     assert parser is not None
     model: Model = parser.parse_record(plain, options)
     if plain is not record:
-        model = replace(model, provenance=replace(model.provenance, estimator=record.name))
+        model = model.with_provenance(estimator=record.name)
     if plain.package not in LIBRARIES:
         reason = f"it is a {record.module}.{record.name}, whose own code may change what the trees predict."
-        return blocked(model, Blocker("leaf", reason))
+        return model.blocked(Blocker("leaf", reason))
     return unless_patched(record, model)
 
 
 def unless_patched(record: Record, model: Model) -> Model:
     if all(record.get(method) is None for method in _PREDICTORS):
         return model
-    return blocked(model, Blocker("raw", f"its {record.name} has had a predict method replaced."))
+    return model.blocked(Blocker("raw", f"its {record.name} has had a predict method replaced."))
 
 
 def behind_steps(steps: list[tuple[str, Any]], model: Model) -> Model:
     from treedump.parsers.sklearn.pipeline import through_steps  # Most files have no pipeline.
 
     return through_steps(steps, model)
-
-
-def blocked(model: Model, *blockers: Blocker) -> Model:
-    return replace(model, blockers=(*blockers, *model.blockers))
-
-
-def noted(model: Model, note: str) -> Model:
-    return replace(model, provenance=replace(model.provenance, notes=(*model.provenance.notes, note)))

@@ -12,7 +12,7 @@ import numpy as np
 
 from treedump.errors import ModelFileError, NoTreesError, UnsupportedError
 from treedump.model import Model
-from treedump.parsers.estimators.ensemble import behind_steps, blocked, noted, read_ensemble, unless_patched
+from treedump.parsers.estimators.ensemble import behind_steps, read_ensemble, unless_patched
 from treedump.parsers.estimators.estimator import Estimator, Inner, Rewrite, UnscorableError, Wrapped
 from treedump.parsers.estimators.layout import delegate_of, is_fitted, parser_of, stock
 from treedump.parsers.estimators.linear import is_linear, read_constant, read_linear
@@ -99,8 +99,8 @@ def read_nested(record: Record, position: Position) -> Model:
     if not causes:
         return estimator.model
     way_out = "The members that are read can be analysed, and --pick (in Python, pick=) scores one alone."
-    model = blocked(estimator.model, Blocker("score", f"treedump cannot replay {causes}. {way_out}"))
-    return noted(model, f"Every result leaves out {causes}.")
+    model = estimator.model.blocked(Blocker("score", f"treedump cannot replay {causes}. {way_out}"))
+    return model.noting(f"Every result leaves out {causes}.")
 
 
 def _read(value: object, position: Position) -> Estimator | None:
@@ -158,7 +158,7 @@ def _read_wrapper(
     names = [one.name for one in wrapper.members(plain)]
     members = _named_alike({name: one for name, one in zip(names, found, strict=True) if one})
     if not members:
-        return final and replace(final, model=blocked(final.model, _READS_MEMBERS))
+        return final and replace(final, model=final.model.blocked(_READS_MEMBERS))
     wrapped = Wrapped(plain, members, final, position.to_callers_columns)
     estimator = None
     if len(position.left_out) == n_left_out:
@@ -175,7 +175,7 @@ def _read_wrapper(
         estimator = Estimator(wrapped.combined(parts, [NotReplayed(sum(map(len, classes)) or 1)], classes))
     model = estimator.model
     if plain is not record:
-        model = replace(model, provenance=replace(model.provenance, estimator=record.name))
+        model = model.with_provenance(estimator=record.name)
     return replace(estimator, model=unless_patched(record, model))
 
 

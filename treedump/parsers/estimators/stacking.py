@@ -6,7 +6,6 @@ import numpy as np
 
 from treedump.errors import damaged_file
 from treedump.model import Model
-from treedump.parsers.estimators.ensemble import blocked, noted
 from treedump.parsers.estimators.estimator import (
     Estimator,
     OutputSteps,
@@ -53,10 +52,10 @@ def stacking(wrapped: Wrapped) -> Estimator:
             f"Its final estimator, a {final.model.provenance.estimator}, reads the members' outputs. Its "
             "trees are scored, but left out of the measures of splits. Pick final_estimator for those."
         )
-        model = noted(model, note)
+        model = model.noting(note)
     own, steps = final.decision_function, model.outputs.steps
     decision_function = None if own is None else (*steps[: len(steps) - len(final_link)], *own)
-    return Estimator(blocked(model, *label_blockers(final)), decision_function, final.has_probabilities)
+    return Estimator(model.blocked(*label_blockers(final)), decision_function, final.has_probabilities)
 
 
 def _given(member: Estimator, method: str) -> OutputSteps:

@@ -1,7 +1,6 @@
 """Pickles, joblib and skops files, and live objects: each becomes inert records, which a parser reads."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 from treedump.errors import NoTreesError, OtherContent
@@ -54,8 +53,7 @@ def parse(source: Source, options: Options) -> Model:
         except NoTreesError as error:
             error.content = "model" if content.foreign_callables else _other_content(content.names)
             raise
-    provenance = replace(model.provenance, format=container, foreign_callables=content.foreign_callables)
-    return replace(model, provenance=provenance)
+    return model.with_provenance(format=container, foreign_callables=content.foreign_callables)
 
 
 def _other_content(names: tuple[str, ...]) -> OtherContent:
@@ -71,4 +69,4 @@ def parse_live(live: Any, options: Options) -> Model:
 
     with opened(pickled(live)) as source:
         model = parse(source, options)
-    return replace(model, provenance=replace(model.provenance, format="live object", foreign_callables=()))
+    return model.with_provenance(format="live object", foreign_callables=())

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from treedump.errors import ModelFileError
+from treedump.errors import damaged_file
 from treedump.parsers.pickles import SKOPS_SCHEMA
 from treedump.parsers.pickles.arrays import MalformedError, from_buffer
 from treedump.parsers.pickles.objects import Objects, add_pairs
@@ -25,7 +25,7 @@ def read_skops(source: Source) -> Unpickled:
     try:
         root = reader.read(reader.schema())
     except MalformedError as error:
-        raise ModelFileError(f"its {SKOPS_SCHEMA} makes no sense ({error}). The file is damaged.") from None
+        raise damaged_file(f"its {SKOPS_SCHEMA} makes no sense ({error})") from None
     reader.objects.check_sharing()
     return Unpickled(root, reader.objects.watch.foreign(), reader.objects.names())
 
@@ -34,7 +34,7 @@ def _json(text: str | bytes, object_hook: Callable[[dict[str, Any]], Any] | None
     try:
         return json.loads(text, object_hook=object_hook)
     except ValueError as error:
-        raise ModelFileError(f"its {SKOPS_SCHEMA} is not JSON ({error}). The file is damaged.") from None
+        raise damaged_file(f"its {SKOPS_SCHEMA} is not JSON ({error})") from None
 
 
 def _node(fields: object) -> Record:

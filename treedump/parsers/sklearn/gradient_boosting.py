@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from treedump.errors import ModelFileError
+from treedump.errors import damaged_file
 from treedump.model import Model
 from treedump.parsers.record import Record
 from treedump.parsers.sklearn.inputs import classes_of, word_of
@@ -29,7 +29,7 @@ def parse_gradient_boosting(booster: Record) -> Model:
     link, link_scale = link_of(booster, n_outputs)
     start = _start(booster, link_scale, arrays.version)
     if start is not None and len(start) not in (1, n_outputs):
-        raise ModelFileError("its initial estimator has other outputs than its trees. The file is damaged.")
+        raise damaged_file("its initial estimator has other outputs than its trees")
     is_pooled = arrays.version >= (0, 20)
     return Model(
         trees=arrays.build(

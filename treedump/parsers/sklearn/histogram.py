@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from treedump.errors import ModelFileError
+from treedump.errors import damaged_file
 from treedump.model import Model
 from treedump.parsers.boosting import recorded
 from treedump.parsers.ragged import by_feature
@@ -102,14 +102,12 @@ def _encoder_of(preprocessor: Record) -> Record:
 def _trees(booster: Record, n_outputs: int, column_order: Ints | None) -> Trees:
     predictors, per_round = trees_by_round(booster, "_predictors")
     if per_round != n_outputs:
-        raise ModelFileError(f"a round does not have {n_outputs} trees, one per output. The file is damaged.")
+        raise damaged_file(f"a round does not have {n_outputs} trees, one per output")
     nodes, sizes = join_nodes([predictor["nodes"] for predictor in predictors], _FIELDS)
     is_leaf = nodes.array("is_leaf") != 0
     column = np.where(is_leaf, 0, nodes.array("feature_idx", "integers"))
     if len(unknown := column[(column < 0) | (column >= feature_count(booster))]):
-        raise ModelFileError(
-            f"a split reads feature {unknown[0]}, which does not exist. The file is damaged."
-        )
+        raise damaged_file(f"a split reads feature {unknown[0]}, which does not exist")
     splits = {
         "left": np.where(is_leaf, -1, nodes.array("left", "integers").astype(np.int64)),
         "right": nodes.array("right", "integers").astype(np.int64),
@@ -144,7 +142,7 @@ def _left_words(predictors: list[Record], nodes: Record, sizes: Ints, splits: In
         nodes.array("bitset_idx", "integers")[splits].astype(np.int64),
     )
     if (is_outside := (row < 0) | (row >= lengths[tree])).any():
-        raise ModelFileError(f"tree {tree[is_outside.argmax()]} lacks a category set. The file is damaged.")
+        raise damaged_file(f"tree {tree[is_outside.argmax()]} lacks a category set")
     return np.asarray(np.concatenate(tables)[offsets_of(lengths)[tree] + row])
 
 

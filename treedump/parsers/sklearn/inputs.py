@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import UnsupportedError, damaged_file
 from treedump.parsers.record import Record, checked_array, checked_list, damaged
 from treedump.schema import Blocker, Categories, Features, Flags, Label
 from treedump.schema.labels import decoded
@@ -23,9 +23,7 @@ def feature_count(estimator: Record, *members: Record) -> int:
     """An old AdaBoost leaves it to its trees to know."""
     counts = (part.integer(name, None) for part in (estimator, *members) for name in _COUNTS)
     if (count := next((count for count in counts if count is not None), None)) is None:
-        raise ModelFileError(
-            f"its {estimator.name} does not say how many features it has. The file is damaged."
-        )
+        raise damaged_file(f"its {estimator.name} does not say how many features it has")
     check_limit("features", count, MAX_FEATURES)
     return count
 
@@ -41,7 +39,7 @@ def features_of(
     stored = estimator.get("feature_names_in_")
     names = None if stored is None else labels_of(stored, estimator.naming("feature_names_in_"))
     if names is not None and len(names) != count:
-        raise ModelFileError(f"there are {count:,} features but {len(names):,} names. The file is damaged.")
+        raise damaged_file(f"there are {count:,} features but {len(names):,} names")
     missing, infinity = (
         np.broadcast_to(flags, count) if np.any(flags) else None
         for flags in (rejects_missing, rejects_infinity)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from treedump.errors import ModelFileError
+from treedump.errors import damaged_file
 from treedump.model import Model
 from treedump.parsers.record import Record, checked_array
 from treedump.parsers.sklearn.inputs import feature_count
@@ -22,7 +22,7 @@ def parse_isolation_forest(forest: Record) -> Model:
     # The trees were fitted to random targets, so their impurities mean nothing.
     trees = arrays.build(np.zeros(arrays.n_nodes), with_gains=False, round=np.zeros(len(arrays.members), int))
     if trees.count is None:
-        raise ModelFileError("its trees have no counts of rows. The file is damaged.")
+        raise damaged_file("its trees have no counts of rows")
     lengths = trees.depth + _unbuilt_length(trees.count, arrays.version)
     if (stored := _stored_lengths(forest, arrays.sizes)) is not None:
         lengths = stored[offsets_of(arrays.sizes)[trees.tree] + trees.file_id]
@@ -56,10 +56,10 @@ def _stored_lengths(forest: Record, sizes: Ints) -> Floats | None:
             for one in forest.sequence(name, object)
         ]
         if [len(table) for table in tables] != sizes.tolist():
-            raise ModelFileError("its path lengths do not match its trees. The file is damaged.")
+            raise damaged_file("its path lengths do not match its trees")
         parts.append(np.concatenate(tables, dtype=np.float64))
     if not np.isfinite(lengths := parts[0] + parts[1] - 1).all():
-        raise ModelFileError("a path length is not a finite number. The file is damaged.")
+        raise damaged_file("a path length is not a finite number")
     return np.asarray(lengths)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import ModelFileError, UnsupportedError, damaged_file
 from treedump.parsers.record import Record, checked_list
 from treedump.schema import CategorySets, Flags, Ints
 from treedump.schema.arrays import offsets_of
@@ -21,7 +21,7 @@ def trees_by_round(booster: Record, attribute: str) -> tuple[list[Record], int]:
         checked_list(one, Record, booster.naming(attribute)) for one in booster.sequence(attribute, object)
     ]
     if len({len(one) for one in rounds}) > 1:
-        raise ModelFileError("its trees are not a table of rounds by outputs. The file is damaged.")
+        raise damaged_file("its trees are not a table of rounds by outputs")
     if not rounds or not rounds[0]:
         raise ModelFileError("the model has no trees.")
     return [tree for one in rounds for tree in one], len(rounds[0])
@@ -33,7 +33,7 @@ def join_nodes(tables: Sequence[Any], known_fields: frozenset[str]) -> tuple[Rec
         raise ModelFileError("the model has no trees.")
     for tree, table in enumerate(tables):
         if not isinstance(table, np.ndarray) or table.ndim != 1 or not table.dtype.names:
-            raise ModelFileError(f"tree {tree} has no table of nodes. The file is damaged.")
+            raise damaged_file(f"tree {tree} has no table of nodes")
     check_reuse(tables)
     layout = tables[0].dtype
     if unknown := sorted(set(layout.names) - known_fields):
@@ -43,7 +43,7 @@ def join_nodes(tables: Sequence[Any], known_fields: frozenset[str]) -> tuple[Rec
     if layout.itemsize < _MIN_NODE_BYTES or any(
         table.dtype is not layout and table.dtype != layout for table in tables
     ):
-        raise ModelFileError("its trees lay out their nodes in no proper way. The file is damaged.")
+        raise damaged_file("its trees lay out their nodes in no proper way")
     # As bytes, because NumPy works out a common layout anew for each table.
     joined = np.concatenate([np.ascontiguousarray(table).view(np.uint8) for table in tables]).view(layout)
     fields = {name: joined[name] for name in layout.names}

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from treedump.errors import ModelFileError, UnsupportedError
+from treedump.errors import UnsupportedError, damaged_file
 from treedump.parsers.boosting import recorded
 from treedump.parsers.ragged import by_feature
 from treedump.parsers.record import Record, checked_array
@@ -42,7 +42,7 @@ _CRITERIA = {
     "log_loss": "entropy",
 }
 
-_LACKS_CLASSES = "its trees do not have a value for each class. The file is damaged."
+_LACKS_CLASSES = "its trees do not have a value for each class"
 
 ImpurityRule = Literal["per_root_cover", "per_tree", "per_tree_weighted"]
 
@@ -74,7 +74,7 @@ class TreeArrays:
         ]
         check_reuse(chosen)
         if len(chosen) != len(self.members):
-            raise ModelFileError("its trees and their lists of features do not match. The file is damaged.")
+            raise damaged_file("its trees and their lists of features do not match")
         return chosen
 
     def _categories(self) -> dict[int, Categories]:
@@ -95,7 +95,7 @@ class TreeArrays:
         """Shape (nodes, targets): a regression tree's predictions."""
         tables = self._value_tables()
         if any(table.shape[1:] != (tables[0].shape[1], 1) for table in tables):
-            raise ModelFileError("a regression tree has values for several classes. The file is damaged.")
+            raise damaged_file("a regression tree has values for several classes")
         return np.concatenate(tables, dtype=np.float64)[:, :, 0]
 
     def shares(self, classes: tuple[tuple[Label, ...], ...]) -> Floats:
@@ -108,7 +108,7 @@ class TreeArrays:
         elif len(widths) == 1:
             stacked = self._with_all_classes(tables, widths[0])
         else:
-            raise ModelFileError(_LACKS_CLASSES)
+            raise damaged_file(_LACKS_CLASSES)
         totals = stacked.sum(axis=2, keepdims=True)
         if self.version < (1, 4):  # Until then, leaves held weighted counts.
             stacked /= np.where(totals == 0, 1, totals)
@@ -121,9 +121,7 @@ class TreeArrays:
         for tree, (table, size) in enumerate(zip(tables, self.sizes.tolist(), strict=True)):
             is_floats = isinstance(table, np.ndarray) and table.dtype.char == "d"
             if not is_floats or table.ndim != 3 or len(table) != size or not table.size:
-                raise ModelFileError(
-                    f"tree {tree} does not have values for its {size} nodes. The file is damaged."
-                )
+                raise damaged_file(f"tree {tree} does not have values for its {size} nodes")
         check_reuse(tables)
         return tables
 
@@ -134,7 +132,7 @@ class TreeArrays:
         for member, table, start in zip(self.members, tables, offsets_of(self.sizes), strict=False):
             own = member.array("classes_")
             if table.shape[1:] != (1, len(own)) or not np.isin(own, np.arange(n_classes)).all():
-                raise ModelFileError(_LACKS_CLASSES)
+                raise damaged_file(_LACKS_CLASSES)
             stacked[start : start + len(table), :, own.astype(np.intp)] = table
         return stacked
 
@@ -239,7 +237,7 @@ def _tree_of(estimator: Record, member: Record) -> Record:
         )
     tree = member.record("tree_")
     if not isinstance(tree.state, dict):
-        raise ModelFileError(f"its {member.name} has no tree. The file is damaged.")
+        raise damaged_file(f"its {member.name} has no tree")
     if not _TREE_STATE.issuperset(tree.state):
         unknown = next(key for key in tree.state if key not in _TREE_STATE)
         raise UnsupportedError(f"its trees have an unknown part, {unknown!r}, which could change an answer.")
@@ -257,7 +255,7 @@ def _with_gains(trees: Trees) -> Trees:
 
 def _count_codes(categories: Mapping[int, Categories], feature: int) -> int:
     if feature not in categories:
-        raise ModelFileError(f"feature {feature} is split by category but has none. The file is damaged.")
+        raise damaged_file(f"feature {feature} is split by category but has none")
     return len(categories[feature].labels or ())
 
 

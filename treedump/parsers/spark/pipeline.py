@@ -50,7 +50,7 @@ def read_pipeline(source: Source, options: Options) -> Model:
     except UnsupportedError as error:
         reason = f"{error}. To give the trees their feature vectors, name their own folder under stages/."
         note = "The features are the slots of the trees' own vector, not the pipeline's columns."
-        return replace(model, blockers=(Blocker("leaf", reason), *model.blockers)).noting(note)
+        return model.blocked(Blocker("leaf", reason)).noting(note)
 
 
 def _class_labels(before: list[Stage], stage: Stage, after: list[Stage], model: Model) -> list[str] | None:
