@@ -16,9 +16,10 @@ from treedump.model import Model
 from treedump.rewrite.sets import features_of, labelled, members_of, reads_any, with_members
 from treedump.schema import Flags, Floats, Ints, Trees, build_trees
 from treedump.schema.arrays import offsets_of
-from treedump.schema.build import tree_arguments
+from treedump.schema.build import taken, tree_arguments
+from treedump.schema.proportions import ratio
 from treedump.schema.thresholds import cast, step
-from treedump.schema.trees import NODE_ARRAYS, as_pairs
+from treedump.schema.trees import as_pairs
 
 # Copies may always make this many nodes, and beyond it this many times the model's own.
 NODE_ALLOWANCE = 2_000_000
@@ -227,8 +228,7 @@ def _expanded(trees: Trees, plan: _Expansion) -> Trees:
 
 def _copied(trees: Trees, origin: Ints, threshold: Floats, missing_left: Flags) -> Trees:
     """Build trees whose nodes, in breadth-first order, stand for the nodes `origin`."""
-    arguments = tree_arguments(trees)
-    arguments |= {name: arguments[name][origin] for name in NODE_ARRAYS if arguments[name] is not None}
+    arguments = taken(tree_arguments(trees), origin, np.arange(len(trees)))
     if trees.category_set is not None:
         arguments["category_set"][~np.isnan(threshold)] = -1
     tree, is_split = trees.tree[origin], trees.left[origin] >= 0
@@ -251,5 +251,5 @@ def _sharing_statistics(trees: Trees, n_copies: Ints) -> Trees:
         weighted = cover * trees.impurity
         for splits in reversed(trees.levels):
             weighted[splits] = weighted[trees.left[splits]] + weighted[trees.right[splits]] + gain[splits]
-        impurity = np.divide(weighted, cover, out=np.zeros(trees.n_nodes), where=cover > 0)
+        impurity = ratio(weighted, cover)
     return replace(trees, gain=gain, cover=cover, hessian=hessian, impurity=impurity, count=None)

@@ -2,19 +2,18 @@
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.schema import Floats, Ints, LinkName, Outputs, Trees, build_trees, link_steps, rebuild_trees
-from treedump.schema.arrays import index_within, offsets_of, owners_of, spans
-from treedump.schema.build import tree_arguments
+from treedump.schema.arrays import index_within, offsets_of, spans
+from treedump.schema.build import taken, tree_arguments
 from treedump.schema.describe import step_names
 from treedump.schema.node_values import node_means, tree_scales
 from treedump.schema.outputs import PlainLink
-from treedump.schema.trees import NODE_ARRAYS, TREE_ARRAYS
 
 
 class FoldedLink(NamedTuple):
@@ -103,10 +102,7 @@ def in_rounds(model: Model) -> Model:
     sizes = np.where(is_padding, 1, np.diff(trees.offsets)[tree])
     nodes = spans(trees.roots[tree], sizes)
 
-    arguments = tree_arguments(trees)
-    arguments.update(value=None, class_shares=None)
-    for names, index in ((("left", "right", *NODE_ARRAYS), nodes), (TREE_ARRAYS, tree)):
-        arguments |= {name: arguments[name][index] for name in names if arguments[name] is not None}
+    arguments = taken(tree_arguments(trees) | {"value": None, "class_shares": None}, nodes, tree)
     arguments |= {"sizes": sizes, "value": trees.value[nodes, np.repeat(position, sizes)]}
     arguments["round"], arguments["output"] = np.divmod(np.arange(len(tree)), n_outputs)
     padding = offsets_of(sizes)[:-1][is_padding]
@@ -161,14 +157,5 @@ def row_counts(model: Model) -> Ints | None:
 
 def _transformed(trees: Trees, *, scale: Floats, shift: Floats) -> Trees:
     """Multiply the leaves of each tree by its row of `scale`, and then add its row of `shift`."""
-    changes: dict[str, Any] = {"value": trees.value * scale[trees.tree] + shift[trees.tree]}
-    if trees.linear is not None and trees.linear_model is not None:
-        linear, leaves = trees.linear, np.flatnonzero(trees.linear_model >= 0)
-        tree = np.zeros(len(linear.constant), dtype=np.intp)
-        tree[trees.linear_model[leaves]] = trees.tree[leaves]
-        changes["linear"] = replace(
-            linear,
-            constant=linear.constant * scale[tree, 0] + shift[tree, 0],
-            coefficient=linear.coefficient * scale[tree[owners_of(linear.offsets)], 0],
-        )
-    return replace(trees, **changes)
+    linear = trees.linear and trees.linear.scaled(scale[trees.linear_tree, 0], shift[trees.linear_tree, 0])
+    return replace(trees, value=trees.value * scale[trees.tree] + shift[trees.tree], linear=linear)

@@ -100,10 +100,17 @@ def tree_arguments(trees: Trees) -> dict[str, Any]:
 def select_trees(trees: Trees, chosen: Ints) -> Trees:
     """Keep the trees at these positions."""
     arguments = tree_arguments(trees)
-    nodes = spans(trees.roots[chosen], arguments["sizes"][chosen])
-    for names, index in ((("left", "right", *NODE_ARRAYS), nodes), (("sizes", *TREE_ARRAYS), chosen)):
-        arguments |= {name: arguments[name][index] for name in names if arguments[name] is not None}
-    return build_trees(**arguments)
+    return build_trees(**taken(arguments, spans(trees.roots[chosen], arguments["sizes"][chosen]), chosen))
+
+
+def taken(arguments: dict[str, Any], nodes: Ints, chosen: Ints) -> dict[str, Any]:
+    """`tree_arguments`, with the entries of these nodes and these trees alone."""
+    index = dict.fromkeys(("left", "right", *NODE_ARRAYS), nodes) | dict.fromkeys(
+        ("sizes", *TREE_ARRAYS), chosen
+    )
+    return arguments | {
+        name: arguments[name][at] for name, at in index.items() if arguments[name] is not None
+    }
 
 
 def _check_shapes(sizes: Ints, given: dict[str, NDArray[Any]]) -> Ints:

@@ -9,7 +9,7 @@ import numpy as np
 from treedump.schema.arrays import Floats
 from treedump.schema.decisions import ClassThresholds, HighOutliers, Outliers, Threshold
 from treedump.schema.features import UNSEEN, Features
-from treedump.schema.node_values import tree_scales
+from treedump.schema.node_values import raw_bounds
 from treedump.schema.output_steps import Link, OutputStep, SideBySide
 from treedump.schema.outputs import Outputs, PlainLink
 from treedump.schema.provenance import Provenance
@@ -150,13 +150,7 @@ def output_unit(trees: Trees, outputs: Outputs, output: Literal["raw", "score"])
 
 def _stay_within_one(trees: Trees, outputs: Outputs) -> bool:
     """Whether every score lies from 0 to 1, whichever leaves a row reaches."""
-    ends, scales = [], tree_scales(trees, outputs)
-    is_linear = np.zeros(trees.n_nodes, dtype=bool) if trees.linear_model is None else trees.linear_model >= 0
-    for extreme, far in ((np.minimum, -1e30), (np.maximum, 1e30)):
-        values = np.where((trees.left >= 0)[:, None], -far, np.where(is_linear[:, None], far, trees.value))
-        terms = extreme.reduceat(values, trees.roots) * scales
-        ends.append(outputs.base + np.bincount(trees.fed_outputs.ravel(), terms.ravel(), outputs.count))
-    low, high = outputs.bounds(np.minimum(*ends), np.maximum(*ends))
+    low, high = outputs.bounds(*raw_bounds(trees, outputs))
     return bool(low.min() > -1e-4 and high.max() < 1 + 1e-4)
 
 

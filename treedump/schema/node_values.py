@@ -6,6 +6,9 @@ from treedump.schema.arrays import Floats
 from treedump.schema.outputs import Outputs
 from treedump.schema.trees import Trees
 
+_FAR = 1e30
+"""Stands for infinity, but can be multiplied by 0."""
+
 
 def output_weights(trees: Trees, n_outputs: int) -> Floats:
     """For each raw output, the total weight of the trees that feed it."""
@@ -50,5 +53,22 @@ def node_means(trees: Trees, cover: Floats) -> Floats:
 
 def expected_raw(trees: Trees, outputs: Outputs, cover: Floats) -> Floats:
     """The cover-weighted mean of each raw output of an additive model."""
-    terms = node_means(trees, cover)[trees.roots] * tree_scales(trees, outputs)
+    return _added_up(trees, outputs, node_means(trees, cover)[trees.roots] * tree_scales(trees, outputs))
+
+
+def raw_bounds(trees: Trees, outputs: Outputs) -> tuple[Floats, Floats]:
+    """The ends of an additive model's raw outputs, from each tree's lowest and highest leaf."""
+    added, is_split = trees.value * tree_scales(trees, outputs)[trees.tree], (trees.left >= 0)[:, None]
+
+    def end(extreme: np.ufunc, far: float) -> Floats:
+        values = np.where(is_split, np.copysign(np.inf, -far), added)
+        if trees.linear_model is not None:  # A linear leaf may give anything.
+            values[trees.linear_model >= 0] = far
+        return _added_up(trees, outputs, extreme.reduceat(values, trees.roots))
+
+    return end(np.minimum, -_FAR), end(np.maximum, _FAR)
+
+
+def _added_up(trees: Trees, outputs: Outputs, terms: Floats) -> Floats:
+    """The raw outputs, from what each tree adds. That has the shape (trees, width)."""
     return outputs.base + np.bincount(trees.fed_outputs.ravel(), terms.ravel(), outputs.count)

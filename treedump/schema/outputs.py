@@ -146,10 +146,12 @@ class Outputs:
             return np.where(scores < self.decision.below, -1, 1)
         if isinstance(self.decision, HighOutliers):
             return np.where(scores > self.decision.above, 1, 0)
-        if not self.classes:
-            return scores
+        return self.labels_at(self.winners(scores)) if self.classes else scores
+
+    def labels_at(self, positions: Ints) -> NDArray[Any]:
+        """Shape (rows, targets): the label at each position among its target's classes."""
         labels = label_array([label for target in self.classes for label in target])
-        return np.asarray(labels[self.winners(scores) + self._class_offsets[:-1]])
+        return np.asarray(labels[positions + self._class_offsets[:-1]])
 
     @cached_property
     def _class_offsets(self) -> Ints:

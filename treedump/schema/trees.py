@@ -1,7 +1,7 @@
 """The nodes of a whole ensemble, as one set of arrays."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -53,6 +53,11 @@ class LinearModels:
     coefficient: Floats
     position: Ints | None = None
     """For each model, which of its leaf's values it gives, where leaves have several."""
+
+    def scaled(self, factors: Floats, shifts: Floats | float = 0.0) -> "LinearModels":
+        """Each model times its factor, plus its shift."""
+        coefficient = self.coefficient * factors[owners_of(self.offsets)]
+        return replace(self, constant=self.constant * factors + shifts, coefficient=coefficient)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -184,6 +189,15 @@ class Trees:
     def set_features(self) -> list[int]:
         """The sorted features that some category set tests."""
         return list(np.unique(self.feature[self.has_set]).tolist())
+
+    @property
+    def linear_tree(self) -> Ints:
+        """The tree that each of the linear models belongs to."""
+        tree = np.zeros(len(self.linear.constant) if self.linear else 0, dtype=np.intp)
+        if self.linear_model is not None:
+            is_linear = self.linear_model >= 0
+            tree[self.linear_model[is_linear]] = self.tree[is_linear]
+        return tree
 
     def from_root(self, nodes: Ints, absent: int = -1) -> Ints:
         """A node array such as `left`, counted from each tree's root as files do, with `absent` for -1."""

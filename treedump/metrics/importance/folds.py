@@ -11,7 +11,6 @@ from treedump.errors import UsageError
 from treedump.metrics.samples import rows_with_target
 from treedump.model import Fold
 from treedump.schema import Ints
-from treedump.schema.outputs import label_array
 
 
 def with_rows(folds: Sequence[Fold], splits: Iterable[tuple[Sequence[int], Sequence[int]]]) -> list[Fold]:
@@ -64,10 +63,7 @@ def _read(fold: Fold, data: Dataset) -> tuple[Rows, np.ndarray | None]:
     if data.target is None:
         return model.read_rows(data), None
     rows, target, _ = rows_with_target(model, data)
-    if model.outputs.classes:
-        pairs = zip(model.outputs.classes, target.T, strict=True)
-        target = np.column_stack([label_array(list(labels))[positions] for labels, positions in pairs])
-    return rows, target
+    return rows, model.outputs.labels_at(target) if model.outputs.classes else target
 
 
 def _taken(rows: Rows, target: np.ndarray | None, positions: Ints) -> Dataset:

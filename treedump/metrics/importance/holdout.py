@@ -7,7 +7,7 @@ import numpy as np
 
 from treedump.data.dataset import Dataset
 from treedump.errors import UnsupportedError
-from treedump.metrics.performance import GroundTruth, off_target_reason
+from treedump.metrics.performance import GroundTruth, are_probabilities, off_target_reason
 from treedump.metrics.samples import rows_with_target
 from treedump.metrics.statistics import require_constant_sums, routed, with_statistics
 from treedump.model import Model
@@ -65,8 +65,7 @@ def _require_target_scale(model: Model, scores: Floats, ideal: Floats) -> None:
     """Where the file does not say what the scores are, they must at least lie where the target does."""
     allowed = (_MOST_BIAS + 3 / np.sqrt(len(ideal))) * ideal.std(axis=0)
     is_biased = (abs(scores.mean(axis=0) - ideal.mean(axis=0)) > allowed) & (allowed > 0)
-    is_probability = scores.min() >= -1e-6 and scores.max() <= 1 + 1e-6
-    if not is_probability if model.outputs.classes else is_biased.any():
+    if not are_probabilities(scores) if model.outputs.classes else is_biased.any():
         raise _refusal(model, "its file names no objective, while its scores are not on the target's scale")
 
 

@@ -90,8 +90,7 @@ def function_metric(
 def _as_labels(positions: NDArray[Any], outputs: Outputs | None) -> NDArray[Any]:
     """From positions among the classes, if there are any, to labels. One target becomes a flat array."""
     if outputs is not None and outputs.classes:
-        pairs = zip(outputs.classes, positions.T, strict=True)
-        positions = np.stack([label_array(list(labels))[column] for labels, column in pairs], axis=1)
+        positions = outputs.labels_at(positions)
     return positions[:, 0] if positions.shape[1] == 1 else positions
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from treedump.model import Model
 from treedump.schema import Floats
-from treedump.schema.node_values import tree_scales
+from treedump.schema.node_values import raw_bounds
 from treedump.schema.output_steps import Bounds, Mix, Moves, OutputStep
 
 
@@ -39,17 +39,9 @@ class FinalModel(OutputStep):
     def bounds(self, low: Floats, high: Floats) -> Bounds:
         """From the lowest and the highest leaf of each tree, whatever the inputs."""
         trees, outputs = self.model.trees, self.model.outputs
-        ends = np.full(outputs.count, -np.inf), np.full(outputs.count, np.inf)
         if outputs.is_additive and trees.linear is None:
-            added = trees.value * tree_scales(trees, outputs)[trees.tree]
-            least, most = (
-                np.bincount(trees.fed_outputs.ravel(), terms.ravel(), outputs.count)
-                for terms in (
-                    trees.sum_up(added.copy(), end)[trees.roots] for end in (np.minimum, np.maximum)
-                )
-            )
-            ends = outputs.base + least, outputs.base + most
-        return ends
+            return raw_bounds(trees, outputs)
+        return np.full(outputs.count, -np.inf), np.full(outputs.count, np.inf)
 
 
 def final_steps(model: Model) -> tuple[OutputStep, ...]:

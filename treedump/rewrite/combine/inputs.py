@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from treedump.data.cityhash import category_hash
+from treedump.data.labels import label_hash
 from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.rewrite.fold.label_splits import LabelValues, fold_as_sets
@@ -141,10 +141,7 @@ def _shared_categories(kinds: Sequence[Categories | None]) -> Categories | None:
 def _spelled(kind: Categories, hashed: bool) -> Sequence[Label]:
     """A hash cannot be turned back into its label, so where one member has hashes, all get them."""
     labels = kind.labels or ()
-    if not hashed or kind.hashed:
-        return labels
-    whole = (int(one) if isinstance(one, float) and one.is_integer() else one for one in labels)
-    return [category_hash(str(label)) for label in whole]
+    return list(map(label_hash, labels)) if hashed and not kind.hashed else labels
 
 
 def _old_codes(own: Categories | None, shared: Categories | None) -> Lookup | None:

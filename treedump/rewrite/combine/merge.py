@@ -11,7 +11,6 @@ import numpy as np
 
 from treedump.model import Model
 from treedump.schema import Floats, Trees
-from treedump.schema.arrays import owners_of
 from treedump.schema.node_values import tree_scales
 from treedump.schema.output_steps import Affine, Link, Mix, OutputStep, SideBySide
 from treedump.schema.wrapper_steps import Mean
@@ -92,14 +91,10 @@ def _weighted(model: Model, weights: Floats) -> Trees | None:
         factors = np.take_along_axis(factors, output[:, None, None], axis=2)
     by_tree = np.split(trees.value, trees.offsets[1:-1])
     value = np.concatenate([own @ factor for own, factor in zip(by_tree, factors, strict=True)])
-    linear = trees.linear
-    if linear is not None and trees.linear_model is not None:
+    if (linear := trees.linear) is not None:
         if value.shape[1] > 1:
             return None
-        leaves, scale = np.flatnonzero(trees.linear_model >= 0), np.zeros(len(linear.constant))
-        own = trees.linear_model[leaves]
-        scale[own] = factors[trees.tree[leaves], 0 if linear.position is None else linear.position[own], 0]
-        coefficient = linear.coefficient * scale[owners_of(linear.offsets)]
-        linear = replace(linear, constant=linear.constant * scale, coefficient=coefficient, position=None)
+        scale = factors[trees.linear_tree, 0 if linear.position is None else linear.position, 0]
+        linear = replace(linear.scaled(scale), position=None)
     ones = np.ones(len(trees))
     return replace(trees, value=value, output=output, weight=ones, linear=linear, class_shares=None)

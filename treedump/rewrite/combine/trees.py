@@ -96,22 +96,16 @@ def joined_sets(sets: list[CategorySets]) -> CategorySets | None:
 
 def _joined_linear(parts: list[Trees], position: Ints, width: int) -> LinearModels | None:
     """`position` is, for each tree, where its own values start among the `width` of a joined leaf."""
-    models, positions = [], []
-    for part, first_tree in zip(parts, offsets_of(list(map(len, parts))), strict=False):
-        if part.linear is not None and part.linear_model is not None:
-            nodes = np.flatnonzero(part.linear_model >= 0)
-            own = np.zeros(len(part.linear.constant), dtype=np.int32)
-            own[part.linear_model[nodes]] = position[first_tree + part.tree[nodes]]
-            models.append(part.linear)
-            positions.append(own)
-    if not models:
+    if not (models := [part.linear for part in parts if part.linear]):
         return None
+    first_trees = offsets_of(list(map(len, parts)))
+    positions = [position[first + part.linear_tree] for part, first in zip(parts, first_trees, strict=False)]
     return LinearModels(
         constant=np.concatenate([one.constant for one in models]),
         offsets=_joined_offsets([one.offsets for one in models]),
         feature=np.concatenate([one.feature for one in models]),
         coefficient=np.concatenate([one.coefficient for one in models]),
-        position=np.concatenate(positions) if width > 1 else None,
+        position=np.concatenate(positions, dtype=np.int32) if width > 1 else None,
     )
 
 
