@@ -39,7 +39,7 @@ from treedump.schema import Floats, Ints
 if TYPE_CHECKING:
     import pandas as pd
 
-_PANEL = "Permutation (with --data and --target)"
+_permutation_option = partial(Option, rich_help_panel="Permutation (with --data and --target)")
 _MOST_IDLE_ROWS = 100_000
 
 
@@ -49,32 +49,24 @@ class PermutationOptions:
 
     metric: Annotated[
         str | None,
-        Option(
-            metavar="NAME",
-            help="auc, accuracy, log_loss, rmse, mae or r2.",
-            show_default="auc or rmse",
-            rich_help_panel=_PANEL,
+        _permutation_option(
+            metavar="NAME", help="auc, accuracy, log_loss, rmse, mae or r2.", show_default="auc or rmse"
         ),
     ] = None
     features: Annotated[
-        str | None,
-        Option(metavar="A,B+C", help="Shuffle only these; B+C go together.", rich_help_panel=_PANEL),
+        str | None, _permutation_option(metavar="A,B+C", help="Shuffle only these; B+C go together.")
     ] = None
     repeats: Annotated[
         int | None,
-        Option(
-            metavar="N", min=1, help="Shuffles of each feature.", show_default="5", rich_help_panel=_PANEL
-        ),
+        _permutation_option(metavar="N", min=1, help="Shuffles of each feature.", show_default="5"),
     ] = None
     oob: Annotated[
         bool,
-        Option("--oob", help="Score a forest's training rows out of bag.", rich_help_panel=_PANEL),
+        _permutation_option("--oob", help="Score a forest's training rows out of bag."),
     ] = False
     sample: Annotated[
         int | None,
-        Option(
-            metavar="N", min=2, help="The most rows to use.", show_default="200,000", rich_help_panel=_PANEL
-        ),
+        _permutation_option(metavar="N", min=2, help="The most rows to use.", show_default="200,000"),
     ] = None
 
     def keywords(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ A path that a command writes is declared with `writable=True`; it is then never 
 
 import csv
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -23,6 +24,8 @@ TERMINAL_ROWS = 20
 OUTPUT, READING, READING_ROWS, RUNNING = "Output", "Reading the model", "Reading the rows", "Running"
 """Sections of the help."""
 
+_model_option = partial(Option, rich_help_panel=READING)
+_format_option = partial(Option, rich_help_panel=READING_ROWS)
 _ROWS = "CSV, TSV, Parquet or Excel, or a folder of them"
 
 
@@ -77,20 +80,11 @@ class RowFormat:
 
     separator: Annotated[
         str | None,
-        Option(
-            metavar="CHAR",
-            help="What stands between cells, such as ';' or 'tab'.",
-            rich_help_panel=READING_ROWS,
-        ),
+        _format_option(metavar="CHAR", help="What stands between cells, such as ';' or 'tab'."),
     ] = None
-    decimal: Annotated[
-        Literal[".", ","] | None, Option(help="The decimal mark.", rich_help_panel=READING_ROWS)
-    ] = None
+    decimal: Annotated[Literal[".", ","] | None, _format_option(help="The decimal mark.")] = None
     header: Annotated[
-        bool | None,
-        Option(
-            "--header/--no-header", help="Whether there is a line of names.", rich_help_panel=READING_ROWS
-        ),
+        bool | None, _format_option("--header/--no-header", help="Whether there is a line of names.")
     ] = None
 
     def applied_to(self, file: DataFile) -> DataFile:
@@ -106,27 +100,22 @@ class Loader:
 
     trees: Annotated[
         Literal["default", "all"],
-        Option(
-            help="'all' keeps the rounds after the best one.", show_default=False, rich_help_panel=READING
-        ),
+        _model_option(help="'all' keeps the rounds after the best one.", show_default=False),
     ] = "default"
     pick: Annotated[
-        str | None,
-        Option(metavar="NAME", help="Which model, in a file that holds several.", rich_help_panel=READING),
+        str | None, _model_option(metavar="NAME", help="Which model, in a file that holds several.")
     ] = None
     feature_names: Annotated[
-        str | None, Option(metavar="A,B", help="Names for a file that has none.", rich_help_panel=READING)
+        str | None, _model_option(metavar="A,B", help="Names for a file that has none.")
     ] = None
     objective: Annotated[
-        str | None,
-        Option(metavar="NAME", help="A dump's objective, such as binary:logistic.", rich_help_panel=READING),
+        str | None, _model_option(metavar="NAME", help="A dump's objective, such as binary:logistic.")
     ] = None
     base_score: Annotated[
-        str | None,
-        Option(metavar="X,Y", help="A dump's base score, or one for each output.", rich_help_panel=READING),
+        str | None, _model_option(metavar="X,Y", help="A dump's base score, or one for each output.")
     ] = None
     num_class: Annotated[
-        int | None, Option(metavar="N", min=1, help="A dump's number of classes.", rich_help_panel=READING)
+        int | None, _model_option(metavar="N", min=1, help="A dump's number of classes.")
     ] = None
 
     def __call__(self, path: Path) -> "Model":

@@ -55,8 +55,7 @@ def pack(trees: Trees) -> Packed:
     used, splits = trees.used_features, trees.splits
     column = np.zeros(used.max(initial=0) + 1, dtype=np.int32)
     column[used] = np.arange(len(used))
-    is_set = np.zeros(trees.n_nodes, dtype=bool) if trees.category_set is None else trees.category_set >= 0
-    set_nodes = np.flatnonzero(is_set)
+    set_nodes = np.flatnonzero(trees.has_set)
     set_columns, set_slot = np.unique(column[trees.feature[set_nodes]], return_inverse=True)
     category_offsets, categories, right_bits, set_starts = _pack_sets(trees, set_nodes, set_slot)
     sets = category_offsets, categories, right_bits

@@ -9,38 +9,3 @@ from treedump.schema.output_steps import link_steps
 from treedump.schema.outputs import Aggregation, Outputs
 from treedump.schema.provenance import Blocker, Bootstrap, Drift, Provenance, Stage, Training
 from treedump.schema.trees import CategorySets, LinearModels, Precision, Trees
-
-__all__ = [
-    "UNSEEN",
-    "Aggregation",
-    "Argmax",
-    "Blocker",
-    "Bootstrap",
-    "Categories",
-    "CategorySets",
-    "ClassThresholds",
-    "Decision",
-    "Domain",
-    "Drift",
-    "Encoding",
-    "Features",
-    "Flags",
-    "Floats",
-    "HighOutliers",
-    "Ints",
-    "Label",
-    "LinearModels",
-    "LinkName",
-    "Outliers",
-    "Outputs",
-    "Precision",
-    "Provenance",
-    "Stage",
-    "Threshold",
-    "Training",
-    "Trees",
-    "build_trees",
-    "link_steps",
-    "rebuild_trees",
-    "select_trees",
-]

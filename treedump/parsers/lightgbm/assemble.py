@@ -7,14 +7,7 @@ import numpy as np
 
 from treedump.errors import UsageError, damaged_file
 from treedump.model import Model
-from treedump.parsers.boosting import (
-    gain_unit,
-    monotone_directions,
-    numbered_classes,
-    unused_hints,
-    up_to_best_round,
-    with_labels,
-)
+from treedump.parsers import boosting
 from treedump.parsers.lightgbm.categories import place_labels
 from treedump.parsers.lightgbm.objectives import STOP_WHEN_SURE, outputs_of
 from treedump.parsers.lightgbm.saved import (
@@ -54,7 +47,7 @@ _NO_HOLDER = LightGBMHolder()
 
 def assemble(saved: SavedLightGBM, options: Options, holder: LightGBMHolder = _NO_HOLDER) -> Model:
     _check_counts(saved)
-    trees, notes = up_to_best_round(build(saved), holder.best_round, options)
+    trees, notes = boosting.up_to_best_round(build(saved), holder.best_round, options)
     if saved.is_forest:
         trees = rebuild_trees(trees, round=np.zeros_like(trees.round))
     by_missing = features_by_missing_type(saved)
@@ -80,11 +73,11 @@ def assemble(saved: SavedLightGBM, options: Options, holder: LightGBMHolder = _N
         ),
         training=Training(
             cover_unit=None if trees.cover is None else "hessian" if trees.count is None else "rows",
-            gain_unit=None if trees.gain is None else gain_unit(name),
+            gain_unit=None if trees.gain is None else boosting.gain_unit(name),
             counts_only_gainful_splits=trees.gain is not None,
             best_round=holder.best_round,
             rounds_in_file=1 if saved.is_forest else len(saved.nodes.sizes) // saved.n_outputs,
-            monotone=monotone_directions(saved.monotone, saved.n_features, saved.n_outputs),
+            monotone=boosting.monotone_directions(saved.monotone, saved.n_features, saved.n_outputs),
             ranges=saved.ranges,
             saw_missing=_saw_missing(saved, by_missing),
         ),
@@ -139,7 +132,7 @@ def _outputs(
         blockers.append(Blocker("score", f"its objective {objective!r} is unknown, and so are its scores."))
         outputs = Outputs(base=np.zeros(saved.n_outputs))
     if holder.classifies and objective not in (None, "custom"):
-        outputs = with_labels(numbered_classes(outputs), holder.labels)
+        outputs = boosting.with_labels(boosting.numbered_classes(outputs), holder.labels)
     elif holder.classifies is False:
         outputs = replace(outputs, classes=(), placeholder_classes=False)
     if saved.is_forest:
@@ -182,7 +175,7 @@ def _forest_caveats(
 
 
 def _notes(saved: SavedLightGBM, objective: str | None, options: Options) -> list[str]:
-    notes = unused_hints(options, needs_objective=not _names_objective(saved))
+    notes = boosting.unused_hints(options, needs_objective=not _names_objective(saved))
     if saved.version not in KNOWN_VERSIONS:
         notes.append(f"Format {saved.version} is newer than treedump knows, but all its fields are known.")
     if objective in (None, "custom") and not saved.lacks_objective:

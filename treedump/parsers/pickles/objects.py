@@ -17,24 +17,8 @@ _TEXT = frozenset({str})
 _CONTAINERS = frozenset({list, tuple, dict, np.ndarray, pandas_objects.Series})
 _SIZED = frozenset({str, bytes, bytearray, memoryview, list, tuple, dict})
 _CLASSES_BY_VALUE = ("_make_skeleton_class", "_create_type")
-_DILL_BUILTINS = frozenset(
-    kind.__name__
-    for kind in (
-        set,
-        frozenset,
-        slice,
-        range,
-        bytes,
-        bytearray,
-        object,
-        list,
-        tuple,
-        dict,
-        str,
-        int,
-        float,
-        bool,
-    )
+_DILL_BUILTINS = re.compile(
+    "set|frozenset|slice|range|bytes|bytearray|object|list|tuple|dict|str|int|float|bool"
 )
 _DILL_MODULES = re.compile(r"numpy\._?core\.(_multiarray_umath|multiarray)|_codecs")
 _MAX_NAME = 1000
@@ -135,7 +119,8 @@ class Objects:
                 plain = name.removesuffix("Type").lower()
                 if plain == "partial":
                     return self.find("functools", plain)
-                return self.find("builtins", plain) if plain in _DILL_BUILTINS else self.find("types", name)
+                is_builtin = _DILL_BUILTINS.fullmatch(plain)
+                return self.find("builtins", plain) if is_builtin else self.find("types", name)
             case "_create_namedtuple", (str(name), _, str(module), *_):
                 return self.find(module, name)
             case "_import_module", (str(module), *_) if _DILL_MODULES.fullmatch(module):

@@ -15,14 +15,11 @@ _BEFORE_VERSIONS_WERE_STORED = (0, 17, 0)
 def version_text(estimator: Record) -> str | None:
     """A derived class stores no version, but the parts inside it do."""
     members = estimator.get("estimators_")
-    for part in (estimator, estimator.get("_bin_mapper"), estimator.get("init_"), *_first(members)):
+    first = members[:1] if isinstance(members, list) else []
+    for part in (estimator, estimator.get("_bin_mapper"), estimator.get("init_"), *first):
         if isinstance(part, Record) and isinstance(text := part.get("_sklearn_version"), str):
             return text[:40]
     return None
-
-
-def _first(members: object) -> list[object]:
-    return members[:1] if isinstance(members, list) else []
 
 
 def version_of(estimator: Record) -> Version:

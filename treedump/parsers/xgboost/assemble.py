@@ -9,13 +9,7 @@ import numpy as np
 
 from treedump.errors import ModelFileError, damaged_file
 from treedump.model import Model
-from treedump.parsers.boosting import (
-    gain_unit,
-    monotone_directions,
-    unused_hints,
-    up_to_best_round,
-    with_labels,
-)
+from treedump.parsers import boosting
 from treedump.parsers.options import Options
 from treedump.parsers.xgboost.objectives import NEWEST, OBJECTIVES, objective_in, outputs_of, start_margins
 from treedump.parsers.xgboost.saved import SavedXGBoost
@@ -70,7 +64,7 @@ def assemble(saved: SavedXGBoost, holder: XGBoostHolder, options: Options) -> Mo
     trees = build(saved.nodes, saved.version, saved.output, rounds, _weights(saved))
     n_rounds = int(rounds[-1]) + 1
     best_round = _best_round(saved, n_rounds)
-    trees, notes = up_to_best_round(trees, best_round if holder.stops_at_best else None, options)
+    trees, notes = boosting.up_to_best_round(trees, best_round if holder.stops_at_best else None, options)
     if notes and options.trees != "all":
         notes.append("XGBoost's own importances count all the rounds.")
     if not holder.stops_at_best and best_round is not None and best_round + 1 < n_rounds:
@@ -88,7 +82,7 @@ def assemble(saved: SavedXGBoost, holder: XGBoostHolder, options: Options) -> Mo
             version="0.x" if saved.version < (1,) else ".".join(map(str, saved.version)),
             estimator=holder.name,
             objective=saved.objective,
-            notes=(*notes, *_notes(saved), *unused_hints(options)),
+            notes=(*notes, *_notes(saved), *boosting.unused_hints(options)),
             version_drift=_drift(saved, holder, trees),
             default_importance=default,
             default_importance_note=default_note,
@@ -96,10 +90,10 @@ def assemble(saved: SavedXGBoost, holder: XGBoostHolder, options: Options) -> Mo
         ),
         training=Training(
             cover_unit=None if trees.cover is None else "hessian",
-            gain_unit=None if trees.gain is None else gain_unit(saved.objective),
+            gain_unit=None if trees.gain is None else boosting.gain_unit(saved.objective),
             best_round=best_round,
             rounds_in_file=n_rounds,
-            monotone=monotone_directions(holder.monotone, saved.n_features, saved.n_outputs),
+            monotone=boosting.monotone_directions(holder.monotone, saved.n_features, saved.n_outputs),
         ),
     )
 
@@ -165,7 +159,7 @@ def _outputs(saved: SavedXGBoost, holder: XGBoostHolder) -> tuple[Outputs, tuple
         objective = objective._replace(classifies="each output")
     base_score = saved.base_score * (count // len(saved.base_score))
     outputs = outputs_of(objective, start_margins(objective, base_score, saved.version))
-    return with_labels(outputs, holder.labels), ()
+    return boosting.with_labels(outputs, holder.labels), ()
 
 
 def _features(saved: SavedXGBoost, holder: XGBoostHolder, trees: Trees) -> Features:
