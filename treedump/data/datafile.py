@@ -20,7 +20,7 @@ import pyarrow.parquet
 from treedump.compression import codec_of
 from treedump.data.columns import find_columns, is_by_position, number_columns, position_note
 from treedump.data.dataset import DataFile, Dataset
-from treedump.data.delimited import Cells, read_delimited
+from treedump.data.delimited import TextBatch, read_delimited
 from treedump.data.header import check_columns
 from treedump.data.numbers import decimal_marks
 from treedump.data.origin import Origin
@@ -129,7 +129,7 @@ def _read_file(data: Dataset, features: Features | None) -> Iterator[Dataset]:
             return zipfile.Path(path, members[0]).open("rb")
         return codec.open(str(path)) if (codec := codec_of(start)) else path.open("rb")
 
-    def read() -> Iterator[Cells]:
+    def read() -> Iterator[TextBatch]:
         with opened() as file:
             yield from read_delimited(file, data.rows, features)
 
@@ -173,7 +173,7 @@ def has_long_integers(batch: pa.RecordBatch | pa.Table) -> bool:
 
 
 def _tables(
-    read: Callable[[], Iterator[Cells]], data: Dataset, features: Features | None
+    read: Callable[[], Iterator[TextBatch]], data: Dataset, features: Features | None
 ) -> Iterator[Dataset]:
     """A text file's or a sheet's rows. What is decided here holds for the whole file, not for a batch."""
     are_empty_lines_rows = cache(partial(_has_gaps_in_every_column, read))
@@ -191,7 +191,7 @@ def _tables(
         yield replace(first, rows=frame)
 
 
-def _first_batch(cells: Cells, data: Dataset, features: Features | None) -> Dataset:
+def _first_batch(cells: TextBatch, data: Dataset, features: Features | None) -> Dataset:
     """The rows with their names, which for blank ones are as pandas gives them, and their decimal marks."""
     own = features.names or () if features else ()
     names = [
@@ -207,7 +207,7 @@ def _first_batch(cells: Cells, data: Dataset, features: Features | None) -> Data
     return replace(batch, origin=replace(origin, decimals=decimals, usual_decimal=usual))
 
 
-def _has_gaps_in_every_column(read: Callable[[], Iterator[Cells]]) -> bool:
+def _has_gaps_in_every_column(read: Callable[[], Iterator[TextBatch]]) -> bool:
     """Where other rows have gaps in every column too, an empty one is data and not spacing."""
     has_gaps = np.False_
     for cells in read():

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from treedump.data.dataset import DataFile
-from treedump.data.header import SAMPLE_LINES, Record, TableStart, find_header, named_line
+from treedump.data.header import SAMPLE_LINES, TableStart, TextRecord, find_header, named_line
 from treedump.errors import DataError
 from treedump.schema import Features
 from treedump.text import counted
@@ -26,7 +26,7 @@ _SEPARATORS = "\t;|,"
 _MOST_TITLE_LINES = 5
 
 
-class Cells(NamedTuple):
+class TextBatch(NamedTuple):
     """Some rows of a text file or a sheet."""
 
     frame: pd.DataFrame
@@ -36,13 +36,13 @@ class Cells(NamedTuple):
     separator: str | None = None
 
 
-def read_delimited(file: IO[bytes], options: DataFile, features: Features | None) -> Iterator[Cells]:
+def read_delimited(file: IO[bytes], options: DataFile, features: Features | None) -> Iterator[TextBatch]:
     """The rows of a UTF-8 file, some megabytes at a time."""
     head, lines = _first_lines(file)
     separator, start, n_lines = _find_layout(lines, options, features)
     for block, n_before in _blocks(file, head[sum(map(len, lines[:n_lines])) :], separator, n_lines):
         frame, empty_lines = _parse(block, separator, len(start.names), n_before)
-        yield Cells(frame, start, empty_lines, separator)
+        yield TextBatch(frame, start, empty_lines, separator)
 
 
 def _first_lines(file: IO[bytes]) -> tuple[bytes, list[bytes]]:
@@ -104,7 +104,7 @@ def _text(content: bytes, n_lines_before: int) -> str:
         ) from None
 
 
-def _records(lines: list[str], separator: str) -> tuple[list[Record], list[int]]:
+def _records(lines: list[str], separator: str) -> tuple[list[TextRecord], list[int]]:
     """The lines' records, and the line on which each ends."""
     reader = csv.reader(lines, delimiter=separator)
     records, ends = [], []
@@ -115,7 +115,7 @@ def _records(lines: list[str], separator: str) -> tuple[list[Record], list[int]]
     return records, ends
 
 
-def _regularity(records: list[Record]) -> int:
+def _regularity(records: list[TextRecord]) -> int:
     """How many records share the usual width. None do if many have one cell: then the file has one column."""
     widths = Counter(len(record) for record in records if "".join(record).strip())
     usual = max((count for width, count in widths.items() if width > 1), default=0)

@@ -13,7 +13,7 @@ from treedump.data.numbers import MISSING_WORDS
 from treedump.errors import DataError
 from treedump.schema import Features
 
-Record: TypeAlias = list[str]
+TextRecord: TypeAlias = list[str]
 
 SAMPLE_LINES = 200
 """The header is looked for among this many."""
@@ -32,7 +32,7 @@ class TableStart(NamedTuple):
     has_header: bool
 
 
-def find_header(records: list[Record], features: Features | None, has_header: bool | None) -> TableStart:
+def find_header(records: list[TextRecord], features: Features | None, has_header: bool | None) -> TableStart:
     """`records` are the first of the file, and `has_header` is what the user said, if anything."""
     filled = [at for at, record in enumerate(records) if _trimmed(record)]
     if not filled:
@@ -61,7 +61,7 @@ def check_columns(count: int) -> None:
         raise DataError(f"it has {count:,} columns; the limit is {MOST_COLUMNS:,}.")
 
 
-def named_line(records: list[Record], features: Features | None) -> tuple[int | None, int]:
+def named_line(records: list[TextRecord], features: Features | None) -> tuple[int | None, int]:
     """The first record with the most of the model's names, if any has one, and how many it has."""
     if features is None or features.count > MOST_COLUMNS:
         return None, 0
@@ -74,7 +74,7 @@ def named_line(records: list[Record], features: Features | None) -> tuple[int | 
     return best, most
 
 
-def _refuse_rows_among(titles: list[Record]) -> None:
+def _refuse_rows_among(titles: list[TextRecord]) -> None:
     for record in titles:
         if 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in record) >= len(record) > 0:
             line = ",".join(record)[:60]
@@ -83,7 +83,7 @@ def _refuse_rows_among(titles: list[Record]) -> None:
             )
 
 
-def _trimmed(record: Record) -> Record:
+def _trimmed(record: TextRecord) -> TextRecord:
     """The cells from the first filled one to the last."""
     from_the_end = list(dropwhile(lambda cell: not cell.strip(), reversed(record)))
     return list(dropwhile(lambda cell: not cell.strip(), reversed(from_the_end)))
@@ -101,13 +101,13 @@ def _is_name(cell: str, features: Features | None) -> bool:
     )
 
 
-def _columns(line: Record, below: list[Record]) -> list[tuple[str, list[str]]]:
+def _columns(line: TextRecord, below: list[TextRecord]) -> list[tuple[str, list[str]]]:
     """Each cell of the line, with the filled cells under it."""
     columns = zip(line, *(row for row in below if len(row) == len(line)), strict=True)
     return [(top, [cell for cell in cells if cell.strip()]) for top, *cells in columns]
 
 
-def _heads_numbers(line: Record, below: list[Record], features: Features | None) -> bool:
+def _heads_numbers(line: TextRecord, below: list[TextRecord], features: Features | None) -> bool:
     """Whether the line names every column but an index, and some name stands over nothing but numbers."""
     if any(map(_is_value, _trimmed(line))):
         return False
@@ -118,7 +118,7 @@ def _heads_numbers(line: Record, below: list[Record], features: Features | None)
     )
 
 
-def _is_header(records: list[Record], at: int, features: Features | None) -> bool:
+def _is_header(records: list[TextRecord], at: int, features: Features | None) -> bool:
     """For a first line that has no word over numbers. Refuses one that could be a header or a row."""
     cells, columns = _trimmed(records[at]), _columns(records[at], records[at + 1 :])
     names = [cell for cell in cells if _is_name(cell, features)]
@@ -154,7 +154,7 @@ def _are_rising(cells: list[str]) -> bool:
     return are_whole and all(a < b for a, b in pairwise(map(int, cells)))
 
 
-def _padded(header: Record, rows: list[Record]) -> Record:
+def _padded(header: TextRecord, rows: list[TextRecord]) -> TextRecord:
     """The header with a cell for each column, where it is plain which cells it has too few or too many."""
     width = len(rows[0]) if rows else len(header)
     if not any(cell.strip() for record in (header, *rows) for cell in record[min(width, len(header)) :]):

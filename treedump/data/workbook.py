@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
 from treedump.data.dataset import DataFile
-from treedump.data.delimited import Cells
+from treedump.data.delimited import TextBatch
 from treedump.data.header import SAMPLE_LINES, find_header
 from treedump.data.numbers import NO_RESULT, cell_text
 from treedump.errors import DataError
@@ -35,7 +35,7 @@ _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 
 
-def read_workbook(path: Path, options: DataFile, features: Features | None) -> Cells:
+def read_workbook(path: Path, options: DataFile, features: Features | None) -> TextBatch:
     try:
         uncalculated = _look_inside(path) if zipfile.is_zipfile(path) else {}
         with path.open("rb") as file:
@@ -56,7 +56,7 @@ def read_workbook(path: Path, options: DataFile, features: Features | None) -> C
     start = find_header(records, features, options.header)
     rows = grid[start.first_row :]
     empty_lines = start.first_row + 1 + np.flatnonzero(pd.isna(rows).all(axis=1) & (rows.shape[1] > 1))
-    return Cells(pd.DataFrame(rows).infer_objects(), start, empty_lines.tolist())
+    return TextBatch(pd.DataFrame(rows).infer_objects(), start, empty_lines.tolist())
 
 
 def _grid(sheet: CalamineSheet, uncalculated: _Places) -> NDArray[Any]:

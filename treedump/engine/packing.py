@@ -89,7 +89,7 @@ def _pack_sets(trees: Trees, nodes: Ints, slot: Ints) -> tuple[Ints, Floats, Int
     nodes, slot = nodes[first], slot[first]
     n_members = int(np.diff(trees.sets.offsets)[trees.category_set[nodes]].sum())
     check_expansion("its category sets", 8 * n_members, trees.sets.values.nbytes)
-    run, members = trees.members(nodes)
+    run, members = trees.set_members(nodes)
     values, value_of = numbered(members)
     pairs, pair_of = numbered(slot[run] * len(values) + value_of)
     category_offsets = np.searchsorted(pairs, np.arange(slot.max() + 2) * len(values)).astype(np.int64)

@@ -19,10 +19,10 @@ from treedump.schema.limits import MAX_NODES, check_limit
 BATCH_BYTES = 2**18
 """Text is decoded this much at a time, since Python's numbers take many times its memory."""
 
-Kind: TypeAlias = type[int] | type[float] | type[bool]
-TYPE_CODES: dict[Kind, str] = {int: "i", float: "d", bool: "?"}
+NumberType: TypeAlias = type[int] | type[float] | type[bool]
+TYPE_CODES: dict[NumberType, str] = {int: "i", float: "d", bool: "?"}
 # Lax decoders take "inf" for a float, and 0 or 1 for a flag.
-_DECODERS: dict[Kind, msgspec.json.Decoder[Any]] = {
+_DECODERS: dict[NumberType, msgspec.json.Decoder[Any]] = {
     int: msgspec.json.Decoder(list[list[int]], strict=False),
     float: msgspec.json.Decoder(list[list[float]], strict=False),
     bool: msgspec.json.Decoder(list[list[bool]], strict=False),
@@ -38,7 +38,7 @@ class Ragged(NamedTuple):
     sizes: Ints
 
     @staticmethod
-    def of(lists: Sequence[Sequence[float]], kind: Kind) -> "Ragged":
+    def of(lists: Sequence[Sequence[float]], kind: NumberType) -> "Ragged":
         flat: list[float] = reduce(operator.iconcat, lists, [])
         return Ragged(pack(flat, kind), lengths(lists))
 
@@ -63,7 +63,7 @@ def refuse_trees(faulty: NDArray[np.bool_], fault: Callable[[int], str], trees: 
         raise damaged_file(f"tree {tree}: {fault(item)}")
 
 
-def pack(numbers: Sequence[float], kind: Kind) -> NDArray[Any]:
+def pack(numbers: Sequence[float], kind: NumberType) -> NDArray[Any]:
     """Like `np.array`, in a third of the time, and read-only. Integers must fit in 32 bits."""
     return np.frombuffer(struct.Struct(f"{len(numbers)}{TYPE_CODES[kind]}").pack(*numbers), TYPE_CODES[kind])
 
@@ -79,7 +79,7 @@ def batches(texts: Sequence[Sized]) -> Iterator[slice]:
     return (slice(start, stop) for start, stop in pairwise([0, *starts.tolist(), len(texts)]))
 
 
-def read_json_lists(texts: Sequence[msgspec.Raw], kind: Kind, name: str) -> Ragged:
+def read_json_lists(texts: Sequence[msgspec.Raw], kind: NumberType, name: str) -> Ragged:
     """Read a JSON array for each tree."""
 
     def read(some: Sequence[msgspec.Raw]) -> Ragged:
@@ -88,7 +88,7 @@ def read_json_lists(texts: Sequence[msgspec.Raw], kind: Kind, name: str) -> Ragg
     return Ragged.join([_naming_tree(read, texts[run], run.start, name) for run in batches(texts)])
 
 
-def read_spaced_lists(texts: Sequence[bytes], kind: Kind, name: str, first_tree: int) -> Ragged:
+def read_spaced_lists(texts: Sequence[bytes], kind: NumberType, name: str, first_tree: int) -> Ragged:
     """Read a line of numbers, with spaces between them, for each tree of a batch."""
 
     def read(some: Sequence[bytes]) -> Ragged:

@@ -130,7 +130,7 @@ def _plan(trees: Trees, nodes: Ints, owners: Ints, cuts: Floats) -> _Expansion:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Choice:
+class _Resolution:
     """What rewritten splits come to, each for the rows that can reach one copy of it."""
 
     known: NDArray[Any]
@@ -141,7 +141,7 @@ class _Choice:
     missing_left: Flags
 
 
-def _choose(trees: Trees, plan: _Expansion, nodes: Ints, known: NDArray[Any]) -> _Choice:
+def _choose(trees: Trees, plan: _Expansion, nodes: Ints, known: NDArray[Any]) -> _Resolution:
     def n_cuts_before(values: Floats) -> Ints:
         return np.searchsorted(plan.cuts, as_pairs(nodes, values))
 
@@ -155,7 +155,7 @@ def _choose(trees: Trees, plan: _Expansion, nodes: Ints, known: NDArray[Any]) ->
     middle = (first + stop - 1) // 2
     threshold = np.where(keeps_set & ~missing_strays, np.nan, np.inf)
     threshold[parts & has_cuts] = plan.cuts.imag[middle[parts & has_cuts]]
-    return _Choice(
+    return _Resolution(
         known=known,
         side=np.where(parts, -1, ~np.where(has_values, lowest_left, missing_left)),
         threshold=threshold,
@@ -187,7 +187,7 @@ def _skip_decided(trees: Trees, plan: _Expansion, facts: NDArray[Any], nodes: In
     return nodes
 
 
-def _facts_below(trees: Trees, choice: _Choice) -> NDArray[Any]:
+def _facts_below(trees: Trees, choice: _Resolution) -> NDArray[Any]:
     """Shape (splits, 2): what is known of the split's feature in its two children."""
     below = np.repeat(choice.known[:, None], 2, axis=1)
     below["high"][:, 0] = np.fmin(choice.known["high"], choice.threshold)

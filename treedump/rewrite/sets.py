@@ -32,7 +32,7 @@ def features_of(trees: Trees, nodes: Ints | Flags) -> set[int]:
 def members_of(trees: Trees) -> tuple[Ints, Floats]:
     """The members of all sets, sorted by node and then by value."""
     nodes = np.flatnonzero(trees.has_set)
-    position, values = trees.members(nodes)
+    position, values = trees.set_members(nodes)
     return nodes[position], values
 
 

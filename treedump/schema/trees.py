@@ -209,7 +209,7 @@ class Trees:
             return None
         return self.sets[int(self.category_set[node])]
 
-    def members(self, nodes: Ints) -> tuple[Ints, Floats]:
+    def set_members(self, nodes: Ints) -> tuple[Ints, Floats]:
         """For each value in these nodes' category sets: its node's position in `nodes`, and the value."""
         if self.sets is None or self.category_set is None:
             return np.empty(0, dtype=np.intp), np.empty(0)
@@ -233,7 +233,7 @@ class Trees:
         is_left = values <= self.threshold[nodes]
         if self.category_set is not None and (has_set := self.category_set[nodes] >= 0).any():
             holders = np.unique(np.asarray(nodes)[has_set])
-            position, members = self.members(holders)
+            position, members = self.set_members(holders)
             is_left = is_left | np.isin(as_pairs(nodes, values), as_pairs(holders[position], members))
         return np.where(np.isnan(values), self.missing_left[nodes], is_left)
 

@@ -66,7 +66,7 @@ class Reading:
     @cached_property
     def members(self) -> Floats:
         """The distinct values in the category sets."""
-        return np.unique(self.model.trees.members(self.splits)[1])
+        return np.unique(self.model.trees.set_members(self.splits)[1])
 
     def read(self, given: Floats) -> Floats:
         return self.domain.read(given, self.model.trees.precision)

@@ -95,7 +95,7 @@ def left_cells(grid: Grid, side: int = 0) -> CellSets:
                 starts.append(keys[has_threshold] + start)
                 stops.append(starts[-1] + seen[start:stop].searchsorted(thresholds[has_threshold], "right"))
         if not has_threshold.all():
-            (holders, members), order = trees.members(reading.splits), np.argsort(seen)
+            (holders, members), order = trees.set_members(reading.splits), np.argsort(seen)
             first = seen[order].searchsorted(members)
             counts = seen[order].searchsorted(members, "right") - first
             starts.append(keys[holders].repeat(counts) + order[spans(first, counts)])

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _MAX_LISTED = 20
 
 
-class Choice(NamedTuple):
+class Pickable(NamedTuple):
     """A model that can be picked."""
 
     name: str
@@ -42,7 +42,7 @@ def chosen_model(root: Any, options: Options) -> Model:
             else f"{_described(root)}, which has no trees"
         )
         raise NoTreesError(f"it holds {what}.")
-    wholes = [Choice(one.name, one.value.name, partial(_model_at, one, options)) for one in fitted]
+    wholes = [Pickable(one.name, one.value.name, partial(_model_at, one, options)) for one in fitted]
     if options.pick is None and len(wholes) == 1:
         return wholes[0].read()
     if options.pick is None and options.folds is not None and are_folds(fitted):
@@ -58,7 +58,7 @@ def chosen_model(root: Any, options: Options) -> Model:
     return _picked([*members, *wholes] if len(wholes) == 1 else [*wholes, *members], options.pick).read()
 
 
-def _picked(choices: list[Choice], pick: str | int) -> Choice:
+def _picked(choices: list[Pickable], pick: str | int) -> Pickable:
     matches = (
         [choice for choice in choices if choice.name == str(pick)]
         or [choice for number, choice in enumerate(choices) if str(number) == str(pick)]
@@ -69,7 +69,7 @@ def _picked(choices: list[Choice], pick: str | int) -> Choice:
     return matches[0]
 
 
-def _listing(choices: list[Choice]) -> str:
+def _listing(choices: list[Pickable]) -> str:
     lines = [f"  {number}  {one.name}  ({one.kind})" for number, one in enumerate(choices[:_MAX_LISTED])]
     if len(choices) > _MAX_LISTED:
         lines.append(f"  and {len(choices) - _MAX_LISTED:,} more")
@@ -106,7 +106,7 @@ def _position(place: Place, options: Options) -> "Position":
     return Position(replace(options, feature_names=None), _intakes(place, options))
 
 
-def _members_at(place: Place, options: Options) -> Iterator[Choice]:
+def _members_at(place: Place, options: Options) -> Iterator[Pickable]:
     if not is_wrapper(place.value):
         return
     from treedump.parsers.estimators.nested import ensembles_in
@@ -121,7 +121,7 @@ def _members_at(place: Place, options: Options) -> Iterator[Choice]:
 
     for record, position in ensembles_in(place.value, _position(place, options)):
         name = ".".join((*place.path, *position.path)) or record.name
-        yield Choice(name, record.name, partial(read, name, record, position))
+        yield Pickable(name, record.name, partial(read, name, record, position))
 
 
 def _through(layer: Layer, place: Place, options: Options, model: Model) -> Model:

@@ -12,7 +12,7 @@ from treedump.parsers.lightgbm.saved import CATEGORICAL, LightGBMNodes
 from treedump.parsers.ragged import (
     BATCH_BYTES,
     TYPE_CODES,
-    Kind,
+    NumberType,
     Ragged,
     counting,
     read_spaced_lists,
@@ -22,7 +22,7 @@ from treedump.schema import CategorySets, Flags, Floats, Ints, LinearModels
 from treedump.schema.arrays import offsets_of, owners_of, spans
 from treedump.schema.limits import check_expansion
 
-_FIELDS: dict[str, Kind] = {
+_FIELDS: dict[str, NumberType] = {
     "Tree": int,
     "num_leaves": int,
     "split_feature": int,

@@ -10,7 +10,7 @@ import numpy as np
 from treedump.errors import ModelFileError
 from treedump.parsers.pickles import arrays, pandas_objects
 from treedump.parsers.pickles.arrays import MalformedError
-from treedump.parsers.pickles.trust import Watch, canonical
+from treedump.parsers.pickles.trust import ForeignNames, canonical
 from treedump.parsers.record import Record
 
 _TEXT = frozenset({str})
@@ -45,7 +45,7 @@ class Objects:
     """Makes the objects of one file, and bounds the work that reusing its parts can cause."""
 
     def __init__(self, file_size: int) -> None:
-        self.watch = Watch()
+        self.watch = ForeignNames()
         self._globals: dict[tuple[str, str], Global] = {}
         self._shared: list[Any] = []
         self._room = 2**24

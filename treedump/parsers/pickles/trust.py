@@ -85,7 +85,7 @@ def canonical(module: str, name: str) -> str:
     return dotted
 
 
-class Watch:
+class ForeignNames:
     """Collects the foreign names of one file."""
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from treedump.errors import damaged_file, unknown_part
 from treedump.parsers import json_text
-from treedump.parsers.ragged import Kind, Ragged, read_json_lists, refuse_trees
+from treedump.parsers.ragged import NumberType, Ragged, read_json_lists, refuse_trees
 from treedump.parsers.xgboost.saved import XGBoostNodes
 from treedump.parsers.xgboost.ubjson_trees import ArraysInFile
 from treedump.schema import Flags, Floats, Ints
@@ -60,21 +60,21 @@ class TreeFields:
     sizes: Ints
     widths: Ints
     """Of the leaves; 0 means 1."""
-    join: Callable[[str, Kind], Ragged]
+    join: Callable[[str, NumberType], Ragged]
 
     @cached_property
     def offsets(self) -> Ints:
         return offsets_of(self.sizes)
 
-    def read(self, name: str, kind: Kind) -> Ragged:
+    def read(self, name: str, kind: NumberType) -> Ragged:
         values, sizes = self.join(name, kind)
         # XGBoost's numbers are float32, however many digits they are written with.
         return Ragged(values.astype(np.float32, copy=False) if kind is float else values, sizes)
 
-    def of_nodes(self, name: str, kind: Kind) -> NDArray[Any]:
+    def of_nodes(self, name: str, kind: NumberType) -> NDArray[Any]:
         return self.read(name, kind).expect(self.sizes, name)
 
-    def if_recorded(self, name: str, kind: Kind) -> NDArray[Any] | None:
+    def if_recorded(self, name: str, kind: NumberType) -> NDArray[Any] | None:
         field = self.read(name, kind)
         values = field.expect(np.where(field.sizes == 0, 0, self.sizes), name)
         return values if field.sizes.all() else None
@@ -102,7 +102,7 @@ def fields_of_alike(members: dict[str, Any]) -> TreeFields:
     json_text.decode(msgspec.json.encode(sample(members)), SavedTree)
     sizes = members["tree_param"]["num_nodes"]
 
-    def join(name: str, kind: Kind) -> Ragged:
+    def join(name: str, kind: NumberType) -> Ragged:
         if name not in members:
             return Ragged(np.zeros(0, np.int32), np.zeros_like(sizes))
         arrays = members[name]

@@ -36,7 +36,7 @@ from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
 BOOSTER_IMPORTANCE_NOTE = (
     'XGBoost\'s get_score gives weight by default; what it calls "gain" is the mean gain of a split.'
 )
-CODES = Categories(rounding="floor")
+AS_CODES = Categories(rounding="floor")
 """A categorical feature without labels, whose rows hold codes."""
 _IMPORTANCE_TYPES = ("weight", "gain", "cover", "total_gain", "total_cover")
 
@@ -165,7 +165,7 @@ def _outputs(saved: SavedXGBoost, holder: XGBoostHolder) -> tuple[Outputs, tuple
 def _features(saved: SavedXGBoost, holder: XGBoostHolder, trees: Trees) -> Features:
     is_placeholder = all(name == f"f{index}" for index, name in enumerate(saved.names))
     declared = [feature for feature, kind in enumerate(saved.types) if kind == "c"]
-    categories = dict.fromkeys([*declared, *trees.set_features], CODES)
+    categories = dict.fromkeys([*declared, *trees.set_features], AS_CODES)
     for feature, labels in saved.labels.items():
         categories[feature] = Categories(labels=labels, unseen="error", rounding="floor")
     markers = {}

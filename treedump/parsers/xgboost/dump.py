@@ -10,7 +10,7 @@ from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.parsers.boosting import gain_unit, numbered_classes
 from treedump.parsers.options import Options
-from treedump.parsers.xgboost.assemble import BOOSTER_IMPORTANCE_NOTE, CODES
+from treedump.parsers.xgboost.assemble import AS_CODES, BOOSTER_IMPORTANCE_NOTE
 from treedump.parsers.xgboost.dump_nodes import Dumped, join_trees
 from treedump.parsers.xgboost.dump_syntax import read_trees
 from treedump.parsers.xgboost.objectives import NEWEST, OBJECTIVES, outputs_of, start_margins
@@ -43,7 +43,7 @@ def read_dump(data: bytes, options: Options) -> Model:
         trees=trees,
         features=replace(
             features,
-            categories=dict.fromkeys(trees.set_features, CODES) | presence,
+            categories=dict.fromkeys(trees.set_features, AS_CODES) | presence,
             rejects_infinity=features_split_at_minus_infinity(trees, features.count),
             sparse_is_missing=True,
         ),

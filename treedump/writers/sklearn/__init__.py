@@ -21,7 +21,7 @@ from treedump.writers import caveats
 from treedump.writers.bare import bare_ensemble
 from treedump.writers.protocol import Request, Writer
 
-Kind: TypeAlias = Literal["forest", "boosting", "histogram", "median", "isolation"]
+EstimatorKind: TypeAlias = Literal["forest", "boosting", "histogram", "median", "isolation"]
 
 
 def _prepare(model: Model, inputs: Inputs | None) -> Model:
@@ -44,7 +44,7 @@ def _prepare(model: Model, inputs: Inputs | None) -> Model:
     return model
 
 
-def _kind_of(model: Model) -> Kind:
+def _kind_of(model: Model) -> EstimatorKind:
     """Histogram boosting suits most models. The other estimators keep impurities, or have no rival."""
     trees, outputs = model.trees, model.outputs
     link, count = leaves.link_of(outputs).name, outputs.count

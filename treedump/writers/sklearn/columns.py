@@ -63,7 +63,7 @@ def _encoder(model: Model, feature: int) -> Any:
     """One-hot columns where each split singles out a label, since codes would need copies of subtrees."""
     trees, known = model.trees, model.features.categories[feature]
     splits = trees.splits_on(feature)
-    position, codes = trees.members(splits)
+    position, codes = trees.set_members(splits)
     nodes, refuses = splits[position], known.unseen == "error"
     # A missing value must then go where no label goes, or always with the same one.
     fills = np.unique(codes[trees.missing_left[nodes]])

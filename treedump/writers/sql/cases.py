@@ -99,7 +99,7 @@ class _CaseWriter:
         value = f"{{{self._slot[node]}}}"
         if not self._is_set[node]:
             test = f"{value} {'<=' if goes_left else '>'} {self._threshold[node]}"
-        elif len(members := self._trees.members(np.array([node]))[1]):
+        elif len(members := self._trees.set_members(np.array([node]))[1]):
             listed = ", ".join(map(self._dialect.exact, members.tolist()))
             test = f"{value} {'' if goes_left else 'NOT '}IN ({listed})"
         else:
