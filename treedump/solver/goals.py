@@ -13,6 +13,8 @@ from treedump.solver.sums import Tightened, TreeSum
 
 _ZOOMS, _POINTS = 9, 64
 _MIXTURES = 32
+_WORK_PER_SUM = 10_000
+"""To take its bounds through the output steps."""
 _MOST_TRIED = 4096
 """Where bounds are weak, a box with no more rows than this is settled by scoring them all."""
 _CHANGE, _AFTER, _BEFORE = range(3)
@@ -54,6 +56,7 @@ class Rising(Goal):
 
     def refine(self, box: Box, search: Search) -> Halving | None:
         outcome = search.tighten(box, 0, floor := self.floor(search.target))
+        box.update_bound()
         if outcome.reached > floor:
             search.offer(box.peak[None])
         return _halving(box, 0, outcome)
@@ -97,6 +100,7 @@ class SigmoidChange(Goal):
     def refine(self, box: Box, search: Search) -> Halving | None:
         floor = self._floor_of_change(box, search.target / self.scale)
         change = search.tighten(box, _CHANGE, floor)
+        box.update_bound()
         if box.bound <= search.target:
             return None
         if is_large := change.reached > floor:
@@ -109,6 +113,7 @@ class SigmoidChange(Goal):
             return _halving(box, _CHANGE, change)
         other = box.peak.copy()
         outcome = search.tighten(box, which, floor, other)
+        box.update_bound()
         if box.bound <= search.target:
             return None
         if is_large:
@@ -149,6 +154,8 @@ class Mixed(Goal):
             return None
         peaks = np.tile(box.peak, (len(self.sums) + 1, 1))
         cuts = [search.tighten(box, which, -np.inf, peaks[which]).cut for which in range(len(self.sums))]
+        box.update_bound()
+        search.budget.spend(_WORK_PER_SUM * len(self.sums))
         search.offer(peaks)
         box.peak = peaks[0]
         cut = max(filter(None, cuts), key=lambda cut: cut.merit, default=None)

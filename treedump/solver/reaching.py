@@ -10,14 +10,12 @@ from treedump.solver.leaf_table import LeafTable
 
 
 @kernel
-def leaves_at(parts: Any, row: Ints) -> Ints:
-    """The leaf that a row of cells reaches in each tree."""
+def leaves_at(parts: Any, row: Ints, leaves: Ints) -> None:
+    """Move `leaves` on, from the first of each tree to the one that a row of cells reaches."""
     table = LeafTable(*parts)
-    leaves = table.tree_offsets[:-1].copy()
     for tree in range(len(leaves)):
         while leaves[tree] + 1 < table.tree_offsets[tree + 1] and not _reaches(table, leaves[tree], row):
             leaves[tree] += 1
-    return leaves
 
 
 @inlined

@@ -74,6 +74,11 @@ class Box:
     accounts: list[Account]
     """One for each of the goal's sums."""
 
+    def update_bound(self) -> None:
+        """Lower the bound to what the accounts now show."""
+        if self.bound > -np.inf:
+            self.bound = min(self.bound, self.goal.bound([one.bound for one in self.accounts]))
+
 
 @dataclass(frozen=True, slots=True)
 class Halving:
@@ -121,7 +126,7 @@ class Search:
             self.target = max(self.target, self.found + self.tolerance)
 
     def tighten(self, box: Box, which: int, floor: float, peak: Ints | None = None) -> Tightened:
-        """Tighten one of a box's sums, and with it the box's bound."""
+        """Tighten one of a box's sums. The box is hopeless if that cannot exceed the floor."""
         outcome = box.goal.sums[which].tighten(
             box.cells,
             box.accounts[which],
@@ -131,10 +136,8 @@ class Search:
         )
         self.budget.spend(outcome.work)
         box.accounts[which] = outcome.account
-        is_hopeless = outcome.account.bound <= floor
-        box.bound = (
-            -np.inf if is_hopeless else min(box.bound, box.goal.bound([one.bound for one in box.accounts]))
-        )
+        if outcome.account.bound <= floor:
+            box.bound = -np.inf
         return outcome
 
     def add(self, goal: Goal, cells: Flags, bound: float = np.inf) -> None:

@@ -14,7 +14,7 @@ from treedump.model import Model
 from treedump.schema import Flags, Floats, Ints
 from treedump.schema.node_values import tree_scales
 from treedump.solver.cell_trees import CellTrees
-from treedump.solver.focus import focus_for
+from treedump.solver.focus import Focus, focus_for
 from treedump.solver.leaf_table import LeafTable, Terms, leaf_table
 from treedump.solver.reaching import leaves_at
 from treedump.solver.tolls import Cut, ledger_for, tighten
@@ -75,12 +75,17 @@ class TreeSum:
             self._parts[scratch_for] = self.table[:], *scratch
         return self._parts[scratch_for]
 
+    def live(self, scratch_for: object, count: int) -> Ints:
+        """The leaves that a kernel has left. If it returned them, Numba would turn a Ctrl-C into a crash."""
+        return Focus(*self._parts[scratch_for][1]).live[:count].copy()
+
     def opened(self) -> Account:
         return Account(self.ends[1], np.arange(len(self.values), dtype=np.int32))
 
     def at(self, row: Ints) -> float:
         """The sum for a row of cells."""
-        return self.constant + float((self.combine or np.sum)(self.values[leaves_at(self.table[:], row)]))
+        leaves_at(self.table[:], row, leaves := self.table.tree_offsets[:-1].copy())
+        return self.constant + float((self.combine or np.sum)(self.values[leaves]))
 
     def __neg__(self) -> "TreeSum":
         return TreeSum(self.grid, self.table, -self.values, -self.constant)
@@ -97,7 +102,7 @@ class TreeSum:
         is_new = account.tolls is None
         tolls = np.zeros(len(self.table.borders)) if account.tolls is None else account.tolls.copy()
         progress = _PROGRESS_AT_FIRST if is_new else _PROGRESS
-        bound, reached, leaves, cut, work = tighten(
+        bound, reached, n_live, cut, work = tighten(
             self.parts(ledger_for),
             self.values,
             self.span,
@@ -109,7 +114,7 @@ class TreeSum:
             progress,
             int(min(most_work, _WORK_AT_ONCE)),
         )
-        cut, reached = Cut(*cut), reached + self.constant
+        cut, reached, leaves = Cut(*cut), reached + self.constant, self.live(ledger_for, n_live)
         if bound <= floor - self.constant:
             return Tightened(Account(-np.inf, leaves), -np.inf, None, work)
         if self.combine:

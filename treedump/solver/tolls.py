@@ -115,8 +115,8 @@ def tighten(
 
     `leaves` are those that may be live, and no sum differs from another by more than `span`. `peak` gets the
     most promising cell of each slot that matters. Sweeps go on while each takes `least_progress` of the
-    bound's excess off it. Gives the bound, the sum at `peak` if that is above `floor`, the leaves that are
-    still live, the fields of a `Cut`, and the work that was done.
+    bound's excess off it. Gives the bound, the sum at `peak` if that is above `floor`, how many leaves
+    are left in `Focus.live`, the fields of a `Cut`, and the work that was done.
     """
     table, focus, ledger = LeafTable(*parts[0]), Focus(*parts[1]), Ledger(*parts[2])
     enter(table, focus, box)
@@ -138,7 +138,7 @@ def tighten(
         _move_into(focus, box, peak)
         n_live = _drop_hopeless_leaves(focus, ledger, bound - floor)
         reached = sum_at(table, values, focus.live[:n_live], peak)
-    return bound, reached, focus.live[:n_live].copy(), cut[:], work
+    return bound, reached, n_live, cut[:], work
 
 
 @inlined

@@ -82,13 +82,13 @@ def promise(
     """Bound the sum over the rows of `box` that cost less than `budget`, given a `cost` for each cell.
 
     `nearest` becomes the cheapest row, and cells that cannot lift the sum above `floor` leave the box. Gives
-    that row's cost, the sum there, the bound, the leaves that are still live, and a cut: its slot and cell,
-    and the gain that it is about. The slot is -1 if no row is better than the cheapest.
+    that row's cost, the sum there, the bound, how many leaves are left in `Focus.live`, and a cut: its slot
+    and cell, and the gain that it is about. The slot is -1 if no row is better than the cheapest.
     """
     table, focus, credits = LeafTable(*parts[0]), Focus(*parts[1]), Credits(*parts[2])
     spent = _afford(focus, box, nearest, cost, budget)
     if not spent < budget:
-        return spent, -np.inf, -np.inf, leaves, -1, 0, 0.0
+        return spent, -np.inf, -np.inf, 0, -1, 0, 0.0
     enter(table, focus, box)
     _index_costs(focus, credits, nearest, cost)
     n_live, reached, best = _share_gains(table, focus, credits, values, leaves, budget - spent)
@@ -100,7 +100,7 @@ def promise(
         if best > floor:
             slot, cell, gain = _cut(focus, credits, nearest, price)
             _drop_hopeless_cells(focus, credits, box, price, reached + most - floor)
-    return spent, reached, best, focus.live[:n_live].copy(), slot, cell, gain
+    return spent, reached, best, n_live, slot, cell, gain
 
 
 @inlined

@@ -114,7 +114,7 @@ def _examine(
     box.peak, accounts, at_peak = box.peak.copy(), [], []
     halving, most_gain, spent = None, 0.0, 0.0
     for total, account in zip(box.goal.sums, box.accounts, strict=True):
-        spent, reached, bound, leaves, slot, cell, gain = promise(
+        spent, reached, bound, n_live, slot, cell, gain = promise(
             total.parts(credits_for),
             total.values,
             box.cells,
@@ -127,6 +127,7 @@ def _examine(
         budget.spend(4 * len(account.leaves))
         if spent >= limit:
             return spent, False, None
+        leaves = total.live(credits_for, n_live)
         at_peak.append(total.at(box.peak) if total.combine else reached + total.constant)
         accounts.append(Account(total.combined(leaves) if total.combine else bound + total.constant, leaves))
         if gain > most_gain:
