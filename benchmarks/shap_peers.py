@@ -81,11 +81,12 @@ def woodelf(estimator, rows, background=None):
     frame, others = (
         None if part is None else pd.DataFrame(part).add_prefix("f") for part in (rows, background)
     )
-    if background is not None:
-        seconds, values = timed(lambda: WoodelfExplainer(estimator, others).shap_values(frame, verbose=False))
-        return seconds, np.asarray(values)[:200]
-    seconds, values = timed(lambda: WoodelfExplainer(estimator).shap_interaction_values(frame, verbose=False))
-    return seconds, np.asarray(values)[:200]
+    method = "shap_interaction_values" if background is None else "shap_values"
+    seconds, values = timed(
+        lambda: getattr(WoodelfExplainer(estimator, others), method)(frame, verbose=False)
+    )
+    # Of a forest, it explains the first class, which mirrors the second.
+    return seconds, np.asarray(values)[:200] * (-1 if isinstance(estimator, RandomForestClassifier) else 1)
 
 
 def fastest(job, shape, goal, ours, peers):

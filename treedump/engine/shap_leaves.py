@@ -177,11 +177,9 @@ def _work_out(
             masks[index(block)] = mask & masks[index(block)] if limb else mask
     if n_others % MASK_BITS:
         masks[index(n_masks - 1)] &= (1 << n_others % MASK_BITS) - 1
-    _sum_line(target, start, value, n_players, -1, row, n_broken, words, n_masks, n_lanes, scratch)
-    if layout.n_lines > 1:
-        for turn in range(1, n_players):
-            at = start + (turn + 1) * layout.line
-            _sum_line(target, at, value, turn, turn, row, n_broken, words, n_masks, n_lanes, scratch)
+    for line in range(n_players + 1 if layout.n_lines > 1 else 1):
+        at, length = start + line * layout.line, line - 1 if line else n_players
+        _sum_line(target, at, value, length, line - 1, row, n_broken, words, n_masks, n_lanes, scratch)
 
 
 @inlined
@@ -202,6 +200,7 @@ def _sum_line(
 
     If the row breaks the partner's conditions, its presence takes the leaf away. Otherwise it brings the
     leaf, for the background rows that break them. Either way the partner itself no longer counts.
+    A `partner` of -1 stands for none.
     """
     others, needed, partner_limb = scratch.others, 0, partner // LIMB * n_lanes
     if partner >= 0:
