@@ -31,7 +31,7 @@ def gains(subject: Subject) -> Floats:
 
 
 def by_slot(subject: Subject, values: Floats) -> Floats:
-    splits = subject.model.trees.splits
+    splits = subject.model.trees.fitted_splits
     return np.bincount(subject.boxes.slots[splits], values[splits], len(subject.grid)).astype(np.float64)
 
 
@@ -79,14 +79,13 @@ def explained_beside_noise(subject: Subject, slot: int) -> float:
     gain = value_gains(subject.model, subject.cover) if trees.gain is None else trees.gain
     splits, is_first = subject.splits_on(slot), _is_in_first_round(subject)
     signal = gain[splits[is_first[splits]]].sum() / np.count_nonzero(is_first[trees.roots])
-    late = trees.splits[
-        trees.round[trees.tree[trees.splits]] >= 0.8 * trees.round[trees.tree[trees.splits]].max()
-    ]
+    rounds = trees.round[trees.tree[trees.fitted_splits]]
+    late = trees.fitted_splits[rounds >= 0.8 * rounds.max()]
     if subject.is_oblivious:
         # Their splits are chosen for a whole level and partly by lot, so only a tree's best is near the best.
         late_gains = np.maximum.reduceat(gain[late], np.unique(trees.tree[late], return_index=True)[1])
     else:
-        late_gains = gain[late[trees.depth[late] < _UPPER_LEVELS]]
+        late_gains = gain[late[trees.fitted_depth[late] < _UPPER_LEVELS]]
     noise = np.quantile(late_gains, 0.25) / _NOISE_PER_SPLIT
     return float(signal / (signal + n_rows * noise)) if signal > 0 else np.nan
 

@@ -148,7 +148,7 @@ def _facts(model: Model) -> dict[str, Any]:
         "library": " ".join(filter(None, [about.library, about.version])),
         "trees": len(trees),
         "leaves": len(trees.leaves),
-        "depth": int(trees.depth.max()),
+        "depth": int(trees.fitted_depth.max()),
         "features": model.features.count,
         "features used": len(model.used_inputs),
         "classes": model.classes,

@@ -35,6 +35,7 @@ def node_frame(trees: Trees, features: Features, outputs: Outputs, provenance: P
     names = ["value"] if trees.width == 1 else [f"value_{position}" for position in range(trees.width)]
     columns |= dict(zip(names, np.where(is_leaf, trees.value.T, np.nan), strict=True))
     columns["linear"] = _formulas(trees, features)
+    columns["added"] = trees.is_added
     columns["gain"] = None if trees.gain is None else np.where(is_leaf, np.nan, trees.gain)
     columns |= {name: getattr(trees, name) for name in ("cover", "count", "hessian", "impurity")}
     return pd.DataFrame({name: column for name, column in columns.items() if column is not None})

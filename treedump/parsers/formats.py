@@ -12,6 +12,7 @@ from treedump.parsers.unrecognised import unrecognised
 # they could be mistaken for. Any archive or folder that is no format's own is searched for a model.
 FORMATS = (
     "pickles",
+    "r",
     "lightgbm",
     "catboost",
     "xgboost",

@@ -20,7 +20,6 @@ _KINDS: dict[OtherContent, dict[bytes, str]] = {
         rb"(?s)PK\x03\x04.*?/data\.pkl": f"it is a PyTorch file, {_NOT_A_MODEL}",
         rb"(?s)\s*\{.*ml\.combust\.mleap": "it describes an MLeap bundle, which treedump does not read.",
         rb"ZF0x": "it was compressed by a joblib older than 0.10, which treedump does not read.",
-        rb"RD[AX]\d\n|X\n\0\0\0[\2\3]": "it is an R object; save the model in its library's own format.",
         rb"\xef\xbf\xbd[\2-\5]|\xc2\x80[\2-\5]": (
             "it is a pickle that was saved as text, which destroys it; copy the original in binary mode."
         ),

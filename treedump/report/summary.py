@@ -40,7 +40,7 @@ def summary(model: Model) -> dict[str, Any]:
         "nodes": trees.n_nodes,
         "leaves": len(trees.leaves),
         "linear_leaves": None if trees.linear is None else len(trees.linear.constant),
-        "depth": int(trees.depth.max()),
+        "depth": int(trees.fitted_depth.max()),
         "features": features.count,
         "used_features": len(model.used_inputs),
         "feature_names": model.feature_names if is_named else None,

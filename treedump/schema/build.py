@@ -70,6 +70,8 @@ def build_trees(
         sets = fields["category_set"] = None
     if linear is None or not (fields.get("linear_model", np.array(-1)) >= 0).any():
         linear = fields["linear_model"] = None
+    if "is_added" in fields and not fields["is_added"].any():
+        del fields["is_added"]
     return Trees(
         precision=precision,
         offsets=new_offsets,
@@ -188,6 +190,7 @@ def _reorder(given: dict[str, NDArray[Any]], order: Ints, is_leaf: Flags) -> dic
         ("encoded_column", -1),
         ("gain", 0),
         ("missing_left", 0),
+        ("is_added", 0),
     ):
         if name in nodes:
             np.putmask(nodes[name], is_leaf, np.array(blank, dtype=nodes[name].dtype))

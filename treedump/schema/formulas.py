@@ -18,13 +18,14 @@ _BLOCK = 2**15  # Values computed at a time, so that they stay in the cache.
 class Formula(Derivation):
     """Feature i is the sources at the positions `terms[i]`, combined from left to right, in float64."""
 
-    operation: Literal["add", "subtract", "multiply", "divide", "fmin", "fmax"]
-    """The name of NumPy's function."""
+    operation: Literal["add", "subtract", "multiply", "divide", "fmin", "fmax", "coalesce"]
+    """The name of NumPy's function; or "coalesce", for the first that is not missing."""
     terms: tuple[tuple[int, ...], ...]
 
     def apply(self, values: Floats) -> Floats:
         results = np.empty((len(values), len(self.terms)))
-        combine, n_rows = getattr(np, self.operation), max(_BLOCK // len(self.terms), 1)
+        combine = _coalesce if self.operation == "coalesce" else getattr(np, self.operation)
+        n_rows = max(_BLOCK // len(self.terms), 1)
         for start in range(0, len(values), n_rows):
             rows = np.ascontiguousarray(values[start : start + n_rows], dtype=np.float64)
             for features, terms in self._runs:
@@ -50,9 +51,15 @@ class Formula(Derivation):
         return {self.sources[at] for position in positions for at in self.terms[position]}
 
     def credited(self, position: int) -> tuple[int, ...]:
-        """A power of one feature is credited to it."""
+        """A power of one feature is credited to it, and so is a feature that others only stand in for."""
+        if self.operation == "coalesce":
+            return (self.sources[self.terms[position][0]],)
         sources = tuple(self.sources_of([position]))
         return sources if len(sources) == 1 else ()
+
+
+def _coalesce(first: Floats, second: Floats) -> Floats:
+    return np.where(np.isnan(first), second, first)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

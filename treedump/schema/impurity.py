@@ -13,7 +13,7 @@ def impurity_shares(trees: Trees, rule: str) -> Floats:
     Summed by feature, these are `feature_importances_`. The trees must have gains.
     """
     assert trees.gain is not None
-    gains = trees.gain
+    gains = trees.gain if trees.is_added is None else np.where(trees.is_added, 0, trees.gain)
     if rule == "per_root_cover" and trees.cover is not None:
         gains = ratio(gains, trees.cover[trees.roots][trees.tree])
     if rule in ("per_tree", "per_tree_weighted"):

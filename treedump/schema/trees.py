@@ -102,6 +102,9 @@ class Trees:
     """An index into `linear`, or -1."""
     encoded_column: Ints | None = None
     """The encoded column that the split read before preprocessing was folded into it; -1 at a leaf."""
+    is_added: Flags | None = None
+    """The library has no such split: it stands for a further branch of a node, as for missing values.
+    It routes rows, and counts for no importance or depth."""
     cover: Floats | None = None
     """What the library weighs nodes by. `Training.cover_unit` says what that is."""
     count: Floats | None = None
@@ -144,6 +147,25 @@ class Trees:
     def splits(self) -> Ints:
         """The indices of the nodes that split."""
         return np.flatnonzero(self.left >= 0)
+
+    @cached_property
+    def fitted_splits(self) -> Ints:
+        """The splits that training made: all but the added ones."""
+        return self.fitted_among(self.splits)
+
+    def fitted_among(self, splits: Ints) -> Ints:
+        return splits if self.is_added is None else splits[~self.is_added[splits]]
+
+    @cached_property
+    def fitted_depth(self) -> Ints:
+        """Per node: the number of fitted splits above it."""
+        if self.is_added is None:
+            return self.depth
+        depth = np.zeros_like(self.depth)
+        for splits in self.levels:
+            left = self.left[splits]
+            depth[left] = depth[left + 1] = depth[splits] + ~self.is_added[splits]
+        return depth
 
     @cached_property
     def leaves(self) -> Ints:
@@ -262,6 +284,7 @@ NODE_ARRAYS: dict[str, type[np.generic]] = {
     "category_set": np.int32,
     "linear_model": np.int32,
     "encoded_column": np.int32,
+    "is_added": np.bool_,
     "cover": np.float64,
     "count": np.float64,
     "hessian": np.float64,

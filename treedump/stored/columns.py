@@ -6,6 +6,7 @@ NODE_COLUMNS = {
     **{name: name for name in ("feature", "threshold", "missing_left", "value", "file_id")},
     **{name: name for name in ("cover", "count", "hessian", "gain", "impurity", "class_shares")},
     "column": "encoded_column",
+    "added": "is_added",
 }
 TREE_COLUMNS = {f"tree_{name}": name for name in ("output", "weight", "round", "seed")}
 

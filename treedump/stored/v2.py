@@ -192,7 +192,7 @@ class Estimates(Derivation, frozen=True):
 
 
 class Formula(Derivation, frozen=True):
-    operation: Literal["add", "subtract", "multiply", "divide", "fmin", "fmax"]
+    operation: Literal["add", "subtract", "multiply", "divide", "fmin", "fmax", "coalesce"]
     terms: tuple[tuple[int, ...], ...]
 
 

@@ -26,6 +26,8 @@ def tiny_leaves(subject: Subject, _: Profile | None) -> Iterator[Result]:
         )
         return
     leaves = trees.leaves[subject.boxes.is_reachable[trees.leaves]]
+    if trees.is_added is not None:  # Leave out the branches for missing values that training never filled.
+        leaves = leaves[~trees.is_added[trees.parent[leaves]] | (sizes[leaves] > 0)]
     tiny = leaves[sizes[leaves] < TINY]
     if not len(tiny):
         return

@@ -14,6 +14,8 @@ from treedump.schema.describe import split_text
 def unreachable(subject: Subject, _: Profile | None) -> Iterator[Result]:
     trees, is_reachable = subject.model.trees, subject.boxes.is_reachable
     branches = np.flatnonzero(~is_reachable & is_reachable[trees.parent])
+    if trees.is_added is not None:
+        branches = branches[~trees.is_added[trees.parent[branches]]]
     if not len(branches):
         return
     if blocked := subject.blocked("unreachable", "leaf"):

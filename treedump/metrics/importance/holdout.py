@@ -45,7 +45,7 @@ def holdout_gain(model: Model, data: Dataset) -> Floats:
     residuals = np.zeros(values.shape)
     for stretch, leaves in routed(model, rows):
         _add_residuals(model, values, leaves, ideal[stretch, -model.outputs.count :], residuals)
-    children = np.flatnonzero(trees.parent >= 0)
+    children = (trees.left[trees.fitted_splits, None] + np.arange(2)).ravel()
     parents = trees.parent[children]
     gains = ((values[children] - values[parents]) * trees.sum_up(residuals)[children]).sum(axis=1)
     return np.bincount(trees.feature[parents], gains, minlength=model.features.total).astype(np.float64)

@@ -30,8 +30,8 @@ class SplitTotals:
     def nodes(self) -> Ints:
         trees = self.model.trees
         if self.model.training.counts_only_gainful_splits and (gain := self._stored_gain) is not None:
-            return np.flatnonzero(gain > 0)
-        return trees.splits
+            return trees.fitted_among(np.flatnonzero(gain > 0))
+        return trees.fitted_splits
 
     @cached_property
     def credit(self) -> Credit:

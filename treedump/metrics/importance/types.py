@@ -103,14 +103,14 @@ def frequency(job: Measurement) -> Floats:
 def min_depth(job: Measurement) -> Floats:
     """The mean depth of its first split in the trees that use it. A root is at 0, so less is more."""
     splits = job.splits
-    depths = splits.model.trees.depth[splits.nodes]
+    depths = splits.model.trees.fitted_depth[splits.nodes]
     return ratio(splits.total_of_firsts(depths), splits.total_of_firsts(), otherwise=np.nan)
 
 
 def roots(job: Measurement) -> Floats:
     """The number of trees whose first split is on the feature."""
     splits = job.splits
-    return splits.total(splits.model.trees.depth[splits.nodes] == 0)
+    return splits.total(splits.model.trees.fitted_depth[splits.nodes] == 0)
 
 
 def prediction_change(job: Measurement) -> Floats:

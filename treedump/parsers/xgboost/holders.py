@@ -22,9 +22,9 @@ _BEST_ROUND_KEYS = ("best_iteration", "best_ntree_limit")
 
 
 def read_file(data: bytes, options: Options) -> Model:
-    saved = _read_saved(data)
+    saved = read_saved(data)
     if "scikit_learn" not in saved.attributes:
-        return assemble(saved, XGBoostHolder(monotone=_monotone(saved)), options)
+        return assemble(saved, XGBoostHolder(monotone=stored_monotone(saved)), options)
     state = embedded(saved.attributes["scikit_learn"], dict[str, Any], "scikit_learn")
     noted = Record("xgboost", "attribute 'scikit_learn'", state=state)
     name = noted.text("type", "") or _WRAPPERS.get(noted.text("_estimator_type", ""), "XGBModel")
@@ -35,7 +35,7 @@ def read_pickled(record: Record, options: Options) -> Model:
     booster = booster_in(record)
     if not isinstance(buffer := booster.get("handle"), bytes | bytearray):
         raise not_fitted_error(record)
-    saved = _read_saved(bytes(buffer))
+    saved = read_saved(bytes(buffer))
     # Up to 1.3 these are kept by the Python object alone.
     rounds = {key: str(booster.integer(key)) for key in _BEST_ROUND_KEYS if booster.get(key) is not None}
     saved = replace(
@@ -44,11 +44,11 @@ def read_pickled(record: Record, options: Options) -> Model:
         types=saved.types or booster.sequence("feature_types", str, []),
         attributes=rounds | saved.attributes,
     )
-    holder = XGBoostHolder(monotone=_monotone(saved)) if booster is record else _wrapper(record, saved)
+    holder = XGBoostHolder(monotone=stored_monotone(saved)) if booster is record else _wrapper(record, saved)
     return assemble(saved, replace(holder, is_pickle=True), options)
 
 
-def _read_saved(data: bytes) -> SavedXGBoost:
+def read_saved(data: bytes) -> SavedXGBoost:
     kind = kind_of(data)
     return read_document(data, kind) if kind in ("JSON", "UBJSON") else read_binary(data)
 
@@ -66,7 +66,7 @@ def _wrapper(wrapper: Record, saved: SavedXGBoost) -> XGBoostHolder:
         n_parallel=saved.n_parallel or wrapper.integer(parallel_key, None),
         missing=None if math.isnan(missing) else missing,
         importance_type="weight" if is_before_importance_type else wrapper.text("importance_type", "gain"),
-        monotone=_monotone(saved) or _declared_monotone(wrapper, saved),
+        monotone=stored_monotone(saved) or _declared_monotone(wrapper, saved),
     )
 
 
@@ -77,7 +77,7 @@ def _stops_at_best(wrapper: Record, saved: SavedXGBoost) -> bool:
     )
 
 
-def _monotone(saved: SavedXGBoost) -> list[float]:
+def stored_monotone(saved: SavedXGBoost) -> list[float]:
     """The constraints among the training parameters, which only a pickle has."""
     stored = re.findall(r'"monotone_constraints": "([^"]*)"', json.dumps(saved.config))
     return next(filter(None, map(directions_in, stored)), [])

@@ -31,6 +31,10 @@ def joined_trees(members: Sequence[Member]) -> Trees:
         # The members already share one list of encoded columns.
         "encoded_column": _renumbered(parts, "encoded_column", [0] * len(parts)),
     }
+    if any(part.is_added is not None for part in parts):
+        arrays["is_added"] = np.concatenate(
+            [np.zeros(part.n_nodes, dtype=bool) if part.is_added is None else part.is_added for part in parts]
+        )
     return Trees(
         precision=precision,
         offsets=_joined_offsets([part.offsets for part in parts]),

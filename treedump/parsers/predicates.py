@@ -1,0 +1,155 @@
+"""Tests that one split cannot make, such as surrogates, as derived features that one split can read.
+
+Copying subtrees for each part of such a test would grow a tree exponentially. This adds no node at all.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treedump.rewrite.fold.unfoldable import distinct
+from treedump.schema import Ints
+from treedump.schema.derived import Derivation
+from treedump.schema.formulas import Formula
+from treedump.schema.limits import check_expansion
+from treedump.schema.transformed import Transformed
+from treedump.schema.transforms import Bins, Computation, Lookup
+
+_BYTES_PER_FEATURE = 2000
+_MOST_NAMED = 4
+
+
+class Predicate(NamedTuple):
+    """A test of one feature, which is true, false or unknown. With no edges or members it is constant."""
+
+    feature: int
+    start: bool
+    """Its value up to and at the first edge; or, with members, for all that are not members."""
+    edges: tuple[float, ...] = ()
+    """It changes its value above each of these."""
+    members: frozenset[float] | None = None
+    missing: bool | None = None
+    """Its value for a missing one. None is unknown."""
+    undecided: frozenset[float] = frozenset()
+    """Beside members, values for which it is unknown."""
+
+    def negated(self) -> "Predicate":
+        return self._replace(start=not self.start, missing=None if self.missing is None else not self.missing)
+
+    def holds(self, value: float) -> bool:
+        """For a value that is present."""
+        if self.members is not None:
+            return self.start != (value in self.members)
+        return self.start != (sum(value > edge for edge in self.edges) % 2 == 1)
+
+
+class _Planned(NamedTuple):
+    name: str
+    operation: str
+    sources: tuple[int, ...]
+    chain: tuple[Computation, ...]
+    layer: int
+
+
+@dataclass
+class DerivedTests:
+    """Collects derived features. They are numbered from -1 downwards until the inputs are all known."""
+
+    _planned: list[_Planned] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self._planned)
+
+    def name(self, feature: int) -> str:
+        return self._planned[~feature].name
+
+    def inputs(self, feature: int) -> set[int]:
+        sources = () if feature >= 0 else self._planned[~feature].sources
+        return set().union(*map(self.inputs, sources)) or {feature}
+
+    def outcome(self, test: Predicate, true: float, false: float, unknown: float, name: str = "test") -> int:
+        """A feature that has one of three values, by how the test comes out."""
+        value = {True: true, False: false, None: unknown}
+        if test.members is not None:
+            table = dict.fromkeys(test.members, value[not test.start]) | dict.fromkeys(
+                test.undecided, unknown
+            )
+            chain: tuple[Computation, ...] = ()
+        else:
+            table = {float(at): value[not test.start] for at in range(1, len(test.edges) + 1, 2)}
+            chain = (Bins(np.nextafter(test.edges, np.inf)),) if test.edges else ()
+        lookup = Lookup(values={**table}, default=value[test.start], missing=value[test.missing])
+        return self._plan(name, "chain", [test.feature], (*chain, lookup))
+
+    def joined(self, operation: str, features: Sequence[int], name: str) -> int:
+        """`operation` is one of a `Formula`'s."""
+        return self._plan(name, operation, features)
+
+    def with_surrogates(self, tests: Sequence[Predicate], name: str) -> Predicate:
+        """The first of the tests that is not unknown. Its importance goes to the first one's feature.
+
+        Where that is a threshold, the derived feature is that feature, with a value on the proper side in
+        place of a missing one. People then see the threshold that they expect.
+        """
+        first = tests[0]
+        if is_threshold(first):
+            edge = first.edges[0]
+            low, high = edge - 1 - abs(edge), edge + 1 + abs(edge)
+            sides = (low, high) if first.start else (high, low)
+            stand_ins = [self.outcome(test, *sides, math.nan) for test in tests[1:]]
+            return first._replace(feature=self.joined("coalesce", [first.feature, *stand_ins], name))
+        outcomes = [self.outcome(test, 1.0, 0.0, math.nan) for test in tests]
+        return Predicate(self.joined("coalesce", outcomes, name), False, members=frozenset({1.0}))
+
+    def _plan(self, name: str, operation: str, sources: Sequence[int], chain: Any = ()) -> int:
+        check_expansion("its compound tests", _BYTES_PER_FEATURE * len(self._planned))
+        layer = max((self._planned[~source].layer + 1 for source in sources if source < 0), default=0)
+        self._planned.append(_Planned(name, operation, tuple(sources), chain, layer))
+        return -len(self._planned)
+
+    def finished(self, input_names: Sequence[str]) -> tuple[tuple[Derivation, ...], Ints]:
+        """The derivations, one for each kind in a layer; and the final numbers, indexed by the early ones."""
+        groups, count = defaultdict(list), len(input_names)
+        for at, one in enumerate(self._planned):
+            groups[one.layer, one.operation].append(at)
+        order = [at for key in sorted(groups) for at in groups[key]]
+        numbers = np.arange(count + len(order))
+        numbers[~np.array(order, dtype=np.intp)] = count + np.arange(len(order))
+        names = distinct([*input_names, *(self._planned[at].name for at in order)])
+        derivations: list[Derivation] = []
+        for (_, operation), group in sorted(groups.items()):
+            planned = [self._planned[at] for at in group]
+            sources = tuple(numbers[[source for one in planned for source in one.sources]].tolist())
+            common: dict[str, Any] = {
+                "sources": sources,
+                "names": names[count : (count := count + len(group))],
+            }
+            if operation == "chain":
+                derivations.append(Transformed(chains=tuple(one.chain for one in planned), **common))
+            else:
+                positions = iter(range(len(sources)))
+                terms = tuple(tuple(next(positions) for _ in one.sources) for one in planned)
+                derivations.append(Formula(terms=terms, **common | {"operation": operation}))
+        return tuple(derivations), numbers
+
+
+def is_threshold(test: Predicate) -> bool:
+    return len(test.edges) == 1 and test.missing is None and abs(test.edges[0]) < 1e300
+
+
+def surrogates_name(first: str, others: Sequence[str]) -> str:
+    return f"{first} (else {listed(others)})"
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join([*names[:_MOST_NAMED], "..."] if len(names) > _MOST_NAMED + 1 else names)
+
+
+SURROGATES_NOTE = (
+    "A split with surrogates reads a derived feature, named like 'age (else income)'. Its importance and its "
+    "SHAP value go to the first feature, also in rows where a surrogate decides."
+)

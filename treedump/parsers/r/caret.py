@@ -1,0 +1,76 @@
+"""caret's `train`: a final model, behind a formula's dummy columns and `preProcess`, or behind a recipe."""
+
+from dataclasses import replace
+
+from treedump.errors import UnsupportedError
+from treedump.model import Model
+from treedump.parsers.options import Options
+from treedump.parsers.r.design import FitReader, Frame, levels_of, with_classes, wrapped
+from treedump.parsers.r.gbm import read_gbm
+from treedump.parsers.r.objects import RObject
+from treedump.parsers.r.recipes import baked, centring, imputing, scaling
+from treedump.parsers.r.splits import expression_notes
+
+_METHODS = ("rf", "parRF", "ranger", "gbm", "rpart", "rpart2", "rpart1SE", "xgbTree", "xgbDART")
+"""Each method has code of its own for prediction. These pass the rows to the final model."""
+_PREPROCESSING = {
+    "center": ("mean", centring),
+    "scale": ("std", scaling),
+    "medianImpute": ("median", imputing),
+}
+
+
+def read_train(train: RObject, read_fit: FitReader, options: Options) -> Model:
+    fit, method = train["finalModel"], train["method"].text()
+    if method == "gbm":
+        inner = read_gbm(fit, options, n_rounds=fit["tuneValue"]["n.trees"].integer())
+    else:
+        inner = read_fit(fit, options)
+    if method not in _METHODS:
+        raise UnsupportedError(f"caret's method {method!r:.40} predicts by code that treedump does not know.")
+    levels = fit["obsLevels"].texts() if train["modelType"].text() == "Classification" else []
+    inner = wrapped(with_classes(inner, levels, scores_first=True), "caret")
+    names = fit["xNames"].texts()
+    if train["recipe"]:
+        return baked(train["recipe"], "error").before(inner, names)
+    if not train["terms"] and not train["preProcess"]:
+        return inner
+    frame = _of_formula(train) if train["terms"] else Frame.of(_inputs(train, inner, names), "error")
+    if train["preProcess"]:
+        _preprocess(frame, train["preProcess"])
+    model = frame.before(inner, names)
+    notes = (*model.provenance.notes, *expression_notes(frame.inputs, train["terms"]))
+    return replace(model, provenance=replace(model.provenance, notes=notes))
+
+
+def _inputs(train: RObject, inner: Model, names: list[str]) -> dict[str, list[str] | None]:
+    known = {name: list(map(str, inner.features.labels(at) or ())) or None for at, name in enumerate(names)}
+    return levels_of(train["ptype"]) or known
+
+
+def _of_formula(train: RObject) -> Frame:
+    """`predict` drops a row that has a missing value."""
+    names = [name.strip("`") for name in train["terms"].attribute("dataClasses").names[1:]]
+    levels = {name: train["xlevels"][name].texts(optional=True) or None for name in names}
+    frame, contrasts = Frame.of(levels, "error", rejects_missing=True), train["contrasts"]
+    frame.add_dummies(
+        [name for name in names if contrasts[name].is_text and contrasts[name].text() == "contr.treatment"]
+    )
+    frame.steps.append("model.matrix")
+    return frame
+
+
+def _preprocess(frame: Frame, fitted: RObject) -> None:
+    """The methods come in a fixed order, whatever the order in which they were asked for."""
+    methods = fitted["method"]
+    chosen = {name: methods[name].texts() if methods[name].is_text else [] for name in methods.names}
+    frame.steps += [name for name, columns in chosen.items() if columns and name != "ignore"]
+    known = (*_PREPROCESSING, "remove", "ignore")
+    if unknown := [name for name, columns in chosen.items() if columns and name not in known]:
+        frame.obstacle = f"the method {unknown[0]!r:.40} of preProcess"
+    if not methods.is_list:
+        frame.obstacle = "the preProcess of this release of caret"
+    for method, (field, step) in _PREPROCESSING.items():
+        values = fitted[field].by_name() if chosen.get(method) else {}
+        for name in frame.columns.keys() & values.keys() & set(chosen.get(method, ())):
+            frame.columns[name] = frame.columns[name].then(step(values[name]))

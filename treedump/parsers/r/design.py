@@ -1,0 +1,172 @@
+"""What caret and tidymodels share: the columns that they make of a frame, and the names of the classes."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
+
+from treedump.errors import UnsupportedError, damaged_file
+from treedump.model import Model
+from treedump.parsers.boosting import with_labels
+from treedump.parsers.options import Options
+from treedump.parsers.preprocessed import fold_into
+from treedump.parsers.r.objects import RObject
+from treedump.schema import link_steps
+from treedump.schema.features import UNSEEN
+from treedump.schema.transforms import (
+    MIXED,
+    EncodedColumn,
+    Lookup,
+    Opaque,
+    Preprocessing,
+    Reject,
+    Transform,
+    vocabulary,
+)
+
+FitReader: TypeAlias = Callable[[RObject, Options], Model]
+Unseen: TypeAlias = Literal["error", "missing"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of a frame. A factor's values are positions among its levels, from 0."""
+
+    encoded: EncodedColumn
+    levels: tuple[str, ...] | None = None
+    is_ordered: bool = False
+
+    def then(self, *steps: Transform) -> "Column":
+        return replace(self, encoded=self.encoded.then(*steps))
+
+    def recoded(self, values: Mapping[int, float], default: float, name: str | None = None) -> "Column":
+        """A number for each level. A missing value stays missing."""
+        lookup = Lookup(
+            values={float(at): one for at, one in values.items()}, default=default, missing=math.nan
+        )
+        return Column(self.encoded.then(lookup, name=name))
+
+    def dummy(self, level: int, name: str) -> "Column":
+        return self.recoded({level: 1.0}, 0.0, name)
+
+
+@dataclass
+class Frame:
+    """The caller's columns, and what has been made of them so far."""
+
+    inputs: tuple[str, ...]
+    columns: dict[str, Column]
+    steps: list[str] = field(default_factory=list)
+    obstacle: str | None = None
+    """A phrase for the first step that cannot be replayed."""
+
+    @staticmethod
+    def of(
+        levels: Mapping[str, Sequence[str] | None], unseen: Unseen, *, rejects_missing: bool = False
+    ) -> "Frame":
+        """`levels` has each input, with None for a number."""
+        columns = {}
+        for at, (name, labels) in enumerate(levels.items()):
+            steps: list[Transform] = [Reject(missing=True)] if rejects_missing else []
+            if labels is not None:
+                steps.append(
+                    Lookup(
+                        values={label: float(code) for code, label in enumerate(labels)},
+                        default=math.nan,
+                        missing=math.nan,
+                        labels=vocabulary(labels),
+                        strict=unseen == "error",
+                    )
+                )
+            columns[name] = Column(
+                EncodedColumn(name, at, tuple(steps)), None if labels is None else tuple(labels)
+            )
+        return Frame(tuple(levels), columns)
+
+    def add_dummies(self, factors: Sequence[str]) -> None:
+        """As `model.matrix` names them: the factor and the level, with nothing between."""
+        made = [
+            (f"{spelling}{level}", name, at)
+            for name in factors
+            for spelling in (name, f"`{name}`")
+            for at, level in enumerate(self.columns[name].levels or ())
+        ]
+        uses = Counter([*self.columns, *(title for title, _, _ in made)])
+        dummies = {title: self.columns[name].dummy(at, title) for title, name, at in made}
+        plain = {name: one for name, one in self.columns.items() if one.levels is None}
+        # The names of a logical column's dummy, and of a column whose name needs quoting.
+        aliases = {alias: one for name, one in plain.items() for alias in (f"{name}TRUE", f"`{name}`")}
+        self.columns = {
+            name: one for name, one in (aliases | self.columns | dummies).items() if uses[name] < 2
+        }
+
+    def before(self, inner: Model, names: Sequence[str], first_code: int = 1) -> Model:
+        """The model that reads these columns, as one of the caller's. `first_code` is a factor's first."""
+        if len(names) != inner.features.count:
+            raise damaged_file(f"it names {len(names):,} columns for a model of {inner.features.count:,}")
+        columns = [self._fed(name, inner, at, first_code) for at, name in enumerate(names)]
+        preprocessing = Preprocessing(
+            count=len(self.inputs), names=self.inputs, columns=columns, steps=tuple(self.steps)
+        )
+        # The columns now hold codes, so the trees need no labels of their own.
+        coded = {at: one for at, one in inner.features.categories.items() if one.labels is None}
+        model = fold_into(preprocessing, replace(inner, features=replace(inner.features, categories=coded)))
+        notes = tuple(note for note in model.provenance.notes if "R's codes" not in note)
+        stored = {
+            title: _by_input(table, dict(zip(inner.feature_names, columns, strict=True)), self.inputs)
+            for title, table in inner.provenance.stored_importances.items()
+        }
+        return replace(model, provenance=replace(model.provenance, notes=notes, stored_importances=stored))
+
+    def _fed(self, name: str, inner: Model, feature: int, first_code: int) -> EncodedColumn:
+        if self.obstacle or name not in self.columns:
+            cause = self.obstacle or f"the column {name!r:.60} that its formula makes"
+            return EncodedColumn(name, MIXED, (Opaque(cause),))
+        column, categories = self.columns[name], inner.features.categories.get(feature)
+        if column.levels is None:
+            return column.encoded
+        if categories is None or categories.labels is None:
+            return column.recoded({at: at + first_code for at in range(len(column.levels))}, math.nan).encoded
+        unseen = math.nan if categories.unseen == "missing" else UNSEEN
+        codes = {at: categories.codes.get(level, unseen) for at, level in enumerate(column.levels)}
+        refusal = [Reject(ranges=((UNSEEN, UNSEEN),))] if categories.unseen == "error" else []
+        return column.recoded(codes, unseen).then(*refusal).encoded
+
+
+def _by_input(
+    table: Mapping[str, float], columns: Mapping[str, EncodedColumn], inputs: Sequence[str]
+) -> dict[str, float]:
+    """A factor gets the sum of its dummy columns."""
+    totals: dict[str, float] = {}
+    for name, value in table.items():
+        if (column := columns.get(name)) is not None:
+            name = inputs[column.feature] if column.feature >= 0 else column.name
+        totals[name] = totals.get(name, 0.0) + value
+    return totals
+
+
+def levels_of(ptype: RObject) -> dict[str, list[str] | None]:
+    """For each column of a frame, its levels if it is a factor."""
+    return {name: ptype[name].attribute("levels").texts(optional=True) or None for name in ptype.names}
+
+
+def with_classes(model: Model, levels: list[str], *, scores_first: bool) -> Model:
+    """Name a booster's classes. With `scores_first`, a lone output is for the first of two, not the second."""
+    outputs, link = model.outputs, model.outputs.plain_link
+    if not levels or (outputs.classes and not outputs.placeholder_classes):
+        return model
+    if [len(labels) for labels in outputs.classes] != [len(levels)] or link is None:
+        raise UnsupportedError("its objective does not give a probability for each of its classes.")
+    if scores_first and outputs.is_binary:
+        if link.name != "sigmoid":
+            raise UnsupportedError("its objective does not give a probability for each of its classes.")
+        monotone = {at: -way for at, way in model.training.monotone.items()}
+        model = replace(model, training=replace(model.training, monotone=monotone))
+        outputs = replace(outputs, steps=link_steps("sigmoid", -link.scale))
+    return replace(model, outputs=with_labels(outputs, levels))
+
+
+def wrapped(model: Model, wrapper: str) -> Model:
+    estimator = f"{model.provenance.estimator} in {wrapper}"
+    return replace(model, provenance=replace(model.provenance, estimator=estimator))

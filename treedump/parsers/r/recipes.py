@@ -1,0 +1,151 @@
+"""A trained recipe, of the package recipes: the steps that are replayed, a function for each."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from treedump.parsers.r.design import Column, Frame, Unseen
+from treedump.parsers.r.objects import RObject
+from treedump.schema.transforms import Arithmetic, Lookup, Replace, Transform
+
+
+class _NotReplayedError(Exception):
+    """A step has settings, or columns, that are not provided for."""
+
+
+def centring(mean: float) -> Transform:
+    return Arithmetic("add", -mean)
+
+
+def scaling(deviation: float) -> Transform:
+    return Arithmetic("divide", deviation)
+
+
+def imputing(value: float) -> Transform:
+    return Replace(math.nan, value)
+
+
+def baked(recipe: RObject, unseen: Unseen) -> Frame:
+    """The frame that `bake` gives."""
+    about, stored = recipe["var_info"], recipe["orig_lvls"]
+    roles = zip(about["variable"].texts(), about["role"].texts(), strict=False)
+    names = dict.fromkeys(name for name, role in roles if role == "predictor")
+    levels = {
+        name: stored[name]["values"].texts() if stored[name]["values"].is_text else None for name in names
+    }
+    frame = Frame.of(levels, unseen)
+    for name in names:
+        if stored[name]["ordered"] and stored[name]["ordered"].number() == 1:
+            frame.columns[name] = replace(frame.columns[name], is_ordered=True)
+    for step in recipe["steps"].elements() if recipe["steps"] else []:
+        kind = next(iter(step.classes), "")[:60]
+        if step["skip"] and step["skip"].number() == 1:  # It applies to the training rows alone.
+            continue
+        frame.steps.append(kind)
+        try:
+            _STEPS.get(kind, _unknown)(frame, step)
+        except _NotReplayedError:
+            frame.obstacle = frame.obstacle or f"the recipe's {kind}"
+    return frame
+
+
+def _unknown(frame: Frame, step: RObject) -> None:
+    raise _NotReplayedError
+
+
+def _column(frame: Frame, name: str, *, is_factor: bool) -> Column:
+    """A step on the outcome, or on any column that is no predictor, is not replayed."""
+    if name not in frame.columns or (frame.columns[name].levels is not None) != is_factor:
+        raise _NotReplayedError
+    return frame.columns[name]
+
+
+def _numeric(**fields: Callable[[float], Transform]) -> Callable[[Frame, RObject], None]:
+    """A step that keeps a number for each column in each of these fields."""
+
+    def replay(frame: Frame, step: RObject) -> None:
+        for field, transform in fields.items():
+            stored = step[field]
+            values = (
+                {name: stored[name].number() for name in stored.names} if stored.is_list else stored.by_name()
+            )
+            for name, value in values.items():
+                frame.columns[name] = _column(frame, name, is_factor=False).then(transform(value))
+
+    return replay
+
+
+def _remove(frame: Frame, step: RObject) -> None:
+    for name in step["removals"].texts(optional=True):
+        frame.columns.pop(name, None)
+
+
+def _fill_level(frame: Frame, name: str, level: str) -> None:
+    column = _column(frame, name, is_factor=True)
+    levels = tuple(dict.fromkeys([*(column.levels or ()), level]))
+    frame.columns[name] = replace(column.then(imputing(float(levels.index(level)))), levels=levels)
+
+
+def _impute_mode(frame: Frame, step: RObject) -> None:
+    for name, level in zip(step["modes"].names, step["modes"].texts(optional=True), strict=False):
+        _fill_level(frame, name, level)
+
+
+def _name_missing(frame: Frame, step: RObject) -> None:
+    for name in step["objects"].names:
+        _fill_level(frame, name, step["new_level"].text())
+
+
+def _novel(frame: Frame, step: RObject) -> None:
+    """It must be the first to read its columns, as it sees the labels that training did not have."""
+    for name in step["objects"].names:
+        column = _column(frame, name, is_factor=True)
+        lookup, levels = column.encoded.steps[-1], column.levels or ()
+        if len(column.encoded.steps) > 1 or not isinstance(lookup, Lookup):
+            raise _NotReplayedError
+        if not lookup.strict:
+            steps = (replace(lookup, default=float(len(levels))),)
+            column = replace(column, encoded=replace(column.encoded, steps=steps))
+        frame.columns[name] = replace(column, levels=(*levels, step["new_level"].text()))
+
+
+def _dummy(frame: Frame, step: RObject) -> None:
+    """A function of the user's may name the columns. A name that the default would not give is not found."""
+    for name in step["levels"].names:
+        column, design = _column(frame, name, is_factor=True), step["levels"][name]
+        contrasts = step["contrasts"]["unordered"] if step["contrasts"].is_list else step["contrasts"]
+        is_plain = not contrasts or (
+            contrasts.is_text and contrasts.text() in ("contr.treatment", "contr_one_hot")
+        )
+        levels = column.levels or ()
+        titles = [re.sub(r"[^\w.]", ".", f"{name}_{_syntactic(level)}") for level in levels]
+        is_ambiguous = len(set(titles)) < len(titles) or not frame.columns.keys().isdisjoint(titles)
+        is_same = set(design.attribute("values").texts(optional=True)) == set(levels)
+        if (
+            (column.is_ordered and step["one_hot"].number() != 1)
+            or is_ambiguous
+            or not is_plain
+            or not is_same
+        ):
+            raise _NotReplayedError
+        frame.columns |= {title: column.dummy(at, title) for at, title in enumerate(titles)}
+
+
+def _syntactic(level: str) -> str:
+    """The start that `make.names` gives."""
+    return level if re.match(r"[^\W\d_]|\.(?!\d)", level) else f"X{level}"
+
+
+_STEPS: dict[str, Callable[[Frame, RObject], None]] = {
+    "step_center": _numeric(means=centring),
+    "step_scale": _numeric(sds=scaling),
+    "step_normalize": _numeric(means=centring, sds=scaling),
+    "step_impute_mean": _numeric(means=imputing),
+    "step_impute_median": _numeric(medians=imputing),
+    "step_impute_mode": _impute_mode,
+    "step_unknown": _name_missing,
+    "step_novel": _novel,
+    "step_dummy": _dummy,
+    **dict.fromkeys(("step_zv", "step_nzv", "step_corr", "step_lincomb", "step_rm"), _remove),
+}

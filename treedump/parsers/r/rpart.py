@@ -1,0 +1,213 @@
+"""The package rpart, with its surrogate splits, and with rows that stop at an inner node."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from treedump.errors import damaged_file, unknown_part
+from treedump.model import Model
+from treedump.parsers.predicates import SURROGATES_NOTE, DerivedTests, Predicate, listed, surrogates_name
+from treedump.parsers.r.objects import RObject, whole
+from treedump.parsers.r.splits import Nodes, expression_notes, factors, with_third_branches
+from treedump.schema import (
+    Blocker,
+    CategorySets,
+    Features,
+    Floats,
+    Ints,
+    Outputs,
+    Provenance,
+    Training,
+    build_trees,
+)
+from treedump.schema.limits import check_expansion
+
+_METHODS = ("anova", "class", "poisson", "exp")
+_LEFT, _ABSENT = 1, 2  # In `csplit`, where 3 is right.
+_WITH_MAJORITY = 2  # The `usesurrogate` under which a row that no split can place follows most others.
+_LOSS_BLOCKER = Blocker(
+    "label", "a loss matrix chooses its labels, and treedump gives only its probabilities."
+)
+
+
+class _SplitRow(NamedTuple):
+    """A row of the matrix `splits`: a split, a rival to it, or a surrogate."""
+
+    name: str
+    n_rows: float
+    n_levels: float
+    improve: float
+    cut: float
+    """A threshold or, for a factor, a row of `csplit`."""
+    agreement: float
+
+
+@dataclass(frozen=True)
+class _Splits:
+    features: Features
+    positions: dict[str, int]
+    level_sides: Floats
+
+    def test(self, row: _SplitRow) -> Predicate:
+        """True for the rows that go left."""
+        if (feature := self.positions.get(row.name)) is None:
+            raise damaged_file(f"a split reads {row.name!r:.60}, which is not in its formula")
+        if row.n_levels in (-1, 1) and not math.isnan(row.cut):
+            return Predicate(feature, row.n_levels == -1, (math.nextafter(row.cut, -math.inf),))
+        labels = self.features.labels(feature)
+        if labels is None or not (1 <= row.cut <= len(self.level_sides) and row.cut.is_integer()):
+            raise damaged_file(f"a split on {row.name!r:.60} has no threshold or levels")
+        sides = self.level_sides[int(row.cut) - 1, : len(labels)]
+        left, absent = (frozenset(map(float, np.flatnonzero(sides == way))) for way in (_LEFT, _ABSENT))
+        return Predicate(feature, False, members=left, undecided=absent)
+
+    def name(self, tests: list[Predicate]) -> str:
+        first, *others = (self.features.name(test.feature) for test in tests)
+        if (members := tests[0].members) is not None:
+            labels = self.features.labels(tests[0].feature) or ()
+            first = f"{first} in {{{listed([str(labels[int(code)]) for code in sorted(members)])}}}"
+        return surrogates_name(first, others)
+
+
+def read_rpart(fit: RObject) -> Model:
+    if (method := fit["method"].text()) not in _METHODS:
+        raise unknown_part(f"its method is {method!r:.40}")
+    names = [name.strip("`") for name in fit["terms"].attribute("term.labels").texts()]
+    if not names:
+        raise damaged_file("its formula has no features")
+    levels = fit.attribute("xlevels")
+    categories = factors({at: levels[name] for at, name in enumerate(names)}, "error")
+    inputs = Features(count=len(names), names=tuple(names), categories=categories)
+    level_sides = fit["csplit"].matrix() if fit["csplit"] else np.empty((0, 0))
+    splits = _Splits(inputs, {name: at for at, name in enumerate(names)}, level_sides)
+    nodes, classes, blockers = _statistics(fit, method)
+    derived = DerivedTests()
+    nodes, sets = _with_splits(fit, nodes, splits, derived)
+    derivations, numbers = derived.finished(names)
+    nodes["feature"] = numbers[nodes["feature"]]
+    importances = fit["variable.importance"].by_name()
+    return Model(
+        trees=build_trees(precision="float64", sets=sets, linear=None, **nodes),
+        features=Features(count=len(names), names=tuple(names), categories=categories, derived=derivations),
+        outputs=Outputs(
+            base=np.zeros(len(classes) or 1), aggregation="mean", classes=(tuple(classes),) if classes else ()
+        ),
+        blockers=blockers,
+        training=Training(cover_unit="weighted rows", gain_unit=f"rpart's improvement for {method}"),
+        provenance=Provenance(
+            library="rpart",
+            format="R",
+            estimator="rpart",
+            objective=method,
+            notes=(*([SURROGATES_NOTE] if derived else []), *expression_notes(names, fit["terms"])),
+            strict_thresholds=True,
+            stored_importances={"variable.importance": importances} if importances else {},
+            default_importance="stored" if importances else None,
+            default_importance_note=(
+                "rpart's variable.importance is the type stored: total_gain, plus a part for each surrogate."
+            ),
+        ),
+    )
+
+
+def _statistics(fit: RObject, method: str) -> tuple[Nodes, list[str], tuple[Blocker, ...]]:
+    frame = fit["frame"]
+    value = frame["yval"].numbers()
+    nodes = {
+        "value": value,
+        "count": frame["n"].numbers(len(value)),
+        "cover": frame["wt"].numbers(len(value)),
+    }
+    if method != "class":
+        return nodes, [], ()
+    # The columns are the label, a count and then a probability for each class, and the node's share.
+    levels, table = fit.attribute("ylevels").texts(), frame["yval2"].matrix()
+    n_classes = table.shape[1] // 2 - 1  # Levels at the end that no row had are left out.
+    if len(table) != len(value) or table.shape[1] % 2 or not 0 < n_classes <= len(levels):
+        raise frame["yval2"].wrong("a count and a probability for each class")
+    shares = table[:, 1 + n_classes : -1]
+    chosen = shares[np.arange(len(value)), whole(value - 1, "yval").clip(0, n_classes - 1)]
+    has_loss = (chosen < shares.max(axis=1) - 1e-9).any()
+    return nodes | {"value": shares}, levels[:n_classes], (_LOSS_BLOCKER,) if has_loss else ()
+
+
+def _own_rows(fit: RObject, inner: Ints) -> Iterator[list[_SplitRow]]:
+    """For each inner node, its split and then its surrogates."""
+    if not len(inner):
+        return
+    frame, table, start = fit["frame"], fit["splits"].matrix(len(_SplitRow._fields) - 1), 0
+    check_expansion("its splits", 400 * len(table))
+    rows = [
+        _SplitRow(name, *row) for name, row in zip(fit["splits"].axis_names(0), table.tolist(), strict=False)
+    ]
+    counts = (frame[name].integers(len(frame["n"].numbers()))[inner] for name in ("ncompete", "nsurrogate"))
+    for n_rivals, n_surrogates in zip(*counts, strict=True):
+        stop = start + 1 + n_rivals + n_surrogates
+        if min(n_rivals, n_surrogates) < 0 or stop > len(rows):
+            raise fit["splits"].wrong("the splits of its nodes")
+        yield [rows[start], *rows[stop - n_surrogates : stop]]
+        start = stop
+
+
+def _heap_numbers(frame: RObject, count: int) -> list[int]:
+    """The children of node k are 2k and 2k + 1."""
+    stored = frame.attribute("row.names")
+    if not stored.is_text:
+        numbers = stored.numbers()
+        is_compact = len(numbers) == 2 and np.isnan(numbers[0])  # R's short form of 1, 2, 3 and so on.
+        heap = list(range(1, count + 1)) if is_compact else whole(numbers, stored.path).tolist()
+    else:
+        heap = [int(text) if text.isdecimal() and len(text) < 10 else 0 for text in stored.texts()]
+    if len(heap) != count or heap[:1] != [1] or len(set(heap)) < count:
+        raise stored.wrong("the numbers of its nodes")
+    return heap
+
+
+def _with_splits(
+    fit: RObject, nodes: Nodes, splits: _Splits, derived: DerivedTests
+) -> tuple[Nodes, CategorySets]:
+    """Each node is followed, `count` places on, by a leaf for the rows that stop at it."""
+    frame, count = fit["frame"], len(nodes["count"])
+    heap, use = _heap_numbers(frame, count), fit["control"]["usesurrogate"].integer()
+    position = {number: at for at, number in enumerate(heap)}
+    inner = np.flatnonzero([2 * number in position and 2 * number + 1 in position for number in heap])
+    if 2 * len(inner) + 1 != count:
+        raise damaged_file("its nodes do not form a tree")
+    scale = frame["dev"].numbers(count) if fit["method"].text() == "anova" else np.ones(count)
+    nodes = {
+        name: np.concatenate([array, array]) for name, array in (nodes | {"file_id": np.array(heap)}).items()
+    }
+    left, right, third, category_set, decided = np.full((5, 2 * count), -1)
+    feature, missing_left = np.zeros(2 * count, dtype=int), np.zeros(2 * count, dtype=bool)
+    threshold, gain = np.zeros((2, 2 * count))
+    sets: list[frozenset[float]] = []
+    for node, rows in zip(inner.tolist(), _own_rows(fit, inner), strict=True):
+        tests = [splits.test(row) for row in (rows if use else rows[:1])]
+        test = derived.with_surrogates(tests, splits.name(tests)) if len(tests) > 1 else tests[0]
+        children = [position[2 * heap[node]], position[2 * heap[node] + 1]]
+        children = children if test.start or test.members is not None else children[::-1]
+        left[node], right[node] = children
+        feature[node], gain[node] = test.feature, rows[0].improve * scale[node]
+        n_left, n_right = nodes["count"][children]
+        stops = use < _WITH_MAJORITY or n_left == n_right
+        missing_left[node] = not stops and n_left > n_right
+        if stops:
+            third[node] = count + node
+            for name in ("count", "cover"):
+                nodes[name][count + node] = max(nodes[name][node] - nodes[name][children].sum(), 0)
+        if test.members is None:
+            threshold[node] = test.edges[0]
+            continue
+        category_set[node] = len(sets)
+        sets.append(test.members | test.undecided if missing_left[node] else test.members)
+        if stops and test.undecided:
+            decided[node] = len(sets)
+            sets.append(
+                frozenset(map(float, range(len(splits.features.labels(test.feature) or ())))) - test.undecided
+            )
+    nodes |= {"left": left, "right": right, "feature": feature, "threshold": threshold, "gain": gain}
+    nodes |= {"missing_left": missing_left, "category_set": category_set}
+    return with_third_branches(nodes, np.array([2 * count]), third, decided), CategorySets.of(sets)

@@ -1,0 +1,80 @@
+"""A fitted workflow, or a parsnip fit alone: an engine's model behind a formula, a recipe or plain columns."""
+
+from dataclasses import replace
+
+from treedump.errors import ModelFileError, UnsupportedError
+from treedump.model import Model
+from treedump.parsers.options import Options
+from treedump.parsers.r.design import FitReader, Frame, levels_of, with_classes, wrapped
+from treedump.parsers.r.objects import RObject
+from treedump.parsers.r.recipes import baked
+from treedump.parsers.r.splits import expression_notes
+from treedump.schema import Blocker
+
+_ENGINES = ("ranger", "randomForest", "rpart", "xgboost", "lightgbm")
+
+
+def read_tidymodel(whole: RObject, read_fit: FitReader, options: Options) -> Model:
+    is_workflow = "workflow" in whole.classes
+    if not (fit := whole["fit"]["fit"] if is_workflow else whole):
+        raise ModelFileError("its workflow holds no model: it is not fitted.")
+    inner, engine = read_fit(fit["fit"], options), fit["spec"]["engine"].text()
+    if engine not in _ENGINES:
+        raise UnsupportedError(
+            f"parsnip's engine {engine!r:.40} predicts by code that treedump does not know."
+        )
+    scores_first = engine == "xgboost" and _event_level(fit) == "first"
+    inner = with_classes(inner, fit["lvl"].texts(optional=True), scores_first=scores_first)
+    inner = wrapped(inner, "a workflow" if is_workflow else "parsnip")
+    if not is_workflow and not fit["preproc"]["terms"]:
+        return inner
+    frame = _of_workflow(whole) if is_workflow else _of_formula(fit["preproc"])
+    if is_workflow and whole["fit"]["actions"]["model"]["formula"]:
+        frame.obstacle = "the formula that add_model was given"
+    names = inner.feature_names
+    if engine == "lightgbm":  # It puts "_" for a space in a name.
+        spelled = {name.replace(" ", "_"): name for name in frame.columns}
+        names = [name if name in frame.columns else spelled.get(name, name) for name in names]
+    model = frame.before(inner, names, first_code=0 if engine == "lightgbm" else 1)
+    for note in expression_notes(frame.inputs, fit["preproc"]["terms"]):
+        model = model.noting(note)
+    if actions := whole["post"]["actions"].names:
+        reason = f"its workflow ends in the step {actions[0]!r:.40}, which treedump does not replay."
+        model = replace(model, blockers=(*model.blockers, Blocker("score", reason)))
+    return model
+
+
+def _event_level(fit: RObject) -> str:
+    """Which of two classes XGBoost was trained to score. It is kept as the user wrote it."""
+    if not (given := fit["spec"]["eng_args"]["event_level"]):
+        return "first"
+    (written, *_) = given.arguments() or [given]
+    if not written.is_text:
+        raise UnsupportedError("its event_level is R code, which treedump does not run.")
+    return written.text()
+
+
+def _of_workflow(workflow: RObject) -> Frame:
+    """hardhat makes a level that training did not have missing, unless it was told to let it pass."""
+    blueprint = workflow["pre"]["mold"]["blueprint"]
+    lets_pass = blueprint["allow_novel_levels"].number() == 1
+    if blueprint["recipe"]:
+        return baked(blueprint["recipe"], "error" if lets_pass else "missing")
+    levels = levels_of(blueprint["ptypes"]["predictors"])
+    levels |= {
+        name: blueprint["levels"][name].texts() for name in blueprint["levels"].names if name in levels
+    }
+    frame = Frame.of(levels, "error" if lets_pass else "missing")
+    if blueprint["indicators"] and blueprint["indicators"].text() != "none":
+        frame.add_dummies(list(levels))
+        frame.steps.append("model.matrix")
+    return frame
+
+
+def _of_formula(stored: RObject) -> Frame:
+    names = stored["terms"].attribute("dataClasses").names[1:]
+    frame = Frame.of({name: stored["xlevels"][name].texts(optional=True) or None for name in names}, "error")
+    if stored["options"]["indicators"].text() != "none":
+        frame.add_dummies(names)
+        frame.steps.append("model.matrix")
+    return frame
