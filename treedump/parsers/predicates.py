@@ -82,7 +82,7 @@ class DerivedTests:
         else:
             table = {float(at): value[not test.start] for at in range(1, len(test.edges) + 1, 2)}
             chain = (Bins(np.nextafter(test.edges, np.inf)),) if test.edges else ()
-        lookup = Lookup(values={**table}, default=value[test.start], missing=value[test.missing])
+        lookup = Lookup(values=dict(table.items()), default=value[test.start], missing=value[test.missing])
         return self._plan(name, "chain", [test.feature], (*chain, lookup))
 
     def joined(self, operation: str, features: Sequence[int], name: str) -> int:
@@ -133,7 +133,8 @@ class DerivedTests:
             else:
                 positions = iter(range(len(sources)))
                 terms = tuple(tuple(next(positions) for _ in one.sources) for one in planned)
-                derivations.append(Formula(terms=terms, **common | {"operation": operation}))
+                common["operation"] = operation
+                derivations.append(Formula(terms=terms, **common))
         return tuple(derivations), numbers
 
 

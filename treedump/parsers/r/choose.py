@@ -45,8 +45,8 @@ def read_file(data: bytes, options: Options) -> Model:
             model = model.noting(note)
     if options.pick is None and (beside := [key for key, one in objects.items() if _is_preprocessing(one)]):
         reason = (
-            f"it also holds the preprocessing {quoted(beside)}, and does not say how that is applied. To score "
-            f"rows that have been through it, name the model with --pick {name[:60]} (pick= in Python)."
+            f"it also holds the preprocessing {quoted(beside)}, and does not say how that is applied. "
+            f"For rows that have been through it, name the model with --pick {name[:60]} (pick= in Python)."
         )
         model = replace(model, blockers=(Blocker("leaf", reason), *model.blockers))
     kind = f"{'RData' if saved.is_workspace else 'rds'} of R {saved.version}"

@@ -152,7 +152,7 @@ def levels_of(ptype: RObject) -> dict[str, list[str] | None]:
 
 
 def with_classes(model: Model, levels: list[str], *, scores_first: bool) -> Model:
-    """Name a booster's classes. With `scores_first`, a lone output is for the first of two, not the second."""
+    """Name a booster's classes. With `scores_first`, a lone output is for the first of two."""
     outputs, link = model.outputs, model.outputs.plain_link
     if not levels or (outputs.classes and not outputs.placeholder_classes):
         return model

@@ -16,7 +16,7 @@ from treedump.parsers.r.splits import (
     factors,
     with_third_branches,
 )
-from treedump.parsers.ragged import Ragged, counting, gather_sets
+from treedump.parsers.ragged import Ragged, counting
 from treedump.rewrite.combine.trees import joined_sets
 from treedump.schema import (
     Blocker,
@@ -153,4 +153,4 @@ def _trees(fit: RObject, n_features: int, categories: dict[int, Categories], n_o
 def _levels(sides: Ragged, wanted: list[int]) -> CategorySets:
     """For each split on a factor, the levels that go these ways: -1 is left, and 1 right."""
     is_wanted, owner = np.isin(sides.values, wanted), np.repeat(np.arange(len(sides.sizes)), sides.sizes)
-    return gather_sets(owner[is_wanted], counting(sides.sizes)[is_wanted], len(sides.sizes))
+    return CategorySets.gathered(owner[is_wanted], counting(sides.sizes)[is_wanted], len(sides.sizes))

@@ -1,4 +1,4 @@
-"""Typed access to R's objects. An error names the field, and never shows a value: it may be a training row."""
+"""Typed access to R's objects. An error names a field, never its values: they may be training rows."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -47,7 +47,7 @@ def read_random_forest(fit: RObject) -> Model:
     rows = tree_starts + counting(sizes)
 
     def of_nodes(name: str) -> Floats:
-        return forest[name].numbers(len(status))[rows]
+        return np.asarray(forest[name].numbers(len(status))[rows])
 
     is_split, classes = status[rows] != _LEAF, fit["classes"].texts() if kind == "classification" else []
     if kind == "classification":

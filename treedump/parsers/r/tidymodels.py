@@ -1,4 +1,4 @@
-"""A fitted workflow, or a parsnip fit alone: an engine's model behind a formula, a recipe or plain columns."""
+"""A fitted workflow, or a parsnip fit alone: a model behind a formula, a recipe or plain columns."""
 
 from dataclasses import replace
 

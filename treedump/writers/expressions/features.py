@@ -122,6 +122,7 @@ _COMBINATIONS: dict[str, Callable[[Expression, Expression], Expression]] = {
     "subtract": Expression.__sub__,
     "multiply": Expression.__mul__,
     "divide": lambda a, b: where(b.equals(0.0), where(a > 0, np.inf, where(a < 0, -np.inf, np.nan)), a / b),
+    "coalesce": lambda a, b: where(a.to("is_missing"), b, a),
     "fmin": lambda a, b: where(a.to("is_missing") | (b < a), b, a),
     "fmax": lambda a, b: where(a.to("is_missing") | (b > a), b, a),
 }
