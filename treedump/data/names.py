@@ -1,9 +1,12 @@
-"""When two spellings are one name: between a model and a table, and between models."""
+"""When two spellings are one name: between a model and a table, and between models.
+
+And how names that repeat are told apart.
+"""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def plain_spelling(name: str) -> str:
@@ -39,3 +42,15 @@ def _is_escaped(one: str, other: str) -> bool:
         first == second or re.fullmatch(r"_\W|\W_", first + second)
         for first, second in zip(one, other, strict=True)
     )
+
+
+def distinct(names: Iterable[str]) -> tuple[str, ...]:
+    """The names, with a number after any that repeats an earlier one."""
+    taken: dict[str, int] = {}
+    for name in names:
+        candidate = name
+        while candidate in taken:
+            taken[name] += 1
+            candidate = f"{name} ({taken[name]})"
+        taken[candidate] = 1
+    return tuple(taken)

@@ -45,6 +45,11 @@ class Record:
     def package(self) -> str:
         return self.module.partition(".")[0]
 
+    @property
+    def title(self) -> str:
+        """The class, as people are told it: with its module, unless it is scikit-learn's."""
+        return self.name if self.package == "sklearn" else f"{self.module}.{self.name}"
+
     def get(self, attribute: str, default: Any = None) -> Any:
         return self.state.get(attribute, default) if isinstance(self.state, dict) else default
 

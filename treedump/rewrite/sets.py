@@ -53,20 +53,12 @@ def without_empty_sets(trees: Trees) -> Trees:
     if not (is_empty := trees.has_set & ~has_members).any():
         return trees
     trees = with_members(trees, nodes, values, has_members)
-    return swapped(rebuild_trees(trees, threshold=np.where(is_empty, np.inf, trees.threshold)), is_empty)
+    return rebuild_trees(trees, threshold=np.where(is_empty, np.inf, trees.threshold), swapped=is_empty)
 
 
 def swapped(trees: Trees, where: Flags) -> Trees:
     """Exchange the children of these splits; a missing value keeps its child."""
-    if not where.any():
-        return trees
-    left, right = trees.from_root(trees.left), trees.from_root(trees.right)
-    return rebuild_trees(
-        trees,
-        left=np.where(where, right, left),
-        right=np.where(where, left, right),
-        missing_left=trees.missing_left ^ where,
-    )
+    return rebuild_trees(trees, swapped=where) if where.any() else trees
 
 
 def labelled(model: Model) -> dict[int, tuple[Label, ...]]:

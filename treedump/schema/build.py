@@ -25,13 +25,16 @@ def build_trees(
     right: ArrayLike,
     sets: CategorySets | None = None,
     linear: LinearModels | None = None,
+    swapped: Flags | None = None,
     **arrays: ArrayLike | None,
 ) -> Trees:
     """Validate trees and put their nodes in breadth-first order.
 
     The node arrays hold all trees, joined; `sizes` gives each tree's length. A tree's first node is its
     root, children count from there, and `left` is -1 at a leaf. Nodes that no root reaches are dropped,
-    and entries that mean nothing (a leaf's feature, a split's value) may hold anything.
+    and entries that mean nothing (a leaf's feature, a split's value) may hold anything. At the splits
+    that are `swapped`, what passes the test goes right: their children change places, and a missing value
+    keeps its child.
 
     `arrays` are fields of `Trees`, of any numeric type. `feature`, `threshold`, `missing_left` and `value`
     (1-D for width 1) are required. By default `output` is 0, `weight` 1, `round` the tree's position, and
@@ -40,6 +43,11 @@ def build_trees(
     given = {name: np.asarray(array) for name, array in arrays.items() if array is not None}
     tree_sizes, lefts, rights = np.asarray(sizes, dtype=np.int64), np.asarray(left), np.asarray(right)
     offsets = _check_shapes(tree_sizes, {"left": lefts, "right": rights, **given})
+    if swapped is not None:
+        swapped = swapped & (lefts != -1)
+        rights = np.where(swapped & (rights == -1), -2, rights)  # So that damage does not pass for a leaf.
+        lefts, rights = np.where(swapped, rights, lefts), np.where(swapped, lefts, rights)
+        given["missing_left"] = given["missing_left"] != swapped
 
     def fail(node: int, fault: str) -> NoReturn:
         tree = int(np.searchsorted(offsets, node, side="right")) - 1

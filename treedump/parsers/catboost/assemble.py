@@ -149,7 +149,7 @@ def _build(saved: SavedCatBoost, tests: dict[int, SplitTest], read: CatBoostFeat
             members.append(read.codes[test.position][int(test.number)])
         else:
             border[number] = test.number
-            missing_left[number] = test.kind != "border" or not read.inputs[test.position].nan_exceeds_borders
+        missing_left[number] = test.kind != "border" or not read.inputs[test.position].nan_exceeds_borders
     # Counters need the rows' hashes, which float32 cannot hold. Their own values are float32 already.
     is_wide = any(categories.keeps_hash for categories in read.features.categories.values())
     threshold = np.where(feature < read.features.count, widen(border), border) if is_wide else border
@@ -160,15 +160,12 @@ def _build(saved: SavedCatBoost, tests: dict[int, SplitTest], read: CatBoostFeat
         # Both indices have been checked where they mean something, and are clipped elsewhere.
         by_test = partial(np.take, indices=nodes.test, mode="clip")
         by_leaf = partial(np.take, indices=nodes.leaf, axis=0, mode="clip")
-        left, right = nodes.left, nodes.right
-        if members:  # An equal category goes right in CatBoost and left in the schema.
-            is_swapped = (left != -1) & by_test(category_set >= 0)
-            left, right = np.where(is_swapped, right, left), np.where(is_swapped, left, right)
         trees = build_trees(
             precision="float64" if is_wide else "float32",
             sizes=nodes.sizes,
-            left=left,
-            right=right,
+            left=nodes.left,
+            right=nodes.right,
+            swapped=by_test(category_set >= 0) if members else None,  # An equal category goes right.
             feature=by_test(feature),
             threshold=by_test(threshold),
             missing_left=by_test(missing_left),

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from treedump.data.cityhash import category_hash
+from treedump.data.names import distinct
 from treedump.errors import damaged_file
 from treedump.parsers.catboost.counters import by_table, counter_name, derivation_of, hashes_counted
 from treedump.parsers.catboost.saved import FeatureKind, SavedCatBoost, SavedFeature, SplitTest
 from treedump.parsers.record import damaged
-from treedump.rewrite.fold.unfoldable import distinct
 from treedump.schema import Categories, Features
 from treedump.schema.counters import Estimates
 from treedump.schema.derived import Derivation

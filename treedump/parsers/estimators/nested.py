@@ -116,16 +116,12 @@ def _read(value: object, position: Position) -> Estimator | None:
         except (UnsupportedError, NoTreesError) as error:
             cause = f": {str(error).removesuffix('.')}"
     if found is None:
-        kind = type(value).__name__ if not isinstance(value, Record) else _class_name(value)
+        kind = type(value).__name__ if not isinstance(value, Record) else value.title
         position.left_out.append(f"its member {'.'.join(position.path)!r} (a {kind}{cause})")
         return None
     model = position.to_callers_columns(found.model) if found.model.features.count else found.model
     budget().spend("its members", _BYTES_PER_NODE * model.trees.n_nodes)
     return replace(found, model=model)
-
-
-def _class_name(record: Record) -> str:
-    return record.name if record.package == "sklearn" else f"{record.module}.{record.name}"
 
 
 def _read_alone(record: Record, options: Options) -> Estimator | None:

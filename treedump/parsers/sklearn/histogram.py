@@ -108,7 +108,7 @@ def _trees(booster: Record, n_outputs: int, column_order: Ints | None) -> Trees:
     column = np.where(is_leaf, 0, nodes.array("feature_idx", "integers"))
     if len(unknown := column[(column < 0) | (column >= feature_count(booster))]):
         raise damaged_file(f"a split reads feature {unknown[0]}, which does not exist")
-    splits = {
+    splits: dict[str, Any] = {
         "left": np.where(is_leaf, -1, nodes.array("left", "integers").astype(np.int64)),
         "right": nodes.array("right", "integers").astype(np.int64),
         "missing_left": nodes.array("missing_go_to_left", default=is_leaf) != 0,
@@ -150,7 +150,7 @@ def _with_sets(
     arrays: dict[str, Any], booster: Record, column: Ints, splits: Ints, words: Ints
 ) -> dict[str, Any]:
     """A code that training never saw goes the way of missing values, while the schema sends it right."""
-    blocks, goes_left = [], bits_of(words)
+    blocks, goes_left, swapped = [], bits_of(words), np.zeros(len(column), dtype=bool)
     has_raw_codes = booster.get("_preprocessor") is None  # An encoder lets no unseen code through.
     for feature, group in by_feature(np.arange(len(splits)), column[splits]):
         nodes, members = splits[group], goes_left[group]
@@ -159,11 +159,9 @@ def _with_sets(
             # Where missing values go left, the children change places.
             is_turned = arrays["missing_left"][nodes]
             members[is_turned] = is_known & ~members[is_turned]
-            turned = nodes[is_turned]
-            arrays["left"][turned], arrays["right"][turned] = arrays["right"][turned], arrays["left"][turned]
-            arrays["missing_left"][turned] = False
+            swapped[nodes] = is_turned
         blocks.append((nodes, members))
-    return arrays | set_arguments(len(column), blocks)
+    return arrays | set_arguments(len(column), blocks) | {"swapped": swapped}
 
 
 def _seen_codes(mapper: Record, feature: int) -> Floats:

@@ -14,28 +14,26 @@ from treedump.schema.thresholds import cast, step, widen
 def build(
     nodes: XGBoostNodes, version: Version, output: Ints, rounds: Ints, weight: Floats | None = None
 ) -> Trees:
-    left, right, missing_left, sets = nodes.left, nodes.right, nodes.default_left, None
+    sets, is_swapped = None, nodes.is_categorical
     if nodes.is_categorical is not None and nodes.codes is not None:
         # The listed codes go right in XGBoost and left in the schema, so the children change places.
-        sets, is_swapped = category_sets(nodes.codes), nodes.is_categorical
+        sets = category_sets(nodes.codes)
         if strays_follow_default(version):
-            is_swapped = is_swapped & nodes.default_left
+            is_swapped = nodes.is_categorical & nodes.default_left
             sets = _complements(sets, ~nodes.default_left[nodes.is_categorical])
-        right = np.where(is_swapped & (right == -1), -2, right)  # So that damage does not pass for a leaf.
-        left, right = np.where(is_swapped, right, left), np.where(is_swapped, left, right)
-        missing_left = missing_left ^ is_swapped
     cover = recorded(nodes.cover)
     return build_trees(
         precision="float32",
         sizes=nodes.sizes,
-        left=left,
-        right=right,
+        left=nodes.left,
+        right=nodes.right,
+        swapped=is_swapped,
         feature=nodes.feature,
         threshold=np.nextafter(nodes.condition.astype(np.float32, copy=False), np.float32(-np.inf)),
-        missing_left=missing_left,
+        missing_left=nodes.default_left,
         value=nodes.value,
         file_id=nodes.file_id,
-        gain=recorded_gain(nodes.gain, left),
+        gain=recorded_gain(nodes.gain, nodes.left),
         cover=cover,
         hessian=cover,
         sets=sets,

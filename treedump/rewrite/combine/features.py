@@ -6,9 +6,10 @@ from dataclasses import fields, replace
 
 import numpy as np
 
+from treedump.data.names import distinct
 from treedump.model import Model
 from treedump.rewrite.combine.inputs import SharedReading, aligned, read_alike
-from treedump.rewrite.fold.unfoldable import blocker_for, distinct
+from treedump.rewrite.fold.unfoldable import blocker_for
 from treedump.schema import Blocker, Encoding, Features, Flags, Ints, Trees
 from treedump.schema.derived import Derivation
 from treedump.schema.features import Range, Scaling

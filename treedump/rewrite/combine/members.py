@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from treedump.data.names import distinct
 from treedump.model import Member, Model
 from treedump.rewrite.combine.features import with_shared_features
 from treedump.rewrite.combine.trees import joined_trees, splitting_members
-from treedump.rewrite.fold.unfoldable import distinct
 from treedump.schema import Argmax, Decision, Label, Outputs, Provenance, Training
 from treedump.schema.output_steps import OutputStep, SideBySide
 

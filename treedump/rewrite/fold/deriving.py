@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from treedump.rewrite.fold.unfoldable import distinct
+from treedump.data.names import distinct
 from treedump.schema.derived import Derivation
 from treedump.schema.transformed import Transformed
 from treedump.schema.transforms import Computation

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from treedump.data.names import distinct
 from treedump.errors import ModelFileError
 from treedump.model import Model
 from treedump.rewrite.fold.all_splits import FoldedSplits, fold_splits
@@ -13,7 +14,7 @@ from treedump.rewrite.fold.deriving import Feed, Numbering
 from treedump.rewrite.fold.refusals import refused_ranges, rejects_infinity, rejects_none
 from treedump.rewrite.fold.relabelling import without_relabelling
 from treedump.rewrite.fold.scaling import before_scalers, scalings_of
-from treedump.rewrite.fold.unfoldable import blocker_for, detach, distinct, stuck_columns
+from treedump.rewrite.fold.unfoldable import blocker_for, detach, stuck_columns
 from treedump.rewrite.fold.uses import chain_of
 from treedump.schema.arrays import Ints
 from treedump.schema.chains import computes, first_lookup

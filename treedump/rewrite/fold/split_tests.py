@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from treedump.schema.arrays import Flags, Floats, Ints, offsets_of
-from treedump.schema.build import rebuild_trees, tree_arguments
+from treedump.schema.build import rebuild_trees
 from treedump.schema.limits import check_expansion
 from treedump.schema.trees import CategorySets, Trees
 
@@ -62,13 +62,12 @@ class SplitTests:
 
     def put_into(self, trees: Trees, **changes: object) -> Trees:
         """The trees with these tests, and with any other `changes` that `rebuild_trees` takes."""
-        children, (category_set, sets) = tree_arguments(trees), self._sets_in_use()
+        category_set, sets = self._sets_in_use()
         return rebuild_trees(
             trees,
-            left=np.where(self.swapped, children["right"], children["left"]),
-            right=np.where(self.swapped, children["left"], children["right"]),
+            swapped=self.swapped,
             threshold=self.threshold,
-            missing_left=self.missing_left != self.swapped,
+            missing_left=self.missing_left,
             category_set=category_set,
             sets=sets,
             **changes,

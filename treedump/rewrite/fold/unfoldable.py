@@ -8,6 +8,7 @@ from itertools import takewhile
 
 import numpy as np
 
+from treedump.data.names import distinct
 from treedump.rewrite.fold.relabelling import without_relabelling
 from treedump.schema.chains import computes, first_lookup
 from treedump.schema.preimages import is_monotone, monotone_part
@@ -148,15 +149,3 @@ def detach(preprocessing: Preprocessing, stuck: Mapping[int, str]) -> Preprocess
             for at, column in enumerate(columns)
         ],
     )
-
-
-def distinct(names: Iterable[str]) -> tuple[str, ...]:
-    """The names, with a number after any that repeats an earlier one."""
-    taken: dict[str, int] = {}
-    for name in names:
-        candidate = name
-        while candidate in taken:
-            taken[name] += 1
-            candidate = f"{name} ({taken[name]})"
-        taken[candidate] = 1
-    return tuple(taken)

@@ -66,8 +66,7 @@ class Uses:
 
     @property
     def codes(self) -> dict[Label, int]:
-        labels = self.categories.labels if self.categories else None
-        return {label: code for code, label in enumerate(labels or ())}
+        return self.categories.codes if self.categories else {}
 
 
 def fold_lookups(uses: Uses, old: SplitTests, new: SplitTests) -> list[EncodedColumn]:

@@ -127,9 +127,4 @@ def _after(stop: Any, cause: str, model: Model) -> Model:
         features = replace(features, names=tuple(output_names(stop, features.count)), placeholder_names=False)
     maker = phrase(stop) if stop else "the pipeline"
     note = f"The features are the columns that come out of {maker}, not the pipeline's inputs."
-    return replace(
-        model,
-        features=features,
-        blockers=(blocker_for(cause), *model.blockers),
-        provenance=replace(model.provenance, notes=(*model.provenance.notes, note)),
-    )
+    return replace(model, features=features).blocked(blocker_for(cause)).noting(note)

@@ -47,7 +47,7 @@ def named_parts(step: Record, attribute: str, width: int = 2) -> list[list[Any]]
     return parts
 
 
-def judge_of(selector: Record) -> Record:
+def ranking_estimator(selector: Record) -> Record:
     """The estimator by which a selector chooses its columns."""
     return selector.record("estimator" if selector.get("estimator_") is None else "estimator_")
 
@@ -86,7 +86,7 @@ def inputs_of(step: Any) -> Inputs | None:
     if step.name == "Pipeline":
         return next((inputs_of(first) for _, first in named_parts(step, "steps")), None)
     if step.name == "SelectFromModel":
-        return inputs_of(judge_of(step))
+        return inputs_of(ranking_estimator(step))
     if added_by_old_one_hot(step) is not None:
         return None
     for matrix in map(step.get, ("coef_", "components_", "quantiles_")):

@@ -180,8 +180,7 @@ def is_word(value: object, *words: str) -> bool:
 def phrase(step: object, detail: str = "") -> str:
     if not isinstance(step, Record):
         return f"the pipeline step {str(step)[:40]!r}"
-    name = step.name if step.package == "sklearn" else f"{step.module}.{step.name}"
-    return f"the pipeline step {name} {detail}".rstrip()
+    return f"the pipeline step {step.title} {detail}".rstrip()
 
 
 def finite_only(step: Record, *, missing_allowed_from: tuple[int, int] | None = None) -> Reject:

@@ -10,7 +10,7 @@ import numpy as np
 from treedump.parsers.options import Options
 from treedump.parsers.record import Record, damaged
 from treedump.parsers.sklearn import parse_record, recognises_record
-from treedump.parsers.sklearn.pipeline.fitted_columns import judge_of, stored_names
+from treedump.parsers.sklearn.pipeline.fitted_columns import ranking_estimator, stored_names
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, finite_only, is_word, phrase
 from treedump.parsers.sklearn.release import version_of
 from treedump.schema import Flags, Floats
@@ -79,11 +79,11 @@ def by_variance(step: Record, flow: Flow) -> Flow:
 
 
 def by_support(step: Record, flow: Flow) -> Flow:
-    return _keep(step, flow, flow.numbers(step, "support_") != 0, _input_check(judge_of(step)))
+    return _keep(step, flow, flow.numbers(step, "support_") != 0, _input_check(ranking_estimator(step)))
 
 
 def by_model(step: Record, flow: Flow) -> Flow:
-    estimator = judge_of(step)
+    estimator = ranking_estimator(step)
     is_default = is_word(step.get("importance_getter", "auto"), "auto")
     scores = _importances(estimator, step.number("norm_order", 1)) if is_default else None
     if scores is None:
