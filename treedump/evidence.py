@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 
@@ -19,10 +19,17 @@ class InputFile:
     """The SHA-256 of each file in a folder, by its sorted path there."""
 
 
+def _own_version() -> str:
+    try:
+        return version("treedump")
+    except PackageNotFoundError:  # It runs from a copy of its source.
+        return "unknown"
+
+
 @dataclass(frozen=True)
 class Evidence:
     inputs: tuple[InputFile, ...] = ()
-    treedump_version: str = field(default_factory=lambda: version("treedump"))
+    treedump_version: str = field(default_factory=_own_version)
 
 
 def input_file(role: str, source: object, sha256: str | None = None) -> InputFile:
