@@ -30,6 +30,17 @@ def test_nodes_become_breadth_first_and_keep_their_numbers():
     assert trees.depth.tolist() == [0, 0, 1, 1, 2, 2]
 
 
+def test_a_swapped_split_sends_what_passes_right_and_a_missing_value_to_the_same_child():
+    trees = build_trees(**SOUND, swapped=np.array([1, 1, 0, 0, 0, 0], dtype=bool))
+    assert trees.file_id.tolist() == [0, 0, 3, 4, 1, 2]
+    assert not trees.missing_left.any()
+
+
+def test_a_swapped_split_that_lacks_its_right_child_is_no_leaf():
+    with pytest.raises(ModelFileError, match="child is -2"):
+        build_trees(**SOUND | {"right": [-1, -1, -1, -1, -1, 2]}, swapped=np.ones(6, dtype=bool))
+
+
 def test_nodes_that_no_root_reaches_are_dropped():
     assert build_trees(**SOUND | {"left": [-1, 1, -1, -1, -1, 99]}).offsets.tolist() == [0, 1, 4]
 

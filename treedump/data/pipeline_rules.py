@@ -23,7 +23,8 @@ def with_defaults(rows: Any, features: Features) -> Any:
 def check_ranges(values: Floats, columns: Ints, features: Features) -> None:
     """Refuse the numbers on which a step raises an error. `columns` has the feature in each column."""
     for position in np.flatnonzero(np.isin(columns, list(features.refused))).tolist():
-        column, feature = values[:, position], int(columns[position])
+        # Beside a float32 column, NumPy would round the ends of a range too.
+        column, feature = values[:, position].astype(np.float64), int(columns[position])
         for low, high in features.refused[feature]:
             if (is_refused := (column >= low) & (column <= high)).any():
                 row = int(is_refused.argmax())
