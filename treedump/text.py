@@ -15,6 +15,6 @@ def quoted(names: Iterable[object], last: str = "and", *, most: int | None = 5) 
     return listed([repr(str(name)) for name in names], last, most=most)
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: float, noun: str) -> str:
     """A count and its noun, such as "1 row" or "2,000 rows"."""
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+    return f"1 {noun}" if count == 1 else f"{count:,.0f} {noun}s"

@@ -11,6 +11,7 @@ from treedump.display import Displayed
 from treedump.evidence import Evidence
 from treedump.metrics.decision import DecisionRule
 from treedump.schema import Label, Provenance
+from treedump.text import counted
 
 Severity: TypeAlias = Literal["info", "warning", "error"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
@@ -74,10 +75,6 @@ class Measured:
 
 Result: TypeAlias = Finding | Unchecked | Sensitivity | Measured
 """What a check yields."""
-
-
-def counted(count: int | float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
 def named(things: Sequence[object], most: int = 5) -> str:

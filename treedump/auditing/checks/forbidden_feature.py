@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from treedump.auditing.association import associations
-from treedump.auditing.findings import Finding, Result, Row, Unchecked, counted
+from treedump.auditing.findings import Finding, Result, Row, Unchecked
 from treedump.auditing.moves import Moves, limit_text
 from treedump.auditing.policy import encodings_of, unknown_feature
 from treedump.auditing.profile import Profile
 from treedump.auditing.real_rows import RealRows
 from treedump.auditing.subject import Subject
 from treedump.solver.search import Budget
-from treedump.text import listed
+from treedump.text import counted, listed
 
 LIKELY_PROXY = 0.5
 POSSIBLE_PROXY = 0.3

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from treedump.auditing.findings import Finding, Result, Row, counted
+from treedump.auditing.findings import Finding, Result, Row
 from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
 from treedump.schema import select_trees
+from treedump.text import counted
 
 _ROWS_TRIED = 512
 

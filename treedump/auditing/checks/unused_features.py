@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from treedump.auditing.findings import Finding, Result, Unchecked, counted, named
+from treedump.auditing.findings import Finding, Result, Unchecked, named
 from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
+from treedump.text import counted
 
 _MOST_LISTED = 10_000
 
