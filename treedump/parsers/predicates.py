@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treedump.rewrite.fold.unfoldable import distinct
+from treedump.data.names import distinct
 from treedump.schema import Ints
 from treedump.schema.derived import Derivation
 from treedump.schema.formulas import Formula
