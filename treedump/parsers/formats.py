@@ -13,6 +13,7 @@ from treedump.parsers.unrecognised import unrecognised
 FORMATS = (
     "pickles",
     "r",
+    "pmml",
     "lightgbm",
     "catboost",
     "xgboost",

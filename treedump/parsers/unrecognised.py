@@ -15,7 +15,6 @@ _KINDS: dict[OtherContent, dict[bytes, str]] = {
         ),
         _TEXT_START
         + rb"outs:\s+- ": "it is a DVC pointer, not the model itself; fetch that with `dvc pull`.",
-        rb"(?s).{0,500}<PMML": "it is PMML, which treedump does not read.",
         rb"\x89HDF": f"it is an HDF5 file (data, or a neural network), {_NOT_A_MODEL}",
         rb"(?s)PK\x03\x04.*?/data\.pkl": f"it is a PyTorch file, {_NOT_A_MODEL}",
         rb"(?s)\s*\{.*ml\.combust\.mleap": "it describes an MLeap bundle, which treedump does not read.",
