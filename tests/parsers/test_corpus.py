@@ -41,7 +41,7 @@ def test_importances(case):
     for name, values in case.expected["importance"].items():
         kind = name.replace("prediction_values_change", "prediction_change")
         wanted = np.array(values)
-        is_by_input = case.expected["library"] in ("h2o", "spark")
+        is_by_input = case.name.startswith(("h2o", "spark", "pmml", "r-"))
         if (encoding := model.features.encoding) is not None and not is_by_input:
             wanted = np.bincount(encoding.feature, wanted, minlength=model.features.count)
         found = treedump.importance(model, kind)[kind].reindex(case.rows.columns, fill_value=0)

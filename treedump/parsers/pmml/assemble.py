@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from treedump.data.names import distinct
 from treedump.errors import NoTreesError, UsageError, damaged_file
 from treedump.model import Model
 from treedump.parsers.boosting import unused_hints
@@ -19,7 +20,6 @@ from treedump.parsers.pmml.trees import Forest
 from treedump.parsers.pmml.values import Input
 from treedump.parsers.predicates import SURROGATES_NOTE
 from treedump.parsers.preprocessed import fold_into
-from treedump.rewrite.fold.unfoldable import distinct
 from treedump.schema import Blocker, Features, Outputs, Precision, Provenance, Training
 from treedump.schema.limits import check_limit
 from treedump.schema.transforms import TO_FLOAT32, EncodedColumn, Preprocessing
@@ -121,7 +121,7 @@ def _unanswered(forest: Forest, inputs: list[Input]) -> Iterator[Blocker]:
     if blocked:
         yield Blocker(
             "leaf",
-            f"some of its nodes have no child for some values of {quoted(sorted(blocked))}, and so no answer. "
+    """Some writers leave the base and link to output fields, so a regression's last one is its score."""
             'Export it with noTrueChildStrategy="returnLastPrediction".',
         )
 

@@ -96,7 +96,7 @@ class ModelReader:
             tables = self.document.whole(element).findall("RegressionTable")
             for name in model.derived_fields().keys() & fields.results.keys():
                 raise not_read(f"a derived field that hides the output field {name!r:.60}")
-            for name in {one.get("name") for table in tables for one in table} & fields.faults.keys():
+            for name in {one.get("name", "") for table in tables for one in table} & fields.faults.keys():
                 raise fields.faults[name]
             result = regressed(element, tables, fields.results, self.classes if classifies else None)
         for late in model.rest:
@@ -199,7 +199,7 @@ def opened(document: Document, element: Element) -> OpenModel:
     only_known(element, _ATTRIBUTES)
     if element.get("isScorable") in ("false", "0"):
         raise not_read("a model that is marked as not for scoring")
-    heads, children = {}, document.children(element)
+    heads, children = dict[str, Element](), document.children(element)
     for child in children:
         if child.tag == _BODIES[element.tag]:
             return OpenModel(element, heads, chain([child], children))

@@ -156,12 +156,14 @@ class _Tree:
         tests = [
             test._replace(feature=tested[0].feature) if test.feature == NO_FEATURE else test for test in tests
         ]
-        outcomes = [conditions.derived.outcome(test, at, math.nan, default) for at, test in enumerate(tests)]
+        otherwise = [*[math.nan] * (len(tests) - 1), len(tests)]  # One past the last stands for no child.
+        outcomes = [
+            conditions.derived.outcome(test, at, otherwise[at], default) for at, test in enumerate(tests)
+        ]
         name = f"child chosen by {conditions.name(tested[0].feature)} and others"
         chosen = conditions.derived.joined("coalesce", outcomes, name)
         found = [Predicate(chosen, True, (float(at),), missing=False) for at in range(len(tests))]
-        is_complete = tests[-1][1:] == TRUE[1:]
-        return [*found[:-1], TRUE if is_complete else Predicate(chosen, True, missing=False)]
+        return [*found[:-1], TRUE] if tests[-1][1:] == TRUE[1:] else found
 
     def _chain(
         self,
