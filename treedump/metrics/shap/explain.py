@@ -17,6 +17,8 @@ from treedump.model import Model
 
 _VALUES_AT_ONCE = 2**22
 _FEWEST_SAMPLED = 100
+_WIDE = 2_000
+"""Of an array with more features, only the used ones are kept: a copy would cost more than the values."""
 
 
 @dataclass(frozen=True)
@@ -26,14 +28,17 @@ class Explainer:
     """As it was given, to say what is typical of it."""
 
     def explain(self, rows: Dataset) -> Explanation:
-        parts, batches = zip(*self._computed(rows), strict=True)
+        # The whole result is kept anyway, so smaller batches would only add a copy of it.
+        parts, batches = zip(*self.job.model.map_batches(partial(_compute, self.job), rows), strict=True)
         joined = parts[0] if len(parts) == 1 else ShapValues(*map(np.concatenate, zip(*parts, strict=True)))
         return self._explanation(joined, batches)
 
     def batches(self, rows: Dataset) -> Iterator[Explanation]:
         """For one batch of a file, folder or Dask frame after another."""
         n_done = 0
-        for part, batch in self._computed(rows):
+        for part, batch in self.job.model.map_batches(
+            partial(_compute, self.job), rows, self.job.values_per_row
+        ):
             yield replace(self._explanation(part, [batch]), first_row=n_done)
             n_done += len(part.values)
 
@@ -55,9 +60,6 @@ class Explainer:
         sample = sample_with_values(self.job.model, rows, self.job.credit.reported, size)
         found = self._explanation(self.job.compute(sample.rows), [Dataset(sample.rows)])
         return replace(found, given=sample.given), sample.n_given
-
-    def _computed(self, rows: Dataset) -> Iterator[tuple[ShapValues, Dataset]]:
-        return self.job.model.map_batches(partial(_compute, self.job), rows, self.job.values_per_row)
 
     def _explanation(self, found: ShapValues, batches: Sequence[Dataset]) -> Explanation:
         job = self.job
@@ -111,4 +113,12 @@ def in_blocks(job: ShapJob, rows: Rows) -> Iterator[ShapValues]:
 
 
 def _compute(job: ShapJob, batch: Dataset) -> tuple[ShapValues, Dataset]:
-    return job.compute(job.model.read_rows(batch)), snapshot(batch)
+    """The values, and the rows to show beside them."""
+    rows, used = job.model.read_rows(batch), job.model.trees.used_features
+    if (
+        isinstance(batch.rows, np.ndarray)
+        and not job.model.features.derived
+        and job.model.features.count > _WIDE
+    ):
+        return job.compute(rows), Dataset(Rows(rows.values.take(rows.positions(used), axis=1), used))
+    return job.compute(rows), snapshot(batch)
