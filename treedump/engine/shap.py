@@ -17,6 +17,7 @@ each node's *reach*; a pass up averages the leaves into its *mean*; and the spli
 Every factor is a probability or a weighted mean, so nothing grows with depth and rounding stays small.
 """
 
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,6 +98,8 @@ class CoverExplainer:
         n_groups = len(self._groups) - 1
         if n_groups > 1 and thread_count() > max(-(-len(rows) // self.task_rows), 1):
             values[:, columns] = sum(map_blocks(of_group, n_groups, 1))
+        elif len(rows) <= self.task_rows:
+            write_block(0, len(rows))
         else:
             list(tracked_blocks(write_block, len(rows), self.task_rows, "Explaining"))
 
@@ -104,7 +107,8 @@ class CoverExplainer:
         """What a kernel takes first: the plan, the rows and new scratch space."""
         plan, packed, depth, n_points = self.plan, self.plan.packed, self.plan.depth, self.most_points
         sizes = (2 * depth * n_points, 2 * depth, depth, len(plan.owners))
-        means, on_path, pulls, sums = (aligned(size * LANES) for size in sizes)
+        space, ends = aligned(sum(sizes) * LANES), accumulate(sizes, initial=0)
+        means, on_path, pulls, sums = (space[start * LANES : stop * LANES] for start, stop in pairwise(ends))
         on_path[:LANES] = 1
         return (
             packed[:],

@@ -1,6 +1,6 @@
 """Lay the trees out as the one list of steps that the SHAP kernels follow for every block of rows."""
 
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -62,7 +62,8 @@ class Plan:
         self.trees, self.packed, n_outputs = predictor.trees, predictor.packed, predictor.outputs.count
         self.is_mirrored = n_outputs == 2 and _add_up_to_one(self.trees)
         """The outputs are two classes' shares. The first only mirrors the second, and has no steps."""
-        self.steps = _make_steps(self.trees, predictor.outputs, cover, player, self.is_mirrored)
+        self.steps, self.means = _make_steps(self.trees, predictor.outputs, cover, player, self.is_mirrored)
+        """`means` has each raw output's mean by the covers."""
         places, self.total = numbered(owner[self.steps["node"]] * np.int64(n_outputs) + self.steps["output"])
         self.owners, self.outputs = np.divmod(places, n_outputs)
         """Of each total. `total` has each step's."""
@@ -103,23 +104,32 @@ def _add_up_to_one(trees: Trees) -> bool:
     return bool(((abs(trees.value[:, 0] + trees.value[:, 1] - 1) < 1e-15) | (trees.left >= 0)).all())
 
 
-def _make_steps(trees: Trees, outputs: Outputs, cover: Floats, player: Ints, is_mirrored: bool) -> ShapSteps:
+def _make_steps(
+    trees: Trees, outputs: Outputs, cover: Floats, player: Ints, is_mirrored: bool
+) -> tuple[ShapSteps, Floats]:
     shares, scales = left_shares(trees, cover), tree_scales(trees, outputs)
     means, varies = trees.value.copy(), np.zeros(trees.value.shape, dtype=bool)
-    if is_mirrored:
-        means[:, 0] = 0
     _summarise(trees.left, shares, means, varies)
+    terms = means[trees.roots] * scales
+    expected = outputs.base + np.bincount(trees.fed_outputs.ravel(), terms.ravel(), outputs.count)
+    if is_mirrored:
+        varies[:, 0] = False
     steps = np.empty(np.count_nonzero(varies), dtype=STEP)
     n_seats = 2 * int(trees.depth.max()) + 2
     nodes = (trees.left, player, shares, means, varies)
     seats = (np.empty(n_seats, dtype=np.int64), np.empty(n_seats, dtype=np.int64), np.empty(n_seats))
     _list_steps(trees.roots, trees.output, scales, nodes, seats, np.zeros(player.max() + 1, np.int64), steps)
-    return steps
+    return steps, expected
 
 
 def quadrature_rules(steps: ShapSteps) -> Rules:
     """The rules that the steps need."""
-    is_needed = np.bincount(steps["n_points"], minlength=1) > 0
+    return _rules(tuple((np.bincount(steps["n_points"], minlength=1) > 0).tolist()))
+
+
+@lru_cache(maxsize=64)
+def _rules(is_size_needed: tuple[bool, ...]) -> Rules:
+    is_needed = np.array(is_size_needed)
     rules = np.hstack([np.empty((2, 0)), *map(_rule, np.flatnonzero(is_needed).tolist())])
     return offsets_of(is_needed * np.arange(len(is_needed))), rules[0], rules[1]
 

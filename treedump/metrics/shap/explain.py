@@ -28,6 +28,9 @@ class Explainer:
     """As it was given, to say what is typical of it."""
 
     def explain(self, rows: Dataset) -> Explanation:
+        if isinstance(rows.rows, np.ndarray):
+            found, batch = _compute(self.job, rows)
+            return self._explanation(found, [batch])
         # The whole result is kept anyway, so smaller batches would only add a copy of it.
         parts, batches = zip(*self.job.model.map_batches(partial(_compute, self.job), rows), strict=True)
         joined = parts[0] if len(parts) == 1 else ShapValues(*map(np.concatenate, zip(*parts, strict=True)))
@@ -114,11 +117,8 @@ def in_blocks(job: ShapJob, rows: Rows) -> Iterator[ShapValues]:
 
 def _compute(job: ShapJob, batch: Dataset) -> tuple[ShapValues, Dataset]:
     """The values, and the rows to show beside them."""
-    rows, used = job.model.read_rows(batch), job.model.trees.used_features
-    if (
-        isinstance(batch.rows, np.ndarray)
-        and not job.model.features.derived
-        and job.model.features.count > _WIDE
-    ):
+    is_numbers = isinstance(batch.rows, np.ndarray) and batch.rows.dtype.kind in "biuf"
+    rows, used = job.model.read_rows(batch.rows if is_numbers else batch), job.model.trees.used_features
+    if is_numbers and job.model.features.count > _WIDE and not job.model.features.derived:
         return job.compute(rows), Dataset(Rows(rows.values.take(rows.positions(used), axis=1), used))
     return job.compute(rows), snapshot(batch)

@@ -15,7 +15,6 @@ from treedump.engine.shap_plan import Plan
 from treedump.metrics.linear_terms import LinearTerms
 from treedump.model import Model
 from treedump.schema import Floats, Ints
-from treedump.schema.node_values import expected_raw
 
 Players: TypeAlias = Literal["columns", "encoded", "inputs"]
 """Who plays and who is credited. "columns": what the trees were trained on plays, as in their library, and
@@ -62,11 +61,9 @@ class MemberShap:
 
     @cached_property
     def base_values(self) -> Floats:
-        trees, outputs = self.model.trees, self.model.outputs
         if self.background is not None:
             return np.asarray(self.model.predictor.raw(self._own(self.background)).mean(axis=0))
-        base = expected_raw(trees, outputs, np.ones(trees.n_nodes) if trees.cover is None else trees.cover)
-        return base if self.linear is None else base + self.linear.mean_shift
+        return self._plan.means if self.linear is None else self._plan.means + self.linear.mean_shift
 
     @property
     def pairs(self) -> Ints:
@@ -99,7 +96,7 @@ class MemberShap:
     def _own(self, rows: Rows) -> Rows:
         return Rows(in_precision(rows.values, self.model.trees.precision), rows.features)
 
-    @property
+    @cached_property
     def _plan(self) -> Plan:
         trees, plans = self.model.trees, _PLANS.setdefault(self.model, {})
         if self.players not in plans:
