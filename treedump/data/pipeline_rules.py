@@ -32,10 +32,8 @@ def check_ranges(values: Floats, columns: Ints, features: Features) -> None:
                 raise CellError(row, features.name(feature), fault)
 
 
-def check_labels(given: Dataset, frame: Any, positions: Mapping[int, int], features: Features) -> None:
-    """`frame` is the given rows as a DataFrame, and `positions` says where each feature stands in it."""
-    if features.rejects_none:
-        _check_none(given, frame, positions, features)
+def check_labels(frame: Any, positions: Mapping[int, int], features: Features) -> None:
+    """`frame` is the rows as a DataFrame, and `positions` says where each feature stands in it."""
     for feature in features.categories.keys() & positions.keys():
         if refuses_infinite_label(feature, features):
             import pandas as pd
@@ -44,23 +42,41 @@ def check_labels(given: Dataset, frame: Any, positions: Mapping[int, int], featu
             check_finite(numbers.to_numpy(np.float64, na_value=np.nan), feature, features)
 
 
-def _check_none(given: Dataset, frame: Any, positions: Mapping[int, int], features: Features) -> None:
-    """Refuse None in a frame or an array, where the library would not take it for a missing value.
+def holds_none(given: Dataset) -> bool:
+    """Whether the rows can hold a None that is not NaN. A file or a dict has no other way to say "blank"."""
+    return not given.origin.file and (hasattr(given.rows, "iloc") or isinstance(given.rows, np.ndarray))
 
-    In a file, a dict or an Arrow table there is no other way to say that a label is missing.
+
+def unseen_rows(column: Any, feature: int, features: Features, is_arrow: bool) -> Ints:
+    """The rows whose blank the library takes for an unseen label. Other blanks that are not NaN are refused.
+
+    A null in a Polars or Arrow column of text comes to scikit-learn as None.
     """
-    is_own = hasattr(given.rows, "iloc") or isinstance(given.rows, np.ndarray)
-    if not is_own or given.origin.file or given.origin.is_arrow:
-        return
-    kinds = frame.dtypes.tolist()
-    for feature in sorted(features.rejects_none & positions.keys()):
-        if kinds[positions[feature]] != np.dtype(object):
-            continue
-        column = frame.iloc[:, positions[feature]]
-        cells, blanks = column.to_numpy(), np.flatnonzero(column.isna().to_numpy()).tolist()
-        if (row := next((at for at in blanks if cells[at] is None), None)) is not None:
-            fault = "the pipeline takes NaN for a missing value here, but None for a label. Give NaN."
-            raise CellError(row, features.name(feature), fault)
+    import pandas as pd
+
+    blanks = np.flatnonzero(column.isna().to_numpy())
+    if column.dtype.kind not in "OU" or not len(blanks):
+        return blanks[:0]
+    is_unseen = feature in features.none_is_unseen
+    if is_arrow:
+        nones = blanks if is_unseen else blanks[:0]
+    else:
+        cells = column.iloc[blanks].tolist()
+        refused = (
+            row
+            for row, cell in zip(blanks, cells, strict=True)
+            if cell is pd.NA or (cell is None and not is_unseen)
+        )
+        if (row := next(refused, None)) is not None:
+            fault = f"the pipeline takes NaN for a missing value here, but not {column.iloc[row]}. Give NaN."
+            raise CellError(int(row), features.name(feature), fault)
+        nones = blanks[[cell is None for cell in cells]]
+    if len(nones) and features.categories[feature].unseen == "error":
+        fault = (
+            "the pipeline takes None for a label here, and does not know it. Give NaN in a pandas DataFrame."
+        )
+        raise CellError(int(nones[0]), features.name(feature), fault)
+    return nones
 
 
 def refuses_infinite_label(feature: int, features: Features) -> bool:

@@ -18,7 +18,7 @@ from treedump.data.origin import CellError, located
 from treedump.engine.rows import Rows, blocks_with_derived, in_precision, with_derived
 from treedump.engine.threads import map_blocks
 from treedump.errors import DataError
-from treedump.schema import Features, Flags, Floats, Ints, Trees
+from treedump.schema import UNSEEN, Features, Flags, Floats, Ints, Trees
 from treedump.schema.features import ROUNDINGS
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ class RowReader:
         for rejects in (features.rejects_missing, features.rejects_infinity):
             needed |= False if rejects is None else rejects
         needed[[feature for feature in features.refused if feature < features.count]] = True
+        needed[[at for at, kind in features.categories.items() if kind.unseen == "error"]] = True
         self._needed = _rules_for(features, np.flatnonzero(needed))
 
     def read(self, rows: Any) -> Rows:
@@ -106,7 +107,13 @@ class RowReader:
             return self._from_array(frame)
         positions = match_columns(table, features, needed)
         values = frame_values(table, features, needed, positions)
-        pipeline_rules.check_labels(data, frame, positions, features)
+        pipeline_rules.check_labels(frame, positions, features)
+        if features.rejects_none and pipeline_rules.holds_none(data):
+            for feature in sorted(features.rejects_none & positions.keys()):
+                column = frame.iloc[:, positions[feature]]
+                unseen = pipeline_rules.unseen_rows(column, feature, features, data.origin.is_arrow)
+                if len(unseen) and features.categories[feature].unseen == "other":
+                    values[np.ix_(unseen, needed == feature)] = UNSEEN
         if features.scalings:
             kinds = frame.dtypes.tolist()
             types = {feature: kinds[at] for feature, at in positions.items()}

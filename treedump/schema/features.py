@@ -198,7 +198,9 @@ class Features:
     refused: Mapping[int, tuple[Range, ...]] = field(default_factory=dict)
     """By input or derived feature, the numbers that it refuses, such as those that have no logarithm."""
     rejects_none: frozenset[int] = frozenset()
-    """Features in which the library takes NaN for a missing label, but not None. So None is refused."""
+    """Features in which the library takes NaN for a missing label, but not None or pandas' NA."""
+    none_is_unseen: frozenset[int] = frozenset()
+    """Those of them in which it takes None for an unseen label. In the others, None is refused."""
     defaults: Mapping[int, Label] = field(default_factory=dict)
     """What a feature is read as in a row that is a dict without its key."""
     zero_band: float = 0.0

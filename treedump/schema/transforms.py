@@ -140,6 +140,8 @@ class Lookup:
     """A label outside `labels` is an error."""
     lists_all: bool = field(default=True, compare=False)
     """False if training had labels that `labels` leaves out, such as the rare ones."""
+    none_is_label: bool = field(default=False, compare=False)
+    """The library looks None up as it does any label."""
 
     def apply(self, values: Values) -> Values:
         missing = math.nan if self.missing is None else self.missing
@@ -177,7 +179,7 @@ class Reject:
     infinity: bool = False
     ranges: tuple[Range, ...] = ()
     none: bool = False
-    """The next step takes NaN for a missing label, but not None. It is treedump that refuses that."""
+    """The next step takes NaN for a missing label, but not None. The library itself need not raise."""
 
     def refuses(self, values: Values) -> Flags:
         numbers = values
@@ -268,7 +270,7 @@ def is_missing(label: object) -> bool:
 def indicator(label: Label) -> Lookup:
     """1 at this label, or at a missing value if it is NaN, and otherwise 0."""
     if is_missing(label):
-        return Lookup(values={}, default=0, missing=1)
+        return Lookup(values={}, default=0, missing=1, none_is_label=True)
     return Lookup(values={label: 1}, default=0, missing=0)
 
 

@@ -212,6 +212,7 @@ class Features(v1.Features, frozen=True):
     scalings: dict[int, Scaling] = {}  # type: ignore[assignment]
     refused: dict[int, tuple[tuple[float, float], ...]] = {}
     rejects_none: frozenset[int] = frozenset()
+    none_is_unseen: frozenset[int] = frozenset()
     rejects_sparse: bool = False
     defaults: dict[int, Label] = {}
 

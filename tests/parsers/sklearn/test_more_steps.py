@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import sklearn
 from catboost import CatBoostRegressor
@@ -188,14 +189,40 @@ def test_an_encoder_of_numbers_refuses_infinity():
             model.predict(rows)
 
 
-def test_none_is_refused_where_an_imputer_would_not_fill_it():
-    steps = SimpleImputer(strategy="most_frequent"), pre.OneHotEncoder(handle_unknown="ignore"), forest()
-    pipeline, model = fit(GAPPY[["city"]], *steps)
+@pytest.mark.parametrize("imputes", [True, False])
+@pytest.mark.parametrize(
+    "encoder", [pre.OneHotEncoder(handle_unknown="ignore"), pre.TargetEncoder(target_type="continuous")]
+)
+def test_none_is_an_unseen_label_where_scikit_learn_takes_it_for_one(encoder, imputes):
+    imputer = SimpleImputer(strategy="most_frequent", add_indicator=True) if imputes else "passthrough"
+    pipeline, model = fit(GAPPY[["city"]], imputer, encoder, forest())
     rows = pd.DataFrame({"city": [np.nan, None]}, dtype=object)
-    assert len(set(pipeline.predict(rows))) == 2
+    expected = pipeline.predict(rows)
+    assert expected[0] != expected[1]
+    for loaded in (model, treedump.load(encode(model))):
+        assert_allclose(loaded.predict(rows)[:, 0], expected)
+    assert_allclose(model.predict(pl.DataFrame({"city": [None]}, {"city": pl.String}))[:, 0], expected[1:])
+    assert_allclose(model.predict({"city": None})[:, 0], expected[:1])
+    # Some steps raise an error on pandas' NA, and others take it for a label.
+    with pytest.raises(DataError, match=r"row 1.*not <NA>. Give NaN"):
+        model.predict(rows.astype("string"))
+
+
+def test_none_is_refused_where_the_encoder_refuses_unseen_labels():
+    _, model = fit(GAPPY[["city"]], SimpleImputer(strategy="most_frequent"), pre.OneHotEncoder(), forest())
     with pytest.raises(DataError, match=r"row 2.*Give NaN"):
-        model.predict(rows)
-    assert_allclose(model.predict({"city": None})[:, 0], pipeline.predict(rows[:1]))
+        model.predict(pd.DataFrame({"city": [np.nan, None]}, dtype=object))
+
+
+def test_an_unseen_label_is_refused_even_if_no_split_reads_its_column():
+    rows = FULL[["age"]].assign(land="Norway")
+    pipeline, model = fit(
+        rows, make_column_transformer((pre.OneHotEncoder(), ["land"]), remainder="passthrough"), forest()
+    )
+    with pytest.raises(ValueError, match="unknown categories"):
+        pipeline.predict(rows.assign(land="Peru"))
+    with pytest.raises(DataError, match="'Peru' is not a label"):
+        model.predict(rows.assign(land="Peru"))
 
 
 def test_sparse_rows_are_scored_right_or_refused():

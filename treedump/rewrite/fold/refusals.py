@@ -30,6 +30,14 @@ def rejects_none(column: EncodedColumn) -> bool:
     return False
 
 
+def takes_none_for_unseen(column: EncodedColumn) -> bool:
+    """Whether None passes an imputer, if there is one, and comes to a lookup that does not know it."""
+    before, lookup, _ = first_lookup(column.steps)
+    acting = [step for step in before if not isinstance(step, Reject)]
+    is_passed_on = len(acting) <= 1 and all(isinstance(step, Replace) for step in acting)
+    return rejects_none(column) and is_passed_on and lookup is not None and lookup.none_is_label
+
+
 def refused_ranges(columns: Iterable[EncodedColumn]) -> tuple[Range, ...]:
     """The closed ranges of finite numbers that some column refuses."""
     return tuple(sorted({one for column in columns for one in _refused_by(first_lookup(column.steps)[0])}))

@@ -11,7 +11,12 @@ from treedump.errors import ModelFileError
 from treedump.model import Model
 from treedump.rewrite.fold.all_splits import FoldedSplits, fold_splits
 from treedump.rewrite.fold.deriving import Feed, Numbering
-from treedump.rewrite.fold.refusals import refused_ranges, rejects_infinity, rejects_none
+from treedump.rewrite.fold.refusals import (
+    refused_ranges,
+    rejects_infinity,
+    rejects_none,
+    takes_none_for_unseen,
+)
 from treedump.rewrite.fold.relabelling import without_relabelling
 from treedump.rewrite.fold.scaling import before_scalers, scalings_of
 from treedump.rewrite.fold.unfoldable import blocker_for, detach, stuck_columns
@@ -111,6 +116,7 @@ def _intakes(inner: Features, precision: Precision) -> list[tuple[Transform, ...
                 labels=vocabulary(categories.labels),
                 strict=categories.unseen == "error",
                 lists_all=categories.lists_all,
+                none_is_label=feature in inner.none_is_unseen,
             )
             categories = None
         if not domain.accepts_blank:
@@ -214,6 +220,11 @@ def _features(
         },
         rejects_none=frozenset(
             at for at, uses in inputs.items() if uses.has_labels and any(map(rejects_none, uses.columns))
+        ),
+        none_is_unseen=frozenset(
+            at
+            for at, uses in inputs.items()
+            if uses.has_labels and all(map(takes_none_for_unseen, uses.columns))
         ),
         defaults=outer.defaults,
         scalings={},

@@ -135,6 +135,7 @@ def _one_hot_columns(step: Record, known: _Known) -> Iterator[EncodedColumn]:
             missing=float(group == missing_group) if takes_missing else None,
             labels=known.labels,
             strict=handling == "error",
+            none_is_label=True,
         )
         yield known.column.then(lookup, name=f"{known.column.name}_{names[group]}")
 
@@ -176,11 +177,15 @@ def ordinal(step: Record, flow: Flow) -> Flow:
             (missing,) = _stored_as(dtype, [code])
         codes = _stored_as(dtype, known.groups)
         values = {label: codes[position] for label, position in known.positions.items()}
-        columns.append(
-            known.column.then(
-                Lookup(values=values, default=default, missing=missing, labels=known.labels, strict=is_strict)
-            )
+        lookup = Lookup(
+            values=values,
+            default=default,
+            missing=missing,
+            labels=known.labels,
+            strict=is_strict,
+            none_is_label=True,
         )
+        columns.append(known.column.then(lookup))
     return flow.giving(columns, sparse=False).held_in(held_for(dtype))
 
 
@@ -206,6 +211,7 @@ def target_encoder(step: Record, flow: Flow) -> Flow:
                 default=mean,
                 missing=mean if known.missing_at is None else encoding[known.missing_at],
                 labels=known.labels,
+                none_is_label=True,
             )
             columns.append(known.column.then(lookup, name=known.column.name + suffix))
     return flow.giving(columns, sparse=False).held_in("float64")
