@@ -121,7 +121,7 @@ def _unanswered(forest: Forest, inputs: list[Input]) -> Iterator[Blocker]:
     if blocked:
         yield Blocker(
             "leaf",
-    """Some writers leave the base and link to output fields, so a regression's last one is its score."""
+            f"some nodes have no child for some values of {quoted(sorted(blocked))}, and so no answer. "
             'Export it with noTrueChildStrategy="returnLastPrediction".',
         )
 
