@@ -1,5 +1,6 @@
 """A label in another spelling is matched or refused, alike for a model with labels and one with hashes."""
 
+import re
 import unicodedata
 
 import catboost
@@ -85,12 +86,35 @@ def test_text_in_a_frame_is_taken_as_the_library_takes_it(model_of):
     assert model_of("Oslo", "01234").read_rows(rows).column(0).tolist() == [UNSEEN, UNSEEN, 0, 1]
 
 
-def test_two_spellings_of_one_hash_may_have_been_two_labels(codes):
-    model = stumps(
-        named("k", "x", categories={0: Categories(labels=(category_hash("a"),), hashed=True)}), [0]
+def catboost_of(labels, **settings):
+    """Only the first label matters to its one split."""
+    rows = pd.DataFrame({"k": labels * 10, "x": 0.5})
+    settings |= {
+        "iterations": 1,
+        "depth": 1,
+        "verbose": 0,
+        "allow_writing_files": False,
+        "random_strength": 0,
+    }
+    return treedump.load(
+        catboost.CatBoostRegressor(cat_features=["k"], **settings).fit(rows, rows.k == labels[0])
     )
+
+
+def test_a_spelling_that_may_have_been_a_label_of_its_own_is_refused_in_any_batch(codes):
+    model = catboost_of(["a", " a", "b"], one_hot_max_size=9)
+    for cells in ([" a"], ["a", " a"]):
+        with pytest.raises(DataError, match="the model knows 'a'"):
+            codes(model, *cells)
     with pytest.raises(DataError, match="one label or two"):
-        codes(model, "a", " a")
+        codes(catboost_of(["7", "07", "8"], one_hot_max_size=9), "7", "07")
+
+
+@pytest.mark.parametrize("labels", [["a", "b"], ["a", "b", "c"]])
+def test_spellings_are_matched_in_any_batch_where_catboost_can_have_had_no_others(codes, labels):
+    model = catboost_of(labels)
+    assert codes(model, "a", " a", "b", "b ") == codes(model, "a", "a", "b", "b")
+    assert codes(model, " a") == codes(model, "a") != codes(model, "b")
 
 
 @pytest.mark.parametrize("labels", [[" a", " b", " c"], ["01", "02", "03"], [True, False, True]])
@@ -127,6 +151,20 @@ def test_lightgbms_labels_do_not_land_on_a_column_of_integers(tmp_path, levels):
         assert_allclose(model.predict(given)[:, 0], expected)
     with pytest.raises(DataError):
         model.predict(tmp_path / "rows.csv")
+    assert not any(
+        re.search(r"weekday[^)]*?\b[A-E]\b", rule) for rule in treedump.rules(model, max_conditions=1)["rule"]
+    )
+
+
+def test_rows_settle_whose_labels_lightgbm_has_listed(tmp_path):
+    stars, weekday = np.random.default_rng(0).integers(5, size=(2, 200))
+    rows = pd.DataFrame({"stars": pd.Categorical.from_codes(stars, list("ABCDE")), "weekday": weekday})
+    model, expected = lightgbm_pair(rows)
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    assert_allclose(model.predict(tmp_path / "rows.csv")[:, 0], expected)
+    assert "code " in " ".join(treedump.rules(model)["rule"])
+    for given in (rows, tmp_path / "rows.csv"):
+        assert "code " not in " ".join(treedump.rules(model, data=given)["rule"])
 
 
 def test_unplaced_labels_find_their_columns_in_any_batch_of_a_text_file(tmp_path):

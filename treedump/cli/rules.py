@@ -39,5 +39,6 @@ def rules(
         "effect": [figure(f"{effect:+.3g}") for effect in found.columns["effect"]],
     }
     if loaded.outputs.classes or loaded.outputs.count > 1:
-        table["class" if loaded.outputs.classes else "output"] = found.columns["output"]
+        is_class = loaded.outputs.classes and len(loaded.members) < 2
+        table["class" if is_class else "output"] = found.columns["output"]
     output.emit_listing(found, table)

@@ -148,7 +148,7 @@ def _compare_blocked(a: Model, b: Model, inputs: Inputs | None) -> Comparison:
 def _tree_by_tree(model: Model) -> Model:
     """Each tree with outputs of its own, for a file that may not say which class a tree belongs to."""
     trees = model.trees
-    apart = rebuild_trees(trees, output=trees.width * np.arange(len(trees)), weight=None)
+    apart = rebuild_trees(trees, output=trees.width * np.arange(len(trees)), weight=None, class_shares=None)
     outputs = Outputs(base=np.zeros(trees.width * len(trees)))
     return replace(model, trees=apart, outputs=outputs, members=())
 

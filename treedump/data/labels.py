@@ -57,8 +57,10 @@ class LabelFinder:
         if (code := self.exact(value)) is not None:
             return code
         near = {code: label for code, label in self._near(value).items() if is_same_text(value, label)}
-        same = list(near)
-        for reading in [] if same else readings(value, self.decimal):
+        # Where "a " may have been a label beside "a", it is in doubt in any batch.
+        is_in_doubt = self.categories.hides_spellings and as_number(value) is None
+        same = [] if is_in_doubt else list(near)
+        for reading in [] if near else readings(value, self.decimal):
             found = self._near(reading)
             same += [code for code in found if is_same_number(reading, found[code]) and code not in same]
             near |= found
@@ -180,8 +182,9 @@ def label_codes(
     for position, value in enumerate(values):
         try:
             codes.append(finder.code(value))
-            # Both may have been labels in training, since a model keeps only the hashes that it uses.
-            if categories.hashed and codes[-1] >= 0 and spelling_of.setdefault(codes[-1], value) != value:
+            # A file's "07" is taken for 7, unless the column itself shows that they may be two labels.
+            is_known = codes[-1] >= 0
+            if categories.hides_spellings and is_known and spelling_of.setdefault(codes[-1], value) != value:
                 raise DataError(f"{value!r} and {spelling_of[codes[-1]]!r} could be one label or two.")
         except DataError as error:
             raise CellError(int((cell_of == position).argmax()), name, str(error)) from None

@@ -1,8 +1,9 @@
-"""Name the labels of which a CatBoost file keeps only hashes, after the rows that hold them."""
+"""Name labels after the rows that hold them: CatBoost's hashes, and those that LightGBM leaves in doubt."""
 
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +20,34 @@ _MOST_BATCHES = 16
 
 
 def with_label_texts(model: Model, data: Dataset | None) -> Model:
-    """The same model, whose results spell each hashed label that the rows hold."""
+    """The same model, whose results spell each label that the rows hold."""
+    if data is None or model.blocker("leaf"):
+        return model
+    return _with_hashes_spelled(_with_labels_confirmed(model, data), data)
+
+
+def _with_labels_confirmed(model: Model, data: Dataset) -> Model:
+    kinds = model.features.categories
+    if not (doubted := [at for at, kind in kinds.items() if kind.may_be_misplaced]):
+        return model
+    batches = islice(
+        model.map_batches(partial(_holding_labels, model.features, doubted), data), _MOST_BATCHES
+    )
+    confirmed = {at: replace(kinds[at], may_be_misplaced=False) for found in batches for at in found}
+    return replace(model, features=replace(model.features, categories={**kinds, **confirmed}))
+
+
+def _holding_labels(features: Features, doubted: list[int], batch: Dataset) -> list[int]:
+    columns = _columns(features, doubted, batch)
+    texts = {
+        at: {cell for cell in column.tolist() if isinstance(cell, str)} for at, column in columns.items()
+    }
+    return [at for at, found in texts.items() if not found.isdisjoint(features.labels(at) or ())]
+
+
+def _with_hashes_spelled(model: Model, data: Dataset) -> Model:
     features = model.features
-    hashed = [at for at, kind in features.categories.items() if kind.hashed and kind.labels]
-    if data is None or not hashed or model.blocker("leaf"):
+    if not (hashed := [at for at, kind in features.categories.items() if kind.hashed and kind.labels]):
         return model
     texts: dict[int, str] = {}
     for found in islice(model.map_batches(partial(_texts_in, features, hashed), data), _MOST_BATCHES):
@@ -33,14 +58,18 @@ def with_label_texts(model: Model, data: Dataset | None) -> Model:
 
 
 def _texts_in(features: Features, hashed: list[int], batch: Dataset) -> dict[int, str]:
+    columns = _columns(features, hashed, batch).values()
+    return {key: text for column in columns for key, text in texts_by_hash(column).items()}
+
+
+def _columns(features: Features, wanted: list[int], batch: Dataset) -> dict[int, Any]:
+    """The batch's columns for these features, as they were given."""
     from treedump.data.frames import as_table
 
     if isinstance(batch.rows, Rows) or hasattr(batch.rows, "tocsr"):
         return {}
     table = as_table(batch, features)
     if isinstance(table.rows, np.ndarray):
-        columns = list(np.atleast_2d(table.rows).T[[at for at in hashed if at < table.rows.shape[-1]]])
-    else:
-        positions = match_columns(table, features, np.array(hashed))
-        columns = [table.rows.iloc[:, positions[at]] for at in hashed if at in positions]
-    return {key: text for column in columns for key, text in texts_by_hash(column).items()}
+        return {at: np.atleast_2d(table.rows)[:, at] for at in wanted if at < table.rows.shape[-1]}
+    positions = match_columns(table, features, np.array(wanted))
+    return {at: table.rows.iloc[:, positions[at]] for at in wanted if at in positions}

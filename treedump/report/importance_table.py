@@ -92,7 +92,8 @@ def _default_text(model: Model, shown: Sequence[str]) -> str:
     default = origin.default_importance
     if default is None:
         return origin.default_importance_note or f"{origin.library} has no default importance for this model."
-    text = origin.default_importance_note or f"The default of {origin.library} is {default}."
+    owner = "its members' library" if model.members else origin.library
+    text = origin.default_importance_note or f"The default of {owner} is {default}."
     return text if default in shown else f"{text} See --type {default}."
 
 

@@ -52,6 +52,10 @@ class Categories:
     """If any text behind the hashes is known: for each label, its text or None. It only names them."""
     lists_all: bool = True
     """False if training had labels that are not listed, such as those that were merged as rare."""
+    hides_spellings: bool = field(default=False, compare=False)
+    """Training may have had a label that is not listed, and differs from a listed one only in spelling."""
+    may_be_misplaced: bool = field(default=False, compare=False)
+    """The labels could be another feature's. Until rows show that they are not, people are shown codes."""
 
     @cached_property
     def codes(self) -> dict[Label, int]:
@@ -77,6 +81,8 @@ class Categories:
 
     def text(self, code: int) -> str:
         """What people are shown for a label."""
+        if self.may_be_misplaced:
+            return f"code {code}"
         label, text = (self.labels or ())[code], self.known_text(code)
         return text if text is not None else f"hash {label}" if self.hashed else str(label)
 

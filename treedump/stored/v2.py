@@ -147,6 +147,8 @@ class Lookup(Kind, frozen=True):
 class Categories(v1.Categories, frozen=True):
     lists_all: bool = True
     keeps_hash: bool = False
+    hides_spellings: bool = False
+    may_be_misplaced: bool = False
     texts: tuple[str | None, ...] = ()
 
 

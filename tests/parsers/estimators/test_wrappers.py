@@ -31,7 +31,7 @@ from sklearn.ensemble import (
     VotingRegressor,
 )
 from sklearn.frozen import FrozenEstimator
-from sklearn.impute import SimpleImputer
+from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier, KFold, TunedThresholdClassifierCV
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
@@ -45,6 +45,7 @@ import treedump
 from tests.support.training import FRAME, NUMBER, THREE, TWO, X_WITH_GAPS, X, library_scores
 from treedump.report.summary import summary
 from treedump.rewrite.combine.merge import as_one_ensemble
+from treedump.stored.write import encode
 from treedump.writers import native
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -406,6 +407,23 @@ def test_a_member_can_be_picked_and_scored_alone():
     assert_allclose(member.predict(TEXT), fitted[-1].estimators_[0].predict_proba(fitted[0].transform(TEXT)))
     assert "only the member 'm0'" in " ".join(member.provenance.notes)
     assert treedump.load(fitted, pick="final_estimator").features.count == 2
+
+
+def test_importance_follows_the_gain_of_a_stacks_final_trees():
+    fitted = (
+        stack([forest(), forest().set_params(max_depth=1)], boosting())
+        .set_params(passthrough=True)
+        .fit(X, TWO)
+    )
+    final = fitted.final_estimator_.feature_importances_
+    assert final[2:].any()
+    expected = final[:2] @ [one.feature_importances_ for one in fitted.estimators_] + final[2:]
+    assert_allclose(treedump.importance(fitted, "impurity")["impurity"].sort_index(), expected)
+
+
+def test_a_classifier_that_cannot_be_scored_is_compared_and_not_called_damaged():
+    model = treedump.load(make_pipeline(KNNImputer(), forest()).fit(X, TWO))
+    assert treedump.diff(model, treedump.load(encode(model))).verdict == "unknown"
 
 
 def test_sparse_rows_are_refused_where_members_read_them_differently():

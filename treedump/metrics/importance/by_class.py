@@ -112,7 +112,7 @@ def _gain_by_member(
         notes=notes,
         facts={"method": ", ".join(methods)},
     )
-    return mean_shares(whole, tables, weights)
+    return mean_shares(model, whole, tables, weights)
 
 
 def _method(model: Model, *, has_answers: bool) -> str:

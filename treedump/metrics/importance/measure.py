@@ -86,7 +86,8 @@ def _measure_whole(job: Measurement, names: list[str], required: Sequence[str]) 
 
     members, weights = tree_members(model)
     tables = [measured(member, apart) for member in members]
-    table = mean_shares(measured(model, [name for name in names if name not in apart]), tables, weights)
+    whole = measured(model, [name for name in names if name not in apart])
+    table = mean_shares(model, whole, tables, weights)
     found = [name for name in apart if name in table.columns]
     order = [*(name for name in names if name in table.columns), *table.facts["details"]]
     facts = {

@@ -49,6 +49,7 @@ class _CounterSetting(msgspec.Struct):
 
 
 class _CounterOptions(msgspec.Struct):
+    one_hot_max_size: int | None = None
     simple_ctrs: list[_CounterSetting] = []
     combinations_ctrs: list[_CounterSetting] = []
     per_feature_ctrs: dict[str, list[_CounterSetting]] = {}
@@ -63,9 +64,10 @@ class _TrainingParameters(msgspec.Struct):
 def assemble(saved: SavedCatBoost, options: Options) -> Model:
     tests = _used_tests(saved)
     _check_leaves(saved)
-    read = read_features(saved, tests.values(), options.feature_names or ())
-    features, trees = read.features, _build(saved, tests, read)
     parameters = embedded(saved.info.get("params") or {}, _TrainingParameters, "params")
+    most_one_hot = (parameters.cat_feature_params or _CounterOptions()).one_hot_max_size
+    read = read_features(saved, tests.values(), options.feature_names or (), most_one_hot)
+    features, trees = read.features, _build(saved, tests, read)
     # A sum of models has no parameters, but keeps the loss that its parts share.
     of_sum = embedded(saved.info.get("loss_function") or {}, _LossFunction, "loss_function")
     stored_loss = (parameters.loss_function or of_sum).type

@@ -32,9 +32,12 @@ class CatBoostFeatures(NamedTuple):
 
 
 def read_features(
-    saved: SavedCatBoost, used: Iterable[SplitTest], given_names: Sequence[str]
+    saved: SavedCatBoost, used: Iterable[SplitTest], given_names: Sequence[str], most_one_hot: int | None
 ) -> CatBoostFeatures:
-    """`used` has the tests that splits make. Only the counters and estimates in those become features."""
+    """`used` has the tests that splits make. Only the counters and estimates in those become features.
+
+    `most_one_hot` is the most labels that a feature could have, and still be split one-hot, if that is known.
+    """
     inputs, tests = _inputs_by_position(saved), sorted(used)  # So that JSON and .cbm give one order.
     counters = {test.position: saved.counters[test.position] for test in tests if test.kind == "counter"}
     tables = by_table(counters)
@@ -48,7 +51,7 @@ def read_features(
     _check_kinds(inputs, estimates.values(), "text", "embedding")
 
     codes = _codes(saved, in_keys, counted)
-    features = _input_features(inputs, codes, counted, saved.texts)
+    features = _input_features(inputs, codes, counted, saved.texts, most_one_hot)
 
     def name(position: int) -> str:
         return given_names[position] if position < len(given_names) else features.name(position)
@@ -102,12 +105,16 @@ def _input_features(
     codes: dict[int, dict[int, int]],
     counted: set[int],
     texts: dict[int, str],
+    most_one_hot: int | None,
 ) -> Features:
     count = max(inputs, default=-1) + 1
     names = None
     if any(one.name and one.name != str(at) for at, one in inputs.items()):
         names = tuple((inputs[at].name if at in inputs else "") or f"f{at}" for at in range(count))
-    categories = {at: _categories(tuple(own), texts, is_counted=at in counted) for at, own in codes.items()}
+    categories = {
+        at: _categories(tuple(own), texts, most_one_hot, is_counted=at in counted)
+        for at, own in codes.items()
+    }
     return Features(
         count=count,
         names=names,
@@ -118,9 +125,16 @@ def _input_features(
     )
 
 
-def _categories(hashes: tuple[int, ...], texts: dict[int, str], *, is_counted: bool) -> Categories:
+def _categories(
+    hashes: tuple[int, ...], texts: dict[int, str], most_one_hot: int | None, *, is_counted: bool
+) -> Categories:
     """A combination may hold labels that no table lists on their own, so counters need every hash."""
+    # A feature's only two labels are not two spellings of one.
+    hides_spellings = not is_counted and (most_one_hot is None or most_one_hot > max(len(hashes), 2))
     for known in (_FLAGS, texts):
         if hashes and not is_counted and all(one in known for one in hashes):
-            return Categories(labels=tuple(known[one] for one in hashes))
-    return Categories(labels=hashes, hashed=True, keeps_hash=is_counted).with_texts(texts)
+            lists_all = most_one_hot is not None and len(hashes) >= most_one_hot
+            labels = tuple(known[one] for one in hashes)
+            return Categories(labels=labels, lists_all=lists_all, hides_spellings=hides_spellings)
+    kind = Categories(labels=hashes, hashed=True, keeps_hash=is_counted, hides_spellings=hides_spellings)
+    return kind.with_texts(texts)

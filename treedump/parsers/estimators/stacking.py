@@ -50,7 +50,7 @@ def stacking(wrapped: Wrapped) -> Estimator:
     if len(final.model.trees.splits):
         note = (
             f"Its final estimator, a {final.model.provenance.estimator}, reads the members' outputs. Its "
-            "trees are scored, but left out of the measures of splits. Pick final_estimator for those."
+            "trees are left out of rules, interactions and counts of splits. Pick final_estimator for those."
         )
         model = model.noting(note)
     own, steps = final.decision_function, model.outputs.steps

@@ -21,9 +21,14 @@ def place_labels(saved: SavedLightGBM, trees: Trees) -> tuple[dict[int, Categori
     categories = {feature: Categories(rounding="truncate") for feature in highest}
     if owners is None:
         return categories, lists
+    doubted = _doubted(lists, owners, highest, saved)
     for feature, labels in zip(owners, lists, strict=True):
         categories[feature] = Categories(
-            labels=labels, unseen="missing", rounding="truncate", from_dtype=True
+            labels=labels,
+            unseen="missing",
+            rounding="truncate",
+            from_dtype=True,
+            may_be_misplaced=feature in doubted,
         )
     return categories, ()
 
@@ -41,13 +46,7 @@ def _highest_codes(saved: SavedLightGBM, trees: Trees) -> dict[int, int]:
 
 def _only_placement(lists: LabelLists, categorical: dict[int, int], saved: SavedLightGBM) -> list[int] | None:
     """The feature of each list, if there is only one way for the codes to fit."""
-    # An ordered, undeclared or unused column was split like a number, from 0 up, or not at all.
-    ranges = {at: saved.ranges.get(at, (0.0, 0.0)) for at in range(saved.n_features) if at not in categorical}
-    numeric = {
-        at: int(high)
-        for at, (low, high) in ranges.items()
-        if 0 <= low <= high and low.is_integer() and high.is_integer()
-    }
+    numeric = _highest_whole_numbers(categorical, saved)
     candidates = categorical if len(lists) <= len(categorical) else numeric | categorical
     last_codes = [max(0, len(labels) - 1) for labels in lists]
     owners = _only_match([range(last + 1) for last in last_codes], candidates)
@@ -67,6 +66,31 @@ def _only_placement(lists: LabelLists, categorical: dict[int, int], saved: Saved
             if any(candidates[owner] <= high <= last for high in ends):
                 return None
     return owners
+
+
+def _highest_whole_numbers(categorical: dict[int, int], saved: SavedLightGBM) -> dict[int, int]:
+    """An ordered, undeclared or unused category column was split like a number, from 0 up, or not at all."""
+    ranges = {at: saved.ranges.get(at, (0.0, 0.0)) for at in range(saved.n_features) if at not in categorical}
+    return {
+        at: int(high)
+        for at, (low, high) in ranges.items()
+        if 0 <= low <= high and low.is_integer() and high.is_integer()
+    }
+
+
+def _doubted(
+    lists: LabelLists, owners: list[int], categorical: dict[int, int], saved: SavedLightGBM
+) -> set[int]:
+    """The owners that may be columns of integers, since their lists fit a numeric feature just as well."""
+    numeric = _highest_whole_numbers(categorical, saved)
+    ends = {at: high for at, high in numeric.items() if at not in owners and at in saved.ranges}
+    bounds = [-1, *owners, saved.n_features]
+    return {
+        owner
+        for labels, before, owner, after in zip(lists, bounds, owners, bounds[2:], strict=False)
+        if any(isinstance(label, str) for label in labels)
+        and any(ends.get(at) == len(labels) - 1 for at in range(before + 1, after))
+    }
 
 
 def _likely_highest_codes(labels: tuple[Label, ...]) -> range:

@@ -124,6 +124,8 @@ def _shared_categories(kinds: Sequence[Categories | None]) -> Categories | None:
         unseen="error" if strict and not hashed else "missing" if all_missing else "other",
         hashed=hashed,
         lists_all=all(kind.lists_all for kind in labelled),
+        hides_spellings=any(kind.hides_spellings for kind in labelled),
+        may_be_misplaced=all(kind.may_be_misplaced for kind in labelled),
         from_dtype=any(kind.from_dtype for kind in labelled),
         keeps_hash=any(kind.keeps_hash for kind in labelled),
     )
