@@ -235,6 +235,7 @@ def diff(
         favourable=given.favourable,
         protected=given.protected,
         bands=given.bands,
+        unapplied=given.audit_rules,
         files=given.evidence(),
     )
     return diff_models(_model(a), _model(b), dataset_of(data, target), inputs, terms, seconds)

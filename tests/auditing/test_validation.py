@@ -18,7 +18,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 import treedump
 from tests.support.auditing import alarms, classifier, loans, of_check
 from tests.support.cli import run
-from treedump.metrics.validation.estimates import ratio_interval
+from treedump.metrics.validation.estimates import chance_of_so_few, ratio_interval
 from treedump.metrics.validation.stability import stability_of
 
 pytestmark = pytest.mark.usefixtures("without_search")
@@ -181,6 +181,59 @@ def test_a_wide_gap_is_a_warning_unless_the_group_is_small():
     assert (finding.severity, finding.details["group"], finding.details["ratio"]) == ("info", "x", 0)
 
 
+def by_groups(*sizes):
+    """The audit of groups of these sizes, each as (rows decided 0, rows decided 1)."""
+    rows = PEOPLE.iloc[[trained()[2].argmin(), trained()[2].argmax()] * len(sizes)]
+    people = rows.assign(district=np.repeat(list("abc")[: len(sizes)], 2)).iloc[
+        np.repeat(np.arange(len(rows)), np.ravel(sizes))
+    ]
+    return treedump.audit(trained()[1], data=people, policy={"protected": ["district"], "favourable": 0})
+
+
+@pytest.mark.parametrize(
+    ("sizes", "expected"),
+    [
+        ([(10, 0), (700, 300), (540, 460)], ("warning", "b")),  # A lucky handful hides no gap.
+        ([(1, 0), (10, 990), (10, 990)], ("info", "b")),  # One person makes none,
+        ([(1, 9), (5, 995)], ("info", "a")),  # nor does one in ten.
+    ],
+)
+def test_a_small_group_neither_hides_nor_makes_a_gap(sizes, expected):
+    finding = of_check(by_groups(*sizes), "groups")[0]
+    assert (finding.severity, finding.details["reference"]) == expected
+
+
+def test_the_chance_of_a_gap_is_fishers():
+    for hits, rows, other_hits, other_rows in ((0, 10, 9, 12), (17, 42, 782, 1192), (40, 50, 30, 30)):
+        table = [[hits, rows - hits], [other_hits, other_rows - other_hits]]
+        expected = stats.fisher_exact(table, alternative="less").pvalue
+        assert chance_of_so_few(hits, rows, other_hits, other_rows) == pytest.approx(expected)
+
+
+def test_groups_that_could_not_be_tested_do_not_pass():
+    assert (
+        audited(PEOPLE.assign(sex=ROWS.index // 3), bands={"sex": list(range(500))}).verdict == "incomplete"
+    )
+    regressor = LGBMRegressor(n_estimators=5, verbose=-1, n_jobs=1).fit(ROWS, TARGET)
+    policy = {"protected": ["sex"], "favourable": "low"}
+    assert treedump.audit(regressor, data=PEOPLE, policy=policy).verdict == "incomplete"
+
+
+def test_an_inverted_target_is_named_and_meets_no_minimum_ks():
+    report = audited(PEOPLE.assign(default=1 - TARGET), minimum={"ks": 0.2})
+    assert report.verdict == "fail"
+    assert all("wrong way round" in one.message for one in of_check(report, "performance"))
+
+
+def test_a_class_without_rows_and_a_tiny_baseline_are_not_checked():
+    grades = np.digitize(ROWS.debt, [0.3, 0.5])
+    estimator, kept = classifier("forest").fit(ROWS, grades), grades < 2
+    report = treedump.audit(estimator, data=ROWS[kept], target=grades[kept], baseline=ROWS[:20])
+    reasons = " ".join(one.reason for one in report.unchecked)
+    assert "No row is of class '2'" in reasons
+    assert "a large shift can go unseen" in reasons
+
+
 def test_the_interval_of_a_ratio_covers_the_truth():
     hits = np.random.default_rng(0).binomial([60, 400], [0.4, 0.65], (1000, 2)).astype(float)
     ends = np.array([ratio_interval(pair, np.array([60.0, 400.0]), 1) for pair in hits])[..., 0]
@@ -201,8 +254,14 @@ def test_files_in_batches_give_the_figures_of_all_their_rows(tmp_path):
 
 
 def test_past_the_limit_the_figures_come_from_a_sample_and_say_so(monkeypatch):
+    assert audited().sampled_rows is None
     monkeypatch.setattr("treedump.metrics.validation.outcomes.MOST_ROWS", 900)
-    report = treedump.audit(trained()[1], data=ROWS, target=TARGET)
+    report = audited(protected=["sex"])
+    forest = classifier("forest").fit(*loans())
+    result = treedump.diff(trained()[1], forest, data=PEOPLE, target="default", policy={"protected": ["sex"]})
+    for one in (report, result):  # Performance, groups, and the confusion matrix or the swaps.
+        assert (one.sampled_rows, one._repr_html_().count("(a sample)")) == (900, 3)
+    assert "sampled rows" in of_check(report, "groups")[0].message
     assert "On 900 rows drawn from the 1,500" in of_check(report, "performance")[0].message
     assert report.performance["auc"] == pytest.approx(metrics.roc_auc_score(TARGET, trained()[2]), abs=0.03)
 
@@ -227,6 +286,8 @@ def test_psi_sees_new_blanks_labels_and_a_constant_that_moves():
     assert stability_of(codes, codes).psi == 0
     for baseline, now in ((ones, 0 * ones), (codes, np.where(codes, codes, np.nan))):
         assert stability_of(baseline, now).psi > 1
+    capped = np.minimum(np.arange(500.0), 20)
+    assert stability_of(capped, capped / 2).psi > 1
     assert stability_of(codes, np.where(codes, codes, -1), is_categorical=True).psi > 1
 
 
@@ -243,6 +304,26 @@ def test_swaps_count_decisions_at_the_policys_threshold():
     )
     assert {flip.after: flip.count for flip in result.movement.flips}[0] == is_in.sum()
     assert (result.importance_type, result.groups.model.tolist()) == ("shap", ["A", "A", "B", "B"])
+
+
+@pytest.mark.parametrize("policy", [None, {"threshold": 0.3, "favourable": 0, "minimum": {"auc": 0.99}}])
+def test_classes_in_another_order_are_compared_by_name(policy):
+    rows, target = loans()
+    first, second = (classifier("forest", n_estimators=2, max_depth=None, min_samples_leaf=1) for _ in "ab")
+    first.fit(rows, target), second.fit(rows, 1 - target)
+    second.classes_ = second.classes_[::-1]
+    result = treedump.diff(first, second, data=ROWS, target=TARGET, policy=policy)
+    labels = [one.predict(ROWS) for one in (first, second)]  # They differ where the two trees tie.
+    if policy:
+        labels = [first.predict_proba(ROWS)[:, 1] >= 0.3, second.predict_proba(ROWS)[:, 0] >= 0.3]
+    n_flips = (labels[0] != labels[1]).sum()
+    assert (
+        sum(flip.count for flip in result.movement.flips) == sum(one.rows for one in result.swaps) == n_flips
+    )
+    assert result.performance["recall"] == pytest.approx(
+        [metrics.recall_score(TARGET, one) for one in labels]
+    )
+    assert any("does not check the policy's 'minimum'" in note for note in result.notes) == bool(policy)
 
 
 class Annotation:

@@ -83,8 +83,8 @@ def run_checks(model: Model, data: Dataset | None, policy: Policy, baseline: Dat
     for check in MEMBER_CHECKS.values():
         results += on_each_member(check, subject, members, profile)
     for name, data_check in (DATA_CHECKS | SCORE_CHECKS).items():
-        if obstacle := _why_not(name, subject, data, baseline):
-            results.append(obstacle)
+        if skipped := _why_not(name, subject, data, baseline):
+            results.append(skipped)
         elif profile is not None:
             results += data_check(subject, profile)
 
@@ -99,6 +99,7 @@ def run_checks(model: Model, data: Dataset | None, policy: Policy, baseline: Dat
         sensitivity=tuple(one for one in results if isinstance(one, Sensitivity)),
         unit=subject.unit,
         n_rows=None if profile is None else profile.counts.n_rows,
+        sampled_rows=None if profile is None else profile.sampled_rows,
         target=() if data is None else tuple(data.target_names),
         rule=rule,
         policy=policy.to_dict(),

@@ -43,7 +43,7 @@ class Sample:
     """False where the library refuses the row."""
     target: NDArray[Any]
     forbidden: NDArray[np.object_]
-    """A column for each of `Counts.forbidden`."""
+    """A column for each of `RowCounts.forbidden`."""
 
     @property
     def shown(self) -> Floats:
@@ -58,7 +58,7 @@ class Sample:
 
 
 @dataclass(frozen=True, eq=False)
-class Counts:
+class RowCounts:
     n_rows: int
     n_refused: int
     """The rows that the library would not score."""
@@ -109,7 +109,7 @@ def refuses_blanks(features: Features, chosen: Ints) -> Flags:
     return np.array(refuses, dtype=bool)
 
 
-def count_batch(plan: CountingPlan, batch: Dataset) -> tuple[Counts, Reservoir]:
+def count_batch(plan: CountingPlan, batch: Dataset) -> tuple[RowCounts, Reservoir]:
     """The counts, and the scored rows as `outcomes_of` takes them."""
     model, features = plan.model, plan.model.features
     batch = tabled(batch, features)
@@ -153,7 +153,7 @@ def count_batch(plan: CountingPlan, batch: Dataset) -> tuple[Counts, Reservoir]:
         scores = np.zeros((len(scored.keys), 0))
     else:
         scores = model.predict(Rows(seen[scored.positions], plan.features))
-    counts = Counts(
+    counts = RowCounts(
         n_rows,
         int(is_refused.sum()),
         is_blank.sum(axis=0),
@@ -169,10 +169,10 @@ def count_batch(plan: CountingPlan, batch: Dataset) -> tuple[Counts, Reservoir]:
     return counts, replace(scored, parts=(scores, *scored.parts))
 
 
-def joined(n_sampled: int, first: Counts, second: Counts) -> Counts:
+def joined(n_sampled: int, first: RowCounts, second: RowCounts) -> RowCounts:
     if lacking := {*first.forbidden, *first.protected} ^ {*second.forbidden, *second.protected}:
         raise DataError(f"only some of the files have a column {quoted(sorted(lacking))}.")
-    return Counts(
+    return RowCounts(
         first.n_rows + second.n_rows,
         first.n_refused + second.n_refused,
         first.blank + second.blank,

@@ -1,6 +1,6 @@
 """What an audit gives back: findings with their evidence, and what it could not check."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -19,7 +19,7 @@ SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
 Certainty: TypeAlias = Literal["proved", "observed", "hint"]
 """It follows from the file, for every input; it was measured on rows; or it is a pattern worth a look."""
 
-Verdict: TypeAlias = Literal["pass", "review", "incomplete", "fail"]
+AuditVerdict: TypeAlias = Literal["pass", "review", "incomplete", "fail"]
 
 Row: TypeAlias = dict[str, Label | None]
 """Every feature by name, with labels spelled out. A missing value is NaN."""
@@ -77,12 +77,6 @@ Result: TypeAlias = Finding | Unchecked | Sensitivity | Measured
 """What a check yields."""
 
 
-def named(things: Sequence[object], most: int = 5) -> str:
-    """The first few, quoted, for a message."""
-    rest = f" and {len(things) - most:,} more" if len(things) > most else ""
-    return ", ".join(map(repr, things[:most])) + rest
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Report(Displayed):
     """The result of `audit`."""
@@ -97,6 +91,8 @@ class Report(Displayed):
     """What effects are measured in: "score", or "raw output" if the file does not give the link."""
     n_rows: int | None = None
     """The rows of data that were checked, if any were given."""
+    sampled_rows: int | None = None
+    """The size of the random sample that `performance` and `groups` count. None if they count every row."""
     target: tuple[str, ...] = ()
     """The columns with the true answers, if they were given by name."""
     rule: DecisionRule | None = None
@@ -125,7 +121,7 @@ class Report(Displayed):
         return not any(entry.is_required for entry in self.unchecked)
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> AuditVerdict:
         if self.reaches("error"):
             return "fail"
         if not self.is_complete:
@@ -157,6 +153,7 @@ class Report(Displayed):
             "library": about.library,
             "version": about.version,
             "n_rows": self.n_rows,
+            "sampled_rows": self.sampled_rows,
             "target": list(self.target),
             "unit": self.unit,
             **asdict(self.evidence),

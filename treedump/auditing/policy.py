@@ -48,6 +48,11 @@ class Policy:
     def rule_for(self, model: Model) -> DecisionRule | None:
         return decision_rule(model, self.threshold, self.favourable)
 
+    @property
+    def audit_rules(self) -> tuple[str, ...]:
+        """The keys that are set, of those that only an audit checks."""
+        return tuple(key for key in ("forbidden", "monotone", "minimum", "maximum") if getattr(self, key))
+
     def evidence(self) -> tuple[InputFile, ...]:
         if self == Policy():
             return ()

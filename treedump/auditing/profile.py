@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from treedump.auditing.counts import CountingPlan, Counts, Sample, count_batch, joined
+from treedump.auditing.counts import CountingPlan, RowCounts, Sample, count_batch, joined
 from treedump.auditing.findings import Row
 from treedump.auditing.reference_trees import Shares, reference_trees
 from treedump.auditing.subject import Subject, most_moved
@@ -33,7 +33,7 @@ _VALUES_IN_EXCERPT = 200_000
 class Profile:
     subject: Subject
     plan: CountingPlan
-    counts: Counts
+    counts: RowCounts
     outcomes: Outcomes
     """Their scores have no columns if the model cannot give any."""
     baseline: "Profile | None" = None
@@ -41,6 +41,16 @@ class Profile:
     @property
     def has_target(self) -> bool:
         return bool(self.counts.sample.target.shape[1])
+
+    @property
+    def n_scored(self) -> int:
+        return self.counts.n_rows - self.counts.n_refused
+
+    @property
+    def sampled_rows(self) -> int | None:
+        """The size of `outcomes`, if they are only a sample of the rows that can be scored."""
+        n_kept = len(self.outcomes.scores)
+        return n_kept if n_kept < self.n_scored else None
 
     @cached_property
     def scored(self) -> Sample:
@@ -84,7 +94,7 @@ class Profile:
             return ()
         return self.subject.evidence(self.rows(self.counts.sample[np.flatnonzero(is_affected)[:1]].shown))
 
-    def swap(self, place: int, is_affected: Flags, rank: int) -> "Swap | None":
+    def swap(self, place: int, is_affected: Flags, rank: int) -> "Substitution | None":
         """Score the affected rows of the sample again, with one feature's values drawn from the other rows.
 
         If all rows are affected, the values come from between the model's thresholds. `rank` is the finding's
@@ -110,11 +120,13 @@ class Profile:
         mean_given, mean_instead, mean_move = (
             float(values[:, score].mean()) for values in (given, instead, moves)
         )
-        return Swap(self.subject.score_names[score], mean_given, mean_instead, mean_move, self.rows(pair))
+        return Substitution(
+            self.subject.score_names[score], mean_given, mean_instead, mean_move, self.rows(pair)
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class Swap:
+class Substitution:
     """What some rows score, against what they would with ordinary values of one feature."""
 
     score_name: str

@@ -25,6 +25,8 @@ class Terms:
     favourable: Label | None = None
     protected: tuple[str, ...] = ()
     bands: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    unapplied: tuple[str, ...] = ()
+    """The keys of the policy that only an audit checks."""
     files: tuple[InputFile, ...] = ()
 
 

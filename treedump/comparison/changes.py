@@ -32,6 +32,7 @@ from treedump.model import Model
 from treedump.schema.proportions import ranks, shares
 from treedump.schema.thresholds import Inputs
 from treedump.solver.bounds import Extreme, budget_of
+from treedump.text import quoted
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -52,6 +53,8 @@ class Diff(Comparison, Displayed):
     movement: Movement | None = None
     rules: tuple[DecisionRule | None, ...] = ()
     """With rows: how each model's scores became the decisions that are counted."""
+    sampled_rows: int | None = None
+    """The size of the random sample that `performance`, `swaps` and `groups` count. None for all rows."""
     performance: dict[str, Any] | None = None
     """With a target: "auc" and so on as [A's, B's], their "intervals", and their "differences"."""
     swaps: tuple[Swap, ...] = ()
@@ -102,6 +105,9 @@ def diff_models(
     if data is not None and not is_measurable:
         notes = (*comparison.notes, "The scores do not correspond, so their movement is not measured.")
         comparison = replace(comparison, notes=notes)
+    if terms.unapplied:
+        note = f"A diff does not check the policy's {quoted(terms.unapplied)}; audit each model for that."
+        comparison = replace(comparison, notes=(*comparison.notes, note))
     on_rows = measure_on_rows(a, b, matching, data, terms) if data and is_measurable else None
     importance_type, importance = _importance_shifts(a, b, on_rows)
     files = [
@@ -128,12 +134,13 @@ def diff_models(
 
 def _with_rows(diff: Diff, on_rows: OnRows, terms: Terms) -> Diff:
     sides = on_rows.sides
-    has_target = sides[0].outcomes.target is not None
-    obstacles = why_unmeasured(sides) if has_target else []
-    is_measured = has_target and not obstacles
+    has_target, n_kept = sides[0].outcomes.target is not None, len(sides[0].outcomes.scores)
+    reasons = why_unmeasured(sides) if has_target else []
+    is_measured = has_target and not reasons
     return replace(
         diff,
-        notes=(*diff.notes, *obstacles),
+        notes=(*diff.notes, *reasons),
+        sampled_rows=n_kept if n_kept < on_rows.movement.n_rows else None,
         movement=on_rows.movement,
         rules=tuple(side.rule for side in sides),
         performance=paired_performance(sides) if is_measured else None,

@@ -15,6 +15,7 @@ from treedump.data.dataset import Dataset
 from treedump.data.sample import Reservoir, merged
 from treedump.engine.rows import Rows
 from treedump.errors import DataError
+from treedump.metrics.decision import DecisionRule
 from treedump.metrics.validation.outcomes import (
     batch_target,
     most_outcomes,
@@ -77,32 +78,62 @@ class _Batch(NamedTuple):
     excerpt: Reservoir
 
 
+@dataclass(frozen=True, eq=False)
+class _Scorer:
+    """One of the two models. Its scores, target and rule have the classes in the first model's order."""
+
+    model: Model
+    columns: Ints | slice
+    """Puts the model's scores in that order."""
+    relabelled: Model
+    """Its classes are in that order. It is for reading the target, and must not score."""
+    rule: DecisionRule | None
+
+    def labels(self, scores: Floats) -> NDArray[Any]:
+        """Shape (rows, targets)."""
+        if self.rule is None:
+            return self.model.outputs.labels(scores)
+        return label_array(list(self.rule.names))[self.rule.labels(scores), None]
+
+
+def _scorer(model: Model, first: Model, terms: Terms) -> _Scorer:
+    own, wanted = ([list(map(str, labels)) for labels in one.outputs.classes] for one in (model, first))
+    if len(own) != 1 or len(wanted) != 1 or own == wanted or sorted(own[0]) != sorted(wanted[0]):
+        return _Scorer(model, slice(None), model, rule_under(terms, model))
+    columns = np.array([own[0].index(label) for label in wanted[0]])
+    classes = (tuple(model.outputs.classes[0][at] for at in columns),)
+    relabelled = replace(model, outputs=replace(model.outputs, classes=classes))
+    rule = rule_under(terms, relabelled)
+    return _Scorer(model, columns, relabelled, rule and replace(rule, outputs=model.outputs, columns=columns))
+
+
 def measure_on_rows(a: Model, b: Model, matching: Matching, data: Dataset, terms: Terms) -> OnRows:
     a, b = (
         _labelled_like(_reading_like(a, b, matching, matching.in_a, matching.in_b), b),
         _labelled_like(_reading_like(b, a, matching, matching.in_b, matching.in_a), a),
     )
-    rules = rule_under(terms, a), rule_under(terms, b)
-    tally = _Tally()
-    batches = a.map_batches(partial(_compare_batch, (a, b), terms), data, b.outputs.count)
-    scored = merged(map(tally.add, batches), _most_scored((a, b)))
-    if not tally.n_rows:
+    first, second = _scorer(a, a, terms), _scorer(b, a, terms)
+    totals = _Totals()
+    batches = a.map_batches(partial(_compare_batch, (first, second), terms), data, b.outputs.count)
+    scored = merged(map(totals.add, batches), _most_scored((a, b)))
+    if not totals.n_rows:
         raise DataError("the data has no rows.")
-    if absent := [name for name in terms.protected if name not in tally.protected]:
+    if absent := [name for name in terms.protected if name not in totals.protected]:
         raise DataError(f"the rows have no column {quoted(absent, 'or')}, which the policy protects.")
     scores_a, target_a, scores_b, target_b, columns = scored.parts
-    first, second = (
-        Side(model, outcomes_of(replace(scored, parts=parts), tally.protected, data, model), rule)
-        for model, rule, parts in (
-            (a, rules[0], (scores_a, target_a, columns)),
-            (b, rules[1], (scores_b, target_b, columns)),
+    side_a, side_b = (
+        Side(
+            one.relabelled,
+            outcomes_of(replace(scored, parts=parts), totals.protected, data, one.relabelled),
+            one.rule,
         )
+        for one, parts in ((first, (scores_a, target_a, columns)), (second, (scores_b, target_b, columns)))
     )
-    rows_a, rows_b = merged(tally.excerpts, _EXCERPT).parts
-    return OnRows(tally.movement(_both_decide(a, b, terms)), (first, second), (rows_a, rows_b))
+    rows_a, rows_b = merged(totals.excerpts, _EXCERPT).parts
+    return OnRows(totals.movement(_both_decide(a, b, terms)), (side_a, side_b), (rows_a, rows_b))
 
 
-class _Tally:
+class _Totals:
     """Exact counts over all the batches."""
 
     def __init__(self) -> None:
@@ -152,19 +183,19 @@ def _both_decide(a: Model, b: Model, terms: Terms) -> bool:
     return bool(a.outputs.classes) and len(a.outputs.classes) == len(b.outputs.classes)
 
 
-def _compare_batch(models: tuple[Model, Model], terms: Terms, batch: Dataset) -> _Batch:
-    a, b = models
+def _compare_batch(scorers: tuple[_Scorer, _Scorer], terms: Terms, batch: Dataset) -> _Batch:
+    models = a, b = scorers[0].model, scorers[1].model
     rows = [model.read_rows(batch) for model in models]
-    scores = [model.predict(own) for model, own in zip(models, rows, strict=True)]
+    scores = [one.model.predict(own)[:, one.columns] for one, own in zip(scorers, rows, strict=True)]
     first, second = side_by_side(*scores)
     moves = np.where(first == second, 0, abs(first - second)).max(axis=1)
     keys, n_rows = random_keys(len(moves), rows[0].values), len(moves)
     protected, columns = named_columns(tabled(batch, a.features), a.features, terms.protected, n_rows)
-    targets = [batch_target(batch, model, n_rows) for model in models]
+    targets = [batch_target(batch, one.relabelled, n_rows) for one in scorers]
     scored = Reservoir.of(keys, scores[0], targets[0], scores[1], targets[1], columns)
     flipped = []
     if _both_decide(a, b, terms):
-        before, after = (_labels(model, own, terms) for model, own in zip(models, scores, strict=True))
+        before, after = (one.labels(own) for one, own in zip(scorers, scores, strict=True))
         is_flipped = (before.astype(object) != after.astype(object)) & (
             before.astype(str) != after.astype(str)
         )
@@ -172,13 +203,6 @@ def _compare_batch(models: tuple[Model, Model], terms: Terms, batch: Dataset) ->
         flipped = list(zip(np.nonzero(is_flipped)[0].tolist(), changes, strict=True))
     excerpt = Reservoir.of(keys, *rows).lowest(_EXCERPT)
     return _Batch(moves, flipped, protected, scored.lowest(_most_scored(models)), excerpt)
-
-
-def _labels(model: Model, scores: Floats, terms: Terms) -> NDArray[Any]:
-    """Shape (rows, targets)."""
-    if (rule := rule_under(terms, model)) is None:
-        return model.outputs.labels(scores)
-    return label_array(list(rule.names))[rule.labels(scores), None]
 
 
 def _labelled_like(model: Model, other: Model) -> Model:

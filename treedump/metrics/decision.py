@@ -21,6 +21,8 @@ class DecisionRule:
     """The policy's: the decision is positive where the last score is at least this."""
     favourable: int | None = None
     """The position of the decision that people want, such as approval, if the policy says."""
+    columns: Ints | None = None
+    """For each name, the model's own column, if the names and the scores were put in another order."""
 
     @property
     def positive(self) -> int | None:
@@ -33,7 +35,11 @@ class DecisionRule:
             return (scores[:, -1] >= self.threshold).astype(np.intp)
         if self.outputs.finds_outliers:
             return (self.outputs.labels(scores)[:, 0] > 0).astype(np.intp)
-        return self.outputs.winners(scores)[:, 0]
+        if self.columns is None:
+            return self.outputs.winners(scores)[:, 0]
+        # A tie, and a threshold of the model's own, go by its own order.
+        places = np.argsort(self.columns)
+        return places[self.outputs.winners(scores[:, places])[:, 0]]
 
     @property
     def text(self) -> str:

@@ -11,6 +11,7 @@ from treedump.report.validation_tables import (
     confusion_table,
     evidence_lines,
     group_tables,
+    of_sample,
     performance_table,
     stability_table,
 )
@@ -65,12 +66,14 @@ def _print_finding(finding: Finding) -> None:
 
 
 def figure_sections(report: Report) -> Iterator[Section]:
+    tables = []
     if report.performance is not None:
-        yield performance_table(report.performance)
+        tables.append(performance_table(report.performance))
         if "confusion" in report.performance:
-            yield confusion_table(report.performance["confusion"])
+            tables.append(confusion_table(report.performance["confusion"]))
     if report.groups is not None:
-        yield from group_tables(report.groups, report.rule)
+        tables += group_tables(report.groups, report.rule)
+    yield from (of_sample(table, report.sampled_rows) for table in tables)
     if report.stability is not None:
         yield stability_table(report.stability)
 

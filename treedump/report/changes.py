@@ -1,6 +1,6 @@
 """A diff in words and small tables, for the terminal and the notebook alike."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -19,7 +19,9 @@ from treedump.report.validation_tables import (
     MEANINGS,
     decimal,
     largest_groups,
+    of_sample,
     percent,
+    positive_class,
     rate_columns,
     signed,
     title_of,
@@ -31,7 +33,7 @@ _FEATURES_IN_ROWS = 30
 
 def sections(diff: Diff, top: int | None = 10) -> Iterator[Section]:
     if diff.performance is not None:
-        yield performance_table(diff.performance)
+        yield performance_table(diff)
     yield from decision_tables(diff)
     yield from model_tables(diff, top)
 
@@ -44,8 +46,9 @@ def conclusion(diff: Diff) -> list[str]:
     first, second = map(decimal, figures[name])
     winner = _winner(name, figures["differences"][name]["interval"])
     outcome = f"{winner} is better, beyond chance" if winner else "Neither is clearly better"
+    rows = "rows" if diff.sampled_rows is None else "sampled rows"
     return [
-        f"{outcome}: on {figures['rows']:,} rows, the {title_of(name)} is {first} for A and {second} for B."
+        f"{outcome}: on {figures['rows']:,} {rows}, the {title_of(name)} is {first} for A and {second} for B."
     ]
 
 
@@ -55,7 +58,8 @@ def _winner(name: str, interval: Sequence[float]) -> str:
     return "B" if (interval[0] > 0) == (name in HIGHER_IS_BETTER) else "A"
 
 
-def performance_table(figures: Mapping[str, Any]) -> Section:
+def performance_table(diff: Diff) -> Section:
+    figures = diff.performance or {}
     gaps = {name: figures["differences"][name] for name in MEANINGS if name in figures}
     numbers = {
         side: [with_interval(figures[name][at], figures["intervals"][name][at]) for name in gaps]
@@ -65,7 +69,9 @@ def performance_table(figures: Mapping[str, Any]) -> Section:
     winners = [_winner(name, gap["interval"]) or "-" for name, gap in gaps.items()]
     columns = {"Measure": list(map(title_of, gaps)), **numbers, "Better": winners}
     line = f"{INTERVALS} A model is called better only if the difference's interval leaves out 0."
-    return Section(f"Performance on {figures['rows']:,} rows", columns, [line], list(numbers))
+    line = " ".join([line, *positive_class(figures.get("confusion", [None])[0])])
+    section = Section(f"Performance on {figures['rows']:,} rows", columns, [line], list(numbers))
+    return of_sample(section, diff.sampled_rows)
 
 
 def decision_tables(diff: Diff) -> Iterator[Section]:
@@ -76,9 +82,9 @@ def decision_tables(diff: Diff) -> Iterator[Section]:
             diff.movement, [texts["A"]] if is_shared else [f"{side}: {text}" for side, text in texts.items()]
         )
     if diff.swaps:
-        yield _swaps(diff.swaps)
+        yield of_sample(_swaps(diff.swaps), diff.sampled_rows)
     if diff.groups is not None:
-        yield from _groups(diff.groups, diff.rules)
+        yield from (of_sample(table, diff.sampled_rows) for table in _groups(diff.groups, diff.rules))
 
 
 def _swaps(swaps: Sequence[Swap]) -> Section:

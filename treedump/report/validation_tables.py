@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,7 @@ from treedump.metrics.decision import DecisionRule
 from treedump.metrics.validation.quality import TITLES
 from treedump.report.sections import Section
 from treedump.report.terminal import number_text
+from treedump.text import counted
 
 MEANINGS = {
     "auc": "how well it ranks: 0.5 is chance, 1 is perfect",
@@ -65,6 +67,20 @@ def title_of(figure: str) -> str:
     return TITLES[figure][0].upper() + TITLES[figure][1:]
 
 
+def of_sample(section: Section, sampled_rows: int | None) -> Section:
+    """A table whose counts are a sample's says so in its title, lest they be taken for totals."""
+    if sampled_rows is None:
+        return section
+    line = f"These figures count a random sample of {sampled_rows:,} rows, not all of the data."
+    return replace(section, title=f"{section.title} (a sample)", lines=[*section.lines, line])
+
+
+def positive_class(confusion: Mapping[str, Any] | None) -> list[str]:
+    """A sentence on what precision and recall are about, if there are two classes."""
+    labels = confusion["labels"] if confusion else []
+    return [f"The positive class is {labels[1]!r}."] if len(labels) == 2 else []
+
+
 def performance_table(figures: Mapping[str, Any]) -> Section:
     names = [name for name in MEANINGS if name in figures]
     columns = {
@@ -72,7 +88,8 @@ def performance_table(figures: Mapping[str, Any]) -> Section:
         "Value": [with_interval(figures[name], figures["intervals"][name]) for name in names],
         "What it says": [MEANINGS[name] for name in names],
     }
-    return Section(f"Performance on {figures['rows']:,} rows", columns, [INTERVALS], ["Value"])
+    line = " ".join([INTERVALS, *positive_class(figures.get("confusion"))])
+    return Section(f"Performance on {figures['rows']:,} rows", columns, [line], ["Value"])
 
 
 def confusion_table(confusion: Mapping[str, Any]) -> Section:
@@ -155,7 +172,9 @@ def _cells(table: pd.DataFrame, name: str, wording: Wording) -> list[str]:
 def stability_table(stability: pd.DataFrame) -> Section:
     shown = stability.head(_MOST_FEATURES)
     lines = (
-        [f"{len(stability) - len(shown):,} more features moved less."] if len(shown) < len(stability) else []
+        [f"{counted(len(stability) - len(shown), 'other feature')} moved less."]
+        if len(shown) < len(stability)
+        else []
     )
     if "split" in shown:
         shares = {

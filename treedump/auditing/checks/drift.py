@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from treedump.auditing.findings import Finding, Result, Unchecked, named
+from treedump.auditing.findings import Finding, Result, Unchecked
 from treedump.auditing.profile import Profile
 from treedump.auditing.reference_trees import ReferenceTrees, Shares
 from treedump.auditing.subject import Subject
@@ -14,6 +14,7 @@ from treedump.schema import Floats, Trees
 from treedump.schema.describe import split_text
 from treedump.schema.proportions import ratio
 from treedump.space.conditions import path_to
+from treedump.text import quoted
 
 STANDARD_ERRORS = 5.5
 """More than the usual three, since the worst of thousands of fitted splits is taken."""
@@ -68,7 +69,7 @@ def drift(subject: Subject, profile: Profile) -> Iterator[Result]:
         names = [subject.model.features.name(feature) for feature in unwatched.tolist()]
         yield Unchecked(
             check="drift",
-            reason=f"No split that enough rows reach reads {named(names)}.",
+            reason=f"No split that enough rows reach reads {quoted(names)}.",
             remedy="Give more rows, or compare them with the training data.",
         )
 
@@ -130,7 +131,7 @@ def _finding(
     swap = profile.swap(
         place, trees.goes_left(split, profile.counts.sample.seen[:, place]) == (now > trained), rank
     )
-    condition = split_text(trees, model.features, reference.model.provenance, split)
+    condition = split_text(trees, model.features, reference.model.provenance, split, brief=True)
     where = "" if trees.depth[split] == 0 else " that get to that split"
     caveat = " Class weights in training would explain that as well." if is_explained else ""
     return Finding(

@@ -11,16 +11,18 @@ from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
 from treedump.metrics.decision import DecisionRule
 from treedump.metrics.performance import off_target_reason
-from treedump.metrics.validation.estimates import STANDARD_ERRORS, ratio_interval, wilson_interval
+from treedump.metrics.validation.estimates import RARELY, chance_of_so_few, wilson_interval
 from treedump.metrics.validation.groups import group_table
-from treedump.schema import Floats
+from treedump.schema import Flags, Floats
 from treedump.schema.proportions import ratio
 from treedump.text import counted, quoted
 
 LEAST_RATIO = 0.8
 """The four-fifths rule of the US guidelines on adverse impact, which lenders use too."""
 FEWEST_ROWS = 10
-"""In a smaller group, one unusual person can put a rate three standard errors off."""
+"""In a smaller group, a few unusual people make the rate."""
+_BY_CHANCE = 0.05
+"""How often chance may raise an alarm among all the pairs of very many groups."""
 _ERRORS = {
     "false_positive_rate": ("the false positive rate", ".0%"),
     "false_negative_rate": ("the false negative rate", ".0%"),
@@ -41,69 +43,100 @@ def groups(subject: Subject, profile: Profile) -> Iterator[Result]:
     table = group_table(outcomes, model.outputs, rule, policy.bands)
     yield Measured("groups", table)
     if rule is None or rule.positive is None:
-        has_one_score = "mean_score" in table
-        yield Unchecked(
-            check="groups",
-            reason="The model has no yes-or-no decision, so no rates are compared.",
-            remedy="Give the policy a 'threshold'."
-            if has_one_score
-            else ""
-            if rule is None
-            else "Name the 'favourable' class in the policy.",
-            # A regression's outcome by group is its mean score, which the table has.
-            is_required=bool(model.outputs.classes) or not has_one_score,
-        )
+        yield _without_rates(subject, rule, has_one_score="mean_score" in table)
         return
-    for attribute, own in table.groupby("attribute", sort=False):
+    noun = "row" if profile.sampled_rows is None else "sampled row"
+    for name, own in table.groupby("attribute", sort=False):
+        attribute, is_small = str(name), own["rows"] < FEWEST_ROWS
         if len(own) < 2:
             reason = f"All rows are in one group of {attribute!r}, so there is none to compare it with."
             yield Unchecked(check="groups", reason=reason, is_required=True)
-        else:
-            yield _disparity(str(attribute), own, rule)
-            yield from _uneven_errors(str(attribute), own)
+            continue
+        if is_small.any():
+            yield Unchecked(
+                check="groups",
+                reason=f"By {attribute!r}, groups of under {FEWEST_ROWS} rows are too small to test: "
+                f"{quoted(own['group'][is_small])}.",
+                # The rule was checked if the groups that were tested hold most people.
+                is_required=bool(own["rows"][is_small].sum() > own["rows"][~is_small].sum()),
+            )
+        yield _disparity(attribute, own, rule, noun)
+        yield from _uneven_errors(attribute, own)
 
 
-def _disparity(attribute: str, table: pd.DataFrame, rule: DecisionRule) -> Finding:
+def _without_rates(subject: Subject, rule: DecisionRule | None, has_one_score: bool) -> Unchecked:
+    remedy = "" if rule is None else "Name the 'favourable' class in the policy."
+    # A regression's outcome by group is its mean score, unless the policy speaks of a decision.
+    is_mean_enough = has_one_score and not subject.model.outputs.classes and subject.policy.favourable is None
+    return Unchecked(
+        check="groups",
+        reason="The model has no yes-or-no decision, so no rates are compared.",
+        remedy="Give the policy a 'threshold'." if has_one_score else remedy,
+        is_required=not is_mean_enough,
+    )
+
+
+def _disparity(attribute: str, table: pd.DataFrame, rule: DecisionRule, noun: str) -> Finding:
     """The widest gap in the favourable decision; or in either, if the policy does not say which that is."""
     assert rule.positive is not None
     rows = table["rows"].to_numpy(np.float64)
     positives = (table["positive_rate"].to_numpy() * rows).round()
     hits_of = {rule.positive: positives} | ({0: rows - positives} if len(rule.names) == 2 else {})
     decisions = list(hits_of) if rule.favourable is None else [rule.favourable]
-    gaps = [_widest_gap(attribute, list(table["group"]), hits_of[one], rows, rule, one) for one in decisions]
+    gaps = [_widest_gap(attribute, table, hits_of[one], rule, one, noun) for one in decisions]
     return min(gaps, key=lambda finding: (finding.severity == "info", finding.details["ratio"]))
 
 
+def _clearly_below(hits: Floats, rows: Floats) -> tuple[int, Flags]:
+    """The group to compare with, and the groups that are under four fifths of its rate beyond chance.
+
+    A small group with the highest rate must not hide a gap between two large ones. So each group is tried
+    that is larger than all those with a higher rate, and the one that shows the most gaps is taken.
+    """
+    rates, is_tested = hits / rows, rows >= FEWEST_ROWS
+    n_pairs = max(int(is_tested.sum() * (is_tested.sum() - 1)), 1)
+    most_chance, lows = min(RARELY, _BY_CHANCE / n_pairs), wilson_interval(hits, rows)[0]
+
+    def below(other: int) -> Flags:
+        flags: Flags = is_tested & is_tested[other] & (rates < LEAST_RATIO * rates[other])
+        for at in np.flatnonzero(flags):
+            counts = hits[at], rows[at], hits[other], rows[other]
+            flags[at] = chance_of_so_few(*map(int, counts)) < most_chance
+        return flags
+
+    by_rate = np.lexsort([-rows, -rates])
+    tried = by_rate[rows[by_rate] == np.maximum.accumulate(rows[by_rate])].tolist()
+    gaps = {other: below(other) for other in tried}
+    best = max(tried, key=lambda other: (gaps[other].sum(), is_tested[other], lows[other]))
+    return best, gaps[best]
+
+
 def _widest_gap(
-    attribute: str, names: list[object], hits: Floats, rows: Floats, rule: DecisionRule, decision: int
+    attribute: str, table: pd.DataFrame, hits: Floats, rule: DecisionRule, decision: int, noun: str
 ) -> Finding:
-    # The yardstick is the group that is most surely high, so that a lucky handful does not set it.
-    rates, best = hits / rows, int(wilson_interval(hits, rows)[0].argmax())
+    names, rows = list(table["group"]), table["rows"].to_numpy(np.float64)
+    rates, (best, is_alarm) = hits / rows, _clearly_below(hits, rows)
     ratios = ratio(rates, rates[best], 1.0)
-    is_sure = (ratio_interval(hits, rows, best, STANDARD_ERRORS)[1] < 1) & (rows >= FEWEST_ROWS)
-    is_alarm = is_sure & (ratios < LEAST_RATIO)
     candidates = np.flatnonzero(is_alarm if is_alarm.any() else np.arange(len(rows)) != best)
     worst = int(candidates[ratios[candidates].argmin()])
+    advice = ""
     if is_alarm.any():
-        others = [names[at] for at in candidates if at != worst]
         advice = " That is under four fifths, and beyond chance."
-        advice += f" So is the ratio of {quoted(others)}." if others else ""
-        advice += (
-            " The policy does not say whether this decision is the 'favourable' one."
-            if rule.favourable is None
-            else ""
-        )
-    else:
-        advice = " With so few rows, that may be chance." if ratios[worst] < LEAST_RATIO else ""
+        if others := [names[at] for at in candidates if at != worst]:
+            advice += f" The same holds for {quoted(others)}."
+        if rule.favourable is None:
+            advice += " The policy does not say whether this decision is the 'favourable' one."
+    elif ratios[worst] < LEAST_RATIO:
+        advice = " With so few rows, that may be chance."
     kind = "decision" if rule.favourable is None else "favourable decision"
-    if rates[best] < rates.max():
+    if rates[best] < rates.max() and rates.argmax() != worst:
         advice += f" The rate of {names[int(rates.argmax())]!r} is higher still, but less certain."
     return Finding(
         check="groups",
         severity="warning" if is_alarm.any() else "info",
         certainty="observed",
         message=f"By {attribute!r}, {rates[worst]:.0%} of the group {names[worst]!r} "
-        f"({counted(int(rows[worst]), 'row')}) get the {kind} {rule.names[decision]!r}, "
+        f"({counted(int(rows[worst]), noun)}) get the {kind} {rule.names[decision]!r}, "
         f"against {rates[best]:.0%} of {names[best]!r}: a ratio of {ratios[worst]:.2f}.{advice}",
         features=(attribute,),
         details={

@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 
 from treedump.auditing.counts import refuses_blanks
-from treedump.auditing.findings import Finding, Result, Unchecked, named
+from treedump.auditing.findings import Finding, Result, Unchecked
 from treedump.auditing.members import members_of
 from treedump.auditing.profile import Profile, commonest_first
 from treedump.auditing.subject import Subject
@@ -14,6 +14,7 @@ from treedump.metrics.validation.estimates import STANDARD_ERRORS
 from treedump.schema import Ints, Trees
 from treedump.schema.proportions import ratio
 from treedump.space.axes import STANDS_FOR_INFINITY
+from treedump.text import quoted
 
 BY_CHANCE = 1e-3
 """Blanks this likely to have all fallen outside the training rows are no sign of a change."""
@@ -49,7 +50,7 @@ def missing_values(subject: Subject, profile: Profile) -> Iterator[Result]:
     if unknown:
         yield Unchecked(
             check="missing-values",
-            reason=f"There are blanks in {named(unknown)}. The file does not say "
+            reason=f"There are blanks in {quoted(unknown)}. The file does not say "
             "whether training had any, and the splits do not rule it out.",
             remedy="Ask the model's owner.",
         )

@@ -9,7 +9,7 @@ from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
 from treedump.metrics.validation.estimates import STANDARD_ERRORS
 from treedump.metrics.validation.quality import TITLES, Quality, unmeasurable
-from treedump.text import counted
+from treedump.text import counted, quoted
 
 _HEADLINE = ("auc", "ks", "brier", "accuracy", "r2", "rmse", "mae")
 
@@ -25,8 +25,15 @@ def performance(subject: Subject, profile: Profile) -> Iterator[Result]:
     figures = quality.to_dict()
     yield Measured("performance", figures)
 
-    n_scored, doubt = profile.counts.n_rows - profile.counts.n_refused, _doubt(quality)
-    drawn = f" drawn from the {n_scored:,}" if figures["rows"] < n_scored else ""
+    if absent := quality.absent_classes:
+        yield Unchecked(
+            check="performance",
+            reason=f"No row is of class {quoted(absent, 'or')}, so the AUC leaves it out.",
+        )
+    doubt, drawn = (
+        _doubt(quality),
+        "" if profile.sampled_rows is None else f" drawn from the {profile.n_scored:,}",
+    )
     listed = ", ".join(f"{TITLES[name]} {figures[name]:.4g}" for name in _HEADLINE if name in figures)
     yield Finding(
         check="performance",
@@ -48,8 +55,11 @@ def _doubt(quality: Quality) -> str:
             return ""
         return " The target's own mean would do better: check the target, its unit and the columns."
     # On a few rows, a perfect AUC has an error of 0 by its own spread, though chance could give it.
-    if auc.value - STANDARD_ERRORS * max(auc.error, quality.chance_error) > 0.5:
+    margin = STANDARD_ERRORS * max(auc.error, quality.chance_error)
+    if auc.value - margin > 0.5:
         return ""
+    if auc.value + margin < 0.5:
+        return " That is worse than chance: the target's classes may be the wrong way round."
     return " That is not clearly better than chance: check the target and the columns, or give more rows."
 
 
@@ -61,8 +71,10 @@ def _against_policy(policy: Policy, figures: dict[str, Any]) -> Iterator[Result]
                 yield Unchecked(check="performance", reason=reason, is_required=True)
                 continue
             (low, high), is_met = figures["intervals"][name], sign * (figures[name] - limit) >= 0
-            outcome = "met" if is_met else "not met"
             doubt = " The limit lies within that interval." if low < limit < high else ""
+            if name == "ks" and is_met and figures["auc"] < 0.5:  # KS has no sign.
+                is_met, doubt = False, " But the scores rank the classes the wrong way round."
+            outcome = "met" if is_met else "not met"
             yield Finding(
                 check="performance",
                 severity="info" if is_met else "error",

@@ -49,6 +49,9 @@ def stability(subject: Subject, profile: Profile) -> Iterator[Result]:
     yield _of_score(
         subject.score_names[column] if subject.has_scores else "the score", score.iloc[0], means, features
     )
+    if of_score.by_chance > LARGE:
+        reason = f"With so few rows, chance alone gives a PSI of up to {of_score.by_chance:.2f}"
+        yield Unchecked(check="stability", reason=f"{reason}, so a large shift can go unseen.")
 
     moved = features[features["psi"] >= np.maximum(MODERATE, features["psi_by_chance"])]
     for feature, figures in moved.head(_MOST_FINDINGS).iterrows():

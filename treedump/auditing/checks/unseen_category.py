@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from treedump.auditing.findings import Finding, Result, Unchecked, named
+from treedump.auditing.findings import Finding, Result, Unchecked
 from treedump.auditing.profile import Profile, commonest_first
 from treedump.auditing.subject import Subject
 from treedump.schema import UNSEEN
+from treedump.text import quoted
 
 FEWEST_ROWS = 5
 LEAST_SHARE = 0.01
@@ -41,7 +42,7 @@ def unseen_category(subject: Subject, profile: Profile) -> Iterator[Result]:
             check="unseen-category",
             severity="error" if kind.unseen == "error" else "warning" if is_common else "info",
             certainty="observed",
-            message=f"{name!r} has labels that the model never saw, such as {named(labels)}, "
+            message=f"{name!r} has labels that the model never saw, such as {quoted(labels)}, "
             f"in {profile.in_words(n_unseen)}. {_FATES[kind.unseen]}"
             f"{swap.sentence('known labels') if swap else ''}",
             features=(name,),
@@ -57,6 +58,6 @@ def unseen_category(subject: Subject, profile: Profile) -> Iterator[Result]:
     if unlisted:
         yield Unchecked(
             check="unseen-category",
-            reason=f"The file does not list the training labels of {named(unlisted)}.",
+            reason=f"The file does not list the training labels of {quoted(unlisted)}.",
             remedy="Ask for a file that stores its category labels.",
         )

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from treedump.auditing.findings import Finding, Result, Unchecked, named
+from treedump.auditing.findings import Finding, Result, Unchecked
 from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
-from treedump.text import counted
+from treedump.text import counted, quoted
 
 _MOST_LISTED = 10_000
 
@@ -22,7 +22,7 @@ def unused_features(subject: Subject, _: Profile | None) -> Iterator[Result]:
             severity="info",
             certainty="proved",
             message=f"No tree reads {len(unused):,} of the {counted(features.count, 'feature')}: "
-            f"{named(names[:5])}{', ...' if len(names) > 5 else '.'}{subject.caveat}",
+            f"{quoted(names[:5])}{', among others' if len(unused) > 5 else ''}.{subject.caveat}",
             features=tuple(names),
             details={"count": len(unused)},
         )

@@ -1,5 +1,6 @@
 """Figures from a sample of rows, with their 95% intervals."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,9 @@ from treedump.schema.proportions import ratio
 
 Z_95 = 1.959964
 STANDARD_ERRORS = 3
-"""What a gap must exceed to raise an alarm: chance does that about once in 700 times."""
+"""What a gap must exceed to raise an alarm."""
+RARELY = math.erfc(STANDARD_ERRORS / math.sqrt(2)) / 2
+"""How often chance does that: about once in 700 times."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +45,17 @@ def mean_of(values: Floats, limits: tuple[float, float] = (0, np.inf)) -> Estima
     return Estimate(float(values.mean()), values - values.mean(), limits)
 
 
-def wilson_interval(hits: Floats | Ints, rows: Floats | Ints, z: float = Z_95) -> tuple[Floats, Floats]:
+def wilson_interval(hits: Floats | Ints, rows: Floats | Ints) -> tuple[Floats, Floats]:
     """Bounds on each share `hits / rows`, which hold for few rows and near 0 or 1 too. NaN without rows."""
+    z = Z_95
     centre = hits + z**2 / 2
     margin = z * np.sqrt(ratio(hits * (rows - hits), rows, np.nan) + z**2 / 4)
     return ((centre - margin) / (rows + z**2)).clip(0, 1), ((centre + margin) / (rows + z**2)).clip(0, 1)
 
 
-def ratio_interval(hits: Floats, rows: Floats, reference: int, z: float = Z_95) -> tuple[Floats, Floats]:
+def ratio_interval(hits: Floats, rows: Floats, reference: int) -> tuple[Floats, Floats]:
     """Bounds on each share over the share at `reference`, from their Wilson intervals (Donner and Zou)."""
-    shares, (low, high) = ratio(hits, rows, np.nan), wilson_interval(hits, rows, z)
+    shares, (low, high) = ratio(hits, rows, np.nan), wilson_interval(hits, rows)
     base = shares[reference]
 
     def end(own: Floats, other: float, sign: int) -> Floats:
@@ -63,6 +67,21 @@ def ratio_interval(hits: Floats, rows: Floats, reference: int, z: float = Z_95) 
         return ratio(shares * base + root, other_term, np.nan)
 
     return end(low, high[reference], -1), end(high, low[reference], 1)
+
+
+def chance_of_so_few(hits: int, rows: int, other_hits: int, other_rows: int) -> float:
+    """Fisher's exact test: how often the group with the lower share would get so few, were both alike."""
+
+    def log_ways(total: int, chosen: int) -> float:
+        return math.lgamma(total + 1) - math.lgamma(chosen + 1) - math.lgamma(total - chosen + 1)
+
+    all_hits = hits + other_hits
+    log_chance = (
+        log_ways(rows, hits) + log_ways(other_rows, other_hits) - log_ways(rows + other_rows, all_hits)
+    )
+    counts = np.arange(hits, max(all_hits - other_rows, 0), -1.0)
+    to_one_fewer = counts * (other_rows - all_hits + counts) / ((all_hits - counts + 1) * (rows - counts + 1))
+    return math.exp(log_chance) * float(1 + to_one_fewer.cumprod().sum())
 
 
 def group_means(groups: Ints, values: Floats, n_groups: int) -> tuple[Floats, Floats, Floats]:

@@ -12,7 +12,7 @@ from treedump.metrics.validation.curves import calibration_table, lift_table, ro
 from treedump.metrics.validation.estimates import Estimate, mean_of, wilson_interval
 from treedump.metrics.validation.outcomes import Outcomes
 from treedump.model import Model
-from treedump.schema import Flags, Floats
+from treedump.schema import Flags, Floats, Label
 
 HIGHER_IS_BETTER = ("auc", "gini", "ks", "accuracy", "precision", "recall", "r2")
 LOWER_IS_BETTER = ("brier", "log_loss", "rmse", "mae")
@@ -82,6 +82,13 @@ class Quality:
     def _ranked(self) -> list[int]:
         """The classes that have an AUC: some rows belong to them, and some do not."""
         return [1] if self.is_binary else np.flatnonzero(np.ptp(self.truth.ideal, axis=0)).tolist()
+
+    @property
+    def absent_classes(self) -> list[Label]:
+        """The classes of a single target that no row belongs to."""
+        if len(classes := self.truth.outputs.classes) != 1:
+            return []
+        return [classes[0][at] for at in np.flatnonzero(self.truth.ideal.sum(axis=0) == 0)]
 
     def _of_classes(self) -> dict[str, Estimate]:
         truth, scores = self.truth, self.scores

@@ -44,6 +44,8 @@ def _bin_counts(baseline: Floats, now: Floats, is_categorical: bool) -> list[Flo
         edges = distinct
     else:
         edges = np.unique(known[np.arange(1, N_BINS) * len(known) // N_BINS - 1])
+        if edges[-1] == distinct[-1]:  # Many rows sit at a cap, and a fall from it must leave their bin.
+            edges = np.union1d(edges, distinct[-2])
 
     def counted(values: Floats) -> Floats:
         bins = edges.searchsorted(values)
