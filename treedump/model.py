@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from treedump.data.batches import map_batches
 from treedump.data.cluster import is_dask_frame, map_lazily
 from treedump.data.dataset import Dataset
+from treedump.data.origin import Origin
 from treedump.data.rows import RowReader
 from treedump.display import Displayed
 from treedump.engine.rows import Rows
@@ -161,8 +162,11 @@ class Model(Displayed):
         if is_dask_frame(rows):
             no_rows = Rows(np.empty((0, len(self.trees.used_features))), self.trees.used_features)
             names, kind = self.output_names(output), self._predict_batch(output, no_rows).dtype
-            return map_lazily(partial(self._predict_batch, output), rows, names, kind)
+            return map_lazily(partial(self._predict_partition, output), rows, names, kind)
         return np.concatenate(list(self.map_batches(partial(self._predict_batch, output), rows)))
+
+    def _predict_partition(self, output: ResultKind, rows: Any) -> NDArray[Any]:
+        return self._predict_batch(output, Dataset(rows, origin=Origin(is_dask=True)))
 
     def _predict_batch(self, output: ResultKind, rows: Any) -> NDArray[Any]:
         blocks = self._reader.map_blocks(partial(self._predict_rows, output), rows)

@@ -20,7 +20,7 @@ def in_memory(data: Dataset) -> Dataset:
     """A table of Arrow, Polars or Dask as a pandas DataFrame. Other rows stay as they are."""
     rows = data.rows
     if is_dask_frame(rows):
-        return replace(data, rows=rows.compute())
+        return replace(data, rows=rows.compute(), origin=replace(data.origin, is_dask=True))
     if hasattr(rows, "__arrow_c_stream__") and hasattr(rows, "columns") and not hasattr(rows, "iloc"):
         import pyarrow as pa
 
@@ -69,7 +69,8 @@ def _pieces(data: Dataset, most_rows: int) -> Iterator[Dataset]:
 
 
 def _map_dask(work: Callable[[Dataset], _Result], data: Dataset, most_rows: int) -> Iterator[_Result]:
-    empty, has_rows = replace(data, rows=data.rows._meta), False
+    empty = replace(data, rows=data.rows._meta, origin=replace(data.origin, is_dask=True))
+    has_rows = False
     for results in map_partitions(partial(_on_partition, work, empty, most_rows), data.rows):
         has_rows |= bool(results)
         yield from results

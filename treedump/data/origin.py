@@ -30,6 +30,8 @@ class Origin:
     """For the columns that prove none of their own."""
     is_arrow: bool = False
     """The rows were a table of Arrow or Polars, whose types scikit-learn does not treat as NumPy's."""
+    is_dask: bool = False
+    """The rows came through Dask, which makes pandas' NA of every blank in text."""
     index: tuple[str, ...] = ()
     """An index, a column with no name, or a folder's partition key: never matched by position."""
     has_header: bool = True

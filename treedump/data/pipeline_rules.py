@@ -7,7 +7,7 @@ import numpy as np
 
 from treedump.data.dataset import Dataset
 from treedump.data.origin import CellError
-from treedump.schema import Features, Floats, Ints
+from treedump.schema import UNSEEN, Features, Floats, Ints
 
 
 def with_defaults(rows: Any, features: Features) -> Any:
@@ -43,11 +43,38 @@ def check_labels(frame: Any, positions: Mapping[int, int], features: Features) -
 
 
 def holds_none(given: Dataset) -> bool:
-    """Whether the rows can hold a None that is not NaN. A file or a dict has no other way to say "blank"."""
-    return not given.origin.file and (hasattr(given.rows, "iloc") or isinstance(given.rows, np.ndarray))
+    """Whether the rows can hold a None that is not NaN. Files, dicts and Dask have one kind of blank."""
+    if given.origin.file or given.origin.is_dask:
+        return False
+    return hasattr(given.rows, "iloc") or isinstance(given.rows, np.ndarray)
 
 
-def unseen_rows(column: Any, feature: int, features: Features, is_arrow: bool) -> Ints:
+def read_none(
+    columns: Mapping[int, Any], values: Floats, needed: Ints, features: Features, is_arrow: bool
+) -> None:
+    """Tell None from NaN in these columns, by feature. `values`, of the `needed` features, are corrected."""
+    for feature, column in columns.items():
+        if feature in features.needs_none and not is_arrow:
+            _check_none(column, feature, features)
+        if feature in features.rejects_none:
+            unseen = _unseen_rows(column, feature, features, is_arrow)
+            if len(unseen) and features.categories[feature].unseen == "other":
+                values[np.ix_(unseen, needed == feature)] = UNSEEN
+
+
+def _check_none(column: Any, feature: int, features: Features) -> None:
+    """Refuse a blank that is not None, where the encoder has learned None and knows no other."""
+    blanks = np.flatnonzero(column.isna().to_numpy())
+    for row, cell in zip(blanks.tolist(), column.iloc[blanks].tolist(), strict=True):
+        if cell is not None:
+            fault = (
+                f"the pipeline was fitted with None for a missing value here, and takes {cell} for an unseen "
+                "label. Give None, in a column of objects; or give a file."
+            )
+            raise CellError(row, features.name(feature), fault)
+
+
+def _unseen_rows(column: Any, feature: int, features: Features, is_arrow: bool) -> Ints:
     """The rows whose blank the library takes for an unseen label. Other blanks that are not NaN are refused.
 
     A null in a Polars or Arrow column of text comes to scikit-learn as None.

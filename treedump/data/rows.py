@@ -18,7 +18,7 @@ from treedump.data.origin import CellError, located
 from treedump.engine.rows import Rows, blocks_with_derived, in_precision, with_derived
 from treedump.engine.threads import map_blocks
 from treedump.errors import DataError
-from treedump.schema import UNSEEN, Features, Flags, Floats, Ints, Trees
+from treedump.schema import Features, Flags, Floats, Ints, Trees
 from treedump.schema.features import ROUNDINGS
 
 if TYPE_CHECKING:
@@ -108,12 +108,12 @@ class RowReader:
         positions = match_columns(table, features, needed)
         values = frame_values(table, features, needed, positions)
         pipeline_rules.check_labels(frame, positions, features)
-        if features.rejects_none and pipeline_rules.holds_none(data):
-            for feature in sorted(features.rejects_none & positions.keys()):
-                column = frame.iloc[:, positions[feature]]
-                unseen = pipeline_rules.unseen_rows(column, feature, features, data.origin.is_arrow)
-                if len(unseen) and features.categories[feature].unseen == "other":
-                    values[np.ix_(unseen, needed == feature)] = UNSEEN
+        if (features.rejects_none or features.needs_none) and pipeline_rules.holds_none(data):
+            columns = {
+                at: frame.iloc[:, positions[at]]
+                for at in sorted((features.rejects_none | features.needs_none) & positions.keys())
+            }
+            pipeline_rules.read_none(columns, values, needed, features, data.origin.is_arrow)
         if features.scalings:
             kinds = frame.dtypes.tolist()
             types = {feature: kinds[at] for feature, at in positions.items()}
@@ -258,7 +258,7 @@ def _rules_for(features: Features, columns: Ints) -> _ReadingRules:
 
 def lenient(features: Features) -> Features:
     """The same features, but taking the blanks and labels that the library refuses, to count them."""
-    features = replace(features, refused={}, rejects_none=frozenset())
+    features = replace(features, refused={}, rejects_none=frozenset(), needs_none=frozenset())
     categories = {feature: replace(kind, unseen="other") for feature, kind in features.categories.items()}
     if features.rejects_missing is None:
         return replace(features, categories=categories)
@@ -292,4 +292,6 @@ def decode_rows(rows: Rows, features: Features) -> pd.DataFrame:
         )
         if feature in features.rejects_none:
             columns[features.name(feature)][np.isnan(values)] = np.nan
+        if feature in features.needs_none:  # pandas would make text of it, with NaN for None.
+            columns[features.name(feature)] = pd.Series(columns[features.name(feature)], dtype=object)
     return pd.DataFrame(columns, index=pd.RangeIndex(len(rows)))

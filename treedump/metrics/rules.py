@@ -169,6 +169,8 @@ def _caveats(model: Model, data: Dataset | None) -> Iterator[str]:
         yield f"{source}: each effect is on the raw output of one member, in that member's own units."
     if any(map(_has_only_hessians, model.member_models)) and data is None:
         yield f"{source}: the file does not count rows. For true support, give --data (data= in Python)."
+    if any(kind.may_be_misplaced for kind in model.features.categories.values()):
+        yield f"{source}: the file does not say which column has which labels. To see them, give --data."
     if model.trees.linear is not None:
         linear = "some of its members or leaves are" if model.members else "its leaves are"
         yield f"{source}: {linear} linear models, and effects leave out their terms."

@@ -207,6 +207,8 @@ class Features:
     """Features in which the library takes NaN for a missing label, but not None or pandas' NA."""
     none_is_unseen: frozenset[int] = frozenset()
     """Those of them in which it takes None for an unseen label. In the others, None is refused."""
+    needs_none: frozenset[int] = frozenset()
+    """Features in which it takes None for a missing label, but not NaN. So a DataFrame's NaN is refused."""
     defaults: Mapping[int, Label] = field(default_factory=dict)
     """What a feature is read as in a row that is a dict without its key."""
     zero_band: float = 0.0

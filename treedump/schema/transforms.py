@@ -180,6 +180,8 @@ class Reject:
     ranges: tuple[Range, ...] = ()
     none: bool = False
     """The next step takes NaN for a missing label, but not None. The library itself need not raise."""
+    needs_none: bool = False
+    """The reverse: it takes None for a missing label, but not NaN."""
 
     def refuses(self, values: Values) -> Flags:
         numbers = values

@@ -96,6 +96,7 @@ def _check_features(features: Features, training: Training) -> None:
         features.scalings,
         features.rejects_none,
         features.none_is_unseen,
+        features.needs_none,
         features.defaults,
     )
     for indices in (*by_feature, training.monotone, training.ranges, training.saw_missing):

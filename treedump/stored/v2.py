@@ -215,6 +215,7 @@ class Features(v1.Features, frozen=True):
     refused: dict[int, tuple[tuple[float, float], ...]] = {}
     rejects_none: frozenset[int] = frozenset()
     none_is_unseen: frozenset[int] = frozenset()
+    needs_none: frozenset[int] = frozenset()
     rejects_sparse: bool = False
     defaults: dict[int, Label] = {}
 

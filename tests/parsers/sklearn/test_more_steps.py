@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -206,6 +207,14 @@ def test_none_is_an_unseen_label_where_scikit_learn_takes_it_for_one(encoder, im
     # Some steps raise an error on pandas' NA, and others take it for a label.
     with pytest.raises(DataError, match=r"row 1.*not <NA>. Give NaN"):
         model.predict(rows.astype("string"))
+
+
+def test_the_blanks_of_a_dask_frame_are_missing():
+    rows = GAPPY[["city"]]
+    pipeline, model = fit(rows, SimpleImputer(strategy="most_frequent"), pre.OneHotEncoder(), forest())
+    lazy = dd.from_pandas(rows, npartitions=2)
+    assert_allclose(model.predict(lazy).compute().iloc[:, 0], pipeline.predict(rows))
+    assert treedump.importance(model, "shap", data=lazy)["shap"].item() > 0
 
 
 def test_none_is_refused_where_the_encoder_refuses_unseen_labels():

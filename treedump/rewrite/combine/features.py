@@ -62,6 +62,7 @@ def _inputs(models: Sequence[Model], reading: SharedReading) -> Features:
         narrows_integers=bool(wide) and all(one.narrows_integers for one in wide),
         scalings=_scalings(models),
         rejects_none=frozenset[int]().union(*(one.rejects_none for one in every)),
+        needs_none=frozenset[int]().union(*(one.needs_none for one in every)),
         none_is_unseen=frozenset(
             at for at in domains if all(at in one.none_is_unseen or at in one.ignored for one in every)
         ),

@@ -30,6 +30,10 @@ def rejects_none(column: EncodedColumn) -> bool:
     return False
 
 
+def needs_none(column: EncodedColumn) -> bool:
+    return any(isinstance(step, Reject) and step.needs_none for step in first_lookup(column.steps)[0])
+
+
 def takes_none_for_unseen(column: EncodedColumn) -> bool:
     """Whether None passes an imputer, if there is one, and comes to a lookup that does not know it."""
     before, lookup, _ = first_lookup(column.steps)

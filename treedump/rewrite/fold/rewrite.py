@@ -12,6 +12,7 @@ from treedump.model import Model
 from treedump.rewrite.fold.all_splits import FoldedSplits, fold_splits
 from treedump.rewrite.fold.deriving import Feed, Numbering
 from treedump.rewrite.fold.refusals import (
+    needs_none,
     refused_ranges,
     rejects_infinity,
     rejects_none,
@@ -108,6 +109,8 @@ def _intakes(inner: Features, precision: Precision) -> list[tuple[Transform, ...
         categories = domain.categories
         if feature in inner.rejects_none:
             yield Reject(none=True)
+        if feature in inner.needs_none:
+            yield Reject(needs_none=True)
         if categories and categories.labels is not None and not categories.hashed:
             yield Lookup(
                 values={label: code for code, label in enumerate(categories.labels)},
@@ -226,6 +229,7 @@ def _features(
             for at, uses in inputs.items()
             if uses.has_labels and all(map(takes_none_for_unseen, uses.columns))
         ),
+        needs_none=frozenset(at for at, uses in inputs.items() if any(map(needs_none, uses.columns))),
         defaults=outer.defaults,
         scalings={},
         encoding=Encoding(names=distinct(encoded), feature=encoded_from, steps=outer.steps),

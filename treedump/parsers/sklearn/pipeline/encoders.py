@@ -60,8 +60,10 @@ def _known(step: Record, flow: Flow) -> Iterator[_Known]:
         if len(blanks) > 1 or (is_imputed and None in stored):
             column = column.then(Opaque(phrase(step, f"telling None from NaN in {column.name!r}")))
         is_numeric = isinstance(categories, np.ndarray) and categories.dtype.kind in "iuf"
-        if is_numeric or (blanks and None not in stored):
-            column = column.then(Reject(infinity=is_numeric, none=not is_numeric))
+        if is_numeric:
+            column = column.then(Reject(infinity=True))
+        elif blanks:
+            column = column.then(Reject(none=None not in stored, needs_none=None in stored))
         merged = merges[at] if merges else None
         # An OrdinalEncoder leaves NaN, which is the last category, out of its groups.
         is_left_out = step.name == "OrdinalEncoder" and blanks and stored[-1] is not None
