@@ -70,14 +70,12 @@ def list_interactions(
 def _latest_features(trees: Trees, order: int) -> Ints:
     """For each split, the last `order` distinct features on its path, its own first; -1 past the root."""
     latest = np.full((trees.n_nodes, order), -1, dtype=np.int32)
-    latest[trees.fitted_splits, 0] = trees.feature[trees.fitted_splits]
+    latest[:, 0] = trees.feature
     for splits in trees.levels[1:]:
         above = latest[trees.parent[splits]]
         # Close the gap that is left where the split's own feature stood.
         is_past = np.logical_or.accumulate(above[:, :-1] == trees.feature[splits, None], axis=1)
         latest[splits, 1:] = np.where(is_past, above[:, 1:], above[:, :-1])
-        if trees.is_added is not None:
-            latest[splits[trees.is_added[splits]]] = above[trees.is_added[splits]]
     return latest
 
 

@@ -48,6 +48,8 @@ class Ragged(NamedTuple):
 
     def expect(self, sizes: Ints, name: str) -> NDArray[Any]:
         """The values, provided that each tree has this many."""
+        if len(self.sizes) != len(sizes):
+            raise damaged_file(f"'{name}' is of {len(self.sizes):,} trees, and there are {len(sizes):,}")
         refuse_trees(
             self.sizes != sizes,
             lambda tree: f"'{name}' has {self.sizes[tree]:,} entries where {sizes[tree]:,} are needed",

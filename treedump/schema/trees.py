@@ -103,7 +103,7 @@ class Trees:
     encoded_column: Ints | None = None
     """The encoded column that the split read before preprocessing was folded into it; -1 at a leaf."""
     is_added: Flags | None = None
-    """The library has no such split: it stands for a further branch of a node, as for missing values.
+    """The library has no such split: its right side is a further branch of a node, as for missing values.
     It routes rows, and counts for no importance or depth."""
     cover: Floats | None = None
     """What the library weighs nodes by. `Training.cover_unit` says what that is."""
@@ -158,13 +158,14 @@ class Trees:
 
     @cached_property
     def fitted_depth(self) -> Ints:
-        """Per node: the number of fitted splits above it."""
+        """Per node: its depth in the library's tree, where a further branch is a child like the others."""
         if self.is_added is None:
             return self.depth
         depth = np.zeros_like(self.depth)
         for splits in self.levels:
             left = self.left[splits]
-            depth[left] = depth[left + 1] = depth[splits] + ~self.is_added[splits]
+            depth[left] = depth[splits] + ~self.is_added[splits]
+            depth[left + 1] = depth[splits] + (~self.is_added[splits] | (self.left[left + 1] >= 0))
         return depth
 
     @cached_property

@@ -47,8 +47,12 @@ def read_pmml(data: bytes, options: Options) -> Model:
         raise NoTreesError(f"it is a PMML {child.tag[:40]}; treedump reads a TreeModel or a MiningModel.")
     top = opened(document, child)
     inputs, classes = _schema(top, preamble.get("DataDictionary", Element("")))
-    shared = preamble.get("TransformationDictionary", Element("")).findall("DerivedField")
-    scope = Scope(inputs, [], derived={required(one, "name"): one for one in shared} | top.derived_fields())
+    dictionary = preamble.get("TransformationDictionary", Element(""))
+    functions, shared = (
+        {required(one, "name"): one for one in dictionary.findall(tag)}
+        for tag in ("DefineFunction", "DerivedField")
+    )
+    scope = Scope(inputs, [], functions, derived=shared | top.derived_fields())
     forest, fields = Forest(NodeTable(classes)), OutputFields()
     result = ModelReader(document, forest).read(top, scope, fields)
     for other in children:

@@ -79,11 +79,15 @@ class Conditions:
         return position
 
     def _simple(self, element: Element, scope: Scope) -> Predicate:
-        value, operator = scope.value(required(element, "field")), element.get("operator", "")
+        get = element.get  # This runs for nearly every node, so it saves what calls it can.
+        value, operator = scope.value(get("field") or required(element, "field")), get("operator", "")
         if operator in _ORDERINGS:
             if value.data_type not in NUMBER_TYPES and value.column.feature >= 0:
                 raise not_read(f"a test of the order of the labels of {value.column.name!r:.60}")
-            (start, is_strict), edge = _ORDERINGS[operator], value.read(required(element, "value"))
+            (start, is_strict), edge = (
+                _ORDERINGS[operator],
+                value.read(get("value") or required(element, "value")),
+            )
             self.strict_lead += 1 if is_strict else -1
             if edge != edge or (is_strict and edge == -math.inf):
                 return Predicate(self._column(value), not start)

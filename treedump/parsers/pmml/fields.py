@@ -9,6 +9,7 @@ import numpy as np
 
 from treedump.errors import UnsupportedError, damaged_file
 from treedump.parsers.pmml.document import deeper, local, number, parts, required
+from treedump.parsers.pmml.functions import written_out
 from treedump.parsers.pmml.values import NUMBER_TYPES, Input, Value, check_nested, interval, opaque, treated
 from treedump.schema.formulas import Formula
 from treedump.schema.limits import check_limit
@@ -46,6 +47,7 @@ class Scope:
 
     inputs: dict[str, Input]
     mixings: list[Mixing]
+    functions: dict[str, Element]
     outer: "Scope | None" = None
     mining: dict[str, Element] = field(default_factory=dict)
     """An inner model's fields that may change what the outer one passes."""
@@ -78,7 +80,9 @@ class Scope:
         if not (expressions := [one for one in parts(declared) if one.tag not in ("Value", "Interval")]):
             raise damaged_file(f"the derived field {name!r:.60} has no expression")
         try:
-            value = self._expression(expressions[0], data_type, depth).cast(data_type)
+            value = self._expression(written_out(expressions[0], self.functions), data_type, depth).cast(
+                data_type
+            )
         except _NotReplayedError as error:
             value = opaque(f"{error} in the field {name!r:.60}", data_type)
         return replace(value, column=value.column.then(name=name))
@@ -175,6 +179,8 @@ def _with_constant(function: str, constant: float, *, is_first: bool) -> tuple[T
             if is_first
             else (Arithmetic("add", -constant),)
         )
+    if function == "*" and constant == 1:
+        return ()
     if function in "+*":
         return (Arithmetic(_FORMULAS[function], constant),)
     if is_first:
@@ -211,7 +217,7 @@ def _mapped(value: Value, element: Element, data_type: str) -> Value:
 
 def _binned(value: Value, element: Element, data_type: str) -> Value:
     bins = [
-        (interval(one, value), required(holder, "binValue"))
+        (interval(one), required(holder, "binValue"))
         for holder in element.findall("DiscretizeBin")
         for one in holder.findall("Interval")
     ]

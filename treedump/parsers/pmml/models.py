@@ -21,6 +21,7 @@ from treedump.parsers.pmml.document import (
     required,
 )
 from treedump.parsers.pmml.fields import Scope
+from treedump.parsers.pmml.functions import written_out
 from treedump.parsers.pmml.nodes import Classes
 from treedump.parsers.pmml.regression import regressed
 from treedump.parsers.pmml.results import Group, Result, evaluated, side_by_side, weighted_sum
@@ -107,7 +108,7 @@ class ModelReader:
         for target in [] if classifies else model.listed("Targets", "Target"):
             result = _rescaled(result, target)
         for output in model.listed("Output", "OutputField"):
-            self._add_output(output, result, fields)
+            self._add_output(output, result, fields, scope)
         return result
 
     def _segmentation(
@@ -129,7 +130,7 @@ class ModelReader:
                 for one in model.listed("MiningSchema", "MiningField")
                 if len(one.attrib) > 1
             }
-            own = Scope(scope.inputs, scope.mixings, scope, mining, model.derived_fields())
+            own = Scope(scope.inputs, scope.mixings, scope.functions, scope, mining, model.derived_fields())
             fields = outer if method == "modelChain" else OutputFields(ChainMap({}, outer.results))
             results.append(self.read(model, own if mining or own.derived else scope, fields, depth))
             weights.append(number(segment, "weight", 1.0) if method in _WEIGHTED else 1.0)
@@ -170,7 +171,7 @@ class ModelReader:
             raise damaged_file(str(error)) from None
         return result.then(Mix(np.array([[-1.0, 1.0]]), np.array([1.0, 0.0]))) if is_second_only else result
 
-    def _add_output(self, output: Element, result: Result, fields: OutputFields) -> None:
+    def _add_output(self, output: Element, result: Result, fields: OutputFields, scope: Scope) -> None:
         name, kind = required(output, "name"), output.get("feature", "predictedValue")
         try:
             if "segmentId" in output.attrib:
@@ -184,7 +185,8 @@ class ModelReader:
                 own = self._with_all_classes(result).then(Mix(chosen[:, None].astype(float), np.zeros(1)))
                 fields.results[name] = replace(own, classifies=False)
             elif kind == "transformedValue" and parts(output):
-                if not isinstance(value := evaluated(parts(output)[-1], fields.results), Result):
+                expression = written_out(parts(output)[0], scope.functions)
+                if not isinstance(value := evaluated(expression, fields.results), Result):
                     raise not_read("an output field that is a constant")
                 fields.results[name] = value
             else:

@@ -121,6 +121,8 @@ class NodeTable:
     @staticmethod
     def count_left_over(node: Element, children: list[Element]) -> float:
         """The training rows that entered none of the children, or NaN if the file does not say."""
+        if "recordCount" not in node.attrib:
+            return math.nan
         counts = [number(one, "recordCount", math.nan) for one in (node, *children)]
         return rest if (rest := counts[0] - sum(counts[1:])) >= 0 else math.nan
 

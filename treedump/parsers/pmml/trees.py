@@ -96,10 +96,13 @@ class _Tree:
         read, scope = self.forest.conditions.read, self.scope
         tests = [read(_predicate(child), scope) for child in children]
         default = self._default(node, children) if self.strategy == "defaultChild" else None
-        if not self._is_plain_split(children, tests, default, place, trail):
+        if not self._lower_thresholds(node, children, tests, default, place, trail):
             check_limit("children of a node", len(children), MAX_CHILDREN)
             if default is not None and not self._misses_alike(tests, default):
                 tests, default = self._by_position(tests, default), None
+            if self.strategy == "none" and (at := _missing_child(tests)):
+                children.insert(0, children.pop(at))
+                tests.insert(0, tests.pop(at))
             self._chain(node, children, tests, default, place, trail)
 
     def _default(self, node: Element, children: list[Element]) -> int | None:
@@ -110,30 +113,44 @@ class _Tree:
                 return position
         raise damaged_file(f"the defaultChild {name!r:.40} is not among its node's children")
 
-    def _is_plain_split(
-        self, children: list[Element], tests: list[Predicate], default: int | None, place: int, trail: Trail
+    def _lower_thresholds(
+        self,
+        node: Element,
+        children: list[Element],
+        tests: list[Predicate],
+        default: int | None,
+        place: int,
+        trail: Trail,
     ) -> bool:
-        """Lower the nodes that most files are made of: a threshold, and then its opposite or `True`."""
-        first = tests[0]
-        if (
-            len(tests) != 2
-            or len(first.edges) != 1
-            or first.missing is not None
-            or self.strategy == "lastPrediction"
-        ):
+        """Lower the nodes that most files are made of, and tell whether this is one.
+
+        They have thresholds, and then `True`, the node's own score, or the opposite of a lone threshold.
+        """
+        first, last, forest = tests[0], tests[-1], self.forest
+        is_pair = len(tests) == 2 and last == (first.feature, not first.start, *first[2:])
+        if is_pair or last is TRUE:
+            tests = tests[:-1]
+        elif not self.falls_back or "score" not in node.attrib:
             return False
-        if tests[1] is not TRUE and tests[1] != (first.feature, not first.start, *first[2:]):
-            return False
-        if default is None and (self.strategy != "none" or tests[1] is not TRUE):
-            if self.strategy == "none" and self.falls_back:
+        for test in tests:
+            if len(test.edges) != 1 or test.missing is not None:
                 return False
-            if first.feature not in self.forest.needed:
-                self.forest.require(first.feature)
-        taken, other = self.forest.table.split(place, first, default == 0)
-        self.waiting += (
-            (children[1], other, (first, False, trail)),
-            (children[0], taken, (first, True, trail)),
-        )
+        stops = self.strategy == "lastPrediction" or (is_pair and self.strategy == "none" and self.falls_back)
+        if stops or (default is not None and (len(children), len(tests)) != (2, 1)):
+            return False
+        needs_values = default is None and (is_pair or self.strategy != "none")
+        for child, test in zip(children, tests, strict=False):
+            if needs_values and test.feature not in forest.needed:
+                forest.require(test.feature)
+            taken, place = forest.table.split(place, test, default == 0)
+            self.waiting.append((child, taken, (test, True, trail)))
+            trail = (test, False, trail)
+        if len(tests) < len(children):
+            self.waiting.append((children[-1], place, trail))
+        else:
+            forest.table.leaf(
+                place, node, self.classifies, count=forest.table.count_left_over(node, children)
+            )
         return True
 
     def _cause(self, test: Predicate) -> Hashable:
@@ -234,6 +251,13 @@ class _Tree:
         if not has_answer:
             raise not_read("a node that has no answer for some rows")
         table.leaf(place, node, self.classifies, count=table.count_left_over(node, children))
+
+
+def _missing_child(tests: list[Predicate]) -> int | None:
+    """The child that takes just what the tests before it cannot decide. It may as well come first."""
+    feature = tests[0].feature
+    at = next((at for at, one in enumerate(tests) if one.feature != feature or one.missing is not None), None)
+    return at if at is not None and tests[at] == Predicate(feature, False, missing=True) else None
 
 
 def _along(trail: Trail, feature: int, values: Remaining) -> Remaining | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from xml.etree.ElementTree import Element
 
 from treedump.errors import damaged_file
-from treedump.parsers.pmml.document import as_number, choice, not_read, only_known, required
+from treedump.parsers.pmml.document import as_number, choice, not_read, number, only_known, required
 from treedump.schema import Label
 from treedump.schema.features import UNSEEN, Range
 from treedump.schema.limits import check_limit
@@ -54,10 +54,11 @@ class Value:
         """A constant of the file, in this value's type."""
         if self.data_type == "double":
             return as_number(text)
+        if self.data_type == "float":
+            return float32(as_number(text))
         if self.data_type not in NUMBER_TYPES:
             return self.codes.setdefault(text, float(len(self.codes)))
-        found = _TRUTHS[text.lower()] if text.lower() in _TRUTHS else as_number(text)
-        return float32(found) if self.data_type == "float" else found
+        return _TRUTHS[text.lower()] if text.lower() in _TRUTHS else as_number(text)
 
     def then(self, *steps: Transform) -> "Value":
         check_limit("transforms of one field", len(self.column.steps) + len(steps), _MAX_STEPS)
@@ -91,10 +92,10 @@ def float32(value: float) -> float:
         return math.copysign(math.inf, value)
 
 
-def interval(element: Element, of: Value) -> Range:
-    """Its first and its last number."""
+def interval(element: Element) -> Range:
+    """Its first and its last number. They are doubles, even for a float field."""
     closure = choice(element, "closure", _CLOSURES)
-    low, high = of.read(element.get("leftMargin", "-inf")), of.read(element.get("rightMargin", "inf"))
+    low, high = number(element, "leftMargin", -math.inf), number(element, "rightMargin", math.inf)
     return (
         math.nextafter(low, math.inf) if closure.startswith("open") and low > -math.inf else low,
         math.nextafter(high, -math.inf) if closure.endswith("Open") and high < math.inf else high,
@@ -150,7 +151,7 @@ class Input:
     def _checked_number(self, value: Value, declared: Element) -> Value:
         markers = [value.read(text) for text in self._listed["missing"] if _is_number(text)]
         steps: list[Transform] = [Replace(marker, math.nan) for marker in markers]
-        ranges = [interval(one, value) for one in declared.findall("Interval")]
+        ranges = [interval(one) for one in declared.findall("Interval")]
         if self._is_closed and declared.get("optype") != "continuous" and value.data_type != "boolean":
             valid = list(map(value.read, self._listed["valid"]))
             labels = [int(one) if one.is_integer() else one for one in valid]

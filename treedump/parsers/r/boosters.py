@@ -18,9 +18,11 @@ def read_xgboost(fit: RObject, options: Options) -> Model:
     if fit["best_iteration"]:
         best_round = fit["best_iteration"].integer() - 1
         saved = replace(saved, attributes=saved.attributes | {"best_iteration": str(best_round)})
+    labels = fit.attribute("metadata")["y_levels"].texts(optional=True) or None
     holder = XGBoostHolder(
         name="xgb.Booster",
-        labels=fit.attribute("metadata")["y_levels"].texts(optional=True) or None,
+        classifies=True if labels else None,
+        labels=labels,
         stops_at_best=True,
         importance_type="total_gain",
         monotone=stored_monotone(saved),
@@ -34,10 +36,12 @@ def read_lightgbm(fit: RObject, options: Options) -> Model:
 
     saved = read_text(_model_bytes(fit["raw"]).rstrip(b"\0"))
     best = fit["best_iter"].number() if fit["best_iter"] else 0  # From 1; -1 and NA mean none.
+    labels = fit["data_processor"]["factor_levels"].texts(optional=True) or None
     holder = LightGBMHolder(
         name="lgb.Booster",
         best_round=fit["best_iter"].integer() - 1 if best > 0 else None,
-        labels=fit["data_processor"]["factor_levels"].texts(optional=True) or None,
+        classifies=True if labels else None,
+        labels=labels,
         importance_type="gain",
     )
     return _noting_gain(assemble(saved, options, holder), "lgb.importance")

@@ -36,6 +36,8 @@ class Column:
     encoded: EncodedColumn
     levels: tuple[str, ...] | None = None
     is_ordered: bool = False
+    is_character: bool = False
+    """It was text and no factor, so a label that training did not have reaches the steps as it is."""
 
     def then(self, *steps: Transform) -> "Column":
         return replace(self, encoded=self.encoded.then(*steps))
@@ -97,6 +99,7 @@ class Frame:
         plain = {name: one for name, one in self.columns.items() if one.levels is None}
         # The names of a logical column's dummy, and of a column whose name needs quoting.
         aliases = {alias: one for name, one in plain.items() for alias in (f"{name}TRUE", f"`{name}`")}
+        aliases |= {f"{name}FALSE": one.recoded({0: 1.0}, 0.0, f"{name}FALSE") for name, one in plain.items()}
         self.columns = {
             name: one for name, one in (aliases | self.columns | dummies).items() if uses[name] < 2
         }

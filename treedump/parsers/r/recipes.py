@@ -36,8 +36,13 @@ def baked(recipe: RObject, unseen: Unseen) -> Frame:
     }
     frame = Frame.of(levels, unseen)
     for name in names:
-        if stored[name]["ordered"] and stored[name]["ordered"].number() == 1:
-            frame.columns[name] = replace(frame.columns[name], is_ordered=True)
+        is_ordered, is_factor = (
+            stored[name][key] and stored[name][key].number() == 1 for key in ("ordered", "factor")
+        )
+        column = replace(frame.columns[name], is_ordered=bool(is_ordered))
+        if column.levels is not None and not is_factor:  # Each step has its own way with an unseen label.
+            column = replace(_with_unseen(column, math.nan, is_error=True), is_character=True)
+        frame.columns[name] = column
     for step in recipe["steps"].elements() if recipe["steps"] else []:
         kind = next(iter(step.classes), "")[:60]
         if step["skip"] and step["skip"].number() == 1:  # It applies to the training rows alone.
@@ -97,16 +102,21 @@ def _name_missing(frame: Frame, step: RObject) -> None:
         _fill_level(frame, name, step["new_level"].text())
 
 
+def _with_unseen(column: Column, code: float, *, is_error: bool) -> Column:
+    lookup, *later = column.encoded.steps
+    if later or not isinstance(lookup, Lookup):
+        raise _NotReplayedError
+    steps = (replace(lookup, default=code, strict=is_error),)
+    return replace(column, encoded=replace(column.encoded, steps=steps))
+
+
 def _novel(frame: Frame, step: RObject) -> None:
-    """It must be the first to read its columns, as it sees the labels that training did not have."""
+    """A factor's unseen levels have been dealt with before the recipe sees them."""
     for name in step["objects"].names:
         column = _column(frame, name, is_factor=True)
-        lookup, levels = column.encoded.steps[-1], column.levels or ()
-        if len(column.encoded.steps) > 1 or not isinstance(lookup, Lookup):
-            raise _NotReplayedError
-        if not lookup.strict:
-            steps = (replace(lookup, default=float(len(levels))),)
-            column = replace(column, encoded=replace(column.encoded, steps=steps))
+        levels = column.levels or ()
+        if column.is_character and len(column.encoded.steps) == 1:
+            column = _with_unseen(column, float(len(levels)), is_error=False)
         frame.columns[name] = replace(column, levels=(*levels, step["new_level"].text()))
 
 

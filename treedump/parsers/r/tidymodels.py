@@ -68,6 +68,8 @@ def _of_workflow(workflow: RObject) -> Frame:
     if blueprint["indicators"] and blueprint["indicators"].text() != "none":
         frame.add_dummies(list(levels))
         frame.steps.append("model.matrix")
+    else:
+        frame.add_dummies([])  # Logical columns get them in any case.
     return frame
 
 
