@@ -16,7 +16,6 @@ import treedump
 from tests.support.corpus import cases
 from tests.support.sketches import Split, sketch
 from treedump.auditing.findings import Finding, Report, Unchecked
-from treedump.report.effect_chart import effect_chart
 from treedump.report.page import write_diff_page, write_page
 from treedump.schema import Categories, Features, rebuild_trees
 
@@ -178,14 +177,12 @@ def test_data_supplies_the_statistics_that_a_file_lacks(tmp_path):
     assert "recomputed" in page
 
 
-def test_an_effect_says_which_side_a_threshold_is_on():
-    model = with_statistics(sketch([Split(0, 1.5, 0.0, Split(0, 4.0, 2.0, 1.5))]))
-    chart = effect_chart(model, 0)
-    assert chart.caption == "2 thresholds. Largest steps: +2 above 1.5; -0.5 above 4."
-    first, second, third = (float(y) for y in re.findall(r"V([\d.]+)", chart.paths[0]))
-    assert (first - third) / (first - second) == pytest.approx(0.75, abs=0.01)
-    strict = with_statistics(sketch([Split(0, np.nextafter(1.5, 0), 0.0, 2.0)]))
-    assert "+2 from 1.5" in effect_chart(strict, 0).caption
+def test_without_rows_effects_are_in_the_scores_units_too(tmp_path):
+    model = treedump.load(EXAMPLES / "credit-lightgbm.txt")
+    write_page(model, blank_report(model), tmp_path / "page.html")
+    effects = (tmp_path / "page.html").read_text(encoding="utf-8").split("Effects of the main")[1]
+    assert "The probability as one feature is set" in effects
+    assert effects.count("score of the mean over the covers") == 6
 
 
 def test_a_page_needs_the_report_of_its_own_model(tmp_path):

@@ -11,7 +11,6 @@ from tests.support.made import named
 from tests.support.sketches import Split, sketch
 from tests.support.whole_models import whole_model
 from treedump.auditing.findings import Report
-from treedump.report.effect_chart import favoured_class
 from treedump.report.outline import outline
 from treedump.report.summary import summary
 
@@ -42,12 +41,6 @@ def test_pages_and_notebooks_show_the_whole_model(tmp_path, kind, words):
     for text in ((tmp_path / "page.html").read_text(encoding="utf-8"), model._repr_html_()):
         assert words in text
         assert not re.search(r"\b(nan|None)\b", text)
-
-
-@pytest.mark.parametrize(("scale", "label"), [(2.0, "yes"), (-2.0, "no")])
-def test_the_favoured_class_follows_the_steps(scale, label):
-    model = sketch([Split(0, 1.0, 0, 1)], link="sigmoid", link_scale=scale, classes=(("no", "yes"),))
-    assert favoured_class(model.outputs) == label
 
 
 def test_a_marker_has_a_side_even_where_blanks_are_refused():

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from treedump.api import interactions, rules
 from treedump.data.dataset import Dataset
 from treedump.errors import DataError, NotRecordedError, UnsupportedError
-from treedump.metrics.dependence import dependence
+from treedump.metrics.dependence import Dependence, by_covers, dependence
 from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.by_class import measure_by_class
 from treedump.metrics.importance.measure import DEFAULT_TYPES, measure
@@ -19,7 +19,6 @@ from treedump.metrics.statistics import STATISTICS, with_statistics
 from treedump.model import Model
 from treedump.report.contents import FeatureGrid, grid_of, importance_grid, leading
 from treedump.report.dependence_plot import dependence_figure
-from treedump.report.effect_chart import effect_chart, favoured_class
 from treedump.report.html import inline
 from treedump.report.tree_chart import tree_chart
 from treedump.schema.describe import output_unit
@@ -67,7 +66,6 @@ def workings(given: Model, excerpt: Dataset | None) -> dict[str, Any]:
         "meanings": {name: kind.meaning for name, kind in TYPES.items()},
         "by_class": by_class,
         "outputs": model.outputs,
-        "favoured": favoured_class(model.outputs),
         "interactions": omitted.attempt("Interactions", interactions, model, top=_LISTED),
         "rules": omitted.attempt("Rules", rules, model, top=_LISTED, data=excerpt and Dataset(excerpt.rows)),
         "tree": tree_chart(model),
@@ -78,13 +76,18 @@ def workings(given: Model, excerpt: Dataset | None) -> dict[str, Any]:
 def _drivers(
     model: Model, table: FeatureTable, excerpt: Dataset | None, omitted: Omissions
 ) -> dict[str, Any]:
-    """With rows, SHAP values and effects on the score. Without, what the file's own statistics give."""
+    """A ranking and effects on the score: from rows, with SHAP values, or else from the file's statistics."""
     first = [name for name in table.columns if name in TYPES][:1]
     ranking, top = grid_of(table, first, _FEATURES), table.used[leading(table, _EFFECTS)].tolist()
-    found: dict[str, Any] = {"ranking": ranking, "beeswarm": None, "effects": None, "raw_effects": None}
+    found: dict[str, Any] = {"ranking": ranking, "beeswarm": None}
     if excerpt is None or model.blocker() or not len(model.trees.used_features):
+        output: Literal["raw", "score"] = "raw" if model.blocker() else "score"
         return found | {
-            "raw_effects": omitted.attempt("Effects", lambda: [effect_chart(model, one) for one in top])
+            "effects": omitted.attempt(
+                "Effects", lambda: [_chart(by_covers(model, [one], output)) for one in top]
+            ),
+            "n_averaged": None,
+            "unit": output_unit(model.trees, model.outputs, output),
         }
 
     trees = model.trees
@@ -105,10 +108,12 @@ def _drivers(
     names = [name for name in found["ranking"].rows if name in inputs] or [
         model.features.name(one) for one in model.used_inputs
     ]
+    curves = (
+        dependence(model, [name], data=Dataset(rows), output="score", points=_POINTS)
+        for name in names[:_EFFECTS]
+    )
     return found | {
-        "effects": omitted.attempt(
-            "Effects", lambda: [_effect(model, name, Dataset(rows)) for name in names[:_EFFECTS]]
-        ),
+        "effects": omitted.attempt("Effects", lambda: list(map(_chart, curves))),
         "n_averaged": len(rows),
         "unit": output_unit(trees, model.outputs, "score"),
     }
@@ -124,8 +129,8 @@ def _rows_to_explain(model: Model) -> int:
     )
 
 
-def _effect(model: Model, name: str, rows: Dataset) -> str:
-    figure = dependence_figure(dependence(model, [name], data=rows, output="score", points=_POINTS))
+def _chart(effect: Dependence) -> str:
+    figure = dependence_figure(effect)
     figure.set_size_inches(_EFFECT_WIDTH, _EFFECT_WIDTH * 0.75)
     return inline(figure)
 
