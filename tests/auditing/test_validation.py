@@ -323,6 +323,7 @@ def test_classes_in_another_order_are_compared_by_name(policy):
     assert result.performance["recall"] == pytest.approx(
         [metrics.recall_score(TARGET, one) for one in labels]
     )
+    assert result.gap is None
     assert any("does not check the policy's 'minimum'" in note for note in result.notes) == bool(policy)
 
 

@@ -185,6 +185,14 @@ def test_without_rows_effects_are_in_the_scores_units_too(tmp_path):
     assert effects.count("score of the mean over the covers") == 6
 
 
+def test_without_gains_the_page_does_not_rank_by_the_count_of_splits(tmp_path):
+    model = treedump.load(EXAMPLES / "lending" / "challenger.cbm")
+    write_page(model, blank_report(model), tmp_path / "page.html")
+    drivers = (tmp_path / "page.html").read_text(encoding="utf-8").split("Appendix")[0]
+    assert "<th>prediction_change</th>" in drivers
+    assert "Effects of the main" in drivers  # Though counters hide those of its labels.
+
+
 def test_a_page_needs_the_report_of_its_own_model(tmp_path):
     report = treedump.audit(EXAMPLES / "iris-forest.pkl")
     with pytest.raises(treedump.UsageError, match="report"):

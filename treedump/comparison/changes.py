@@ -19,7 +19,7 @@ from treedump.comparison.challenge import (
 )
 from treedump.comparison.comparison import Comparison, compare, gap_between, have_same_columns
 from treedump.comparison.matching import match_features, shared_positions
-from treedump.comparison.movement import Movement, OnRows, measure_on_rows
+from treedump.comparison.movement import Movement, OnRows, measure_on_rows, reordered_classes
 from treedump.data.dataset import Dataset
 from treedump.display import Displayed
 from treedump.errors import DataError, UnsupportedError
@@ -117,6 +117,7 @@ def diff_models(
     if data is not None:
         files.append(data_file("data", data.rows))
     first, second = _facts(a), _facts(b)
+    find_gap = partial(gap_between, a, b, inputs, comparison.verdict, budget_of(seconds).seconds)
     diff = Diff(
         **vars(comparison),
         sources=(a.provenance.source, b.provenance.source),
@@ -126,7 +127,8 @@ def diff_models(
         score_names=(a if a.outputs.classes and not a.outputs.placeholder_classes else b).outputs.score_names,
         importance_type=importance_type,
         importance=importance,
-        find_gap=partial(gap_between, a, b, inputs, comparison.verdict, budget_of(seconds).seconds),
+        # The search compares column with column.
+        find_gap=find_gap if reordered_classes(b, a) is None else None,
         evidence=Evidence((*files, *terms.files)),
     )
     return diff if on_rows is None else _with_rows(diff, on_rows, terms)

@@ -96,11 +96,17 @@ class _Scorer:
         return label_array(list(self.rule.names))[self.rule.labels(scores), None]
 
 
-def _scorer(model: Model, first: Model, terms: Terms) -> _Scorer:
+def reordered_classes(model: Model, first: Model) -> Ints | None:
+    """The model's column for each of the first model's classes, if it has them all in another order."""
     own, wanted = ([list(map(str, labels)) for labels in one.outputs.classes] for one in (model, first))
     if len(own) != 1 or len(wanted) != 1 or own == wanted or sorted(own[0]) != sorted(wanted[0]):
+        return None
+    return np.array([own[0].index(label) for label in wanted[0]])
+
+
+def _scorer(model: Model, first: Model, terms: Terms) -> _Scorer:
+    if (columns := reordered_classes(model, first)) is None:
         return _Scorer(model, slice(None), model, rule_under(terms, model))
-    columns = np.array([own[0].index(label) for label in wanted[0]])
     classes = (tuple(model.outputs.classes[0][at] for at in columns),)
     relabelled = replace(model, outputs=replace(model.outputs, classes=classes))
     rule = rule_under(terms, relabelled)

@@ -28,6 +28,8 @@ from treedump.schema.describe import output_unit
 from treedump.text import counted
 
 _MOST_OUTPUTS, _MOST_LABELS, _MOST_CURVES = 6, 20, 80
+_WIDTH = 7.0
+"""In inches. A narrower figure has fewer ticks, and its legend below."""
 _FAR = 1e30
 """A threshold beyond this only parts missing or infinite values from the rest."""
 
@@ -46,14 +48,16 @@ class _Layout:
     """The line of a blank, if it has a place of its own."""
 
 
-def dependence_figure(found: Dependence, output: object = None, *, individual: bool = False) -> Chart:
+def dependence_figure(
+    found: Dependence, output: object = None, *, individual: bool = False, width: float = _WIDTH
+) -> Chart:
     """`output` names the class or output. With `individual`, some rows' own curves lie behind their mean."""
     model, names = found.model, found.model.output_names(found.output)
     shown = _shown_outputs(found, output, individual)
     layouts = [_layout(found, position, shown[0]) for position in range(len(found.lines))]
     unit = output_unit(model.trees, model.outputs, found.output)
     titles = [output_title(model.outputs, names[at]) for at in shown]
-    with new_figure(7, 4.6 if len(layouts) == 1 else 5.4) as figure:
+    with new_figure(width, (4.6 if len(layouts) == 1 else 5.4) * (width / _WIDTH) ** 0.5) as figure:
         if len(layouts) == 2:
             _heat_map(figure, found, layouts, found.means[..., shown[0]], unit)
         else:
@@ -142,11 +146,12 @@ def _curves(
 ) -> None:
     if found.sample is None:
         axes = figure.subplots()
-        layout.axis.mark(axes)
+        layout.axis.mark(axes, round(figure.get_figwidth()))
         axes.set_xlabel(layout.name)
     else:
         axes, strip = figure.subplots(2, sharex=True, height_ratios=[7, 1])
         layout.axis.draw_histogram(strip, layout.name)
+        layout.axis.mark(strip, round(figure.get_figwidth()))
         axes.tick_params(axis="x", length=0)
         axes.spines["bottom"].set_visible(False)
         if individual:
@@ -168,6 +173,8 @@ def _curves(
             bbox_to_anchor=(1, 0.98),
         )
         key.get_lines()[1].set_alpha(0.7)
+    elif len(shown) > 1 and figure.get_figwidth() < _WIDTH:
+        figure.legend(means, titles, loc="outside lower center", ncols=3 if max(map(len, titles)) < 18 else 1)
     elif len(shown) > 1:
         axes.legend(means, titles, loc="upper left", bbox_to_anchor=(1, 1))
     axes.grid(axis="y")

@@ -77,15 +77,18 @@ def _drivers(
     model: Model, table: FeatureTable, excerpt: Dataset | None, omitted: Omissions
 ) -> dict[str, Any]:
     """A ranking and effects on the score: from rows, with SHAP values, or else from the file's statistics."""
-    first = [name for name in table.columns if name in TYPES][:1]
-    ranking, top = grid_of(table, first, _FEATURES), table.used[leading(table, _EFFECTS)].tolist()
+    table = _main_measure(table)
+    ranking = grid_of(table, [name for name in table.columns if name in TYPES][:1], _FEATURES)
     found: dict[str, Any] = {"ranking": ranking, "beeswarm": None}
     if excerpt is None or model.blocker() or not len(model.trees.used_features):
         output: Literal["raw", "score"] = "raw" if model.blocker() else "score"
+        # The covers may give one feature's effect and not another's.
+        effects = [
+            omitted.attempt("Effects", by_covers, model, [feature], output)
+            for feature in table.used[leading(table, _EFFECTS)].tolist()
+        ]
         return found | {
-            "effects": omitted.attempt(
-                "Effects", lambda: [_chart(by_covers(model, [one], output)) for one in top]
-            ),
+            "effects": [_chart(effect) for effect in effects if effect is not None],
             "n_averaged": None,
             "unit": output_unit(model.trees, model.outputs, output),
         }
@@ -119,6 +122,13 @@ def _drivers(
     }
 
 
+def _main_measure(table: FeatureTable) -> FeatureTable:
+    """Without gains, the change in prediction leads: a count of splits favours features with many values."""
+    if "total_gain" in table.columns or "prediction_change" not in table.columns:
+        return table
+    return replace(table, columns={"prediction_change": table.columns["prediction_change"]}, notes=())
+
+
 def _rows_to_explain(model: Model) -> int:
     """A row's SHAP values visit every node, for each raw output that its tree feeds."""
     return max(
@@ -130,9 +140,7 @@ def _rows_to_explain(model: Model) -> int:
 
 
 def _chart(effect: Dependence) -> str:
-    figure = dependence_figure(effect)
-    figure.set_size_inches(_EFFECT_WIDTH, _EFFECT_WIDTH * 0.75)
-    return inline(figure)
+    return inline(dependence_figure(effect, width=_EFFECT_WIDTH))
 
 
 def _by_class(model: Model, data: Dataset | None) -> FeatureGrid:
