@@ -61,7 +61,9 @@ def frame_values(table: Dataset, features: Features, needed: Ints, positions: di
     columns = [column for _, column in frame.items()]
     for row, feature in enumerate(needed.tolist()):
         if feature in positions and feature not in features.ignored:
-            values[row] = _column_values(columns[positions[feature]], categories.get(feature), table.origin)
+            kind = categories.get(feature)
+            accepts_blank = kind is None or features.domain(feature).accepts_blank
+            values[row] = _column_values(columns[positions[feature]], kind, table.origin, accepts_blank)
     return values.T
 
 
@@ -106,12 +108,14 @@ def _is_made_up(name: str) -> bool:
     return name.startswith(("Unnamed: ", "__"))
 
 
-def _column_values(column: "pd.Series[Any]", categories: Categories | None, origin: Origin) -> Floats:
+def _column_values(
+    column: "pd.Series[Any]", categories: Categories | None, origin: Origin, accepts_blank: bool
+) -> Floats:
     name = str(column.name)
     if categories is None:
         return column_numbers(column, origin)
     if categories.labels is not None:
-        return label_codes(column, categories, name, origin)
+        return label_codes(column, categories, name, origin, accepts_blank)
     advice = "The model's file has no labels for this feature, so give the codes that it was trained on."
     if isinstance(column.dtype, pd.CategoricalDtype):
         known = column.cat.categories.tolist()

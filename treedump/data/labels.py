@@ -48,6 +48,7 @@ class LabelFinder:
     is_text_column: bool = False
     """The values have lost their types in a file. Otherwise text is what the library would be given."""
     decimal: DecimalMark = "plain"
+    accepts_blank: bool = True
 
     def exact(self, value: Any) -> int | None:
         return self.categories.codes.get(label_hash(value) if self.categories.hashed else value)
@@ -104,8 +105,13 @@ class LabelFinder:
 
         labels, is_hashed = self.categories.labels or (), self.categories.hashed
         if isinstance(value, str) and self.is_text_column:
-            # A model has hashes only of the labels that its splits use, so "NA" may be another of them.
-            if value.strip().lower() in MISSING_WORDS and not is_hashed:
+            # CatBoost takes no blanks, so with no imputer before it, "NA" can only be a label.
+            if value.strip().lower() in MISSING_WORDS and (self.accepts_blank or not is_hashed):
+                if is_hashed and not self.categories.lists_training_labels:
+                    raise DataError(
+                        f"{value!r} may be a blank, or a label that the model's file does not list. "
+                        "Leave a blank's cell empty, or give a DataFrame or a Parquet file."
+                    )
                 return np.nan
             if fault := sheet_error(value):
                 raise DataError(fault)
@@ -165,7 +171,11 @@ def _as_label(value: Any) -> Any:
 
 
 def label_codes(
-    column: pd.Series[Any] | NDArray[Any], categories: Categories, name: str, origin: Origin
+    column: pd.Series[Any] | NDArray[Any],
+    categories: Categories,
+    name: str,
+    origin: Origin,
+    accepts_blank: bool = True,
 ) -> Floats:
     """The code of each value: NaN where it is missing, and for an unknown label what `categories` says."""
     import pandas as pd
@@ -174,7 +184,7 @@ def label_codes(
         cell_of, distinct = pd.factorize(column)
     except (TypeError, NotImplementedError):
         raise DataError(f"column {name!r} holds lists or records, not labels.") from None
-    finder = LabelFinder(categories, name in origin.text_columns, origin.decimal(name))
+    finder = LabelFinder(categories, name in origin.text_columns, origin.decimal(name), accepts_blank)
     # A file cannot tell a blank from the label "", which is what many models were given for a blank.
     blank = finder.exact("") if finder.is_text_column else None
     values, codes = [_as_label(value) for value in distinct.tolist()], list[float]()

@@ -154,6 +154,16 @@ def test_an_imputer_before_catboosts_own_categories(trained_on, one_hot_max_size
     assert_allclose(model.predict(GAPPY)[:, 0], pipeline.predict(GAPPY), rtol=1e-6)
 
 
+def test_a_files_na_is_imputed_before_catboost_unless_it_may_be_a_label(tmp_path):
+    GAPPY.to_csv(tmp_path / "rows.csv", na_rep="NA", index=False)
+    imputer = SimpleImputer(strategy="most_frequent")
+    pipeline, model = fit(GAPPY[["city"]], imputer, catboost(cat_features=[0]))
+    assert_allclose(model.predict(tmp_path / "rows.csv")[:, 0], pipeline.predict(GAPPY[["city"]]), rtol=1e-6)
+    _, model = fit(GAPPY[["city"]], imputer, catboost(cat_features=[0], one_hot_max_size=9))
+    with pytest.raises(DataError, match="'NA' may be a blank"):
+        model.predict(tmp_path / "rows.csv")
+
+
 @pytest.mark.parametrize("is_sparse", [True, False])
 @pytest.mark.parametrize("final", [xgboost, lightgbm])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
