@@ -161,3 +161,34 @@ def test_a_question_that_makes_no_sense_is_refused(options, words):
 def test_a_regressor_needs_a_threshold():
     with pytest.raises(treedump.UsageError, match="give a threshold"):
         treedump.counterfactual(THREE_WAYS, [[0, 0, 0]])
+
+
+def test_an_answer_that_time_cut_short_holds_plain_numbers():
+    move = treedump.largest_move(EXAMPLES / "credit-lightgbm.txt", "income", seconds=0)
+    assert (type(move.found), type(move.bound), move.proved is False) == (float, float, True)
+
+
+@pytest.mark.parametrize(("x", "is_proved"), [(1.0, True), (-5.0, False)])
+def test_advice_is_not_proved_where_a_label_that_nobody_spelled_may_be_cheaper(x, is_proved):
+    features = named("colour", "x", categories={0: Categories(labels=(category_hash("teal"),), hashed=True)})
+    model = sketch([Split(0, frozenset([0]), 5.0, 0.0), Split(1, 1.25, 0.0, 5.0)], features)
+    row, options = pd.DataFrame({"colour": ["red"], "x": [x]}), {"threshold": 3, "scales": {"x": 1}}
+    assert treedump.counterfactual(model, row, **options).proved[0] == is_proved
+    assert treedump.counterfactual(model, row, frozen=["colour"], **options).proved[0]
+
+
+def test_advice_is_not_proved_while_a_formula_reads_a_number_that_may_change():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["x", "y"])
+    forest = RandomForestClassifier(3, max_depth=2, random_state=0)
+    model = treedump.load(make_pipeline(PCA(), forest).fit(rows, rows["x"] + rows["y"] > 0))
+    for options in ({}, {"data": rows}, {"within": {"x": (-3, 3), "y": (-3, 3)}}):
+        assert not treedump.counterfactual(model, rows[:3], **options).proved.any()
+    assert treedump.counterfactual(model, rows[:3], frozen=["x", "y"]).proved.all()
+
+
+def test_advice_names_the_class_that_wins_among_three():
+    model, rows = treedump.load(EXAMPLES / "iris-forest.pkl"), pd.read_csv(EXAMPLES / "iris.csv")
+    found = treedump.counterfactual(model, rows[::50], data=rows)
+    assert (
+        found.winners == np.array(model.outputs.classes[0])[model.predict(found.rows).argmax(axis=1)].tolist()
+    )

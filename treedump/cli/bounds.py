@@ -1,5 +1,6 @@
 """treedump bounds"""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
@@ -9,7 +10,8 @@ from treedump.cli.limits import Label, Seconds, WithinTexts, read_within
 from treedump.cli.options import Loader, ModelPath
 from treedump.cli.output import Output
 from treedump.report.labels import value_text
-from treedump.report.terminal import print_table, say
+from treedump.report.terminal import note, print_table, say
+from treedump.text import quoted
 
 if TYPE_CHECKING:
     from treedump.model import Model
@@ -56,6 +58,18 @@ def bounds(
         show=lambda: _show(loaded, answers, vary, kind, label),
         document=documents.get("move", documents),
     )
+    if not all(one.proved for one in answers.values()):
+        _note_hashed_labels(loaded, options["within"] or {})
+
+
+def _note_hashed_labels(model: "Model", named: Collection[str]) -> None:
+    kinds, read = model.features.categories, model.used_inputs.tolist()
+    hashed = [model.features.name(one) for one in read if one in kinds and kinds[one].hashed]
+    if unnamed := [name for name in hashed if name not in named]:
+        note(
+            f"The file keeps only hashes of the labels of {quoted(unnamed, most=8)}, so no row above can "
+            "use them and the truth may be far from what was found. List them with --within NAME=A,B."
+        )
 
 
 def _show(

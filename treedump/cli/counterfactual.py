@@ -130,11 +130,18 @@ def _tables(adviser: "Adviser", data: Dataset) -> Iterator[dict[str, Any]]:
 
 def _advice(found: "Counterfactuals") -> list[str]:
     texts = []
-    for changes, cost, is_proved in zip(found.changes, found.cost, found.proved, strict=True):
+    for changes, cost, is_proved, winner in zip(
+        found.changes, found.cost, found.proved, found.winners, strict=True
+    ):
         if np.isinf(cost):
             texts.append("no allowed change would do" if is_proved else "no change was found that would do")
         else:
-            texts.append(listed([_change_text(name, *change) for name, change in changes.items()]))
+            text = listed([_change_text(name, *change) for name, change in changes.items()])
+            texts.append(
+                text
+                if winner is None
+                else f"{text} (the class {winner!r} then wins, and the scores are its own)"
+            )
     return texts
 
 

@@ -37,6 +37,7 @@ class Extreme:
 
     @staticmethod
     def of(found: float, bound: float, rows: list[dict[str, Any]]) -> "Extreme":
+        found, bound = float(found), float(bound)
         return Extreme(found=found + 0.0, bound=bound + 0.0, proved=abs(bound - found) <= MEETS, rows=rows)
 
     def to_dict(self) -> dict[str, Any]:

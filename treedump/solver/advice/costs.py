@@ -1,7 +1,7 @@
 """Which values a counterfactual may give each feature, and what they cost."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 
@@ -19,6 +19,7 @@ from treedump.space.within import Limit, Within, inside, limits_of, named_by
 
 Direction: TypeAlias = Literal["increasing", "decreasing"]
 _MOST_DECIMALS = 6
+_TINY = float(np.finfo(float).tiny)
 _FORMULA_VALUES = 129
 """The values to try for a feature that a formula reads, where no thresholds say which ones matter."""
 
@@ -47,6 +48,8 @@ class Choices:
     """Otherwise it is a category, and any change has the size 1."""
     sign: int = 0
     """1 if it may only grow, -1 if it may only shrink."""
+    unlisted: float = np.inf
+    """The least distance of a change that is allowed and may matter, but that no cell stands for."""
 
     def from_value(self, value: float, cell: int) -> tuple[Floats, Floats]:
         """The value in each cell that is nearest to this one, and its distance; infinite if there is none."""
@@ -95,7 +98,7 @@ def choices_for(model: Model, rules: Rules, data: Mapping[int, Floats]) -> tuple
     )
     for feature, direction in directions.items():
         check_choice(f"direction of {names[feature]!r}", direction, ("increasing", "decreasing"))
-    for what, given, least in (("scale", scales, np.finfo(float).tiny), ("step", steps, 0)):
+    for what, given, least in (("scale", scales, _TINY), ("step", steps, 0)):
         for feature, number in given.items():
             if not isinstance(number, Real) or not least <= float(number) < np.inf:
                 raise UsageError(
@@ -115,20 +118,34 @@ def choices_for(model: Model, rules: Rules, data: Mapping[int, Floats]) -> tuple
         is_allowed = _allowed(axis, limit) & (feature not in frozen and feature < model.features.count)
         sign = {"increasing": 1, "decreasing": -1}.get(directions.get(feature, ""), 0)
         if axis.cuts is not None:
-            choices.append(_numbers(axis, is_allowed, seen, scales.get(feature), steps.get(feature), sign))
+            numbers = _numbers(axis, is_allowed, seen, scales.get(feature), steps.get(feature), sign)
+            # A formula tells apart the numbers within one cell.
+            is_finer = feature in in_formulas and feature not in frozen
+            choices.append(replace(numbers, unlisted=_TINY) if is_finer else numbers)
         elif sign and axis.labels is not None:
             raise UsageError(
                 f"{source}: {names[feature]!r} cannot have a direction, as it has labels. Use within."
             )
         else:
-            is_real = ~axis.is_unnamed if seen is None else np.isin(axis.given[0], seen)
-            if (
-                seen is None and axis.labels is None
-            ):  # Codes that no set names are real if they lie among those that one does.
-                is_real |= (axis.given[0] >= 0) & (axis.given[0] <= reading.cuts().max(initial=0))
-            codes = np.where(is_allowed & is_real, axis.given[0], np.nan)
-            choices.append(Choices(codes, codes, scales.get(feature, 1.0), False, sign))
+            codes, scale = (
+                np.where(is_allowed & _is_real(axis, seen), axis.given[0], np.nan),
+                scales.get(feature, 1.0),
+            )
+            # Only `data` or `within` can spell the labels of which a file keeps just the hashes.
+            is_unspelled = reading.is_hashed and seen is None and limit is None and feature not in frozen
+            choices.append(Choices(codes, codes, scale, False, sign, 1 / scale if is_unspelled else np.inf))
     return Grid((model,), axes), choices
+
+
+def _is_real(axis: Axis, seen: Floats | None) -> Flags:
+    """Per cell of a category: real rows have it or, without those, are likely to."""
+    codes = axis.given[0]
+    if seen is not None:
+        return np.isin(codes, seen)
+    if axis.labels is not None:
+        return ~axis.is_unnamed
+    # Codes that no set names are real if they lie among those that one does.
+    return np.asarray(~axis.is_unnamed | ((codes >= 0) & (codes <= axis.readings[0].cuts().max(initial=0))))
 
 
 def is_stand_in(reading: Reading, values: Floats) -> Flags:

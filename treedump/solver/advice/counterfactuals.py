@@ -15,11 +15,11 @@ from treedump.data.numbers import cell_text
 from treedump.engine.rows import Rows, in_precision, with_derived
 from treedump.model import Model
 from treedump.progress import track
-from treedump.schema import Flags, Floats, Ints
+from treedump.schema import Flags, Floats, Ints, Label
 from treedump.solver.advice.costs import Rules, choices_for, is_stand_in, step_for_few
 from treedump.solver.advice.decisions import Boundary
 from treedump.solver.advice.editing import Editable, editable, given_values
-from treedump.solver.advice.nearest import Crossing, Nearest, by_trial, nearest
+from treedump.solver.advice.nearest import Crossing, Nearest, by_trial, drawn_back, nearest
 from treedump.solver.bounds import budget_of
 from treedump.solver.cell_trees import cell_trees
 from treedump.solver.scores import Score, level_goal
@@ -45,6 +45,8 @@ class Counterfactuals:
     """For each changed feature, its old and new value."""
     scores: Floats
     """Shape (rows, 2): the score before and after. Of several classes, that of the one which now wins."""
+    winners: list[Label | None]
+    """That class, where three or more compete and an answer was found. Otherwise None."""
     positions: Ints
     """Which of the given rows each one answers."""
 
@@ -122,14 +124,15 @@ class Adviser:
         after = np.array([answer.values for _, answer in found]).reshape(before.shape)
         is_changed = (after != before) & ~np.isnan(after)
         rows, changes = self._edited(table, positions, after, is_changed)
+        raw_before, raw_after = (raw_or_nan(self._model, self._seen(one)) for one in (before, after))
+        winners = zip(self.boundary.winners(raw_after), is_changed.any(axis=1), strict=True)
         return Counterfactuals(
             rows=rows,
             cost=np.array([answer.cost for _, answer in found]),
             proved=np.array([answer.proved for _, answer in found], dtype=bool),
             changes=changes,
-            scores=self.boundary.shown(
-                *(raw_or_nan(self._model, self._seen(one)) for one in (before, after))
-            ),
+            scores=self.boundary.shown(raw_before, raw_after),
+            winners=[winner if is_found else None for winner, is_found in winners],
             positions=positions,
         )
 
@@ -166,8 +169,12 @@ class Adviser:
         """At least one. No later one changes all the features that an earlier one does."""
         question, values = self._question(given)
         budget, n_inputs, grid = Budget(self._seconds), len(self._inputs), self._grid
+        unlisted = min(
+            (one.unlisted for one, value in zip(self._choices, given, strict=False) if not np.isnan(value)),
+            default=np.inf,
+        )
         for number in range(self._n_answers):
-            row, proved = self._cheapest(question, budget)
+            row, proved = self._cheapest(question, unlisted, budget)
             if row is None:
                 yield from [] if number else [_Answer(given, np.inf, proved)]
                 return
@@ -176,22 +183,28 @@ class Adviser:
             yield _Answer(values[grid.first_cell + row][:n_inputs], float(cost), proved)
             question = replace(question, avoided=(*question.avoided, is_changed))
 
-    def _cheapest(self, question: Crossing, budget: Budget) -> Nearest:
-        """What a formula reads is held still in the exact search, and moved only by trial."""
-        distance = question.cost
+    def _cheapest(self, question: Crossing, unlisted: float, budget: Budget) -> Nearest:
+        """What a formula reads is held still in the exact search, and moved only by trial.
+
+        So an answer is proved only if it costs no more than any such move, or any `unlisted` one.
+        """
+        distance, is_linear = question.cost, self._model.trees.linear is not None
+        is_held = self._is_in_formula & (distance > 0)
+        unsearched = min(unlisted, distance[is_held].min(initial=np.inf))
         if self._is_count:
             question = replace(question, cost=np.where(np.isfinite(distance), np.sign(distance), np.inf))
-        is_held = self._is_in_formula & (question.cost > 0)
-        is_exact = np.isinf(question.cost[is_held]).all() and self._model.trees.linear is None
-        row, proved = None if is_exact else by_trial(question), False
-        if self._model.trees.linear is None:
-            held = replace(question, cost=np.where(is_held, np.inf, question.cost))
-            row, proved = nearest(held, budget, row, np.inf if row is None else float(question.cost_of(row)))
-        if self._is_count and row is not None and is_exact:  # Of those features' changes, take the smallest.
-            is_free = (row != question.own).repeat(self._grid.n_cells) | (distance == 0)
-            smallest = replace(question, cost=np.where(is_free, distance, np.inf))
-            row = nearest(smallest, budget.share(0.1), row, float(smallest.cost_of(row))).row
-        return Nearest(row, proved and bool(is_exact))
+            unsearched = 1.0 if unsearched < np.inf else np.inf
+        needs_trial = is_linear or np.isfinite(distance[is_held]).any()
+        row, proved = by_trial(question) if needs_trial else None, False
+        if not is_linear:
+            row, proved = nearest(question.without(is_held), budget, row, _cost(question, row))
+        if self._is_count and row is not None:  # Of those features' changes, take the smallest.
+            is_unchanged = (row == question.own).repeat(self._grid.n_cells)
+            smallest = replace(question, cost=distance).without(is_unchanged & (distance > 0))
+            row = drawn_back(smallest, row) if needs_trial else row
+            if not is_linear:
+                row = nearest(smallest.without(is_held), budget.share(0.1), row, _cost(smallest, row)).row
+        return Nearest(row, proved and bool(_cost(question, row) <= unsearched))
 
     def _question(self, given: Floats) -> tuple[Crossing, Floats]:
         """One row's question, and the value that it would take in each cell of the grid."""
@@ -231,6 +244,10 @@ class Adviser:
         return self._goals[side]
 
 
+def _cost(question: Crossing, row: Ints | None) -> float:
+    return np.inf if row is None else float(question.cost_of(row))
+
+
 def counterfactuals(adviser: Adviser, rows: Dataset) -> Counterfactuals:
     """The answers for all the rows, as one."""
     parts, n_before = [], 0
@@ -247,7 +264,10 @@ def counterfactuals(adviser: Adviser, rows: Dataset) -> Counterfactuals:
     frame = pd.concat([part.rows for part in parts])
     frame = frame.set_axis(pd.Index(arrays["positions"])) if rows.is_path else frame
     return Counterfactuals(
-        rows=frame, changes=[change for part in parts for change in part.changes], **arrays
+        rows=frame,
+        changes=[change for part in parts for change in part.changes],
+        winners=[one for part in parts for one in part.winners],
+        **arrays,
     )
 
 

@@ -58,12 +58,24 @@ class Boundary:
             steps.pop()
         return replace(outputs, steps=tuple(steps))
 
+    @property
+    def has_many_sides(self) -> bool:
+        return self.level is None and len(self.score.weights) > 2
+
+    def winners(self, raw: Floats) -> list[Label | None]:
+        """Each row's class, if there are more than two sides to tell apart."""
+        if not self.has_many_sides:
+            return [None] * len(raw)
+        return [self.model.outputs.classes[0][side] for side in self.sides(raw).tolist()]
+
     def shown(self, before: Floats, after: Floats) -> Floats:
         """Shape (rows, 2), from raw outputs: the score that people are told about."""
         scores = np.stack([self.model.outputs.scores(raw) for raw in (before, after)], axis=2)
-        has_winner = self.level is None and scores.shape[1] > 2
         return np.asarray(
-            scores[np.arange(len(scores)), self.sides(after) if has_winner else self.score.weights.argmax()]
+            scores[
+                np.arange(len(scores)),
+                self.sides(after) if self.has_many_sides else self.score.weights.argmax(),
+            ]
         )
 
     def judge(self, raw: Floats, side: int, ways: list[tuple[Score, float]]) -> tuple[Floats, Flags]:

@@ -6,7 +6,7 @@ cannot reach the level, and otherwise halves it. A row that crosses the level lo
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,9 @@ class Crossing:
 
     def cost_of(self, rows: Ints) -> Floats:
         return np.asarray(self.cost[self.grid.first_cell + rows].sum(axis=-1))
+
+    def without(self, cells: Flags) -> "Crossing":
+        return replace(self, cost=np.where(cells, np.inf, self.cost))
 
     def is_new(self, row: Ints) -> bool:
         return not any((row != self.own)[slots].all() for slots in self.avoided)
@@ -149,7 +152,7 @@ def _any_crossing(question: Crossing, budget: Budget) -> Nearest:
         search.row, search.target = question.own, level
         search.add(goal, np.isfinite(question.cost))
         is_settled &= search.run(until=0) <= level
-        if search.found > 0 and question.is_new(row := _drawn_back(question, search.row)):
+        if search.found > 0 and question.is_new(row := drawn_back(question, search.row)):
             return Nearest(row, False)
     return Nearest(None, is_settled)
 
@@ -164,7 +167,7 @@ def by_trial(question: Crossing) -> Ints | None:
         tries = tries[[question.is_new(one) for one in tries]] if question.avoided else tries
         (margins, crosses), costs = question.judge(tries), question.cost_of(tries)
         if crosses.any():
-            drawn = _drawn_back(question, tries[crosses][costs[crosses].argmin()])
+            drawn = drawn_back(question, tries[crosses][costs[crosses].argmin()])
             best = drawn if best is None or question.cost_of(drawn) < question.cost_of(best) else best
         merits = np.where(
             crosses, 0, np.nan_to_num(margins - margins[-1]) / np.maximum(costs - costs[-1], 1e-9)
@@ -193,7 +196,7 @@ def _moves(question: Crossing) -> tuple[Ints, Ints]:
     )
 
 
-def _drawn_back(question: Crossing, row: Ints) -> Ints:
+def drawn_back(question: Crossing, row: Ints) -> Ints:
     """The row with each change in turn made as cheap as it can be while the row still crosses."""
     for slot in np.tile(np.flatnonzero(row != question.own), 2).tolist():
         cells = _cheapest_first(question, slot)
