@@ -137,7 +137,7 @@ def test_a_search_that_is_short_of_memory_gives_the_same_answer(monkeypatch):
 def test_trees_that_are_too_large_to_pair_give_the_same_move(monkeypatch):
     model = treedump.load(RandomForestClassifier(3, max_depth=5, random_state=0).fit(LOANS[NUMBERS], TARGET))
     expected = treedump.largest_move(model, "debt_ratio")
-    monkeypatch.setattr("treedump.solver.leaf_table._MOST_PAIRED_LEAVES", 0)
+    monkeypatch.setattr("treedump.solver.layout._MOST_PAIRED_LEAVES", 0)
     assert treedump.largest_move(model, "debt_ratio").found == pytest.approx(expected.found, abs=1e-4)
 
 

@@ -43,7 +43,7 @@ class Shown:
 
 
 @dataclass(frozen=True, eq=False)
-class Moves:
+class MoveFinder:
     subject: Subject
 
     @cached_property

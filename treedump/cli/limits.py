@@ -51,7 +51,7 @@ def number(option: str, text: str) -> float:
 
 
 def read_within(model: "Model", texts: list[str] | None) -> dict[str, Any]:
-    from treedump.space.axes import is_text
+    from treedump.space.readings import is_text
 
     within: dict[str, Any] = {}
     for name, text in assignments(model, "--within", texts).items():

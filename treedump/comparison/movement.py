@@ -27,7 +27,7 @@ from treedump.metrics.validation.outcomes import (
 from treedump.model import Model
 from treedump.schema import Floats, Ints, Label
 from treedump.schema.outputs import label_array
-from treedump.space.axes import is_text
+from treedump.space.readings import is_text
 from treedump.text import quoted
 
 _ROWS_PER_FLIP = 10

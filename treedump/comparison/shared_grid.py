@@ -11,9 +11,10 @@ from treedump.model import Model
 from treedump.schema import Floats, Ints
 from treedump.schema.thresholds import Inputs
 from treedump.solver.normal_form import are_equal
-from treedump.space.axes import Reading, axis_of
+from treedump.space.axes import axis_of
 from treedump.space.examples import example_rows, filler_row
 from treedump.space.grid import Grid, gridded_features
+from treedump.space.readings import Reading
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,8 @@ from treedump.metrics.dependence_means import over_covers, over_rows
 from treedump.metrics.shap.rescaling import curved_steps
 from treedump.model import Model
 from treedump.schema import Floats, Ints
-from treedump.space.axes import Reading, axis_of
+from treedump.space.axes import axis_of
+from treedump.space.readings import Reading
 
 if TYPE_CHECKING:
     import pandas as pd

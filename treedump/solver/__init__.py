@@ -2,8 +2,9 @@
 
 From the bottom up:
 
-- `cell_trees` turns splits into sets of cells, and `leaf_table` lists each leaf's conditions. `tolls` bounds
-  such a table's sum within a box, with the help of `focus` and `reaching`. `sums` wraps all that.
+- `cell_trees` turns splits into sets of cells, and `layout` lists each leaf's conditions in a `leaf_table`.
+  `tolls` bounds such a table's sum within a box, with the help of `focus`, `ledger` and `reaching`. `sums`
+  wraps all that.
 - `search` is the branch and bound, for one of the `goals`. `scores` makes the goal for a model's score, from
   what `forms` knows of its output steps. `random_search` only looks, and proves nothing.
 - `extremes` and `monotonicity` are the questions; `two_sides` sets a model against itself for them. `bounds`

@@ -17,9 +17,9 @@ from treedump.solver.extremes import MEETS, Optimum, highest, largest_change
 from treedump.solver.scores import Score, score_of
 from treedump.solver.search import Budget
 from treedump.solver.two_sides import loose_moves, move_sides
-from treedump.space.axes import Hash
 from treedump.space.examples import example_rows, filler_row
 from treedump.space.grid import Grid
+from treedump.space.readings import Hash
 from treedump.space.within import Within, grid_within, limits_of
 
 

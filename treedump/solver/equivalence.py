@@ -49,18 +49,18 @@ def prove(grid: Grid, forms: tuple[NormalForm, NormalForm]) -> Proof | None:
     """Compare the grid's two models. None if they aggregate their trees, or score the result, differently."""
     if not are_equal(forms[0].outline, forms[1].outline):
         return None
-    ledger = _Ledger(grid, forms)
-    ledger.settle_whole_trees()
-    ledger.settle_constants()
-    ledger.settle(ledger.pairs(ledger.difference.output))
-    if ledger.is_open.any():
-        ledger.settle(np.flatnonzero(ledger.is_open)[:, None])
-        clusters = _lookalikes(grid, ledger.difference, ledger.is_open)
+    remainder = _Remainder(grid, forms)
+    remainder.settle_whole_trees()
+    remainder.settle_constants()
+    remainder.settle(remainder.pairs(remainder.difference.output))
+    if remainder.is_open.any():
+        remainder.settle(np.flatnonzero(remainder.is_open)[:, None])
+        clusters = _lookalikes(grid, remainder.difference, remainder.is_open)
         for shift in range(_LOOKALIKES):
-            ledger.settle(ledger.pairs(clusters, shift))
-    varies = ledger.settle_remainders()
+            remainder.settle(remainder.pairs(clusters, shift))
+    varies = remainder.settle_remainders()
 
-    is_settled, cancels_out = not ledger.is_open.any(), ledger.cancels_out()
+    is_settled, cancels_out = not remainder.is_open.any(), remainder.cancels_out()
     if is_settled and cancels_out:
         return Proof(holds=True)
     # Where a score follows several outputs their changes can cancel, and so can unlike formulas of linear
@@ -69,18 +69,21 @@ def prove(grid: Grid, forms: tuple[NormalForm, NormalForm]) -> Proof | None:
     can_cancel = outputs.has_link("sorted") or (outputs.has_link("softmax") and varies.all())
     is_exact = outputs.plain_link is not None and not any(model.features.derived for model in grid.models)
     is_refuted = is_settled or (
-        varies.any() and is_exact and not can_cancel and not ledger.difference.terms.formula.any()
+        varies.any() and is_exact and not can_cancel and not remainder.difference.terms.formula.any()
     )
-    is_second = ledger.difference.is_second
-    tree = ledger.difference.tree - np.where(is_second, len(grid.models[0].trees), 0)
+    is_second = remainder.difference.is_second
+    tree = remainder.difference.tree - np.where(is_second, len(grid.models[0].trees), 0)
     return Proof(
         is_refuted=bool(is_refuted),
-        unpaired=(np.unique(tree[ledger.is_open & ~is_second]), np.unique(tree[ledger.is_open & is_second])),
-        witnesses=ledger.witnesses(),
+        unpaired=(
+            np.unique(tree[remainder.is_open & ~is_second]),
+            np.unique(tree[remainder.is_open & is_second]),
+        ),
+        witnesses=remainder.witnesses(),
     )
 
 
-class _Ledger:
+class _Remainder:
     """The terms that are still open, and for each output the bounds of what the settled ones add up to."""
 
     def __init__(self, grid: Grid, forms: tuple[NormalForm, NormalForm]) -> None:

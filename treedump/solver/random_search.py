@@ -47,16 +47,16 @@ def sample_rows(grid: Grid, places: Ints | None = None) -> Ints:
 
 
 def climb(
-    starts: Ints, change: Callable[[Ints, Ints], None], judge: Callable[[Ints, Ints], Floats], rounds: int
+    starts: Ints, change: Callable[[Ints, Ints], None], rate: Callable[[Ints, Ints], Floats], rounds: int
 ) -> tuple[Ints, Floats]:
     """Improve several climbers at once, each from the best of its `starts` (climbers, tries, state).
 
-    `change` alters states in place, and `judge` rates them; both are also told whose each state is.
+    `change` alters states in place, and `rate` gives their merits; both are also told whose each state is.
     """
     climbers = np.arange(len(starts))
 
     def best_of(tries: Ints) -> tuple[Ints, Floats, Floats]:
-        merits = judge(tries.reshape(-1, tries.shape[2]), np.repeat(climbers, tries.shape[1]))
+        merits = rate(tries.reshape(-1, tries.shape[2]), np.repeat(climbers, tries.shape[1]))
         merits = np.nan_to_num(merits, nan=-np.inf).reshape(tries.shape[:2])
         return tries[climbers, merits.argmax(axis=1)], merits.max(axis=1), merits
 
@@ -125,10 +125,10 @@ def extreme_rows(boxes: NodeBoxes, score: Callable[[Floats], Floats]) -> Ints:
     def change(rows: Ints, _: Ints) -> None:
         _wander(boxes, rows, random.choice(boxes.trees.roots, len(rows)), random)
 
-    def judge(rows: Ints, climbers: Ints) -> Floats:
+    def rate(rows: Ints, climbers: Ints) -> Floats:
         return np.asarray(score(grid.raw(rows)) * (2 * climbers - 1))
 
-    return climb(grid.random_rows(random, 2 * TRIES).reshape(2, TRIES, -1), change, judge, 2 * _rounds(grid))[
+    return climb(grid.random_rows(random, 2 * TRIES).reshape(2, TRIES, -1), change, rate, 2 * _rounds(grid))[
         0
     ]
 
@@ -177,11 +177,11 @@ def largest_moves(
         which = np.flatnonzero(~changes_row)
         states[which, random.integers(-2, 0, len(which))] = random.integers(n_choices[climbers[which]])
 
-    def judge(states: Ints, climbers: Ints) -> Floats:
+    def rate(states: Ints, climbers: Ints) -> Floats:
         raw = grid.raw(pairs_of(states, climbers).reshape(-1, len(grid)))
         with np.errstate(invalid="ignore"):
             return merit(raw[::2], raw[1::2])
 
-    best, merits = climb(starts.reshape(len(slots), -1, len(grid) + 2), change, judge, _rounds(grid))
+    best, merits = climb(starts.reshape(len(slots), -1, len(grid) + 2), change, rate, _rounds(grid))
     winners = np.arange(0, len(slots), n_restarts) + merits.reshape(-1, n_restarts).argmax(axis=1)
     return pairs_of(best[winners], winners), merits[winners]

@@ -15,9 +15,11 @@ from treedump.schema import Flags, Floats, Ints
 from treedump.schema.node_values import tree_scales
 from treedump.solver.cell_trees import CellTrees
 from treedump.solver.focus import Focus, focus_for
-from treedump.solver.leaf_table import LeafTable, Terms, leaf_table
+from treedump.solver.layout import Summands, leaf_table
+from treedump.solver.leaf_table import LeafTable
+from treedump.solver.ledger import ledger_for
 from treedump.solver.reaching import leaves_at
-from treedump.solver.tolls import Cut, ledger_for, tighten
+from treedump.solver.tolls import Cut, tighten
 from treedump.space.grid import Grid
 
 _WORK_AT_ONCE = 30_000_000
@@ -180,7 +182,7 @@ def sum_of(
         max(int(one.depth.max()) for one in all_trees),
         sum(len(one.leaves) for one in all_trees),
     )
-    terms = Terms(roots[is_needed], partner[is_needed], depth, n_leaves, highest, twin)
+    terms = Summands(roots[is_needed], partner[is_needed], depth, n_leaves, highest, twin)
     walked = trees._replace(left=np.where(is_flat, -1, trees.left))
     return TreeSum(grid, *leaf_table(grid, walked, terms, stop_at=stop_at), constant)
 
@@ -250,7 +252,7 @@ def output_sum(grid: Grid, trees: CellTrees, side: int, output: int, sign: int) 
     highest, place = np.zeros(len(trees.left)), (own_output - own.output[own.tree]).clip(0, own.width - 1)
     highest[first_node:][: own.n_nodes] = sign * own.value[np.arange(own.n_nodes), place]
     roots, no_twin = own.roots.astype(np.int64) + first_node, np.full(len(highest), -1)
-    terms = Terms(roots, np.full(len(roots), -1), int(own.depth.max()), len(own.leaves), highest, no_twin)
+    terms = Summands(roots, np.full(len(roots), -1), int(own.depth.max()), len(own.leaves), highest, no_twin)
 
     def combine(best: Floats) -> float:
         leaves = np.broadcast_to(sign * best[None, :, None], (1, len(own), own.width))

@@ -9,14 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treedump.data.cityhash import category_hash
-from treedump.data.labels import label_codes, labels_for
-from treedump.data.origin import Origin
-from treedump.errors import DataError
-from treedump.model import Model
+from treedump.data.labels import labels_for
 from treedump.schema import UNSEEN, Categories, Flags, Floats, Ints
-from treedump.schema.features import UNLISTED
-from treedump.schema.thresholds import Inputs, cast, step, widen
+from treedump.schema.thresholds import Inputs, widen
 from treedump.space.numbers import readable, representatives
+from treedump.space.readings import Hash, Reading, codes_of, is_text, known_labels
 
 STANDS_FOR_INFINITY = 3.4e38
 """Formats that cannot write an infinite threshold write one beyond this."""
@@ -36,61 +33,6 @@ _FAR_CUTS = np.array(
 )
 _SPREAD = np.append(-(10.0 ** np.arange(-1, 6)), np.outer(10.0 ** np.arange(-2, 7), [1, 2, 5]).round(2))
 """Cuts that give a search some values to try, for a feature that counts though no split reads it."""
-_NO_CODE = -2.0
-
-
-@dataclass(frozen=True)
-class Hash:
-    """A label of which a file keeps only the hash."""
-
-    value: int
-
-    def __str__(self) -> str:
-        return f"<the label with hash {self.value}>"
-
-
-class Reading:
-    """How one model reads a feature: through its domain, and then in all its splits or the given ones."""
-
-    def __init__(self, model: Model, feature: int, splits: Ints | None = None) -> None:
-        self.model, self.feature, self.domain = model, feature, model.features.domain(feature)
-        self.splits = model.trees.splits_on(feature) if splits is None else splits
-        self.is_hashed = self.domain.categories is not None and self.domain.categories.hashed
-
-    @cached_property
-    def thresholds(self) -> Floats:
-        """The distinct thresholds, in rising order."""
-        thresholds = self.model.trees.threshold[self.splits]
-        return np.unique(thresholds[~np.isnan(thresholds)])
-
-    @cached_property
-    def members(self) -> Floats:
-        """The distinct values in the category sets."""
-        return np.unique(self.model.trees.set_members(self.splits)[1])
-
-    def read(self, given: Floats) -> Floats:
-        return self.domain.read(given, self.model.trees.precision)
-
-    def refuses(self, given: Floats) -> Flags:
-        is_refused = np.isnan(given) & (not self.domain.accepts_blank)
-        if self.domain.labels is not None:
-            return np.asarray(is_refused | (given == _NO_CODE))
-        is_infinite = np.isinf(cast(given, self.model.trees.precision))
-        for low, high in self.domain.refused:
-            is_refused |= (given >= low) & (given <= high)
-        return is_refused if self.domain.accepts_infinity else is_refused | is_infinite
-
-    def cuts(self) -> Floats:
-        """The float64 inputs after which the model may change its mind."""
-        precision, marker = self.model.trees.precision, self.domain.marker
-        if self.domain.labels is not None:
-            labels = np.array(self.domain.labels, dtype=np.float64)
-            return np.append(labels, np.nextafter(labels, -np.inf))
-        cuts = np.concatenate([self.thresholds, self.members, step(self.members, precision, -np.inf)])
-        ranges = np.reshape([*self.domain.refused, *([marker] if marker else [])], (-1, 2))
-        with np.errstate(over="ignore"):
-            around = np.append(np.nextafter(ranges[:, 0], -np.inf), ranges[:, 1])
-        return np.append(widen(cuts) if precision == "float32" else cuts, around)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -218,7 +160,7 @@ def axis_of(readings: dict[int, Reading], inputs: Inputs | None = None, values: 
     else:
         cells = _real_numbers(everyone, inputs, np.array(values, dtype=np.float64))
 
-    given = {side: _codes(cells.values, one) for side, one in readings.items() if one in labelled}
+    given = {side: codes_of(cells.values, one) for side, one in readings.items() if one in labelled}
     numbers = cells.values
     if has_labels:  # A model without labels is given their positions in the other.
         numbers = given[min(given)]
@@ -282,17 +224,13 @@ def _whole_numbers(readings: Sequence[Reading], inputs: Inputs | None, values: F
     return _Cells(numbers, np.where((numbers >= 0) | np.isin(numbers, named), PLAIN, UNKNOWN))
 
 
-def is_text(categories: Categories | None) -> bool:
-    return categories is not None and (
-        categories.hashed or any(isinstance(one, str) for one in categories.labels or ())
-    )
-
-
 def _labels(readings: Sequence[Reading], more: Sequence[Any]) -> _Cells:
     """Every label of any model, one that none knows, and the blank."""
-    labels = list(dict.fromkeys(label for one in readings if not one.is_hashed for label in _known(one)))
+    labels = list(
+        dict.fromkeys(label for one in readings if not one.is_hashed for label in known_labels(one))
+    )
     labels += [label for label in dict.fromkeys(more) if label not in labels]
-    hashes = dict.fromkeys(label for one in readings if one.is_hashed for label in _known(one))
+    hashes = dict.fromkeys(label for one in readings if one.is_hashed for label in known_labels(one))
     if hashes:
         texts = [text for one in readings if (kind := one.domain.categories) for text in kind.texts]
         texts += [text for hashed, text in _likely_labels().items() if hashed in hashes]
@@ -306,34 +244,7 @@ def _labels(readings: Sequence[Reading], more: Sequence[Any]) -> _Cells:
     return _Cells(np.array(values, dtype=object), np.repeat(oddness, [len(labels), len(hashes), 1, 1]))
 
 
-def _known(reading: Reading) -> dict[Any, int]:
-    labels: Sequence[Any] = reading.domain.labels or ()
-    return {Hash(label) if reading.is_hashed else label: code for code, label in enumerate(labels)}
-
-
 @cache
 def _likely_labels() -> dict[Hash, str]:
     """A hash cannot be reversed, but the commonest labels of all are small numbers."""
     return {Hash(category_hash(text)): text for text in map(str, range(256))}
-
-
-def _codes(values: Any, reading: Reading) -> Floats:
-    """The model's code for each label; `_NO_CODE` for one that it refuses. The last value is the blank."""
-    categories, known = reading.domain.categories, _known(reading)
-    assert categories is not None
-
-    def code_of(value: Any) -> float:
-        """Another model's label may be one of this model's in another spelling, such as "1" for 1."""
-        if categories.hashed:
-            hashed = value if isinstance(value, Hash) else Hash(category_hash(str(value)))
-            return known.get(hashed, UNLISTED - hashed.value if categories.keeps_hash else UNSEEN)
-        try:
-            label = np.array([str(value) if isinstance(value, Hash) else value], dtype=object)
-            return float(np.nan_to_num(label_codes(label, categories, "", Origin())[0], nan=UNSEEN))
-        except DataError:
-            return _NO_CODE
-
-    *labels, last, _ = values.tolist()
-    codes = [known[label] if label in known else code_of(label) for label in labels]
-    unseen = _NO_CODE if categories.unseen == "error" else UNSEEN
-    return np.array([*codes, known.get(last, unseen), np.nan], dtype=np.float64)

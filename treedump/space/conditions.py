@@ -6,7 +6,8 @@ import numpy as np
 
 from treedump.model import Model
 from treedump.schema import Flags, Ints
-from treedump.space.axes import Axis, Reading, axis_of
+from treedump.space.axes import Axis, axis_of
+from treedump.space.readings import Reading
 
 
 @dataclass(frozen=True, eq=False)

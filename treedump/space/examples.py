@@ -7,8 +7,8 @@ import numpy as np
 
 from treedump.data.labels import labels_for
 from treedump.schema import UNSEEN, Features, Ints
-from treedump.space.axes import Hash
 from treedump.space.grid import Grid
+from treedump.space.readings import Hash
 
 
 def filler_row(features: Features, names: Sequence[str]) -> dict[str, Any]:

@@ -14,7 +14,8 @@ from treedump.engine.rows import Rows, with_derived
 from treedump.model import Model
 from treedump.schema import Floats, Ints
 from treedump.schema.arrays import offsets_of
-from treedump.space.axes import NARROW, Axis, Reading, axis_of
+from treedump.space.axes import NARROW, Axis, axis_of
+from treedump.space.readings import Reading
 
 
 class Grid:

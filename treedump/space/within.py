@@ -11,8 +11,9 @@ from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.schema import Flags, Label
 from treedump.schema.thresholds import cast
-from treedump.space.axes import Axis, Reading, axis_of, is_text
+from treedump.space.axes import Axis, axis_of
 from treedump.space.grid import Grid, formula_inputs, gridded_features
+from treedump.space.readings import Reading, is_text
 from treedump.text import quoted
 
 Limit: TypeAlias = tuple[float | None, float | None] | Collection[Label] | Label

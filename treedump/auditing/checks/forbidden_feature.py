@@ -7,7 +7,7 @@ import numpy as np
 
 from treedump.auditing.association import associations
 from treedump.auditing.findings import Finding, Result, Row, Unchecked
-from treedump.auditing.moves import Moves, limit_text
+from treedump.auditing.moves import MoveFinder, limit_text
 from treedump.auditing.policy import encodings_of, unknown_feature
 from treedump.auditing.profile import Profile
 from treedump.auditing.real_rows import RealRows
@@ -92,7 +92,7 @@ def _use(subject: Subject, name: str, slot: int, is_certain: bool, real: RealRow
     effect = None
     rows: tuple[Row, ...] = ()
     if not subject.model.blocker("raw"):
-        moves = Moves(subject)
+        moves = MoveFinder(subject)
         (move,) = moves.climbed(np.array([slot]))
         if moves.can_search and not move.is_proved:
             move = moves.searched(slot, Budget(work=_SEARCH_WORK), move)

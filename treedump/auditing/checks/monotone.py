@@ -20,8 +20,9 @@ from treedump.solver.monotonicity import Reversals
 from treedump.solver.random_search import largest_moves
 from treedump.solver.scores import Score, score_of
 from treedump.solver.search import Budget
-from treedump.space.axes import NARROW, is_text
+from treedump.space.axes import NARROW
 from treedump.space.grid import Grid
+from treedump.space.readings import is_text
 
 _WORK = 3e8
 """What one feature's proof may take: a few seconds."""

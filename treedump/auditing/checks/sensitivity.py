@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from treedump.auditing.findings import Finding, Result, Sensitivity, Unchecked
-from treedump.auditing.moves import Move, Moves, limit_text
+from treedump.auditing.moves import Move, MoveFinder, limit_text
 from treedump.auditing.profile import Profile
 from treedump.auditing.real_rows import RealRows
 from treedump.auditing.subject import Subject
@@ -34,7 +34,7 @@ def sensitivity(subject: Subject, profile: Profile | None) -> Iterator[Result]:
         message = "The model has no splits: every row gets the same score."
         yield Finding(check="sensitivity", severity="warning", certainty="proved", message=message)
         return
-    moves, real = Moves(subject), RealRows.of(profile)
+    moves, real = MoveFinder(subject), RealRows.of(profile)
     yield _range_finding(subject, real, _search_work(moves) / 4)
     found = _largest_moves(moves)
     for slot, move in found.items():
@@ -56,7 +56,7 @@ def _finite(bound: float) -> float | None:
     return float(bound) if np.isfinite(bound) else None
 
 
-def _search_work(moves: Moves) -> float:
+def _search_work(moves: MoveFinder) -> float:
     n_nodes = moves.subject.model.trees.n_nodes
     if not moves.can_search or n_nodes > _MOST_NODES or len(moves.subject.grid) > _MOST_NODES / 100:
         return 0
@@ -64,7 +64,7 @@ def _search_work(moves: Moves) -> float:
     return _WORK_TO_FINISH if is_small else _LEAST_WORK + _WORK_PER_NODE * n_nodes
 
 
-def _largest_moves(moves: Moves) -> dict[int, Move]:
+def _largest_moves(moves: MoveFinder) -> dict[int, Move]:
     """By slot, the largest first, for as many of the features as there is time for."""
     trees, budget, found = moves.subject.model.trees, Budget(work=_search_work(moves)), dict[int, Move]()
     per_row = len(trees) * (trees.depth[trees.leaves].mean() + trees.width) + 5 * len(moves.subject.grid)
@@ -127,7 +127,7 @@ def _range_finding(subject: Subject, real: RealRows | None, work: float) -> Find
     )
 
 
-def _move_finding(moves: Moves, slot: int, move: Move, real: RealRows | None) -> Finding:
+def _move_finding(moves: MoveFinder, slot: int, move: Move, real: RealRows | None) -> Finding:
     name, shown = moves.subject.name(slot), moves.shown(slot, move, real)
     return Finding(
         check="sensitivity",

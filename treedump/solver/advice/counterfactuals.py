@@ -24,8 +24,8 @@ from treedump.solver.bounds import budget_of
 from treedump.solver.cell_trees import cell_trees
 from treedump.solver.scores import Score, level_goal
 from treedump.solver.search import Budget, Goal
-from treedump.space.axes import Reading
 from treedump.space.grid import formula_inputs, gridded_features, raw_or_nan
+from treedump.space.readings import Reading
 
 _BELOW_A_TIE = 1e-9
 _FEWEST_USUAL_ROWS = 100
@@ -227,12 +227,12 @@ class Adviser:
         by_cell, side = np.concatenate(values), int(boundary.sides(self._model.predictor.raw(own_row))[0])
         ways = boundary.ways_out(side)
 
-        def judge(rows: Ints) -> tuple[Floats, Flags]:
+        def margins(rows: Ints) -> tuple[Floats, Flags]:
             seen = self._seen(by_cell[grid.first_cell + rows][:, : len(given)])
-            return boundary.judge(raw_or_nan(self._model, seen), side, ways)
+            return boundary.margins(raw_or_nan(self._model, seen), side, ways)
 
         return Crossing(
-            grid, np.array(own, dtype=np.int64), np.concatenate(costs), self._goals_of(side, ways), judge
+            grid, np.array(own, dtype=np.int64), np.concatenate(costs), self._goals_of(side, ways), margins
         ), by_cell
 
     def _goals_of(self, side: int, ways: list[tuple[Score, float]]) -> list[tuple[Goal, float]]:

@@ -78,7 +78,7 @@ class Boundary:
             ]
         )
 
-    def judge(self, raw: Floats, side: int, ways: list[tuple[Score, float]]) -> tuple[Floats, Flags]:
+    def margins(self, raw: Floats, side: int, ways: list[tuple[Score, float]]) -> tuple[Floats, Flags]:
         """How far each row is on its way out of a side, and whether it is out beyond doubt."""
         margins = np.max([score.of_raw(raw) - level for score, level in ways], axis=0)
         is_clear = (margins == 0) | (margins > _ROUNDING * abs(self.level or 1))

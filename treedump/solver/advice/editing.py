@@ -16,7 +16,7 @@ from treedump.data.sample import Reservoir, merged
 from treedump.errors import DataError
 from treedump.model import Model
 from treedump.schema import Floats, Ints
-from treedump.space.axes import is_text
+from treedump.space.readings import is_text
 
 _MOST_VALUES = 20_000_000
 

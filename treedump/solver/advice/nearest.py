@@ -36,7 +36,7 @@ class Crossing:
     """Per cell of the grid."""
     goals: Sequence[tuple[Goal, float]]
     """A row can cross only if one of these goals is above its level there."""
-    judge: Callable[[Ints], tuple[Floats, Flags]]
+    margins: Callable[[Ints], tuple[Floats, Flags]]
     """By real prediction: how far rows are past the level, and whether they really cross it."""
     avoided: Sequence[Flags] = ()
     """Sets of slots, of which an answer must not change all."""
@@ -97,7 +97,7 @@ def _search(question: Crossing, limit: float, is_count: bool, budget: Budget) ->
             spent, may_cross, halving = _examine(question, box, limit, floor, level, budget)
             if spent >= limit or not question.is_new(box.peak):
                 continue
-            if may_cross and question.judge(box.peak[None])[1][0]:
+            if may_cross and question.margins(box.peak[None])[1][0]:
                 found, limit = box.peak, _cheaper(spent, is_count)
             elif halving is not None:
                 parts = halves(question.grid, box, halving)
@@ -147,7 +147,7 @@ def _any_crossing(question: Crossing, budget: Budget) -> Nearest:
     is_settled = True
     for goal, level in question.goals:
         search = Search(
-            question.grid, lambda rows: np.where(question.judge(rows)[1], np.inf, -np.inf), 0.0, budget
+            question.grid, lambda rows: np.where(question.margins(rows)[1], np.inf, -np.inf), 0.0, budget
         )
         search.row, search.target = question.own, level
         search.add(goal, np.isfinite(question.cost))
@@ -165,7 +165,7 @@ def by_trial(question: Crossing) -> Ints | None:
         tries = np.tile(row, (len(slots) + 1, 1))
         tries[np.arange(len(slots)), slots] = cells
         tries = tries[[question.is_new(one) for one in tries]] if question.avoided else tries
-        (margins, crosses), costs = question.judge(tries), question.cost_of(tries)
+        (margins, crosses), costs = question.margins(tries), question.cost_of(tries)
         if crosses.any():
             drawn = drawn_back(question, tries[crosses][costs[crosses].argmin()])
             best = drawn if best is None or question.cost_of(drawn) < question.cost_of(best) else best
@@ -202,5 +202,5 @@ def drawn_back(question: Crossing, row: Ints) -> Ints:
         cells = _cheapest_first(question, slot)
         tries = np.tile(row, (int(np.argmax(cells == row[slot])) + 1, 1))
         tries[:, slot] = cells[: len(tries)]
-        row = tries[np.append(question.judge(tries)[1][:-1], True).argmax()]
+        row = tries[np.append(question.margins(tries)[1][:-1], True).argmax()]
     return row

@@ -1,0 +1,106 @@
+"""How one model reads the numbers or labels that a caller gives for one feature."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from treedump.data.cityhash import category_hash
+from treedump.data.labels import label_codes
+from treedump.data.origin import Origin
+from treedump.errors import DataError
+from treedump.model import Model
+from treedump.schema import UNSEEN, Categories, Flags, Floats, Ints
+from treedump.schema.features import UNLISTED
+from treedump.schema.thresholds import cast, step, widen
+
+_NO_CODE = -2.0
+
+
+@dataclass(frozen=True)
+class Hash:
+    """A label of which a file keeps only the hash."""
+
+    value: int
+
+    def __str__(self) -> str:
+        return f"<the label with hash {self.value}>"
+
+
+class Reading:
+    """How one model reads a feature: through its domain, and then in all its splits or the given ones."""
+
+    def __init__(self, model: Model, feature: int, splits: Ints | None = None) -> None:
+        self.model, self.feature, self.domain = model, feature, model.features.domain(feature)
+        self.splits = model.trees.splits_on(feature) if splits is None else splits
+        self.is_hashed = self.domain.categories is not None and self.domain.categories.hashed
+
+    @cached_property
+    def thresholds(self) -> Floats:
+        """The distinct thresholds, in rising order."""
+        thresholds = self.model.trees.threshold[self.splits]
+        return np.unique(thresholds[~np.isnan(thresholds)])
+
+    @cached_property
+    def members(self) -> Floats:
+        """The distinct values in the category sets."""
+        return np.unique(self.model.trees.set_members(self.splits)[1])
+
+    def read(self, given: Floats) -> Floats:
+        return self.domain.read(given, self.model.trees.precision)
+
+    def refuses(self, given: Floats) -> Flags:
+        is_refused = np.isnan(given) & (not self.domain.accepts_blank)
+        if self.domain.labels is not None:
+            return np.asarray(is_refused | (given == _NO_CODE))
+        is_infinite = np.isinf(cast(given, self.model.trees.precision))
+        for low, high in self.domain.refused:
+            is_refused |= (given >= low) & (given <= high)
+        return is_refused if self.domain.accepts_infinity else is_refused | is_infinite
+
+    def cuts(self) -> Floats:
+        """The float64 inputs after which the model may change its mind."""
+        precision, marker = self.model.trees.precision, self.domain.marker
+        if self.domain.labels is not None:
+            labels = np.array(self.domain.labels, dtype=np.float64)
+            return np.append(labels, np.nextafter(labels, -np.inf))
+        cuts = np.concatenate([self.thresholds, self.members, step(self.members, precision, -np.inf)])
+        ranges = np.reshape([*self.domain.refused, *([marker] if marker else [])], (-1, 2))
+        with np.errstate(over="ignore"):
+            around = np.append(np.nextafter(ranges[:, 0], -np.inf), ranges[:, 1])
+        return np.append(widen(cuts) if precision == "float32" else cuts, around)
+
+
+def is_text(categories: Categories | None) -> bool:
+    return categories is not None and (
+        categories.hashed or any(isinstance(one, str) for one in categories.labels or ())
+    )
+
+
+def known_labels(reading: Reading) -> dict[Any, int]:
+    labels: Sequence[Any] = reading.domain.labels or ()
+    return {Hash(label) if reading.is_hashed else label: code for code, label in enumerate(labels)}
+
+
+def codes_of(values: Any, reading: Reading) -> Floats:
+    """The model's code for each label; `_NO_CODE` for one that it refuses. The last value is the blank."""
+    categories, known = reading.domain.categories, known_labels(reading)
+    assert categories is not None
+
+    def code_of(value: Any) -> float:
+        """Another model's label may be one of this model's in another spelling, such as "1" for 1."""
+        if categories.hashed:
+            hashed = value if isinstance(value, Hash) else Hash(category_hash(str(value)))
+            return known.get(hashed, UNLISTED - hashed.value if categories.keeps_hash else UNSEEN)
+        try:
+            label = np.array([str(value) if isinstance(value, Hash) else value], dtype=object)
+            return float(np.nan_to_num(label_codes(label, categories, "", Origin())[0], nan=UNSEEN))
+        except DataError:
+            return _NO_CODE
+
+    *labels, last, _ = values.tolist()
+    codes = [known[label] if label in known else code_of(label) for label in labels]
+    unseen = _NO_CODE if categories.unseen == "error" else UNSEEN
+    return np.array([*codes, known.get(last, unseen), np.nan], dtype=np.float64)
