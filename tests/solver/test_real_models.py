@@ -192,3 +192,20 @@ def test_advice_names_the_class_that_wins_among_three():
     assert (
         found.winners == np.array(model.outputs.classes[0])[model.predict(found.rows).argmax(axis=1)].tolist()
     )
+
+
+@pytest.mark.parametrize("label", [2, 2.0, "2"])
+def test_within_finds_a_hashed_label_in_any_spelling(label):
+    features = named("floor", categories={0: Categories(labels=(category_hash("2"),), hashed=True)})
+    model = sketch([Split(0, frozenset([0]), 5.0, 1.0)], features)
+    assert treedump.score_range(model, within={"floor": [label]}).low.found == 5
+
+
+def test_diff_spells_another_models_label_as_catboost_would():
+    def model(**kind):
+        return sketch(
+            [Split(0, frozenset([0]), 5.0, 1.0)], named("floor", categories={0: Categories(**kind)})
+        )
+
+    hashed = model(labels=(category_hash("2"),), hashed=True)
+    assert treedump.diff(hashed, model(labels=(2.0,))).gap.found == 0

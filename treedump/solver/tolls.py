@@ -42,6 +42,8 @@ from treedump.solver.ledger import Ledger
 from treedump.solver.reaching import sum_at
 
 _TINY = 1e-9
+_DEEPEST_VALLEY = 10
+"""In units of the bound's excess. A curve is levelled off there, so that hopeless cells get finite tolls."""
 
 
 class Cut(NamedTuple):
@@ -234,7 +236,7 @@ def _update(
         for piece in range(table.edge_offsets[edge], table.edge_offsets[edge + 1] - 1):
             if focus.piece_rank[piece] < focus.piece_rank[piece + 1]:
                 seen = highest_between(ledger.highest, focus.piece_rank[piece], focus.piece_rank[piece + 1])
-                tolls[piece] = ledger.gain[piece] - max(seen, top - 4 * excess) / n_edges
+                tolls[piece] = ledger.gain[piece] - max(seen, top - _DEEPEST_VALLEY * excess) / n_edges
         best = max(ledger.free[edge], _charge(table, focus, ledger, tolls, edge))
         ledger.best[table.edge_tree[edge]], rest, edge = best, rest + best, focus.next_edge[edge]
     return rest + _refund(focus, ledger, box, slot), cut
@@ -285,7 +287,7 @@ def _better_cut(
         )
         if merit > cut.merit and below > -np.inf:
             above = highest_between(ledger.highest, rank, stop)
-            merit /= (1 + 3 * abs(below - above) / excess) ** 2
+            merit /= (1 + abs(below - above) / excess) ** 2
             if merit > cut.merit and above > -np.inf:
                 cut = Cut(merit, slot, cell_at(focus, rank), rest + below, rest + above)
     return cut

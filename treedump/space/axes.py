@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treedump.data.cityhash import category_hash
-from treedump.data.labels import labels_for
+from treedump.data.labels import label_hash, labels_for
 from treedump.schema import UNSEEN, Categories, Flags, Floats, Ints
 from treedump.schema.thresholds import Inputs, widen
 from treedump.space.numbers import readable, representatives
@@ -236,7 +235,7 @@ def _labels(readings: Sequence[Reading], more: Sequence[Any]) -> _Cells:
         texts += [text for hashed, text in _likely_labels().items() if hashed in hashes]
         labels = list(dict.fromkeys([*labels, *(text for text in texts if text is not None)]))
         for label in labels:
-            hashes.pop(Hash(category_hash(str(label))), None)
+            hashes.pop(Hash(label_hash(label)), None)
     has_text = any(is_text(one.domain.categories) for one in readings)
     spelled = Categories(labels=tuple(map(str, labels) if has_text else labels))
     values = [*labels, *hashes, labels_for(np.array([UNSEEN]), spelled)[0], np.nan]
@@ -247,4 +246,4 @@ def _labels(readings: Sequence[Reading], more: Sequence[Any]) -> _Cells:
 @cache
 def _likely_labels() -> dict[Hash, str]:
     """A hash cannot be reversed, but the commonest labels of all are small numbers."""
-    return {Hash(category_hash(text)): text for text in map(str, range(256))}
+    return {Hash(label_hash(text)): text for text in map(str, range(256))}

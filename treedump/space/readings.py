@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treedump.data.cityhash import category_hash
-from treedump.data.labels import label_codes
+from treedump.data.labels import label_codes, label_hash
 from treedump.data.origin import Origin
 from treedump.errors import DataError
 from treedump.model import Model
@@ -92,7 +91,7 @@ def codes_of(values: Any, reading: Reading) -> Floats:
     def code_of(value: Any) -> float:
         """Another model's label may be one of this model's in another spelling, such as "1" for 1."""
         if categories.hashed:
-            hashed = value if isinstance(value, Hash) else Hash(category_hash(str(value)))
+            hashed = value if isinstance(value, Hash) else Hash(label_hash(value))
             return known.get(hashed, UNLISTED - hashed.value if categories.keeps_hash else UNSEEN)
         try:
             label = np.array([str(value) if isinstance(value, Hash) else value], dtype=object)

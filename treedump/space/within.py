@@ -73,7 +73,7 @@ def named_by(reading: Reading, limit: Limit) -> list[Any]:
         and (unknown := set(map(_spelled, values)) - set(map(_spelled, known)))
     ):
         raise UsageError(f"{about} has no label {min(unknown)!r}. It has {quoted(known, most=8)}.")
-    return [str(value) for value in values] if is_hashed else [] if known is not None else values
+    return list(map(_spelled, values)) if is_hashed else [] if known is not None else values
 
 
 def inside(axis: Axis, limit: Limit) -> Flags:
