@@ -16,6 +16,8 @@ import treedump
 from tests.support.corpus import cases
 from tests.support.sketches import Split, sketch
 from treedump.auditing.findings import Finding, Report, Unchecked
+from treedump.data.dataset import Dataset
+from treedump.report.drivers import workings
 from treedump.report.page import write_diff_page, write_page
 from treedump.schema import Categories, Features, rebuild_trees
 
@@ -191,6 +193,16 @@ def test_without_gains_the_page_does_not_rank_by_the_count_of_splits(tmp_path):
     drivers = (tmp_path / "page.html").read_text(encoding="utf-8").split("Appendix")[0]
     assert "<th>prediction_change</th>" in drivers
     assert "Effects of the main" in drivers  # Though counters hide those of its labels.
+
+
+def test_the_drivers_of_three_classes_are_not_those_of_the_last(tmp_path):
+    trees = [Split(0, 0.0, -3.0, 3.0), Split(0, 0.0, 3.0, -3.0), Split(1, 0.0, 0.0, 1.0)]
+    options = {"base": [0] * 3, "output": np.arange(3), "link": "softmax", "classes": (("a", "b", "c"),)}
+    model = with_statistics(sketch(trees, Features(count=2, names=("wide", "slight")), **options))
+    rows = np.random.default_rng(0).normal(size=(50, 2))
+    ranking = workings(model, Dataset(model.read_rows(rows)))["ranking"].rows
+    sizes = abs(treedump.explain(model, rows, output="score").values).mean(axis=(0, 2))
+    assert [ranking[name][0][0] for name in ("wide", "slight")] == pytest.approx(sizes)
 
 
 def test_a_page_needs_the_report_of_its_own_model(tmp_path):

@@ -96,10 +96,8 @@ def _drivers(
     trees = model.trees
     steps_per_row = len(trees) * (int(trees.depth.max()) + trees.width) + 10 * excerpt.rows.values.shape[1]
     rows = excerpt.rows[: max(int(_STEPS / (_POINTS * steps_per_row)), 50)]
-    if explanation := omitted.attempt(
-        "SHAP values", overview, model, excerpt.rows[: _rows_to_explain(model)]
-    ):
-        sizes = abs(explanation.values[:, :, 0]).mean(axis=0)
+    if explained := omitted.attempt("SHAP values", overview, model, excerpt.rows[: _rows_to_explain(model)]):
+        explanation, sizes = explained
         order = np.argsort(-sizes, kind="stable")[:_FEATURES].tolist()
         entries = {
             explanation.feature_names[at]: [(sizes[at], sizes[at] / (sizes.max() or 1))] for at in order

@@ -14,6 +14,7 @@ from treedump.metrics.given_values import sample_with_values, snapshot
 from treedump.metrics.shap.explanation import Explanation
 from treedump.metrics.shap.job import ShapJob, ShapValues, prepare
 from treedump.model import Model
+from treedump.schema import Floats
 
 _VALUES_AT_ONCE = 2**22
 _FEWEST_SAMPLED = 100
@@ -99,14 +100,16 @@ def explainer_for(
     )
 
 
-def overview(model: Model, rows: Rows) -> Explanation:
-    """The last score alone, by the used features alone: small, however wide the model is."""
+def overview(model: Model, rows: Rows) -> tuple[Explanation, Floats]:
+    """The last score's values for the used features, which are few, and their mean sizes over all scores."""
     if not len(rows):
         raise DataError("there are no rows to explain.")
     job = prepare(model, Dataset(rows), output="score", features="used")
-    values = np.concatenate([part.values[:, :, -1:].copy() for part in in_blocks(job, rows)])
+    blocks = [(part.values[:, :, -1:].copy(), abs(part.values).mean(axis=2)) for part in in_blocks(job, rows)]
+    values, sizes = map(np.concatenate, zip(*blocks, strict=True))
     found = Explainer(job)._explanation(ShapValues(values, values[:, :0]), [Dataset(rows)])
-    return replace(found, base_values=found.base_values[-1:], output_names=found.output_names[-1:])
+    last = replace(found, base_values=found.base_values[-1:], output_names=found.output_names[-1:])
+    return last, sizes.mean(axis=0)
 
 
 def in_blocks(job: ShapJob, rows: Rows) -> Iterator[ShapValues]:
