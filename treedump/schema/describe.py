@@ -78,6 +78,13 @@ def split_text(
     """The condition for going left, without the missing side. At most `most` categories are spelled out."""
     name = features.name(int(trees.feature[node]))
     categories = left_categories(trees, features, node)
+    if (
+        categories is None
+        and trees.is_added is not None
+        and trees.is_added[node]
+        and trees.threshold[node] == np.inf
+    ):
+        return f"{name} is present"
     if categories is None:
         return f"{name} {threshold_text(trees.threshold[node], trees, provenance, brief=brief)}"
     members = listed(categories, most=most) if len(categories) > most else ", ".join(categories)

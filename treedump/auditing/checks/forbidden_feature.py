@@ -78,7 +78,7 @@ def _absence(subject: Subject, name: str, is_feature: bool) -> Finding | Uncheck
 
 
 def _use(subject: Subject, name: str, slot: int, is_certain: bool, real: RealRows | None) -> Finding:
-    used, n_splits = subject.name(slot), len(subject.splits_on(slot))
+    used, n_splits = subject.name(slot), len(subject.model.trees.fitted_among(subject.splits_on(slot)))
     what = (
         f"the forbidden feature {name!r}"
         if used == name

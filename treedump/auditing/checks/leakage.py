@@ -197,7 +197,7 @@ def _explained_in_data(subject: Subject, profile: Profile | None, slot: int) -> 
 
 
 def _finding(subject: Subject, slot: int, gain: Floats, is_leak: bool, signs: _Signs) -> Finding:
-    name, splits = subject.name(slot), subject.splits_on(slot)
+    name, splits = subject.name(slot), subject.model.trees.fitted_among(subject.splits_on(slot))
     figures = {key: figure for key, figure in asdict(signs).items() if not np.isnan(figure)}
     wordings = {
         "gain_share": "takes {:.1%} of the gain",

@@ -98,6 +98,8 @@ def _follows_a_default(subject: Subject, slot: int, share: float, all_have_one_r
     """Whether the splits place blanks by a rule of thumb. Those that met any choose a side by the target."""
     trees = subject.model.trees
     splits = subject.splits_on(slot)
+    if len(trees.fitted_among(splits)) < len(splits):  # Blanks have a branch of their own.
+        return False
     # Oblivious trees fix the side whatever they met, and only blanks could have made an infinite threshold.
     if subject.is_oblivious or (abs(trees.threshold[splits]) >= STANDS_FOR_INFINITY).any():
         return False

@@ -19,6 +19,9 @@ class Remaining(NamedTuple):
         only, without, low, high = self
         if only is None and test.members is not None and outcome == test.start:
             return Remaining(None, without | test.members, low, high)
+        if only is not None and test.members is not None:
+            kept = only - test.members if outcome == test.start else only & test.members
+            return Remaining(kept) if kept else None
         if only is not None or test.members is not None:
             candidates = (test.members or frozenset()) - without if only is None else only
             kept = frozenset(one for one in candidates if low <= one <= high and test.holds(one) == outcome)

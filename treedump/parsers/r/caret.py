@@ -1,15 +1,13 @@
 """caret's `train`: a final model, behind a formula's dummy columns and `preProcess`, or behind a recipe."""
 
-from dataclasses import replace
-
 from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.parsers.options import Options
+from treedump.parsers.r.calls import calls_in, noting_calls
 from treedump.parsers.r.design import FitReader, Frame, levels_of, with_classes, wrapped
 from treedump.parsers.r.gbm import read_gbm
 from treedump.parsers.r.objects import RObject
 from treedump.parsers.r.recipes import baked, centring, imputing, scaling
-from treedump.parsers.r.splits import expression_notes
 
 _METHODS = ("rf", "parRF", "ranger", "gbm", "rpart", "rpart2", "rpart1SE", "xgbTree", "xgbDART")
 """Each method has code of its own for prediction. These pass the rows to the final model."""
@@ -38,9 +36,7 @@ def read_train(train: RObject, read_fit: FitReader, options: Options) -> Model:
     frame = _of_formula(train) if train["terms"] else Frame.of(_inputs(train, inner, names), "error")
     if train["preProcess"]:
         _preprocess(frame, train["preProcess"])
-    model = frame.before(inner, names)
-    notes = (*model.provenance.notes, *expression_notes(frame.inputs, train["terms"]))
-    return replace(model, provenance=replace(model.provenance, notes=notes))
+    return noting_calls(frame.before(inner, names), calls_in(train["terms"]))
 
 
 def _inputs(train: RObject, inner: Model, names: list[str]) -> dict[str, list[str] | None]:
@@ -50,9 +46,8 @@ def _inputs(train: RObject, inner: Model, names: list[str]) -> dict[str, list[st
 
 def _of_formula(train: RObject) -> Frame:
     """`predict` drops a row that has a missing value."""
-    names = [name.strip("`") for name in train["terms"].attribute("dataClasses").names[1:]]
-    levels = {name: train["xlevels"][name].texts(optional=True) or None for name in names}
-    frame, contrasts = Frame.of(levels, "error", rejects_missing=True), train["contrasts"]
+    frame = Frame.of_formula(train["terms"], train["xlevels"], rejects_missing=True)
+    names, contrasts = frame.inputs, train["contrasts"]
     frame.add_dummies(
         [name for name in names if contrasts[name].is_text and contrasts[name].text() == "contr.treatment"]
     )

@@ -8,6 +8,7 @@ from treedump.model import Model
 from treedump.parsers.boosting import unused_hints
 from treedump.parsers.options import Options
 from treedump.parsers.r.boosters import read_lightgbm, read_xgboost
+from treedump.parsers.r.calls import behind_calls
 from treedump.parsers.r.gbm import read_gbm
 from treedump.parsers.r.objects import RObject
 from treedump.parsers.r.random_forest import read_random_forest
@@ -106,7 +107,7 @@ def _read(fit: RObject, options: Options) -> Model:
         from treedump.parsers.r.tidymodels import read_tidymodel
 
         return read_tidymodel(fit, read_fit, options)
-    return read_fit(fit, options)
+    return behind_calls(read_fit(fit, options), fit["terms"] or fit["Terms"])
 
 
 def read_fit(fit: RObject, options: Options) -> Model:

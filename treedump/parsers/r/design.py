@@ -10,7 +10,7 @@ from treedump.errors import UnsupportedError, damaged_file
 from treedump.model import Model
 from treedump.parsers.boosting import with_labels
 from treedump.parsers.options import Options
-from treedump.parsers.preprocessed import fold_into
+from treedump.parsers.r.calls import calls_in, folded, replayed
 from treedump.parsers.r.objects import RObject
 from treedump.schema import link_steps
 from treedump.schema.features import UNSEEN
@@ -86,6 +86,23 @@ class Frame:
             )
         return Frame(tuple(levels), columns)
 
+    @staticmethod
+    def of_formula(terms: RObject, xlevels: RObject, *, rejects_missing: bool = False) -> "Frame":
+        """As `model.frame` makes it."""
+        calls = calls_in(terms)
+        variables = terms.attribute("dataClasses").names[1:]
+        names = [replayed(name)[0] if name in calls else name.strip("`") for name in variables]
+        levels = {name: xlevels[name].texts(optional=True) or None for name in names}
+        frame = Frame.of(levels, "error", rejects_missing=rejects_missing)
+        frame.add_calls(calls)
+        return frame
+
+    def add_calls(self, calls: Sequence[str]) -> None:
+        for call in calls:
+            source, steps = replayed(call)
+            if steps and source in self.columns and self.columns[source].levels is None:
+                self.columns[call] = Column(self.columns[source].encoded.then(*steps, name=call))
+
     def add_dummies(self, factors: Sequence[str]) -> None:
         """As `model.matrix` names them: the factor and the level, with nothing between."""
         made = [
@@ -114,13 +131,9 @@ class Frame:
         )
         # The columns now hold codes, so the trees need no labels of their own.
         coded = {at: one for at, one in inner.features.categories.items() if one.labels is None}
-        model = fold_into(preprocessing, replace(inner, features=replace(inner.features, categories=coded)))
+        model = folded(preprocessing, replace(inner, features=replace(inner.features, categories=coded)))
         notes = tuple(note for note in model.provenance.notes if "R's codes" not in note)
-        stored = {
-            title: _by_input(table, dict(zip(inner.feature_names, columns, strict=True)), self.inputs)
-            for title, table in inner.provenance.stored_importances.items()
-        }
-        return replace(model, provenance=replace(model.provenance, notes=notes, stored_importances=stored))
+        return replace(model, provenance=replace(model.provenance, notes=notes))
 
     def _fed(self, name: str, inner: Model, feature: int, first_code: int) -> EncodedColumn:
         if self.obstacle or name not in self.columns:
@@ -135,18 +148,6 @@ class Frame:
         codes = {at: categories.codes.get(level, unseen) for at, level in enumerate(column.levels)}
         refusal = [Reject(ranges=((UNSEEN, UNSEEN),))] if categories.unseen == "error" else []
         return column.recoded(codes, unseen).then(*refusal).encoded
-
-
-def _by_input(
-    table: Mapping[str, float], columns: Mapping[str, EncodedColumn], inputs: Sequence[str]
-) -> dict[str, float]:
-    """A factor gets the sum of its dummy columns."""
-    totals: dict[str, float] = {}
-    for name, value in table.items():
-        if (column := columns.get(name)) is not None:
-            name = inputs[column.feature] if column.feature >= 0 else column.name
-        totals[name] = totals.get(name, 0.0) + value
-    return totals
 
 
 def levels_of(ptype: RObject) -> dict[str, list[str] | None]:

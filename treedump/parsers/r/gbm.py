@@ -11,7 +11,6 @@ from treedump.parsers.options import Options
 from treedump.parsers.r.objects import RObject, whole
 from treedump.parsers.r.splits import (
     checked_features,
-    expression_notes,
     factor_sets,
     factors,
     with_third_branches,
@@ -72,19 +71,29 @@ def read_gbm(fit: RObject, options: Options, *, n_rounds: int | None = None) -> 
             cover_unit="weighted rows",
             gain_unit=f"decrease in the squared error of the {loss[:40]} gradient",
             best_round=best_round,
+            saw_missing=_saw_missing(every),
             rounds_in_file=int(every.round.max()) + 1,
             monotone=monotone_directions(monotone, len(names), n_outputs),
         ),
         provenance=Provenance(
-            library="gbm",
+            library="R",
             format="R",
             estimator="gbm",
             objective=loss[:40],
-            notes=(*notes, *expression_notes(names, fit["Terms"])),
+            notes=tuple(notes),
             strict_thresholds=True,
             default_importance="total_gain",
             default_importance_note="gbm's relative.influence is total_gain; its summary scales that to 100.",
         ),
+    )
+
+
+def _saw_missing(trees: Trees) -> dict[int, bool]:
+    """The features that sent training rows down a branch for missing values. Of others it is not known."""
+    if trees.is_added is None or trees.cover is None:
+        return {}
+    return dict.fromkeys(
+        np.unique(trees.feature[trees.is_added & (trees.cover[trees.right] > 0)]).tolist(), True
     )
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from treedump.errors import ModelFileError, damaged_file, unknown_part
 from treedump.model import Model
 from treedump.parsers.r.objects import RObject, whole
-from treedump.parsers.r.splits import checked_features, expression_notes, factor_sets, factors
+from treedump.parsers.r.splits import checked_features, factor_sets, factors
 from treedump.parsers.ragged import counting
 from treedump.schema import (
     Argmax,
@@ -85,11 +85,11 @@ def read_random_forest(fit: RObject) -> Model:
         rejects_infinity=everywhere,
     )
     provenance = Provenance(
-        library="randomForest",
+        library="R",
         format="R",
         estimator="randomForest",
         objective=kind,
-        notes=(*_code_notes(fit, features), *expression_notes(names, fit["terms"])),
+        notes=_code_notes(fit, features),
         stored_importances=_importances(fit["importance"], features.all_names()),
         default_importance="stored",
         default_importance_note="randomForest's importance is the type stored, and its varUsed is weight.",

@@ -83,7 +83,7 @@ def read_ranger(fit: RObject) -> Model:
         ),
         training=Training(cover_unit=None if count is None else "rows"),
         provenance=Provenance(
-            library="ranger",
+            library="R",
             format="R",
             estimator="ranger",
             objective=forest["treetype"].text().lower(),

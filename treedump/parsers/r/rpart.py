@@ -11,7 +11,7 @@ from treedump.errors import damaged_file, unknown_part
 from treedump.model import Model
 from treedump.parsers.predicates import SURROGATES_NOTE, DerivedTests, Predicate, listed, surrogates_name
 from treedump.parsers.r.objects import RObject, whole
-from treedump.parsers.r.splits import Nodes, expression_notes, factors, with_third_branches
+from treedump.parsers.r.splits import Nodes, factors, with_third_branches
 from treedump.schema import (
     Blocker,
     CategorySets,
@@ -23,7 +23,7 @@ from treedump.schema import (
     Training,
     build_trees,
 )
-from treedump.schema.limits import check_expansion
+from treedump.schema.limits import budget, check_expansion
 
 _METHODS = ("anova", "class", "poisson", "exp")
 _LEFT, _ABSENT = 1, 2  # In `csplit`, where 3 is right.
@@ -61,6 +61,7 @@ class _Splits:
         if labels is None or not (1 <= row.cut <= len(self.level_sides) and row.cut.is_integer()):
             raise damaged_file(f"a split on {row.name!r:.60} has no threshold or levels")
         sides = self.level_sides[int(row.cut) - 1, : len(labels)]
+        budget().spend("category sets", 100 * len(sides))
         left, absent = (frozenset(map(float, np.flatnonzero(sides == way))) for way in (_LEFT, _ABSENT))
         return Predicate(feature, False, members=left, undecided=absent)
 
@@ -98,11 +99,11 @@ def read_rpart(fit: RObject) -> Model:
         blockers=blockers,
         training=Training(cover_unit="weighted rows", gain_unit=f"rpart's improvement for {method}"),
         provenance=Provenance(
-            library="rpart",
+            library="R",
             format="R",
             estimator="rpart",
             objective=method,
-            notes=(*([SURROGATES_NOTE] if derived else []), *expression_notes(names, fit["terms"])),
+            notes=(SURROGATES_NOTE,) if derived else (),
             strict_thresholds=True,
             stored_importances={"variable.importance": importances} if importances else {},
             default_importance="stored" if importances else None,

@@ -1,6 +1,6 @@
 """What the splits of R's packages have in common: factors, and a third branch for missing values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -91,16 +91,3 @@ def with_third_branches(nodes: Nodes, sizes: Ints, third: Ints, decided: Ints) -
         doubled[name][1::2][has_third] -= nodes[name][thirds]
     is_added = np.column_stack([has_third, np.zeros_like(has_third)]).ravel()
     return doubled | {"sizes": 2 * sizes, "is_added": is_added}
-
-
-def expression_notes(names: Sequence[str], terms: RObject) -> tuple[str, ...]:
-    """A formula may hold calls, such as log(x), and R evaluates those when it predicts."""
-    variables = terms.attribute("variables").arguments()
-    labels = terms.attribute("dataClasses").names
-    calls = [
-        label
-        for label, one in zip(labels, variables, strict=False)
-        if not isinstance(one.item, str) and label in names
-    ]
-    note = "R code is not run, so rows must hold each term of the formula as a column of that name, such as"
-    return (f"{note} {calls[0]!r:.80}.",) if calls else ()

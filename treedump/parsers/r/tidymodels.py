@@ -5,10 +5,10 @@ from dataclasses import replace
 from treedump.errors import ModelFileError, UnsupportedError
 from treedump.model import Model
 from treedump.parsers.options import Options
+from treedump.parsers.r.calls import calls_in, noting_calls
 from treedump.parsers.r.design import FitReader, Frame, levels_of, with_classes, wrapped
 from treedump.parsers.r.objects import RObject
 from treedump.parsers.r.recipes import baked
-from treedump.parsers.r.splits import expression_notes
 from treedump.schema import Blocker
 
 _ENGINES = ("ranger", "randomForest", "rpart", "xgboost", "lightgbm")
@@ -36,8 +36,7 @@ def read_tidymodel(whole: RObject, read_fit: FitReader, options: Options) -> Mod
         spelled = {name.replace(" ", "_"): name for name in frame.columns}
         names = [name if name in frame.columns else spelled.get(name, name) for name in names]
     model = frame.before(inner, names, first_code=0 if engine == "lightgbm" else 1)
-    for note in expression_notes(frame.inputs, fit["preproc"]["terms"]):
-        model = model.noting(note)
+    model = noting_calls(model, calls_in(fit["preproc"]["terms"]))
     if actions := whole["post"]["actions"].names:
         reason = f"its workflow ends in the step {actions[0]!r:.40}, which treedump does not replay."
         model = replace(model, blockers=(*model.blockers, Blocker("score", reason)))
@@ -65,6 +64,7 @@ def _of_workflow(workflow: RObject) -> Frame:
         name: blueprint["levels"][name].texts() for name in blueprint["levels"].names if name in levels
     }
     frame = Frame.of(levels, "error" if lets_pass else "missing")
+    frame.add_calls(blueprint["terms"]["predictors"].attribute("term.labels").texts(optional=True))
     if blueprint["indicators"] and blueprint["indicators"].text() != "none":
         frame.add_dummies(list(levels))
         frame.steps.append("model.matrix")
@@ -74,9 +74,8 @@ def _of_workflow(workflow: RObject) -> Frame:
 
 
 def _of_formula(stored: RObject) -> Frame:
-    names = stored["terms"].attribute("dataClasses").names[1:]
-    frame = Frame.of({name: stored["xlevels"][name].texts(optional=True) or None for name in names}, "error")
+    frame = Frame.of_formula(stored["terms"], stored["xlevels"])
     if stored["options"]["indicators"].text() != "none":
-        frame.add_dummies(names)
+        frame.add_dummies(frame.inputs)
         frame.steps.append("model.matrix")
     return frame
