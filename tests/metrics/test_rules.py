@@ -168,3 +168,11 @@ def test_conditions_are_merged_and_repeats_are_dropped():
 def test_rules_need_covers():
     with pytest.raises(treedump.NotRecordedError, match="--data"):
         treedump.rules(sketch([Split(0, 0.5, 0.0, 1.0)]))
+
+
+@pytest.mark.parametrize(
+    ("threshold", "text"), [(1.9999994, "< 2"), (55.500007, "<= 55.5"), (1.2345671, "<= 1.234567")]
+)
+def test_a_brief_threshold_takes_the_shorter_of_its_neighbours(threshold, text):
+    model = treedump.load(EXAMPLES / "credit-lightgbm.txt")
+    assert threshold_text(threshold, model.trees, model.provenance, brief=True) == text

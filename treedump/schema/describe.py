@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from decimal import Context, Decimal
 from typing import Literal
 
 import numpy as np
@@ -48,8 +49,16 @@ def _rounded_text(threshold: float) -> str:
     if abs(threshold) < 1e-30:  # A library's way to say "just beside zero".
         near = 0.0
     else:
-        near = round(threshold, 2) if 1e5 <= abs(threshold) < 1e15 else float(f"{threshold:.7g}")
+        near = round(threshold, 2) if 1e5 <= abs(threshold) < 1e15 else _seven_digits(threshold)
     return f"{'<=' if near <= threshold else '<'} {shortest(near, 'float64')}"
+
+
+def _seven_digits(threshold: float) -> float:
+    """The nearest such number, or the one on the other side if that is far shorter: 2 for 1.9999994."""
+    context, nearest = Context(prec=7), Decimal(f"{threshold:.7g}")
+    other = context.next_plus(nearest) if float(nearest) <= threshold else context.next_minus(nearest)
+    n_nearest, n_other = (len(one.normalize(context).as_tuple().digits) for one in (nearest, other))
+    return float(other if n_other + 2 < n_nearest else nearest)
 
 
 def value_names(features: Features, feature: int, values: Iterable[float], precision: Precision) -> list[str]:
