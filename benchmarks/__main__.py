@@ -14,6 +14,7 @@ JOBS = (
     "predict",
     "wrappers",
     "counters",
+    "derived",
     "one_row",
     "shap",
     "shap_peers",

@@ -175,10 +175,9 @@ class Model(Displayed):
     def _predict_rows(self, output: ResultKind, encoded: Rows) -> NDArray[Any]:
         if output == "leaf":
             return np.asarray(self.trees.file_id[self.predictor.leaves(encoded)])
-        raw = self.predictor.raw(encoded)
         if output == "raw":
-            return raw
-        scores = self.predictor.scores(raw)
+            return self.predictor.raw(encoded)
+        scores = self.predictor.scored(encoded)
         if output == "calibrated":
             return self.outputs.calibrated(scores)
         return scores if output == "score" else self.outputs.labels(scores)

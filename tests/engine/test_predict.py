@@ -72,6 +72,23 @@ def test_big_trees_with_many_thresholds_and_sparse_leaves(seed, precision, n_row
         check_against_the_split_rule(model, rows)
 
 
+@pytest.mark.parametrize("n_outputs", [1, 3])
+@pytest.mark.parametrize("most_splits", [0, 20, 300])
+def test_trees_in_groups_give_the_bits_of_a_single_row(n_outputs, most_splits):
+    trees = random_trees(most_splits, n_trees=61, most_splits=most_splits, n_outputs=n_outputs)
+    model = model_of(trees, Features(count=4), Outputs(base=np.zeros(n_outputs)))
+    rows = awkward_rows(0, 300, "float32")
+    assert_array_equal(model.predict(rows, "raw"), [model.predict(row, "raw")[0] for row in rows])
+    check_against_the_split_rule(model, rows[:60])
+
+
+def test_many_outputs_are_scored_a_block_at_a_time():
+    trees = random_trees(1, n_trees=40, most_splits=5, n_outputs=1500)
+    model = model_of(trees, Features(count=4), Outputs(base=np.zeros(1500), steps=link_steps("softmax")))
+    rows = awkward_rows(0, 700, "float32")
+    assert_array_equal(model.predict(rows), model.outputs.scores(model.predict(rows, "raw")))
+
+
 @pytest.mark.parametrize("n_rows", [2, 50])
 def test_a_very_deep_tree_with_a_feature_for_each_split(n_rows):
     depth = 3000

@@ -105,3 +105,13 @@ def test_the_inverse_of_a_power_transform(method, power):
     given = np.linspace(0.1 if method == "box-cox" else -3, 3, 11)[:, None]
     with np.errstate(all="ignore"):
         assert_allclose(InversePower(method, power).apply(transformer.transform(given)), given, atol=1e-12)
+
+
+@pytest.mark.parametrize("scales", [(2.0, 2.0, 2.0), (2.0, 2.0, 3.0)])
+@pytest.mark.parametrize("n_rows", [0, 5])
+def test_each_branch_takes_its_own_outputs(scales, n_rows):
+    step = SideBySide((2, 2, 2), tuple((Affine(scale), Link("softmax")) for scale in scales))
+    values = np.random.default_rng(0).normal(size=(n_rows, 6))
+    parts = zip(scales, np.hsplit(values, 3), strict=True)
+    expected = np.hstack([Link("softmax").apply(scale * own) for scale, own in parts])
+    np.testing.assert_array_equal(step.apply(values), expected)

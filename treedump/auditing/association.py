@@ -17,14 +17,18 @@ _MOST_LABELS = 30
 def _groups(values: NDArray[Any], is_discrete: bool, n_bins: int) -> Ints:
     """Number the rows' groups from 0: by quantile, or by the commonest labels. Blanks are a group too."""
     numbers = pd.to_numeric(pd.Series(values), errors="coerce")
-    if is_discrete or numbers.isna().sum() > pd.isna(values).sum() or numbers.nunique() <= n_bins:
+    is_number = numbers.notna().to_numpy()
+    _, position, counts = np.unique(numbers.to_numpy()[is_number], return_inverse=True, return_counts=True)
+    if is_discrete or is_number.sum() < pd.notna(values).sum() or len(counts) <= n_bins:
         codes = pd.factorize(values, use_na_sentinel=False)[0]
         groups = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))[codes].clip(
             max=max(n_bins, _MOST_LABELS)
         )
     else:
-        groups = (numbers.rank(pct=True) * n_bins).fillna(-1).to_numpy().clip(max=n_bins - 1).astype(np.intp)
-    return np.unique(groups, return_inverse=True)[1]
+        middle_ranks, groups = counts.cumsum() - (counts - 1) / 2, np.zeros(len(values), np.intp)
+        bins = (middle_ranks / len(position) * n_bins).clip(max=n_bins - 1).astype(np.intp)
+        groups[is_number] = 1 + bins[position]
+    return np.asarray(((np.bincount(groups) > 0).cumsum() - 1)[groups])
 
 
 def explained_by(values: Floats, is_discrete: bool, target: Floats) -> float:

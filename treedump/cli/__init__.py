@@ -1,5 +1,6 @@
 """The command line. The command NAME is the function NAME in the module of that name."""
 
+import gc
 import os
 import shutil
 import sys
@@ -24,12 +25,15 @@ COMMANDS = (
     "audit",
 )
 _WIDEST_HELP = 110
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit."""
     # No work here is linear algebra, and NumPy loads faster without a pool of threads for it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage. Python's own threshold has them searched a hundred times.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         app = _application([words[0]] if words[0] in COMMANDS else COMMANDS)

@@ -4,7 +4,6 @@ import operator
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
@@ -70,6 +69,8 @@ def map_tasks(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Itera
 
 def _awaited(client: Any, task: Any) -> Any:
     """The task's result. Dask itself would wait for ever for a worker to come."""
+    from concurrent.futures import CancelledError
+
     from distributed import KilledWorker, wait
 
     try:

@@ -64,6 +64,8 @@ def find_targets(header: Sequence[Hashable], names: list[str]) -> dict[str, int 
 def match_columns(table: Dataset, features: Features, needed: Ints) -> dict[int, int]:
     """Where each feature stands in a DataFrame. `needed` ones are there unless they are ignored."""
     header: list[Hashable] = table.rows.columns.tolist()
+    if table.origin.has_header and len(header) == features.count and header == features.all_names():
+        return {feature: feature for feature in range(features.count)}
     matched = _by_name(table, features)
     if matched is None:
         # A file's reader says this once, and a frame that was made from an array has no names to doubt.

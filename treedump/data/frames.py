@@ -54,7 +54,8 @@ def frame_values(table: Dataset, features: Features, needed: Ints, positions: di
     kinds = frame.dtypes.tolist()
     is_plain = [one not in categories and is_numeric(kinds[positions[one]]) for one in present]
     if len(present) == len(needed) and all(is_plain):
-        chosen = frame.iloc[:, [positions[feature] for feature in present]]
+        wanted = [positions[feature] for feature in present]
+        chosen = frame if wanted == list(range(len(kinds))) else frame.iloc[:, wanted]
         is_narrow = all(kinds[positions[feature]] == np.float32 for feature in present)
         return chosen.to_numpy(np.float32 if is_narrow else np.float64, na_value=np.nan)
     values = np.full((len(needed), len(frame)), np.nan)

@@ -58,15 +58,18 @@ def decimal_marks(
     A cell is proof if it is a number with one mark and not with the other, as 0,5 is and 1,234 is not.
     The other columns follow those that are `read` as numbers or, if these prove nothing, the `usual` mark.
     """
+    may_be_text = np.array([not is_numeric(kind) for kind in first_rows.dtypes], dtype=bool)
+    proves_point, proves_comma = np.zeros((2, len(may_be_text)), dtype=bool)
     for n_rows in (_FEWEST_SAMPLE_ROWS, max(_SAMPLE_CELLS // first_rows.shape[1], _FEWEST_SAMPLE_ROWS)):
-        sample = first_rows.iloc[:n_rows].to_numpy(object)
+        sample = first_rows.iloc[:n_rows, np.flatnonzero(may_be_text)].to_numpy(object)
         text = _tidy(
             pa.array([cell if isinstance(cell, str) else "" for cell in sample.ravel()], pa.string())
         )
         point, comma = (
             np.asarray(pc.match_substring_regex(text, _FORMS[mark])).reshape(sample.shape) for mark in ".,"
         )
-        proves_point, proves_comma = (point & ~comma).any(axis=0), (comma & ~point).any(axis=0)
+        proves_point[may_be_text] = (point & ~comma).any(axis=0)
+        proves_comma[may_be_text] = (comma & ~point).any(axis=0)
         if (proves_point | proves_comma)[read].any() or len(first_rows) <= n_rows:
             break
 

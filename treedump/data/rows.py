@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result")
 _VALUES_PER_BLOCK = 2**20
 _MOST_BLOCK_ROWS = 4096
-_BLOCKS_PER_TASK = 4
+_BLOCKS_PER_TASK = 2
 
 
 def read_rows(rows: Any, features: Features, trees: Trees, wanted: Ints | None = None) -> Rows:
@@ -206,7 +206,7 @@ class RowReader:
             pipeline_rules.check_ranges(given, rules.columns, features)
         if rules.is_plain:
             return Rows(values, rules.columns)
-        values = values.copy()
+        values = values.copy() if np.may_share_memory(values, given) else values
         if rules.markers is not None:
             values[(given >= rules.markers[0]) & (given <= rules.markers[1])] = np.nan
         for rounding, positions in rules.roundings.items():

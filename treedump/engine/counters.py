@@ -19,7 +19,7 @@ _LANES = 512
 _NO_HASH = 2.0**40
 """Stands for the hash of a label that is known only to be unseen. No table has a key with it."""
 _CATEGORY, _ABOVE, _ABOVE_OR_MISSING, _EQUAL = range(4)
-_ELEMENT = np.dtype([("kind", np.int64), ("column", np.int64), ("value", np.float64)])
+_ELEMENT = np.dtype([("kind", np.int64), ("column", np.int64), ("value", np.float64), ("factor", np.int64)])
 
 
 class _Tables(NamedTuple):
@@ -27,7 +27,7 @@ class _Tables(NamedTuple):
 
     element_offsets: Ints
     elements: Any
-    """Records of `_ELEMENT`. A category's column is that of its hashes, which follow the sources."""
+    """Records of `_ELEMENT`. A key is the sum of each element's hash, or 0 or 1, times its factor."""
     key_offsets: Ints
     keys: Ints
     """Each table's end with the highest number, which stops a search and owns the values for other keys."""
@@ -49,33 +49,37 @@ def counter_values(counters: Counters, sources: Floats) -> Floats:
     if counters not in _PLANNED:
         _PLANNED[counters] = _plan(counters)
     tables, counted, offsets, hashes = _PLANNED[counters]
-    columns = np.concatenate([sources.T, _hashes_of(sources.T, counted, offsets, hashes)], dtype=np.float64)
+    columns = np.ascontiguousarray(sources.T, dtype=np.float64)
+    given = columns, _hashes_of(columns, counted, offsets, hashes)
     # Lines of an odd length do not all fall on the same sets of the cache when they are read across.
     results = np.empty((len(counters.names), len(sources) | 17), np.float32)
     scratch = np.empty(_LANES, np.int64), np.empty(_LANES, np.uint32)
-    _look_up(tables, np.ascontiguousarray(columns), *scratch, results)
+    _look_up(tables, given, *scratch, results)
     return results[:, : len(sources)].T
 
 
-def _hashes_of(columns: Floats, counted: Ints, offsets: Ints, hashes: Floats) -> Floats:
+def _hashes_of(columns: Floats, counted: Ints, offsets: Ints, hashes: Floats) -> Ints:
     """Shape (counted sources, rows): each label's signed hash."""
     codes, starts = columns[counted], offsets[counted, None]
     is_listed = (codes >= 0) & (codes < offsets[counted + 1, None] - starts)
     found = hashes[np.where(is_listed, starts + codes, -1).astype(np.intp)]
     found = np.where(codes <= UNLISTED, UNLISTED - codes, found)
-    return np.asarray(found - 2.0**32 * (found >= 2**31))
+    return np.ascontiguousarray(found - 2.0**32 * (found >= 2**31), dtype=np.int64)
 
 
 def _plan(counters: Counters) -> tuple[tuple[Any, ...], Ints, Ints, Floats]:
     tables = counters.tables
     counted = sorted({source for table in tables for source in table.categories})
-    hash_column = {source: column for column, source in enumerate(counted, len(counters.sources))}
-    elements = []
+    hash_column = {source: column for column, source in enumerate(counted)}
+    elements: list[tuple[int, int, float, int]] = []
     for table in tables:
-        elements += [(_CATEGORY, hash_column[source], 0.0) for source in table.categories]
+        parts = [(_CATEGORY, hash_column[source], 0.0) for source in table.categories]
         for test in table.tests:
             kind = _EQUAL if test.is_equality else _ABOVE_OR_MISSING if test.missing_passes else _ABOVE
-            elements.append((kind, test.source, test.value))
+            parts.append((kind, test.source, test.value))
+        # CatBoost's `key = factor * (key + factor * number)`, multiplied out.
+        factors = np.full(len(parts) + 1, KEY_FACTOR, np.int64).cumprod()[:0:-1].tolist()
+        elements += [(*element, factor) for element, factor in zip(parts, factors, strict=True)]
     keys = [np.append(table.keys.astype(np.int64), np.iinfo(np.int64).max) for table in tables]
     shifts = [63 - len(own).bit_length() for own in keys]
     buckets = [
@@ -98,15 +102,17 @@ def _plan(counters: Counters) -> tuple[tuple[Any, ...], Ints, Ints, Floats]:
 
 
 @kernel
-def _look_up(parts: tuple[Any, ...], columns: Floats, keys: Ints, found: Ints, results: Floats) -> None:
+def _look_up(
+    parts: tuple[Any, ...], given: tuple[Floats, Ints], keys: Ints, found: Ints, results: Floats
+) -> None:
     """The tables outgrow the cache, so each is fetched once, for all the rows."""
-    tables, n_rows, first_counter = _Tables(*parts), columns.shape[1], 0
+    tables, n_rows, first_counter = _Tables(*parts), given[0].shape[1], 0
     for table in range(len(tables.shifts)):
         n_keys = tables.key_offsets[table + 1] - tables.key_offsets[table]
         n_counters = (tables.value_offsets[table + 1] - tables.value_offsets[table]) // n_keys
         for start in range(index(0), index(n_rows), index(_LANES)):
             count = min(index(_LANES), index(n_rows) - start)
-            _make_keys(tables, table, columns, start, count, keys)
+            _make_keys(tables, table, given, start, count, keys)
             _find_keys(tables, table, count, keys, found)
             for own in range(n_counters):
                 first, counter = index(tables.value_offsets[table] + own * n_keys), index(first_counter + own)
@@ -116,17 +122,23 @@ def _look_up(parts: tuple[Any, ...], columns: Floats, keys: Ints, found: Ints, r
 
 
 @inlined
-def _make_keys(tables: _Tables, table: int, columns: Floats, start: int, count: int, keys: Ints) -> None:
+def _make_keys(
+    tables: _Tables, table: int, given: tuple[Floats, Ints], start: int, count: int, keys: Ints
+) -> None:
+    columns, hashes = given
     for lane in range(count):
         keys[lane] = 0
     for at in range(tables.element_offsets[table], tables.element_offsets[table + 1]):
         element = tables.elements[at]
-        kind, column, value = element.kind, index(element.column), element.value
+        kind, column, value, factor = element.kind, index(element.column), element.value, element.factor
+        if kind == _CATEGORY:
+            for lane in range(count):
+                keys[lane] += factor * hashes[column, start + lane]
+            continue
         for lane in range(count):
             x = columns[column, start + lane]
             passes = x == value if kind == _EQUAL else x > value if kind == _ABOVE else not x <= value
-            number = np.int64(x) if kind == _CATEGORY else np.int64(passes)
-            keys[lane] = KEY_FACTOR * (keys[lane] + KEY_FACTOR * number)
+            keys[lane] += factor if passes else 0
 
 
 @inlined

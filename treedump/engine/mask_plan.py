@@ -11,12 +11,14 @@ import numpy as np
 
 from treedump.engine.masks import LANES, WORDS, MaskTests, distinct_tests
 from treedump.engine.packing import Packed
-from treedump.schema import Floats, Ints, Trees
+from treedump.schema import Flags, Floats, Ints, Trees
 from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.node_values import left_shares
 
 MOST_EXITS = 256
 """So that a row's exit fits in a byte."""
+GROUP = 8
+"""The leaves of this many trees in a row are added to a sum while it is in a register."""
 _CHUNK_NODES = 2**19
 """Trees are taken in chunks of about this many nodes, which stay in the cache while all rows pass."""
 
@@ -36,6 +38,12 @@ class MaskPlan(NamedTuple):
     """By tree: all its exits are leaves."""
     is_symmetric: Ints
     """By tree: its top is full, and each level makes one test, as in CatBoost."""
+    order: Ints
+    """The tree of each turn. Those of one output follow each other, in their own order."""
+    first_exits: Ints
+    """By turn: where the tree's exits start."""
+    place_in_group: Ints
+    """By turn: the position among `GROUP` whole trees that feed one output, or -1."""
 
 
 def plan_chunks(trees: Trees, packed: Packed) -> list[tuple[MaskTests, MaskPlan]]:
@@ -96,15 +104,29 @@ def _plan(trees: Trees, packed: Packed, top: Ints, start: int, stop: int) -> tup
     mask[exits - first_node] = np.arange(len(exits)) - offsets[exit_tree] - exit_tree
     tests, *rights = distinct_tests(packed, splits)
     masks = [*rights, *(mask[nodes - first_node] for nodes in (splits, left, left + 1))]
+    is_whole = np.bincount(exit_tree, trees.left[exits] >= 0, stop - start) == 0
+    output = trees.output[start:stop]
+    order = np.argsort(output, kind="stable") if trees.width == 1 else np.arange(stop - start)
     return tests, MaskPlan(
         start,
         offsets,
         (np.stack(masks, axis=1) * WORDS).astype(np.uint32).ravel(),
         exits.astype(np.uint32),
         trees.value[exits, 0] * trees.weight[trees.tree[exits]],
-        np.bincount(exit_tree, trees.left[exits] >= 0, stop - start) == 0,
+        is_whole,
         _are_symmetric(trees.depth[splits], rights, offsets),
+        order,
+        offsets[order] + order,
+        _places_in_groups(is_whole[order] & (trees.width == 1), output[order]),
     )
+
+
+def _places_in_groups(may_join: Flags, output: Ints) -> Ints:
+    continues = np.append(False, may_join[1:] & may_join[:-1] & (output[1:] == output[:-1]))
+    run_offsets = np.append(np.flatnonzero(~continues), len(output))
+    run = owners_of(run_offsets)
+    place = np.arange(len(output)) - run_offsets[run]
+    return np.where(place // GROUP < np.diff(run_offsets)[run] // GROUP, place % GROUP, -1)
 
 
 def _are_symmetric(depth: Ints, rights: list[Ints], offsets: Ints) -> Ints:

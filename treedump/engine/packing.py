@@ -126,20 +126,36 @@ def fill_keys(
 
     `values` comes from `Packed.matrix`, and `keys` has `n_slots * lanes` entries of the type of `nodes`.
     """
+    fill_first_keys(packed, values, columns, start, stop, keys, lanes)
+    fill_twin_keys(packed, keys, lanes)
+
+
+@inlined
+def fill_twin_keys(packed: Packed, keys: Ints, lanes: int) -> None:
+    """Copy the slots that have missing values lowest to their twins, which have them highest."""
+    limits, twins = np.iinfo(keys.dtype), index(lanes << (packed.slot_bits - 1))
+    for at in range(index(packed.n_used * lanes)):
+        keys[twins + at] = limits.max if keys[at] == limits.min else keys[at]
+
+
+@inlined
+def fill_first_keys(
+    packed: Packed, values: Floats, columns: Ints, start: int, stop: int, keys: Ints, lanes: int
+) -> None:
+    """`fill_keys` without the twin slots. Masks do not read those, and they would crowd the cache."""
     limits, floats, count = np.iinfo(keys.dtype), keys.view(values.dtype), index(stop - start)
-    # A few rows at a time, so that wide rows are read in the order in which they lie in memory.
-    height = index(_TILE if values.strides[1] <= values.strides[0] else lanes)
-    for tile in range(index(0), count, height):
-        for slot in range(index(packed.n_used)):
-            column, first = index(columns[slot]), slot * index(lanes) + tile
-            for lane in range(min(height, count - tile)):
-                floats[first + lane] = values[index(start) + tile + lane, column]
-    twins = index(lanes << (packed.slot_bits - 1))
-    for slot in range(index(packed.n_used)):
-        for at in range(slot * index(lanes), slot * index(lanes) + count):
-            key, is_missing = _key_of(keys[at], limits.max), np.isnan(floats[at])
-            keys[at] = limits.min if is_missing else key
-            keys[twins + at] = limits.max if is_missing else key
+    # A few rows or one column at a time, so that values are read in the order in which they lie in memory.
+    is_by_row, n_used = values.strides[1] <= values.strides[0], index(packed.n_used)
+    height, width = index(_TILE if is_by_row else lanes), max(n_used, index(1)) if is_by_row else index(1)
+    for first_slot in range(index(0), n_used, width):
+        for tile in range(index(0), count, height):
+            for slot in range(first_slot, first_slot + width):
+                column, first = index(columns[slot]), slot * index(lanes) + tile
+                for lane in range(min(height, count - tile)):
+                    floats[first + lane] = values[index(start) + tile + lane, column]
+        for slot in range(first_slot, first_slot + width):
+            for at in range(slot * index(lanes), slot * index(lanes) + count):
+                keys[at] = limits.min if np.isnan(floats[at]) else _key_of(keys[at], limits.max)
     for slot in range(len(packed.set_columns)):
         column = columns[packed.set_columns[slot]]
         known = packed.categories[packed.category_offsets[slot] : packed.category_offsets[slot + 1]]

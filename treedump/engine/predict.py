@@ -24,6 +24,7 @@ _PAIRS_PER_TASK = 2**21
 """(Row, tree) pairs in one task: some milliseconds of work."""
 _MOST_TASK_ROWS = 2**13
 _LINKED_AT_ONCE = 2**16
+_RAW_AT_ONCE = 2**19
 
 _NO_SUMS, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), dtype=np.int32)
 
@@ -35,7 +36,18 @@ class Predictor:
     """
 
     def __init__(self, trees: Trees, outputs: Outputs, members: Sequence["Predictor"] = ()) -> None:
-        self.trees, self.outputs, self._members = trees, outputs, members
+        self.trees, self.outputs = trees, outputs
+        # Where joining them changes no bit of the result, the rows are read only once.
+        self._members = () if all(member._adds_up_as(trees) for member in members) else members
+
+    def _adds_up_as(self, joined: Trees) -> bool:
+        is_alike = (self.trees.precision, self.trees.width) == (joined.precision, joined.width)
+        return (
+            is_alike
+            and self.outputs.is_additive
+            and joined.linear is None
+            and bool((self._divisor == 1).all())
+        )
 
     @cached_property
     def packed(self) -> Packed:
@@ -80,6 +92,15 @@ class Predictor:
         raw += self.outputs.base
         return raw
 
+    def scored(self, rows: Rows) -> Floats:
+        """The scores of rows. With many outputs, the raw ones are held only for a block of rows."""
+        block = LANES * max(_RAW_AT_ONCE // (self.outputs.count * LANES), 1)
+        if len(rows) <= 2 * block:
+            return self.scores(self.raw(rows))
+        scores = np.empty((len(rows), len(self.outputs.score_names)))
+        map_blocks(lambda i, j: np.copyto(scores[i:j], self.scored(rows[i:j])), len(rows), block)
+        return scores
+
     def scores(self, raw: Floats) -> Floats:
         """`Outputs.scores`, in blocks that stay in the cache. Many classes cost as much as the trees."""
         block = max(_LINKED_AT_ONCE // self.outputs.count, 1)
@@ -119,13 +140,13 @@ class Predictor:
             keys, work = np.empty(packed.n_slots, packed.nodes.dtype), np.empty(2 * len(trees), np.uint32)
             route_few(*self._parts, trees.roots, values, columns, keys, work, sums, leaves)
             return
-        chunks = self._chunks
+        chunks, n_scratch = self._chunks, scratch_size(packed)
 
         def route(start: int, stop: int) -> None:
             scratch = (
                 aligned(packed.n_slots * LANES, packed.nodes.dtype),
                 aligned(max(len(tests.cuts) for tests, _ in chunks) * WORDS, np.uint32),
-                np.zeros(scratch_size(packed), np.uint32),
+                np.zeros(n_scratch, np.uint32),
                 aligned(WORK_WORDS, np.uint32),
             )
             for tests, plan in chunks:

@@ -88,13 +88,21 @@ def _add_where(_: Any, sums: Any, bits: Any, value: Any) -> Any:
     return sums(sums, types.uint8, sums.item), emit
 
 
-def _append_digits(_: Any, numbers: Any, bits: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        flags = builder.bitcast(arguments[1], ir.VectorType(ir.IntType(1), 64))
-        digits = builder.bitcast(builder.zext(flags, ir.VectorType(ir.IntType(8), 64)), arguments[0].type)
-        return builder.or_(builder.add(arguments[0], arguments[0]), digits)
+def _interleave(_: Any, words: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        size, data = 4 * WIDTH, context.make_array(words)(context, builder, arguments[0]).data
+        first = builder.bitcast(data, ir.VectorType(ir.IntType(8), size).as_pointer())
+        addresses = [builder.gep(first, [cgutils.int32_t(at)]) for at in range(8)]
+        vectors = [builder.load(address, align=4) for address in addresses]
+        zipped = np.arange(2 * size).reshape(2, size).T.reshape(2, size).tolist()
+        halves = [ir.VectorType(cgutils.int32_t, size)(half) for half in zipped]
+        for _ in range(3):
+            pairs = zip(vectors[:4], vectors[4:], strict=True)
+            vectors = [builder.shuffle_vector(*pair, half) for pair in pairs for half in halves]
+        for vector, address in zip(vectors, addresses, strict=True):
+            builder.store(vector, address, align=4)
 
-    return numbers(numbers, types.uint64), emit
+    return types.void(words), emit
 
 
 def _disjoint(_: Any, words: Any, start: Any, word: Any) -> Any:
@@ -137,8 +145,8 @@ spread: Callable[[Any], NDArray[Any]] = extending.intrinsic(_spread)
 """One number in every lane."""
 above: Callable[[NDArray[Any], int], int] = extending.intrinsic(_above)
 """A byte with a bit for each lane whose signed integer is above the cut."""
-append_digits: Callable[[NDArray[Any], int], NDArray[Any]] = extending.intrinsic(_append_digits)
-"""`append_digits(numbers, bits)`: double each of the 64 bytes in uint64 lanes, and add its own bit."""
+interleave: Callable[[NDArray[Any]], None] = extending.intrinsic(_interleave)
+"""Of eight vectors of 32-bit words, put all first bytes together, then all second ones, and so on."""
 add_where: Callable[[NDArray[Any], int, float], NDArray[Any]] = extending.intrinsic(_add_where)
 """The sums, with a number added to each lane whose bit is set."""
 disjoint: Callable[[NDArray[Any], int, int], int] = extending.intrinsic(_disjoint)

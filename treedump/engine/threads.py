@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
@@ -48,6 +47,8 @@ def map_blocks(work: Callable[[int, int], _Result], n_items: int, block: int) ->
     stops = [min(start + block, n_items) for start in starts]
     if len(starts) <= 1 or thread_count() == 1 or hasattr(_this_thread, "is_worker"):
         return list(map(work, starts, stops))
+    from concurrent.futures import ThreadPoolExecutor  # It loads `logging`, which start-up can do without.
+
     with ThreadPoolExecutor(
         thread_count(), initializer=partial(setattr, _this_thread, "is_worker", True)
     ) as pool:

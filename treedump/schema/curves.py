@@ -61,7 +61,12 @@ def _undo_power(size: Floats, power: float) -> Floats:
 def _rank(margin: float, values: Floats, *quantiles: float) -> Floats:
     """A value's place, from 0 to 1, among evenly spaced quantiles. Equal ones give the middle of theirs."""
     points, ranks = np.array(quantiles), np.linspace(0, 1, len(quantiles))
-    found = 0.5 * (np.interp(values, points, ranks) - np.interp(-values, -points[::-1], -ranks[::-1]))
+    # NumPy starts each search where the last one ended, so sorting more than pays for itself.
+    order = values.argsort(axis=None)
+    rising, found = values.take(order), np.empty(values.shape)
+    found.put(
+        order, 0.5 * (np.interp(rising, points, ranks) - np.interp(-rising, -points[::-1], -ranks[::-1]))
+    )
     is_last = values + margin > points[-1] if margin else values >= points[-1]
     is_first = values - margin < points[0] if margin else values <= points[0]
     return np.select([np.isnan(values), is_first, is_last], [np.nan, 0.0, 1.0], found)

@@ -23,24 +23,23 @@ class Formula(Derivation):
     terms: tuple[tuple[int, ...], ...]
 
     def apply(self, values: Floats) -> Floats:
-        results = np.empty((len(values), len(self.terms)))
-        combine = _coalesce if self.operation == "coalesce" else getattr(np, self.operation)
-        n_rows = max(_BLOCK // len(self.terms), 1)
-        for start in range(0, len(values), n_rows):
-            rows = np.ascontiguousarray(values[start : start + n_rows], dtype=np.float64)
-            for features, terms in self._runs:
-                results[start : start + n_rows, features] = reduce(
-                    combine, (rows.take(one, axis=1) for one in terms)
-                )
-        return results
+        columns, combine = np.ascontiguousarray(values.T, dtype=np.float64), getattr(np, self.operation)
+        results = np.empty((len(self.terms), len(values)))
+        n_at_once = max(_BLOCK // max(len(values), 1), 1)
+        for start, terms in self._runs:
+            for first in range(0, terms.shape[1], n_at_once):
+                some = terms[:, first : first + n_at_once]
+                results[start + first :][: some.shape[1]] = reduce(combine, (columns[one] for one in some))
+        return results.T
 
     @cached_property
-    def _runs(self) -> list[tuple[slice, Ints]]:
-        """Each run of features that have equally many terms, and those terms in shape (terms, features)."""
+    def _runs(self) -> list[tuple[int, Ints]]:
+        """Where each run of features with equally many terms starts, and those in shape (terms, features)."""
         runs, start = [], 0
         for _, alike in groupby(self.terms, len):
             terms = np.array(list(alike))
-            runs.append((slice(start, start := start + len(terms)), terms.T.copy()))
+            runs.append((start, terms.T.copy()))
+            start += len(terms)
         return runs
 
     def fault(self) -> str | None:

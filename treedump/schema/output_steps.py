@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -207,7 +207,18 @@ class SideBySide(OutputStep):
         ends = pairwise(offsets_of(self.widths).tolist())
         return [(branch, slice(*pair)) for branch, pair in zip(self.branches, ends, strict=True)]
 
+    @cached_property
+    def _are_alike(self) -> bool:
+        """All branches do the same, as in one-vs-rest."""
+        first = self.branches[0]
+        return len(set(self.widths)) == 1 and all(
+            len(branch) == len(first) and all(map(_is_same_step, branch, first)) for branch in self.branches
+        )
+
     def apply(self, values: Floats) -> Floats:
+        if self._are_alike:  # Each branch's inputs can then be a row of their own.
+            stacked = apply_steps(self.branches[0], values.reshape(-1, self.widths[0]))
+            return stacked.reshape(len(values), len(self.branches) * stacked.shape[1])
         return np.concatenate([apply_steps(branch, values[:, own]) for branch, own in self._parts], axis=1)
 
     def width(self, n_in: int) -> int:
@@ -229,6 +240,12 @@ class SideBySide(OutputStep):
         found = [bounds_through(branch, low[own], high[own]) for branch, own in self._parts]
         least, most = np.concatenate(found, axis=1)
         return least, most
+
+
+def _is_same_step(one: Any, other: Any) -> bool:
+    return type(one) is type(other) and all(
+        np.array_equal(getattr(one, field.name), getattr(other, field.name)) for field in fields(one)
+    )
 
 
 def apply_steps(steps: Sequence[OutputStep], values: Floats) -> Floats:
