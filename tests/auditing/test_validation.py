@@ -225,6 +225,22 @@ def test_an_inverted_target_is_named_and_meets_no_minimum_ks():
     assert all("wrong way round" in one.message for one in of_check(report, "performance"))
 
 
+def test_two_swapped_classes_are_a_warning_though_the_mean_auc_is_good():
+    grades = np.digitize(ROWS.debt, np.quantile(ROWS.debt, [0.2, 0.4, 0.6, 0.8]))
+    estimator = classifier("lightgbm").fit(ROWS, grades)
+    report = treedump.audit(estimator, data=ROWS, target=np.array([4, 1, 2, 3, 0])[grades])
+    (finding,) = of_check(report, "performance")
+    assert (finding.severity, report.performance["auc"] > 0.6) == ("warning", True)
+    assert "may be mixed up" in finding.message
+
+
+def test_spellings_of_one_group_are_counted_together():
+    spelled = PEOPLE.assign(sex=PEOPLE.sex.where(PEOPLE.index % 4 > 0, PEOPLE.sex.str.upper() + " "))
+    pd.testing.assert_frame_equal(
+        audited(spelled, protected=["sex"]).groups, audited(protected=["sex"]).groups
+    )
+
+
 def test_a_class_without_rows_and_a_tiny_baseline_are_not_checked():
     grades = np.digitize(ROWS.debt, [0.3, 0.5])
     estimator, kept = classifier("forest").fit(ROWS, grades), grades < 2

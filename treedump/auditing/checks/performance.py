@@ -56,6 +56,8 @@ def _doubt(quality: Quality) -> str:
         return " The target's own mean would do better: check the target, its unit and the columns."
     # On a few rows, a perfect AUC has an error of 0 by its own spread, though chance could give it.
     margin = STANDARD_ERRORS * max(auc.error, quality.chance_error)
+    if not quality.is_binary and (inverted := quality.inverted_classes):
+        return f" For class {quoted(inverted)} it is worse than chance: the target's classes may be mixed up."
     if auc.value - margin > 0.5:
         return ""
     if auc.value + margin < 0.5:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from treedump.data.spellings import near_key
 from treedump.errors import DataError
 from treedump.metrics.decision import DecisionRule
 from treedump.metrics.validation.estimates import group_means, ratio_interval, wilson_interval
@@ -56,12 +57,20 @@ def grouped(attribute: str, values: NDArray[Any], edges: Sequence[float] | None)
         names, group_of = _band_names(edges), np.searchsorted(edges, distinct, side="right")
     else:
         spelled = [_group_name(one, is_numeric) for one in distinct]
+        if not is_numeric:
+            spelled = _commonest_spellings(spelled, np.bincount(codes[codes >= 0]))
         names = sorted(set(spelled))
         if len(names) > MOST_GROUPS:
             raise DataError(f"{attribute!r} has {len(names):,} groups, and the limit is {MOST_GROUPS:,}.")
         group_of = pd.Index(names, dtype=object).get_indexer(pd.Index(spelled, dtype=object))
     present, groups = np.unique(np.append(group_of, len(names))[codes], return_inverse=True)
     return groups, [[*names, BLANK][at] for at in present.astype(np.intp)]
+
+
+def _commonest_spellings(labels: list[Label], counts: Ints) -> list[Label]:
+    """'yes' and 'Yes ' are one group. Apart, each might be too small to show a gap."""
+    commonest = {near_key(labels[at]): labels[at] for at in np.argsort(counts, kind="stable")}
+    return [commonest[near_key(label)] for label in labels]
 
 
 def _group_name(value: Any, is_numeric: bool) -> Label:

@@ -9,7 +9,7 @@ import numpy as np
 from treedump.metrics.decision import DecisionRule
 from treedump.metrics.performance import GroundTruth, are_probabilities, log_losses, off_target_reason
 from treedump.metrics.validation.curves import calibration_table, lift_table, roc_curve, roc_points
-from treedump.metrics.validation.estimates import Estimate, mean_of, wilson_interval
+from treedump.metrics.validation.estimates import STANDARD_ERRORS, Estimate, mean_of, wilson_interval
 from treedump.metrics.validation.outcomes import Outcomes
 from treedump.model import Model
 from treedump.schema import Flags, Floats, Label
@@ -76,7 +76,7 @@ class Quality:
     def chance_error(self) -> float:
         """The standard error that the AUC would have if the scores were noise (Mann and Whitney)."""
         n_rows, sizes = len(self.scores), self.truth.ideal[:, self._ranked].sum(axis=0)
-        return float(np.sqrt(((n_rows + 1) / (12 * sizes * (n_rows - sizes))).sum()) / len(sizes))
+        return float(np.sqrt(sum(_chance_variance(n_rows, size) for size in sizes.tolist())) / len(sizes))
 
     @cached_property
     def _ranked(self) -> list[int]:
@@ -90,13 +90,26 @@ class Quality:
             return []
         return [classes[0][at] for at in np.flatnonzero(self.truth.ideal.sum(axis=0) == 0)]
 
-    def _of_classes(self) -> dict[str, Estimate]:
-        truth, scores = self.truth, self.scores
-        value, influence = 0.0, np.zeros(len(scores))
+    @property
+    def inverted_classes(self) -> list[str]:
+        """The classes whose own score ranks their rows clearly worse than chance. A mean AUC can hide one."""
+        return self._areas[1]
+
+    @cached_property
+    def _areas(self) -> tuple[Estimate, list[str]]:
+        """The mean of the classes' AUCs, and `inverted_classes`."""
+        n_rows, names = len(self.scores), self.truth.outputs.score_names
+        value, influence, inverted = 0.0, np.zeros(n_rows), []
         for column in self._ranked:
-            area = _auc(np.ascontiguousarray(scores[:, column]), truth.ideal[:, column] > 0)
+            is_member = self.truth.ideal[:, column] > 0
+            area, size = _auc(np.ascontiguousarray(self.scores[:, column]), is_member), int(is_member.sum())
             value, influence = value + area.value, influence + area.influence
-        auc = Estimate(value / len(self._ranked), influence / len(self._ranked), (0, 1))
+            if area.value + STANDARD_ERRORS * np.sqrt(_chance_variance(n_rows, size)) < 0.5:
+                inverted.append(names[column])
+        return Estimate(value / len(self._ranked), influence / len(self._ranked), (0, 1)), inverted
+
+    def _of_classes(self) -> dict[str, Estimate]:
+        truth, scores, auc = self.truth, self.scores, self._areas[0]
         found = {"auc": auc}
         if self.is_binary:
             found["gini"] = Estimate(2 * auc.value - 1, 2 * auc.influence, (-1, 1))
@@ -171,6 +184,10 @@ class Quality:
             chosen = np.arange(len(scores)), columns
             tables["calibration"] = calibration_table(scores[chosen], truth.ideal[chosen], True)
         return tables
+
+
+def _chance_variance(n_rows: int, n_members: float) -> float:
+    return (n_rows + 1) / (12 * n_members * (n_rows - n_members))
 
 
 def _auc(scores: Floats, is_member: Flags) -> Estimate:
