@@ -113,3 +113,12 @@ def test_a_target_needs_rows_and_rows_must_not_be_empty():
         treedump.audit(model, target="y")
     with pytest.raises(treedump.DataError, match="no rows"):
         treedump.audit(model, data=np.zeros((0, 3)))
+
+
+def test_a_large_model_is_audited_without_the_exact_search_or_an_empty_bound(monkeypatch):
+    monkeypatch.delattr("treedump.solver.sums.leaf_table")
+    trees = [Split(feature, 0.5, -6.0, 6.0) for feature in range(10)]
+    model = sketch(trees, Features(count=10), link="sigmoid")
+    _, *moves = (one.message for one in of_check(treedump.audit(model), "sensitivity"))
+    assert moves
+    assert not any("provably" in message for message in moves)

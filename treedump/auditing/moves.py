@@ -17,6 +17,7 @@ from treedump.solver.two_sides import loose_moves, move_sides
 
 _MOST_BOUNDED_ALONE = 100
 _MOST_SEARCHED_SCORES = 4
+_TELLING_SHARE = 0.99
 _REAL_ROWS, _REAL_VALUES = 200, 12
 
 
@@ -114,10 +115,20 @@ class MoveFinder:
         words += f", from {before:.4g} to {after:.4g}"
         return Shown(abs(after - before), subject.examples(move.pair) if rows is None else rows, words)
 
-
-def limit_text(move: Move, shown: Shown) -> str:
-    """A sentence on how much further any input could go."""
-    if move.is_proved:
-        is_shown = move.found - shown.size <= MEETS
-        return " No input moves it further." if is_shown else f" The most for any input is {move.found:.4g}."
-    return f" It provably cannot move it by more than {move.bound:.4g}." if np.isfinite(move.bound) else ""
+    def limit_text(self, move: Move, shown: Shown) -> str:
+        """A sentence on how much further any input could go, unless that is about the score's whole span."""
+        if move.is_proved:
+            is_shown = move.found - shown.size <= MEETS
+            return (
+                " No input moves it further." if is_shown else f" The most for any input is {move.found:.4g}."
+            )
+        anything = np.full(self._raw.shape[1], np.inf)
+        span = max(
+            one.highest(-anything, anything) + (-one).highest(-anything, anything)
+            for one in self.subject.scores
+        )
+        return (
+            f" It provably cannot move it by more than {move.bound:.4g}."
+            if move.bound < _TELLING_SHARE * span
+            else ""
+        )

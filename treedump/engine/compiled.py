@@ -1,5 +1,6 @@
 """Compile a kernel once, and keep it on disk."""
 
+import gc
 import sys
 import time
 from collections.abc import Callable
@@ -44,6 +45,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
     seconds = 0.0
     """Spent on compiling so far."""
     _depth = 0
+    _collects_garbage = True
 
     @property
     def is_compiling(self) -> bool:
@@ -52,12 +54,19 @@ class _Announcer(event.Listener):  # type: ignore[misc]
     def on_start(self, compilation: Any) -> None:
         if compilation.data["dispatcher"].py_func.__module__.startswith("treedump."):
             _announce()
-        self.seconds -= 0 if self._depth else time.monotonic()
+        if not self._depth:
+            # Numba makes so many objects that collecting them meanwhile takes a sixth of its time.
+            self._collects_garbage = gc.isenabled()
+            gc.disable()
+            self.seconds -= time.monotonic()
         self._depth += 1
 
     def on_end(self, compilation: Any) -> None:
         self._depth -= 1
-        self.seconds += 0 if self._depth else time.monotonic()
+        if not self._depth:
+            self.seconds += time.monotonic()
+            if self._collects_garbage:
+                gc.enable()
 
 
 _announcer = _Announcer()

@@ -66,14 +66,16 @@ def maximum(
     search = Search(grid, lambda rows: value(tamed(rows)), tolerance, budget)
     search.offer(grid.middle_rows(1) if start is None else start[None])
     work, at_least = 0 if grid.has_formulas else _FIRST_WORK, -np.inf
-    for number, goal in enumerate(goals if bound > search.target else ()):
+    # Goals are laid out only as they are drawn, so a question that needs no search compiles nothing.
+    needs_search = bound > search.target and not (budget.is_spent and bound < np.inf)
+    for number, goal in enumerate(goals if needs_search else ()):
         if number and budget.is_spent:
             at_least = bound
             break
         search.add(goal, cells, bound)
         budget.spend(_WORK_PER_LEAF * sum(len(one.values) for one in goal.sums))
         work = 0 if isinstance(goal, Mixed) else work
-    if bound <= search.target:
+    if not needs_search:
         at_least = bound
     while True:
         bound = max(search.run(pause_at=budget.work_done + work, until=until), at_least)

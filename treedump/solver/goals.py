@@ -103,10 +103,12 @@ class SigmoidChange(Goal):
         box.update_bound()
         if box.bound <= search.target:
             return None
-        if is_large := change.reached > floor:
-            search.offer(box.peak[None])
-        after = self.sums[_AFTER].at(box.peak)
+        is_large, after = change.reached > floor, self.sums[_AFTER].at(box.peak)
         before = after - (change.reached if is_large else box.accounts[_CHANGE].bound)
+        # Real prediction is slow, so it is asked only where the tables promise a better row.
+        rise = self.scale * (math.tanh(after / 2) - math.tanh(before / 2)) / 2
+        if is_large and (rise > search.found or search.grid.has_formulas):
+            search.offer(box.peak[None])
         which, level = (_AFTER, after) if after < -before else (_BEFORE, -before)
         floor = self._floor_of_level(box, search.target / self.scale)
         if box.bound <= search.target or (level > floor and change.cut is not None):

@@ -24,6 +24,7 @@ from treedump.space.grid import Grid
 
 _WORK_AT_ONCE = 30_000_000
 """The kernel hands back after about a tenth of a second, so that the clock and Ctrl-C are heeded."""
+_LIVE = Focus._fields.index("live")
 _PROGRESS, _PROGRESS_AT_FIRST = 0.1, 0.02
 
 
@@ -79,7 +80,7 @@ class TreeSum:
 
     def live(self, scratch_for: object, count: int) -> Ints:
         """The leaves that a kernel has left. If it returned them, Numba would turn a Ctrl-C into a crash."""
-        return Focus(*self._parts[scratch_for][1]).live[:count].copy()
+        return np.array(self._parts[scratch_for][1][_LIVE][:count])
 
     def opened(self) -> Account:
         return Account(self.ends[1], np.arange(len(self.values), dtype=np.int32))

@@ -7,7 +7,7 @@ import numpy as np
 
 from treedump.auditing.association import associations
 from treedump.auditing.findings import Finding, Result, Row, Unchecked
-from treedump.auditing.moves import MoveFinder, limit_text
+from treedump.auditing.moves import MoveFinder
 from treedump.auditing.policy import encodings_of, unknown_feature
 from treedump.auditing.profile import Profile
 from treedump.auditing.real_rows import RealRows
@@ -99,7 +99,7 @@ def _use(subject: Subject, name: str, slot: int, is_certain: bool, real: RealRow
         shown = moves.shown(slot, move, real)
         effect, rows, details["found"] = shown.size, shown.rows, move.found
         details["bound"] = move.bound if np.isfinite(move.bound) else None
-        message += f" Changing it alone moves {shown.words}.{limit_text(move, shown)}"
+        message += f" Changing it alone moves {shown.words}.{moves.limit_text(move, shown)}"
     return Finding(
         check="forbidden-feature",
         severity="error" if is_certain else "warning",

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from treedump.auditing.findings import Finding, Result, Sensitivity, Unchecked
-from treedump.auditing.moves import Move, MoveFinder, limit_text
+from treedump.auditing.moves import Move, MoveFinder
 from treedump.auditing.profile import Profile
 from treedump.auditing.real_rows import RealRows
 from treedump.auditing.subject import Subject
@@ -21,9 +21,8 @@ _CLIMBING_WORK = 4e8
 """Steps through trees that hill climbing may take: a second or two."""
 _FEWEST_CLIMBED = 20
 _FEW_FEATURES, _FEW_NODES, _WORK_TO_FINISH = 9, 10_000, 4e7
-"""In a model so small, a third of a second of exact search is likely to prove every figure."""
-_LEAST_WORK, _WORK_PER_NODE, _MOST_NODES = 1.2e6, 40, 30_000
-"""In a larger one it gets less time than hill climbing takes, so that an audit stays quick."""
+"""In a model so small, a third of a second of exact search is likely to prove every figure. In a
+larger one, the time that an audit can spare would barely tighten a bound, and compiling takes seconds."""
 
 
 def sensitivity(subject: Subject, profile: Profile | None) -> Iterator[Result]:
@@ -57,11 +56,8 @@ def _finite(bound: float) -> float | None:
 
 
 def _search_work(moves: MoveFinder) -> float:
-    n_nodes = moves.subject.model.trees.n_nodes
-    if not moves.can_search or n_nodes > _MOST_NODES or len(moves.subject.grid) > _MOST_NODES / 100:
-        return 0
-    is_small = n_nodes <= _FEW_NODES and len(moves.by_reach) <= _FEW_FEATURES
-    return _WORK_TO_FINISH if is_small else _LEAST_WORK + _WORK_PER_NODE * n_nodes
+    is_small = moves.subject.model.trees.n_nodes <= _FEW_NODES and len(moves.by_reach) <= _FEW_FEATURES
+    return _WORK_TO_FINISH if is_small and moves.can_search else 0
 
 
 def _largest_moves(moves: MoveFinder) -> dict[int, Move]:
@@ -71,7 +67,7 @@ def _largest_moves(moves: MoveFinder) -> dict[int, Move]:
     slots = moves.by_reach[
         : max(int(_CLIMBING_WORK / (2 * TRIES * ROUNDS * per_row)), _FEWEST_CLIMBED)
     ].tolist()
-    if is_small := budget.work == _WORK_TO_FINISH:
+    if budget.work:
         for n_left, slot in reversed(list(enumerate(slots, start=1))):
             found[slot] = moves.searched(slot, budget.share(min(2 / n_left, 1)))
     if unproved := [slot for slot in slots if slot not in found or not found[slot].is_proved]:
@@ -79,9 +75,6 @@ def _largest_moves(moves: MoveFinder) -> dict[int, Move]:
             known = found.get(slot, move)
             best = max(move, known, key=lambda one: one.found)
             found[slot] = Move(best.found, max(known.bound, best.found), best.pair)
-        for slot in sorted(unproved, key=lambda slot: -found[slot].found):
-            if not (is_small or budget.is_spent or found[slot].is_proved):
-                found[slot] = moves.searched(slot, budget, found[slot])
     return dict(sorted(found.items(), key=lambda item: -item[1].found))
 
 
@@ -116,6 +109,8 @@ def _range_finding(subject: Subject, real: RealRows | None, work: float) -> Find
             scores[chosen].tolist(),
         )
         message += f" In these rows it is between {lowest:.4g} and {top:.4g}."
+    if not (work or is_proved) and np.isfinite([least, most]).all():
+        message += " `treedump bounds` searches for the exact range, or for one feature's largest move."
     return Finding(
         check="sensitivity",
         severity="info",
@@ -133,7 +128,7 @@ def _move_finding(moves: MoveFinder, slot: int, move: Move, real: RealRows | Non
         check="sensitivity",
         severity="info",
         certainty="proved" if move.is_proved else "observed",
-        message=f"{name!r} alone moves {shown.words}.{limit_text(move, shown)}",
+        message=f"{name!r} alone moves {shown.words}.{moves.limit_text(move, shown)}",
         features=(name,),
         effect=shown.size,
         rows=shown.rows,

@@ -243,13 +243,16 @@ def _drop_hopeless_cells(focus: Focus, credits: Credits, box: Flags, price: floa
 
 @inlined
 def _cut(focus: Focus, credits: Credits, nearest: Ints, price: float) -> tuple[int, int, float]:
-    """Cut the slot that promises most, where half of its gain is in."""
-    _choose(focus, credits, 0.9 * price)
-    best, gain = -1, 0.0
+    """Cut the slot whose move gains most over its price, where half of its gain is in."""
+    price *= 0.9  # At the price itself, the best move may only just tie with none.
+    _choose(focus, credits, price)
+    best, gain, most_profit = -1, 0.0, -np.inf
     for slot in range(len(nearest)):
-        is_moved = credits.choice[slot] != focus.rank[focus.slot_offsets[slot] + nearest[slot]]
-        if is_moved and credits.gain[credits.choice[slot]] > gain:
-            best, gain = slot, credits.gain[credits.choice[slot]]
+        rank = credits.choice[slot]
+        is_moved = rank != focus.rank[focus.slot_offsets[slot] + nearest[slot]]
+        profit = credits.gain[rank] + price * credits.savings[0, rank]
+        if is_moved and credits.gain[rank] > 0 and profit > most_profit:
+            best, gain, most_profit = slot, credits.gain[rank], profit
     if best < 0:
         return -1, 0, 0.0
     own = focus.rank[focus.slot_offsets[best] + nearest[best]]
