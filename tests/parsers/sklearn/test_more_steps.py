@@ -159,6 +159,8 @@ def test_a_files_na_is_imputed_before_catboost_unless_it_may_be_a_label(tmp_path
     imputer = SimpleImputer(strategy="most_frequent")
     pipeline, model = fit(GAPPY[["city"]], imputer, catboost(cat_features=[0]))
     assert_allclose(model.predict(tmp_path / "rows.csv")[:, 0], pipeline.predict(GAPPY[["city"]]), rtol=1e-6)
+    with pytest.raises(DataError, match="not None"):  # It passes the imputer, and CatBoost refuses it.
+        model.predict(pd.DataFrame({"city": [None]}, dtype=object))
     _, model = fit(GAPPY[["city"]], imputer, catboost(cat_features=[0], one_hot_max_size=9))
     with pytest.raises(DataError, match="'NA' may be a blank"):
         model.predict(tmp_path / "rows.csv")

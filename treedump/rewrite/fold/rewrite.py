@@ -222,7 +222,9 @@ def _features(
             if not uses.has_labels and (ranges := refused_ranges(uses.columns))
         },
         rejects_none=frozenset(
-            at for at, uses in inputs.items() if uses.has_labels and any(map(rejects_none, uses.columns))
+            at
+            for at, uses in inputs.items()
+            if uses.categories and uses.categories.labels is not None and any(map(rejects_none, uses.columns))
         ),
         none_is_unseen=frozenset(
             at
