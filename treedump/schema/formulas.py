@@ -23,7 +23,8 @@ class Formula(Derivation):
     terms: tuple[tuple[int, ...], ...]
 
     def apply(self, values: Floats) -> Floats:
-        columns, combine = np.ascontiguousarray(values.T, dtype=np.float64), getattr(np, self.operation)
+        columns = np.ascontiguousarray(values.T, dtype=np.float64)
+        combine = _coalesce if self.operation == "coalesce" else getattr(np, self.operation)
         results = np.empty((len(self.terms), len(values)))
         n_at_once = max(_BLOCK // max(len(values), 1), 1)
         for start, terms in self._runs:
