@@ -39,27 +39,32 @@ def cells(rows):
     return dict(zip(rows.columns, columns, strict=True))
 
 
+def connect(dialect):
+    if dialect == "duckdb":
+        return duckdb.connect()
+    if dialect == "sqlite":
+        return sqlite3.connect(":memory:")
+    import psycopg
+
+    return psycopg.connect(POSTGRES, options="-c jit=off")
+
+
 def run(query, dialect, rows, table="input"):
     columns = cells(rows)
-    if dialect == "duckdb":
-        with closing(duckdb.connect()) as connection:
-            connection.register(table, pa.table(columns))
-            return _frame(connection.execute(query))
     kinds = {name: "text" if is_text(rows[name]) else "float8" for name in rows}
     create = f"CREATE TEMP TABLE {quoted(table)} ({', '.join(f'{quoted(n)} {k}' for n, k in kinds.items())})"
-    if dialect == "sqlite":
-        with closing(sqlite3.connect(":memory:")) as connection:
+    with closing(connect(dialect)) as connection:
+        if dialect == "duckdb":
+            connection.register(table, pa.table(columns))
+        elif dialect == "sqlite":
             connection.execute(create)
             insert = f"INSERT INTO {quoted(table)} VALUES ({', '.join('?' * len(columns))})"
             connection.executemany(insert, zip(*columns.values(), strict=True))
-            return _frame(connection.execute(query))
-    import psycopg
-
-    with psycopg.connect(POSTGRES, options="-c jit=off") as connection:
-        connection.execute(create)
-        with connection.cursor().copy(f"COPY {quoted(table)} FROM STDIN") as copy:
-            for row in zip(*columns.values(), strict=True):
-                copy.write_row(row)
+        else:
+            connection.execute(create)
+            with connection.cursor().copy(f"COPY {quoted(table)} FROM STDIN") as copy:
+                for row in zip(*columns.values(), strict=True):
+                    copy.write_row(row)
         return _frame(connection.execute(query))
 
 

@@ -1,5 +1,6 @@
 """The query gives the source's scores in real engines."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -8,13 +9,14 @@ import pytest
 import sqlglot
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lightgbm import LGBMRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 
 import treedump
 from tests.support.corpus import case
 from tests.support.ensembles_to_convert import OUTPUTS, ensemble, rows_for
 from tests.support.made import model_of, named
-from tests.support.served import DIALECTS, queried, run, served_scores
+from tests.support.served import DIALECTS, connect, queried, run, served_scores
 from tests.support.sketches import Split, sketch
 from treedump.schema import Categories, build_trees
 from treedump.schema.links import LINKS
@@ -186,6 +188,66 @@ def test_labels_that_are_numerals_match_a_column_of_numbers(tmp_path, dialect):
         [2],
         [0],
     ]
+
+
+def typed_scores(model, folder, dialect, kind, values, first=""):
+    """The scores of a column `x` of an SQL type. The values are SQL too."""
+    query = treedump.save(model, folder / "model.sql", dialect=dialect).path.read_text()
+    with closing(connect(dialect)) as connection:
+        connection.execute(f"CREATE TEMP TABLE input (x {kind})")
+        connection.execute(f"INSERT INTO input VALUES {', '.join(f'({one})' for one in values)}")
+        if first:
+            connection.execute(first)
+        return [row[-1] for row in connection.execute(query).fetchall()]
+
+
+def by_label(*labels):
+    """Scores 0 for an unseen label, 1 and 2 for the two labels, and 9 for a blank."""
+    known = Split(0, -0.5, 0, Split(0, 0.5, 1, 2))
+    return sketch([Split(0, 5.0, known, 9)], named("x", categories={0: Categories(labels=labels)}))
+
+
+@every_dialect
+def test_a_boolean_column_is_a_number_or_a_label(tmp_path, dialect):
+    as_number = sketch([Split(0, np.inf, Split(0, 0.5, 1, 2), 9)], named("x"))
+    for model in (as_number, by_label(False, True), by_label(0, 1), by_label("False", "True")):
+        assert typed_scores(model, tmp_path, dialect, "boolean", ["FALSE", "TRUE", "NULL"]) == [1, 2, 9]
+
+
+@every_dialect
+def test_a_column_that_might_be_boolean_keeps_every_digit(tmp_path, dialect):
+    model = sketch([Split(0, 0.1, 1, 2)], named("x"))
+    assert typed_scores(model, tmp_path, dialect, "float8", ["'0.1'", "'0.10000000000000002'"]) == [1, 2]
+    if dialect != "sqlite":  # It has no float32, in which 0.1 is a little more.
+        assert typed_scores(model, tmp_path, dialect, "real", ["0.1", "0"]) == [2, 1]
+    if dialect == "postgres":
+        with pytest.raises(Exception, match="run SET extra_float_digits = 1 first"):
+            typed_scores(model, tmp_path, dialect, "float8", ["0.1"], "SET extra_float_digits = 0")
+
+
+@every_dialect
+def test_numerals_match_decimals_and_nan_is_a_blank_among_them(tmp_path, dialect):
+    model, nan = by_label("150", "0"), "NULL" if dialect == "sqlite" else "'NaN'"
+    assert typed_scores(model, tmp_path, dialect, "decimal(9, 3)", [150, 0, 15, 1500]) == [1, 2, 0, 0]
+    assert typed_scores(model, tmp_path, dialect, "float8", [150, nan]) == [1, 9]
+
+
+def test_in_sqlite_empty_text_is_a_blank_label(tmp_path):
+    assert typed_scores(by_label("a", "b"), tmp_path, "sqlite", "text", ["'b'", "''"]) == [2, 9]
+    assert typed_scores(by_label(False, True), tmp_path, "sqlite", "text", ["'True'", "''"]) == [2, 9]
+    assert typed_scores(by_label("a", ""), tmp_path, "sqlite", "text", ["''", "NULL"]) == [2, 9]
+
+
+def test_duckdb_plans_no_join_for_a_set_of_labels(tmp_path):
+    rows = pd.DataFrame({"x": pd.Categorical([f"town {at % 40}" for at in range(800)])})
+    booster = LGBMRegressor(n_estimators=2, min_data_per_group=1, verbose=-1).fit(rows, np.arange(800) % 2)
+    model, rows = treedump.load(booster), rows.astype(object)
+    assert len(model.trees.set_members(model.trees.roots[:1])[1]) > 10
+    assert_allclose(
+        served_scores(model, tmp_path, "duckdb", rows)[:, 0], booster.predict(rows.astype("category"))
+    )
+    plan = run("EXPLAIN " + (tmp_path / "model.sql").read_text(), "duckdb", rows).iloc[0, 1]
+    assert "JOIN" not in plan.upper()
 
 
 def test_sqlite_takes_neither_text_nor_an_absent_column_for_zero(tmp_path):

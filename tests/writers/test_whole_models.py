@@ -4,6 +4,7 @@ import warnings
 from functools import cache
 
 import numpy as np
+import onnx
 import onnxruntime
 import pandas as pd
 import pytest
@@ -21,7 +22,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import treedump
+from tests.support.corpus import case
 from tests.support.served import DIALECTS, queried, served_scores
+from treedump.space import probes
 
 RANDOM, NUMBERS = np.random.default_rng(0), ["age", "debt", "income"]
 ROWS = pd.DataFrame(RANDOM.normal(size=(400, 3)).round(2), columns=NUMBERS)
@@ -145,3 +148,44 @@ def test_text_labels_make_columns_the_default_and_the_encoder_is_proved(tmp_path
         atol=1e-6,
     )
     assert treedump.diff(estimator, conversion.path).verdict == "same"
+
+
+def test_the_guarantee_claims_no_more_than_the_rows_reached(tmp_path):
+    def guarantee(name):
+        return treedump.save(fitted(name)[0], tmp_path / "model.sql", dialect="sqlite").guarantee
+
+    assert "the final model was tried only on what they gave" in guarantee("tree stack")
+    assert "final model" not in guarantee("linear stack")
+    assert "every threshold of an input feature" in guarantee("pca")
+
+
+def test_a_search_reaches_leaves_behind_derived_features(monkeypatch):
+    deep = RandomForestClassifier(4, max_depth=8, random_state=0)
+    model = treedump.load(piped(deep, steps.StandardScaler(), PCA(3)).fit(ROWS, TWO))
+    searched = probes.probes_of(model)
+    monkeypatch.setattr(probes, "_SEARCH_ROUNDS", 0)
+    assert probes.probes_of(model).n_reached < searched.n_reached > 0.98 * searched.n_leaves
+    assert len(np.unique(model.predict(searched.rows, "leaf") + 1000 * np.arange(4))) == searched.n_reached
+
+
+def test_onnx_takes_a_score_that_overflows_float32_for_infinite(tmp_path):
+    source = case("h2o*xgboost-poisson-offset*")
+    model = source.load()
+    rows = source.rows[list(model.feature_names)]
+    rows = rows.assign(k=rows["k"].map("{:.0f}".format, na_action="ignore"))
+    assert_allclose(served_scores(model, tmp_path, "columns", rows), model.predict(rows), rtol=1e-5)
+
+
+@pytest.mark.parametrize("is_calibrated", [False, True])
+def test_a_large_forest_has_only_plain_splits_in_onnx(tmp_path, is_calibrated):
+    last = RandomForestClassifier(30, max_depth=5, random_state=0)
+    rows, fresh = (one.assign(city=one["city"].where(one.index % 7 > 0)) for one in (ROWS, FRESH))
+    estimator = piped(CalibratedClassifierCV(last, cv=2) if is_calibrated else last).fit(rows, TWO)
+    got = served_scores(treedump.load(estimator), tmp_path, "columns", fresh)
+    assert_allclose(got, estimator.predict_proba(fresh), atol=1e-6)
+    settings = [one for node in onnx.load(tmp_path / "model.onnx").graph.node for one in node.attribute]
+    assert {mode for one in settings if one.name == "nodes_modes" for mode in one.strings} == {
+        b"BRANCH_LEQ",
+        b"LEAF",
+    }
+    assert not any(any(one.ints) for one in settings if one.name == "nodes_missing_value_tracks_true")

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
+from treedump.rewrite.combine.final import FinalModel
 from treedump.schema import Flags, Floats
-from treedump.space.probes import probes_of
+from treedump.schema.output_steps import OutputStep, SideBySide
+from treedump.space.probes import Probes, probes_of
 from treedump.writers.protocol import Trial
 
 if TYPE_CHECKING:
@@ -23,13 +25,14 @@ def tried(model: Model, run: Callable[[pd.DataFrame], Trial]) -> str:
     rows = probes.rows
     scores = model.predictor.scores(model.predictor.raw(probes.encoded))
     trial = run(rows)
-    is_wrong = ~_are_close(trial.scores, scores, trial.tolerance)
+    with np.errstate(over="ignore"):  # A score beyond the range of the file's type is infinite there.
+        is_wrong = ~_are_close(trial.scores, scores.astype(trial.scores.dtype), trial.tolerance)
     if trial.labels is not None:
         # Where scores tie to within rounding, the file need only follow its own.
         spelled = trial.labels.astype(str)
         agree = [
             (trial.labels == one) | (spelled == one.astype(str))
-            for one in map(model.outputs.labels, (scores, trial.scores))
+            for one in map(model.outputs.labels, (scores, trial.scores.astype(np.float64)))
         ]
         is_wrong |= ~(agree[0] | agree[1]).all(axis=1) & np.isfinite(scores).all(axis=1)
     if is_wrong.any():
@@ -38,17 +41,33 @@ def tried(model: Model, run: Callable[[pd.DataFrame], Trial]) -> str:
             f"in {trial.engine} it gave other answers than the source for {is_wrong.sum():,} of "
             f"{len(rows):,} rows, such as {trial.scores[row, :4].tolist()} for {scores[row, :4].tolist()}"
         )
-    if probes.n_reached == probes.n_leaves:
-        reach = f"reach all {probes.n_leaves:,} reachable leaves and sit on both sides of every threshold"
-    else:
-        reach = (
-            f"reach {probes.n_reached:,} of the {probes.n_leaves:,} leaves "
-            "and sit on both sides of every threshold of an input feature"
-        )
     return (
         f"Tested, and not proved for every input: in {trial.engine} it gave the source's scores, to "
-        f"{trial.tolerance:g}, on {len(rows):,} rows that {reach}. {trial.remark}"
+        f"{trial.tolerance:g}, on {len(rows):,} rows that {_reach(model, probes)}. {trial.remark}"
     ).strip()
+
+
+def _reach(model: Model, probes: Probes) -> str:
+    """A clause on which parts of the model the rows tried."""
+    if probes.n_reached == probes.n_leaves:
+        leaves = f"all {probes.n_leaves:,} reachable leaves"
+    else:
+        leaves = f"{probes.n_reached:,} of the {probes.n_leaves:,} leaves"
+    splits_on_derived = (model.trees.feature >= model.features.count).any()
+    thresholds = "every threshold of an input feature" if splits_on_derived else "every threshold"
+    reach = f"reach {leaves} and sit on both sides of {thresholds}"
+    if _has_final_model(model.outputs.steps):
+        return f"{reach}, in the members; the final model was tried only on what they gave"
+    return reach
+
+
+def _has_final_model(steps: Iterable[OutputStep]) -> bool:
+    return any(
+        any(map(_has_final_model, step.branches))
+        if isinstance(step, SideBySide)
+        else isinstance(step, FinalModel)
+        for step in steps
+    )
 
 
 def _are_close(found: Floats, wanted: Floats, tolerance: float) -> Flags:

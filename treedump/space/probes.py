@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from treedump.engine.rows import Rows, with_derived
 from treedump.model import Model
-from treedump.schema import Flags, Floats, Ints
+from treedump.schema import Flags, Floats, Ints, Trees
 from treedump.schema.thresholds import widen
 from treedump.space.axes import EXTREME, STANDS_FOR_INFINITY, Axis
 from treedump.space.boxes import NodeBoxes
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LEAVES_AT_ONCE = 1024
+_SEARCH_ROUNDS, _ROWS_PER_ROUND = 40, 4096
 _MOST_CELLS_TRIED = 20_000
 """Of one feature: more than it has labels, in any model that people bring."""
 
@@ -34,7 +35,7 @@ class Probes:
     n_leaves: int
     """That some input may reach."""
     n_reached: int
-    """Fewer only where trees read derived features, towards which no row can be steered."""
+    """Fewer where trees read derived features, towards which a row is not steered but searched for."""
 
 
 def probes_of(model: Model) -> Probes:
@@ -52,44 +53,121 @@ def probes_of(model: Model) -> Probes:
     at_splits = steered(splits)
     batches = [at_splits, at_splits, _with_each_cell(grid, random, stay_tame)]
     batches.append(_with_missing(grid, at_splits, boxes.slots[splits]))
-    is_open = boxes.is_reachable & (trees.left < 0)
-    n_leaves, is_untried = int(is_open.sum()), is_open.copy()
+    is_wanted = boxes.is_reachable & (trees.left < 0)
+    is_untried, is_open = is_wanted.copy(), is_wanted.copy()
+
+    def is_reached(cells: Ints) -> Flags:
+        return _row_at_leaves(model, with_derived(grid.rows(cells), model.features)) >= 0
+
     for cells in batches[2:]:
-        is_open[_leaves_of(grid, cells)] = False
+        is_open &= ~is_reached(cells)
     # A row reaches a leaf of every tree, so most leaves need no row of their own.
     while len(waiting := np.flatnonzero(is_open & is_untried)):
         leaves = random.permutation(waiting)[:_LEAVES_AT_ONCE]
         batches.append(steered(leaves))
-        is_untried[leaves] = is_open[_leaves_of(grid, batches[-1])] = False
+        is_untried[leaves] = False
+        is_open &= ~is_reached(batches[-1])
 
     cells = np.concatenate(batches)
+    given = _examples(grid, cells)
+    if is_open.any() and model.features.derived:
+        cells, given = _with_searched_rows(boxes, cells, given, is_open, random)
+    _put_on_thresholds(given, boxes, splits)
+    rows, encoded = _as_rows(grid, cells, given)
+    n_reached = (is_wanted & (_row_at_leaves(model, encoded) >= 0)).sum()
+    return Probes(rows, encoded, int(is_wanted.sum()), int(n_reached))
+
+
+def _input_axes(grid: Grid) -> list[Axis]:
+    """They have the first slots."""
+    return [axis for axis in grid.axes if axis.readings[0].feature < grid.models[0].features.count]
+
+
+def _examples(grid: Grid, cells: Ints) -> Floats:
+    """For each row and each input's slot, a number from its cell, or its label's code."""
+    axes = _input_axes(grid)
+    given = np.empty((len(cells), len(axes)), order="F")
+    for slot, axis in enumerate(axes):
+        given[:, slot] = axis.example()[cells[:, slot]]
+    return given
+
+
+def _encoded(grid: Grid, given: Floats) -> Rows:
+    model = grid.models[0]
+    values = np.empty(given.shape, model.trees.precision)
+    for slot, axis in enumerate(_input_axes(grid)):
+        values[:, slot] = axis.readings[0].read(given[:, slot])
+    return with_derived(Rows(values, grid.features()[: given.shape[1]]), model.features)
+
+
+def _put_on_thresholds(given: Floats, boxes: NodeBoxes, splits: Ints) -> None:
+    """The first rows get each split's threshold in its slot, and as many after them the next number above."""
+    trees = boxes.trees
     edges = widen(trees.threshold[splits]) if trees.precision == "float32" else trees.threshold[splits]
-    edges, edge_slots = np.append(edges, np.nextafter(edges, np.inf)), np.tile(boxes.slots[splits], 2)
-    return _as_rows(grid, cells, edges, edge_slots, n_leaves, n_leaves - int(is_open.sum()))
+    edges, slots = np.append(edges, np.nextafter(edges, np.inf)), np.tile(boxes.slots[splits], 2)
+    numeric = [slot for slot, axis in enumerate(_input_axes(boxes.grid)) if axis.cuts is not None]
+    rows = np.flatnonzero(np.isin(slots, numeric) & (abs(edges) < STANDS_FOR_INFINITY))
+    given[rows, slots[rows]] = edges[rows]
 
 
-def _as_rows(grid: Grid, cells: Ints, edges: Floats, edge_slots: Ints, *leaf_counts: int) -> Probes:
-    """An input from each cell, but that each of the first rows has its edge in its slot."""
+def _with_searched_rows(
+    boxes: NodeBoxes, cells: Ints, given: Floats, is_open: Flags, random: np.random.Generator
+) -> tuple[Ints, Floats]:
+    """The rows, and more that reach open leaves. Each is a random change to the row that came nearest."""
+    grid, model = boxes.grid, boxes.grid.models[0]
+    # No split says on what scale these lie, so they step by a share of the gap between two rows.
+    is_unsplit = [
+        not one.domain.categories and not len(one.splits)
+        for one in (axis.readings[0] for axis in _input_axes(grid))
+    ]
+    row_at = _row_at_leaves(model, _encoded(grid, given))
+    for _ in range(_SEARCH_ROUNDS):
+        if not len(waiting := np.flatnonzero(is_open & (row_at < 0))):
+            break
+        leaves = random.choice(waiting, _ROWS_PER_ROUND)
+        starts = _nearest_rows(model.trees, row_at)[leaves]
+        # Each row has its own share of new cells and its own length of step, so that some moves are small.
+        is_changed = random.random((len(leaves), len(grid))) < random.random((len(leaves), 1)) ** 4
+        new_cells = np.where(is_changed, grid.random_rows(random, len(leaves)), cells[starts])
+        boxes.steer(new_cells, leaves, stay_tame=True)
+        gaps = np.nan_to_num(given[random.choice(row_at[row_at >= 0], len(leaves))] - given[starts])
+        shares = random.normal(size=gaps.shape) * 10 ** random.uniform(-3, 0, (len(leaves), 1))
+        takes_step = (new_cells == cells[starts])[:, : given.shape[1]] & is_unsplit
+        new_given = np.where(takes_step, given[starts] + shares * gaps, _examples(grid, new_cells))
+
+        found = _row_at_leaves(model, _encoded(grid, new_given))
+        is_new = (found >= 0) & (row_at < 0)
+        kept, position = np.unique(found[is_new], return_inverse=True)
+        row_at[is_new] = len(cells) + position
+        cells, given = np.concatenate([cells, new_cells[kept]]), np.concatenate([given, new_given[kept]])
+    return cells, given
+
+
+def _nearest_rows(trees: Trees, row_at: Ints) -> Ints:
+    """Per node: a row that gets as far along its path as any does."""
+    nearest: Ints = trees.sum_up(row_at.copy(), np.maximum)
+    for splits in trees.levels:
+        for children in (trees.left[splits], trees.left[splits] + 1):
+            nearest[children] = np.where(nearest[children] < 0, nearest[splits], nearest[children])
+    return nearest
+
+
+def _as_rows(grid: Grid, cells: Ints, given: Floats) -> tuple[pd.DataFrame, Rows]:
+    """As a caller gives them and as the splits see them, without those that the model refuses."""
     import pandas as pd
 
-    features = grid.models[0].features
-    encoded, columns = grid.rows(cells), {}
+    features, encoded, columns = grid.models[0].features, _encoded(grid, given), {}
     is_refused = np.zeros(len(cells), dtype=bool)
-    for slot, (feature, axis) in enumerate(zip(encoded.features.tolist(), grid.axes, strict=False)):
-        given, reading = axis.example()[cells[:, slot]], axis.readings[0]
-        if axis.cuts is not None:
-            own = np.flatnonzero((edge_slots == slot) & (abs(edges) < STANDS_FOR_INFINITY))
-            given[own] = edges[own]
-            encoded.values[:, slot] = reading.read(given)
-        is_refused |= _is_in(given, reading.domain.refused)
-        values = given if axis.labels is None else _labels_of(axis)[cells[:, slot]]
-        columns[features.name(feature)] = pd.Series(values, dtype=values.dtype)
-    encoded = with_derived(encoded, features)
+    for slot, axis in enumerate(_input_axes(grid)):
+        reading = axis.readings[0]
+        is_refused |= _is_in(given[:, slot], reading.domain.refused)
+        values = given[:, slot] if axis.labels is None else _labels_of(axis)[cells[:, slot]]
+        columns[features.name(reading.feature)] = pd.Series(values, dtype=values.dtype)
     for feature in features.refused.keys() & range(features.count, features.total):
         is_refused |= _is_in(encoded.column(feature), features.refused[feature])
     # A table needs a column, even for a model that reads none.
     rows = pd.DataFrame(columns or {features.name(0): pd.Series(np.zeros(len(cells)))})
-    return Probes(rows[~is_refused], encoded[~is_refused], *leaf_counts)
+    return rows[~is_refused], encoded[~is_refused]
 
 
 def _is_in(values: Floats, ranges: Iterable[tuple[float, float]]) -> Flags:
@@ -132,11 +210,12 @@ def _with_missing(grid: Grid, cells: Ints, slots: Ints) -> Ints:
     return changed
 
 
-def _leaves_of(grid: Grid, cells: Ints) -> Ints:
-    (model,) = grid.models
-    blocks = np.array_split(cells, 1 + len(cells) * len(model.trees) // 2**24)
-    found = (model.predictor.leaves(with_derived(grid.rows(block), model.features)) for block in blocks)
-    return np.concatenate([np.flatnonzero(np.bincount(leaves.ravel())) for leaves in found])
+def _row_at_leaves(model: Model, rows: Rows) -> Ints:
+    """Per node: the position of a row that ends there, or -1."""
+    row_at, positions = np.full(model.trees.n_nodes, -1), np.arange(len(rows.values))
+    for block in np.array_split(positions, 1 + len(positions) * len(model.trees) // 2**24):
+        row_at[model.predictor.leaves(rows[block])] = block[:, None]
+    return row_at
 
 
 def _labels_of(axis: Axis) -> NDArray[Any]:

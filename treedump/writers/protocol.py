@@ -36,6 +36,7 @@ class Trial:
 
     engine: str
     scores: Floats
+    """In the type that the file gives them."""
     labels: NDArray[Any] | None
     tolerance: float
     """The relative error that the engine's arithmetic allows."""

@@ -13,7 +13,7 @@ from onnx import TensorProto, helper
 
 from treedump.errors import UnsupportedError, UsageError
 from treedump.model import Model
-from treedump.schema import Argmax, Outliers
+from treedump.schema import Argmax, Features, Outliers
 from treedump.schema.thresholds import Inputs
 from treedump.stored.onnx_metadata import Metadata
 from treedump.stored.v1 import Categories
@@ -120,7 +120,7 @@ def _try(model: Model, request: Request, data: bytes, rows: pd.DataFrame) -> Tri
         raise UnsupportedError(f"ONNX Runtime does not run the file ({str(error)[:200]})") from error
     return Trial(
         engine=f"ONNX Runtime {runtime.__version__}",
-        scores=scores.astype(np.float64),
+        scores=scores,
         labels=labels[0].astype(object)[:, None] if labels else None,
         tolerance=1e-5,
     )
@@ -141,12 +141,19 @@ def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
             f"Numbers are {GraphInputs.precision_of(copy)}, with NaN for a blank."
             + (f" These are strings, spelled as in training, or empty for a blank: {texts}." if texts else "")
         )
+        if numerals := [name for feature, name in names.items() if _has_numerals(features, feature)]:
+            yield f"In {caveats.some(numerals)} a label such as '15' is unknown if it is given as '15.0'."
     yield f"Its last output, 'scores', has the columns {caveats.some(copy.outputs.score_names)}."
     if not bare.is_bare(source):
         yield from caveats.about_computing(source)
         yield from whole.caveats_of(source, layout)
     else:
         yield from caveats.differences(source, copy, takes="codes" if layout == "matrix" else "columns")
+
+
+def _has_numerals(features: Features, feature: int) -> bool:
+    labels = features.labels(feature)
+    return bool(labels) and all(isinstance(label, str) and label.isdigit() for label in labels or ())
 
 
 def _dropped(source: Model, copy: Model) -> Iterator[str]:

@@ -55,10 +55,11 @@ def prepared(model: Model, inputs: Inputs | None) -> Model:
 def add_model(graph: GraphBuilder, inputs: GraphInputs, model: Model) -> tuple[str, str | None]:
     """The scores and, where the highest score of one target wins, the winner's position."""
     outputs = model.outputs
-    matrix, trees = inputs.matrix_for(model.trees)
+    matrix, width, trees = inputs.matrix_for(model.trees)
     raw = add_trees(
         graph,
         matrix,
+        width,
         trees,
         n_targets=outputs.count,
         aggregate_function="AVERAGE" if outputs.aggregation == "mean" else outputs.aggregation.upper(),

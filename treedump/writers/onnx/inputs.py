@@ -71,12 +71,12 @@ class GraphInputs:
     def _is_string(self, feature: int) -> bool:
         return self.layout == "columns" and has_text(self._features, feature)
 
-    def matrix_for(self, trees: Trees) -> tuple[str, Trees]:
-        """A matrix with all that the trees read, and the trees as they must be to read it."""
+    def matrix_for(self, trees: Trees) -> tuple[str, int, Trees]:
+        """A matrix with all that the trees read, its width, and the trees as they must be to read it."""
         if self.layout == "matrix":
-            return "input", trees
+            return "input", self._features.count, trees
         used = trees.used_features.tolist() or list(self._names)[:1]
-        return self._graph.side_by_side(map(self.column, used)), reading(trees, used)
+        return self._graph.side_by_side(map(self.column, used)), len(used), reading(trees, used)
 
     def column(self, feature: int) -> str:
         """A feature's number or, for a text label, its code. It has the inputs' precision."""

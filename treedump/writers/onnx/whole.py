@@ -145,9 +145,11 @@ class _NodeWriter:
         if trees.precision == "float32":
             trees = replace(trees, precision="float64", threshold=widen(trees.threshold))
         if self._needs_every_digit:
-            sums = add_trees(self._graph, matrix, _in_two_parts(trees), n_targets=2 * expression.width)
+            sums = add_trees(
+                self._graph, matrix, len(used), _in_two_parts(trees), n_targets=2 * expression.width
+            )
             return self._graph.add("MatMul", self._wide(sums), np.eye(expression.width).repeat(2, axis=0))
-        return self._wide(add_trees(self._graph, matrix, trees, n_targets=expression.width))
+        return self._wide(add_trees(self._graph, matrix, len(used), trees, n_targets=expression.width))
 
 
 def _compares_sums(ordered: list[Expression]) -> bool:

@@ -52,9 +52,12 @@ def _encode(model: Model, request: Request) -> bytes:
 
 
 def _try(model: Model, request: Request, data: bytes, rows: pd.DataFrame) -> Trial:
-    """The query is the file's own, but for the table's name, the kept columns, and any translation."""
-    settings = replace(_settings(request), table=(_TRIAL_TABLE,), keep=())
-    dialect = settings.dialect
+    """The query is the file's own, but for the table's name, the kept columns, and any translation.
+
+    The rows hold no booleans, and PostgreSQL's way to read one runs in no other engine, so that is left out.
+    """
+    dialect = replace(_settings(request).dialect, boolean_as_number="{0}")
+    settings = Settings(dialect=dialect, table=(_TRIAL_TABLE,), keep=())
     engine, columns = ENGINES[dialect.runs_in](query(model, settings), _TRIAL_TABLE, rows)
     n_labels = len(label_names(model))
     if dialect.translated_to:

@@ -100,11 +100,15 @@ class _CaseWriter:
         if not self._is_set[node]:
             test = f"{value} {'<=' if goes_left else '>'} {self._threshold[node]}"
         elif len(members := self._trees.set_members(np.array([node]))[1]):
-            listed = ", ".join(map(self._dialect.exact, members.tolist()))
-            test = f"{value} {'' if goes_left else 'NOT '}IN ({listed})"
+            test = f"{'' if goes_left else 'NOT '}({self._is_among(value, members.tolist())})"
         else:
             test = "1 = 0" if goes_left else f"{value} IS NOT NULL"
         return f"({test} OR {value} IS NULL)" if self._missing_left[node] == goes_left else test
+
+    def _is_among(self, value: str, members: list[float]) -> str:
+        literals, size = list(map(self._dialect.exact, members)), self._dialect.max_listed or len(members)
+        lists = (", ".join(literals[start : start + size]) for start in range(0, len(literals), size))
+        return " OR ".join(f"{value} IN ({listed})" for listed in lists)
 
     def _leaf(self, node: int) -> str:
         trees, number = self._trees, self._dialect.number

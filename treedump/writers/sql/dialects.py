@@ -57,6 +57,21 @@ def _postgres_text(text: str) -> str:
     return "E" + quoted_text(text.replace("\\", "\\\\")) if "\\" in text else quoted_text(text)
 
 
+# PostgreSQL casts no boolean to a float, and checks every branch of a CASE, so the value goes by way of text.
+# A server can be set to cut a float's text short. The cast then fails, and its error quotes the remedy.
+_POSTGRES_DIGITS = (
+    "CASE WHEN pg_typeof(COALESCE({0}, NULL)) IN ('float4'::regtype, 'float8'::regtype) "
+    "AND current_setting('extra_float_digits')::int < 1 "
+    "THEN 'run SET extra_float_digits = 1 first' ELSE {0}::text END"
+)
+_POSTGRES_NUMBER_OR_BOOLEAN = (
+    "CASE WHEN {0}::text IN ('true', '1') THEN 1 WHEN {0}::text IN ('false', '0') THEN 0 "
+    "WHEN {0} IS NULL THEN NULL "
+    f"WHEN pg_typeof(COALESCE({{0}}, NULL)) = 'float4'::regtype THEN ({_POSTGRES_DIGITS})::float4::float8 "
+    f"ELSE ({_POSTGRES_DIGITS})::float8 END"
+)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
     name: str
@@ -68,11 +83,17 @@ class Dialect:
     double: str = "DOUBLE"
     as_number: str = "NULLIF(CAST({0} AS DOUBLE), CAST('NaN' AS DOUBLE))"
     """A column of any numeric type as a double, with NULL for NaN."""
+    boolean_as_number: str = "{0}"
+    """What a column that may be boolean goes through before `as_number`."""
+    empty_is_blank: bool = False
+    """Empty text stands for a blank, as it does in a CSV file that the engine imported."""
     is_no_number: str = ""
     """Where the cast of text that is no number raises no error, the condition that finds such text."""
     greatest: str = "GREATEST"
     fence: str = ""
     """What keeps the engine from copying a subquery's expressions into each place that reads them."""
+    max_listed: int | None = None
+    """The most values after one IN, where a longer list is slow."""
     max_columns: int = 10_000
     max_name_bytes: int = 255
     runs_in: str = "duckdb"
@@ -81,15 +102,14 @@ class Dialect:
     """SQLGlot's name for the dialect, if the query is translated from DuckDB's."""
 
 
-_DUCKDB = Dialect(name="DuckDB", max_columns=1_000_000)
 # NaN equals itself in Snowflake and Spark, and not in BigQuery.
-_WAREHOUSE = replace(
-    _DUCKDB,
+_WAREHOUSE = Dialect(
+    name="a warehouse",
     as_number="NULLIF(CASE WHEN {0} = {0} THEN CAST({0} AS DOUBLE) END, CAST('NaN' AS DOUBLE))",
-    max_columns=10_000,
 )
 DIALECTS = {
-    "duckdb": _DUCKDB,
+    # DuckDB plans a join for each longer list, and takes minutes over a thousand joins.
+    "duckdb": Dialect(name="DuckDB", max_listed=4, max_columns=1_000_000),
     "postgres": Dialect(
         name="PostgreSQL",
         number=_as_float8,
@@ -97,6 +117,7 @@ DIALECTS = {
         text=_postgres_text,
         double="float8",
         as_number="NULLIF(CAST({0} AS float8), 'NaN'::float8)",
+        boolean_as_number=_POSTGRES_NUMBER_OR_BOOLEAN,
         fence=" OFFSET 0",
         max_columns=1_664,
         max_name_bytes=63,
@@ -106,7 +127,8 @@ DIALECTS = {
         number=_sqlite_number,
         exact=_sqlite_exact,
         double="REAL",
-        as_number="CAST(NULLIF({0}, '') AS REAL)",  # A blank of an imported CSV file is empty text.
+        as_number="CAST(NULLIF({0}, '') AS REAL)",
+        empty_is_blank=True,
         is_no_number="CAST({0} AS REAL) <> NULLIF({0}, '') AND typeof({0}) <> 'integer'",
         greatest="MAX",
         fence=" LIMIT -1 OFFSET 0",

@@ -21,7 +21,9 @@ def run_in_duckdb(query: str, table: str, rows: pd.DataFrame) -> tuple[str, list
 
     duckdb = needed_package("duckdb", extra="sql")
     columns = {name: pa.array(rows[name].to_numpy(), from_pandas=rows[name].dtype == object) for name in rows}
-    with closing(duckdb.connect(config={"enable_external_access": False})) as connection:
+    # Other engines' queries have long lists after IN, of which this optimizer would make joins.
+    settings = {"enable_external_access": False, "disabled_optimizers": "in_clause"}
+    with closing(duckdb.connect(config=settings)) as connection:
         connection.register(table, pa.table(columns))
         try:
             result = connection.execute(query).fetchnumpy()

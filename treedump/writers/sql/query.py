@@ -13,6 +13,9 @@ from treedump.writers.sql.dialects import Dialect, quoted_name
 from treedump.writers.sql.stages import Term, fixed, query_of
 from treedump.writers.sql.terms import TermWriter, column_of
 
+_PARTS_ONLY_BLANKS = 1e30
+"""A threshold beyond this stands for infinity."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -24,7 +27,8 @@ class Settings:
 
 def query(model: Model, settings: Settings) -> str:
     """The kept columns, the labels and the scores. A row that the source refuses gets NULL for both."""
-    features, writer = FeatureExpressions(model), TermWriter(model.features, settings.dialect)
+    features = FeatureExpressions(model)
+    writer = TermWriter(model.features, settings.dialect, _possible_booleans(model))
     scores = scores_of(model, features)
     choices = [] if model.blocker("label") else choices_of(scores, model.outputs)
     results = [*(_label(choice, writer) for choice in choices), *writer.terms(scores)]
@@ -42,6 +46,18 @@ def query(model: Model, settings: Settings) -> str:
     kept = [fixed(column_of(name), reads_table=True) for name in settings.keep]
     columns = list(zip(map(quoted_name, names), [*kept, *results], strict=True))
     return query_of(columns, ".".join(map(quoted_name, settings.table)), settings.dialect)
+
+
+def _possible_booleans(model: Model) -> set[int]:
+    """The inputs of which nothing shows that training gave them other values than 0 and 1."""
+
+    def may_be_boolean(feature: int) -> bool:
+        if (labels := model.features.labels(feature)) is not None:
+            return set(labels) <= {0, 1}
+        sizes = abs(model.trees.threshold[model.trees.splits_on(feature)])
+        return not ((sizes >= 1.5) & (sizes < _PARTS_ONLY_BLANKS)).any()
+
+    return set(filter(may_be_boolean, model.used_inputs.tolist()))
 
 
 def label_names(model: Model) -> list[str]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from treedump.schema import UNSEEN, Features, Floats, Label
 from treedump.writers.expressions.language import Expression, operands_first
@@ -12,6 +12,7 @@ from treedump.writers.sql.stages import TABLE_ALIAS, Term, fixed
 
 _MOST_OPERANDS = 100
 """In one sum or call. SQLite takes 127 arguments, and every engine limits the depth of a sum."""
+_TRUTH_VALUES = {"false": "0", "true": "1"}
 
 # PostgreSQL raises an error where other engines give 0, infinity or NULL, so those cases are spelled out.
 _EXP = "CASE WHEN {0} < -708 THEN <zero> WHEN {0} > 709 THEN <infinity> ELSE EXP({0}) END"
@@ -57,8 +58,9 @@ _TEMPLATES = {
 
 
 class TermWriter:
-    def __init__(self, features: Features, dialect: Dialect) -> None:
-        self._features, self._dialect = features, dialect
+    def __init__(self, features: Features, dialect: Dialect, booleans: Container[int] = ()) -> None:
+        """`booleans` are the features whose columns may be boolean."""
+        self._features, self._dialect, self._booleans = features, dialect, booleans
         self._templates = dict(_TEMPLATES)
         for name, value in _CONSTANTS.items():
             literal = dialect.exact(value)
@@ -138,24 +140,21 @@ class TermWriter:
 
     def _as_number(self, feature: int) -> str:
         self.numeric_columns.append(column := column_of(self._features.name(feature)))
-        return self._dialect.as_number.format(column)
+        value = self._dialect.boolean_as_number.format(column) if feature in self._booleans else column
+        return self._dialect.as_number.format(value)
 
     def _code(self, feature: int) -> Term:
-        labels, column = self._features.labels(feature) or (), column_of(self._features.name(feature))
-        text, exact = self._dialect.text, self._dialect.exact
-        if any(isinstance(label, str) for label in labels):
-            value = f"CAST({column} AS TEXT)"
-            codes = {text(label): code for label, code in _spellings(labels).items()}
-        elif labels and all(isinstance(label, bool) for label in labels):
-            self.numeric_columns.append(column)
-            value = f"CAST({column} AS INTEGER)"
-            codes = {str(int(label)): code for code, label in enumerate(labels)}
+        labels, exact = self._features.labels(feature) or (), self._dialect.exact
+        # Not every engine casts a boolean to a float, but all cast it to text.
+        if any(isinstance(label, str | bool) for label in labels):
+            value = f"CAST({column_of(self._features.name(feature))} AS TEXT)"
+            if self._dialect.empty_is_blank and "" not in labels:
+                value = f"NULLIF({value}, '')"
+            codes = _text_tests(labels, self._dialect)
         else:
             value = self._as_number(feature)
-            codes = {exact(float(label)): code for code, label in enumerate(labels)}
-        arms = "".join(
-            f"WHEN {{0}} = {fixed(key).template} THEN {exact(float(code))} " for key, code in codes.items()
-        )
+            codes = {f"{{0}} = {exact(float(label))}": float(code) for code, label in enumerate(labels)}
+        arms = "".join(f"WHEN {test} THEN {self.number(code).template} " for test, code in codes.items())
         return Term(
             f"CASE {arms}WHEN {{0}} IS NOT NULL THEN {exact(UNSEEN)} END", (fixed(value, reads_table=True),)
         )
@@ -165,18 +164,29 @@ def column_of(name: str) -> str:
     return f"{TABLE_ALIAS}.{quoted_name(name)}"
 
 
-def _spellings(labels: Sequence[Label]) -> dict[str, int]:
-    """The code of each label's text, and of the text that it becomes in a column of numbers or of booleans.
+def _text_tests(labels: Sequence[Label], dialect: Dialect) -> dict[str, float]:
+    """The code for each test of a column's text, which is `{0}`.
 
-    The label "15" reads "15.0" once its column has held a blank, and must not pass for an unseen one.
+    Each label's own text comes first, and then the texts that it has in a column of numbers or of booleans:
+    the label "15" reads "15.0" or "15.00" there, and must not pass for an unseen one.
     """
-    codes = {str(label): code for code, label in enumerate(labels)}
-    for text, code in list(codes.items()):
-        if whole := re.fullmatch(r"(0|-?[1-9][0-9]{0,14})(\.0)?", text):
-            codes.setdefault(whole[1] if whole[2] else f"{text}.0", code)
-        elif text.lower() in ("true", "false"):
-            codes = {text.lower(): code, text.capitalize(): code} | codes
+    texts = [str(label) for label in labels]
+    codes = {f"{{0}} = {fixed(dialect.text(text)).template}": float(code) for code, text in enumerate(texts)}
+    numerals = [_whole_number(label) for label in labels]
+    for code, (text, numeral) in enumerate(zip(texts, numerals, strict=True)):
+        if text.lower() in _TRUTH_VALUES:
+            codes.setdefault(f"LOWER({{0}}) = '{text.lower()}'", float(code))
+        if numeral:
+            codes.setdefault(f"{{0}} = '{numeral}' OR RTRIM({{0}}, '0') = '{numeral}.'", float(code))
+    if all(numerals):  # The column may hold floats, with NaN for a blank.
+        codes["LOWER({0}) IN ('nan', '-nan')"] = math.nan
     return codes
+
+
+def _whole_number(label: Label) -> str | None:
+    """The digits of the whole number that a label spells. Some engines keep a boolean as 0 or 1."""
+    whole = re.fullmatch(r"(0|-?[1-9][0-9]{0,14})(\.0)?", str(label))
+    return whole[1] if whole else _TRUTH_VALUES.get(str(label).lower())
 
 
 def _folded(terms: Sequence[Term], around: str, between: str) -> Term:
