@@ -1,17 +1,16 @@
 """Convert a folder of models, and record what became of each."""
 
-import hashlib
 import json
 import os
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from treedump.convert import check_request, save
 from treedump.errors import NoTreesError, TreedumpError, UsageError
+from treedump.evidence import Evidence, data_file, input_file
 from treedump.files import replacing
 from treedump.model import Model
 from treedump.parsers.folders import PASSED_OVER, entries_in
@@ -85,7 +84,7 @@ def save_all(
         name, origin = source.relative_to(folder).as_posix(), None
         try:
             model = read(source)
-            origin = model.provenance.sha256
+            origin = input_file("model", source, model.provenance.sha256).sha256
             _make_folder(target.parent)
             done = save(model, target, format, inputs=inputs, **options)
         except TreedumpError as error:
@@ -99,7 +98,7 @@ def save_all(
                 source=name,
                 source_sha256=origin,
                 output=target.relative_to(out).as_posix(),
-                sha256=hashlib.sha256(target.read_bytes()).hexdigest(),
+                sha256=data_file("output", target).sha256,
                 guarantee=done.guarantee,
                 notes=done.notes,
                 dropped=done.dropped,
@@ -108,7 +107,7 @@ def save_all(
     if not entries:
         raise UsageError(f"{folder}: there are no models in this folder.")
     manifest = Manifest(
-        treedump_version=version("treedump"),
+        treedump_version=Evidence().treedump_version,
         format=format,
         options=options | ({"inputs": inputs} if inputs else {}),
         models=tuple(entries),

@@ -2,6 +2,7 @@
 
 import warnings
 from functools import cache
+from itertools import product
 
 import numpy as np
 import onnx
@@ -23,7 +24,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 import treedump
 from tests.support.corpus import case
+from tests.support.made import named
 from tests.support.served import DIALECTS, queried, served_scores
+from tests.support.sketches import Split, sketch
 from treedump.space import probes
 
 RANDOM, NUMBERS = np.random.default_rng(0), ["age", "debt", "income"]
@@ -189,3 +192,23 @@ def test_a_large_forest_has_only_plain_splits_in_onnx(tmp_path, is_calibrated):
         b"LEAF",
     }
     assert not any(any(one.ints) for one in settings if one.name == "nodes_missing_value_tracks_true")
+
+
+@pytest.mark.parametrize("layout", ["columns", "matrix"])
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+def test_plain_splits_keep_blanks_apart_from_infinities(tmp_path, precision, layout):
+    edges = (-np.inf, -1.0, 0.0, 0.5, np.inf)
+    kinds = list(product(range(2), edges, (False, True))) * 6
+    trees = [Split(feature, edge, 0, at + 1, to_left) for at, (feature, edge, to_left) in enumerate(kinds)]
+    model = sketch(trees, named("a", "b"), precision)
+    rows = np.array(list(product((*edges, -1e30, 0.25, np.nan), repeat=2)))
+    assert_array_equal(served_scores(model, tmp_path, layout, rows), model.predict(rows))
+    assert "Where" in [node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node]
+
+
+@pytest.mark.parametrize("layout", ["columns", "matrix"])
+def test_a_large_forest_reads_back_with_its_own_features(tmp_path, layout):
+    estimator = piped(RandomForestClassifier(30, max_depth=5, random_state=0)).fit(ROWS, TWO)
+    copy = treedump.load(treedump.save(estimator, tmp_path / "model.onnx", layout=layout).path)
+    assert copy.features.encoding is None  # Copies of a column would be players of their own in SHAP.
+    assert_allclose(copy.predict(FRESH), estimator.predict_proba(FRESH), atol=1e-6)

@@ -72,6 +72,10 @@ def read_model(data: bytes) -> Model:
         ),
     )
     model = model if preprocessing is None else fold_into(preprocessing, model)
+    if proto.producer_name == "treedump":
+        # Its extra columns only speed the runtime up, so they must not count as players in SHAP.
+        trees, features = replace(model.trees, encoded_column=None), replace(model.features, encoding=None)
+        model = model.with_trees(trees, features=features) if model.features.encoding else model
     training = replace(model.training, saw_missing=metadata.saw_missing)
     return replace(model, training=training) if metadata.saw_missing else model
 

@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 
 from treedump.schema import Floats
 
-Function: TypeAlias = Literal["abs", "cos", "exp", "floor", "log", "sigmoid", "sin", "softplus", "sqrt"]
-Operation: TypeAlias = (
-    Function
+MathFunction: TypeAlias = Literal["abs", "cos", "exp", "floor", "log", "sigmoid", "sin", "softplus", "sqrt"]
+ExpressionKind: TypeAlias = (
+    MathFunction
     | Literal["add", "subtract", "multiply", "divide", "to_float32", "where"]
     | Literal["less", "at_most", "equal", "is_missing", "either", "both"]  # These give truth values.
     | Literal["softmax", "largest", "first_largest", "last_largest"]  # These work along a row.
@@ -27,7 +27,7 @@ Operation: TypeAlias = (
 
 @dataclass(frozen=True, eq=False)
 class Expression:
-    operation: Operation
+    operation: ExpressionKind
     operands: tuple[Expression, ...]
     width: int
     setting: Any = None
@@ -76,7 +76,7 @@ class Expression:
     def equals(self, other: Operand) -> Expression:
         return elementwise("equal", self, other)
 
-    def to(self, function: Function | Literal["to_float32", "is_missing", "softmax"]) -> Expression:
+    def to(self, function: MathFunction | Literal["to_float32", "is_missing", "softmax"]) -> Expression:
         return Expression(function, (self,), self.width)
 
     def along_row(self, operation: Literal["largest", "first_largest", "last_largest"]) -> Expression:
@@ -107,7 +107,7 @@ def constant(values: ArrayLike) -> Expression:
     return Expression("constant", (), len(row), row)
 
 
-def elementwise(operation: Operation, *operands: Operand) -> Expression:
+def elementwise(operation: ExpressionKind, *operands: Operand) -> Expression:
     parts = tuple(one if isinstance(one, Expression) else constant(one) for one in operands)
     return Expression(operation, parts, max(part.width for part in parts))
 

@@ -21,7 +21,7 @@ from treedump.writers import caveats
 from treedump.writers.expressions.scores import expressible
 from treedump.writers.onnx import bare, whole
 from treedump.writers.onnx.graph import GraphBuilder
-from treedump.writers.onnx.inputs import GraphInputs, Layout, has_text, input_names
+from treedump.writers.onnx.inputs import GraphInputs, InputLayout, has_text, input_names
 from treedump.writers.protocol import Request, Trial, Writer, needed_package
 
 if TYPE_CHECKING:
@@ -37,9 +37,9 @@ def _prepare(model: Model, inputs: Inputs | None) -> Model:
     return expressible(model)
 
 
-def _layout(model: Model, request: Request) -> Layout:
+def _layout(model: Model, request: Request) -> InputLayout:
     is_text = any(has_text(model.features, feature) for feature in model.features.categories)
-    layout: Layout = request.options.get("layout", "columns" if is_text else "matrix")
+    layout: InputLayout = request.options.get("layout", "columns" if is_text else "matrix")
     if layout not in ("columns", "matrix"):
         raise UsageError(f"layout must be 'columns' or 'matrix', not {layout!r}.")
     return layout
@@ -81,7 +81,7 @@ def _add_output(graph: GraphBuilder, tensor: str, name: str, kind: int, *width: 
     return helper.make_tensor_value_info(name, kind, ["rows", *width])
 
 
-def _metadata(model: Model, layout: Layout, is_bare: bool) -> Metadata:
+def _metadata(model: Model, layout: InputLayout, is_bare: bool) -> Metadata:
     features, outputs = model.features, model.outputs
     kept = list(input_names(features, "columns")) if layout == "columns" else range(features.count)
     has_names = layout == "columns" or features.names is not None

@@ -13,6 +13,7 @@ from treedump.schema.thresholds import Inputs
 from treedump.writers.bare import bare_ensemble
 from treedump.writers.onnx.graph import GraphBuilder
 from treedump.writers.onnx.inputs import GraphInputs
+from treedump.writers.onnx.plain_splits import with_plain_splits
 from treedump.writers.onnx.trees import add_trees
 
 _PLAIN_LINKS = {"identity": "Identity", "sigmoid": "Sigmoid", "exp": "Exp", "softplus": "Softplus"}
@@ -56,10 +57,12 @@ def add_model(graph: GraphBuilder, inputs: GraphInputs, model: Model) -> tuple[s
     """The scores and, where the highest score of one target wins, the winner's position."""
     outputs = model.outputs
     matrix, width, trees = inputs.matrix_for(model.trees)
+    # The metadata lists a matrix's categories only for trees that read the matrix itself.
+    if inputs.layout == "columns" or not model.features.categories:
+        matrix, trees = with_plain_splits(graph, matrix, width, trees)
     raw = add_trees(
         graph,
         matrix,
-        width,
         trees,
         n_targets=outputs.count,
         aggregate_function="AVERAGE" if outputs.aggregation == "mean" else outputs.aggregation.upper(),

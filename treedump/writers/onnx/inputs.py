@@ -18,7 +18,7 @@ from treedump.writers.onnx.graph import GraphBuilder
 if TYPE_CHECKING:
     import pandas as pd
 
-Layout: TypeAlias = Literal["columns", "matrix"]
+InputLayout: TypeAlias = Literal["columns", "matrix"]
 NUMBER_TYPES = {"float32": TensorProto.FLOAT, "float64": TensorProto.DOUBLE}
 
 
@@ -27,7 +27,7 @@ def has_text(features: Features, feature: int) -> bool:
     return is_hashed or any(isinstance(label, str) for label in features.labels(feature) or ())
 
 
-def input_names(features: Features, layout: Layout) -> dict[int, str]:
+def input_names(features: Features, layout: InputLayout) -> dict[int, str]:
     """By the first feature that each input holds. A column that preprocessing drops has no known type."""
     if layout == "matrix":
         return {0: "input"}
@@ -45,7 +45,7 @@ def reading(trees: Trees, columns: list[int]) -> Trees:
 
 
 class GraphInputs:
-    def __init__(self, graph: GraphBuilder, model: Model, layout: Layout) -> None:
+    def __init__(self, graph: GraphBuilder, model: Model, layout: InputLayout) -> None:
         self._graph, self._features, self.layout = graph, model.features, layout
         self._names = input_names(model.features, layout)
         self.precision = self.precision_of(model)

@@ -13,14 +13,12 @@ from treedump.rewrite import sets
 from treedump.schema import Floats, Ints, Trees
 from treedump.schema.arrays import index_within, offsets_of
 from treedump.writers.onnx.graph import GraphBuilder
-from treedump.writers.onnx.plain_splits import with_plain_splits
 
 _MODES = np.array([b"LEAF", b"BRANCH_LEQ", b"BRANCH_EQ"], dtype=object)
 
 
-def add_trees(graph: GraphBuilder, matrix: str, width: int, trees: Trees, **settings: Any) -> str:
-    """The operator reads `matrix`, which has `width` columns in the trees' precision, and gives float32."""
-    matrix, trees = with_plain_splits(graph, matrix, width, trees)
+def add_trees(graph: GraphBuilder, matrix: str, trees: Trees, **settings: Any) -> str:
+    """The operator reads `matrix`, which has the trees' precision, and gives float32."""
     output = graph.add("TreeEnsembleRegressor", matrix, domain="ai.onnx.ml")
     _set_attributes(graph.nodes[-1], settings | _node_attributes(trees), trees.precision == "float64")
     return output

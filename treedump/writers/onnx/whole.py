@@ -19,7 +19,8 @@ from treedump.writers.expressions.features import FeatureExpressions
 from treedump.writers.expressions.language import Expression, operands_first
 from treedump.writers.expressions.scores import choices_of, scores_of
 from treedump.writers.onnx.graph import GraphBuilder
-from treedump.writers.onnx.inputs import GraphInputs, Layout, has_text, reading
+from treedump.writers.onnx.inputs import GraphInputs, InputLayout, has_text, reading
+from treedump.writers.onnx.plain_splits import with_plain_splits
 from treedump.writers.onnx.trees import add_trees
 
 _OPERATORS = {
@@ -144,12 +145,11 @@ class _NodeWriter:
         matrix = self._matrices[expression.operands]
         if trees.precision == "float32":
             trees = replace(trees, precision="float64", threshold=widen(trees.threshold))
+        matrix, trees = with_plain_splits(self._graph, matrix, len(used), trees)
         if self._needs_every_digit:
-            sums = add_trees(
-                self._graph, matrix, len(used), _in_two_parts(trees), n_targets=2 * expression.width
-            )
+            sums = add_trees(self._graph, matrix, _in_two_parts(trees), n_targets=2 * expression.width)
             return self._graph.add("MatMul", self._wide(sums), np.eye(expression.width).repeat(2, axis=0))
-        return self._wide(add_trees(self._graph, matrix, len(used), trees, n_targets=expression.width))
+        return self._wide(add_trees(self._graph, matrix, trees, n_targets=expression.width))
 
 
 def _compares_sums(ordered: list[Expression]) -> bool:
@@ -173,7 +173,7 @@ def _in_two_parts(trees: Trees) -> Trees:
     return replace(trees, value=value, output=2 * trees.output)
 
 
-def caveats_of(model: Model, layout: Layout) -> Iterator[str]:
+def caveats_of(model: Model, layout: InputLayout) -> Iterator[str]:
     domains = {one: model.features.domain(one) for one in model.used_inputs.tolist()}
     if any(not one.accepts_blank or one.unseen == "error" or one.refused for one in domains.values()):
         yield "The file scores the inputs that the source refuses, such as blanks; those scores mean nothing."

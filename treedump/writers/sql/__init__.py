@@ -17,7 +17,7 @@ from treedump.writers.expressions.scores import expressible
 from treedump.writers.protocol import Request, Trial, Writer, needed_package
 from treedump.writers.sql.dialects import DIALECTS
 from treedump.writers.sql.engines import ENGINES
-from treedump.writers.sql.query import Settings, label_names, query, score_names
+from treedump.writers.sql.query import QueryOptions, label_names, query, score_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +30,7 @@ def _prepare(model: Model, inputs: Inputs | None) -> Model:
     return expressible(model)
 
 
-def _settings(request: Request) -> Settings:
+def _settings(request: Request) -> QueryOptions:
     dialect, table = request.options.get("dialect", "duckdb"), request.options.get("table", _TRIAL_TABLE)
     name = str(dialect).lower()
     if (name := _ALIASES.get(name, name)) not in DIALECTS:
@@ -39,7 +39,7 @@ def _settings(request: Request) -> Settings:
         raise UsageError(f"table must be a name, such as 'applicants' or 'risk.applicants', not {table!r}.")
     keep = request.options.get("keep", ())
     kept = (keep,) if isinstance(keep, str) else tuple(map(str, keep))
-    return Settings(dialect=DIALECTS[name], table=tuple(table.split(".")), keep=kept)
+    return QueryOptions(dialect=DIALECTS[name], table=tuple(table.split(".")), keep=kept)
 
 
 def _encode(model: Model, request: Request) -> bytes:
@@ -57,7 +57,7 @@ def _try(model: Model, request: Request, data: bytes, rows: pd.DataFrame) -> Tri
     The rows hold no booleans, and PostgreSQL's way to read one runs in no other engine, so that is left out.
     """
     dialect = replace(_settings(request).dialect, boolean_as_number="{0}")
-    settings = Settings(dialect=dialect, table=(_TRIAL_TABLE,), keep=())
+    settings = QueryOptions(dialect=dialect, table=(_TRIAL_TABLE,), keep=())
     engine, columns = ENGINES[dialect.runs_in](query(model, settings), _TRIAL_TABLE, rows)
     n_labels = len(label_names(model))
     if dialect.translated_to:

@@ -18,14 +18,14 @@ _PARTS_ONLY_BLANKS = 1e30
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class QueryOptions:
     dialect: Dialect
     table: tuple[str, ...]
     """The table's name, after those of its catalog and schema if it has any."""
     keep: tuple[str, ...]
 
 
-def query(model: Model, settings: Settings) -> str:
+def query(model: Model, settings: QueryOptions) -> str:
     """The kept columns, the labels and the scores. A row that the source refuses gets NULL for both."""
     features = FeatureExpressions(model)
     writer = TermWriter(model.features, settings.dialect, _possible_booleans(model))
