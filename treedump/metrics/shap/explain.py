@@ -76,8 +76,7 @@ class Explainer:
             notes=job.notes,
             pairs=job.pairs if job.with_pairs else None,
             pair_values=found.halves if job.with_pairs else None,
-            model=job.model,
-            features=job.credit.reported,
+            job=job,
             batches=tuple(batches),
             background=self.background,
         )

@@ -13,10 +13,12 @@ import pandas as pd
 from treedump import display
 from treedump.arguments import check_choice, feature_position
 from treedump.data.dataset import Dataset
+from treedump.engine.rows import Rows
 from treedump.errors import DataError, UsageError
 from treedump.metrics.given_values import given_values, index_of
+from treedump.metrics.shap.job import ShapJob
 from treedump.metrics.shap.reasons import reason_columns
-from treedump.metrics.shap.rescaling import rescaled, rescaling_notes
+from treedump.metrics.shap.rescaling import curved_steps, rescaled, rescaling_notes
 from treedump.model import Model
 from treedump.schema import Floats, Ints
 from treedump.schema.describe import output_unit
@@ -43,9 +45,8 @@ class Explanation(display.Displayed):
     pair_values: Floats | None = None
     """Shape (rows, pairs, outputs): the entries of `interactions` for those pairs alone."""
 
-    model: Model
-    features: Ints
-    """The model's number for each of `feature_names`."""
+    job: ShapJob
+    """What computed the values."""
     batches: tuple[Dataset, ...]
     """The explained rows, as they were given."""
     background: tuple[Dataset, ...] = ()
@@ -53,6 +54,15 @@ class Explanation(display.Displayed):
     """The position of the first row in its file or folder."""
     given: pd.DataFrame | None = None
     """`data`, where the batches no longer have the caller's own values."""
+
+    @property
+    def model(self) -> Model:
+        return self.job.model
+
+    @property
+    def features(self) -> Ints:
+        """The model's number for each of `feature_names`."""
+        return self.job.credit.reported
 
     def __repr__(self) -> str:
         sizes = ", ".join(map(counted, self.values.shape, ("row", "feature", "output")))
@@ -72,7 +82,7 @@ class Explanation(display.Displayed):
     @property
     def is_rescaled(self) -> bool:
         """Whether the values went through a step that is not linear, and so are not Shapley values."""
-        return self.output == "score" and bool(rescaling_notes(self.model.outputs))
+        return self.output == "score" and bool(curved_steps(self.model.outputs.steps))
 
     @cached_property
     def data(self) -> pd.DataFrame:
@@ -115,19 +125,28 @@ class Explanation(display.Displayed):
 
     def in_scores(self) -> Explanation:
         """The same explanation in the units of the scores, as `output="score"` gives it."""
-        if self.output == "score":
-            return self
-        outputs, raw = self.model.outputs, [self.model.predict(batch, "raw") for batch in self.batches]
-        self.model.require("score")
-        ends = outputs, np.concatenate(raw), self.base_values
+        return self if self.output == "score" else self._in_scores
+
+    @cached_property
+    def _in_scores(self) -> Explanation:
+        model, outputs, job = self.model, self.model.outputs, replace(self.job, output="score")
+        model.require("score")
+        rows = Rows.joined([model.read_rows(batch) for batch in self.batches])
+        if job.background is not None:
+            values, halves = job.compute(rows)
+        else:
+            ends = outputs, model.predictor.raw(rows), self.base_values
+            values = rescaled(*ends, self.values)
+            halves = values[:, :0] if self.pair_values is None else rescaled(*ends, self.pair_values)
         return replace(
             self,
-            values=rescaled(*ends, self.values),
-            pair_values=None if self.pair_values is None else rescaled(*ends, self.pair_values),
-            base_values=outputs.scores(self.base_values[None])[0],
+            job=job,
+            values=values,
+            pair_values=halves if job.with_pairs else None,
+            base_values=job.base_values,
             output_names=outputs.score_names,
             output="score",
-            notes=(*self.notes, *rescaling_notes(outputs)),
+            notes=(*self.notes, *rescaling_notes(outputs, job.background is not None)),
         )
 
     def of_output(self, name: object = None) -> tuple[Explanation, int]:

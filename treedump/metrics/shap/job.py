@@ -15,8 +15,9 @@ from treedump.errors import DataError, UnsupportedError, UsageError
 from treedump.metrics.credit import Credit
 from treedump.metrics.importance.split_totals import SplitTotals
 from treedump.metrics.linear_terms import linear_terms
+from treedump.metrics.shap.background_groups import groups_by_score, with_remainder
 from treedump.metrics.shap.members import MemberShap, Players, owners_of
-from treedump.metrics.shap.rescaling import rescaled, rescaling_notes
+from treedump.metrics.shap.rescaling import curved_steps, rescaled, rescaling_notes
 from treedump.metrics.statistics import require_sums, rows_by_node
 from treedump.model import Model
 from treedump.schema import Floats, Ints
@@ -39,14 +40,17 @@ class ShapJob:
     """From the owners of the splits to the features of the result, which are `credit.reported`."""
     output: Literal["raw", "score"]
     with_pairs: bool
+    background: Rows | None
     notes: tuple[str, ...]
 
     @cached_property
     def raw_base_values(self) -> Floats:
         return np.concatenate([member.base_values for member in self.members])
 
-    @property
+    @cached_property
     def base_values(self) -> Floats:
+        if self.output == "score" and self.background is not None:
+            return np.asarray(self._background_scores.mean(axis=0))
         raw = self.raw_base_values
         return raw if self.output == "raw" else self.model.outputs.scores(raw[None])[0]
 
@@ -69,6 +73,44 @@ class ShapJob:
         return max(width * max(self.model.outputs.count, len(self.base_values)), 1)
 
     def compute(self, rows: Rows) -> ShapValues:
+        if self.output == "raw":
+            return self._raw_values(self.members, rows)
+        outputs, raw = self.model.outputs, self.model.predictor.raw(rows)
+        if self.background is not None and curved_steps(outputs.steps):
+            return self._rescaled_by_group(rows, raw)
+        parts = self._raw_values(self.members, rows)
+        return ShapValues(*(rescaled(outputs, raw, self.raw_base_values, part) for part in parts))
+
+    def _rescaled_by_group(self, rows: Rows, raw: Floats) -> ShapValues:
+        outputs, remainder = self.model.outputs, -self.base_values
+        values = np.zeros((len(rows), len(self.credit.reported), len(remainder)))
+        halves = np.zeros((len(rows), len(self.pairs), len(remainder)))
+        raw_sizes = np.zeros(values.shape[:2])
+        for share, members in self._groups:
+            base = np.concatenate([member.base_values for member in members])
+            found = self._raw_values(members, rows)
+            values += share * rescaled(outputs, raw, base, found.values)
+            halves += share * rescaled(outputs, raw, base, found.halves)
+            raw_sizes += share * abs(found.values).sum(axis=2)
+            remainder = remainder + share * outputs.scores(base[None])[0]
+        return ShapValues(with_remainder(values, remainder, raw_sizes), halves)
+
+    @cached_property
+    def _background_scores(self) -> Floats:
+        assert self.background is not None
+        return self.model.outputs.scores(self.model.predictor.raw(self.background))
+
+    @cached_property
+    def _groups(self) -> list[tuple[float, tuple[MemberShap, ...]]]:
+        """Each group's share of the background, and the members as they are explained against it."""
+        assert self.background is not None
+        groups = [self.background[group] for group in groups_by_score(self._background_scores)]
+        return [
+            (len(group) / len(self.background), tuple(member.against(group) for member in self.members))
+            for group in groups
+        ]
+
+    def _raw_values(self, members: tuple[MemberShap, ...], rows: Rows) -> ShapValues:
         pairs, positions = self._owner_pairs
         shape = (len(rows), len(self.credit.read), self.model.outputs.count)
         try:
@@ -78,15 +120,12 @@ class ShapJob:
             raise DataError(
                 f"SHAP values of shape {shape} do not fit in memory; explain fewer rows."
             ) from None
-        for member, own in zip(self.members, positions, strict=True):
+        for member, own in zip(members, positions, strict=True):
             member.write(rows, self.credit.read, values, own, halves)
         if self.credit.of_derived:
             values = np.ascontiguousarray(self.credit.share_out(values.swapaxes(1, 2)).swapaxes(1, 2))
             halves = self._sharing.share_out(halves)
-        if self.output == "raw":
-            return ShapValues(values, halves)
-        ends = self.model.predictor.raw(rows), self.raw_base_values
-        return ShapValues(*(rescaled(self.model.outputs, *ends, part) for part in (values, halves)))
+        return ShapValues(values, halves)
 
     @cached_property
     def _owner_pairs(self) -> tuple[Ints, list[Ints]]:
@@ -177,13 +216,14 @@ def prepare(
         first_output += member.outputs.count
     credit = SplitTotals(model, True).credit if is_encoded else _credit(model, players, features == "all")
     notes += [*credit.notes, *_sharing_notes(credit)]
-    notes += rescaling_notes(model.outputs) if output == "score" else []
+    notes += rescaling_notes(model.outputs, background is not None) if output == "score" else []
     return ShapJob(
         model=model,
         members=tuple(members),
         credit=credit,
         output=output,
         with_pairs=with_pairs,
+        background=background,
         notes=tuple(dict.fromkeys(notes)),
     )
 

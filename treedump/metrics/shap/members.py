@@ -1,6 +1,6 @@
 """The SHAP values of one ensemble: a whole model, or one member of a vote, a stack or a calibration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 from weakref import WeakKeyDictionary
@@ -92,6 +92,16 @@ class MemberShap:
             positions = owners.searchsorted(owners_of(self.model, self.players)[self.linear.features])
             places = positions * n_outputs + self.first_output + self.linear.outputs
             np.add.at(flat.T, places, self.linear.deviations(rows).T)
+
+    def against(self, background: Rows) -> "MemberShap":
+        """The same ensemble against other background rows."""
+        linear = self.linear
+        if linear is not None:
+            linear = replace(linear, means=linear.of_rows(self._own(background)).mean(axis=0))
+        other = replace(self, background=background, linear=linear)
+        # The explainer does not depend on the background, and for large trees it is large.
+        vars(other)["_against_background"] = self._against_background
+        return other
 
     def _own(self, rows: Rows) -> Rows:
         return Rows(in_precision(rows.values, self.model.trees.precision), rows.features)

@@ -40,13 +40,13 @@ def curved_steps(steps: Sequence[OutputStep]) -> list[OutputStep]:
     return curved
 
 
-def rescaling_notes(outputs: Outputs) -> list[str]:
+def rescaling_notes(outputs: Outputs, has_background: bool) -> list[str]:
     if not (curved := list(dict.fromkeys(step_names(curved_steps(outputs.steps))))):
         return []
+    base = "background's mean score" if has_background else "score of the mean raw output, not the mean score"
     return [
         f"These values are rescaled through the model's output steps ({listed(curved)}). "
-        "They add up to the score, but are not its Shapley values, and the base value is the score of the "
-        "mean raw output, not the mean score."
+        f"They add up to the score, but are not its Shapley values. The base value is the {base}."
     ]
 
 

@@ -1,0 +1,39 @@
+"""Groups of background rows with like scores, so that rescaled values start from the mean score.
+
+A curved step has another slope from each background row. shap rescales for each of them, which multiplies the
+costs of rows and background. Rows with like scores have like slopes, so here each group is rescaled as one.
+"""
+
+import numpy as np
+
+from treedump.schema import Floats, Ints
+
+MOST_GROUPS = 8
+
+
+def groups_by_score(scores: Floats) -> list[Ints]:
+    """The positions of each group's rows. The group whose scores spread most is cut at its mean, in turn."""
+    if len(scores) <= MOST_GROUPS:
+        return list(np.arange(len(scores))[:, None])
+    groups = [np.arange(len(scores))]
+    while len(groups) < MOST_GROUPS:
+        spreads = np.array([len(group) * scores[group].var(axis=0) for group in groups])
+        widest, output = np.unravel_index(spreads.argmax(), spreads.shape)
+        group = groups[widest]
+        is_above = scores[group, output] > scores[group, output].mean()
+        if is_above.all() or not is_above.any():
+            break
+        groups[widest : widest + 1] = group[~is_above], group[is_above]
+    return groups
+
+
+def with_remainder(values: Floats, remainder: Floats, raw_sizes: Floats) -> Floats:
+    """Add each output's `remainder` to `values`, of shape (rows, features, outputs), in step with their sizes.
+
+    The remainder is what the scores of the groups' mean raw outputs miss of the mean score. Where a step is
+    flat and leaves a row no values, it follows `raw_sizes`, of shape (rows, features); or else goes equally.
+    """
+    sizes = abs(values)
+    for fallback in (raw_sizes[:, :, None], 1.0):
+        sizes = np.where(sizes.any(axis=1, keepdims=True), sizes, fallback)
+    return np.asarray(values + remainder * sizes / sizes.sum(axis=1, keepdims=True))
