@@ -69,6 +69,22 @@ def test_scores_against_a_background_with_pairs_and_a_kept_column(tmp_path):
     assert "rescaled" in result.err
 
 
+def test_a_kept_feature_stands_beside_its_shap_values_and_other_names_must_be_free(tmp_path):
+    loans = pd.read_csv(DATA)[:5]
+    loans.assign(base_value=1).to_csv(tmp_path / "rows.csv", index=False)
+    table = table_of(run("explain", MODEL, tmp_path / "rows.csv", "--keep", "income"))
+    assert_allclose(table["income_value"], loans["income"])
+    assert_allclose(table["income"], treedump.explain(MODEL, loans).values[:, 0, 0])
+    refused = run("explain", MODEL, tmp_path / "rows.csv", "--keep", "base_value")
+    assert (refused.code, "has a column of that name" in refused.err) == (2, True)
+
+
+def test_reasons_say_which_class_they_take_for_adverse_unless_one_is_chosen():
+    options = ["explain", MODEL, DATA, "--row", 0, "--reasons", 2]
+    assert "what raised the output '1'" in run(*options).err
+    assert "what raised" not in run(*options, "--class", 1).err
+
+
 def test_one_row_gives_its_own_reasons_and_a_waterfall(tmp_path):
     every = table_of(run("explain", MODEL, DATA, "--reasons", 2))
     one = table_of(run("explain", MODEL, DATA, "--reasons", 2, "--row", 7, "--plot", tmp_path / "why.svg"))
@@ -80,7 +96,6 @@ def test_one_row_gives_its_own_reasons_and_a_waterfall(tmp_path):
     ("options", "words"),
     [
         (["--row", 5000], "no row 5,000"),
-        (["--keep", "income"], "has a column of that name"),
         (["--chart", "bar"], "--plot"),
         (["--reasons", 1, "--class", "maybe"], "not an output"),
     ],

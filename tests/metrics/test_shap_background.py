@@ -78,6 +78,29 @@ def test_values_are_those_of_the_shap_package(estimator):
     assert_allclose(found.values, expected.reshape(found.values.shape), atol=1e-6)
 
 
+@pytest.mark.parametrize(("n_background", "tolerance"), [(8, 1e-6), (100, 0.005)])
+def test_probabilities_are_near_those_of_the_shap_package(n_background, tolerance):
+    """It rescales for each background row. So do groups of one."""
+    rows, target = make_classification(600, 8, weights=[0.9], random_state=0)
+    rows = rows.astype(np.float32)
+    estimator = xgboost.XGBClassifier(n_estimators=20, max_depth=3).fit(rows, target)
+    background = rows[100 : 100 + n_background]
+    theirs = shap.TreeExplainer(estimator, background, model_output="probability")
+    found = treedump.explain(estimator, rows[:100], background=background, output="score")
+    assert found.base_values[1] == pytest.approx(estimator.predict_proba(background)[:, 1].mean(), abs=1e-6)
+    assert_allclose(found.values[:, :, 1], theirs.shap_values(rows[:100]), atol=tolerance)
+
+
+@pytest.mark.parametrize("n_copies", [3, 7, 30])
+def test_a_row_that_equals_its_background_has_no_reasons(n_copies):
+    model, loans = example("credit-lightgbm.txt"), pd.read_csv(EXAMPLES / "credit.csv")
+    for at in range(5):
+        found = treedump.explain(
+            model, loans.iloc[[at]], background=loans.iloc[[at] * n_copies], output="score"
+        )
+        assert found.reasons()["reason_1"].isna().all()
+
+
 def test_no_background_row_is_left_out_however_the_work_is_cut(monkeypatch):
     model, loans = example("credit.onnx"), pd.read_csv(EXAMPLES / "credit.csv").drop(columns="default")
     whole = treedump.explain(model, loans[:50], background=loans, interactions=True)

@@ -133,6 +133,8 @@ def test_values_add_up_to_the_score_and_say_if_they_are_rescaled(name, backgroun
     expected = model.predict(ROWS) if name in HARD else scorer(ROWS)
     assert_allclose(found.base_values + found.values.sum(axis=1), expected, atol=1e-9)
     assert_allclose(found.interactions.sum(axis=2), found.values, atol=1e-9)
+    if background is not None:
+        assert_allclose(found.base_values, expected[: len(background)].mean(axis=0), atol=1e-9)
     assert any("rescaled" in note for note in found.notes) == (name not in LINEAR)
     assert_allclose(
         treedump.explain(model, ROWS, background=background).in_scores().values, found.values, atol=1e-9
@@ -140,6 +142,29 @@ def test_values_add_up_to_the_score_and_say_if_they_are_rescaled(name, backgroun
     if model.classes:
         assert_allclose(found.values.sum(axis=2), 0, atol=1e-9)
         assert found.unit == ("share of the votes" if name in HARD else "probability")
+
+
+def test_a_soft_vote_with_a_linear_member_beside_a_forest_gives_probabilities():
+    vote = ensemble.VotingClassifier(named(lgbm(), forest(), LogisticRegression()), voting="soft")
+    real = encoded(vote).fit(ROWS, TWO)
+    assert treedump.explain(real, ROWS[:2], output="score").unit == "probability"
+    assert_allclose(treedump.to_sklearn(real).predict_proba(ROWS), real.predict_proba(ROWS), atol=1e-9)
+
+
+def test_pairs_of_a_vote_are_ranked_by_its_score():
+    model = fitted("a soft vote")[0]
+    halves = treedump.explain(model, ROWS, output="score", interactions=True).pair_values
+    ranked = treedump.interactions(model, by="shap", data=ROWS)
+    assert_allclose(ranked["shap"], -np.sort(-2 * abs(halves).mean(axis=(0, 2))))
+
+
+def test_the_raw_outputs_of_members_do_not_pass_for_classes():
+    real = CalibratedClassifierCV(encoded(lgbm()), cv=2).fit(ROWS, TWO == "yes")
+    found, curve = treedump.explain(real, ROWS[:2]), treedump.partial_dependence(real, "y")
+    assert not any(name.isdigit() for name in found.output_names)
+    for notes in (found.notes, curve.attrs["notes"]):
+        assert any("members, before they are combined" in note for note in notes)
+    assert not any("members" in note for note in found.in_scores().notes)
 
 
 def test_a_row_at_the_base_value_gets_the_slope_there():

@@ -56,6 +56,14 @@ def test_the_bars_of_a_waterfall_lead_from_the_base_value_to_the_score(model):
     assert bars[-1].get_xy()[2, 0] == pytest.approx(model.predict(ROWS)[3, 1])
 
 
+def test_a_long_question_in_a_tree_keeps_its_labels():
+    status = pd.Categorical(["Not_Verified", "Source_Verified"] * 50)
+    rows = pd.DataFrame({"verification_status_of_income": status})
+    estimator = LGBMClassifier(n_estimators=1, verbose=-1).fit(rows, status.codes)
+    drawn = words(treedump.plot_tree(estimator))
+    assert "{Not_Verified}" in drawn or "{Source_Verified}" in drawn
+
+
 def test_wrong_arguments_are_refused(model):
     found = treedump.explain(model, ROWS)
     for kind, options in [

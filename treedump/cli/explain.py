@@ -133,12 +133,13 @@ def _frames(parts: Iterable["Explanation"], top: int | None, **options: Any) -> 
             frame.insert(0, "row", part.index)
         if not position:
             notes(frame.attrs.get("notes", part.notes))
-        for at, (name, values) in enumerate(
-            kept_columns(part.batches[0]).items() if part.batches[0].kept else ()
-        ):
-            if name in frame.columns:
+        kept = kept_columns(part.batches[0]) if part.batches[0].kept else {}
+        for at, (name, values) in enumerate(kept.items()):
+            # A feature's own name heads its SHAP values.
+            heading = f"{name}_value" if top is None and name in part.feature_names else name
+            if heading in frame.columns:
                 raise UsageError(f"--keep {name}: the result has a column of that name.")
-            frame.insert(at, name, values.repeat(lines_per_row))
+            frame.insert(at, heading, values.repeat(lines_per_row))
         yield frame
 
 

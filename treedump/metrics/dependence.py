@@ -15,6 +15,7 @@ from treedump.errors import DataError, NotRecordedError, UnsupportedError, Usage
 from treedump.metrics.dependence_lines import Lines, lines_of_axis, lines_of_rows, thinned
 from treedump.metrics.dependence_means import over_covers, over_rows
 from treedump.metrics.shap.rescaling import curved_steps
+from treedump.metrics.statistics import member_notes
 from treedump.model import Model
 from treedump.schema import Floats, Ints
 from treedump.space.axes import axis_of
@@ -93,8 +94,10 @@ def dependence(
         raise UsageError("partial dependence is on one feature, or on two different ones.")
     model.require(output)
     if data is None:
-        return by_covers(model, positions, output, points)
-    return _by_rows(model, positions, data, output, points or _POINTS[len(positions)])
+        found = by_covers(model, positions, output, points)
+    else:
+        found = _by_rows(model, positions, data, output, points or _POINTS[len(positions)])
+    return replace(found, notes=(*found.notes, *member_notes(model, output)))
 
 
 def by_covers(

@@ -29,7 +29,7 @@ def list_interactions(
         raise UsageError(f"order is 2 for pairs or 3 for triples, not {order!r}.")
     if top is not None:
         check_count("top", top)
-    if model.members and model.trees.gain is None and by != "gain":
+    if model.members and model.trees.gain is None and by in (None, "count"):
         data = None  # Gains of members that differ cannot be added up, even if they are recomputed.
     by = by or ("count" if model.trees.gain is None and data is None else "gain")
     check_choice("a ranking", by, ("gain", "count", "shap"))

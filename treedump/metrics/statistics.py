@@ -121,3 +121,13 @@ def recomputed_notes(model: Model, needs: Iterable[str]) -> list[str]:
 def model_notes(*models: Model) -> list[str]:
     """What a reader of any result from these models should know."""
     return [note for model in models for note in model.provenance.cited_notes]
+
+
+def member_notes(model: Model, output: str) -> list[str]:
+    """A result on the members' raw outputs must not pass for one on the whole model."""
+    if output != "raw" or len(model.members) < 2 or model.blocker() is not None:
+        return []
+    return [
+        "These are the raw outputs of the model's members, before they are combined. "
+        'For the whole model, give --kind score (output="score" in Python).'
+    ]

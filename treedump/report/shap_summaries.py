@@ -30,6 +30,7 @@ from treedump.text import counted
 
 _MOST_DOTS = 3_000
 _BINS = 110
+_LABEL_WIDTH = 18
 
 
 def subtitle_of(found: Explanation, outputs: list[int], *more: str) -> str:
@@ -127,7 +128,7 @@ def beeswarm(found: Explanation, outputs: list[int], top: int) -> Chart:
         )
         scale.set_ticks([0, 1], labels=["low", "high"])
         has_blanks = any(column.isna().any() for column in given)
-        scale.set_label("feature value (grey: missing)" if has_blanks else "feature value", labelpad=-12)
+        scale.set_label("feature value\n(grey: missing)" if has_blanks else "feature value", labelpad=-12)
         scale.ax.tick_params(length=0)
         scale.ax.spines[:].set_visible(False)
         add_title(
@@ -179,7 +180,7 @@ def _name_labels(axes: Axes, row: int, values: Floats, column: pd.Series, per_le
     centres = {label: float(np.median(values[words == label])) for label in colours}
     labels = sorted(centres, key=centres.__getitem__)
     wanted = np.array([centres[label] for label in labels])
-    halves = np.array([per_letter * (len(clipped(label, 14)) + 1.5) / 2 for label in labels])
+    halves = np.array([per_letter * (len(clipped(label, _LABEL_WIDTH)) + 1.5) / 2 for label in labels])
     room = np.append(0, (halves[1:] + halves[:-1]).cumsum())
     places = (
         np.maximum.accumulate(wanted - room) + np.minimum.accumulate((wanted - room)[::-1])[::-1]
@@ -188,7 +189,7 @@ def _name_labels(axes: Axes, row: int, values: Floats, column: pd.Series, per_le
         axes.text(
             place,
             row - 0.13,
-            clipped(label, 14),
+            clipped(label, _LABEL_WIDTH),
             color=colours[label],
             ha="center",
             va="bottom",

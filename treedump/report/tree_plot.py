@@ -31,6 +31,7 @@ _MOST_DEPTH = 6
 _COLUMN, _LEVEL, _HEADER = 1.2, 1.75, 0.6
 """Inches: the width that a leaf takes, the height of a level, and that of the title."""
 _CHART = (1.9, 0.72)
+_QUESTION_WIDTH = 32
 
 
 def tree_figure(model: Model, tree: int = 0, *, depth: int = DEPTH, data: Dataset | None = None) -> Chart:
@@ -67,13 +68,13 @@ def tree_figure(model: Model, tree: int = 0, *, depth: int = DEPTH, data: Datase
                     0.0 if flow is None else _CHART[1] + 0.2,
                 )
             if node in splits:
-                question = split_text(trees, model.features, member.provenance, node, most=3, brief=True)
                 canvas.text(
                     x,
-                    y + 0.14,
-                    clipped(question, 32),
+                    y + 0.21,
+                    _question(model, member, node),
                     ha="center",
-                    va="center",
+                    va="bottom",
+                    bbox={"facecolor": "white", "linewidth": 0, "pad": 0},
                     fontweight="bold",
                     color=INK,
                     fontsize=8.5,
@@ -113,6 +114,15 @@ def tree_figure(model: Model, tree: int = 0, *, depth: int = DEPTH, data: Datase
         ]
         add_title(figure, clipped(title, 70), " · ".join(filter(None, parts)))
     return figure
+
+
+def _question(model: Model, member: Model, node: int) -> str:
+    """A long question takes two lines, since its end says which labels or numbers go left."""
+    question = split_text(member.trees, model.features, member.provenance, node, most=3, brief=True)
+    name = model.features.name(int(member.trees.feature[node]))
+    is_long = len(question) > _QUESTION_WIDTH and question.startswith(name)
+    lines = [name, question.removeprefix(name).strip()] if is_long else [question]
+    return "\n".join(clipped(line, _QUESTION_WIDTH) for line in lines)
 
 
 def _layout(

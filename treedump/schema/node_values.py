@@ -62,8 +62,10 @@ def raw_bounds(trees: Trees, outputs: Outputs) -> tuple[Floats, Floats]:
 
     def end(extreme: np.ufunc, far: float) -> Floats:
         values = np.where(is_split, np.copysign(np.inf, -far), added)
-        if trees.linear_model is not None:  # A linear leaf may give anything.
-            values[trees.linear_model >= 0] = far
+        if trees.linear is not None and trees.linear_model is not None:
+            # A linear leaf may give anything, but only to its own output.
+            leaves, position = np.flatnonzero(trees.linear_model >= 0), trees.linear.position
+            values[leaves, 0 if position is None else position[trees.linear_model[leaves]]] = far
         return _added_up(trees, outputs, extreme.reduceat(values, trees.roots))
 
     return end(np.minimum, -_FAR), end(np.maximum, _FAR)

@@ -27,13 +27,14 @@ def groups_by_score(scores: Floats) -> list[Ints]:
     return groups
 
 
-def with_remainder(values: Floats, remainder: Floats, raw_sizes: Floats) -> Floats:
-    """Add each output's `remainder` to `values`, of shape (rows, features, outputs), in step with their sizes.
+def with_remainder(values: Floats, remainder: Floats, raw_sizes: Floats, *, are_classes: bool) -> Floats:
+    """Share each output's `remainder` among `values`, of shape (rows, features, outputs), by their sizes.
 
     The remainder is what the scores of the groups' mean raw outputs miss of the mean score. Where a step is
     flat and leaves a row no values, it follows `raw_sizes`, of shape (rows, features); or else goes equally.
     """
-    sizes = abs(values)
+    # What one class gains the others lose. That stays so only if all share their remainders alike.
+    sizes = abs(values).sum(axis=2, keepdims=True) if are_classes else abs(values)
     for fallback in (raw_sizes[:, :, None], 1.0):
         sizes = np.where(sizes.any(axis=1, keepdims=True), sizes, fallback)
     return np.asarray(values + remainder * sizes / sizes.sum(axis=1, keepdims=True))

@@ -13,6 +13,7 @@ from treedump.errors import DataError, UsageError
 from treedump.metrics.given_values import sample_with_values, snapshot
 from treedump.metrics.shap.explanation import Explanation
 from treedump.metrics.shap.job import ShapJob, ShapValues, prepare
+from treedump.metrics.statistics import member_notes
 from treedump.model import Model
 from treedump.schema import Floats
 
@@ -73,7 +74,7 @@ class Explainer:
             feature_names=job.feature_names,
             output_names=job.model.output_names(job.output),
             output=job.output,
-            notes=job.notes,
+            notes=(*job.notes, *member_notes(job.model, job.output)),
             pairs=job.pairs if job.with_pairs else None,
             pair_values=found.halves if job.with_pairs else None,
             job=job,

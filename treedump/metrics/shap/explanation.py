@@ -19,6 +19,7 @@ from treedump.metrics.given_values import given_values, index_of
 from treedump.metrics.shap.job import ShapJob
 from treedump.metrics.shap.reasons import reason_columns
 from treedump.metrics.shap.rescaling import curved_steps, rescaled, rescaling_notes
+from treedump.metrics.statistics import member_notes
 from treedump.model import Model
 from treedump.schema import Floats, Ints
 from treedump.schema.describe import output_unit
@@ -138,6 +139,7 @@ class Explanation(display.Displayed):
             ends = outputs, model.predictor.raw(rows), self.base_values
             values = rescaled(*ends, self.values)
             halves = values[:, :0] if self.pair_values is None else rescaled(*ends, self.pair_values)
+        still_true = (note for note in self.notes if note not in member_notes(model, "raw"))
         return replace(
             self,
             job=job,
@@ -146,7 +148,7 @@ class Explanation(display.Displayed):
             base_values=job.base_values,
             output_names=outputs.score_names,
             output="score",
-            notes=(*self.notes, *rescaling_notes(outputs, job.background is not None)),
+            notes=(*still_true, *rescaling_notes(outputs, job.background is not None)),
         )
 
     def of_output(self, name: object = None) -> tuple[Explanation, int]:
@@ -216,7 +218,13 @@ class Explanation(display.Displayed):
         usual = given_values(self.model, self.background, self.features) if self.background else None
         columns = reason_columns(chosen.values[:, :, position], self.data, usual, top, adverse)
         frame = pd.DataFrame({"output": chosen.output_names[position], **columns}, self.index)
-        frame.attrs.update(notes=list(chosen.notes), unit=chosen.unit)
+        notes = list(chosen.notes)
+        if output is None and adverse == "high":
+            notes.append(
+                f"The reasons are what raised the output {chosen.output_names[position]!r}. If that is in a "
+                'row\'s favour, give --adverse low (adverse="low" in Python).'
+            )
+        frame.attrs.update(notes=notes, unit=chosen.unit)
         return frame
 
     def plot(

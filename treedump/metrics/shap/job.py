@@ -93,7 +93,10 @@ class ShapJob:
             halves += share * rescaled(outputs, raw, base, found.halves)
             raw_sizes += share * abs(found.values).sum(axis=2)
             remainder = remainder + share * outputs.scores(base[None])[0]
-        return ShapValues(with_remainder(values, remainder, raw_sizes), halves)
+        # Mere rounding must not give a value, and so a reason, to a row that has none.
+        remainder[abs(remainder) < 1e-14 * abs(self.base_values).max()] = 0
+        are_classes = len(outputs.classes) == 1 and not outputs.is_multilabel
+        return ShapValues(with_remainder(values, remainder, raw_sizes, are_classes=are_classes), halves)
 
     @cached_property
     def _background_scores(self) -> Floats:

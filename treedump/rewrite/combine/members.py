@@ -106,8 +106,9 @@ def _labelled(outputs: Outputs, classes: tuple[tuple[Label, ...], ...]) -> Outpu
 def _raw_names(members: Sequence[Member]) -> tuple[str, ...]:
     if len(members) == 1:
         return tuple(members[0].outputs.raw_names)
+    # A bare number, as a calibration's folds have, would pass for a class.
     return tuple(
-        member.name if member.outputs.count == 1 else f"{member.name}:{name}"
+        member.name if member.outputs.count == 1 and not member.name.isdigit() else f"{member.name}:{name}"
         for member in members
         for name in member.outputs.raw_names
     )
