@@ -159,11 +159,12 @@ def test_pairs_of_a_vote_are_ranked_by_its_score():
 
 
 def test_the_raw_outputs_of_members_do_not_pass_for_classes():
-    real = CalibratedClassifierCV(encoded(lgbm()), cv=2).fit(ROWS, TWO == "yes")
+    real = CalibratedClassifierCV(encoded(lgbm()), cv=2).fit(ROWS, np.where(TWO == "yes", 1, 0))
     found, curve = treedump.explain(real, ROWS[:2]), treedump.partial_dependence(real, "y")
     assert not any(name.isdigit() for name in found.output_names)
     for notes in (found.notes, curve.attrs["notes"]):
         assert any("members, before they are combined" in note for note in notes)
+    assert "members' raw outputs" in treedump.plot_dependence(real, "y").axes[0].texts[-1].get_text()
     assert not any("members" in note for note in found.in_scores().notes)
 
 

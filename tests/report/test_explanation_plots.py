@@ -64,6 +64,18 @@ def test_a_long_question_in_a_tree_keeps_its_labels():
     assert "{Not_Verified}" in drawn or "{Source_Verified}" in drawn
 
 
+def test_long_labels_in_a_beeswarm_keep_clear_of_the_features_names():
+    roles = pd.Categorical([f"Manufacturing_Director_{at % 5}" for at in range(400)])
+    rows = pd.DataFrame({"role": roles, "pay": np.arange(400.0)})
+    estimator = LGBMClassifier(n_estimators=9, verbose=-1).fit(rows, (rows.pay > 360) & (roles.codes > 0))
+    figure = treedump.explain(estimator, rows).plot("beeswarm")
+    figure.draw_without_rendering()
+    axes = figure.axes[0]
+    starts = [text.get_window_extent().x0 for text in axes.texts if text.get_text().startswith("Manu")]
+    assert len(starts) == 5
+    assert min(starts) >= axes.get_window_extent().x0
+
+
 def test_wrong_arguments_are_refused(model):
     found = treedump.explain(model, ROWS)
     for kind, options in [

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from treedump.arguments import check_choice
 from treedump.metrics.dependence import Dependence
 from treedump.metrics.dependence_means import over_rows
+from treedump.metrics.statistics import member_notes
 from treedump.report.feature_axis import FeatureAxis, label_axis, number_axis
 from treedump.report.figures import (
     CLASS_COLOURS,
@@ -67,6 +68,7 @@ def dependence_figure(
         parts = [
             titles[0] if len(shown) == 1 else "",
             f"{'score of the ' if is_of_mean else ''}mean over {over}",
+            "members' raw outputs, not the score" if member_notes(model, found.output) else "",
         ]
         features = " and ".join(layout.name for layout in layouts)
         add_title(figure, f"How the output follows {features}", " · ".join(filter(None, parts)))

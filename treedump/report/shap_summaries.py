@@ -30,7 +30,6 @@ from treedump.text import counted
 
 _MOST_DOTS = 3_000
 _BINS = 110
-_LABEL_WIDTH = 18
 
 
 def subtitle_of(found: Explanation, outputs: list[int], *more: str) -> str:
@@ -111,9 +110,7 @@ def beeswarm(found: Explanation, outputs: list[int], top: int) -> Chart:
                 size = float(np.clip(5000 / len(own), 5, 22))
                 axes.scatter(own, heights, size, colours[row], linewidths=0, rasterized=len(own) > 100)
                 if is_labelled:
-                    _name_labels(
-                        axes, row, own, given[row], (ends[1] - ends[0]) / (14 * (width - 1) / across)
-                    )
+                    _name_labels(axes, row, own, given[row], ends, 14 * (width - 1) / across)
             axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
             axes.grid(axis="y", linestyle=":")
             axes.set_title(
@@ -174,24 +171,20 @@ def _swarm(values: Floats, ends: tuple[float, float]) -> Floats:
     return np.asarray((place / np.maximum(counts - 1, 1)[bins] - 0.5) * heights[bins])
 
 
-def _name_labels(axes: Axes, row: int, values: Floats, column: pd.Series, per_letter: float) -> None:
-    """Write each common label above its dots, in their colour. Neighbours give way to each other."""
+def _name_labels(
+    axes: Axes, row: int, values: Floats, column: pd.Series, ends: tuple[float, float], n_letters: float
+) -> None:
+    """Write each common label above its dots, in their colour. `n_letters` fit between the axis's `ends`."""
     words, colours = label_words(column).to_numpy(), common_labels(column)
     centres = {label: float(np.median(values[words == label])) for label in colours}
-    labels = sorted(centres, key=centres.__getitem__)
+    if not (labels := sorted(centres, key=centres.__getitem__)):
+        return
     wanted = np.array([centres[label] for label in labels])
-    halves = np.array([per_letter * (len(clipped(label, _LABEL_WIDTH)) + 1.5) / 2 for label in labels])
+    texts = [clipped(label, int(np.clip(n_letters / len(labels), 8, 24))) for label in labels]
+    halves = np.array([len(text) + 1 for text in texts]) * (ends[1] - ends[0]) / n_letters / 2
+    # Neighbours give way to each other, and none may reach into the features' names on the left.
     room = np.append(0, (halves[1:] + halves[:-1]).cumsum())
-    places = (
-        np.maximum.accumulate(wanted - room) + np.minimum.accumulate((wanted - room)[::-1])[::-1]
-    ) / 2 + room
-    for label, place in zip(labels, places, strict=True):
-        axes.text(
-            place,
-            row - 0.13,
-            clipped(label, _LABEL_WIDTH),
-            color=colours[label],
-            ha="center",
-            va="bottom",
-            fontsize=7.5,
-        )
+    starts = (np.maximum.accumulate(wanted - room) + np.minimum.accumulate((wanted - room)[::-1])[::-1]) / 2
+    places = np.maximum(np.minimum(starts, ends[1] - room[-1] - halves[-1]), ends[0] + halves[0]) + room
+    for label, text, place in zip(labels, texts, places, strict=True):
+        axes.text(place, row - 0.13, text, color=colours[label], ha="center", va="bottom", fontsize=7.5)

@@ -15,7 +15,7 @@ def groups_by_score(scores: Floats) -> list[Ints]:
     """The positions of each group's rows. The group whose scores spread most is cut at its mean, in turn."""
     if len(scores) <= MOST_GROUPS:
         return list(np.arange(len(scores))[:, None])
-    groups = [np.arange(len(scores))]
+    groups: list[Ints] = [np.arange(len(scores))]
     while len(groups) < MOST_GROUPS:
         spreads = np.array([len(group) * scores[group].var(axis=0) for group in groups])
         widest, output = np.unravel_index(spreads.argmax(), spreads.shape)
