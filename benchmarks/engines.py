@@ -1,6 +1,8 @@
 """Inference engines that serve other libraries' trees. Each gives a scorer, or None for a model it lacks."""
 
 import tempfile
+import warnings
+from copy import deepcopy
 from pathlib import Path
 
 import daal4py
@@ -12,6 +14,9 @@ import ydf
 import treedump
 from treedump.schema.node_values import tree_scales
 from treedump.schema.thresholds import round_down
+
+_MOST_YDF_NODES = 100_000
+"""It takes trees as Python objects, so larger models take long to hand over. It is slowest on those."""
 
 
 def runtime_scorer(model, inputs, threads):
@@ -31,10 +36,14 @@ def onedal_scorer(estimator, model, threads):
     if model.trees.sets is not None or model.trees.width > 2:
         return None
     daal4py.daalinit(threads)
-    is_sklearn = type(estimator).__module__.startswith("sklearn")
-    converted = daal4py.mb.convert_model(
-        treelite.sklearn.import_model(estimator) if is_sklearn else estimator
-    )
+    if type(estimator).__module__.startswith("sklearn"):
+        estimator = deepcopy(estimator)
+        # oneDAL would round a threshold to the nearest float32, which sends a few rows the wrong way.
+        for member in getattr(estimator, "estimators_", ()):
+            member.tree_.threshold[:] = round_down(member.tree_.threshold)
+        estimator = treelite.sklearn.import_model(estimator)
+    with warnings.catch_warnings(action="ignore"):  # It says that it takes a forest's shares as a regression.
+        converted = daal4py.mb.convert_model(estimator)
     return converted.predict if converted.is_regressor_ else converted.predict_proba
 
 
@@ -42,6 +51,8 @@ def ydf_scorer(model, threads):
     """The same trees as one of ydf's own boosted models, for one output and float32 rows without blanks."""
     trees = model.trees
     if trees.sets is not None or trees.width > 2 or trees.width < model.outputs.count:
+        return None
+    if trees.n_nodes > _MOST_YDF_NODES:
         return None
     ydf.verbose(0)
     # A model can be made only by training one. With all features at 0, ydf takes a blank for a 0.

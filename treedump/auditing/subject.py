@@ -13,10 +13,11 @@ from treedump.engine.rows import Rows, in_precision
 from treedump.model import Model
 from treedump.schema import Flags, Floats, Ints, Stage
 from treedump.solver.scores import Score, score_of
-from treedump.space.axes import EXTREME, NARROW, STANDS_FOR_INFINITY
+from treedump.space.axes import EXTREME, NARROW
 from treedump.space.boxes import NodeBoxes
 from treedump.space.examples import example_rows, filler_row
 from treedump.space.grid import Grid, grid_of, gridded_features, raw_or_nan
+from treedump.space.numbers import STANDS_FOR_INFINITY
 from treedump.space.readings import Reading
 
 MOST_FEATURES_IN_A_ROW = 100_000

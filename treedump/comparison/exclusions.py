@@ -8,7 +8,8 @@ import numpy as np
 
 from treedump.comparison.shared_grid import SharedGrid
 from treedump.schema.thresholds import widen
-from treedump.space.axes import Axis, parts_band, wraps
+from treedump.space.axes import Axis, wraps
+from treedump.space.real_cells import is_in_band
 from treedump.text import quoted
 
 Which: TypeAlias = Literal["first", "second"]
@@ -69,7 +70,7 @@ def _unlike_numbers(axis: Axis) -> Iterator[Exclusion]:
                 "integer arrays with values above 2**24", _WHICH[narrowing[0]], "rounds to float32"
             )
     coarser = max(features, key=lambda side: features[side].zero_band)
-    if parts_band(axis.cuts, band := features[coarser].zero_band):
+    if (band := features[coarser].zero_band) and is_in_band(axis.cuts, band).any():
         yield Exclusion(f"nonzero numbers within {band:.0e} of 0", _WHICH[coarser], "reads as 0")
 
 

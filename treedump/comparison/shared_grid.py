@@ -1,5 +1,6 @@
 """The grid of the inputs that two models share: an axis for each feature that either one reads."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from treedump.model import Model
 from treedump.schema import Floats, Ints
 from treedump.schema.thresholds import Inputs
 from treedump.solver.normal_form import are_equal
-from treedump.space.axes import axis_of
+from treedump.space.axes import axes_of
 from treedump.space.examples import example_rows, filler_row
 from treedump.space.grid import Grid, gridded_features
 from treedump.space.readings import Reading
@@ -52,13 +53,12 @@ def shared_grid(a: Model, b: Model, inputs: Inputs | None) -> SharedGrid:
     shared = _with_derived(a, b, matching)
     wanted = np.union1d(shared[0][gridded_features(a)], shared[1][gridded_features(b)]).tolist()
     owns = [dict(zip(places.tolist(), range(len(places)), strict=True)) for places in shared]
-    axes = [
-        axis_of(
-            {side: Reading(models[side], own[place]) for side, own in enumerate(owns) if place in own},
-            inputs if place < len(matching.names) else None,
-        )
+    readings = [
+        {side: Reading(models[side], own[place]) for side, own in enumerate(owns) if place in own}
         for place in wanted
     ]
+    n_inputs = bisect_left(wanted, len(matching.names))
+    axes = axes_of(readings[:n_inputs], inputs) + axes_of(readings[n_inputs:])
     names = {slot: matching.names[place] for slot, place in enumerate(wanted) if place < len(matching.names)}
     return SharedGrid(Grid(models, axes), matching, names)
 

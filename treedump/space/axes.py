@@ -1,21 +1,21 @@
 """Cut the values that a caller may give for one feature into cells, which no split of any model divides."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from treedump.data.labels import label_hash, labels_for
 from treedump.schema import UNSEEN, Categories, Flags, Floats, Ints
-from treedump.schema.thresholds import Inputs, widen
-from treedump.space.numbers import readable, representatives
+from treedump.schema.arrays import offsets_of
+from treedump.schema.thresholds import Inputs
+from treedump.space.numbers import STANDS_FOR_INFINITY, readable, representatives
 from treedump.space.readings import Hash, Reading, codes_of, is_text, known_labels
-
-STANDS_FOR_INFINITY = 3.4e38
-"""Formats that cannot write an infinite threshold write one beyond this."""
+from treedump.space.real_cells import real_cells
 
 # How odd a cell's value would look in an example. A plain or narrow cell is called ordinary.
 PLAIN = 0
@@ -25,13 +25,6 @@ UNKNOWN = 2
 """A blank, or a label that the models have not seen."""
 EXTREME = 3
 """An all but infinite number, or a label of which only the hash is known."""
-
-# Where float32 overflows, and where float64 ends.
-_FAR_CUTS = np.array(
-    [-np.inf, *widen([-np.inf, float(np.finfo(np.float32).max)]), np.finfo(np.float64).max, np.inf]
-)
-_SPREAD = np.append(-(10.0 ** np.arange(-1, 6)), np.outer(10.0 ** np.arange(-2, 7), [1, 2, 5]).round(2))
-"""Cuts that give a search some values to try, for a feature that counts though no split reads it."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -137,11 +130,10 @@ class Axis:
 
 
 class _Cells(NamedTuple):
-    """All the cells of an axis, before refusals."""
+    """All the cells of some axes, before refusals, one axis after another."""
 
     values: Any
     oddness: Ints
-    cuts: Floats | None = None
 
 
 def axis_of(readings: dict[int, Reading], inputs: Inputs | None = None, values: Sequence[Any] = ()) -> Axis:
@@ -149,15 +141,42 @@ def axis_of(readings: dict[int, Reading], inputs: Inputs | None = None, values: 
 
     Each of `values`, which are numbers or labels, gets a cell of its own.
     """
+    return _alike_axes([readings], inputs, values)[0]
+
+
+def axes_of(features: Sequence[dict[int, Reading]], inputs: Inputs | None = None) -> list[Axis]:
+    """`axis_of` each feature. Those of real numbers that are read alike are cut together."""
+    alike = defaultdict(list)
+    for position, readings in enumerate(features):
+        domains = [one.domain for one in readings.values()]
+        has_categories = any(domain.categories for domain in domains)
+        alike[position if has_categories else (*readings, *domains)].append(position)
+    axes: dict[int, Axis] = {}
+    for positions in alike.values():
+        axes.update(zip(positions, _alike_axes([features[at] for at in positions], inputs), strict=True))
+    return [axes[position] for position in range(len(features))]
+
+
+def _alike_axes(
+    features: Sequence[dict[int, Reading]], inputs: Inputs | None, values: Sequence[Any] = ()
+) -> list[Axis]:
+    """The axes of features that have the same domains. Only those of real numbers can be several."""
+    readings = features[0]
     everyone = list(readings.values())
     labelled = [one for one in everyone if one.domain.labels is not None]
     has_labels = labelled == everyone or any(is_text(one.domain.categories) for one in labelled)
-    if has_labels:
-        cells = _labels(labelled, values)
-    elif any(one.domain.categories for one in everyone):
-        cells = _whole_numbers(everyone, inputs, np.array(values, dtype=np.float64))
+    if any(one.domain.categories for one in everyone):
+        cells = (
+            _labels(labelled, values)
+            if has_labels
+            else _whole_numbers(everyone, inputs, np.array(values, dtype=np.float64))
+        )
+        offsets = np.array([0, len(cells.values)])
+        cuts: Sequence[Floats | None] = [None]
     else:
-        cells = _real_numbers(everyone, inputs, np.array(values, dtype=np.float64))
+        numbers, is_narrow, offsets, cuts = real_cells(features, inputs, np.array(values, dtype=np.float64))
+        oddness = np.where(abs(numbers) < STANDS_FOR_INFINITY, np.where(is_narrow, NARROW, PLAIN), EXTREME)
+        cells = _Cells(numbers, np.where(np.isnan(numbers), UNKNOWN, oddness))
 
     given = {side: codes_of(cells.values, one) for side, one in readings.items() if one in labelled}
     numbers = cells.values
@@ -168,41 +187,29 @@ def axis_of(readings: dict[int, Reading], inputs: Inputs | None = None, values: 
     given = {side: given.get(side, numbers) for side in readings}
     refusals = {side: one.refuses(given[side]) for side, one in readings.items()}
     n_refusals = np.sum(list(refusals.values()), axis=0)
-    kept = np.flatnonzero(n_refusals == 0)
-    return Axis(
-        readings=readings,
-        given={side: numbers[kept] for side, numbers in given.items()},
-        refused={side: cells.values[flags & (n_refusals == 1)].tolist() for side, flags in refusals.items()},
-        oddness=cells.oddness[kept],
-        labels=cells.values[kept].tolist() if has_labels else None,
-        cuts=cells.cuts,
-        inputs=inputs,
-    )
 
+    def by_axis(items: Any, is_chosen: Flags, as_lists: bool = False) -> list[Any]:
+        chosen = items[is_chosen].tolist() if as_lists else items[is_chosen]
+        return [chosen[start:stop] for start, stop in pairwise(offsets_of(is_chosen)[offsets].tolist())]
 
-def parts_band(cuts: Floats, band: float) -> bool:
-    """Whether a cut lies among the numbers that a library cannot tell from 0."""
-    return bool(((-band <= cuts) & (cuts < band)).any())
-
-
-def _real_numbers(readings: Sequence[Reading], inputs: Inputs | None, values: Floats) -> _Cells:
-    """Where one model parts numbers that another reads as 0, only 0 stands for them."""
-    cuts = np.concatenate([one.cuts() for one in readings])
-    band = max(one.model.features.zero_band for one in readings)
-    if is_parted := parts_band(cuts, band):
-        cuts = np.append(cuts, [*np.nextafter([-band, 0], -np.inf), 0, band])
-    if not any(len(one.splits) for one in readings):
-        cuts = np.append(cuts, _SPREAD)
-    cuts = np.concatenate([cuts, values, np.nextafter(values, -np.inf)])
-    top = cuts[abs(cuts) < STANDS_FOR_INFINITY].max(initial=0)
-    cuts = np.unique(np.concatenate([cuts, [top + max(1, top * 1e-4)], _FAR_CUTS]))
-    numbers = representatives(cuts, inputs)
-    if is_parted:
-        numbers = numbers[(numbers == 0) | (abs(numbers) > band)]
-    with np.errstate(over="ignore"):
-        is_narrow = np.append(False, np.diff(numbers) <= np.maximum(1e-5 * abs(numbers[1:]), 1e-30))
-    oddness = np.where(abs(numbers) < STANDS_FOR_INFINITY, np.where(is_narrow, NARROW, PLAIN), EXTREME)
-    return _Cells(np.append(numbers, np.nan), np.append(oddness, UNKNOWN), cuts)
+    is_kept = n_refusals == 0
+    kept = {side: by_axis(numbers, is_kept) for side, numbers in given.items()}
+    refused = {
+        side: by_axis(cells.values, flags & (n_refusals == 1), as_lists=True)
+        for side, flags in refusals.items()
+    }
+    return [
+        Axis(
+            readings=features[at],
+            given={side: kept[side][at] for side in readings},
+            refused={side: refused[side][at] for side in readings},
+            oddness=own_oddness,
+            labels=cells.values[is_kept].tolist() if has_labels else None,
+            cuts=cuts[at],
+            inputs=inputs,
+        )
+        for at, own_oddness in enumerate(by_axis(cells.oddness, is_kept))
+    ]
 
 
 def wraps(readings: Sequence[Reading]) -> bool:

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treedump.schema import Flags, Floats, Ints, Trees
-from treedump.schema.arrays import offsets_of, spans
+from treedump.schema.arrays import offsets_of, owners_of, spans
 from treedump.space.axes import EXTREME, NARROW
 from treedump.space.grid import Grid
 
@@ -80,27 +80,45 @@ def _from_keys(count: int, starts: list[Ints], stops: list[Ints]) -> CellSets:
 
 def left_cells(grid: Grid, side: int = 0) -> CellSets:
     """Per node: the cells that go left."""
-    trees, starts, stops = grid.models[side].trees, [], []
-    for slot, reading in grid.readings(side).items():
-        seen, keys = grid.axes[slot].seen(side), reading.splits * _SPAN
-        thresholds, is_missing = trees.threshold[reading.splits], np.isnan(seen)
-        has_threshold = ~np.isnan(thresholds)
-        # Cut the cells into runs that are missing, or that rise. A threshold takes the start of each rise.
-        breaks = 1 + np.flatnonzero((seen[1:] < seen[:-1]) | (is_missing[1:] != is_missing[:-1]))
-        for start, stop in pairwise([0, *breaks.tolist(), len(seen)]):
-            if is_missing[start]:
-                starts.append(keys[trees.missing_left[reading.splits]] + start)
-                stops.append(starts[-1] + stop - start)
-            else:
-                starts.append(keys[has_threshold] + start)
-                stops.append(starts[-1] + seen[start:stop].searchsorted(thresholds[has_threshold], "right"))
-        if not has_threshold.all():
-            (holders, members), order = trees.set_members(reading.splits), np.argsort(seen)
-            first = seen[order].searchsorted(members)
-            counts = seen[order].searchsorted(members, "right") - first
-            starts.append(keys[holders].repeat(counts) + order[spans(first, counts)])
-            stops.append(starts[-1] + 1)
+    trees, seen, slots = grid.models[side].trees, grid.seen(side), grid.node_slots(side)
+    # Cut each axis into runs that are missing, or that rise. A threshold takes the start of each rise.
+    is_missing, opens_run = np.isnan(seen), np.zeros(len(seen) + 1, dtype=bool)
+    opens_run[1:-1] = (seen[1:] < seen[:-1]) | (is_missing[1:] != is_missing[:-1])
+    opens_run[np.append(grid.first_cell, len(seen))] = True
+    run_offsets = np.flatnonzero(opens_run)
+    first_run = run_offsets.searchsorted(np.append(grid.first_cell, len(seen)))
+
+    splits = np.flatnonzero(slots >= 0)
+    n_runs = np.diff(first_run)[slots[splits]]
+    nodes, runs = splits.repeat(n_runs), spans(first_run[slots[splits]], n_runs)
+    start, stop = run_offsets[runs], run_offsets[runs + 1]
+    is_compared = ~is_missing[start] & ~np.isnan(trees.threshold[nodes])
+    ordered = _pairs(owners_of(run_offsets), np.where(is_missing, 0, seen))
+    stop[is_compared] = ordered.searchsorted(
+        _pairs(runs[is_compared], trees.threshold[nodes[is_compared]]), "right"
+    )
+    is_taken = is_compared | (is_missing[start] & trees.missing_left[nodes])
+    keys = nodes * _SPAN - grid.first_cell[slots[nodes]]
+    starts, stops = [(keys + start)[is_taken]], [(keys + stop)[is_taken]]
+
+    for slot in np.unique(slots[splits[np.isnan(trees.threshold[splits])]]).tolist():
+        own, splits = (
+            seen[grid.first_cell[slot] :][: grid.n_cells[slot]],
+            grid.axes[slot].readings[side].splits,
+        )
+        (holders, members), order = trees.set_members(splits), np.argsort(own)
+        first = own[order].searchsorted(members)
+        counts = own[order].searchsorted(members, "right") - first
+        starts.append((splits * _SPAN)[holders].repeat(counts) + order[spans(first, counts)])
+        stops.append(starts[-1] + 1)
     return _from_keys(trees.n_nodes, starts, stops)
+
+
+def _pairs(first: Ints, second: Floats) -> NDArray[np.complex128]:
+    """NumPy orders complex numbers by their real parts, and then by their imaginary ones."""
+    pairs = first.astype(np.complex128)
+    pairs.imag = second
+    return pairs
 
 
 def last_turns(trees: Trees, nodes: Ints, features: Ints) -> Ints:

@@ -5,6 +5,7 @@ all inputs. A derived feature is an axis of its own, as if it could hold anythin
 That keeps proofs sound. When rows are scored it is computed from its sources, so scores are always real.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -13,9 +14,9 @@ import numpy as np
 from treedump.engine.rows import Rows, with_derived
 from treedump.model import Model
 from treedump.schema import Floats, Ints
-from treedump.schema.arrays import offsets_of
-from treedump.space.axes import NARROW, Axis, axis_of
-from treedump.space.readings import Reading
+from treedump.schema.arrays import offsets_of, spans
+from treedump.space.axes import NARROW, Axis, axes_of
+from treedump.space.readings import Reading, splits_of
 
 
 class Grid:
@@ -50,9 +51,22 @@ class Grid:
     def node_slots(self, side: int = 0) -> Ints:
         """Per node: the slot that it splits on, or -1."""
         slots = np.full(self.models[side].trees.n_nodes, -1)
-        for slot, reading in self.readings(side).items():
-            slots[reading.splits] = slot
+        readings = self.readings(side)
+        owners, splits = splits_of(list(readings.values()))
+        slots[splits] = np.array(list(readings), dtype=int)[owners]
         return slots
+
+    def seen(self, side: int = 0) -> Floats:
+        """`Axis.seen` for all the axes' cells; NaN in the slots that the model lacks."""
+        seen, alike = np.full(len(self.oddness), np.nan), defaultdict(list)
+        for slot, reading in self.readings(side).items():
+            alike[slot if reading.domain.categories else reading.domain].append(slot)
+        for slots in alike.values():
+            given = np.concatenate([self.axes[slot].given[side] for slot in slots])
+            seen[spans(self.first_cell[slots], self.n_cells[slots])] = (
+                self.axes[slots[0]].readings[side].read(given)
+            )
+        return seen
 
     def ordinary(self, slots: Ints, places: Floats | float) -> Ints:
         """For each slot, the ordinary cell that lies at this place, from 0 up to 1, among them."""
@@ -114,4 +128,4 @@ def gridded_features(model: Model) -> Ints:
 
 def grid_of(model: Model) -> Grid:
     """The grid of one model. Its slots are in the order of `gridded_features`."""
-    return Grid((model,), (axis_of({0: Reading(model, one)}) for one in gridded_features(model).tolist()))
+    return Grid((model,), axes_of([{0: Reading(model, one)} for one in gridded_features(model).tolist()]))

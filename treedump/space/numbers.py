@@ -5,13 +5,21 @@ import numpy as np
 from treedump.schema import Floats, Ints
 from treedump.schema.thresholds import Inputs, cast, round_down
 
+STANDS_FOR_INFINITY = 3.4e38
+"""Formats that cannot write an infinite threshold write one beyond this."""
 _DECIMAL_DIGITS = 6
 _MOST_DECIMALS = 12
 _FLOAT32 = np.finfo(np.float32)
 
 
 def representatives(cuts: Floats, inputs: Inputs | None) -> Floats:
-    """One allowed input from each stretch `(cuts[i - 1], cuts[i]]` that has any. `cuts` must be rising.
+    """The `numbers_in_stretches`, of those that have one."""
+    numbers = numbers_in_stretches(cuts, inputs)
+    return numbers[~np.isnan(numbers)]
+
+
+def numbers_in_stretches(cuts: Floats, inputs: Inputs | None) -> Floats:
+    """An allowed input from each stretch `(cuts[i - 1], cuts[i]]`, or NaN. Cuts rise, or start anew at -inf.
 
     It is a float32 where the stretch has one, so that the row means the same in an array of either type.
     """
@@ -19,7 +27,7 @@ def representatives(cuts: Floats, inputs: Inputs | None) -> Floats:
     chosen = _floor_decimal_input(cuts) if inputs == "decimal" else round_down(cuts)
     if inputs is None:
         chosen = np.where(chosen > below, chosen, cuts)
-    return np.asarray(chosen[(chosen > below) | ((chosen == -np.inf) & (cuts == -np.inf))] + 0.0)
+    return np.where((chosen > below) | ((chosen == -np.inf) & (cuts == -np.inf)), chosen + 0.0, np.nan)
 
 
 def readable(numbers: Floats, cuts: Floats, inputs: Inputs | None) -> Floats:

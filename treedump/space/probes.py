@@ -13,9 +13,10 @@ from treedump.engine.rows import Rows, with_derived
 from treedump.model import Model
 from treedump.schema import Flags, Floats, Ints, Trees
 from treedump.schema.thresholds import widen
-from treedump.space.axes import EXTREME, STANDS_FOR_INFINITY, Axis
+from treedump.space.axes import EXTREME, Axis
 from treedump.space.boxes import NodeBoxes
 from treedump.space.grid import Grid, grid_of
+from treedump.space.numbers import STANDS_FOR_INFINITY
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -61,15 +61,34 @@ class Reading:
 
     def cuts(self) -> Floats:
         """The float64 inputs after which the model may change its mind."""
-        precision, marker = self.model.trees.precision, self.domain.marker
         if self.domain.labels is not None:
             labels = np.array(self.domain.labels, dtype=np.float64)
             return np.append(labels, np.nextafter(labels, -np.inf))
-        cuts = np.concatenate([self.thresholds, self.members, step(self.members, precision, -np.inf)])
-        ranges = np.reshape([*self.domain.refused, *([marker] if marker else [])], (-1, 2))
-        with np.errstate(over="ignore"):
-            around = np.append(np.nextafter(ranges[:, 0], -np.inf), ranges[:, 1])
-        return np.append(widen(cuts) if precision == "float32" else cuts, around)
+        return cuts_of([self])[1]
+
+
+def splits_of(readings: Sequence[Reading]) -> tuple[Ints, Ints]:
+    """All their splits, after the position of each one's reading."""
+    owners = np.arange(len(readings)).repeat([len(one.splits) for one in readings])
+    return owners, np.concatenate([np.arange(0), *(one.splits for one in readings)])
+
+
+def cuts_of(readings: Sequence[Reading]) -> tuple[Ints, Floats]:
+    """Each cut's reading, and the cuts, unsorted. The readings share a model and a domain without labels."""
+    trees, domain = readings[0].model.trees, readings[0].domain
+    owners, splits = splits_of(readings)
+    has_threshold, (holders, members) = ~np.isnan(trees.threshold[splits]), trees.set_members(splits)
+    cuts = np.concatenate(
+        [trees.threshold[splits[has_threshold]], members, step(members, trees.precision, -np.inf)]
+    )
+    ranges = np.reshape([*domain.refused, *([domain.marker] if domain.marker else [])], (-1, 2))
+    with np.errstate(over="ignore"):
+        around = np.append(np.nextafter(ranges[:, 0], -np.inf), ranges[:, 1])
+    everyone = np.arange(len(readings)).repeat(len(around))
+    return (
+        np.concatenate([owners[has_threshold], owners[holders], owners[holders], everyone]),
+        np.append(widen(cuts) if trees.precision == "float32" else cuts, np.tile(around, len(readings))),
+    )
 
 
 def is_text(categories: Categories | None) -> bool:

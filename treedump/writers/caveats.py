@@ -83,7 +83,7 @@ def _about_inputs(source: Model, copy: Model) -> Iterator[str]:
             f"columns, in this order: {some(before.all_names())}. Give --feature-names for your own layout."
         )
     used = source.trees.used_features.tolist()
-    if any(after.domain(one).accepts_blank and not before.domain(one).accepts_blank for one in used):
+    if any(not before.domain(one).accepts_blank and after.domain(one).accepts_blank for one in used):
         yield "The source refuses missing values; the file scores them, and those scores mean nothing."
     if before.sparse_is_missing != after.sparse_is_missing:
         was, now = ("zero", "missing") if after.sparse_is_missing else ("missing", "zero")

@@ -13,7 +13,7 @@ from treedump.auditing.subject import Subject
 from treedump.metrics.validation.estimates import STANDARD_ERRORS
 from treedump.schema import Ints, Trees
 from treedump.schema.proportions import ratio
-from treedump.space.axes import STANDS_FOR_INFINITY
+from treedump.space.numbers import STANDS_FOR_INFINITY
 from treedump.text import quoted
 
 BY_CHANCE = 1e-3

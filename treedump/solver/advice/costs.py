@@ -13,8 +13,9 @@ from treedump.model import Model
 from treedump.schema import Flags, Floats
 from treedump.schema.thresholds import cast, round_down
 from treedump.schema.thresholds import step as next_value
-from treedump.space.axes import EXTREME, STANDS_FOR_INFINITY, Axis, axis_of
+from treedump.space.axes import EXTREME, Axis, axis_of
 from treedump.space.grid import Grid, formula_inputs, gridded_features
+from treedump.space.numbers import STANDS_FOR_INFINITY
 from treedump.space.readings import Hash, Reading
 from treedump.space.within import Limit, Within, inside, limits_of, named_by
 
