@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import treedump
 from tests.support.corpus import case, cases
+from treedump.cli import main
 from treedump.parsers.r.objects import spelled
 from treedump.parsers.source import decompress
 
@@ -129,3 +130,24 @@ def test_numbers_are_spelled_as_r_spells_them():
         "123456",
         "1e-04",
     ]
+
+
+def test_labels_follow_a_loss_matrix():
+    fixture = case("r-rpart-loss-*")
+    model = fixture.load()
+    assert model.predict(fixture.rows, "label")[:, 0].tolist() == fixture.expected["labels"]
+    likeliest = np.array(model.classes)[model.predict(fixture.rows).argmax(axis=1)]
+    assert likeliest.tolist() != fixture.expected["labels"]
+
+
+def test_a_factor_in_a_formula_reads_its_own_column():
+    fixture = case("r-rpart-loss-*")
+    assert treedump.importance(fixture.load(), "stored")["stored"]["cover"] > 0
+    with pytest.raises(treedump.DataError, match="'cover'"):
+        fixture.load().predict(fixture.rows.assign(cover=5))
+
+
+def test_a_forest_without_gains_is_ranked_by_its_stored_importance(capsys):
+    with pytest.raises(SystemExit):
+        main(["importance", str(case("r-randomforest-4.7-multi-*").path)])
+    assert "Sorted by stored" in capsys.readouterr().out

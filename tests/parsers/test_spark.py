@@ -120,3 +120,12 @@ def test_in_an_mlflow_folder():
     files = {"MLmodel": "flavors:\n  spark:\n    model_data: sparkml\n"}
     edited(MINMAX, lambda own: files.update({f"sparkml/{name}": content for name, content in own.items()}))
     assert_array_equal(treedump.load(as_zip(files)).predict(MINMAX.rows), MINMAX.load().predict(MINMAX.rows))
+
+
+def test_a_value_beyond_the_outer_buckets_is_refused():
+    fixture = case("spark*buckets*")
+    model = fixture.load()
+    for edge, beyond in ((0.0, -1e-9), (1.0, np.nextafter(1, 2))):
+        assert np.isfinite(model.predict(fixture.rows.assign(u=edge))).all()
+        with pytest.raises(treedump.DataError, match="'u'"):
+            model.predict(fixture.rows.assign(u=beyond))

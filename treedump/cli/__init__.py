@@ -75,8 +75,8 @@ def _treedump(
 ) -> None:
     """Read, explain, audit and convert tree models without the library that made them.
 
-    It opens the files of scikit-learn, XGBoost, LightGBM, CatBoost, ONNX, H2O and Spark, and runs no code
-    from them.
+    It opens the files of scikit-learn, XGBoost, LightGBM, CatBoost, ONNX, H2O, Spark, PMML and R, and runs
+    no code from them.
 
     Example: treedump importance model.pkl
     """

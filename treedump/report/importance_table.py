@@ -35,9 +35,14 @@ def main_types(models: Sequence[Model]) -> list[str]:
 
 
 def familiar_ranking(models: Sequence[Model], table: FeatureTable) -> str:
-    """Where `impurity` is the default, its order is the one that people know, and near total_gain's."""
-    is_known = all(model.provenance.default_importance == "impurity" for model in models)
-    return "impurity" if is_known and "impurity" in table.columns else usual_ranking(table)
+    """Where `impurity` is the default, its order is the one that people know, and near total_gain's.
+
+    A library's stored importance says more than a count of splits, which favours features with many values.
+    """
+    defaults, usual = {model.provenance.default_importance for model in models}, usual_ranking(table)
+    if defaults == {"stored"} and "stored" in table.columns and usual != "total_gain":
+        return "stored"
+    return "impurity" if defaults == {"impurity"} and "impurity" in table.columns else usual
 
 
 def print_types(models: Sequence[Model], table: FeatureTable, order: Ints, asked: Sequence[str]) -> None:

@@ -13,6 +13,7 @@ from treedump.schema.transforms import Arithmetic, Curve, EncodedColumn, Preproc
 
 _CURVES = {"abs": "absolute"} | {name: name for name in ("log", "log1p", "log2", "log10", "sqrt", "exp")}
 _CALL = re.compile(rf"({'|'.join(_CURVES)})\(((?![\d.])[\w.]+)(?: \+ ([0-9]+(?:\.[0-9]+)?))?\)")
+_AS_FACTOR = re.compile(r"(?:as\.)?(?:factor|ordered)\(((?![\d.])[\w.]+)\)")
 
 
 def calls_in(terms: RObject) -> list[str]:
@@ -33,7 +34,22 @@ def replayed(call: str) -> tuple[str, tuple[Transform, ...]]:
     return found[2], (*shift, *refusal, Curve(curve))
 
 
+def _with_plain_factors(model: Model, calls: Sequence[str]) -> Model:
+    """Where the file has the levels of factor(power), they are the values of the column power."""
+    names = list(model.feature_names)
+    for at, name in enumerate(names):
+        found = _AS_FACTOR.fullmatch(name) if name in calls else None
+        if found and found[1] not in names and model.features.labels(at) is not None:
+            names[at] = found[1]
+    if names == list(model.feature_names):
+        return model
+    owners = dict(zip(model.feature_names, names, strict=True))
+    return replace(_credited(model, owners), features=replace(model.features, names=tuple(names)))
+
+
 def noting_calls(model: Model, calls: Sequence[str]) -> Model:
+    """With a note on the calls that rows must hold as columns."""
+    model = _with_plain_factors(model, calls)
     if not (unread := [call for call in calls if call in model.feature_names]):
         return model
     return model.noting(f"R code is not run, so rows must hold {unread[0]!r:.80} as a column of that name.")
@@ -62,10 +78,13 @@ def folded(preprocessing: Preprocessing, inner: Model) -> Model:
         name: inputs[column.feature] if column.feature >= 0 else column.name
         for name, column in zip(inner.feature_names, preprocessing.columns, strict=True)
     }
-    stored = {title: _by_owner(table, owners) for title, table in inner.provenance.stored_importances.items()}
-    return fold_into(
-        preprocessing, replace(inner, provenance=replace(inner.provenance, stored_importances=stored))
-    )
+    return fold_into(preprocessing, _credited(inner, owners))
+
+
+def _credited(model: Model, owners: Mapping[str, str]) -> Model:
+    """With its stored importances under the names of their owners."""
+    stored = {title: _by_owner(table, owners) for title, table in model.provenance.stored_importances.items()}
+    return replace(model, provenance=replace(model.provenance, stored_importances=stored))
 
 
 def _by_owner(table: Mapping[str, float], owners: Mapping[str, str]) -> dict[str, float]:

@@ -31,7 +31,12 @@ def read_train(train: RObject, read_fit: FitReader, options: Options) -> Model:
     names = fit["xNames"].texts()
     if train["recipe"]:
         return baked(train["recipe"], "error").before(inner, names)
-    if not train["terms"] and not train["preProcess"]:
+    # The final model may hold only codes for factors whose levels caret has kept.
+    lacks_levels = any(
+        labels and inner.features.labels(at) is None
+        for at, labels in enumerate(map(levels_of(train["ptype"]).get, names[: inner.features.count]))
+    )
+    if not (train["terms"] or train["preProcess"] or lacks_levels):
         return inner
     frame = _of_formula(train) if train["terms"] else Frame.of(_inputs(train, inner, names), "error")
     if train["preProcess"]:

@@ -13,8 +13,10 @@ from treedump.parsers.predicates import SURROGATES_NOTE, DerivedTests, Predicate
 from treedump.parsers.r.objects import RObject, whole
 from treedump.parsers.r.splits import Nodes, factors, with_third_branches
 from treedump.schema import (
+    Argmax,
     Blocker,
     CategorySets,
+    ClassThresholds,
     Features,
     Floats,
     Ints,
@@ -29,8 +31,9 @@ _METHODS = ("anova", "class", "poisson", "exp")
 _LEFT, _ABSENT = 1, 2  # In `csplit`, where 3 is right.
 _WITH_MAJORITY = 2  # The `usesurrogate` under which a row that no split can place follows most others.
 _LOSS_BLOCKER = Blocker(
-    "label", "a loss matrix chooses its labels, and treedump gives only its probabilities."
+    "label", "its loss matrix chooses labels by more than a cost for each class, so only scores are given."
 )
+_TIE_MARGIN = 1e-12  # Of classes whose losses differ only by rounding, the first is chosen.
 
 
 class _SplitRow(NamedTuple):
@@ -84,7 +87,8 @@ def read_rpart(fit: RObject) -> Model:
     inputs = Features(count=len(names), names=tuple(names), categories=categories)
     level_sides = fit["csplit"].matrix() if fit["csplit"] else np.empty((0, 0))
     splits = _Splits(inputs, {name: at for at, name in enumerate(names)}, level_sides)
-    nodes, classes, blockers = _statistics(fit, method)
+    nodes, classes = _statistics(fit, method)
+    decision = _decision(fit, nodes["value"]) if classes else Argmax()
     derived = DerivedTests()
     nodes, sets = _with_splits(fit, nodes, splits, derived)
     derivations, numbers = derived.finished(names)
@@ -94,9 +98,12 @@ def read_rpart(fit: RObject) -> Model:
         trees=build_trees(precision="float64", sets=sets, linear=None, **nodes),
         features=Features(count=len(names), names=tuple(names), categories=categories, derived=derivations),
         outputs=Outputs(
-            base=np.zeros(len(classes) or 1), aggregation="mean", classes=(tuple(classes),) if classes else ()
+            base=np.zeros(len(classes) or 1),
+            aggregation="mean",
+            classes=(tuple(classes),) if classes else (),
+            decision=decision or Argmax(),
         ),
-        blockers=blockers,
+        blockers=() if decision else (_LOSS_BLOCKER,),
         training=Training(cover_unit="weighted rows", gain_unit=f"rpart's improvement for {method}"),
         provenance=Provenance(
             library="R",
@@ -114,7 +121,7 @@ def read_rpart(fit: RObject) -> Model:
     )
 
 
-def _statistics(fit: RObject, method: str) -> tuple[Nodes, list[str], tuple[Blocker, ...]]:
+def _statistics(fit: RObject, method: str) -> tuple[Nodes, list[str]]:
     frame = fit["frame"]
     value = frame["yval"].numbers()
     nodes = {
@@ -123,16 +130,27 @@ def _statistics(fit: RObject, method: str) -> tuple[Nodes, list[str], tuple[Bloc
         "cover": frame["wt"].numbers(len(value)),
     }
     if method != "class":
-        return nodes, [], ()
+        return nodes, []
     # The columns are the label, a count and then a probability for each class, and the node's share.
     levels, table = fit.attribute("ylevels").texts(), frame["yval2"].matrix()
     n_classes = table.shape[1] // 2 - 1  # Levels at the end that no row had are left out.
     if len(table) != len(value) or table.shape[1] % 2 or not 0 < n_classes <= len(levels):
         raise frame["yval2"].wrong("a count and a probability for each class")
-    shares = table[:, 1 + n_classes : -1]
-    chosen = shares[np.arange(len(value)), whole(value - 1, "yval").clip(0, n_classes - 1)]
-    has_loss = (chosen < shares.max(axis=1) - 1e-9).any()
-    return nodes | {"value": shares}, levels[:n_classes], (_LOSS_BLOCKER,) if has_loss else ()
+    return nodes | {"value": table[:, 1 + n_classes : -1]}, levels[:n_classes]
+
+
+def _decision(fit: RObject, shares: Floats) -> Argmax | ClassThresholds | None:
+    """The rule that gives each node the label that the file stores for it, if there is one."""
+    labels, n_classes = whole(fit["frame"]["yval"].numbers() - 1, "yval"), shares.shape[1]
+    chosen = shares[np.arange(len(labels)), labels.clip(0, n_classes - 1)]
+    if not (chosen < shares.max(axis=1) - 1e-9).any():
+        return Argmax()
+    # A row of the loss matrix holds the costs of mistaking that class for each other one.
+    costs = fit["parms"]["loss"].matrix(n_classes).max(axis=1)
+    if len(costs) != n_classes or not ((costs > 1e-100) & np.isfinite(costs)).all():
+        return None
+    decision = ClassThresholds(tuple(((1 + _TIE_MARGIN * np.arange(n_classes)) / costs).tolist()))
+    return decision if (decision.winners(shares) == labels).all() else None
 
 
 def _own_rows(fit: RObject, inner: Ints) -> Iterator[list[_SplitRow]]:

@@ -118,7 +118,10 @@ def imputer(stage: Stage, inputs: list[Slots]) -> list[Slots]:
 
 
 def bucketizer(stage: Stage, inputs: list[Slots]) -> list[Slots]:
-    """With `keep`, a blank has the bucket after the last, which infinity stands for here."""
+    """With `keep`, a blank has the bucket after the last, which infinity stands for here.
+
+    Spark refuses a value beyond the outer splits, whatever `handleInvalid` says.
+    """
 
     def steps(given: object) -> list[Transform]:
         edges = np.array(
@@ -127,7 +130,11 @@ def bucketizer(stage: Stage, inputs: list[Slots]) -> list[Slots]:
         if len(edges) < 3 or not (np.diff(edges) > 0).all():
             raise damaged_file("the splits of its Bucketizer are out of order")
         blank = Replace(math.nan, math.inf) if _keeps(stage) else _NO_BLANKS
-        return [Arithmetic("at_most", sys.float_info.max), blank, Bins(np.append(edges[1:-1], np.inf))]
+        below = [(-math.inf, math.nextafter(edges[0], -math.inf))] if edges[0] > -math.inf else []
+        above = [(math.nextafter(edges[-1], math.inf), math.inf)] if edges[-1] < math.inf else []
+        refusal = [Reject(ranges=(*below, *above))] if below or above else []
+        finite = Arithmetic("at_most", sys.float_info.max)
+        return [*refusal, finite, blank, Bins(np.append(edges[1:-1], np.inf))]
 
     every = stage.params.sequence("splitsArray", object, None) or [stage.params["splits"]]
     return [[slot.then(*steps(given))] for slot, given in _paired(stage, inputs, every)]
