@@ -3,7 +3,11 @@ import pytest
 
 import treedump
 from tests.support.cli import run
+from tests.support.made import named
+from tests.support.sketches import Split, sketch
 from tests.support.statistics import EXAMPLES
+from treedump.data.cityhash import category_hash
+from treedump.schema import Categories
 
 MODEL, LOANS = EXAMPLES / "credit-lightgbm.txt", EXAMPLES / "credit.csv"
 
@@ -55,3 +59,10 @@ def test_diff_gives_the_largest_gap():
     first, second = (treedump.load(path).predict(gap["rows"])[0, 1] for path in (MODEL, other))
     assert abs(first - second) == pytest.approx(gap["found"])
     assert gap["found"] <= gap["bound"]
+
+
+def test_bounds_says_when_hashed_labels_keep_it_from_an_answer(tmp_path):
+    features = named("colour", categories={0: Categories(labels=(category_hash("teal"),), hashed=True)})
+    treedump.save(sketch([Split(0, frozenset([0]), 5.0, 1.0)], features), path := tmp_path / "model.parquet")
+    assert "hashes of the labels of 'colour'" in run("bounds", path, "--vary", "colour").err
+    assert "hashes" not in run("bounds", path, "--vary", "colour", "--within", "colour=teal,red").err

@@ -28,6 +28,7 @@ _WORK_PER_LEAF = 40
 """To lay it out."""
 _FIRST_WORK = 3_000_000
 """Most searches end within this. One that does not is then given a better row by hill climbing."""
+_MOST_IDLE_CLIMBS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +78,16 @@ def maximum(
         work = 0 if isinstance(goal, Mixed) else work
     if not needs_search:
         at_least = bound
+    n_idle_climbs = 0
     while True:
         bound = max(search.run(pause_at=budget.work_done + work, until=until), at_least)
         if bound <= search.found + tolerance or search.found > until or budget.is_spent:
             break
+        before = search.found
         search.offer(improved(grid, search.row, search.scored, seed=budget.work_done)[None])
-        if not search.has_boxes:
+        # Behind a formula the boxes can run out while the gap is open, and then only climbing is left.
+        n_idle_climbs = 0 if search.found > before + tolerance else n_idle_climbs + 1
+        if not search.has_boxes and n_idle_climbs >= _MOST_IDLE_CLIMBS:
             break
         work = max(4 * work, _FIRST_WORK)
     row = plainest(grid, tamed(search.row[None])[0], value)
