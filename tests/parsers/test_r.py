@@ -151,3 +151,8 @@ def test_a_forest_without_gains_is_ranked_by_its_stored_importance(capsys):
     with pytest.raises(SystemExit):
         main(["importance", str(case("r-randomforest-4.7-multi-*").path)])
     assert "Sorted by stored" in capsys.readouterr().out
+
+
+def test_rpart_shows_which_features_had_blanks_in_training():
+    assert case("r-rpart-4.1-class-*").load().training.saw_missing
+    assert not case("r-rpart-loss-*").load().training.saw_missing

@@ -306,3 +306,13 @@ def test_refusals(tmp_path, features, options, message):
     model = sketch([Split(0, 0.5, 1, Split(1, 0.5, 2, 3))], features)
     with pytest.raises(treedump.TreedumpError, match=message):
         treedump.save(model, tmp_path / "model.sql", **options)
+
+
+def test_a_level_that_r_spells_with_an_exponent_matches_a_numeric_column(tmp_path):
+    duckdb, source = pytest.importorskip("duckdb"), case("r-rpart-loss-*")
+    conversion = treedump.save(source.load(), tmp_path / "scores.sql")
+    assert (source.rows["cover"] == 100_000).any()
+    with closing(duckdb.connect()) as engine:
+        engine.register("input", source.rows)
+        scores = engine.sql(conversion.path.read_text()).df().iloc[:, 1:]
+    assert_allclose(scores, source.expected["output"])

@@ -104,7 +104,11 @@ def read_rpart(fit: RObject) -> Model:
             decision=decision or Argmax(),
         ),
         blockers=() if decision else (_LOSS_BLOCKER,),
-        training=Training(cover_unit="weighted rows", gain_unit=f"rpart's improvement for {method}"),
+        training=Training(
+            cover_unit="weighted rows",
+            gain_unit=f"rpart's improvement for {method}",
+            saw_missing=_saw_missing(fit, splits),
+        ),
         provenance=Provenance(
             library="R",
             format="R",
@@ -153,8 +157,23 @@ def _decision(fit: RObject, shares: Floats) -> Argmax | ClassThresholds | None:
     return decision if (decision.winners(shares) == labels).all() else None
 
 
-def _own_rows(fit: RObject, inner: Ints) -> Iterator[list[_SplitRow]]:
-    """For each inner node, its split and then its surrogates."""
+def _saw_missing(fit: RObject, splits: _Splits) -> dict[int, bool]:
+    """The features that had fewer rows at some node than a rival had. Of others it is not known."""
+    inner = _inner_nodes(_heap_numbers(fit["frame"], len(fit["frame"]["n"].numbers())))
+    names: set[str] = set()
+    for candidates, _ in _own_rows(fit, inner):
+        most = max(row.n_rows for row in candidates)
+        names |= {row.name for row in candidates if row.n_rows < most}
+    return {at: True for name, at in splits.positions.items() if name in names}
+
+
+def _inner_nodes(heap: list[int]) -> Ints:
+    numbers = set(heap)
+    return np.flatnonzero([2 * number in numbers and 2 * number + 1 in numbers for number in heap])
+
+
+def _own_rows(fit: RObject, inner: Ints) -> Iterator[tuple[list[_SplitRow], list[_SplitRow]]]:
+    """For each inner node, its split with the rivals after it, and its surrogates."""
     if not len(inner):
         return
     frame, table, start = fit["frame"], fit["splits"].matrix(len(_SplitRow._fields) - 1), 0
@@ -167,7 +186,7 @@ def _own_rows(fit: RObject, inner: Ints) -> Iterator[list[_SplitRow]]:
         stop = start + 1 + n_rivals + n_surrogates
         if min(n_rivals, n_surrogates) < 0 or stop > len(rows):
             raise fit["splits"].wrong("the splits of its nodes")
-        yield [rows[start], *rows[stop - n_surrogates : stop]]
+        yield rows[start : stop - n_surrogates], rows[stop - n_surrogates : stop]
         start = stop
 
 
@@ -192,7 +211,7 @@ def _with_splits(
     frame, count = fit["frame"], len(nodes["count"])
     heap, use = _heap_numbers(frame, count), fit["control"]["usesurrogate"].integer()
     position = {number: at for at, number in enumerate(heap)}
-    inner = np.flatnonzero([2 * number in position and 2 * number + 1 in position for number in heap])
+    inner = _inner_nodes(heap)
     if 2 * len(inner) + 1 != count:
         raise damaged_file("its nodes do not form a tree")
     scale = frame["dev"].numbers(count) if fit["method"].text() == "anova" else np.ones(count)
@@ -203,13 +222,13 @@ def _with_splits(
     feature, missing_left = np.zeros(2 * count, dtype=int), np.zeros(2 * count, dtype=bool)
     threshold, gain = np.zeros((2, 2 * count))
     sets: list[frozenset[float]] = []
-    for node, rows in zip(inner.tolist(), _own_rows(fit, inner), strict=True):
-        tests = [splits.test(row) for row in (rows if use else rows[:1])]
+    for node, ((own, *_), surrogates) in zip(inner.tolist(), _own_rows(fit, inner), strict=True):
+        tests = [splits.test(row) for row in (own, *(surrogates if use else ()))]
         test = derived.with_surrogates(tests, splits.name(tests)) if len(tests) > 1 else tests[0]
         children = [position[2 * heap[node]], position[2 * heap[node] + 1]]
         children = children if test.start or test.members is not None else children[::-1]
         left[node], right[node] = children
-        feature[node], gain[node] = test.feature, rows[0].improve * scale[node]
+        feature[node], gain[node] = test.feature, own.improve * scale[node]
         n_left, n_right = nodes["count"][children]
         stops = use < _WITH_MAJORITY or n_left == n_right
         missing_left[node] = not stops and n_left > n_right

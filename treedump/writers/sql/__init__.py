@@ -84,11 +84,12 @@ def _caveats(model: Model, copy: Model, request: Request) -> Iterator[str]:
     if model.outputs.classes and score_names(model) != [f"score_{one}" for one in model.outputs.score_names]:
         yield f"The scores are those of the classes {caveats.some(model.outputs.score_names)}, in that order."
     domains = {features.name(feature): features.domain(feature) for feature in inputs}
-    if strict := [name for name, one in domains.items() if not one.accepts_blank or one.unseen == "error"]:
-        yield (
-            f"The source refuses a blank or an unknown label in {caveats.some(strict)}. "
-            "The query gives such a row NULL scores."
-        )
+    refusing = {
+        "a blank": [name for name, one in domains.items() if not one.accepts_blank],
+        "an unknown label": [name for name, one in domains.items() if one.unseen == "error"],
+    }
+    if refusals := [f"{what} in {caveats.some(names)}" for what, names in refusing.items() if names]:
+        yield f"The source refuses {', and '.join(refusals)}. The query gives such a row NULL scores."
     if coded := [name for name, one in domains.items() if one.categories and one.labels is None]:
         yield f"The source stores no labels for {caveats.some(coded)}, so the table must hold their codes."
     yield from caveats.about_computing(model)

@@ -185,6 +185,8 @@ def _text_tests(labels: Sequence[Label], dialect: Dialect) -> dict[str, float]:
 
 def _whole_number(label: Label) -> str | None:
     """The digits of the whole number that a label spells. Some engines keep a boolean as 0 or 1."""
+    if re.fullmatch(r"-?[1-9](\.[0-9]{1,4})?e\+(0[5-9]|1[0-4])", str(label)):  # R spells 100000 as 1e+05.
+        return str(int(float(label)))
     whole = re.fullmatch(r"(0|-?[1-9][0-9]{0,14})(\.0)?", str(label))
     return whole[1] if whole else _TRUTH_VALUES.get(str(label).lower())
 
