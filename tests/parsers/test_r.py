@@ -156,3 +156,9 @@ def test_a_forest_without_gains_is_ranked_by_its_stored_importance(capsys):
 def test_rpart_shows_which_features_had_blanks_in_training():
     assert case("r-rpart-4.1-class-*").load().training.saw_missing
     assert not case("r-rpart-loss-*").load().training.saw_missing
+
+
+def test_a_term_of_several_columns_is_named():
+    text = decompress(case("r-rpart-loss-*").path.read_bytes())
+    with pytest.raises(treedump.UnsupportedError, match="'age', a term of several columns"):
+        treedump.load(text.replace(string(b"numeric")[4:], string(b"nmatrix.2")[4:]))

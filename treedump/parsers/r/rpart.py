@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treedump.errors import damaged_file, unknown_part
+from treedump.errors import UnsupportedError, damaged_file, unknown_part
 from treedump.model import Model
 from treedump.parsers.predicates import SURROGATES_NOTE, DerivedTests, Predicate, listed, surrogates_name
 from treedump.parsers.r.objects import RObject, whole
@@ -82,6 +82,12 @@ def read_rpart(fit: RObject) -> Model:
     names = [name.strip("`") for name in fit["terms"].attribute("term.labels").texts()]
     if not names:
         raise damaged_file("its formula has no features")
+    kinds = fit["terms"].attribute("dataClasses")
+    for name, kind in zip(kinds.names, kinds.texts(optional=True), strict=False):
+        if kind.startswith("nmatrix") and kind != "nmatrix.1" and name.strip("`") in names:
+            raise UnsupportedError(
+                f"its formula has {name!r:.60}, a term of several columns, which treedump does not read."
+            )
     levels = fit.attribute("xlevels")
     categories = factors({at: levels[name] for at, name in enumerate(names)}, "error")
     inputs = Features(count=len(names), names=tuple(names), categories=categories)
