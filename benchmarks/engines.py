@@ -13,10 +13,15 @@ import ydf
 
 import treedump
 from treedump.schema.node_values import tree_scales
-from treedump.schema.thresholds import round_down
+from treedump.schema.thresholds import round_down, step
 
 _MOST_YDF_NODES = 100_000
 """It takes trees as Python objects, so larger models take long to hand over. It is slowest on those."""
+
+
+def lowest_right(thresholds):
+    """For an engine that sends a float32 right if it is at least the threshold."""
+    return step(round_down(thresholds), "float32", np.inf)
 
 
 def runtime_scorer(model, inputs, threads):
@@ -38,9 +43,9 @@ def onedal_scorer(estimator, model, threads):
     daal4py.daalinit(threads)
     if type(estimator).__module__.startswith("sklearn"):
         estimator = deepcopy(estimator)
-        # oneDAL would round a threshold to the nearest float32, which sends a few rows the wrong way.
+        # Left as they are, the thresholds send a few rows the wrong way in oneDAL.
         for member in getattr(estimator, "estimators_", ()):
-            member.tree_.threshold[:] = round_down(member.tree_.threshold)
+            member.tree_.threshold[:] = lowest_right(member.tree_.threshold)
         estimator = treelite.sklearn.import_model(estimator)
     with warnings.catch_warnings(action="ignore"):  # It says that it takes a forest's shares as a regression.
         converted = daal4py.mb.convert_model(estimator)
@@ -63,17 +68,16 @@ def ydf_scorer(model, threads):
     built.set_initial_predictions([model.outputs.base[-1]])
     columns = [feature.column_idx for feature in built.input_features()]
     values = (trees.value[:, -1] * tree_scales(trees, model.outputs)[trees.tree, -1]).tolist()
-    # ydf tests `x >= threshold`.
-    lowest_right = np.nextafter(round_down(trees.threshold).astype(np.float32), np.float32(np.inf)).tolist()
+    thresholds = lowest_right(trees.threshold).tolist()
 
     def node(at):
         if (left := int(trees.left[at])) < 0:
             return ydf.tree.Leaf(ydf.tree.RegressionValue(num_examples=1.0, value=values[at]))
         condition = ydf.tree.NumericalHigherThanCondition(
-            missing=lowest_right[at] <= 0,
+            missing=thresholds[at] <= 0,
             score=0.0,
             attribute=columns[trees.feature[at]],
-            threshold=lowest_right[at],
+            threshold=thresholds[at],
         )
         return ydf.tree.NonLeaf(condition=condition, pos_child=node(left + 1), neg_child=node(left))
 
