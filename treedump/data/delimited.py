@@ -21,6 +21,7 @@ from treedump.text import counted
 
 _BLOCK_BYTES = 4 * 2**20
 _USUAL_START = 2**17
+_SEARCHED_END = 2**14
 _LONGEST_ROW = 16 * 2**20
 _SEPARATORS = "\t;|,"
 _MOST_TITLE_LINES = 5
@@ -147,6 +148,15 @@ def _closed_until(text: bytes, separator: str) -> int:
     """The position of the quote that stays open, or the text's length. Only a cell's first byte opens one."""
     if b'"' not in text:
         return len(text)
+    # A quote between a cell's text and its end leaves none open, so all that comes before can be skipped.
+    ends = re.escape(separator.encode()) + rb"\r\n"
+    closing = re.compile(rb'[^"%s]"(?=[%s])' % (ends, ends)).search(text, max(len(text) - _SEARCHED_END, 0))
+    start = closing.end() if closing else 0
+    return start + _open_quote(text[start:], separator)
+
+
+def _open_quote(text: bytes, separator: str) -> int:
+    """`_closed_until`, by looking at every quote."""
     content = np.frombuffer(b"\n" + text, np.uint8)
     quotes = np.flatnonzero(content[1:] == ord('"'))
     # Unless some quote is an inch mark or the like, they open and close in turn.

@@ -23,6 +23,7 @@ input feature plays as one, together with all that is derived from it alone."""
 
 _PLANS: WeakKeyDictionary[Model, dict[Players, Plan]] = WeakKeyDictionary()
 """Kept as long as the model is, for the next batch or call."""
+_EXPLAINERS: WeakKeyDictionary[Model, dict[Players, CoverExplainer]] = WeakKeyDictionary()
 
 
 def owners_of(model: Model, players: Players) -> Ints:
@@ -121,7 +122,10 @@ class MemberShap:
 
     @cached_property
     def _against_covers(self) -> CoverExplainer:
-        return CoverExplainer(self._plan)
+        explainers = _EXPLAINERS.setdefault(self.model, {})
+        if self.players not in explainers:
+            explainers[self.players] = CoverExplainer(self._plan)
+        return explainers[self.players]
 
     @cached_property
     def _against_background(self) -> BackgroundExplainer:
