@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treedump.engine.compiled import index, inlined, kernel
-from treedump.engine.packing import Packed, fill_keys, goes_right, single_node, slot_of
+from treedump.engine.packing import Packed, fill_first_keys, fill_twin_keys, goes_right, single_node, slot_of
 from treedump.engine.rows import Rows
 from treedump.engine.shap import MOST_SCRATCH
 from treedump.engine.shap_leaves import LIMB, Layout, LeafScratch, credit_groups, leaf_scratch, weigh_leaves
@@ -86,7 +86,7 @@ class BackgroundExplainer:
         keys = np.zeros(packed.n_slots * layout.n_lanes, dtype=packed.nodes.dtype)
         for part, first in ((rows, 0), (background, n_rows)):
             positions = part.positions(plan.trees.used_features)
-            _fill(packed[:], packed.matrix(part), positions, keys[first:], layout.n_lanes)
+            _fill(packed[:], packed.matrix(part), positions, keys, first, layout.n_lanes)
 
         def run(position: int, _: int) -> tuple[Floats, Floats]:
             task = self._tasks[position]
@@ -124,8 +124,13 @@ def _shapley_weights(size: int) -> Floats:
 
 
 @kernel
-def _fill(parts: tuple[Any, ...], matrix: Floats, positions: Ints, keys: Ints, n_lanes: int) -> None:
-    fill_keys(Packed(*parts), matrix, positions, 0, len(matrix), keys, n_lanes)
+def _fill(
+    parts: tuple[Any, ...], matrix: Floats, positions: Ints, keys: Ints, first: int, n_lanes: int
+) -> None:
+    """Write the rows' keys into the lanes from `first` on. The twin slots are copied whole."""
+    packed = Packed(*parts)
+    fill_first_keys(packed, matrix, positions, 0, len(matrix), keys[first:], n_lanes)
+    fill_twin_keys(packed, keys, n_lanes)
 
 
 @kernel
