@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler
 
 import treedump
+from tests.support.corpus import case
 from tests.support.made import named
 from tests.support.sketches import Split, sketch
 from tests.support.statistics import EXAMPLES
@@ -215,3 +216,11 @@ def test_a_gap_without_time_lays_out_nothing(monkeypatch):
     monkeypatch.delattr("treedump.solver.sums.leaf_table")
     gap = treedump.diff(THREE_WAYS, sketch([Split(2, 3.5, 0.0, 0.5)]), seconds=0).gap
     assert gap.found <= 1.5 <= gap.bound
+
+
+def test_a_feature_with_labels_takes_no_step():
+    source = case("lightgbm-*-unicode-cat-text")
+    model = source.load()
+    name = model.feature_names[min(model.features.categories)]
+    with pytest.raises(treedump.UsageError, match="takes no step"):
+        treedump.counterfactual(model, source.rows[:1], steps={name: 1})

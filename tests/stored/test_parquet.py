@@ -33,6 +33,14 @@ ORIGINS = {
     "v1-categories.onnx": "xgboost-3.2.0-binary-cat-nan-json",
     "v1-outliers.onnx": "sklearn-1.2.2-isolation-subspace-pickle4",
     "v1-ties.onnx": "sklearn-0.24.2-gb-exponential-joblib-bz2",
+    "v2-counters.parquet": "catboost-1.2.10-reg-types-priors-counters-cbm",
+    "v2-formulas.parquet": "everyday-sklearn-1.2.2-polynomial-selectxgb-gb-reg-joblib",
+    "v2-transforms.parquet": "everyday-sklearn-1.5.2-power-quantile-kbins-nested-lgbm-binary-joblib",
+    "v2-stack.parquet": "h2o-3.46.0.11-stack-binary-cat-mojo",
+    "v2-final-model.parquet": "h2o-3.46.0.11-stack-binary-gbmfinal-mojo",
+    "v2-surrogates.parquet": "r-rpart-4.1-class-surrogates-rds",
+    "v2-thresholds.parquet": "spark-4.3.0-rf-multi-thresholds-pipeline-zip",
+    "v2-columns.onnx": "sklearn-1.2.2-rf-binary-onehot-joblib",
 }
 
 

@@ -32,7 +32,7 @@ class Case:
     @property
     def table(self):
         """The features, and then the target."""
-        return pd.read_csv(CORPUS / self.name / "data.csv", engine="pyarrow")  # It rounds numbers correctly.
+        return pd.read_csv(CORPUS / self.name / "data.csv", float_precision="round_trip")
 
     @property
     def rows(self):

@@ -234,7 +234,7 @@ def array_codes(column: Floats, features: Features, feature: int) -> Floats:
 
 
 def labels_for(codes: Floats, categories: Categories) -> NDArray[np.object_]:
-    """The label of each code, None where it is missing, and a made-up label for any other code."""
+    """The label of each code, NaN where it is missing, and a made-up label for any other code."""
     labels = categories.labels or ()
     numbers = [label for label in labels if not isinstance(label, str)]
     if numbers and not categories.hashed:
@@ -243,6 +243,6 @@ def labels_for(codes: Floats, categories: Categories) -> NDArray[np.object_]:
         other = next(name for name in ("unseen" + "_" * extra for extra in count()) if name not in labels)
     if categories.hashed:
         labels = tuple(map(categories.text, range(len(labels))))
-    choices = np.array([*labels, other, None], dtype=object)
+    choices = np.array([*labels, other, np.nan], dtype=object)
     is_label = (codes >= 0) & (codes < len(labels))
     return choices[np.where(is_label, codes, len(labels) + np.isnan(codes)).astype(np.intp)]

@@ -25,7 +25,7 @@ import numpy as np
 from treedump.engine.compiled import index, inlined, kernel
 from treedump.engine.packing import Packed, fill_keys, goes_right, single_node, slot_of
 from treedump.engine.rows import Rows
-from treedump.engine.shap_plan import Plan, Rules, ShapStep, ShapSteps, quadrature_rules
+from treedump.engine.shap_plan import Plan, QuadratureRules, ShapStep, ShapSteps, quadrature_rules
 from treedump.engine.simd import WIDTH, aligned, load, spread, store
 from treedump.engine.threads import map_blocks, thread_count, tracked_blocks
 from treedump.errors import UnsupportedError
@@ -128,7 +128,7 @@ def _explain(
     parts: tuple[Any, ...],
     steps: ShapSteps,
     total: Ints,
-    rules: Rules,
+    rules: QuadratureRules,
     matrix: Floats,
     positions: Ints,
     keys: Ints,
@@ -173,7 +173,7 @@ def _follow(
     packed: Packed,
     steps: ShapSteps,
     total: Ints,
-    rules: Rules,
+    rules: QuadratureRules,
     keys: Ints,
     scratch: ShapScratch,
     open_steps: Ints,
@@ -195,7 +195,9 @@ def _follow(
 
 
 @inlined
-def enter(packed: Packed, step: ShapStep, rules: Rules, keys: Ints, scratch: ShapScratch, count: int) -> None:
+def enter(
+    packed: Packed, step: ShapStep, rules: QuadratureRules, keys: Ints, scratch: ShapScratch, count: int
+) -> None:
     """Find which way the rows go at a step, and its factors."""
     if step["seat"] == 0:
         for at in range(0, step["n_points"] * LANES, WIDTH):
@@ -212,7 +214,7 @@ def _route(packed: Packed, node: int, keys: Ints, goes_left: Floats, first: int,
 
 
 @inlined
-def _set_factors(step: ShapStep, rules: Rules, factors: Floats) -> None:
+def _set_factors(step: ShapStep, rules: QuadratureRules, factors: Floats) -> None:
     starts, points, weights = rules
     rule, first, prior = (
         starts[index(step["n_points"])],

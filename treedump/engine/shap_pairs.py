@@ -16,7 +16,7 @@ from treedump.engine.compiled import index, inlined, kernel
 from treedump.engine.packing import Packed, fill_keys
 from treedump.engine.rows import Rows
 from treedump.engine.shap import LANES, CoverExplainer, ShapScratch, ascend, clear, descend, enter, hand_out
-from treedump.engine.shap_plan import Partners, Rules, ShapStep, ShapSteps
+from treedump.engine.shap_plan import Partners, QuadratureRules, ShapStep, ShapSteps
 from treedump.engine.simd import WIDTH, aligned, load, spread, store
 from treedump.engine.threads import tracked_blocks
 from treedump.schema import Floats, Ints
@@ -46,7 +46,7 @@ def _explain_pairs(
     parts: tuple[Any, ...],
     steps: ShapSteps,
     total: Ints,
-    rules: Rules,
+    rules: QuadratureRules,
     matrix: Floats,
     positions: Ints,
     keys: Ints,
@@ -86,7 +86,7 @@ def _explain_pairs(
 
 
 @inlined
-def _set_slopes(step: ShapStep, parent: ShapStep, rules: Rules, slopes: Floats) -> None:
+def _set_slopes(step: ShapStep, parent: ShapStep, rules: QuadratureRules, slopes: Floats) -> None:
     """For the edge into a step, by point: how far the slope of a row that follows it exceeds any other's."""
     starts, points, _ = rules
     seat, n_points = step["seat"], step["n_points"]
@@ -97,7 +97,9 @@ def _set_slopes(step: ShapStep, parent: ShapStep, rules: Rules, slopes: Floats) 
 
 
 @inlined
-def _set_integrand(step: ShapStep, rules: Rules, scratch: ShapScratch, integrand: Floats, count: int) -> None:
+def _set_integrand(
+    step: ShapStep, rules: QuadratureRules, scratch: ShapScratch, integrand: Floats, count: int
+) -> None:
     """Half the split's part of the derivative, by point; then its integral with the slope -1 / (1 - t)."""
     (starts, points, _), (means, _, pulls, _, factors) = rules, scratch
     seat, n_points = step["seat"], step["n_points"]

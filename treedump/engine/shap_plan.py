@@ -15,7 +15,7 @@ from treedump.schema.node_values import left_shares, tree_scales
 
 ShapSteps: TypeAlias = NDArray[Any]
 ShapStep: TypeAlias = Any
-Rules: TypeAlias = tuple[Ints, Floats, Floats]
+QuadratureRules: TypeAlias = tuple[Ints, Floats, Floats]
 """Where the quadrature rule of each size starts, and all the rules' points and weights."""
 _Nodes: TypeAlias = tuple[Ints, Ints, Floats, Floats, Flags]
 """The left child, the player, the left share, and for each value the mean and whether it varies."""
@@ -122,13 +122,13 @@ def _make_steps(
     return steps, expected
 
 
-def quadrature_rules(steps: ShapSteps) -> Rules:
+def quadrature_rules(steps: ShapSteps) -> QuadratureRules:
     """The rules that the steps need."""
     return _rules(tuple((np.bincount(steps["n_points"], minlength=1) > 0).tolist()))
 
 
 @lru_cache(maxsize=64)
-def _rules(is_size_needed: tuple[bool, ...]) -> Rules:
+def _rules(is_size_needed: tuple[bool, ...]) -> QuadratureRules:
     is_needed = np.array(is_size_needed)
     rules = np.hstack([np.empty((2, 0)), *map(_rule, np.flatnonzero(is_needed).tolist())])
     return offsets_of(is_needed * np.arange(len(is_needed))), rules[0], rules[1]

@@ -74,9 +74,11 @@ def _of_batch(model: Model, batch: Dataset, rows: Rows, wanted: Ints) -> pd.Data
             is_number = name in decoded and feature not in features.categories
             column = None if is_number else column.astype(object).where(column.notna(), None)
         if column is not None:
-            columns[name] = column.to_numpy(
-                None if isinstance(column.dtype, np.dtype) else float, na_value=np.nan
-            )
+            if column.dtype.kind in "biu" and isinstance(column.dtype, np.dtype):  # It can hold no blank.
+                columns[name] = column.to_numpy()
+            else:
+                kind = None if isinstance(column.dtype, np.dtype) else float
+                columns[name] = column.to_numpy(kind, na_value=np.nan)
         elif feature not in rows.features:
             columns[name] = np.full(len(rows), np.nan)
         elif features.labels(feature) is not None:

@@ -22,7 +22,7 @@ from treedump.report.figures import (
 from treedump.report.labels import clipped
 from treedump.report.outline import locate_tree
 from treedump.report.terminal import number_text
-from treedump.report.tree_rows import Flow, class_colour, draw_distribution, flow_of
+from treedump.report.tree_rows import RowsAtNodes, class_colour, draw_distribution, flow_of
 from treedump.schema import Floats
 from treedump.schema.describe import STAR, leaf_lines, split_text, takes_missing
 
@@ -152,7 +152,7 @@ def _layout(
     return places, width, max(y for _, y in places.values()) + 1.1
 
 
-def _classes(model: Model, flow: Flow | None) -> list[str]:
+def _classes(model: Model, flow: RowsAtNodes | None) -> list[str]:
     """The names of the classes whose shares are known: from the rows' target, or else from the file."""
     is_known = (flow is not None and flow.target is not None) or (
         model.trees.class_shares is not None and len(model.outputs.classes) == 1
@@ -164,7 +164,7 @@ def _classes(model: Model, flow: Flow | None) -> list[str]:
     )
 
 
-def _sizes(model: Model, nodes: list[int], flow: Flow | None) -> tuple[dict[int, float], str]:
+def _sizes(model: Model, nodes: list[int], flow: RowsAtNodes | None) -> tuple[dict[int, float], str]:
     """How much reaches each node, and a template to say so."""
     trees = model.trees
     if flow is not None:
@@ -176,7 +176,7 @@ def _sizes(model: Model, nodes: list[int], flow: Flow | None) -> tuple[dict[int,
     return dict.fromkeys(nodes, 0.0), ""
 
 
-def _shares(model: Model, node: int, flow: Flow | None, n_classes: int) -> Floats | None:
+def _shares(model: Model, node: int, flow: RowsAtNodes | None, n_classes: int) -> Floats | None:
     if n_classes and flow is not None and flow.target is not None:
         return np.bincount(flow.target[flow.at[node]], minlength=n_classes) / max(len(flow.at[node]), 1)
     return model.trees.class_shares[node] if n_classes and model.trees.class_shares is not None else None
@@ -211,7 +211,7 @@ def _leaf(
     place: tuple[float, float],
     shares: Floats | None,
     size: str,
-    flow: Flow | None,
+    flow: RowsAtNodes | None,
 ) -> None:
     """A leaf, or a split below which the picture stops."""
     (x, y), trees, width = place, model.trees, _COLUMN - 0.14

@@ -28,7 +28,7 @@ _MOST_ROWS, _MOST_DOTS = 50_000, 400
 
 
 @dataclass(frozen=True, eq=False)
-class Flow:
+class RowsAtNodes:
     """Rows on their way down the tree."""
 
     at: dict[int, Ints]
@@ -40,7 +40,7 @@ class Flow:
     about: str
 
 
-def flow_of(whole: Model, member: Model, nodes: list[int], data: Dataset) -> Flow:
+def flow_of(whole: Model, member: Model, nodes: list[int], data: Dataset) -> RowsAtNodes:
     """`nodes` has the root, and then the drawn splits, parents first."""
     if data.target is None:
         (rows, n_given), target = sampled_rows(whole, data, _MOST_ROWS), None
@@ -58,14 +58,14 @@ def flow_of(whole: Model, member: Model, nodes: list[int], data: Dataset) -> Flo
     about = (
         counted(n_given, "row") if len(rows) == n_given else f"{len(rows):,} of {n_given:,} rows, at random"
     )
-    return Flow(at, seen, given_values(whole, [Dataset(rows)], features), target, about)
+    return RowsAtNodes(at, seen, given_values(whole, [Dataset(rows)], features), target, about)
 
 
 def class_colour(position: int) -> str:
     return CLASS_COLOURS[min(position, len(CLASS_COLOURS) - 1)]
 
 
-def draw_distribution(axes: Axes, model: Model, node: int, flow: Flow, n_classes: int) -> None:
+def draw_distribution(axes: Axes, model: Model, node: int, flow: RowsAtNodes, n_classes: int) -> None:
     """The node's rows along its feature: by class, against a numeric target, or simply counted."""
     trees, rows, feature = model.trees, flow.at[node], int(model.trees.feature[node])
     column, seen = flow.given[model.features.name(feature)].iloc[rows], flow.seen[feature][rows]

@@ -27,7 +27,7 @@ ROUNDING = 2.0**-23
 _UNDERFLOW = 2.0**-149
 
 
-class Summands(NamedTuple):
+class WalkedSum(NamedTuple):
     """Trees to add up. At a leaf, a term is worth `values[start + stride * leaf]`."""
 
     root: Ints
@@ -73,7 +73,7 @@ class _Trail(NamedTuple):
 def add_up(
     grid: Grid,
     trees: CellTrees,
-    terms: Summands,
+    terms: WalkedSum,
     groups: Ints,
     budget: int,
     *,
@@ -116,7 +116,7 @@ def add_up(
 @kernel
 def _walk(
     trees: CellTrees,
-    terms: Summands,
+    terms: WalkedSum,
     groups: Ints,
     cursors: Ints,
     box: WalkedBox,
@@ -174,7 +174,7 @@ def _walk(
 
 @inlined
 def _add_leaves(
-    terms: Summands,
+    terms: WalkedSum,
     members: Ints,
     leaves: Ints,
     box: WalkedBox,

@@ -7,7 +7,7 @@ import numpy as np
 
 from treedump.schema import Flags, Floats, Ints
 from treedump.solver.cell_trees import CellTrees, cell_trees
-from treedump.solver.constancy import Summands
+from treedump.solver.constancy import WalkedSum
 from treedump.solver.normal_form import NormalForm
 from treedump.space.grid import Grid
 
@@ -17,7 +17,7 @@ class Difference:
     """The first model's terms, then the second's with their signs turned. The arrays are per term."""
 
     trees: CellTrees
-    terms: Summands
+    terms: WalkedSum
     is_second: Flags
     tree: Ints
     """Counted through both models."""
@@ -32,7 +32,7 @@ def lay_out(grid: Grid, forms: tuple[NormalForm, NormalForm]) -> Difference:
     tree = np.repeat(np.arange(len(widths)), widths)
     is_second, within_leaf = tree >= len(a), np.arange(len(tree)) - tree.searchsorted(tree)
     roots = np.append(a.roots, b.roots + a.n_nodes)
-    terms = Summands(
+    terms = WalkedSum(
         root=roots[tree],
         depth=np.append(a.depth[a.offsets[1:] - 1], b.depth[b.offsets[1:] - 1])[tree].astype(np.int64),
         start=within_leaf + np.where(is_second, first.value.size - a.n_nodes * widths[tree], 0),

@@ -13,16 +13,16 @@ from onnx import TensorProto
 from treedump.parsers.onnx.proto import GraphNode, MisfitError, element_kind
 from treedump.parsers.onnx.scores import (
     ONE,
+    GraphScore,
     Linked,
     NotModelledError,
-    Score,
     linked,
     product,
     scaled,
     weighted_sum,
 )
 from treedump.parsers.onnx.shaping import checked_axis, concat, setting
-from treedump.parsers.onnx.trace import ClassScores, Formula, Tensor, Trace, Value, operands, traced
+from treedump.parsers.onnx.trace import ClassScores, Tensor, Trace, Traced, Value, operands, traced
 from treedump.schema import Categories, Label, LinkName, Precision
 from treedump.schema.transforms import TO_FLOAT32, Arithmetic, Code, EncodedColumn, Lookup, Operation, Reject
 
@@ -35,7 +35,7 @@ LINKS: dict[str, LinkName | Literal["abs"]] = {
 }
 
 
-def _then(formula: Formula, operation: Operation, operand: float, kind: str) -> Formula:
+def _then(formula: Traced, operation: Operation, operand: float, kind: str) -> Traced:
     """One operation with a constant, in a tensor of this kind."""
     if isinstance(formula, EncodedColumn):
         if kind == "text" or (kind == "integer" and operation == "divide"):
@@ -51,18 +51,18 @@ def _then(formula: Formula, operation: Operation, operand: float, kind: str) -> 
     raise NotModelledError("a score as its operand")
 
 
-def _binary(operator: str, kind: str, first: Formula | float, second: Formula | float) -> Formula:
+def _binary(operator: str, kind: str, first: Traced | float, second: Traced | float) -> Traced:
     match first, operator, second:
-        case Score() as one, "Add" | "Sub", Score() as other:
+        case GraphScore() as one, "Add" | "Sub", GraphScore() as other:
             return weighted_sum([(1, one), (1 if operator == "Add" else -1, other)])
-        case Score() as one, "Mul", Score() as other:
+        case GraphScore() as one, "Mul", GraphScore() as other:
             return product(one, other)
-        case (EncodedColumn() | Score()) as formula, _, (int() | float()) as number:
+        case (EncodedColumn() | GraphScore()) as formula, _, (int() | float()) as number:
             return _then(formula, BINARY[operator], -number if operator == "Sub" else number, kind)
-        case (int() | float()) as number, "Sub", (EncodedColumn() | Score()) as formula:
+        case (int() | float()) as number, "Sub", (EncodedColumn() | GraphScore()) as formula:
             return _then(_then(formula, "multiply", -1, kind), "add", number, kind)
         case (int() | float()) as number, "Add" | "Mul" | "Max" | "Min", (
-            EncodedColumn() | Score()
+            EncodedColumn() | GraphScore()
         ) as formula:
             return _then(formula, BINARY[operator], number, kind)
     raise NotModelledError("these operands")
@@ -101,7 +101,7 @@ def scaler(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     tensor = traced(inputs[0])
     kind = "float64" if tensor.kind == "float64" else "float32"
 
-    def scale(formula: Formula, offset: float, factor: float) -> Formula:
+    def scale(formula: Traced, offset: float, factor: float) -> Traced:
         return _cast(_then(_then(formula, "add", -offset, kind), "multiply", factor, kind), kind, "float32")
 
     return trace.map(scale, "float32", tensor, node.floats("offset"), node.floats("scale"))
@@ -131,15 +131,15 @@ def map_columns(trace: Trace, function: Callable[..., EncodedColumn], kind: str,
     """`Trace.map` for an operator that is modelled only in front of the trees."""
 
     def checked(*arguments: object) -> EncodedColumn:
-        if any(isinstance(argument, Score) for argument in arguments):
+        if any(isinstance(argument, GraphScore) for argument in arguments):
             raise NotModelledError("a score as its operand")
         return function(*arguments)
 
     return trace.map(checked, kind, *(one if isinstance(one, np.ndarray) else traced(one) for one in values))
 
 
-def _cast(formula: Formula, old: str, new: str) -> Formula:
-    if isinstance(formula, Score):
+def _cast(formula: Traced, old: str, new: str) -> Traced:
+    if isinstance(formula, GraphScore):
         if new == "integer":
             raise NotModelledError("a score made an integer")
         return formula
@@ -148,7 +148,7 @@ def _cast(formula: Formula, old: str, new: str) -> Formula:
     return formula if old == new else formula.then(TO_FLOAT32)
 
 
-def _as_flag(formula: Formula) -> Formula:
+def _as_flag(formula: Traced) -> Traced:
     """1 for every value but 0, and for NaN too."""
     if isinstance(formula, EncodedColumn):
         return formula.then(Lookup(values={0: 0}, default=1, missing=1))
@@ -158,7 +158,7 @@ def _as_flag(formula: Formula) -> Formula:
     raise NotModelledError("a score made true or false")
 
 
-def _within_int32(formula: Formula) -> Formula:
+def _within_int32(formula: Traced) -> Traced:
     """Past its range, a number wraps round or depends on the processor."""
     outside = Reject(ranges=((-math.inf, -(2.0**31) - 1), (2.0**31, math.inf)))
     return formula.then(outside) if isinstance(formula, EncodedColumn) else formula
@@ -218,8 +218,8 @@ def total(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
         inputs = [Tensor(part if keeps_axis else part.squeeze(axes[0]), kind) for part in parts]
     weight = 1 / len(inputs) if node.operator.endswith("Mean") else 1.0
 
-    def add(*terms: Formula | float) -> Score:
-        scores = [term for term in terms if isinstance(term, Score)]
+    def add(*terms: Traced | float) -> GraphScore:
+        scores = [term for term in terms if isinstance(term, GraphScore)]
         numbers = [term for term in terms if isinstance(term, int | float)]
         if len(scores) + len(numbers) < len(terms):
             raise NotModelledError("columns as its operands")

@@ -11,7 +11,7 @@ from treedump.parsers.onnx.decision import decision_of, even_vote_factor, holds_
 from treedump.parsers.onnx.graph import TracedGraph
 from treedump.parsers.onnx.merge import Routes, aggregation_of, leaf_arguments, node_arguments, routes_of
 from treedump.parsers.onnx.proto import decode
-from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, are_complements, output_steps
+from treedump.parsers.onnx.scores import Ensemble, GraphScore, NotModelledError, are_complements, output_steps
 from treedump.parsers.onnx.trace import ClassScores, Tensor, Unknown, traced
 from treedump.parsers.preprocessed import fold_into
 from treedump.schema import (
@@ -137,7 +137,7 @@ def _scoring(graph: TracedGraph, names: list[str], metadata: Metadata) -> _Scori
 
 
 def _with_decision(
-    graph: TracedGraph, scores: list[Score], outputs: Outputs
+    graph: TracedGraph, scores: list[GraphScore], outputs: Outputs
 ) -> tuple[Outputs, tuple[Blocker, ...]]:
     try:
         decision = decision_of(graph, scores)
@@ -149,7 +149,7 @@ def _with_decision(
     return replace(outputs, decision=decision or outputs.decision), ()
 
 
-def _scores(graph: TracedGraph, name: str) -> list[Score]:
+def _scores(graph: TracedGraph, name: str) -> list[GraphScore]:
     value = graph.values[name]
     if isinstance(value, Unknown):
         raise NotModelledError(value.cause)

@@ -7,9 +7,9 @@ import numpy as np
 
 from treedump.parsers.onnx.graph import TracedGraph
 from treedump.parsers.onnx.scores import (
+    GraphScore,
     Linked,
     NotModelledError,
-    Score,
     Total,
     are_complements,
     output_steps,
@@ -38,7 +38,7 @@ def holds_scores(graph: TracedGraph, name: str) -> bool:
     return isinstance(value, Tensor) and value.kind.startswith("float")
 
 
-def decision_of(graph: TracedGraph, scores: list[Score]) -> Decision | None:
+def decision_of(graph: TracedGraph, scores: list[GraphScore]) -> Decision | None:
     """None if the graph gives no label. Raises NotModelledError if it is not one that the scores decide."""
     decisions = {_decision(graph, label, scores) for label in label_outputs(graph)}
     if len(decisions) > 1:
@@ -46,7 +46,7 @@ def decision_of(graph: TracedGraph, scores: list[Score]) -> Decision | None:
     return next(iter(decisions), None)
 
 
-def _decision(graph: TracedGraph, label: Value, scores: list[Score]) -> Decision:
+def _decision(graph: TracedGraph, label: Value, scores: list[GraphScore]) -> Decision:
     if isinstance(label, Unknown):
         raise NotModelledError(label.cause)
     if isinstance(label, ClassScores):
@@ -61,16 +61,16 @@ def _decision(graph: TracedGraph, label: Value, scores: list[Score]) -> Decision
     raise NotModelledError("other values than its scores")
 
 
-def _rank_alike(first: Sequence[Score], second: Sequence[Score]) -> bool:
+def _rank_alike(first: Sequence[GraphScore], second: Sequence[GraphScore]) -> bool:
     """Whether the same class has the highest score in both, as when a link follows the label."""
     one, other = _margins(first), _margins(second)
     is_comparable = len(first) == len(second) and one.keys() == other.keys()
     return is_comparable and all(math.isclose(one[key], other[key], rel_tol=1e-9) for key in one)
 
 
-def _margins(scores: Sequence[Score]) -> dict[tuple[int, Total | Linked | None], float]:
+def _margins(scores: Sequence[GraphScore]) -> dict[tuple[int, Total | Linked | None], float]:
     """The coefficients of each class's raw output less the first's, scaled so that the largest is 1."""
-    raw: Sequence[Score]
+    raw: Sequence[GraphScore]
     if len(scores) == 2 and are_complements(*scores):
         (second,), steps = output_steps(scores[1:])
         if steps not in ((), (Link("sigmoid"),)):

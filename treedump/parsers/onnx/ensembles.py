@@ -8,7 +8,7 @@ import numpy as np
 from treedump.errors import UnsupportedError
 from treedump.parsers.onnx.nodes import LeafEntries, OperatorTrees, read_lists, read_tensors
 from treedump.parsers.onnx.proto import GraphNode, MisfitError
-from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, Total, linked, scaled
+from treedump.parsers.onnx.scores import Ensemble, GraphScore, NotModelledError, Total, linked, scaled
 from treedump.parsers.onnx.trace import ClassScores, Tensor, Trace, Unknown, Value, traced
 from treedump.schema import Aggregation, Flags, Ints, LinkName, Precision
 from treedump.schema.arrays import offsets_of, owners_of
@@ -61,11 +61,11 @@ def tree_operator(trace: Trace, node: GraphNode, source: Value) -> tuple[Ensembl
     return ensemble, [ClassScores(ensemble.classes, result, is_erratic=is_erratic), result]
 
 
-def _scores(trace: Trace, ensemble: Ensemble, base: list[float], transform: str) -> list[Score]:
+def _scores(trace: Trace, ensemble: Ensemble, base: list[float], transform: str) -> list[GraphScore]:
     if ensemble.n_targets > 1 and not ensemble.classes and any(base):
         base = _bases_added(trace, ensemble, base)
     starts = base + [0.0] * (ensemble.n_targets - len(base))
-    scores = [Score({Total(ensemble, target): 1.0}, start) for target, start in enumerate(starts)]
+    scores = [GraphScore({Total(ensemble, target): 1.0}, start) for target, start in enumerate(starts)]
     if len(ensemble.classes) == 2:
         return _two_classes(trace, ensemble, scores, transform, len(base))
     if ensemble.n_targets == 1 and transform not in ("NONE", "PROBIT"):
@@ -162,8 +162,8 @@ def _without_mirror(ensemble: Ensemble) -> Ensemble:
 
 
 def _two_classes(
-    trace: Trace, ensemble: Ensemble, scores: list[Score], transform: str, n_base: int
-) -> list[Score]:
+    trace: Trace, ensemble: Ensemble, scores: list[GraphScore], transform: str, n_base: int
+) -> list[GraphScore]:
     """The specification is silent on two classes; these are the runtime's rules."""
     leaves = ensemble.trees.leaves
     first, second = scores
@@ -171,18 +171,18 @@ def _two_classes(
         if n_base < 2:
             return _one_score(trace, first, transform, bool((leaves.weight >= 0).all()))
         trace.drift.append("With two base values, ONNX Runtime gives the second class a raw score of 0.")
-        return linked(_LINKS[transform], [first, Score({})])
+        return linked(_LINKS[transform], [first, GraphScore({})])
     is_fed = always_fed(ensemble.trees, 2)
     if not is_fed[1] or (n_base and not is_fed[0]):
         raise NotModelledError("a two-class tree operator in which a row may get no score for a class")
     if n_base == 2:
         trace.drift.append("With two base values, ONNX Runtime ignores the leaves of the second class.")
-        margin = Score(first.terms, second.constant)
+        margin = GraphScore(first.terms, second.constant)
         return linked(_LINKS[transform], [scaled(margin, -1), margin])
     return linked(_LINKS[transform], scores)
 
 
-def _one_score(trace: Trace, score: Score, transform: str, never_negative: bool) -> list[Score]:
+def _one_score(trace: Trace, score: GraphScore, transform: str, never_negative: bool) -> list[GraphScore]:
     """The usual form: the leaves are listed under the first class, and they score the second."""
     if transform == "PROBIT":
         raise NotModelledError("PROBIT on two classes with one score, whose second column is undefined")

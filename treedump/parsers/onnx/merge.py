@@ -8,7 +8,7 @@ import numpy as np
 
 from treedump.parsers.onnx.ensembles import always_fed
 from treedump.parsers.onnx.nodes import LeafEntries
-from treedump.parsers.onnx.scores import Ensemble, NotModelledError, Score, Total
+from treedump.parsers.onnx.scores import Ensemble, GraphScore, NotModelledError, Total
 from treedump.rewrite.combine.trees import joined_sets
 from treedump.schema import Aggregation, Floats, Ints
 from treedump.schema.arrays import offsets_of, owners_of
@@ -18,7 +18,7 @@ Routes = dict[Ensemble, list[tuple[int, int, float]]]
 """For each operator: one of its targets, a raw output that it feeds, and the coefficient."""
 
 
-def routes_of(raw: Sequence[Score]) -> Routes:
+def routes_of(raw: Sequence[GraphScore]) -> Routes:
     routes: Routes = defaultdict(list)
     for output, score in enumerate(raw):
         for term, coefficient in score.terms.items():

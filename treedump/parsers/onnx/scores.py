@@ -41,45 +41,45 @@ class Linked:
     """One output of a link function. Only a softmax has more than one argument."""
 
     link: LinkName | Literal["abs"]
-    arguments: tuple["Score", ...]
+    arguments: tuple["GraphScore", ...]
     position: int = 0
 
 
 @dataclass(frozen=True)
-class Score:
+class GraphScore:
     """`constant`, plus each term times its coefficient."""
 
     terms: Mapping[Total | Linked, float]
     constant: float = 0.0
 
 
-ONE = Score({}, 1.0)
+ONE = GraphScore({}, 1.0)
 
 
-def weighted_sum(parts: Iterable[tuple[float, Score]]) -> Score:
+def weighted_sum(parts: Iterable[tuple[float, GraphScore]]) -> GraphScore:
     terms: dict[Total | Linked, float] = defaultdict(float)
     constant = 0.0
     for weight, score in parts:
         constant += weight * score.constant
         for term, coefficient in score.terms.items():
             terms[term] += weight * coefficient
-    return Score({term: coefficient for term, coefficient in terms.items() if coefficient}, constant)
+    return GraphScore({term: coefficient for term, coefficient in terms.items() if coefficient}, constant)
 
 
-def scaled(score: Score, factor: float, shift: float = 0.0) -> Score:
+def scaled(score: GraphScore, factor: float, shift: float = 0.0) -> GraphScore:
     return weighted_sum([(factor, score), (shift, ONE)])
 
 
-def linked(link: LinkName | Literal["abs"], scores: Sequence[Score]) -> list[Score]:
+def linked(link: LinkName | Literal["abs"], scores: Sequence[GraphScore]) -> list[GraphScore]:
     if link == "identity":
         return list(scores)
     if link in ("softmax", "softmax_zero"):
         arguments = tuple(scores)
-        return [Score({Linked(link, arguments, position): 1.0}) for position in range(len(scores))]
-    return [Score({Linked(link, (score,)): 1.0}) for score in scores]
+        return [GraphScore({Linked(link, arguments, position): 1.0}) for position in range(len(scores))]
+    return [GraphScore({Linked(link, (score,)): 1.0}) for score in scores]
 
 
-def product(first: Score, second: Score) -> Score:
+def product(first: GraphScore, second: GraphScore) -> GraphScore:
     """Of two scores, only m * abs(m) is a link."""
     for score, other in ((first, second), (second, first)):
         match list(other.terms.items()), other.constant:
@@ -88,17 +88,17 @@ def product(first: Score, second: Score) -> Score:
     raise NotModelledError("a product of two scores")
 
 
-def are_complements(first: Score, second: Score) -> bool:
+def are_complements(first: GraphScore, second: GraphScore) -> bool:
     total = weighted_sum([(1, first), (1, second)])
     return not total.terms and abs(total.constant - 1) < 1e-7
 
 
-def output_steps(scores: Sequence[Score]) -> tuple[Sequence[Score], tuple[OutputStep, ...]]:
+def output_steps(scores: Sequence[GraphScore]) -> tuple[Sequence[GraphScore], tuple[OutputStep, ...]]:
     """The raw outputs, which are sums of tree totals, and the steps that make these scores of them."""
     steps: list[OutputStep] = []
     while outer := [term for score in scores for term in score.terms if isinstance(term, Linked)]:
         link, scale, shift = outer[0].link, next(iter(scores[0].terms.values()), 0.0), scores[0].constant
-        is_uniform = list(scores) == [Score({term: scale}, shift) for term in outer if term.link == link]
+        is_uniform = list(scores) == [GraphScore({term: scale}, shift) for term in outer if term.link == link]
         if not is_uniform or link == "abs":
             raise NotModelledError(f"arithmetic on the results of {link}")
         steps[:0] = Link(link), Affine(scale, shift)

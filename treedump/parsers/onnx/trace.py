@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.parsers.onnx.proto import MisfitError, numeric
-from treedump.parsers.onnx.scores import NotModelledError, Score
+from treedump.parsers.onnx.scores import GraphScore, NotModelledError
 from treedump.schema import Ints, Label
 from treedump.schema.limits import check_expansion
 from treedump.schema.transforms import EncodedColumn
 
-Formula: TypeAlias = EncodedColumn | Score
+Traced: TypeAlias = EncodedColumn | GraphScore
 _Result = TypeVar("_Result")
 _FORMULA_BYTES = 300
 
@@ -53,12 +53,12 @@ class Trace:
 
     def __init__(self, n_features: int, source: Callable[[int], EncodedColumn], n_rows: int) -> None:
         self.n_features, self.source, self.n_rows = n_features, source, n_rows
-        self.formulas: list[Formula] = []
+        self.formulas: list[Traced] = []
         self.drift: list[str] = []
         self.spent = 0
         self.empty_text_is_blank = False
 
-    def __getitem__(self, entry: int) -> Formula:
+    def __getitem__(self, entry: int) -> Traced:
         return self.source(entry) if entry < self.n_features else self.formulas[entry - self.n_features]
 
     def spend(self, n_bytes: int) -> None:
@@ -66,15 +66,17 @@ class Trace:
         self.spent += n_bytes
         check_expansion("following its graph", self.spent)
 
-    def add(self, formula: Formula) -> int:
-        self.spend(_FORMULA_BYTES + 50 * len(formula.terms if isinstance(formula, Score) else formula.steps))
+    def add(self, formula: Traced) -> int:
+        self.spend(
+            _FORMULA_BYTES + 50 * len(formula.terms if isinstance(formula, GraphScore) else formula.steps)
+        )
         self.formulas.append(formula)
         return self.n_features + len(self.formulas) - 1
 
     def matrix(self, entries: Ints, kind: str) -> Tensor:
         return Tensor(2 * entries + np.arange(self.n_rows, dtype=entries.dtype)[:, None], kind)
 
-    def matrix_of(self, formulas: Sequence[Formula], kind: str) -> Tensor:
+    def matrix_of(self, formulas: Sequence[Traced], kind: str) -> Tensor:
         return self.matrix(np.array([self.add(formula) for formula in formulas], np.int64), kind)
 
     def entries(self, tensor: Tensor) -> Ints:
@@ -87,15 +89,15 @@ class Trace:
                 return np.asarray(rows[0] >> 1)
         raise NotModelledError("a tensor that mixes rows")
 
-    def scores(self, tensor: Tensor) -> list[Score]:
+    def scores(self, tensor: Tensor) -> list[GraphScore]:
         entries = self.entries(tensor)
         if (entries >= self.n_features).all():
             formulas = [self[entry] for entry in entries.tolist()]
-            if len(scores := [one for one in formulas if isinstance(one, Score)]) == len(formulas):
+            if len(scores := [one for one in formulas if isinstance(one, GraphScore)]) == len(formulas):
                 return scores
         raise NotModelledError("a score that does not come from trees")
 
-    def map(self, function: Callable[..., Formula], kind: str, *operands: NDArray[Any] | Tensor) -> Tensor:
+    def map(self, function: Callable[..., Traced], kind: str, *operands: NDArray[Any] | Tensor) -> Tensor:
         """Apply a function of formulas and constants cell by cell, with broadcasting."""
         arrays = [one.cells if isinstance(one, Tensor) else one for one in operands]
         is_traced = [isinstance(one, Tensor) for one in operands]

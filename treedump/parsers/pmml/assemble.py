@@ -15,7 +15,7 @@ from treedump.parsers.pmml.document import Document, choice, not_read, number, r
 from treedump.parsers.pmml.fields import Scope
 from treedump.parsers.pmml.models import ModelReader, OpenModel, OutputFields, opened
 from treedump.parsers.pmml.nodes import Classes, NodeTable
-from treedump.parsers.pmml.results import Group, Result
+from treedump.parsers.pmml.results import ModelResult, PmmlGroup
 from treedump.parsers.pmml.trees import Forest
 from treedump.parsers.pmml.values import Input
 from treedump.parsers.predicates import SURROGATES_NOTE
@@ -92,8 +92,8 @@ def _schema(top: OpenModel, dictionary: Element) -> tuple[dict[str, Input], Clas
 
 
 def _scored_field(
-    top: OpenModel, predicted: Result, fields: OutputFields, pick: str | int | None
-) -> tuple[Result, list[str], list[Blocker]]:
+    top: OpenModel, predicted: ModelResult, fields: OutputFields, pick: str | int | None
+) -> tuple[ModelResult, list[str], list[Blocker]]:
     """Some writers leave the base and the link to output fields, so a regression's last is its score."""
     outputs = top.listed("Output", "OutputField")
     computed = [one for one in outputs if one.get("feature") in ("transformedValue", "decision")]
@@ -149,7 +149,7 @@ def _provenance(
     )
 
 
-def _model(forest: Forest, scope: Scope, result: Result, provenance: Provenance) -> Model:
+def _model(forest: Forest, scope: Scope, result: ModelResult, provenance: Provenance) -> Model:
     labels = forest.table.classes.labels
     classes = (tuple(labels),) if result.classifies else ()
     kinds = {(group.kind, group.aggregation) for group in result.groups}
@@ -166,7 +166,11 @@ def _model(forest: Forest, scope: Scope, result: Result, provenance: Provenance)
 
 
 def _ensemble(
-    forest: Forest, scope: Scope, groups: Sequence[Group], provenance: Provenance, whole: Result | None = None
+    forest: Forest,
+    scope: Scope,
+    groups: Sequence[PmmlGroup],
+    provenance: Provenance,
+    whole: ModelResult | None = None,
 ) -> Model:
     """Groups of one kind, over the caller's columns. `whole` gives the steps, if they are the whole model."""
     conditions, first = forest.conditions, groups[0]

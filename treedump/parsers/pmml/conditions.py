@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from treedump.errors import damaged_file
 from treedump.parsers.pmml.document import choice, deeper, not_read, parts, required
 from treedump.parsers.pmml.fields import Scope
-from treedump.parsers.pmml.values import NUMBER_TYPES, Value, float32
+from treedump.parsers.pmml.values import NUMBER_TYPES, FieldValue, float32
 from treedump.parsers.predicates import DerivedTests, Predicate, is_threshold, listed, surrogates_name
 from treedump.schema.limits import MAX_FEATURES, check_limit
 
@@ -30,11 +30,11 @@ _UNKNOWN = 0.5  # Between false and true, so that "and" is a minimum and "or" a 
 
 
 @dataclass(eq=False)
-class Conditions:
+class PmmlConditions:
     """It numbers the columns that trees read, and derives a feature for a test of several."""
 
-    columns: dict[Value, int] = field(default_factory=dict)
-    values: list[Value] = field(default_factory=list)
+    columns: dict[FieldValue, int] = field(default_factory=dict)
+    values: list[FieldValue] = field(default_factory=list)
     derived: DerivedTests = field(default_factory=DerivedTests)
     surrogates: dict[int, tuple[int, ...]] = field(default_factory=dict)
     """By derived feature, those that must all be missing for it to be."""
@@ -72,7 +72,7 @@ class Conditions:
     def name(self, feature: int) -> str:
         return self.values[feature].column.name if feature >= 0 else self.derived.name(feature)
 
-    def _column(self, value: Value) -> int:
+    def _column(self, value: FieldValue) -> int:
         if (position := self.columns.get(value)) is None:
             position = self.columns[value] = len(self.values)
             self.values.append(value)
@@ -99,7 +99,7 @@ class Conditions:
             return Predicate(self._column(value), operator != "isMissing", missing=operator == "isMissing")
         return self._among(value, [required(element, "value")], operator == "notEqual")
 
-    def _among(self, value: Value, texts: list[str], is_negated: bool) -> Predicate:
+    def _among(self, value: FieldValue, texts: list[str], is_negated: bool) -> Predicate:
         members = (one for one in map(value.read, texts) if one == (float32(one) if value.is_narrow else one))
         return Predicate(self._column(value), is_negated, members=frozenset(members))
 

@@ -10,7 +10,15 @@ import numpy as np
 from treedump.errors import UnsupportedError, damaged_file
 from treedump.parsers.pmml.document import deeper, local, number, parts, required
 from treedump.parsers.pmml.functions import written_out
-from treedump.parsers.pmml.values import NUMBER_TYPES, Input, Value, check_nested, interval, opaque, treated
+from treedump.parsers.pmml.values import (
+    NUMBER_TYPES,
+    FieldValue,
+    Input,
+    check_nested,
+    interval,
+    opaque,
+    treated,
+)
 from treedump.schema.formulas import Formula
 from treedump.schema.limits import check_limit
 from treedump.schema.transforms import (
@@ -52,14 +60,14 @@ class Scope:
     mining: dict[str, Element] = field(default_factory=dict)
     """An inner model's fields that may change what the outer one passes."""
     derived: dict[str, Element] = field(default_factory=dict)
-    _values: dict[str, Value] = field(default_factory=dict)
+    _values: dict[str, FieldValue] = field(default_factory=dict)
 
-    def value(self, name: str, depth: int = 0) -> Value:
+    def value(self, name: str, depth: int = 0) -> FieldValue:
         if (found := self._values.get(name)) is None:
             found = self._values[name] = self._find(name, depth)
         return found
 
-    def _find(self, name: str, depth: int) -> Value:
+    def _find(self, name: str, depth: int) -> FieldValue:
         if name in self.derived:
             return self._derive(name, self.derived[name], depth)
         if self.outer is not None:
@@ -75,7 +83,7 @@ class Scope:
             )
         return self.inputs[name].value
 
-    def _derive(self, name: str, declared: Element, depth: int) -> Value:
+    def _derive(self, name: str, declared: Element, depth: int) -> FieldValue:
         data_type = required(declared, "dataType")
         if not (expressions := [one for one in parts(declared) if one.tag not in ("Value", "Interval")]):
             raise damaged_file(f"the derived field {name!r:.60} has no expression")
@@ -87,7 +95,7 @@ class Scope:
             value = opaque(f"{error} in the field {name!r:.60}", data_type)
         return replace(value, column=value.column.then(name=name))
 
-    def _expression(self, element: Element, data_type: str, depth: int) -> Value:
+    def _expression(self, element: Element, data_type: str, depth: int) -> FieldValue:
         """`data_type` is that of the derived field, which tables take if they name none."""
         depth = deeper(depth, "derived fields")
         if element.tag == "Apply":
@@ -106,14 +114,14 @@ class Scope:
             lookup = Lookup(
                 values={value.read(required(element, "value")): 1.0}, default=0.0, missing=math.nan
             )
-            return Value(value.column.then(lookup), "double").filled(if_missing)
+            return FieldValue(value.column.then(lookup), "double").filled(if_missing)
         if value.data_type not in NUMBER_TYPES:
             raise _NotReplayedError(f"a {element.tag} of text")
         if element.tag == "Discretize":
             return _binned(value, element, data_type)
         return _normalised(value, element).filled(if_missing)
 
-    def _apply(self, element: Element, data_type: str, depth: int) -> Value:
+    def _apply(self, element: Element, data_type: str, depth: int) -> FieldValue:
         function, arguments = required(element, "function"), parts(element)
         unknown = _NotReplayedError(f"the function {function!r:.40}")
         if element.attrib.keys() - {"function", "mapMissingTo"}:
@@ -125,8 +133,8 @@ class Scope:
         operands = [
             one if one.tag == "Constant" else self._expression(one, data_type, depth) for one in arguments
         ]
-        types = [one.data_type if isinstance(one, Value) else constant_type(one) for one in operands]
-        values = [one for one in operands if isinstance(one, Value)]
+        types = [one.data_type if isinstance(one, FieldValue) else constant_type(one) for one in operands]
+        values = [one for one in operands if isinstance(one, FieldValue)]
         if not values or not set(types) <= set(NUMBER_TYPES[1:]):
             raise unknown
         common = max(types, key=NUMBER_TYPES.index)
@@ -137,21 +145,21 @@ class Scope:
             result, common = values[0].then(*_FUNCTIONS[function]), common if keeps_type else "double"
         elif len(operands) == 2 and len(values) == 1 and function in (*"+-*/", "pow"):
             (constant,) = (one for one in operands if isinstance(one, Element))
-            operand = Value(values[0].column, constant_type(constant)).read(constant.text or "")
+            operand = FieldValue(values[0].column, constant_type(constant)).read(constant.text or "")
             result = values[0].then(*_with_constant(function, operand, is_first=constant is operands[0]))
         elif len(values) == len(operands) == 2 and function in "+-*/":
             result = self._mixed(function, values)
         else:
             raise unknown
-        return Value(result.column, "double").cast(common).filled(element.get("mapMissingTo"))
+        return FieldValue(result.column, "double").cast(common).filled(element.get("mapMissingTo"))
 
-    def _mixed(self, function: str, values: list[Value]) -> Value:
+    def _mixed(self, function: str, values: list[FieldValue]) -> FieldValue:
         if stuck := [one for one in values if one.column.feature < 0]:
             return stuck[0]
         name = f" {function} ".join(one.column.name for one in values)[:200]
         formula = Formula(sources=(0, 1), names=(name,), operation=_FORMULAS[function], terms=((0, 1),))
         self.mixings.append(Mixing([one.column for one in values], formula))
-        return Value(EncodedColumn(name, len(self.inputs) + len(self.mixings) - 1), "double")
+        return FieldValue(EncodedColumn(name, len(self.inputs) + len(self.mixings) - 1), "double")
 
 
 def constant_type(constant: Element) -> str:
@@ -191,8 +199,8 @@ def _with_constant(function: str, constant: float, *, is_first: bool) -> tuple[T
     return (power,) if constant.is_integer() else (Reject(ranges=(_NEGATIVE,)), power)
 
 
-def _tabulated(value: Value, table: dict[float, str], element: Element, data_type: str) -> Value:
-    result = Value(value.column, element.get("dataType", data_type))
+def _tabulated(value: FieldValue, table: dict[float, str], element: Element, data_type: str) -> FieldValue:
+    result = FieldValue(value.column, element.get("dataType", data_type))
     default, missing = (element.get(name) for name in ("defaultValue", "mapMissingTo"))
     lookup = Lookup(
         values={key: result.read(text) for key, text in table.items()},
@@ -204,7 +212,7 @@ def _tabulated(value: Value, table: dict[float, str], element: Element, data_typ
     return replace(result.then(lookup), possible=possible, is_narrow=result.data_type == "float")
 
 
-def _mapped(value: Value, element: Element, data_type: str) -> Value:
+def _mapped(value: FieldValue, element: Element, data_type: str) -> FieldValue:
     key = local(required(element.findall("FieldColumnPair")[0], "column"))
     result, table = local(required(element, "outputColumn")), dict[float, str]()
     for row in element.findall("InlineTable/row"):
@@ -215,7 +223,7 @@ def _mapped(value: Value, element: Element, data_type: str) -> Value:
     return _tabulated(value, table, element, data_type)
 
 
-def _binned(value: Value, element: Element, data_type: str) -> Value:
+def _binned(value: FieldValue, element: Element, data_type: str) -> FieldValue:
     bins = [
         (interval(one), required(holder, "binValue"))
         for holder in element.findall("DiscretizeBin")
@@ -231,7 +239,7 @@ def _binned(value: Value, element: Element, data_type: str) -> Value:
     return _tabulated(value.then(Bins(edges)), table, element, data_type)
 
 
-def _normalised(value: Value, element: Element) -> Value:
+def _normalised(value: FieldValue, element: Element) -> FieldValue:
     points = [(number(one, "orig"), number(one, "norm")) for one in element.findall("LinearNorm")]
     if len(points) != 2 or element.get("outliers", "asIs") != "asIs":
         raise _NotReplayedError("a NormContinuous that is not one straight line")
@@ -242,4 +250,4 @@ def _normalised(value: Value, element: Element) -> Value:
         Arithmetic("multiply", y1 - y0),
         Arithmetic("add", y0),
     )
-    return Value(value.column.then(*steps), "double")
+    return FieldValue(value.column.then(*steps), "double")

@@ -24,7 +24,7 @@ from treedump.parsers.pmml.fields import Scope
 from treedump.parsers.pmml.functions import written_out
 from treedump.parsers.pmml.nodes import Classes
 from treedump.parsers.pmml.regression import regressed
-from treedump.parsers.pmml.results import Group, Result, evaluated, side_by_side, weighted_sum
+from treedump.parsers.pmml.results import ModelResult, PmmlGroup, evaluated, side_by_side, weighted_sum
 from treedump.parsers.pmml.trees import Forest
 from treedump.schema import Argmax
 from treedump.schema.output_steps import Mix, width_after
@@ -67,7 +67,7 @@ class OpenModel:
 class OutputFields:
     """A model's output fields. One that cannot be worked out matters only if something needs it."""
 
-    results: MutableMapping[str, Result] = field(default_factory=dict)
+    results: MutableMapping[str, ModelResult] = field(default_factory=dict)
     faults: dict[str, UnsupportedError] = field(default_factory=dict)
 
 
@@ -80,7 +80,7 @@ class ModelReader:
     def classes(self) -> Classes:
         return self.forest.table.classes
 
-    def read(self, model: OpenModel, scope: Scope, fields: OutputFields, depth: int = 0) -> Result:
+    def read(self, model: OpenModel, scope: Scope, fields: OutputFields, depth: int = 0) -> ModelResult:
         """The model's prediction. Its output fields are added to `fields`."""
         element = model.element
         classifies = choice(element, "functionName", ("regression", "classification")) == "classification"
@@ -88,9 +88,13 @@ class ModelReader:
         if element.tag == "TreeModel":
             tree = self.forest.add_tree(element, self.document.whole(body), scope, classifies)
             group = (
-                Group((tree,), (1.0,), "shares", "mean") if classifies else Group((tree,), (1.0,), "number")
+                PmmlGroup((tree,), (1.0,), "shares", "mean")
+                if classifies
+                else PmmlGroup((tree,), (1.0,), "number")
             )
-            result = Result((group,), len(self.classes.labels) if classifies else 1, classifies=classifies)
+            result = ModelResult(
+                (group,), len(self.classes.labels) if classifies else 1, classifies=classifies
+            )
         elif element.tag == "MiningModel":
             result = self._segmentation(body, scope, classifies, fields, depth)
         else:
@@ -113,7 +117,7 @@ class ModelReader:
 
     def _segmentation(
         self, element: Element, scope: Scope, classifies: bool, outer: OutputFields, depth: int
-    ) -> Result:
+    ) -> ModelResult:
         only_known(element, _SEGMENTATION_ATTRIBUTES)
         method = choice(element, "multipleModelMethod", (*_METHODS, *_WEIGHTED, "modelChain"))
         results, weights = [], []
@@ -152,17 +156,17 @@ class ModelReader:
             else _aggregated(method, results, weights, element)
         )
 
-    def _voted(self, method: str, results: list[Result], weights: list[float]) -> Result:
+    def _voted(self, method: str, results: list[ModelResult], weights: list[float]) -> ModelResult:
         if method not in ("average", "majorityVote"):
             raise not_read(f"the {method} of classifiers")
         if (trees := _single_trees(results)) is not None:
-            group = Group(trees, tuple(weights), "shares" if method == "average" else "vote", "mean")
-            return Result((group,), len(self.classes.labels), classifies=True)
+            group = PmmlGroup(trees, tuple(weights), "shares" if method == "average" else "vote", "mean")
+            return ModelResult((group,), len(self.classes.labels), classifies=True)
         members = [self._with_all_classes(one) for one in results]
         members = [one if method == "average" else one.then(Vote(Argmax())) for one in members]
         return replace(side_by_side(members).then(Mean(tuple(weights))), classifies=True)
 
-    def _with_all_classes(self, result: Result) -> Result:
+    def _with_all_classes(self, result: ModelResult) -> ModelResult:
         if not self.classes.is_declared:
             raise not_read("nested classifiers whose target lists no classes")
         try:
@@ -171,7 +175,7 @@ class ModelReader:
             raise damaged_file(str(error)) from None
         return result.then(Mix(np.array([[-1.0, 1.0]]), np.array([1.0, 0.0]))) if is_second_only else result
 
-    def _add_output(self, output: Element, result: Result, fields: OutputFields, scope: Scope) -> None:
+    def _add_output(self, output: Element, result: ModelResult, fields: OutputFields, scope: Scope) -> None:
         name, kind = required(output, "name"), output.get("feature", "predictedValue")
         try:
             if "segmentId" in output.attrib:
@@ -186,7 +190,7 @@ class ModelReader:
                 fields.results[name] = replace(own, classifies=False)
             elif kind == "transformedValue" and parts(output):
                 expression = written_out(parts(output)[0], scope.functions)
-                if not isinstance(value := evaluated(expression, fields.results), Result):
+                if not isinstance(value := evaluated(expression, fields.results), ModelResult):
                     raise not_read("an output field that is a constant")
                 fields.results[name] = value
             else:
@@ -211,7 +215,7 @@ def opened(document: Document, element: Element) -> OpenModel:
     raise damaged_file(f"a {element.tag} has no {_BODIES[element.tag]}")
 
 
-def _single_trees(results: list[Result]) -> tuple[int, ...] | None:
+def _single_trees(results: list[ModelResult]) -> tuple[int, ...] | None:
     """The tree of each, if each is one tree as it stands."""
     groups = [one.lone_group for one in results]
     trees = tuple(
@@ -222,7 +226,9 @@ def _single_trees(results: list[Result]) -> tuple[int, ...] | None:
     return trees if len(trees) == len(results) else None
 
 
-def _aggregated(method: str, results: list[Result], weights: list[float], element: Element) -> Result:
+def _aggregated(
+    method: str, results: list[ModelResult], weights: list[float], element: Element
+) -> ModelResult:
     trees = _single_trees(results)
     if method == "sum" or (method == "average" and trees is None):
         total = 1.0 if method == "sum" else sum(weights)
@@ -230,15 +236,15 @@ def _aggregated(method: str, results: list[Result], weights: list[float], elemen
     if trees is None or method == "majorityVote":
         raise not_read(f"the {method} of regressions that are not single trees")
     if method == "average":
-        return Result((Group(trees, tuple(weights), "number", "mean"),))
+        return ModelResult((PmmlGroup(trees, tuple(weights), "number", "mean"),))
     if len(trees) % 2 or element.get("multipleModelMethod") != "median":
-        return Result((Group(trees, tuple(weights), "number", "median"),))
+        return ModelResult((PmmlGroup(trees, tuple(weights), "number", "median"),))
     # The schema's median is the lower of the two in the middle. That of the negated leaves gives the upper.
-    group = Group(trees, tuple(weights), "mirrored", "median")
-    return Result((group,), 2, (Mix(np.array([[0.5], [-0.5]]), np.zeros(1)),))
+    group = PmmlGroup(trees, tuple(weights), "mirrored", "median")
+    return ModelResult((group,), 2, (Mix(np.array([[0.5], [-0.5]]), np.zeros(1)),))
 
 
-def _rescaled(result: Result, target: Element) -> Result:
+def _rescaled(result: ModelResult, target: Element) -> ModelResult:
     only_known(target, ("field", "optype", "min", "max", "rescaleConstant", "rescaleFactor"))
     if "min" in target.attrib or "max" in target.attrib:
         result = result.clipped(number(target, "min", -math.inf), number(target, "max", math.inf))

@@ -10,7 +10,7 @@ import numpy as np
 from treedump.errors import damaged_file
 from treedump.parsers.pmml.document import choice, not_read, number, parts, required
 from treedump.parsers.pmml.nodes import Classes
-from treedump.parsers.pmml.results import Result, mixed, side_by_side, weighted_sum
+from treedump.parsers.pmml.results import ModelResult, mixed, side_by_side, weighted_sum
 from treedump.schema import LinkName, link_steps
 from treedump.schema.limits import check_expansion
 from treedump.schema.output_steps import Link, Normalize
@@ -22,7 +22,7 @@ class _Table(NamedTuple):
     intercept: float
     coefficients: dict[str, float]
 
-    def total(self, fields: Mapping[str, Result]) -> Result:
+    def total(self, fields: Mapping[str, ModelResult]) -> ModelResult:
         if not self.coefficients:
             raise not_read("a RegressionTable that reads no trees")
         terms = [fields[name] for name in self.coefficients]
@@ -30,8 +30,8 @@ class _Table(NamedTuple):
 
 
 def regressed(
-    model: Element, elements: list[Element], fields: Mapping[str, Result], classes: Classes | None
-) -> Result:
+    model: Element, elements: list[Element], fields: Mapping[str, ModelResult], classes: Classes | None
+) -> ModelResult:
     method = choice(model, "normalizationMethod", (*_LINKS, "softmax", "simplemax"), "none")
     tables = [_table(one, fields) for one in elements]
     if classes is None:
@@ -50,7 +50,7 @@ def regressed(
     return replace(result, classifies=True)
 
 
-def _table(element: Element, fields: Mapping[str, Result]) -> _Table:
+def _table(element: Element, fields: Mapping[str, ModelResult]) -> _Table:
     coefficients: dict[str, float] = {}
     for term in parts(element):
         name = term.get("name", "")
@@ -60,14 +60,14 @@ def _table(element: Element, fields: Mapping[str, Result]) -> _Table:
     return _Table(number(element, "intercept"), coefficients)
 
 
-def _of_two(method: str, first: Result, *, is_of_second: bool) -> Result:
+def _of_two(method: str, first: ModelResult, *, is_of_second: bool) -> ModelResult:
     """The first table scores its own class, and the other class gets the rest. This is the second's score."""
     if method == "none":
         return first.clipped(0, 1) if is_of_second else first.clipped(0, 1).scaled(-1, 1)
     return first.then(*link_steps(_LINKS[method], 1 if is_of_second else -1))
 
 
-def _normalised(method: str, tables: list[_Table], fields: Mapping[str, Result]) -> Result:
+def _normalised(method: str, tables: list[_Table], fields: Mapping[str, ModelResult]) -> ModelResult:
     names = [name for table in tables for name in table.coefficients]
     link = Link("softmax") if method == "softmax" else Normalize("nan")
     if len(set(names)) == len(names) and all(table.coefficients for table in tables):

@@ -16,7 +16,7 @@ _FAR = 1e15  # Stands for an absent end of a clipping.
 
 
 @dataclass(frozen=True)
-class Group:
+class PmmlGroup:
     """Trees that make one raw output, or one for each class."""
 
     trees: tuple[int, ...]
@@ -29,7 +29,7 @@ class Group:
     def is_additive(self) -> bool:
         return self.aggregation != "median"
 
-    def as_sum(self) -> "Group":
+    def as_sum(self) -> "PmmlGroup":
         if self.aggregation != "mean":
             return self
         total = math.fsum(self.weights)
@@ -37,21 +37,21 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Result:
-    groups: tuple[Group, ...]
+class ModelResult:
+    groups: tuple[PmmlGroup, ...]
     n_raw: int = 1
     steps: tuple[OutputStep, ...] = ()
     classifies: bool = False
     """It then has a value for each class, or only for the second of two."""
 
     @property
-    def lone_group(self) -> Group | None:
+    def lone_group(self) -> PmmlGroup | None:
         return self.groups[0] if len(self.groups) == 1 and not self.steps else None
 
-    def then(self, *steps: OutputStep) -> "Result":
+    def then(self, *steps: OutputStep) -> "ModelResult":
         return replace(self, steps=(*self.steps, *steps))
 
-    def scaled(self, scale: float, shift: float = 0.0) -> "Result":
+    def scaled(self, scale: float, shift: float = 0.0) -> "ModelResult":
         """A learning rate and a base go into a sum of trees, as they do in a booster's own file."""
         if (scale, shift) == (1, 0):
             return self
@@ -62,28 +62,28 @@ class Result:
             return replace(self, steps=self.steps[:-1]).scaled(scale * last.scale, scale * last.shift + shift)
         return self.then(Affine(scale, shift))
 
-    def clipped(self, low: float, high: float) -> "Result":
+    def clipped(self, low: float, high: float) -> "ModelResult":
         """Interpolation is exact only near a point, so 0 is one where it lies between the ends."""
         points = np.unique(np.clip([-_FAR, -1e9, -1e6, -1e3, 0, 1e3, 1e6, 1e9, _FAR], low, high))
         return self.then(PiecewiseLinear(points, points))
 
 
-def side_by_side(results: Sequence[Result]) -> Result:
+def side_by_side(results: Sequence[ModelResult]) -> ModelResult:
     widths, branches = tuple(one.n_raw for one in results), tuple(one.steps for one in results)
     groups = tuple(group for one in results for group in one.groups)
     trees = [tree for group in groups for tree in group.trees]
     if len(set(trees)) < len(trees):
         raise not_read("a model whose result is used in two ways")
     steps = branches[0] if len(results) == 1 or not any(branches) else (SideBySide(widths, branches),)
-    return Result(groups, sum(widths), steps)
+    return ModelResult(groups, sum(widths), steps)
 
 
-def mixed(results: Sequence[Result], weights: Floats, shifts: Floats) -> Result:
+def mixed(results: Sequence[ModelResult], weights: Floats, shifts: Floats) -> ModelResult:
     """`results @ weights + shifts`, for results of one value each."""
     return side_by_side(results).then(Mix(weights, shifts))
 
 
-def weighted_sum(results: Sequence[Result], weights: Sequence[float], shift: float = 0.0) -> Result:
+def weighted_sum(results: Sequence[ModelResult], weights: Sequence[float], shift: float = 0.0) -> ModelResult:
     """Of results of one value each."""
     if len(results) == 1:
         return results[0].scaled(weights[0], shift)
@@ -91,16 +91,16 @@ def weighted_sum(results: Sequence[Result], weights: Sequence[float], shift: flo
         return mixed(results, np.array(weights)[:, None], np.array([shift]))
     sums = [group.as_sum() for group in side_by_side(results).groups]
     pairs = list(zip(sums, weights, strict=True))
-    group = Group(
+    group = PmmlGroup(
         trees=tuple(tree for one in sums for tree in one.trees),
         weights=tuple(weight * own for one, weight in pairs for own in one.weights),
         kind="number",
         base=shift + sum(weight * one.base for one, weight in pairs),
     )
-    return Result((group,))
+    return ModelResult((group,))
 
 
-def evaluated(expression: Element, fields: Mapping[str, Result], depth: int = 0) -> Result | float:
+def evaluated(expression: Element, fields: Mapping[str, ModelResult], depth: int = 0) -> ModelResult | float:
     """An output field's arithmetic on earlier ones."""
     if expression.tag == "Constant":
         return as_number(expression.text or "")
@@ -111,24 +111,24 @@ def evaluated(expression: Element, fields: Mapping[str, Result], depth: int = 0)
         raise not_read(f"an output field that takes the {expression.tag[:40]} {name!r:.60}")
     function, depth = required(expression, "function"), deeper(depth, "expressions")
     match function, [evaluated(one, fields, depth) for one in parts(expression)]:
-        case "+", [Result() as a, float(b)] | [float(b), Result() as a]:
+        case "+", [ModelResult() as a, float(b)] | [float(b), ModelResult() as a]:
             return a.scaled(1, b)
-        case "*", [Result() as a, float(b)] | [float(b), Result() as a]:
+        case "*", [ModelResult() as a, float(b)] | [float(b), ModelResult() as a]:
             return a.scaled(b)
-        case "-", [Result() as a, float(b)]:
+        case "-", [ModelResult() as a, float(b)]:
             return a.scaled(1, -b)
-        case "-", [float(b), Result() as a]:
+        case "-", [float(b), ModelResult() as a]:
             return a.scaled(-1, b)
-        case "/", [Result() as a, float(b)] if b:
+        case "/", [ModelResult() as a, float(b)] if b:
             return a.scaled(1 / b)
-        case "+" | "-", [Result() as a, Result() as other]:
+        case "+" | "-", [ModelResult() as a, ModelResult() as other]:
             return weighted_sum([a, other], [1, 1 if function == "+" else -1])
-        case "exp", [Result() as a]:
+        case "exp", [ModelResult() as a]:
             return a.then(Link("exp"))
-        case "ln", [Result() as a]:
+        case "ln", [ModelResult() as a]:
             return a.then(Link("log"))
-        case "pow", [float(b), Result() as a] if b > 0:
+        case "pow", [float(b), ModelResult() as a] if b > 0:
             return a.scaled(math.log(b)).then(Link("exp"))
-        case "/", [float(b), Result() as a] if a.steps[-2:] == (Link("exp"), Affine(1, 1)):
+        case "/", [float(b), ModelResult() as a] if a.steps[-2:] == (Link("exp"), Affine(1, 1)):
             return replace(a, steps=a.steps[:-2]).scaled(-1).then(Link("sigmoid")).scaled(b)
     raise not_read(f"an output field with the function {function!r:.40}")

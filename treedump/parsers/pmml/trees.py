@@ -10,7 +10,7 @@ from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
 from treedump.errors import damaged_file
-from treedump.parsers.pmml.conditions import NO_FEATURE, TRUE, Conditions
+from treedump.parsers.pmml.conditions import NO_FEATURE, TRUE, PmmlConditions
 from treedump.parsers.pmml.document import choice, not_read, number
 from treedump.parsers.pmml.fields import Scope
 from treedump.parsers.pmml.nodes import NodeTable
@@ -34,7 +34,7 @@ class Forest:
     """All the trees of a file, and the rows for which some tree has no answer."""
 
     table: NodeTable
-    conditions: Conditions = field(default_factory=Conditions)
+    conditions: PmmlConditions = field(default_factory=PmmlConditions)
     needed: set[int] = field(default_factory=set)
     """The columns that must not be missing."""
     unanswered: set[tuple[int, Remaining]] = field(default_factory=set)

@@ -38,7 +38,7 @@ _MINING_ATTRIBUTES = frozenset(
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
+class FieldValue:
     """Text is held as codes. The lookup from an input's labels comes last, once all labels are known."""
 
     column: EncodedColumn
@@ -60,11 +60,11 @@ class Value:
             return self.codes.setdefault(text, float(len(self.codes)))
         return _TRUTHS[text.lower()] if text.lower() in _TRUTHS else as_number(text)
 
-    def then(self, *steps: Transform) -> "Value":
+    def then(self, *steps: Transform) -> "FieldValue":
         check_limit("transforms of one field", len(self.column.steps) + len(steps), _MAX_STEPS)
-        return Value(self.column.then(*steps), self.data_type, self.codes)
+        return FieldValue(self.column.then(*steps), self.data_type, self.codes)
 
-    def filled(self, text: str | None) -> "Value":
+    def filled(self, text: str | None) -> "FieldValue":
         """With this constant, if there is one, in place of a missing value."""
         if text is None:
             return self
@@ -72,7 +72,7 @@ class Value:
         possible = None if self.possible is None else self.possible | {fill}
         return replace(self.then(Replace(math.nan, fill)), possible=possible, is_narrow=self.is_narrow)
 
-    def cast(self, data_type: str) -> "Value":
+    def cast(self, data_type: str) -> "FieldValue":
         if (data_type in NUMBER_TYPES) != (self.data_type in NUMBER_TYPES):
             return opaque(f"the cast of {self.column.name!r:.60} to {data_type[:20]}", data_type)
         if data_type == "float" and not self.is_narrow:
@@ -81,8 +81,8 @@ class Value:
         return replace(self, data_type=data_type)
 
 
-def opaque(cause: str, data_type: str) -> Value:
-    return Value(EncodedColumn(cause, MIXED, (Opaque(cause),)), data_type)
+def opaque(cause: str, data_type: str) -> FieldValue:
+    return FieldValue(EncodedColumn(cause, MIXED, (Opaque(cause),)), data_type)
 
 
 def float32(value: float) -> float:
@@ -123,7 +123,7 @@ class Input:
         self._listed: dict[str, list[str]] = {"valid": [], "missing": [], "invalid": []}
         for one in declared.findall("Value"):
             self._listed[choice(one, "property", self._listed, "valid")].append(required(one, "value"))
-        value = Value(EncodedColumn(self.name, position), data_type)
+        value = FieldValue(EncodedColumn(self.name, position), data_type)
         self._replacement = math.nan
         if self.treatment == "asValue":
             self._replacement = value.read(required(mining, "invalidValueReplacement"))
@@ -143,12 +143,12 @@ class Input:
     def _is_closed(self) -> bool:
         return bool(self._listed["valid"]) and self.treatment != "asIs"
 
-    def _checked(self, value: Value) -> Value:
+    def _checked(self, value: FieldValue) -> FieldValue:
         valid = list(map(value.read, self._listed["valid"]))
         replacement = [] if math.isnan(self._replacement) else [self._replacement]
         return replace(value, possible=frozenset(valid + replacement)) if self._is_closed else value
 
-    def _checked_number(self, value: Value, declared: Element) -> Value:
+    def _checked_number(self, value: FieldValue, declared: Element) -> FieldValue:
         markers = [value.read(text) for text in self._listed["missing"] if _is_number(text)]
         steps: list[Transform] = [Replace(marker, math.nan) for marker in markers]
         ranges = [interval(one) for one in declared.findall("Interval")]
@@ -189,7 +189,7 @@ def _is_number(text: str) -> bool:
         return False
 
 
-def treated(value: Value, mining: Element) -> Value:
+def treated(value: FieldValue, mining: Element) -> FieldValue:
     """After a `MiningField` has dealt with outliers and missing values."""
     only_known(mining, _MINING_ATTRIBUTES)
     outliers = choice(mining, "outliers", ("asIs", "asMissingValues", "asExtremeValues"), "asIs")

@@ -4,7 +4,7 @@ from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.parsers.options import Options
 from treedump.parsers.r.calls import calls_in, noting_calls
-from treedump.parsers.r.design import FitReader, Frame, levels_of, with_classes, wrapped
+from treedump.parsers.r.design import FitReader, ModelFrame, levels_of, with_classes, wrapped
 from treedump.parsers.r.gbm import read_gbm
 from treedump.parsers.r.objects import RObject
 from treedump.parsers.r.recipes import baked, centring, imputing, scaling
@@ -38,7 +38,7 @@ def read_train(train: RObject, read_fit: FitReader, options: Options) -> Model:
     )
     if not (train["terms"] or train["preProcess"] or lacks_levels):
         return inner
-    frame = _of_formula(train) if train["terms"] else Frame.of(_inputs(train, inner, names), "error")
+    frame = _of_formula(train) if train["terms"] else ModelFrame.of(_inputs(train, inner, names), "error")
     if train["preProcess"]:
         _preprocess(frame, train["preProcess"])
     return noting_calls(frame.before(inner, names), calls_in(train["terms"]))
@@ -49,9 +49,9 @@ def _inputs(train: RObject, inner: Model, names: list[str]) -> dict[str, list[st
     return levels_of(train["ptype"]) or known
 
 
-def _of_formula(train: RObject) -> Frame:
+def _of_formula(train: RObject) -> ModelFrame:
     """`predict` drops a row that has a missing value."""
-    frame = Frame.of_formula(train["terms"], train["xlevels"], rejects_missing=True)
+    frame = ModelFrame.of_formula(train["terms"], train["xlevels"], rejects_missing=True)
     names, contrasts = frame.inputs, train["contrasts"]
     frame.add_dummies(
         [name for name in names if contrasts[name].is_text and contrasts[name].text() == "contr.treatment"]
@@ -60,7 +60,7 @@ def _of_formula(train: RObject) -> Frame:
     return frame
 
 
-def _preprocess(frame: Frame, fitted: RObject) -> None:
+def _preprocess(frame: ModelFrame, fitted: RObject) -> None:
     """The methods come in a fixed order, whatever the order in which they were asked for."""
     methods = fitted["method"]
     chosen = {name: methods[name].texts() if methods[name].is_text else [] for name in methods.names}

@@ -54,7 +54,7 @@ class Column:
 
 
 @dataclass
-class Frame:
+class ModelFrame:
     """The caller's columns, and what has been made of them so far."""
 
     inputs: tuple[str, ...]
@@ -66,7 +66,7 @@ class Frame:
     @staticmethod
     def of(
         levels: Mapping[str, Sequence[str] | None], unseen: Unseen, *, rejects_missing: bool = False
-    ) -> "Frame":
+    ) -> "ModelFrame":
         """`levels` has each input, with None for a number."""
         columns = {}
         for at, (name, labels) in enumerate(levels.items()):
@@ -84,16 +84,16 @@ class Frame:
             columns[name] = Column(
                 EncodedColumn(name, at, tuple(steps)), None if labels is None else tuple(labels)
             )
-        return Frame(tuple(levels), columns)
+        return ModelFrame(tuple(levels), columns)
 
     @staticmethod
-    def of_formula(terms: RObject, xlevels: RObject, *, rejects_missing: bool = False) -> "Frame":
+    def of_formula(terms: RObject, xlevels: RObject, *, rejects_missing: bool = False) -> "ModelFrame":
         """As `model.frame` makes it."""
         calls = calls_in(terms)
         variables = terms.attribute("dataClasses").names[1:]
         names = [replayed(name)[0] if name in calls else name.strip("`") for name in variables]
         levels = {name: xlevels[name].texts(optional=True) or None for name in names}
-        frame = Frame.of(levels, "error", rejects_missing=rejects_missing)
+        frame = ModelFrame.of(levels, "error", rejects_missing=rejects_missing)
         frame.add_calls(calls)
         return frame
 

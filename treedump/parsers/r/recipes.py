@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from treedump.parsers.r.design import Column, Frame, Unseen
+from treedump.parsers.r.design import Column, ModelFrame, Unseen
 from treedump.parsers.r.objects import RObject
 from treedump.schema.transforms import Arithmetic, Lookup, Replace, Transform
 
@@ -26,7 +26,7 @@ def imputing(value: float) -> Transform:
     return Replace(math.nan, value)
 
 
-def baked(recipe: RObject, unseen: Unseen) -> Frame:
+def baked(recipe: RObject, unseen: Unseen) -> ModelFrame:
     """The frame that `bake` gives."""
     about, stored = recipe["var_info"], recipe["orig_lvls"]
     roles = zip(about["variable"].texts(), about["role"].texts(), strict=False)
@@ -34,7 +34,7 @@ def baked(recipe: RObject, unseen: Unseen) -> Frame:
     levels = {
         name: stored[name]["values"].texts() if stored[name]["values"].is_text else None for name in names
     }
-    frame = Frame.of(levels, unseen)
+    frame = ModelFrame.of(levels, unseen)
     for name in names:
         is_ordered, is_factor = (
             stored[name][key] and stored[name][key].number() == 1 for key in ("ordered", "factor")
@@ -55,21 +55,21 @@ def baked(recipe: RObject, unseen: Unseen) -> Frame:
     return frame
 
 
-def _unknown(frame: Frame, step: RObject) -> None:
+def _unknown(frame: ModelFrame, step: RObject) -> None:
     raise _NotReplayedError
 
 
-def _column(frame: Frame, name: str, *, is_factor: bool) -> Column:
+def _column(frame: ModelFrame, name: str, *, is_factor: bool) -> Column:
     """A step on the outcome, or on any column that is no predictor, is not replayed."""
     if name not in frame.columns or (frame.columns[name].levels is not None) != is_factor:
         raise _NotReplayedError
     return frame.columns[name]
 
 
-def _numeric(**fields: Callable[[float], Transform]) -> Callable[[Frame, RObject], None]:
+def _numeric(**fields: Callable[[float], Transform]) -> Callable[[ModelFrame, RObject], None]:
     """A step that keeps a number for each column in each of these fields."""
 
-    def replay(frame: Frame, step: RObject) -> None:
+    def replay(frame: ModelFrame, step: RObject) -> None:
         for field, transform in fields.items():
             stored = step[field]
             values = (
@@ -81,23 +81,23 @@ def _numeric(**fields: Callable[[float], Transform]) -> Callable[[Frame, RObject
     return replay
 
 
-def _remove(frame: Frame, step: RObject) -> None:
+def _remove(frame: ModelFrame, step: RObject) -> None:
     for name in step["removals"].texts(optional=True):
         frame.columns.pop(name, None)
 
 
-def _fill_level(frame: Frame, name: str, level: str) -> None:
+def _fill_level(frame: ModelFrame, name: str, level: str) -> None:
     column = _column(frame, name, is_factor=True)
     levels = tuple(dict.fromkeys([*(column.levels or ()), level]))
     frame.columns[name] = replace(column.then(imputing(float(levels.index(level)))), levels=levels)
 
 
-def _impute_mode(frame: Frame, step: RObject) -> None:
+def _impute_mode(frame: ModelFrame, step: RObject) -> None:
     for name, level in zip(step["modes"].names, step["modes"].texts(optional=True), strict=False):
         _fill_level(frame, name, level)
 
 
-def _name_missing(frame: Frame, step: RObject) -> None:
+def _name_missing(frame: ModelFrame, step: RObject) -> None:
     for name in step["objects"].names:
         _fill_level(frame, name, step["new_level"].text())
 
@@ -110,7 +110,7 @@ def _with_unseen(column: Column, code: float, *, is_error: bool) -> Column:
     return replace(column, encoded=replace(column.encoded, steps=steps))
 
 
-def _novel(frame: Frame, step: RObject) -> None:
+def _novel(frame: ModelFrame, step: RObject) -> None:
     """A factor's unseen levels have been dealt with before the recipe sees them."""
     for name in step["objects"].names:
         column = _column(frame, name, is_factor=True)
@@ -120,7 +120,7 @@ def _novel(frame: Frame, step: RObject) -> None:
         frame.columns[name] = replace(column, levels=(*levels, step["new_level"].text()))
 
 
-def _dummy(frame: Frame, step: RObject) -> None:
+def _dummy(frame: ModelFrame, step: RObject) -> None:
     """A function of the user's may name the columns. A name that the default would not give is not found."""
     for name in step["levels"].names:
         column, design = _column(frame, name, is_factor=True), step["levels"][name]
@@ -147,7 +147,7 @@ def _syntactic(level: str) -> str:
     return level if re.match(r"[^\W\d_]|\.(?!\d)", level) else f"X{level}"
 
 
-_STEPS: dict[str, Callable[[Frame, RObject], None]] = {
+_STEPS: dict[str, Callable[[ModelFrame, RObject], None]] = {
     "step_center": _numeric(means=centring),
     "step_scale": _numeric(sds=scaling),
     "step_normalize": _numeric(means=centring, sds=scaling),

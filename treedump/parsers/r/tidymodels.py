@@ -6,7 +6,7 @@ from treedump.errors import ModelFileError, UnsupportedError
 from treedump.model import Model
 from treedump.parsers.options import Options
 from treedump.parsers.r.calls import calls_in, noting_calls
-from treedump.parsers.r.design import FitReader, Frame, levels_of, with_classes, wrapped
+from treedump.parsers.r.design import FitReader, ModelFrame, levels_of, with_classes, wrapped
 from treedump.parsers.r.objects import RObject
 from treedump.parsers.r.recipes import baked
 from treedump.schema import Blocker
@@ -53,7 +53,7 @@ def _event_level(fit: RObject) -> str:
     return written.text()
 
 
-def _of_workflow(workflow: RObject) -> Frame:
+def _of_workflow(workflow: RObject) -> ModelFrame:
     """hardhat makes a level that training did not have missing, unless it was told to let it pass."""
     blueprint = workflow["pre"]["mold"]["blueprint"]
     lets_pass = blueprint["allow_novel_levels"].number() == 1
@@ -63,7 +63,7 @@ def _of_workflow(workflow: RObject) -> Frame:
     levels |= {
         name: blueprint["levels"][name].texts() for name in blueprint["levels"].names if name in levels
     }
-    frame = Frame.of(levels, "error" if lets_pass else "missing")
+    frame = ModelFrame.of(levels, "error" if lets_pass else "missing")
     frame.add_calls(blueprint["terms"]["predictors"].attribute("term.labels").texts(optional=True))
     if blueprint["indicators"] and blueprint["indicators"].text() != "none":
         frame.add_dummies(list(levels))
@@ -73,8 +73,8 @@ def _of_workflow(workflow: RObject) -> Frame:
     return frame
 
 
-def _of_formula(stored: RObject) -> Frame:
-    frame = Frame.of_formula(stored["terms"], stored["xlevels"])
+def _of_formula(stored: RObject) -> ModelFrame:
+    frame = ModelFrame.of_formula(stored["terms"], stored["xlevels"])
     if stored["options"]["indicators"].text() != "none":
         frame.add_dummies(frame.inputs)
         frame.steps.append("model.matrix")

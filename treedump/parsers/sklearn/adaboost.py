@@ -6,7 +6,7 @@ from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.parsers.record import Record
 from treedump.parsers.sklearn.inputs import classes_of
-from treedump.parsers.sklearn.release import Version, provenance_of
+from treedump.parsers.sklearn.release import SklearnVersion, provenance_of
 from treedump.parsers.sklearn.tree_arrays import TreeArrays
 from treedump.schema import Blocker, Drift, Floats, Outputs, link_steps
 
@@ -58,7 +58,7 @@ def _algorithm(booster: Record) -> str:
     return "SAMME" if algorithm == "deprecated" else algorithm
 
 
-def _decisions(shares: Floats, algorithm: str, version: Version) -> Floats:
+def _decisions(shares: Floats, algorithm: str, version: SklearnVersion) -> Floats:
     """What a tree adds to each class, before its weight."""
     n_classes = shares.shape[1]
     if algorithm == "SAMME.R":
@@ -70,7 +70,7 @@ def _decisions(shares: Floats, algorithm: str, version: Version) -> Floats:
     return np.where(shares.argmax(axis=1)[:, None] == np.arange(n_classes), 1.0, against)
 
 
-def _drift(algorithm: str, version: Version) -> tuple[Drift, ...]:
+def _drift(algorithm: str, version: SklearnVersion) -> tuple[Drift, ...]:
     if algorithm == "SAMME.R":
         return (Drift("scikit-learn 1.6 dropped SAMME.R; later versions count these trees as plain votes."),)
     if version < (1, 3, 1):

@@ -8,7 +8,7 @@ from treedump.parsers.record import Record
 from treedump.parsers.sklearn.inputs import classes_of, word_of
 from treedump.parsers.sklearn.losses import link_of
 from treedump.parsers.sklearn.node_tables import trees_by_round
-from treedump.parsers.sklearn.release import Version, provenance_of
+from treedump.parsers.sklearn.release import SklearnVersion, provenance_of
 from treedump.parsers.sklearn.tree_arrays import TreeArrays
 from treedump.schema import Argmax, Blocker, Floats, Outputs, link_steps
 
@@ -58,7 +58,7 @@ def parse_gradient_boosting(booster: Record) -> Model:
     )
 
 
-def _start(booster: Record, link_scale: float, version: Version) -> Floats | None:
+def _start(booster: Record, link_scale: float, version: SklearnVersion) -> Floats | None:
     """The raw outputs before the first tree; None if they depend on the row."""
     if word_of(booster, "init_") == "zero":
         return np.zeros(1)

@@ -26,7 +26,7 @@ from treedump.parsers.sklearn.node_tables import (
     set_arguments,
     trees_by_round,
 )
-from treedump.parsers.sklearn.release import Version, provenance_of, version_of
+from treedump.parsers.sklearn.release import SklearnVersion, provenance_of, version_of
 from treedump.schema import (
     Categories,
     Drift,
@@ -71,7 +71,7 @@ def parse_histogram_boosting(booster: Record) -> Model:
     )
 
 
-def _features(booster: Record, version: Version) -> tuple[Features, Ints | None]:
+def _features(booster: Record, version: SklearnVersion) -> tuple[Features, Ints | None]:
     """Also gives the caller's feature for each column that the trees count, if the two differ."""
     count, is_strict = feature_count(booster), version < (0, 22)
     features = features_of(booster, count, {}, rejects_missing=is_strict, rejects_infinity=is_strict)

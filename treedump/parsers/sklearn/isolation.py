@@ -9,7 +9,7 @@ from treedump.errors import damaged_file
 from treedump.model import Model
 from treedump.parsers.record import Record, checked_array
 from treedump.parsers.sklearn.inputs import feature_count
-from treedump.parsers.sklearn.release import Version, provenance_of
+from treedump.parsers.sklearn.release import SklearnVersion, provenance_of
 from treedump.parsers.sklearn.tree_arrays import TreeArrays
 from treedump.schema import Floats, Ints, Outliers, Outputs, link_steps
 from treedump.schema.arrays import offsets_of
@@ -63,7 +63,7 @@ def _stored_lengths(forest: Record, sizes: Ints) -> Floats | None:
     return np.asarray(lengths)
 
 
-def _unbuilt_length(n_rows: ArrayLike, version: Version) -> Floats:
+def _unbuilt_length(n_rows: ArrayLike, version: SklearnVersion) -> Floats:
     """The mean depth of the subtree that would have parted the rows of a leaf."""
     rows = np.asarray(n_rows, dtype=np.float64)
     length = 2 * (np.log(rows - 1) + np.euler_gamma) - 2 * (rows - 1) / rows

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from treedump.parsers.record import Record
 from treedump.schema import Drift, Provenance
 
-Version: TypeAlias = tuple[int, int, int]
+SklearnVersion: TypeAlias = tuple[int, int, int]
 
 NEWEST_KNOWN = (1, 10)
 _BEFORE_VERSIONS_WERE_STORED = (0, 17, 0)
@@ -22,7 +22,7 @@ def version_text(estimator: Record) -> str | None:
     return None
 
 
-def version_of(estimator: Record) -> Version:
+def version_of(estimator: Record) -> SklearnVersion:
     if not (found := re.match(r"(\d+)\.(\d+)(?:\.(\d+))?", version_text(estimator) or "")):
         return _BEFORE_VERSIONS_WERE_STORED
     major, minor, patch = (int(part or 0) for part in found.groups())

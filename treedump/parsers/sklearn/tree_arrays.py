@@ -12,7 +12,7 @@ from treedump.parsers.ragged import by_feature
 from treedump.parsers.record import Record, checked_array
 from treedump.parsers.sklearn.inputs import encoded_categories, feature_count, features_of, word_of
 from treedump.parsers.sklearn.node_tables import bits_of, check_reuse, join_nodes, set_arguments
-from treedump.parsers.sklearn.release import Version, version_of
+from treedump.parsers.sklearn.release import SklearnVersion, version_of
 from treedump.schema import (
     Categories,
     Drift,
@@ -60,7 +60,7 @@ class TreeArrays:
         self.subspaces = self._subspaces() if has_subspaces else None
         self.categories = self._categories()
 
-    def _version_by_layout(self) -> Version:
+    def _version_by_layout(self) -> SklearnVersion:
         """For a derived class, which stores no version: the oldest that has these fields."""
         if "split_kind" in self.fields:
             return 1, 10, 0

@@ -13,7 +13,7 @@ import numpy as np
 
 from treedump.errors import UnsupportedError, damaged_file
 from treedump.parsers.record import checked_list
-from treedump.parsers.spark.saved import Stage
+from treedump.parsers.spark.saved import SparkStage
 from treedump.schema import Categories, Floats, Label
 from treedump.schema.limits import budget
 from treedump.schema.transforms import (
@@ -38,31 +38,33 @@ _NO_BLANKS = Reject(missing=True)
 _BYTES_PER_SLOT = 1000
 
 
-def _keeps(stage: Stage) -> bool:
+def _keeps(stage: SparkStage) -> bool:
     """Whether invalid values get a place of their own. A row that Spark would skip has no score either."""
     return stage.params.text("handleInvalid", "error") == "keep"
 
 
-def _paired(stage: Stage, inputs: list[Slots], fitted: list[_Item]) -> list[tuple[EncodedColumn, _Item]]:
+def _paired(stage: SparkStage, inputs: list[Slots], fitted: list[_Item]) -> list[tuple[EncodedColumn, _Item]]:
     """Each input column's one slot, with what the stage has for it."""
     if len(inputs) != len(fitted) or any(len(slots) != 1 for slots in inputs):
         raise damaged_file(f"its {stage.name} was not fitted on its input columns")
     return [(slots[0], own) for slots, own in zip(inputs, fitted, strict=True)]
 
 
-def _by_slot(stage: Stage, inputs: list[Slots], *vectors: Floats) -> list[tuple[EncodedColumn, list[float]]]:
+def _by_slot(
+    stage: SparkStage, inputs: list[Slots], *vectors: Floats
+) -> list[tuple[EncodedColumn, list[float]]]:
     if len(inputs) != 1 or any(len(vector) != len(inputs[0]) for vector in vectors):
         raise UnsupportedError(f"its {stage.name} reads a vector column whose size is not in the file")
     return list(zip(inputs[0], np.transpose(vectors).tolist(), strict=True))
 
 
-def labels_of(indexer: Stage) -> list[list[str]]:
+def labels_of(indexer: SparkStage) -> list[list[str]]:
     table = indexer.table()
     is_nested = "labelsArray" in table.columns.column_names
     return table.labels("labelsArray" if is_nested else "labels", nested=is_nested)
 
 
-def string_indexer(stage: Stage, inputs: list[Slots]) -> list[Slots]:
+def string_indexer(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
     def lookup(labels: list[str]) -> Lookup:
         # A blank reaches Spark as null or as the text "NaN", so it is in doubt if that is a label.
         missing = len(labels) if _keeps(stage) and "NaN" not in labels else None
@@ -78,13 +80,13 @@ def string_indexer(stage: Stage, inputs: list[Slots]) -> list[Slots]:
     return [[slot.then(lookup(labels))] for slot, labels in _paired(stage, inputs, labels_of(stage))]
 
 
-def one_hot_encoder(stage: Stage, inputs: list[Slots]) -> list[Slots]:
+def one_hot_encoder(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
     sizes = stage.table().lists("categorySizes", int).values.tolist()
     budget().spend("one-hot columns", _BYTES_PER_SLOT * sum(map(abs, sizes)))
     return [_one_hot(stage, slot, size) for slot, size in _paired(stage, inputs, sizes)]
 
 
-def _one_hot(stage: Stage, slot: EncodedColumn, size: int) -> Slots:
+def _one_hot(stage: SparkStage, slot: EncodedColumn, size: int) -> Slots:
     """Behind an indexer, each slot looks up the labels themselves."""
     if slot.steps and isinstance(codes := slot.steps[-1], Lookup):
         slot = replace(slot, steps=slot.steps[:-1])
@@ -110,14 +112,14 @@ def _one_hot(stage: Stage, slot: EncodedColumn, size: int) -> Slots:
     return slots
 
 
-def imputer(stage: Stage, inputs: list[Slots]) -> list[Slots]:
+def imputer(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
     table, marker = stage.table(), _number(stage, stage.params.get("missingValue", math.nan))
     fills = [fill for name in input_columns(stage) for fill in table.numbers(name).tolist()]
     markers = [] if math.isnan(marker) else [Replace(marker, math.nan)]
     return [[slot.then(*markers, Replace(math.nan, fill))] for slot, fill in _paired(stage, inputs, fills)]
 
 
-def bucketizer(stage: Stage, inputs: list[Slots]) -> list[Slots]:
+def bucketizer(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
     """With `keep`, a blank has the bucket after the last, which infinity stands for here.
 
     Spark refuses a value beyond the outer splits, whatever `handleInvalid` says.
@@ -140,12 +142,12 @@ def bucketizer(stage: Stage, inputs: list[Slots]) -> list[Slots]:
     return [[slot.then(*steps(given))] for slot, given in _paired(stage, inputs, every)]
 
 
-def assembler(stage: Stage, inputs: list[Slots]) -> list[Slots]:
+def assembler(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
     budget().spend("vectors", _BYTES_PER_SLOT * sum(map(len, inputs)))
     return [[slot for slots in inputs for slot in slots]]
 
 
-def standard_scaler(stage: Stage, inputs: list[Slots]) -> list[Slots]:
+def standard_scaler(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
     def steps(mean: float, deviation: float) -> list[Transform]:
         shift = [Arithmetic("add", -mean)] if stage.params.flag("withMean") else []
         scale = [Arithmetic("multiply", 1 / deviation if deviation else 0.0)]
@@ -156,7 +158,7 @@ def standard_scaler(stage: Stage, inputs: list[Slots]) -> list[Slots]:
     return [[slot.then(*steps(*own)) for slot, own in fitted]]
 
 
-def min_max_scaler(stage: Stage, inputs: list[Slots]) -> list[Slots]:
+def min_max_scaler(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
     low, high = stage.params.number("min", 0.0), stage.params.number("max", 1.0)
 
     def steps(least: float, most: float) -> list[Transform]:
@@ -172,7 +174,7 @@ def min_max_scaler(stage: Stage, inputs: list[Slots]) -> list[Slots]:
     return [[slot.then(*steps(*own)) for slot, own in fitted]]
 
 
-def _if_finite(stage: Stage, steps: list[Arithmetic]) -> list[Transform]:
+def _if_finite(stage: SparkStage, steps: list[Arithmetic]) -> list[Transform]:
     """Spark passes over the zeros of a sparse vector, so what NaN does to them is not known."""
     is_finite = all(np.isfinite(step.operand) for step in steps)
     return (
@@ -180,7 +182,7 @@ def _if_finite(stage: Stage, steps: list[Arithmetic]) -> list[Transform]:
     )
 
 
-def vector_indexer(stage: Stage, inputs: list[Slots]) -> list[Slots]:
+def vector_indexer(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
     def lookup(codes: dict[Label, float]) -> Lookup:
         missing, labels = len(codes) if _keeps(stage) else None, vocabulary(codes)
         return Lookup(
@@ -195,7 +197,7 @@ def vector_indexer(stage: Stage, inputs: list[Slots]) -> list[Slots]:
     ]
 
 
-def selector(stage: Stage, inputs: list[Slots]) -> list[Slots]:
+def selector(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
     if stage.name != "VectorSlicer":
         chosen = np.sort(stage.table().lists("selectedFeatures", int).values)
     elif stage.params.sequence("names", str, []):
@@ -207,24 +209,24 @@ def selector(stage: Stage, inputs: list[Slots]) -> list[Slots]:
     return [[slots[at] for at in chosen.tolist()] for slots in inputs]
 
 
-def _number(stage: Stage, value: object) -> float:
+def _number(stage: SparkStage, value: object) -> float:
     """Spark writes what JSON cannot hold as text."""
     if value in ("NaN", "Inf", "-Inf") or type(value) is float or (type(value) is int and abs(value) < 2**63):
         return float(str(value))
     raise damaged_file(f"a parameter of its {stage.name} is not a number")
 
 
-def input_columns(stage: Stage) -> list[str]:
+def input_columns(stage: SparkStage) -> list[str]:
     params = stage.params
     several: list[str] = params.sequence("inputCols", str, [])
     return several or [params.text("inputCol", "") or params.text("featuresCol")]
 
 
 class FeatureStage(NamedTuple):
-    replay: Callable[[Stage, list[Slots]], list[Slots]]
+    replay: Callable[[SparkStage, list[Slots]], list[Slots]]
     parameters: str
     """A pattern for its parameters, but for the names of columns and `handleInvalid`."""
-    input_size: Callable[[Stage], int] | None = None
+    input_size: Callable[[SparkStage], int] | None = None
     """For a stage that reads a vector and knows its size."""
 
 

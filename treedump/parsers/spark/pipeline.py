@@ -14,7 +14,7 @@ from treedump.parsers.options import Options
 from treedump.parsers.preprocessed import fold_into
 from treedump.parsers.source import Source
 from treedump.parsers.spark.features import STAGES, Slots, input_columns, labels_of
-from treedump.parsers.spark.saved import Stage, stages_of
+from treedump.parsers.spark.saved import SparkStage, stages_of
 from treedump.parsers.spark.trees import TREE_MODEL, read_tree_model
 from treedump.schema import Blocker
 from treedump.schema.limits import budget
@@ -53,7 +53,9 @@ def read_pipeline(source: Source, options: Options) -> Model:
         return model.blocked(Blocker("leaf", reason)).noting(note)
 
 
-def _class_labels(before: list[Stage], stage: Stage, after: list[Stage], model: Model) -> list[str] | None:
+def _class_labels(
+    before: list[SparkStage], stage: SparkStage, after: list[SparkStage], model: Model
+) -> list[str] | None:
     """From an IndexToString of the prediction, or else from the indexer that made the target."""
     prediction, target = (
         stage.params.text("predictionCol", "prediction"),
@@ -71,13 +73,13 @@ def _class_labels(before: list[Stage], stage: Stage, after: list[Stage], model: 
     return None if labels is None else [*labels, "__unknown"][:n_classes]
 
 
-def _outputs(stage: Stage) -> list[str]:
+def _outputs(stage: SparkStage) -> list[str]:
     params = stage.params
     names = [params.text(name, "") for name in ("outputCol", *_OTHER_OUTPUTS)]
     return params.sequence("outputCols", str, None) or [name for name in names if name]
 
 
-def _behind(before: list[Stage], stage: Stage, inner: Model) -> Model:
+def _behind(before: list[SparkStage], stage: SparkStage, inner: Model) -> Model:
     for one in before:
         if one.name not in _IDLE and ("." in one.name or not _outputs(one)):
             raise UnsupportedError(
@@ -109,11 +111,11 @@ def _behind(before: list[Stage], stage: Stage, inner: Model) -> Model:
 class _Flow:
     """Works out the slots of the columns that are asked for. Those that no stage makes are the inputs."""
 
-    def __init__(self, stages: list[Stage]) -> None:
+    def __init__(self, stages: list[SparkStage]) -> None:
         self.stages, self.n_columns = stages, 0
         self.inputs: list[str] = []
         self.given: dict[str, Slots] = {}
-        self.made: dict[Stage, dict[str, Slots]] = {}
+        self.made: dict[SparkStage, dict[str, Slots]] = {}
         self.makers: dict[str, list[int]] = {}
         for at, stage in enumerate(stages):
             for name in _outputs(stage):
@@ -142,7 +144,7 @@ class _Flow:
             self.n_columns += 1
         return self.given[name]
 
-    def _replayed(self, stage: Stage, at: int) -> dict[str, Slots]:
+    def _replayed(self, stage: SparkStage, at: int) -> dict[str, Slots]:
         if (kind := STAGES.get(stage.name)) is None:
             raise UnsupportedError(f"its features come from a {stage.name}, which treedump does not replay")
         known = re.compile(rf"\w+Cols?|handleInvalid|{kind.parameters}")

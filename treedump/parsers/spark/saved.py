@@ -47,7 +47,7 @@ class _Metadata(msgspec.Struct, rename="camel"):
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class SparkStage:
     source: Source
     metadata: _Metadata
     name: str
@@ -58,7 +58,7 @@ class Stage:
     def version(self) -> tuple[int, ...]:
         return tuple(map(int, re.findall(r"[0-9]{1,4}", self.metadata.spark_version)[:2]))
 
-    def table(self, folder: str = "data") -> "Table":
+    def table(self, folder: str = "data") -> "SparkTable":
         paths = sorted(
             path for path in self.source.files if re.fullmatch(rf"{folder}/[^./][^/]*\.parquet", path)
         )
@@ -69,12 +69,12 @@ class Stage:
             table = pa.concat_tables(_read_part(self.source.read(path)) for path in paths)
             while any(pa.types.is_struct(kind) for kind in table.schema.types):
                 table = table.flatten()
-            return Table(
+            return SparkTable(
                 table.rename_columns([name.removeprefix("nodeData.") for name in table.column_names]), what
             )
 
 
-def stages_of(source: Source, depth: int = 0) -> Iterator[Stage]:
+def stages_of(source: Source, depth: int = 0) -> Iterator[SparkStage]:
     """The stages that a row goes through, out of any pipelines and tuning results."""
     if depth > MAX_NESTING:
         raise ModelFileError(f"its pipelines are nested more than {MAX_NESTING} deep.")
@@ -90,7 +90,7 @@ def stages_of(source: Source, depth: int = 0) -> Iterator[Stage]:
         yield stage
 
 
-def _stage(source: Source) -> Stage:
+def _stage(source: Source) -> SparkStage:
     text = source.read(next((path for path in source.files if path.startswith(METADATA)), METADATA))
     budget().spend("metadata", _BYTES_PER_JSON_BYTE * len(text))
     metadata = decode(text, _Metadata)
@@ -98,7 +98,7 @@ def _stage(source: Source) -> Stage:
     name = (metadata.kind.rpartition(".")[2] if metadata.kind.startswith(_OWN_PACKAGES) else metadata.kind)[
         :100
     ]
-    return Stage(
+    return SparkStage(
         source, metadata, name, Record("spark", name, state=metadata.default_param_map | metadata.param_map)
     )
 
@@ -124,7 +124,7 @@ def _reading(what: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Table:
+class SparkTable:
     """Its structs are flattened into columns such as "split.featureIndex". Each read checks the type."""
 
     columns: pa.Table

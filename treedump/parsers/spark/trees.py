@@ -8,7 +8,7 @@ import numpy as np
 from treedump.errors import damaged_file, unknown_part
 from treedump.model import Model
 from treedump.parsers.ragged import Ragged, counting, refuse_trees
-from treedump.parsers.spark.saved import Stage, Table
+from treedump.parsers.spark.saved import SparkStage, SparkTable
 from treedump.schema import (
     Argmax,
     Categories,
@@ -46,7 +46,7 @@ _PARAMETERS = re.compile(
 _REGRESSION_STATISTICS = 3  # The weight, the sum and the sum of squares.
 
 
-def read_tree_model(stage: Stage) -> Model:
+def read_tree_model(stage: SparkStage) -> Model:
     if unknown := [name for name in stage.params.state if not _PARAMETERS.fullmatch(name)]:
         raise unknown_part(f"its {stage.name} has the unknown parameter {unknown[0]!r:.60}")
     is_boosted, classifies = stage.name.startswith("GBT"), "Classification" in stage.name
@@ -88,7 +88,7 @@ def read_tree_model(stage: Stage) -> Model:
     )
 
 
-def _trees(stage: Stage, n_shares: int | None) -> Trees:
+def _trees(stage: SparkStage, n_shares: int | None) -> Trees:
     """`n_shares` is the number of classes, for trees whose nodes count the rows of each."""
     table, is_lone = stage.table(), stage.name.startswith("DecisionTree")
     if unknown := sorted(set(table.columns.column_names) - _COLUMNS):
@@ -126,7 +126,7 @@ def _trees(stage: Stage, n_shares: int | None) -> Trees:
     )
 
 
-def _weights(stage: Stage) -> Floats:
+def _weights(stage: SparkStage) -> Floats:
     """Releases name the columns differently. The first is the tree, and the third its weight."""
     table = stage.table("treesMetadata")
     tree, weight = table.numbers(0, int), table.numbers(2)
@@ -135,7 +135,7 @@ def _weights(stage: Stage) -> Floats:
     return np.asarray(weight[tree.argsort()])
 
 
-def _splits(table: Table, tree: Ints) -> tuple[dict[str, Any], CategorySets | None]:
+def _splits(table: SparkTable, tree: Ints) -> tuple[dict[str, Any], CategorySets | None]:
     """Spark tests the smaller side of a category split, so any other value, NaN too, takes the larger."""
     left, right = table.numbers("leftChild", int), table.numbers("rightChild", int)
     tests, n_codes = table.lists("split.leftCategoriesOrThreshold"), table.numbers("split.numCategories", int)
@@ -171,7 +171,7 @@ def _smaller_sides(tests: Ragged, n_codes: Ints, is_set: Flags, is_turned: Flags
     return CategorySets.gathered(index_among(is_set)[owners], members, int(is_set.sum()))
 
 
-def _decision(stage: Stage, trees: Trees) -> Decision:
+def _decision(stage: SparkStage, trees: Trees) -> Decision:
     """Of two classes, the thresholds come to one, unless rounding decides for the shares of some leaf."""
     if (given := stage.params.array("thresholds", default=None)) is None:
         return Argmax()

@@ -1,7 +1,7 @@
 """The answers of `counterfactual`: from the caller's rows to questions for the search, and back."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treedump.arguments import check_choice, check_count
+from treedump.arguments import check_choice, check_count, feature_position
 from treedump.data.dataset import Dataset
 from treedump.data.numbers import cell_text
 from treedump.engine.rows import Rows, in_precision, with_derived
+from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.progress import track
 from treedump.schema import Flags, Floats, Ints, Label
@@ -80,6 +81,10 @@ class Adviser:
         self.boundary, self._rules, self._data = boundary, rules, data
         self._is_count, self._n_answers, self._seconds = cost == "count", answers, budget_of(seconds).seconds
         self._model, self._goals = boundary.model, dict[int, list[tuple[Goal, float]]]()
+        for name in rules.steps if isinstance(rules.steps, Mapping) else ():
+            feature = feature_position(name, self._model.feature_names, self._model.provenance.source)
+            if self._model.features.labels(feature) is not None:
+                raise UsageError(f"{self._model.feature_names[feature]!r} has labels, so it takes no step.")
         features = gridded_features(self._model)
         self._inputs = features[features < self._model.features.count]
         self._is_ready, self.has_few_rows = False, False

@@ -12,7 +12,7 @@ from treedump.parsers.preprocessed import fold_into
 from treedump.parsers.record import Record
 from treedump.parsers.sklearn.pipeline.dicts import defaults_of
 from treedump.parsers.sklearn.pipeline.fitted_columns import (
-    Inputs,
+    FittedInputs,
     added_by_old_one_hot,
     inputs_of,
     output_names,
@@ -62,7 +62,7 @@ def _followed(steps: list[tuple[str, Any]], inner: Model, replay: Replay) -> Mod
     return _after(stop, cause, inner) if cause else inner
 
 
-def _inputs(steps: list[Any], inner: Model, stop: Any, replay: Replay) -> Inputs:
+def _inputs(steps: list[Any], inner: Model, stop: Any, replay: Replay) -> FittedInputs:
     """Some old steps do not record their width or names, which then follow from those of a later one."""
     if function_for(steps[0]) is None:
         raise UnreplayableError(unknown_step(steps[0]))
@@ -79,9 +79,11 @@ def _inputs(steps: list[Any], inner: Model, stop: Any, replay: Replay) -> Inputs
         elif step.name not in _KEEP_WIDTH:
             raise UnreplayableError(phrase(steps[0]))
     else:
-        inputs = Inputs(inner.features.count, inner.features.names if inner.features.has_real_names else None)
+        inputs = FittedInputs(
+            inner.features.count, inner.features.names if inner.features.has_real_names else None
+        )
     if added:
-        inputs = Inputs(max(inputs.count - added, 0))
+        inputs = FittedInputs(max(inputs.count - added, 0))
     for step in reversed(nameless):
         inputs = inputs_before(step, inputs)
     replay.spend(inputs.count, steps[0])
@@ -90,11 +92,11 @@ def _inputs(steps: list[Any], inner: Model, stop: Any, replay: Replay) -> Inputs
     return inputs
 
 
-def _names(inputs: Inputs) -> tuple[str, ...]:
+def _names(inputs: FittedInputs) -> tuple[str, ...]:
     return inputs.names or tuple(f"f{position}" for position in range(inputs.count))
 
 
-def _folded(inputs: Inputs, flow: Flow, steps: list[Record], replay: Replay, inner: Model) -> Model:
+def _folded(inputs: FittedInputs, flow: Flow, steps: list[Record], replay: Replay, inner: Model) -> Model:
     if flow.is_joined:
         flow = flow.as_frame() if inner.features.has_real_names else flow.as_matrix()
     absent_is_missing = inner.features.sparse_is_missing and flow.sparse is True

@@ -32,7 +32,7 @@ _PER_COLUMN = (
 
 
 @dataclass(frozen=True)
-class Inputs:
+class FittedInputs:
     count: int
     names: tuple[str, ...] | None = None
     ordered: bool = True
@@ -63,19 +63,19 @@ def stored_names(step: Record) -> tuple[str, ...] | None:
     return None
 
 
-def inputs_of(step: Any) -> Inputs | None:
+def inputs_of(step: Any) -> FittedInputs | None:
     """The columns that a step was fitted on; None if it does not say."""
     if not isinstance(step, Record):
         return None
     if names := stored_names(step):
         # feature-engine makes up these names for an array.
         is_made_up = step.package == "feature_engine" and names == tuple(f"x{at}" for at in range(len(names)))
-        return Inputs(len(names), None if is_made_up else names)
+        return FittedInputs(len(names), None if is_made_up else names)
     if step.name == "DictVectorizer" and step.get("feature_names_") is not None:
         keys = tuple(keys_and_labels(step))
-        return Inputs(len(keys), keys, ordered=False)
+        return FittedInputs(len(keys), keys, ordered=False)
     if step.package == "category_encoders" and (known := old_input_names(step)):
-        return Inputs(len(known), tuple(map(str, known)) if isinstance(known[0], str) else None)
+        return FittedInputs(len(known), tuple(map(str, known)) if isinstance(known[0], str) else None)
     counts = [count for count in map(step.get, _COUNTS) if type(count) is int]
     if step.name == "ColumnTransformer":
         return _selected_inputs(step, counts)
@@ -124,19 +124,19 @@ def old_one_hot_layout(step: Record) -> tuple[Ints, Ints | None]:
     return starts, active
 
 
-def _counted(count: int) -> Inputs:
+def _counted(count: int) -> FittedInputs:
     check_limit("features", count, MAX_FEATURES)
-    return Inputs(count)
+    return FittedInputs(count)
 
 
-def _selected_inputs(step: Record, counts: list[int]) -> Inputs | None:
+def _selected_inputs(step: Record, counts: list[int]) -> FittedInputs | None:
     """Early ColumnTransformers know a frame's columns only by the names that their branches ask for."""
     parts = named_parts(step, "transformers_", 3)
     selections = [selection for _, branch, selection in parts if not is_word(branch, "drop")]
     items = [item for selection in selections for item in _items(selection)]
     if items and all(isinstance(item, str) for item in items):
         names = tuple(dict.fromkeys(items))
-        return Inputs(len(names), names, ordered=False)
+        return FittedInputs(len(names), names, ordered=False)
     if counts:
         return _counted(counts[0])
     # The columns that no branch takes are listed too, as the remainder.

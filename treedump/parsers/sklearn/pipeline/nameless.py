@@ -2,7 +2,7 @@
 
 from treedump.parsers.record import Record, checked_list
 from treedump.parsers.sklearn.pipeline.feature_engine import variables_of
-from treedump.parsers.sklearn.pipeline.fitted_columns import Inputs, inputs_of
+from treedump.parsers.sklearn.pipeline.fitted_columns import FittedInputs, inputs_of
 from treedump.parsers.sklearn.pipeline.steps import function_for
 
 
@@ -12,16 +12,16 @@ def lacks_names(step: Record) -> bool:
     return is_old and step.package != "sklearn" and function_for(step) is not None
 
 
-def inputs_before(step: Record, after: Inputs) -> Inputs:
+def inputs_before(step: Record, after: FittedInputs) -> FittedInputs:
     """The columns that go into such a step, from those that come out.
 
     Those that it removes have no known place, so rows must then have names.
     """
-    own = inputs_of(step) or Inputs(after.count)
+    own = inputs_of(step) or FittedInputs(after.count)
     variables = [str(name) for name in variables_of(step)] if step.package == "feature_engine" else []
     # A step that chose all the columns by itself lists them in their order.
     if step.get("variables") is None and step.get("variables_") is not None and len(variables) == own.count:
-        return Inputs(own.count, tuple(variables))
+        return FittedInputs(own.count, tuple(variables))
     if after.names is None:
         return own
     made = _made_by(step, variables)
@@ -29,7 +29,7 @@ def inputs_before(step: Record, after: Inputs) -> Inputs:
     dropped = step.sequence("features_to_drop_", object, variables) if ".selection" in step.module else []
     removed = variables if step.name == "OneHotEncoder" else list(map(str, dropped))
     names = tuple(dict.fromkeys([*kept, *removed]))
-    return Inputs(own.count, names, after.ordered and not removed) if len(names) == own.count else own
+    return FittedInputs(own.count, names, after.ordered and not removed) if len(names) == own.count else own
 
 
 def _made_by(step: Record, variables: list[str]) -> set[str]:
