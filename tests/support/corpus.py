@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import treedump
@@ -32,7 +33,9 @@ class Case:
     @property
     def table(self):
         """The features, and then the target."""
-        return pd.read_csv(CORPUS / self.name / "data.csv", float_precision="round_trip")
+        table = pd.read_csv(CORPUS / self.name / "data.csv", engine="pyarrow")  # It rounds numbers correctly.
+        # In pandas 2 it gives None for blank text, which scikit-learn takes for a label.
+        return table.where(table.notna(), np.nan)
 
     @property
     def rows(self):
