@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from treedump.data.columns import is_by_position, match_columns
 from treedump.data.dataset import Dataset
@@ -17,7 +16,7 @@ from treedump.data.rows import decode_rows
 from treedump.data.sample import Reservoir, merged
 from treedump.engine.rows import Rows
 from treedump.model import Model
-from treedump.schema import Categories, Floats, Ints
+from treedump.schema import Ints
 
 
 class GivenSample(NamedTuple):
@@ -82,21 +81,13 @@ def _of_batch(model: Model, batch: Dataset, rows: Rows, wanted: Ints) -> pd.Data
         elif feature not in rows.features:
             columns[name] = np.full(len(rows), np.nan)
         elif features.labels(feature) is not None:
-            columns[name] = _labels(features.categories[feature], rows.column(feature))
+            columns[name] = labels_for(rows.column(feature), features.categories[feature])
         else:
             numbers = decoded[name].to_numpy() if feature < features.count else rows.column(feature)
             columns[name] = numbers.astype(rows.values.dtype)
     return pd.DataFrame(
         {name: pd.Series(one, dtype=one.dtype) for name, one in columns.items()}, range(len(rows))
     )
-
-
-def _labels(categories: Categories, codes: Floats) -> NDArray[np.object_]:
-    """As `labels_for`, but a hashed label is named by its text where that is known."""
-    if categories.hashed:
-        texts = tuple(map(categories.text, range(len(categories.labels or ()))))
-        categories = replace(categories, labels=texts)
-    return labels_for(codes, categories)
 
 
 def _given_columns(model: Model, batch: Dataset) -> dict[int, pd.Series]:

@@ -1,6 +1,6 @@
 """The caller's columns, and how their values become the numbers that splits compare."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -30,6 +30,14 @@ ROUNDINGS: dict[str, Callable[[Floats], Floats]] = {
     "truncate": np.trunc,
     "byte": lambda values: np.where(np.isinf(values), np.nan, np.trunc(values)) % 256,
 }
+
+
+def in_ranges(values: Floats, ranges: Iterable[Range]) -> Flags:
+    """Whether each value lies in any of the closed ranges."""
+    is_inside = np.zeros(values.shape, dtype=bool)
+    for low, high in ranges:
+        is_inside |= (values >= low) & (values <= high)
+    return is_inside
 
 
 @dataclass(frozen=True, kw_only=True)

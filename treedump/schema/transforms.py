@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from treedump.schema.arrays import Flags, Floats
 from treedump.schema.curves import CURVES
 from treedump.schema.derived import Derivation
-from treedump.schema.features import ROUNDINGS, UNSEEN, Categories, Domain, Label, Range, TypeRule
+from treedump.schema.features import ROUNDINGS, UNSEEN, Categories, Domain, Label, Range, TypeRule, in_ranges
 from treedump.schema.trees import Precision
 
 Values: TypeAlias = NDArray[Any]
@@ -188,8 +188,7 @@ class Reject:
         if values.dtype == object:
             numbers = np.array([one if isinstance(one, int | float) else 0 for one in values], dtype=float)
         refused = (np.isnan(numbers) & self.missing) | (np.isinf(numbers) & self.infinity)
-        for low, high in self.ranges:
-            refused |= (numbers >= low) & (numbers <= high)
+        refused |= in_ranges(numbers, self.ranges)
         return refused
 
 

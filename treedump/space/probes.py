@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from treedump.engine.rows import Rows, with_derived
 from treedump.model import Model
 from treedump.schema import Flags, Floats, Ints, Trees
+from treedump.schema.features import in_ranges
 from treedump.schema.thresholds import widen
 from treedump.space.axes import EXTREME, Axis
 from treedump.space.boxes import NodeBoxes
@@ -161,21 +161,14 @@ def _as_rows(grid: Grid, cells: Ints, given: Floats) -> tuple[pd.DataFrame, Rows
     is_refused = np.zeros(len(cells), dtype=bool)
     for slot, axis in enumerate(_input_axes(grid)):
         reading = axis.readings[0]
-        is_refused |= _is_in(given[:, slot], reading.domain.refused)
+        is_refused |= in_ranges(given[:, slot], reading.domain.refused)
         values = given[:, slot] if axis.labels is None else _labels_of(axis)[cells[:, slot]]
         columns[features.name(reading.feature)] = pd.Series(values, dtype=values.dtype)
     for feature in features.refused.keys() & range(features.count, features.total):
-        is_refused |= _is_in(encoded.column(feature), features.refused[feature])
+        is_refused |= in_ranges(encoded.column(feature), features.refused[feature])
     # A table needs a column, even for a model that reads none.
     rows = pd.DataFrame(columns or {features.name(0): pd.Series(np.zeros(len(cells)))})
     return rows[~is_refused], encoded[~is_refused]
-
-
-def _is_in(values: Floats, ranges: Iterable[tuple[float, float]]) -> Flags:
-    is_in = np.zeros(len(values), dtype=bool)
-    for low, high in ranges:
-        is_in |= (values >= low) & (values <= high)
-    return is_in
 
 
 def _first_of_each_test(model: Model, boxes: NodeBoxes) -> Ints:

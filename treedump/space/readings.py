@@ -12,7 +12,7 @@ from treedump.data.origin import Origin
 from treedump.errors import DataError
 from treedump.model import Model
 from treedump.schema import UNSEEN, Categories, Flags, Floats, Ints
-from treedump.schema.features import UNLISTED
+from treedump.schema.features import UNLISTED, in_ranges
 from treedump.schema.thresholds import cast, step, widen
 
 _NO_CODE = -2.0
@@ -55,8 +55,7 @@ class Reading:
         if self.domain.labels is not None:
             return np.asarray(is_refused | (given == _NO_CODE))
         is_infinite = np.isinf(cast(given, self.model.trees.precision))
-        for low, high in self.domain.refused:
-            is_refused |= (given >= low) & (given <= high)
+        is_refused |= in_ranges(given, self.domain.refused)
         return is_refused if self.domain.accepts_infinity else is_refused | is_infinite
 
     def cuts(self) -> Floats:
