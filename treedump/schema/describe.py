@@ -152,16 +152,30 @@ def output_names(outputs: Outputs) -> list[str]:
 
 
 def output_unit(trees: Trees, outputs: Outputs, output: Literal["raw", "score"]) -> str:
-    """What the raw outputs or the scores are measured in: "log-odds", "probability" and so on."""
+    """The name of what the raw outputs or the scores are measured in.
+
+    It is "log-odds", "log of the prediction", "probability", "share of the votes", "prediction" or
+    "anomaly score". Where none of those is true, it is just "raw output" or "score".
+    """
     link = outputs.plain_link
     if output == "raw" and link != PlainLink("identity"):
         units = {"sigmoid": "log-odds", "softmax": "log-odds", "exp": "log of the prediction"}
         return units.get(link.name, "raw output") if link and link == PlainLink(link.name) else "raw output"
     if not outputs.classes and not outputs.has_link("sigmoid", "softmax"):
-        return "anomaly score" if isinstance(outputs.decision, Outliers) else "prediction"
+        return "anomaly score" if outputs.finds_outliers else "prediction"
     if "vote" in step_names(outputs.steps):
         return "share of the votes" if _stay_within_one(trees, outputs) else "score"
     return "probability" if _stay_within_one(trees, outputs) else "score"
+
+
+def output_phrases(trees: Trees, outputs: Outputs, output: Literal["raw", "score"]) -> list[str]:
+    """How a sentence calls each raw output or score: "the prediction", "the probability of class 1"."""
+    unit = output_unit(trees, outputs, output)
+    names = outputs.raw_names if output == "raw" else outputs.score_names
+    labels = set(outputs.score_names) if len(outputs.classes) == 1 else set()
+    if len(names) == 1 and names[0] not in labels:
+        return [f"the {unit}"]
+    return [f"the {unit} of class {name}" if name in labels else f"the {unit} ({name})" for name in names]
 
 
 def _stay_within_one(trees: Trees, outputs: Outputs) -> bool:
