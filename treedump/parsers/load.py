@@ -1,4 +1,4 @@
-"""From whatever the caller has to a `Model`."""
+"""`load`: turn a path, bytes, an open file or a fitted model into a `Model`, and name the file in errors."""
 
 import hashlib
 import os
@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from treedump.aliases import ModelSource
 from treedump.errors import ModelFileError, TreedumpError, UsageError
 from treedump.model import Fold, Model
 from treedump.parsers.formats import parse_source
@@ -17,29 +18,45 @@ from treedump.parsers.options import Options
 from treedump.parsers.source import opened
 from treedump.schema import Features
 
+_NAME_LISTS = ("feature_names", "category_columns")
+"""The options that list columns. They are applied to the finished model, whatever its format."""
+
 
 def load(
-    source: Any,
+    source: ModelSource,
     *,
     trees: Literal["default", "all"] = "default",
     objective: str | None = None,
     base_score: float | Sequence[float] | None = None,
     num_class: int | None = None,
     feature_names: Sequence[str] | None = None,
+    category_columns: Sequence[str] | None = None,
     pick: str | int | None = None,
 ) -> Model:
-    """Read a tree model. Its format is told by its content, and no code in it is run.
+    """Read a tree model. The format is told from the content, and no code in the file is run.
 
     Args:
-        source: The path of a file, an archive or a folder; bytes or a binary file; or a live estimator,
-            pipeline, booster or ONNX model.
-        trees: "all" keeps the rounds after the best one, which the saved model does not predict with.
-        objective: The objective that a dump lacks, in its library's words.
-        base_score: The base score that a dump lacks, in its library's units; a list has one for each output.
+        source: The path of a file, an archive or a folder; bytes or an open binary file; or a fitted
+            estimator, pipeline, booster or ONNX model.
+        trees: "all" also keeps the rounds after the best one, which early stopping leaves unused.
+        objective: The objective, for a dump that lacks it, such as "binary:logistic".
+        base_score: The base score, for a dump that lacks it, as XGBoost states it; or one for each output.
         num_class: The number of classes, for a dump that lacks it.
         feature_names: Names for the model's columns, in their order.
+        category_columns: The columns that had pandas' category type, if a LightGBM file leaves that open.
         pick: The name or number of one model, in a file that holds several. In an archive or a folder,
-            the path of its file, then perhaps ":" and its name in that file.
+            its file's path, or "path:name" for one model in that file.
+
+    Returns:
+        A `Model`, which every other function takes.
+
+    Raises:
+        TreedumpError: The file is damaged, holds no trees, or holds something that cannot be read exactly.
+
+    Example:
+        >>> model = treedump.load("examples/iris-forest.pkl")
+        >>> model.provenance.estimator, len(model.feature_names)
+        ('RandomForestClassifier', 4)
     """
     options = Options(
         trees=trees,
@@ -47,13 +64,14 @@ def load(
         base_score=base_score,
         num_class=num_class,
         feature_names=feature_names,
+        category_columns=category_columns,
         pick=pick,
     )
     return _load(source, options)
 
 
-def load_folds(source: Any, **keywords: Any) -> list[Fold]:
-    """Each model of a list of cross-validation folds, or else the one that `load` gives."""
+def load_folds(source: ModelSource, **keywords: Any) -> list[Fold]:
+    """Return each model of a file of cross-validation folds, or else the one model that `load` gives."""
     folds: list[Fold] = []
     first = _load(source, Options(folds=folds, **keywords))
     whole = first.provenance
@@ -61,27 +79,34 @@ def load_folds(source: Any, **keywords: Any) -> list[Fold]:
 
     def finished(number: int, model: Model) -> Model:
         model = model.with_provenance(source=f"{whole.source}, fold {number}", **facts)
-        return load(model, feature_names=keywords.get("feature_names"))
+        return load(model, **{name: keywords.get(name) for name in _NAME_LISTS})
 
     return [
         replace(fold, model=finished(at, fold.model), is_of_several=True) for at, fold in enumerate(folds)
     ] or [Fold(first)]
 
 
-def _load(source: Any, options: Options) -> Model:
+def _load(source: ModelSource, options: Options) -> Model:
     if options.trees not in ("default", "all"):
         raise UsageError(f"trees must be 'default' or 'all', not {options.trees!r}.")
-    if options.feature_names is not None:
-        options = replace(options, feature_names=_checked_names(options.feature_names))
+    options = replace(
+        options,
+        feature_names=_checked_names(options.feature_names, "feature_names"),
+        category_columns=_checked_names(options.category_columns, "category_columns"),
+    )
     name = _name_of(source)
     with _citing(name):
         model = source if isinstance(source, Model) else _read(source, name, options)
-        if options.feature_names is None:
-            return model
-        return replace(model, features=_named(model.features, tuple(options.feature_names)))
+        if options.category_columns is not None:
+            from treedump.parsers.lightgbm.categories import with_category_columns
+
+            model = with_category_columns(model, options.category_columns)
+        if options.feature_names is not None:
+            model = replace(model, features=_named(model.features, tuple(options.feature_names)))
+        return model
 
 
-def _read(source: Any, name: str, options: Options) -> Model:
+def _read(source: ModelSource, name: str, options: Options) -> Model:
     if (stored := _stored(source)) is None:
         from treedump.parsers.pickles import parse_live
 
@@ -93,7 +118,7 @@ def _read(source: Any, name: str, options: Options) -> Model:
     return model.with_provenance(source=name, sha256=digest)
 
 
-def _name_of(source: Any) -> str:
+def _name_of(source: object) -> str:
     if isinstance(source, Model):
         return source.provenance.source
     if isinstance(source, str | os.PathLike):
@@ -105,7 +130,7 @@ def _name_of(source: Any) -> str:
     return type(source).__name__
 
 
-def _stored(source: Any) -> bytes | Path | None:
+def _stored(source: object) -> bytes | Path | None:
     """The content of anything that stands for a file; the path of a folder; None for a live model."""
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
@@ -122,7 +147,7 @@ def _stored(source: Any) -> bytes | Path | None:
         return bytes(source.SerializeToString())
     if hasattr(source, "read"):
         if isinstance(source.read(0), str):
-            raise UsageError("it is open as text; open it with mode 'rb'.")
+            raise UsageError("the file is open in text mode; open it with mode 'rb'.")
         return bytes(source.read())
     return None
 
@@ -144,16 +169,19 @@ def _citing(name: str) -> Iterator[None]:
         raise ModelFileError(f"{name}: there is not enough memory to read it.") from None
 
 
-def _checked_names(given: Sequence[str]) -> tuple[str, ...]:
+def _checked_names(given: Sequence[str] | None, option: str) -> tuple[str, ...] | None:
+    if given is None:
+        return None
     if isinstance(given, str | bytes) or not hasattr(given, "__iter__"):
-        raise UsageError("feature_names must be a list of names.")
+        raise UsageError(f"{option} must be a list of names, not {given!r}.")
     names = tuple(map(str, given))
     if len(set(names)) < len(names):
-        raise UsageError("feature_names repeats a name.")
+        raise UsageError(f"{option} repeats a name.")
     return names
 
 
 def _named(features: Features, names: tuple[str, ...]) -> Features:
+    """The features under the caller's names. A dump may have more columns than its trees use."""
     spare = len(names) - features.count
     if spare < 0 or (spare and features.complete):
         raise UsageError(f"the model has {features.count:,} features, but feature_names has {len(names):,}.")

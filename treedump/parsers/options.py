@@ -9,13 +9,14 @@ from treedump.model import Fold
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The keywords of `load` that a format's own parser acts on."""
+    """The keywords of `load`, which documents them."""
 
     trees: Literal["default", "all"] = "default"
     objective: str | None = None
     base_score: float | Sequence[float] | None = None
     num_class: int | None = None
     feature_names: Sequence[str] | None = None
+    category_columns: Sequence[str] | None = None
     pick: str | int | None = None
     folds: list[Fold] | None = None
-    """If given, a file of cross-validation folds is no error: all are put here, and the first is read."""
+    """`load_folds` gives a list here, to collect every model of a file of cross-validation folds."""

@@ -1,40 +1,104 @@
-"""Match `pandas_categorical` to features.
+"""Work out which feature each list of labels in `pandas_categorical` belongs to.
 
-It has a list of labels for each category column of the training frame, in order, but does not say which
-columns those were. A feature that LightGBM took as categorical may have had plain integers, and so no
-list; an ordered category column has a list, but was split like a number.
+LightGBM stores a list of labels for each category column of the training DataFrame, in order, but not which
+columns those were. They need not be the features that it split as categories: a column of integers that was
+declared categorical has no list, and an ordered category column has one but is split like a number.
+
+So the lists are matched to features by their highest codes, and there are three outcomes:
+
+- One match fits, and the features get their labels.
+- One match is likely, but a numeric feature fits a list too. That feature's labels `may_be_misplaced`: rows
+  are still scored exactly or refused, results show codes, and conversions that need the labels are refused.
+- Several matches fit. The lists stay in `Features.unplaced_labels`, and each table of rows places them.
+
+`with_category_columns` settles the last two, for a caller who knows the columns.
 """
 
 import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TypeAlias
 
+from treedump.arguments import suggestion
+from treedump.errors import UnsupportedError, UsageError
+from treedump.model import Model
 from treedump.parsers.lightgbm.saved import SavedLightGBM
 from treedump.schema import Categories, Label, Trees
+from treedump.text import counted, quoted
 
-LabelLists = tuple[tuple[Label, ...], ...]
+LabelList: TypeAlias = tuple[Label, ...]
+HighestCodes: TypeAlias = dict[int, int]
+"""By feature, the highest code or whole number that training is known to have seen."""
+
+_AS_CODES = Categories(rounding="truncate")
 
 
-def place_labels(saved: SavedLightGBM, trees: Trees) -> tuple[dict[int, Categories], LabelLists]:
-    """The categorical features, and the label lists if it is not certain where they belong."""
+def place_labels(saved: SavedLightGBM, trees: Trees) -> tuple[dict[int, Categories], tuple[LabelList, ...]]:
+    """Return the categories of each categorical feature, and the label lists if they cannot be placed."""
     lists = tuple(map(tuple, saved.label_lists))
-    highest = _highest_codes(saved, trees)
-    owners = _only_placement(lists, highest, saved) if lists else None
-    categories = {feature: Categories(rounding="truncate") for feature in highest}
+    categorical = _categorical_features(saved, trees)
+    categories = dict.fromkeys(categorical, _AS_CODES)
+    numeric = _whole_number_features(saved, categorical) if lists else {}
+    owners = _owners(lists, categorical, numeric, saved) if lists else None
     if owners is None:
         return categories, lists
-    doubted = _doubted(lists, owners, highest, saved)
-    for feature, labels in zip(owners, lists, strict=True):
-        categories[feature] = Categories(
-            labels=labels,
-            unseen="missing",
-            rounding="truncate",
-            from_dtype=True,
-            may_be_misplaced=feature in doubted,
-        )
+    rivals = {at: high for at, high in numeric.items() if at not in owners and at in saved.ranges}
+    for owner, labels, ends in zip(owners, lists, _rivals_beside(owners, rivals), strict=True):
+        is_doubted = _has_text(labels) and len(labels) - 1 in ends
+        categories[owner] = replace(_labelled(labels), may_be_misplaced=is_doubted)
     return categories, ()
 
 
-def _highest_codes(saved: SavedLightGBM, trees: Trees) -> dict[int, int]:
-    """The features that LightGBM took as categorical, with the highest code that each is known to have."""
+def with_category_columns(model: Model, names: Sequence[str]) -> Model:
+    """Give LightGBM's label lists to the named columns. Other models are returned as they are."""
+    features = model.features
+    is_in_doubt = features.unplaced_labels or any(one.may_be_misplaced for one in features.categories.values())
+    if model.provenance.library != "LightGBM" and not is_in_doubt:
+        return model
+    guessed = sorted(at for at, kind in features.categories.items() if kind.from_dtype)
+    lists = features.unplaced_labels or [features.labels(at) or () for at in guessed]
+    owners = sorted(_position(name, features.all_names()) for name in names)
+    if len(set(owners)) != len(lists):
+        raise UsageError(
+            f"it has labels for {counted(len(lists), 'column')}, but --category-columns (category_columns= "
+            f"in Python) names {len(set(owners)):,}. Name every column that had pandas' category type."
+        )
+    if owners == guessed:
+        placed = {at: replace(features.categories[at], may_be_misplaced=False) for at in owners}
+        return replace(model, features=replace(features, categories={**features.categories, **placed}))
+    if not features.arrays_hold_codes:
+        raise UnsupportedError("treedump cannot move category labels to other columns behind preprocessing.")
+    categories = {at: kind for at, kind in features.categories.items() if at not in guessed}
+    categories |= {at: _AS_CODES for at in guessed if at in model.trees.set_features}
+    for owner, labels in zip(owners, lists, strict=True):
+        splits = model.trees.splits[model.trees.feature[model.trees.splits] == owner]
+        codes = [*model.trees.set_members(splits)[1], model.training.ranges.get(owner, (0, 0))[1]]
+        if max(codes) >= max(len(labels), 1):
+            raise UsageError(
+                f"{features.name(owner)!r} cannot be the category column with the labels {quoted(labels)}: "
+                "in training it had higher values than their codes."
+            )
+        categories[owner] = _labelled(labels)
+    return replace(model, features=replace(features, categories=categories, unplaced_labels=()))
+
+
+def _position(name: str, names: list[str]) -> int:
+    for spelling in (name, name.replace(" ", "_")):  # LightGBM stores an underscore for each space.
+        if spelling in names:
+            return names.index(spelling)
+    raise UsageError(f"the category column {name!r} is not one of its features.{suggestion(name, names)}")
+
+
+def _labelled(labels: LabelList) -> Categories:
+    return Categories(labels=labels, unseen="missing", rounding="truncate", from_dtype=True)
+
+
+def _has_text(labels: LabelList) -> bool:
+    return any(isinstance(label, str) for label in labels)
+
+
+def _categorical_features(saved: SavedLightGBM, trees: Trees) -> HighestCodes:
+    """The features that LightGBM took as categorical."""
     declared = saved.parameters.get("categorical_feature", "")
     highest = {}
     if re.fullmatch(r",*(?:[0-9]{1,9}(?:,+|$))+", declared):
@@ -44,32 +108,8 @@ def _highest_codes(saved: SavedLightGBM, trees: Trees) -> dict[int, int]:
     return highest | dict.fromkeys(trees.set_features, 0) | saved.codes_seen
 
 
-def _only_placement(lists: LabelLists, categorical: dict[int, int], saved: SavedLightGBM) -> list[int] | None:
-    """The feature of each list, if there is only one way for the codes to fit."""
-    numeric = _highest_whole_numbers(categorical, saved)
-    candidates = categorical if len(lists) <= len(categorical) else numeric | categorical
-    last_codes = [max(0, len(labels) - 1) for labels in lists]
-    owners = _only_match([range(last + 1) for last in last_codes], candidates)
-    if owners is None:
-        return _only_match([_likely_highest_codes(labels) for labels in lists], candidates)
-    rivals = {at: high for at, high in numeric.items() if at not in candidates and at in saved.ranges}
-    bounds = [-1, *owners, saved.n_features]
-    for labels, last, before, owner, after in zip(
-        lists, last_codes, bounds, owners, bounds[2:], strict=False
-    ):
-        # A list whose owner never reached its last code may belong to a numeric feature that ends just there.
-        if candidates[owner] < last and last in rivals.values():
-            return None
-        # Numbers on the wrong column would be misread unnoticed, so any rival that fits as well is too many.
-        if labels != tuple(range(len(labels))) and not any(isinstance(label, str) for label in labels):
-            ends = [high for at, high in rivals.items() if before < at < after]
-            if any(candidates[owner] <= high <= last for high in ends):
-                return None
-    return owners
-
-
-def _highest_whole_numbers(categorical: dict[int, int], saved: SavedLightGBM) -> dict[int, int]:
-    """An ordered, undeclared or unused category column was split like a number, from 0 up, or not at all."""
+def _whole_number_features(saved: SavedLightGBM, categorical: HighestCodes) -> HighestCodes:
+    """The other features that could hold codes, as an ordered, undeclared or unused category column does."""
     ranges = {at: saved.ranges.get(at, (0.0, 0.0)) for at in range(saved.n_features) if at not in categorical}
     return {
         at: int(high)
@@ -78,29 +118,46 @@ def _highest_whole_numbers(categorical: dict[int, int], saved: SavedLightGBM) ->
     }
 
 
-def _doubted(
-    lists: LabelLists, owners: list[int], categorical: dict[int, int], saved: SavedLightGBM
-) -> set[int]:
-    """The owners that may be columns of integers, since their lists fit a numeric feature just as well."""
-    numeric = _highest_whole_numbers(categorical, saved)
-    ends = {at: high for at, high in numeric.items() if at not in owners and at in saved.ranges}
-    bounds = [-1, *owners, saved.n_features]
-    return {
-        owner
-        for labels, before, owner, after in zip(lists, bounds, owners, bounds[2:], strict=False)
-        if any(isinstance(label, str) for label in labels)
-        and any(ends.get(at) == len(labels) - 1 for at in range(before + 1, after))
-    }
+def _owners(
+    lists: Sequence[LabelList], categorical: HighestCodes, numeric: HighestCodes, saved: SavedLightGBM
+) -> list[int] | None:
+    """The feature of each list, or None if the codes fit in several ways."""
+    candidates = categorical if len(lists) <= len(categorical) else numeric | categorical
+    last_codes = [max(0, len(labels) - 1) for labels in lists]
+    owners = _only_match([range(last + 1) for last in last_codes], candidates)
+    if owners is None:
+        return _only_match([_likely_highest_codes(labels) for labels in lists], candidates)
+    rivals = {at: high for at, high in numeric.items() if at not in candidates and at in saved.ranges}
+    for labels, last, owner, ends in zip(
+        lists, last_codes, owners, _rivals_beside(owners, rivals), strict=True
+    ):
+        # A list whose owner never reached its last code may belong to a numeric feature that ends just there.
+        if candidates[owner] < last and last in rivals.values():
+            return None
+        # Numeric labels on the wrong column would be misread unnoticed, so no rival may fit as well.
+        changes_numbers = not _has_text(labels) and labels != tuple(range(len(labels)))
+        if changes_numbers and any(candidates[owner] <= end <= last for end in ends):
+            return None
+    return owners
 
 
-def _likely_highest_codes(labels: tuple[Label, ...]) -> range:
-    """Training most likely saw a list's last label. That is risked for text alone, since a number in a
-    column of text labels, or the reverse, is refused rather than misread."""
-    is_text = any(isinstance(label, str) for label in labels)
-    return range(len(labels) - 1, len(labels)) if is_text else range(max(1, len(labels)))
+def _rivals_beside(owners: list[int], rivals: HighestCodes) -> Iterator[list[int]]:
+    """For each owner, the highest values of the rivals that lie between the owners before and after it."""
+    bounds = [-1, *owners, max(rivals, default=0) + 1]
+    for before, after in zip(bounds, bounds[2:], strict=False):
+        yield [rivals[at] for at in range(before + 1, after) if at in rivals]
 
 
-def _only_match(wanted: list[range], highest: dict[int, int]) -> list[int] | None:
+def _likely_highest_codes(labels: LabelList) -> range:
+    """The codes at which a list's feature probably ends: for text, just the last one.
+
+    Training most likely saw a list's last label. That is assumed only for text, where a wrong match leads to
+    refused rows and not to misread ones.
+    """
+    return range(len(labels) - 1, len(labels)) if _has_text(labels) else range(max(1, len(labels)))
+
+
+def _only_match(wanted: list[range], highest: HighestCodes) -> list[int] | None:
     """For each range, in order, a feature whose highest code is in it; None unless there is just one way.
 
     There is one way if matching from the front and matching from the back give the same features.
