@@ -1,22 +1,24 @@
-"""Read, explain, audit and convert tree models without the library that made them."""
+"""Read, explain, audit and convert tree models without the library that made them.
+
+These arguments mean the same in every function:
+
+- `model`: a `Model`, or anything that `load` takes. Load once if you use a file more than once.
+- `rows`, `data`: a pandas, Polars, Arrow or Dask table, an array, a sparse matrix, dicts, or a path.
+- `target`: the name of a column of `data`, or the true answers themselves.
+
+A DataFrame that a function returns has notes for people, such as what was recomputed, in `.attrs["notes"]`.
+"""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from treedump import display
-from treedump.api import (
-    audit,
-    class_importance,
-    counterfactual,
-    diff,
-    importance,
-    interactions,
-    largest_move,
-    permutation_importance,
-    rules,
-    score_range,
-    select_features,
-)
+from treedump.api.estimator import to_sklearn
+from treedump.api.exact import counterfactual, largest_move, score_range
+from treedump.api.explaining import explain, partial_dependence, plot_dependence
+from treedump.api.ranking import class_importance, importance, permutation_importance, select_features
+from treedump.api.reviewing import audit, diff
+from treedump.api.structure import interactions, plot_tree, rules
 from treedump.data.dataset import DataFile
 from treedump.errors import (
     DataError,
@@ -26,7 +28,6 @@ from treedump.errors import (
     UnsupportedError,
     UsageError,
 )
-from treedump.explaining import explain, partial_dependence, plot_dependence, plot_tree, to_sklearn
 
 if TYPE_CHECKING:
     from treedump.convert import save
@@ -90,7 +91,7 @@ def __dir__() -> list[str]:
 
 if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'treedump' has no attribute {name!r}")
         return getattr(import_module(_HOMES[name]), name)

@@ -16,6 +16,14 @@ class ArrayOrTable(Protocol):
     def shape(self) -> tuple[Any, ...]: ...
 
 
+class DaskFrame(Protocol):
+    """A Dask DataFrame, whose rows are computed only when they are asked for."""
+
+    def to_delayed(self) -> object: ...
+
+    def compute(self) -> Any: ...
+
+
 class Predicts(Protocol):
     """A treedump `Model`, or a fitted estimator, pipeline or booster."""
 

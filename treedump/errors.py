@@ -6,7 +6,7 @@ OtherContent = Literal["data", "preprocessing", "model", "unknown"]
 
 
 class TreedumpError(Exception):
-    """The base of every error that a user can cause."""
+    """The base of every error that a user can cause. Its message names the file and the cause."""
 
     def cite(self, name: str) -> None:
         """Start the message with the name of the file at fault."""
@@ -14,11 +14,11 @@ class TreedumpError(Exception):
 
 
 class ModelFileError(TreedumpError):
-    """A model file is damaged, past a limit, or not a tree model."""
+    """A model file is absent, damaged, past a limit, or not a tree model."""
 
 
 class NoTreesError(ModelFileError):
-    """A file holds something else than a tree model. Whoever searches a folder needs to know what."""
+    """A file holds something other than a tree model. Whoever searches a folder needs to know what."""
 
     def __init__(self, message: str, content: OtherContent = "model") -> None:
         super().__init__(message)
@@ -43,12 +43,12 @@ class UsageError(TreedumpError):
 
 
 def damaged_file(fault: str) -> ModelFileError:
-    """`fault` says the place and the cause, without a full stop."""
+    """The error for a file that its library cannot have written. `fault` has no full stop."""
     return ModelFileError(f"{fault}. The file is damaged.")
 
 
 def unknown_part(fault: str) -> UnsupportedError:
-    """For a field or a value that treedump does not know, and so may not skip."""
+    """The error for a field or a value that treedump does not know, and so may not skip."""
     return UnsupportedError(
         f"{fault}, which could change the answers. Another release wrote it, or the file is damaged."
     )

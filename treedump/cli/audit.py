@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from treedump import api
+from treedump.api import reviewing
 from treedump.auditing.findings import Report, Severity
 from treedump.auditing.policy import Policy, read_policy
 from treedump.cli.options import Data, Loader, Page, Scheduler, Target, rows_option
@@ -31,7 +31,7 @@ class _AuditJob:
     policy: Policy
 
     def audit(self, model: Model) -> Report:
-        return api.audit(
+        return reviewing.audit(
             model, data=self.data, target=self.target, baseline=self.baseline, policy=self.policy
         )
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from treedump import api
+from treedump.api.exact import largest_move, score_range
 from treedump.cli.limits import Label, Seconds, WithinTexts, read_within
 from treedump.cli.options import Loader, ModelPath
 from treedump.cli.output import Output
@@ -46,10 +46,10 @@ def bounds(
         "seconds": seconds,
     }
     if vary is None:
-        span = api.score_range(loaded, **options)
+        span = score_range(loaded, **options)
         answers = {"low": span.low, "high": span.high}
     else:
-        answers = {"move": api.largest_move(loaded, vary, **options)}
+        answers = {"move": largest_move(loaded, vary, **options)}
     table: dict[str, list[Any]] = {"question": list(answers)}
     table |= {name: [getattr(one, name) for one in answers.values()] for name in ("found", "bound", "proved")}
     documents = {name: one.to_dict() for name, one in answers.items()}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from treedump import api
+from treedump.api import reviewing
 from treedump.cli.options import Loader, Page, Target, Top, rows_option
 from treedump.cli.output import Output
 from treedump.data.dataset import DataFile
@@ -43,7 +43,7 @@ def diff(
 
     Example: treedump diff approved.pkl deployed.onnx --data recent.csv
     """
-    result = api.diff(
+    result = reviewing.diff(
         load(a), load(b), data=data, target=target, policy=policy, inputs=inputs, seconds=seconds
     )
     if html is not None:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from typer import Option
 
-from treedump.api import dataset_of
 from treedump.cli.options import (
     TERMINAL_ROWS,
     Data,
@@ -25,6 +24,7 @@ from treedump.cli.options import (
 )
 from treedump.cli.output import Output
 from treedump.data.cluster import connected
+from treedump.data.dataset import dataset_of
 from treedump.errors import UsageError
 from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.by_class import measure_by_class

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from treedump.aliases import DaskFrame
 from treedump.errors import UsageError
 
 _Item = TypeVar("_Item")
@@ -91,7 +92,8 @@ def _awaited(client: Any, task: Any) -> Any:
         raise UsageError("one batch has stopped several Dask workers. They may need more memory.") from None
 
 
-def is_dask_frame(rows: Any) -> bool:
+def is_dask_frame(rows: object) -> bool:
+    """Whether the rows are a Dask DataFrame. Asking does not import Dask."""
     return "dask" in sys.modules and hasattr(rows, "to_delayed") and hasattr(rows, "map_partitions")
 
 
@@ -112,7 +114,7 @@ def _as_frame(work: Callable[[Any], Any], names: list[str], kind: Any, partition
     return pd.DataFrame(values, index=partition.index, columns=names).astype(kind)
 
 
-def map_lazily(work: Callable[[Any], Any], frame: Any, names: list[str], kind: Any) -> Any:
+def map_lazily(work: Callable[[Any], Any], frame: Any, names: list[str], kind: Any) -> DaskFrame:
     """A Dask DataFrame of the matrices that `work` gives for each partition, with the rows' own index."""
     on_partition = partial(_as_frame, work, names, object if kind.kind == "U" else kind)
-    return frame.map_partitions(on_partition, meta=on_partition(frame._meta))
+    return cast(DaskFrame, frame.map_partitions(on_partition, meta=on_partition(frame._meta)))

@@ -4,6 +4,7 @@ import os
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
+from treedump.aliases import FilePath, RowsLike, TargetLike
 from treedump.data.cluster import is_dask_frame
 from treedump.data.origin import Origin
 from treedump.errors import UsageError
@@ -14,17 +15,18 @@ class DataFile:
     """The path of a data file or folder, with what its content leaves in doubt. It serves wherever rows do.
 
     Args:
-        path: The file or folder.
         separator: The character between the cells of a text file.
         decimal: The decimal mark of numbers that are stored as text. The other mark groups thousands.
         header: Whether the file has a line of names. Without one, its columns are taken in the model's
             order, and are called "0", "1" and so on.
 
     Example:
-        model.predict(treedump.DataFile("rows.csv", separator=";", decimal=","))
+        >>> rows = treedump.DataFile("examples/credit.csv", separator=",", decimal=".")
+        >>> treedump.load("examples/credit.onnx").predict(rows).shape
+        (1000, 2)
     """
 
-    path: str | os.PathLike[str]
+    path: FilePath
     _: KW_ONLY
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -81,5 +83,13 @@ class Dataset:
         return list(self.target) if are_names else []
 
 
-def as_dataset(rows: Any) -> Dataset:
+def as_dataset(rows: object) -> Dataset:
+    """Rows of any kind as a `Dataset`, unless they are one already."""
     return rows if isinstance(rows, Dataset) else Dataset(rows)
+
+
+def dataset_of(data: RowsLike | Dataset | None, target: TargetLike | None = None) -> Dataset | None:
+    """The arguments `data` and `target` as one `Dataset`, or None if no rows were given."""
+    if data is None and target is not None:
+        raise UsageError("a target needs data: give its rows with --data (data= in Python).")
+    return data if data is None or isinstance(data, Dataset) else Dataset(data, target)

@@ -22,7 +22,7 @@ _LEGEND = (
 
 
 def list_interactions(
-    model: Model, *, order: int, by: Ranking | None, top: int | None, data: Dataset | None
+    model: Model, *, order: int = 2, by: Ranking | None = None, top: int | None, data: Dataset | None = None
 ) -> Listing:
     """`interactions` on plain columns. A derived feature stands under its own name."""
     if not isinstance(order, int | np.integer) or order not in (2, 3):

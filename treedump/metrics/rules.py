@@ -38,7 +38,7 @@ class _Paths:
 
 
 def list_rules(
-    model: Model, *, top: int, max_conditions: int, min_support: float, data: Dataset | None
+    model: Model, *, top: int, max_conditions: int = 3, min_support: float = 0.01, data: Dataset | None = None
 ) -> Listing:
     check_count("top", top)
     check_count("max_conditions", max_conditions)

@@ -6,7 +6,6 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from treedump.api import interactions, rules
 from treedump.data.dataset import Dataset
 from treedump.errors import DataError, NotRecordedError, UnsupportedError
 from treedump.metrics.dependence import Dependence, by_covers, dependence
@@ -14,6 +13,8 @@ from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.by_class import measure_by_class
 from treedump.metrics.importance.measure import DEFAULT_TYPES, measure
 from treedump.metrics.importance.types import TYPES
+from treedump.metrics.interactions import list_interactions
+from treedump.metrics.rules import list_rules
 from treedump.metrics.shap.explain import overview
 from treedump.metrics.statistics import STATISTICS, with_statistics
 from treedump.model import Model
@@ -66,8 +67,13 @@ def workings(given: Model, excerpt: Dataset | None) -> dict[str, Any]:
         "meanings": {name: kind.meaning for name, kind in TYPES.items()},
         "by_class": by_class,
         "outputs": model.outputs,
-        "interactions": omitted.attempt("Interactions", interactions, model, top=_LISTED),
-        "rules": omitted.attempt("Rules", rules, model, top=_LISTED, data=excerpt and Dataset(excerpt.rows)),
+        "interactions": omitted.attempt(
+            "Interactions", lambda: list_interactions(model, top=_LISTED).to_frame(model)
+        ),
+        "rules": omitted.attempt(
+            "Rules",
+            lambda: list_rules(model, top=_LISTED, data=excerpt and Dataset(excerpt.rows)).to_frame(model),
+        ),
         "tree": tree_chart(model),
         "omitted": omitted.reasons,
     }

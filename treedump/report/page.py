@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
-from treedump.api import ModelSource, dataset_of
+from treedump.aliases import ModelSource
 from treedump.auditing.findings import Report
 from treedump.comparison import Diff
-from treedump.data.dataset import Dataset
+from treedump.data.dataset import Dataset, dataset_of
 from treedump.errors import UsageError
 from treedump.files import replacing
 from treedump.metrics.label_texts import with_label_texts

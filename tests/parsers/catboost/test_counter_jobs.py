@@ -23,7 +23,7 @@ def test_labels_that_the_rows_hold_are_spelled_out(tmp_path):
     assert "hash" in " ".join(treedump.rules(model, top=200)["rule"])
     for data in (ROWS, tmp_path / "rows.csv"):
         assert "hash" not in " ".join(treedump.rules(model, top=200, data=data)["rule"])
-    named = with_label_texts(model, treedump.api.dataset_of(ROWS))
+    named = with_label_texts(model, treedump.data.dataset.dataset_of(ROWS))
     assert set(named.features.categories[1].texts) == set(ROWS.town)
     assert np.array_equal(named.predict(ROWS), model.predict(ROWS))
 
