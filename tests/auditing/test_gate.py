@@ -63,6 +63,55 @@ def test_a_member_that_is_not_read_keeps_the_gate_shut(tmp_path):
     assert required(treedump.audit(treedump.load(native.encode(picked)))) == {"whole-model"}
 
 
+@pytest.mark.parametrize("is_in_a_vote", [False, True])
+def test_a_stacks_final_trees_are_checked(is_in_a_vote):
+    stack = StackingClassifier([("m", classifier("lightgbm"))], classifier("forest"), cv=2)
+    fitted = (vote(stack, classifier("forest")) if is_in_a_vote else stack).fit(ROWS, TARGET)
+    report = treedump.audit(fitted)
+    assert report.verdict == "pass"
+    assert "whole-model" not in {entry.check for entry in report.unchecked}
+
+    trees = (fitted.estimators_[0] if is_in_a_vote else fitted).final_estimator_.estimators_
+    trees[-1] = trees[0]
+    report = treedump.audit(fitted)
+    assert (report.verdict, alarms(report)) == ("review", [("duplicate-trees",)])
+    assert report.reasons[0].startswith("In the stack's final trees: ")
+
+
+def test_columns_that_only_a_stacks_final_trees_read_are_checked_on_rows_or_keep_the_gate_shut():
+    members = [("m", without_age(classifier("lightgbm")))]
+    stack = StackingClassifier(members, classifier("forest"), cv=2, passthrough=True)
+    model = treedump.load(stack.fit(ROWS, TARGET))
+    assert required(treedump.audit(model)) == required(treedump.audit(model, data=ROWS)) == {"whole-model"}
+    assert treedump.audit(model, data=ROWS, target=TARGET).verdict == "pass"
+    faults = {
+        "leakage": TARGET + ROWS.debt / 2,
+        "identifier": np.arange(len(ROWS)),
+        "sentinel": ROWS.age.mask(ROWS.noise > 1, -999),
+    }
+    for check, values in faults.items():
+        rows = ROWS.assign(age=values)
+        assert alarms(treedump.audit(stack.fit(rows, TARGET), data=rows, target=TARGET)) == [(check, "age")]
+
+
+def test_every_input_of_a_derived_feature_is_tested_for_a_leak():
+    rows = np.column_stack([np.random.default_rng(0).normal(size=(len(TARGET), 250)), TARGET])
+    fitted = make_pipeline(PCA(2, random_state=0), classifier("forest")).fit(rows, TARGET)
+    assert ("leakage", "f250") in alarms(treedump.audit(fitted, data=rows, target=TARGET))
+
+
+def test_a_baseline_too_small_to_show_a_large_shift_keeps_the_gate_shut():
+    model = classifier("lightgbm").fit(ROWS, TARGET)
+    assert required(treedump.audit(model, data=ROWS, baseline=ROWS[:40])) == {"stability"}
+
+
+def test_shifts_in_unused_features_do_not_crowd_out_one_in_a_used_feature():
+    rows = ROWS.assign(**{f"spare{at}": 0.0 for at in range(25)})
+    model = classifier("lightgbm").fit(rows, TARGET)
+    recent = rows.assign(noise=ROWS.noise + 0.7, **{f"spare{at}": 1.0 for at in range(25)})
+    assert ("stability", "noise") in alarms(treedump.audit(model, data=recent, baseline=rows))
+
+
 def test_a_direction_is_not_proved_behind_a_function_that_is_not_read():
     stumps = GradientBoostingRegressor(n_estimators=5, max_depth=1)
     turned = TransformedTargetRegressor(stumps, func=np.negative, inverse_func=lambda x: -x).fit(

@@ -1,6 +1,6 @@
 """Run every check on a model, and rank what they find."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 from treedump.auditing.checks.drift import drift
@@ -8,7 +8,7 @@ from treedump.auditing.checks.duplicate_trees import duplicate_trees
 from treedump.auditing.checks.forbidden_feature import forbidden_feature
 from treedump.auditing.checks.groups import groups
 from treedump.auditing.checks.identifier import identifier
-from treedump.auditing.checks.leakage import indirect_leakage, leakage
+from treedump.auditing.checks.leakage import leakage
 from treedump.auditing.checks.missing_values import missing_values
 from treedump.auditing.checks.monotone import monotone
 from treedump.auditing.checks.out_of_range import out_of_range
@@ -22,10 +22,11 @@ from treedump.auditing.checks.unreachable import unreachable
 from treedump.auditing.checks.unread_parts import unread_parts
 from treedump.auditing.checks.unsafe_pickle import unsafe_pickle
 from treedump.auditing.checks.unseen_category import unseen_category
+from treedump.auditing.checks.unsplit_inputs import unsplit_inputs
 from treedump.auditing.checks.unused_features import unused_features
 from treedump.auditing.checks.version_drift import version_drift
 from treedump.auditing.findings import SEVERITIES, Finding, Measured, Report, Result, Sensitivity, Unchecked
-from treedump.auditing.members import members_of, on_each_member
+from treedump.auditing.members import FileCheck, about_final_trees, final_trees_of, on_each_member
 from treedump.auditing.policy import Policy
 from treedump.auditing.profile import Profile, profile_rows
 from treedump.auditing.subject import Subject
@@ -34,8 +35,6 @@ from treedump.evidence import Evidence, data_file, input_file
 from treedump.metrics.label_texts import with_label_texts
 from treedump.model import Model
 
-FileCheck: TypeAlias = Callable[[Subject, Profile | None], Iterable[Result]]
-"""It needs only the model and the policy, though it may learn more from rows."""
 DataCheck: TypeAlias = Callable[[Subject, Profile], Iterable[Result]]
 
 FILE_CHECKS: dict[str, FileCheck] = {
@@ -44,19 +43,22 @@ FILE_CHECKS: dict[str, FileCheck] = {
     "unsafe-pickle": unsafe_pickle,
     "version-drift": version_drift,
     "unused-features": unused_features,
-    "leakage": indirect_leakage,
     "sensitivity": sensitivity,
 }
-MEMBER_CHECKS: dict[str, FileCheck] = {
+"""These are about the whole model."""
+TREE_CHECKS: dict[str, FileCheck] = {
     "unreachable": unreachable,
     "duplicate-trees": duplicate_trees,
     "rounds-after-best": rounds_after_best,
     "tiny-leaves": tiny_leaves,
+}
+"""These are about how one ensemble was built, so each member gets them, and so do a stack's final trees."""
+FEATURE_CHECKS: dict[str, FileCheck] = {
     "leakage": leakage,
     "identifier": identifier,
     "sentinel": sentinel,
 }
-"""These are about one ensemble, so a model with members gets them for each."""
+"""These are about how one ensemble splits on the caller's features, so each member gets them."""
 DATA_CHECKS: dict[str, DataCheck] = {
     "missing-values": missing_values,
     "drift": drift,
@@ -75,13 +77,11 @@ def run_checks(model: Model, data: Dataset | None, policy: Policy, baseline: Dat
     model = with_label_texts(model, data)
     subject, rule = Subject(model, policy.spelled_for(model.features)), policy.rule_for(model)
     profile = None if data is None or model.blocker("leaf") else profile_rows(subject, data, baseline)
-    members = members_of(subject)
 
     results: list[Result] = [*unread_parts(subject, profile)]
     for check in FILE_CHECKS.values():
         results += check(subject, profile)
-    for check in MEMBER_CHECKS.values():
-        results += on_each_member(check, subject, members, profile)
+    results += _check_each_part(subject, profile)
     for name, data_check in (DATA_CHECKS | SCORE_CHECKS).items():
         if skipped := _why_not(name, subject, data, baseline):
             results.append(skipped)
@@ -107,6 +107,21 @@ def run_checks(model: Model, data: Dataset | None, policy: Policy, baseline: Dat
         excerpt=None if profile is None else profile.excerpt(),
         **{one.name: one.figures for one in results if isinstance(one, Measured)},
     )
+
+
+def _check_each_part(subject: Subject, profile: Profile | None) -> Iterator[Result]:
+    """The checks that look at one ensemble at a time, on every part of the model."""
+    reported = set()
+    for check in (TREE_CHECKS | FEATURE_CHECKS).values():
+        for result in on_each_member(check, subject, profile):
+            if isinstance(result, Finding) and result.severity != "info":
+                reported |= {(result.check, name) for name in result.features}
+            yield result
+    yield from unsplit_inputs(subject, profile, reported)
+    for final in final_trees_of(subject.model):
+        yield from about_final_trees(monotone(final, None))
+        for check in TREE_CHECKS.values():
+            yield from about_final_trees(on_each_member(check, final, None))
 
 
 def _why_not(

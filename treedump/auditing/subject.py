@@ -31,6 +31,15 @@ class Subject:
     policy: Policy
 
     @cached_property
+    def members(self) -> dict[str, "Subject"]:
+        """The members that have splits, by name. There are none if the model is a single ensemble."""
+        return {
+            member.name: Subject(alone, self.policy)
+            for member, alone in zip(self.model.members, self.model.member_models, strict=False)
+            if len(alone.trees.splits)
+        }
+
+    @cached_property
     def grid(self) -> Grid:
         return grid_of(self.model)
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
-from treedump.rewrite.combine.final import FinalModel
+from treedump.rewrite.combine.final import final_models
 from treedump.schema import Flags, Floats
-from treedump.schema.output_steps import OutputStep, SideBySide
 from treedump.space.probes import Probes, probes_of
 from treedump.writers.protocol import Trial
 
@@ -56,18 +55,9 @@ def _reach(model: Model, probes: Probes) -> str:
     splits_on_derived = (model.trees.feature >= model.features.count).any()
     thresholds = "every threshold of an input feature" if splits_on_derived else "every threshold"
     reach = f"reach {leaves} and sit on both sides of {thresholds}"
-    if _has_final_model(model.outputs.steps):
+    if any(final_models(model.outputs.steps)):
         return f"{reach}, in the members; the final model was tried only on what they gave"
     return reach
-
-
-def _has_final_model(steps: Iterable[OutputStep]) -> bool:
-    return any(
-        any(map(_has_final_model, step.branches))
-        if isinstance(step, SideBySide)
-        else isinstance(step, FinalModel)
-        for step in steps
-    )
 
 
 def _are_close(found: Floats, wanted: Floats, tolerance: float) -> Flags:

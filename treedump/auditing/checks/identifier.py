@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -53,17 +54,31 @@ def identifier(subject: Subject, profile: Profile | None) -> Iterator[Result]:
                 if has_splits
                 else ((), None)
             )
-            yield Finding(
-                check="identifier",
+            yield replace(
+                _finding(subject.name(slot), sign),
                 severity=severity,
-                certainty="hint",
-                message=f"{subject.name(slot)!r} may be an ID or a timestamp: {sign}. "
-                "What trees learn from such a column does not carry over to new rows.",
-                features=(subject.name(slot),),
                 effect=effect,
                 rows=rows,
                 details={"splits": len(splits)},
             )
+
+
+def identifier_in_rows(subject: Subject, profile: Profile, slot: int) -> Finding | None:
+    """The finding for an input that need not have splits, if its values in the user's rows are an ID's."""
+    values = None if subject.is_discrete[slot] else profile.given(int(subject.features[slot]))
+    sign = _sign_in_rows(None if values is None else values.astype(np.float64))
+    return _finding(subject.name(slot), sign) if sign else None
+
+
+def _finding(name: str, sign: str) -> Finding:
+    return Finding(
+        check="identifier",
+        severity="warning",
+        certainty="hint",
+        message=f"{name!r} may be an ID or a timestamp: {sign}. "
+        "What a model learns from such a column does not carry over to new rows.",
+        features=(name,),
+    )
 
 
 def _sign_in_labels(subject: Subject, slot: int) -> str | None:

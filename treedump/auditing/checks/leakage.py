@@ -11,9 +11,10 @@ from treedump.auditing.findings import Finding, Result, Unchecked
 from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
 from treedump.metrics.performance import GroundTruth
+from treedump.model import Model
 from treedump.schema import Floats
 from treedump.schema.proportions import ratio
-from treedump.text import quoted
+from treedump.text import percent_text
 
 # Shares of the target's variation.
 DECISIVE_FOR_CLASSES = 0.90
@@ -42,8 +43,6 @@ _FEWEST_FEATURES = 3
 """Of one or two features, one has to lead."""
 _FINE = 30
 """A leak into a regression is cut by at least this many thresholds."""
-_MOST_INDIRECT = 200
-"""Each takes a pass over the sample."""
 _ADVICE = "Check that it is known when a prediction is needed, and is not made from the target."
 
 
@@ -59,12 +58,7 @@ class _Signs:
 
 def leakage(subject: Subject, profile: Profile | None) -> Iterator[Result]:
     model, trees = subject.model, subject.model.trees
-    if (
-        model.features.count < _FEWEST_FEATURES
-        or model.outputs.finds_outliers
-        or model.outputs.has_link("isolation")
-        or not len(trees.splits)
-    ):
+    if not can_leak(model) or not len(trees.splits):
         return
     if trees.gain is None and trees.cover is None and not (profile and profile.has_target):
         yield Unchecked(
@@ -84,7 +78,7 @@ def leakage(subject: Subject, profile: Profile | None) -> Iterator[Result]:
     ]
     for slot in suspects:
         feature = int(subject.features[slot])
-        if _has_target(profile) and feature not in model.features.credited(feature):
+        if has_enough_labelled_rows(profile) and feature not in model.features.credited(feature):
             continue  # A counter's leak is found in the input that it is made from.
         in_data = _explained_in_data(subject, profile, slot)
         signs = _Signs(float(shares[slot]), float(in_training[slot]), in_data)
@@ -93,34 +87,33 @@ def leakage(subject: Subject, profile: Profile | None) -> Iterator[Result]:
             yield _finding(subject, slot, gain, is_leak, signs)
 
 
-def _has_target(profile: Profile | None) -> bool:
+def has_enough_labelled_rows(profile: Profile | None) -> bool:
+    """Whether the user gave enough rows with their target to measure how much one feature explains."""
     return profile is not None and profile.has_target and len(profile.counts.sample) >= FEWEST_ROWS
 
 
-def indirect_leakage(subject: Subject, profile: Profile | None) -> Iterator[Result]:
-    """For the inputs that no split reads itself: only derived features or linear leaves do."""
-    model = subject.model
-    inputs = np.setdiff1d(model.used_inputs, model.trees.feature[model.trees.splits]).tolist()
-    if not inputs or model.outputs.finds_outliers or model.features.count < _FEWEST_FEATURES:
-        return
-    tested = inputs[:_MOST_INDIRECT] if _has_target(profile) else []
-    for feature in tested:
-        slot, name = int(subject.features.searchsorted(feature)), model.features.name(feature)
-        if (explained := _explained_in_data(subject, profile, slot)) >= _bar(subject):
-            yield Finding(
-                check="leakage",
-                severity="warning",
-                certainty="hint",
-                message=f"{name!r} alone explains {explained:.1%} of the target in these rows. {_ADVICE}",
-                features=(name,),
-                details={"in_data": explained},
-            )
-    if untested := [model.features.name(feature) for feature in inputs[len(tested) :]]:
-        yield Unchecked(
-            check="leakage",
-            reason=f"Only derived features or linear terms read {quoted(untested)}, so a leak may not show.",
-            remedy="" if tested else f"Give --data and --target, with {FEWEST_ROWS} rows or more.",
-        )
+def can_leak(model: Model) -> bool:
+    """Whether the check applies: the model has a target, and enough features for one to stand out."""
+    is_unsupervised = model.outputs.finds_outliers or model.outputs.has_link("isolation")
+    return model.features.count >= _FEWEST_FEATURES and not is_unsupervised
+
+
+def leak_in_rows(subject: Subject, profile: Profile, slot: int) -> Finding | None:
+    """The finding for an input that need not have splits, if it nearly decides the target in the rows."""
+    if not can_leak(subject.model) or not (explained := _explained_in_data(subject, profile, slot)) >= _bar(
+        subject
+    ):
+        return None
+    name = subject.name(slot)
+    return Finding(
+        check="leakage",
+        severity="warning",
+        certainty="hint",
+        message=f"{name!r} alone explains {percent_text(explained)} of the target's variation in these "
+        f"rows. {_ADVICE}",
+        features=(name,),
+        details={"in_data": explained},
+    )
 
 
 def _leads_without_covers(subject: Subject, slot: int) -> bool:
@@ -189,7 +182,7 @@ def _takes_all(subject: Subject, slot: int, signs: _Signs) -> bool:
 
 
 def _explained_in_data(subject: Subject, profile: Profile | None, slot: int) -> float:
-    if profile is None or not _has_target(profile):
+    if profile is None or not has_enough_labelled_rows(profile):
         return np.nan
     values = profile.given(int(subject.features[slot]))
     ideal = GroundTruth(profile.counts.sample.target, profile.subject.model.outputs).ideal

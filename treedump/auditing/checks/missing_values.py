@@ -7,7 +7,6 @@ import numpy as np
 
 from treedump.auditing.counts import refuses_blanks
 from treedump.auditing.findings import Finding, Result, Unchecked
-from treedump.auditing.members import members_of
 from treedump.auditing.profile import Profile, commonest_first
 from treedump.auditing.subject import Subject
 from treedump.metrics.validation.estimates import STANDARD_ERRORS
@@ -26,7 +25,7 @@ _ROWS_ROUTED = 2000
 def missing_values(subject: Subject, profile: Profile) -> Iterator[Result]:
     model, counts = subject.model, profile.counts
     is_refused = refuses_blanks(model.features, profile.plan.features)
-    members = list(members_of(subject).values()) or [subject]
+    members = list(subject.members.values()) or [subject]
     have_one_rule = [_have_one_rule(one.model.trees, one.model.trees.splits) for one in members]
     unknown, ranks = [], count()
     for place in commonest_first(counts.blank):

@@ -50,12 +50,20 @@ def stability(subject: Subject, profile: Profile) -> Iterator[Result]:
         subject.score_names[column] if subject.has_scores else "the score", score.iloc[0], means, features
     )
     if of_score.by_chance > LARGE:
-        reason = f"With so few rows, chance alone gives a PSI of up to {of_score.by_chance:.2f}"
-        yield Unchecked(check="stability", reason=f"{reason}, so a large shift can go unseen.")
+        yield Unchecked(
+            check="stability",
+            reason=f"With so few rows, chance alone gives a PSI of up to {of_score.by_chance:.2f}, "
+            "so a large shift can go unseen.",
+            remedy="Give at least a few hundred rows in both --data and --baseline.",
+            is_required=True,
+        )
 
     moved = features[features["psi"] >= np.maximum(MODERATE, features["psi_by_chance"])]
+    used = {subject.model.features.name(feature) for feature in subject.model.used_inputs.tolist()}
+    # The used features come first, or shifts in unused ones could crowd out a warning.
+    moved = moved.iloc[np.argsort(~moved.index.isin(used), kind="stable")]
     for feature, figures in moved.head(_MOST_FINDINGS).iterrows():
-        is_used = subject.slot_of(subject.positions[str(feature)]) is not None
+        is_used = feature in used
         shift = None if np.isnan(figures["score_shift"]) else float(figures["score_shift"])
         effect = "" if shift is None else f" That moves the mean score by {shift:+.3g}."
         yield Finding(

@@ -1,5 +1,6 @@
 """A stack's final model, as a step that follows its members."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from treedump.model import Model
 from treedump.schema import Floats
 from treedump.schema.node_values import raw_bounds
-from treedump.schema.output_steps import Bounds, Mix, Moves, OutputStep
+from treedump.schema.output_steps import Bounds, Mix, Moves, OutputStep, SideBySide
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,3 +62,13 @@ def final_steps(model: Model) -> tuple[OutputStep, ...]:
         terms = slice(0, 0) if own < 0 else slice(*linear.offsets[own : own + 2])
         np.add.at(weights[:, output], linear.feature[terms], weight * linear.coefficient[terms])
     return (Mix(weights, shift), *model.outputs.steps)
+
+
+def final_models(steps: Iterable[OutputStep]) -> Iterator[Model]:
+    """The model of each `FinalModel` among these steps, also in the branches of a stack within a vote."""
+    for step in steps:
+        if isinstance(step, FinalModel):
+            yield step.model
+        elif isinstance(step, SideBySide):
+            for branch in step.branches:
+                yield from final_models(branch)
