@@ -18,22 +18,25 @@ CORPUS = Path(__file__).parent.parent / "fixtures" / "corpus"
 @dataclass(frozen=True)
 class Case:
     name: str
+    corpus: Path = CORPUS
 
     def __str__(self):
         return self.name
 
     @property
     def path(self):
-        return next((CORPUS / self.name).glob("model*"))
+        return next((self.corpus / self.name).glob("model*"))
 
     @cached_property
     def expected(self):
-        return json.loads((CORPUS / self.name / "expected.json").read_bytes())
+        return json.loads((self.corpus / self.name / "expected.json").read_bytes())
 
     @property
     def table(self):
         """The features, and then the target."""
-        table = pd.read_csv(CORPUS / self.name / "data.csv", engine="pyarrow")  # It rounds numbers correctly.
+        table = pd.read_csv(
+            self.corpus / self.name / "data.csv", engine="pyarrow"
+        )  # It rounds numbers correctly.
         # In pandas 2 it gives None for blank text, which scikit-learn takes for a label.
         return table.where(table.notna(), np.nan)
 
