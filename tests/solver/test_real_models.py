@@ -8,6 +8,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler
@@ -90,6 +91,35 @@ def test_advice_can_be_followed():
     assert ((new["income"] % 500 == 0) | (new["income"] == given["income"])).all()
     assert new["debt_ratio"].equals(new["debt_ratio"].round(2))
     assert all(new[name].between(rows[name].min(), rows[name].max()).all() for name in NUMBERS)
+
+
+AFTER_IMPUTER = {
+    "trees": lambda: [forest()],
+    "pca": lambda: [PCA(), forest()],
+    "calibrated": lambda: [CalibratedClassifierCV(forest(), cv=2)],
+}
+
+
+@pytest.mark.parametrize("name", AFTER_IMPUTER)
+@pytest.mark.parametrize("code", [-1, 4])
+def test_advice_never_changes_an_imputers_code_or_writes_one(name, code, tmp_path):
+    """The imputer writes the code's neighbour, so that no split needs to know of the code."""
+    late = np.array([0, 1, 2, 3, 5, 6, 7, code] * 25)
+    rows = pd.DataFrame({"late": late, "other": np.arange(len(late)) % 3})
+    imputer = SimpleImputer(missing_values=code, strategy="constant", fill_value=code + 1)
+    fitted = make_pipeline(imputer, *AFTER_IMPUTER[name]()).fit(rows, late > 3)
+    treedump.save(fitted, tmp_path / "model.parquet")
+    found = treedump.counterfactual(tmp_path / "model.parquet", rows[:8], data=rows, seconds=0.3)
+    assert found.rows["late"].eq(code).tolist() == [False] * 7 + [True]
+    assert np.isfinite(found.cost[:7]).all()
+
+
+def test_advice_never_changes_a_label_that_means_missing():
+    rows = pd.DataFrame({"home": ["own", "own", "rent", "?"] * 20})
+    imputer = SimpleImputer(missing_values="?", strategy="most_frequent")
+    fitted = make_pipeline(imputer, OneHotEncoder(), forest()).fit(rows, rows["home"] == "rent")
+    found = treedump.counterfactual(fitted, rows[1:4], data=rows)
+    assert found.changes == [{"home": ("own", "rent")}, {"home": ("rent", "own")}, {}]
 
 
 def test_rows_never_need_a_label_that_is_known_only_by_its_hash():

@@ -202,6 +202,8 @@ class Features:
 
     missing_markers: Mapping[int, tuple[float, float]] = field(default_factory=dict)
     """A closed range of float64 inputs that also means missing."""
+    missing_codes: Mapping[int, tuple[Label, ...]] = field(default_factory=dict)
+    """Values that preprocessing takes for missing, such as an imputer's -1. No score depends on this."""
     fills: Mapping[int, float] = field(default_factory=dict)
     """What a missing input is read as, before all else, where the splits' missing side serves a marker.
     `rejects_missing` is set for these features, since no missing input may reach a split."""

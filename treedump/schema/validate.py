@@ -91,6 +91,7 @@ def _check_features(features: Features, training: Training) -> None:
     by_feature = (
         features.categories,
         features.missing_markers,
+        features.missing_codes,
         features.fills,
         features.ignored,
         features.scalings,

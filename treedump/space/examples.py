@@ -7,6 +7,7 @@ import numpy as np
 
 from treedump.data.labels import labels_for
 from treedump.schema import UNSEEN, Features, Ints
+from treedump.schema.features import in_ranges
 from treedump.space.grid import Grid
 from treedump.space.readings import Hash
 
@@ -19,10 +20,8 @@ def filler_row(features: Features, names: Sequence[str]) -> dict[str, Any]:
             row[names[feature]] = labels_for(np.array([UNSEEN if kind.hashed else 0]), kind)[0]
     for feature, ranges in features.refused.items():
         if feature < features.count and feature not in features.categories:
-            beside = [0.0, 1.0, *(end + step for pair in ranges for end in pair for step in (-1, 1))]
-            row[names[feature]] = next(
-                (one for one in beside if not any(low <= one <= high for low, high in ranges)), 0.0
-            )
+            tries = np.array([0.0, 1.0, *(end + step for pair in ranges for end in pair for step in (-1, 1))])
+            row[names[feature]] = float(tries[in_ranges(tries, ranges).argmin()])
     return row
 
 

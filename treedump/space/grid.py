@@ -15,6 +15,7 @@ from treedump.engine.rows import Rows, with_derived
 from treedump.model import Model
 from treedump.schema import Floats, Ints
 from treedump.schema.arrays import offsets_of, spans
+from treedump.schema.features import in_ranges
 from treedump.space.axes import NARROW, Axis, axes_of
 from treedump.space.readings import Reading, splits_of
 
@@ -106,8 +107,8 @@ def raw_or_nan(model: Model, inputs: Rows) -> Floats:
     with np.errstate(all="ignore"):  # A linear leaf overflows on the largest inputs.
         raw = model.predictor.raw(rows := with_derived(inputs, model.features))
     for feature, ranges in model.features.refused.items():
-        for low, high in ranges if feature >= model.features.count else ():
-            raw[(rows.column(feature) >= low) & (rows.column(feature) <= high)] = np.nan
+        if feature >= model.features.count:  # The grid has no cells for refused values of an input.
+            raw[in_ranges(rows.column(feature), ranges)] = np.nan
     return raw
 
 

@@ -218,6 +218,7 @@ class Features(v1.Features, frozen=True):
     needs_none: frozenset[int] = frozenset()
     rejects_sparse: bool = False
     defaults: dict[int, Label] = {}
+    missing_codes: dict[int, tuple[Label, ...]] = {}
 
 
 class Provenance(v1.Provenance, frozen=True):

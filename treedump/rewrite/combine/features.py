@@ -53,6 +53,11 @@ def _inputs(models: Sequence[Model], reading: SharedReading) -> Features:
         unplaced_labels=next((one.unplaced_labels for one in every if one.unplaced_labels), ()),
         arrays_hold_codes=not reading.recodes and all(one.arrays_hold_codes for one in readers),
         missing_markers={at: domain.marker for at, domain in domains.items() if domain.marker},
+        missing_codes={
+            at: tuple(dict.fromkeys(code for one in every for code in one.missing_codes.get(at, ())))
+            for features in every
+            for at in features.missing_codes
+        },
         fills=fills,
         rejects_missing=_in_any([rejects_missing, is_filled]),
         rejects_infinity=_in_any([one.rejects_infinity for one in every]),

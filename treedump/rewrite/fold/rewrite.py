@@ -11,6 +11,7 @@ from treedump.errors import ModelFileError
 from treedump.model import Model
 from treedump.rewrite.fold.all_splits import FoldedSplits, fold_splits
 from treedump.rewrite.fold.deriving import Feed, Numbering
+from treedump.rewrite.fold.missing_codes import missing_codes
 from treedump.rewrite.fold.refusals import (
     needs_none,
     refused_ranges,
@@ -212,6 +213,7 @@ def _features(
         unplaced_labels=(),
         arrays_hold_codes=inner.arrays_hold_codes and is_untouched,
         missing_markers={at: uses.marker for at, uses in inputs.items() if uses.marker},
+        missing_codes=missing_codes(outer, inner),
         fills={at: uses.fill for at, uses in inputs.items() if uses.fill is not None},
         rejects_missing=missing if missing.any() else None,
         rejects_infinity=infinity if infinity.any() else None,

@@ -8,15 +8,17 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from treedump.arguments import check_choice, feature_position
+from treedump.data.labels import label_hash
 from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.schema import Flags, Floats
+from treedump.schema.features import in_ranges
 from treedump.schema.thresholds import cast, round_down
 from treedump.schema.thresholds import step as next_value
 from treedump.space.axes import EXTREME, Axis, axis_of
 from treedump.space.grid import Grid, formula_inputs, gridded_features
 from treedump.space.numbers import STANDS_FOR_INFINITY
-from treedump.space.readings import Hash, Reading
+from treedump.space.readings import Hash, Reading, known_labels
 from treedump.space.within import Limit, Within, inside, limits_of, named_by
 
 Direction: TypeAlias = Literal["increasing", "decreasing"]
@@ -112,6 +114,7 @@ def choices_for(model: Model, rules: Rules, data: Mapping[int, Floats]) -> tuple
         reading, limit = Reading(model, feature), limits.get(feature)
         seen = _ordinary(reading, data[feature]) if feature in data else None
         own_cells = _values_to_try(reading, seen, feature in in_formulas)
+        own_cells += _missing_codes(reading) if reading.domain.labels is None else []
         axes.append(
             axis := axis_of(
                 {0: reading}, values=own_cells + ([] if limit is None else named_by(reading, limit))
@@ -151,9 +154,26 @@ def _is_real(axis: Axis, seen: Floats | None) -> Flags:
 
 
 def is_stand_in(reading: Reading, values: Floats) -> Flags:
-    """Whether each value is a blank, or a code such as -999 that means one. Zero is a real number."""
-    low, high = reading.domain.marker or (0.0, 0.0)
-    return np.asarray(np.isnan(values) | ((values >= low) & (values <= high) & (not low <= 0 <= high)))
+    """Whether each number, or label's code, stands for "not known": a blank, or a code such as -999.
+
+    Zero is always a real number, though a sparse matrix takes it for missing.
+    """
+    marker = reading.domain.marker
+    markers = [marker] if marker and not marker[0] <= 0 <= marker[1] else []
+    return np.asarray(
+        np.isnan(values) | in_ranges(values, markers) | np.isin(values, _missing_codes(reading))
+    )
+
+
+def _missing_codes(reading: Reading) -> list[float]:
+    """`Features.missing_codes` of one feature, as numbers or as the codes of its labels."""
+    codes = reading.model.features.missing_codes.get(reading.feature, ())
+    if not codes or reading.domain.labels is None:
+        numbers = [float(code) for code in codes if not isinstance(code, str) and code != 0]
+        return [*numbers, *cast(np.array(numbers), "float32").tolist()]
+    known = known_labels(reading)
+    labels = [Hash(label_hash(code)) if reading.is_hashed else code for code in codes]
+    return [known[label] for label in labels if label in known]
 
 
 def _ordinary(reading: Reading, values: Floats) -> Floats:
