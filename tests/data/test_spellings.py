@@ -106,8 +106,11 @@ def test_a_spelling_that_may_have_been_a_label_of_its_own_is_refused_in_any_batc
     for cells in ([" a"], ["a", " a"]):
         with pytest.raises(DataError, match="the model knows 'a'"):
             codes(model, *cells)
-    with pytest.raises(DataError, match="one label or two"):
-        codes(catboost_of(["7", "07", "8"], one_hot_max_size=9), "7", "07")
+    model = catboost_of(["7", "07", "8"], one_hot_max_size=9)
+    for cells in (["07"], ["7", "07"], ["7.0"]):
+        with pytest.raises(DataError, match="the model knows 7"):
+            codes(model, *cells)
+    assert model.read_rows({"k": ["7", "07"], "x": [0, 0]}).column(0).tolist() == [0, UNSEEN]
 
 
 @pytest.mark.parametrize("labels", [["a", "b"], ["a", "b", "c"]])
@@ -117,11 +120,11 @@ def test_spellings_are_matched_in_any_batch_where_catboost_can_have_had_no_other
     assert codes(model, " a") == codes(model, "a") != codes(model, "b")
 
 
-@pytest.mark.parametrize("labels", [[" a", " b", " c"], ["01", "02", "03"], [True, False, True]])
-def test_catboost_scores_the_file_that_it_was_trained_on(tmp_path, labels):
+@pytest.mark.parametrize(("labels", "most_one_hot"), [([" a", " b", " c"], 9), (["01", "02", "03"], 2), ([True, False, True], 9)])
+def test_catboost_scores_the_file_that_it_was_trained_on(tmp_path, labels, most_one_hot):
     pd.DataFrame({"x": np.arange(30) / 7, "k": labels * 10}).to_csv(tmp_path / "rows.csv", index=False)
     rows = pd.read_csv(tmp_path / "rows.csv")
-    settings = {"iterations": 3, "one_hot_max_size": 9, "verbose": 0, "allow_writing_files": False}
+    settings = {"iterations": 3, "one_hot_max_size": most_one_hot, "verbose": 0, "allow_writing_files": False}
     trained = catboost.CatBoostRegressor(cat_features=["k"], **settings).fit(rows, [9, -8, 0] * 10)
     assert_allclose(treedump.load(trained).predict(tmp_path / "rows.csv")[:, 0], trained.predict(rows))
 
@@ -182,9 +185,10 @@ def test_an_unplaced_label_that_looks_like_a_number_is_not_read_as_a_code():
         model.read_rows({"rooms": ["2"]})
 
 
-def test_among_many_hashes_one_match_may_be_chance_and_several_are_not(codes):
+def test_among_many_hashes_a_match_that_may_be_chance_is_refused_in_any_batch(codes):
     hashes = tuple(category_hash(f"{number:05}") for number in range(2000))
     model = stumps(named("k", "x", categories={0: Categories(labels=hashes, hashed=True)}), [0])
-    assert codes(model, " 00007", "8", "new") == [7, UNSEEN, UNSEEN]
-    with pytest.raises(DataError, match="row 2, column 'k': the model knows '00001'"):
-        codes(model, "new", *range(1, 9))
+    assert codes(model, " 00007", "2000", "new") == [7, UNSEEN, UNSEEN]
+    for cells in ([1], ["new", *range(1, 9)]):
+        with pytest.raises(DataError, match="column 'k': the model knows '00001'"):
+            codes(model, *cells)

@@ -18,6 +18,7 @@ from treedump.data.cityhash import category_hash
 from treedump.data.origin import CellError, DecimalMark, Origin
 from treedump.data.spellings import (
     as_number,
+    is_flag,
     is_same_number,
     is_same_text,
     likely_spellings,
@@ -35,9 +36,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FEW_HASHES = 1000
-"""Among more hashes than this, the spellings that are tried would now and then match one by chance."""
-_UNKNOWN_TRIED, _TOO_MANY_FOR_CHANCE = 100, 5
-_IN_DOUBT = "the model knows {}. Spell {!r} like that, or as a label of its own."
+"""Among more hashes than this, an unusual spelling may match one by chance, so such a match is refused."""
 
 
 @dataclass(frozen=True)
@@ -54,22 +53,30 @@ class LabelFinder:
         return self.categories.codes.get(label_hash(value) if self.categories.hashed else value)
 
     def code(self, value: Any) -> float:
-        """NaN if the value is missing, and for an unknown label what `categories` says."""
+        """The value's code: NaN if it is missing, and for an unknown label what `categories` says.
+
+        It depends on this value alone, so that a row is read alike in any batch.
+        """
         if (code := self.exact(value)) is not None:
             return code
         near = {code: label for code, label in self._near(value).items() if is_same_text(value, label)}
-        # Where "a " may have been a label beside "a", it is in doubt in any batch.
-        is_in_doubt = self.categories.hides_spellings and as_number(value) is None
-        same = [] if is_in_doubt else list(near)
+        same = {code for code, label in near.items() if self._is_certain(value, label)}
         for reading in [] if near else readings(value, self.decimal):
             found = self._near(reading)
-            same += [code for code in found if is_same_number(reading, found[code]) and code not in same]
+            same |= {
+                code
+                for code, label in found.items()
+                if is_same_number(reading, label) and self._is_certain(reading, label)
+            }
             near |= found
         if len(same) == 1:
-            return same[0]
+            return same.pop()
         if near:
             known = listed([repr(label) for label in near.values()], most=5)
-            raise DataError(_IN_DOUBT.format(known, value))
+            raise DataError(
+                f"the model knows {known}, and {value!r} may or may not mean the same. Spell it as the model "
+                "does. If it is a label of its own, give the column as text in a DataFrame or a Parquet file."
+            )
         return self._unknown(value)
 
     def _near(self, value: Any) -> dict[int, Label]:
@@ -78,27 +85,17 @@ class LabelFinder:
         if not self.categories.hashed:
             near = self._by_key.get(near_key(value), ())
             return {code: label for code, label in near if not (is_exact_text and isinstance(label, str))}
-        if is_exact_text:
-            return {}
-        tried = (
-            likely_spellings(value) if len(self.categories.codes) <= _FEW_HASHES else tidy_spellings(value)
-        )
+        tried = [] if is_exact_text else likely_spellings(value)
         return {code: label for label in reversed(tried) if (code := self.exact(label)) is not None}
 
-    def misspelled(self, unknown: list[Any]) -> tuple[Any, Label] | None:
-        """Among many hashes, a value and its label, if more unknown values have one than chance allows."""
-        if len(self.categories.codes) <= _FEW_HASHES:
-            return None
-        tried = [
-            value for value in unknown[:_UNKNOWN_TRIED] if self.is_text_column or not isinstance(value, str)
-        ]
-        found = {
-            value: label
-            for value in tried
-            for label in likely_spellings(value)
-            if self.exact(label) is not None
-        }
-        return next(iter(found.items())) if len(found) >= _TOO_MANY_FOR_CHANCE else None
+    def _is_certain(self, value: Any, label: Label) -> bool:
+        """Whether a value that spells a label in another way can be taken for that label."""
+        if self.categories.hides_spellings:
+            # Training may have had "07" beside "7". But it is CatBoost itself that writes True as "1".
+            return is_flag(value) and label in (0, 1, "0", "1")
+        if self.categories.hashed and len(self.categories.codes) > _FEW_HASHES:
+            return label in tidy_spellings(value)
+        return True
 
     def _unknown(self, value: Any) -> float:
         from treedump.data.numbers import MISSING_WORDS, sheet_error
@@ -115,6 +112,12 @@ class LabelFinder:
                 return np.nan
             if fault := sheet_error(value):
                 raise DataError(fault)
+        if self.categories.lacks_labels:
+            raise DataError(
+                f"the model's file lacks this factor's levels, and {value!r} is not one of the codes that it "
+                f"shows (whole numbers up to {labels[-1]}). Give the levels in R's order with "
+                "--levels NAME=A,B,C (levels= in Python)."
+            )
         number = None if is_hashed else as_number(value)
         is_code = (
             number is not None and 0 <= number < len(labels) and number % 1 == 0 and self._has_only_words
@@ -187,23 +190,12 @@ def label_codes(
     finder = LabelFinder(categories, name in origin.text_columns, origin.decimal(name), accepts_blank)
     # A file cannot tell a blank from the label "", which is what many models were given for a blank.
     blank = finder.exact("") if finder.is_text_column else None
-    values, codes = [_as_label(value) for value in distinct.tolist()], list[float]()
-    spelling_of: dict[float, Any] = {}
-    for position, value in enumerate(values):
+    codes = []
+    for position, value in enumerate(distinct.tolist()):
         try:
-            codes.append(finder.code(value))
-            # A file's "07" is taken for 7, unless the column itself shows that they may be two labels.
-            is_known = codes[-1] >= 0
-            if categories.hides_spellings and is_known and spelling_of.setdefault(codes[-1], value) != value:
-                raise DataError(f"{value!r} and {spelling_of[codes[-1]]!r} could be one label or two.")
+            codes.append(finder.code(_as_label(value)))
         except DataError as error:
             raise CellError(int((cell_of == position).argmax()), name, str(error)) from None
-    unknown = (
-        [value for value, code in zip(values, codes, strict=True) if code < 0] if categories.hashed else []
-    )
-    if found := finder.misspelled(unknown):
-        row = int((cell_of == values.index(found[0])).argmax())
-        raise CellError(row, name, _IN_DOUBT.format(repr(found[1]), found[0]))
     return np.array([*codes, np.nan if blank is None else blank], dtype=np.float64)[cell_of]
 
 

@@ -28,6 +28,11 @@ def as_number(label: Any) -> float | int | None:
     return _FLAGS.get(text)
 
 
+def is_flag(value: object) -> bool:
+    """Whether the value is the word true or false, in any case."""
+    return str(value).strip().lower() in _FLAGS
+
+
 def readings(value: Any, decimal: DecimalMark) -> list[Any]:
     """A file's number with a decimal point and no thousands marks, in each way that it can be read.
 
@@ -65,7 +70,7 @@ def is_same_number(value: Any, label: Label) -> bool:
     """For near spellings. A program that takes the text "007" for a number writes 7 or 7.0, but never 07."""
     if not (isinstance(value, str) and isinstance(label, str)):
         return True
-    return value.strip().lower() in _FLAGS or bool(_PLAIN_WHOLE_NUMBER.fullmatch(value.strip()))
+    return is_flag(value) or bool(_PLAIN_WHOLE_NUMBER.fullmatch(value.strip()))
 
 
 def tidy_spellings(value: Any) -> list[Label]:

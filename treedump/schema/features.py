@@ -64,6 +64,8 @@ class Categories:
     """Training may have had a label that is not listed, and differs from a listed one only in spelling."""
     may_be_misplaced: bool = field(default=False, compare=False)
     """The labels could be another feature's. Until rows show that they are not, people are shown codes."""
+    lacks_labels: bool = field(default=False, compare=False)
+    """The file has lost a factor's labels, so `labels` are the codes that its splits show."""
 
     @cached_property
     def codes(self) -> dict[Label, int]:

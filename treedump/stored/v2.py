@@ -150,6 +150,7 @@ class Categories(v1.Categories, frozen=True):
     hides_spellings: bool = False
     may_be_misplaced: bool = False
     texts: tuple[str | None, ...] = ()
+    lacks_labels: bool = False
 
 
 class Code(Kind, frozen=True):
