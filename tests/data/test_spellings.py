@@ -120,7 +120,9 @@ def test_spellings_are_matched_in_any_batch_where_catboost_can_have_had_no_other
     assert codes(model, " a") == codes(model, "a") != codes(model, "b")
 
 
-@pytest.mark.parametrize(("labels", "most_one_hot"), [([" a", " b", " c"], 9), (["01", "02", "03"], 2), ([True, False, True], 9)])
+@pytest.mark.parametrize(
+    ("labels", "most_one_hot"), [([" a", " b", " c"], 9), (["01", "02", "03"], 2), ([True, False, True], 9)]
+)
 def test_catboost_scores_the_file_that_it_was_trained_on(tmp_path, labels, most_one_hot):
     pd.DataFrame({"x": np.arange(30) / 7, "k": labels * 10}).to_csv(tmp_path / "rows.csv", index=False)
     rows = pd.read_csv(tmp_path / "rows.csv")

@@ -108,6 +108,12 @@ class Loader:
     feature_names: Annotated[
         str | None, _model_option(metavar="A,B", help="Names for a file that has none.")
     ] = None
+    levels: Annotated[
+        list[str] | None,
+        _model_option(
+            metavar="NAME=A,B", help="A factor's levels, for an R file that lacks them; or 'none'."
+        ),
+    ] = None
     objective: Annotated[
         str | None, _model_option(metavar="NAME", help="A dump's objective, such as binary:logistic.")
     ] = None
@@ -140,7 +146,19 @@ class Loader:
 
     def _keywords(self) -> dict[str, Any]:
         names = None if self.feature_names is None else split_list(self.feature_names)
-        return asdict(self) | {"feature_names": names, "base_score": self._base_score()}
+        return asdict(self) | {
+            "feature_names": names,
+            "base_score": self._base_score(),
+            "levels": self._levels(),
+        }
+
+    def _levels(self) -> dict[str, list[str]] | None:
+        if not self.levels:
+            return None
+        factors = [factor.partition("=") for factor in self.levels if factor != "none"]
+        if not all(labels for _, _, labels in factors):
+            raise UsageError("--levels takes NAME=A,B,C, once for each factor, or 'none'.")
+        return {name: split_list(labels) for name, _, labels in factors}
 
     def _base_score(self) -> float | list[float] | None:
         if self.base_score is None:

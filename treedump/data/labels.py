@@ -115,7 +115,7 @@ class LabelFinder:
         if self.categories.lacks_labels:
             raise DataError(
                 f"the model's file lacks this factor's levels, and {value!r} is not one of the codes that it "
-                f"shows (whole numbers up to {labels[-1]}). Give the levels in R's order with "
+                f"shows (whole numbers up to {len(labels) - 1}). Give the levels in R's order with "
                 "--levels NAME=A,B,C (levels= in Python)."
             )
         number = None if is_hashed else as_number(value)

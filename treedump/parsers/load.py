@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from treedump.model import Fold, Model
 from treedump.parsers.formats import parse_source
 from treedump.parsers.options import Options
 from treedump.parsers.source import opened
-from treedump.schema import Features
+from treedump.schema import Features, Label
 
 _NAME_LISTS = ("feature_names", "category_columns")
 """The options that list columns. They are applied to the finished model, whatever its format."""
@@ -31,6 +31,7 @@ def load(
     num_class: int | None = None,
     feature_names: Sequence[str] | None = None,
     category_columns: Sequence[str] | None = None,
+    levels: Mapping[str, Sequence[Label]] | None = None,
     pick: str | int | None = None,
 ) -> Model:
     """Read a tree model. The format is told from the content, and no code in the file is run.
@@ -44,6 +45,7 @@ def load(
         num_class: The number of classes, for a dump that lacks it.
         feature_names: Names for the model's columns, in their order.
         category_columns: The columns that had pandas' category type, if a LightGBM file leaves that open.
+        levels: For an R file that lacks them, the levels of each factor, in R's order.
         pick: The name or number of one model, in a file that holds several. In an archive or a folder,
             its file's path, or "path:name" for one model in that file.
 
@@ -65,6 +67,7 @@ def load(
         num_class=num_class,
         feature_names=feature_names,
         category_columns=category_columns,
+        levels=None if levels is None else _checked_levels(levels),
         pick=pick,
     )
     return _load(source, options)
@@ -97,6 +100,7 @@ def _load(source: ModelSource, options: Options) -> Model:
     name = _name_of(source)
     with _citing(name):
         model = source if isinstance(source, Model) else _read(source, name, options)
+        _check_levels_were_used(model, options.levels or {})
         if options.category_columns is not None:
             from treedump.parsers.lightgbm.categories import with_category_columns
 
@@ -178,6 +182,28 @@ def _checked_names(given: Sequence[str] | None, option: str) -> tuple[str, ...] 
     if len(set(names)) < len(names):
         raise UsageError(f"{option} repeats a name.")
     return names
+
+
+def _checked_levels(given: Mapping[str, Sequence[Label]]) -> dict[str, tuple[str, ...]]:
+    """The levels as text, which is how R holds them."""
+    if not isinstance(given, Mapping) or not all(np.ndim(labels) == 1 for labels in given.values()):
+        raise UsageError("levels must be a dict from each factor's name to the list of its levels.")
+    levels = {name: tuple(map(str, labels)) for name, labels in given.items()}
+    if wrong := [name for name, labels in levels.items() if not 0 < len(labels) == len(set(labels))]:
+        raise UsageError(f"the levels of {wrong[0]!r} are empty, or repeat a label.")
+    return levels
+
+
+def _check_levels_were_used(model: Model, levels: Mapping[str, Sequence[str]]) -> None:
+    """Levels that were silently ignored would let the caller's labels be read as plain numbers."""
+    for name in levels:
+        if name not in model.feature_names:
+            raise UsageError(f"levels were given for {name!r}, but the model has no such feature.")
+        if model.features.labels(model.feature_names.index(name)) is None:
+            raise UsageError(
+                f"levels were given for {name!r}, but the model reads it as a number. Only randomForest "
+                "and old ranger files take levels."
+            )
 
 
 def _named(features: Features, names: tuple[str, ...]) -> Features:

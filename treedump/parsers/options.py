@@ -1,6 +1,6 @@
 """What a caller can tell a parser."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,6 +17,7 @@ class Options:
     num_class: int | None = None
     feature_names: Sequence[str] | None = None
     category_columns: Sequence[str] | None = None
+    levels: Mapping[str, Sequence[str]] | None = None
     pick: str | int | None = None
     folds: list[Fold] | None = None
     """`load_folds` gives a list here, to collect every model of a file of cross-validation folds."""

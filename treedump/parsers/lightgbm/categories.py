@@ -52,7 +52,9 @@ def place_labels(saved: SavedLightGBM, trees: Trees) -> tuple[dict[int, Categori
 def with_category_columns(model: Model, names: Sequence[str]) -> Model:
     """Give LightGBM's label lists to the named columns. Other models are returned as they are."""
     features = model.features
-    is_in_doubt = features.unplaced_labels or any(one.may_be_misplaced for one in features.categories.values())
+    is_in_doubt = features.unplaced_labels or any(
+        one.may_be_misplaced for one in features.categories.values()
+    )
     if model.provenance.library != "LightGBM" and not is_in_doubt:
         return model
     guessed = sorted(at for at, kind in features.categories.items() if kind.from_dtype)

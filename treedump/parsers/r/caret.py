@@ -6,6 +6,7 @@ from treedump.parsers.options import Options
 from treedump.parsers.r.calls import calls_in, noting_calls
 from treedump.parsers.r.design import FitReader, ModelFrame, levels_of, with_classes, wrapped
 from treedump.parsers.r.gbm import read_gbm
+from treedump.parsers.r.lost_levels import with_lost_levels
 from treedump.parsers.r.objects import RObject
 from treedump.parsers.r.recipes import baked, centring, imputing, scaling
 
@@ -31,6 +32,8 @@ def read_train(train: RObject, read_fit: FitReader, options: Options) -> Model:
     names = fit["xNames"].texts()
     if train["recipe"]:
         return baked(train["recipe"], "error").before(inner, names)
+    if not (train["terms"] or train["ptype"]):
+        inner = with_lost_levels(inner, fit, options)
     # The final model may hold only codes for factors whose levels caret has kept.
     lacks_levels = any(
         labels and inner.features.labels(at) is None

@@ -10,6 +10,7 @@ from treedump.parsers.options import Options
 from treedump.parsers.r.boosters import read_lightgbm, read_xgboost
 from treedump.parsers.r.calls import behind_calls
 from treedump.parsers.r.gbm import read_gbm
+from treedump.parsers.r.lost_levels import with_lost_levels
 from treedump.parsers.r.objects import RObject
 from treedump.parsers.r.random_forest import read_random_forest
 from treedump.parsers.r.ranger import read_ranger
@@ -107,7 +108,7 @@ def _read(fit: RObject, options: Options) -> Model:
         from treedump.parsers.r.tidymodels import read_tidymodel
 
         return read_tidymodel(fit, read_fit, options)
-    return behind_calls(read_fit(fit, options), fit["terms"] or fit["Terms"])
+    return with_lost_levels(behind_calls(read_fit(fit, options), fit["terms"] or fit["Terms"]), fit, options)
 
 
 def read_fit(fit: RObject, options: Options) -> Model:

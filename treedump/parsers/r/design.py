@@ -12,7 +12,7 @@ from treedump.parsers.boosting import with_labels
 from treedump.parsers.options import Options
 from treedump.parsers.r.calls import calls_in, folded, replayed
 from treedump.parsers.r.objects import RObject
-from treedump.schema import link_steps
+from treedump.schema import Label, link_steps
 from treedump.schema.features import UNSEEN
 from treedump.schema.transforms import (
     MIXED,
@@ -65,7 +65,7 @@ class ModelFrame:
 
     @staticmethod
     def of(
-        levels: Mapping[str, Sequence[str] | None], unseen: Unseen, *, rejects_missing: bool = False
+        levels: Mapping[str, Sequence[Label] | None], unseen: Unseen, *, rejects_missing: bool = False
     ) -> "ModelFrame":
         """`levels` has each input, with None for a number."""
         columns = {}
@@ -82,7 +82,7 @@ class ModelFrame:
                     )
                 )
             columns[name] = Column(
-                EncodedColumn(name, at, tuple(steps)), None if labels is None else tuple(labels)
+                EncodedColumn(name, at, tuple(steps)), None if labels is None else tuple(map(str, labels))
             )
         return ModelFrame(tuple(levels), columns)
 
@@ -131,9 +131,7 @@ class ModelFrame:
         )
         # The columns now hold codes, so the trees need no labels of their own.
         coded = {at: one for at, one in inner.features.categories.items() if one.labels is None}
-        model = folded(preprocessing, replace(inner, features=replace(inner.features, categories=coded)))
-        notes = tuple(note for note in model.provenance.notes if "R's codes" not in note)
-        return replace(model, provenance=replace(model.provenance, notes=notes))
+        return folded(preprocessing, replace(inner, features=replace(inner.features, categories=coded)))
 
     def _fed(self, name: str, inner: Model, feature: int, first_code: int) -> EncodedColumn:
         if self.obstacle or name not in self.columns:

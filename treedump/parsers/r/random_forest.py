@@ -21,7 +21,6 @@ from treedump.schema import (
 )
 from treedump.schema.limits import check_expansion
 from treedump.schema.output_steps import Affine
-from treedump.text import quoted
 
 _LEAF = -1
 
@@ -89,7 +88,6 @@ def read_random_forest(fit: RObject) -> Model:
         format="R",
         estimator="randomForest",
         objective=kind,
-        notes=_code_notes(fit, features),
         stored_importances=_importances(fit["importance"], features.all_names()),
         default_importance="stored",
         default_importance_note="randomForest's importance is the type stored, and its varUsed is weight.",
@@ -126,15 +124,3 @@ def _importances(stored: RObject, names: list[str]) -> dict[str, dict[str, float
         return {}
     columns = zip(titles[::-1], table.T[::-1].tolist(), strict=True)
     return {title: dict(zip(names, values, strict=True)) for title, values in columns}
-
-
-def _code_notes(fit: RObject, features: Features) -> tuple[str, ...]:
-    kinds = fit["terms"].attribute("dataClasses")
-    kind_of = dict(zip(kinds.names, kinds.texts(optional=True), strict=False))
-    coded = [
-        name
-        for at, name in enumerate(features.all_names())
-        if kind_of.get(name) in ("ordered", "character", "factor") and features.labels(at) is None
-    ]
-    note = f"The file lacks the levels of {quoted(coded)}, so rows must hold R's codes for them, from 1."
-    return (note,) if coded else ()

@@ -28,7 +28,6 @@ _FIELDS = frozenset(
     | {"class.values", "terminal.class.counts", "independent.variable.names", "covariate.levels"}
     | {"num.samples.nodes", "node.predictions", "split.stats"}
 )
-_CODES_NOTE = "This release of ranger may not store levels. Rows must hold R's codes, from 1, for any factor."
 
 
 def read_ranger(fit: RObject) -> Model:
@@ -87,7 +86,6 @@ def read_ranger(fit: RObject) -> Model:
             format="R",
             estimator="ranger",
             objective=forest["treetype"].text().lower(),
-            notes=() if is_recent or levels else (_CODES_NOTE,),
             stored_importances=stored,
             default_importance="stored" if stored else None,
             default_importance_note="ranger's variable.importance is the type stored." if stored else None,

@@ -7,6 +7,7 @@ from treedump.model import Model
 from treedump.parsers.options import Options
 from treedump.parsers.r.calls import calls_in, noting_calls
 from treedump.parsers.r.design import FitReader, ModelFrame, levels_of, with_classes, wrapped
+from treedump.parsers.r.lost_levels import with_lost_levels
 from treedump.parsers.r.objects import RObject
 from treedump.parsers.r.recipes import baked
 from treedump.schema import Blocker
@@ -27,7 +28,7 @@ def read_tidymodel(whole: RObject, read_fit: FitReader, options: Options) -> Mod
     inner = with_classes(inner, fit["lvl"].texts(optional=True), scores_first=scores_first)
     inner = wrapped(inner, "a workflow" if is_workflow else "parsnip")
     if not is_workflow and not fit["preproc"]["terms"]:
-        return inner
+        return with_lost_levels(inner, fit["fit"], options)
     frame = _of_workflow(whole) if is_workflow else _of_formula(fit["preproc"])
     if is_workflow and whole["fit"]["actions"]["model"]["formula"]:
         frame.obstacle = "the formula that add_model was given"
