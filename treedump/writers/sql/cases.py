@@ -15,8 +15,6 @@ from treedump.writers.sql.stages import Term, fixed
 
 _MAX_NESTING = 9
 """The parser of SQLite before 3.46 has a stack of 100 entries, and a CASE takes six."""
-_TERMS_PER_SUM = 100
-"""Engines limit the depth of an expression, and each plus sign adds a level."""
 
 
 def tree_sums(trees: Trees, n_outputs: int, features: Sequence[Term], dialect: Dialect) -> list[Term]:
@@ -27,17 +25,18 @@ def tree_sums(trees: Trees, n_outputs: int, features: Sequence[Term], dialect: D
         for output, case in zip(trees.output.tolist(), writer.cases(position), strict=True):
             if case != dialect.number(0.0):
                 cases[output + position].append(case)
-    return [_sum(own, tuple(features)) if own else fixed(dialect.number(0.0)) for own in cases]
+    return [
+        Term(_added(own, dialect), tuple(features), stands_alone=True) if own else fixed(dialect.number(0.0))
+        for own in cases
+    ]
 
 
-def _sum(cases: list[str], features: tuple[Term, ...]) -> Term:
-    chunks = (cases[start : start + _TERMS_PER_SUM] for start in range(0, len(cases), _TERMS_PER_SUM))
-    return Term(_added([f"({_added(chunk)})" for chunk in chunks]), features, stands_alone=True)
-
-
-def _added(parts: list[str]) -> str:
-    if len(parts) > _TERMS_PER_SUM:
-        return f"({_added(parts[: len(parts) // 2])}) + ({_added(parts[len(parts) // 2 :])})"
+def _added(parts: list[str], dialect: Dialect) -> str:
+    """The sum of the parts, bracketed in groups, since each plus sign in a row adds a level of nesting."""
+    size = dialect.terms_per_sum
+    while len(parts) > size:
+        groups = (parts[start : start + size] for start in range(0, len(parts), size))
+        parts = [f"({_added(group, dialect)})" for group in groups]
     return "\n    + ".join(parts)
 
 
@@ -52,7 +51,6 @@ class _CaseWriter:
         exact = widen(trees.threshold) if trees.precision == "float32" else trees.threshold
         distinct, index = np.unique(np.where(np.isnan(trees.threshold), 0, exact), return_inverse=True)
         self._threshold = np.array(list(map(dialect.exact, distinct.tolist())), dtype=object)[index].tolist()
-        self._is_set = np.isnan(trees.threshold).tolist()
         self._values: list[float] = []
         self._is_level: list[bool] = []
         self._nests_left: list[bool] = []
@@ -97,9 +95,11 @@ class _CaseWriter:
 
     def _test(self, node: int, goes_left: bool) -> str:
         value = f"{{{self._slot[node]}}}"
-        if not self._is_set[node]:
+        if (members := self._trees.set_of(node)) is None:
             test = f"{value} {'<=' if goes_left else '>'} {self._threshold[node]}"
-        elif len(members := self._trees.set_members(np.array([node]))[1]):
+        elif len(members) == 1:
+            test = f"{value} {'=' if goes_left else '<>'} {self._dialect.exact(float(members[0]))}"
+        elif len(members):
             test = f"{'' if goes_left else 'NOT '}({self._is_among(value, members.tolist())})"
         else:
             test = "1 = 0" if goes_left else f"{value} IS NOT NULL"
@@ -124,7 +124,8 @@ class _CaseWriter:
         products = [
             f"{number(factor)} * {{{slot}}}" for slot, factor in zip(slots, factors.tolist(), strict=True)
         ]
-        return f"COALESCE({_added([number(weight * float(linear.constant[own])), *products])}, {plain})"
+        formula = _added([number(weight * float(linear.constant[own])), *products], self._dialect)
+        return f"COALESCE({formula}, {plain})"
 
 
 def _nests_left(trees: Trees, is_level: Flags) -> Flags:

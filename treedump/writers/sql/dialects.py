@@ -94,6 +94,8 @@ class Dialect:
     """What keeps the engine from copying a subquery's expressions into each place that reads them."""
     max_listed: int | None = None
     """The most values after one IN, where a longer list is slow."""
+    terms_per_sum: int = 2
+    """The most trees that are added in one bracket. DuckDB's time to plan a sum grows with its depth."""
     max_columns: int = 10_000
     max_name_bytes: int = 255
     runs_in: str = "duckdb"
@@ -132,6 +134,7 @@ DIALECTS = {
         is_no_number="CAST({0} AS REAL) <> NULLIF({0}, '') AND typeof({0}) <> 'integer'",
         greatest="MAX",
         fence=" LIMIT -1 OFFSET 0",
+        terms_per_sum=100,  # Its parser's stack has no room for many brackets around a deep tree.
         max_columns=2_000,
         runs_in="sqlite",
     ),

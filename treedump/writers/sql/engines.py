@@ -21,8 +21,9 @@ def run_in_duckdb(query: str, table: str, rows: pd.DataFrame) -> tuple[str, list
 
     duckdb = needed_package("duckdb", extra="sql")
     columns = {name: pa.array(rows[name].to_numpy(), from_pandas=rows[name].dtype == object) for name in rows}
-    # Other engines' queries have long lists after IN, of which this optimizer would make joins.
-    settings = {"enable_external_access": False, "disabled_optimizers": "in_clause"}
+    # Neither optimizer changes a value. The first would make joins of the long lists after IN that other
+    # engines' queries have, and the second takes half of the time that a large query needs to plan.
+    settings = {"enable_external_access": False, "disabled_optimizers": "in_clause,common_subexpressions"}
     with closing(duckdb.connect(config=settings)) as connection:
         connection.register(table, pa.table(columns))
         try:
