@@ -113,7 +113,7 @@ def _converted(
 ) -> tuple[bytes, Conversion]:
     writer = writer_of(format)
     try:
-        copy = prepared = writer.prepare(source, inputs)
+        copy = prepared = writer.prepared(source, inputs)
         data, guarantee = writer.encode(prepared, request), writer.guarantee
         if (hints := writer.read_back(prepared)) is None and writer.trial is not None:
             guarantee = tried(prepared, partial(writer.trial, prepared, request, data))
@@ -152,7 +152,7 @@ def _offer(source: Model, format: str, inputs: Inputs | None) -> str | None:
         return None
     for choice, condition in ((inputs, ""), ("float32", " (with --inputs)")):
         try:
-            writer.prepare(source, choice)
+            writer.prepared(source, choice)
         except UnsupportedError:
             continue
         return format + condition

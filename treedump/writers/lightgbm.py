@@ -226,4 +226,6 @@ def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
         yield "LightGBM's own importances will be 0, as it counts only splits that have a gain."
 
 
-WRITER = Writer(prepare=_prepare, encode=_encode, caveats=_caveats, dropped=caveats.dropped)
+WRITER = Writer(
+    prepare=_prepare, encode=_encode, caveats=_caveats, dropped=caveats.dropped, keeps_label_lists=True
+)

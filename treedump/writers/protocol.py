@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, cast
 
 from numpy.typing import NDArray
 
-from treedump.errors import UsageError
+from treedump.errors import UnsupportedError, UsageError
 from treedump.model import Model
 from treedump.schema import Floats
 from treedump.schema.thresholds import Inputs
+from treedump.text import quoted
 from treedump.writers import TARGETS
 
 if TYPE_CHECKING:
@@ -63,6 +64,21 @@ class Writer:
     """Phrases for what the source holds and the copy does not."""
     scores_rows: bool = True
     """False for a table or a drawing, which is no remedy when another format refuses a model."""
+    keeps_label_lists: bool = False
+    """Like LightGBM's own file, it stores category labels without committing to their columns."""
+
+    def prepared(self, model: Model, inputs: Inputs | None) -> Model:
+        """`prepare` the model, unless the file would tie labels to a column that may be the wrong one."""
+        kinds = model.features.categories
+        doubted = [model.features.name(at) for at in sorted(kinds) if kinds[at].may_be_misplaced]
+        if doubted and self.scores_rows and not self.keeps_label_lists:
+            labelled = ",".join(model.features.name(at) for at in sorted(kinds) if kinds[at].from_dtype)
+            raise UnsupportedError(
+                "LightGBM does not record which columns had pandas' category type, and the labels that fit "
+                f"{quoted(doubted)} fit another column too. Name those columns with --category-columns "
+                f"(category_columns= in load); most likely they are {labelled!r}"
+            )
+        return self.prepare(model, inputs)
 
 
 def writer_of(format: str) -> Writer:

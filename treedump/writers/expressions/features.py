@@ -64,7 +64,10 @@ class FeatureExpressions:
                 f"it knows the categories of {self.features.name(feature)!r} only by their hashes"
             )
         if categories and categories.labels is None and self.features.unplaced_labels:
-            raise UnsupportedError("it does not say which columns its lists of labels are for")
+            raise UnsupportedError(
+                "it does not say which columns its lists of labels are for. Name them with "
+                "--category-columns (category_columns= in load)"
+            )
         return Expression("input" if self.features.labels(feature) is None else "code", (), 1, feature)
 
     def _through_domain(self, feature: int, given: Expression) -> Expression:
