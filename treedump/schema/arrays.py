@@ -35,3 +35,10 @@ def spans(starts: Ints, sizes: Ints) -> Ints:
     """The ranges `start .. start + size`, joined."""
     offsets = offsets_of(sizes)
     return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
+
+
+def stable_order(keys: Ints) -> Ints:
+    """The positions that sort the keys, with equal keys in their own order."""
+    # NumPy sorts 16-bit keys by radix, in linear time.
+    are_small = keys.min(initial=0) >= -(2**15) and keys.max(initial=0) < 2**15
+    return np.argsort(keys.astype(np.int16) if are_small else keys, kind="stable")

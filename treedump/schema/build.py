@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from treedump.errors import ModelFileError, damaged_file
-from treedump.schema.arrays import Flags, Ints, offsets_of, owners_of, spans
+from treedump.schema.arrays import Flags, Ints, offsets_of, owners_of, spans, stable_order
 from treedump.schema.limits import MAX_DEPTH, MAX_NODES, check_limit
 from treedump.schema.thresholds import round_down
 from treedump.schema.trees import NODE_ARRAYS, TREE_ARRAYS, CategorySets, LinearModels, Precision, Trees
@@ -170,8 +170,7 @@ def _breadth_first(offsets: Ints, left: Ints, right: Ints, fail: _Fail) -> tuple
         nodes = offsets[tree] + children
     found, tree = (np.concatenate(parts) for parts in zip(*levels, strict=True))
     depth = np.repeat(np.arange(len(levels), dtype=np.int16), [len(level) for level, _ in levels])
-    # NumPy sorts 16-bit keys by radix, in linear time.
-    by_tree = np.argsort(tree.astype(np.uint16) if len(sizes) <= 2**16 else tree, kind="stable")
+    by_tree = stable_order(tree)
     return found[by_tree], depth[by_tree], offsets_of(np.bincount(tree))
 
 

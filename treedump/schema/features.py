@@ -311,8 +311,19 @@ class Features:
         return None
 
     def domain(self, feature: int) -> Domain:
-        """A derived feature may hold any number, as far as its domain says."""
+        """What a caller may give for a feature. A derived feature accepts any number."""
+        if feature < self.count and self._domain_of_all_inputs is not None:
+            return self._domain_of_all_inputs
+        return self._own_domain(feature)
 
+    @cached_property
+    def _domain_of_all_inputs(self) -> Domain | None:
+        """The one domain of a model with only plain numbers, which saves making thousands. Otherwise None."""
+        flags = [one for one in (self.rejects_missing, self.rejects_infinity) if one is not None]
+        has_own_rules = self.categories or self.missing_markers or self.fills or self.refused
+        return None if has_own_rules or any(one.any() != one.all() for one in flags) else self._own_domain(0)
+
+    def _own_domain(self, feature: int) -> Domain:
         def is_set(flags: Flags | None) -> bool:
             return flags is not None and feature < self.count and bool(flags[feature])
 

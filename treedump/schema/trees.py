@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.schema.arrays import Flags, Floats, Ints, offsets_of, owners_of, spans
+from treedump.schema.arrays import Flags, Floats, Ints, offsets_of, owners_of, spans, stable_order
 
 Precision: TypeAlias = Literal["float32", "float64"]
 
@@ -242,14 +243,14 @@ class Trees:
 
     def splits_on(self, feature: int) -> Ints:
         """The splits that read a feature, in rising order."""
-        splits, features = self._splits_by_feature
-        start, stop = features.searchsorted(np.array([feature, feature + 1], dtype=features.dtype))
-        return splits[start:stop]
+        return self._splits_by_feature.get(feature, self.splits[:0])
 
     @cached_property
-    def _splits_by_feature(self) -> tuple[Ints, Ints]:
-        splits = self.splits[np.argsort(self.feature[self.splits], kind="stable")]
-        return splits, self.feature[splits]
+    def _splits_by_feature(self) -> dict[int, Ints]:
+        splits = self.splits[stable_order(self.feature[self.splits])]
+        starts = np.flatnonzero(np.diff(self.feature[splits], prepend=-1))
+        features, ends = self.feature[splits[starts]].tolist(), pairwise([*starts.tolist(), len(splits)])
+        return {feature: splits[start:stop] for feature, (start, stop) in zip(features, ends, strict=True)}
 
     def goes_left(self, nodes: Ints | int, values: Floats) -> Flags:
         """The split rule, for nodes and values that broadcast against each other. For analysis, not rows."""

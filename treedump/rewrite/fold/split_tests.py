@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from treedump.schema.arrays import Flags, Floats, Ints, offsets_of
+from treedump.schema.arrays import Flags, Floats, Ints, offsets_of, stable_order
 from treedump.schema.build import rebuild_trees
 from treedump.schema.limits import check_expansion
 from treedump.schema.trees import CategorySets, Trees
@@ -86,6 +86,5 @@ def groups(keys: Ints) -> list[Ints]:
     """The positions of each distinct key, in rising order of key."""
     if not len(keys) or keys.min() == keys.max():
         return [np.arange(len(keys))] if len(keys) else []
-    # NumPy sorts 16-bit keys by radix, in linear time.
-    order = np.argsort(keys.astype(np.int16) if keys.max() < 2**15 else keys, kind="stable")
+    order = stable_order(keys)
     return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)

@@ -82,7 +82,8 @@ def _encode(model: Model, request: Request) -> bytes:
 
     writer = histogram if model.trees.precision == "float64" else classic
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # They are about the made-up rows.
+        warnings.resetwarnings()  # scikit-learn sets each filter up again for each feature that it bins.
+        warnings.simplefilter("ignore")  # The warnings are about the made-up rows.
         return pickle.dumps(writer.estimator_of(model), protocol=5)
 
 

@@ -12,7 +12,7 @@ from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 
 from treedump.model import Model
 from treedump.rewrite import leaves, sets
-from treedump.schema import Ints, Label, Trees
+from treedump.schema import Floats, Ints, Label, Trees
 from treedump.schema.arrays import offsets_of
 from treedump.writers.sklearn import columns
 
@@ -51,6 +51,9 @@ def _booster(model: Model, labels: columns.Labels) -> Any:
         max_iter=1, early_stopping=False, categorical_features=categorical or None, random_state=0
     )
     columns.fitted(booster, model, columns.made_up_rows(model, labels))
+    # Columns of zeros all get the same bins. As one object, those are pickled and read once.
+    bins, shared = booster._bin_mapper, dict[bytes, Floats]()
+    bins.bin_thresholds_ = [shared.setdefault(one.tobytes(), one) for one in bins.bin_thresholds_]
     if outputs.has_link("softmax") and outputs.count == 2:
         booster._loss, booster.n_trees_per_iteration_ = HalfMultinomialLoss(n_classes=2), 2
     trees = model.trees
