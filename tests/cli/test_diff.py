@@ -17,7 +17,7 @@ def test_same_exits_with_0():
 def test_different_exits_with_1_and_says_what_changed():
     result = run("diff", FOREST, SUCCESSOR, "--data", EXAMPLES / "credit.csv")
     assert result.code == 1
-    for text in ("different", "Rows that show it", "Features dropped: sex", "shap", "Labels that flip"):
+    for text in ("different", "Made-up inputs", "Features dropped: sex", "shap", "Labels that flip"):
         assert text in result.out
 
 
@@ -30,7 +30,7 @@ def test_what_changed_comes_before_the_rows_and_a_score_is_named_by_its_class(tm
         for last in (0.5, 0.6)
     ]
     text = run("diff", *paths).out
-    assert text.index("The models") < text.index("Rows that show it") < text.index("0.6 (blue)")
+    assert text.index("The models") < text.index("Made-up inputs") < text.index("0.6 (blue)")
 
 
 def test_the_rows_survive_json():

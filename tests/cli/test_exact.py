@@ -43,12 +43,14 @@ def test_counterfactuals_are_told_in_words_and_written_as_rows(tmp_path):
         "id",
     )
     told = run(*command)
-    assert told.out.startswith("id 000 scores 0.1902. To score 0.3189, raise debt_ratio from 0.35 to 0.45.")
+    assert told.out.splitlines()[2].startswith(
+        "id 000 scores 0.1902. To score 0.3189, raise debt_ratio from 0.35 to 0.45."
+    )
     assert "--data" in told.err
     assert run(*command, "--data", LOANS, "-o", tmp_path / "advice.parquet").code == 0
     advice, model = pd.read_parquet(tmp_path / "advice.parquet"), treedump.load(MODEL)
     assert advice["id"].tolist() == rows["id"].tolist()
-    assert advice["row"].tolist() == list(range(1, 61))
+    assert advice["row"].tolist() == list(range(60))
     assert model.predict(advice)[:, 1] == pytest.approx(advice["score_after"])
     assert ((advice["score_after"] >= 0.3) != (model.predict(rows)[:, 1] >= 0.3)).all()
 

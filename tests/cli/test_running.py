@@ -4,15 +4,17 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from importlib.metadata import version
 from unittest import mock
 
 import pytest
+import typer
 
 from tests.support.cli import run
 from tests.support.statistics import EXAMPLES
 from treedump import progress
-from treedump.cli import COMMANDS
+from treedump.cli import COMMANDS, _application
 from treedump.report import terminal
 
 MODEL = EXAMPLES / "credit-lightgbm.txt"
@@ -31,6 +33,39 @@ def test_each_command_has_an_example_and_the_shared_options(command):
     for words in (f"treedump {command} ", "Example", "--threads", "--trees", "--feature-names"):
         assert words in result.out
     assert "<bool>" not in result.out
+
+
+def test_an_option_is_the_same_in_every_command():
+    kinds = defaultdict(set)
+    for command in typer.main.get_command(_application(COMMANDS)).commands.values():
+        for one in command.params:
+            if one.param_type_name == "option":
+                kinds[one.opts[0]].add((*one.opts, one.metavar, one.help, one.default, one.multiple))
+    # Explanations add up in raw outputs, while predict has five kinds; and a diff only glances at the gap.
+    assert {name for name, forms in kinds.items() if len(forms) > 1} == {"--kind", "--seconds"}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_example_in_the_help_runs(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(MODEL, "model.txt")
+    shutil.copy(EXAMPLES / "credit-xgboost.json", "model.json")
+    shutil.copy(EXAMPLES / "policy.toml", "policy.toml")
+    lines = (EXAMPLES / "credit.csv").read_text().splitlines(keepends=True)
+    (tmp_path / "rows.csv").write_text("".join(lines[:301]))
+    (tmp_path / "declined.csv").write_text("".join(lines[:3]))
+    example = run(command, "--help").out.partition("Example:\n")[2].splitlines()[0]
+    result = run(*example.split()[1:])
+    assert result.code == (1 if command == "diff" else 0), result.err
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["importance"], ["rules"], ["interactions"], ["bounds"], ["dependence", "age"], ["show", "--tree", 0]],
+)
+def test_a_table_is_headed_by_its_model(arguments):
+    heading = run(arguments[0], MODEL, *arguments[1:], columns=500).out.splitlines()[:2]
+    assert heading == [f"{MODEL}: LightGBM Booster, 60 trees", ""]
 
 
 def test_help_and_version():

@@ -48,7 +48,7 @@ def test_a_trees_rows_are_those_of_the_node_table(tmp_path):
     expected = example(MODEL.name).nodes().query("tree == 3")
     rows = run("show", MODEL, "--tree", 3, "--format", "json").json()
     assert [(row["tree"], row["cover"]) for row in rows] == [(3, cover) for cover in expected["cover"]]
-    assert len(run("show", MODEL, "--tree", 3).out.splitlines()) == 1 + len(expected)
+    assert len(run("show", MODEL, "--tree", 3).out.split("\n\n")[1].splitlines()) == 1 + len(expected)
     assert run("show", MODEL, "--tree", 3, "-o", tmp_path / "tree.parquet").code == 0
 
 

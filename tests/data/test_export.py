@@ -61,7 +61,8 @@ def test_a_stream_that_fails_leaves_the_old_file(tmp_path):
 def test_a_long_stream_is_cut_short_only_as_a_table(capsys):
     batches = [{"x": np.arange(80)}] * 3
     Output(format="table").stream(batches)
-    out, err = capsys.readouterr()
-    assert (len(out.splitlines()), "first 100 rows" in err) == (102, True)
+    out = capsys.readouterr().out
+    assert len(out.split("\n\n")[0].splitlines()) == 102
+    assert "first 100 lines" in out
     Output().stream(batches)
     assert len(capsys.readouterr().out.splitlines()) == 241

@@ -1,17 +1,18 @@
-"""treedump audit"""
+"""treedump audit: the checks, on one model or many."""
 
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from treedump.api import reviewing
 from treedump.auditing.findings import Report, Severity
 from treedump.auditing.policy import Policy, read_policy
-from treedump.cli.options import Data, Loader, Page, Scheduler, Target, rows_option
+from treedump.cli.options import Data, Loader, ModelPaths, Page, PolicyFile, Scheduler, Target, rows_option
 from treedump.cli.output import Output
+from treedump.cli.running import BAD_INPUT, NOT_PASSED
 from treedump.data.cluster import connected, map_tasks
 from treedump.data.dataset import DataFile
 from treedump.errors import NoTreesError, TreedumpError, UsageError
@@ -37,32 +38,30 @@ class _AuditJob:
 
 
 def audit(
-    models: Annotated[list[Path], Argument(metavar="MODEL", help="Model files, or folders of them.")],
+    models: ModelPaths,
     load: Loader,
     output: Output,
     data: Data = None,
     target: Target = None,
     baseline: Annotated[
         DataFile | None,
-        rows_option("Earlier rows, such as the training rows, to measure PSI against.", "--baseline"),
+        rows_option("--baseline", "Earlier rows, such as the training rows, to measure PSI against."),
     ] = None,
-    policy: Annotated[
-        Path | None, Option(metavar="FILE", help="A TOML file of rules, protected columns and the threshold.")
-    ] = None,
+    policy: PolicyFile = None,
     html: Page = None,
-    fail_on: Annotated[Severity, Option(help="Exit with 1 on a finding this grave, or graver.")] = "error",
+    fail_on: Annotated[
+        Severity, Option(help="Exit with 1 on a finding of this severity or above.")
+    ] = "error",
     scheduler: Scheduler = None,
 ) -> None:
-    """Check a model for what a reviewer should know before signing it off.
+    """Find what a reviewer should know before signing off.
 
     Each finding is proved, observed or a hint, and the JSON holds rows that show it. The exit code is 1 if
     the verdict is fail or incomplete. Several models get a row each; one that cannot be read does not stop
     the rest, and makes the exit code 2.
 
-    Example: treedump audit model.pkl --data recent.csv --target default --policy policy.toml
+    Example: treedump audit model.txt --data rows.csv --target default --policy policy.toml
     """
-    if target is not None and data is None:
-        raise UsageError("--target needs --data.")
     job = _AuditJob(load, data, target, baseline, read_policy(policy))
     paths = _model_files(
         models, besides=[*(Path(rows) for rows in (data, baseline) if rows), policy, output.file]
@@ -76,7 +75,7 @@ def audit(
         else:
             reports = _audit_many(job, paths, models, output, is_remote=scheduler is not None)
     if any(report.reaches(fail_on) or not report.is_complete for report in reports):
-        raise Exit(1)
+        raise Exit(NOT_PASSED)
 
 
 def _audit_one(job: _AuditJob, path: Path, output: Output, html: Path | None) -> Report:
@@ -108,7 +107,7 @@ def _audit_many(
             outcomes[str(path)] = result if isinstance(result, Report) else str(result)
     if not outcomes:
         raise UsageError("none of the files is a model.")
-    documents: list[dict[str, Any]] = [
+    documents: list[dict[str, object]] = [
         {"model": path, "verdict": "not audited", "error": outcome, "findings": []}
         if isinstance(outcome, str)
         else outcome.to_dict() | {"model": path}
@@ -118,7 +117,7 @@ def _audit_many(
     if faults := [outcome for outcome in outcomes.values() if isinstance(outcome, str)]:
         for fault in faults:
             note(fault, "error")
-        raise Exit(2)
+        raise Exit(BAD_INPUT)
     return [outcome for outcome in outcomes.values() if isinstance(outcome, Report)]
 
 

@@ -1,4 +1,4 @@
-"""treedump bounds"""
+"""treedump bounds: the range of the score, or one feature's largest move."""
 
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -6,18 +6,22 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option
 
 from treedump.api.exact import largest_move, score_range
-from treedump.cli.limits import Label, Seconds, WithinTexts, read_within
-from treedump.cli.options import Loader, ModelPath
+from treedump.cli.limits import WithinTexts, read_within
+from treedump.cli.options import Class, Kind, Loader, ModelPath, Seconds
 from treedump.cli.output import Output
+from treedump.report.caption import Caption, first_of, print_legend
 from treedump.report.labels import value_text
 from treedump.report.terminal import note, print_table, say
-from treedump.text import quoted
+from treedump.schema.describe import output_phrases
+from treedump.text import distinct_texts, number_text, quoted
 
 if TYPE_CHECKING:
     from treedump.model import Model
     from treedump.solver.bounds import Extreme
 
 _FEATURES_SHOWN = 40
+_DIGITS = 4
+"""A proof holds to 1e-4."""
 
 
 def bounds(
@@ -28,15 +32,15 @@ def bounds(
         str | None, Option(metavar="FEATURE", help="Find how far this feature alone can move the score.")
     ] = None,
     within: WithinTexts = None,
-    kind: Annotated[
-        Literal["score", "raw"], Option(help="The score, or the raw output before the link.")
-    ] = "score",
-    label: Label = None,
+    kind: Kind = "score",
+    label: Class = None,
     seconds: Seconds = 10,
 ) -> None:
-    """Find the lowest and highest score of any input, or the largest move that one feature can cause.
+    """Find the range of the score, or one feature's largest move.
 
-    Example: treedump bounds model.pkl --vary sex --within age=18..25
+    Each answer comes with inputs that reach it, and is either proved or has a bound that no input passes.
+
+    Example: treedump bounds model.txt --vary age --within income=20000..60000
     """
     loaded = load(model)
     options: dict[str, Any] = {
@@ -55,6 +59,7 @@ def bounds(
     documents = {name: one.to_dict() for name, one in answers.items()}
     output.emit(
         table,
+        Caption([loaded]),
         show=lambda: _show(loaded, answers, vary, kind, label),
         document=documents.get("move", documents),
     )
@@ -79,18 +84,19 @@ def _show(
     kind: Literal["score", "raw"],
     label: str | None,
 ) -> None:
-    names, noun = model.output_names(kind), "score" if kind == "score" else "raw output"
-    what = f"{noun} of {label or names[-1]!r}" if len(names) > 1 else noun
+    names, phrases = model.output_names(kind), output_phrases(model.trees, model.outputs, kind)
+    what = dict(zip(names, phrases, strict=True)).get(label or names[-1], f"the output for {label!r}")
     for question, answer in answers.items():
         subject = {
-            "low": f"The lowest {what}",
-            "high": f"The highest {what}",
-            "move": f"The largest move of the {what} by {vary!r} alone",
+            "low": f"The lowest value of {what}",
+            "high": f"The highest value of {what}",
+            "move": f"The largest move of {what} by {vary!r} alone",
         }[question]
         if answer.proved:
-            say(f"{subject} is {answer.found:.5g} (proved).")
+            say(f"{subject} is {number_text(answer.found, _DIGITS)} (proved).")
         else:
-            say(f"{subject} found is {answer.found:.5g}. Not proved: the bound is {answer.bound:.5g}.")
+            found, bound = distinct_texts(answer.found, answer.bound, digits=_DIGITS)
+            say(f"{subject} that was found is {found}. Not proved: the bound is {bound}.")
     rows = [row for answer in answers.values() for row in answer.rows]
     read = [model.features.name(feature) for feature in model.used_inputs[:_FEATURES_SHOWN].tolist()]
     shown = list(dict.fromkeys([vary, *read] if vary else read))
@@ -101,4 +107,6 @@ def _show(
         | {title: [value_text(row[name]) for name in shown] for title, row in zip(titles, rows, strict=True)}
     )
     if len(read) < len(model.used_inputs):
-        say("The whole rows are in --format json.")
+        print_legend(
+            [first_of(len(read), len(model.used_inputs), "features in use", "--format json has all.")]
+        )

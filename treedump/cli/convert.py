@@ -1,12 +1,13 @@
-"""treedump convert"""
+"""treedump convert: a model, or a folder of them, in another format."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
-from treedump.cli.options import Loader, ModelPath, split_list
+from treedump.cli.options import Inputs, Keep, Loader, ModelPath, Tree, all_items
 from treedump.cli.output import Output
+from treedump.cli.running import BAD_INPUT
 from treedump.errors import UsageError
 from treedump.report.terminal import note, say
 from treedump.text import listed
@@ -29,12 +30,7 @@ def convert(
         str | None,
         Option(metavar="FORMAT", help=f"{listed(_FORMATS, 'or')}.", show_default="by the extension of OUT"),
     ] = None,
-    inputs: Annotated[
-        Literal["float32", "decimal"] | None,
-        Option(
-            help="What a float64 model must serve in a float32 target: float32 values, or up to six digits."
-        ),
-    ] = None,
+    inputs: Inputs = None,
     layout: Annotated[
         Literal["columns", "matrix"] | None,
         Option(help="ONNX: an input for each column, or one matrix.", show_default="columns if any is text"),
@@ -50,29 +46,25 @@ def convert(
     table: Annotated[
         str | None, Option(metavar="NAME", help="SQL: the table to score.", show_default="input")
     ] = None,
-    keep: Annotated[
-        list[str] | None, Option(metavar="A,B", help="SQL: columns to copy into the result, such as an ID.")
-    ] = None,
-    tree: Annotated[
-        int | None, Option(metavar="N", min=0, help="The tree to draw as dot.", show_default="0")
-    ] = None,
+    keep: Keep = None,
+    tree: Tree = None,
     force: Annotated[bool, Option("--force", help="Replace OUT if it exists.")] = False,
 ) -> None:
-    """Write a model in another format, with proof that it is the same model.
+    """Write another format, with proof that the model is the same.
 
     The file is first read back, or run, and compared with its source. What a format cannot express is
-    refused. A folder of models gives a folder of files, with a manifest.
+    refused. A folder of models gives a folder of files, with a manifest. A float64 model may need --inputs
+    to fit a float32 format. --keep is for SQL, and --tree for dot, which otherwise draws tree 0.
 
-    Example: treedump convert model.pkl model.onnx
+    Example: treedump convert model.txt served.onnx
     """
     from treedump.convert import save
 
-    kept = [name for names in keep for name in split_list(names)] if keep else None
     options: dict[str, Any] = {
         "layout": layout,
         "dialect": dialect,
         "table": table,
-        "keep": kept,
+        "keep": all_items(keep) or None,
         "tree": tree,
     }
     if model.is_dir() and (out.is_dir() or not out.suffix):
@@ -106,4 +98,4 @@ def _convert_folder(folder: Path, out: Path, to: str | None, output: Output, **o
     if errors := [entry.error for entry in manifest.models if entry.error]:
         for error in errors:
             note(error, "error")
-        raise Exit(2)
+        raise Exit(BAD_INPUT)

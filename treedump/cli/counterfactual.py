@@ -1,19 +1,33 @@
-"""treedump counterfactual"""
+"""treedump counterfactual: the least change that gets each row another decision."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 from typer import Option
 
-from treedump.cli.limits import Label, Seconds, WithinTexts, assignments, number, read_within
-from treedump.cli.options import DataPath, IdleTarget, Loader, ModelPath, rows_option, split_list
+from treedump.cli.limits import WithinTexts, assignments, number, read_within
+from treedump.cli.options import (
+    Class,
+    Data,
+    DataPath,
+    Keep,
+    Loader,
+    ModelPath,
+    Seconds,
+    Target,
+    all_items,
+    kept_names,
+)
 from treedump.cli.output import Output
-from treedump.data.dataset import DataFile, Dataset
+from treedump.data.dataset import Dataset
 from treedump.errors import UsageError
+from treedump.report.caption import Caption
 from treedump.report.labels import value_text
 from treedump.report.terminal import note, say
-from treedump.text import listed
+from treedump.schema import Label
+from treedump.text import ROW_COUNTING, distinct_texts, listed, number_text
 
 if TYPE_CHECKING:
     from treedump.solver.advice.counterfactuals import Adviser, Counterfactuals
@@ -31,35 +45,44 @@ def counterfactual(
     threshold: Annotated[
         float | None, Option(metavar="SCORE", help="Cross this score, not the model's own decision.")
     ] = None,
-    label: Label = None,
+    label: Class = None,
     frozen: Annotated[list[str] | None, Option(metavar="A,B", help="Features that must not change.")] = None,
     increasing: Annotated[
-        list[str] | None, Option(metavar="A,B", help="Features that may only grow.")
+        list[str] | None, Option(metavar="A,B", help="Features that may only increase.")
     ] = None,
     decreasing: Annotated[
-        list[str] | None, Option(metavar="A,B", help="Features that may only shrink.")
+        list[str] | None, Option(metavar="A,B", help="Features that may only decrease.")
     ] = None,
     within: WithinTexts = None,
-    reference: Annotated[
-        DataFile | None, rows_option("Rows that give ranges, scales and steps, in place of DATA.")
+    reference: Data = None,
+    scale: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=X", help="The change that costs 1.", show_default="a standard deviation"),
     ] = None,
-    scale: Annotated[list[str] | None, Option(metavar="NAME=X", help="The change that costs 1.")] = None,
     step: Annotated[
-        list[str] | None, Option(metavar="NAME=X", help="New values are multiples of this.")
+        list[str] | None,
+        Option(
+            metavar="NAME=X",
+            help="New values are multiples of this.",
+            show_default="the last decimal place in the rows",
+        ),
     ] = None,
     cost: Annotated[
-        Literal["distance", "count"], Option(help="The size of the changes, or their number.")
+        Literal["distance", "count"],
+        Option(help="What to minimise: the scaled size of the changes, or their number."),
     ] = "distance",
     answers: Annotated[int, Option(metavar="N", min=1, help="The most answers for one row.")] = 1,
     seconds: Seconds = 10,
-    keep: Annotated[
-        list[str] | None, Option(metavar="A,B", help="Columns to name the rows by, such as an ID.")
-    ] = None,
-    target: IdleTarget = None,
+    keep: Keep = None,
+    target: Target = None,
 ) -> None:
-    """Say what would get each row the other decision, with the least change.
+    """Find the least change that gets each row another decision.
 
-    Example: treedump counterfactual model.txt declined.csv --data loans.csv --frozen age
+    The rows of --data, or else of DATA, give the steps, the scales, and the ranges and labels that new values
+    stay within; a DATA of under 100 rows gives only steps. --seconds is for each row. People get a sentence
+    for each answer; CSV and JSON have row, cost, proved, both scores, the advice, and the changed row.
+
+    Example: treedump counterfactual model.txt declined.csv --data rows.csv --frozen age
     """
     from treedump.metrics.label_texts import with_label_texts
     from treedump.solver.advice.costs import Rules
@@ -68,19 +91,18 @@ def counterfactual(
 
     usual = Dataset(reference or data, target)
     loaded = with_label_texts(load(model), usual)
-    if both := set(_names(increasing)) & set(_names(decreasing)):
+    if both := set(all_items(increasing)) & set(all_items(decreasing)):
         raise UsageError(f"{min(both)!r} cannot be both increasing and decreasing. Use --frozen.")
-    if clashes := set(_names(keep)) & set(_COLUMNS):
-        raise UsageError(f"--keep {min(clashes)}: the result has a column of that name.")
-    directions: dict[str, Any] = dict.fromkeys(_names(increasing), "increasing") | dict.fromkeys(
-        _names(decreasing), "decreasing"
-    )
+    kept = kept_names(keep, _COLUMNS)
+    directions: dict[str, Literal["increasing", "decreasing"]] = {}
+    directions.update((name, "increasing") for name in all_items(increasing))
+    directions.update((name, "decreasing") for name in all_items(decreasing))
     scales, steps = (
         {name: number(option, text) for name, text in assignments(loaded, option, texts).items()}
         for option, texts in (("--scale", scale), ("--step", step))
     )
     rules = Rules(
-        frozen=_names(frozen),
+        frozen=all_items(frozen),
         directions=directions,
         within=read_within(loaded, within),
         scales=scales,
@@ -90,21 +112,17 @@ def counterfactual(
     adviser = Adviser(
         boundary_of(loaded, threshold, label), rules, usual, cost=cost, answers=answers, seconds=seconds
     )
-    tables = _tables(adviser, Dataset(data, target, kept=tuple(_names(keep))))
+    tables = _tables(adviser, Dataset(data, target, kept=kept))
     if output.kind == "table":
-        _show(tables, _names(keep))
+        _show(tables, kept, Caption([loaded], [] if kept else [f"{ROW_COUNTING.capitalize()}."]))
     else:
         output.stream(tables)
     if adviser.has_few_rows:
         note("These rows are too few to say which values are usual. For that, give more with --data.")
 
 
-def _names(texts: list[str] | None) -> list[str]:
-    return [name for text in texts or () for name in split_list(text)]
-
-
 def _tables(adviser: "Adviser", data: Dataset) -> Iterator[dict[str, Any]]:
-    """For each answer: the row's number from 1, the figures, the words, and then the changed row."""
+    """For each answer: the row's position, the figures, the words, and then the changed row."""
     from treedump.data.frames import kept_columns
     from treedump.solver.advice.counterfactuals import batches_of
 
@@ -113,7 +131,7 @@ def _tables(adviser: "Adviser", data: Dataset) -> Iterator[dict[str, Any]]:
         kept = kept_columns(batch)
         for found in adviser.advise_in_parts(batch, _ROWS_AT_ONCE):
             figures = (
-                n_before + found.positions + 1,
+                n_before + found.positions,
                 found.cost,
                 found.proved,
                 *found.scores.T,
@@ -134,7 +152,11 @@ def _advice(found: "Counterfactuals") -> list[str]:
         found.changes, found.cost, found.proved, found.winners, strict=True
     ):
         if np.isinf(cost):
-            texts.append("no allowed change would do" if is_proved else "no change was found that would do")
+            texts.append(
+                "no allowed change gets another decision"
+                if is_proved
+                else "no change was found that gets another decision"
+            )
         else:
             text = listed([_change_text(name, *change) for name, change in changes.items()])
             texts.append(
@@ -145,20 +167,25 @@ def _advice(found: "Counterfactuals") -> list[str]:
     return texts
 
 
-def _change_text(name: str, old: Any, new: Any) -> str:
-    is_number = not isinstance(old, str | bool) and not isinstance(new, str | bool)
-    verb = ("raise" if new > old else "lower") if is_number else "change"
+def _change_text(name: str, old: Label, new: Label) -> str:
+    if isinstance(old, str | bool) or isinstance(new, str | bool):
+        verb = "change"
+    else:
+        verb = "raise" if new > old else "lower"
     return f"{verb} {name} from {value_text(old)} to {value_text(new)}"
 
 
-def _show(tables: Iterable[dict[str, Any]], kept: list[str]) -> None:
-    for table in tables:
-        for at, (row, cost, is_proved, before, after, advice) in enumerate(
-            zip(*map(table.__getitem__, _COLUMNS), strict=True)
-        ):
-            who = ", ".join(f"{name} {value_text(table[name][at])}" for name in kept) or f"Row {row}"
-            if np.isinf(cost):
-                say(f"{who} scores {before:.4g}: {advice}.")
-            else:
-                doubt = "" if is_proved else " A smaller change may exist."
-                say(f"{who} scores {before:.4g}. To score {after:.4g}, {advice}.{doubt}")
+def _show(tables: Iterator[dict[str, Any]], kept: tuple[str, ...], caption: Caption) -> None:
+    """Print a sentence for each answer, as the answers come."""
+    first = list(islice(tables, 1))  # Rows that cannot be read are refused before the heading is printed.
+    with caption.around():
+        for table in chain(first, tables):
+            answers = zip(*(table[name] for name in _COLUMNS), strict=True)
+            for at, (row, cost, is_proved, before, after, advice) in enumerate(answers):
+                who = ", ".join(f"{name} {value_text(table[name][at])}" for name in kept) or f"Row {row}"
+                if np.isinf(cost):
+                    say(f"{who} scores {number_text(before, 4)}: {advice}.")
+                else:
+                    old, new = distinct_texts(before, after, digits=4)
+                    doubt = "" if is_proved else " A smaller change may exist."
+                    say(f"{who} scores {old}. To score {new}, {advice}.{doubt}")

@@ -1,15 +1,16 @@
-"""treedump diff"""
+"""treedump diff: two models are the same, or here is how they differ."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit
 
 from treedump.api import reviewing
-from treedump.cli.options import Loader, Page, Target, Top, rows_option
+from treedump.cli.options import TERMINAL_ROWS, Data, Inputs, Loader, Page, PolicyFile, Seconds, Target, Top
 from treedump.cli.output import Output
-from treedump.data.dataset import DataFile
+from treedump.cli.running import NOT_PASSED
 from treedump.report.terminal import say
+from treedump.text import distinct_texts, number_text
 
 if TYPE_CHECKING:
     from treedump.comparison.changes import Diff
@@ -22,26 +23,21 @@ def diff(
     b: Annotated[Path, Argument(metavar="B", help="Another, of any format, such as the deployed one.")],
     load: Loader,
     output: Output,
-    data: Annotated[
-        DataFile | None, rows_option("Rows on which to measure how far scores and labels move.")
-    ] = None,
+    data: Data = None,
     target: Target = None,
-    policy: Annotated[
-        Path | None, Option(metavar="FILE", help="A TOML file with the threshold and protected columns.")
-    ] = None,
+    policy: PolicyFile = None,
     html: Page = None,
-    inputs: Annotated[
-        Literal["float32", "decimal"] | None,
-        Option(help="Compare only on float32 values, or on decimal numbers of up to six digits."),
-    ] = None,
-    top: Top = 10,
-    seconds: Annotated[float, Option(metavar="N", min=0, help="How long to search for the largest gap.")] = 1,
+    inputs: Inputs = None,
+    top: Top = None,
+    seconds: Seconds = 1,
 ) -> None:
-    """Prove that two models are the same, or show rows on which they differ and what changed.
+    """Prove that two models are the same, or show how they differ.
 
-    With --target, it compares their performance too. Exits with 0 only if they are the same.
+    --data shows how far scores move and which labels flip, and --target compares performance. Of a policy,
+    the threshold and protected columns are used. --seconds limits the search for the largest difference in
+    score. The exit code is 0 only if the models are the same.
 
-    Example: treedump diff approved.pkl deployed.onnx --data recent.csv
+    Example: treedump diff model.txt model.json --data rows.csv --target default
     """
     result = reviewing.diff(
         load(a), load(b), data=data, target=target, policy=policy, inputs=inputs, seconds=seconds
@@ -52,12 +48,12 @@ def diff(
         write_diff_page(result, html)
     table = result.importance.reset_index()
     table.insert(0, "verdict", result.verdict)
-    output.emit(table, show=lambda: _show(result, top), document=result.to_dict())
+    output.emit(table, show=lambda: _show(result, top or TERMINAL_ROWS), document=result.to_dict())
     if result.verdict != "same":
-        raise Exit(1)
+        raise Exit(NOT_PASSED)
 
 
-def _show(result: "Diff", top: int | None) -> None:
+def _show(result: "Diff", top: int) -> None:
     from treedump.report.changes import conclusion, sections
     from treedump.report.sections import print_sections
     from treedump.report.validation_tables import evidence_lines
@@ -66,9 +62,12 @@ def _show(result: "Diff", top: int | None) -> None:
     for line in (*conclusion(result), result.reason, *result.notes):
         say(line)
     if result.verdict != "same" and (gap := result.gap):
-        bound = "proved" if gap.proved else f"found; it cannot be above {gap.bound:.4g}"
-        say(f"The largest gap between their scores is {gap.found:.4g} ({bound}).")
+        found, bound = distinct_texts(gap.found, gap.bound)
+        if gap.proved:
+            say(f"On any input, their scores differ by at most {number_text(gap.found)} (proved).")
+        else:
+            say(f"A search found an input whose scores differ by {found}. None differ by more than {bound}.")
     print_sections(sections(result, top))
     say()
     for line in evidence_lines(result.evidence):
-        say(line, "dim")
+        say(line, "dim", wrap=False)

@@ -1,33 +1,38 @@
 """treedump explain: SHAP values for each row."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
 from treedump.cli.options import (
+    Class,
+    Data,
     DataPath,
-    IdleTarget,
     Keep,
+    Kind,
     Loader,
     ModelPath,
     Plot,
     Scheduler,
+    Target,
+    all_items,
     rows_option,
-    split_list,
 )
 from treedump.cli.output import Output
 from treedump.data.dataset import DataFile, Dataset
 from treedump.errors import UsageError
 from treedump.progress import track
+from treedump.report.caption import Caption
 from treedump.report.terminal import note, notes
+from treedump.schema.describe import output_unit
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from treedump.metrics.shap.explain import Explainer
     from treedump.metrics.shap.explanation import Explanation
+    from treedump.model import Model
 
 _PLOTTED_ROWS = 2_000
 _REASONS, _PLOT = "Reason codes", "The plot"
@@ -39,16 +44,14 @@ def explain(
     load: Loader,
     output: Output,
     background: Annotated[
-        DataFile | None, rows_option("Rows to compare with, in place of the covers.", "--background")
+        DataFile | None, rows_option("--background", "Rows to compare with, in place of the covers.")
     ] = None,
-    kind: Annotated[
-        Literal["raw", "score"], Option(help="Explain the raw outputs, such as log-odds, or the scores.")
-    ] = "raw",
+    kind: Kind = "raw",
     interactions: Annotated[
         bool, Option("--interactions", help="Add a column for each pair of features that interact.")
     ] = False,
     row: Annotated[
-        int | None, Option(metavar="N", min=0, help="Explain only this row, counted from 0.")
+        int | None, Option(metavar="N", min=0, help="Explain only this row; the first is row 0.")
     ] = None,
     keep: Keep = None,
     reasons: Annotated[
@@ -63,15 +66,7 @@ def explain(
     adverse: Annotated[
         Literal["high", "low"], Option(help="Which scores are bad for a row.", rich_help_panel=_REASONS)
     ] = "high",
-    of_class: Annotated[
-        str | None,
-        Option(
-            "--class",
-            metavar="NAME",
-            help="The class or output of the reasons and the plot.",
-            show_default="the last",
-        ),
-    ] = None,
+    of_class: Class = None,
     plot: Plot = None,
     chart: Annotated[
         Literal["beeswarm", "bar", "waterfall", "dependence"] | None,
@@ -82,17 +77,17 @@ def explain(
     feature: Annotated[
         str | None, Option(metavar="NAME", help="The feature of a dependence chart.", rich_help_panel=_PLOT)
     ] = None,
-    data: Annotated[
-        DataFile | None, rows_option("Rows to count covers from. Default: the file's own, or else DATA's.")
-    ] = None,
-    target: IdleTarget = None,
+    data: Data = None,
+    target: Target = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Split each row's output among the features, as exact SHAP values.
+    """Give each row's exact SHAP values, or its reason codes.
 
-    There is a line for each row and output. Its values and base_value add up to that output.
+    There is a line for each row and output, printed as by predict. Its values and base_value add up to that
+    output. Covers are counted on --data, or else are the file's, or else DATA's. A plot shows at most 2,000
+    random rows.
 
-    Example: treedump explain model.json rows.csv -o shap.parquet --plot shap.png
+    Example: treedump explain model.txt rows.csv --reasons 3 --keep age -o reasons.csv
     """
     from treedump.data.cluster import connected
     from treedump.metrics.shap.explain import explainer_for
@@ -101,7 +96,7 @@ def explain(
         raise UsageError("--chart and --feature say what to draw. Name the file with --plot.")
     if reasons is None and (adverse != "high" or (of_class is not None and plot is None)):
         raise UsageError("--adverse is for --reasons, and --class is for --reasons or --plot.")
-    kept = tuple(name for names in keep or () for name in split_list(names))
+    kept = tuple(all_items(keep))
     loaded, explained = load(model), Dataset(rows, target, kept=kept)
     with connected(scheduler):
         explainer = explainer_for(
@@ -116,20 +111,31 @@ def explain(
             raise UsageError("a waterfall shows one row. Choose it with --row.")
         one = None if row is None else explainer.one_row(explained, row)
         if plot is not None:
+            from treedump.report.figures import save_figure
+
             chart = chart or ("dependence" if feature else "beeswarm" if one is None else "waterfall")
-            _draw(one or _sample(explainer, explained), plot, chart, feature=feature, output=of_class)
+            drawn = one or _sample(explainer, explained)
+            notes(save_figure(drawn.plot(chart, feature=feature, output=of_class), plot))
         parts = track(explainer.batches(explained), "Explaining") if one is None else [one]
-        output.stream(_frames(parts, reasons, output=of_class, adverse=adverse))
+        legend = [] if reasons else [_legend(loaded, kind)]
+        output.stream(_frames(parts, reasons, of_class, adverse), Caption([loaded], legend))
 
 
-def _frames(parts: Iterable["Explanation"], top: int | None, **options: Any) -> Iterator["pd.DataFrame"]:
+def _legend(model: "Model", kind: Literal["raw", "score"]) -> str:
+    unit = output_unit(model.trees, model.outputs, kind)
+    return f"These are SHAP values. With base_value, each line adds up to its row's {unit}."
+
+
+def _frames(
+    parts: Iterable["Explanation"], top: int | None, of_class: str | None, adverse: Literal["high", "low"]
+) -> Iterator["pd.DataFrame"]:
     from treedump.data.frames import kept_columns
 
     for position, part in enumerate(parts):
         if top is None:
             frame, lines_per_row = part.to_frame(), len(part.output_names)
         else:
-            frame, lines_per_row = part.reasons(top, **options), 1
+            frame, lines_per_row = part.reasons(top, output=of_class, adverse=adverse), 1
             frame.insert(0, "row", part.index)
         if not position:
             notes(frame.attrs.get("notes", part.notes))
@@ -148,9 +154,3 @@ def _sample(explainer: "Explainer", rows: Dataset) -> "Explanation":
     if len(found.values) < n_given:
         note(f"The plot shows a random sample of {len(found.values):,} of the {n_given:,} rows.")
     return found
-
-
-def _draw(found: "Explanation", path: Path, chart: Any, **options: Any) -> None:
-    from treedump.report.figures import save_figure
-
-    notes(save_figure(found.plot(chart, **options), path))

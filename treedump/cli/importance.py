@@ -1,4 +1,4 @@
-"""treedump importance"""
+"""treedump importance: the features, ranked."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -20,11 +20,12 @@ from treedump.cli.options import (
     Seed,
     Target,
     Top,
-    split_list,
+    all_items,
 )
 from treedump.cli.output import Output
 from treedump.data.cluster import connected
 from treedump.data.dataset import dataset_of
+from treedump.data.export import Table
 from treedump.errors import UsageError
 from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.by_class import measure_by_class
@@ -39,7 +40,9 @@ from treedump.schema import Floats, Ints
 if TYPE_CHECKING:
     import pandas as pd
 
-_permutation_option = partial(Option, rich_help_panel="Permutation (with --data and --target)")
+_permutation_option = partial(
+    Option, rich_help_panel="Permutation (each asks for that type, which needs --data and --target)"
+)
 _MOST_IDLE_ROWS = 100_000
 
 
@@ -50,11 +53,13 @@ class PermutationOptions:
     metric: Annotated[
         str | None,
         _permutation_option(
-            metavar="NAME", help="auc, accuracy, log_loss, rmse, mae or r2.", show_default="auc or rmse"
+            metavar="NAME",
+            help="auc, accuracy, log_loss, rmse, mae or r2.",
+            show_default="auc for classes, else rmse",
         ),
     ] = None
     features: Annotated[
-        str | None, _permutation_option(metavar="A,B+C", help="Shuffle only these; B+C go together.")
+        list[str] | None, _permutation_option(metavar="A,B+C", help="Shuffle only these; B+C go together.")
     ] = None
     repeats: Annotated[
         int | None,
@@ -70,8 +75,9 @@ class PermutationOptions:
     ] = None
 
     def keywords(self) -> dict[str, Any]:
+        """The options that were given, as keywords of `permutation_importance`."""
         given = {name: value for name, value in asdict(self).items() if value}
-        return given if self.features is None else given | {"features": split_list(self.features)}
+        return given | {"features": all_items(self.features)} if self.features else given
 
 
 def importance(
@@ -85,7 +91,7 @@ def importance(
             "--type",
             "-t",
             metavar="TYPE",
-            help=f"Show and sort by this type: {', '.join(TYPES)}.",
+            help=f"Show these types, sorted by the first: {', '.join(TYPES)}.",
             autocompletion=lambda: list(TYPES),
         ),
     ] = None,
@@ -104,13 +110,15 @@ def importance(
     seed: Seed = 0,
     scheduler: Scheduler = None,
 ) -> None:
-    """Rank the features that drive a model, or several models on average.
+    """Rank the features of a model, or of several on average.
 
-    The terminal shows the main types; CSV and JSON hold them all.
+    The table has the main types, sorted by total_gain or scikit-learn's impurity. CSV and JSON have every
+    feature and type, sorted by total_gain. Unless types are named, --data adds shap, and --target adds
+    permutation.
 
-    Example: treedump importance model.pkl --data test.csv --target default --type permutation
+    Example: treedump importance model.txt --data rows.csv --target default --type permutation
     """
-    asked = [name for text in types or () for name in split_list(text)]
+    asked = all_items(types)
     permutation = shuffling.keywords()
     asked += ["permutation"] if permutation and "permutation" not in asked else []
     if by_class and asked not in ([], ["gain"], ["shap"], ["permutation"]):
@@ -142,7 +150,7 @@ def importance(
 
 @dataclass(frozen=True)
 class _View:
-    """Which features are wanted, and where."""
+    """Gives a table of importances: the features that are wanted, printed, written or drawn."""
 
     output: Output
     top: int | None
@@ -178,8 +186,8 @@ class _View:
         notes(table.notes)
 
 
-def _rows(table: FeatureTable, order: Ints, *, with_idle: bool) -> dict[str, Any]:
-    """The chosen features in order, and then perhaps those that no tree reads."""
+def _rows(table: FeatureTable, order: Ints, *, with_idle: bool) -> Table:
+    """A table of the chosen features in order; `with_idle` adds those that no tree reads."""
     n_idle = table.n_idle if with_idle else 0
     if n_idle > _MOST_IDLE_ROWS:
         note(f"The {n_idle:,} features that no tree reads are left out.")
@@ -194,7 +202,7 @@ def _rows(table: FeatureTable, order: Ints, *, with_idle: bool) -> dict[str, Any
 
 
 def _whole(name: object, values: Floats) -> Floats | Ints:
-    """Counts and ranks are written without a decimal point."""
+    """The column as integers if it holds counts or ranks, so that they are written without a point."""
     is_count = name in ("weight", "split", "roots") or str(name).endswith("_rank")
     return values.astype(np.int64) if is_count and (values % 1 == 0).all() else values
 

@@ -1,6 +1,6 @@
-"""The options that `bounds` and `counterfactual` share."""
+"""Options of the form NAME=VALUE, with which `bounds` and `counterfactual` limit a feature."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -10,25 +10,20 @@ from treedump.errors import UsageError
 
 if TYPE_CHECKING:
     from treedump.model import Model
+    from treedump.space.within import Limit
 
 WithinTexts = Annotated[
     list[str] | None,
     Option(
         "--within",
         metavar="NAME=VALUES",
-        help="A range such as age=18..25, or values such as housing=rent,own.",
+        help="Limit a feature: age=18..25, age=65.. or housing=rent,own. Repeat it for more.",
     ),
-]
-Label = Annotated[
-    str | None, Option("--label", metavar="CLASS", help="Whose score is meant.", show_default="the last")
-]
-Seconds = Annotated[
-    float, Option("--seconds", metavar="N", min=0, help="When a search stops and gives its best.")
 ]
 
 
 def assignments(model: "Model", option: str, texts: list[str] | None) -> dict[str, str]:
-    """What follows the name in each NAME=VALUE. Either may hold an equals sign too."""
+    """The value of each NAME=VALUE, by name. A name or a value may hold an equals sign too."""
     found = {}
     for text in texts or ():
         if "=" not in text:
@@ -44,22 +39,25 @@ def assignments(model: "Model", option: str, texts: list[str] | None) -> dict[st
 
 
 def number(option: str, text: str) -> float:
+    """The number in `text`, which is part of the value of `option`."""
     try:
         return float(text)
     except ValueError:
         raise UsageError(f"{option} needs a number here, not {text!r}.") from None
 
 
-def read_within(model: "Model", texts: list[str] | None) -> dict[str, Any]:
+def read_within(model: "Model", texts: list[str] | None) -> "dict[str, Limit]":
+    """The values of --within, as the argument `within` of the Python functions takes them."""
     from treedump.space.readings import is_text
 
-    within: dict[str, Any] = {}
+    within: dict[str, Limit] = {}
     for name, text in assignments(model, "--within", texts).items():
         feature = feature_position(name, model.feature_names, model.provenance.source)
         if is_text(model.features.categories.get(feature)):
             within[name] = split_list(text)
         elif ".." in text:
-            within[name] = tuple(number("--within", end) if end else None for end in text.split("..", 1))
+            low, high = (number("--within", end) if end else None for end in text.split("..", 1))
+            within[name] = low, high
         else:
             within[name] = [number("--within", item) for item in split_list(text)]
     return within

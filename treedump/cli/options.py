@@ -1,15 +1,17 @@
-"""Arguments and options that several commands share, so that each has one name everywhere.
+"""Arguments and options that several commands share, so that each has one name, default and help.
 
 A path that a command writes is declared with `writable=True`; it is then never one of the inputs.
 """
 
 import csv
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from typer import Argument, Option
+from typer.models import OptionInfo
 
 from treedump.data.dataset import DataFile
 from treedump.errors import UsageError
@@ -26,38 +28,72 @@ OUTPUT, READING, READING_ROWS, RUNNING = "Output", "Reading the model", "Reading
 
 _model_option = partial(Option, rich_help_panel=READING)
 _format_option = partial(Option, rich_help_panel=READING_ROWS)
-_ROWS = "CSV, TSV, Parquet or Excel, or a folder of them"
+_ROWS = "Rows: a CSV, TSV, Parquet or Excel file, or a folder of them."
 
 
-def rows_option(purpose: str, name: str = "--data") -> Any:
-    """For a parameter of the type `DataFile`. A command that has one gets the options of `RowFormat`."""
-    return Option(name, metavar="FILE", parser=DataFile, help=purpose)
+def rows_option(name: str, purpose: str) -> OptionInfo:
+    """An option for a parameter of the type `DataFile`. Its command gets the options of `RowFormat` too."""
+    return cast(OptionInfo, Option(name, metavar="FILE", parser=DataFile, help=purpose))
 
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model's file, archive or folder.")]
-ModelPaths = Annotated[list[Path], Argument(metavar="MODEL", help="Models: files, archives or folders.")]
-DataPath = Annotated[DataFile, Argument(metavar="DATA", parser=DataFile, help=f"Rows: {_ROWS}.")]
-Data = Annotated[DataFile | None, rows_option(f"Rows: {_ROWS}.")]
-Target = Annotated[str | None, Option("--target", metavar="COLUMN", help="The column with the true answers.")]
-IdleTarget = Annotated[
+ModelPaths = Annotated[list[Path], Argument(metavar="MODEL...", help="Models: files, archives or folders.")]
+DataPath = Annotated[DataFile, Argument(metavar="DATA", parser=DataFile, help=_ROWS)]
+Data = Annotated[DataFile | None, rows_option("--data", _ROWS)]
+Target = Annotated[
     str | None,
-    Option("--target", metavar="COLUMN", help="A column to leave out when features match by position."),
+    Option(
+        "--target",
+        metavar="COLUMN",
+        help="The column of true answers. It is skipped if columns match by position.",
+    ),
 ]
 Keep = Annotated[
     list[str] | None,
-    Option("--keep", metavar="A,B", help="Columns of the data to copy into the result, such as an ID."),
+    Option("--keep", metavar="A,B", help="Columns to copy into the result, such as an ID. Text stays text."),
 ]
-Top = Annotated[int | None, Option("--top", metavar="K", min=1, help="Give only the first K.")]
+Top = Annotated[
+    int | None,
+    Option(
+        "--top", metavar="K", min=1, help="Give only the first K.", show_default=f"{TERMINAL_ROWS} in a table"
+    ),
+]
+Kind = Annotated[
+    Literal["raw", "score"],
+    Option("--kind", help="Raw outputs, such as log-odds, or scores, such as probabilities."),
+]
+Class = Annotated[
+    str | None,
+    Option(
+        "--class",
+        "--label",
+        metavar="NAME",
+        help="The class or output that is meant.",
+        show_default="the last",
+    ),
+]
+Tree = Annotated[int | None, Option("--tree", metavar="N", min=0, help="The tree to print or draw, from 0.")]
+Seconds = Annotated[
+    float, Option("--seconds", metavar="N", min=0, help="When a search stops, and gives the best it found.")
+]
+Inputs = Annotated[
+    Literal["float32", "decimal"] | None,
+    Option("--inputs", help="Prove it only for float32 values, or for decimal numbers of up to six digits."),
+]
+PolicyFile = Annotated[
+    Path | None,
+    Option("--policy", metavar="FILE", help="A TOML file of rules, protected columns and the threshold."),
+]
 Plot = Annotated[
-    Path | None, Option("--plot", metavar="FILE", writable=True, help="Draw a .png or .svg file too.")
+    Path | None, Option("--plot", metavar="FILE", writable=True, help="Also draw a .png or .svg file.")
 ]
 Page = Annotated[
-    Path | None, Option("--html", metavar="FILE", writable=True, help="Write a page that works offline, too.")
+    Path | None, Option("--html", metavar="FILE", writable=True, help="Also write a page that works offline.")
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of every random choice.")]
 Encoded = Annotated[
     bool,
-    Option("--encoded", help="Report a pipeline's encoded columns, and not the columns that it is given."),
+    Option("--encoded", help="Report a pipeline's encoded columns instead of its inputs."),
 ]
 Threads = Annotated[
     int | None,
@@ -74,20 +110,41 @@ def split_list(text: str) -> list[str]:
     return [item.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for item in row]
 
 
+def all_items(texts: list[str] | None) -> list[str]:
+    """The items of an option that takes a list, and may be repeated."""
+    return [item for text in texts or () for item in split_list(text)]
+
+
+def kept_names(texts: list[str] | None, taken: Collection[str]) -> tuple[str, ...]:
+    """The columns that --keep names. None may have a name that the result has `taken`."""
+    names = tuple(all_items(texts))
+    if clashes := set(names) & set(taken):
+        raise UsageError(f"--keep {min(clashes)}: the result has a column of that name.")
+    return names
+
+
 @dataclass(frozen=True)
 class RowFormat:
     """The options that settle what a data file leaves in doubt."""
 
     separator: Annotated[
         str | None,
-        _format_option(metavar="CHAR", help="What stands between cells, such as ';' or 'tab'."),
+        _format_option(metavar="CHAR", help="The character between cells, such as ';', or 'tab'."),
     ] = None
-    decimal: Annotated[Literal[".", ","] | None, _format_option(help="The decimal mark.")] = None
+    decimal: Annotated[
+        Literal[".", ","] | None, _format_option(help="The decimal mark. The other one groups thousands.")
+    ] = None
     header: Annotated[
-        bool | None, _format_option("--header/--no-header", help="Whether there is a line of names.")
+        bool | None,
+        _format_option(
+            "--header/--no-header",
+            help="Whether there is a line of names. Without one, columns are in the model's order, "
+            "and are called 0, 1 and so on.",
+        ),
     ] = None
 
     def applied_to(self, file: DataFile) -> DataFile:
+        """The file, which must exist, with these options."""
         if not Path(file).exists():
             raise UsageError(f"{file.path}: there is no such file or folder.")
         separator = "\t" if self.separator in ("tab", "\\t") else self.separator
@@ -106,13 +163,17 @@ class Loader:
         str | None, _model_option(metavar="NAME", help="Which model, in a file that holds several.")
     ] = None
     feature_names: Annotated[
-        str | None, _model_option(metavar="A,B", help="Names for a file that has none.")
+        str | None, _model_option(metavar="A,B", help="Names for a file that has none, quoted as in CSV.")
     ] = None
     levels: Annotated[
         list[str] | None,
         _model_option(
             metavar="NAME=A,B", help="A factor's levels, for an R file that lacks them; or 'none'."
         ),
+    ] = None
+    category_columns: Annotated[
+        str | None,
+        _model_option(metavar="A,B", help="A LightGBM model's pandas category columns, if unclear."),
     ] = None
     objective: Annotated[
         str | None, _model_option(metavar="NAME", help="A dump's objective, such as binary:logistic.")
@@ -131,12 +192,13 @@ class Loader:
         return model
 
     def quietly(self, path: Path) -> "Model":
+        """Load a model without printing its notes."""
         from treedump.parsers.load import load
 
         return load(path, **self._keywords())
 
     def folds(self, path: Path) -> "list[Fold]":
-        """As a call does, but a file of cross-validation folds gives all its models."""
+        """Load every model of a file of cross-validation folds, or else its one model, and print notes."""
         from treedump.parsers.load import load_folds
 
         folds = load_folds(path, **self._keywords())
@@ -146,8 +208,10 @@ class Loader:
 
     def _keywords(self) -> dict[str, Any]:
         names = None if self.feature_names is None else split_list(self.feature_names)
+        categories = None if self.category_columns is None else split_list(self.category_columns)
         return asdict(self) | {
             "feature_names": names,
+            "category_columns": categories,
             "base_score": self._base_score(),
             "levels": self._levels(),
         }

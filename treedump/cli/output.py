@@ -3,9 +3,10 @@
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal
+from typing import Annotated, Any, BinaryIO, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +17,8 @@ from treedump.cli.options import OUTPUT
 from treedump.data.export import WRITERS, Columns, Table, columns_of, count_rows, write_document
 from treedump.errors import UsageError
 from treedump.files import replacing
-from treedump.report.terminal import note, notes, print_table, printable, say
-
-if TYPE_CHECKING:
-    from treedump.metrics.listing import Listing
+from treedump.report.caption import Caption, first_of
+from treedump.report.terminal import print_table, printable
 
 _PREVIEW_ROWS = 100
 
@@ -30,7 +29,13 @@ class Output:
 
     format: Annotated[
         Literal["table", "csv", "json"] | None,
-        Option("--format", help="How to print the result.", show_default="table", rich_help_panel=OUTPUT),
+        Option(
+            "--format",
+            help="How to print the result. JSON is a list of rows; "
+            "for show, bounds, convert, diff and audit, a document.",
+            show_default="table",
+            rich_help_panel=OUTPUT,
+        ),
     ] = None
     file: Annotated[
         Path | None,
@@ -39,7 +44,7 @@ class Output:
             "-o",
             metavar="FILE",
             writable=True,
-            help="Write it to a .csv, .json or .parquet file.",
+            help="Write it to a .csv, .json or .parquet file instead.",
             rich_help_panel=OUTPUT,
         ),
     ] = None
@@ -56,25 +61,24 @@ class Output:
         extension = "" if self.file is None else self.file.suffix.lower().removeprefix(".")
         return extension if extension in WRITERS else self.format or "table"
 
-    def emit(self, table: Table, *, show: Callable[[], None] | None = None, document: object = None) -> None:
+    def emit(
+        self,
+        table: Table,
+        caption: Caption | None = None,
+        *,
+        show: Callable[[], None] | None = None,
+        document: object = None,
+    ) -> None:
         """Give a result. If a table will not do, `show` prints it for people and `document` is its JSON."""
         if self.kind == "json" and document is not None:
             self._write(lambda sink: write_document(document, sink))
         elif self.kind != "table":
             self.stream([table])
-        elif show is not None:
-            show()
         else:
-            print_table(table)
+            with (caption or Caption()).around():
+                (show or partial(print_table, table))()
 
-    def emit_listing(self, found: "Listing", for_people: dict[str, Any] | None = None) -> None:
-        """Give a ranked list. People get its legend too, and `for_people` in place of its own columns."""
-        self.emit(found.columns, show=lambda: print_table(for_people or found.columns))
-        for line in ("", *found.legend) if self.kind == "table" else ():
-            say(line)
-        notes(found.notes)
-
-    def stream(self, batches: Iterable[Table]) -> None:
+    def stream(self, batches: Iterable[Table], caption: Caption | None = None) -> None:
         """Give a result of any length, a batch at a time. A pipe gets CSV unless told otherwise."""
         kind = "csv" if self.kind == "table" and not (self.format or sys.stdout.isatty()) else self.kind
         columns = map(columns_of, batches)
@@ -82,7 +86,7 @@ class Output:
         # A progress bar would be drawn over the rows.
         with progress.displayed(None) if is_on_screen else nullcontext():
             if kind == "table":
-                _preview(columns)
+                _preview(columns, caption or Caption())
             else:
                 safe = map(_for_terminal, columns) if is_on_screen else columns
                 self._write(lambda sink: WRITERS[kind](safe, sink))
@@ -105,7 +109,7 @@ def _for_terminal(batch: Columns) -> Columns:
     )
 
 
-def _preview(batches: Iterable[Columns]) -> None:
+def _preview(batches: Iterable[Columns], caption: Caption) -> None:
     head: dict[str, list[NDArray[Any]]] = {}
     n_rows = 0
     for batch in batches:
@@ -113,6 +117,8 @@ def _preview(batches: Iterable[Columns]) -> None:
             head.setdefault(name, []).append(values[: _PREVIEW_ROWS - n_rows])
         if (n_rows := n_rows + count_rows(batch)) > _PREVIEW_ROWS:
             break
-    print_table({name: np.concatenate(parts) for name, parts in head.items()})
-    if n_rows > _PREVIEW_ROWS:
-        note(f"These are the first {_PREVIEW_ROWS} rows. For all of them, use --format csv or -o FILE.")
+    cut = first_of(_PREVIEW_ROWS, None, "lines", "--format csv or -o FILE gives all.")
+    with replace(
+        caption, legend=[*caption.legend, cut] if n_rows > _PREVIEW_ROWS else caption.legend
+    ).around():
+        print_table({name: np.concatenate(parts) for name, parts in head.items()})

@@ -1,18 +1,21 @@
-"""treedump predict"""
+"""treedump predict: each row's scores, labels or leaves."""
 
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from treedump.cli.options import DataPath, IdleTarget, Keep, Loader, ModelPath, Scheduler, split_list
+from treedump.cli.options import DataPath, Keep, Loader, ModelPath, Scheduler, Target, kept_names
 from treedump.cli.output import Output
 from treedump.data.cluster import connected
 from treedump.data.dataset import Dataset
-from treedump.errors import UsageError
+from treedump.data.export import Columns
 from treedump.model import Model
 from treedump.progress import track
+from treedump.report.caption import Caption
+from treedump.schema.describe import output_phrases
 from treedump.schema.provenance import ResultKind
+from treedump.text import listed
 
 
 def predict(
@@ -27,26 +30,33 @@ def predict(
         ),
     ] = "score",
     keep: Keep = None,
-    target: IdleTarget = None,
+    target: Target = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Score rows as the library that wrote the model did.
 
-    Example: treedump predict model.txt rows.csv -o scores.csv
+    A terminal shows the first 100 rows. A pipe gets all, as CSV unless --format says otherwise.
+
+    Example: treedump predict model.txt rows.csv --keep age -o scores.csv
     """
     loaded = load(model)
     loaded.require(kind)
-    kept, names = tuple(name for names in keep or () for name in split_list(names)), loaded.output_names(kind)
-    if clashes := set(kept) & set(names):
-        raise UsageError(f"--keep {min(clashes)}: the result has a column of that name.")
+    names = loaded.output_names(kind)
+    kept = kept_names(keep, names)
     with connected(scheduler):
         batches = loaded.map_batches(
             partial(_score, loaded, kind), Dataset(data, target, kept=kept), len(names)
         )
-        output.stream(track(batches, "Scoring"))
+        output.stream(track(batches, "Scoring"), Caption([loaded], _legend(loaded, kind)))
 
 
-def _score(model: Model, kind: ResultKind, batch: Dataset) -> dict[str, Any]:
+def _legend(model: Model, kind: ResultKind) -> list[str]:
+    if kind not in ("raw", "score"):
+        return []
+    return [f"Each line has {listed(output_phrases(model.trees, model.outputs, kind), most=3)}."]
+
+
+def _score(model: Model, kind: ResultKind, batch: Dataset) -> Columns:
     from treedump.data.frames import kept_columns
 
     return kept_columns(batch) | dict(

@@ -23,6 +23,7 @@ from treedump.data.dataset import DataFile
 from treedump.errors import TreedumpError, UsageError
 from treedump.report.terminal import note, progress_bars
 
+NOT_PASSED = 1
 BAD_INPUT = 2
 OWN_FAULT = 3
 CLOSED_PIPE = 141  # What a shell reports of a program that `head` has cut short.
@@ -69,6 +70,8 @@ def runnable(command: Callable[..., None]) -> Callable[..., None]:
             }
             if row_format != RowFormat() and not files:
                 raise UsageError("--separator, --decimal and --header are for rows: give --data.")
+            if given.get("target") is not None and not files:
+                raise UsageError("--target names a column of the rows: give --data.")
             command(**(given | files), **bundles)
 
     run.__signature__ = Signature([one.replace(kind=Parameter.KEYWORD_ONLY) for one in parameters])  # type: ignore[attr-defined]
@@ -78,7 +81,7 @@ def runnable(command: Callable[..., None]) -> Callable[..., None]:
 
 @contextmanager
 def _warnings_as_notes() -> Iterator[None]:
-    """Each is shown once, though a command may read its rows several times."""
+    """Show each warning as a note, and only once, though a command may read its rows several times."""
     with warnings.catch_warnings():
         note_once = functools.cache(note)
         warnings.showwarning = lambda message, *_, **__: note_once(str(message))
@@ -87,7 +90,7 @@ def _warnings_as_notes() -> Iterator[None]:
 
 @contextmanager
 def _tidy_exit() -> Iterator[None]:
-    """Python's own answer to these signals is to stop at once, which would leave a draft of the output."""
+    """Exit normally on SIGTERM and SIGHUP. Python would stop at once, and leave a half-written draft."""
     names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
     # One that is ignored, as under nohup, stays so.
@@ -114,9 +117,8 @@ def _protect_inputs(parameters: list[Parameter], given: Mapping[str, Any]) -> No
         if not path.parent.is_dir():
             raise UsageError(f"{path}: cannot be written, as there is no folder {path.parent}.")
         if path.is_dir():
-            if (
-                path == given.get("out") and read[0].is_dir()
-            ):  # A folder of models is converted into a folder.
+            # A folder of models is converted into a folder.
+            if path == given.get("out") and read[0].is_dir():
                 continue
             raise UsageError(f"{path}: is a folder; name a file in it.")
         if path.exists() and any(_is_read(path, source) for source in read if source.exists()):
@@ -124,6 +126,7 @@ def _protect_inputs(parameters: list[Parameter], given: Mapping[str, Any]) -> No
 
 
 def _is_read(path: Path, source: Path) -> bool:
+    """Whether `path` is the input `source`, or lies in that folder and could be taken for data or a model."""
     is_picture = path.suffix.lower() in (".html", *_PICTURES)
     return path.samefile(source) or (not is_picture and path.resolve().is_relative_to(source.resolve()))
 

@@ -1,18 +1,20 @@
-"""treedump show"""
+"""treedump show: what a file holds, or one of its trees."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from typer import Option
 
-from treedump.cli.options import Loader, ModelPath, Plot, Target, rows_option
+from treedump.cli.options import Data, Loader, ModelPath, Plot, Target, Tree
 from treedump.cli.output import Output
-from treedump.data.dataset import DataFile, Dataset
+from treedump.data.dataset import Dataset
+from treedump.data.export import Table
 from treedump.errors import UsageError
 from treedump.model import Model
+from treedump.report.caption import Caption
 from treedump.report.outline import outline
 from treedump.report.summary import fact_text, summary
-from treedump.report.terminal import note, notes, print_facts, print_lines
+from treedump.report.terminal import notes, print_facts, print_lines
 from treedump.schema import select_trees
 from treedump.schema.describe import BRIEF_THRESHOLDS, STAR
 
@@ -23,22 +25,26 @@ def show(
     model: ModelPath,
     load: Loader,
     output: Output,
-    tree: Annotated[int | None, Option(metavar="N", min=0, help="Print tree N, counting from 0.")] = None,
-    depth: Annotated[int | None, Option(metavar="N", min=0, help="Stop N levels below its root.")] = None,
-    plot: Plot = None,
-    data: Annotated[
-        DataFile | None, rows_option("Rows whose distribution --plot shows at each split.")
+    tree: Tree = None,
+    depth: Annotated[
+        int | None,
+        Option(metavar="N", min=0, help="Stop N levels below the root.", show_default="all; in a plot, 3"),
     ] = None,
+    plot: Plot = None,
+    data: Data = None,
     target: Target = None,
 ) -> None:
-    """Say what a model file holds, or print or draw one of its trees.
+    """Say what a model file holds, or show one tree.
 
-    Example: treedump show model.pkl --tree 0 --depth 3
+    With --tree, CSV and JSON have an exact row for each node, and --plot shows how the rows of --data are
+    distributed at each split.
+
+    Example: treedump show model.txt --tree 0 --depth 3
     """
     if tree is None and (depth is not None or plot):
         raise UsageError(f"--{'plot' if plot else 'depth'} is for one tree: give --tree too.")
-    if (data and not plot) or (target and not data):
-        raise UsageError("--target is for --data, and --data is for --plot.")
+    if data and not plot:
+        raise UsageError("--data gives the rows that a plot shows. Name its file with --plot.")
     loaded = load(model)
     if tree is not None and plot is not None:
         from treedump.report.figures import save_figure
@@ -57,19 +63,20 @@ def show(
         raise UsageError(f"{loaded.provenance.source}: there is no tree {tree}; the last is {n_trees - 1}.")
     elif output.kind == "table":
         lines = list(outline(loaded, tree, depth))
-        print_lines(lines)
-        note(f"{STAR} {BRIEF_THRESHOLDS}" if any("*: " in line for line in lines) else BRIEF_THRESHOLDS)
+        legend = [STAR, BRIEF_THRESHOLDS] if any("*: " in line for line in lines) else [BRIEF_THRESHOLDS]
+        with Caption([loaded], legend).around():
+            print_lines(lines)
     else:
         output.emit(_nodes(loaded, tree, depth))
 
 
 def _print(texts: dict[str, str], drawing: list[str] | None) -> None:
-    """The drawing takes the place of the facts that it holds."""
+    """Print the facts, and then the drawing of the model's structure in place of the facts that it shows."""
     print_facts({name: text for name, text in texts.items() if name not in _DRAWN})
     print_lines(["", *drawing] if drawing else [])
 
 
-def _nodes(model: Model, tree: int, depth: int | None) -> dict[str, Any]:
+def _nodes(model: Model, tree: int, depth: int | None) -> Table:
     from treedump.data.node_table import node_frame
 
     alone = select_trees(model.trees, np.array([tree]))

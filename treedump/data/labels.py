@@ -50,7 +50,13 @@ class LabelFinder:
     accepts_blank: bool = True
 
     def exact(self, value: Any) -> int | None:
-        return self.categories.codes.get(label_hash(value) if self.categories.hashed else value)
+        code = self.categories.codes.get(label_hash(value) if self.categories.hashed else value)
+        return self._shown_codes.get(value) if code is None and self.categories.may_be_misplaced else code
+
+    @cached_property
+    def _shown_codes(self) -> dict[str, int]:
+        """Example rows hold "code 2" for a label that may be another feature's, and can be scored."""
+        return {self.categories.text(code): code for code in self.categories.codes.values()}
 
     def code(self, value: Any) -> float:
         """The value's code: NaN if it is missing, and for an unknown label what `categories` says.

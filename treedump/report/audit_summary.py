@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from treedump.auditing.findings import Finding, Report, Unchecked
 from treedump.report.sections import Section, print_sections
@@ -30,11 +29,12 @@ _MOST_MOVES = 10
 
 
 def print_report(report: Report) -> None:
+    """Print the verdict, the findings, the tables of figures, and what was not checked."""
     about = report.provenance
     say(f"{report.verdict.upper()}: {report.summary}", _STYLES[report.verdict])
     say(f"{about.source}: {maker_text(about)}")
     for line in evidence_lines(report.evidence):
-        say(line, "dim")
+        say(line, "dim", wrap=False)
     if report.rule is not None and report.n_rows is not None:
         say(report.rule.text)
     for finding in report.findings:
@@ -66,6 +66,7 @@ def _print_finding(finding: Finding) -> None:
 
 
 def figure_sections(report: Report) -> Iterator[Section]:
+    """The tables of performance, groups and stability that the report has."""
     tables = []
     if report.performance is not None:
         tables.append(performance_table(report.performance))
@@ -101,7 +102,7 @@ def _say_indented(text: str) -> None:
         say(f"  {line.plain.rstrip()}")
 
 
-def findings_table(report: Report) -> dict[str, list[Any]]:
+def findings_table(report: Report) -> dict[str, list[object]]:
     """A row for each finding, and then for each thing that was not checked."""
     rows = [
         (one.check, one.severity, one.certainty, ", ".join(one.features), one.effect, one.message)
@@ -115,7 +116,7 @@ def findings_table(report: Report) -> dict[str, list[Any]]:
     return {name: [row[position] for row in (*rows, *rest)] for position, name in enumerate(names)}
 
 
-def models_table(outcomes: Mapping[str, Report | str]) -> dict[str, list[Any]]:
+def models_table(outcomes: Mapping[str, Report | str]) -> dict[str, list[object]]:
     """A row for each model: its report, or the error that took the place of one."""
     rows = [
         (path, "not audited", None, None, None, outcome.removeprefix(f"{path}: "))
@@ -134,6 +135,7 @@ def models_table(outcomes: Mapping[str, Report | str]) -> dict[str, list[Any]]:
     return {name: [row[position] for row in rows] for position, name in enumerate(names)}
 
 
-def _problems(report: Report) -> dict[str, None]:
+def _problems(report: Report) -> list[str]:
+    """The checks that gave a warning or an error, or were required and not made; each once."""
     alarms = [one.check for one in report.findings if one.severity != "info"]
-    return dict.fromkeys([*alarms, *(one.check for one in report.unchecked if one.is_required)])
+    return list(dict.fromkeys([*alarms, *(one.check for one in report.unchecked if one.is_required)]))

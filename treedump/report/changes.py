@@ -1,7 +1,6 @@
 """A diff in words and small tables, for the terminal and the notebook alike."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -13,7 +12,6 @@ from treedump.metrics.validation.quality import HIGHER_IS_BETTER
 from treedump.report.labels import value_text
 from treedump.report.sections import Section
 from treedump.report.summary import fact_text
-from treedump.report.terminal import number_text
 from treedump.report.validation_tables import (
     INTERVALS,
     MEANINGS,
@@ -27,11 +25,13 @@ from treedump.report.validation_tables import (
     title_of,
     with_interval,
 )
+from treedump.text import ROW_COUNTING, counted, distinct_texts, number_text, percent_text, row_text
 
 _FEATURES_IN_ROWS = 30
 
 
 def sections(diff: Diff, top: int | None = 10) -> Iterator[Section]:
+    """Every table of a diff, in the order in which people read them."""
     if diff.performance is not None:
         yield performance_table(diff)
     yield from decision_tables(diff)
@@ -59,13 +59,14 @@ def _winner(name: str, interval: Sequence[float]) -> str:
 
 
 def performance_table(diff: Diff) -> Section:
+    """Each measure for both models, their difference, and which model is better beyond chance."""
     figures = diff.performance or {}
     gaps = {name: figures["differences"][name] for name in MEANINGS if name in figures}
     numbers = {
         side: [with_interval(figures[name][at], figures["intervals"][name][at]) for name in gaps]
         for at, side in enumerate("AB")
     }
-    numbers["B less A"] = [with_interval(gap["value"], gap["interval"], signed) for gap in gaps.values()]
+    numbers["B minus A"] = [with_interval(gap["value"], gap["interval"], signed) for gap in gaps.values()]
     winners = [_winner(name, gap["interval"]) or "-" for name, gap in gaps.items()]
     columns = {"Measure": list(map(title_of, gaps)), **numbers, "Better": winners}
     line = f"{INTERVALS} A model is called better only if the difference's interval leaves out 0."
@@ -75,6 +76,7 @@ def performance_table(diff: Diff) -> Section:
 
 
 def decision_tables(diff: Diff) -> Iterator[Section]:
+    """What changes on the rows: scores and labels, the outcomes of those that flip, and rates by group."""
     if diff.movement is not None:
         texts = {side: rule.text for side, rule in zip("AB", diff.rules, strict=False) if rule is not None}
         is_shared = len(texts) == 2 and texts["A"] == texts["B"]
@@ -98,7 +100,7 @@ def _swaps(swaps: Sequence[Swap]) -> Section:
         f"{f'Swapped {swap.direction}, from' if swap.direction else 'From'} {swap.before!r} to {swap.after!r}"
         for swap in swaps
     ]
-    return Section("Who is decided otherwise by B", {"": names, **numbers}, (), list(numbers))
+    return Section("Rows that get another decision from B", {"": names, **numbers}, (), list(numbers))
 
 
 def _groups(groups: pd.DataFrame, rules: Sequence[DecisionRule | None]) -> Iterator[Section]:
@@ -116,6 +118,7 @@ def _groups(groups: pd.DataFrame, rules: Sequence[DecisionRule | None]) -> Itera
 
 
 def model_tables(diff: Diff, top: int | None = 10) -> Iterator[Section]:
+    """What differs in the models themselves: their facts, the `top` shifts in importance, and examples."""
     facts = {"file": diff.sources, **diff.facts}
     sides = {
         side: ["none" if pair[at] is None else fact_text(pair[at]) for pair in facts.values()]
@@ -135,55 +138,54 @@ def _rows(diff: Diff) -> Section:
     lines = []
     if len(names) > _FEATURES_IN_ROWS:
         lines.append(
-            f"Some of the {len(names):,} features. The whole rows are in --format json (.rows in Python)."
+            f"Some of the {len(names):,} features. The whole inputs are in --format json (.rows in Python)."
         )
         names = list(diff.importance.index[:_FEATURES_IN_ROWS])
     columns = {"": ["score in A", "score in B", *names]}
     for number, (row, scores) in enumerate(zip(diff.rows, diff.scores, strict=True), start=1):
-        columns[f"row {number}"] = [
+        columns[f"input {number}"] = [
             *_score_texts(*scores, diff.score_names),
             *(value_text(row[name]) for name in names),
         ]
-    return Section("Rows that show it", columns, lines)
+    return Section("Made-up inputs on which they differ", columns, lines)
 
 
 def _score_texts(first: list[float], second: list[float], names: list[str]) -> list[str]:
-    """The score that differs most, with enough digits to show that. Of two classes, it is the second's."""
+    """Both models' figure for the score that differs most; of two classes, that is the second's."""
     column, suffix = -1, ""
     if len(first) == len(second) > 2 or (len(first) == len(second) == 2 and abs(sum(first) - 1) > 1e-6):
         column = max(range(len(first)), key=lambda at: abs(first[at] - second[at]))
         suffix = f" ({names[column]})"
-    pair = first[column], second[column]
-    digits = next((count for count in range(4, 18) if len({f"{one:.{count}g}" for one in pair}) == 2), 4)
-    return [f"{one:.{digits + 1}g}{suffix}" for one in pair]
+    return [text + suffix for text in distinct_texts(first[column], second[column], digits=4)]
 
 
 def _importance(diff: Diff, top: int | None) -> Section:
     frame = diff.importance.iloc[:top]
     columns = {
         "feature": list(frame.index),
-        "share in A": [f"{share:.1%}" for share in frame["share_a"]],
-        "share in B": [f"{share:.1%}" for share in frame["share_b"]],
+        "share in A": list(map(percent_text, frame["share_a"])),
+        "share in B": list(map(percent_text, frame["share_b"])),
         "shift": [f"{shift:+z.1%}" for shift in frame["shift"]],
         "rank in A": list(frame["rank_a"]),
         "rank in B": list(frame["rank_b"]),
     }
-    return Section(f"The largest shifts in {diff.importance_type}", columns)
+    title = f"The largest shifts in importance ({diff.importance_type})"
+    return Section(title, columns, numeric=["share in A", "share in B", "shift"])
 
 
 def _movement(movement: Movement, rules: Sequence[str]) -> Section:
     lines = [
         f"Scores move by {number_text(movement.mean)} on average, "
-        f"and by at most {number_text(movement.largest)} (row {movement.largest_row + 1:,})."
+        f"and by at most {number_text(movement.largest)}, in {row_text(movement.largest_row)}."
     ]
     flips = movement.flips or ()
     if movement.flips is not None:
         lines.append(f"Labels that flip: {sum(flip.count for flip in flips):,}.")
         lines += rules
-    columns: dict[str, list[Any]] = {
+    columns: dict[str, list[object]] = {
         "label in A": [str(flip.before) for flip in flips],
         "label in B": [str(flip.after) for flip in flips],
         "rows": [flip.count for flip in flips],
-        "first rows": [", ".join(str(row + 1) for row in flip.first_rows) for flip in flips],
+        "first rows": [", ".join(map(str, flip.first_rows)) for flip in flips],
     }
-    return Section(f"On {movement.n_rows:,} rows of data, counted from 1", columns if flips else {}, lines)
+    return Section(f"On {counted(movement.n_rows, 'row')} ({ROW_COUNTING})", columns if flips else {}, lines)

@@ -1,8 +1,7 @@
 """What a page says of a model, as plain values for the templates."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -39,7 +38,7 @@ _FACTS = {
 
 @dataclass(frozen=True)
 class FeatureGrid:
-    """Numbers for the leading features. An entry is a value, and its size beside its column's largest."""
+    """Numbers for the leading features. An entry is a value, and its ratio to its column's largest."""
 
     columns: list[str]
     rows: dict[str, list[tuple[float, float]]]
@@ -49,7 +48,8 @@ class FeatureGrid:
 
 
 def facts_of(model: Model) -> dict[str, str]:
-    facts: dict[str, Any] = summary(model)
+    """The facts of `summary` that a page lists, as text, by their headings."""
+    facts = summary(model)
     facts["version"] = facts["version"] or "not recorded"
     return {label: fact_text(facts[key]) for key, label in _FACTS.items() if facts[key] not in (None, [])}
 
@@ -86,14 +86,16 @@ def leading(table: FeatureTable, count: int) -> Ints:
 
 
 def importance_grid(table: FeatureTable, count: int) -> FeatureGrid:
+    """The importance types of the `count` leading features, without their standard deviations or ranks."""
     return grid_of(table, [name for name in table.columns if name in TYPES], count)
 
 
-def grid_of(table: FeatureTable, columns: list[Any], count: int) -> FeatureGrid:
+def grid_of(table: FeatureTable, columns: Sequence[Hashable], count: int) -> FeatureGrid:
+    """These `columns` of the table, for the `count` leading features."""
     top = leading(table, count)
     values = np.column_stack([table.columns[column][top] for column in columns])
     sizes = np.nan_to_num(values, posinf=0).clip(min=0)
-    sizes /= np.maximum(sizes.max(axis=0, initial=0), 1e-300)
+    sizes /= np.maximum(sizes.max(axis=0, initial=0), np.finfo(float).tiny)
     entries = [list(zip(*pair, strict=True)) for pair in zip(values.tolist(), sizes.tolist(), strict=True)]
     return FeatureGrid(
         list(map(str, columns)),

@@ -10,7 +10,8 @@ from markupsafe import Markup
 
 from treedump.auditing.findings import Finding
 from treedump.report.labels import value_text
-from treedump.report.terminal import number_text, printable
+from treedump.report.terminal import printable
+from treedump.text import number_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

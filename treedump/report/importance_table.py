@@ -1,7 +1,7 @@
 """Importances in the terminal: the main types side by side, with bars in the room that is left."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from rich.text import Text
@@ -10,10 +10,10 @@ from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.selection import usual_ranking
 from treedump.metrics.importance.types import TYPES
 from treedump.model import Model
-from treedump.report.terminal import GAP, column_width, console, figure, figures, plain, print_table, say
+from treedump.report.caption import Caption, first_of, print_legend
+from treedump.report.terminal import GAP, column_width, console, figure, figures, plain, print_table
 from treedump.schema import Floats, Ints
-from treedump.schema.describe import maker_text
-from treedump.text import counted, listed
+from treedump.text import listed, percent_text
 
 _NAME_WIDTH = 24
 """Longer names are folded before a column or the bars are given up."""
@@ -35,8 +35,9 @@ def main_types(models: Sequence[Model]) -> list[str]:
 
 
 def familiar_ranking(models: Sequence[Model], table: FeatureTable) -> str:
-    """Where `impurity` is the default, its order is the one that people know, and near total_gain's.
+    """The type that sorts a table for people, if they name none.
 
+    Where `impurity` is the library's default, its order is the one that people know, and near total_gain's.
     A library's stored importance says more than a count of splits, which favours features with many values.
     """
     defaults, usual = {model.provenance.default_importance for model in models}, usual_ranking(table)
@@ -46,50 +47,35 @@ def familiar_ranking(models: Sequence[Model], table: FeatureTable) -> str:
 
 
 def print_types(models: Sequence[Model], table: FeatureTable, order: Ints, asked: Sequence[str]) -> None:
-    """The rows in `order`, with the types that were `asked` for and as many of the main ones as fit."""
+    """Print the rows in `order`, with the types that were `asked` for and as many of the main ones as fit."""
     lead = asked[0]
     details = table.facts["details"] if "permutation" in asked else []
     essential = list(dict.fromkeys(asked))
     wanted = dict.fromkeys([*essential, f"{lead}_std", *details, *main_types(models)])
     columns = {name: table.columns[name][order] for name in wanted if name in table.columns}
-    for model in models:
-        say(_title(model), "bold")
-    say()
-    shown = _print_columns(table.names(order), columns, len(essential), bars=not TYPES[lead].less_is_more)
-    say()
+    with Caption(models).around():
+        shown = _print_columns(table.names(order), columns, len(essential), bars=not TYPES[lead].less_is_more)
     pooled = ", as a share of its model's" if lead in table.facts.get("shares", ()) else ""
     pooled += ", averaged over the models" if len(models) > 1 else ""
-    say(f"Sorted by {lead}, {TYPES[lead].meaning}{pooled}.")
-    for text in dict.fromkeys(_default_text(model, shown) for model in models):
-        say(text)
+    legend = [f"Sorted by {lead}, {TYPES[lead].meaning}{pooled}."]
+    legend += dict.fromkeys(_default_text(model, shown) for model in models)
     if hidden := [name for name in columns if name not in shown]:
-        say(f"No room for {listed(hidden)}.")
-    _say_what_is_left(table, len(order))
+        legend.append(f"No room for {listed(hidden)}; --format csv has every type.")
+    print_legend([*legend, *_what_is_left(table, len(order))])
 
 
 def print_classes(model: Model, table: FeatureTable, order: Ints) -> None:
-    say(_title(model), "bold")
-    say()
+    """Print the rows in `order`, with a column for each class."""
     are_shares = table.facts["method"] not in ("shap", "permutation")
     columns = {
-        f" {label}": [figure(f"{share:.1%}") for share in values[order]]
+        f" {label}": [figure(percent_text(share)) for share in values[order]]
         if are_shares
         else figures(values[order])
         for label, values in table.columns.items()
     }
-    print_table({"feature": table.names(order), **columns})
-    say()
-    if are_shares:
-        say("Each class's column sums to 100%.")
-    _say_what_is_left(table, len(order))
-
-
-def _title(model: Model) -> str:
-    origin = model.provenance
-    best, n_rounds = model.training.best_round, model.training.rounds_in_file or 0
-    is_cut = model.trees.round.max() == best and n_rounds - 1 != best
-    left_out = ", up to the best round" if is_cut else ""
-    return f"{origin.source}: {maker_text(origin)}, {counted(len(model.trees), 'tree')}{left_out}"
+    legend = ["Each class's column sums to 100%."] if are_shares else []
+    with Caption([model], [*legend, *_what_is_left(table, len(order))]).around():
+        print_table({"feature": table.names(order), **columns})
 
 
 def _default_text(model: Model, shown: Sequence[str]) -> str:
@@ -98,24 +84,24 @@ def _default_text(model: Model, shown: Sequence[str]) -> str:
     if default is None:
         return origin.default_importance_note or f"{origin.library} has no default importance for this model."
     owner = "its members' library" if model.members else origin.library
-    text = origin.default_importance_note or f"The default of {owner} is {default}."
+    text = origin.default_importance_note or f"The default importance of {owner} is {default}."
     return text if default in shown else f"{text} See --type {default}."
 
 
-def _say_what_is_left(table: FeatureTable, n_shown: int) -> None:
+def _what_is_left(table: FeatureTable, n_shown: int) -> Iterator[str]:
     if n_shown < len(table.used):
-        say(f"These are {n_shown:,} of the {len(table.used):,} features in use; --top K sets how many.")
+        yield first_of(n_shown, len(table.used), "features in use")
     if n_idle := table.n_idle:
         more = f" and {n_idle - _IDLE_NAMES:,} more" if n_idle > _IDLE_NAMES else ""
-        say(f"Unused: {', '.join(table.idle_names(_IDLE_NAMES))}{more}.")
+        yield f"Unused: {', '.join(table.idle_names(_IDLE_NAMES))}{more}."
     if not table.features.has_real_names:
-        say("Features are numbered by column, from 0. --feature-names A,B names them.")
+        yield "Features are numbered by column, from 0. --feature-names A,B names them."
 
 
 def _print_columns(
     names: Sequence[str], columns: Mapping[str, Floats], essential: int, *, bars: bool
 ) -> list[str]:
-    """Print the first `essential` columns, bars for the first, and others while they fit. Says which did."""
+    """Print the first `essential` columns, bars for the first, and others that fit. Return their names."""
     labels = list(map(plain, names))
     cells = {name: figures(values) for name, values in columns.items()}
     width = console().width

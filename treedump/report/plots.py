@@ -19,7 +19,7 @@ from treedump.report.figures import (
     short_names,
     top_title,
 )
-from treedump.report.terminal import number_text
+from treedump.text import number_text
 
 _TOP = 20
 _MOST_CLASSES = 30

@@ -13,7 +13,7 @@ _STATISTICS = ("gain", "cover", "count", "hessian", "impurity", "class_shares")
 
 
 def summary(model: Model) -> dict[str, Any]:
-    """Plain values that JSON can hold. What the file does not say is None."""
+    """The facts that `show` lists, as plain values that JSON can hold. What the file lacks is None."""
     trees, features, outputs, origin = model.trees, model.features, model.outputs, model.provenance
     blocker = model.blocker()
     link = None if blocker else outputs.plain_link

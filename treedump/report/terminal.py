@@ -4,7 +4,6 @@ Names and labels come from untrusted files, so all text passes through `printabl
 """
 
 import io
-import math
 import os
 import re
 import sys
@@ -26,6 +25,7 @@ from rich.text import Text
 from treedump.data.export import Table, columns_of
 from treedump.progress import Display
 from treedump.schema import Floats
+from treedump.text import number_text
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -35,6 +35,8 @@ GAP = 2
 NARROWEST_TEXT = 14
 """A column of text is folded to make room for others, but to no less than this."""
 
+_DIGITS = 4
+"""The significant digits of a number in a table: one more than in a sentence, to tell close ranks apart."""
 _PIPE_WIDTH = 160
 _PATIENCE_SECONDS = 0.5
 _PADDING = re.compile("(?<! ) +$", re.MULTILINE)
@@ -68,20 +70,21 @@ def printable(text: str) -> str:
 
 
 def plain(text: object, style: str = "") -> Text:
+    """Untrusted text, made safe to print."""
     return Text(printable(str(text)), style)
 
 
-def _print(out: Console, content: RenderableType) -> None:
-    """Without the spaces that Rich pads lines with, which wrap badly wherever they are pasted."""
+def _print(out: Console, content: RenderableType, *, wrap: bool = True) -> None:
+    """Print without the spaces that Rich pads lines with, which wrap badly wherever they are pasted."""
     with out.capture() as captured:
-        out.print(content)
+        out.print(content, soft_wrap=not wrap)
     out.file.write(_PADDING.sub("", captured.get()))
     out.file.flush()  # Notes on standard error must come after it.
 
 
-def say(text: str = "", style: str = "") -> None:
-    """Print a line of the result."""
-    _print(console(), plain(text, style))
+def say(text: str = "", style: str = "", *, wrap: bool = True) -> None:
+    """Print a line of the result, wrapped at the terminal's width unless it is one to copy or to `grep`."""
+    _print(console(), plain(text, style), wrap=wrap)
 
 
 def print_lines(lines: Iterable[str]) -> None:
@@ -107,24 +110,18 @@ def note(text: str, kind: str = "note") -> None:
 
 
 def notes(texts: Iterable[str]) -> None:
+    """Print a `note` for each text."""
     for text in texts:
         note(text)
 
 
-def number_text(value: float) -> str:
-    """A number for reading: whole if it is large, else to four significant digits. NaN is a dash."""
-    if math.isnan(value):
-        return "-"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0:.4g}"
-
-
 def figure(text: str) -> Text:
-    """A number that is already in words, as a cell."""
+    """A right-aligned cell for a number that is already formatted."""
     return Text(text, justify="right")
 
 
 def figures(values: Floats) -> list[Text]:
-    """Numbers of one kind, with their points in line. One that would lose every digit has its own form."""
+    """Cells for a column of numbers, with their points in line. One that would round to 0 keeps digits."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     decimals = 0
     if (sizes % 1).any():
@@ -135,7 +132,7 @@ def figures(values: Floats) -> list[Text]:
         (np.abs(values) >= 10.0**-decimals) & (np.abs(values) < 1e12) & (decimals < 8)
     )
     return [
-        figure(f"{value + 0:,.{min(decimals, 7)}f}" if fits else number_text(value))
+        figure(f"{value + 0:,.{min(decimals, 7)}f}" if fits else number_text(value, _DIGITS))
         for value, fits in zip(values.tolist(), is_plain, strict=True)
     ]
 
@@ -148,11 +145,12 @@ def _cell(value: object) -> Text:
     if isinstance(value, Text):
         return value
     if isinstance(value, Real) and not isinstance(value, bool):
-        return figure(f"{value:,}" if isinstance(value, Integral) else number_text(float(value)))
+        return figure(f"{value:,}" if isinstance(value, Integral) else number_text(float(value), _DIGITS))
     return plain("" if value is None else value)
 
 
 def column_width(name: str, cells: Sequence[Text]) -> int:
+    """The terminal cells that a column needs for its name and its widest entry."""
     return max([cell_len(printable(name)), *(cell.cell_len for cell in cells)])
 
 

@@ -21,10 +21,10 @@ from treedump.report.figures import (
 )
 from treedump.report.labels import clipped
 from treedump.report.outline import locate_tree
-from treedump.report.terminal import number_text
 from treedump.report.tree_rows import RowsAtNodes, class_colour, draw_distribution, flow_of
 from treedump.schema import Floats
 from treedump.schema.describe import STAR, leaf_lines, split_text, takes_missing
+from treedump.text import number_text
 
 DEPTH = 3
 _MOST_DEPTH = 6

@@ -20,28 +20,35 @@ from treedump.report.figures import (
     RED,
 )
 from treedump.report.labels import clipped
-from treedump.report.terminal import number_text
 from treedump.schema import Floats, Ints
-from treedump.text import counted
+from treedump.text import counted, number_text
 
 _MOST_ROWS, _MOST_DOTS = 50_000, 400
+_STANDS_FOR_INFINITY = 1e30
+"""A split with a threshold this large only parts missing values from the rest."""
 
 
 @dataclass(frozen=True, eq=False)
 class RowsAtNodes:
-    """Rows on their way down the tree."""
+    """Which rows reach each drawn node, and their values."""
 
     at: dict[int, Ints]
     """By node, the rows that reach it."""
     seen: dict[int, Floats]
+    """By feature, the number that the splits compare for each row."""
     given: pd.DataFrame
-    """Both have every row's value of each feature that is drawn."""
+    """The same features, as the caller gave them."""
     target: np.ndarray | None
+    """Each row's class position or number."""
     about: str
+    """How many rows these are, for the subtitle."""
 
 
 def flow_of(whole: Model, member: Model, nodes: list[int], data: Dataset) -> RowsAtNodes:
-    """`nodes` has the root, and then the drawn splits, parents first."""
+    """Send a sample of `data` down one tree of `member`, which is `whole` or one of its members.
+
+    `nodes` has the root, and then the drawn splits, parents first.
+    """
     if data.target is None:
         (rows, n_given), target = sampled_rows(whole, data, _MOST_ROWS), None
     else:
@@ -62,11 +69,12 @@ def flow_of(whole: Model, member: Model, nodes: list[int], data: Dataset) -> Row
 
 
 def class_colour(position: int) -> str:
+    """The colour of a class. Those past the end of the palette share its last."""
     return CLASS_COLOURS[min(position, len(CLASS_COLOURS) - 1)]
 
 
 def draw_distribution(axes: Axes, model: Model, node: int, flow: RowsAtNodes, n_classes: int) -> None:
-    """The node's rows along its feature: by class, against a numeric target, or simply counted."""
+    """Draw the node's rows along its feature: by class, against a numeric target, or simply counted."""
     trees, rows, feature = model.trees, flow.at[node], int(model.trees.feature[node])
     column, seen = flow.given[model.features.name(feature)].iloc[rows], flow.seen[feature][rows]
     goes_left, threshold = trees.goes_left(node, seen), float(trees.threshold[node])
@@ -85,7 +93,9 @@ def draw_distribution(axes: Axes, model: Model, node: int, flow: RowsAtNodes, n_
         )
     else:
         axis = number_axis(
-            seen.astype(np.float64), n_bins=24, cut=threshold if abs(threshold) < 1e30 else None
+            seen.astype(np.float64),
+            n_bins=24,
+            cut=threshold if abs(threshold) < _STANDS_FOR_INFINITY else None,
         )
         cut = np.floor(threshold) + 0.5 if axis.step else threshold
     if flow.target is not None and not n_classes:
@@ -97,7 +107,7 @@ def draw_distribution(axes: Axes, model: Model, node: int, flow: RowsAtNodes, n_
                 [end, cut], [target[side].mean() if side.any() else np.nan] * 2, color=RED, linewidth=1.4
             )
         low, high = flow.target.min(), flow.target.max()
-        axes.set_yticks([low, high], [number_text(float(f"{end:.3g}")) for end in (low, high)])
+        axes.set_yticks([low, high], [number_text(end) for end in (low, high)])
         axes.spines["left"].set_visible(True)
     else:
         centres, widths, bins = axis.bars()

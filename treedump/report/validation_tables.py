@@ -11,8 +11,7 @@ from treedump.evidence import Evidence
 from treedump.metrics.decision import DecisionRule
 from treedump.metrics.validation.quality import TITLES
 from treedump.report.sections import Section
-from treedump.report.terminal import number_text
-from treedump.text import counted
+from treedump.text import counted, number_text
 
 MEANINGS = {
     "auc": "how well it ranks: 0.5 is chance, 1 is perfect",
