@@ -124,7 +124,11 @@ class Axis:
     def value(self, cell: int) -> Any:
         """An input from a cell, in the caller's terms."""
         if self.labels is not None:
-            return self.labels[cell]
+            label, kinds = self.labels[cell], [one.domain.categories for one in self.readings.values()]
+            knowing = [kind for kind in kinds if kind and label in kind.codes]
+            # A label that may belong to another feature is given as its code, which is right either way.
+            is_doubted = knowing and all(kind.may_be_misplaced for kind in knowing)
+            return knowing[0].text(knowing[0].codes[label]) if is_doubted else label
         side = next(side for side, one in self.readings.items() if one.domain.labels is None)
         return float(self.example(side)[cell])
 

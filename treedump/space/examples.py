@@ -17,7 +17,8 @@ def filler_row(features: Features, names: Sequence[str]) -> dict[str, Any]:
     row: dict[str, Any] = dict.fromkeys(names, 0.0)
     for feature, kind in features.categories.items():
         if feature < features.count and kind.labels is not None:
-            row[names[feature]] = labels_for(np.array([UNSEEN if kind.hashed else 0]), kind)[0]
+            label = labels_for(np.array([UNSEEN if kind.hashed else 0]), kind)[0]
+            row[names[feature]] = kind.text(0) if kind.may_be_misplaced else label
     for feature, ranges in features.refused.items():
         if feature < features.count and feature not in features.categories:
             tries = np.array([0.0, 1.0, *(end + step for pair in ranges for end in pair for step in (-1, 1))])

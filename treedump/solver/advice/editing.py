@@ -80,7 +80,7 @@ def editable(model: Model, batch: Dataset) -> Editable:
         return replace(unnamed, frame=frame)
     columns, frame = match_columns(table, features, model.used_inputs), typed_frame(table)
     categories = placed_categories(table, features, columns)
-    if features.unplaced_labels:
+    if categories is not features.categories:  # The rows show where LightGBM's labels belong.
         model = replace(model, features=replace(features, categories=categories, unplaced_labels=()))
     names = {feature: table.rows.columns[position] for feature, position in columns.items()}
     for feature, name in names.items():  # A label such as "007" must not become a number.
