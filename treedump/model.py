@@ -135,7 +135,7 @@ class Model(Displayed):
         """Raise an error that says why, unless `predict` can give this kind of output."""
         if stage == "calibrated" and not self.outputs.calibration:
             raise UsageError(
-                f"{self.provenance.source}: it has no separate calibrated output, as H2O's models may. "
+                f"{self.provenance.source}: it has no calibrated output of the kind that H2O adds. "
                 "Its scores include any calibration."
             )
         if blocker := self.blocker("score" if stage == "calibrated" else stage):
