@@ -63,8 +63,8 @@ def test_a_float32_model_comes_back_from_float64_without_being_asked(tmp_path):
 @pytest.mark.parametrize(
     ("pattern", "target", "message"),
     [
-        ("lightgbm-*-reg-linear-*", "onnx", "linear models. It can be written as lightgbm, sql, treedump"),
-        ("sklearn-*-ada-diabetes-*", "xgboost", "median.*written as onnx, sql, sklearn, treedump"),
+        ("lightgbm-*-reg-linear-*", "onnx", "linear models.*written as lightgbm, sql or treedump"),
+        ("sklearn-*-ada-diabetes-*", "xgboost", "median.*written as onnx, sql, sklearn or treedump"),
         ("sklearn-*-gb-reg-ordinal-*", "lightgbm", "unseen label of 'city' from a missing one"),
         ("catboost-*-multi-onehot-cbm", "onnx", "only by their hashes"),
         ("xgboost-*-hinge-*", "sklearn", "step link"),

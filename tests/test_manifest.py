@@ -52,3 +52,35 @@ def test_nothing_is_written_over_without_leave(folder, tmp_path):
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["hashes.parquet"]
     with pytest.raises(treedump.UsageError, match="holds the models themselves"):
         treedump.save_all(folder, folder, "xgboost")
+
+
+def test_a_failed_model_s_earlier_file_cannot_pass_for_current(folder, tmp_path):
+    out, good = tmp_path / "out", (folder / "a.txt").read_bytes()
+    for stale in ("a.txt.parquet.stale", "a.txt.parquet.2.stale"):
+        (folder / "a.txt").write_bytes(good)
+        treedump.save_all(folder, out, "treedump")
+        earlier = (out / "a.txt.parquet").read_bytes()
+        (folder / "a.txt").write_bytes(good[:500])
+        manifest = treedump.save_all(folder, out, "treedump")
+        (entry,) = [entry for entry in manifest.models if entry.error]
+        assert (entry.stale_output, manifest.left_over) == (stale, ())
+        assert entry.error.endswith(f"renamed to {stale}.")
+        assert not (out / "a.txt.parquet").exists()
+        assert (out / stale).read_bytes() == earlier
+
+
+def test_files_whose_model_is_gone_are_listed(folder, tmp_path):
+    treedump.save_all(folder, tmp_path / "out", "treedump")
+    (folder / "a.txt").unlink()  # The file of a.json then takes the shorter name.
+    manifest = treedump.save_all(folder, tmp_path / "out", "treedump")
+    assert manifest.left_over == ("a.json.parquet", "a.txt.parquet")
+
+
+def test_a_mistyped_option_renames_nothing(folder, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "hashes.sql").write_text("mine")
+    with pytest.raises(treedump.UsageError, match="no SQL dialect"):
+        treedump.save_all(folder, tmp_path / "out", "sql", dialect="sqlit")
+    with pytest.raises(treedump.UnsupportedError, match=r"The earlier .*hashes\.sql is unchanged"):
+        treedump.save(folder / "hashes.cbm", tmp_path / "out" / "hashes.sql")
+    assert [path.read_text() for path in (tmp_path / "out").glob("*.sql")] == ["mine"]

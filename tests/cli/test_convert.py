@@ -17,7 +17,7 @@ def test_it_prints_the_guarantee_and_what_was_dropped(source, tmp_path):
     assert result.code == 0
     assert "Proved for every input" in result.out
     assert "Its input, 'input', is a float64 matrix of 13 columns: alcohol" in result.out
-    assert "Dropped: gains" in result.out
+    assert "Not carried over: gains" in result.out
     assert treedump.diff(treedump.load(source), treedump.load(tmp_path / "wine.onnx")).verdict == "same"
 
 

@@ -40,7 +40,7 @@ def test_a_new_target_needs_only_its_module_and_its_line(tmp_path, monkeypatch):
         treedump.save(model, tmp_path / "model.txt", flavour="plain")
     with pytest.raises(treedump.UsageError, match="no format has the option 'flavor'"):
         treedump.save(model, tmp_path / "model.query", flavor="plain")
-    with pytest.raises(treedump.UnsupportedError, match="treedump, query"):
+    with pytest.raises(treedump.UnsupportedError, match="treedump or query"):
         treedump.save(model, tmp_path / "model.json")
 
 
@@ -55,7 +55,7 @@ def test_choosing_a_format_imports_no_target():
     ("kind", "reason"), [("pca", r"features of its own .*'pca0'"), ("calibrated", r"steps after the trees")]
 )
 def test_a_library_refuses_more_than_a_bare_ensemble(tmp_path, format, kind, reason):
-    with pytest.raises(treedump.UnsupportedError, match=rf"{reason}.* as onnx, sql, treedump\."):
+    with pytest.raises(treedump.UnsupportedError, match=rf"{reason}.* as onnx, sql or treedump\."):
         treedump.save(whole_model(kind), tmp_path / "model", format, inputs="float32")
     assert not list(tmp_path.iterdir())
 

@@ -126,6 +126,33 @@ def test_a_whole_onnx_file_is_read_rightly_or_refused(tmp_path, name):
             assert np.array_equal(got, want) or np.allclose(got, want, atol=1e-6)
 
 
+@pytest.mark.parametrize(("label", "other"), [("12", "12.0"), ("-3.0", "-3"), ("0.5", "0.50")])
+def test_a_respelled_number_is_an_unseen_label_and_the_guarantee_says_so(tmp_path, label, other):
+    rows = pd.DataFrame({"k": pd.Series([label, "a", "b"] * 20, dtype=object)})
+    encoder = steps.OneHotEncoder(handle_unknown="ignore")
+    estimator = make_pipeline(encoder, forest()).fit(rows, rows["k"] == label)
+    model, rows = (
+        treedump.load(estimator),
+        pd.DataFrame({"k": pd.Series([label, other, "new"], dtype=object)}),
+    )
+    known, respelled, unseen = want = estimator.predict_proba(rows)
+    assert known[1] > respelled[1] == unseen[1]
+    assert_allclose(model.predict(rows), want)
+    assert_allclose(served_scores(model, tmp_path, "columns", rows), want, atol=1e-6)
+    guarantee = treedump.save(model, tmp_path / "model.onnx").guarantee
+    assert f"the string {other!r} is an unseen label, not {label!r}" in guarantee
+    # A query also serves numeric columns, so it matches whole numbers by value.
+    guarantee = treedump.save(model, tmp_path / "model.sql", dialect="sqlite").guarantee
+    is_matched = f"even the text {other!r} as {label!r}" in guarantee
+    assert is_matched == (label != "0.5")
+    assert_allclose(served_scores(model, tmp_path, "sqlite", rows)[1], known if is_matched else unseen)
+
+
+def test_a_note_says_that_onnx_scores_the_unseen_labels_that_the_source_refuses(tmp_path):
+    estimator = make_pipeline(steps.OneHotEncoder(), forest()).fit(ROWS[["city"]], TWO)
+    assert "unseen labels. The file scores them" in str(treedump.save(estimator, tmp_path / "model.onnx"))
+
+
 def test_the_matrix_layout_takes_codes(tmp_path):
     model, scores, _ = fitted("sigmoid")
     conversion = treedump.save(model, tmp_path / "model.onnx", layout="matrix")

@@ -1,8 +1,9 @@
 """What any conversion can change, found by holding the file, as it reads back, against its source."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
+from treedump.data.spellings import as_number
 from treedump.model import Model
 from treedump.rewrite.leaves import link_of
 from treedump.rewrite.sets import labelled
@@ -71,6 +72,33 @@ def about_computing(model: Model) -> Iterator[str]:
         yield f"It gives the source's scores, and no labels: {blocker.reason}"
 
 
+def numeral_labels(
+    model: Model, counts: Callable[[str], bool] = lambda label: True
+) -> dict[str, tuple[str, str]]:
+    """By feature name, a text label that spells a number, and a spelling of that number that is no label.
+
+    Such a pair, like "12" and "12.0", is where an engine's matching of labels can surprise its user. Only
+    labels for which `counts` is true are looked at.
+    """
+    found = {}
+    for feature in model.used_inputs.tolist():
+        known = model.features.categories.get(feature)
+        if known is None or known.hashed:
+            continue
+        texts = (label for label in known.labels or () if isinstance(label, str) and counts(label))
+        pairs = ((label, other) for label in texts for other in _respelled(label))
+        if pair := next((pair for pair in pairs if pair[1] not in known.codes), None):
+            found[model.features.name(feature)] = pair
+    return found
+
+
+def _respelled(label: str) -> list[str]:
+    """The usual ways to write the number that a label spells. Empty if it spells none."""
+    if (number := as_number(label)) is None:
+        return []
+    return [f"{int(number)}.0", str(int(number))] if number % 1 == 0 else [repr(number), f"{number!r}0"]
+
+
 def _about_inputs(source: Model, copy: Model) -> Iterator[str]:
     before, after = source.features, copy.features
     if before.has_real_names and after.has_real_names:
@@ -82,9 +110,13 @@ def _about_inputs(source: Model, copy: Model) -> Iterator[str]:
             f"The source names only the features that it uses, so the file takes just these {before.count:,} "
             f"columns, in this order: {some(before.all_names())}. Give --feature-names for your own layout."
         )
-    used = source.trees.used_features.tolist()
-    if any(not before.domain(one).accepts_blank and after.domain(one).accepts_blank for one in used):
-        yield "The source refuses missing values; the file scores them, and those scores mean nothing."
+    domains = [(before.domain(one), after.domain(one)) for one in source.trees.used_features.tolist()]
+    now_scored = {
+        "missing values": any(new.accepts_blank and not old.accepts_blank for old, new in domains),
+        "unseen labels": any(old.unseen == "error" and new.unseen != "error" for old, new in domains),
+    }
+    if refused := [kind for kind, is_scored in now_scored.items() if is_scored]:
+        yield f"The source refuses {listed(refused)}. The file scores them, but those scores mean nothing."
     if before.sparse_is_missing != after.sparse_is_missing:
         was, now = ("zero", "missing") if after.sparse_is_missing else ("missing", "zero")
         yield f"An absent entry of a sparse matrix was {was} and is now {now}."

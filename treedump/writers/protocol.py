@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from numpy.typing import NDArray
 
@@ -20,7 +20,10 @@ from treedump.writers import TARGETS
 if TYPE_CHECKING:
     import pandas as pd
 
-FOR_READING = "It is for reading, and cannot be loaded as a model."
+FOR_READING = "The file is for people to read. It cannot be loaded as a model."
+
+Option: TypeAlias = str | int | Sequence[str]
+"""The value of one of a format's own options."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,14 @@ class Trial:
 
 @dataclass(frozen=True, kw_only=True)
 class Writer:
-    """`prepare` and `encode` refuse by an UnsupportedError with a clause, such as "its leaves are linear"."""
+    """The steps that write one format.
 
+    `prepare` and `encode` refuse a model by an UnsupportedError whose text is a clause, such as "its leaves
+    are linear models". `convert.py` puts the file's name before it, and the formats that would work after it.
+    """
+
+    check_options: Callable[[Mapping[str, Any]], object] = lambda options: None
+    """Raises UsageError for an option's value that is wrong for any model."""
     prepare: Callable[[Model, Inputs | None], Model] = lambda model, inputs: model
     """Rewrites the source into a model with the same scores that the format can hold."""
     encode: Callable[[Model, Request], bytes]
@@ -58,6 +67,8 @@ class Writer:
     """Runs a file that cannot be read back on the given rows."""
     guarantee: str = ""
     """What to say in place of the proof's own terms. A file that is neither read back nor run needs one."""
+    conditions: Callable[[Model, Request], Iterable[str]] = lambda source, request: ()
+    """Sentences that end the guarantee: how rows must be given for it to hold."""
     caveats: Callable[[Model, Model, Request], Iterable[str]] = lambda source, copy, request: ()
     """Sentences for the file's user. The copy is the file as it reads back, or else the prepared model."""
     dropped: Callable[[Model, Model], Iterable[str]] = lambda source, copy: ()
@@ -90,5 +101,5 @@ def needed_package(name: str, *, extra: str) -> ModuleType:
         return import_module(name)
     except ImportError:
         raise UsageError(
-            f'this conversion needs the package {name}. In the clone, run: pip install ".[{extra}]"'
+            f'this conversion needs the package {name}. In the treedump clone, run: pip install ".[{extra}]"'
         ) from None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,10 +13,11 @@ from onnx import TensorProto, helper
 
 from treedump.errors import UnsupportedError, UsageError
 from treedump.model import Model
-from treedump.schema import Argmax, Features, Outliers
+from treedump.schema import Argmax, Outliers
 from treedump.schema.thresholds import Inputs
 from treedump.stored.onnx_metadata import Metadata
 from treedump.stored.v1 import Categories
+from treedump.text import quoted
 from treedump.writers import caveats
 from treedump.writers.expressions.scores import expressible
 from treedump.writers.onnx import bare, whole
@@ -37,11 +38,14 @@ def _prepare(model: Model, inputs: Inputs | None) -> Model:
     return expressible(model)
 
 
+def _check_options(options: Mapping[str, object]) -> None:
+    if (layout := options.get("layout", "columns")) not in ("columns", "matrix"):
+        raise UsageError(f"layout must be 'columns' or 'matrix', not {layout!r}.")
+
+
 def _layout(model: Model, request: Request) -> InputLayout:
     is_text = any(has_text(model.features, feature) for feature in model.features.categories)
     layout: InputLayout = request.options.get("layout", "columns" if is_text else "matrix")
-    if layout not in ("columns", "matrix"):
-        raise UsageError(f"layout must be 'columns' or 'matrix', not {layout!r}.")
     return layout
 
 
@@ -141,8 +145,6 @@ def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
             f"Numbers are {GraphInputs.precision_of(copy)}, with NaN for a blank."
             + (f" These are strings, spelled as in training, or empty for a blank: {texts}." if texts else "")
         )
-        if numerals := [name for feature, name in names.items() if _has_numerals(features, feature)]:
-            yield f"In {caveats.some(numerals)} a label such as '15' is unknown if it is given as '15.0'."
     yield f"Its last output, 'scores', has the columns {caveats.some(copy.outputs.score_names)}."
     if not bare.is_bare(source):
         yield from caveats.about_computing(source)
@@ -151,9 +153,15 @@ def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
         yield from caveats.differences(source, copy, takes="codes" if layout == "matrix" else "columns")
 
 
-def _has_numerals(features: Features, feature: int) -> bool:
-    labels = features.labels(feature)
-    return bool(labels) and all(isinstance(label, str) and label.isdigit() for label in labels or ())
+def _conditions(source: Model, request: Request) -> Iterator[str]:
+    """The file matches a string exactly, as the libraries do, and as `predict` does with a frame's text."""
+    if _layout(source, request) == "columns" and (numerals := caveats.numeral_labels(source)):
+        name, (label, other) = next(iter(numerals.items()))
+        yield (
+            f"Spell the labels of {quoted(numerals)} exactly as in training: in {name!r}, the string "
+            f"{other!r} is an unseen label, not {label!r}. treedump's predict reads that string alike, "
+            "but matches a number, or a cell of a CSV file, by its value."
+        )
 
 
 def _dropped(source: Model, copy: Model) -> Iterator[str]:
@@ -161,10 +169,12 @@ def _dropped(source: Model, copy: Model) -> Iterator[str]:
 
 
 WRITER = Writer(
+    check_options=_check_options,
     prepare=_prepare,
     encode=_encode,
     read_back=lambda model: {} if bare.is_bare(model) else None,
     trial=_try,
+    conditions=_conditions,
     caveats=_caveats,
     dropped=_dropped,
 )

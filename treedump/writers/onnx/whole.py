@@ -180,4 +180,7 @@ def caveats_of(model: Model, layout: InputLayout) -> Iterator[str]:
     for feature, domain in domains.items():
         if layout == "matrix" and domain.labels and has_text(model.features, feature):
             yield caveats.give_as_code(model.features.name(feature), domain.labels, domain.unseen != "error")
-    yield "treedump cannot read every part of this file back, so keep the source."
+    yield (
+        "Run the file in ONNX Runtime. treedump cannot replay all the operators that such a file may hold, "
+        "so keep the source, or a .parquet copy of it, to predict, explain, audit or diff."
+    )

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from treedump.errors import UsageError
 from treedump.model import Model
-from treedump.schema.thresholds import Inputs
-from treedump.text import listed
+from treedump.text import listed, quoted
 from treedump.writers import caveats
 from treedump.writers.expressions.scores import expressible
 from treedump.writers.protocol import Request, Trial, Writer, needed_package
 from treedump.writers.sql.dialects import DIALECTS
 from treedump.writers.sql.engines import ENGINES
 from treedump.writers.sql.query import QueryOptions, label_names, query, score_names
+from treedump.writers.sql.terms import whole_number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,24 +26,20 @@ _TRIAL_TABLE = "input"
 _ALIASES = {"postgresql": "postgres", "databricks": "spark"}
 
 
-def _prepare(model: Model, inputs: Inputs | None) -> Model:
-    return expressible(model)
-
-
-def _settings(request: Request) -> QueryOptions:
-    dialect, table = request.options.get("dialect", "duckdb"), request.options.get("table", _TRIAL_TABLE)
+def _settings(options: Mapping[str, Any]) -> QueryOptions:
+    dialect, table = options.get("dialect", "duckdb"), options.get("table", _TRIAL_TABLE)
     name = str(dialect).lower()
     if (name := _ALIASES.get(name, name)) not in DIALECTS:
         raise UsageError(f"there is no SQL dialect {dialect!r}; choose {listed(list(DIALECTS), 'or')}.")
     if not isinstance(table, str) or not all(table.split(".")):
         raise UsageError(f"table must be a name, such as 'applicants' or 'risk.applicants', not {table!r}.")
-    keep = request.options.get("keep", ())
+    keep = options.get("keep", ())
     kept = (keep,) if isinstance(keep, str) else tuple(map(str, keep))
     return QueryOptions(dialect=DIALECTS[name], table=tuple(table.split(".")), keep=kept)
 
 
 def _encode(model: Model, request: Request) -> bytes:
-    settings = _settings(request)
+    settings = _settings(request.options)
     text = query(model, settings)
     if target := settings.dialect.translated_to:
         sqlglot = needed_package("sqlglot", extra="sql")
@@ -56,7 +52,7 @@ def _try(model: Model, request: Request, data: bytes, rows: pd.DataFrame) -> Tri
 
     The rows hold no booleans, and PostgreSQL's way to read one runs in no other engine, so that is left out.
     """
-    dialect = replace(_settings(request).dialect, boolean_as_number="{0}")
+    dialect = replace(_settings(request.options).dialect, boolean_as_number="{0}")
     settings = QueryOptions(dialect=dialect, table=(_TRIAL_TABLE,), keep=())
     engine, columns = ENGINES[dialect.runs_in](query(model, settings), _TRIAL_TABLE, rows)
     n_labels = len(label_names(model))
@@ -73,8 +69,18 @@ def _try(model: Model, request: Request, data: bytes, rows: pd.DataFrame) -> Tri
     )
 
 
+def _conditions(model: Model, request: Request) -> Iterator[str]:
+    """A query cannot tell a column's type in every engine, so it reads text and numbers alike."""
+    if loose := caveats.numeral_labels(model, lambda label: whole_number(label) is not None):
+        name, (label, other) = next(iter(loose.items()))
+        yield (
+            f"The labels of {quoted(loose)} also match a numeric or boolean column. So in {name!r}, the "
+            f"query reads even the text {other!r} as {label!r}, where the source would find an unseen label."
+        )
+
+
 def _caveats(model: Model, copy: Model, request: Request) -> Iterator[str]:
-    settings, features = _settings(request), model.features
+    settings, features = _settings(request.options), model.features
     inputs = model.used_inputs.tolist()
     results = [*settings.keep, *label_names(model), *score_names(model)]
     yield (
@@ -97,4 +103,12 @@ def _caveats(model: Model, copy: Model, request: Request) -> Iterator[str]:
         yield "Run SET jit = off first: PostgreSQL can take minutes to compile so long a query."
 
 
-WRITER = Writer(prepare=_prepare, encode=_encode, read_back=lambda model: None, trial=_try, caveats=_caveats)
+WRITER = Writer(
+    check_options=_settings,
+    prepare=lambda model, inputs: expressible(model),
+    encode=_encode,
+    read_back=lambda model: None,
+    trial=_try,
+    conditions=_conditions,
+    caveats=_caveats,
+)

@@ -172,7 +172,7 @@ def _text_tests(labels: Sequence[Label], dialect: Dialect) -> dict[str, float]:
     """
     texts = [str(label) for label in labels]
     codes = {f"{{0}} = {fixed(dialect.text(text)).template}": float(code) for code, text in enumerate(texts)}
-    numerals = [_whole_number(label) for label in labels]
+    numerals = [whole_number(label) for label in labels]
     for code, (text, numeral) in enumerate(zip(texts, numerals, strict=True)):
         if text.lower() in _TRUTH_VALUES:
             codes.setdefault(f"LOWER({{0}}) = '{text.lower()}'", float(code))
@@ -183,7 +183,7 @@ def _text_tests(labels: Sequence[Label], dialect: Dialect) -> dict[str, float]:
     return codes
 
 
-def _whole_number(label: Label) -> str | None:
+def whole_number(label: Label) -> str | None:
     """The digits of the whole number that a label spells. Some engines keep a boolean as 0 or 1."""
     if re.fullmatch(r"-?[1-9](\.[0-9]{1,4})?e\+(0[5-9]|1[0-4])", str(label)):  # R spells 100000 as 1e+05.
         return str(int(float(label)))
