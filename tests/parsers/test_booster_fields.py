@@ -56,3 +56,13 @@ def test_a_binary_file_may_end_anywhere(pattern):
     for length in range(0, len(data) // 2, 37):
         with pytest.raises(treedump.ModelFileError):
             treedump.load(data[:length])
+
+
+@pytest.mark.parametrize("line_end", [b"\r", b"\r\n"], ids=["CR", "CRLF"])
+@pytest.mark.parametrize(
+    "name", ["lightgbm-4.7.0-binary-cat-wide-nan-text", "xgboost-2.0.3-wine-dumptext-stats"]
+)
+def test_a_text_model_may_have_any_line_ends(name, line_end):
+    found = case(name)
+    model = treedump.load(found.path.read_bytes().replace(b"\n", line_end), **found.hints)
+    assert (model.predict(found.rows) == found.load().predict(found.rows)).all()

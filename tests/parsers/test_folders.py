@@ -52,8 +52,7 @@ def manifest(flavours, columns=None):
 def test_the_one_model_is_found(pack, tmp_path):
     model = treedump.load(pack(CLUTTER | {"v1/model": PICKLED, "code/inference.py": b""}, tmp_path))
     assert_is(model, TREE)
-    assert "'v1/model'" in model.provenance.notes[0]
-    assert "'code/inference.py') is not run" in model.provenance.notes[1]
+    assert "'code/inference.py') is not run" in model.provenance.notes[0]
 
 
 @any_container

@@ -1,1 +1,4 @@
-"""Bytes to `Model`. No code from a file ever runs."""
+"""Parsers: each turns one library's files into a `Model`, and none runs code from a file.
+
+`load.py` is the way in, and `formats.py` lists the parsers. The other modules here are shared by them.
+"""

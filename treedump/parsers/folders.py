@@ -1,4 +1,4 @@
-"""The model in an archive or a folder that is no format's own, such as SageMaker's `model.tar.gz`."""
+"""Find the one model in an ordinary archive or folder, such as SageMaker's `model.tar.gz`."""
 
 import re
 from collections.abc import Iterable
@@ -15,9 +15,9 @@ from treedump.schema import Blocker
 from treedump.text import quoted
 
 ITSELF = ""
-"""The entry of a folder that is one model as a whole."""
+"""The name that `entries_of` gives a folder that is itself one model, such as an MLflow folder."""
 PASSED_OVER = ("data", "preprocessing")
-"""What a file without trees may hold, and be no failure of a job on all the models in its folder."""
+"""A job on every model in a folder skips files with these contents, and does not count them as failures."""
 
 # A folder with one of these files is one model.
 _MARKER = re.compile(r"(?:(.*?)/)??(?:MLmodel|model\.ini|metadata/part-00000[^/]*)")
@@ -31,7 +31,10 @@ _MAX_LISTED = 20
 
 
 def entries_of(paths: Iterable[str], *, may_be_one: bool = True) -> tuple[list[str], list[str]]:
-    """Of a folder's files: the files and folders that may each be a model, and the other visible files."""
+    """Divide a folder's files into the entries that may each be a model, and the other visible files.
+
+    An entry is a file, or a subfolder that is one model. With `may_be_one`, it can be the folder `ITSELF`.
+    """
     visible = [path for path in paths if not _HIDDEN.search(path)]
     folders = {found[1] or ITSELF for path in visible if (found := _MARKER.fullmatch(path))}
     if ITSELF in folders and may_be_one:
@@ -42,7 +45,7 @@ def entries_of(paths: Iterable[str], *, may_be_one: bool = True) -> tuple[list[s
 
 
 def entries_in(folder: Path, besides: set[Path]) -> tuple[list[Path], list[str]]:
-    """As `entries_of`, for a folder on the disk. `besides` are resolved paths that are not its models."""
+    """Return the `entries_of` a folder on the disk, leaving out the resolved paths in `besides`."""
     entries, others = entries_of(
         path.relative_to(folder).as_posix()
         for path in folder.rglob("*")
@@ -57,10 +60,12 @@ def _outermost(path: str, folders: set[str]) -> str:
 
 
 def recognises(source: Source) -> bool:
+    """Whether the source is a folder or an archive."""
     return source.is_folder or bool(source.files)
 
 
 def parse(source: Source, options: Options) -> Model:
+    """Read the only model among the files, or the one that `options.pick` names."""
     entries, others = entries_of(source.files, may_be_one=False)  # No format has claimed it.
     name, _, inner_pick = str(options.pick).partition(":")
     if options.pick is not None and name in entries:
@@ -82,32 +87,32 @@ def parse(source: Source, options: Options) -> Model:
         raise _no_model(source, beside or [error for error in treeless if error.content != "data"])
     if len(candidates) > 1:
         raise UsageError(
-            f"it holds {len(candidates):,} models; choose one with --pick (in Python, pick=): "
+            f"it holds {len(candidates):,} models; choose one with --pick (pick= in Python): "
             f"{quoted(candidates, 'or', most=_MAX_LISTED)}."
         )
     if isinstance(last, TreedumpError):
         raise last
     if scripts := [path for path in others if path.endswith(".py")]:
         last = last.noting(
-            f"The code beside the model ({quoted(scripts)}) is not run, so its work is not in any result."
+            f"The code beside the model ({quoted(scripts)}) is not run. If it changes the rows or the "
+            "scores, results here will differ from the served ones."
         )
     return _blocked_by(beside[0], last, candidates[0]) if beside else last
 
 
 def model_in(source: Source, name: str, options: Options) -> Model:
-    """The model that one file or folder of the source holds."""
+    """Read the model in one file or subfolder of the source. Errors name that file."""
     try:
-        model = parse_source(source.open(name), options)
+        return parse_source(source.open(name), options)
     except TreedumpError as error:
         error.cite(name[:200])
         raise
-    return model.noting(f"The model is {name!r} in the {'folder' if source.is_folder else 'archive'}.")
 
 
 def _blocked_by(neighbour: NoTreesError, model: Model, name: str) -> Model:
     reason = (
-        f"another file may be part of the model, and nothing says how it is applied. {neighbour} "
-        f"To give rows to the trees alone, add --pick {name!r} (in Python, pick=)."
+        f"another file may be a step of the model, and nothing says how to apply it. {neighbour} "
+        f"If your rows need no such step, add --pick {name!r} (pick= in Python) to score the trees alone."
     )
     return replace(model, blockers=(Blocker("leaf", reason), *model.blockers))
 

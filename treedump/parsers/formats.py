@@ -1,4 +1,4 @@
-"""The formats that treedump reads, and which of them a source is."""
+"""The list of formats that treedump reads, in the order in which they are tried."""
 
 from importlib import import_module
 
@@ -27,6 +27,7 @@ FORMATS = (
 
 
 def parse_source(source: Source, options: Options) -> Model:
+    """Read a source with the first parser that recognises it."""
     for name in FORMATS:
         parser = import_module(f"treedump.parsers.{name}")
         if parser.recognises(source):

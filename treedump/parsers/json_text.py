@@ -1,10 +1,10 @@
-"""JSON as the boosting libraries write it: with bare NaN and Infinity, and nested to any depth."""
+"""Decode JSON as the boosting libraries write it: with bare NaN and Infinity, and nested to any depth."""
 
 import codecs
 import json
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -13,6 +13,7 @@ from treedump.schema.labels import decoded
 from treedump.schema.limits import MAX_DEPTH
 
 _Shape = TypeVar("_Shape")
+_Node = TypeVar("_Node")
 
 START = rb"(?:\xef\xbb\xbf)?\s*+"
 """A pattern for what may come before a text file's first word."""
@@ -20,19 +21,19 @@ START = rb"(?:\xef\xbb\xbf)?\s*+"
 _BARE_WORDS = {b"NaN": b'"nan"', b"-Infinity": b'"-inf"', b"Infinity": b'"inf"'}
 _NEXT_BRACE = re.compile(rb'(?s)(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+([{}])')
 _END_BYTES = 2**16
-_PIECE_DEPTH = 200
+_PIECE_DEPTH = 200  # Well within the recursion limit of Python and of msgspec.
 _AROUND_TREES = 8  # Levels of nesting that are not a tree's.
 
 
 def has_key(data: bytes, *keys: bytes) -> bool:
-    """Whether this is a JSON object with any of these keys near either end. Its keys may be in any order."""
+    """Whether the data is a JSON object with one of these keys near either end, as keys come in any order."""
     if not re.match(START + rb'\{\s*"', data):
         return False
     return re.search(rb'"(?:%b)"\s*:' % b"|".join(keys), data[:_END_BYTES] + data[-_END_BYTES:]) is not None
 
 
 def decode(data: bytes | msgspec.Raw, shape: type[_Shape]) -> _Shape:
-    """Decode into typed structs. Numbers may be written as strings."""
+    """Decode JSON into the type `shape`, or refuse it with the place of the fault. Numbers may be strings."""
     if isinstance(data, bytes):
         data = data.removeprefix(codecs.BOM_UTF8)
     try:
@@ -50,7 +51,10 @@ def decode(data: bytes | msgspec.Raw, shape: type[_Shape]) -> _Shape:
 
 
 def embedded(stored: object, shape: type[_Shape], name: str) -> _Shape:
-    """The value of a field that Python or CatBoost may have written as JSON within a text."""
+    """Convert the field `name` to the type `shape`.
+
+    It may hold JSON text, or values that are decoded already.
+    """
     stored = decoded(stored, f"its '{name}'") if isinstance(stored, bytes) else stored
     try:
         document = json.loads(stored) if isinstance(stored, str) else stored
@@ -62,7 +66,9 @@ def embedded(stored: object, shape: type[_Shape], name: str) -> _Shape:
         raise ModelFileError(f"in its '{name}': {_misfit(error)}") from None
 
 
-def decode_nested(data: bytes, shape: type[_Shape], node: type[Any]) -> tuple[_Shape, Callable[[int], Any]]:
+def decode_nested(
+    data: bytes, shape: type[_Shape], node: type[_Node]
+) -> tuple[_Shape, Callable[[int], _Node]]:
     """Decode a document whose trees may nest deeper than a decoder can recurse.
 
     Deep subtrees are then cut out, and a `node` with only a `piece` number stands in for each. The
@@ -70,7 +76,7 @@ def decode_nested(data: bytes, shape: type[_Shape], node: type[Any]) -> tuple[_S
     """
     pieces: dict[int, bytes] = {}
 
-    def piece(number: int) -> Any:
+    def piece(number: int) -> _Node:
         if number not in pieces:
             raise damaged_file("a node has the unknown field 'piece'")
         return decode(pieces.pop(number), node)
@@ -90,7 +96,9 @@ def _cut(data: bytes, pieces: dict[int, bytes]) -> bytes:
         if brace[1] == b"{":
             depth += 1
             if depth > MAX_DEPTH + _AROUND_TREES:
-                raise ModelFileError(f"at byte {position:,} it nests deeper than the limit of {MAX_DEPTH:,}.")
+                raise ModelFileError(
+                    f"at byte {position:,} its JSON nests deeper than the limit of {MAX_DEPTH:,} levels."
+                )
             if depth % _PIECE_DEPTH == 0:
                 unfinished[-1].append(data[copied : position - 1])
                 unfinished.append([])

@@ -1,4 +1,4 @@
-"""MLflow's folders. The file `MLmodel` says where the model is, and what its columns are called."""
+"""Read MLflow's model folders. The file `MLmodel` says where the model is, and names its columns."""
 
 from dataclasses import replace
 
@@ -35,10 +35,12 @@ class _Input(msgspec.Struct):
 
 
 def recognises(source: Source) -> bool:
+    """Whether the folder or archive has an `MLmodel` file at its top."""
     return MANIFEST in source.files
 
 
 def parse(source: Source, options: Options) -> Model:
+    """Read the model that `MLmodel` points to, with the column names of its signature."""
     manifest = _manifest(source.read(MANIFEST))
     flavours = manifest.mapping("flavors")
     flavour = next((name for name in _FLAVOURS if name in flavours), None)
@@ -68,20 +70,21 @@ def _section(fields: object) -> Record:
 
 
 def _behind_own_code(source: Source, options: Options) -> Model:
-    """A PythonModel. The signature is that of its code, so it need not name the trees' columns."""
+    """Read the trees among a PythonModel's files. Its signature is that of its code, and so is not used."""
     files = {path: read for path, read in source.files.items() if not path.endswith(MANIFEST)}
     model = folders.parse(replace(source, files=files), options)
     if options.pick is not None or model.blocker("leaf"):
         return model
     reason = (
-        "MLflow scores it with code of its author's, which may change the trees' inputs or scores. "
-        "To give rows to the trees alone, name their file in the folder."
+        "it is an MLflow PythonModel, whose custom code may change the trees' inputs or scores, and "
+        "treedump does not run that code. To score the trees alone, give the path of their file within the "
+        "folder."
     )
     return replace(model, blockers=(Blocker("leaf", reason), *model.blockers))
 
 
 def _column_names(manifest: Record) -> tuple[str, ...]:
-    """None of them if the signature is of arrays, or of a table with numbered columns."""
+    """The names in the signature; none if it describes arrays, or a table with numbered columns."""
     text = _section(manifest.get("signature")).text("inputs", "null")
     inputs = decode(text.encode(errors="replace"), list[_Input]) if text != "null" else []
     names = tuple(one.name for one in inputs if isinstance(one.name, str) and one.type != "tensor")
@@ -89,7 +92,7 @@ def _column_names(manifest: Record) -> tuple[str, ...]:
 
 
 def _with_signature(model: Model, names: tuple[str, ...]) -> Model:
-    """The model's own names come first. LightGBM's have underscores for spaces."""
+    """Name the features from the signature, unless the model has names of its own. Note any conflict."""
     features = model.features
     if not names or features.all_names() in (list(names), [name.replace(" ", "_") for name in names]):
         return model
@@ -98,7 +101,9 @@ def _with_signature(model: Model, names: tuple[str, ...]) -> Model:
     if features.has_real_names and set(names) == set(features.all_names()):
         # MLflow puts columns in the signature's order, and some libraries then take them by position.
         return model.noting(
-            "The signature has the model's columns in another order. Results go by the model's own names; "
-            "a server that passes the columns on by position gives other scores."
+            "The MLflow signature lists the model's columns in another order. Results here match columns "
+            "by name; a server that passes them on by position gives other scores."
         )
-    return model.noting("The signature's columns are not the model's own, so its names are not used.")
+    return model.noting(
+        "The MLflow signature lists other columns than the model takes, so its names are not used."
+    )

@@ -1,4 +1,4 @@
-"""What a caller can tell a parser."""
+"""The options of `load`, as they are handed to each parser."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

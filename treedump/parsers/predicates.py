@@ -1,6 +1,7 @@
-"""Tests that one split cannot make, such as surrogates, as derived features that one split can read.
+"""Turn tests that one split cannot make, such as surrogates or PMML's compound tests, into derived features.
 
-Copying subtrees for each part of such a test would grow a tree exponentially. This adds no node at all.
+One ordinary split then reads the derived feature. Copying subtrees for each part of such a test would grow a
+tree exponentially, while this adds no node at all.
 """
 
 import math
@@ -28,20 +29,21 @@ class Predicate(NamedTuple):
 
     feature: int
     start: bool
-    """Its value up to and at the first edge; or, with members, for all that are not members."""
+    """The outcome for values up to and at the first edge; or, with members, for every other value."""
     edges: tuple[float, ...] = ()
-    """It changes its value above each of these."""
+    """The outcome flips just above each of these."""
     members: frozenset[float] | None = None
     missing: bool | None = None
-    """Its value for a missing one. None is unknown."""
+    """The outcome for a missing value. None is unknown."""
     undecided: frozenset[float] = frozenset()
-    """Beside members, values for which it is unknown."""
+    """In a test with members, the values whose outcome is unknown."""
 
     def negated(self) -> "Predicate":
+        """Return the opposite test. What was unknown stays unknown."""
         return self._replace(start=not self.start, missing=None if self.missing is None else not self.missing)
 
     def holds(self, value: float) -> bool:
-        """For a value that is present."""
+        """Return the outcome for a value that is not missing."""
         if self.members is not None:
             return self.start != (value in self.members)
         return self.start != (sum(value > edge for edge in self.edges) % 2 == 1)
@@ -65,14 +67,16 @@ class DerivedTests:
         return bool(self._planned)
 
     def name(self, feature: int) -> str:
+        """Return the name of a derived feature."""
         return self._planned[~feature].name
 
     def inputs(self, feature: int) -> set[int]:
+        """Return the input features that a feature is computed from; an input gives itself."""
         sources = () if feature >= 0 else self._planned[~feature].sources
         return set().union(*map(self.inputs, sources)) or {feature}
 
     def outcome(self, test: Predicate, true: float, false: float, unknown: float, name: str = "test") -> int:
-        """A feature that has one of three values, by how the test comes out."""
+        """Add a feature that is `true`, `false` or `unknown` as the test comes out, and return its number."""
         value = {True: true, False: false, None: unknown}
         if test.members is not None:
             table = dict.fromkeys(test.members, value[not test.start]) | dict.fromkeys(
@@ -86,14 +90,15 @@ class DerivedTests:
         return self._plan(name, "chain", [test.feature], (*chain, lookup))
 
     def joined(self, operation: str, features: Sequence[int], name: str) -> int:
-        """`operation` is one of a `Formula`'s."""
+        """Add a feature that combines others by one of a `Formula`'s operations, and return its number."""
         return self._plan(name, operation, features)
 
     def with_surrogates(self, tests: Sequence[Predicate], name: str) -> Predicate:
-        """The first of the tests that is not unknown. Its importance goes to the first one's feature.
+        """Return a test that follows the first of `tests` whose outcome is known.
 
-        Where that is a threshold, the derived feature is that feature, with a value on the proper side in
-        place of a missing one. People then see the threshold that they expect.
+        Its importance goes to the first test's feature. If that test is a threshold, the derived feature is a
+        copy of that feature, with a value on the proper side in place of a missing one. People then see the
+        threshold that they expect.
         """
         first = tests[0]
         if is_threshold(first):
@@ -105,14 +110,16 @@ class DerivedTests:
         outcomes = [self.outcome(test, 1.0, 0.0, math.nan) for test in tests]
         return Predicate(self.joined("coalesce", outcomes, name), False, members=frozenset({1.0}))
 
-    def _plan(self, name: str, operation: str, sources: Sequence[int], chain: Any = ()) -> int:
+    def _plan(
+        self, name: str, operation: str, sources: Sequence[int], chain: tuple[Computation, ...] = ()
+    ) -> int:
         check_expansion("its compound tests", _BYTES_PER_FEATURE * len(self._planned))
         layer = max((self._planned[~source].layer + 1 for source in sources if source < 0), default=0)
         self._planned.append(_Planned(name, operation, tuple(sources), chain, layer))
         return -len(self._planned)
 
     def finished(self, input_names: Sequence[str]) -> tuple[tuple[Derivation, ...], Ints]:
-        """The derivations, one for each kind in a layer; and the final numbers, indexed by the early ones."""
+        """Return the derivations, and an array that maps each provisional feature number to its final one."""
         groups, count = defaultdict(list), len(input_names)
         for at, one in enumerate(self._planned):
             groups[one.layer, one.operation].append(at)
@@ -139,18 +146,21 @@ class DerivedTests:
 
 
 def is_threshold(test: Predicate) -> bool:
+    """Whether the test is a plain comparison with one finite number, and unknown for a missing value."""
     return len(test.edges) == 1 and test.missing is None and abs(test.edges[0]) < 1e300
 
 
 def surrogates_name(first: str, others: Sequence[str]) -> str:
+    """Name the derived feature of a split with surrogates, as in "age (else income)"."""
     return f"{first} (else {listed(others)})"
 
 
 def listed(names: Sequence[str]) -> str:
+    """Join names for use within a feature's name, with "..." in place of the later ones."""
     return ", ".join([*names[:_MOST_NAMED], "..."] if len(names) > _MOST_NAMED + 1 else names)
 
 
 SURROGATES_NOTE = (
-    "A split with surrogates reads a derived feature, named like 'age (else income)'. Its importance and its "
-    "SHAP value go to the first feature, also in rows where a surrogate decides."
+    "Splits with surrogates are shown like 'age (else income)'. Their importance and SHAP values go to the "
+    "first feature, even in rows where a surrogate decides."
 )

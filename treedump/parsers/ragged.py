@@ -1,4 +1,7 @@
-"""Read a list of numbers for each tree, in bulk. `schema.arrays` has the arithmetic of joined lists."""
+"""Read a list of numbers for each tree, for all trees at once, and name the tree in any error.
+
+Lists of unequal lengths are held joined, as a `Ragged`. `schema.arrays` has the arithmetic for those.
+"""
 
 import operator
 import struct
@@ -18,6 +21,9 @@ from treedump.schema.limits import MAX_NODES, check_limit
 
 BATCH_BYTES = 2**18
 """Text is decoded this much at a time, since Python's numbers take many times its memory."""
+
+BYTES_PER_CODE = 40
+"""The memory that one member of a category set takes while the sets are being built."""
 
 NumberType: TypeAlias = type[int] | type[float] | type[bool]
 TYPE_CODES: dict[NumberType, str] = {int: "i", float: "d", bool: "?"}
@@ -39,17 +45,19 @@ class Ragged(NamedTuple):
 
     @staticmethod
     def of(lists: Sequence[Sequence[float]], kind: NumberType) -> "Ragged":
+        """Join Python lists of numbers."""
         flat: list[float] = reduce(operator.iconcat, lists, [])
         return Ragged(pack(flat, kind), lengths(lists))
 
     @staticmethod
     def join(parts: Sequence["Ragged"]) -> "Ragged":
+        """Join several of these, one after another."""
         return Ragged(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
     def expect(self, sizes: Ints, name: str) -> NDArray[Any]:
-        """The values, provided that each tree has this many."""
+        """Return the values, or refuse the file if the lists of the field `name` have other sizes."""
         if len(self.sizes) != len(sizes):
-            raise damaged_file(f"'{name}' is of {len(self.sizes):,} trees, and there are {len(sizes):,}")
+            raise damaged_file(f"'{name}' covers {len(self.sizes):,} trees, but the model has {len(sizes):,}")
         refuse_trees(
             self.sizes != sizes,
             lambda tree: f"'{name}' has {self.sizes[tree]:,} entries where {sizes[tree]:,} are needed",
@@ -58,7 +66,10 @@ class Ragged(NamedTuple):
 
 
 def refuse_trees(faulty: NDArray[np.bool_], fault: Callable[[int], str], trees: Ints | None = None) -> None:
-    """Report the first faulty item. Items are trees, unless `trees` gives the tree of each."""
+    """Refuse the file if any item is `faulty`, with the tree and the `fault` of the first.
+
+    The items are trees, unless `trees` gives the tree of each item.
+    """
     if faulty.any():
         item = int(faulty.argmax())
         tree = item if trees is None else trees[item]
@@ -66,16 +77,17 @@ def refuse_trees(faulty: NDArray[np.bool_], fault: Callable[[int], str], trees: 
 
 
 def pack(numbers: Sequence[float], kind: NumberType) -> NDArray[Any]:
-    """Like `np.array`, in a third of the time, and read-only. Integers must fit in 32 bits."""
+    """Make a read-only array, in a third of the time of `np.array`. Integers must fit in 32 bits."""
     return np.frombuffer(struct.Struct(f"{len(numbers)}{TYPE_CODES[kind]}").pack(*numbers), TYPE_CODES[kind])
 
 
 def lengths(items: Sequence[Sized]) -> Ints:
+    """Return the length of each item."""
     return np.fromiter(map(len, items), np.int64, len(items))
 
 
 def batches(texts: Sequence[Sized]) -> Iterator[slice]:
-    """Runs of texts that come to about `BATCH_BYTES`."""
+    """Cut a list of texts into slices of about `BATCH_BYTES` each."""
     batch = offsets_of(lengths(texts))[:-1] // BATCH_BYTES
     starts = np.flatnonzero(np.diff(batch)) + 1
     return (slice(start, stop) for start, stop in pairwise([0, *starts.tolist(), len(texts)]))
@@ -115,13 +127,14 @@ def _naming_tree(read: Callable[[Any], Ragged], texts: Sequence[Any], first_tree
                 read([text])
             except _NOT_NUMBERS as error:
                 raise damaged_file(
-                    f"tree {tree}: '{name}' holds something that is not a number of its kind "
+                    f"tree {tree}: '{name}' holds something that is not a number of the right type "
                     f"({str(error)[:100]})"
                 ) from None
         raise
 
 
 def code_lists(lists: Sequence[Sequence[int]]) -> Ragged:
+    """Join lists of category codes, refusing any code that does not fit in 32 bits."""
     try:
         return Ragged.of(lists, int)
     except struct.error:
@@ -129,20 +142,20 @@ def code_lists(lists: Sequence[Sequence[int]]) -> Ragged:
 
 
 def category_sets(codes: Ragged) -> CategorySets:
-    """A set from each list of 32-bit codes."""
+    """Make a category set of each list of codes, refusing negative ones."""
     if (codes.values < 0).any() or (codes.values >= 2**32).any():
         raise damaged_file(_CODE_OUT_OF_RANGE)
     return CategorySets.gathered(owners_of(offsets_of(codes.sizes)), codes.values, len(codes.sizes))
 
 
 def counting(sizes: Ints) -> Ints:
-    """`index_within`, for sizes that a file declares."""
+    """Number the items of each list from 0, once the sizes from the file have passed the node limit."""
     check_limit("nodes", int(np.sum(sizes, dtype=np.int64)), MAX_NODES)
     return index_within(sizes)
 
 
 def by_feature(nodes: Ints, feature: Ints) -> list[tuple[int, Ints]]:
-    """The nodes, grouped by the feature that each splits on."""
+    """Group the nodes by the feature that each splits on, as pairs of a feature and its nodes."""
     ordered = nodes[np.argsort(feature[nodes], kind="stable")]
     features, starts = np.unique(feature[ordered], return_index=True)
     return list(zip(features.tolist(), np.split(ordered, starts[1:]), strict=False))

@@ -1,4 +1,7 @@
-"""What stands in for an object of a pickle, so that no code from the file runs."""
+"""`Record`, the inert stand-in for a pickled object, and checks of the values that it holds.
+
+A class that a file names is never imported. Parsers read its name and attributes from the record.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
@@ -43,6 +46,7 @@ class Record:
 
     @property
     def package(self) -> str:
+        """The top-level package of its class, such as "sklearn"."""
         return self.module.partition(".")[0]
 
     @property
@@ -51,6 +55,7 @@ class Record:
         return self.name if self.package == "sklearn" else f"{self.module}.{self.name}"
 
     def get(self, attribute: str, default: Any = None) -> Any:
+        """Return an attribute unchecked, or `default` if there is none."""
         return self.state.get(attribute, default) if isinstance(self.state, dict) else default
 
     def __getitem__(self, attribute: str) -> Any:
@@ -61,6 +66,7 @@ class Record:
         return self.state[attribute]
 
     def typed(self, attribute: str, kind: type[T], default: Default | _Required = _REQUIRED) -> T | Default:
+        """Return an attribute that must be an instance of `kind`."""
         if isinstance(value := self.get(attribute), kind):
             return value
         if value is None and not isinstance(default, _Required):
@@ -68,26 +74,31 @@ class Record:
         return checked(self[attribute], kind, self.naming(attribute))
 
     def text(self, attribute: str, default: Default | _Required = _REQUIRED) -> str | Default:
+        """Return an attribute that must be text."""
         return self.typed(attribute, str, default)
 
     def record(self, attribute: str, default: Default | _Required = _REQUIRED) -> "Record | Default":
+        """Return an attribute that must be another object."""
         return self.typed(attribute, Record, default)
 
     def mapping(self, attribute: str, default: Default | _Required = _REQUIRED) -> dict[Any, Any] | Default:
+        """Return an attribute that must be a dict."""
         return self.typed(attribute, dict, default)
 
     def flag(self, attribute: str, default: bool = False) -> bool:
-        """Libraries test a setting for truth, so it may also be a word, such as "warn"."""
+        """Return whether a setting is true. It may also be a word, such as "warn", as libraries allow."""
         return bool(
             value if isinstance(value := self.get(attribute), str) else self.number(attribute, default)
         )
 
     def integer(self, attribute: str, default: Default | _Required = _REQUIRED) -> int | Default:
+        """Return an attribute that must be a single integer."""
         if self.get(attribute) is None and not isinstance(default, _Required):
             return default
         return int(self.array(attribute, "integers", ()))
 
     def number(self, attribute: str, default: Default | _Required = _REQUIRED) -> float | Default:
+        """Return an attribute that must be a single number."""
         if self.get(attribute) is None and not isinstance(default, _Required):
             return default
         return float(self.array(attribute, "numbers", ()))
@@ -99,6 +110,7 @@ class Record:
         shape: Shape = (None,),
         default: Default | _Required = _REQUIRED,
     ) -> NDArray[Any] | Default:
+        """Return an attribute that must be an array of this kind and shape."""
         if self.get(attribute) is None and not isinstance(default, _Required):
             return default
         return checked_array(self[attribute], of, shape, self.naming(attribute))
@@ -106,12 +118,13 @@ class Record:
     def sequence(
         self, attribute: str, of: type[T], default: Default | _Required = _REQUIRED
     ) -> list[T] | Default:
+        """Return the items of an attribute that must be a list, tuple or array of instances of `of`."""
         if self.get(attribute) is None and not isinstance(default, _Required):
             return default
         return checked_list(self[attribute], of, self.naming(attribute))
 
     def naming(self, attribute: str) -> str:
-        """The attribute, as the subject of an error."""
+        """Name an attribute as the subject of an error, as in "the 'scale_' of its StandardScaler"."""
         return f"the '{attribute}' of its {self.name}"
 
     def __repr__(self) -> str:
@@ -119,6 +132,7 @@ class Record:
 
 
 def damaged(what: str, expected: str, found: object = None) -> ModelFileError:
+    """The error for a value, named by `what`, that is not the `expected` kind of thing."""
     if isinstance(found, Record):  # A sound file may keep its data in a class that only its own code knows.
         return ModelFileError(
             f"{what} is a {found.module}.{found.name}, which treedump cannot read as {expected}."
@@ -126,14 +140,22 @@ def damaged(what: str, expected: str, found: object = None) -> ModelFileError:
     return damaged_file(f"{what} is not {expected}")
 
 
+def too_many_objects() -> ModelFileError:
+    """The error for a pickle that is over the limit for its size, which only compression makes possible."""
+    return ModelFileError(
+        "it holds too many objects for a file of its size. If it is compressed, unpack it and read that."
+    )
+
+
 def checked(value: object, kind: type[T], what: str) -> T:
+    """Return the value, or refuse the file if it is not an instance of `kind`."""
     if not isinstance(value, kind):
         raise damaged(what, "an object" if kind is Record else _NOUNS.get(kind, f"a {kind.__name__}"), value)
     return value
 
 
 def checked_list(value: object, of: type[T], what: str) -> list[T]:
-    """The items of a list, a tuple or an array."""
+    """Return the items of a list, tuple or array, or refuse the file if one is not an instance of `of`."""
     if isinstance(value, np.ndarray) and value.ndim:
         value = value.tolist()
     if not isinstance(value, list | tuple):
@@ -142,7 +164,7 @@ def checked_list(value: object, of: type[T], what: str) -> list[T]:
 
 
 def checked_array(value: object, of: Items, shape: Shape, what: str) -> NDArray[Any]:
-    """An array in its own dtype. A number, or a flat list of numbers, becomes one."""
+    """Return an array in its own dtype, or refuse its kind or shape. A number or a flat list becomes one."""
     if isinstance(value, np.ndarray) and value.dtype == object and of != "values":
         value = value.tolist()
     if isinstance(value, list | tuple) and all(isinstance(item, int | float) for item in value):

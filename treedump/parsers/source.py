@@ -1,4 +1,4 @@
-"""What a format reads from: a file, an archive or a folder, with any compression taken off.
+"""`Source`, what a parser reads from: a file, an archive or a folder, with any compression taken off.
 
 Nothing is extracted to disk, no link is followed, and all that is unpacked counts against one size budget.
 """
@@ -24,11 +24,14 @@ MAX_FILES = 100_000
 _CHUNK = 2**20
 _BYTES_PER_VALUE = 40  # What two bytes of text can take once they are parsed.
 _GAPS = bytes(bytes([byte]).isspace() for byte in range(256))
+# By mark of JSON or of a text dump, how many numbers would take as much memory as what it starts or ends.
 _COSTS = {b",": 1, b"\n": 1, b"NaN": 1, b"Infinity": 1, b"[": 3, b"{": 4, b":leaf=": 10}
 
 
 @dataclass(frozen=True)
 class Source:
+    """The bytes of one file, or the files of an archive or a folder, each read only when it is asked for."""
+
     data: bytes = field(default=b"", repr=False)
     """The content of a file or an archive. A folder has none."""
     files: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
@@ -38,13 +41,13 @@ class Source:
     """How many archives it lies in."""
 
     def read(self, name: str) -> bytes:
-        """One of the files, as it is stored."""
+        """Return the bytes of one of the files, as they are stored."""
         if name not in self.files:
             raise ModelFileError(f"it holds no file {name[:200]!r}.")
         return self.files[name]()
 
     def open(self, name: str) -> "Source":
-        """One of the files, unpacked in its turn, or one of the folders."""
+        """Return one of the files, unpacked, or one of the subfolders, as a source of its own."""
         depth = self.depth if self.is_folder else self.depth + 1
         if depth > MAX_LAYERS:
             raise ModelFileError(f"it lies in more than {MAX_LAYERS} archives, one within another.")
@@ -59,7 +62,7 @@ class Source:
 
 @contextmanager
 def opened(stored: bytes | Path) -> Iterator[Source]:
-    """A file's bytes or a folder, as a source. Its size sets the budget for all that is done in the block."""
+    """Open a file's bytes or a folder as a source. Its size sets the budget for all the work in the block."""
     if isinstance(stored, bytes):
         with size_budget(len(stored)):
             yield _unpacked(stored)
@@ -85,7 +88,9 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
 def _check_count(n_files: int) -> None:
     if n_files > MAX_FILES:
-        raise ModelFileError(f"it holds more than {MAX_FILES:,} files; name the model's file.")
+        raise ModelFileError(
+            f"it holds more than {MAX_FILES:,} files. Give the path of the model's own file."
+        )
 
 
 def _unpacked(stored: bytes) -> Source:
@@ -124,7 +129,7 @@ def _tar_files(data: bytes) -> dict[str, Callable[[], bytes]]:
 
 
 def has_no_signature(data: bytes) -> bool:
-    """Whether it starts as XGBoost's old binary format does: a few numbers, zeros, and a name's length.
+    """Whether the data starts as XGBoost's old binary format does: a few numbers, zeros, and a name's length.
 
     The first number is the base score, whose bytes can spell the signature of a codec or of a pickle.
     """
@@ -132,7 +137,7 @@ def has_no_signature(data: bytes) -> bool:
 
 
 def decompress(data: bytes) -> bytes:
-    """The content of a compressed file. Any other file comes back as it is."""
+    """Return the content of a compressed file. Any other file comes back as it is."""
     for _ in range(MAX_LAYERS + 1):
         if has_no_signature(data) or (codec := codec_of(data, bare_zlib=True)) is None:
             return data
@@ -165,5 +170,5 @@ def _unpacking(what: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise ModelFileError(
-            f"its {what} breaks off ({str(error)[:200]}). The file is cut short or damaged."
+            f"its {what} cannot be unpacked ({str(error)[:200]}). The file is cut short or damaged."
         ) from None

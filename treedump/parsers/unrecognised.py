@@ -47,11 +47,13 @@ _JSON_START = re.compile(_TEXT_START + rb'(?:\{\s*"|\[\s*["{\[])')
 
 
 def unrecognised(data: bytes) -> NoTreesError:
+    """The error for a file that no parser recognises. It says what the file is, where that can be told."""
     unknown = "it is not a model in any format that treedump reads, or its start is damaged."
     return other_kind(data) or NoTreesError(unknown)
 
 
 def other_kind(data: bytes) -> NoTreesError | None:
+    """An error that says what the file is, from its first bytes; None if it is of no known kind."""
     start = data[:2048]
     if _JSON_START.match(start) and not data[-2048:].rstrip().endswith((b"}", b"]")):
         return NoTreesError("it looks like JSON that is cut short.", "unknown")

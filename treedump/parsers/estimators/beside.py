@@ -1,4 +1,4 @@
-"""What lies beside a model in a dict, list or tuple: its features' names, or steps that it may need."""
+"""Look at what a dict, list or tuple holds beside a model: feature names, or preprocessing it may need."""
 
 import re
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ class Beside:
 
     @cached_property
     def transformers(self) -> list[Record]:
-        """The code that uses the file may put the rows or the scores through these."""
+        """The container's transformers. The code that uses the file may put rows or scores through these."""
         return transformers_in(self.container)
 
     def named(self, model: Model) -> Model:
@@ -49,6 +49,7 @@ class Beside:
 
 
 def pairs(container: Any) -> Iterable[tuple[Any, Any]]:
+    """Return the keys or positions of a container, each with its item; nothing for any other value."""
     if isinstance(container, dict):
         return container.items()
     if isinstance(container, np.ndarray) and container.dtype == object:
@@ -57,7 +58,7 @@ def pairs(container: Any) -> Iterable[tuple[Any, Any]]:
 
 
 def transformers_in(container: Any) -> list[Record]:
-    """The transformers at any depth, but for those that are a part of some estimator."""
+    """Return the fitted transformers at any depth, except those that are a part of some estimator."""
     found, waiting, seen = [], [container], set()
     while waiting:
         if id(value := waiting.pop()) in seen:
@@ -76,7 +77,7 @@ def transformers_in(container: Any) -> list[Record]:
 
 
 def _is_transformer(record: Record) -> bool:
-    """The settings of a search hold transformers too, but unfitted ones, which cannot have been applied."""
+    """Whether this is a transformer that could have been applied, unlike a search grid's unfitted ones."""
     if not _TRANSFORMERS.search(f"{record.module}.{record.name}"):
         return False
     if record.package != "sklearn" or _NEED_NO_FITTING.fullmatch(record.name):
@@ -85,6 +86,7 @@ def _is_transformer(record: Record) -> bool:
 
 
 def _predicts(last_step: object) -> bool:
+    """Whether a pipeline's last step is an estimator, and not one more transformer."""
     for _ in range(100):  # A damaged pipeline may end in itself.
         if not (isinstance(last_step, Record) and last_step.name == "Pipeline" and delegate_of(last_step)):
             break

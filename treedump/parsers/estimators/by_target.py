@@ -1,4 +1,4 @@
-"""Wrappers with a member for each class or each target, and the one that transforms its target."""
+"""Read the wrappers with a member for each class or target, and the one that transforms its target."""
 
 import math
 from collections.abc import Iterator
@@ -24,10 +24,12 @@ from treedump.schema.wrapper_steps import InversePower
 
 
 def numbered_members(wrapper: Record) -> list[Inner]:
+    """Return a wrapper's fitted members, named "0", "1" and so on."""
     return [Inner(str(at), one) for at, one in enumerate(wrapper.sequence("estimators_", object, []))]
 
 
 def one_vs_rest(wrapped: Wrapped) -> Estimator:
+    """Combine the members of a OneVsRestClassifier. Unless it is multilabel, their probabilities sum to 1."""
     wrapper, version, members = wrapped.record, version_of(wrapped.record), wrapped.members.values()
     binarizer = wrapper.record("label_binarizer_")
     classes = labels_of(binarizer["classes_"])
@@ -44,7 +46,10 @@ def one_vs_rest(wrapped: Wrapped) -> Estimator:
     if all(member.decision_function is None for member in members):
         return Estimator(model)
     if not all(map(_follows_its_decision_function, members)):
-        reason = f"its {wrapper.name} takes labels from decision functions, and not from its probabilities."
+        reason = (
+            f"its {wrapper.name} takes its labels from its members' decision_function, so treedump can give "
+            "its probabilities but not its labels."
+        )
         model = model.blocked(Blocker("label", reason))
     if any(member.decision_function is None for member in members):
         return Estimator(model)
@@ -57,6 +62,7 @@ def _follows_its_decision_function(member: Estimator) -> bool:
 
 
 def multi_output(wrapped: Wrapped) -> Estimator:
+    """Put the members of a MultiOutputClassifier or MultiOutputRegressor side by side."""
     members = list(wrapped.members.values())
     if wrapped.record.name == "MultiOutputRegressor":
         return Estimator(wrapped.combined(wrapped.parts(lambda _: None)))
@@ -66,17 +72,25 @@ def multi_output(wrapped: Wrapped) -> Estimator:
     )
     blockers = label_blockers(*members)
     if len(decisions) > 1:
-        blockers.append(Blocker("label", f"each target of its {wrapped.record.name} has its own threshold."))
+        blockers.append(
+            Blocker(
+                "label",
+                f"each target of its {wrapped.record.name} has its own threshold, so treedump can give its "
+                "probabilities but not its labels.",
+            )
+        )
     decision = decisions.pop() if len(decisions) == 1 else None
     model = wrapped.combined(wrapped.parts(Estimator.every_probability), (), classes, decision)
     return Estimator(model.blocked(*blockers))
 
 
 def target_member(wrapper: Record) -> list[Inner]:
+    """Return the regressor within a TransformedTargetRegressor."""
     return [Inner("", wrapper.get("regressor_"))]
 
 
 def transformed_target(wrapped: Wrapped) -> Estimator:
+    """Follow the regressor with the inverse of the transform that its target went through."""
     (member,) = wrapped.members.values()
     model, width = member.model, member.model.outputs.width
     inverses = tuple(tuple(_inverse(wrapped.record["transformer_"], at, width)) for at in range(width))
@@ -141,6 +155,7 @@ def _inverse(transformer: object, target: int, width: int) -> Iterator[OutputSte
 
 
 def _with_level_ends(shares: Floats, quantiles: Floats) -> tuple[Floats, Floats]:
+    """The points of the inverse curve, made flat within `_AT_THE_ENDS` of 0 and of 1."""
     low, high = _AT_THE_ENDS, 1 - _AT_THE_ENDS
     inside = np.concatenate([[low], shares[(shares > low) & (shares < high)], [high]])
     x = np.concatenate([[np.nextafter(low, 0)], inside, [np.nextafter(high, 1)]])
@@ -156,5 +171,7 @@ def _function(transformer: Record) -> OutputSteps:
         if is_known and name in _FUNCTIONS:
             return _FUNCTIONS[name]
         if function.name not in ("partial", "_make_function", "_create_function"):
-            raise UnscorableError(f"turns its predictions back with the function {function.module}.{name}")
-    raise UnscorableError("turns its predictions back with a function of its own")
+            raise UnscorableError(
+                f"has as its inverse_func the unsupported function {function.module}.{name}"
+            )
+    raise UnscorableError("has custom code as its inverse_func")

@@ -1,4 +1,4 @@
-"""Wrappers that change one classifier's probabilities, or where it decides."""
+"""Read the wrappers that calibrate a classifier's probabilities, or move its decision threshold."""
 
 from dataclasses import replace
 
@@ -30,17 +30,19 @@ from treedump.schema.output_steps import (
 )
 from treedump.schema.wrapper_steps import Mean
 
-_BEFORE_LOGARITHM = 1e-12
+_BEFORE_LOGARITHM = 1e-12  # What temperature scaling adds to a probability, so that 0 has a logarithm.
 # These metrics take the class 1 for the positive one, wherever it stands. The others take the last class.
 _COUNT_ONES = ("f1", "fbeta", "precision", "recall", "jaccard", "average_precision")
 
 
 def calibrated_members(wrapper: Record) -> list[Inner]:
+    """Return the classifier of each fold of a CalibratedClassifierCV."""
     folds = wrapper.sequence("calibrated_classifiers_", Record, [])
     return [Inner(str(at), first_of(fold, "estimator", "base_estimator")) for at, fold in enumerate(folds)]
 
 
 def calibrated(wrapped: Wrapped) -> Estimator:
+    """Combine the folds of a CalibratedClassifierCV: each is calibrated, and then they are averaged."""
     classes = labels_of(wrapped.record["classes_"])
     folds = wrapped.record.sequence("calibrated_classifiers_", Record)
     parts = [
@@ -52,7 +54,7 @@ def calibrated(wrapped: Wrapped) -> Estimator:
 
 
 def _calibration(fold: Record, member: Estimator, classes: tuple[Label, ...]) -> OutputSteps:
-    """From a member's raw outputs to its calibrated probabilities; with two classes, the second's."""
+    """The steps from a member's raw outputs to its calibrated probabilities (of two, the second)."""
     calibrators = fold.sequence("calibrators_" if fold.get("calibrators") is None else "calibrators", Record)
     if calibrators and calibrators[0].name == "_TemperatureScaling":
         return _tempered(calibrators[0].number("beta_"), member)
@@ -73,7 +75,7 @@ def _curve(calibrator: Record) -> OutputSteps:
     if calibrator.name == "_SigmoidCalibration":
         return Affine(-calibrator.number("a_"), -calibrator.number("b_")), Link("sigmoid")
     if calibrator.name != "IsotonicRegression" or word_of(calibrator, "out_of_bounds") != "clip":
-        raise UnscorableError(f"calibrates with a {calibrator.name} of a kind that is not known")
+        raise UnscorableError(f"calibrates with a {calibrator.name} that treedump does not know")
     is_old = calibrator.get("X_thresholds_") is None  # Before 0.24.
     names = ("_necessary_X_", "_necessary_y_") if is_old else ("X_thresholds_", "y_thresholds_")
     x, y = (calibrator.array(name).astype(np.float64) for name in names)
@@ -94,11 +96,12 @@ def _tempered(inverse_temperature: float, member: Estimator) -> OutputSteps:
 
 
 def thresholded_member(wrapper: Record) -> list[Inner]:
-    """A `FixedThresholdClassifier` around a fitted estimator need not be fitted itself."""
+    """Return the classifier within a threshold wrapper, which need not be fitted itself."""
     return [Inner("", first_of(wrapper, "estimator_", "estimator"))]
 
 
 def thresholded(wrapped: Wrapped) -> Estimator:
+    """Give the member the decision of a FixedThresholdClassifier or TunedThresholdClassifierCV."""
     wrapper, (member,) = wrapped.record, wrapped.members.values()
     model = replace(
         member.model, blockers=tuple(one for one in member.model.blockers if one.stage != "label")
@@ -106,7 +109,7 @@ def thresholded(wrapped: Wrapped) -> Estimator:
     try:
         outputs = replace(model.outputs, decision=_threshold(wrapper, member))
     except UnscorableError as error:
-        reason = f"its {wrapper.name} {error}. Its probabilities can be given, but not its labels."
+        reason = f"its {wrapper.name} {error}. treedump can give its probabilities, but not its labels."
         return replace(member, model=model.blocked(Blocker("label", reason)))
     return replace(member, model=replace(model, outputs=outputs))
 
@@ -135,6 +138,7 @@ def _threshold(wrapper: Record, member: Estimator) -> Threshold:
 
 
 def _scorers_label(scorer: Record, member: Estimator) -> object:
+    """The class that a tuned threshold's scorer takes for the positive one; None means the last class."""
     settings, metric = scorer.mapping("_kwargs", {}), scorer.get("_score_func")
     if "pos_label" in settings:
         return settings["pos_label"]
@@ -150,5 +154,7 @@ def _probability_at(decision_value: float, member: Estimator) -> float:
     steps, before = member.model.outputs.steps, member.decision_function
     after = () if before is None or steps[: len(before)] != before else steps[len(before) :]
     if Link("sigmoid") not in after or not all(isinstance(step, Affine | Link) for step in after):
-        raise UnscorableError("decides by a decision function that its probabilities do not follow from")
+        raise UnscorableError(
+            "sets its threshold on a decision_function that cannot be turned into a probability"
+        )
     return float(apply_steps(after, np.array([[decision_value]]))[0, 0])

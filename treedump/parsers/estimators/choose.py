@@ -1,9 +1,9 @@
-"""From the content of a pickle to the one model that is wanted, with what surrounds it applied."""
+"""Choose the wanted model among those in a pickle, and apply the pipelines and containers around it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,8 @@ class Pickable(NamedTuple):
     read: Callable[[], Model]
 
 
-def chosen_model(root: Any, options: Options) -> Model:
+def chosen_model(root: object, options: Options) -> Model:
+    """Read the only model in a pickle's content, or the one that `options.pick` names."""
     found = find_models(root)
     fitted = [place for place in found if is_fitted(place.value) or is_wrapper(place.value)]
     if not fitted:
@@ -42,7 +43,7 @@ def chosen_model(root: Any, options: Options) -> Model:
             else f"{_described(root)}, which has no trees"
         )
         raise NoTreesError(f"it holds {what}.")
-    wholes = [Pickable(one.name, one.value.name, partial(_model_at, one, options)) for one in fitted]
+    wholes = [Pickable(one.name, one.value.name, partial(_read_at, one, options)) for one in fitted]
     if options.pick is None and len(wholes) == 1:
         return wholes[0].read()
     if options.pick is None and options.folds is not None and are_folds(fitted):
@@ -51,11 +52,14 @@ def chosen_model(root: Any, options: Options) -> Model:
         )
         return options.folds[0].model
     if options.pick is None:
-        aside = ", which importance takes together" if are_folds(fitted) else ""
+        aside = " (cross-validation folds, which only importance reads together)" if are_folds(fitted) else ""
         raise UsageError(f"it holds {len(wholes):,} models{aside}; choose one with {_listing(wholes)}")
     members = [choice for place in fitted for choice in _members_at(place, options)]
     # The numbers count a lone wrapper's members, since the wrapper itself needs no picking.
-    return _picked([*members, *wholes] if len(wholes) == 1 else [*wholes, *members], options.pick).read()
+    choice = _picked([*members, *wholes] if len(wholes) == 1 else [*wholes, *members], options.pick)
+    if choice in members or choice.name == str(options.pick) or len(wholes) == 1:
+        return choice.read()
+    return choice.read().noting(f"Using {choice.name!r}, one of the {len(wholes):,} models in this file.")
 
 
 def _picked(choices: list[Pickable], pick: str | int) -> Pickable:
@@ -73,12 +77,7 @@ def _listing(choices: list[Pickable]) -> str:
     lines = [f"  {number}  {one.name}  ({one.kind})" for number, one in enumerate(choices[:_MAX_LISTED])]
     if len(choices) > _MAX_LISTED:
         lines.append(f"  and {len(choices) - _MAX_LISTED:,} more")
-    return "\n".join(["--pick (in Python, pick=), by number or name:", *lines])
-
-
-def _model_at(place: Place, options: Options) -> Model:
-    model = _read_at(place, options)
-    return model.noting(f"The model is {place.name!r} in the file.") if place.path else model
+    return "\n".join(["--pick (pick= in Python), by number or name:", *lines])
 
 
 def _read_at(place: Place, options: Options) -> Model:
@@ -97,6 +96,7 @@ def _read_at(place: Place, options: Options) -> Model:
 
 
 def _intakes(place: Place, options: Options) -> tuple[Callable[[Model], Model], ...]:
+    """For each layer around a model, outermost first, the function that applies that layer to it."""
     return tuple(partial(_through, layer, place, options) for layer in place.layers)
 
 
@@ -113,11 +113,10 @@ def _members_at(place: Place, options: Options) -> Iterator[Pickable]:
 
     def read(name: str, record: Record, position: "Position") -> Model:
         model = position.to_callers_columns(read_ensemble(record, position.options))
-        reason = (
-            f"it is only the member {name!r} of a {place.value.name}, and gives that member's own scores."
+        return model.with_provenance(is_part=True).noting(
+            f"Using only the member {name!r} of a {place.value.name}. Scores and results are that member's "
+            "own, not the whole model's."
         )
-        model = model.with_provenance(is_part=True)
-        return model.noting(f"The model is not the whole: {reason}")
 
     for record, position in ensembles_in(place.value, _position(place, options)):
         name = ".".join((*place.path, *position.path)) or record.name
@@ -125,6 +124,7 @@ def _members_at(place: Place, options: Options) -> Iterator[Pickable]:
 
 
 def _through(layer: Layer, place: Place, options: Options, model: Model) -> Model:
+    """Apply one layer: fold a pipeline's steps, take names, or block scoring if the layer is unknown."""
     is_picked = options.pick is not None
     match layer:
         case Steps(steps):
@@ -136,20 +136,28 @@ def _through(layer: Layer, place: Place, options: Options, model: Model) -> Mode
             if not is_outermost or (unapplied := _unapplied(layer.transformers, model, place)) is None:
                 return model
             if is_picked:
-                return model.noting(f"The {unapplied.name} beside the model is not applied.")
-            reason = f"a {unapplied.name} lies beside the model, and the file does not say how it is applied."
+                return model.noting(
+                    f"The {unapplied.name} saved beside the model is not applied, so rows must have been "
+                    "through it if the model needs that."
+                )
+            reason = (
+                f"a {unapplied.name} is saved beside the model, and the file does not say how to apply it."
+            )
             return model.blocked(Blocker("leaf", f"{reason} {_way_out(place)}"))
         case Custom(holder):
             reason = (
-                f"the model is inside a {holder.module}.{holder.name}, whose own code may change its "
-                f"inputs or scores. {_way_out(place)}"
+                f"the model is inside a {holder.module}.{holder.name}, a custom class whose code may change "
+                f"its inputs or scores. {_way_out(place)}"
             )
             return model if is_picked else model.blocked(Blocker("leaf", reason))
     return model.blocked(layer)
 
 
 def _unapplied(transformers: list[Record], model: Model, place: Place) -> Record | None:
-    """The steps of the model's own pipeline do not count, nor does a lone encoder of its classes."""
+    """The first transformer beside the model that it may need, or None.
+
+    The steps of the model's own pipeline do not count, nor does a lone encoder of its classes.
+    """
     steps = [layer.steps for layer in place.layers if isinstance(layer, Steps)]
     own = set(map(id, transformers_in(steps)))
     match [one for one in transformers if id(one) not in own]:
@@ -162,10 +170,14 @@ def _unapplied(transformers: list[Record], model: Model, place: Place) -> Record
 
 
 def _way_out(place: Place) -> str:
-    return f"To give rows to the model alone, add --pick {place.name!r} (in Python, pick=)."
+    return (
+        f"If your rows are ready for the model itself, add --pick {place.name!r} (pick= in Python) to "
+        "score it alone."
+    )
 
 
-def _described(value: Any, depth: int = 0) -> str:
+def _described(value: object, depth: int = 0) -> str:
+    """Say what a pickle without trees holds, as in "a Pipeline that ends in a LogisticRegression"."""
     if isinstance(value, Record):
         if value.name == "Pipeline" and value.package in ("sklearn", "imblearn") and depth < 3:
             return f"a Pipeline that ends in {_described(steps_of(value)[-1][1], depth + 1)}"

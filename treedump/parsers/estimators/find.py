@@ -10,9 +10,9 @@ import numpy as np
 
 from treedump.errors import ModelFileError
 from treedump.parsers.estimators.beside import Beside, pairs
-from treedump.parsers.estimators.layout import LIBRARIES, delegate_of, parser_of, stock
+from treedump.parsers.estimators.layout import LIBRARIES, as_sklearn, delegate_of, parser_of
 from treedump.parsers.options import Options
-from treedump.parsers.record import Record
+from treedump.parsers.record import Record, too_many_objects
 from treedump.schema import Blocker
 from treedump.schema.limits import budget
 
@@ -30,7 +30,7 @@ _PLAIN_PACKAGES = ("types", "argparse", "collections")  # Their classes add no b
 class Steps:
     """The steps of a pipeline before its last."""
 
-    steps: list[tuple[str, Any]]
+    steps: list[tuple[str, object]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ Layer: TypeAlias = Steps | Beside | Custom | Blocker
 
 @dataclass(frozen=True)
 class Place:
-    """A value, the way to it, and the layers around it, from the outside in."""
+    """A value within a pickle, the keys that lead to it, and the layers around it from the outside in."""
 
     value: Any
     path: tuple[str, ...] = ()
@@ -54,20 +54,23 @@ class Place:
 
     @property
     def name(self) -> str:
+        """What `--pick` calls it: its keys joined by dots, or else its class."""
         return ".".join(self.path) or self.value.name
 
     @property
     def last_steps(self) -> Steps | None:
+        """The steps of the innermost pipeline around it, if there is one."""
         return next((layer for layer in reversed(self.layers) if isinstance(layer, Steps)), None)
 
-    def inner(self, value: Any, key: object = None, layer: Layer | None = None) -> "Place":
+    def inner(self, value: object, key: object = None, layer: Layer | None = None) -> "Place":
+        """Return the place of a value within this one, behind one more key and layer."""
         path = self.path if key is None else (*self.path, str(key)[:80])
         return Place(value, path, self.layers if layer is None else (*self.layers, layer), self.depth + 1)
 
 
 def is_wrapper(record: Record) -> bool:
-    """Whether it is a wrapper that treedump knows, with fitted trees somewhere within it."""
-    plain = stock(record)
+    """Whether the record is a wrapper that treedump knows, with fitted trees somewhere within it."""
+    plain = as_sklearn(record)
     if plain.package != "sklearn" or not _WRAPPER_MODULES.match(plain.module):
         return False
     if parser_of(plain) or delegate_of(plain):
@@ -77,14 +80,16 @@ def is_wrapper(record: Record) -> bool:
     return next(nested.ensembles_in(record, nested.Position(Options())), None) is not None
 
 
-def find_models(root: Any) -> list[Place]:
-    """Every tree model, fitted or not, nearest first."""
+def find_models(root: object) -> list[Place]:
+    """Return the place of every tree model in a pickle's content, fitted or not, nearest first."""
     found, queue = [], deque([Place(root)])
     first_visits: dict[int, Steps | None] = {id(root): None}
     revisits, most_visits = 0, max(VISIT_ALLOWANCE, budget().stored_bytes // _BYTES_PER_VISIT)
     while queue:
         place = queue.popleft()
-        if isinstance(place.value, Record) and (parser_of(stock(place.value)) or is_wrapper(place.value)):
+        if isinstance(place.value, Record) and (
+            parser_of(as_sklearn(place.value)) or is_wrapper(place.value)
+        ):
             found.append(place)
             continue
         if place.depth > MAX_NESTING:
@@ -92,15 +97,16 @@ def find_models(root: Any) -> list[Place]:
         for inner in _within(place):
             if id(inner.value) not in first_visits:
                 if len(first_visits) >= most_visits:
-                    raise ModelFileError(
-                        "it has too many objects for so small a file; if it is sound, unpack it."
-                    )
+                    raise too_many_objects()
                 first_visits[id(inner.value)] = inner.last_steps
                 queue.append(inner)
             # An estimator on its own and the same one at the end of a pipeline are two models.
             elif isinstance(inner.value, Record) and first_visits[id(inner.value)] is not inner.last_steps:
                 if (revisits := revisits + 1) > MAX_REVISITS:
-                    raise ModelFileError(f"more than {MAX_REVISITS:,} of its pipelines share their parts.")
+                    raise ModelFileError(
+                        f"its pipelines share their parts more than {MAX_REVISITS:,} times, which is over "
+                        "the limit."
+                    )
                 queue.append(inner)
     return found
 
@@ -131,8 +137,15 @@ def _within_record(place: Place, record: Record) -> Iterator[Place]:
 
 
 def _behind_unknown(place: Place, wrapper: Record) -> Place:
-    """The columns that reach the trees are not known to be the caller's, so no outer layer applies."""
-    blocker = Blocker("leaf", f"the trees are inside a {wrapper.name}, whose work treedump does not replay.")
+    """The place within an unknown estimator, which blocks scoring.
+
+    The columns that reach its trees may not be the caller's, so no outer layer applies.
+    """
+    blocker = Blocker(
+        "leaf",
+        f"the trees are inside a {wrapper.name}, which treedump cannot reproduce. They can be analysed, but "
+        "rows cannot be scored.",
+    )
     return replace(place, layers=(blocker,))
 
 

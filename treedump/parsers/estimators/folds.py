@@ -1,4 +1,4 @@
-"""The models of a cross-validation, as `cross_validate`, `lightgbm.cv` and a plain loop leave them."""
+"""Recognise the models of a cross-validation, as `cross_validate`, `lightgbm.cv` or a loop leaves them."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def are_folds(places: list[Place]) -> bool:
 
 
 def fold_rows(root: object, n_folds: int) -> tuple[list[Ints | None], list[Ints | None]]:
-    """The positions of each fold's training rows and test rows, if `return_indices=True` kept them."""
+    """Return the positions of each fold's training rows and test rows, if `return_indices=True` kept them."""
     indices = root.get("indices") if isinstance(root, dict) else None
     if not isinstance(indices, dict) or indices.keys() != {"train", "test"}:
         return [None] * n_folds, [None] * n_folds

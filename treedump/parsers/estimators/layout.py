@@ -1,9 +1,12 @@
-"""Which records are models, and which only hand their work on to one. It is read for every pickle."""
+"""Tell which pickled objects are tree models, and which only hand their rows on to one.
+
+It is imported for every pickle, so it imports each library's parser only when a record needs that.
+"""
 
 from collections.abc import Sized
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +21,8 @@ _TRANSPARENT = {
     "FrozenEstimator": ("estimator",),
     "SelfTrainingClassifier": ("estimator_", "base_estimator_"),
 }
-_PIPELINE_PACKAGES = ("sklearn", "imblearn", "feature_engine")
-_MOST_JOINED = 8
+PIPELINE_PACKAGES = ("sklearn", "imblearn", "feature_engine")
+_MOST_JOINED = 8  # Pipelines that end in pipelines. A damaged one may end in itself.
 _SEARCH_PACKAGES = ("sklearn", "skopt", "optuna", "optuna_integration")
 # imbalanced-learn's ensembles resample in training, and then predict as these do.
 _BALANCED = {
@@ -34,16 +37,17 @@ class Delegate(NamedTuple):
     """The estimator that does a record's predicting, and the steps that the rows go through first."""
 
     value: object
-    steps: list[tuple[str, Any]] | None = None
+    steps: list[tuple[str, object]] | None = None
 
 
 def delegate_of(record: Record) -> Delegate | None:
-    if record.name == "Pipeline" and record.package in _PIPELINE_PACKAGES:
+    """Return the estimator that predicts for a pipeline, search or the like; None for any other record."""
+    if record.name == "Pipeline" and record.package in PIPELINE_PACKAGES:
         *steps, (_, last) = steps_of(record)
         # A last step that is a pipeline itself joins this one, so that all the steps are folded at once.
         for _ in range(_MOST_JOINED):
             if not (
-                isinstance(last, Record) and last.name == "Pipeline" and last.package in _PIPELINE_PACKAGES
+                isinstance(last, Record) and last.name == "Pipeline" and last.package in PIPELINE_PACKAGES
             ):
                 break
             *steps, (_, last) = *steps, *steps_of(last)
@@ -60,11 +64,12 @@ def delegate_of(record: Record) -> Delegate | None:
 
 
 def first_of(record: Record, *attributes: str) -> object:
-    """The value of an attribute whose name has changed between releases, or None."""
+    """Return the first of these attributes that is set, or None. Their names vary between releases."""
     return next((record[name] for name in attributes if record.get(name) is not None), None)
 
 
-def steps_of(pipeline: Record) -> list[tuple[str, Any]]:
+def steps_of(pipeline: Record) -> list[tuple[str, object]]:
+    """Return a Pipeline's steps as pairs of a name and a step. There is at least one."""
     what = pipeline.naming("steps")
     steps = [checked_list(pair, object, what) for pair in pipeline.sequence("steps", object)]
     if not steps or any(len(pair) != 2 for pair in steps):
@@ -73,12 +78,15 @@ def steps_of(pipeline: Record) -> list[tuple[str, Any]]:
 
 
 def _is_sampler(step: object) -> bool:
-    """imbalanced-learn's samplers act only in training."""
+    """Whether the step is one of imbalanced-learn's samplers, which act only in training."""
     return isinstance(step, Record) and step.package == "imblearn" and step.name != "Pipeline"
 
 
-def stock(record: Record) -> Record:
-    """One of imbalanced-learn's ensembles as the scikit-learn one that predicts alike; else the record."""
+def as_sklearn(record: Record) -> Record:
+    """Return one of imbalanced-learn's ensembles as the scikit-learn one that predicts alike.
+
+    Any other record is returned as it is.
+    """
     if record.package != "imblearn" or record.name not in _BALANCED or not isinstance(record.state, dict):
         return record
     members = []
@@ -91,7 +99,10 @@ def stock(record: Record) -> Record:
 
 
 def parser_of(record: Record) -> ModuleType | None:
-    """The parser that reads this record as one ensemble. A derived class may be any library's."""
+    """Return the parser module that reads this record as one ensemble, or None.
+
+    A user's subclass may derive from any library, so each parser is asked about it.
+    """
     if record.package == "sklearn" and record.name.startswith("Bagging") and not _bags_trees(record):
         return None
     if record.package in LIBRARIES:
@@ -108,7 +119,7 @@ def _bags_trees(bagging: Record) -> bool:
 
 
 def is_fitted(record: Record) -> bool:
-    """Old ensembles of scikit-learn start out with an empty list of trees."""
+    """Whether the estimator holds trees. An empty list, which old ensembles start with, does not count."""
     parts = (record.get(attribute) for attribute in _FITTED)
     return any(
         isinstance(part, Record)

@@ -1,4 +1,4 @@
-"""scikit-learn's linear models and constant predictors, which are read only as members of a wrapper."""
+"""Read scikit-learn's linear models and constant predictors, but only as members of a wrapper."""
 
 import re
 
@@ -26,7 +26,7 @@ _CLASSIFIERS = re.compile(
 
 
 def is_linear(record: Record) -> bool:
-    """Coefficients that were made sparse, and classifiers of several targets, are not read."""
+    """Whether the record is a linear model that can be read: not sparsified, and not multilabel."""
     if record.package != "sklearn" or not (
         _REGRESSORS.fullmatch(record.name) or _CLASSIFIERS.fullmatch(record.name)
     ):
@@ -37,6 +37,7 @@ def is_linear(record: Record) -> bool:
 
 
 def read_linear(record: Record) -> Estimator:
+    """Read a linear model as a tree with one linear leaf for each output."""
     coefficients = np.atleast_2d(record.array("coef_", shape=None))
     constants = record.array("intercept_", shape=None).ravel()
     if coefficients.ndim != 2 or not coefficients.size or len(constants) not in (1, len(coefficients)):
@@ -51,6 +52,7 @@ def read_linear(record: Record) -> Estimator:
 
 
 def _is_log(record: Record) -> bool:
+    """Whether a regressor has a log link."""
     if record.name != "TweedieRegressor":
         return record.name in ("PoissonRegressor", "GammaRegressor")
     if (link := word_of(record, "link")) != "auto":
@@ -63,7 +65,7 @@ def _is_log(record: Record) -> bool:
 
 
 def _probabilities(record: Record, n_classes: int) -> OutputSteps:
-    """No steps if it has no probabilities."""
+    """The steps from a classifier's raw outputs to `predict_proba`; none if it has no such method."""
     shares = (Normalize(),) if n_classes > 2 else ()
     if record.name.startswith("LogisticRegression"):
         if not _is_multinomial(record, n_classes):
@@ -102,9 +104,10 @@ def _model(
 
 
 def read_constant(record: Record) -> Estimator | None:
-    """A dummy that predicts the same for every row, or what stands for a class that one-vs-rest never saw.
+    """Read a member that predicts the same for every row, or return None if the record is not one.
 
-    It has no features: it reads none, and old releases do not say how many it was given.
+    That is a dummy estimator, or what one-vs-rest keeps for a class that it never saw. Its model has no
+    features: it reads none, and old releases do not say how many it was given.
     """
     if record.package != "sklearn" or record.integer("n_outputs_", 1) != 1:
         return None

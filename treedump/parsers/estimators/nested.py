@@ -14,7 +14,7 @@ from treedump.errors import ModelFileError, NoTreesError, UnsupportedError
 from treedump.model import Model
 from treedump.parsers.estimators.ensemble import behind_steps, read_ensemble, unless_patched
 from treedump.parsers.estimators.estimator import Estimator, Inner, Rewrite, UnscorableError, Wrapped
-from treedump.parsers.estimators.layout import delegate_of, is_fitted, parser_of, stock
+from treedump.parsers.estimators.layout import as_sklearn, delegate_of, is_fitted, parser_of
 from treedump.parsers.estimators.linear import is_linear, read_constant, read_linear
 from treedump.parsers.estimators.wrappers import wrapper_of
 from treedump.parsers.options import Options
@@ -52,6 +52,7 @@ class Position:
     """A phrase for each part of the whole that could not be read or replayed, so far."""
 
     def within(self, name: str, intake: Rewrite | None) -> "Position":
+        """Return the position one level further in, and count that against the limits."""
         if self.depth >= MAX_WRAPPER_DEPTH:
             raise ModelFileError(f"its estimators are nested more than {MAX_WRAPPER_DEPTH} deep.")
         budget().spend("its members", _BYTES_PER_MEMBER)
@@ -63,14 +64,15 @@ class Position:
         )
 
     def to_callers_columns(self, model: Model) -> Model:
+        """Apply everything that stands in front of this position to a model of the columns here."""
         for intake in reversed(self.intakes):
             model = intake(model)
         return model
 
 
-def inside(value: object, position: Position) -> Iterator[tuple[object, Position]]:
+def _inside(value: object, position: Position) -> Iterator[tuple[object, Position]]:
     """The estimators that this one hands its rows to and, last, a stack's final estimator."""
-    if not isinstance(value, Record) or parser_of(record := stock(value)):
+    if not isinstance(value, Record) or parser_of(record := as_sklearn(value)):
         return
     if delegate := delegate_of(record):
         intake = partial(behind_steps, delegate.steps) if delegate.steps else None
@@ -83,33 +85,35 @@ def inside(value: object, position: Position) -> Iterator[tuple[object, Position
 
 
 def ensembles_in(value: object, position: Position) -> Iterator[tuple[Record, Position]]:
-    """Every fitted tree ensemble within an estimator, however deep."""
-    if isinstance(value, Record) and parser_of(stock(value)) and is_fitted(value):
+    """Yield every fitted tree ensemble within an estimator, however deep, with its position."""
+    if isinstance(value, Record) and parser_of(as_sklearn(value)) and is_fitted(value):
         yield value, position
-    for inner in inside(value, position):
+    for inner in _inside(value, position):
         yield from ensembles_in(*inner)
 
 
 def read_nested(record: Record, position: Position) -> Model:
-    """The model of a wrapper that has trees within it."""
+    """Read a wrapper that has trees within it. If some part cannot be reproduced, the model has a blocker."""
     estimator = _read(record, position)
     causes = listed(list(dict.fromkeys(position.left_out)), most=3)
     if estimator is None:
         raise UnsupportedError(f"treedump cannot read {causes}.")
     if not causes:
         return estimator.model
-    way_out = "The members that are read can be analysed, and --pick (in Python, pick=) scores one alone."
+    way_out = (
+        "The tree members can still be analysed. To score one of them alone, use --pick (pick= in Python)."
+    )
     model = estimator.model.blocked(Blocker("score", f"treedump cannot replay {causes}. {way_out}"))
     return model.noting(f"Every result leaves out {causes}.")
 
 
 def _read(value: object, position: Position) -> Estimator | None:
-    """None, with a phrase in `left_out`, if there is nothing in it that can be read."""
+    """Read any estimator. If nothing in it can be read, add a phrase to `left_out` and return None."""
     found, cause = None, ""
     if isinstance(value, Record):
         if delegate_of(value):
-            return _read(*next(inside(value, position)))
-        if not parser_of(stock(value)) and (inner := list(inside(value, position))):
+            return _read(*next(_inside(value, position)))
+        if not parser_of(as_sklearn(value)) and (inner := list(_inside(value, position))):
             return _read_wrapper(value, position, inner)
         try:
             found = _read_alone(value, position.options)
@@ -128,7 +132,7 @@ def _read_alone(record: Record, options: Options) -> Estimator | None:
     if is_linear(record):
         linear = read_linear(record)
         return replace(linear, model=unless_patched(record, linear.model))
-    if not parser_of(plain := stock(record)) or not is_fitted(record):
+    if not parser_of(plain := as_sklearn(record)) or not is_fitted(record):
         return read_constant(record)
     model = read_ensemble(record, options)
     # LightGBM's classifier got a decision function in 4.7, the release that added this attribute too.
@@ -146,7 +150,7 @@ def _read_alone(record: Record, options: Options) -> Estimator | None:
 def _read_wrapper(
     record: Record, position: Position, inner: list[tuple[object, Position]]
 ) -> Estimator | None:
-    plain, n_left_out = stock(record), len(position.left_out)
+    plain, n_left_out = as_sklearn(record), len(position.left_out)
     wrapper = wrapper_of(plain)
     assert wrapper is not None
     found = [_read(*one) for one in inner]
@@ -175,11 +179,15 @@ def _read_wrapper(
     return replace(estimator, model=unless_patched(record, model))
 
 
-_READS_MEMBERS = Blocker("leaf", "its trees read the outputs of members that treedump cannot replay.")
+_READS_MEMBERS = Blocker(
+    "leaf",
+    "its only trees are a stack's final estimator, which splits on the outputs of members that treedump "
+    "cannot replay.",
+)
 
 
 def _named_alike(members: dict[str, Estimator]) -> dict[str, Estimator]:
-    """LightGBM writes an underscore for each space in a name. Other members know the names as they were."""
+    """Restore the spaces in a LightGBM member's feature names, from the members that kept them."""
     spellings = {member.model.features.names or () for member in members.values()}
     original = {tuple(name.replace(" ", "_") for name in names): names for names in sorted(spellings)[::-1]}
 

@@ -1,4 +1,4 @@
-"""Stacks: a final estimator reads what the members give and, with passthrough, their columns too."""
+"""Read stacks, whose final estimator takes the members' outputs and, with passthrough, their columns too."""
 
 from dataclasses import replace
 
@@ -24,6 +24,7 @@ from treedump.schema.output_steps import Mix, OutputStep, width_after
 
 
 def stacking(wrapped: Wrapped) -> Estimator:
+    """Combine the members of a StackingClassifier or StackingRegressor through its final estimator."""
     wrapper, final = wrapped.record, wrapped.final
     assert final is not None
     if blocker := final.model.blocker():
@@ -49,8 +50,9 @@ def stacking(wrapped: Wrapped) -> Estimator:
     model = wrapped.combined(parts, (*before, *final_link), classes, final.model.outputs.decision)
     if len(final.model.trees.splits):
         note = (
-            f"Its final estimator, a {final.model.provenance.estimator}, reads the members' outputs. Its "
-            "trees are left out of rules, interactions and counts of splits. Pick final_estimator for those."
+            f"The stack's final {final.model.provenance.estimator} splits on the members' outputs, so its "
+            "trees are left out of rules, interactions and split counts. To see them, use --pick "
+            "final_estimator (pick= in Python)."
         )
         model = model.noting(note)
     own, steps = final.decision_function, model.outputs.steps
@@ -59,6 +61,7 @@ def stacking(wrapped: Wrapped) -> Estimator:
 
 
 def _given(member: Estimator, method: str) -> OutputSteps:
+    """The steps from a member's raw outputs to what its `method` hands the final estimator."""
     if method == "predict_proba":
         return member.probabilities()
     if method == "decision_function" and member.decision_function is not None:
@@ -68,7 +71,7 @@ def _given(member: Estimator, method: str) -> OutputSteps:
     if not member.model.outputs.classes:
         return member.model.outputs.steps
     if any(isinstance(label, str) for label in member.classes):
-        raise UnscorableError("passes on labels that are text")
+        raise UnscorableError("hands text labels to its final estimator")
     return (*member.votes(), Mix(np.array(member.classes, dtype=np.float64)[:, None], np.zeros(1)))
 
 

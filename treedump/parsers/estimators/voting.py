@@ -1,4 +1,4 @@
-"""Wrappers that average their members: votes and bagging."""
+"""Read the wrappers that average their members: votes and bagging."""
 
 from dataclasses import replace
 from functools import partial
@@ -31,6 +31,7 @@ def _entries(wrapper: Record) -> list[tuple[str, bool]]:
 
 
 def named_members(wrapper: Record) -> list[Inner]:
+    """Return the fitted members of a vote or a stack, under the names that they were given."""
     fitted = wrapper.sequence("estimators_", object, [])
     names = [name for name, is_kept in _entries(wrapper) if is_kept]
     if not len(set(names)) == len(names) == len(fitted):  # Its settings were changed after fitting.
@@ -39,6 +40,7 @@ def named_members(wrapper: Record) -> list[Inner]:
 
 
 def voting(wrapped: Wrapped) -> Estimator:
+    """Combine the members of a VotingClassifier or VotingRegressor as a weighted mean."""
     wrapper, weights = wrapped.record, [1.0] * len(wrapped.members)
     if (given := wrapper.array("weights", default=None)) is not None:
         weights = [float(one) for one, (_, is_kept) in zip(given, _entries(wrapper), strict=False) if is_kept]
@@ -53,6 +55,7 @@ def voting(wrapped: Wrapped) -> Estimator:
 
 
 def bagged_members(wrapper: Record) -> list[Inner]:
+    """Return the fitted members of a bagging wrapper, each with the columns that it was given."""
     fitted = wrapper.sequence("estimators_", object, [])
     subspaces = wrapper.sequence("estimators_features_", object, [])
     if len(subspaces) != len(fitted):
@@ -64,6 +67,7 @@ def bagged_members(wrapper: Record) -> list[Inner]:
 
 
 def _of_all_columns(wrapper: Record, stored: object, model: Model) -> Model:
+    """Turn a member's model of its `stored` subset of the columns into a model of all of them."""
     count, what = feature_count(wrapper), wrapper.naming("estimators_features_")
     columns = checked_array(stored, "integers", (None,), what).tolist()
     if not all(0 <= column < count for column in columns):
@@ -78,6 +82,7 @@ def _of_all_columns(wrapper: Record, stored: object, model: Model) -> Model:
 
 
 def bagging(wrapped: Wrapped) -> Estimator:
+    """Combine the members of a bagging wrapper whose members are not plain trees, as their mean."""
     wrapper, members = wrapped.record, wrapped.members.values()
     if wrapper.integer("n_estimators") != len(members):
         raise UnscorableError("has had its number of estimators changed since it was fitted")
@@ -86,15 +91,18 @@ def bagging(wrapped: Wrapped) -> Estimator:
         return Estimator(wrapped.combined(wrapped.parts(lambda _: None), [mean]))
     classes = labels_of(wrapper["classes_"])
     model = wrapped.combined(wrapped.parts(partial(_bagged_probabilities, len(classes))), [mean], (classes,))
-    # Before 1.1, the setting was asked for the method, and not the fitted estimators.
-    asks_nothing = version_of(wrapper) < (1, 1) and wrapper.get("base_estimator") is None
-    if asks_nothing or any(member.decision_function is None for member in members):
+    # Before 1.1, it had a decision_function only if its `base_estimator` setting had one.
+    is_unset = version_of(wrapper) < (1, 1) and wrapper.get("base_estimator") is None
+    if is_unset or any(member.decision_function is None for member in members):
         return Estimator(model)
     return Estimator(model, (*side_by_side(wrapped.parts(lambda member: member.decision_function)), mean))
 
 
 def _bagged_probabilities(n_classes: int, member: Estimator) -> OutputSteps:
-    """Members are fitted on the classes' positions. One without probabilities gives its vote."""
+    """The steps from a member's raw outputs to a probability for each of the wrapper's classes.
+
+    Members are fitted on the classes' positions, and may lack some. One without probabilities gives its vote.
+    """
     if len(member.classes) == n_classes and member.has_probabilities:
         return member.probabilities()
     positions = positions_among(member.classes, range(n_classes))

@@ -9,13 +9,16 @@ from treedump.parsers.record import Record
 
 
 class Wrapper(NamedTuple):
+    """How to read one class of wrapper."""
+
     members: Callable[[Record], list[Inner]]
     """The fitted estimators that are given the wrapper's rows. There are none before it is fitted."""
     combined: Callable[[Wrapped], Estimator]
+    """Makes one estimator of the members, once they are read."""
 
 
 def _not_replayed(wrapped: Wrapped) -> Estimator:
-    raise UnscorableError("combines its members in a way of its own")
+    raise UnscorableError("combines its members by a rule that treedump does not implement")
 
 
 WRAPPERS = {
@@ -38,4 +41,5 @@ WRAPPERS = {
 
 
 def wrapper_of(record: Record) -> Wrapper | None:
+    """Return how to read this record, or None if it is not one of scikit-learn's wrappers."""
     return WRAPPERS.get(record.name) if record.package == "sklearn" else None

@@ -1,4 +1,7 @@
-"""LightGBM 2 and later: text models, JSON dumps, and pickled or live boosters and wrappers."""
+"""Read LightGBM 2 and later: text models, JSON dumps, and pickled or live boosters and wrappers.
+
+`text.py` and `dump.py` each fill a `SavedLightGBM`, and `assemble.py` turns that into a `Model`.
+"""
 
 import re
 
@@ -10,14 +13,16 @@ from treedump.parsers.record import Record
 from treedump.parsers.source import Source
 
 _DUMP_KEYS = (b"max_feature_idx", b"tree_structure", b"leaf_value")
-_TEXT = re.compile(START + rb"(?:tree|gbdt|dart)[ \t\r]*\n\s*(?:version|num_class)=")
+_TEXT = re.compile(START + rb"(?:tree|gbdt|dart)[ \t]*[\r\n]\s*(?:version|num_class)=")
 
 
 def recognises(source: Source) -> bool:
+    """Whether the source is a LightGBM text model or JSON dump."""
     return bool(_TEXT.match(source.data)) or has_key(source.data, *_DUMP_KEYS)
 
 
 def parse(source: Source, options: Options) -> Model:
+    """Read a text model or a JSON dump."""
     from treedump.parsers.lightgbm.assemble import assemble
 
     if _TEXT.match(source.data):
@@ -30,10 +35,12 @@ def parse(source: Source, options: Options) -> Model:
 
 
 def recognises_record(record: Record) -> bool:
+    """Whether a pickled object is a LightGBM booster or one of its scikit-learn wrappers."""
     return is_booster_of(record, "lightgbm", wrapper_mark="LGBM")
 
 
 def parse_record(record: Record, options: Options) -> Model:
+    """Read a pickled booster or wrapper."""
     from treedump.parsers.lightgbm.pickled import read_pickled
 
     return read_pickled(record, options)

@@ -1,7 +1,6 @@
-"""From what a LightGBM file holds to a `Model`."""
+"""Turn what a LightGBM file holds into a `Model`: its features, objective, notes and blockers."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -23,8 +22,14 @@ from treedump.schema import Blocker, Drift, Features, Outputs, Provenance, Train
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
 
 _DEFAULT_IMPORTANCES = {
-    "split": ("weight", 'LightGBM\'s default, "split", is weight; what it calls "gain" is total_gain.'),
-    "gain": ("total_gain", 'This LightGBM estimator reports "gain", which is total_gain: a sum, not a mean.'),
+    "split": (
+        "weight",
+        'LightGBM\'s default importance, "split", is weight here, and its "gain" is total_gain.',
+    ),
+    "gain": (
+        "total_gain",
+        'This LightGBM estimator reports "gain", which is total_gain here: a sum, not a mean.',
+    ),
 }
 
 
@@ -35,8 +40,8 @@ class LightGBMHolder:
     name: str = "Booster"
     best_round: int | None = None
     classifies: bool | None = None
-    """None leaves that to the objective."""
-    labels: Any = None
+    """Whether the wrapper is a classifier. None, for a bare booster, leaves that to the objective."""
+    labels: object = None
     importance_type: str = "split"
     stops_when_sure: bool = False
     """`pred_early_stop`: some objectives leave out a row's later trees once its margin is wide."""
@@ -46,6 +51,7 @@ _NO_HOLDER = LightGBMHolder()
 
 
 def assemble(saved: SavedLightGBM, options: Options, holder: LightGBMHolder = _NO_HOLDER) -> Model:
+    """Build the model from a file's content and, for a pickle, the Python object around it."""
     _check_counts(saved)
     trees, notes = boosting.up_to_best_round(build(saved), holder.best_round, options)
     if saved.is_forest:
@@ -117,19 +123,33 @@ def _outputs(
 ) -> tuple[Outputs, list[Blocker]]:
     blockers = []
     if saved.may_be_forest:
-        reason = "this old dump does not say whether its trees are summed or averaged; use the text model."
+        reason = (
+            "this old dump does not say whether its trees are summed or averaged. Use the text file that "
+            "save_model writes."
+        )
         blockers.append(Blocker("raw", reason))
     if holder.stops_when_sure and (objective or "").partition(" ")[0] in STOP_WHEN_SURE:
-        reason = "its pred_early_stop skips trees row by row, which is not supported; use its booster's text."
+        reason = (
+            "it predicts with pred_early_stop, which skips trees row by row, and treedump does not "
+            "reproduce that. To score with all the trees, use the file that booster_.save_model writes."
+        )
         blockers.append(Blocker("raw", reason))
     if objective is None and saved.lacks_objective:
-        reason = 'this old dump does not name its objective; give it, as in objective="binary".'
+        reason = (
+            "this old dump does not name its objective. Give it with --objective (objective= in Python), "
+            "such as 'binary'."
+        )
         blockers.append(Blocker("score", reason))
     outputs = outputs_of(objective or "custom", saved.n_outputs)
     if outputs is None:
         if not _names_objective(saved):
             raise UsageError(f"{objective!r} is not an objective of LightGBM.")
-        blockers.append(Blocker("score", f"its objective {objective!r} is unknown, and so are its scores."))
+        blockers.append(
+            Blocker(
+                "score",
+                f"treedump does not know its objective {objective!r}, so it can give only raw outputs.",
+            )
+        )
         outputs = Outputs(base=np.zeros(saved.n_outputs))
     if holder.classifies and objective not in (None, "custom"):
         outputs = boosting.with_labels(boosting.numbered_classes(outputs), holder.labels)
@@ -159,17 +179,20 @@ def _skips_link(saved: SavedLightGBM, outputs: Outputs) -> bool:
 def _forest_caveats(
     saved: SavedLightGBM, objective: str | None, outputs: Outputs
 ) -> tuple[list[str], list[str]]:
-    """Notes and drift for a forest from the time when the link was brought in."""
+    """The notes and version drift of a random forest from about 2.2.3, which brought in the link."""
     named = outputs_of(objective or "custom", saved.n_outputs)
     if not saved.is_forest or named is None or named.has_link("identity"):
         return [], []
     if outputs.has_link("identity"):
-        return [], ["LightGBM 2.2.3 and later apply the link to this forest's mean; its writer did not."]
+        return [], [
+            "LightGBM 2.2.3 and later apply the link function to this forest's mean; the version that "
+            "wrote it did not."
+        ]
     if saved.generation == "2.2.3 or later":
         return [], []
     note = (
-        "The link is applied to this forest's mean, as from LightGBM 2.2.3. Up to 2.2.2, which wrote the "
-        "same format, the score was the mean itself: the raw output."
+        "Scores apply the link function to this forest's mean, as LightGBM 2.2.3 and later do. The file "
+        "may be from 2.2.2 or earlier, whose score is the mean itself: for that, ask for the raw output."
     )
     return [note], []
 
@@ -177,7 +200,10 @@ def _forest_caveats(
 def _notes(saved: SavedLightGBM, objective: str | None, options: Options) -> list[str]:
     notes = boosting.unused_hints(options, needs_objective=not _names_objective(saved))
     if saved.version not in KNOWN_VERSIONS:
-        notes.append(f"Format {saved.version} is newer than treedump knows, but all its fields are known.")
+        notes.append(boosting.newer_release_note(f"LightGBM's format {saved.version}"))
     if objective in (None, "custom") and not saved.lacks_objective:
-        notes.append("The objective was a custom one, so the scores are raw outputs, as in LightGBM.")
+        notes.append(
+            "The model was trained with a custom objective, so its scores are raw outputs with no link "
+            "function, as in LightGBM."
+        )
     return notes

@@ -1,4 +1,4 @@
-"""The `Tree=` blocks of a text model. Each has arrays over its splits, and others over its leaves."""
+"""Read the `Tree=` blocks of a text model. Each has arrays over its splits, and others over its leaves."""
 
 import io
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from treedump.errors import damaged_file, unknown_part
 from treedump.parsers.lightgbm.saved import CATEGORICAL, LightGBMNodes
 from treedump.parsers.ragged import (
     BATCH_BYTES,
+    BYTES_PER_CODE,
     TYPE_CODES,
     NumberType,
     Ragged,
@@ -46,6 +47,7 @@ _FIELDS: dict[str, NumberType] = {
 }
 # Leaves are already scaled by the shrinkage; the others follow from the fields above.
 _SKIPPED = ("shrinkage", "num_cat", "internal_value", "leaf_parent", "has_categorical")
+_BITS_PER_WORD = 32
 _KNOWN = {name.encode() for name in (*_FIELDS, *_SKIPPED)}
 
 
@@ -63,15 +65,18 @@ class _Blocks:
         self.tree_of_split = owners_of(offsets_of(self.n_splits))
 
     def take(self, name: str, sizes: Ints) -> NDArray[Any]:
+        """Return a field's values, checked against each tree's size, and free the field."""
         return self.fields.pop(name).expect(sizes, name)
 
     def spread(self, at_splits: NDArray[Any], at_leaves: NDArray[Any] | int = 0) -> NDArray[Any]:
+        """Merge values for the splits and values for the leaves into one array over all nodes."""
         nodes = np.empty(len(self.is_leaf), np.result_type(at_splits, at_leaves))
         nodes[~self.is_leaf], nodes[self.is_leaf] = at_splits, at_leaves
         return nodes
 
 
 def read_blocks(data: bytes, start: int, stop: int) -> LightGBMNodes:
+    """Read all the trees that lie between the byte positions `start` and `stop`."""
     blocks = _Blocks(_read_fields(data, start, stop))
     _check_numbering(blocks.take("Tree", np.ones_like(blocks.n_leaves)))
     decision, threshold = (blocks.take(name, blocks.n_splits) for name in ("decision_type", "threshold"))
@@ -143,7 +148,7 @@ def _texts_by_field(batch: bytes, first: int) -> dict[bytes, list[bytes]]:
 
 
 def _check_numbering(numbers: Ints) -> None:
-    """A gap means that a tree was lost, which moves every later one to another class."""
+    """Refuse a gap in the trees' numbers: a lost tree would move every later one to another class."""
     steps = np.diff(numbers, prepend=numbers[0] - 1)
     refuse_trees(
         steps != 1, lambda tree: f"it is headed 'Tree={numbers[tree]}', so trees are lost or repeated"
@@ -151,7 +156,7 @@ def _check_numbering(numbers: Ints) -> None:
 
 
 def _children(blocks: _Blocks, name: str) -> Ints:
-    """A child is a split's number, or the complement of a leaf's."""
+    """Each node's child, as a position in its tree. The file writes a split as n, and a leaf as ~n."""
     child = blocks.take(name, blocks.n_splits)
     n_splits = blocks.n_splits.astype(np.int32)[blocks.tree_of_split]
     refuse_trees(
@@ -181,7 +186,11 @@ def _statistic(blocks: _Blocks, of_splits: str, of_leaves: str) -> Floats | None
 
 
 def _category_sets(blocks: _Blocks, is_set: Flags, threshold: Floats) -> CategorySets | None:
-    """A categorical split's threshold numbers a run of its tree's words, which have a bit for each code."""
+    """Decode the set of codes that go left at each categorical split.
+
+    Such a split's threshold is an index into `cat_boundaries`. That points to a run of 32-bit words in
+    `cat_threshold`, which have a bit for each code.
+    """
     if not is_set.any():
         return None
     bounds, words = blocks.fields["cat_boundaries"], blocks.fields["cat_threshold"]
@@ -199,12 +208,12 @@ def _category_sets(blocks: _Blocks, is_set: Flags, threshold: Floats) -> Categor
         owners_of(offsets_of(words.sizes)),
     )
 
-    check_expansion("its category sets", 32 * int((end - first).sum()))
+    check_expansion("its category sets", _BITS_PER_WORD * int((end - first).sum()))
     bits, starts = bits[spans(offsets_of(words.sizes)[tree] + first, end - first)], offsets_of(end - first)
-    check_expansion("its category sets", 40 * int(np.bitwise_count(bits).sum()))
+    check_expansion("its category sets", BYTES_PER_CODE * int(np.bitwise_count(bits).sum()))
     members = np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little"))
-    offsets = np.searchsorted(members, 32 * starts)
-    codes = members - np.repeat(32 * starts[:-1], np.diff(offsets))
+    offsets = np.searchsorted(members, _BITS_PER_WORD * starts)
+    codes = members - np.repeat(_BITS_PER_WORD * starts[:-1], np.diff(offsets))
     return CategorySets(offsets, codes.astype(np.float64))
 
 

@@ -1,4 +1,4 @@
-"""The JSON of LightGBM's `dump_model`, in which nodes nest."""
+"""Read the JSON of LightGBM's `dump_model`, in which each node holds its children."""
 
 from collections.abc import Callable
 from operator import attrgetter
@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from treedump.errors import ModelFileError, damaged_file
 from treedump.parsers import json_text
@@ -84,11 +84,12 @@ class _Dump(msgspec.Struct, forbid_unknown_fields=True):
     average_output: bool | None = None
     monotone_constraints: list[int] = []
     feature_infos: dict[str, _FeatureInfo] = {}
-    feature_importances: Any = None
+    feature_importances: object = None
     pandas_categorical: list[list[Label]] | None = None
 
 
 def read_dump(data: bytes) -> SavedLightGBM:
+    """Read a JSON dump's trees and header."""
     dump, piece = json_text.decode_nested(data, _Dump, _NestedNode)
     if not dump.tree_info:
         raise ModelFileError("it is a LightGBM model with no trees.")
@@ -147,7 +148,7 @@ def _read_nodes(trees: list[_TreeInfo], piece: Callable[[int], _NestedNode]) -> 
     tree = owners_of(offsets_of(sizes))
     is_lone = sizes[tree] == 1
 
-    def spread(at_splits: Any, at_leaves: Any, kind: type) -> NDArray[Any]:
+    def spread(at_splits: ArrayLike, at_leaves: ArrayLike, kind: type) -> NDArray[Any]:
         merged: NDArray[Any] = np.empty(len(nodes), kind)
         merged[is_split], merged[~is_split] = at_splits, at_leaves
         return merged

@@ -1,4 +1,4 @@
-"""Pickled and live boosters and wrappers. A booster's state holds its whole text model."""
+"""Read pickled and live LightGBM boosters and wrappers. A booster's state holds its whole text model."""
 
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ from treedump.schema import Label
 
 
 def read_pickled(record: Record, options: Options) -> Model:
+    """Read the booster's text, with what only the Python objects know: the best round and the classes."""
     booster = booster_in(record)
     text = booster.get("_handle", booster.get("handle"))
     if not isinstance(text, str | bytes):
@@ -40,7 +41,7 @@ def read_pickled(record: Record, options: Options) -> Model:
 
 
 def _label_lists(booster: Record) -> list[list[Label]]:
-    """The text within an old pickle lacks these."""
+    """The booster's lists of category labels, which the text within an old pickle lacks."""
     key = "pandas_categorical"
     lists = [checked_list(one, object, booster.naming(key)) for one in booster.sequence(key, object, [])]
     return embedded(lists, list[list[Label]], key)

@@ -41,9 +41,11 @@ class LightGBMNodes:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SavedLightGBM:
+    """The content of a text model or a JSON dump."""
+
     format: str
     version: str | None
-    """Of the format. The library's own is not recorded."""
+    """The version of the format, such as "v4". The library's own is not recorded."""
     nodes: LightGBMNodes
     n_features: int
     n_outputs: int
@@ -58,7 +60,7 @@ class SavedLightGBM:
     monotone: Sequence[float]
     parameters: dict[str, str] = field(default_factory=dict)
     lacks_objective: bool = False
-    """An absent objective says nothing. Elsewhere it means a custom one."""
+    """It is an old dump, which never names its objective. In other files, none means a custom one."""
     may_be_forest: bool = False
-    """The file does not say, and its trees are not shrunk, as in a random forest."""
+    """It is an old dump that may be a random forest's: it does not say, and its trees are not shrunk."""
     generation: Generation = "2.2.3 or later"

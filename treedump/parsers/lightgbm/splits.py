@@ -1,4 +1,4 @@
-"""LightGBM's rules for zeros, missing values and categories, as the schema's one split rule."""
+"""Translate LightGBM's rules for zeros, missing values and categories into the schema's one split rule."""
 
 import numpy as np
 
@@ -25,6 +25,7 @@ _HIGHEST_DECISION = MISSING_NAN | DEFAULT_LEFT | CATEGORICAL
 
 
 def build(saved: SavedLightGBM) -> Trees:
+    """Return the file's nodes as validated `Trees`."""
     nodes, n_trees = saved.nodes, len(saved.nodes.sizes)
     if n_trees % saved.n_outputs:
         raise damaged_file(f"its {n_trees:,} trees are not whole rounds of {saved.n_outputs:,}")
@@ -73,16 +74,21 @@ def features_by_missing_type(saved: SavedLightGBM) -> dict[int, list[int]]:
 
 
 def zero_blockers(nodes: LightGBMNodes, zero_is_missing: list[int]) -> list[Blocker]:
-    """Zero counts as missing for a whole feature here, and for each split in LightGBM."""
+    """Return a blocker if `zero_as_missing` is used in a way that the schema cannot hold.
+
+    The schema takes zero for missing in all splits on a feature, while LightGBM decides that for each split.
+    """
     if not zero_is_missing:
         return []
     is_marked = (nodes.left >= 0) & np.isin(nodes.feature, zero_is_missing)
     keeps_zero = is_marked & (nodes.decision & MISSING_TYPE == MISSING_NAN)
     if (keeps_zero & (_missing_left(nodes) != (nodes.threshold >= 0))).any():
-        reason = "some splits on a feature take zero for missing and others do not, which is not supported."
+        reason = (
+            "some splits on a feature take zero for missing and others do not, which treedump cannot score."
+        )
         return [Blocker("leaf", reason)]
     if nodes.linear is not None and np.isin(nodes.linear.feature, zero_is_missing).any():
-        return [Blocker("raw", "linear leaves together with zero_as_missing are not supported.")]
+        return [Blocker("raw", "treedump cannot score linear leaves together with zero_as_missing.")]
     return []
 
 
@@ -93,14 +99,18 @@ def _clear_zero_band(threshold: Floats) -> None:
 
 
 def _missing_left(nodes: LightGBMNodes) -> Flags:
-    """Without a missing type, NaN is compared as 0, whatever the default side. No category set holds it."""
+    """Whether NaN goes left at each node.
+
+    With the missing type "None", LightGBM compares NaN as 0, whatever the default side. At a categorical
+    split it always goes right.
+    """
     as_zero = nodes.decision & MISSING_TYPE == MISSING_NONE
     goes_left = np.where(as_zero, nodes.threshold >= 0, nodes.decision & DEFAULT_LEFT > 0)
     return np.asarray(goes_left & (nodes.decision & CATEGORICAL == 0))
 
 
 def _fill_root_hessians(trees: Trees) -> None:
-    """Most releases write 0 for a root, so that comes from its children."""
+    """Set each root's hessian to the sum of its children's, since most releases write 0 for it."""
     if (hessian := trees.hessian) is not None:
         roots = trees.roots[(trees.left[trees.roots] >= 0) & (hessian[trees.roots] == 0)]
         hessian[roots] = hessian[roots + 1] + hessian[roots + 2]

@@ -1,4 +1,4 @@
-"""LightGBM's text model: a header, a block for each tree, and then parameters and category labels."""
+"""Read LightGBM's text model: a header, a block for each tree, and then parameters and category labels."""
 
 import codecs
 import re
@@ -28,8 +28,9 @@ _END_OF_TREES = re.compile(rb"\n(end of trees|feature[ _]importances:)")
 
 
 def read_text(data: bytes) -> SavedLightGBM:
+    """Read a text model, with any kind of line ends."""
     if b"\r" in data:
-        data = re.sub(rb"\r+\n", b"\n", data) if b"\r\r" in data else data.replace(b"\r\n", b"\n")
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     start, last = data.find(b"\nTree="), data.rfind(b"\nTree=")
     end = _END_OF_TREES.search(data, max(last, 0))
     if end is None:
@@ -83,7 +84,7 @@ def _read_header(data: bytes) -> dict[str, str]:
 
 def _whole_number(header: dict[str, str], key: str) -> int:
     if not re.fullmatch(r"-?[0-9]{1,20}", header.get(key, "")):
-        raise damaged_file(f"its header has no whole number for '{key}'")
+        raise damaged_file(f"its header's '{key}' is missing or is not a whole number")
     return int(header[key])
 
 

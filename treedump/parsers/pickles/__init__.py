@@ -1,7 +1,10 @@
-"""Pickles, joblib and skops files, and live objects: each becomes inert records, which a parser reads."""
+"""Read pickles, joblib and skops files, and live objects, without running any of their code.
+
+`unpickle.py` or `skops.py` turns the file into plain data and inert records. `parsers/estimators/` then finds
+the model among those, and hands it to its library's parser.
+"""
 
 import re
-from typing import Any
 
 from treedump.errors import NoTreesError, OtherContent
 from treedump.model import Model
@@ -24,18 +27,23 @@ _PREPROCESSING = re.compile(
 
 
 def recognises(source: Source) -> bool:
+    """Whether the source is a pickle, a joblib file or a skops file."""
     is_pickle = _PICKLE.match(source.data, 0, 512) is not None and not has_no_signature(source.data)
     return is_pickle or _is_skops(source)
 
 
 def _is_skops(source: Source) -> bool:
-    """Other archives may have a file of that name too, but not with arrays alone."""
+    """Whether the archive holds `schema.json` and otherwise only arrays.
+
+    Other archives may have that file.
+    """
     return SKOPS_SCHEMA in source.files and all(
         path == SKOPS_SCHEMA or path.endswith((".npy", ".npz", ".bin")) for path in source.files
     )
 
 
 def parse(source: Source, options: Options) -> Model:
+    """Read the model in the file, and record what `pickle.load` would have called beyond a model's parts."""
     from treedump.parsers.estimators.choose import chosen_model
     from treedump.parsers.pickles.trust import reporting
     from treedump.parsers.pickles.unpickle import unpickle
@@ -64,7 +72,8 @@ def _other_content(names: tuple[str, ...]) -> OtherContent:
     return "preprocessing" if all(map(_PREPROCESSING.match, fitted)) else "model"
 
 
-def parse_live(live: Any, options: Options) -> Model:
+def parse_live(live: object, options: Options) -> Model:
+    """Read a fitted estimator, pipeline or booster that is in memory."""
     from treedump.parsers.pickles.live import pickled
 
     with opened(pickled(live)) as source:

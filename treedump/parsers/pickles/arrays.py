@@ -1,4 +1,7 @@
-"""NumPy's objects, rebuilt from checked parts. NumPy's own `__setstate__` trusts what it is given."""
+"""Rebuild NumPy's dtypes, arrays and scalars from checked parts.
+
+NumPy's own `__setstate__` is never called, since it trusts what it is given.
+"""
 
 import math
 import re
@@ -17,11 +20,15 @@ _MAX_NARROW_ITEMS = 2**22  # Items under 8 bytes swell as they are read, and no 
 
 
 class MalformedError(ModelFileError):
-    """A part of a pickle or a skops file makes no sense. The file's reader adds the place."""
+    """A part of a pickle or a skops file is malformed. The file's reader adds the place."""
 
 
 def finish_dtype(args: tuple[Any, ...], state: Any) -> np.dtype[Any] | None:
-    """None for a type that no tree is made of, such as a date. An array of it stays a record."""
+    """Rebuild a dtype from its pickled arguments and state.
+
+    The result is None for a type that no tree is made of, such as a date. An array of that type stays a
+    record.
+    """
     match args, state:
         case (str(code), *_), (
             _,
@@ -35,7 +42,7 @@ def finish_dtype(args: tuple[Any, ...], state: Any) -> np.dtype[Any] | None:
             if not re.fullmatch(r"[biufOSUV]\d{1,9}", code):
                 return None
         case _:
-            raise MalformedError("an array has no proper type")
+            raise MalformedError("an array has an invalid dtype")
     if subarray is not None:
         match subarray:
             case (base, shape) if _is_numeric(base) and not base.shape:
@@ -50,7 +57,7 @@ def finish_dtype(args: tuple[Any, ...], state: Any) -> np.dtype[Any] | None:
 
 def _structure(names: Any, fields: Any, itemsize: int) -> np.dtype[Any] | None:
     if type(names) is not tuple or type(fields) is not dict:
-        raise MalformedError("an array has no proper fields")
+        raise MalformedError("an array has invalid fields")
     formats, offsets = [], []
     for name in names:
         match fields.get(name) if type(name) is str else None:
@@ -66,7 +73,7 @@ def _dtype(description: Any) -> np.dtype[Any]:
     try:
         dtype: np.dtype[Any] = np.dtype(description)
     except (TypeError, ValueError, OverflowError) as error:
-        raise MalformedError(f"an array has no proper type: {error}") from None
+        raise MalformedError(f"an array has an invalid dtype: {error}") from None
     return dtype
 
 
@@ -76,16 +83,17 @@ def _is_numeric(dtype: Any) -> bool:
 
 def _checked_shape(shape: Any) -> tuple[int, ...]:
     if type(shape) is not tuple or len(shape) > 32:
-        raise MalformedError("an array has no proper shape")
+        raise MalformedError("an array has an invalid shape")
     for length in shape:
         if type(length) is not int or not 0 <= length < 2**63:
-            raise MalformedError("an array has no proper shape")
+            raise MalformedError("an array has an invalid shape")
     return shape
 
 
 def finish_array(args: tuple[Any, ...], state: Any) -> Any:
+    """Rebuild an array from its pickled state."""
     if type(state) is not tuple or len(state) < 4 or not isinstance(state[-2], int):
-        raise MalformedError("an array has no proper state")
+        raise MalformedError("an array has an invalid state")
     shape, dtype, is_fortran, content = state[-4:]
     return from_buffer(content, dtype, shape, "F" if is_fortran else "C")
 
@@ -93,7 +101,10 @@ def finish_array(args: tuple[Any, ...], state: Any) -> Any:
 def from_buffer(
     content: Any = None, dtype: Any = None, shape: Any = None, order: Any = "C", axes: Any = None, *_: Any
 ) -> Any:
-    """An array over `content`, which is bytes, Python 2's `str`, or a list of objects."""
+    """Return an array over `content`, which is bytes, Python 2's `str`, or a list of objects.
+
+    An array that no model would have, such as one of dates, is returned as a record.
+    """
     size = math.prod(_checked_shape(shape))
     is_hollow = not size and math.prod(filter(None, shape)) > _MAX_EMPTY_SHAPE
     if not isinstance(dtype, np.dtype) or not dtype.itemsize or is_hollow:
@@ -102,7 +113,7 @@ def from_buffer(
         return Record("numpy", "ndarray")
     try:  # NumPy checks that the content, the shape, the order and the axes agree.
         if dtype.hasobject:
-            flat, order = object_array(content), "C"
+            flat, order = _object_array(content), "C"
         else:
             flat = np.frombuffer(content.encode() if type(content) is str else content, dtype)
         array = flat.reshape(shape, order=order) if axes is None else flat.reshape(shape).transpose(axes)
@@ -113,7 +124,7 @@ def from_buffer(
     return array
 
 
-def object_array(items: Any) -> NDArray[Any]:
+def _object_array(items: Any) -> NDArray[Any]:
     if type(items) is not list:
         raise MalformedError("an array of objects holds raw bytes")
     # NumPy frees arrays within arrays recursively, and a long chain of them would overflow the stack.
@@ -124,6 +135,7 @@ def object_array(items: Any) -> NDArray[Any]:
 
 
 def scalar(dtype: Any = None, content: Any = None, *_: Any) -> Any:
+    """Return a NumPy scalar as a Python value; NotImplemented for a type that stays a record."""
     if not isinstance(dtype, np.dtype) or dtype.kind in "OV":
         return NotImplemented
     if not dtype.itemsize:
@@ -135,7 +147,7 @@ def scalar(dtype: Any = None, content: Any = None, *_: Any) -> Any:
 def read_joblib_array(
     wrapper: Record, take: Callable[[int], memoryview], nested_pickle: Callable[[], Any]
 ) -> Any:
-    """joblib writes an array's data into the stream, straight after the object that describes it."""
+    """Read the array that joblib writes into the stream, straight after the `wrapper` that describes it."""
     dtype, shape = wrapper["dtype"], _checked_shape(wrapper["shape"])
     if (itemsize := raw_itemsize(dtype)) is None:
         return nested_pickle()
@@ -145,7 +157,10 @@ def read_joblib_array(
 
 
 def raw_itemsize(dtype: Any) -> int | None:
-    """None if the items are objects. This also steps over types that `finish_dtype` left alone."""
+    """Return the bytes that joblib writes for each item, or None if the items are objects.
+
+    It also knows the types that `finish_dtype` left as records, so that their arrays can be stepped over.
+    """
     match dtype:
         case np.dtype():
             return None if dtype.hasobject else dtype.itemsize
@@ -157,4 +172,8 @@ def raw_itemsize(dtype: Any) -> int | None:
 
 
 def refuse_side_file(args: tuple[Any, ...], state: Any) -> NoReturn:
-    raise UnsupportedError("a joblib older than 0.10 wrote it, and kept its arrays in other files.")
+    """Refuse an array that old joblib kept in a `.npy` file beside the pickle."""
+    raise UnsupportedError(
+        "a joblib older than 0.10 wrote it, and kept its arrays in other files. Load it in its own "
+        "environment and save it with pickle."
+    )

@@ -1,4 +1,4 @@
-"""What a pickle's calls turn into: plain data for the few that make data, and a `Record` for the rest."""
+"""Decide what a pickle's calls give: plain data for the few that make data, and a `Record` for the rest."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -23,6 +23,9 @@ _DILL_BUILTINS = re.compile(
 _DILL_MODULES = re.compile(r"numpy\._?core\.(_multiarray_umath|multiarray)|_codecs")
 _MAX_NAME = 1000
 _MAX_GLOBALS = 10_000
+# How many items a file may copy or share: this many, and some more for each of its bytes.
+_REUSE_ALLOWANCE = 2**24
+_REUSE_PER_BYTE = 8
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -48,16 +51,17 @@ class Objects:
         self.watch = ForeignNames()
         self._globals: dict[tuple[str, str], Global] = {}
         self._shared: list[Any] = []
-        self._room = 2**24
+        self._room = _REUSE_ALLOWANCE
         self.allow_for(file_size)
 
     def allow_for(self, n_bytes: int) -> None:
-        """A larger file may reuse more."""
-        self._room += 8 * n_bytes
+        """Raise the limit on reuse, for this many more bytes of the file."""
+        self._room += _REUSE_PER_BYTE * n_bytes
 
     def find(self, module: Any, name: Any) -> Global:
+        """Return the stand-in for a class or function that the file names. Nothing is imported."""
         if type(module) is not str or type(name) is not str or len(module) + len(name) > _MAX_NAME:
-            raise MalformedError("a class has no proper name")
+            raise MalformedError("the name of a class is not valid")
         if (module, name) not in self._globals:
             if len(self._globals) == _MAX_GLOBALS:
                 raise ModelFileError(f"it names more than {_MAX_GLOBALS:,} classes and functions.")
@@ -66,17 +70,19 @@ class Objects:
         return self._globals[module, name]
 
     def names(self) -> tuple[str, ...]:
+        """Return the dotted names of all the classes and functions found so far."""
         return tuple(one.key for one in self._globals.values())
 
     def persistent(self, identity: Any) -> Record:
-        """Live objects give their classes this way, as a pair of names. Files give PyTorch's tensors."""
+        """Return what a persistent id stands for: a class in a live object's pickle, or a placeholder."""
         if type(identity) is tuple and len(identity) == 2:
             return self.find(*identity)
         return Record("pickle", "persistent id")
 
     def call(self, target: Any, args: Any) -> Any:
+        """Return the stand-in for the result of `target(*args)`, and note the call if it is foreign."""
         if type(args) is not tuple:
-            raise MalformedError("a call has no proper arguments")
+            raise MalformedError("the arguments of a call are not a tuple")
         if type(target) is Global:
             if target.key == "copyreg._reconstructor" and len(args) == 3:
                 return self._reconstruct(*args)
@@ -96,8 +102,9 @@ class Objects:
         return self.new(target, args)
 
     def new(self, target: Any, args: Any) -> Any:
+        """Return the stand-in for a new instance of `target`: plain data if that is known, else a record."""
         if type(args) is not tuple or not isinstance(target, Record):
-            raise MalformedError("it calls something that is no class or function")
+            raise MalformedError("it calls something that is not a class or function")
         if type(target) is not Global:
             is_class = target.name in _CLASSES_BY_VALUE and len(target.args) > 1
             name = target.args[1] if is_class and type(target.args[1]) is str else "object"
@@ -111,7 +118,9 @@ class Objects:
         return Record(target.module, target.name, args)
 
     def _by_dill(self, function: str, args: tuple[Any, ...]) -> Any:
-        """dill reaches arrays, types and C functions by detours. What they lead to is judged as ever."""
+        """Resolve the helper calls by which dill reaches arrays, types and C functions, so that those are
+        checked.
+        """
         match function.removeprefix("dill._dill."), args:
             case "_create_array", (maker, maker_args, state, *_):
                 return self.build(self.call(maker, maker_args), state)
@@ -136,6 +145,7 @@ class Objects:
         return self.new(kind, () if content is None else (content,))
 
     def build(self, target: Any, state: Any) -> Any:
+        """Give an object its state, as `__setstate__` would, and return the finished object."""
         self.watch.built(target, state)
         if type(target) is Record:
             target.state = state
@@ -150,7 +160,7 @@ class Objects:
         return target
 
     def shared(self, value: Any) -> Any:
-        """A value that the file uses once more."""
+        """Return a value that the file uses once more, and note it for `check_sharing`."""
         if type(value) is Unfinished and value.value is not None:
             value = value.value
         if type(value) in _CONTAINERS:
@@ -182,17 +192,19 @@ def _content(target: Any, kind: type[Any]) -> Any:
     if type(target) is kind:
         return target
     if type(target) is not Record:
-        raise MalformedError(f"it adds items to something that is no {kind.__name__}")
+        raise MalformedError(f"it adds items to something that is not a {kind.__name__}")
     if not target.args or type(target.args[0]) is not kind:
         target.args = (kind(),)
     return target.args[0]
 
 
 def add_items(target: Any, items: Sequence[Any]) -> None:
+    """Append items to a list, or to the record of a subclass of list."""
     _content(target, list).extend(items)
 
 
 def add_pairs(target: Any, flat: Sequence[Any]) -> Any:
+    """Add alternating keys and values to a dict, or to the record of a subclass of dict, and return that."""
     if len(flat) % 2:
         raise MalformedError("a key has no value")
     keys = flat[::2]

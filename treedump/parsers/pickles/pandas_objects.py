@@ -1,4 +1,7 @@
-"""The values of a pickled pandas Index, Series or DataFrame, in which names and encodings are often kept."""
+"""Get the values out of a pickled pandas Index, Series or DataFrame, without importing pandas.
+
+Feature names and the tables of category encoders are often kept in these.
+"""
 
 from itertools import pairwise
 from typing import Any
@@ -22,6 +25,7 @@ class Series(np.ndarray[Any, Any]):
 
 
 def index_values(kind: Any = None, fields: Any = None, *_: Any) -> Any:
+    """Return the labels of an Index, from the arguments of `_new_Index`; else NotImplemented."""
     match fields:
         case {"data": data} if (values := _values(data)) is not None:
             return values
@@ -32,6 +36,7 @@ def index_values(kind: Any = None, fields: Any = None, *_: Any) -> Any:
 
 
 def series_values(args: tuple[Any, ...], state: Any) -> Series | None:
+    """Return the values and index of a Series, from its state; None if its layout is unknown."""
     match state:
         case {"_mgr": Record(state=([index], [data], *_))} | {"_data": Record(state=([index], [data], *_))}:
             if (values := _values(data)) is not None:
@@ -42,7 +47,7 @@ def series_values(args: tuple[Any, ...], state: Any) -> Series | None:
 
 
 def frame_content(frame: object) -> tuple[list[Any], list[Any], list[NDArray[np.float64]]] | None:
-    """The index, the column names and the columns of a DataFrame of numbers. None for anything else."""
+    """Return the index, column names and columns of a DataFrame of numbers; None for anything else."""
     manager = frame.get("_mgr", frame.get("_data")) if isinstance(frame, Record) else None
     match manager:
         case Record(args=(tuple(stored), [names, index])):
@@ -93,7 +98,7 @@ def _axis(index: Any, length: int) -> list[Any] | None:
 
 
 def _values(data: Any) -> NDArray[Any] | None:
-    """From an array, or from one of pandas' own: text, categories or nullable numbers."""
+    """The values of a NumPy array or of one of pandas' own: text, categories or nullable numbers."""
     match data:
         case np.ndarray():
             return data

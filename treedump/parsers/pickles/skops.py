@@ -1,4 +1,4 @@
-"""skops files: a zip of `schema.json`, which describes the objects, and a `.npy` file for each array."""
+"""Read skops files: a zip of `schema.json`, which describes the objects, and a `.npy` for each array."""
 
 import io
 import json
@@ -21,11 +21,12 @@ _BYTES_PER_JSON_VALUE = 64
 
 
 def read_skops(source: Source) -> Unpickled:
+    """Rebuild a skops file's content as plain data and records, as `unpickle` does for a pickle."""
     reader = _Reader(source)
     try:
         root = reader.read(reader.schema())
     except MalformedError as error:
-        raise damaged_file(f"its {SKOPS_SCHEMA} makes no sense ({error})") from None
+        raise damaged_file(f"its {SKOPS_SCHEMA} is malformed ({error})") from None
     reader.objects.check_sharing()
     return Unpickled(root, reader.objects.watch.foreign(), reader.objects.names())
 
@@ -61,13 +62,16 @@ class _Reader:
         return _json(text, self._watched)
 
     def _watched(self, node: dict[str, Any]) -> dict[str, Any]:
-        """skops imports the class of every node, even of a list or of one that is skipped here."""
+        """Note the class of a node, since skops would import it even for a node that is skipped here."""
         if type(module := node.get("__module__")) is str and type(name := node.get("__class__")) is str:
             self.objects.find(module, name)
         return node
 
     def read(self, fields: object) -> Any:
-        """An object that is used twice is written twice, under one id."""
+        """Rebuild one node.
+
+        An object that is used twice is written twice, under one id, and is built once.
+        """
         node = _node(fields)
         loader, identity = node.text("__loader__"), node.typed("__id__", int, None)
         if identity is None or loader == "JsonNode":
@@ -145,7 +149,10 @@ class _Reader:
         return from_buffer(items, np.dtype(object), shape, "C")
 
     def _npy(self, name: str) -> Any:
-        """Trees repeat their headers, and parsing one takes longer than all the rest."""
+        """Read an array file.
+
+        Parsed headers are cached: trees repeat them, and parsing is most of the time.
+        """
         content = self.member(name)
         start = content.find(b"\n", 10) + 1
         if (header := content[:start]) not in self.headers:

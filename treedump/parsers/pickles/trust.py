@@ -1,4 +1,4 @@
-"""Which of the names in a pickle are foreign: what `pickle.load` would reach beyond ordinary model parts.
+"""Tell which names in a pickle are foreign: what `pickle.load` would reach beyond a model's ordinary parts.
 
 A package's name proves little, since NumPy, pandas and scikit-learn all have functions that read files or
 run code. So whatever the file calls must be on an exact list. A class of a known package may be named
@@ -79,6 +79,7 @@ _MAY_BE_NAMED = re.compile(rf"{_CALLED} | {_NAMED} | builtins\.getattr", re.VERB
 
 
 def canonical(module: str, name: str) -> str:
+    """Return the dotted name as today's Python, NumPy, dill and joblib spell it."""
     dotted = f"{module}.{name}"
     for old, new in _OLD_SPELLINGS:
         dotted = re.sub(old, new, dotted)
@@ -93,15 +94,18 @@ class ForeignNames:
         self._judged: set[tuple[str, str]] = set()
 
     def add(self, what: str) -> None:
+        """Record one foreign name, or a phrase for a suspicious act."""
         if len(self._foreign) < _MAX_REPORTED:
             self._foreign[what] = None
 
     def named(self, module: str, name: str) -> None:
+        """Check a class or function that the file imports."""
         # A dot in the name walks through attributes, to whatever the module has imported.
         if "." in name or not _MAY_BE_NAMED.fullmatch(canonical(module, name)):
             self.add(f"{module}.{name}")
 
-    def called(self, module: str, name: str, args: Any) -> None:
+    def called(self, module: str, name: str, args: tuple[object, ...]) -> None:
+        """Check a class or function that the file calls."""
         if name.endswith("_ctor"):  # NumPy's makers of random generators call their arguments.
             for given in args:
                 if _is_callable(given) and not _GENERATORS.fullmatch(f"{given.module}.{given.name}"):
@@ -113,7 +117,8 @@ class ForeignNames:
         if not _MAY_BE_CALLED.fullmatch(canonical(module, name)):
             self.add(f"{module}.{name}")
 
-    def built(self, target: Any, state: Any) -> None:
+    def built(self, target: object, state: Any) -> None:
+        """Check that an object's state does not replace a method that pickle itself would call."""
         for attributes in state if type(state) is tuple and len(state) == 2 else (state,):
             if type(attributes) is dict and not attributes.keys().isdisjoint(_HOOKS):
                 for hook in sorted(attributes.keys() & _HOOKS):
@@ -121,12 +126,16 @@ class ForeignNames:
                         self.add(f"a replaced {hook} of {getattr(target, 'name', type(target).__name__)}")
 
     def foreign(self) -> tuple[str, ...]:
+        """Return all that was recorded, in the order in which it was met."""
         return tuple(self._foreign)
 
 
 @contextmanager
 def reporting(foreign: Callable[[], Sequence[str]]) -> Iterator[None]:
-    """Pickle makes its calls as it reads, so a file that is refused may still be a trap. Say so."""
+    """Add the foreign names to any error in the block.
+
+    Pickle makes its calls as it reads, so a file that treedump refuses may still be dangerous to unpickle.
+    """
     try:
         yield
     except TreedumpError as error:
@@ -137,7 +146,7 @@ def reporting(foreign: Callable[[], Sequence[str]]) -> Iterator[None]:
         raise
 
 
-def _is_method(args: Any) -> bool:
+def _is_method(args: tuple[object, ...]) -> bool:
     """Pickle stores a bound method as a `getattr` on its instance. Calling the result is still foreign."""
     match args:
         case (Record(state=state, module=module), str(name)) if state is not None:
@@ -147,6 +156,6 @@ def _is_method(args: Any) -> bool:
     return False
 
 
-def _is_callable(value: Any) -> bool:
+def _is_callable(value: object) -> bool:
     """A class, a function, a partial or a method."""
     return isinstance(value, Record) and (value.state is None or value.name in ("partial", "getattr"))

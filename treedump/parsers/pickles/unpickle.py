@@ -18,7 +18,7 @@ from treedump.errors import ModelFileError
 from treedump.parsers.pickles.arrays import MalformedError, raw_itemsize, read_joblib_array
 from treedump.parsers.pickles.objects import Global, Objects, Unfinished, add_items, add_pairs
 from treedump.parsers.pickles.trust import reporting
-from treedump.parsers.record import Record
+from treedump.parsers.record import Record, too_many_objects
 from treedump.schema.limits import budget
 
 # An opcode can cost about a hundred bytes, so compression must not buy an unlimited number of them.
@@ -33,10 +33,12 @@ _CONSTANTS = {op.NONE[0]: None, op.NEWTRUE[0]: True, op.NEWFALSE[0]: False, op.E
 
 @dataclass(frozen=True)
 class Unpickled:
-    root: Any
+    """The content of a pickle or a skops file, as plain data and records."""
+
+    root: object
     foreign_callables: tuple[str, ...]
     names: tuple[str, ...]
-    """Of all the classes and functions in the file."""
+    """The dotted names of all the classes and functions that the file refers to."""
 
 
 def unpickle(data: bytes) -> Unpickled:
@@ -63,6 +65,8 @@ def unpickle(data: bytes) -> Unpickled:
 
 
 class _Machine:
+    """Pickle's stack machine, for one pickle that starts at `position`."""
+
     def __init__(
         self, data: bytes, position: int, objects: Objects, steps: Iterator[int], is_joblib: bool = True
     ) -> None:
@@ -110,15 +114,15 @@ class _Machine:
         except (EOFError, IndexError, MalformedError, UnicodeDecodeError) as error:
             # The lists' own bounds checks guard the stack and the memo, at no cost to each opcode.
             raise ModelFileError(self._fault(at, error)) from None
-        raise ModelFileError(
-            "its pickle has too many objects for so small a file; if it is sound, unpack it."
-        )
+        raise too_many_objects()
 
     def _fault(self, at: int, error: Exception) -> str:
         if isinstance(error, EOFError) or at >= len(self.data) - 1:
             return f"its pickle breaks off at byte {at:,}. The file is cut short or damaged."
-        cause = "it refers to nothing" if isinstance(error, IndexError) else str(error)[:200]
-        return f"its pickle makes no sense at byte {at:,} ({cause}). The file is damaged."
+        cause = (
+            "it refers to a value that does not exist" if isinstance(error, IndexError) else str(error)[:200]
+        )
+        return f"its pickle is malformed at byte {at:,} ({cause}). The file is damaged."
 
     def take(self, size: int) -> memoryview:
         start, self.position = self.position, self.position + size
@@ -157,7 +161,10 @@ class _Machine:
         return items
 
     def blob(self, layout: struct.Struct, kind: type[bytes | bytearray]) -> Any:
-        """The data of an array stays in the file's buffer, which halves the memory that a forest takes."""
+        """Read bytes.
+
+        An array's data stays a view of the file, which halves the memory that a forest takes.
+        """
         view, below = self.counted(layout), self.stack[-2:]
         feeds_array = len(below) == 2 and (
             (isinstance(below[0], np.dtype) and type(below[1]) is bool)
@@ -166,7 +173,7 @@ class _Machine:
         return view if feeds_array else kind(view)
 
     def put(self, index: int) -> None:
-        """Indices rise from 0 or 1, perhaps with gaps, but never outrun the bytes that have been read."""
+        """Memoise the top of the stack. An index may leave gaps, but cannot exceed the bytes read so far."""
         gap = index - len(self.memo)
         if gap == 0:
             self.memo.append(self.stack[-1])
@@ -215,7 +222,7 @@ class _Machine:
         try:
             return line == b"01" if line in (b"00", b"01") else kind(line.removesuffix(b"L"))
         except ValueError:
-            raise MalformedError(f"{line[:20]!r} is no number") from None
+            raise MalformedError(f"{line[:20]!r} is not a number") from None
 
     def unknown(self) -> None:
         raise MalformedError("an unknown opcode")

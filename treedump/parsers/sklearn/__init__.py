@@ -1,4 +1,7 @@
-"""scikit-learn 0.19 and later: the records of its tree estimators."""
+"""Read the pickled tree estimators of scikit-learn 0.19 and later.
+
+`pipeline/` reads the steps before them.
+"""
 
 import re
 from collections.abc import Callable
@@ -36,11 +39,12 @@ _TELLTALES = {
 
 
 def recognises_record(record: Record) -> bool:
-    """One of scikit-learn's tree estimators, or a fitted class that is made like one."""
+    """Whether the record is one of scikit-learn's tree estimators, or a fitted subclass of one."""
     return _kind(record) is not None
 
 
 def parse_record(record: Record, options: Options) -> Model:
+    """Read a tree estimator with the parser for its kind."""
     model = _PARSERS[str(_kind(record))](record)
     notes = (*model.provenance.notes, *unused_hints(options))
     blockers = (*model.blockers, *none_blockers(model.features))

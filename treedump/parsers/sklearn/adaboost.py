@@ -1,4 +1,4 @@
-"""AdaBoost: a weighted vote of classification trees, or a weighted median of regression trees."""
+"""Read AdaBoost: a weighted vote of classification trees, or a weighted median of regression trees."""
 
 import numpy as np
 
@@ -14,11 +14,12 @@ _IMPORTANCE = "each feature's share of a tree's decrease in impurity, averaged w
 _OLD_SAMME = Blocker(
     "label",
     "up to scikit-learn 0.21, SAMME took its labels from votes, which need not agree with its probabilities. "
-    "Only the probabilities are reproduced.",
+    "treedump can give its probabilities, but not its labels.",
 )
 
 
 def parse_adaboost(booster: Record) -> Model:
+    """Read an AdaBoostClassifier or AdaBoostRegressor."""
     arrays = TreeArrays(booster, booster.sequence("estimators_", Record))
     # Weights are padded with zeros if boosting stopped early; a lone tree may have been given none.
     n_trees = len(arrays.members)

@@ -1,4 +1,4 @@
-"""Estimators that average their trees: single trees, random forests, extra trees and bagging."""
+"""Read the estimators that average their trees: single trees, random forests, extra trees and bagging."""
 
 from typing import Any
 
@@ -13,12 +13,14 @@ from treedump.schema import Bootstrap, Features, Outputs, link_steps
 
 
 def parse_tree(tree: Record) -> Model:
+    """Read a DecisionTree or an ExtraTree."""
     arrays = TreeArrays(tree, [tree])
     features = arrays.features(rejects_missing=not arrays.takes_missing())
     return _averaged(arrays, features, importance="each feature's share of the decrease in impurity")
 
 
 def parse_forest(forest: Record) -> Model:
+    """Read a RandomForest or ExtraTrees, with the seeds from which its bootstrap samples can be redrawn."""
     arrays = TreeArrays(forest, forest.sequence("estimators_", Record))
     features = arrays.features(rejects_missing=arrays.version < (1, 4) or not arrays.takes_missing())
     seeds = [member.get("random_state") for member in arrays.members]
@@ -34,6 +36,7 @@ def parse_forest(forest: Record) -> Model:
 
 
 def parse_bagging(bagging: Record) -> Model:
+    """Read a Bagging estimator whose members are plain trees."""
     arrays = TreeArrays(bagging, bagging.sequence("estimators_", Record), has_subspaces=True)
     # Each tree checks the columns that it is given, and nothing checks the rest.
     is_checked = np.isin(np.arange(arrays.n_features), np.concatenate(arrays.subspaces or []))

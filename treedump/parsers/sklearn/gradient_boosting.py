@@ -1,4 +1,4 @@
-"""GradientBoostingClassifier and GradientBoostingRegressor."""
+"""Read GradientBoostingClassifier and GradientBoostingRegressor."""
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _OLD_STARTS = {
 
 
 def parse_gradient_boosting(booster: Record) -> Model:
+    """Read the booster. If its `init` estimator is not a constant, the model has a blocker."""
     members, n_outputs = trees_by_round(booster, "estimators_")
     arrays = TreeArrays(booster, members)
     rounds, output = np.divmod(np.arange(len(members)), n_outputs)

@@ -1,4 +1,4 @@
-"""HistGradientBoostingClassifier and HistGradientBoostingRegressor, which have trees of their own kind."""
+"""Read HistGradientBoostingClassifier and Regressor, which have trees of their own kind."""
 
 from dataclasses import replace
 from typing import Any
@@ -53,6 +53,7 @@ _DRIFT = Drift(
 
 
 def parse_histogram_boosting(booster: Record) -> Model:
+    """Read the booster, with the categories that it encodes itself."""
     version = version_of(booster)
     features, column_order = _features(booster, version)
     base = booster.array("_baseline_prediction", shape=None).astype(np.float64).ravel()
@@ -72,7 +73,7 @@ def parse_histogram_boosting(booster: Record) -> Model:
 
 
 def _features(booster: Record, version: SklearnVersion) -> tuple[Features, Ints | None]:
-    """Also gives the caller's feature for each column that the trees count, if the two differ."""
+    """The features and, if the booster reorders its columns, the caller's feature for each of them."""
     count, is_strict = feature_count(booster), version < (0, 22)
     features = features_of(booster, count, {}, rejects_missing=is_strict, rejects_infinity=is_strict)
     if booster.get("is_categorical_") is None:
@@ -149,7 +150,11 @@ def _left_words(predictors: list[Record], nodes: Record, sizes: Ints, splits: In
 def _with_sets(
     arrays: dict[str, Any], booster: Record, column: Ints, splits: Ints, words: Ints
 ) -> dict[str, Any]:
-    """A code that training never saw goes the way of missing values, while the schema sends it right."""
+    """Add the category sets to the arguments of `build_trees`.
+
+    scikit-learn sends a code that training never saw the way of missing values, while the schema sends it
+    right. So where missing values go left, the children change places and the set is complemented.
+    """
     blocks, goes_left, swapped = [], bits_of(words), np.zeros(len(column), dtype=bool)
     has_raw_codes = booster.get("_preprocessor") is None  # An encoder lets no unseen code through.
     for feature, group in by_feature(np.arange(len(splits)), column[splits]):

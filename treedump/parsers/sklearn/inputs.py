@@ -1,4 +1,4 @@
-"""What an estimator says of its columns and its classes."""
+"""Read what an estimator says about its columns and its classes."""
 
 from collections.abc import Mapping
 
@@ -15,12 +15,12 @@ _COUNTS = ("n_features_in_", "n_features_", "_n_features", "n_features")
 
 
 def word_of(estimator: Record, setting: str) -> str | None:
-    """A setting that is a word or else something of the user's own, such as a criterion or a loss."""
+    """Return a setting if it is text, such as "gini"; None if it is absent or an object of the user's."""
     return word if isinstance(word := estimator.get(setting), str) else None
 
 
 def feature_count(estimator: Record, *members: Record) -> int:
-    """An old AdaBoost leaves it to its trees to know."""
+    """Return the number of features, from the estimator or, as in an old AdaBoost, from its members."""
     counts = (part.integer(name, None) for part in (estimator, *members) for name in _COUNTS)
     if (count := next((count for count in counts if count is not None), None)) is None:
         raise damaged_file(f"its {estimator.name} does not say how many features it has")
@@ -36,6 +36,7 @@ def features_of(
     rejects_missing: bool | Flags,
     rejects_infinity: bool | Flags,
 ) -> Features:
+    """Return the estimator's `Features`. Each `rejects_` is one flag for all features, or one for each."""
     stored = estimator.get("feature_names_in_")
     names = None if stored is None else labels_of(stored, estimator.naming("feature_names_in_"))
     if names is not None and len(names) != count:
@@ -54,6 +55,7 @@ def features_of(
 
 
 def labels_of(stored: object, what: str = "a set of its labels") -> tuple[Label, ...]:
+    """Return a stored list of labels or names as text and numbers. `what` names the list in an error."""
     if isinstance(stored, np.ndarray):
         check_limit("labels", stored.size, MAX_FEATURES)
     if not isinstance(stored, Record):  # Dates stay a record.
@@ -61,11 +63,14 @@ def labels_of(stored: object, what: str = "a set of its labels") -> tuple[Label,
         labels = [decoded(item, "a name or label") if type(item) is bytes else item for item in items]
         if len(plain := [label for label in labels if isinstance(label, str | int | float)]) == len(labels):
             return tuple(plain)
-    raise UnsupportedError("its names or labels are not all text or numbers.")
+    raise UnsupportedError(
+        "some of its names or labels are neither text nor numbers (dates, for example), which treedump "
+        "does not read."
+    )
 
 
 def classes_of(estimator: Record) -> tuple[tuple[Label, ...], ...]:
-    """The labels of each target; none for a regressor."""
+    """Return the class labels of each target; none for a regressor."""
     if estimator.name.endswith("Regressor") or (stored := estimator.get("classes_")) is None:
         return ()
     targets = estimator.sequence("classes_", object) if estimator.integer("n_outputs_", 1) > 1 else [stored]
@@ -79,7 +84,7 @@ def classes_of(estimator: Record) -> tuple[tuple[Label, ...], ...]:
 
 
 def encoded_categories(estimator: Record, encoder: Record) -> dict[int, Categories]:
-    """The columns that an estimator's own encoder turns into codes. What it has not seen is missing."""
+    """Return the categories of the columns that an estimator encodes itself. An unseen label is missing."""
     features = np.flatnonzero(estimator.array("is_categorical_", "flags")).tolist()
     stored, what = encoder.sequence("categories_", object), encoder.naming("categories_")
     if len(stored) != len(features):
@@ -97,15 +102,20 @@ def encoded_categories(estimator: Record, encoder: Record) -> dict[int, Categori
 
 
 def none_blockers(features: Features) -> tuple[Blocker, ...]:
-    """None is a category to the estimator's encoder, but no table can tell it from a missing value."""
+    """Return a blocker for each feature that has None as a category, which no table can tell from NaN."""
     return tuple(
-        Blocker("leaf", f"{features.name(feature)!r} has None for a category, apart from its missing values.")
+        Blocker(
+            "leaf",
+            f"{features.name(feature)!r} has None as a category of its own, distinct from NaN, and treedump "
+            "reads both as blank. Refit with NaN for every blank to score rows.",
+        )
         for feature, categories in features.categories.items()
         if categories.labels and categories.labels[-1] == _NONE
     )
 
 
 def monotone_of(estimator: Record, features: Features) -> dict[int, int]:
+    """Map each feature that `monotonic_cst` constrains to 1 (rising) or -1 (falling)."""
     declared = estimator.get("monotonic_cst")
     if declared is None:
         return {}

@@ -1,4 +1,7 @@
-"""Isolation forests, whose leaves are worth the length of the path to them."""
+"""Read isolation forests.
+
+A leaf's value is the length of the path to it, as the anomaly score counts that.
+"""
 
 from dataclasses import replace
 
@@ -16,6 +19,7 @@ from treedump.schema.arrays import offsets_of
 
 
 def parse_isolation_forest(forest: Record) -> Model:
+    """Read an IsolationForest, whose score is that of `score_samples`."""
     # With all the features, a tree's list of them is stored but not applied.
     has_subspaces = forest.integer("_max_features") != feature_count(forest)
     arrays = TreeArrays(forest, forest.sequence("estimators_", Record), has_subspaces=has_subspaces)
@@ -23,11 +27,11 @@ def parse_isolation_forest(forest: Record) -> Model:
     trees = arrays.build(np.zeros(arrays.n_nodes), with_gains=False, round=np.zeros(len(arrays.members), int))
     if trees.count is None:
         raise damaged_file("its trees have no counts of rows")
-    lengths = trees.depth + _unbuilt_length(trees.count, arrays.version)
+    lengths = trees.depth + _average_path_length(trees.count, arrays.version)
     if (stored := _stored_lengths(forest, arrays.sizes)) is not None:
         lengths = stored[offsets_of(arrays.sizes)[trees.tree] + trees.file_id]
     n_rows = forest.number("_max_samples", 0.0) or forest.number("max_samples_")
-    usual = float(_unbuilt_length(n_rows, arrays.version))
+    usual = float(_average_path_length(n_rows, arrays.version))
     if not usual:  # Fitted to one row, for which scikit-learn gives every row the middle score.
         lengths, usual = np.ones_like(lengths), 1.0
     is_strict = arrays.version < (1, 6)
@@ -63,8 +67,8 @@ def _stored_lengths(forest: Record, sizes: Ints) -> Floats | None:
     return np.asarray(lengths)
 
 
-def _unbuilt_length(n_rows: ArrayLike, version: SklearnVersion) -> Floats:
-    """The mean depth of the subtree that would have parted the rows of a leaf."""
+def _average_path_length(n_rows: ArrayLike, version: SklearnVersion) -> Floats:
+    """The mean depth of a tree grown on `n_rows` rows. It is added to the depth of a leaf with that many."""
     rows = np.asarray(n_rows, dtype=np.float64)
     length = 2 * (np.log(rows - 1) + np.euler_gamma) - 2 * (rows - 1) / rows
     if version < (0, 21):
@@ -73,6 +77,7 @@ def _unbuilt_length(n_rows: ArrayLike, version: SklearnVersion) -> Floats:
 
 
 def _outlier_below(forest: Record) -> float:
+    """The score below which `predict` calls a row an outlier."""
     if forest.get("offset_") is None:  # Up to 0.19, an outlier has 0.5 + score <= threshold_.
         return float(np.nextafter(forest.number("threshold_") - 0.5, np.inf))
     shift = forest.number("_threshold_") if forest.text("behaviour", None) == "old" else 0.0

@@ -34,7 +34,7 @@ _LOG_LOSSES = ("deviance", "log_loss", "auto")
 
 
 def link_of(booster: Record, n_outputs: int) -> ScaledLink:
-    """The link, and what it multiplies the raw output by."""
+    """Return the booster's link function, and the factor by which that multiplies the raw output."""
     setting = booster["loss"]
     if isinstance(setting, str) and setting in _LOG_LOSSES:
         setting = "binary_crossentropy" if n_outputs == 1 else "categorical_crossentropy"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.errors import ModelFileError, UnsupportedError, damaged_file
+from treedump.errors import ModelFileError, damaged_file, unknown_part
 from treedump.parsers.record import Record, checked_list
 from treedump.schema import CategorySets, Flags, Ints
 from treedump.schema.arrays import offsets_of
@@ -16,7 +16,7 @@ _MIN_NODE_BYTES = 40  # That of a 32-bit build. Narrower fields would swell as t
 
 
 def trees_by_round(booster: Record, attribute: str) -> tuple[list[Record], int]:
-    """A booster's table of rounds by outputs, as a flat list, and the number of outputs."""
+    """Return a booster's table of rounds by outputs as a flat list of trees, and the number of outputs."""
     rounds = [
         checked_list(one, Record, booster.naming(attribute)) for one in booster.sequence(attribute, object)
     ]
@@ -28,7 +28,7 @@ def trees_by_round(booster: Record, attribute: str) -> tuple[list[Record], int]:
 
 
 def join_nodes(tables: Sequence[Any], known_fields: frozenset[str]) -> tuple[Record, Ints]:
-    """The nodes of all the trees, with an array for each field, and each tree's length."""
+    """Return a record with an array for each field of all the trees' nodes, and each tree's size."""
     if not len(tables):
         raise ModelFileError("the model has no trees.")
     for tree, table in enumerate(tables):
@@ -37,13 +37,11 @@ def join_nodes(tables: Sequence[Any], known_fields: frozenset[str]) -> tuple[Rec
     check_reuse(tables)
     layout = tables[0].dtype
     if unknown := sorted(set(layout.names) - known_fields):
-        raise UnsupportedError(
-            f"its nodes have an unknown field, {unknown[0]!r}, which could change an answer."
-        )
+        raise unknown_part(f"its nodes have an unknown field, {unknown[0]!r}")
     if layout.itemsize < _MIN_NODE_BYTES or any(
         table.dtype is not layout and table.dtype != layout for table in tables
     ):
-        raise damaged_file("its trees lay out their nodes in no proper way")
+        raise damaged_file("its trees' node tables have an invalid layout, or differ in layout")
     # As bytes, because NumPy works out a common layout anew for each table.
     joined = np.concatenate([np.ascontiguousarray(table).view(np.uint8) for table in tables]).view(layout)
     fields = {name: joined[name] for name in layout.names}
@@ -51,20 +49,23 @@ def join_nodes(tables: Sequence[Any], known_fields: frozenset[str]) -> tuple[Rec
 
 
 def check_reuse(arrays: Sequence[NDArray[Any]]) -> None:
-    """A pickle can name one tree a million times, at two bytes a time."""
+    """Refuse a file that repeats the same arrays, as a pickle can a million times at two bytes a time."""
     distinct = {id(array): array.nbytes for array in arrays}
     if sum(array.nbytes for array in arrays) > _MAX_REUSE * sum(distinct.values()) + 2**22:
         raise ModelFileError("it uses the same trees over and over, as no trained model does.")
 
 
 def bits_of(words: NDArray[Any]) -> Flags:
-    """Shape (sets, 256), from bit sets of eight 32-bit words each."""
+    """Unpack bit sets of eight 32-bit words each into flags of shape (sets, 256)."""
     octets = np.ascontiguousarray(words, dtype="<u4").view(np.uint8).reshape(len(words), 32)
     return np.unpackbits(octets, axis=1, bitorder="little").view(np.bool_)
 
 
 def set_arguments(n_nodes: int, blocks: Sequence[tuple[Ints, Flags]]) -> dict[str, Any]:
-    """For `build_trees`. A block is some nodes, and which codes go left at each, of shape (nodes, codes)."""
+    """Return the arguments of `build_trees` for categorical splits.
+
+    Each block is some nodes, and flags of shape (nodes, codes) that say which codes go left at each.
+    """
     if not blocks:
         return {}
     splits = np.concatenate([nodes for nodes, _ in blocks])

@@ -1,8 +1,9 @@
-"""Which scikit-learn wrote an estimator, and what follows from that."""
+"""Tell which release of scikit-learn wrote an estimator, and build its `Provenance`."""
 
 import re
 from typing import TypeAlias
 
+from treedump.parsers.boosting import newer_release_note
 from treedump.parsers.record import Record
 from treedump.schema import Drift, Provenance
 
@@ -13,7 +14,7 @@ _BEFORE_VERSIONS_WERE_STORED = (0, 17, 0)
 
 
 def version_text(estimator: Record) -> str | None:
-    """A derived class stores no version, but the parts inside it do."""
+    """Return the version as it was stored, or None. A subclass stores none, but the parts inside it do."""
     members = estimator.get("estimators_")
     first = members[:1] if isinstance(members, list) else []
     for part in (estimator, estimator.get("_bin_mapper"), estimator.get("init_"), *first):
@@ -23,6 +24,7 @@ def version_text(estimator: Record) -> str | None:
 
 
 def version_of(estimator: Record) -> SklearnVersion:
+    """Return the version as three numbers. Without a stored one it is 0.17, the last not to store it."""
     if not (found := re.match(r"(\d+)\.(\d+)(?:\.(\d+))?", version_text(estimator) or "")):
         return _BEFORE_VERSIONS_WERE_STORED
     major, minor, patch = (int(part or 0) for part in found.groups())
@@ -37,12 +39,9 @@ def provenance_of(
     drift: tuple[Drift, ...] = (),
     notes: tuple[str, ...] = (),
 ) -> Provenance:
-    """`importance` says how `feature_importances_` is made, for the estimators that have it."""
+    """Return the estimator's provenance. `importance` says how its `feature_importances_` is computed."""
     if version_of(estimator)[:2] > NEWEST_KNOWN:
-        notes += (
-            f"scikit-learn {version_text(estimator)} is newer than any that treedump has been checked with; "
-            "its trees are laid out as in earlier versions.",
-        )
+        notes += (newer_release_note(f"scikit-learn {version_text(estimator)}"),)
     return Provenance(
         library="scikit-learn",
         format="pickle",

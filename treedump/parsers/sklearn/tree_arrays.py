@@ -1,4 +1,4 @@
-"""The `Tree` objects that every estimator but histogram boosting is made of, read all at once."""
+"""Read the `Tree` objects that every estimator but histogram boosting is made of, all at once."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from treedump.errors import UnsupportedError, damaged_file
+from treedump.errors import UnsupportedError, damaged_file, unknown_part
 from treedump.parsers.boosting import recorded
 from treedump.parsers.ragged import by_feature
 from treedump.parsers.record import Record, checked_array
@@ -87,19 +87,20 @@ class TreeArrays:
         is_reordered = any((one != np.arange(len(one))).any() for one in self.subspaces or ())
         if is_reordered or any(one != found[0] for one in found):
             raise UnsupportedError(
-                f"the trees of its {self.estimator.name} each code categories in their own way."
+                f"the trees of its {self.estimator.name} each number the categories differently, which "
+                "treedump does not support."
             )
         return found[0]
 
     def values(self) -> Floats:
-        """Shape (nodes, targets): a regression tree's predictions."""
+        """Return the predictions of regression trees, of shape (nodes, targets)."""
         tables = self._value_tables()
         if any(table.shape[1:] != (tables[0].shape[1], 1) for table in tables):
             raise damaged_file("a regression tree has values for several classes")
         return np.concatenate(tables, dtype=np.float64)[:, :, 0]
 
     def shares(self, classes: tuple[tuple[Label, ...], ...]) -> Floats:
-        """Shape (nodes, classes of all targets): what a classification tree gives as probabilities."""
+        """Return the probabilities of classification trees, of shape (nodes, classes of all targets)."""
         tables, widths = self._value_tables(), [len(labels) for labels in classes]
         shape = (len(widths), max(widths))
         stacked: Floats
@@ -126,7 +127,7 @@ class TreeArrays:
         return tables
 
     def _with_all_classes(self, tables: list[Floats], n_classes: int) -> Floats:
-        """A bagged tree knows only the classes of its own sample, by their positions."""
+        """Widen the tables of bagged trees, each of which knows only the classes of its own sample."""
         check_expansion("its leaves", 8 * n_classes * self.n_nodes)
         stacked = np.zeros((self.n_nodes, 1, n_classes))
         for member, table, start in zip(self.members, tables, offsets_of(self.sizes), strict=False):
@@ -137,7 +138,7 @@ class TreeArrays:
         return stacked
 
     def build(self, value: Floats, *, with_gains: bool = True, **more: Any) -> Trees:
-        """`more` are further arguments of `build_trees`."""
+        """Return validated `Trees` with these leaf values. `more` are further arguments of `build_trees`."""
         nodes, feature = self.nodes, self._features_of_nodes()
         impurity = nodes.array("impurity")
         trees = build_trees(
@@ -186,7 +187,7 @@ class TreeArrays:
         return set_arguments(self.n_nodes, blocks)
 
     def takes_missing(self) -> bool:
-        """Whether a tree of these, on its own, accepts NaN."""
+        """Whether one of these trees, on its own, accepts NaN. That depends on its release and settings."""
         first = self.members[0]
         if self.version >= (1, 9):
             return True
@@ -195,6 +196,7 @@ class TreeArrays:
         return has_splitter and not is_absolute and first.get("monotonic_cst") is None
 
     def features(self, *, rejects_missing: bool | Flags, rejects_infinity: bool | Flags = True) -> Features:
+        """Return the estimator's features, with the values that it refuses in them."""
         return features_of(
             self.estimator,
             self.n_features,
@@ -204,6 +206,7 @@ class TreeArrays:
         )
 
     def training(self, rule: ImpurityRule, **more: Any) -> Training:
+        """Return what the trees' statistics mean. `more` are further fields of `Training`."""
         criterion = word_of(self.members[0], "criterion")
         unit = _CRITERIA.get(criterion, criterion) if criterion else "a custom criterion"
         return Training(
@@ -211,14 +214,17 @@ class TreeArrays:
         )
 
     def notes(self) -> tuple[str, ...]:
+        """Return a note if some impurity is not finite, since the model then has no gains."""
         if not (n_broken := int((~np.isfinite(self.nodes.array("impurity"))).sum())):
             return ()
         return (
             f"scikit-learn stored an impurity that is not finite at {counted(n_broken, 'node')}, as extreme "
-            "weights or targets can cause. The gains that follow from the impurities are left out.",
+            "weights or targets can cause. Importances that need gains or impurities cannot be read from "
+            "this file.",
         )
 
     def drift(self) -> tuple[Drift, ...]:
+        """Return which later releases of scikit-learn cannot load these trees."""
         if "missing_go_to_left" not in self.fields:
             who = "scikit-learn 1.3 and later refuse"
         elif "split_kind" not in self.fields:
@@ -240,7 +246,7 @@ def _tree_of(estimator: Record, member: Record) -> Record:
         raise damaged_file(f"its {member.name} has no tree")
     if not _TREE_STATE.issuperset(tree.state):
         unknown = next(key for key in tree.state if key not in _TREE_STATE)
-        raise UnsupportedError(f"its trees have an unknown part, {unknown!r}, which could change an answer.")
+        raise unknown_part(f"its trees have an unknown part, {unknown!r}")
     return tree
 
 

@@ -1,4 +1,4 @@
-"""The node arrays of a JSON or UBJSON document, joined over its trees."""
+"""Read the node arrays of a JSON or UBJSON model, joined over its trees."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from treedump.errors import damaged_file, unknown_part
 from treedump.parsers import json_text
-from treedump.parsers.ragged import NumberType, Ragged, read_json_lists, refuse_trees
+from treedump.parsers.ragged import BYTES_PER_CODE, NumberType, Ragged, read_json_lists, refuse_trees
 from treedump.parsers.xgboost.saved import XGBoostNodes
 from treedump.parsers.xgboost.ubjson_trees import ArraysInFile
 from treedump.schema import Flags, Floats, Ints
@@ -31,7 +31,10 @@ class _TreeParameters(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 
 
 class SavedTree(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    """Each array is decoded later, with its fellows of the other trees."""
+    """One tree of the document.
+
+    Its arrays stay undecoded, so that each field is read for all trees at once.
+    """
 
     id: int
     tree_param: _TreeParameters
@@ -59,28 +62,33 @@ class TreeFields:
 
     sizes: Ints
     widths: Ints
-    """Of the leaves; 0 means 1."""
+    """The number of values in each tree's leaves; 0 also means 1."""
     join: Callable[[str, NumberType], Ragged]
 
     @cached_property
     def offsets(self) -> Ints:
+        """Where each tree starts among all the nodes."""
         return offsets_of(self.sizes)
 
     def read(self, name: str, kind: NumberType) -> Ragged:
+        """Return a field of any length."""
         values, sizes = self.join(name, kind)
         # XGBoost's numbers are float32, however many digits they are written with.
         return Ragged(values.astype(np.float32, copy=False) if kind is float else values, sizes)
 
     def of_nodes(self, name: str, kind: NumberType) -> NDArray[Any]:
+        """Return a field that must have a value for each node."""
         return self.read(name, kind).expect(self.sizes, name)
 
     def if_recorded(self, name: str, kind: NumberType) -> NDArray[Any] | None:
+        """Return a field with a value for each node, or None if some tree leaves it empty."""
         field = self.read(name, kind)
         values = field.expect(np.where(field.sizes == 0, 0, self.sizes), name)
         return values if field.sizes.all() else None
 
 
 def fields_of(trees: list[SavedTree]) -> TreeFields:
+    """Return the reader for trees that were decoded one by one."""
     trees = sorted(trees, key=attrgetter("id"))  # XGBoost places a tree by its id.
     is_misplaced = np.array([tree.id != position for position, tree in enumerate(trees)])
     refuse_trees(is_misplaced, lambda _: "no tree has this id, or two do")
@@ -92,7 +100,10 @@ def fields_of(trees: list[SavedTree]) -> TreeFields:
 
 
 def fields_of_alike(members: dict[str, Any]) -> TreeFields:
-    """From `read_alike`. The trees have the same fields, so one stands for all in the check of those."""
+    """Return the reader for UBJSON trees that `read_alike` read all at once.
+
+    They all have the same fields, so one sample tree is checked for unknown ones.
+    """
 
     def sample(value: Any) -> Any:
         if isinstance(value, dict):
@@ -107,13 +118,16 @@ def fields_of_alike(members: dict[str, Any]) -> TreeFields:
             return Ragged(np.zeros(0, np.int32), np.zeros_like(sizes))
         arrays = members[name]
         if not isinstance(arrays, ArraysInFile) or (arrays.dtype.kind == "f" and kind is not float):
-            raise damaged_file(f"'{name}' of the trees is no array, or holds fractions")
+            raise damaged_file(
+                f"'{name}' of the trees is not an array, or holds fractions where integers belong"
+            )
         return arrays.read()
 
     return TreeFields(sizes, members["tree_param"].get("size_leaf_vector", np.zeros_like(sizes)), join)
 
 
 def read_nodes(fields: TreeFields, output: Ints, n_outputs: int) -> XGBoostNodes:
+    """Read the nodes of all the trees. `output` is the output that each tree adds to."""
     left, right = fields.of_nodes("left_children", int), fields.of_nodes("right_children", int)
     condition = fields.of_nodes("split_conditions", float)
     is_categorical, codes = _read_categories(fields, left)
@@ -192,6 +206,6 @@ def _read_categories(fields: TreeFields, left: Ints) -> tuple[Flags | None, Ragg
     entry = entry[is_categorical]
     tree_of_split = owners_of(fields.offsets)[is_categorical]
     refuse_trees(entry < 0, lambda _: "a categorical split has no category set", tree_of_split)
-    check_expansion("its category sets", 40 * int(sizes[entry].sum()))
+    check_expansion("its category sets", BYTES_PER_CODE * int(sizes[entry].sum()))
     members = spans((offsets_of(codes.sizes)[tree] + starts)[entry], sizes[entry])
     return is_categorical, Ragged(codes.values[members], sizes[entry])

@@ -1,9 +1,8 @@
-"""From what an XGBoost file holds to a `Model`."""
+"""Turn what a saved XGBoost model holds into a `Model`: its rounds, features, objective and notes."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from treedump.parsers.xgboost.splits import (
     build,
     features_split_at_minus_infinity,
     marker_range,
-    strays_follow_default,
+    unseen_codes_are_missing,
 )
 from treedump.schema import (
     Blocker,
@@ -48,8 +47,8 @@ class XGBoostHolder:
     name: str = "Booster"
     is_pickle: bool = False
     classifies: bool | None = None
-    """None leaves that to the objective."""
-    labels: Any = None
+    """Whether the wrapper is a classifier. None, for a bare booster, leaves that to the objective."""
+    labels: object = None
     stops_at_best: bool = False
     n_parallel: int | None = None
     missing: float | None = None
@@ -58,6 +57,7 @@ class XGBoostHolder:
 
 
 def assemble(saved: SavedXGBoost, holder: XGBoostHolder, options: Options) -> Model:
+    """Build the model from a file's content and the Python object around it."""
     check_limit("features", saved.n_features, MAX_FEATURES)
     check_limit("outputs", saved.n_outputs, MAX_OUTPUTS)
     rounds = _rounds(saved, holder)
@@ -66,9 +66,12 @@ def assemble(saved: SavedXGBoost, holder: XGBoostHolder, options: Options) -> Mo
     best_round = _best_round(saved, n_rounds)
     trees, notes = boosting.up_to_best_round(trees, best_round if holder.stops_at_best else None, options)
     if notes and options.trees != "all":
-        notes.append("XGBoost's own importances count all the rounds.")
+        notes = [f"{notes[0]} XGBoost's own importances do."]
     if not holder.stops_at_best and best_round is not None and best_round + 1 < n_rounds:
-        notes.append(f"All {n_rounds} rounds are used, as XGBoost does here; the best was {best_round + 1}.")
+        notes.append(
+            f"Results use all {n_rounds:,} rounds, as XGBoost's predict does for this file, though early "
+            f"stopping found round {best_round + 1:,} the best."
+        )
     outputs, blockers = _outputs(saved, holder)
     default, default_note = _default_importance(holder)
     return Model(
@@ -135,7 +138,7 @@ def _best_round(saved: SavedXGBoost, n_rounds: int) -> int | None:
 
 
 def _weights(saved: SavedXGBoost) -> Floats | None:
-    """Trees that were added after dart stopped dropping any have no weight."""
+    """Each tree's dart weight, or None. Trees that were added after dart's last weight get 1."""
     if (weights := saved.dart_weights) is None:
         return None
     if (n_plain := len(saved.output) - len(weights)) < 0:
@@ -146,7 +149,10 @@ def _weights(saved: SavedXGBoost) -> Floats | None:
 def _outputs(saved: SavedXGBoost, holder: XGBoostHolder) -> tuple[Outputs, tuple[Blocker, ...]]:
     count = saved.n_outputs
     if saved.objective not in OBJECTIVES:
-        reason = f"its objective {saved.objective[:60]!r} is unknown, and so are its base margin and link."
+        reason = (
+            f"treedump does not know its objective {saved.objective[:60]!r}, and so cannot turn its leaves "
+            "into scores."
+        )
         return Outputs(base=np.zeros(count)), (Blocker("raw", reason),)
     if len(saved.base_score) not in (1, count):
         raise ModelFileError(f"it has {len(saved.base_score):,} base scores for {count:,} outputs.")
@@ -194,11 +200,11 @@ def _default_importance(holder: XGBoostHolder) -> tuple[str, str]:
 def _notes(saved: SavedXGBoost) -> list[str]:
     notes = list(saved.notes)
     if saved.version[:2] > NEWEST:
-        notes.append("A release newer than treedump knows wrote this file, but all its fields are known.")
+        notes.append(boosting.newer_release_note(f"XGBoost {'.'.join(map(str, saved.version))}"))
     if saved.objective == "binary:logitraw" and saved.version == (1, 3):
         notes.append(
-            "The base score is taken as a margin, as from XGBoost 1.3.1. Release 1.3.0 took its logit, "
-            "and the binary format does not tell them apart."
+            "The base score is read as log-odds, as in XGBoost 1.3.1 and later. The file may be from "
+            "1.3.0, which read it as a probability, so that all its scores differ by a constant."
         )
     return notes
 
@@ -212,11 +218,17 @@ def _drift(saved: SavedXGBoost, holder: XGBoostHolder, trees: Trees) -> tuple[Dr
     if saved.objective in OBJECTIVES and saved.version >= (1,):
         then, now = (objective_in(at, saved.objective, saved.n_outputs) for at in (saved.version, NEWEST))
         if then.start != now.start:
-            changes.append("XGBoost 1.3.1 and later add the base score as it is; the writer took its logit.")
+            changes.append(
+                "XGBoost 1.3.1 and later read the base score as log-odds; the version that wrote this file "
+                "read it as a probability."
+            )
         if then.link != now.link:
-            changes.append("XGBoost 3.4 and later sort each row's quantiles; the writer did not.")
-    if trees.sets is not None and strays_follow_default(saved.version):
+            changes.append(
+                "XGBoost 3.4 and later sort each row's quantiles; the version that wrote this file did not."
+            )
+    if trees.sets is not None and unseen_codes_are_missing(saved.version):
         changes.append(
-            "XGBoost 1.7.3 and later send unseen categories left; the writer took some as missing."
+            "XGBoost 1.7.3 and later send unseen categories left; the version that wrote this file took "
+            "some for missing."
         )
     return (*(Drift(reason, changes_scores=False) for reason in refusals), *map(Drift, changes))

@@ -1,7 +1,6 @@
-"""XGBoost's old binary format: its C structs, little-endian. It was the default up to 2.0."""
+"""Read XGBoost's old binary format: its C structs, little-endian. It was the default up to 2.0."""
 
 import struct
-from typing import Any
 
 import numpy as np
 
@@ -25,6 +24,7 @@ _WITH_CONFIG = b"CONFIG-offset:"
 
 
 def read_binary(data: bytes) -> SavedXGBoost:
+    """Read a binary model, from a file or from the buffer within a pickle."""
     if (start := binary_start(data)) is None:
         raise ModelFileError("its header names no objective and booster. The file is cut short or damaged.")
     reader = ByteReader(data, start)
@@ -61,7 +61,7 @@ def read_binary(data: bytes) -> SavedXGBoost:
 
 
 def _text(reader: ByteReader, what: str) -> str:
-    """No text here is a name or a label, and the user's own attributes may hold any bytes."""
+    """Read a string leniently: none here is a name or a label, and a user's attributes may hold any bytes."""
     return bytes(reader.sized(_LENGTH, what)).decode(errors="backslashreplace")
 
 
@@ -71,7 +71,10 @@ def _read_nodes(reader: ByteReader, n_trees: int) -> XGBoostNodes:
         name = f"tree {tree}"
         n_roots, n_nodes, width = reader.unpack(_TREE, name)
         if n_roots > 1 or not 0 <= width <= 1:
-            raise UnsupportedError(f"{name} has {n_roots:,} roots and leaves of {width:,} values, not one.")
+            raise UnsupportedError(
+                f"{name} has {n_roots:,} roots and leaves of {width:,} values. In this old format, treedump "
+                "reads only trees with one of each."
+            )
         sizes.append(n_nodes)
         node_parts.append(reader.take(n_nodes * _NODE.itemsize, name))
         statistic_parts.append(reader.take(n_nodes * _STATISTICS.itemsize, name))
@@ -96,10 +99,10 @@ def _read_attributes(reader: ByteReader) -> dict[str, str]:
     return {_text(reader, "an attribute's name"): _text(reader, "an attribute") for _ in range(count)}
 
 
-def _read_config(data: bytes) -> Any:
+def _read_config(data: bytes) -> dict[str, object] | None:
     """A pickle from 1.0 to 1.2 has the model's length, the model, and then the parameters as JSON."""
     if not data.startswith(_WITH_CONFIG):
         return None
     reader = ByteReader(data, len(_WITH_CONFIG))
     reader.sized(_LENGTH, "the model")
-    return embedded(data[reader.position :], dict[str, Any], "Config")
+    return embedded(data[reader.position :], dict[str, object], "Config")

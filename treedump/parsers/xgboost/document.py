@@ -1,11 +1,11 @@
-"""The document that XGBoost saves as JSON or UBJSON.
+"""Read the document that XGBoost saves as JSON or UBJSON.
 
 A field that is not listed here is refused wherever it could change an answer.
 """
 
 import json
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -40,8 +40,8 @@ class _Labels(msgspec.Struct, forbid_unknown_fields=True):
 
 class _CategoryEncodings(msgspec.Struct, forbid_unknown_fields=True):
     enc: list[_Labels] = []
-    feature_segments: Any = None
-    sorted_idx: Any = None
+    feature_segments: object = None
+    sorted_idx: object = None
 
 
 class _GbtreeModel(msgspec.Struct, forbid_unknown_fields=True):
@@ -52,8 +52,8 @@ class _GbtreeModel(msgspec.Struct, forbid_unknown_fields=True):
     weight_drop: list[float] | None = None
     cats: _CategoryEncodings | None = None
     # A linear model's, so that it is refused as what it is.
-    weights: Any = None
-    boosted_rounds: Any = None
+    weights: object = None
+    boosted_rounds: object = None
 
 
 class _Booster(msgspec.Struct, forbid_unknown_fields=True):
@@ -69,7 +69,7 @@ class _ModelParameters(msgspec.Struct, forbid_unknown_fields=True):
     num_feature: int
     num_class: int = 0
     num_target: int = 1
-    boost_from_average: Any = None
+    boost_from_average: object = None
 
 
 class _ObjectiveName(msgspec.Struct):
@@ -80,7 +80,7 @@ class _Learner(msgspec.Struct, forbid_unknown_fields=True):
     gradient_booster: _Booster
     learner_model_param: _ModelParameters
     objective: _ObjectiveName
-    attributes: dict[str, Any] = {}
+    attributes: dict[str, object] = {}
     feature_names: list[str] = []
     feature_types: list[str] = []
 
@@ -94,10 +94,11 @@ class _XGBoostDocument(_VersionedLearner):
     """A saved model; or, in a pickle, the model and its training parameters side by side."""
 
     model: _VersionedLearner | None = msgspec.field(default=None, name="Model")
-    config: Any = msgspec.field(default=None, name="Config")
+    config: object = msgspec.field(default=None, name="Config")
 
 
 def read_document(data: bytes, kind: str) -> SavedXGBoost:
+    """Read a saved model. `kind` is "JSON" or "UBJSON"."""
     alike = None
     if kind == "UBJSON":  # All but its trees is small, and is checked as JSON.
         plain, alike = ubjson.decode(data)
@@ -141,7 +142,9 @@ def _forest_of(booster: _Booster) -> tuple[_GbtreeModel, _GbtreeParameters]:
     if booster.name == "gblinear":
         raise linear_model_error()
     if booster.name not in ("gbtree", "dart"):
-        raise UnsupportedError(f"its booster, {booster.name[:60]!r}, is of an unknown kind.")
+        raise UnsupportedError(
+            f"its booster is {booster.name[:60]!r}, and treedump reads only gbtree and dart."
+        )
     forest = (booster.gbtree or booster).model
     if forest is None or (parameters := forest.gbtree_model_param) is None:
         raise damaged_file("its booster lacks its 'model' or 'gbtree_model_param'")
@@ -159,7 +162,7 @@ def _check_count(fields: TreeFields, declared: int, tree_info: list[int]) -> Non
 
 
 def _read_base_score(stored: str | float | list[float]) -> list[float]:
-    """A number in a string; from 3.1, a list in a string."""
+    """Parse the base score: a number in a string or, from 3.1, a list in a string."""
     try:
         return [float(number) for number in str(stored).strip("[] ").split(",")]
     except ValueError:
@@ -169,6 +172,7 @@ def _read_base_score(stored: str | float | list[float]) -> list[float]:
 def _read_labels(
     stored: list[_Labels], version: tuple[int, ...]
 ) -> tuple[dict[int, tuple[Label, ...]], tuple[str, ...]]:
+    """Return the category labels by feature, which 3.1 and later store, and a note on any that are lost."""
     labels: dict[int, tuple[Label, ...]] = {}
     lost = []
     for feature, entry in enumerate(stored):
@@ -186,5 +190,8 @@ def _read_labels(
             continue
         what = f"a label of feature {feature}"
         labels[feature] = tuple(decoded(text[start:end], what) for start, end in pairwise(entry.offsets))
-    garbled = f"the non-ASCII labels of feature {listed(lost, most=10)}"
-    return labels, (f"XGBoost garbled {garbled}; rows must hold their codes.",) if lost else ()
+    note = (
+        f"XGBoost before 3.4 cut off the non-ASCII labels of feature {listed(lost, most=10)} when it saved "
+        "them. Give category codes there, not labels."
+    )
+    return labels, (note,) if lost else ()

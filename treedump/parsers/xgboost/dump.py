@@ -1,4 +1,4 @@
-"""A dump as a `Model`. It has the trees alone, so to predict it needs the caller's hints."""
+"""Turn an XGBoost dump into a `Model`. A dump has only the trees, so scoring needs the caller's hints."""
 
 import re
 from collections.abc import Sequence
@@ -20,10 +20,11 @@ from treedump.schema import Blocker, Categories, Features, Ints, Outputs, Proven
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
 from treedump.text import quoted
 
-_SAMPLE = 1000
+_LEAVES_SAMPLED = 1000
 
 
 def read_dump(data: bytes, options: Options) -> Model:
+    """Read a text or JSON dump. Without an objective and a base score, the model has a blocker."""
     name, margin, listed = read_trees(data)
     dumped = join_trees(listed)
     features, place = _place_features(dumped.names, options.feature_names)
@@ -32,8 +33,8 @@ def read_dump(data: bytes, options: Options) -> Model:
     outputs, blockers = _outputs(options, margin, width, n_trees)
     if dumped.overflowed:
         reason = (
-            f"XGBoost lost thresholds of {quoted(dumped.overflowed)} in this dump, since it writes those of "
-            "an integer column in 32 bits. Use the saved model."
+            f"some thresholds of {quoted(dumped.overflowed)} are lost, because XGBoost dumps those of an "
+            "integer column in 32 bits. Use the file that save_model writes."
         )
         blockers = (Blocker("leaf", reason), *blockers)
     rounds, output = np.divmod(np.arange(n_trees), outputs.count // width)
@@ -108,7 +109,8 @@ def _outputs(
         reason = (
             f"a dump holds only the trees; to predict, give its {' and '.join(filter(lacking.get, lacking))}"
             f"{', and num_class if it has several classes' if objective is None and count == 1 else ''}. "
-            "XGBoost's save_config() shows them."
+            "The options are --objective, --base-score and --num-class (in Python, keywords of load), and "
+            "the booster's save_config() shows their values."
         )
         outputs = Outputs(base=np.zeros(count))
         is_multiclass = (options.num_class or 0) > 1 and count > 1
@@ -149,8 +151,12 @@ def _count_outputs(options: Options, base_score: list[float] | None, width: int,
 
 
 def _has_six_digits(nodes: XGBoostNodes) -> bool:
-    """Whether no leaf needs a seventh digit, though the leaves are too ragged for that to be chance."""
-    leaves = nodes.value[nodes.left < 0].ravel()[:_SAMPLE]
+    """Whether the dump was written with six significant digits, as old releases did.
+
+    That is so if no leaf needs a seventh digit, and yet some need more than four, which rules out round
+    values.
+    """
+    leaves = nodes.value[nodes.left < 0].ravel()[:_LEAVES_SAMPLED]
 
     def fits(digits: int) -> bool:
         return all(np.float32(f"{leaf:.{digits}g}") == leaf for leaf in leaves)
@@ -159,11 +165,16 @@ def _has_six_digits(nodes: XGBoostNodes) -> bool:
 
 
 def _release_notes(options: Options, n_outputs: int) -> list[str]:
-    """A dump does not name its release, which the scores of two objectives depend on."""
+    """Notes for the two objectives whose scores depend on the release, which a dump does not name."""
     if options.objective == "reg:quantileerror" and n_outputs > 1:
-        return ["The quantiles are in the trees' order. XGBoost 3.4 and later sort those of each row."]
+        return [
+            "Each row's quantiles are left unsorted, as before XGBoost 3.4. Releases 3.4 and later sort them."
+        ]
     if options.objective == "binary:logitraw" and options.base_score is not None:
-        return ["base_score is taken as a margin. For a model from before XGBoost 1.3.1, give its logit."]
+        return [
+            "base_score is read as log-odds. For a model from before XGBoost 1.3.1 it was a probability, "
+            "so give its logit."
+        ]
     return []
 
 
@@ -173,14 +184,18 @@ def _notes(dumped: Dumped, *, can_predict: bool, n_groups: int) -> tuple[str, ..
         notes.append(f"Some thresholds of {quoted(dumped.overflowed)} overflowed in the dump, and are wrong.")
     if _has_six_digits(dumped.nodes):
         notes.append(
-            "This dump has only six digits to a number, so a row very near a threshold may take another "
-            "branch than it did in the model."
+            "This dump rounds numbers to six digits, so a row very near a threshold may take a different "
+            "branch than in the original model."
         )
     if can_predict:
-        dealt = " and dealt to the outputs in turn" if n_groups > 1 else ""
+        in_turn = ", and that each round has one tree for each output" if n_groups > 1 else ""
         notes.append(
-            f"A dump does not say how its trees combine; they are summed without dart weights{dealt}."
+            "A dump does not say how its trees combine. Scores assume that the booster was not "
+            f"dart{in_turn}."
         )
     if can_predict and dumped.has_indicators:
-        notes.append("Indicator features are taken to be 1 where present, and otherwise missing.")
+        notes.append(
+            "Give the indicator features of its feature map as 1 where they are present, and otherwise "
+            "leave them blank."
+        )
     return tuple(notes)

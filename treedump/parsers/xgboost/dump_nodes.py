@@ -1,4 +1,4 @@
-"""The nodes of a dump, linked by their ids and joined into arrays."""
+"""Link the nodes of a dump by their ids, and join them into arrays."""
 
 from array import array
 from collections.abc import Iterable
@@ -20,9 +20,11 @@ _OVERFLOWS = (-(2**31), 1 - 2**31, 2**31 - 1)
 
 @dataclass(frozen=True, eq=False)
 class Dumped:
+    """The trees of a dump, and what its splits show about the features."""
+
     nodes: XGBoostNodes
     names: list[str]
-    """What `nodes.feature` counts: the names in order of first use."""
+    """The features' names in order of first use. `nodes.feature` indexes this list."""
     presence_only: list[int]
     """Indicator features for which a row may hold only 1 or nothing. Their splits see 1 as the code 0."""
     has_indicators: bool
@@ -60,7 +62,7 @@ class _DumpCollector:
     def add_split(self, node: DumpNode, position: dict[int, int], cover: float) -> None:
         condition, missing = node.split_condition, node.missing
         if node.split is None or (condition is None) != (missing is None):
-            raise self.fault(node, "it is neither a whole split nor a leaf")
+            raise self.fault(node, "it is neither a complete split nor a leaf")
         if node.yes not in position or node.no not in position:
             raise self.fault(node, f"its children are {node.yes} and {node.no}, but the tree lacks one")
         if missing not in (None, node.yes, node.no):
@@ -84,6 +86,7 @@ class _DumpCollector:
 
 
 def join_trees(trees: Iterable[list[DumpNode]]) -> Dumped:
+    """Join the node lists of all the trees, checking that every split has both its children."""
     found = _DumpCollector()
     for nodes in trees:
         found.add_tree(nodes)
@@ -91,6 +94,7 @@ def join_trees(trees: Iterable[list[DumpNode]]) -> Dumped:
         raise damaged_file("its leaves do not all have the same number of values")
     (width,) = found.widths
     file_id, left, right, feature, default_left, kind = np.frombuffer(found.links, np.intc).reshape(-1, 6).T
+    exact_condition = np.frombuffer(found.numbers)[::3]
     condition, gain, cover = np.frombuffer(found.numbers).astype(np.float32).reshape(-1, 3).T
     value = np.zeros((len(left), width), np.float32)
     value[left < 0] = np.frombuffer(found.leaves).reshape(-1, width)
@@ -114,7 +118,7 @@ def join_trees(trees: Iterable[list[DumpNode]]) -> Dumped:
         file_id=file_id,
     )
     names, has_indicators = list(found.features), bool((kind >= _INDICATOR).any())
-    overflowed = np.unique(feature[np.isin(np.frombuffer(found.numbers)[::3], _OVERFLOWS)])
+    overflowed = np.unique(feature[np.isin(exact_condition, _OVERFLOWS)])
     return Dumped(joined, names, presence_only.tolist(), has_indicators, [names[at] for at in overflowed])
 
 

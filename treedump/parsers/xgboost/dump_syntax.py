@@ -1,4 +1,4 @@
-"""The two spellings of `dump_model`, text and JSON, each into a list of nodes for each tree."""
+"""Parse the two forms of `dump_model`, text and JSON, into a list of nodes for each tree."""
 
 import codecs
 import re
@@ -45,8 +45,8 @@ class DumpNode(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 
 
 def read_trees(data: bytes) -> tuple[str, float | None, Iterator[list[DumpNode]]]:
-    """The format's name, the base margin that some programs put on the first line, and the trees."""
-    data = data.removeprefix(codecs.BOM_UTF8)
+    """Return the format's name, the base margin that some programs put on the first line, and the trees."""
+    data = (data if b"\n" in data else data.replace(b"\r", b"\n")).removeprefix(codecs.BOM_UTF8)
     margin = None
     if first_line := _MARGIN_LINE.match(data):
         margin, data = float(first_line[1]), data[first_line.end() :]
@@ -81,7 +81,7 @@ def _text_trees(data: bytes) -> Iterator[list[DumpNode]]:
         line = decoded(found[0].strip(), f"line {number}")
         try:
             node = _text_node(line)
-        except ValueError:  # Something that stands for a number is none.
+        except ValueError:  # A field that should be a number is not one.
             node = None
         if node is not None:
             if heading is None and nodes and node.nodeid == 0:

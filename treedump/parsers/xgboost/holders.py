@@ -1,10 +1,12 @@
-"""What stands around a model: a booster or a scikit-learn wrapper, pickled or noted in a saved file."""
+"""Read what the Python object around an XGBoost model adds to it: labels, early stopping and names.
+
+A pickle holds that object itself. A file saved from a scikit-learn wrapper notes some of it in an attribute.
+"""
 
 import json
 import math
 import re
 from dataclasses import replace
-from typing import Any
 
 from treedump.model import Model
 from treedump.parsers.boosting import booster_in, directions_in, not_fitted_error
@@ -22,16 +24,18 @@ _BEST_ROUND_KEYS = ("best_iteration", "best_ntree_limit")
 
 
 def read_file(data: bytes, options: Options) -> Model:
+    """Read a file from `save_model`, with the settings of the wrapper that saved it, if one did."""
     saved = read_saved(data)
     if "scikit_learn" not in saved.attributes:
         return assemble(saved, XGBoostHolder(monotone=stored_monotone(saved)), options)
-    state = embedded(saved.attributes["scikit_learn"], dict[str, Any], "scikit_learn")
+    state = embedded(saved.attributes["scikit_learn"], dict[str, object], "scikit_learn")
     noted = Record("xgboost", "attribute 'scikit_learn'", state=state)
     name = noted.text("type", "") or _WRAPPERS.get(noted.text("_estimator_type", ""), "XGBModel")
     return assemble(saved, _wrapper(replace(noted, name=name), saved), options)
 
 
 def read_pickled(record: Record, options: Options) -> Model:
+    """Read a pickled booster or wrapper, whose `handle` holds the saved model."""
     booster = booster_in(record)
     if not isinstance(buffer := booster.get("handle"), bytes | bytearray):
         raise not_fitted_error(record)
@@ -49,6 +53,7 @@ def read_pickled(record: Record, options: Options) -> Model:
 
 
 def read_saved(data: bytes) -> SavedXGBoost:
+    """Read a saved model in whichever of the three formats it is."""
     kind = kind_of(data)
     return read_document(data, kind) if kind in ("JSON", "UBJSON") else read_binary(data)
 
@@ -71,14 +76,18 @@ def _wrapper(wrapper: Record, saved: SavedXGBoost) -> XGBoostHolder:
 
 
 def _stops_at_best(wrapper: Record, saved: SavedXGBoost) -> bool:
-    """Up to 1.3 a wrapper went by a limit of its own, which those from before `n_jobs` never used."""
+    """Whether the wrapper's `predict` stops at the best round.
+
+    From 1.4 it always does. Before that it needed a `best_ntree_limit` of its own, which releases too old to
+    have `n_jobs` ignored.
+    """
     return saved.version >= (1, 4) or (
         wrapper.integer("best_ntree_limit", 0) != 0 and "n_jobs" in wrapper.state
     )
 
 
 def stored_monotone(saved: SavedXGBoost) -> list[float]:
-    """The constraints among the training parameters, which only a pickle has."""
+    """Return the monotone constraints among the training parameters, which only a pickle has."""
     stored = re.findall(r'"monotone_constraints": "([^"]*)"', json.dumps(saved.config))
     return next(filter(None, map(directions_in, stored)), [])
 

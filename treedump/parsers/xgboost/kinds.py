@@ -18,6 +18,7 @@ _LONGEST_PREFIX = 2**13
 
 
 def kind_of(data: bytes) -> FileKind | None:
+    """Return which kind of XGBoost file this is, or None if it is not one."""
     if _UBJSON.match(data):
         return "UBJSON"
     if has_key(data, b"learner", b"gradient_booster", b"learner_model_param"):
@@ -30,7 +31,10 @@ def kind_of(data: bytes) -> FileKind | None:
 
 
 def binary_start(data: bytes) -> int | None:
-    """Where the old format's header starts: after a signature, a pickle's offset, or what Spark adds."""
+    """Return the byte at which the old format's header starts, or None if the data has no such header.
+
+    It may follow a signature, a pickle's offset, or the prefix that XGBoost4J-Spark adds.
+    """
     names = _BINARY_NAMES.search(data, _HEADER_BYTES, _LONGEST_PREFIX)
     if names is None:
         return None

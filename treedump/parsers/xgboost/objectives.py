@@ -13,6 +13,8 @@ NEWEST: Version = (3, 4)
 
 
 class Objective(NamedTuple):
+    """What an objective does with the margins, and whether they stand for classes."""
+
     link: LinkName = "identity"
     start: Literal["as is", "logit", "log", "expectiles"] = "as is"
     """How `base_score` becomes a margin."""
@@ -46,7 +48,7 @@ _EPSILON = np.float32(1e-6)
 
 
 def objective_in(version: Version, name: str, n_outputs: int) -> Objective:
-    """The objective as that release had it."""
+    """Return the rules of the objective `name` as that release of XGBoost had them."""
     objective = OBJECTIVES[name]
     if version < (1,):  # The margin itself was stored.
         return objective._replace(start="as is")
@@ -59,7 +61,10 @@ def objective_in(version: Version, name: str, n_outputs: int) -> Objective:
 
 
 def start_margins(objective: Objective, base_score: Sequence[float], version: Version) -> Floats:
-    """In float32, like XGBoost, which matters for a probability close to 0 or 1."""
+    """Return the margin that each output starts from, given its base score.
+
+    It is computed in float32, like XGBoost's, which matters for a probability close to 0 or 1.
+    """
     score = np.array(base_score, np.float32)
     with np.errstate(all="ignore"):
         if objective.start == "logit":
@@ -77,6 +82,7 @@ def start_margins(objective: Objective, base_score: Sequence[float], version: Ve
 
 
 def outputs_of(objective: Objective, margins: Floats) -> Outputs:
+    """Return the `Outputs` of an objective that starts from these margins. Any classes are numbered."""
     classes: tuple[tuple[Label, ...], ...] = ()
     if objective.classifies == "each output":
         classes = ((0, 1),) * len(margins)

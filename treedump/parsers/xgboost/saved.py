@@ -1,7 +1,7 @@
 """What an XGBoost file holds, in XGBoost's terms, whichever way it was written."""
 
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from treedump.errors import ModelFileError
 from treedump.parsers.ragged import Ragged
@@ -31,12 +31,14 @@ class XGBoostNodes:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SavedXGBoost:
+    """The content of a JSON, UBJSON or binary model."""
+
     format: str
     version: Version
     """Three numbers, or in the binary format two; (0,) before 1.0, which did not record it."""
     nodes: XGBoostNodes
     output: Ints
-    """Of each tree."""
+    """The output that each tree adds to."""
     n_features: int
     n_outputs: int
     objective: str
@@ -49,10 +51,11 @@ class SavedXGBoost:
     names: list[str] = field(default_factory=list)
     types: list[str] = field(default_factory=list)
     labels: dict[int, tuple[Label, ...]] = field(default_factory=dict)
-    config: Any = None
+    config: object = None
     """The training parameters, which only a pickle's buffer has."""
     notes: tuple[str, ...] = ()
 
 
 def linear_model_error() -> ModelFileError:
+    """The error for a gblinear booster, in whichever format."""
     return ModelFileError("it is an XGBoost linear model (gblinear), which has no trees.")

@@ -1,4 +1,4 @@
-"""XGBoost's rules for thresholds, categories and missing values, as the schema's one split rule."""
+"""Translate XGBoost's rules for thresholds, categories and missing values into the schema's split rule."""
 
 import numpy as np
 
@@ -14,11 +14,12 @@ from treedump.schema.thresholds import cast, step, widen
 def build(
     nodes: XGBoostNodes, version: Version, output: Ints, rounds: Ints, weight: Floats | None = None
 ) -> Trees:
+    """Return the nodes as validated `Trees`. `output`, `rounds` and `weight` have an entry for each tree."""
     sets, is_swapped = None, nodes.is_categorical
     if nodes.is_categorical is not None and nodes.codes is not None:
         # The listed codes go right in XGBoost and left in the schema, so the children change places.
         sets = category_sets(nodes.codes)
-        if strays_follow_default(version):
+        if unseen_codes_are_missing(version):
             is_swapped = nodes.is_categorical & nodes.default_left
             sets = _complements(sets, ~nodes.default_left[nodes.is_categorical])
     cover = recorded(nodes.cover)
@@ -44,20 +45,24 @@ def build(
     )
 
 
-def strays_follow_default(version: Version) -> bool:
-    """Whether a negative code, or one past the last word of a split's bits, counts as missing."""
+def unseen_codes_are_missing(version: Version) -> bool:
+    """Whether this release takes a negative code, or one past the end of a split's bit set, for missing."""
     return (1, 6) <= version <= (1, 7, 2)
 
 
 def marker_range(missing: float) -> tuple[float, float]:
-    """The float64 inputs that equal this marker in float32."""
+    """Return the lowest and highest float64 input that equals the marker `missing` in float32."""
     below, same = step([missing], "float32", -np.inf), cast([missing], "float32")
     low = -np.inf if missing == -np.inf else np.nextafter(widen(below)[0], np.inf)
     return float(low), float(widen(same)[0])
 
 
 def features_split_at_minus_infinity(trees: Trees, n_features: int) -> Flags | None:
-    """No threshold stands for `x < -inf` when x is -inf, so that input is refused, as a DMatrix does."""
+    """Flag the features that have a split `x < -inf`, or return None if there are none.
+
+    No `x <= threshold` gives that split's answer for x = -inf, so infinity is refused there, as a DMatrix
+    refuses it.
+    """
     features = trees.feature[trees.threshold == -np.inf]
     return np.isin(np.arange(n_features), features) if len(features) else None
 

@@ -1,4 +1,4 @@
-"""Universal Binary JSON, into lists and dicts. It is big-endian, and a marker precedes each value."""
+"""Decode Universal Binary JSON into lists and dicts. It is big-endian, and a marker precedes each value."""
 
 import struct
 from typing import Any
@@ -19,7 +19,10 @@ _VALUE_BYTES = 48
 
 
 def decode(data: bytes) -> tuple[Any, dict[str, Any] | None]:
-    """The document, and its trees if they could be read all at once; then its own list of them is empty."""
+    """Return the document and, if its trees could be read all at once, their joined fields.
+
+    In that case the document's own list of trees is left empty.
+    """
     reader = _UbjsonReader(data)
     return reader.value(0), reader.trees
 
@@ -35,7 +38,7 @@ class _UbjsonReader(ByteReader):
         return damaged_file(f"at byte {self.position:,} of its UBJSON, {what}")
 
     def spend(self, n_values: int) -> None:
-        """A value may be one byte here, and next to nothing in a compressed file."""
+        """Count values against the size limit: each may take one byte in the file, and far more in memory."""
         self.n_values += n_values
         check_expansion(f"its UBJSON, up to byte {self.position:,},", _VALUE_BYTES * self.n_values)
 

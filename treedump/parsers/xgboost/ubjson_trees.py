@@ -34,6 +34,7 @@ class ArraysInFile(NamedTuple):
     sizes: Ints
 
     def read(self) -> Ragged:
+        """Gather every tree's array into one, in the machine's byte order."""
         width = self.dtype.itemsize
         items = counting(self.sizes).astype(np.int64)
         values = _at_any_byte(self.data, self.dtype)[np.repeat(self.starts, self.sizes) + width * items]
@@ -45,9 +46,9 @@ class _UnlikeError(Exception):
 
 
 def read_alike(data: bytes, start: int, n_trees: int) -> tuple[dict[str, Any], int] | None:
-    """One object that has all trees' values under each key, and where the trees end.
+    """Return a dict with all the trees' values under each key, and the byte at which the trees end.
 
-    None unless they are alike and in order. Then they have to be read one by one.
+    The result is None unless the trees are laid out alike and in order. They must then be read one by one.
     """
     if not n_trees or not (opening := _OPENING.match(data, start)):
         return None
@@ -69,6 +70,8 @@ def _at_any_byte(data: bytes, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 class _Cursors:
+    """A byte position in each tree. Every method moves them all past the same part of their trees."""
+
     def __init__(self, data: bytes, at: Ints) -> None:
         self.data, self.at = data, at
 

@@ -1,4 +1,14 @@
-"""The steps of a Pipeline before its trees, replayed as data and folded into the splits."""
+"""Replay the steps of a Pipeline as data, and fold them into the trees behind them.
+
+A `Flow` (`flow.py`) holds the columns at some point of the pipeline, each as an input feature and the chain
+of transforms that it has been through. Each class of step has a function from one flow to the next, listed in
+`steps.py`. `rewrite/fold/` then moves the splits onto the inputs. That is exact: each new threshold is the
+last input that the step's own arithmetic sends left, found by search, since an inverted formula is off by a
+few floats.
+
+A step that cannot be replayed blocks scoring. If it keeps each column in its place, the features are still
+the caller's columns. Otherwise they are the columns that come out of that step.
+"""
 
 import math
 from dataclasses import replace
@@ -29,8 +39,8 @@ _KEEP_WIDTH = ("Binarizer", "FunctionTransformer", "Normalizer")
 
 
 @np.errstate(all="ignore")
-def through_steps(steps: list[tuple[str, Any]], inner: Model) -> Model:
-    """The model of the pipeline's inputs. After a step that cannot be followed, of that step's outputs."""
+def through_steps(steps: list[tuple[str, object]], inner: Model) -> Model:
+    """Return the model of the pipeline's inputs or, behind an unreplayable step, of that step's outputs."""
     replay = Replay(room=budget().limit)
     try:
         return _followed(steps, inner, replay)
@@ -41,7 +51,8 @@ def through_steps(steps: list[tuple[str, Any]], inner: Model) -> Model:
     return _followed(steps, inner, Replay(room=budget().limit, is_old_wrapper=True))
 
 
-def _followed(steps: list[tuple[str, Any]], inner: Model, replay: Replay) -> Model:
+def _followed(steps: list[tuple[str, object]], inner: Model, replay: Replay) -> Model:
+    """Replay the steps, starting again after each one that cannot be followed."""
     try:
         pending = [step for _, outer in steps for step in replay.in_a_row(outer)]
     except UnreplayableError as error:
@@ -62,8 +73,11 @@ def _followed(steps: list[tuple[str, Any]], inner: Model, replay: Replay) -> Mod
     return _after(stop, cause, inner) if cause else inner
 
 
-def _inputs(steps: list[Any], inner: Model, stop: Any, replay: Replay) -> FittedInputs:
-    """Some old steps do not record their width or names, which then follow from those of a later one."""
+def _inputs(steps: list[Any], inner: Model, stop: object, replay: Replay) -> FittedInputs:
+    """The columns that go into the first of these steps, which follow the unreplayable step `stop`, if any.
+
+    Some old steps do not record their width or names, which then follow from those of a later one.
+    """
     if function_for(steps[0]) is None:
         raise UnreplayableError(unknown_step(steps[0]))
     added, nameless = 0, []
@@ -122,11 +136,14 @@ def _folded(inputs: FittedInputs, flow: Flow, steps: list[Record], replay: Repla
     )
 
 
-def _after(stop: Any, cause: str, model: Model) -> Model:
+def _after(stop: object, cause: str, model: Model) -> Model:
     """The model as it stands behind a step that cannot be followed."""
     features = model.features
     if not features.has_real_names and features.count <= MAX_COLUMN_STEPS:
         features = replace(features, names=tuple(output_names(stop, features.count)), placeholder_names=False)
     maker = phrase(stop) if stop else "the pipeline"
-    note = f"The features are the columns that come out of {maker}, not the pipeline's inputs."
+    note = (
+        f"Results describe the columns that come out of {maker}, not the pipeline's inputs, because "
+        "treedump cannot follow that step."
+    )
     return replace(model, features=features).blocked(blocker_for(cause)).noting(note)

@@ -1,4 +1,4 @@
-"""The encoders of category_encoders, from release 2.0 on. Its pickles hold no version."""
+"""Replay the encoders of category_encoders, from release 2.0 on. Its pickles hold no version."""
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
@@ -14,7 +14,8 @@ from treedump.parsers.sklearn.pipeline.frame_steps import Frame, entries_of, key
 from treedump.schema import Floats, Label
 from treedump.schema.transforms import EncodedColumn, Lookup, Reject, vocabulary
 
-_UNKNOWN_CODE, _MISSING_CODE = -1.0, -2.0
+_UNKNOWN_CODE, _MISSING_CODE = -1.0, -2.0  # What the library's OrdinalEncoder gives for these.
+_UNKNOWN, _MISSING = -2, -1  # Where their values stand in each of `_Encoded.columns`.
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def _looked_up(
         column = column.then(Reject(none=True))
     refuses_missing = encoded.refuses_missing or is_word(step.get("handle_missing"), "error")
     for name, values in encoded.columns.items():
-        known, default, missing = values[:-2], float(values[-2]), float(values[-1])
+        known, default, missing = values[:_UNKNOWN], float(values[_UNKNOWN]), float(values[_MISSING])
         # A one-hot column lists only its own label.
         listed = np.flatnonzero(known != default) if len(encoded.columns) > 1 else np.arange(len(known))
         lookup = Lookup(
@@ -91,14 +92,14 @@ def _merging_rare(step: Record, name: Label, encoded: _Encoded) -> _Encoded:
         return encoded
     entries = entries_of(step, groups)
     group_of = dict(zip(entries, keys_of(step, entries.values()), strict=True))
-    row_of = {label: row for row, label in enumerate(encoded.labels)} | {math.nan: -1}
+    row_of = {label: row for row, label in enumerate(encoded.labels)} | {math.nan: _MISSING}
     labels = [label for label in {**row_of, **group_of} if label is not math.nan]
-    *rows, missing = (row_of.get(group_of.get(label, label), -2) for label in [*labels, math.nan])
+    *rows, missing = (row_of.get(group_of.get(label, label), _UNKNOWN) for label in [*labels, math.nan])
     return replace(
         encoded,
         labels=labels,
-        columns={key: values[[*rows, -2, missing]] for key, values in encoded.columns.items()},
-        refuses_missing=encoded.refuses_missing and missing == -1,
+        columns={key: values[[*rows, _UNKNOWN, missing]] for key, values in encoded.columns.items()},
+        refuses_missing=encoded.refuses_missing and missing == _MISSING,
     )
 
 
@@ -116,7 +117,7 @@ def _by_label(name: Label, numbers: Mapping[Label, float], *, is_strict: bool) -
     """One column, with NaN for whatever the mapping lacks."""
     labels = [label for label in numbers if label is not math.nan]
     values = np.array([*(numbers[label] for label in labels), math.nan, numbers.get(math.nan, math.nan)])
-    return _Encoded(labels, {name: values}, is_strict, is_strict and math.isnan(values[-1]))
+    return _Encoded(labels, {name: values}, is_strict, is_strict and math.isnan(values[_MISSING]))
 
 
 def _handling(step: Record, attribute: str) -> str | float | None:
@@ -155,7 +156,7 @@ def _by_code(step: Record, name: Label) -> _Encoded:
         ordinal,
         columns={key: np.append(values, math.nan)[rows] for key, values in columns.items()},
         refuses_unknown=ordinal.refuses_unknown or is_strict,
-        refuses_missing=ordinal.refuses_missing or (is_strict and codes[-1] == _UNKNOWN_CODE),
+        refuses_missing=ordinal.refuses_missing or (is_strict and codes[_MISSING] == _UNKNOWN_CODE),
     )
 
 
@@ -183,7 +184,11 @@ def _counts(step: Record, name: Label) -> _Encoded:
 
 
 def _means(smooth: Callable[[Record, Floats, Floats], Floats], step: Record, name: Label) -> _Encoded:
-    """These hold the sum and the count of the target for each label. A label seen once gets the mean."""
+    """What a CatBoost or leave-one-out encoder makes of a column.
+
+    They hold the sum and the count of the target for each label. A label that was seen once gets the overall
+    mean.
+    """
     index, columns = _table(step, _mapping_for(step, name), name)
     if not {"sum", "count"} <= columns.keys():
         raise UnreplayableError(phrase(step, "with a mapping that treedump cannot read"))
@@ -193,11 +198,11 @@ def _means(smooth: Callable[[Record, Floats, Floats], Floats], step: Record, nam
     encoded = _by_label(name, dict(zip(index, means.tolist(), strict=True)), is_strict=False)
     values = encoded.columns[name]
     if unknown == "value":
-        values[-2] = prior
+        values[_UNKNOWN] = prior
     if missing == "return_nan":
-        values[-1] = math.nan
-    elif missing == "value" and math.isnan(values[-1]):
-        values[-1] = prior
+        values[_MISSING] = math.nan
+    elif missing == "value" and math.isnan(values[_MISSING]):
+        values[_MISSING] = prior
     return replace(encoded, refuses_unknown=unknown == "error", refuses_none=math.nan in index)
 
 
@@ -213,7 +218,7 @@ def _smoothed_mean(step: Record, sums: Floats, counts: Floats) -> Floats:
 
 
 def old_input_names(step: Record) -> list[Label] | None:
-    """Before 2.6 an encoder stores only the names of its output, from which those of its input follow."""
+    """Work out an encoder's input names from its output names, which are all that it stores before 2.6."""
     step = _worker(step)
     if step.name not in STEPS or step.get("feature_names") is None:
         return None

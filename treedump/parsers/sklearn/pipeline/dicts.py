@@ -1,4 +1,4 @@
-"""DictVectorizer, whose rows are dicts. Each key is a feature: a number, or labels to one-hot encode."""
+"""Replay DictVectorizer, whose rows are dicts. Each key is a feature: a number, or labels to encode."""
 
 import math
 from dataclasses import replace
@@ -19,6 +19,7 @@ def _entries(step: Record) -> list[tuple[str, str | None]]:
 
 
 def keys_and_labels(step: Record) -> dict[str, list[Label]]:
+    """Return each key that the step knows, with its labels. A key for numbers has none."""
     keys: dict[str, list[Label]] = {}
     for key, label in _entries(step):
         keys.setdefault(key, []).extend([] if label is None else [label])
@@ -26,6 +27,7 @@ def keys_and_labels(step: Record) -> dict[str, list[Label]]:
 
 
 def vectorizer(step: Record, flow: Flow) -> Flow:
+    """Replay a DictVectorizer, which must be the pipeline's first step."""
     labels = {key: vocabulary(found) for key, found in keys_and_labels(step).items()}
     if [column.name for column in flow.columns] != list(labels) or any(one.steps for one in flow.columns):
         raise UnreplayableError(phrase(step, "after another step"))
@@ -49,7 +51,10 @@ def vectorizer(step: Record, flow: Flow) -> Flow:
 
 
 def defaults_of(step: Record, is_absent_missing: bool) -> dict[int, Label]:
-    """An absent key gives no entry: that is 0, unless the trees take it for a missing value."""
+    """Return, by feature, the value that stands for an absent key.
+
+    That is an unknown label, or for a number 0, unless the trees take an absent entry for a missing value.
+    """
     number = math.nan if is_absent_missing else 0.0
     return {
         feature: _unknown_label(labels) if labels else number

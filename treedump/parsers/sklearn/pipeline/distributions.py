@@ -1,4 +1,4 @@
-"""Steps that reshape each column's distribution. All but a few of NumPy's functions rise, and so fold."""
+"""Replay the steps that reshape each column's distribution. Those that never fall are folded into splits."""
 
 from dataclasses import replace
 
@@ -39,6 +39,7 @@ _NUMPY_CONVERSIONS = ("array", "asarray")
 
 
 def power(step: Record, flow: Flow) -> Flow:
+    """Replay a PowerTransformer: Box-Cox or Yeo-Johnson, and then any standardising."""
     flow = flow.as_floats().then(finite_only(step, missing_allowed_from=(0, 20))).rounded(step)
     # Until 1.8 scikit-learn had a formula of its own, which rounds differently from SciPy's.
     name = "yeo_johnson" if version_of(step) >= (1, 8, 0) else "yeo_johnson_by_power"
@@ -49,6 +50,7 @@ def power(step: Record, flow: Flow) -> Flow:
 
 
 def quantiles(step: Record, flow: Flow) -> Flow:
+    """Replay a QuantileTransformer, to a uniform or a normal distribution."""
     table = step.array("quantiles_", shape=(None, len(flow.columns))).astype(np.float64)
     is_even = len(table) and np.array_equal(step.array("references_"), np.linspace(0, 1, len(table)))
     if not is_even:
@@ -74,6 +76,7 @@ def quantiles(step: Record, flow: Flow) -> Flow:
 
 
 def discretizer(step: Record, flow: Flow) -> Flow:
+    """Replay a KBinsDiscretizer. One-hot bins read a derived feature that holds the bin's number."""
     flow = flow.as_floats().then(finite_only(step))
     if step.get("dtype") is not None:
         flow = (
@@ -103,6 +106,7 @@ def discretizer(step: Record, flow: Flow) -> Flow:
 
 
 def function_transformer(step: Record, flow: Flow) -> Flow:
+    """Replay a FunctionTransformer, if its function is the identity or one of `_NUMPY_FUNCTIONS`."""
     function = step.get("func")
     # Until 0.22, None meant True.
     if step.flag("validate", version_of(step) < (0, 22, 0)):
@@ -126,7 +130,10 @@ def function_transformer(step: Record, flow: Flow) -> Flow:
 
 
 def _through_numpy(step: Record, flow: Flow, name: str) -> Flow:
-    """NumPy computes a function of a small integer, such as an indicator, in float16."""
+    """Apply a NumPy function.
+
+    On small integers, such as indicators, it works in float16 and is not replayed.
+    """
     if flow.sparse and name not in ("log1p", "sqrt", "expm1", "tanh", "arcsinh", "absolute", "sin"):
         return flow.opaque(step, f"({name}) on a sparse matrix")
     small = Opaque(phrase(step, f"({name}) on small integers"))

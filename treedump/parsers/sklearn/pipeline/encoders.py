@@ -1,4 +1,4 @@
-"""The steps that turn labels into numbers."""
+"""Replay scikit-learn's encoders, which turn labels into numbers."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -89,6 +89,7 @@ def _groups(step: Record, merged: object, n_categories: int) -> list[int]:
 
 
 def one_hot(step: Record, flow: Flow) -> Flow:
+    """Replay a OneHotEncoder, with its dropped, infrequent and unknown categories."""
     sparse = bool(step.typed("sparse" if step.get("sparse_output") is None else "sparse_output", int))
     if step.flag("_legacy_mode") or step.get("categories_") is None:
         return flow.giving(_one_hot_of_integers(step, flow), sparse).held_in(held_for(output_type(step)))
@@ -165,6 +166,7 @@ def _one_hot_of_integers(step: Record, flow: Flow) -> list[EncodedColumn]:
 
 
 def ordinal(step: Record, flow: Flow) -> Flow:
+    """Replay an OrdinalEncoder."""
     is_strict = step.text("handle_unknown", "error") == "error"
     dtype = output_type(step)
     default = math.nan if is_strict else _stored_as(dtype, [step.number("unknown_value")])[0]
@@ -192,12 +194,12 @@ def ordinal(step: Record, flow: Flow) -> Flow:
 
 
 def _stored_as(dtype: np.dtype[Any], codes: Sequence[float]) -> list[float]:
-    """In a small type, codes wrap round or are rounded."""
+    """The codes as they come out in this type. In a small type, they wrap round or are rounded."""
     return list(np.asarray(codes).astype(dtype).astype(np.float64).tolist())
 
 
 def target_encoder(step: Record, flow: Flow) -> Flow:
-    """A column for each input, or with three or more classes one for each input and class."""
+    """Replay a TargetEncoder: a column for each input or, from three classes, each input and class."""
     means = step.array("target_mean_", shape=None).astype(np.float64).ravel().tolist()
     suffixes = [f"_{label}" for label in step.sequence("classes_", object)] if len(means) > 1 else [""]
     encodings = step.sequence("encodings_", object)

@@ -1,4 +1,4 @@
-"""What a step records of the columns that it takes and gives."""
+"""Read what a fitted step records about the columns that it takes and gives."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -33,13 +33,15 @@ _PER_COLUMN = (
 
 @dataclass(frozen=True)
 class FittedInputs:
+    """The columns that a step was fitted on. They are not `ordered` if only their names are known."""
+
     count: int
     names: tuple[str, ...] | None = None
     ordered: bool = True
 
 
 def named_parts(step: Record, attribute: str, width: int = 2) -> list[list[Any]]:
-    """The tuples of a Pipeline or the like: a name, a step and, in a ColumnTransformer, its columns."""
+    """Return the tuples of a Pipeline or the like: a name, a step and perhaps its columns."""
     what = f"an item in {step.naming(attribute)}"
     parts = [checked_list(part, object, what) for part in step.sequence(attribute, object)]
     if not all(len(part) == width and isinstance(part[0], str) for part in parts):
@@ -48,7 +50,7 @@ def named_parts(step: Record, attribute: str, width: int = 2) -> list[list[Any]]
 
 
 def ranking_estimator(selector: Record) -> Record:
-    """The estimator by which a selector chooses its columns."""
+    """Return the estimator by which a selector chooses its columns."""
     return selector.record("estimator" if selector.get("estimator_") is None else "estimator_")
 
 
@@ -57,14 +59,15 @@ def _is_list(value: object) -> TypeGuard[Collection[Any]]:
 
 
 def stored_names(step: Record) -> tuple[str, ...] | None:
+    """Return the names of the columns that the step was fitted on, or None if it stores none."""
     for names in map(step.get, _NAMES):
         if _is_list(names) and all(isinstance(name, str) for name in names):
             return tuple(map(str, names))
     return None
 
 
-def inputs_of(step: Any) -> FittedInputs | None:
-    """The columns that a step was fitted on; None if it does not say."""
+def inputs_of(step: object) -> FittedInputs | None:
+    """Return the columns that a step was fitted on, or None if it does not say."""
     if not isinstance(step, Record):
         return None
     if names := stored_names(step):
@@ -100,7 +103,10 @@ def inputs_of(step: Any) -> FittedInputs | None:
 
 
 def added_by_old_one_hot(step: Record) -> int | None:
-    """Until 0.22 a OneHotEncoder could take some of its columns, without recording how many it was given."""
+    """Return how many columns an old OneHotEncoder adds, or None for any other step.
+
+    Until 0.22 it could encode just some of its columns, without recording how many it was given.
+    """
     chosen = step.get("categorical_features")
     if step.name != "OneHotEncoder" or chosen is None or isinstance(chosen, str):
         return None
@@ -109,7 +115,7 @@ def added_by_old_one_hot(step: Record) -> int | None:
 
 
 def old_one_hot_layout(step: Record) -> tuple[Ints, Ints | None]:
-    """Where each encoded column's integers start among the possible outputs, and those that are kept."""
+    """Return where each encoded column starts among an old OneHotEncoder's outputs, and which are kept."""
 
     def stored(attribute: str) -> Ints | None:
         return step.array(
@@ -155,7 +161,7 @@ def _items(selection: Any) -> list[Any]:
 
 
 def chosen_columns(selection: Any, positions: Mapping[str, int], count: int) -> list[int] | None:
-    """The positions that names, numbers, a mask or a slice stand for; None if that cannot be told."""
+    """Return the positions that names, numbers, a mask or a slice select; None if that cannot be told."""
     if isinstance(selection, slice):
         start, stop = selection.start, selection.stop
         ends_fit = all(
@@ -180,8 +186,8 @@ def chosen_columns(selection: Any, positions: Mapping[str, int], count: int) -> 
     return None
 
 
-def output_names(step: Any, count: int) -> list[str]:
-    """Names for the columns of a step that is not replayed: its words, or else its class and a number."""
+def output_names(step: object, count: int) -> list[str]:
+    """Name the columns of a step that is not replayed: by its words, or else by its class and a number."""
     words = step.get("vocabulary_") if isinstance(step, Record) else None
     if isinstance(words, dict) and len(words) == count and all(isinstance(at, int) for at in words.values()):
         return [str(word) for word in sorted(words, key=words.__getitem__)]

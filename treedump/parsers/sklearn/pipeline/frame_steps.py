@@ -1,4 +1,4 @@
-"""What the steps of category_encoders and feature-engine share: they address a frame's columns by name."""
+"""`Frame`, for the steps of category_encoders and feature-engine, which address columns by name."""
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -23,7 +23,11 @@ class Frame:
 
     @staticmethod
     def of(step: Record, flow: Flow, wanted: Iterable[Hashable]) -> "Frame":
-        """Old releases store no names, so those of the columns must hold the `wanted` ones, or numbers do."""
+        """Name a flow's columns as the step does.
+
+        Old releases store no names. Then the flow's own names are used, or else positions, whichever has the
+        `wanted` ones.
+        """
         count, wanted = len(flow.columns), set(wanted)
         choices: list[Iterable[Hashable]] = [
             (column.name for column in flow.columns),
@@ -44,9 +48,11 @@ class Frame:
         return self.columns[name]
 
     def then(self, name: Label, *steps: Transform) -> None:
+        """Put one column through more transforms, in its place."""
         self.columns[name] = self[name].then(*steps)
 
     def append(self, column: EncodedColumn, name: str) -> None:
+        """Add a new column at the end."""
         self.columns[name] = column.then(name=name)
 
     def expand(self, make: Callable[[Hashable, EncodedColumn], Mapping[Hashable, EncodedColumn]]) -> None:
@@ -55,10 +61,12 @@ class Frame:
         self.columns = {name: column for some in made for name, column in some.items()}
 
     def drop(self, names: Iterable[Hashable]) -> None:
+        """Remove these columns, where they exist."""
         for name in names:
             self.columns.pop(name, None)
 
     def finished(self) -> Flow:
+        """Return the columns as a dense flow, for the next step."""
         columns = [column.then(name=_shown(name, column)) for name, column in self.columns.items()]
         return replace(self.given, columns=columns, sparse=False, is_joined=False)
 
@@ -68,7 +76,7 @@ def _shown(name: Hashable, column: EncodedColumn) -> str:
 
 
 def keys_of(step: Record, items: Iterable[object]) -> list[Label]:
-    """Names of columns, or labels. Every way of saying that one is missing becomes NaN."""
+    """Return column names or labels as text and numbers. None and pandas' NA become NaN."""
     keys = [math.nan if is_missing(item) or _is_pandas_missing(item) else item for item in items]
     if len(labels := [key for key in keys if is_label(key)]) < len(keys):
         raise UnreplayableError(phrase(step, "with names or labels that are neither text nor numbers"))
@@ -80,7 +88,7 @@ def _is_pandas_missing(item: object) -> bool:
 
 
 def entries_of(step: Record, mapping: object) -> dict[Label, object]:
-    """A dict or a Series as a dict. Its key for a missing value, if it has one, is `math.nan` itself."""
+    """Return a dict or a Series as a dict. Its key for a missing value, if any, is `math.nan` itself."""
     if isinstance(mapping, Series) and mapping.labels is not None:
         keys, values = mapping.labels, mapping.tolist()
     elif isinstance(mapping, dict):
@@ -92,7 +100,7 @@ def entries_of(step: Record, mapping: object) -> dict[Label, object]:
 
 
 def numbers_of(step: Record, mapping: object) -> dict[Label, float]:
-    """The `entries_of` a mapping whose values are numbers."""
+    """Return the `entries_of` a mapping whose values must be numbers."""
     entries = entries_of(step, mapping)
     values = [math.nan if value is None else value for value in entries.values()]
     if any(isinstance(value, str) for value in values):

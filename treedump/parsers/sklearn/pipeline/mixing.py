@@ -1,4 +1,4 @@
-"""Steps that compute each new column from several. They become derived features."""
+"""Replay the steps that compute each new column from several. Their columns become derived features."""
 
 import math
 from collections import Counter
@@ -23,6 +23,7 @@ _NOISE = 1e-13
 
 
 def pca(step: Record, flow: Flow) -> Flow:
+    """Replay PCA or IncrementalPCA, with any whitening."""
     stored = step.array("components_", shape=(None, len(flow.columns)))
     weights = stored.astype(np.float64)
     mean = flow.numbers(step, "mean_").astype(np.float64)
@@ -35,7 +36,7 @@ def pca(step: Record, flow: Flow) -> Flow:
 
 
 def projection(step: Record, flow: Flow) -> Flow:
-    """TruncatedSVD and GaussianRandomProjection, which do not centre."""
+    """Replay TruncatedSVD or GaussianRandomProjection, which do not centre."""
     weights = step.array("components_", shape=(None, len(flow.columns))).astype(np.float64)
     sizes = step.array("singular_values_", shape=(len(weights),), default=np.ones(len(weights)))
     is_noise = sizes <= _NOISE * sizes.max(initial=0)
@@ -43,7 +44,10 @@ def projection(step: Record, flow: Flow) -> Flow:
 
 
 def _projected(step: Record, flow: Flow, weights: Floats, shift: Floats, is_noise: Flags) -> Flow:
-    """A matrix product in float32 rounds too coarsely to be replayed. It is one if both its factors are."""
+    """The columns of a matrix product.
+
+    If both factors are float32 it rounds too coarsely to be replayed, so float32 rows are then refused.
+    """
     flow = flow.as_floats().then(finite_only(step))
     if step.array("components_", shape=None).dtype == np.float32:
         flow = flow.rounded(step)
@@ -71,6 +75,7 @@ def _entering(step: Record, flow: Flow) -> Flow:
 
 
 def normalizer(step: Record, flow: Flow) -> Flow:
+    """Replay a Normalizer, which scales each row to a norm of 1."""
     norm: Any = step.text("norm")
     if norm not in ("l1", "l2", "max"):
         raise UnreplayableError(phrase(step, f"with the norm {norm[:40]!r}"))
@@ -85,7 +90,7 @@ def normalizer(step: Record, flow: Flow) -> Flow:
 
 
 def polynomial(step: Record, flow: Flow) -> Flow:
-    """The terms of the first degree stay plain columns, whose splits fold."""
+    """Replay PolynomialFeatures. The terms of the first degree stay plain columns, whose splits fold."""
     given = _entering(step, flow)
     highest = step.integer("degree" if step.get("_max_degree") is None else "_max_degree")
     lowest, count = step.integer("_min_degree", 0), len(flow.columns)

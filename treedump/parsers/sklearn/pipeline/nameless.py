@@ -1,4 +1,4 @@
-"""Old steps that work on a frame's columns by name, but do not store the list of those names."""
+"""Recover the input names of old steps that work on columns by name, but do not store those names."""
 
 from treedump.parsers.record import Record, checked_list
 from treedump.parsers.sklearn.pipeline.feature_engine import variables_of
@@ -7,13 +7,13 @@ from treedump.parsers.sklearn.pipeline.steps import function_for
 
 
 def lacks_names(step: Record) -> bool:
-    """True of feature-engine before 1.3, and of the CountEncoder of category_encoders 2.2."""
+    """Whether this is such a step: feature-engine before 1.3, or category_encoders 2.2's CountEncoder."""
     is_old = step.get("feature_names_in_") is None and step.get("feature_names") is None
     return is_old and step.package != "sklearn" and function_for(step) is not None
 
 
 def inputs_before(step: Record, after: FittedInputs) -> FittedInputs:
-    """The columns that go into such a step, from those that come out.
+    """Return the columns that go into such a step, from those that come out.
 
     Those that it removes have no known place, so rows must then have names.
     """

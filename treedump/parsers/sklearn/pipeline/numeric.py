@@ -1,4 +1,4 @@
-"""Scalers, imputers and other steps that work on each column's numbers."""
+"""Replay scalers, imputers and the other steps that work on each column's numbers."""
 
 import math
 from collections.abc import Iterator
@@ -30,6 +30,7 @@ from treedump.schema.transforms import (
 
 
 def scaler(step: Record, flow: Flow) -> Flow:
+    """Replay a StandardScaler, MinMaxScaler, MaxAbsScaler or RobustScaler."""
     rounds_operands = step.name == "StandardScaler" and version_of(step) >= (1, 8, 0) and not flow.sparse
     scaled = flow.as_floats().then(finite_only(step, missing_allowed_from=(0, 20)))
     for operation, operands in _scaling(step, flow):
@@ -63,6 +64,7 @@ def _comparing(step: Record, flow: Flow, constant: Label) -> Flow:
 
 
 def binarizer(step: Record, flow: Flow) -> Flow:
+    """Replay a Binarizer."""
     threshold = step.number("threshold")
     flow = _comparing(step, flow.as_matrix(), threshold).then(
         finite_only(step), Arithmetic("above", threshold)
@@ -71,7 +73,7 @@ def binarizer(step: Record, flow: Flow) -> Flow:
 
 
 def imputer(step: Record, flow: Flow) -> Flow:
-    """SimpleImputer, and the Imputer that came before it."""
+    """Replay a SimpleImputer, or the Imputer that came before it, with any indicator columns."""
     if step.integer("axis", 0) != 0:
         return flow.opaque(step, "along rows")
     marker, fills = _marker(step), flow.per_column(step, "statistics_")
@@ -98,7 +100,7 @@ def imputer(step: Record, flow: Flow) -> Flow:
 
 
 def _looking_for(step: Record, flow: Flow, marker: Label) -> Flow:
-    """Among labels, NaN and None are different markers, and pandas' NA stands for both."""
+    """Apply an imputer's input check. Among labels, a NaN marker does not match None, so None is refused."""
     none = isinstance(step["missing_values"], float) and is_missing(marker)
     return _comparing(step, flow, marker).then(
         Reject(missing=not is_missing(marker), infinity=True, none=none)
@@ -106,7 +108,7 @@ def _looking_for(step: Record, flow: Flow, marker: Label) -> Flow:
 
 
 def _marker(step: Record) -> Label:
-    """Every way of saying NaN is NaN here, None and pandas' NA included."""
+    """The value that the step takes for missing. None, pandas' NA and the old "NaN" all become NaN."""
     marker = step["missing_values"]
     return marker if is_label(marker) and (step.name, marker) != ("Imputer", "NaN") else math.nan
 
@@ -126,6 +128,7 @@ def _stored_fill(step: Record, fill: Label | None) -> Label:
 
 
 def missing_indicator(step: Record, flow: Flow) -> Flow:
+    """Replay a MissingIndicator."""
     marker = _marker(step)
     flags = _indicators(_looking_for(step, flow.as_matrix(), marker), step, marker)
     sparse = step.get("sparse") if isinstance(step.get("sparse"), bool) else flow.sparse
@@ -141,7 +144,10 @@ def _indicators(flow: Flow, flags: Record, marker: Label) -> list[EncodedColumn]
 
 
 def model_imputer(step: Record, flow: Flow) -> Flow:
-    """KNNImputer and IterativeImputer keep their columns, unless one was empty or they add indicators."""
+    """Follow the columns through a KNNImputer or an IterativeImputer, whose fills are not replayed.
+
+    Each column keeps its place, unless one was empty in training or the step adds indicators.
+    """
     if first := step.record("initial_imputer_", None):
         is_kept = ~np.isnan(first.array("statistics_"))
     else:

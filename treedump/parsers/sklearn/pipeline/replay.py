@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from treedump.parsers.estimators.layout import PIPELINE_PACKAGES
 from treedump.parsers.record import Record
 from treedump.parsers.sklearn.pipeline.fitted_columns import named_parts, stored_names
 from treedump.parsers.sklearn.pipeline.flow import Flow, UnreplayableError, is_word, phrase
@@ -13,11 +14,10 @@ from treedump.parsers.sklearn.pipeline.steps import STEPS, function_for
 from treedump.schema.transforms import TO_FLOAT64, EncodedColumn, Mixing, Opaque
 
 MAX_COLUMN_STEPS = 500_000
-"""Columns times the steps that they pass through. Each is an object, and a small file can ask for any."""
+"""The limit on columns, summed over the steps. Each is an object, and a small file can ask for any number."""
 _STEP_COST = 20  # In columns, whatever the step's width.
 _BYTES_PER_ENTRY = 300  # What a label takes in all the tables that it passes through.
 _NUMBERS_PER_ENTRY = 8  # In a matrix, such as PCA's components, a number takes far less.
-_PIPELINE_PACKAGES = ("sklearn", "imblearn", "feature_engine")
 
 
 @dataclass
@@ -39,28 +39,37 @@ class Replay:
     spent: int = 0
 
     def start(self, names: Sequence[str]) -> Flow:
-        """Begin, or begin again, from these inputs. What was spent stays spent."""
+        """Return the flow of these input columns, and forget any earlier attempt but for its cost."""
         self.mixed, self.mixings, self.n_features = set(), [], len(names)
         return Flow(self, [EncodedColumn(name, at) for at, name in enumerate(names)])
 
     def spend(self, count: int, step: object) -> None:
+        """Count columns that a step takes or makes against `MAX_COLUMN_STEPS`."""
         self.spent += count
         if self.spent > MAX_COLUMN_STEPS:
-            raise UnreplayableError(phrase(step, f"(past the limit of {MAX_COLUMN_STEPS:,} column steps)"))
+            raise UnreplayableError(
+                phrase(
+                    step,
+                    f"(which takes the pipeline past the limit of {MAX_COLUMN_STEPS:,} columns over all its "
+                    "steps)",
+                )
+            )
 
     def charge(self, n_entries: int, step: object) -> None:
+        """Count a step's labels and statistics against the memory that the file's size allows."""
         self.room -= _BYTES_PER_ENTRY * n_entries
         if self.room < 0:
             raise UnreplayableError(phrase(step, "(too large for a file of this size)"))
 
     def keeps_wrapped_inputs(self) -> bool:
+        """Note that a SklearnTransformerWrapper was met, and return whether it is taken for an old one."""
         self.has_wrapper = True
         return self.is_old_wrapper
 
     def in_a_row(self, step: Any) -> Iterator[Any]:
-        """The steps that do something at prediction, with pipelines opened up."""
+        """Yield the steps that act at prediction, in order, with nested pipelines opened up."""
         self.spend(_STEP_COST, step)
-        is_known = isinstance(step, Record) and step.package in _PIPELINE_PACKAGES
+        is_known = isinstance(step, Record) and step.package in PIPELINE_PACKAGES
         if is_known and step.name == "Pipeline":
             for _, member in named_parts(step, "steps"):
                 yield from self.in_a_row(member)
@@ -71,13 +80,14 @@ class Replay:
                 self.charge(_count_entries(step.state), step)
             yield step
 
-    def in_turn(self, steps: Any, flow: Flow) -> Flow:
-        """The columns that come out of a step, or of a pipeline of them."""
+    def in_turn(self, steps: object, flow: Flow) -> Flow:
+        """Return the columns that come out of a step, or of a pipeline of steps."""
         for step in self.in_a_row(steps):
             flow = self.through(step, flow)
         return flow
 
     def through(self, step: Any, flow: Flow) -> Flow:
+        """Return the columns that come out of one step, by its function in `STEPS`."""
         self.spend(len(flow.columns), step)
         if (function := function_for(step)) is None:
             raise UnreplayableError(unknown_step(step))
@@ -92,7 +102,7 @@ class Replay:
         return result
 
     def derive(self, mixing: Mixing) -> list[EncodedColumn]:
-        """The columns that hold a mixing's new features, which are numbered here."""
+        """Add a mixing's new features, and return the columns that hold them."""
         names, first = mixing.derivation.names, self.n_features
         columns = [EncodedColumn(name, first + at, (TO_FLOAT64,), "float64") for at, name in enumerate(names)]
         for at, cause in mixing.unreliable.items():
@@ -104,7 +114,7 @@ class Replay:
 
 
 def unknown_step(step: object) -> str:
-    """A phrase for a step that has no function, which says if it is no library's own."""
+    """Name a step that treedump has no function for, and say so if it is custom code."""
     is_custom = isinstance(step, Record) and (step.package not in STEPS or step.get("transform") is not None)
     return f"{phrase(step)}, which is custom code" if is_custom else phrase(step)
 

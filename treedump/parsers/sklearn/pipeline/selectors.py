@@ -1,4 +1,4 @@
-"""Steps that keep some columns. Most store the scores and not the choice, so it is made again here."""
+"""Replay the feature selectors. Most store their scores and not their choice, so it is made again here."""
 
 import math
 from collections.abc import Callable
@@ -19,13 +19,13 @@ from treedump.schema.transforms import Reject
 
 
 def _k_best(scores: Floats, k: float) -> Flags:
-    """Of equal scores, the later columns win."""
+    """Flag the k best scores. Of equal scores, the later columns win."""
     rank = np.argsort(np.argsort(scores, kind="stable"))
     return np.asarray(rank >= len(rank) - k)
 
 
 def _percentile(scores: Floats, percent: float) -> Flags:
-    """Of the scores that equal the cut, the earlier columns fill the places that are left."""
+    """Flag the best `percent` of the scores. Of those that equal the cut, the earlier columns win."""
     if not 0 < percent < 100 or not len(scores):
         return np.full(len(scores), percent >= 100)
     cut = np.percentile(scores, 100 - percent)
@@ -59,7 +59,7 @@ UNIVARIATE = {
 
 
 def univariate(step: Record, flow: Flow) -> Flow:
-    """The classes of `UNIVARIATE`, and GenericUnivariateSelect, which acts as one of them."""
+    """Replay a class of `UNIVARIATE`, or GenericUnivariateSelect, which acts as one of them."""
     if selection := UNIVARIATE.get(step.name):
         parameter = selection.parameter
     elif selection := next((one for one in UNIVARIATE.values() if one.mode == step.text("mode")), None):
@@ -74,15 +74,18 @@ def univariate(step: Record, flow: Flow) -> Flow:
 
 
 def by_variance(step: Record, flow: Flow) -> Flow:
+    """Replay a VarianceThreshold."""
     kept = flow.numbers(step, "variances_") > step.number("threshold")
     return _keep(step, flow, kept, finite_only(step, missing_allowed_from=(0, 22)))
 
 
 def by_support(step: Record, flow: Flow) -> Flow:
+    """Replay a selector that stores its choice in `support_`: RFE, RFECV or SequentialFeatureSelector."""
     return _keep(step, flow, flow.numbers(step, "support_") != 0, _input_check(ranking_estimator(step)))
 
 
 def by_model(step: Record, flow: Flow) -> Flow:
+    """Replay a SelectFromModel, by computing its estimator's importances again."""
     estimator = ranking_estimator(step)
     is_default = is_word(step.get("importance_getter", "auto"), "auto")
     scores = _importances(estimator, step.number("norm_order", 1)) if is_default else None
@@ -151,7 +154,7 @@ def _booster_importances(estimator: Record) -> Floats | None:
 
 
 def _cut(step: Record, estimator: Record, scores: Floats) -> float:
-    """A number, "mean" or "median", or a multiple of one of those such as "1.25*mean"."""
+    """The importance that a column must reach: a number, "mean", "median", or a multiple like "1.25*mean"."""
     if (threshold := step.get("threshold")) is None:
         # An L1 penalty already sets the unwanted coefficients to zero.
         ratio = estimator.get("l1_ratio_", estimator.get("l1_ratio"))
@@ -170,7 +173,10 @@ def _cut(step: Record, estimator: Record, scores: Floats) -> float:
 
 
 def _keep(step: Record, flow: Flow, kept: Flags, check: Reject) -> Flow:
-    """The type of the kept columns is that of them all, unless the step gives a frame."""
+    """Keep the flagged columns.
+
+    They take the common type of all the columns, unless the step gives a frame.
+    """
     gives_frame = is_word(step.mapping("_sklearn_output_config", {}).get("transform"), "pandas")
     # From 1.3, one that takes and gives a frame does not look at its values.
     is_unchecked = gives_frame and stored_names(step) and version_of(step) >= (1, 3, 0)

@@ -1,7 +1,6 @@
-"""ColumnTransformer and FeatureUnion, which put the columns of their branches side by side."""
+"""Replay ColumnTransformer and FeatureUnion, which put the columns of their branches side by side."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,10 @@ from treedump.schema.transforms import MIXED, EncodedColumn, Mixing, Opaque
 
 
 def column_transformer(step: Record, flow: Flow) -> Flow:
+    """Replay a ColumnTransformer.
+
+    A branch that cannot be replayed leaves the other branches' columns known.
+    """
     names = stored_names(step) or [column.name for column in flow.columns]
     positions = {name: position for position, name in enumerate(names)}
     parts = []
@@ -35,6 +38,7 @@ def column_transformer(step: Record, flow: Flow) -> Flow:
 
 
 def feature_union(step: Record, flow: Flow) -> Flow:
+    """Replay a FeatureUnion, which gives all the columns to each branch."""
     parts = [
         _branch(step, name, branch, flow)
         for name, branch in named_parts(step, "transformer_list")
@@ -44,7 +48,7 @@ def feature_union(step: Record, flow: Flow) -> Flow:
     return _joined(flow, parts, sparse=True if True in kinds else None if None in kinds else False)
 
 
-def _branch(holder: Record, name: str, branch: Any, flow: Flow) -> Flow:
+def _branch(holder: Record, name: str, branch: object, flow: Flow) -> Flow:
     replay = flow.replay
     replay.spend(len(flow.columns), holder)
     n_earlier = len(replay.mixings)
@@ -59,7 +63,7 @@ def _branch(holder: Record, name: str, branch: Any, flow: Flow) -> Flow:
     return flow
 
 
-def _untraced(holder: Record, name: str, branch: Any, given: Flow, error: UnreplayableError) -> Flow:
+def _untraced(holder: Record, name: str, branch: object, given: Flow, error: UnreplayableError) -> Flow:
     """The columns of a branch that cannot be replayed, if the file says how many there are."""
     if not isinstance(span := holder.mapping("output_indices_", {}).get(name), slice):
         raise error

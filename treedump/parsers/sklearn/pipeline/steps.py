@@ -47,7 +47,7 @@ STEPS = {
 
 
 def function_for(step: object) -> Step | None:
-    """None too for a step whose `transform` was replaced on the instance."""
+    """Return the function that replays a step; None if it is unknown, or its `transform` was replaced."""
     if not isinstance(step, Record) or step.get("transform") is not None:
         return None
     return STEPS.get(step.package, {}).get(step.name)

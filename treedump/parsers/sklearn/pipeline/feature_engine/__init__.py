@@ -1,4 +1,4 @@
-"""The steps of feature-engine, from release 1.0 on. Its pickles hold no version."""
+"""Replay the steps of feature-engine, from release 1.0 on. Its pickles hold no version."""
 
 from collections.abc import Callable
 
@@ -58,7 +58,7 @@ _CHANGES: dict[str, _Change] = {
 
 
 def variables_of(step: Record) -> list[Label]:
-    """Release 1.0 writes them over its parameter, and DropFeatures has only those that it drops."""
+    """Return the columns that a step works on. Where they are stored depends on the release and the class."""
     stored = ("variables_", "features_to_drop_", "variables", "features_to_drop")
     attribute = next((one for one in stored if step.get(one) is not None), "variables_")
     return keys_of(step, step.sequence(attribute, object))

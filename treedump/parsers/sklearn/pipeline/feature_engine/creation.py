@@ -1,6 +1,7 @@
-"""feature-engine's steps that add columns computed from others. Those become derived features."""
+"""Replay feature-engine's steps that add columns computed from others. Those become derived features."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 from treedump.parsers.sklearn.pipeline.feature_engine.numeric import FINITE
@@ -11,7 +12,7 @@ from treedump.schema.formulas import Formula
 from treedump.schema.transforms import Arithmetic, Curve, EncodedColumn, Lookup, Mixing, Reject, Replace
 
 _RELATIONS = {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide", "truediv": "divide"}
-# pandas skips a missing value, which is to fill it with the second of each pair.
+# By function: its operation, and the neutral value that stands for a missing one, which pandas skips.
 _AGGREGATES = {
     "sum": ("add", 0.0),
     "mean": ("add", 0.0),
@@ -31,7 +32,7 @@ def _combined(frame: Frame, name: str, operation: Any, columns: list[EncodedColu
     return frame.given.replay.derive(Mixing(columns, formula))[0]
 
 
-def _functions(frame: Frame, known: dict[str, Any]) -> list[str]:
+def _functions(frame: Frame, known: Collection[str]) -> list[str]:
     given = frame.step["func"]
     functions = given if isinstance(given, list) else [given]
     if not all(is_word(function, *known) for function in functions):
@@ -44,6 +45,7 @@ def _drop_originals(frame: Frame, names: list[Label]) -> None:
 
 
 def relatives(frame: Frame, variables: list[Label]) -> None:
+    """Replay RelativeFeatures: each variable plus, minus, times or over each reference column."""
     step = frame.step
     references = keys_of(step, step.sequence("reference", object))
     for function in _functions(frame, _RELATIONS):
@@ -73,6 +75,7 @@ def _ratio(frame: Frame, name: str, top: EncodedColumn, bottom: EncodedColumn) -
 
 
 def aggregates(frame: Frame, variables: list[Label]) -> None:
+    """Replay MathFeatures: the sum, mean, product, minimum or maximum of the variables."""
     step, functions = frame.step, _functions(frame, _AGGREGATES)
     if "mean" in functions and step.text("missing_values", "raise") != "raise":
         raise UnreplayableError(phrase(step, "with a mean that skips missing values"))
@@ -89,6 +92,7 @@ def aggregates(frame: Frame, variables: list[Label]) -> None:
 
 
 def cyclical(frame: Frame, variables: list[Label]) -> None:
+    """Replay CyclicalFeatures: a sine and a cosine of each variable."""
     periods = numbers_of(frame.step, frame.step["max_values_"])
     for name, column in zip(variables, _operands(frame, variables), strict=True):
         if not periods.get(name):

@@ -1,4 +1,4 @@
-"""feature-engine's imputers and encoders."""
+"""Replay feature-engine's imputers and encoders."""
 
 import math
 from dataclasses import replace
@@ -11,6 +11,7 @@ from treedump.schema.transforms import Lookup, Matrix, Reject, Relabel, Replace,
 
 
 def impute(frame: Frame, variables: list[Label]) -> None:
+    """Replay an imputer that has one fill for each column."""
     fills = entries_of(frame.step, frame.step["imputer_dict_"])
     for name, fill in zip(fills, keys_of(frame.step, fills.values()), strict=True):
         # pandas widens a float32 column only if it has blanks, and cannot hold the fill.
@@ -18,6 +19,7 @@ def impute(frame: Frame, variables: list[Label]) -> None:
 
 
 def flag_missing(frame: Frame, variables: list[Label]) -> None:
+    """Replay an AddMissingIndicator."""
     for name in variables:
         flag = frame[name].then(indicator(math.nan))
         frame.append(replace(flag, held_in=Matrix(frozenset(), "wide")), f"{name}_na")
@@ -28,6 +30,7 @@ def _refuses_missing(frame: Frame) -> bool:
 
 
 def encode(frame: Frame, variables: list[Label]) -> None:
+    """Replay an encoder that maps each label to one number."""
     step = frame.step
     unseen = step.text("unseen", step.text("errors", "ignore"))
     default = step.number("_unseen") if unseen == "encode" else math.nan
@@ -46,7 +49,7 @@ def encode(frame: Frame, variables: list[Label]) -> None:
 
 
 def encode_by_tree(frame: Frame, variables: list[Label]) -> None:
-    """Before 1.8 this holds a pipeline: an ordinal encoder, and then a tree for each column."""
+    """Replay a DecisionTreeEncoder. Before 1.8 it holds a pipeline: an ordinal encoder, and then trees."""
     if (pipeline := frame.step.get("encoder_")) is None:
         return encode(frame, variables)
     encoded = frame.given.replay.in_turn(pipeline, frame.finished())
@@ -63,6 +66,7 @@ def _labels(frame: Frame, name: Label) -> list[Label]:
 
 
 def one_hot(frame: Frame, variables: list[Label]) -> None:
+    """Replay a OneHotEncoder, whose new columns go to the end."""
     lists_all = not any(map(frame.step.flag, ("top_categories", "drop_last", "drop_last_binary")))
     for name in variables:
         labels = vocabulary(_labels(frame, name))
@@ -73,6 +77,7 @@ def one_hot(frame: Frame, variables: list[Label]) -> None:
 
 
 def merge_rare(frame: Frame, variables: list[Label]) -> None:
+    """Replay a RareLabelEncoder, which gives all rare and unseen labels one new label."""
     step = frame.step
     (rare,) = keys_of(step, [step["replace_with"]])
     for name in variables:

@@ -1,4 +1,4 @@
-"""feature-engine's cappers, discretisers and transformers."""
+"""Replay feature-engine's cappers, discretisers and transformers."""
 
 import math
 from dataclasses import replace
@@ -35,11 +35,13 @@ FINITE = Reject(missing=True, infinity=True)
 
 
 def caps_of(frame: Frame, side: str) -> dict[Label, float]:
+    """Return a step's limit for each column that has one, on the "left" or the "right"."""
     caps = numbers_of(frame.step, frame.step[f"{side}_tail_caps_"])
     return {name: cap for name, cap in caps.items() if not math.isnan(cap)}
 
 
 def cap(frame: Frame, variables: list[Label]) -> None:
+    """Replay a Winsorizer or an ArbitraryOutlierCapper, with any indicator columns."""
     step, lows, highs = frame.step, caps_of(frame, "left"), caps_of(frame, "right")
     tails = ["left", "right"] if step.text("tail", "both") == "both" else [step.text("tail")]
     for name in variables:
@@ -62,7 +64,7 @@ def _edges(frame: Frame, name: Label) -> Floats:
 
 
 def discretise(frame: Frame, variables: list[Label]) -> None:
-    """As `pandas.cut`: a bin includes its upper edge, and a value outside them all is missing."""
+    """Replay a discretiser as `pandas.cut`: a bin includes its upper edge, and other values are missing."""
     step = frame.step
     # From 1.6, which has `precision`, the first bin includes its lower edge too.
     includes_lowest = step.get("precision") is not None
@@ -95,7 +97,7 @@ def _intervals(edges: Floats, precision: int, includes_lowest: bool) -> Relabel:
 
 
 def discretise_by_tree(frame: Frame, variables: list[Label]) -> None:
-    """Each value becomes the prediction of a tree that reads only that column."""
+    """Replay a DecisionTreeDiscretiser: each value becomes the prediction of a tree on that column."""
     step = frame.step
     if step.text("bin_output", "prediction") != "prediction":
         return discretise(frame, variables)
@@ -118,12 +120,12 @@ def discretise_by_tree(frame: Frame, variables: list[Label]) -> None:
 
 
 def _compute(frame: Frame, name: Label, *steps: Transform) -> None:
-    """Releases differ in whether they widen a float32 column first."""
+    """Transform one column, in float64 only: releases differ in whether they widen a float32 column first."""
     frame.columns[name] = rounded(frame[name].then(FINITE), frame.step).then(*steps)
 
 
 def _parameter(frame: Frame, attribute: str, name: Label) -> float:
-    """From a number for all the columns, or a mapping with one for each."""
+    """A column's value of a setting, which is one number for all columns or a mapping with one for each."""
     if isinstance(frame.step[attribute], int | float):
         return frame.step.number(attribute)
     if name not in (numbers := numbers_of(frame.step, frame.step[attribute])):
@@ -132,6 +134,7 @@ def _parameter(frame: Frame, attribute: str, name: Label) -> float:
 
 
 def logarithm(frame: Frame, variables: list[Label]) -> None:
+    """Replay a LogTransformer or a LogCpTransformer."""
     curve = Curve("log" if frame.step.text("base") == "e" else "log10")
     for name in variables:
         shift = _parameter(frame, "C_", name) if frame.step.name == "LogCpTransformer" else 0
@@ -139,16 +142,19 @@ def logarithm(frame: Frame, variables: list[Label]) -> None:
 
 
 def box_cox(frame: Frame, variables: list[Label]) -> None:
+    """Replay a BoxCoxTransformer."""
     for name in variables:
         _compute(frame, name, NOT_POSITIVE, Curve("box_cox", (_parameter(frame, "lambda_dict_", name),)))
 
 
 def yeo_johnson(frame: Frame, variables: list[Label]) -> None:
+    """Replay a YeoJohnsonTransformer."""
     for name in variables:
         _compute(frame, name, Curve("yeo_johnson", (_parameter(frame, "lambda_dict_", name),)))
 
 
 def power(frame: Frame, variables: list[Label]) -> None:
+    """Replay a PowerTransformer, which raises each value to one exponent."""
     exponent = frame.step.number("exp")
     is_rising = exponent > 0 and not exponent.is_integer()
     steps = function_of("rising_power" if is_rising else "power", exponent)
@@ -157,22 +163,26 @@ def power(frame: Frame, variables: list[Label]) -> None:
 
 
 def reciprocal(frame: Frame, variables: list[Label]) -> None:
+    """Replay a ReciprocalTransformer, which refuses 0."""
     for name in variables:
         _compute(frame, name, Reject(ranges=((0.0, 0.0),)), Curve("reciprocal"))
 
 
 def arcsin(frame: Frame, variables: list[Label]) -> None:
+    """Replay an ArcsinTransformer: the arcsine of the square root, for values from 0 to 1."""
     for name in variables:
         _compute(frame, name, Reject(ranges=(below(0), above(1))), Curve("sqrt"), Curve("arcsin"))
 
 
 def arcsinh(frame: Frame, variables: list[Label]) -> None:
+    """Replay an ArcSinhTransformer."""
     centre, scale = frame.step.number("loc"), frame.step.number("scale")
     for name in variables:
         _compute(frame, name, Arithmetic("add", -centre), Arithmetic("divide", scale), Curve("arcsinh"))
 
 
 def normalise(frame: Frame, variables: list[Label]) -> None:
+    """Replay a MeanNormalizationScaler."""
     for name in variables:
         mean, size = _parameter(frame, "mean_", name), _parameter(frame, "range_", name)
         _compute(frame, name, Arithmetic("add", -mean), Arithmetic("divide", size))

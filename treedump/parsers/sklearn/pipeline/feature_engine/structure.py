@@ -1,4 +1,4 @@
-"""feature-engine's steps that drop columns or rows, and its wrapper for scikit-learn's steps."""
+"""Replay feature-engine's steps that drop columns or rows, and its wrapper for scikit-learn's steps."""
 
 from dataclasses import replace
 
@@ -10,12 +10,13 @@ from treedump.schema.transforms import Reject
 
 
 def select(frame: Frame, variables: list[Label]) -> None:
+    """Replay any selector, by dropping the columns that it lists."""
     attribute = "features_to_drop" if frame.step.get("features_to_drop_") is None else "features_to_drop_"
     frame.drop(keys_of(frame.step, frame.step.sequence(attribute, object)))
 
 
 def drop_incomplete_rows(frame: Frame, variables: list[Label]) -> None:
-    """A row that the pipeline drops, or fills at random, has no score to replay. So it is refused."""
+    """Replay DropMissingData or RandomSampleImputer, by refusing blanks: such a row has no one score."""
     if frame.step.get("threshold"):
         raise UnreplayableError(phrase(frame.step, "with a threshold"))
     for name in variables:
@@ -23,12 +24,14 @@ def drop_incomplete_rows(frame: Frame, variables: list[Label]) -> None:
 
 
 def drop_outlying_rows(frame: Frame, variables: list[Label]) -> None:
+    """Replay an OutlierTrimmer, by refusing the rows that it would drop."""
     for side, beyond in (("left", below), ("right", above)):
         for name, cap in caps_of(frame, side).items():
             frame.then(name, Reject(missing=True, infinity=True, ranges=(beyond(cap),)))
 
 
 def wrapped(frame: Frame, variables: list[Label]) -> None:
+    """Replay a SklearnTransformerWrapper, which applies a scikit-learn step to some columns."""
     step, replay = frame.step, frame.given.replay
     if step.get("features_to_drop_") is not None:
         return select(frame, variables)
