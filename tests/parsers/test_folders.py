@@ -134,7 +134,7 @@ def test_a_signature_that_does_not_fit_names_nothing(columns):
 
 def test_mlflow_with_code_of_its_own_is_analysed_but_not_scored():
     files = {"MLmodel": manifest({"python_function": {"loader_module": "mine"}}), "artifacts/m": PICKLED}
-    with pytest.raises(treedump.UnsupportedError, match="code of its author's"):
+    with pytest.raises(treedump.UnsupportedError, match="PythonModel, whose custom code"):
         treedump.load(as_zip(files)).predict(ROWS)
     assert_is(treedump.load(as_zip(files), pick="artifacts/m"), TREE)
 

@@ -69,7 +69,7 @@ def test_the_extension_means_nothing(tmp_path):
 def test_compression_around_any_format(codec):
     packed = PACKERS[codec](NAMED.path.read_bytes())
     assert_array_equal(treedump.load(packed).predict(NAMED.rows), NAMED.load().predict(NAMED.rows))
-    with pytest.raises(treedump.ModelFileError, match=f"{codec} stream breaks off"):
+    with pytest.raises(treedump.ModelFileError, match=f"{codec} stream cannot be unpacked"):
         treedump.load(packed[:-40])
 
 

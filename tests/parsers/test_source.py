@@ -85,5 +85,5 @@ def test_too_many_files(pack, tmp_path, monkeypatch):
 
 def test_a_tar_archive_that_is_cut_within_a_file(tmp_path):
     whole = gzip.decompress(as_tar({"model": b"x" * 9000}, tmp_path))
-    with pytest.raises(treedump.ModelFileError, match="tar archive breaks off"):
+    with pytest.raises(treedump.ModelFileError, match="tar archive cannot be unpacked"):
         treedump.load(whole[:6000])

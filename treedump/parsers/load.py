@@ -82,7 +82,7 @@ def load_folds(source: ModelSource, **keywords: Any) -> list[Fold]:
 
     def finished(number: int, model: Model) -> Model:
         model = model.with_provenance(source=f"{whole.source}, fold {number}", **facts)
-        return load(model, **{name: keywords.get(name) for name in _NAME_LISTS})
+        return load(model, **{name: keywords[name] for name in keywords.keys() & _NAME_LISTS})
 
     return [
         replace(fold, model=finished(at, fold.model), is_of_several=True) for at, fold in enumerate(folds)

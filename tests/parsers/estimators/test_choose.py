@@ -87,7 +87,7 @@ def test_plain_holders_are_looked_through(held):
     ids=["dict", "tuple", "encoders", "namespace", "named steps", "deep", "passthrough", "projection"],
 )
 def test_a_transformer_beside_the_model_stops_prediction_until_the_model_is_picked(held, pick):
-    with pytest.raises(treedump.UnsupportedError, match=f"lies beside the model.*--pick '{pick}'"):
+    with pytest.raises(treedump.UnsupportedError, match=f"is saved beside the model.*--pick '{pick}'"):
         load(held).predict(X)
     picked = load(held, pick=pick)
     assert "is not applied" in " ".join(picked.provenance.notes)
@@ -176,7 +176,7 @@ def test_a_local_class_with_a_stock_name_is_not_trusted():
     class DecisionTreeRegressor(tree.DecisionTreeRegressor):
         pass
 
-    with pytest.raises(treedump.UnsupportedError, match="own code"):
+    with pytest.raises(treedump.UnsupportedError, match="custom class"):
         treedump.load(cloudpickle.dumps(DecisionTreeRegressor().fit(X, NUMBER))).predict(X)
 
 

@@ -158,7 +158,7 @@ def test_a_threshold_that_overflowed_stops_prediction(kind, form):
     if kind == "float":
         assert_scores(model.predict({"millis": rows[:, 0]}), booster.predict(matrix))
     else:
-        with pytest.raises(treedump.UnsupportedError, match="lost thresholds of 'millis'"):
+        with pytest.raises(treedump.UnsupportedError, match="thresholds of 'millis' are lost"):
             model.predict({"millis": rows[:, 0]})
 
 

@@ -69,7 +69,7 @@ def test_the_base_score_may_be_a_list_in_a_string():
 def test_logitraw_took_the_logit_up_to_1_3_0():
     then, now = (document(objective="binary:logitraw", base_score="0.5", version=(1, 3, at)) for at in (0, 1))
     assert (raw(then), raw(now)) == ([0], [0.5])
-    assert "logit" in treedump.load(then).provenance.version_drift[0].reason
+    assert "as a probability" in treedump.load(then).provenance.version_drift[0].reason
 
 
 def test_a_binary_from_before_1_0_stores_a_margin():

@@ -9,7 +9,7 @@ either, as the argument of a function that calls it, or as an attribute that pic
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeGuard
 
 from treedump.errors import TreedumpError
 from treedump.parsers.record import Record
@@ -156,6 +156,6 @@ def _is_method(args: tuple[object, ...]) -> bool:
     return False
 
 
-def _is_callable(value: object) -> bool:
+def _is_callable(value: object) -> TypeGuard[Record]:
     """A class, a function, a partial or a method."""
     return isinstance(value, Record) and (value.state is None or value.name in ("partial", "getattr"))

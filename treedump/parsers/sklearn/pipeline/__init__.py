@@ -8,6 +8,11 @@ few floats.
 
 A step that cannot be replayed blocks scoring. If it keeps each column in its place, the features are still
 the caller's columns. Otherwise they are the columns that come out of that step.
+
+Some edge cases follow the libraries. A value outside a NumPy function's domain becomes missing. XGBoost takes
+the zeros of a sparse step's output for missing values. Nullable and Polars float32 columns are scaled in
+float64. Two are more lenient: a column that a selector drops is not checked, and a number that is both
+encoded and used as a number may have any value, even if its encoder refuses unknown ones.
 """
 
 import math

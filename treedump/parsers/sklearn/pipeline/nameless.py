@@ -1,4 +1,7 @@
-"""Recover the input names of old steps that work on columns by name, but do not store those names."""
+"""Recover the input names of old steps that work on columns by name, but do not store those names.
+
+Such a pipeline can be scored only if a later step, or the model itself, has the names.
+"""
 
 from treedump.parsers.record import Record, checked_list
 from treedump.parsers.sklearn.pipeline.feature_engine import variables_of
