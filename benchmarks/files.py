@@ -40,10 +40,10 @@ WRITERS = {
 }
 
 
-def model_files():
+def model_files(writers=WRITERS):
     """Each file's path and description."""
     CACHE.mkdir(exist_ok=True)
-    for name, (kind, write) in WRITERS.items():
+    for name, (kind, write) in writers.items():
         if not (CACHE / name).exists():
             write(CACHE / name)
         yield CACHE / name, f"{kind}, {(CACHE / name).stat().st_size / 1e6:.0f} MB"

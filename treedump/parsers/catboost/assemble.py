@@ -93,7 +93,7 @@ def assemble(saved: SavedCatBoost, options: Options) -> Model:
             default_importance_note=_RANKING_NOTE if loss in RANKING else _IMPORTANCE_NOTE,
         ),
         training=Training(
-            cover_unit=None if trees.cover is None else "weighted rows",
+            cover_unit="weighted rows" if saved.leaf_weights.any() else None,
             oblivious=isinstance(saved.nodes, ObliviousLevels),
             rounds_in_file=len(trees),
             monotone=monotone_directions(constraints, features.count, outputs.count),
@@ -162,7 +162,7 @@ def _build(saved: SavedCatBoost, tests: dict[int, SplitTest], read: CatBoostFeat
         # Both indices have been checked where they mean something, and are clipped elsewhere.
         by_test = partial(np.take, indices=nodes.test, mode="clip")
         by_leaf = partial(np.take, indices=nodes.leaf, axis=0, mode="clip")
-        trees = build_trees(
+        return build_trees(
             precision="float64" if is_wide else "float32",
             sizes=nodes.sizes,
             left=nodes.left,
@@ -178,13 +178,13 @@ def _build(saved: SavedCatBoost, tests: dict[int, SplitTest], read: CatBoostFeat
             category_set=by_test(category_set) if members else None,
             weight=np.full(len(nodes.sizes), saved.scale),
         )
-        if trees.cover is not None:
-            trees.sum_up(trees.cover)  # Only the leaves' weights are stored.
-        return trees
 
     if isinstance(saved.nodes, ObliviousLevels):
         return build_in_parts(saved.nodes, saved.leaf_values.shape[1], build)
-    return build(saved.nodes)
+    trees = build(saved.nodes)
+    if trees.cover is not None:
+        trees.sum_up(trees.cover)  # Only the leaves' weights are stored.
+    return trees
 
 
 def _check_leaves(saved: SavedCatBoost) -> None:
