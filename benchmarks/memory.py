@@ -19,6 +19,7 @@ SMALLEST_BYTES = 20e6  # Below this, what the parser's modules take would count 
 
 MEASURE = """
 import re, sys
+import onnx  # The one library that a parser imports whose own size would count.
 import treedump
 
 def peak():

@@ -45,7 +45,7 @@ class OperatorTrees:
 
 def read_lists(node: GraphNode, prefix: str, precision: Precision) -> OperatorTrees:
     """TreeEnsembleRegressor and TreeEnsembleClassifier list every node, tree by tree, the root first."""
-    tree, number = node.ints("nodes_treeids"), node.ints("nodes_nodeids")
+    tree, number = node.indices("nodes_treeids"), node.indices("nodes_nodeids")
     mode = np.fromiter(map(_MODES.get, node.strings("nodes_modes"), repeat(-1)), dtype=np.int8)
     value = node.floats("nodes_values").copy()
     feature, true, false, missing = _shared_lists(node, tree, nodeids=number, modes=mode, values=value)
@@ -78,8 +78,8 @@ def _shared_lists(node: GraphNode, first: Ints, **lists: NDArray[Any]) -> tuple[
     """The lists that both layouts have, checked for length along with the others."""
     if not len(first):
         raise ModelFileError(f"its {node.operator} has no trees.")
-    shared = {name: node.ints(f"nodes_{name}") for name in ("featureids", "truenodeids", "falsenodeids")}
-    missing = node.ints("nodes_missing_value_tracks_true") == 1
+    shared = {name: node.indices(f"nodes_{name}") for name in ("featureids", "truenodeids", "falsenodeids")}
+    missing = node.indices("nodes_missing_value_tracks_true") == 1
     missing = missing if len(missing) else np.zeros(len(first), dtype=bool)
     for name, array in {**lists, **shared, "missing_value_tracks_true": missing}.items():
         if len(array) != len(first):
@@ -130,7 +130,7 @@ class _NodeFinder:
 
 
 def _listed_leaves(node: GraphNode, prefix: str, index: _NodeFinder, mode: Ints) -> LeafEntries:
-    tree, number, target = (node.ints(f"{prefix}_{name}") for name in ("treeids", "nodeids", "ids"))
+    tree, number, target = (node.indices(f"{prefix}_{name}") for name in ("treeids", "nodeids", "ids"))
     weight = node.floats(f"{prefix}_weights")
     if not len(tree) == len(number) == len(target) == len(weight) > 0:
         raise MisfitError(f"the {prefix}_* lists are empty or differ in length")

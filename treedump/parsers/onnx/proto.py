@@ -104,6 +104,11 @@ class GraphNode:
     def ints(self, name: str) -> Ints:
         return np.array(self._get(name).ints, dtype=np.int64)
 
+    def indices(self, name: str) -> Ints:
+        """As `ints`, but in 32 bits where the numbers are small: these lists have an entry for each node."""
+        stored = np.asarray(self._get(name).ints)
+        return stored.astype(np.int32 if np.can_cast(stored.dtype, np.int32) else np.int64)
+
     def strings(self, name: str) -> tuple[bytes, ...]:
         return self._get(name).strings
 

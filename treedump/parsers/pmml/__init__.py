@@ -1,5 +1,6 @@
 """PMML's tree and mining models, with their derived fields, chains and targets."""
 
+import gc
 import re
 
 from treedump.model import Model
@@ -18,4 +19,11 @@ def recognises(source: Source) -> bool:
 def parse(source: Source, options: Options) -> Model:
     from treedump.parsers.pmml.assemble import read_pmml
 
-    return read_pmml(source.data, options)
+    # The elements form no cycles, and searching them for garbage would take a quarter of the time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return read_pmml(source.data, options)
+    finally:
+        if was_collecting:
+            gc.enable()

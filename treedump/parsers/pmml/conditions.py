@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
 from treedump.errors import damaged_file
@@ -24,6 +25,8 @@ _ORDERINGS = {
     "lessThan": (True, True),
     "greaterOrEqual": (False, True),
 }
+_Ordering: TypeAlias = tuple[int, bool, bool, Callable[[str], float]]
+"""A feature, the two facts of `_ORDERINGS`, and what reads a constant in the feature's type."""
 _OPPOSITES = {"and": "or", "or": "and", "surrogate": "surrogate"}
 _ITEM = re.compile(r'"((?:\\"|[^"])*+)"|(\S+)')
 _UNKNOWN = 0.5  # Between false and true, so that "and" is a minimum and "or" a maximum.
@@ -40,11 +43,25 @@ class PmmlConditions:
     """By derived feature, those that must all be missing for it to be."""
     strict_lead: int = 0
     """How many more tests are written with < or >= than with <= or >."""
+    _scope: Scope | None = None
+    _orderings: dict[tuple[str | None, str | None], _Ordering] = field(default_factory=dict)
     _compounds: dict[tuple[str, tuple[Predicate, ...]], Predicate] = field(default_factory=dict)
 
     def read(self, element: Element, scope: Scope, depth: int = 0) -> Predicate:
+        """Return the test that a predicate element makes, of the fields as `scope` has them."""
         if (tag := element.tag) == "SimplePredicate":
-            return self._simple(element, scope)
+            # Nearly every node comes this way, so all that does not depend on the constant is looked up.
+            if scope is not self._scope:
+                self._scope, self._orderings = scope, {}
+            key = (element.get("field"), element.get("operator"))
+            if (ordering := self._orderings.get(key) or self._new_ordering(element, scope)) is None:
+                return self._equality(element, scope)
+            feature, start, is_strict, read_constant = ordering
+            edge = read_constant(element.get("value") or required(element, "value"))
+            self.strict_lead += 1 if is_strict else -1
+            if edge != edge or (is_strict and edge == -math.inf):
+                return Predicate(feature, not start)
+            return Predicate(feature, start, (math.nextafter(edge, -math.inf) if is_strict else edge,))
         if tag in ("True", "False"):
             return TRUE if tag == "True" else FALSE
         if tag == "SimpleSetPredicate":
@@ -78,22 +95,19 @@ class PmmlConditions:
             self.values.append(value)
         return position
 
-    def _simple(self, element: Element, scope: Scope) -> Predicate:
-        get = element.get  # This runs for nearly every node, so it saves what calls it can.
-        value, operator = scope.value(get("field") or required(element, "field")), get("operator", "")
-        if operator in _ORDERINGS:
-            if value.data_type not in NUMBER_TYPES and value.column.feature >= 0:
-                raise not_read(f"a test of the order of the labels of {value.column.name!r:.60}")
-            (start, is_strict), edge = (
-                _ORDERINGS[operator],
-                value.read(get("value") or required(element, "value")),
-            )
-            self.strict_lead += 1 if is_strict else -1
-            if edge != edge or (is_strict and edge == -math.inf):
-                return Predicate(self._column(value), not start)
-            return Predicate(
-                self._column(value), start, (math.nextafter(edge, -math.inf) if is_strict else edge,)
-            )
+    def _new_ordering(self, element: Element, scope: Scope) -> _Ordering | None:
+        """Work out and keep what a SimplePredicate compares. None if it does not test an order."""
+        if (operator := element.get("operator")) not in _ORDERINGS:
+            return None
+        value = scope.value(name := required(element, "field"))
+        if value.data_type not in NUMBER_TYPES and value.column.feature >= 0:
+            raise not_read(f"a test of the order of the labels of {value.column.name!r:.60}")
+        ordering = (self._column(value), *_ORDERINGS[operator], value.read)
+        self._orderings[name, operator] = ordering
+        return ordering
+
+    def _equality(self, element: Element, scope: Scope) -> Predicate:
+        value = scope.value(required(element, "field"))
         operator = choice(element, "operator", ("equal", "notEqual", "isMissing", "isNotMissing"))
         if operator.endswith("Missing"):
             return Predicate(self._column(value), operator != "isMissing", missing=operator == "isMissing")

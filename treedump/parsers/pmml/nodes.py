@@ -1,7 +1,7 @@
 """The binary nodes of a file's trees, gathered one at a time and then turned into arrays."""
 
 import math
-from array import array
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from treedump.errors import damaged_file
-from treedump.parsers.pmml.document import as_number, not_read, number, required
+from treedump.parsers.pmml.document import as_number, not_read, required
 from treedump.parsers.predicates import Predicate
 from treedump.schema import CategorySets, Floats, Ints, Label, Precision, Trees, build_trees
 from treedump.schema.arrays import spans
@@ -24,7 +24,13 @@ LeafKind: TypeAlias = Literal["number", "mirrored", "shares", "vote"]
 _SPLIT_FIELDS = ("place", "left", "feature", "threshold", "missing_left", "category_set", "is_added")
 _LEAF_FIELDS = ("place", "score", "count", "file_id")
 _SHARE_FIELDS = ("place", "class", "share")
-_BYTES_PER_NODE, _BYTES_PER_MEMBER = 250, 50
+# Packing a row into bytes is the quickest way that Python has to add it to a table of numbers.
+_pack_split, _pack_leaf, _pack_share = (
+    struct.Struct(f"{len(names)}d").pack for names in (_SPLIT_FIELDS, _LEAF_FIELDS, _SHARE_FIELDS)
+)
+_BYTES_PER_NODE, _BYTES_PER_MEMBER, _SHARES_GROWTH = 250, 50, 6
+"""What building the trees takes in memory; the last is a multiple of the packed shares."""
+_MOST_ID_DIGITS = 9  # So that a node's id fits in 32 bits.
 
 
 @dataclass(eq=False)
@@ -63,82 +69,85 @@ class NodeTable:
         self.has_other_labels = False
         """Some leaf's label is not its likeliest class."""
         self._n_nodes = self._n_members = 0
-        self._splits, self._leaves, self._shares = array("d"), array("d"), array("d")
+        self._splits, self._leaves, self._shares = bytearray(), bytearray(), bytearray()
         self._sets: dict[frozenset[float], int] = {}
 
     def start_tree(self) -> int:
-        needed = _BYTES_PER_NODE * self._n_nodes + _BYTES_PER_MEMBER * (self._n_members + len(self._shares))
-        check_expansion("its trees", needed)
+        """Begin a tree, and return the place of its root."""
+        needed = _BYTES_PER_NODE * self._n_nodes + _BYTES_PER_MEMBER * self._n_members
+        check_expansion("its trees", needed + _SHARES_GROWTH * len(self._shares))
         self.roots.append(self._n_nodes)
         self._n_nodes += 1
         return self.roots[-1]
 
-    def split(self, place: int, test: Predicate, missing: bool, *, is_added: bool = False) -> tuple[int, int]:
-        """The places of the sides where the test holds and fails. `missing` is its outcome for a blank.
+    def split(self, place: int, test: Predicate, missing: bool, is_added: bool = False) -> tuple[int, int]:
+        """Add a split, and return the places of the sides where its test holds and where it fails.
 
-        The test has one edge, or members; with neither, it parts present values from missing ones.
+        `missing` is the outcome for a missing value. The test has one edge, or members; with neither, it
+        parts present values from missing ones.
         """
-        left, holds_left, category_set = self._n_nodes, test.start, -1
-        self._n_nodes += 2
-        if test.members is not None:
-            self._n_members += 0 if test.members in self._sets else len(test.members)
-            holds_left, category_set = not test.start, self._sets.setdefault(test.members, len(self._sets))
-        edge = test.edges[0] if test.edges else math.inf
-        self._splits.extend((place, left, test.feature, edge, missing == holds_left, category_set, is_added))
+        feature, holds_left, edges, members, _, _ = test
+        left, category_set = self._n_nodes, -1
+        self._n_nodes = left + 2
+        if members is not None:
+            self._n_members += 0 if members in self._sets else len(members)
+            holds_left, category_set = not holds_left, self._sets.setdefault(members, len(self._sets))
+        edge = edges[0] if edges else math.inf
+        self._splits += _pack_split(place, left, feature, edge, missing == holds_left, category_set, is_added)
         return (left, left + 1) if holds_left else (left + 1, left)
 
     def leaf(self, place: int, node: Element, classifies: bool, count: float | None = None) -> None:
-        score, name = node.get("score"), node.get("id", "")
+        """Add a leaf with the node's score. `count` replaces the node's own `recordCount`."""
+        score, name = node.get("score"), node.get("id")
         if not classifies:
             value = as_number(required(node, "score") if score is None else score)
         else:
             value = self._distribution(place, node, None if score is None else self.classes.position(score))
         if count is None:
             count = math.nan if (text := node.get("recordCount")) is None else as_number(text)
-        file_id = int(name) if name.isdecimal() and len(name) < 10 else -1
-        self._leaves.extend((place, value, count, file_id))
+        file_id = int(name) if name and name.isdecimal() and len(name) <= _MOST_ID_DIGITS else -1
+        self._leaves += _pack_leaf(place, value, count, file_id)
 
     def _distribution(self, place: int, node: Element, label: int | None) -> int:
-        """Keep a leaf's shares, and give the class that it votes for."""
-        shares = {
-            self.classes.position(required(one, "value")): as_number(
-                one.get("probability") or required(one, "recordCount")
-            )
-            for one in node.findall("ScoreDistribution")
-        }
+        """Keep a leaf's shares, and return the class that it votes for."""
+        shares, are_counts, position_of = {}, True, self.classes.position
+        for one in node.findall("ScoreDistribution"):
+            if probability := one.get("probability"):
+                are_counts = False
+            share = as_number(probability or one.get("recordCount") or required(one, "recordCount"))
+            shares[position_of(one.get("value") or required(one, "value"))] = share
         if not shares and label is not None:
             shares = {label: 1.0}
         if not (total := sum(shares.values())) > 0:
             raise not_read("a leaf without a class or a distribution")
-        if node.find("ScoreDistribution[@probability]") is not None:
-            total = 1.0
         for position, share in shares.items():
-            self._shares.extend((place, position, share / total))
-        likeliest = max(shares, key=shares.__getitem__)
-        self.has_other_labels |= label is not None and shares.get(label, 0) < shares[likeliest]
-        return likeliest if label is None else label
+            self._shares += _pack_share(place, position, share / total if are_counts else share)
+        if label is None:
+            return max(shares, key=shares.__getitem__)
+        self.has_other_labels |= shares.get(label, 0) < max(shares.values())
+        return label
 
     @staticmethod
     def count_left_over(node: Element, children: list[Element]) -> float:
         """The training rows that entered none of the children, or NaN if the file does not say."""
-        if "recordCount" not in node.attrib:
+        if (total := node.get("recordCount")) is None:
             return math.nan
-        counts = [number(one, "recordCount", math.nan) for one in (node, *children)]
-        return rest if (rest := counts[0] - sum(counts[1:])) >= 0 else math.nan
+        rest = as_number(total) - sum([as_number(child.get("recordCount", "nan")) for child in children])
+        return rest if rest >= 0 else math.nan
 
     @cached_property
     def _columns(self) -> dict[str, Floats]:
         """Each field of the splits and the leaves, by place. -1 stands where a node has none."""
         columns = {}
         for rows, names in ((self._splits, _SPLIT_FIELDS), (self._leaves, _LEAF_FIELDS)):
-            places, *fields = np.array(rows).reshape(-1, len(names)).T
+            places, *fields = np.frombuffer(rows).reshape(-1, len(names)).T
             for name, values in zip(names[1:], fields, strict=True):
                 columns[name] = np.full(self._n_nodes, -1.0)
                 columns[name][places.astype(np.intp)] = values
         return columns
 
     def _class_shares(self) -> Floats:
-        places, positions, values = np.array(self._shares).reshape(-1, len(_SHARE_FIELDS)).T
+        places, positions, values = np.frombuffer(self._shares).reshape(-1, len(_SHARE_FIELDS)).T
         shares = np.zeros((self._n_nodes, len(self.classes.labels)))
         shares[places.astype(np.intp), positions.astype(np.intp)] = values
         return shares

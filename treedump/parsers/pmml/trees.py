@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element
 
 from treedump.errors import damaged_file
 from treedump.parsers.pmml.conditions import NO_FEATURE, TRUE, PmmlConditions
-from treedump.parsers.pmml.document import choice, not_read, number
+from treedump.parsers.pmml.document import choice, not_read, number, parts
 from treedump.parsers.pmml.fields import Scope
 from treedump.parsers.pmml.nodes import NodeTable
 from treedump.parsers.pmml.remaining import Remaining
@@ -68,9 +68,10 @@ class Forest:
 
 
 def _predicate(node: Element) -> Element:
-    for child in node:
-        if child.tag != "Extension":
-            return child
+    if len(node) and (first := node[0]).tag != "Extension":  # Indexing is quicker than a loop.
+        return first
+    for child in parts(node):
+        return child
     raise damaged_file("a Node has no predicate")
 
 
@@ -88,7 +89,7 @@ class _Tree:
     def lower(self, node: Element, place: int, trail: Trail) -> None:
         children = node.findall("Node")
         if len(node) > len(children) + 1:
-            for part in node.findall("Regression") + node.findall("DecisionTree"):
+            for part in node.findall("Regression") or node.findall("DecisionTree"):
                 raise not_read(f"a {part.tag} inside a Node")
         if not children:
             self.forest.table.leaf(place, node, self.classifies)
@@ -127,10 +128,15 @@ class _Tree:
         They have thresholds, and then `True`, the node's own score, or the opposite of a lone threshold.
         """
         first, last, forest = tests[0], tests[-1], self.forest
-        is_pair = len(tests) == 2 and last == (first.feature, not first.start, *first[2:])
+        is_pair = (
+            len(tests) == 2
+            and last.start != first.start
+            and last.feature == first.feature
+            and last[2:] == first[2:]
+        )
         if is_pair or last is TRUE:
             tests = tests[:-1]
-        elif not self.falls_back or "score" not in node.attrib:
+        elif not self.falls_back or node.get("score") is None:
             return False
         for test in tests:
             if len(test.edges) != 1 or test.missing is not None:
@@ -143,7 +149,10 @@ class _Tree:
             if needs_values and test.feature not in forest.needed:
                 forest.require(test.feature)
             taken, place = forest.table.split(place, test, default == 0)
-            self.waiting.append((child, taken, (test, True, trail)))
+            if len(child) == 1 and not self.classifies:  # It holds only its predicate, so it is a leaf.
+                forest.table.leaf(taken, child, self.classifies)
+            else:
+                self.waiting.append((child, taken, (test, True, trail)))
             trail = (test, False, trail)
         if len(tests) < len(children):
             self.waiting.append((children[-1], place, trail))

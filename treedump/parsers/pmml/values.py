@@ -87,9 +87,10 @@ def opaque(cause: str, data_type: str) -> FieldValue:
 
 def float32(value: float) -> float:
     try:
-        return float(_FLOAT32.unpack(_FLOAT32.pack(value))[0])
+        rounded: float = _FLOAT32.unpack(_FLOAT32.pack(value))[0]
     except OverflowError:
         return math.copysign(math.inf, value)
+    return rounded
 
 
 def interval(element: Element) -> Range:
