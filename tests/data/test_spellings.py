@@ -110,6 +110,8 @@ def test_a_spelling_that_may_have_been_a_label_of_its_own_is_refused_in_any_batc
     for cells in (["07"], ["7", "07"], ["7.0"]):
         with pytest.raises(DataError, match="the model knows 7"):
             codes(model, *cells)
+    flags = catboost_of(["1", "0", "2"], one_hot_max_size=9)
+    assert codes(flags, "1", "True") == [flags.features.categories[0].codes[1]] * 2
     assert model.read_rows({"k": ["7", "07"], "x": [0, 0]}).column(0).tolist() == [0, UNSEEN]
 
 

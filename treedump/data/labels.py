@@ -97,8 +97,8 @@ class LabelFinder:
     def _is_certain(self, value: Any, label: Label) -> bool:
         """Whether a value that spells a label in another way can be taken for that label."""
         if self.categories.hides_spellings:
-            # Training may have had "07" beside "7". But it is CatBoost itself that writes True as "1".
-            return is_flag(value) and label in (0, 1, "0", "1")
+            # Training may have had "07" beside "7". So only what CatBoost spells alike is one label.
+            return _catboost_text(as_number(value) if is_flag(value) else value) == _catboost_text(label)
         if self.categories.hashed and len(self.categories.codes) > _FEW_HASHES:
             return label in tidy_spellings(value)
         return True

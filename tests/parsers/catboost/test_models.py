@@ -155,7 +155,7 @@ def test_a_file_without_a_loss_asks_for_it():
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"splits": [{"split_index": 0}] * 60}, "tree 0: it is oblivious, with the depth 60"),
+        ({"splits": [{"split_index": 0}] * 60}, "tree 0: its depth of 60 is impossible"),
         ({"splits": [{"split_index": 0}] * 20}, "tree 0: 'leaf_values' has"),
         ({"splits": [{"split_type": "Oblique"}], "leaf_values": [0, 1], "leaf_weights": [1, 1]}, "'Oblique'"),
         (

@@ -31,6 +31,12 @@ from treedump.schema.transforms import MIXED, EncodedColumn, Opaque, Preprocessi
 from treedump.stored.header import from_struct
 from treedump.stored.onnx_metadata import Metadata
 
+_FOR_SERVING = (
+    "treedump wrote this ONNX file for serving, and cannot replay the operators that it holds for derived "
+    "features, calibration, votes or a decision threshold. Run the file in ONNX Runtime, or give treedump "
+    "the model that it was converted from."
+)
+
 
 @dataclass(frozen=True)
 class _Scoring:
@@ -76,6 +82,7 @@ def read_model(data: bytes) -> Model:
         # Its extra columns only speed the runtime up, so they must not count as players in SHAP.
         trees, features = replace(model.trees, encoded_column=None), replace(model.features, encoding=None)
         model = model.with_trees(trees, features=features) if model.features.encoding else model
+        model = replace(model, blockers=tuple(replace(one, reason=_FOR_SERVING) for one in model.blockers))
     training = replace(model.training, saw_missing=metadata.saw_missing)
     return replace(model, training=training) if metadata.saw_missing else model
 
