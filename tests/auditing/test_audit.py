@@ -16,6 +16,7 @@ from tests.support.made import model_of, random_trees
 from tests.support.probes import probe_values
 from tests.support.sketches import Split, sketch
 from treedump.auditing.audit import DATA_CHECKS, SCORE_CHECKS
+from treedump.auditing.moves import bound_text
 from treedump.engine.rows import Rows
 from treedump.schema import Features, Outputs, link_steps
 from treedump.space.boxes import NodeBoxes
@@ -117,8 +118,23 @@ def test_a_target_needs_rows_and_rows_must_not_be_empty():
 
 def test_a_large_model_is_audited_without_the_exact_search_or_an_empty_bound(monkeypatch):
     monkeypatch.delattr("treedump.solver.sums.leaf_table")
-    trees = [Split(feature, 0.5, -6.0, 6.0) for feature in range(10)]
+    trees = [Split(at % 10, 0.5, -6.0, 6.0) for at in range(110)]
     model = sketch(trees, Features(count=10), link="sigmoid")
     _, *moves = (one.message for one in of_check(treedump.audit(model), "sensitivity"))
     assert moves
-    assert not any("provably" in message for message in moves)
+    assert not any("by more than" in message for message in moves)
+
+
+def test_given_time_the_exact_search_proves_every_move():
+    quick, exact = (treedump.audit("examples/credit-lightgbm.txt", seconds=one) for one in (0, 1))
+    assert {finding.certainty for finding in of_check(exact, "sensitivity")} == {"proved"}
+    truth = {move.feature: move.found for move in exact.sensitivity}
+    assert all(move.found - 1e-4 <= truth[move.feature] <= move.bound for move in quick.sensitivity)
+
+
+@pytest.mark.parametrize(
+    ("bound", "lower", "upper"),
+    [(0.88412, "0.884", "0.885"), (0.3, "0.3", "0.3"), (-12345.6, "-12,400", "-12,300")],
+)
+def test_a_bound_is_rounded_outward(bound, lower, upper):
+    assert (bound_text(bound, is_upper=False), bound_text(bound)) == (lower, upper)

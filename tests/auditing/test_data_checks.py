@@ -61,7 +61,9 @@ def test_drift_is_not_read_from_hessians_that_depend_on_the_target():
     model = XGBRegressor(objective="reg:gamma", n_estimators=5, n_jobs=1).fit(rows, rows.income * rows.debt)
     report = treedump.audit(model, data=loans(seed=1)[0])
     assert not of_check(report, "drift")
-    assert "hessians" in next(entry.reason for entry in report.unchecked if entry.check == "drift")
+    assert "how many training rows" in next(
+        entry.reason for entry in report.unchecked if entry.check == "drift"
+    )
 
 
 def test_a_folder_read_in_batches_gives_the_same_counts(tmp_path):

@@ -31,10 +31,10 @@ def people():
     [
         ({"forbiden": ["x"]}, "'forbiden' is unknown"),
         ({"forbidden": "x"}, "must be a list"),
-        ({"forbidden": ["w"]}, "'w', which is not one of its features"),
+        ({"forbidden": ["w"]}, "'w', which is not one of the model's features"),
         ({"monotone": ["x"]}, "must be a table"),
         ({"monotone": {"x": "up"}}, "'increasing' or 'decreasing'"),
-        ({"monotone": {"w": "increasing"}}, "'w', which is not one of its features"),
+        ({"monotone": {"w": "increasing"}}, "'w', which is not one of the model's features"),
         ({"monotone": {"forbidden": ["x"]}}, "must come before"),
         ("absent.toml", "absent.toml: cannot be read"),
     ],

@@ -278,7 +278,7 @@ def test_past_the_limit_the_figures_come_from_a_sample_and_say_so(monkeypatch):
     for one in (report, result):  # Performance, groups, and the confusion matrix or the swaps.
         assert (one.sampled_rows, one._repr_html_().count("(a sample)")) == (900, 3)
     assert "sampled rows" in of_check(report, "groups")[0].message
-    assert "On 900 rows drawn from the 1,500" in of_check(report, "performance")[0].message
+    assert "On 900 rows, drawn at random from 1,500" in of_check(report, "performance")[0].message
     assert report.performance["auc"] == pytest.approx(metrics.roc_auc_score(TARGET, trained()[2]), abs=0.03)
 
 

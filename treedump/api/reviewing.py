@@ -23,6 +23,7 @@ def audit(
     target: TargetLike | None = None,
     baseline: RowsLike | None = None,
     policy: PolicySource = None,
+    seconds: float = 0,
 ) -> Report:
     """Check a model for what a reviewer should know before signing it off.
 
@@ -30,6 +31,7 @@ def audit(
         data: Recent rows.
         baseline: Earlier rows, such as the training rows, to measure stability against.
         policy: The path of a TOML file, or a dict of the same shape.
+        seconds: About how long to spend on proving the score's range and each feature's largest move.
 
     Returns:
         A `Report`, with the `verdict` and the `findings` that lead to it.
@@ -44,7 +46,7 @@ def audit(
     if baseline is not None and data is None:
         raise UsageError("a baseline needs recent rows to compare with: give --data (data= in Python).")
     dataset, demands = dataset_of(data, target), read_policy(policy)
-    return run_checks(model_of(model), dataset, demands, dataset_of(baseline))
+    return run_checks(model_of(model), dataset, demands, dataset_of(baseline), seconds)
 
 
 def diff(

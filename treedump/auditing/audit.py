@@ -34,6 +34,7 @@ from treedump.data.dataset import Dataset
 from treedump.evidence import Evidence, data_file, input_file
 from treedump.metrics.label_texts import with_label_texts
 from treedump.model import Model
+from treedump.solver.bounds import budget_of
 
 DataCheck: TypeAlias = Callable[[Subject, Profile], Iterable[Result]]
 
@@ -65,17 +66,21 @@ DATA_CHECKS: dict[str, DataCheck] = {
     "unseen-category": unseen_category,
     "out-of-range": out_of_range,
 }
+"""These need the user's rows, and the paths that they take."""
 SCORE_CHECKS: dict[str, DataCheck] = {
     "stability": stability,
     "groups": groups,
     "performance": performance,
 }
-"""These need the model's scores, and not just the paths that rows take."""
+"""These need the rows' scores too."""
 
 
-def run_checks(model: Model, data: Dataset | None, policy: Policy, baseline: Dataset | None = None) -> Report:
-    model = with_label_texts(model, data)
-    subject, rule = Subject(model, policy.spelled_for(model.features)), policy.rule_for(model)
+def run_checks(
+    model: Model, data: Dataset | None, policy: Policy, baseline: Dataset | None = None, seconds: float = 0
+) -> Report:
+    """The report of every check that the model, the rows and the policy allow. See `treedump.audit`."""
+    model, search_seconds = with_label_texts(model, data), budget_of(seconds).seconds
+    subject, rule = Subject(model, policy.spelled_for(model.features), search_seconds), policy.rule_for(model)
     profile = None if data is None or model.blocker("leaf") else profile_rows(subject, data, baseline)
 
     results: list[Result] = [*unread_parts(subject, profile)]
@@ -90,7 +95,7 @@ def run_checks(model: Model, data: Dataset | None, policy: Policy, baseline: Dat
 
     given = {"data": data, "baseline": baseline}
     rows = [data_file(role, one.rows) for role, one in given.items() if one is not None]
-    about = model.provenance
+    about, measured = model.provenance, [one for one in results if isinstance(one, Measured)]
     unchecked = (one for one in results if isinstance(one, Unchecked))
     return Report(
         provenance=about,
@@ -105,7 +110,7 @@ def run_checks(model: Model, data: Dataset | None, policy: Policy, baseline: Dat
         policy=policy.to_dict(),
         evidence=Evidence((input_file("model", about.source, about.sha256), *rows, *policy.evidence())),
         excerpt=None if profile is None else profile.excerpt(),
-        **{one.name: one.figures for one in results if isinstance(one, Measured)},
+        **{name: table for one in measured for name, table in vars(one).items() if table is not None},
     )
 
 
@@ -127,7 +132,7 @@ def _check_each_part(subject: Subject, profile: Profile | None) -> Iterator[Resu
 def _why_not(
     check: str, subject: Subject, data: Dataset | None, baseline: Dataset | None
 ) -> Unchecked | None:
-    """What a check on rows lacks, if anything. It is required if the caller or the policy asked for it."""
+    """Why a check on rows cannot be made, if it cannot. It is required if the caller asked for it."""
     policy, has_target = subject.policy, data is not None and data.target is not None
     is_required = {
         "performance": has_target or bool(policy.minimum or policy.maximum),

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from treedump.auditing.ranges import RangeLimits
 from treedump.auditing.reference_trees import ReferenceTrees
 from treedump.data.dataset import Dataset
 from treedump.data.rows import lenient, read_rows, unmarked
@@ -26,8 +26,9 @@ from treedump.model import Model
 from treedump.schema import UNSEEN, Features, Flags, Floats, Ints, Label
 from treedump.text import quoted
 
-MOST_SAMPLED = 50_000
+FEWEST_SAMPLED, MOST_SAMPLED = 1000, 50_000
 _MOST_SAMPLED_VALUES = 10_000_000
+"""Between those two numbers of rows, the sample holds this many values."""
 _LABELS_KEPT = 5
 
 
@@ -36,18 +37,19 @@ class Sample:
     """Rows drawn evenly from the data, in random order. Each array has an entry for each of them."""
 
     given: Floats
-    """As the caller gave them: NaN only for a blank, and `UNSEEN` for every unknown label."""
+    """Shape (rows, `CountingPlan.features`), as the caller gave them: NaN for a blank, `UNSEEN` for a new
+    label."""
     seen: Floats
-    """As the splits see them."""
+    """The same values as the splits see them, after imputing and with codes for missing as NaN."""
     is_scored: Flags
     """False where the library refuses the row."""
-    target: NDArray[Any]
+    target: NDArray[np.generic]
     forbidden: NDArray[np.object_]
     """A column for each of `RowCounts.forbidden`."""
 
     @property
     def shown(self) -> Floats:
-        """As evidence, in which NaN means missing: so a blank that is imputed shows as the imputed value."""
+        """The values for a finding's rows. There NaN means missing, so an imputed blank shows its fill."""
         return np.where(np.isnan(self.given), self.seen, self.given)
 
     def __len__(self) -> int:
@@ -59,24 +61,33 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class RowCounts:
+    """Counts over some batches of rows, and a sample of those rows."""
+
     n_rows: int
     n_refused: int
     """The rows that the library would not score."""
     blank: Ints
+    """Like the next three, a count of rows for each of `CountingPlan.features`."""
     unseen: Ints
+    """Rows with a label that training did not have."""
     outside: Ints
+    """Rows outside the training range."""
     far: Ints
-    """These four count rows, for each of `CountingPlan.features`."""
+    """Rows far outside it."""
     flows: Floats
+    """The rows that reach each node of `CountingPlan.reference`."""
     unseen_labels: dict[int, list[Label]]
+    """The first few, by feature."""
     forbidden: tuple[str, ...]
+    """The policy's forbidden features that the data has a column for."""
     protected: tuple[str, ...]
-    """Of the policy's names, those that the data has a column for."""
+    """The policy's protected columns that the data has."""
     reservoir: Reservoir
     """Its parts are the fields of `Sample`."""
 
     @cached_property
     def sample(self) -> Sample:
+        """The sampled rows, in random order."""
         return Sample(*self.reservoir.parts)[np.argsort(self.reservoir.keys)]
 
 
@@ -86,20 +97,22 @@ class CountingPlan:
 
     model: Model
     features: Ints
-    bounds: Floats
-    """Shape (4, features): far below, outside below, outside above, far above."""
+    """The features that are read, sorted."""
+    limits: RangeLimits
     reference: ReferenceTrees | None
     forbidden: tuple[str, ...]
     protected: tuple[str, ...]
 
     @property
     def n_scored(self) -> int:
+        """The most rows whose scores are kept."""
         return most_outcomes(max(self.model.outputs.count, self.model.outputs.width))
 
     @property
     def n_sampled(self) -> int:
+        """The most rows whose features are kept."""
         width = max(len(self.features), self.model.outputs.count)
-        return int(np.clip(_MOST_SAMPLED_VALUES // width, 1000, MOST_SAMPLED))
+        return int(np.clip(_MOST_SAMPLED_VALUES // width, FEWEST_SAMPLED, MOST_SAMPLED))
 
 
 def refuses_blanks(features: Features, chosen: Ints) -> Flags:
@@ -110,7 +123,7 @@ def refuses_blanks(features: Features, chosen: Ints) -> Flags:
 
 
 def count_batch(plan: CountingPlan, batch: Dataset) -> tuple[RowCounts, Reservoir]:
-    """The counts, and the scored rows as `outcomes_of` takes them."""
+    """A batch's counts, and a reservoir of its scored rows in the form that `outcomes_of` takes."""
     model, features = plan.model, plan.model.features
     batch = tabled(batch, features)
 
@@ -141,7 +154,7 @@ def count_batch(plan: CountingPlan, batch: Dataset) -> tuple[RowCounts, Reservoi
     if unseen_labels and plan.features[-1] >= features.count:
         seen = with_derived(Rows(seen, plan.features), features).values
 
-    n_rows, (far_below, below, above, far_above) = len(given), plan.bounds
+    n_rows, limits = len(given), plan.limits
     keys, target = random_keys(n_rows, given), batch_target(batch, model, n_rows)
     forbidden, forbidden_values = named_columns(batch, features, plan.forbidden, n_rows)
     protected, protected_values = named_columns(batch, features, plan.protected, n_rows)
@@ -154,24 +167,25 @@ def count_batch(plan: CountingPlan, batch: Dataset) -> tuple[RowCounts, Reservoi
     else:
         scores = model.predict(Rows(seen[scored.positions], plan.features))
     counts = RowCounts(
-        n_rows,
-        int(is_refused.sum()),
-        is_blank.sum(axis=0),
-        unseen,
-        ((seen < below) | (seen > above)).sum(axis=0),
-        ((seen < far_below) | (seen > far_above)).sum(axis=0),
-        plan.reference.flows(Rows(seen[~is_refused], plan.features)) if plan.reference else np.zeros(0),
-        unseen_labels,
-        forbidden,
-        protected,
-        reservoir.lowest(plan.n_sampled),
+        n_rows=n_rows,
+        n_refused=int(is_refused.sum()),
+        blank=is_blank.sum(axis=0),
+        unseen=unseen,
+        outside=((seen < limits.low) | (seen > limits.high)).sum(axis=0),
+        far=((seen < limits.far_low) | (seen > limits.far_high)).sum(axis=0),
+        flows=plan.reference.flows(Rows(seen[~is_refused], plan.features)) if plan.reference else np.zeros(0),
+        unseen_labels=unseen_labels,
+        forbidden=forbidden,
+        protected=protected,
+        reservoir=reservoir.lowest(plan.n_sampled),
     )
     return counts, replace(scored, parts=(scores, *scored.parts))
 
 
 def joined(n_sampled: int, first: RowCounts, second: RowCounts) -> RowCounts:
+    """The counts of two batches together, with a sample of at most `n_sampled` rows from both."""
     if lacking := {*first.forbidden, *first.protected} ^ {*second.forbidden, *second.protected}:
-        raise DataError(f"only some of the files have a column {quoted(sorted(lacking))}.")
+        raise DataError(f"only some of the data's files have a column {quoted(sorted(lacking))}.")
     return RowCounts(
         first.n_rows + second.n_rows,
         first.n_refused + second.n_refused,

@@ -20,6 +20,13 @@ _NOISE_PER_SPLIT = 8
 _UPPER_LEVELS = 3
 """Further down, a node has too few rows to offer such a split."""
 _MOST_CELLS, _BACKGROUNDS = 64, 16
+"""A feature's probabilities are worked out at this many of its values, each with this many made-up rows."""
+_ROOT_SHARE = 0.75
+"""The first split stands for its whole tree if it takes this share of the tree's gain."""
+_BELIEVED = 0.68, 1.02
+"""Class weights upset the estimate from the first split, so it counts only in the range that a leak gives."""
+_LATE = 0.8
+"""Past this share of its rounds, a booster with a leak has only noise left to fit."""
 
 
 def gains(subject: Subject) -> Floats:
@@ -31,12 +38,13 @@ def gains(subject: Subject) -> Floats:
 
 
 def by_slot(subject: Subject, values: Floats) -> Floats:
+    """Per slot: the sum of `values`, which has one for each node, over the splits on that slot."""
     splits = subject.model.trees.fitted_splits
     return np.bincount(subject.boxes.slots[splits], values[splits], len(subject.grid)).astype(np.float64)
 
 
 def _is_in_first_round(subject: Subject) -> Flags:
-    """Per node. Only these trees were fitted to the target itself."""
+    """Per node: whether its tree is of the first round. Only those were fitted to the target itself."""
     trees = subject.model.trees
     return np.asarray((trees.round == trees.round.min())[trees.tree])
 
@@ -46,33 +54,37 @@ def impurity_removed(subject: Subject, gain: Floats) -> Floats:
     trees, is_first = subject.model.trees, _is_in_first_round(subject)
     if trees.impurity is None or trees.cover is None:
         return _first_newton_step(subject, gain)
-    impurities = trees.impurity * trees.cover * is_first
-    # A forest may meet the feature only far down a tree. Trees for separate classes must all be decided.
-    met = by_slot(subject, impurities * subject.boxes.is_first_split)
+    impurities = np.where(is_first, trees.impurity * trees.cover, 0)
     whole = impurities[trees.roots].sum()
+    # A forest may first try a feature far down a tree, so it is judged by the impurity that was left there.
+    met = by_slot(subject, np.where(subject.boxes.is_first_split, impurities, 0))
     # Any feature can finish a branch off by luck, but a leak also starts a tree whenever it is drawn.
     is_at_a_root = np.isin(np.arange(len(met)), subject.boxes.slots[trees.roots])
-    impurity = np.where(is_at_a_root & ~trees.output.any(), np.maximum(met, whole * _LEAST_MET), whole)
-    return ratio(by_slot(subject, gain * is_first), impurity, np.nan)
+    has_tree_for_each_class = trees.output.any()  # Then the feature must decide all of those trees.
+    impurity = np.where(is_at_a_root & ~has_tree_for_each_class, np.maximum(met, whole * _LEAST_MET), whole)
+    return ratio(by_slot(subject, np.where(is_first, gain, 0)), impurity, np.nan)
 
 
 def _first_newton_step(subject: Subject, gain: Floats) -> Floats:
-    """On the log loss it gains R² for each row, and a row's hessian is p (1 - p)."""
+    """Per slot: the R² of a binary booster's very first split; NaN for all but that split's feature.
+
+    Under the log loss, that split's gain is its R² times the number of rows. A row's hessian there is p (1 -
+    p).
+    """
     trees, outputs = subject.model.trees, subject.model.outputs
     explained, slot = np.full(len(subject.grid), np.nan), subject.boxes.slots[0]
     sizes = trees.count if trees.hessian is None else trees.hessian
     if not outputs.is_binary or not outputs.has_link("sigmoid") or trees.gain is None or sizes is None:
         return explained
-    if slot >= 0 and sizes[0] > 0 and gain[0] >= 0.75 * gain[: trees.offsets[1]].sum():
+    if slot >= 0 and sizes[0] > 0 and gain[0] >= _ROOT_SHARE * gain[: trees.offsets[1]].sum():
         left = sizes[1] / sizes[0]
         share = gain[0] / sizes[0] * (1 if trees.hessian is None else left * (1 - left))
-        # Class weights upset the sum, so only a value that a leak would give is believed.
-        explained[slot] = min(share, 1) if 0.68 <= share <= 1.02 else np.nan
+        explained[slot] = min(share, 1) if _BELIEVED[0] <= share <= _BELIEVED[1] else np.nan
     return explained
 
 
 def explained_beside_noise(subject: Subject, slot: int) -> float:
-    """For a regression: the slot's gain in the first round, against the noise that the last one fits."""
+    """For a regression: the R² from the slot's gain in the first round and the noise that late rounds fit."""
     trees, n_rows = subject.model.trees, subject.n_training_rows
     if n_rows is None:
         return np.nan
@@ -80,7 +92,7 @@ def explained_beside_noise(subject: Subject, slot: int) -> float:
     splits, is_first = subject.splits_on(slot), _is_in_first_round(subject)
     signal = gain[splits[is_first[splits]]].sum() / np.count_nonzero(is_first[trees.roots])
     rounds = trees.round[trees.tree[trees.fitted_splits]]
-    late = trees.fitted_splits[rounds >= 0.8 * rounds.max()]
+    late = trees.fitted_splits[rounds >= _LATE * rounds.max()]
     if subject.is_oblivious:
         # Their splits are chosen for a whole level and partly by lot, so only a tree's best is near the best.
         late_gains = np.maximum.reduceat(gain[late], np.unique(trees.tree[late], return_index=True)[1])
@@ -125,6 +137,7 @@ def explained_by_scores(subject: Subject, slot: int) -> tuple[float, float]:
 
 
 def _certainty(chances: Floats, weights: Floats) -> float:
+    """The R² of probabilities (values, classes): their weighted variance, over the most that it could be."""
     means = np.average(chances, axis=0, weights=weights)
     between = np.average(np.square(chances - means), axis=0, weights=weights)
     return float(between.sum() / max((means * (1 - means)).sum(), 1e-12))

@@ -1,4 +1,4 @@
-"""What a reviewer demands of a model."""
+"""What a reviewer demands of a model: the policy, read from a TOML file or a dict."""
 
 import hashlib
 import os
@@ -9,10 +9,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
+from treedump.aliases import FilePath
 from treedump.arguments import suggestion
 from treedump.data.names import plain_spelling
 from treedump.errors import UsageError
@@ -24,12 +25,15 @@ from treedump.schema import Features, Label
 from treedump.text import quoted
 
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
+GIVE_NAMES = "Give all their names with --feature-names (feature_names= in Python)."
 _TABLES = ("monotone", "bands", "minimum", "maximum")
 _PLAIN_KEYS = ("forbidden", "protected", "threshold", "favourable", "trusted")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
+    """A checked policy. docs/audit.md describes its keys."""
+
     forbidden: tuple[str, ...] = ()
     monotone: Mapping[str, int] = field(default_factory=dict)
     """1 where the score must not fall as the feature rises, and -1 where it must not rise."""
@@ -46,6 +50,7 @@ class Policy:
     sha256: str | None = None
 
     def rule_for(self, model: Model) -> DecisionRule | None:
+        """How the model's scores become decisions under this policy; None if they do not."""
         return decision_rule(model, self.threshold, self.favourable)
 
     @property
@@ -54,11 +59,12 @@ class Policy:
         return tuple(key for key in ("forbidden", "monotone", "minimum", "maximum") if getattr(self, key))
 
     def evidence(self) -> tuple[InputFile, ...]:
+        """The policy as an input of a report. An empty policy is none."""
         if self == Policy():
             return ()
         return (input_file("policy", self.source if self.sha256 else None, self.sha256),)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """The entries that are set, as a policy's file has them."""
         entries = {key: getattr(self, key) for key in (*_PLAIN_KEYS, *_TABLES)}
         words = {sign: word for word, sign in DIRECTIONS.items()}
@@ -66,7 +72,7 @@ class Policy:
         return {key: entry for key, entry in entries.items() if entry not in (None, (), {})}
 
     def spelled_for(self, features: Features) -> "Policy":
-        """With the model's own spelling of each name that differs from it as a column's name may."""
+        """The policy with each name as the model spells it, such as "loan_amount" for "loan amount"."""
         if not (self.forbidden or self.monotone):
             return self
         names, alike = set(features.all_names()), defaultdict(list)
@@ -79,14 +85,19 @@ class Policy:
         monotone: dict[str, int] = {}
         for name, direction in self.monotone.items():
             if len(meant(name)) > 1:
-                raise UsageError(f"{self.source}: {name!r} could be {quoted(meant(name), 'or')}.")
+                raise UsageError(
+                    f"{self.source}: {name!r} could be {quoted(meant(name), 'or')}. "
+                    f"Spell it as the model does."
+                )
             if monotone.setdefault(meant(name)[0], direction) != direction:
-                raise UsageError(f"{self.source}: it gives {meant(name)[0]!r} both directions.")
+                raise UsageError(
+                    f"{self.source}: it says that {meant(name)[0]!r} is both increasing and decreasing."
+                )
         forbidden = dict.fromkeys(one for name in self.forbidden for one in meant(name))
         return replace(self, forbidden=tuple(forbidden), monotone=monotone)
 
 
-PolicySource: TypeAlias = Policy | Mapping[str, Any] | str | os.PathLike[str] | None
+PolicySource: TypeAlias = Policy | Mapping[str, object] | FilePath | None
 
 
 def read_policy(source: PolicySource) -> Policy:
@@ -103,17 +114,17 @@ def read_policy(source: PolicySource) -> Policy:
     except OSError as error:
         raise UsageError(f"{source}: cannot be read: {error.strerror or error}.") from error
     except UnicodeDecodeError:
-        raise UsageError(f"{source}: it is not UTF-8 text; save it as that.") from None
+        raise UsageError(f"{source}: it is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{source}: it is not valid TOML: {error}.") from None
     except RecursionError:
         raise UsageError(f"{source}: its brackets are nested too deeply for a policy.") from None
     if not entries:
-        raise UsageError(f"{source}: it is empty, and would let any model pass.")
+        raise UsageError(f"{source}: the policy is empty, and would let any model pass.")
     return replace(_checked(entries, os.fspath(source)), sha256=hashlib.sha256(content).hexdigest())
 
 
-def _checked(entries: Mapping[str, Any], source: str) -> Policy:
+def _checked(entries: Mapping[str, object], source: str) -> Policy:
     try:
         return replace(_policy(entries), source=source)
     except UsageError as error:
@@ -121,7 +132,7 @@ def _checked(entries: Mapping[str, Any], source: str) -> Policy:
         raise
 
 
-def _policy(entries: Mapping[str, Any]) -> Policy:
+def _policy(entries: Mapping[str, object]) -> Policy:
     for key in entries:
         if key not in (*_PLAIN_KEYS, *_TABLES):
             known = quoted([*_PLAIN_KEYS, *_TABLES], most=None)
@@ -143,20 +154,22 @@ def _policy(entries: Mapping[str, Any]) -> Policy:
     )
 
 
-def _names(entries: Mapping[str, Any], key: str, example: str) -> tuple[str, ...]:
+def _names(entries: Mapping[str, object], key: str, example: str) -> tuple[str, ...]:
     names = entries.get(key, [])
     if not isinstance(names, list | tuple | set) or not all(isinstance(name, str) for name in names):
         raise UsageError(f'{key!r} must be a list of names, such as ["{example}"].')
     return tuple(dict.fromkeys(names))
 
 
-def _table(entries: Mapping[str, Any], key: str, example: str) -> dict[str, Any]:
+def _table(entries: Mapping[str, object], key: str, example: str) -> dict[str, object]:
     if not isinstance(table := entries.get(key, {}), Mapping):
         raise UsageError(f"{key!r} must be a table, with entries such as {example}.")
     for name, entry in table.items():
         # A feature may have such a name too, but then its entry is a direction.
         if name in _PLAIN_KEYS and str(entry).lower() not in DIRECTIONS:
-            raise UsageError(f"{name!r} must come before the line [{key}].")
+            raise UsageError(
+                f"{name!r} must come before the line [{key}], or TOML reads it as a part of that table."
+            )
         if isinstance(entry, Mapping):
             raise UsageError(f"in {key!r}, put quotes around the name that starts with '{name}.'.")
     return {str(name): entry for name, entry in table.items()}
@@ -184,7 +197,7 @@ def _edges(name: str, given: object) -> tuple[float, ...]:
     return tuple(sorted({_number(name, edge) for edge in given}))
 
 
-def _limits(entries: Mapping[str, Any], key: str, figures: tuple[str, ...]) -> dict[str, float]:
+def _limits(entries: Mapping[str, object], key: str, figures: tuple[str, ...]) -> dict[str, float]:
     limits = _table(entries, key, f"{figures[0]} = 0.5")
     for name in limits:
         if name not in figures:
@@ -201,16 +214,15 @@ def encodings_of(name: str, names: Iterable[str]) -> list[int]:
 
 
 def unknown_feature(policy: Policy, name: str, features: Features, model_source: str) -> UsageError:
+    """The error for a policy that names a feature which the model does not have, with the likely cause."""
     if not features.has_real_names:
-        advice = (
-            f"Its features have no names but {features.name(0)} and so on; give them with --feature-names."
-        )
+        advice = f"The file names its features only {features.name(0)} and so on. {GIVE_NAMES}"
     elif not features.complete:
-        advice = "Its file names only those that the trees use; give them all with --feature-names."
+        advice = f"The file names only the features that its trees use. {GIVE_NAMES}"
     elif close := suggestion(name, features.all_names()):
         advice = close.strip()
     else:
         advice = "Check the spelling; a forbidden name may also be a column of --data."
     return UsageError(
-        f"{model_source}: {policy.source} names {name!r}, which is not one of its features. {advice}"
+        f"{model_source}: {policy.source} names {name!r}, which is not one of the model's features. {advice}"
     )

@@ -1,4 +1,4 @@
-"""One pass over the user's rows, in flat memory: counts from all of them, and a sample to look at."""
+"""One pass over the user's rows, in constant memory: counts from all of them, and a sample to look at."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,8 +8,9 @@ import numpy as np
 
 from treedump.auditing.counts import CountingPlan, RowCounts, Sample, count_batch, joined
 from treedump.auditing.findings import Row
+from treedump.auditing.ranges import range_limits
 from treedump.auditing.reference_trees import Shares, reference_trees
-from treedump.auditing.subject import Subject, most_moved
+from treedump.auditing.subject import Subject
 from treedump.data.dataset import Dataset
 from treedump.data.sample import Reservoir, merged
 from treedump.engine.rows import Rows
@@ -20,17 +21,20 @@ from treedump.model import Model
 from treedump.progress import track
 from treedump.schema import Flags, Floats, Ints
 from treedump.schema.outputs import label_array
-from treedump.text import counted
+from treedump.text import counted, percent_text
 
 _MOST_GUARDED = 10_000
+"""In a model with more features, the unused ones are not searched for blanks that the library would
+refuse."""
 _MOST_UNUSED = 200
-"""In a wider model, reading the unused features too would shrink the sample."""
-_ROWS_FOR_AN_EFFECT = 1000
-_VALUES_IN_EXCERPT = 200_000
+"""In a model with more features, reading the unused ones for their PSI would shrink the sample."""
+_FEWEST_IN_EXCERPT, _MOST_IN_EXCERPT, _VALUES_IN_EXCERPT = 100, 1000, 200_000
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
+    """What the checks know of the user's rows. A feature's `place` is its column in the sample and counts."""
+
     subject: Subject
     plan: CountingPlan
     counts: RowCounts
@@ -40,10 +44,12 @@ class Profile:
 
     @property
     def has_target(self) -> bool:
+        """Whether the rows came with their true answers."""
         return bool(self.counts.sample.target.shape[1])
 
     @property
     def n_scored(self) -> int:
+        """How many of all the rows the model's library would score."""
         return self.counts.n_rows - self.counts.n_refused
 
     @property
@@ -54,20 +60,24 @@ class Profile:
 
     @cached_property
     def scored(self) -> Sample:
+        """The rows of the sample that the model's library would score."""
         return self.counts.sample[self.counts.sample.is_scored]
 
     @cached_property
     def shares(self) -> Shares:
-        """How the rows divide at the upper splits, where the file has counts to hold that against."""
+        """How the rows and the training rows divide at the upper splits. It needs `plan.reference`."""
         assert self.plan.reference is not None
         return self.plan.reference.shares(self.counts.flows)
 
     def rows(self, values: Floats) -> Rows:
+        """Values with the sample's columns, as rows for the model."""
         return Rows(values, self.plan.features)
 
     def excerpt(self) -> Dataset | None:
         """Some scored rows with their target, for the charts of a page."""
-        n_rows = int(np.clip(_VALUES_IN_EXCERPT // max(len(self.plan.features), 1), 100, _ROWS_FOR_AN_EFFECT))
+        n_rows = np.clip(
+            _VALUES_IN_EXCERPT // max(len(self.plan.features), 1), _FEWEST_IN_EXCERPT, _MOST_IN_EXCERPT
+        )
         sample, classes = self.counts.sample, self.subject.model.outputs.classes
         sample = sample[np.flatnonzero(sample.is_scored)[:n_rows]]
         target = sample.target
@@ -86,77 +96,28 @@ class Profile:
         return self.counts.sample.given[:, self.place(feature)]
 
     def in_words(self, n_rows: int) -> str:
-        return f"{n_rows:,} of the {counted(self.counts.n_rows, 'row')} ({n_rows / self.counts.n_rows:.1%})"
+        """A count of rows for a message, such as "30 of the 1,000 rows (3.0%)"."""
+        n_all = self.counts.n_rows
+        return f"{n_rows:,} of the {counted(n_all, 'row')} ({percent_text(n_rows / n_all)})"
 
     def example(self, is_affected: Flags, rank: int) -> tuple[Row, ...]:
-        """The first of the affected rows in the sample, as evidence."""
+        """The first affected row of the sample, as evidence. There is none if `rank` is past `most_shown`."""
         if rank >= self.subject.most_shown:
             return ()
         return self.subject.evidence(self.rows(self.counts.sample[np.flatnonzero(is_affected)[:1]].shown))
 
-    def swap(self, place: int, is_affected: Flags, rank: int) -> "Substitution | None":
-        """Score the affected rows of the sample again, with one feature's values drawn from the other rows.
-
-        If all rows are affected, the values come from between the model's thresholds. `rank` is the finding's
-        place among those of its check.
-        """
-        is_derived = self.plan.features[place] >= self.subject.model.features.count
-        if rank >= self.subject.most_shown or is_derived:  # No caller can set a derived feature.
-            return None
-        others = self.counts.sample.seen[~is_affected & self.counts.sample.is_scored, place]
-        if not len(others := others[~np.isnan(others)]):
-            others = self.subject.numbers(int(self.subject.features.searchsorted(self.plan.features[place])))
-        chosen = np.flatnonzero(is_affected & self.counts.sample.is_scored)[:_ROWS_FOR_AN_EFFECT]
-        sample = self.counts.sample[chosen]
-        if not len(sample) or not len(others) or self.subject.model.blocker("raw"):
-            return None
-        swapped = sample.seen.copy()
-        swapped[:, place] = np.random.default_rng(0).choice(others, len(swapped))
-        given, instead = (self.subject.score(self.rows(values)) for values in (sample.seen, swapped))
-        moves = abs(given - instead)
-        score = most_moved(moves.mean(axis=0))
-        pair = np.repeat(sample.shown[None, moves[:, score].argmax()], 2, axis=0)
-        pair[1, place] = swapped[moves[:, score].argmax(), place]
-        mean_given, mean_instead, mean_move = (
-            float(values[:, score].mean()) for values in (given, instead, moves)
-        )
-        return Substitution(
-            self.subject.score_names[score], mean_given, mean_instead, mean_move, self.rows(pair)
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Substitution:
-    """What some rows score, against what they would with ordinary values of one feature."""
-
-    score_name: str
-    mean_given: float
-    mean_instead: float
-    mean_move: float
-    rows: Rows
-    """The row that moves most, as given and then as changed."""
-
-    @property
-    def details(self) -> dict[str, float]:
-        return {"mean_score": self.mean_given, "mean_score_otherwise": self.mean_instead}
-
-    def sentence(self, instead: str) -> str:
-        return (
-            f" In those rows {self.score_name} averages {self.mean_given:.4g}; "
-            f"with {instead} it would be {self.mean_instead:.4g}."
-        )
-
 
 def commonest_first(counts: Ints) -> list[int]:
-    """The places of the counts that are not 0."""
+    """The positions of the counts that are not 0, the largest first."""
     return [int(place) for place in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]]
 
 
 def profile_rows(subject: Subject, data: Dataset, baseline: Dataset | None = None) -> Profile:
+    """Read the data, and then the baseline if there is one, a batch at a time."""
     model, policy = subject.model, subject.policy
     features = _counted_features(model, with_unused=baseline is not None)
-    bounds, reference = _bounds(subject, features), reference_trees(model)
-    plan = CountingPlan(model, features, bounds, reference, policy.forbidden, policy.protected)
+    limits, reference = range_limits(subject, features), reference_trees(model)
+    plan = CountingPlan(model, features, limits, reference, policy.forbidden, policy.protected)
     profile = _profile(subject, plan, data)
     if baseline is None:
         return profile
@@ -186,8 +147,8 @@ def _profile(subject: Subject, plan: CountingPlan, data: Dataset) -> Profile:
     if not counts.n_rows:
         raise DataError("the data has no rows.")
     if data.target is not None and not data.target_names:
-        *before, _, last = counts.reservoir.parts
-        parts = (*before, given_target(data, counts.reservoir, model.outputs), last)
+        target = given_target(data, counts.reservoir, model.outputs)
+        parts = tuple(vars(replace(Sample(*counts.reservoir.parts), target=target)).values())
         counts = replace(counts, reservoir=replace(counts.reservoir, parts=parts))
     return Profile(subject, plan, counts, outcomes_of(scored, counts.protected, data, model))
 
@@ -203,29 +164,3 @@ def _counted_features(model: Model, with_unused: bool) -> Ints:
     if with_unused and features.complete and features.count <= _MOST_UNUSED:
         guarded += [feature for feature in inputs if feature not in features.ignored]
     return np.union1d(counted, np.array(guarded, dtype=np.intp))
-
-
-def _bounds(subject: Subject, features: Ints) -> Floats:
-    """Far is 3 spans beyond the training range, or more beyond the thresholds, which are narrower."""
-    bounds = np.tile(np.array([[-np.inf], [-np.inf], [np.inf], [np.inf]]), len(features))
-    ranges = subject.model.training.ranges
-    for slot in np.flatnonzero(~subject.is_discrete):
-        feature, thresholds = int(subject.features[slot]), subject.thresholds[slot]
-        if feature >= subject.model.features.count:
-            continue
-        if feature in ranges:
-            (low, high), near, far = ranges[feature], 0, 3
-            span = high - low
-        elif len(thresholds) >= 3:
-            (low, high), near, far = thresholds[[0, -1]], 1, 10 if len(thresholds) >= 8 else 100
-            span = max(high - low, abs(low), abs(high))
-        else:
-            continue
-        if 0 < span < np.inf:
-            bounds[:, features.searchsorted(feature)] = [
-                low - far * span,
-                low - near * span,
-                high + near * span,
-                high + far * span,
-            ]
-    return bounds

@@ -8,6 +8,7 @@ import numpy as np
 
 from treedump.auditing.findings import Row
 from treedump.auditing.profile import Profile
+from treedump.auditing.subject import as_typed
 from treedump.engine.rows import Rows
 from treedump.schema import Floats, Ints
 from treedump.space.grid import Grid
@@ -15,11 +16,17 @@ from treedump.space.grid import Grid
 _MOST_ROWS = 2000
 
 
+def evenly_picked(cells: Ints, most: int) -> Ints:
+    """At most `most` of the cells, at even steps from the first to the last."""
+    return np.asarray(cells[np.unique(np.linspace(0, len(cells) - 1, most).astype(int))])
+
+
 @dataclass(frozen=True, eq=False)
 class Sweep:
     """Some real rows, each scored with several real values of one feature."""
 
     cells: Ints
+    """The cells of the values that were tried."""
     own: Ints
     """Per row: its own cell."""
     raw: Floats
@@ -28,11 +35,13 @@ class Sweep:
 
 @dataclass(frozen=True, eq=False)
 class RealRows:
+    """The user's rows, as a source of values and of backgrounds for a finding's rows."""
+
     profile: Profile
 
     @staticmethod
     def of(profile: Profile | None) -> "RealRows | None":
-        """None if there are no rows that can be scored."""
+        """The profile's rows; None if it has none that can be scored."""
         can_score = profile is not None and len(profile.scored) and not profile.subject.model.blocker("raw")
         return RealRows(profile) if profile and can_score else None
 
@@ -44,53 +53,56 @@ class RealRows:
         places = self.profile.plan.features.searchsorted(inputs).clip(max=len(self.profile.plan.features) - 1)
         return self.profile.scored.given[:_MOST_ROWS, places]
 
-    def _cells(self, slot: int) -> tuple[Ints, Ints, Floats]:
-        """Each row's cell; then the cells that some row has, and a real value from each."""
-        own = self.profile.subject.grid.axes[slot].cells_of(self._values[:, slot].astype(np.float64))
-        cells, first = np.unique(own, return_index=True)
-        return own, cells, self._values[first, slot].astype(str).astype(np.float64)
+    def _own_cells(self, slot: int) -> Ints:
+        """Each row's cell."""
+        return self.profile.subject.grid.axes[slot].cells_of(self._values[:, slot].astype(np.float64))
 
     def held_cells(self, slot: int) -> Ints:
-        return self._cells(slot)[1]
+        """The slot's cells that some row has, sorted."""
+        return np.unique(self._own_cells(slot))
+
+    def _real_values(self, slot: int, cells: Ints) -> Floats:
+        """For each of these `held_cells`, a value that some row has."""
+        held, first_rows = np.unique(self._own_cells(slot), return_index=True)
+        return as_typed(self._values[first_rows[held.searchsorted(cells)], slot])
 
     @cached_property
     def grid(self) -> Grid:
         """The subject's grid, less the cells that no row has. A cell is shown as a value that a row has."""
         whole, axes = self.profile.subject.grid, list(self.profile.subject.grid.axes)
         for slot in range(self._values.shape[1]):
-            _, cells, values = self._cells(slot)
+            values = self._real_values(slot, cells := self.held_cells(slot))
             axis = axes[slot].keeping(np.isin(np.arange(len(axes[slot])), cells))
             axes[slot] = axis if axis.labels else replace(axis, given={0: values}, cuts=None)
         return Grid(whole.models, axes)
 
     def sweep(self, slot: int, cells: Ints, n_rows: int) -> Sweep:
-        """`cells` are among the `held_cells`."""
-        profile, (own, held, values) = self.profile, self._cells(slot)
+        """Score the first `n_rows` with the slot's feature set to each of `cells`, which are `held_cells`."""
+        profile, own = self.profile, self._own_cells(slot)
         rows = profile.scored.seen[: min(n_rows, _MOST_ROWS), None].repeat(1 + len(cells), axis=1)
-        seen = profile.subject.grid.axes[slot].readings[0].read(values[held.searchsorted(cells)])
+        seen = profile.subject.grid.axes[slot].readings[0].read(self._real_values(slot, cells))
         rows[:, 1:, profile.place(int(profile.subject.features[slot]))] = seen
         raw = profile.subject.raw(profile.rows(rows.reshape(-1, rows.shape[2])))
         return Sweep(cells, own[: len(rows)], raw.reshape(len(rows), 1 + len(cells), -1))
 
     def changed(self, row: int, slot: int, cell: int) -> tuple[Row, ...]:
         """A real row, and the same with one feature in another cell."""
-        _, held, values = self._cells(slot)
-        pair = np.repeat(self.profile.scored[np.array([row])].shown, 2, axis=0)
-        pair[1, self.profile.place(int(self.profile.subject.features[slot]))] = values[
-            held.searchsorted(cell)
-        ]
+        pair = self.profile.scored[np.array([row, row])].shown
+        place = self.profile.place(int(self.profile.subject.features[slot]))
+        pair[1, place] = self._real_values(slot, np.array([cell]))[0]
         return self.profile.subject.evidence(Rows(pair, self.profile.plan.features))
 
     def drawn_near(self, pair: Ints, slot: int, shows: Callable[[Ints], bool]) -> Ints:
-        """Two rows of `grid`, with as many features of the nearest real row as still let them show it."""
-        own = np.column_stack(
-            [self._cells(one)[1].searchsorted(self._cells(one)[0]) for one in range(self._values.shape[1])]
-        )
+        """Move two rows of `grid` toward the nearest real row, a feature at a time, while `shows` holds.
+
+        The feature in `slot`, in which the two rows differ, stays as it is.
+        """
+        slots = range(self._values.shape[1])
+        own = np.column_stack([np.unique(self._own_cells(one), return_inverse=True)[1] for one in slots])
         distances = abs(own - pair[0, : own.shape[1]]) / self.grid.n_cells[: own.shape[1]]
         nearest = int(distances.sum(axis=1).argmin())
-        for other in np.argsort(-distances[nearest], kind="stable")[
-            : np.count_nonzero(distances[nearest])
-        ].tolist():
+        furthest_first = np.argsort(-distances[nearest], kind="stable")
+        for other in furthest_first[: np.count_nonzero(distances[nearest])].tolist():
             moved = pair.copy()
             moved[:, other] = own[nearest, other]
             pair = moved if other != slot and shows(moved) else pair

@@ -1,4 +1,7 @@
-"""The model under audit, with what several checks need to know of it."""
+"""The model under audit, with what several checks need to know of it.
+
+Checks address a feature by its slot: its position among the features that the model reads, and in its `Grid`.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +15,7 @@ from treedump.data.rows import decode_rows
 from treedump.engine.rows import Rows, in_precision
 from treedump.model import Model
 from treedump.schema import Flags, Floats, Ints, Stage
+from treedump.schema.describe import output_phrases
 from treedump.solver.scores import Score, score_of
 from treedump.space.axes import EXTREME, NARROW
 from treedump.space.boxes import NodeBoxes
@@ -23,12 +27,17 @@ from treedump.space.readings import Reading
 MOST_FEATURES_IN_A_ROW = 100_000
 """Beyond this, a finding's rows hold only the features that the trees use."""
 _MOST_VALUES_SHOWN = 100_000
+"""In all the rows of one check's findings."""
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
+    """A model and its policy. What is worked out from the model is kept, since checks share it."""
+
     model: Model
     policy: Policy
+    search_seconds: float = 0
+    """About how long the exact search may take to prove how far the score can move."""
 
     @cached_property
     def members(self) -> dict[str, "Subject"]:
@@ -41,10 +50,12 @@ class Subject:
 
     @cached_property
     def grid(self) -> Grid:
+        """All of the model's inputs, as cells within which no split tells two values apart."""
         return grid_of(self.model)
 
     @cached_property
     def boxes(self) -> NodeBoxes:
+        """The cells that reach each node."""
         return NodeBoxes(self.grid)
 
     @cached_property
@@ -53,16 +64,17 @@ class Subject:
         return gridded_features(self.model)
 
     def slot_of(self, feature: int) -> int | None:
-        """None if nothing in the model reads the feature."""
+        """The feature's slot; None if nothing in the model reads the feature."""
         slot = int(self.features.searchsorted(feature))
         return slot if feature in self.features[slot : slot + 1] and self.is_read[slot] else None
 
     @cached_property
     def is_read(self) -> Flags:
-        """Per slot. The others only feed derived features that no tree reads."""
+        """Per slot: whether the trees read it. The others only feed derived features that no tree reads."""
         return np.isin(self.features, np.append(self.model.used_inputs, self.model.trees.used_features))
 
     def splits_on(self, slot: int) -> Ints:
+        """The nodes that split on the slot's feature."""
         return self._readings[slot].splits
 
     @cached_property
@@ -76,7 +88,7 @@ class Subject:
 
     @cached_property
     def is_discrete(self) -> Flags:
-        """Per slot: its splits may choose any values, and not just those up to a threshold."""
+        """Per slot: whether its splits test sets of categories, and not just thresholds."""
         return np.array(
             [bool(one.domain.categories or len(one.members)) for one in self._readings], dtype=bool
         )
@@ -86,7 +98,7 @@ class Subject:
         return self.grid.axes[slot].example()[self.grid.axes[slot].oddness <= NARROW]
 
     def whole_share(self, slot: int) -> float:
-        """The share of the thresholds that lie on a whole number or halfway, as those between such do."""
+        """The share of the slot's thresholds that are whole or end in .5, as they do for whole numbers."""
         doubled = 2 * self.thresholds[slot]
         return float(np.mean(abs(doubled - doubled.round()) < 0.02)) if len(doubled) else 0.0
 
@@ -106,17 +118,13 @@ class Subject:
 
     @property
     def unit(self) -> str:
+        """What `score` gives, and so what effects are measured in."""
         return "score" if self.has_scores else "raw output"
 
-    @property
+    @cached_property
     def score_names(self) -> list[str]:
-        """Each column of `score`, as a sentence calls it."""
-        outputs = self.model.outputs
-        names = outputs.score_names if self.has_scores else outputs.raw_names
-        if len(names) == 1:
-            return [f"the {self.unit}"]
-        kind = "class" if len(outputs.classes) == 1 else "output"
-        return [f"the {self.unit} of {kind} {name}" for name in names]
+        """What a sentence calls each column of `score`, such as "the probability of class 1"."""
+        return output_phrases(self.model.trees, self.model.outputs, "score" if self.has_scores else "raw")
 
     @cached_property
     def scores(self) -> list[Score]:
@@ -137,9 +145,13 @@ class Subject:
 
     @property
     def caveat(self) -> str:
-        """What to add to a proof about the trees, if they are not the whole model."""
+        """A sentence to add to a proof about the trees, if they are not the whole model; else ""."""
         blocker = self.model.blocker()
-        return "" if blocker is None else f" That covers only the trees as they were read: {blocker.reason}"
+        return (
+            ""
+            if blocker is None
+            else f" That holds only for the part that treedump can read: {blocker.reason}"
+        )
 
     def blocked(self, check: str, stage: Stage) -> Unchecked | None:
         """Why a check that needs this stage of prediction cannot be made, if it cannot."""
@@ -149,15 +161,17 @@ class Subject:
         return Unchecked(check=check, reason=reason)
 
     def raw(self, rows: Rows) -> Floats:
+        """The rows' raw outputs, in the shape (rows, raw outputs); NaN for a row that the model refuses."""
         return raw_or_nan(
             self.model, Rows(in_precision(rows.values, self.model.trees.precision), rows.features)
         )
 
     def linked(self, raw: Floats) -> Floats:
+        """The scores for these raw outputs, or the raw outputs themselves unless the model `has_scores`."""
         return self.model.outputs.scores(raw) if self.has_scores else raw
 
     def score(self, rows: Rows) -> Floats:
-        """Shape (rows, columns), in `unit`."""
+        """The rows' scores in `unit`, in the shape (rows, columns)."""
         return self.linked(self.raw(rows))
 
     def distance(self, raw: Floats, other: Floats) -> Floats:
@@ -165,6 +179,7 @@ class Subject:
         return np.asarray(abs(self.linked(raw) - self.linked(other)).max(axis=1))
 
     def name(self, slot: int) -> str:
+        """The name of the slot's feature."""
         return self.model.features.name(int(self.features[slot]))
 
     @cached_property
@@ -174,18 +189,18 @@ class Subject:
 
     @property
     def most_shown(self) -> int:
-        """The findings of one check that get rows and an effect. Each costs in proportion to the features."""
+        """How many of one check's findings get rows and an effect. Wide rows are costly."""
         return max(_MOST_VALUES_SHOWN // self.model.features.count, 10)
 
     def evidence(self, rows: Rows) -> tuple[Row, ...]:
         """Rows of data as the original library takes them; none if a label is known only by its hash."""
         features, n_inputs = self.model.features, rows.features.searchsorted(self.model.features.count)
-        for feature in rows.features[:n_inputs].tolist():
-            if (kind := features.categories.get(feature)) and not kind.can_spell(rows.column(feature)):
+        for feature in (
+            np.intersect1d(rows.features[:n_inputs], list(features.categories)).astype(int).tolist()
+        ):
+            if not features.categories[feature].can_spell(rows.column(feature)):
                 return ()
-        values = (
-            rows.values[:, :n_inputs].astype(str).astype(np.float64)
-        )  # So that a float32 0.41 reads 0.41.
+        values = as_typed(rows.values[:, :n_inputs])
         frame = decode_rows(Rows(values, rows.features[:n_inputs]), features)
         spelled = frame.to_numpy(object, copy=True, na_value=np.nan).tolist()
         return self._completed([dict(zip(frame.columns.tolist(), row, strict=True)) for row in spelled])
@@ -205,11 +220,13 @@ class Subject:
         }
 
     def _completed(self, rows: list[Row]) -> tuple[Row, ...]:
+        """The rows with a value for each unused feature too, so that the original library takes them."""
+        return () if self.model.blocker("leaf") else tuple(self._filler | row for row in rows)
+
+    @cached_property
+    def _filler(self) -> Row:
         features = self.model.features
-        filler = (
-            filler_row(features, features.all_names()) if features.count <= MOST_FEATURES_IN_A_ROW else {}
-        )
-        return () if self.model.blocker("leaf") else tuple(filler | row for row in rows)
+        return filler_row(features, features.all_names()) if features.count <= MOST_FEATURES_IN_A_ROW else {}
 
     def rows_reaching(self, nodes: Ints) -> Ints:
         """A row of middling cells for each node, changed just enough to get there.
@@ -224,7 +241,10 @@ class Subject:
         return rows
 
     def rows_across_split(self, split: int, rank: int = 0) -> tuple[tuple[Row, ...], float | None]:
-        """Two rows that part at a split and differ in its feature alone, and how far apart they score."""
+        """Two rows that part at a split and differ in its feature alone, and how far apart they score.
+
+        `rank` is the finding's position within its check. Past `most_shown`, there are no rows.
+        """
         children = self.model.trees.left[split] + np.arange(2)
         if rank >= self.most_shown or not len(cells := self.rows_reaching(children)):
             return (), None
@@ -234,7 +254,7 @@ class Subject:
 
     @cached_property
     def cover(self) -> Floats:
-        """The stored covers; in a file without them, as if each split halved its rows."""
+        """Per node: the stored cover or, without covers, a share as if each split halved its rows."""
         trees = self.model.trees
         return np.exp2(-trees.depth.astype(np.float64)) if trees.cover is None else trees.cover
 
@@ -260,7 +280,7 @@ class Subject:
 
     @cached_property
     def is_oblivious(self) -> bool:
-        """Each level of each tree repeats one split. The trees show it even where a file lost the flag."""
+        """Whether each level of each tree repeats one split, as in CatBoost. Not every file says so."""
         trees = self.model.trees
         later = np.flatnonzero((trees.depth[1:] == trees.depth[:-1]) & (trees.depth[1:] > 0)) + 1
         thresholds = np.nan_to_num(trees.threshold)
@@ -270,6 +290,11 @@ class Subject:
         return self.model.training.oblivious or bool(is_alike.all() and trees.depth.max() > 2)
 
 
+def as_typed(values: Floats) -> Floats:
+    """The values in float64, by way of their shortest text: so a float32 0.41 is not 0.4099999964237213."""
+    return np.asarray(values.astype(str), dtype=np.float64)
+
+
 def most_moved(moves: Floats) -> int:
-    """Which score moves most. Of two probabilities, which move alike, people read the second."""
+    """The position of the largest move. Of two probabilities, which move alike, it is the second."""
     return int(np.flatnonzero(~(moves < moves.max() * (1 - 1e-6)))[-1])

@@ -30,10 +30,16 @@ class _AuditJob:
     target: str | None
     baseline: DataFile | None
     policy: Policy
+    seconds: float
 
     def audit(self, model: Model) -> Report:
         return reviewing.audit(
-            model, data=self.data, target=self.target, baseline=self.baseline, policy=self.policy
+            model,
+            data=self.data,
+            target=self.target,
+            baseline=self.baseline,
+            policy=self.policy,
+            seconds=self.seconds,
         )
 
 
@@ -49,6 +55,10 @@ def audit(
     ] = None,
     policy: PolicyFile = None,
     html: Page = None,
+    seconds: Annotated[
+        float,
+        Option(metavar="N", min=0, help="About how long to spend on proving how far the score can move."),
+    ] = 0,
     fail_on: Annotated[
         Severity, Option(help="Exit with 1 on a finding of this severity or above.")
     ] = "error",
@@ -62,7 +72,7 @@ def audit(
 
     Example: treedump audit model.txt --data rows.csv --target default --policy policy.toml
     """
-    job = _AuditJob(load, data, target, baseline, read_policy(policy))
+    job = _AuditJob(load, data, target, baseline, read_policy(policy), seconds)
     paths = _model_files(
         models, besides=[*(Path(rows) for rows in (data, baseline) if rows), policy, output.file]
     )

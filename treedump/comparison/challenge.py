@@ -44,21 +44,28 @@ class Swap:
     """The rows that get one decision from the first model, and the other from the second."""
 
     before: Label
+    """A's decision."""
     after: Label
+    """B's decision."""
     direction: str | None
-    """Either "in", to the favourable decision, or "out". None unless the policy names that decision."""
+    """Either "in", to the favourable decision, or "out"; None unless the policy names that decision."""
     rows: int
+    """How many rows."""
     outcome_rate: float
     """The share of them whose target is the second class."""
     low: float
+    """The lower end of that share's 95% interval."""
     high: float
+    """Its upper end."""
 
 
 def rule_under(terms: Terms, model: Model) -> DecisionRule | None:
+    """How the model's scores become decisions under these terms; None if they do not."""
     return decision_rule(model, terms.threshold, terms.favourable)
 
 
 def why_unmeasured(sides: Sequence[Side]) -> list[str]:
+    """A note for each model whose scores cannot be compared with the target."""
     reasons = {side.model.provenance.source: unmeasurable(side.model, side.outcomes) for side in sides}
     return [
         f"Performance is not compared. {source}: {reason}" for source, reason in reasons.items() if reason
@@ -84,7 +91,7 @@ def paired_performance(sides: Sequence[Side]) -> dict[str, Any]:
 
 
 def swaps(a: Side, b: Side) -> tuple[Swap, ...]:
-    """Both ways, for two models that choose between the same two classes. Otherwise there are none."""
+    """The rows that change decision, each way. It is empty unless both models have the same two classes."""
     if a.rule is None or b.rule is None or a.outcomes.target is None or not a.model.outputs.classes:
         return ()
     names, favourable = a.rule.names, a.rule.favourable

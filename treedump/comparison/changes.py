@@ -1,4 +1,4 @@
-"""What changed between two models, besides whether anything did."""
+"""`diff`: the verdict on two models, together with what changed between them."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,6 +18,7 @@ from treedump.comparison.challenge import (
     why_unmeasured,
 )
 from treedump.comparison.comparison import Comparison, compare, gap_between, have_same_columns
+from treedump.comparison.largest_gap import LargestGap
 from treedump.comparison.matching import match_features, shared_positions
 from treedump.comparison.movement import Movement, OnRows, measure_on_rows, reordered_classes
 from treedump.data.dataset import Dataset
@@ -40,44 +41,61 @@ class Diff(Comparison, Displayed):
     """The result of `diff`."""
 
     sources: tuple[str, str]
+    """The two files."""
     added: list[str]
+    """Features that only B has."""
     dropped: list[str]
-    facts: dict[str, tuple[Any, Any]]
-    """Size, link and the like: the first model's and the second's."""
+    """Features that only A has."""
+    facts: dict[str, tuple[object, object]]
+    """Library, size, link function and the like: A's and B's."""
     score_names: list[str]
-    """What the columns of `scores` stand for, by the model that has class labels, if only one does."""
+    """What the columns of `scores` stand for."""
     importance_type: str
+    """The measure in `importance`: "total_gain", "shap" or "weight"."""
     importance: pd.DataFrame
-    """By used feature, the largest shift first: `share_a`, `share_b`, `shift`, `rank_a` and `rank_b`; and
-    the values themselves, `a` and `b`, where their units agree."""
+    """Each used feature's share and rank in both models, the largest `shift` first."""
     movement: Movement | None = None
+    """With rows: how far scores move, and which labels flip."""
     rules: tuple[DecisionRule | None, ...] = ()
-    """With rows: how each model's scores became the decisions that are counted."""
+    """With rows: how each model's scores became decisions."""
     sampled_rows: int | None = None
-    """The size of the random sample that `performance`, `swaps` and `groups` count. None for all rows."""
+    """The size of the sample behind `performance`, `swaps` and `groups`; None for all rows."""
     performance: dict[str, Any] | None = None
     """With a target: "auc" and so on as [A's, B's], their "intervals", and their "differences"."""
     swaps: tuple[Swap, ...] = ()
+    """With a target and two classes: the rows whose decision changes, each way."""
     groups: pd.DataFrame | None = None
-    """With protected columns: the audit's table for each `model`, "A" and then "B"."""
+    """With protected columns: the audit's table of groups, for each `model`."""
     evidence: Evidence = field(default_factory=Evidence)
-    find_gap: Callable[[], Extreme | None] | None = None
+    """treedump's version and each input's SHA-256."""
+    find_gap: Callable[[], LargestGap | None] | None = None
 
     @cached_property
-    def gap(self) -> Extreme | None:
-        """The largest difference of any score, for any input. It is searched for when it is first asked for.
-
-        None if a model cannot score rows, or the two models' scores do not correspond.
-        """
+    def _largest_gap(self) -> LargestGap | None:
         return self.find_gap and self.find_gap()
+
+    @property
+    def gap(self) -> Extreme | None:
+        """The largest difference of any score, for any input; None if the scores do not correspond.
+
+        It is searched for when it is first read.
+        """
+        return self._largest_gap.extreme if self._largest_gap else None
+
+    @property
+    def gap_scores(self) -> tuple[list[float], list[float]] | None:
+        """A's and B's scores for the row of `gap`."""
+        return self._largest_gap.scores if self._largest_gap else None
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values, as `treedump diff --format json` prints it."""
+        # `asdict` would copy the tables, and would take seconds over rows of thousands of features.
         plain = asdict(
-            replace(self, importance=self.importance.iloc[:0], rules=(), groups=None, find_gap=None)
+            replace(self, rows=[], importance=self.importance.iloc[:0], rules=(), groups=None, find_gap=None)
         )
         del plain["rules"], plain["evidence"], plain["find_gap"]
         return plain | {
+            "rows": list(map(dict, self.rows)),
             "gap": self.gap.to_dict() if self.verdict != "same" and self.gap else None,
             "importance": self.importance.reset_index().to_dict("records"),
             "decisions": [rule and rule.text for rule in self.rules],
@@ -92,6 +110,7 @@ class Diff(Comparison, Displayed):
 def diff_models(
     a: Model, b: Model, data: Dataset | None, inputs: Inputs | None, terms: Terms, seconds: float
 ) -> Diff:
+    """Compare the models, and measure what changed on the rows if there are any. See `treedump.diff`."""
     a, b = with_label_texts(a, data), with_label_texts(b, data)
     comparison, matching = compare(a, b, inputs=inputs), match_features(a.features, b.features)
     faulty = next((one.provenance for one in (a, b) if one.provenance.file_fault), None)
@@ -103,7 +122,7 @@ def diff_models(
         comparison = replace(comparison, verdict="unknown", reason=reason)
     is_measurable = data is not None and have_same_columns(a.outputs, b.outputs)
     if data is not None and not is_measurable:
-        notes = (*comparison.notes, "The scores do not correspond, so their movement is not measured.")
+        notes = (*comparison.notes, "The models give different numbers of scores, so the rows were not used.")
         comparison = replace(comparison, notes=notes)
     if terms.unapplied:
         note = f"A diff does not check the policy's {quoted(terms.unapplied)}; audit each model for that."
@@ -151,7 +170,7 @@ def _with_rows(diff: Diff, on_rows: OnRows, terms: Terms) -> Diff:
     )
 
 
-def _facts(model: Model) -> dict[str, Any]:
+def _facts(model: Model) -> dict[str, object]:
     trees, about, link = model.trees, model.provenance, model.outputs.plain_link
     return {
         "library": " ".join(filter(None, [about.library, about.version])),
@@ -168,7 +187,11 @@ def _facts(model: Model) -> dict[str, Any]:
 
 
 def _importances(a: Model, b: Model, on_rows: OnRows | None) -> tuple[str, list[FeatureTable]]:
-    """Total gain if both files store it in one unit. Otherwise SHAP if rows allow it, gain, or the splits."""
+    """The measure to compare, and each model's table of it.
+
+    That is total gain if both files store it in one unit. Otherwise it is SHAP if there are rows, else total
+    gain (as shares only), else the count of splits.
+    """
     has_gains = all(one.trees.gain is not None and "gain" not in one.training.recomputed for one in (a, b))
     are_comparable = has_gains and a.training.gain_unit == b.training.gain_unit
     if on_rows is not None and not are_comparable:
@@ -180,6 +203,7 @@ def _importances(a: Model, b: Model, on_rows: OnRows | None) -> tuple[str, list[
 
 
 def _importance_shifts(a: Model, b: Model, on_rows: OnRows | None) -> tuple[str, pd.DataFrame]:
+    """The measure's name, and `Diff.importance`. It has the values, `a` and `b`, if their units agree."""
     kind, tables = _importances(a, b, on_rows)
     matching = match_features(tables[0].features, tables[1].features)
     places = [

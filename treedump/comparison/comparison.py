@@ -1,38 +1,55 @@
-"""Decide whether two models score every input alike: by a proof, or by rows on which they do not."""
+"""Decide whether two models score every input alike: by a proof, or by rows on which they do not.
+
+The verdict is about every float64 value, missing and infinite ones too, and every label, unseen ones too,
+except for what `exclusions` lists. Statistics such as gains and covers take no part in it. These are no
+difference:
+
+- in trees: their order, swapped children, extra splits with copied subtrees, constant trees, and vector
+  leaves against a tree for each output;
+- in arithmetic: where the base score, weights, averaging and the link's scale are kept. Leaves may differ by
+  2**-23 of their summed sizes, which is float32 rounding. A larger change is "different" even if the rounding
+  of the whole sum could hide it, and a note says so;
+- in outputs: two classes in one output or in two, a classifier against a regressor of its probabilities, and
+  class labels against a file that stores none.
+
+Under a median, a minimum or a maximum, and for linear leaves, only equal trees are proved the same.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
 from treedump.comparison.exclusions import Exclusion, exclusions
 from treedump.comparison.gaps import Gaps, score_gaps, telling_rows
-from treedump.comparison.largest_gap import largest_gap
+from treedump.comparison.largest_gap import LargestGap, largest_gap
 from treedump.comparison.shared_grid import SharedGrid, shared_grid
 from treedump.errors import UsageError
 from treedump.model import Model
-from treedump.schema import Floats, Ints, Outputs, rebuild_trees
+from treedump.schema import Floats, Ints, Label, Outputs, rebuild_trees
 from treedump.schema.decisions import Argmax, Outliers
 from treedump.schema.thresholds import Inputs
-from treedump.solver.bounds import Extreme, budget_of
+from treedump.solver.bounds import budget_of
 from treedump.solver.equivalence import Proof, prove
 from treedump.solver.normal_form import are_equal, normal_forms
-from treedump.text import quoted
+from treedump.text import counted, quoted
 
 Verdict: TypeAlias = Literal["same", "different", "unknown"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Comparison:
-    """Whether two models are one. "same" is proved, and "different" comes with rows that show it."""
+    """Whether two models, A and B, are one. "same" is proved, and "different" comes with rows."""
 
     verdict: Verdict
+    """One of "same", "different" and "unknown"."""
     reason: str
-    rows: list[dict[str, Any]] = field(default_factory=list)
-    """Every feature by name, in the caller's terms."""
+    """Why, in a sentence."""
+    rows: list[dict[str, Label | None]] = field(default_factory=list)
+    """Up to three rows that show a difference, with every feature by name."""
     scores: list[tuple[list[float], list[float]]] = field(default_factory=list)
-    """For each of `rows`, the first model's scores and the second's."""
+    """A's and B's scores for each of `rows`."""
     notes: tuple[str, ...] = ()
     """How the models were matched, and which inputs the verdict leaves out."""
     left_out: tuple[Exclusion, ...] = ()
@@ -50,7 +67,11 @@ def compare(a: Model, b: Model, *, inputs: Inputs | None = None) -> Comparison:
     if a.blocker("label") or b.blocker("label"):
         notes += ("A model's labels cannot be computed, so only the scores are compared.",)
     if not shared.grid.n_ordinary.all():
-        return Comparison(verdict="unknown", reason="The models share no label of some feature.", notes=notes)
+        return Comparison(
+            verdict="unknown",
+            reason="For some categorical feature, no label is accepted by both models.",
+            notes=notes,
+        )
     decided, left_out = _decide(a, b, shared), exclusions(shared)
     if decided.verdict != "different":  # A difference stands, whatever was left out.
         notes += tuple(
@@ -61,7 +82,7 @@ def compare(a: Model, b: Model, *, inputs: Inputs | None = None) -> Comparison:
 
 def gap_between(
     a: Model, b: Model, inputs: Inputs | None, verdict: Verdict, seconds: float
-) -> Extreme | None:
+) -> LargestGap | None:
     """The largest difference of any score. None if the scores cannot be computed, or do not correspond."""
     if a.blocker() or b.blocker() or not have_same_columns(a.outputs, b.outputs):
         return None
@@ -74,12 +95,13 @@ def gap_between(
 def _decide(a: Model, b: Model, shared: SharedGrid) -> Comparison:
     if not have_same_columns(a.outputs, b.outputs):
         counts = [len(model.outputs.score_names) for model in (a, b)]
-        reason = f"The first model gives {counts[0]} scores for a row, and the second {counts[1]}."
-        return _different(shared, telling_rows(shared, None, _everywhere), reason)
+        reason = f"The first model gives {counted(counts[0], 'score')} for a row, and the second {counts[1]}."
+        return _different(shared, telling_rows(shared, None, _any_row), reason)
     if _have_other_labels(a.outputs, b.outputs):
+        # Any row will do, but one whose two labels differ is better.
         cells = telling_rows(shared, None, lambda *scores: 1e-9 + _label_gaps(a, b)(*scores))
         return _different(
-            shared, cells, f"The classes are {a.classes} in the first and {b.classes} in the second."
+            shared, cells, f"The classes are {a.classes} in the first model and {b.classes} in the second."
         )
 
     proof = prove(shared.grid, normal_forms(a, b))
@@ -88,7 +110,9 @@ def _decide(a: Model, b: Model, shared: SharedGrid) -> Comparison:
     if shared.matching.is_guess:
         return Comparison(
             verdict="unknown",
-            reason="One model has no feature names and the other no column order. Give feature_names.",
+            reason="The features cannot be matched: one file has no feature names, "
+            "and the other no column order. "
+            "Give the names with --feature-names (feature_names= in Python).",
         )
     cause = _tree_cause(proof) if proof else _outline_cause(a.outputs, b.outputs)
     proof = proof or Proof()
@@ -103,7 +127,7 @@ def _decide(a: Model, b: Model, shared: SharedGrid) -> Comparison:
 
 
 def _same_scores(a: Model, b: Model, shared: SharedGrid) -> Comparison:
-    """Equal trees still leave what stands before them and what turns their scores into labels."""
+    """The verdict once the trees are proved equal. Category labels and the decision may still differ."""
     if reason := _decision_cause(a.outputs, b.outputs):
         cells = telling_rows(shared, None, _label_gaps(a, b))
         return (
@@ -117,12 +141,16 @@ def _same_scores(a: Model, b: Model, shared: SharedGrid) -> Comparison:
     if all(labels) and labels[0] != labels[1]:
         reason = "The trees are the same on category codes, but the labels of those codes differ."
         return Comparison(verdict="unknown", reason=reason)
-    reason = "Proved: the trees route every input alike, and their leaves are equal to float32 rounding."
+    reason = "Proved: the two models give every input the same scores, to within float32 rounding."
     return Comparison(verdict="same", reason=reason)
 
 
 def _compare_blocked(a: Model, b: Model, inputs: Inputs | None) -> Comparison:
-    """What stops prediction may hide a difference, unless both files simply hold nothing but their trees."""
+    """The verdict when a model cannot score rows, so that what was not read may hide a difference.
+
+    It is "same" only for one file twice, or for two files that hold nothing but equal trees, such as XGBoost
+    dumps.
+    """
     bare = replace(a, blockers=()), replace(b, blockers=())
     is_one_file = a.provenance.sha256 is not None and a.provenance.sha256 == b.provenance.sha256
     first, second = map(_tree_by_tree, bare)
@@ -146,7 +174,7 @@ def _compare_blocked(a: Model, b: Model, inputs: Inputs | None) -> Comparison:
 
 
 def _tree_by_tree(model: Model) -> Model:
-    """Each tree with outputs of its own, for a file that may not say which class a tree belongs to."""
+    """The model with a raw output for each tree, since a dump may not say which class a tree is for."""
     trees = model.trees
     apart = rebuild_trees(trees, output=trees.width * np.arange(len(trees)), weight=None, class_shares=None)
     outputs = Outputs(base=np.zeros(trees.width * len(trees)))
@@ -159,7 +187,7 @@ def _different(shared: SharedGrid, cells: Ints, reason: str) -> Comparison:
 
 
 def _decision_cause(a: Outputs, b: Outputs) -> str | None:
-    """Why equal scores may get other labels. Exact ties, and a model without labels, only get a note."""
+    """A sentence on why equal scores may get other labels, if they may. Exact ties only get a note."""
     first, second = a.decision, b.decision
     if a.calibration and b.calibration and not are_equal(a.calibration, b.calibration):
         return "The scores are the same, but the calibrated probabilities that follow from them are not."
@@ -176,6 +204,8 @@ def _decision_cause(a: Outputs, b: Outputs) -> str | None:
 
 
 def _outline_cause(a: Outputs, b: Outputs) -> str:
+    """A clause on how the models differ in combining their trees, or in the steps after them."""
+
     def words(outputs: Outputs) -> str:
         link = outputs.plain_link
         steps = f" through the {link.name} link" if link else " through steps of its own"
@@ -183,23 +213,26 @@ def _outline_cause(a: Outputs, b: Outputs) -> str:
 
     if words(a) != words(b):
         return f"The first model gives {words(a)}, and the second {words(b)}"
-    return "The scores are scaled differently" if a.plain_link else "The steps after the trees differ"
+    return (
+        "The scores are scaled differently"
+        if a.plain_link
+        else "The steps that turn the trees' outputs into scores differ"
+    )
 
 
 def _tree_cause(proof: Proof) -> str:
+    """A clause on which trees the proof could not match."""
     first, second = proof.unpaired
     if not len(first) and not len(second):
         return "The trees are the same, but the base scores differ"
     if len(first) == len(second) == 1:
         other = "" if first[0] == second[0] else f" (tree {second[0]} of the second model)"
         return f"Tree {first[0]}{other} differs"
-    return (
-        f"Trees with no equal in the other model: {len(first):,} in the first, {len(second):,} in the second"
-    )
+    return f"{counted(len(first), 'tree')} of the first model and {len(second):,} of the second have no equal in the other"
 
 
 def have_same_columns(a: Outputs, b: Outputs) -> bool:
-    """A regressor's one score may stand for a binary classifier's two."""
+    """Whether the scores correspond. A regressor's one score may stand for a binary classifier's two."""
     is_lone_score = a.width == b.width == 1 and not (a.classes and b.classes)
     return is_lone_score or len(a.score_names) == len(b.score_names)
 
@@ -225,10 +258,12 @@ def _input_notes(a: Model, b: Model, shared: SharedGrid, inputs: Inputs | None) 
     ]:
         notes.append(
             f"One model has no labels for {quoted(by_code, most=None)}: "
-            "give it each label's position in the other."
+            "it is taken to read each label's position in the other model's list."
         )
     if bool(a.features.unplaced_labels) != bool(b.features.unplaced_labels):
-        notes.append("One file does not say which features its labels belong to, so codes are compared.")
+        notes.append(
+            "One file does not say which features its labels belong to, so category codes are compared."
+        )
     if a.features.sparse_is_missing != b.features.sparse_is_missing:
         notes.append("An absent entry of a sparse matrix is missing to one model and zero to the other.")
     return notes
@@ -249,11 +284,13 @@ def _output_notes(a: Outputs, b: Outputs) -> list[str]:
     return notes
 
 
-def _everywhere(first: Floats, second: Floats) -> Floats:
+def _any_row(first: Floats, second: Floats) -> Floats:
     return np.ones(len(first))
 
 
 def _label_gaps(a: Model, b: Model) -> Gaps:
+    """A function that gives 1 for each row whose labels differ, and otherwise 0."""
+
     def gaps(first: Floats, second: Floats) -> Floats:
         if a.blocker("label") or b.blocker("label"):
             return np.zeros(len(first))

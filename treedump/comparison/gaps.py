@@ -17,27 +17,31 @@ Gaps: TypeAlias = Callable[[Floats, Floats], Floats]
 """From the two models' scores, how far apart each row is; 0 where it shows no difference."""
 
 _ROWS_SHOWN = 3
+_ODD_VALUE_PENALTY = 4
+"""A row with one missing, extreme or long value needs five times the gap of a plain row to be chosen."""
 
 
 def telling_rows(shared: SharedGrid, witnesses: Ints | None, gaps: Gaps) -> Ints:
-    """The cells of the few rows that show a difference best, or of none."""
+    """Up to three rows of cells that show a difference best; none if no row that was tried shows one.
+
+    Random rows are tried, and rows at the `witnesses`: the places where the proof saw the trees disagree.
+    """
     grid, cells = shared.grid, sample_rows(shared.grid, witnesses)
     cells[:, len(shared.names) :] = 0  # Derived features are computed, so their cells make no other row.
     found = gaps(*shared.scores(cells))
-    # A row without missing, extreme or long values convinces more, even with a smaller gap.
     n_odd = (grid.oddness[grid.first_cell + cells] != PLAIN)[:, : len(shared.names)].sum(axis=1)
-    merit = found / (1 + 4 * n_odd)
+    merit = found / (1 + _ODD_VALUE_PENALTY * n_odd)
     best = cells[np.argsort(-merit, kind="stable")[: min(np.count_nonzero(found), 4 * _ROWS_SHOWN)]]
     return best[np.sort(np.unique(best, axis=0, return_index=True)[1])[:_ROWS_SHOWN]]
 
 
 def side_by_side(first: Floats, second: Floats) -> tuple[Floats, Floats]:
-    """Scores that correspond column by column. A lone score stands for the second of two classes."""
+    """The two models' scores, column for column. A lone score stands for the second of two classes."""
     return (first, second) if first.shape == second.shape else (first[:, -1:], second[:, -1:])
 
 
 def score_gaps(first: Floats, second: Floats, rounded: tuple[Model, ...] = ()) -> Floats:
-    """The largest difference in each row that rounding the leaves of these models could not explain."""
+    """Each row's largest difference, or 0 if rounding the leaves of the `rounded` models explains it."""
     first, second = side_by_side(first, second)
     noise = sum(map(rounding_noise, rounded, (first, second)))
     with np.errstate(invalid="ignore"):

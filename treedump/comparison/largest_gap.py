@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,15 @@ from treedump.solver.sums import TreeSum, sum_of_two
 from treedump.space.grid import Grid
 
 
-def largest_gap(shared: SharedGrid, budget: Budget, *, is_same: bool) -> Extreme:
-    """`is_same` says that the models are already proved equal, to float32 rounding."""
+class LargestGap(NamedTuple):
+    """The largest difference with the row that gives it, and the two models' scores for that row."""
+
+    extreme: Extreme
+    scores: tuple[list[float], list[float]]
+
+
+def largest_gap(shared: SharedGrid, budget: Budget, *, is_same: bool) -> LargestGap:
+    """Search for it within `budget`. `is_same` says that the models are proved equal, to rounding."""
     grid, trees = shared.grid, cell_trees(shared.grid)
     counts = [len(model.outputs.score_names) for model in grid.models]
     is_one_score = counts[0] != counts[1] or all(model.outputs.implies_first_class for model in grid.models)
@@ -42,7 +50,8 @@ def largest_gap(shared: SharedGrid, budget: Budget, *, is_same: bool) -> Extreme
     best = maximum(
         grid, trees, _goals(grid, trees, pairs), gaps, tolerance_for(pairs[0][0]), budget, bound=bound
     )
-    return Extreme.of(best.found, best.bound, shared.examples(best.row[None]))
+    in_a, in_b = (scores[0].tolist() for scores in shared.scores(best.row[None]))
+    return LargestGap(Extreme.of(best.found, best.bound, shared.examples(best.row[None])), (in_a, in_b))
 
 
 def _goals(grid: Grid, trees: CellTrees, pairs: list[tuple[Score, Score]]) -> Iterator[Goal]:

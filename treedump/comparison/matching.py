@@ -21,10 +21,12 @@ class Matching:
 
     @property
     def added(self) -> list[str]:
+        """The features that only the second model has."""
         return [self.names[shared] for shared in np.flatnonzero(self.in_a < 0)]
 
     @property
     def dropped(self) -> list[str]:
+        """The features that only the first model has."""
         return [self.names[shared] for shared in np.flatnonzero(self.in_b < 0)]
 
 
@@ -60,10 +62,14 @@ def _by_name(a: list[str], b: list[str], are_ordered: bool) -> Matching:
     respelled = [
         (name, b[theirs]) for name, theirs in zip(a, in_b, strict=True) if theirs >= 0 and name != b[theirs]
     ]
-    notes = [f"Respelled names are matched, such as {one!r} with {other!r}." for one, other in respelled[:1]]
+    notes = [
+        f"Names that differ only in spelling are matched, such as {one!r} with {other!r}."
+        for one, other in respelled[:1]
+    ]
     if are_ordered and any(0 <= theirs != index for index, theirs in enumerate(in_b)):
         notes.append(
-            "Features are matched by name. Their order differs, so one array cannot serve both models."
+            "Features are matched by name. Their order differs, so an array without names cannot serve both "
+            "models."
         )
     in_a = [*range(len(a)), *[-1] * len(spare)]
     return Matching(

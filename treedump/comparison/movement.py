@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,8 +39,11 @@ class Flip:
     """Rows whose label changes in one way."""
 
     before: Label
+    """A's label."""
     after: Label
+    """B's label."""
     count: int
+    """How many rows."""
     first_rows: tuple[int, ...]
     """The positions of up to ten of them in the data, from 0."""
 
@@ -50,12 +53,15 @@ class Movement:
     """How far scores move on given rows. A row's move is the largest among its scores."""
 
     n_rows: int
+    """How many rows were scored."""
     mean: float
+    """The mean move."""
     largest: float
+    """The largest move."""
     largest_row: int
-    """Its position in the data, from 0."""
+    """Its row's position in the data, from 0."""
     flips: tuple[Flip, ...] | None
-    """The commonest first. None unless both models classify, or a threshold is given."""
+    """The changes of label, the commonest first; None if there are no labels."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +75,8 @@ class OnRows:
 
 
 class _Batch(NamedTuple):
+    """What comparing the models on one batch of rows gives."""
+
     moves: Floats
     flipped: list[tuple[int, tuple[Label, Label]]]
     """The rows whose label changes, with the label before and after."""
@@ -89,8 +97,8 @@ class _Scorer:
     """Its classes are in that order. It is for reading the target, and must not score."""
     rule: DecisionRule | None
 
-    def labels(self, scores: Floats) -> NDArray[Any]:
-        """Shape (rows, targets)."""
+    def labels(self, scores: Floats) -> NDArray[np.generic]:
+        """The decisions for these scores, in the shape (rows, targets)."""
         if self.rule is None:
             return self.model.outputs.labels(scores)
         return label_array(list(self.rule.names))[self.rule.labels(scores), None]
@@ -114,6 +122,7 @@ def _scorer(model: Model, first: Model, terms: Terms) -> _Scorer:
 
 
 def measure_on_rows(a: Model, b: Model, matching: Matching, data: Dataset, terms: Terms) -> OnRows:
+    """Score the rows with both models, a batch at a time."""
     a, b = (
         _labelled_like(_reading_like(a, b, matching, matching.in_a, matching.in_b), b),
         _labelled_like(_reading_like(b, a, matching, matching.in_b, matching.in_a), a),
@@ -150,9 +159,10 @@ class _Totals:
         self.excerpts: list[Reservoir] = []
 
     def add(self, batch: _Batch) -> Reservoir:
+        """Count a batch in, and pass on its scored rows."""
         moves = batch.moves
         if self.n_rows and batch.protected != self.protected:
-            raise DataError("only some of the files have the protected columns.")
+            raise DataError("only some of the data's files have the protected columns.")
         if len(moves) and moves.max() > self.largest:
             self.largest, self.largest_row = float(moves.max()), self.n_rows + int(moves.argmax())
         for row, change in batch.flipped:
@@ -164,6 +174,7 @@ class _Totals:
         return batch.scored
 
     def movement(self, has_flips: bool) -> Movement:
+        """The totals so far."""
         flips = tuple(
             Flip(before=before, after=after, count=count, first_rows=tuple(self.first_rows[before, after]))
             for (before, after), count in self.counts.most_common()
@@ -182,6 +193,7 @@ def _most_scored(models: tuple[Model, Model]) -> int:
 
 
 def _both_decide(a: Model, b: Model, terms: Terms) -> bool:
+    """Whether both models give labels that can be compared."""
     if terms.threshold is not None:
         return bool(a.outputs.classes) == bool(b.outputs.classes)
     if a.blocker("label") or b.blocker("label"):
@@ -212,7 +224,7 @@ def _compare_batch(scorers: tuple[_Scorer, _Scorer], terms: Terms, batch: Datase
 
 
 def _labelled_like(model: Model, other: Model) -> Model:
-    """Classes that a file only numbers stand for the other model's labels."""
+    """The model with the other's class labels, if its own file only numbers its classes."""
     own, theirs = model.outputs, other.outputs
     if own.placeholder_classes and list(map(len, own.classes)) == list(map(len, theirs.classes)):
         return replace(model, outputs=replace(own, classes=theirs.classes))

@@ -2,14 +2,13 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from treedump.comparison.matching import Matching, match_features, shared_positions
 from treedump.data.columns import find_columns
 from treedump.model import Model
-from treedump.schema import Floats, Ints
+from treedump.schema import Floats, Ints, Label
 from treedump.schema.thresholds import Inputs
 from treedump.solver.normal_form import are_equal
 from treedump.space.axes import axes_of
@@ -20,18 +19,21 @@ from treedump.space.readings import Reading
 
 @dataclass(frozen=True, eq=False)
 class SharedGrid:
+    """One grid for two models, whose cells no split of either model divides."""
+
     grid: Grid
     matching: Matching
     names: dict[int, str]
     """By slot, for the input features. They come before the derived ones."""
 
     def scores(self, cells: Ints) -> list[Floats]:
+        """Each model's scores for rows of cells, in the shape (rows, scores)."""
         return [
             model.outputs.scores(self.grid.raw(cells, side)) for side, model in enumerate(self.grid.models)
         ]
 
-    def examples(self, cells: Ints) -> list[dict[str, Any]]:
-        """Every feature by name, under both names where a reader would not match the two spellings."""
+    def examples(self, cells: Ints) -> list[dict[str, Label | None]]:
+        """Rows of cells with every feature by name, and by both names if the models spell it too differently."""
         (a, b), names = (model.features for model in self.grid.models), self.matching.names
         in_b = [names[shared] for shared in shared_positions(self.matching.in_b)]
         filler = filler_row(a, [names[shared] for shared in shared_positions(self.matching.in_a)])
@@ -49,6 +51,7 @@ class SharedGrid:
 
 
 def shared_grid(a: Model, b: Model, inputs: Inputs | None) -> SharedGrid:
+    """The grid of the inputs that both models accept; with `inputs`, of just the values of that kind."""
     matching, models = match_features(a.features, b.features), (a, b)
     shared = _with_derived(a, b, matching)
     wanted = np.union1d(shared[0][gridded_features(a)], shared[1][gridded_features(b)]).tolist()

@@ -1,4 +1,4 @@
-"""Hold a file that cannot be read back against its source, by running it on rows that try every part."""
+"""Test a converted file that cannot be read back: run it on rows that try every part of its source."""
 
 from __future__ import annotations
 
@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 
 def tried(model: Model, run: Callable[[pd.DataFrame], Trial]) -> str:
-    """Say what was tried. Raises UnsupportedError, with a clause, if a row gets another score or label."""
+    """Run the file through `run`, and return a sentence on what was tested.
+
+    Raises UnsupportedError, whose message is a clause, if a row gets another score or label than `model`
+    gives it.
+    """
     probes = probes_of(model)
     rows = probes.rows
     scores = model.predictor.scores(model.predictor.raw(probes.encoded))
@@ -61,7 +65,11 @@ def _reach(model: Model, probes: Probes) -> str:
 
 
 def _are_close(found: Floats, wanted: Floats, tolerance: float) -> Flags:
-    """Per row. A score near 0 can be the difference of large leaves, so a typical score sets the scale."""
+    """Whether each row's scores agree.
+
+    A score near 0 can be the difference of large leaves, so the size of a typical score sets the absolute
+    tolerance.
+    """
     sizes = np.abs(wanted[np.isfinite(wanted)])
     scale = max(float(np.median(sizes)) if len(sizes) else 0.0, min(sizes.max(initial=0), 1.0))
     return np.asarray(np.isclose(found, wanted, tolerance, tolerance * scale, equal_nan=True).all(axis=1))

@@ -41,12 +41,12 @@ class GroundTruth:
 
     @cached_property
     def true_places(self) -> Ints:
-        """Where the true classes stand among the scores, flattened."""
+        """Where the true classes stand in the flattened scores."""
         return np.flatnonzero(self.ideal)
 
 
 def _auc(truth: GroundTruth) -> Evaluator:
-    """Of each class against the rest, averaged over the classes that some rows have and some do not."""
+    """The AUC of each class against the rest, averaged over the classes that some rows have and some do not."""
     ideal = truth.ideal
     columns = [1] if list(map(len, truth.outputs.classes)) == [2] else range(ideal.shape[1])
     sides = [(k, np.flatnonzero(ideal[:, k]), np.flatnonzero(ideal[:, k] == 0)) for k in columns]
@@ -72,7 +72,7 @@ def _area(members: Floats, others: Floats) -> float:
 
 
 def _accuracy(truth: GroundTruth) -> Evaluator:
-    """With several targets, a row is right if all of them are."""
+    """The share of rows that are right. With several targets, all of a row's must be."""
     return lambda scores: float((truth.outputs.winners(scores) == truth.target).all(axis=1).mean())
 
 
@@ -81,13 +81,14 @@ def _log_loss(truth: GroundTruth) -> Evaluator:
 
 
 def log_losses(truth: GroundTruth, scores: Floats) -> Floats:
-    """One for each row and target."""
+    """The log loss of each row and target."""
     if truth.outputs.is_multilabel:
         return _losses(np.where(truth.ideal, scores, 1 - scores), scores)
     return _losses(scores.take(truth.true_places), scores)
 
 
 def are_probabilities(scores: Floats) -> bool:
+    """Whether all the scores lie from 0 to 1, to within rounding."""
     return not (scores.min() < -1e-6 or scores.max() > 1 + 1e-6)
 
 
@@ -118,7 +119,7 @@ def _r2(truth: GroundTruth) -> Evaluator:
 
 
 def class_evaluator(name: str, truth: GroundTruth) -> Callable[[Floats], Floats]:
-    """A metric of classes for each class of one target. It is NaN for a class that the rows do not have.
+    """A function from scores to a metric for each class of one target; NaN for a class without rows.
 
     AUC is that of the class against the rest. The others are means over the class's own rows.
     """
@@ -165,10 +166,10 @@ _RANKING = re.compile(
 
 
 def off_target_reason(model: Model) -> str | None:
-    """Why a model's scores cannot be subtracted from its target, if that is known."""
+    """A clause on why the model's scores are not estimates of its target; None if they may be."""
     objective = model.provenance.objective or ""
     if model.outputs.finds_outliers or model.outputs.has_link("isolation"):
-        return "its scores measure isolation"
+        return "its scores measure how unusual a row is"
     if not model.outputs.classes and (_RANKING.search(objective) or objective == "SurvivalAft"):
         return f"its objective, {objective}, does not score on the target's scale"
     return None

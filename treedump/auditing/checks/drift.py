@@ -1,4 +1,8 @@
-"""Rows that go through the upper splits in other shares than the training rows did."""
+"""Rows that go through the upper splits in other shares than the training rows did. It needs no baseline.
+
+The share that goes left now is compared with the statistics in the file (see `auditing/reference_trees.py`).
+A shift that class weights in training would explain is only a note. Other sample weights can look like drift.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,12 +13,13 @@ from treedump.auditing.findings import Finding, Result, Unchecked
 from treedump.auditing.profile import Profile
 from treedump.auditing.reference_trees import ReferenceTrees, Shares
 from treedump.auditing.subject import Subject
+from treedump.auditing.substitution import substitute
 from treedump.metrics.performance import GroundTruth
 from treedump.schema import Floats, Trees
 from treedump.schema.describe import split_text
 from treedump.schema.proportions import ratio
 from treedump.space.conditions import path_to
-from treedump.text import quoted
+from treedump.text import percent_text, quoted
 
 STANDARD_ERRORS = 5.5
 """More than the usual three, since the worst of thousands of fitted splits is taken."""
@@ -24,24 +29,22 @@ LEAST_MEAN_GAP = 0.05
 """Over all of its upper splits, so that one overfitted split does not count."""
 _ROWS_TO_FIT = 2000
 _FACTORS = (4.0, 2.0, 1.4, 1.15)
-"""Each is about the root of the last: a binary search for a class's weight."""
+"""Each is about the square root of the one before, which makes a binary search for a class's weight."""
 _MOST_CLASSES = 20
-"""The search takes too long beyond this, so the weights are taken to be equal."""
+"""With more classes that search takes too long, so their weights are taken to be equal."""
+
+
+_GIVE_BASELINE = "Give the training rows with --baseline."
 
 
 def drift(subject: Subject, profile: Profile) -> Iterator[Result]:
+    """Yield a finding for each feature that has shifted, and name the features that cannot be compared."""
     reference = profile.plan.reference
+    # With a baseline, the check `stability` compares every feature, so nothing is left to ask for.
+    remedy = _GIVE_BASELINE if profile.baseline is None else ""
     if reference is None:
-        yield Unchecked(
-            check="drift",
-            reason="The file holds no counts of training rows"
-            + (
-                ", and its covers are hessians that do not follow them."
-                if subject.model.trees.cover is not None
-                else "."
-            ),
-            remedy="Ask for a file with row counts.",
-        )
+        reason = "The file does not say how many training rows reached each split."
+        yield Unchecked(check="drift", reason=reason, remedy=remedy)
         return
     trees = reference.model.trees
     shares = profile.shares
@@ -60,17 +63,18 @@ def drift(subject: Subject, profile: Profile) -> Iterator[Result]:
     if counters := subject.model.features.differed_in_training():
         yield Unchecked(
             check="drift",
-            reason="Training rows had other counters (CTRs) than they get now, so the splits on counters, "
-            "and those below them, cannot be compared.",
-            remedy="Compare the rows with the training data.",
+            reason="CatBoost's category counters (CTRs) had other values in training than they have now, "
+            "so the "
+            "splits on them, and those below, cannot be compared with training.",
+            remedy=remedy,
         )
     watched = np.append(trees.feature[shares.splits], counters)
     if len(unwatched := np.setdiff1d(subject.model.trees.used_features, watched)):
         names = [subject.model.features.name(feature) for feature in unwatched.tolist()]
         yield Unchecked(
             check="drift",
-            reason=f"No split that enough rows reach reads {quoted(names)}.",
-            remedy="Give more rows, or compare them with the training data.",
+            reason=f"Too few rows reach the splits on {quoted(names)} to compare them with training.",
+            remedy=remedy,
         )
 
 
@@ -104,8 +108,10 @@ def _with_class_weights(subject: Subject, profile: Profile, reference: Reference
     )
 
     def shares_under(class_weights: Floats) -> Shares:
-        # A model that was trained with these weights has them in its probabilities, and they come out so.
+        # A row's expected weight. Training with these weights skewed the probabilities, so that is undone
+        # first.
         row_weights = chances.sum(axis=1) / (chances @ (1 / class_weights))
+        # Uneven weights leave fewer effective rows (Kish).
         efficiency = row_weights.sum() ** 2 / np.square(row_weights).sum() / len(row_weights)
         shares = reference.shares(reference.totals(leaves, weights * row_weights[:, None]), n_rows)
         return replace(shares, n_now=shares.n_now * efficiency, n_trained=shares.n_trained * efficiency)
@@ -128,21 +134,21 @@ def _finding(
     model, trees, split = subject.model, reference.model.trees, int(shares.splits[at])
     feature, now, trained = int(trees.feature[split]), float(shares.now[at]), float(shares.trained[at])
     place = profile.place(feature)
-    swap = profile.swap(
-        place, trees.goes_left(split, profile.counts.sample.seen[:, place]) == (now > trained), rank
-    )
+    is_on_grown_side = trees.goes_left(split, profile.counts.sample.seen[:, place]) == (now > trained)
+    changed = substitute(profile, place, is_on_grown_side, rank)
     condition = split_text(trees, model.features, reference.model.provenance, split, brief=True)
-    where = "" if trees.depth[split] == 0 else " that get to that split"
+    where = "" if trees.depth[split] == 0 else " that reach that split"
     caveat = " Class weights in training would explain that as well." if is_explained else ""
     return Finding(
         check="drift",
         severity="info" if is_explained else "warning",
         certainty="hint" if is_explained else "observed",
-        message=f"{model.features.name(feature)!r} has shifted: {condition} "
-        f"holds for {now:.0%} of the rows{where}, against {trained:.0%} in training.{caveat}",
+        message=f"{model.features.name(feature)!r} has shifted since training: {condition} "
+        f"holds for {percent_text(now, 0)} of the rows{where}, against {percent_text(trained, 0)} in "
+        f"training.{caveat}",
         features=(model.features.name(feature),),
-        effect=swap.mean_move * abs(now - trained) if swap else None,
-        rows=subject.evidence(swap.rows) if swap else (),
+        effect=changed.mean_move * abs(now - trained) if changed else None,
+        rows=changed.rows if changed else (),
         details={
             "share_now": now,
             "share_in_training": trained,

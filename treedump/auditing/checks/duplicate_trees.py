@@ -1,4 +1,8 @@
-"""Trees that repeat an earlier one exactly, and so count twice."""
+"""Trees that repeat an earlier one exactly, and so count twice.
+
+That is a warning unless training explains it: consecutive rounds under a clipped loss, weighted trees, copies
+with other covers or gains, small trees, or leaves so small that the booster has converged.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,31 +19,35 @@ from treedump.schema.node_values import tree_scales
 _NEGLIGIBLE = 1e-3
 """A copy whose leaves span less than this share of the widest tree's is what a converged booster makes."""
 _TINY_TREE, _TINY_OBLIVIOUS_TREE, _LARGE_TREE = 5, 7, 40
-"""Nodes. Two draws of rows can agree on two splits, or two levels, but hardly on twenty splits."""
+"""In nodes. Two draws of rows can agree on two splits, or two levels, but hardly on twenty splits."""
 _NEIGHBOURS = 3
 """The trees on each side whose leaves show whether a cap was in force."""
 
 
 def duplicate_trees(subject: Subject, _: Profile | None) -> Iterator[Result]:
+    """Yield one finding for all the copies, if there are any."""
     trees = subject.model.trees
     groups = _equal_trees(trees)
     if not groups:
         return
     lowest, highest = subject.boxes.extremes(trees.value)
     spans = ((highest - lowest)[trees.roots] * abs(tree_scales(trees, subject.model.outputs))).max(axis=1)
-    odd = [
-        group for group in groups if spans[group[0]] > _NEGLIGIBLE * spans.max() and _is_odd(subject, group)
+    unexplained = [
+        group
+        for group in groups
+        if spans[group[0]] > _NEGLIGIBLE * spans.max() and _is_unexplained(subject, group)
     ]
-    shown = odd or groups
+    shown = unexplained or groups
     copies = [tree for group in shown for tree in group[1:]]
     advice = (
-        "Training rarely does that: look for a merge or an edit, or for a forest without randomness."
-        if odd
-        else "Small or clipped trees do come out alike in ordinary training."
+        "Training rarely does that. Ask whether the file was merged or edited, "
+        "or the forest has no randomness."
+        if unexplained
+        else "Ordinary training can do that, when trees are small or their leaves are capped."
     )
     yield Finding(
         check="duplicate-trees",
-        severity="warning" if odd else "info",
+        severity="warning" if unexplained else "info",
         certainty="proved",
         message=f"{len(copies):,} of the {len(trees):,} trees repeat an earlier one exactly; "
         f"tree {shown[0][1]} is the same as tree {shown[0][0]}. {advice}",
@@ -69,7 +77,7 @@ def _sets_of(trees: Trees, tree: int) -> tuple[bytes, ...]:
     return tuple(members.tobytes() for node in nodes if (members := trees.set_of(node)) is not None)
 
 
-def _is_odd(subject: Subject, group: list[int]) -> bool:
+def _is_unexplained(subject: Subject, group: list[int]) -> bool:
     """Whether chance and ordinary boosting fail to explain the copies."""
     trees = subject.model.trees
     nodes = np.arange(*trees.offsets[group[0] : group[0] + 2])
@@ -87,15 +95,15 @@ def _is_odd(subject: Subject, group: list[int]) -> bool:
     # Independent draws of rows can give the same tree if it is tiny, or if its leaves are just votes.
     is_boosted = subject.model.outputs.aggregation == "sum" and trees.gain is not None
     is_tiny = len(nodes) <= (_TINY_OBLIVIOUS_TREE if subject.model.training.oblivious else _TINY_TREE)
-    is_particular = (is_boosted or not is_tiny) and len(np.unique(abs(leaves))) > 2
-    return is_particular or len(nodes) >= _LARGE_TREE
+    is_too_detailed_for_chance = (is_boosted or not is_tiny) and len(np.unique(abs(leaves))) > 2
+    return is_too_detailed_for_chance or len(nodes) >= _LARGE_TREE
 
 
 def _looks_clipped(trees: Trees, group: list[int]) -> bool:
     """Whether the copies' largest leaf is as large as that of a tree beside them, as under a cap."""
     first, last = max(group[0] - _NEIGHBOURS, 0), min(group[-1] + _NEIGHBOURS, len(trees) - 1)
     nodes = slice(trees.offsets[first], trees.offsets[last + 1])
-    sizes = abs(trees.value[nodes]).max(axis=1) * (trees.left[nodes] < 0)
+    sizes = np.where(trees.left[nodes] < 0, abs(trees.value[nodes]).max(axis=1), 0)
     largest = np.maximum.reduceat(sizes, trees.roots[first : last + 1] - trees.offsets[first])
     others = np.delete(largest, np.array(group) - first)
     # A long run needs no other sign: an edit makes a copy or two.

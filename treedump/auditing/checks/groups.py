@@ -1,4 +1,9 @@
-"""Protected groups that get a decision far less often than another group does."""
+"""Protected groups that get a decision far less often than another group does.
+
+It is a warning if a group gets the favourable decision under four fifths as often as another, and by Fisher's
+exact test chance would do that only once in 700 times (more rarely from seven groups on). If the policy names
+no favourable decision, both are tested.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,7 +20,7 @@ from treedump.metrics.validation.estimates import RARELY, chance_of_so_few, wils
 from treedump.metrics.validation.groups import group_table
 from treedump.schema import Flags, Floats
 from treedump.schema.proportions import ratio
-from treedump.text import counted, quoted
+from treedump.text import counted, distinct_texts, percent_text, quoted
 
 LEAST_RATIO = 0.8
 """The four-fifths rule of the US guidelines on adverse impact, which lenders use too."""
@@ -26,11 +31,12 @@ _BY_CHANCE = 0.05
 _ERRORS = {
     "false_positive_rate": ("the false positive rate", ".0%"),
     "false_negative_rate": ("the false negative rate", ".0%"),
-    "calibration_gap": ("the score less the outcome", "+.3f"),
+    "calibration_gap": ("the mean score minus the mean outcome", "+.3f"),
 }
 
 
 def groups(subject: Subject, profile: Profile) -> Iterator[Result]:
+    """Yield the table of groups and, for each protected column, a finding on its widest gap."""
     model, policy, outcomes = subject.model, subject.policy, profile.outcomes
     if absent := [name for name in policy.protected if name not in outcomes.protected]:
         reason = f"The rows have no column {quoted(absent, 'or')}, which the policy protects."
@@ -41,7 +47,7 @@ def groups(subject: Subject, profile: Profile) -> Iterator[Result]:
     if off_target_reason(model):
         outcomes = replace(outcomes, target=None)
     table = group_table(outcomes, model.outputs, rule, policy.bands)
-    yield Measured("groups", table)
+    yield Measured(groups=table)
     if rule is None or rule.positive is None:
         yield _without_rates(subject, rule, has_one_score="mean_score" in table)
         return
@@ -70,7 +76,7 @@ def _without_rates(subject: Subject, rule: DecisionRule | None, has_one_score: b
     is_mean_enough = has_one_score and not subject.model.outputs.classes and subject.policy.favourable is None
     return Unchecked(
         check="groups",
-        reason="The model has no yes-or-no decision, so no rates are compared.",
+        reason="The model makes no yes-or-no decision, so the groups' rates of one cannot be compared.",
         remedy="Give the policy a 'threshold'." if has_one_score else remedy,
         is_required=not is_mean_enough,
     )
@@ -121,23 +127,27 @@ def _widest_gap(
     worst = int(candidates[ratios[candidates].argmin()])
     advice = ""
     if is_alarm.any():
-        advice = " That is under four fifths, and beyond chance."
+        advice = " That is under four fifths, by more than chance would explain."
         if others := [names[at] for at in candidates if at != worst]:
             advice += f" The same holds for {quoted(others)}."
         if rule.favourable is None:
-            advice += " The policy does not say whether this decision is the 'favourable' one."
+            advice += (
+                " If this is not the decision that people want, name the 'favourable' one in the policy."
+            )
     elif ratios[worst] < LEAST_RATIO:
         advice = " With so few rows, that may be chance."
+    ratio_text = distinct_texts(ratios[worst], LEAST_RATIO, digits=2)[0]
     kind = "decision" if rule.favourable is None else "favourable decision"
     if rates[best] < rates.max() and rates.argmax() != worst:
-        advice += f" The rate of {names[int(rates.argmax())]!r} is higher still, but less certain."
+        advice += f" The rate of {names[int(rates.argmax())]!r} is higher still, but rests on fewer rows."
     return Finding(
         check="groups",
         severity="warning" if is_alarm.any() else "info",
         certainty="observed",
-        message=f"By {attribute!r}, {rates[worst]:.0%} of the group {names[worst]!r} "
+        message=f"By {attribute!r}, {percent_text(rates[worst], 0)} of the group {names[worst]!r} "
         f"({counted(int(rows[worst]), noun)}) get the {kind} {rule.names[decision]!r}, "
-        f"against {rates[best]:.0%} of {names[best]!r}: a ratio of {ratios[worst]:.2f}.{advice}",
+        f"against {percent_text(rates[best], 0)} of the group {names[best]!r}: "
+        f"a ratio of {ratio_text}.{advice}",
         features=(attribute,),
         details={
             "decision": rule.names[decision],
@@ -149,7 +159,7 @@ def _widest_gap(
 
 
 def _uneven_errors(attribute: str, table: pd.DataFrame) -> Iterator[Finding]:
-    """A note only: where outcomes differ by group, a calibrated model cannot have equal error rates."""
+    """Yield a note if error rates differ. Where outcomes differ by group, no calibrated model avoids that."""
     gaps, table = [], table[table["rows"] >= FEWEST_ROWS]
     for name, (words, form) in _ERRORS.items():
         if name not in table or table[f"{name}_low"].isna().all():
@@ -165,6 +175,7 @@ def _uneven_errors(attribute: str, table: pd.DataFrame) -> Iterator[Finding]:
             check="groups",
             severity="info",
             certainty="observed",
-            message=f"By {attribute!r}, errors differ by more than their intervals: {'; '.join(gaps)}.",
+            message=f"By {attribute!r}, the model's errors differ by more than chance would explain: "
+            f"{'; '.join(gaps)}.",
             features=(attribute,),
         )

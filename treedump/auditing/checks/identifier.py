@@ -1,4 +1,9 @@
-"""Splits that memorise a row's ID or its timestamp, which says nothing of new rows."""
+"""Splits that memorise a row's ID or its timestamp, which says nothing of new rows.
+
+It is a warning if a feature's thresholds are times from 2000 to 2040, if its name is an ID's or a time's, if
+it has a label for every two training rows, or if its whole numbers never repeat in the user's rows. Whole
+numbers that are merely spread like a row number are a note.
+"""
 
 import re
 from collections.abc import Iterator
@@ -32,6 +37,7 @@ _TIMES = (*((9.4e8 * unit, 2.2e9 * unit) for unit in (1, 1e3, 1e6, 1e9)), (19900
 
 
 def identifier(subject: Subject, profile: Profile | None) -> Iterator[Result]:
+    """Yield a finding for each feature with such a sign. A `_sign_*` function gives a clause, or None."""
     ranks = count()
     for slot in np.flatnonzero(subject.is_read).tolist():
         severity: Severity = "warning"
@@ -99,7 +105,7 @@ def _sign_in_rows(values: Floats | None) -> str | None:
     # So many whole numbers, drawn from this range by any law, would hold at least this many equal pairs.
     expected = len(values) * (len(values) - 1) / 2 / (np.ptp(values) + 1)
     if expected >= _EXPECTED_REPEATS and len(np.unique(values)) == len(values):
-        return "no two rows have the same whole number in it"
+        return "its values are whole numbers, and no two rows share one"
     return None
 
 
@@ -108,7 +114,7 @@ def _sign_in_name_or_range(subject: Subject, slot: int) -> str | None:
     is_in_era = any(first <= low and high <= last for first, last in _TIMES)
     # Years and days of the year lie below 10,000, and may well carry over.
     if (is_in_era and not _MEASURE_NAME.search(name)) or (_TIME_NAME.search(name) and low > 1e4):
-        return f"its thresholds, from {low:,.0f} to {high:,.0f}, look like times"
+        return f"its thresholds, from {low:,.0f} to {high:,.0f}, look like dates or times"
     # Trees seldom split near the ends of a range, so a quarter of the rows' numbers is enough.
     if _ID_NAME.search(name) and high - low >= max(FEWEST_VALUES, (subject.n_training_rows or 0) / 4):
         return f"its name and its thresholds, from {low:,.0f} to {high:,.0f}, are those of an ID"

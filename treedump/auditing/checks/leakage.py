@@ -1,4 +1,18 @@
-"""One feature that nearly decides the target, as one that is made from the target would."""
+"""One feature that nearly decides the target, as one that is made from the target would.
+
+The bar is a share of the target's variation: `DECISIVE_FOR_CLASSES` and the constants after it. One sign is
+enough:
+
+- `_decides`: the feature's splits in the first round, or in a forest, remove that share of the impurity. Or
+  its values alone explain that share in the user's rows.
+- `_copies_labels`: it has no more values than there are classes, takes half of the gain, and explains as much
+  as a copy of the labels with one in fifteen wrong.
+- `_takes_all`: it takes nearly all the gain. The only real feature does that too, so this also needs
+  probabilities that jump from nearly 0 to nearly 1, or a first round that gains far more than the last ones.
+
+A true cause this strong looks like a leak, so the finding is a hint. Without a target, a leak can hide in
+extra trees, in a forest that draws few features, and in a file with no statistics.
+"""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -14,7 +28,7 @@ from treedump.metrics.performance import GroundTruth
 from treedump.model import Model
 from treedump.schema import Floats
 from treedump.schema.proportions import ratio
-from treedump.text import percent_text
+from treedump.text import listed, percent_text
 
 # Shares of the target's variation.
 DECISIVE_FOR_CLASSES = 0.90
@@ -27,7 +41,7 @@ DECISIVE_FOR_A_FLAG = 0.68
 """What a copy of the labels explains if about one in fifteen is wrong."""
 _MARGIN = 0.04
 """An estimate from the file is rough, so it clears a feature only from this far under the bar."""
-_NOISE = 0.2
+_HARDLY_ANY = 0.2
 """A feature that leads in training and explains less than this of new rows is all the more suspect."""
 
 # Shares of the gain.
@@ -41,9 +55,11 @@ FEW_ROWS, FEW_ROWS_FOR_A_FLAG = 300, 500
 """Small, clean sets of measurements, such as iris, are nearly decided by one honest feature."""
 _FEWEST_FEATURES = 3
 """Of one or two features, one has to lead."""
-_FINE = 30
+_MANY_THRESHOLDS = 30
 """A leak into a regression is cut by at least this many thresholds."""
-_ADVICE = "Check that it is known when a prediction is needed, and is not made from the target."
+_ADVICE = (
+    "It may be a leak: check that it is known when a prediction is needed, and is not made from the target."
+)
 
 
 @dataclass(frozen=True)
@@ -52,11 +68,13 @@ class _Signs:
 
     gain_share: float
     in_training: float
+    """The share of the target's variation that it explained alone in training."""
     in_data: float
-    """The shares of the target that it explains alone."""
+    """The share that it explains alone in the user's rows."""
 
 
 def leakage(subject: Subject, profile: Profile | None) -> Iterator[Result]:
+    """Yield a warning for each split feature with a sign, and a note for one with most of the gain."""
     model, trees = subject.model, subject.model.trees
     if not can_leak(model) or not len(trees.splits):
         return
@@ -117,17 +135,19 @@ def leak_in_rows(subject: Subject, profile: Profile, slot: int) -> Finding | Non
 
 
 def _leads_without_covers(subject: Subject, slot: int) -> bool:
-    """Without covers a share of the gain is a guess, and the first split of all is a better one."""
+    """Whether the slot has the very first split, in a file whose shares of the gain are only a guess."""
     return subject.model.trees.cover is None and bool(subject.boxes.slots[0] == slot)
 
 
 def _bar(subject: Subject) -> float:
+    """The share of the target's variation from which one feature counts as deciding it."""
     if (subject.n_training_rows or FEW_ROWS) < FEW_ROWS:
         return DECISIVE_IN_FEW_ROWS
     return DECISIVE_FOR_CLASSES if subject.model.outputs.classes else DECISIVE_FOR_NUMBERS
 
 
 def _decides(subject: Subject, slot: int, signs: _Signs) -> bool:
+    """Whether the slot alone explains as much as `_bar`, in training or in the user's rows."""
     bar = _bar(subject)
     if signs.in_training >= bar or signs.in_data >= bar:
         return True
@@ -168,7 +188,7 @@ def _takes_all(subject: Subject, slot: int, signs: _Signs) -> bool:
     # An oblivious tree must split every node of a level alike, so even a leak leaves some gain to others.
     if signs.gain_share < (doubtful if model.training.oblivious else (1 + bar) / 2):
         return False
-    if signs.in_training < doubtful or _NOISE < signs.in_data < doubtful:
+    if signs.in_training < doubtful or _HARDLY_ANY < signs.in_data < doubtful:
         return False
     if model.outputs.classes:
         as_scored, stretched = explained_share.explained_by_scores(subject, slot)
@@ -176,7 +196,7 @@ def _takes_all(subject: Subject, slot: int, signs: _Signs) -> bool:
         return not (as_scored < DECISIVE_FOR_A_FLAG or (can_glide and stretched < doubtful))
     if np.isnan(explained := explained_share.explained_beside_noise(subject, slot)):
         # A regression in a few coarse steps has not come to its lesser features.
-        is_fine = len(subject.thresholds[slot]) >= _FINE and model.trees.depth.max() >= 3
+        is_fine = len(subject.thresholds[slot]) >= _MANY_THRESHOLDS and model.trees.depth.max() >= 3
         return bool(is_fine) and signs.gain_share >= _BLATANT
     return explained >= doubtful
 
@@ -193,12 +213,12 @@ def _finding(subject: Subject, slot: int, gain: Floats, is_leak: bool, signs: _S
     name, splits = subject.name(slot), subject.model.trees.fitted_among(subject.splits_on(slot))
     figures = {key: figure for key, figure in asdict(signs).items() if not np.isnan(figure)}
     wordings = {
-        "gain_share": "takes {:.1%} of the gain",
-        "in_training": "alone explains {:.1%} of the target in training",
-        "in_data": "alone explains {:.1%} of it in these rows",
+        "gain_share": "takes {} of the model's gain",
+        "in_training": "alone explains {} of the target's variation in training",
+        "in_data": "alone explains {} of the target's variation in these rows",
     }
-    facts = ", and ".join(wordings[key].format(figure) for key, figure in figures.items())
-    advice = _ADVICE if is_leak else "One real measurement can do that."
+    facts = listed([wordings[key].format(percent_text(figure)) for key, figure in figures.items()])
+    advice = _ADVICE if is_leak else "A strong, legitimate feature can do that, so it need not be a leak."
     rows, effect = subject.rows_across_split(int(splits[gain[splits].argmax()]))
     return Finding(
         check="leakage",

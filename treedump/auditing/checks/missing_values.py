@@ -1,4 +1,10 @@
-"""Blanks in a feature that had none in training. The library scores them without a word, by a fixed rule."""
+"""Blanks in a feature that had none in training. The library scores them without a word, by a fixed rule.
+
+Few files say whether training had blanks. The splits can tell: one that met blanks sends them to whichever
+side fits the target, and one that met none follows the library's default. So if many splits all follow one
+default, training had no blanks, unless the stored counts of rows fit the user's rows better with their blanks
+than without.
+"""
 
 from collections.abc import Iterator
 from itertools import count
@@ -9,6 +15,7 @@ from treedump.auditing.counts import refuses_blanks
 from treedump.auditing.findings import Finding, Result, Unchecked
 from treedump.auditing.profile import Profile, commonest_first
 from treedump.auditing.subject import Subject
+from treedump.auditing.substitution import substitute
 from treedump.metrics.validation.estimates import STANDARD_ERRORS
 from treedump.schema import Ints, Trees
 from treedump.schema.proportions import ratio
@@ -16,13 +23,14 @@ from treedump.space.numbers import STANDS_FOR_INFINITY
 from treedump.text import quoted
 
 BY_CHANCE = 1e-3
-"""Blanks this likely to have all fallen outside the training rows are no sign of a change."""
+"""It is only a note if the chance is this high that rare blanks just happened to miss the training rows."""
 FEWEST_SPLITS = 12
-"""Splits that chose their sides freely all fit one of the four rules once in a thousand times."""
+"""If this many splits chose their sides freely, they would all fit one default once in a thousand times."""
 _ROWS_ROUTED = 2000
 
 
 def missing_values(subject: Subject, profile: Profile) -> Iterator[Result]:
+    """Yield a finding for each feature whose blanks the library refuses, or that training did not have."""
     model, counts = subject.model, profile.counts
     is_refused = refuses_blanks(model.features, profile.plan.features)
     members = list(subject.members.values()) or [subject]
@@ -49,9 +57,9 @@ def missing_values(subject: Subject, profile: Profile) -> Iterator[Result]:
     if unknown:
         yield Unchecked(
             check="missing-values",
-            reason=f"There are blanks in {quoted(unknown)}. The file does not say "
-            "whether training had any, and the splits do not rule it out.",
-            remedy="Ask the model's owner.",
+            reason=f"There are blanks in {quoted(unknown)}, and the file does not show whether training had "
+            f"any.",
+            remedy="Give the training rows with --baseline, or ask the model's owner.",
         )
 
 
@@ -60,12 +68,13 @@ def _saw_blanks(member: Subject, feature: int, share: float, has_one_rule: bool)
     if (stated := member.model.training.saw_missing.get(feature)) is not None:
         return stated
     slot = member.slot_of(feature)
-    is_split = slot is not None and len(member.splits_on(slot)) > 0
-    return (
-        False
-        if slot is not None and is_split and _follows_a_default(member, slot, share, has_one_rule)
-        else None
-    )
+    if (
+        slot is not None
+        and len(member.splits_on(slot))
+        and _follows_a_default(member, slot, share, has_one_rule)
+    ):
+        return False
+    return None
 
 
 def _counts_show_blanks(profile: Profile, place: int) -> bool:
@@ -94,7 +103,7 @@ def _counts_show_blanks(profile: Profile, place: int) -> bool:
 
 
 def _follows_a_default(subject: Subject, slot: int, share: float, all_have_one_rule: bool) -> bool:
-    """Whether the splits place blanks by a rule of thumb. Those that met any choose a side by the target."""
+    """Whether the slot's splits all place blanks by a default, though `share` of the rows are now blank."""
     trees = subject.model.trees
     splits = subject.splits_on(slot)
     if len(trees.fitted_among(splits)) < len(splits):  # Blanks have a branch of their own.
@@ -122,7 +131,7 @@ def _may_be_imputed(trees: Trees, splits: Ints) -> bool:
 
 
 def _have_one_rule(trees: Trees, splits: Ints) -> bool:
-    """Always left, always right, the way that zero goes, or to the side with more rows."""
+    """Whether these splits all send blanks by one default: left, right, as zero, or to the larger side."""
     splits = splits[~np.isnan(trees.threshold[splits])]
     goes_left, left = trees.missing_left[splits], trees.left[splits]
     rules = [np.True_, np.False_, trees.threshold[splits] >= 0]
@@ -140,7 +149,7 @@ def _refused_blanks(subject: Subject, profile: Profile, place: int, rank: int) -
         severity="error",
         certainty="observed",
         message=f"{name!r} is blank in {profile.in_words(n_blank)}, "
-        "and the library version that wrote the model refuses such rows.",
+        "and the library version that wrote the model refuses to score such rows.",
         features=(name,),
         rows=profile.example(np.isnan(profile.given(feature)), rank),
         details={"rows": n_blank},
@@ -151,17 +160,19 @@ def _new_blanks(subject: Subject, profile: Profile, place: int, rank: int) -> Fi
     model, counts, feature = subject.model, profile.counts, int(profile.plan.features[place])
     name, n_blank = model.features.name(feature), int(counts.blank[place])
     chance = (counts.n_rows / (counts.n_rows + (subject.n_training_rows or counts.n_rows))) ** n_blank
-    swap = profile.swap(place, np.isnan(profile.given(feature)), rank)
     is_stated = feature in model.training.saw_missing
-    evidence = "it never was in training" if is_stated else "its splits show no sign of blanks in training"
-    return Finding(
+    evidence = (
+        "it was never blank in training"
+        if is_stated
+        else "the model's splits show no sign of blanks in training"
+    )
+    finding = Finding(
         check="missing-values",
         severity="warning" if chance < BY_CHANCE else "info",
         certainty="observed",
-        message=f"{name!r} is blank in {profile.in_words(n_blank)}, but {evidence}."
-        f"{swap.sentence('those filled in') if swap else ''}",
+        message=f"{name!r} is blank in {profile.in_words(n_blank)}, but {evidence}.",
         features=(name,),
-        effect=swap.mean_move * n_blank / counts.n_rows if swap else None,
-        rows=subject.evidence(swap.rows) if swap else (),
-        details={"rows": n_blank, **(swap.details if swap else {})},
+        details={"rows": n_blank},
     )
+    changed = substitute(profile, place, np.isnan(profile.given(feature)), rank)
+    return changed.added_to(finding, n_blank / counts.n_rows, "the blanks filled in") if changed else finding

@@ -1,4 +1,4 @@
-"""How well the scores match the target, whether they come true, and whether that meets the policy."""
+"""How well the scores match the target, how well they are calibrated, and whether that meets the policy."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,51 +9,59 @@ from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
 from treedump.metrics.validation.estimates import STANDARD_ERRORS
 from treedump.metrics.validation.quality import TITLES, Quality, unmeasurable
-from treedump.text import counted, quoted
+from treedump.text import counted, distinct_texts, number_text, quoted
 
 _HEADLINE = ("auc", "ks", "brier", "accuracy", "r2", "rmse", "mae")
 
 
 def performance(subject: Subject, profile: Profile) -> Iterator[Result]:
+    """Yield the figures, a finding on them, one for each limit in the policy, and a note on calibration."""
     model, outcomes = subject.model, profile.outcomes
     if reason := unmeasurable(model, outcomes):
         yield Unchecked(check="performance", reason=reason, is_required=True)
         return
     quality = Quality(model, outcomes, subject.policy.rule_for(model))
     if quality.rule is None and (blocker := model.blocker("label")):
-        yield Unchecked(check="performance", reason=f"No decisions are counted: {blocker.reason}")
+        yield Unchecked(
+            check="performance", reason=f"Accuracy, precision and recall cannot be measured: {blocker.reason}"
+        )
     figures = quality.to_dict()
-    yield Measured("performance", figures)
+    yield Measured(performance=figures)
 
     if absent := quality.absent_classes:
         yield Unchecked(
             check="performance",
-            reason=f"No row is of class {quoted(absent, 'or')}, so the AUC leaves it out.",
+            reason=f"No row is of class {quoted(absent, 'or')}, so the AUC covers only the other classes.",
         )
-    doubt, drawn = (
-        _doubt(quality),
-        "" if profile.sampled_rows is None else f" drawn from the {profile.n_scored:,}",
-    )
-    listed = ", ".join(f"{TITLES[name]} {figures[name]:.4g}" for name in _HEADLINE if name in figures)
+    doubt = _doubt(quality)
+    drawn = "" if profile.sampled_rows is None else f", drawn at random from {profile.n_scored:,}"
+    headline = [f"{TITLES[name]} {number_text(figures[name])}" for name in _HEADLINE if name in figures]
     yield Finding(
         check="performance",
         severity="warning" if doubt else "info",
         certainty="observed",
-        message=f"On {counted(figures['rows'], 'row')}{drawn}: {listed}.{doubt}",
+        message=f"On {counted(figures['rows'], 'row')}{drawn}: {', '.join(headline)}.{doubt}",
         details={name: figures[name] for name in ("rows", *quality.estimates)},
     )
     yield from _against_policy(subject.policy, figures)
     if "calibration" in figures:
         is_of_winner = len(model.outputs.classes) == 1 and not quality.is_binary
-        yield _calibration(figures, "the likeliest class's probability" if is_of_winner else "the score")
+        yield _calibration(
+            figures,
+            "the likeliest class's probability"
+            if is_of_winner
+            else "the prediction"
+            if not model.outputs.classes
+            else subject.score_names[-1],
+        )
 
 
 def _doubt(quality: Quality) -> str:
-    """A sentence, unless the scores are clearly better than guesses."""
+    """A sentence of warning, or "" if the scores are clearly better than guesses."""
     if (auc := quality.estimates.get("auc")) is None:
         if quality.estimates["r2"].value > 0:
             return ""
-        return " The target's own mean would do better: check the target, its unit and the columns."
+        return " Predicting the target's mean would do better. Check the target, its unit and the columns."
     # On a few rows, a perfect AUC has an error of 0 by its own spread, though chance could give it.
     margin = STANDARD_ERRORS * max(auc.error, quality.chance_error)
     if not quality.is_binary and (inverted := quality.inverted_classes):
@@ -76,19 +84,19 @@ def _against_policy(policy: Policy, figures: dict[str, Any]) -> Iterator[Result]
             doubt = " The limit lies within that interval." if low < limit < high else ""
             if name == "ks" and is_met and figures["auc"] < 0.5:  # KS has no sign.
                 is_met, doubt = False, " But the scores rank the classes the wrong way round."
-            outcome = "met" if is_met else "not met"
+            value, bar = distinct_texts(figures[name], limit)
             yield Finding(
                 check="performance",
                 severity="info" if is_met else "error",
                 certainty="observed",
-                message=f"The policy's {kind} {TITLES[name]} of {limit:g} is {outcome}: "
-                f"it is {figures[name]:.4g} (95% interval {low:.3g} to {high:.3g}).{doubt}",
+                message=f"The policy's {kind} {TITLES[name]} of {bar} is {'met' if is_met else 'not met'}: "
+                f"it is {value} (95% interval {' to '.join(distinct_texts(low, high))}).{doubt}",
                 details={name: figures[name], kind: limit},
             )
 
 
 def _calibration(figures: dict[str, Any], what: str) -> Finding:
-    """Class weights skew the scores on purpose, so this only informs."""
+    """A note on calibration. It is never a warning, since class weights skew the scores on purpose."""
     bands = figures["calibration"]
     predicted, actual = (
         sum(band["rows"] * band[key] for band in bands) / figures["rows"] for key in ("predicted", "actual")
@@ -99,9 +107,12 @@ def _calibration(figures: dict[str, Any], what: str) -> Finding:
         check="calibration",
         severity="info",
         certainty="observed",
-        message=f"On average {what} is {predicted:.4g}, and the outcome {actual:.4g}. In "
-        f"{counted(len(bands), 'band')} by score they are {error:.3g} apart on average; "
-        f"the worst has {worst['predicted']:.4g} against {worst['actual']:.4g}.",
+        message=f"On average {what} is {number_text(predicted)}, and the actual outcome "
+        f"{number_text(actual)}. "
+        f"With the rows sorted by score into {counted(len(bands), 'band')}, "
+        f"the two differ by {number_text(error, 2)} "
+        f"on average. The worst band has {number_text(worst['predicted'])} predicted and "
+        f"{number_text(worst['actual'])} actual.",
         effect=error,
         details={"error": error, "groups": bands},
     )

@@ -15,18 +15,20 @@ _ROWS_TRIED = 512
 
 
 def rounds_after_best(subject: Subject, profile: Profile | None) -> Iterator[Result]:
+    """Yield a note if the file holds rounds after its best, with their effect if they are used."""
     trees, training = subject.model.trees, subject.model.training
     n_used = int(trees.round.max()) + 1
     n_stored = training.rounds_in_file or n_used
     if training.best_round is None or n_stored <= training.best_round + 1:
         return
     n_best = training.best_round + 1
-    message = f"Training was best after {counted(n_best, 'round')}, but the file holds {n_stored:,}. "
+    message = f"Validation was best after {counted(n_best, 'round')}, but the file holds {n_stored:,}. "
     effect = None
     rows: tuple[Row, ...] = ()
     if n_used <= n_best:
         message += (
-            "The saved model stops at the best; a converter or a bare booster may use them all (--trees all)."
+            "The model as saved stops at the best. "
+            "A converter or a bare booster may use them all; --trees all audits that."
         )
     else:
         message += (
@@ -46,6 +48,7 @@ def rounds_after_best(subject: Subject, profile: Profile | None) -> Iterator[Res
 
 
 def _largest_change(subject: Subject, profile: Profile | None, n_best: int) -> tuple[float, tuple[Row, ...]]:
+    """The most that the later rounds move a score, and in which row: the user's, or a random one."""
     model = subject.model
     best = replace(
         model, trees=select_trees(model.trees, np.flatnonzero(model.trees.round < n_best)), members=()

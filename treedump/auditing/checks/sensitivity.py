@@ -1,4 +1,7 @@
-"""The range of the score, and how far each feature alone can move it."""
+"""The range of the score, and how far each feature alone can move it. `auditing/moves.py` has the methods.
+
+In a large model, only the features with the highest quick bounds are searched. The rest get just their bound.
+"""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -6,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from treedump.auditing.findings import Finding, Result, Sensitivity, Unchecked
-from treedump.auditing.moves import Move, MoveFinder
+from treedump.auditing.moves import Move, MoveFinder, bound_text
 from treedump.auditing.profile import Profile
 from treedump.auditing.real_rows import RealRows
 from treedump.auditing.subject import Subject
@@ -15,17 +18,20 @@ from treedump.solver.extremes import MEETS, highest
 from treedump.solver.random_search import ROUNDS, TRIES, extreme_rows
 from treedump.solver.scores import raw_range
 from treedump.solver.search import Budget
+from treedump.text import distinct_texts
 
 N_FINDINGS = 5
 _CLIMBING_WORK = 4e8
 """Steps through trees that hill climbing may take: a second or two."""
 _FEWEST_CLIMBED = 20
-_FEW_FEATURES, _FEW_NODES, _WORK_TO_FINISH = 9, 10_000, 4e7
-"""In a model so small, a third of a second of exact search is likely to prove every figure. In a
-larger one, the time that an audit can spare would barely tighten a bound, and compiling takes seconds."""
+_STEPS_PER_FEATURE = 5
+"""What copying one feature of a row costs, in steps through a tree."""
+_RANGE_SHARE = 1 / 8
+"""The share of the exact search's work that goes to each end of the score's range."""
 
 
 def sensitivity(subject: Subject, profile: Profile | None) -> Iterator[Result]:
+    """Yield a note on the score's range, a `Sensitivity` for each used input, and notes on the top few."""
     if blocked := subject.blocked("sensitivity", "raw"):
         yield blocked
         return
@@ -34,7 +40,7 @@ def sensitivity(subject: Subject, profile: Profile | None) -> Iterator[Result]:
         yield Finding(check="sensitivity", severity="warning", certainty="proved", message=message)
         return
     moves, real = MoveFinder(subject), RealRows.of(profile)
-    yield _range_finding(subject, real, _search_work(moves) / 4)
+    yield _range_finding(subject, real, moves.search_work * _RANGE_SHARE)
     found = _largest_moves(moves)
     for slot, move in found.items():
         yield Sensitivity(feature=subject.name(slot), bound=_finite(move.bound), found=move.found)
@@ -46,8 +52,8 @@ def sensitivity(subject: Subject, profile: Profile | None) -> Iterator[Result]:
     if np.isinf(moves.loose_bounds[moves.by_reach]).any():
         yield Unchecked(
             check="sensitivity",
-            reason="Linear leaves grow without limit, so no bound holds.",
-            remedy="Ask for a model with constant leaves.",
+            reason="Linear terms grow without limit, so there is no bound on how far a feature moves the "
+            "score.",
         )
 
 
@@ -55,19 +61,18 @@ def _finite(bound: float) -> float | None:
     return float(bound) if np.isfinite(bound) else None
 
 
-def _search_work(moves: MoveFinder) -> float:
-    is_small = moves.subject.model.trees.n_nodes <= _FEW_NODES and len(moves.by_reach) <= _FEW_FEATURES
-    return _WORK_TO_FINISH if is_small and moves.can_search else 0
-
-
 def _largest_moves(moves: MoveFinder) -> dict[int, Move]:
-    """By slot, the largest first, for as many of the features as there is time for."""
-    trees, budget, found = moves.subject.model.trees, Budget(work=_search_work(moves)), dict[int, Move]()
-    per_row = len(trees) * (trees.depth[trees.leaves].mean() + trees.width) + 5 * len(moves.subject.grid)
-    slots = moves.by_reach[
-        : max(int(_CLIMBING_WORK / (2 * TRIES * ROUNDS * per_row)), _FEWEST_CLIMBED)
-    ].tolist()
+    """Each slot's largest move, the largest first, for as many of the features as there is time for."""
+    trees, found = moves.subject.model.trees, dict[int, Move]()
+    steps_per_row = len(trees) * (trees.depth[trees.leaves].mean() + trees.width)
+    steps_per_row += _STEPS_PER_FEATURE * len(moves.subject.grid)
+    n_climbed = max(int(_CLIMBING_WORK / (2 * TRIES * ROUNDS * steps_per_row)), _FEWEST_CLIMBED)
+    slots, budget = (
+        moves.by_reach[:n_climbed].tolist(),
+        Budget(work=moves.search_work * (1 - 2 * _RANGE_SHARE)),
+    )
     if budget.work:
+        # The weakest features go first, as they tend to finish early. Each may take twice its even share.
         for n_left, slot in reversed(list(enumerate(slots, start=1))):
             found[slot] = moves.searched(slot, budget.share(min(2 / n_left, 1)))
     if unproved := [slot for slot in slots if slot not in found or not found[slot].is_proved]:
@@ -85,19 +90,22 @@ def _range_finding(subject: Subject, real: RealRows | None, work: float) -> Find
         low, high = (highest(grid, trees, one, Budget(work=work)) for one in (-score, score))
         cells, least, most = np.array([low.row, high.row]), -low.bound, high.bound
     else:
-        cells, least, most = (
-            extreme_rows(subject.boxes, score.of_raw),
-            -(-score).highest(*ends),
-            score.highest(*ends),
-        )
+        cells = extreme_rows(subject.boxes, score.of_raw)
+        least, most = -(-score).highest(*ends), score.highest(*ends)
     lowest, top = score.at(grid, cells).tolist()
     name, details = subject.score_names[-1], {"lowest_found": lowest, "highest_found": top}
     is_proved = max(lowest - least, most - top) <= MEETS
-    message = f"A search found {name} as low as {lowest:.4g} and as high as {top:.4g}."
-    if is_proved:
-        message = f"Over all inputs, {name} ranges from {lowest:.4g} to {top:.4g}."
-    if np.isfinite([least, most]).all():
-        message += "" if is_proved else f" It provably stays between {least:.4g} and {most:.4g}."
+    found = " to ".join(distinct_texts(lowest, top))
+    message = (
+        f"Over all inputs, {name} ranges from {found}."
+        if is_proved
+        else f"A search found inputs that take {name} from {found}."
+    )
+    if is_bounded := np.isfinite([least, most]).all():
+        if not is_proved:
+            message += (
+                f" No input takes it below {bound_text(least, is_upper=False)} or above {bound_text(most)}."
+            )
         details |= {"lower_bound": least, "upper_bound": most}
     rows = subject.examples(cells)
     if real is not None:
@@ -108,9 +116,9 @@ def _range_finding(subject: Subject, real: RealRows | None, work: float) -> Find
             subject.evidence(real.profile.rows(sample[chosen].shown)),
             scores[chosen].tolist(),
         )
-        message += f" In these rows it is between {lowest:.4g} and {top:.4g}."
-    if not (work or is_proved) and np.isfinite([least, most]).all():
-        message += " `treedump bounds` searches for the exact range, or for one feature's largest move."
+        message += f" In these rows it ranges from {' to '.join(distinct_texts(lowest, top))}."
+    if is_bounded and not (work or is_proved):
+        message += " `treedump bounds` searches for the exact range."
     return Finding(
         check="sensitivity",
         severity="info",
@@ -123,14 +131,14 @@ def _range_finding(subject: Subject, real: RealRows | None, work: float) -> Find
 
 
 def _move_finding(moves: MoveFinder, slot: int, move: Move, real: RealRows | None) -> Finding:
-    name, shown = moves.subject.name(slot), moves.shown(slot, move, real)
+    name, example = moves.subject.name(slot), moves.example(slot, move, real)
     return Finding(
         check="sensitivity",
         severity="info",
         certainty="proved" if move.is_proved else "observed",
-        message=f"{name!r} alone moves {shown.words}.{moves.limit_text(move, shown)}",
+        message=f"Changing {name!r} alone {example.words}",
         features=(name,),
-        effect=shown.size,
-        rows=shown.rows,
+        effect=example.size,
+        rows=example.rows,
         details={"found": move.found, "bound": _finite(move.bound)},
     )

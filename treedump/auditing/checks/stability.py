@@ -1,4 +1,9 @@
-"""How far the score and each feature have moved from baseline rows, and which features moved the score."""
+"""How far the score and each feature have moved from baseline rows, and which features moved the score.
+
+A feature's `score_shift` is found by setting its values back to the baseline's, rank by rank, and scoring
+again. A model often spreads the scores of its own training rows more widely, so a shift in the score with
+none in any feature is only a note.
+"""
 
 from collections.abc import Iterator
 
@@ -12,7 +17,7 @@ from treedump.engine.rows import with_derived
 from treedump.metrics.validation.stability import as_in_baseline, stability_of
 from treedump.schema import Floats
 from treedump.schema.describe import split_text
-from treedump.text import listed
+from treedump.text import distinct_texts, listed, number_text
 
 MODERATE, LARGE = 0.1, 0.25
 """The customary limits of PSI in credit scoring."""
@@ -22,14 +27,19 @@ _MOST_FINDINGS = 20
 
 
 def stability(subject: Subject, profile: Profile) -> Iterator[Result]:
+    """Yield the table of PSI, a finding on the score, and one for each feature that has shifted."""
     if profile.baseline is None:
         if profile.plan.reference is not None and len(profile.shares.splits):
-            yield Measured("stability", _from_stored_counts(profile))
-        remedy = "Give earlier rows, such as the training rows, with --baseline."
-        yield Unchecked(check="stability", reason="PSI needs a baseline.", remedy=remedy)
+            yield Measured(stability=_from_stored_counts(profile))
+        remedy = "Give the training rows, or other earlier ones, with --baseline."
+        yield Unchecked(
+            check="stability",
+            reason="There are no earlier rows to measure the population stability index (PSI) against.",
+            remedy=remedy,
+        )
         return
     if not len(profile.outcomes.scores) or not len(profile.baseline.outcomes.scores):
-        return  # The library refuses every row, which has been said.
+        return  # The library refuses every row, as `unread_parts` has reported.
     before, now = profile.baseline.outcomes.scores, profile.outcomes.scores
     is_pair = before.shape[1] == 2 and len(subject.model.outputs.classes) == 1
     columns = [1] if is_pair else list(range(before.shape[1]))
@@ -45,7 +55,7 @@ def stability(subject: Subject, profile: Profile) -> Iterator[Result]:
     score = pd.DataFrame(
         [[*of_score, means[1] - means[0]]], pd.Index([name], name="feature"), features.columns
     )
-    yield Measured("stability", pd.concat([score, features]) if len(features) else score)
+    yield Measured(stability=pd.concat([score, features]) if len(features) else score)
     yield _of_score(
         subject.score_names[column] if subject.has_scores else "the score", score.iloc[0], means, features
     )
@@ -65,7 +75,9 @@ def stability(subject: Subject, profile: Profile) -> Iterator[Result]:
     for feature, figures in moved.head(_MOST_FINDINGS).iterrows():
         is_used = feature in used
         shift = None if np.isnan(figures["score_shift"]) else float(figures["score_shift"])
-        effect = "" if shift is None else f" That moves the mean score by {shift:+.3g}."
+        effect = (
+            "" if shift is None else f" That moves the mean score by {number_text(shift, 2, signed=True)}."
+        )
         yield Finding(
             check="stability",
             severity="warning" if figures["psi"] >= LARGE and is_used else "info",
@@ -79,22 +91,21 @@ def stability(subject: Subject, profile: Profile) -> Iterator[Result]:
 
 
 def _by_feature(subject: Subject, profile: Profile, baseline: Profile, column: int) -> pd.DataFrame:
-    """The largest PSI first."""
+    """A row for each input feature, the largest PSI first. `score_shift` is about the score in `column`."""
     features = subject.model.features
     inputs = profile.plan.features[profile.plan.features < features.count].tolist()
-    figures = np.full((len(inputs), 3), np.nan)
-    for place, feature in enumerate(inputs):
-        figures[place, :2] = stability_of(
-            baseline.given(feature), profile.given(feature), feature in features.categories
-        )
-    order = np.argsort(-figures[:, 0], kind="stable")
-    figures[order[:_MOST_TRACED], 2] = _score_shifts(profile, baseline, order[:_MOST_TRACED].tolist(), column)
-    index = pd.Index([features.name(feature) for feature in inputs], name="feature")
-    return pd.DataFrame(figures, index, ["psi", "psi_by_chance", "score_shift"]).iloc[order]
+    found = [
+        stability_of(baseline.given(one), profile.given(one), one in features.categories) for one in inputs
+    ]
+    psi, shifts = np.array([one.psi for one in found]), np.full(len(inputs), np.nan)
+    order = np.argsort(-psi, kind="stable")
+    shifts[order[:_MOST_TRACED]] = _score_shifts(profile, baseline, order[:_MOST_TRACED].tolist(), column)
+    columns = {"psi": psi, "psi_by_chance": np.array([one.by_chance for one in found]), "score_shift": shifts}
+    return pd.DataFrame(columns, pd.Index(list(map(features.name, inputs)), name="feature")).iloc[order]
 
 
 def _score_shifts(profile: Profile, baseline: Profile, places: list[int], column: int) -> list[float]:
-    """For each feature: the mean score, less what it would be with that feature spread as before."""
+    """For each feature: the mean score, minus what it would be with that feature as in the baseline."""
     model, values = profile.subject.model, profile.scored.seen
     if not len(values) or not len(baseline.scored):
         return [np.nan for _ in places]
@@ -117,22 +128,24 @@ def _of_score(
     psi, message = float(figures["psi"]), ""
     is_real = psi > figures["psi_by_chance"]
     shifts = features["score_shift"][features["psi"] > features["psi_by_chance"]].dropna()
-    behind = shifts[shifts.abs().nlargest(3).index] if is_real else shifts[:0]
-    if len(behind):
-        parts = [f"{shift:+.3g} from {feature!r}" for feature, shift in behind.items()]
+    causes = shifts[shifts.abs().nlargest(3).index] if is_real else shifts[:0]
+    if len(causes):
+        parts = [
+            f"{number_text(shift, 2, signed=True)} from {feature!r}" for feature, shift in causes.items()
+        ]
         message = f" That change includes {listed(parts)}."
     elif psi >= MODERATE and not is_real:
         message = " With so few rows, that may be chance."
     elif psi >= MODERATE:
-        message = " No feature has shifted, and a model often spreads its own training rows more widely."
+        message = " No feature has shifted. A model often gives its own training rows more extreme scores."
     return Finding(
         check="stability",
-        severity="warning" if len(behind) and psi >= LARGE else "info",
+        severity="warning" if len(causes) and psi >= LARGE else "info",
         certainty="observed",
         message=f"Against the baseline, {name} has a PSI of {psi:.3f}, "
-        f"and its mean went from {means[0]:.4g} to {means[1]:.4g}.{message}",
+        f"and its mean went from {' to '.join(distinct_texts(*means))}.{message}",
         effect=abs(means[1] - means[0]),
-        details={"psi": psi, "behind": behind.to_dict()},
+        details={"psi": psi, "behind": causes.to_dict()},
     )
 
 

@@ -1,4 +1,7 @@
-"""Branches that no input can take, because the splits above them contradict each other."""
+"""Branches that no input can take, because the splits above them contradict each other.
+
+Infinite inputs, and thresholds beyond ±3.4e38, count as no input.
+"""
 
 from collections.abc import Iterator
 
@@ -12,6 +15,7 @@ from treedump.schema.describe import split_text
 
 
 def unreachable(subject: Subject, _: Profile | None) -> Iterator[Result]:
+    """Yield a finding for branches that training does not explain, and notes for two kinds that it does."""
     trees, is_reachable = subject.model.trees, subject.boxes.is_reachable
     branches = np.flatnonzero(~is_reachable & is_reachable[trees.parent])
     if trees.is_added is not None:
@@ -29,20 +33,26 @@ def unreachable(subject: Subject, _: Profile | None) -> Iterator[Result]:
     if (is_odd := ~is_expected & ~is_between).any():
         advice = "Training does not make such branches, so the file may have been edited or badly converted."
         if subject.model.features.encoding is not None:
-            advice = "Training makes such branches only on rows that are made up after the preprocessing."
-            advice += " If it had none, the file may have been edited or badly converted."
+            advice = (
+                "Training makes such branches only if synthetic rows were added after the preprocessing. "
+                "If none were, the file may have been edited or badly converted."
+            )
         yield _finding(subject, branches[is_odd], "warning", advice)
     if is_between.any():
         advice = "Oversampling after an encoder, as by SMOTE, makes such branches. They change no score."
         yield _finding(subject, branches[is_between], "info", advice)
     if is_expected.any():
         yield _finding(
-            subject, branches[is_expected], "info", "They come from the trees' shape, and change no score."
+            subject,
+            branches[is_expected],
+            "info",
+            "Trees that repeat one split across a level, as CatBoost's do, have such branches. "
+            "They change no score.",
         )
 
 
 def _is_encoded(subject: Subject, features: Ints) -> Flags:
-    """Whether each became codes or several columns, which made-up training rows can fall between."""
+    """Whether each feature became codes or several columns, which synthetic rows can fall between."""
     described = subject.model.features
     if described.encoding is None:
         return np.zeros(len(features), dtype=bool)
@@ -58,7 +68,8 @@ def _finding(subject: Subject, branches: Ints, severity: Severity, advice: str) 
         check="unreachable",
         severity=severity,
         certainty="proved",
-        message=f"No input, with missing values or without, reaches {len(branches):,} of the branches. "
+        message=f"No input can reach {len(branches):,} of the branches, "
+        f"since the splits above them contradict each other. "
         f"The first is the {side} side of {split_text(trees, model.features, model.provenance, split)} "
         f"(tree {trees.tree[split]}, node {trees.file_id[split]}). {advice}",
         features=tuple(

@@ -10,6 +10,7 @@ from treedump.text import quoted
 
 
 def unsafe_pickle(subject: Subject, _: Profile | None) -> Iterator[Result]:
+    """Yield an error for the names that the policy does not trust, and a note for those that it does."""
     names, patterns = subject.model.provenance.foreign_callables, subject.policy.trusted
     if trusted := [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]:
         yield Finding(
@@ -25,7 +26,9 @@ def unsafe_pickle(subject: Subject, _: Profile | None) -> Iterator[Result]:
             severity="error",
             certainty="proved",
             message=f"Opening this file with pickle or joblib would import or call "
-            f"{quoted(foreign, most=10)}, beyond the known libraries. None of it was run here. "
-            "Do not open the file that way until this is explained.",
+            f"{quoted(foreign, most=10)}, which is code from outside the known libraries. "
+            f"treedump ran none of it. "
+            "Do not open the file that way until you know what it is. If it is your own code, list it under "
+            "'trusted' in the policy.",
             details={"callables": foreign},
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from treedump.auditing.findings import Finding, Result, Unchecked
+from treedump.auditing.policy import GIVE_NAMES
 from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
 from treedump.text import counted, quoted
@@ -13,6 +14,7 @@ _MOST_LISTED = 10_000
 
 
 def unused_features(subject: Subject, _: Profile | None) -> Iterator[Result]:
+    """Yield one note for all of them."""
     features = subject.model.features
     unused = np.setdiff1d(np.arange(features.count), subject.model.used_inputs, assume_unique=True)
     if len(unused):
@@ -21,7 +23,7 @@ def unused_features(subject: Subject, _: Profile | None) -> Iterator[Result]:
             check="unused-features",
             severity="info",
             certainty="proved",
-            message=f"No tree reads {len(unused):,} of the {counted(features.count, 'feature')}: "
+            message=f"The model does not read {len(unused):,} of its {counted(features.count, 'feature')}: "
             f"{quoted(names[:5])}{', among others' if len(unused) > 5 else ''}.{subject.caveat}",
             features=tuple(names),
             details={"count": len(unused)},
@@ -30,5 +32,5 @@ def unused_features(subject: Subject, _: Profile | None) -> Iterator[Result]:
         yield Unchecked(
             check="unused-features",
             reason="The file names only the features that its trees use, so there may be others.",
-            remedy="Give all their names with --feature-names.",
+            remedy=GIVE_NAMES,
         )

@@ -8,8 +8,8 @@ from treedump.auditing.subject import Subject
 
 
 def version_drift(subject: Subject, _: Profile | None) -> Iterator[Result]:
+    """Yield a finding for each known change. Only a changed score is a warning, as nobody would notice it."""
     for drift in subject.model.provenance.version_drift:
-        # A refusal is loud, and befalls sound files one release old. Nobody would notice a changed score.
         severity: Severity = "warning" if drift.changes_scores else "info"
         yield Finding(
             check="version-drift",

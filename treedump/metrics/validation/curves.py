@@ -11,7 +11,7 @@ _ROC_POINTS = 200
 
 
 def roc_curve(scores: Floats, is_member: Flags) -> tuple[Floats, Floats, Floats]:
-    """Each distinct score, the highest first, and the false and true positive rates from there up."""
+    """Each distinct score, the highest first, and the false and true positive rates at that threshold."""
     distinct, codes = np.unique(scores, return_inverse=True)
     others, members = (
         np.bincount(codes[side], minlength=len(distinct))[::-1].cumsum() / side.sum()
@@ -40,7 +40,10 @@ def _bands(scores: Floats) -> Ints:
 
 
 def calibration_table(scores: Floats, outcomes: Floats, are_shares: bool) -> list[dict[str, float]]:
-    """For each band: its `rows`, its mean score as `predicted`, and the `actual` mean with its interval."""
+    """For each tenth by score: its `rows`, its mean score `predicted`, and the `actual` mean outcome.
+
+    `low` and `high` are that mean's interval, which is Wilson's if the outcomes `are_shares` (0 or 1).
+    """
     bands = _bands(scores)
     rows = np.bincount(bands)
     actual, low, high = group_means(bands, outcomes, len(rows))

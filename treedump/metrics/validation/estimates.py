@@ -34,19 +34,22 @@ class Estimate:
 
     @property
     def interval(self) -> list[float]:
+        """The two ends of the 95% interval, within `limits`."""
         margin = Z_95 * self.error
         return [max(self.value - margin, self.limits[0]), min(self.value + margin, self.limits[1])]
 
     def minus(self, other: "Estimate") -> "Estimate":
+        """This figure minus another on the same rows."""
         return Estimate(self.value - other.value, self.influence - other.influence)
 
 
 def mean_of(values: Floats, limits: tuple[float, float] = (0, np.inf)) -> Estimate:
+    """The mean of a value for each row."""
     return Estimate(float(values.mean()), values - values.mean(), limits)
 
 
 def wilson_interval(hits: Floats | Ints, rows: Floats | Ints) -> tuple[Floats, Floats]:
-    """Bounds on each share `hits / rows`, which hold for few rows and near 0 or 1 too. NaN without rows."""
+    """Wilson's interval for each share `hits / rows`, which holds for few rows too. NaN without rows."""
     z = Z_95
     centre = hits + z**2 / 2
     margin = z * np.sqrt(ratio(hits * (rows - hits), rows, np.nan) + z**2 / 4)
@@ -70,7 +73,7 @@ def ratio_interval(hits: Floats, rows: Floats, reference: int) -> tuple[Floats, 
 
 
 def chance_of_so_few(hits: int, rows: int, other_hits: int, other_rows: int) -> float:
-    """Fisher's exact test: how often the group with the lower share would get so few, were both alike."""
+    """Fisher's exact test, one-sided: the chance of this few `hits` if both groups had the same rate."""
 
     def log_ways(total: int, chosen: int) -> float:
         return math.lgamma(total + 1) - math.lgamma(chosen + 1) - math.lgamma(total - chosen + 1)

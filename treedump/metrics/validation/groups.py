@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,7 @@ MOST_CODES = 20
 """A column with more distinct numbers is a measurement, and is cut at its quartiles unless it has bands."""
 MOST_GROUPS = 1000
 
-Columns = dict[str, Any]
+Columns = dict[str, Floats]
 
 
 def group_table(
@@ -40,7 +39,9 @@ def group_table(
     return pd.concat(tables, ignore_index=True)
 
 
-def grouped(attribute: str, values: NDArray[Any], edges: Sequence[float] | None) -> tuple[Ints, list[Label]]:
+def grouped(
+    attribute: str, values: NDArray[np.object_], edges: Sequence[float] | None
+) -> tuple[Ints, list[Label]]:
     """Each row's group, and the names of the groups that have rows, in their order. Blanks come last."""
     codes, found = pd.factorize(values)
     distinct = [one.item() if isinstance(one, np.generic) else one for one in found]
@@ -61,19 +62,21 @@ def grouped(attribute: str, values: NDArray[Any], edges: Sequence[float] | None)
             spelled = _commonest_spellings(spelled, np.bincount(codes[codes >= 0]))
         names = sorted(set(spelled))
         if len(names) > MOST_GROUPS:
-            raise DataError(f"{attribute!r} has {len(names):,} groups, and the limit is {MOST_GROUPS:,}.")
+            raise DataError(
+                f"{attribute!r} has {len(names):,} groups, and a protected column may have {MOST_GROUPS:,}."
+            )
         group_of = pd.Index(names, dtype=object).get_indexer(pd.Index(spelled, dtype=object))
     present, groups = np.unique(np.append(group_of, len(names))[codes], return_inverse=True)
     return groups, [[*names, BLANK][at] for at in present.astype(np.intp)]
 
 
 def _commonest_spellings(labels: list[Label], counts: Ints) -> list[Label]:
-    """'yes' and 'Yes ' are one group. Apart, each might be too small to show a gap."""
+    """The labels, with 'yes' and 'Yes ' made one. Apart, each might be too small to show a gap."""
     commonest = {near_key(labels[at]): labels[at] for at in np.argsort(counts, kind="stable")}
     return [commonest[near_key(label)] for label in labels]
 
 
-def _group_name(value: Any, is_numeric: bool) -> Label:
+def _group_name(value: Label, is_numeric: bool) -> Label:
     name: Label = int(value) if isinstance(value, float) and value.is_integer() else value
     return name if is_numeric else str(name)
 
@@ -90,6 +93,8 @@ def _band_names(edges: Sequence[float]) -> list[Label]:
 def _figures(
     groups: Ints, n_groups: int, outcomes: Outcomes, outputs: Outputs, rule: DecisionRule | None
 ) -> Columns:
+    """The table's columns that the model, the rule and the target allow, with a value for each group."""
+
     def count(flags: Flags) -> Floats:
         return np.bincount(groups, flags, n_groups).astype(np.float64)
 
@@ -122,11 +127,9 @@ def _figures(
     if has_one_score:
         columns["mean_score"] = group_means(groups, score, n_groups)[0]
         if target is not None:
-            outcome = (
-                1.0 * (target[:, 0] == (1 if positive is None else positive))
-                if outputs.classes
-                else target[:, 0]
-            )
+            outcome = target[:, 0]
+            if outputs.classes:
+                outcome = (outcome == (1 if positive is None else positive)).astype(np.float64)
             columns["mean_outcome"] = group_means(groups, outcome, n_groups)[0]
             columns |= _with_interval("calibration_gap", *group_means(groups, score - outcome, n_groups))
             if not outputs.classes:

@@ -34,22 +34,23 @@ class Outcomes:
 
 
 def most_outcomes(n_scores: int) -> int:
+    """How many rows' scores are kept, if each row has `n_scores`."""
     return min(MOST_ROWS, _MOST_SCORES // n_scores)
 
 
 def tabled(batch: Dataset, features: Features) -> Dataset:
-    """A batch whose rows are a DataFrame, unless they are bare numbers."""
+    """The batch with its rows as a DataFrame, unless they are bare numbers."""
     is_bare = isinstance(batch.rows, Rows | np.ndarray) or hasattr(batch.rows, "tocsr")
     return batch if is_bare else as_table(batch, features)
 
 
 def random_keys(n_rows: int, first_values: NDArray[Any]) -> Floats:
-    """Seeded by a batch's values, so that the sample is the same wherever and whenever it is read."""
+    """A key for each row, seeded by the batch's values so that a sample is the same on every run."""
     return np.random.default_rng([n_rows, *first_values[:4].tobytes()[:256]]).random(n_rows)
 
 
 def batch_target(batch: Dataset, model: Model, n_rows: int) -> NDArray[Any]:
-    """It has no columns unless the target is named, since values given apart are not cut into batches."""
+    """The batch's target. It has no columns unless it is named, as only the data is cut into batches."""
     return read_target(batch, model.outputs) if batch.target_names else np.zeros((n_rows, 0))
 
 
@@ -94,7 +95,7 @@ def _column(batch: Dataset, features: Features, name: str) -> NDArray[Any] | Non
 
 
 def outcomes_of(kept: Reservoir, protected: tuple[str, ...], data: Dataset, model: Model) -> Outcomes:
-    """From a reservoir whose parts are the scores, `batch_target` and `named_columns`."""
+    """The outcomes in a reservoir whose parts are the scores, `batch_target` and `named_columns`."""
     scores, target, columns = kept.parts
     if data.target is not None and not data.target_names:
         target = given_target(data, kept, model.outputs)

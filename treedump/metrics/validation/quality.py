@@ -1,4 +1,7 @@
-"""How good a model's scores are on labelled rows, each figure with its interval."""
+"""How good a model's scores are on labelled rows, each figure with its 95% interval.
+
+AUC's interval is DeLong's, a share's is Wilson's, and the others come from the delta method.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,20 +38,20 @@ _MOST_CLASSES = 12
 
 
 def unmeasurable(model: Model, outcomes: Outcomes) -> str | None:
-    """A sentence on why the scores cannot be held against the target, if they cannot."""
+    """A sentence on why the scores cannot be compared with the target; None if they can."""
     assert outcomes.target is not None
     if reason := off_target_reason(model):
         return f"The scores cannot be compared with the target: {reason}."
     if not len(outcomes.target) or not np.ptp(outcomes.target, axis=0).any():
-        return "The target does not vary in the rows that can be scored."
+        return "The target is the same in all the rows that can be scored."
     if not np.isfinite(outcomes.scores).all():
-        return "Some scores are not finite."
+        return "Some scores are infinite or NaN."
     return None
 
 
 @dataclass(frozen=True, eq=False)
 class Quality:
-    """Scores against a target that is not `unmeasurable`."""
+    """The performance of a model's scores against a target that is not `unmeasurable`."""
 
     model: Model
     outcomes: Outcomes
@@ -56,20 +59,23 @@ class Quality:
 
     @property
     def scores(self) -> Floats:
+        """The scores, in the shape (rows, columns)."""
         return self.outcomes.scores
 
     @cached_property
     def truth(self) -> GroundTruth:
+        """The right answers."""
         assert self.outcomes.target is not None
         return GroundTruth(self.outcomes.target, self.model.outputs)
 
     @property
     def is_binary(self) -> bool:
+        """Whether the model has one target with two classes."""
         return [len(labels) for labels in self.truth.outputs.classes] == [2]
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
-        """By the keys of `TITLES`, as far as they apply."""
+        """The figures that apply to this kind of model, under the keys of `TITLES`."""
         return self._of_classes() if self.truth.outputs.classes else self._of_numbers()
 
     @cached_property
@@ -191,7 +197,7 @@ def _chance_variance(n_rows: int, n_members: float) -> float:
 
 
 def _auc(scores: Floats, is_member: Flags) -> Estimate:
-    """With DeLong's error: a row's influence follows from the share of the other side that it beats."""
+    """The AUC, with DeLong's error: a row's influence follows from the share of the other class that it beats."""
     value, influence = 0.0, np.zeros(len(scores))
     for side, sign in ((is_member, 1), (~is_member, -1)):
         own, others = sign * scores[side], np.sort(sign * scores[~side])
@@ -212,5 +218,6 @@ def _ks(scores: Floats, is_member: Flags) -> Estimate:
 
 
 def _share(is_hit: Flags, among: Flags) -> Estimate:
+    """The share of hits among the chosen rows."""
     share = float(is_hit[among].mean())
     return Estimate(share, (is_hit - share) * among / among.mean(), (0, 1))

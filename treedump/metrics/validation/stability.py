@@ -13,6 +13,8 @@ MOST_LABELS = 30
 
 
 class Stability(NamedTuple):
+    """A column's PSI, and what it must exceed to mean anything."""
+
     psi: float
     by_chance: float
     """The PSI that two samples of these sizes from one population rarely exceed."""
@@ -58,6 +60,6 @@ def _bin_counts(baseline: Floats, now: Floats, is_categorical: bool) -> list[Flo
 
 
 def as_in_baseline(baseline: Floats, now: Floats) -> Floats:
-    """Each of the values `now`, replaced by the baseline's value of the same rank."""
+    """Each of the values in `now`, replaced by the baseline's value of the same rank."""
     ranks = np.argsort(np.argsort(now, kind="stable"))
     return np.sort(baseline)[((ranks + 0.5) * len(baseline) / len(now)).astype(np.intp)]
