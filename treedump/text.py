@@ -55,6 +55,14 @@ def distinct_texts(*values: float, digits: int = 3) -> list[str]:
     return [number_text(value, _FLOAT64_DIGITS) for value in values]
 
 
+def bound_text(bound: float, *, is_upper: bool = True) -> str:
+    """A proved bound to three digits, rounded outward so that it stays true."""
+    from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+
+    outward = Context(prec=3, rounding=ROUND_CEILING if is_upper else ROUND_FLOOR)
+    return number_text(float(outward.create_decimal(f"{bound:.12g}")))
+
+
 def percent_text(share: float, decimals: int = 1) -> str:
     """A share as a percentage. Only none is 0% and only all is 100%. NaN is a dash.
 

@@ -16,11 +16,11 @@ from tests.support.made import model_of, random_trees
 from tests.support.probes import probe_values
 from tests.support.sketches import Split, sketch
 from treedump.auditing.audit import DATA_CHECKS, SCORE_CHECKS
-from treedump.auditing.moves import bound_text
 from treedump.engine.rows import Rows
 from treedump.schema import Features, Outputs, link_steps
 from treedump.space.boxes import NodeBoxes
 from treedump.space.grid import grid_of
+from treedump.text import bound_text
 
 
 def test_moves_show_in_the_library_and_come_in_order():

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -75,3 +76,11 @@ def test_a_model_with_scores_but_no_labels_has_no_flips():
 def test_files_are_loaded(tmp_path):
     path = treedump.save(OLD, tmp_path / "old.parquet").path
     assert treedump.diff(path, OLD).verdict == "same"
+
+
+def test_the_largest_gap_comes_with_both_models_scores_for_its_row():
+    models = [treedump.load(f"examples/{name}") for name in ("credit-lightgbm.txt", "credit-xgboost.json")]
+    result = treedump.diff(*models, seconds=0.1)
+    scores = [model.predict(list(result.gap.rows))[0] for model in models]
+    np.testing.assert_allclose(result.gap_scores, scores)
+    assert abs(scores[0] - scores[1]).max() == pytest.approx(result.gap.found)

@@ -85,7 +85,7 @@ def test_500_trees_in_another_order(ensemble):
 
 def test_a_dropped_tree(ensemble):
     shorter = replace(ensemble, trees=select_trees(ensemble.trees, np.delete(np.arange(500), 5)))
-    assert "1 in the first, 0 in the second" in assert_different(ensemble, shorter).reason
+    assert "1 tree of the first model has no equal" in assert_different(ensemble, shorter).reason
 
 
 def test_a_change_that_no_input_reaches():

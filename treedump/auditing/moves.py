@@ -7,7 +7,6 @@ it is given time.
 """
 
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +20,7 @@ from treedump.solver.random_search import largest_moves
 from treedump.solver.scores import raw_range
 from treedump.solver.search import Budget
 from treedump.solver.two_sides import loose_moves, move_sides
-from treedump.text import distinct_texts, number_text
+from treedump.text import bound_text, distinct_texts, number_text
 
 _MOST_BOUNDED_ALONE = 100
 _MOST_SEARCHED_SCORES = 4
@@ -162,9 +161,3 @@ class MoveFinder:
         anything = np.full(self._raw_bounds.shape[1], np.inf)
         last = self.subject.scores[-1]
         return last.highest(-anything, anything) + (-last).highest(-anything, anything)
-
-
-def bound_text(bound: float, *, is_upper: bool = True) -> str:
-    """A bound to three digits, rounded outward so that it stays true."""
-    rounding = ROUND_CEILING if is_upper else ROUND_FLOOR
-    return number_text(float(Context(prec=3, rounding=rounding).create_decimal(f"{bound:.12g}")))

@@ -33,7 +33,7 @@ from treedump.schema.thresholds import Inputs
 from treedump.solver.bounds import budget_of
 from treedump.solver.equivalence import Proof, prove
 from treedump.solver.normal_form import are_equal, normal_forms
-from treedump.text import counted, quoted
+from treedump.text import counted, listed, quoted
 
 Verdict: TypeAlias = Literal["same", "different", "unknown"]
 
@@ -228,7 +228,12 @@ def _tree_cause(proof: Proof) -> str:
     if len(first) == len(second) == 1:
         other = "" if first[0] == second[0] else f" (tree {second[0]} of the second model)"
         return f"Tree {first[0]}{other} differs"
-    return f"{counted(len(first), 'tree')} of the first model and {len(second):,} of the second have no equal in the other"
+    sides = [
+        f"{counted(len(own), 'tree')} of the {side} model"
+        for side, own in (("first", first), ("second", second))
+        if len(own)
+    ]
+    return f"{listed(sides)} {'has' if len(first) + len(second) == 1 else 'have'} no equal in the other"
 
 
 def have_same_columns(a: Outputs, b: Outputs) -> bool:

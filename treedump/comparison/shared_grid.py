@@ -33,7 +33,7 @@ class SharedGrid:
         ]
 
     def examples(self, cells: Ints) -> list[dict[str, Label | None]]:
-        """Rows of cells with every feature by name, and by both names if the models spell it too differently."""
+        """Rows of cells with every feature by name, and by both names if the two spellings are far apart."""
         (a, b), names = (model.features for model in self.grid.models), self.matching.names
         in_b = [names[shared] for shared in shared_positions(self.matching.in_b)]
         filler = filler_row(a, [names[shared] for shared in shared_positions(self.matching.in_a)])

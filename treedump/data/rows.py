@@ -294,4 +294,7 @@ def decode_rows(rows: Rows, features: Features) -> pd.DataFrame:
             columns[features.name(feature)][np.isnan(values)] = np.nan
         if feature in features.needs_none:  # pandas would make text of it, with NaN for None.
             columns[features.name(feature)] = pd.Series(columns[features.name(feature)], dtype=object)
+    if columns and all(column.dtype == np.float64 for column in columns.values()):
+        # pandas takes ten times as long over thousands of separate columns.
+        return pd.DataFrame(np.array(list(columns.values())).T, columns=list(columns))
     return pd.DataFrame(columns, index=pd.RangeIndex(len(rows)))

@@ -46,7 +46,7 @@ class GroundTruth:
 
 
 def _auc(truth: GroundTruth) -> Evaluator:
-    """The AUC of each class against the rest, averaged over the classes that some rows have and some do not."""
+    """The AUC of each class against the rest, averaged over those that some rows have and some do not."""
     ideal = truth.ideal
     columns = [1] if list(map(len, truth.outputs.classes)) == [2] else range(ideal.shape[1])
     sides = [(k, np.flatnonzero(ideal[:, k]), np.flatnonzero(ideal[:, k] == 0)) for k in columns]

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from treedump.auditing.findings import Finding, Result, Sensitivity, Unchecked
-from treedump.auditing.moves import Move, MoveFinder, bound_text
+from treedump.auditing.moves import Move, MoveFinder
 from treedump.auditing.profile import Profile
 from treedump.auditing.real_rows import RealRows
 from treedump.auditing.subject import Subject
@@ -18,7 +18,7 @@ from treedump.solver.extremes import MEETS, highest
 from treedump.solver.random_search import ROUNDS, TRIES, extreme_rows
 from treedump.solver.scores import raw_range
 from treedump.solver.search import Budget
-from treedump.text import distinct_texts
+from treedump.text import bound_text, distinct_texts
 
 N_FINDINGS = 5
 _CLIMBING_WORK = 4e8

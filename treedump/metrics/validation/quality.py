@@ -197,7 +197,7 @@ def _chance_variance(n_rows: int, n_members: float) -> float:
 
 
 def _auc(scores: Floats, is_member: Flags) -> Estimate:
-    """The AUC, with DeLong's error: a row's influence follows from the share of the other class that it beats."""
+    """The AUC, with DeLong's error: a row's influence is from the share of the other class that it beats."""
     value, influence = 0.0, np.zeros(len(scores))
     for side, sign in ((is_member, 1), (~is_member, -1)):
         own, others = sign * scores[side], np.sort(sign * scores[~side])
