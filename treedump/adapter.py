@@ -8,8 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from treedump.aliases import RowsLike
 from treedump.errors import UnsupportedError
 from treedump.metrics.importance.measure import measure
 from treedump.metrics.importance.selection import RANKINGS, strength, usual_ranking
@@ -21,12 +23,12 @@ from treedump.schema.proportions import ratio
 
 
 class _Fitted(BaseEstimator):  # type: ignore[misc]
-    """It is never trained: `fit` changes nothing, and a clone is the same object."""
+    """An estimator that is never trained: `fit` changes nothing, and a clone is the same object."""
 
     def __init__(self, model: Model, importance: str | None = None) -> None:
         self.model, self.importance = model, importance
 
-    def fit(self, X: Any = None, y: Any = None, **_: Any) -> Self:  # noqa: N803
+    def fit(self, X: object = None, y: object = None, **_: object) -> Self:  # noqa: N803
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -35,13 +37,13 @@ class _Fitted(BaseEstimator):  # type: ignore[misc]
     def __sklearn_clone__(self) -> Self:
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.input_tags.string = tags.input_tags.categorical = bool(self.model.features.categories)
         return tags
 
-    def predict(self, X: Any) -> NDArray[Any]:  # noqa: N803
+    def predict(self, X: RowsLike) -> NDArray[Any]:  # noqa: N803
         return _without_lone_axis(self.model.predict(X, "label"))
 
     @property
@@ -77,19 +79,21 @@ class _Fitted(BaseEstimator):  # type: ignore[misc]
 
 
 class Regressor(RegressorMixin, _Fitted):  # type: ignore[misc]
-    pass
+    """A model whose scores are its predictions."""
 
 
 class OutlierDetector(_Fitted):
-    def __sklearn_tags__(self) -> Any:
+    """An isolation forest, with the methods of scikit-learn's."""
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.estimator_type = "outlier_detector"
         return tags
 
-    def score_samples(self, X: Any) -> Floats:  # noqa: N803
+    def score_samples(self, X: RowsLike) -> Floats:  # noqa: N803
         return _without_lone_axis(self.model.predict(X))
 
-    def decision_function(self, X: Any) -> Floats:  # noqa: N803
+    def decision_function(self, X: RowsLike) -> Floats:  # noqa: N803
         assert isinstance(self.model.outputs.decision, Outliers)
         return self.score_samples(X) - self.model.outputs.decision.below
 
@@ -105,13 +109,15 @@ def _has_margins(estimator: "Classifier") -> bool:
 
 
 class Classifier(ClassifierMixin, _Fitted):  # type: ignore[misc]
+    """A model with classes. It has `predict_proba` only if its scores are probabilities."""
+
     @property
-    def classes_(self) -> Any:
+    def classes_(self) -> NDArray[Any] | list[NDArray[Any]]:
         labels = [label_array(list(one)) for one in self.model.outputs.classes]
         return labels[0] if len(labels) == 1 else labels
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Floats | list[Floats]:  # noqa: N803
+    def predict_proba(self, X: RowsLike) -> Floats | list[Floats]:  # noqa: N803
         """A column for each class; for several targets, a list of such arrays."""
         scores, outputs = self.model.predict(X), self.model.outputs
         if outputs.is_multilabel:
@@ -120,7 +126,7 @@ class Classifier(ClassifierMixin, _Fitted):  # type: ignore[misc]
         return parts[0] if len(parts) == 1 else parts
 
     @available_if(_has_margins)  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Floats:  # noqa: N803
+    def decision_function(self, X: RowsLike) -> Floats:  # noqa: N803
         """Log-odds, or else the scores. Of two classes, only the second's."""
         link = self.model.outputs.plain_link
         if link is None or not _has_probabilities(self):
@@ -133,6 +139,7 @@ class Classifier(ClassifierMixin, _Fitted):  # type: ignore[misc]
 
 
 def estimator_of(model: Model, importance: str | None) -> Classifier | Regressor | OutlierDetector:
+    """The kind of estimator that suits the model, with the `importance` type as its importances."""
     model.require("score")
     if isinstance(model.outputs.decision, Outliers):
         return OutlierDetector(model, importance)

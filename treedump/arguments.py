@@ -9,16 +9,19 @@ from treedump.text import listed
 
 
 def check_count(name: str, count: object, least: int = 1) -> None:
+    """Refuse anything but a whole number from `least` up, for the argument `name`."""
     if not (isinstance(count, Integral) and int(count) >= least):
         raise UsageError(f"{name} must be a whole number from {least} up, not {count!r}.")
 
 
 def check_share(name: str, share: object) -> None:
+    """Refuse anything but a number from 0 to 1, for the argument `name`."""
     if not (isinstance(share, Real) and 0 <= float(share) <= 1):
         raise UsageError(f"{name} must be from 0 to 1, such as 0.9 for 90%, not {share!r}.")
 
 
 def check_choice(what: str, given: object, choices: Sequence[str]) -> None:
+    """Refuse anything but one of the `choices`. `what` names their kind, such as "a metric"."""
     if not isinstance(given, str) or given not in choices:
         hint = suggestion(given, choices)
         raise UsageError(f"{given!r} is not {what}.{hint} Choose from {listed(choices)}.")

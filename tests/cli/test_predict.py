@@ -45,7 +45,9 @@ def test_bad_rows_leave_an_earlier_output_alone(tmp_path):
     (tmp_path / "out.csv").write_text("earlier")
     result = run("predict", MODEL, tmp_path / "rows.csv", "-o", tmp_path / "out.csv")
     assert result.code == 2
-    assert "rows.csv: row 1,001, column 'income': 'lots' is not a number" in result.err
+    assert (
+        "rows.csv: row 1000 (the 1,001st row of data), column 'income': 'lots' is not a number" in result.err
+    )
     assert (tmp_path / "out.csv").read_text() == "earlier"
     assert len(list(tmp_path.iterdir())) == 2
 

@@ -53,7 +53,11 @@ def test_every_kind_of_table_gives_the_same_scores(rows):
     ("model", "rows", "message"),
     [
         (MODEL, {"age": [1]}, "lack the column 'net income'"),
-        (MODEL, {"age": [1, "old"], "net income": [1, 1]}, "row 2, column 'age': 'old' is not a number"),
+        (
+            MODEL,
+            {"age": [1, "old"], "net income": [1, 1]},
+            "2nd row of data., column 'age': 'old' is not a number",
+        ),
         (MODEL, {"Age": [1], "AGE": [1], "net income": [1]}, "columns 1 and 2 could each be 'age'"),
         (MODEL, {"age": pd.to_datetime(["2020-01-01"]), "net income": [1]}, "is not a number"),
         (MODEL, sparse.csr_array([[1j, 1]]), "real numbers"),

@@ -73,7 +73,7 @@ def test_a_cell_that_can_mean_only_one_label_is_that_label(model_of, codes, labe
     ],
 )
 def test_a_cell_in_doubt_is_refused(model_of, codes, labels, cell):
-    with pytest.raises(DataError, match=r"row 2, column 'k': (the model knows|.*spreadsheet's error)"):
+    with pytest.raises(DataError, match=r"row 1 .*, column 'k': (the model knows|.*spreadsheet's error)"):
         codes(model_of(*labels), labels[0], cell)
 
 

@@ -33,7 +33,7 @@ def saved(path, *rows, edit=(b"", b""), **cells):
 )
 def test_an_error_or_an_uncalculated_formula_is_not_a_blank(tmp_path, column, cell, message):
     row = [cell, "x"] if column == 0 else [2, cell]
-    with pytest.raises(DataError, match=f"row 2, column '{'ak'[column]}': .*{message}"):
+    with pytest.raises(DataError, match=f"row 1 .*, column '{'ak'[column]}': .*{message}"):
         MODEL.read_rows(saved(tmp_path, row))
 
 

@@ -270,7 +270,7 @@ def test_a_callable_gets_a_files_numbers_as_numbers(tmp_path, metric, form):
 
 def test_a_callable_is_not_given_a_number_that_could_be_read_two_ways(tmp_path):
     (tmp_path / "rows.csv").write_text("x;y\n1;1\n1,234;2\n")
-    with pytest.raises(treedump.DataError, match=r"rows\.csv: row 2, column 'x'.*thousands"):
+    with pytest.raises(treedump.DataError, match=r"rows\.csv: row 1 .*, column 'x'.*thousands"):
         permutation_importance(lambda rows: rows["x"], tmp_path / "rows.csv", "y")
 
 

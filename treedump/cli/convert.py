@@ -10,7 +10,7 @@ from treedump.cli.output import Output
 from treedump.cli.running import BAD_INPUT
 from treedump.errors import UsageError
 from treedump.report.terminal import note, say
-from treedump.text import listed
+from treedump.text import listed, quoted
 from treedump.writers import TARGETS
 
 _FORMATS = [
@@ -48,7 +48,9 @@ def convert(
     ] = None,
     keep: Keep = None,
     tree: Tree = None,
-    force: Annotated[bool, Option("--force", help="Replace OUT if it exists.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Replace OUT. In a folder, a failed model's old file becomes *.stale.")
+    ] = False,
 ) -> None:
     """Write another format, with proof that the model is the same.
 
@@ -95,6 +97,8 @@ def _convert_folder(folder: Path, out: Path, to: str | None, output: Output, **o
     }
     output.emit(table, document=manifest)
     note(f"{out / MANIFEST_NAME} has each guarantee and SHA-256.")
+    if manifest.left_over:
+        note(f"{out} also holds {quoted(manifest.left_over)}, which this run did not write.", "warning")
     if errors := [entry.error for entry in manifest.models if entry.error]:
         for error in errors:
             note(error, "error")

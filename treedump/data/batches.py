@@ -1,9 +1,9 @@
 """Work on rows a batch at a time, wherever they are: memory, a file, a folder or a Dask DataFrame."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from treedump.data.cluster import is_dask_frame, map_partitions, map_tasks
 from treedump.data.dataset import ColumnNames, Dataset, as_dataset
@@ -12,6 +12,7 @@ from treedump.schema import Features
 _Result = TypeVar("_Result")
 
 _RESULT_VALUES = 2**22
+"""The most numbers in one batch's result: 32 MB of float64."""
 _SPARSE_ROWS = 4096
 """A batch of a sparse matrix is made dense in the columns that the trees use."""
 
@@ -33,9 +34,12 @@ def in_memory(data: Dataset) -> Dataset:
 
 
 def map_batches(
-    work: Callable[[Dataset], _Result], rows: Any, features: Features | None = None, values_per_row: int = 1
+    work: Callable[[Dataset], _Result],
+    rows: object,
+    features: Features | None = None,
+    values_per_row: int = 1,
 ) -> Iterator[_Result]:
-    """`work` of each batch, in order. There is at least one. It must pickle, since a cluster may run it.
+    """The result of `work` on each batch, in order; at least one. `work` must pickle, for a cluster.
 
     A file is read for a model's `features`. Batches are sized by the `values_per_row` of their result.
     A batch keeps a target that names columns. Values that were given apart belong to the whole dataset.
@@ -79,6 +83,6 @@ def _map_dask(work: Callable[[Dataset], _Result], data: Dataset, most_rows: int)
 
 
 def _on_partition(
-    work: Callable[[Dataset], _Result], empty: Dataset, most_rows: int, rows: Any
+    work: Callable[[Dataset], _Result], empty: Dataset, most_rows: int, rows: Sized
 ) -> list[_Result]:
     return list(map(work, _pieces(replace(empty, rows=rows), most_rows))) if len(rows) else []

@@ -1,5 +1,7 @@
 """Hand work to a Dask cluster, if there is one. Dask does all the scheduling."""
 
+from __future__ import annotations
+
 import operator
 import sys
 from collections import deque
@@ -7,17 +9,24 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from treedump.aliases import DaskFrame
 from treedump.errors import UsageError
 
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+    from dask.dataframe import DataFrame as DaskDataFrame
+    from distributed import Client, Future
+    from numpy.typing import NDArray
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_client: ContextVar[Any] = ContextVar("client", default=None)
+_client: ContextVar[Client | None] = ContextVar("client", default=None)
 _WAIT_SECONDS = 10
-"""For a scheduler, for the first worker, and for a lost one to be replaced."""
+"""How long to wait for a scheduler, for the first worker, and for a lost one to be replaced."""
 _LOST = "the connection to the Dask scheduler was lost."
 _PARTITIONS_AT_ONCE = 128
 """The results of this many come back together."""
@@ -59,7 +68,7 @@ def map_tasks(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Itera
     # A task of its own holds the model, so each worker is sent it once, and again if one is lost.
     shared = client.compute(delayed(work, traverse=False, pure=False))
     window = 2 * max(sum(client.nthreads().values()), 1)
-    running: deque[Any] = deque()
+    running: deque[Future] = deque()
     for item in items:
         running.append(client.submit(operator.call, shared, item, pure=False))
         if len(running) >= window:
@@ -68,7 +77,7 @@ def map_tasks(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Itera
         yield _awaited(client, running.popleft())
 
 
-def _awaited(client: Any, task: Any) -> Any:
+def _awaited(client: Client, task: Future) -> Any:
     """The task's result. Dask itself would wait for ever for a worker to come."""
     from concurrent.futures import CancelledError
 
@@ -97,7 +106,7 @@ def is_dask_frame(rows: object) -> bool:
     return "dask" in sys.modules and hasattr(rows, "to_delayed") and hasattr(rows, "map_partitions")
 
 
-def map_partitions(work: Callable[[Any], _Result], frame: Any) -> Iterator[_Result]:
+def map_partitions(work: Callable[[pd.DataFrame], _Result], frame: DaskDataFrame) -> Iterator[_Result]:
     """The results of `work` on each partition of a Dask DataFrame, in order."""
     import dask
 
@@ -107,14 +116,21 @@ def map_partitions(work: Callable[[Any], _Result], frame: Any) -> Iterator[_Resu
         yield from dask.compute(*tasks[start : start + _PARTITIONS_AT_ONCE])
 
 
-def _as_frame(work: Callable[[Any], Any], names: list[str], kind: Any, partition: Any) -> Any:
+def _as_frame(
+    work: Callable[[pd.DataFrame], NDArray[Any]],
+    names: list[str],
+    kind: np.dtype[Any] | type[object],
+    partition: pd.DataFrame,
+) -> pd.DataFrame:
     import pandas as pd
 
     values = work(partition) if len(partition) else None
     return pd.DataFrame(values, index=partition.index, columns=names).astype(kind)
 
 
-def map_lazily(work: Callable[[Any], Any], frame: Any, names: list[str], kind: Any) -> DaskFrame:
+def map_lazily(
+    work: Callable[[pd.DataFrame], NDArray[Any]], frame: DaskDataFrame, names: list[str], kind: np.dtype[Any]
+) -> DaskFrame:
     """A Dask DataFrame of the matrices that `work` gives for each partition, with the rows' own index."""
     on_partition = partial(_as_frame, work, names, object if kind.kind == "U" else kind)
     return cast(DaskFrame, frame.map_partitions(on_partition, meta=on_partition(frame._meta)))

@@ -13,6 +13,8 @@ from treedump.text import listed, quoted
 
 _INDEX = re.compile(r"index|Unnamed: 0|")
 """What pandas and Polars call a first column of row numbers."""
+_SPARSE_RATIO = 4
+"""A model with this many unnamed features for each column, as hashing makes, needs only those it reads."""
 _NUMBERED = re.compile(r"(\D*)(\d{1,9})")
 
 
@@ -50,7 +52,9 @@ def find_columns(header: Sequence[Hashable], names: Sequence[str]) -> list[int |
     for name, positions in zip(names, found, strict=True):
         if len(positions) > 1:
             numbers = " and ".join(str(position + 1) for position in sorted(positions))
-            raise DataError(f"columns {numbers} could each be {name!r}; keep only one of them.")
+            raise DataError(
+                f"columns {numbers} could each be {name!r} (the first is column 1). Keep only one."
+            )
     return [positions[0] if positions else None for positions in found]
 
 
@@ -62,7 +66,7 @@ def find_targets(header: Sequence[Hashable], names: list[str]) -> dict[str, int 
 
 
 def match_columns(table: Dataset, features: Features, needed: Ints) -> dict[int, int]:
-    """Where each feature stands in a DataFrame. `needed` ones are there unless they are ignored."""
+    """Each feature's position in a DataFrame. A table that lacks a needed feature is refused."""
     header: list[Hashable] = table.rows.columns.tolist()
     if table.origin.has_header and len(header) == features.count and header == features.all_names():
         return {feature: feature for feature in range(features.count)}
@@ -74,13 +78,15 @@ def match_columns(table: Dataset, features: Features, needed: Ints) -> dict[int,
         ):
             warnings.warn(position_note(table, features), stacklevel=2)
         return _by_position(table, features)
-    is_few = features.names is None and features.count > 4 * len(header) + len(features.ignored)
-    required = range(features.count) if features.complete and not is_few else needed.tolist()
+    is_sparse = features.names is None and features.count > _SPARSE_RATIO * len(header) + len(
+        features.ignored
+    )
+    required = range(features.count) if features.complete and not is_sparse else needed.tolist()
     if absent := [one for one in required if one not in matched and one not in features.ignored]:
         lacking = _columns_text([features.name(one) for one in absent])
         if matched:
             raise DataError(f"the rows lack {lacking}, which the model needs.")
-        advice = " If that is a row, give --no-header." if table.origin.text_columns else ""
+        advice = " If that line is a row, give --no-header." if table.origin.text_columns else ""
         raise DataError(f"the model needs {lacking}, but the rows have only {_columns_text(header)}.{advice}")
     if not features.has_real_names and table.origin.has_order:
         _refuse_other_order(header, features)
@@ -88,6 +94,7 @@ def match_columns(table: Dataset, features: Features, needed: Ints) -> dict[int,
 
 
 def is_by_position(table: Dataset, features: Features) -> bool:
+    """Whether the table's columns are matched with the features by position, for lack of names."""
     return _by_name(table, features) is None
 
 
@@ -119,7 +126,7 @@ def _by_name(table: Dataset, features: Features) -> dict[int, int] | None:
     if is_from_array or not table.origin.has_header:
         return None
     expected: Sequence[int] = range(features.count)
-    if features.names is None and features.count > 4 * len(header):  # Hashed features come by the million.
+    if features.names is None and features.count > _SPARSE_RATIO * len(header):
         numbers = (int(found[2]) for name in header if (found := _NUMBERED.fullmatch(str(name).strip())))
         expected = sorted({number for number in numbers if number < features.count})
     found_at = find_columns(header, [features.name(feature) for feature in expected])
@@ -128,7 +135,7 @@ def _by_name(table: Dataset, features: Features) -> dict[int, int] | None:
 
 
 def _refuse_other_order(header: list[Hashable], features: Features) -> None:
-    """A library that makes up names such as f0 goes by position, where a table's own f0 may not be first."""
+    """Refuse columns such as f0 and f1 out of order: the library that made them up goes by position."""
     prefix = plain_spelling(features.name(0))[:-1]
     found = (_NUMBERED.fullmatch(plain_spelling(str(name))) for name in header)
     numbers = [int(one[2]) for one in found if one and one[1] == prefix]
@@ -158,7 +165,7 @@ def _by_position(table: Dataset, features: Features) -> dict[int, int]:
         raise DataError(
             f"for lack of names, the model's {features.count:,} features are matched by position, "
             f"but the rows have {_columns_text(names)}{besides}. "
-            "Give just the features, or name them (--feature-names)."
+            "Give just the features, or name them with --feature-names (feature_names= in Python)."
         )
     check_width(len(positions), features)
     return dict(enumerate(positions[: features.count]))

@@ -15,6 +15,7 @@ from treedump.errors import DataError
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 Table: TypeAlias = "Mapping[str, Any] | pd.DataFrame"
 """Columns by name, each a list or a 1-D array. A frame's index is not one of them."""
@@ -27,6 +28,7 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
 def columns_of(table: Table) -> Columns:
+    """The table with an array for each column. A list keeps its items as they are, whatever their types."""
     return {
         str(name): np.fromiter(values, object) if isinstance(values, list | tuple) else np.asarray(values)
         for name, values in table.items()
@@ -34,10 +36,12 @@ def columns_of(table: Table) -> Columns:
 
 
 def count_rows(columns: Columns) -> int:
+    """The length of the columns; 0 if there are none."""
     return len(next(iter(columns.values()), ()))
 
 
 def write_csv(batches: Iterable[Columns], sink: BinaryIO) -> None:
+    """Write a header and the rows. Text that a spreadsheet would run gets a leading apostrophe."""
     for position, batch in enumerate(batches):
         if position == 0:
             sink.write(b",".join(map(_csv_cell, batch)) + b"\n")
@@ -47,7 +51,7 @@ def write_csv(batches: Iterable[Columns], sink: BinaryIO) -> None:
 
 
 def write_json(batches: Iterable[Columns], sink: BinaryIO) -> None:
-    """A list with an object for each row, one to a line. What is not a finite number becomes null."""
+    """Write a list with an object for each row, one to a line. NaN and infinity become null."""
     opening = b"[\n"
     for batch in batches:
         for piece in _pieces(batch):
@@ -58,11 +62,12 @@ def write_json(batches: Iterable[Columns], sink: BinaryIO) -> None:
 
 
 def write_document(document: object, sink: BinaryIO) -> None:
-    """JSON of any shape: mappings, sequences, dataclasses and arrays."""
+    """Write JSON of any shape: mappings, sequences, dataclasses and arrays."""
     sink.write(msgspec.json.format(_encode(document)) + b"\n")
 
 
 def write_parquet(batches: Iterable[Columns], sink: BinaryIO) -> None:
+    """Write a row group for each batch, with the types of the first."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -79,7 +84,7 @@ def write_parquet(batches: Iterable[Columns], sink: BinaryIO) -> None:
             writer.write_table(pa.table(list(map(_cast, table.columns, writer.schema)), schema=writer.schema))
 
 
-def _cast(column: Any, field: Any) -> Any:
+def _cast(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
     """A later batch's column in the type of the first batch's, if that changes no value."""
     import pyarrow as pa
 

@@ -4,9 +4,11 @@ That rounding can cross a threshold, and often does where thresholds are trainin
 thresholds are those of float64, so each value is exchanged for the float64 that scales to the same result.
 """
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -19,16 +21,24 @@ from treedump.schema.preimages import boundaries, falls
 from treedump.schema.transforms import Arithmetic, run
 from treedump.schema.trees import Trees
 
+if TYPE_CHECKING:
+    from pandas.api.extensions import ExtensionDtype
+    from scipy.sparse import coo_array
+
+ColumnType: TypeAlias = "np.dtype[Any] | ExtensionDtype"
+
 _DOUBT = np.dtype(np.float16)
 """Stands for a type that the file does not settle. Like float16 itself, it is refused."""
 _SPARSE_SLACK = 16 * np.finfo(np.float64).eps
+"""A generous bound on the relative gap between dividing and multiplying by a reciprocal."""
 
 
 def widened(
-    values: Floats, columns: Ints, types: Mapping[int, Any], features: Features, is_numpy: bool = True
+    values: Floats, columns: Ints, types: Mapping[int, ColumnType], features: Features, is_numpy: bool = True
 ) -> Floats:
-    """Rows of the features in `columns`, as the folded splits need them. They were given in `types`.
+    """`values` with each scaled float32 value exchanged for the float64 that the folded splits route alike.
 
+    `columns` has the feature in each column, and `types` the type that each was given in.
     `is_numpy` is False if those types stand for Polars' or Arrow's.
     """
     by_group = defaultdict(set)
@@ -50,19 +60,19 @@ def widened(
         if not found.steps or kind != np.float32:
             raise _too_narrow(feature, types, features)
         wide = values.astype(np.float64) if wide is values else wide
-        if (stand_ins := _stand_ins(wide[:, position], found)) is None:
+        if (equivalents := _float64_equivalents(wide[:, position], found)) is None:
             raise _too_narrow(feature, types, features)
-        wide[:, position] = stand_ins
+        wide[:, position] = equivalents
     return wide
 
 
-def _is_narrow(dtype: Any, kinds: str, size: int) -> bool:
+def _is_narrow(dtype: ColumnType | None, kinds: str, size: int) -> bool:
     """Whether a type of NumPy or pandas is of one of these kinds, with fewer bytes than `size`."""
     dtype = getattr(getattr(dtype, "categories", None), "dtype", getattr(dtype, "subtype", dtype))
-    return dtype is not None and dtype.kind in kinds and dtype.itemsize < size
+    return dtype is not None and dtype.kind in kinds and getattr(dtype, "itemsize", size) < size
 
 
-def _matrix_type(types: set[Any], rule: TypeRule, is_numpy: bool) -> np.dtype[Any]:
+def _matrix_type(types: set[ColumnType | None], rule: TypeRule, is_numpy: bool) -> np.dtype[Any]:
     """The type that scikit-learn computes in, for columns of these types. None is an absent column."""
     if not any(_is_narrow(kind, "f", 8) for kind in types):
         return np.dtype(np.float64)
@@ -77,21 +87,21 @@ def _matrix_type(types: set[Any], rule: TypeRule, is_numpy: bool) -> np.dtype[An
     return np.dtype(np.float64) if is_wide else _DOUBT
 
 
-def _too_narrow(feature: int, types: Mapping[int, Any], features: Features) -> DataError:
-    """Names the feature, or else the one of its group whose type is at fault."""
+def _too_narrow(feature: int, types: Mapping[int, ColumnType], features: Features) -> DataError:
+    """The error for a type that cannot be replayed. It names the column of the group that has that type."""
     group = features.scalings[feature].group
     peers = (at for at, one in features.scalings.items() if group is not None and one.group == group)
     narrow = next((at for at in (feature, *peers) if _is_narrow(types.get(at), "f", 8)), feature)
     return DataError(
         f"the column {features.name(narrow)!r} is {types.get(narrow)}, and treedump cannot replay how the "
-        "pipeline would round that. Give that column as float64, for the answers in float64."
+        "pipeline would round that. Give that column as float64, to get the pipeline's answers for float64."
     )
 
 
-def check_sparse(entries: Any, columns: Ints, features: Features, trees: Trees) -> None:
+def check_sparse(entries: coo_array, columns: Ints, features: Features, trees: Trees) -> None:
     """Refuse the entries of a COO matrix that a scaler might round across a threshold.
 
-    It multiplies a sparse matrix by a reciprocal, where the folded thresholds assume that it divides.
+    A scaler multiplies a sparse matrix by a reciprocal, where the folded thresholds assume that it divides.
     """
     if _is_narrow(entries.dtype, "f", 8):
         raise _too_narrow(min(features.scalings), dict.fromkeys(features.scalings, entries.dtype), features)
@@ -108,7 +118,7 @@ def check_sparse(entries: Any, columns: Ints, features: Features, trees: Trees) 
 
 
 @np.errstate(all="ignore")
-def _stand_ins(values: Floats, scaling: Scaling) -> Floats | None:
+def _float64_equivalents(values: Floats, scaling: Scaling) -> Floats | None:
     """The float64 inputs that come out of the scaling as these float32 ones do. None if one has none."""
     scaled = values if scaling.fill is None else np.where(np.isnan(values), np.float32(scaling.fill), values)
     for operation, _, operand in scaling.steps:

@@ -25,6 +25,8 @@ _TOO_MANY_FOR_CHANCE = 6
 
 
 class TableStart(NamedTuple):
+    """The names of a table's columns, and where its rows begin."""
+
     names: list[str]
     """One for each column, and blank where the header has none. Without a header, they are numbers."""
     first_row: int
@@ -33,7 +35,7 @@ class TableStart(NamedTuple):
 
 
 def find_header(records: list[TextRecord], features: Features | None, has_header: bool | None) -> TableStart:
-    """`records` are the first of the file, and `has_header` is what the user said, if anything."""
+    """The names and the first row, from a file's first `records`. `has_header` is what the user said."""
     filled = [at for at, record in enumerate(records) if _trimmed(record)]
     if not filled:
         raise DataError("it is empty.")
@@ -57,6 +59,7 @@ def find_header(records: list[TextRecord], features: Features | None, has_header
 
 
 def check_columns(count: int) -> None:
+    """Refuse a file with more columns than the limit."""
     if count > MOST_COLUMNS:
         raise DataError(f"it has {count:,} columns; the limit is {MOST_COLUMNS:,}.")
 
@@ -119,7 +122,7 @@ def _heads_numbers(line: TextRecord, below: list[TextRecord], features: Features
 
 
 def _is_header(records: list[TextRecord], at: int, features: Features | None) -> bool:
-    """For a first line that has no word over numbers. Refuses one that could be a header or a row."""
+    """Whether a first line with no word over numbers is a header. One that could be either is refused."""
     cells, columns = _trimmed(records[at]), _columns(records[at], records[at + 1 :])
     names = [cell for cell in cells if _is_name(cell, features)]
     numbers = [cell.strip() for cell in cells if _NUMBER.fullmatch(cell)]
@@ -138,12 +141,12 @@ def _is_header(records: list[TextRecord], at: int, features: Features | None) ->
         return False
     raise DataError(
         f"its first line ({','.join(records[at])[:60]!r}) could be a header or a row. "
-        "Say which, with --header or --no-header (treedump.DataFile in Python)."
+        "Say which, with --header or --no-header (header= of treedump.DataFile in Python)."
     )
 
 
 def _could_be_names(numbers: list[str]) -> bool:
-    """Years, wavelengths and the like rise from column to column."""
+    """Whether the numbers rise from column to column, as years or wavelengths in a header do."""
     if len(numbers) >= _TOO_MANY_FOR_CHANCE and all(re.fullmatch(r"\d+([.,]\d+)?", cell) for cell in numbers):
         return all(a < b for a, b in pairwise(float(cell.replace(",", ".")) for cell in numbers))
     return _are_rising(numbers)

@@ -1,12 +1,13 @@
-"""LightGBM stores lists of labels without their features, and gives them in order to category columns.
+"""Match LightGBM's lists of labels with the columns of a table.
 
-The same is done here, even where the file suggested other features. Rows without category types need a
-column of text for each list.
+LightGBM stores the lists without their features, and gives them in order to the category columns. The same is
+done here, even where the file suggested other features. Rows without category types need a column of text for
+each list.
 """
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -45,9 +46,7 @@ def placed_categories(
     return {**features.categories, **unplaced, **dict(zip(owners, placed, strict=True))}
 
 
-def _owners_by_text(
-    columns: dict[int, "pd.Series[Any]"], lists: _Lists, origin: Origin
-) -> tuple[list[int], _Lists]:
+def _owners_by_text(columns: dict[int, pd.Series], lists: _Lists, origin: Origin) -> tuple[list[int], _Lists]:
     """The features that hold labels, and the list for each."""
     # False and True are read as 0 and 1 in any column, and so are their own codes.
     lists = [labels for labels in lists if list(map(repr, labels)) != ["False", "True"]]
@@ -66,7 +65,7 @@ def _owners_by_text(
     )
 
 
-def _holds_labels(column: "pd.Series[Any]", origin: Origin) -> bool:
+def _holds_labels(column: pd.Series, origin: Origin) -> bool:
     if not isinstance(column.dtype, pd.CategoricalDtype):
         with suppress(CellError):
             column_numbers(column, origin)

@@ -1,7 +1,4 @@
-"""When two spellings are one name: between a model and a table, and between models.
-
-And how names that repeat are told apart.
-"""
+"""Match feature names across spellings, between a model and a table or two models; and number repeats."""
 
 import re
 import unicodedata
@@ -37,7 +34,7 @@ def spelled_alike(models: Sequence[Sequence[str]]) -> list[list[str]]:
 
 
 def _is_escaped(one: str, other: str) -> bool:
-    """Formats that forbid a character write an underscore for it. "x<1" and "x>1" stay two names."""
+    """Whether one name has underscores for the other's punctuation. "x<1" and "x>1" stay two names."""
     return len(one) == len(other) and all(
         first == second or re.fullmatch(r"_\W|\W_", first + second)
         for first, second in zip(one, other, strict=True)

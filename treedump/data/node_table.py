@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from treedump.schema import Features, Flags, Ints, Outputs, Provenance, Trees
 from treedump.schema.describe import left_categories, linear_terms, shown_thresholds
@@ -52,7 +53,7 @@ def _optional(numbers: Ints, is_absent: Flags) -> pd.arrays.IntegerArray:
     return pd.arrays.IntegerArray(numbers.astype(np.int32), is_absent.copy())
 
 
-def _categories(trees: Trees, features: Features) -> Any:
+def _categories(trees: Trees, features: Features) -> NDArray[np.object_] | None:
     """At each split on categories, a list of those that go left."""
     labelled = [feature for feature, known in features.categories.items() if known.labels is not None]
     is_on_categories = np.isin(trees.feature, labelled) | trees.has_set
@@ -64,7 +65,7 @@ def _categories(trees: Trees, features: Features) -> Any:
     return column
 
 
-def _formulas(trees: Trees, features: Features) -> Any:
+def _formulas(trees: Trees, features: Features) -> NDArray[np.object_] | None:
     if trees.linear_model is None:
         return None
     column = np.full(trees.n_nodes, None, dtype=object)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 from treedump.errors import DataError
+from treedump.text import row_text
 
 if TYPE_CHECKING:
     from treedump.schema import Ints
@@ -18,6 +19,8 @@ DecimalMark = Literal[".", ",", "plain"] | None
 
 @dataclass(frozen=True)
 class Origin:
+    """Where a batch of rows came from, as far as that changes how it is read or how an error names it."""
+
     file: str | None = None
     rows_before: int = 0
     """The file's rows that came in earlier batches."""
@@ -27,7 +30,7 @@ class Origin:
     """Columns that had a category type before they were saved."""
     decimals: Mapping[str, DecimalMark] = field(default_factory=dict)
     usual_decimal: DecimalMark = "plain"
-    """For the columns that prove none of their own."""
+    """The decimal mark of the columns whose cells prove none of their own."""
     is_arrow: bool = False
     """The rows were a table of Arrow or Polars, whose types scikit-learn does not treat as NumPy's."""
     is_dask: bool = False
@@ -39,26 +42,25 @@ class Origin:
     """False for dicts, whose columns can only be meant by name."""
 
     def decimal(self, column: str) -> DecimalMark:
+        """The decimal mark with which a column's text is read."""
         return self.decimals.get(column, self.usual_decimal)
 
 
 class CellError(DataError):
-    """A fault in one cell. `located` can say its place better."""
+    """A fault in one cell, whose `row` counts from the start of its batch until `located` corrects it."""
 
     def __init__(self, row: int, column: str, fault: str) -> None:
         super().__init__(row, column, fault)
         self.row, self.column, self.fault = row, column, fault
 
     def __str__(self) -> str:
-        return f"row {self.row + 1:,}, column {self.column!r}: {self.fault}"
+        return f"{row_text(self.row)}, column {self.column!r}: {self.fault}"
 
 
 def joined_origin(origins: Sequence[Origin], file: str | None) -> Origin:
     """The origin of all these batches together. Files may differ in their decimal marks."""
-    text_columns, decimals = (
-        frozenset().union(*(one.text_columns for one in origins)),
-        dict[str, DecimalMark](),
-    )
+    text_columns = frozenset().union(*(one.text_columns for one in origins))
+    decimals: dict[str, DecimalMark] = {}
     for column in text_columns:
         marks = {origin.decimal(column) for origin in origins}
         decimals[column] = marks.pop() if len(marks) == 1 else "plain" if marks == {"plain", "."} else None

@@ -1,17 +1,23 @@
 """What a model's preprocessing asks of rows, beyond reading their numbers and labels."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from treedump.data.dataset import Dataset
 from treedump.data.origin import CellError
 from treedump.schema import UNSEEN, Features, Floats, Ints
+from treedump.schema.features import in_ranges
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-def with_defaults(rows: Any, features: Features) -> Any:
-    """Rows that are dicts, with the keys that they lack. Any other rows stay as they are."""
+def with_defaults(rows: object, features: Features) -> object:
+    """Fill in the keys that dicts lack, as `DictVectorizer` does. Rows of any other kind stay as they are."""
     defaults = {features.name(feature): value for feature, value in features.defaults.items()}
     if isinstance(rows, Mapping) and not any(np.ndim(value) for value in rows.values()):
         rows = [rows]
@@ -25,15 +31,14 @@ def check_ranges(values: Floats, columns: Ints, features: Features) -> None:
     for position in np.flatnonzero(np.isin(columns, list(features.refused))).tolist():
         # Beside a float32 column, NumPy would round the ends of a range too.
         column, feature = values[:, position].astype(np.float64), int(columns[position])
-        for low, high in features.refused[feature]:
-            if (is_refused := (column >= low) & (column <= high)).any():
-                row = int(is_refused.argmax())
-                fault = f"the model's preprocessing refuses the value {column[row]:g}."
-                raise CellError(row, features.name(feature), fault)
+        if (is_refused := in_ranges(column, features.refused[feature])).any():
+            row = int(is_refused.argmax())
+            fault = f"the model's preprocessing refuses the value {column[row]:g}."
+            raise CellError(row, features.name(feature), fault)
 
 
-def check_labels(frame: Any, positions: Mapping[int, int], features: Features) -> None:
-    """`frame` is the rows as a DataFrame, and `positions` says where each feature stands in it."""
+def check_labels(frame: pd.DataFrame, positions: Mapping[int, int], features: Features) -> None:
+    """Refuse an infinite label where an encoder would. `positions` has each feature's column in `frame`."""
     for feature in features.categories.keys() & positions.keys():
         if refuses_infinite_label(feature, features):
             import pandas as pd
@@ -50,9 +55,13 @@ def holds_none(given: Dataset) -> bool:
 
 
 def read_none(
-    columns: Mapping[int, Any], values: Floats, needed: Ints, features: Features, is_arrow: bool
+    columns: Mapping[int, pd.Series], values: Floats, needed: Ints, features: Features, is_arrow: bool
 ) -> None:
-    """Tell None from NaN in these columns, by feature. `values`, of the `needed` features, are corrected."""
+    """Treat None and NaN as differently as scikit-learn's encoders do, in `columns`, which go by feature.
+
+    A blank that the pipeline would fail on is refused. One that it takes for an unseen label is marked so in
+    `values`, which has a column for each `needed` feature.
+    """
     for feature, column in columns.items():
         if feature in features.needs_none and not is_arrow:
             _check_none(column, feature, features)
@@ -62,7 +71,7 @@ def read_none(
                 values[np.ix_(unseen, needed == feature)] = UNSEEN
 
 
-def _check_none(column: Any, feature: int, features: Features) -> None:
+def _check_none(column: pd.Series, feature: int, features: Features) -> None:
     """Refuse a blank that is not None, where the encoder has learned None and knows no other."""
     blanks = np.flatnonzero(column.isna().to_numpy())
     for row, cell in zip(blanks.tolist(), column.iloc[blanks].tolist(), strict=True):
@@ -74,7 +83,7 @@ def _check_none(column: Any, feature: int, features: Features) -> None:
             raise CellError(row, features.name(feature), fault)
 
 
-def _unseen_rows(column: Any, feature: int, features: Features, is_arrow: bool) -> Ints:
+def _unseen_rows(column: pd.Series, feature: int, features: Features, is_arrow: bool) -> Ints:
     """The rows whose blank the library takes for an unseen label. Other blanks that are not NaN are refused.
 
     A null in a Polars or Arrow column of text comes to scikit-learn as None.
@@ -107,12 +116,13 @@ def _unseen_rows(column: Any, feature: int, features: Features, is_arrow: bool) 
 
 
 def refuses_infinite_label(feature: int, features: Features) -> bool:
-    """An encoder of numbers refuses an infinite one, which would otherwise be read as an unknown label."""
+    """Whether an encoder of numbers refuses infinity here. It would otherwise be an unseen label."""
     labels, rejects = features.labels(feature), features.rejects_infinity
     return bool(labels and not isinstance(labels[0], str) and rejects is not None and rejects[feature])
 
 
 def check_finite(numbers: Floats, feature: int, features: Features) -> None:
+    """Refuse the first infinite one among a feature's numbers."""
     if (is_infinite := np.isinf(numbers)).any():
         fault = "the value is infinite, which the library version that wrote this model refuses."
         raise CellError(int(is_infinite.argmax()), features.name(feature), fault)

@@ -12,6 +12,9 @@ import pandas as pd
 from treedump.engine.rows import Rows
 from treedump.schema import Floats, Ints
 
+_SLACK = 1.25
+"""Rows are dropped only once this many times the sample is held, so that not every batch is sorted."""
+
 
 @dataclass(frozen=True, eq=False)
 class Reservoir:
@@ -25,14 +28,17 @@ class Reservoir:
 
     @staticmethod
     def of(keys: Floats, *parts: Any) -> Reservoir:
+        """A whole batch, with a random key for each row."""
         return Reservoir(len(keys), keys, np.arange(len(keys)), parts)
 
     def lowest(self, size: int | None) -> Reservoir:
+        """The `size` rows with the lowest keys; None keeps all."""
         if size is None or len(self.keys) <= size:
             return self
         return self.take(np.sort(np.argpartition(self.keys, size)[:size]))
 
     def take(self, chosen: Ints) -> Reservoir:
+        """The rows at these positions among those that are kept."""
         parts = tuple(getattr(part, "iloc", part)[chosen] for part in self.parts)
         return Reservoir(self.n_offered, self.keys[chosen], self.positions[chosen], parts)
 
@@ -46,7 +52,7 @@ def merged(batches: Iterable[Reservoir], size: int | None) -> Reservoir:
             batch = batch.take(np.flatnonzero(batch.keys < highest_key))
         held.append(replace(batch, positions=batch.positions + n_offered))
         n_offered += batch.n_offered
-        if size is not None and sum(len(one.keys) for one in held) > 1.25 * size:
+        if size is not None and sum(len(one.keys) for one in held) > _SLACK * size:
             held = [_joined(held).lowest(size)]
             highest_key = held[0].keys.max()
     return _joined(held).lowest(size)

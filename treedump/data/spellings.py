@@ -7,7 +7,6 @@ Of those, some can only be the same label; the rest are in doubt.
 import re
 import unicodedata
 from collections.abc import Hashable
-from typing import Any
 
 from treedump.data.origin import DecimalMark
 from treedump.schema import Label
@@ -18,7 +17,7 @@ _FLAGS = {"false": 0, "true": 1}
 _WIDEST_PADDING = 10
 
 
-def as_number(label: Any) -> float | int | None:
+def as_number(label: object) -> float | int | None:
     """The number that a label is or spells, whole numbers exactly."""
     if not isinstance(label, str):
         return label if isinstance(label, int | float) else None
@@ -33,14 +32,14 @@ def is_flag(value: object) -> bool:
     return str(value).strip().lower() in _FLAGS
 
 
-def readings(value: Any, decimal: DecimalMark) -> list[Any]:
+def readings(value: object, decimal: DecimalMark) -> list[object]:
     """A file's number with a decimal point and no thousands marks, in each way that it can be read.
 
     Anything else stays as it is.
     """
     if not isinstance(value, str):
         return [value]
-    found = []
+    found: list[object] = []
     for mark in decimal if decimal in (".", ",") else ".,":
         group = "," if mark == "." else "."
         is_grouped = re.fullmatch(rf"\s*-?[1-9]\d{{0,2}}([{group}]\d{{3}})+\s*", value)
@@ -51,37 +50,40 @@ def readings(value: Any, decimal: DecimalMark) -> list[Any]:
     return found or [value]
 
 
-def near_key(label: Any) -> Hashable:
-    """What near spellings have in common."""
+def near_key(label: object) -> Hashable:
+    """A key that all near spellings of a label share."""
     number = as_number(label)
     return (
         " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split()) if number is None else number
     )
 
 
-def is_same_text(value: Any, label: Label) -> bool:
-    """Stray spaces and the way that an accent is stored are no part of a label."""
+def is_same_text(value: object, label: Label) -> bool:
+    """Whether two texts differ at most in stray spaces and in the way that an accent is stored."""
     if not (isinstance(value, str) and isinstance(label, str)):
         return False
     return unicodedata.normalize("NFC", value.strip()) == unicodedata.normalize("NFC", label.strip())
 
 
-def is_same_number(value: Any, label: Label) -> bool:
-    """For near spellings. A program that takes the text "007" for a number writes 7 or 7.0, but never 07."""
+def is_same_number(value: object, label: Label) -> bool:
+    """Whether a near spelling is the label after it was taken for a number.
+
+    A program that takes the text "007" for a number writes 7 or 7.0, but never 07.
+    """
     if not (isinstance(value, str) and isinstance(label, str)):
         return True
     return is_flag(value) or bool(_PLAIN_WHOLE_NUMBER.fullmatch(value.strip()))
 
 
-def tidy_spellings(value: Any) -> list[Label]:
-    """The value as pandas would read it from a file, if it is a whole number, and without stray spaces."""
+def tidy_spellings(value: object) -> list[Label]:
+    """The value's plainest spellings: the whole number that pandas would read, if any, and the bare text."""
     number = as_number(value)
     return (
         [int(number), str(value).strip()] if number is not None and number % 1 == 0 else [str(value).strip()]
     )
 
 
-def likely_spellings(value: Any) -> list[Label]:
+def likely_spellings(value: object) -> list[Label]:
     """Near spellings that training may have seen, to try where a model keeps only its labels' hashes."""
     tidy, number = tidy_spellings(value), as_number(value)
     text = str(tidy[-1] if isinstance(value, str) else tidy[0])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from treedump.arguments import suggestion
 from treedump.data.batches import in_memory
 from treedump.data.columns import find_targets
 from treedump.data.dataset import Dataset
@@ -16,11 +17,14 @@ from treedump.data.numbers import column_numbers
 from treedump.data.origin import CellError, located
 from treedump.errors import DataError
 from treedump.schema import Categories, Outputs
-from treedump.text import quoted
+from treedump.text import counted, quoted
+
+_REMEDY = "Every row needs a true answer: fill it in, or leave out the rows that have none."
+_BLANK, _INFINITE = f"the target is missing. {_REMEDY}", f"the target is infinite. {_REMEDY}"
 
 
 def read_target(data: Dataset, outputs: Outputs | None) -> NDArray[Any]:
-    """Shape (rows, targets): positions among the classes, or numbers.
+    """The true answers, in shape (rows, targets): positions among the classes, or numbers.
 
     Without `outputs` to say what they should be, these are the numbers or labels themselves.
     """
@@ -35,7 +39,7 @@ def read_target(data: Dataset, outputs: Outputs | None) -> NDArray[Any]:
         frame = typed_frame(replace(table, origin=replace(table.origin, index=())))
         if len(blanks := np.argwhere(frame.isna().to_numpy())):
             row, column = blanks[0].tolist()
-            raise CellError(row, str(frame.columns[column]), "the target is missing.")
+            raise CellError(row, str(frame.columns[column]), _BLANK)
         return np.column_stack([column.to_numpy() for _, column in frame.items()])
 
 
@@ -49,7 +53,8 @@ def target_positions(data: Dataset) -> list[int]:
     with located(data.origin):
         found = find_targets(header, data.target_names)
         if absent := [name for name, position in found.items() if position is None]:
-            raise DataError(f"there is no target column {absent[0]!r}. The last are {quoted(header[-5:])}.")
+            hint = suggestion(absent[0], list(map(str, header))) or f" The last are {quoted(header[-5:])}."
+            raise DataError(f"there is no target column {absent[0]!r}.{hint}")
     return [position for position in found.values() if position is not None]
 
 
@@ -70,7 +75,7 @@ def _in_terms_of(outputs: Outputs, table: Dataset) -> NDArray[Any]:
     # One target serves all the outputs of a regressor that gives several quantiles of it.
     allowed = {len(outputs.classes)} if outputs.classes else {1, outputs.width}
     if table.rows.shape[1] not in allowed:
-        raise DataError(f"the model has {max(allowed)} targets, but {table.rows.shape[1]} were given.")
+        raise DataError(f"the model has {counted(max(allowed), 'target')}, not {table.rows.shape[1]:,}.")
     columns = []
     for position, (name, column) in enumerate(table.rows.items()):
         if outputs.classes:
@@ -79,5 +84,6 @@ def _in_terms_of(outputs: Outputs, table: Dataset) -> NDArray[Any]:
         else:
             columns.append(column_numbers(column, table.origin))
         if not (is_finite := np.isfinite(columns[-1])).all():
-            raise CellError(int(is_finite.argmin()), str(name), "the target is missing or infinite.")
+            row = int(is_finite.argmin())
+            raise CellError(row, str(name), _BLANK if np.isnan(columns[-1][row]) else _INFINITE)
     return np.stack(columns, axis=1).astype(np.intp if outputs.classes else np.float64)

@@ -1,10 +1,11 @@
 """The one table of an Excel or OpenDocument workbook. An error in a cell stays there, as its text."""
 
 import re
+import struct
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
+from treedump.data.binary_workbooks import XLS_START, check_xls, check_xlsb
 from treedump.data.dataset import DataFile
 from treedump.data.delimited import TextBatch
 from treedump.data.header import SAMPLE_LINES, find_header
@@ -30,26 +32,28 @@ _MOST_EMPTY_CELLS = 2_000_000
 
 _FILLED_CELL = re.compile(rb""" r=["']([A-Z]+)(\d+)["'][^>/]*>""")
 _FILLED_COLUMN = re.compile(_FILLED_CELL.pattern.replace(rb"(\d+)", rb"\d+"))
+_COLUMN_PAST_Z = re.compile(rb""" r=["'][A-Z][A-Z]""")
 _FORMULA_CELL = re.compile(_FILLED_CELL.pattern + rb"\s*<f\b[^>]*(?:/>|>[^<]*</f>)\s*(?:<v>([^<]*))?")
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 
 
 def read_workbook(path: Path, options: DataFile, features: Features | None) -> TextBatch:
+    """All rows of the one sheet that holds a table."""
     try:
-        uncalculated = _look_inside(path) if zipfile.is_zipfile(path) else {}
+        uncalculated = _look_inside(path)
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
         sheets = {
             name: _grid(workbook.get_sheet_by_name(name, load_merged_cells=False), uncalculated.get(name, []))
             for name in workbook.sheet_names
         }
-    except (CalamineError, ElementTree.ParseError, KeyError, ValueError) as error:
+    except (CalamineError, ElementTree.ParseError, KeyError, ValueError, OSError, struct.error) as error:
         raise DataError(f"it cannot be read as a workbook: {error}") from None
     filled = {name: grid for name, grid in sheets.items() if grid.size}
     tables = {name: grid for name, grid in filled.items() if min(grid.shape) > 1} or filled
     if len(tables) != 1:
-        several = f"it has several tables ({quoted(tables)}). Save the rows on their own."
+        several = f"it has several tables ({quoted(tables)}). Save the sheet with the rows on its own."
         raise DataError(several if tables else "it is empty.")
     (grid,) = tables.values()
     records = [["" if cell is None else cell_text(cell) for cell in row] for row in grid[:SAMPLE_LINES]]
@@ -59,7 +63,7 @@ def read_workbook(path: Path, options: DataFile, features: Features | None) -> T
     return TextBatch(pd.DataFrame(rows).infer_objects(), start, empty_lines.tolist())
 
 
-def _grid(sheet: CalamineSheet, uncalculated: _Places) -> NDArray[Any]:
+def _grid(sheet: CalamineSheet, uncalculated: _Places) -> NDArray[np.object_]:
     """The sheet's cells from its first row and its first filled column, with None for an empty one."""
     last_row, last_column = np.max([sheet.end or (-1, -1), *uncalculated], axis=0).tolist()
     if (last_row + 1) * (last_column + 1) > _MOST_CELLS:
@@ -71,28 +75,36 @@ def _grid(sheet: CalamineSheet, uncalculated: _Places) -> NDArray[Any]:
     if rows := sheet.to_python(preserve_errors=True):
         grid[first_row : first_row + len(rows), first_column : first_column + len(rows[0])] = rows
     grid[grid == ""] = None
-    is_error = np.frompyfunc(type, 1, 1)(grid) == CellError
-    grid[is_error] = [error.value for error in grid[is_error]]
+    if CellError in set(map(type, grid.flat)):
+        is_error = np.frompyfunc(type, 1, 1)(grid) == CellError
+        grid[is_error] = [error.value for error in grid[is_error]]
     for place in uncalculated:
         grid[place] = NO_RESULT
-    return grid[:, pd.notna(grid).any(axis=0).argmax() :] if grid.size else grid
+    return grid[:, next((at for at, cells in enumerate(grid.T) if pd.notna(cells).any()), 0) :]
 
 
 def _look_inside(path: Path) -> dict[str, _Places]:
-    """Refuse what would take too much memory. Gives each sheet's formulas that have no stored result.
+    """Refuse what would take too much memory. Return each sheet's formulas that have no stored result.
 
     The workbook library makes room for a sheet's whole span at once, and reads such a formula as a blank.
     """
+    with path.open("rb") as file:
+        if file.read(len(XLS_START)) == XLS_START:
+            check_xls(path)
+            return {}
     with zipfile.ZipFile(path) as archive:
         limit = expansion_limit(path.stat().st_size)
         if sum(member.file_size for member in archive.infolist()) > limit:
             raise DataError(f"it unpacks to over {limit // 2**20:,} MB, the limit for a file of its size.")
         if "xl/workbook.xml" in archive.namelist():
             return dict(_excel_sheets(archive))
+        if "xl/workbook.bin" in archive.namelist():
+            check_xlsb(archive)
         return dict(_open_document_sheets(archive)) if "content.xml" in archive.namelist() else {}
 
 
 def _excel_sheets(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Places]]:
+    """Each sheet's name and uncalculated formulas, in an .xlsx file."""
     book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     members = {link.get("Id"): link.get("Target", "").lstrip("/").removeprefix("xl/") for link in links}
@@ -112,15 +124,20 @@ def _excel_sheets(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Places]]:
 
 
 def _excel_span(content: bytes) -> tuple[int, int, int]:
-    """The number of filled cells, and the last row and column that have one."""
+    """The number of filled cells, and the last row and column that have one; or a bound within the limit."""
+    in_last_row = _FILLED_CELL.findall(content, max(content.rfind(b"<row ", 0, content.rfind(b"</c>")), 0))
+    last_row = in_last_row[-1][1] if in_last_row else b"1"
+    # Most sheets would be within the limit even if they reached column Z, which spares a look at each cell.
+    bound = content.count(b"</c>"), *_place(b"Z", last_row)
+    if _is_in_limit(*bound) and not _COLUMN_PAST_Z.search(content):
+        return bound
     letters = _FILLED_COLUMN.findall(content)
-    last = _FILLED_CELL.findall(content, max(content.rfind(b"<row ", 0, content.rfind(b"</c>")), 0))
     widest = max(set(letters), key=lambda one: (len(one), one), default=b"A")
-    return len(letters), *_place(widest, last[-1][1] if last else b"1")
+    return len(letters), *_place(widest, last_row)
 
 
 def _open_document_sheets(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Places]]:
-    """One element may stand for many equal rows or cells."""
+    """Each sheet's name and uncalculated formulas. One XML element may stand for many rows or cells."""
     row = n_filled = last_row = last_column = 0
     uncalculated: _Places = []
     for _, element in ElementTree.iterparse(archive.open("content.xml")):
@@ -142,10 +159,13 @@ def _open_document_sheets(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Plac
             element.clear()
 
 
+def _is_in_limit(n_filled: int, last_row: int, last_column: int) -> bool:
+    most_cells = min(n_filled + max(_MOST_EMPTY_CELLS, 10 * n_filled), _MOST_CELLS)
+    return (last_row + 1) * (last_column + 1) <= most_cells
+
+
 def _check_span(name: str, n_filled: int, last_row: int, last_column: int) -> None:
-    if (last_row + 1) * (last_column + 1) > min(
-        n_filled + max(_MOST_EMPTY_CELLS, 10 * n_filled), _MOST_CELLS
-    ):
+    if not _is_in_limit(n_filled, last_row, last_column):
         raise DataError(
             f"the sheet {name!r} reaches to row {last_row + 1:,} and column {last_column + 1:,} "
             f"with {n_filled:,} filled cells, which is past the limit. "

@@ -198,7 +198,7 @@ def test_an_encoder_of_numbers_refuses_infinity():
     for rows in (pd.DataFrame({"children": [1, np.inf]}), np.array([[1], [np.inf]])):
         with pytest.raises(ValueError, match="infinity"):
             pipeline.predict(rows)
-        with pytest.raises(DataError, match=r"row 2.*infinite"):
+        with pytest.raises(DataError, match=r"row 1 .*infinite"):
             model.predict(rows)
 
 
@@ -217,7 +217,7 @@ def test_none_is_an_unseen_label_where_scikit_learn_takes_it_for_one(encoder, im
     assert_allclose(model.predict(pl.DataFrame({"city": [None]}, {"city": pl.String}))[:, 0], expected[1:])
     assert_allclose(model.predict({"city": None})[:, 0], expected[:1])
     # Some steps raise an error on pandas' NA, and others take it for a label.
-    with pytest.raises(DataError, match=r"row 1.*not <NA>. Give NaN"):
+    with pytest.raises(DataError, match=r"row 0 .*not <NA>. Give NaN"):
         model.predict(rows.astype("string"))
 
 
@@ -231,7 +231,7 @@ def test_the_blanks_of_a_dask_frame_are_missing():
 
 def test_none_is_refused_where_the_encoder_refuses_unseen_labels():
     _, model = fit(GAPPY[["city"]], SimpleImputer(strategy="most_frequent"), pre.OneHotEncoder(), forest())
-    with pytest.raises(DataError, match=r"row 2.*Give NaN"):
+    with pytest.raises(DataError, match=r"row 1 .*Give NaN"):
         model.predict(pd.DataFrame({"city": [np.nan, None]}, dtype=object))
 
 

@@ -356,7 +356,7 @@ def test_none_is_a_missing_value_unless_nan_is_another():
     pipeline, model = fit(table, pre.OneHotEncoder(), forest())
     assert_allclose(model.predict(table)[:, 0], pipeline.predict(table))
     table.iloc[:20, 0] = np.nan
-    with pytest.raises(DataError, match=r"row 1.*fitted with None"):
+    with pytest.raises(DataError, match=r"row 0 .*fitted with None"):
         model.predict(table)
     with pytest.raises(UnsupportedError, match="None from NaN"):
         fit(table, pre.OneHotEncoder(), forest())[1].predict(table)
