@@ -1,7 +1,7 @@
 """Read a wrapper and all that is within it, however wrappers and pipelines are nested.
 
-Whatever stands in front of a wrapper is applied to each member by itself, since members differ in their
-precision and in what they make of a sparse matrix. So members are joined as models of the caller's columns.
+Whatever stands in front of a wrapper is applied to its members before they are combined, since members
+can differ in precision and in what they make of a sparse matrix. `together.py` saves time where they do not.
 """
 
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ from treedump.parsers.estimators.ensemble import behind_steps, read_ensemble, un
 from treedump.parsers.estimators.estimator import Estimator, Inner, Rewrite, UnscorableError, Wrapped
 from treedump.parsers.estimators.layout import as_sklearn, delegate_of, is_fitted, parser_of
 from treedump.parsers.estimators.linear import is_linear, read_constant, read_linear
+from treedump.parsers.estimators.together import rewritten_together
 from treedump.parsers.estimators.wrappers import wrapper_of
 from treedump.parsers.options import Options
 from treedump.parsers.record import Record
@@ -147,14 +148,25 @@ def _read_alone(record: Record, options: Options) -> Estimator | None:
     return Estimator(model, (Affine(n_rounds),) if is_summed else ())
 
 
+def _read_members(inner: list[tuple[object, Position]], wrapper_at: Position) -> list[Estimator | None]:
+    """Read a wrapper's members. If all are tree ensembles, what stands before the wrapper is folded once."""
+    n_outer = len(wrapper_at.intakes)
+    if not n_outer or not all(isinstance(one, Record) and parser_of(as_sklearn(one)) for one, _ in inner):
+        return [_read(*one) for one in inner]
+    found = [_read(one, replace(at, intakes=at.intakes[n_outer:])) for one, at in inner]
+    models = iter(rewritten_together([one.model for one in found if one], wrapper_at.to_callers_columns))
+    return [one and replace(one, model=next(models)) for one in found]
+
+
 def _read_wrapper(
     record: Record, position: Position, inner: list[tuple[object, Position]]
 ) -> Estimator | None:
     plain, n_left_out = as_sklearn(record), len(position.left_out)
     wrapper = wrapper_of(plain)
     assert wrapper is not None
-    found = [_read(*one) for one in inner]
-    final = found.pop() if plain.name.startswith("Stacking") else None
+    is_stack = plain.name.startswith("Stacking")
+    found = _read_members(inner[:-1] if is_stack else inner, position)
+    final = _read(*inner[-1]) if is_stack else None
     names = [one.name for one in wrapper.members(plain)]
     members = _named_alike({name: one for name, one in zip(names, found, strict=True) if one})
     if not members:
