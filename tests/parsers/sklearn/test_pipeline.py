@@ -366,7 +366,7 @@ def test_none_among_an_estimators_own_categories_stops_only_prediction():
     table = pd.DataFrame({"city": GAPPY.city.astype(object).where(GAPPY.city.notna(), None)}, dtype=object)
     _, model = fit(table, HistGradientBoostingRegressor(max_iter=2, categorical_features=["city"]))
     assert treedump.importance(model, "weight")["weight"].sum() > 0
-    assert "'city' has None for a category" in model.blocker().reason
+    assert "'city' has None as a category" in model.blocker().reason
 
 
 def test_steps_that_were_not_fitted_together():
