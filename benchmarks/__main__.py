@@ -21,6 +21,7 @@ JOBS = (
     "permutation",
     "audit",
     "exact",
+    "conversion",
     "serving",
 )
 

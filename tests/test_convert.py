@@ -65,7 +65,7 @@ def test_a_float32_model_comes_back_from_float64_without_being_asked(tmp_path):
     [
         ("lightgbm-*-reg-linear-*", "onnx", "linear models.*written as lightgbm, sql or treedump"),
         ("sklearn-*-ada-diabetes-*", "xgboost", "median.*written as onnx, sql, sklearn or treedump"),
-        ("sklearn-*-gb-reg-ordinal-*", "lightgbm", "unseen label of 'city' from a missing one"),
+        ("sklearn-*-gb-reg-ordinal-*", "lightgbm", "unseen label of 'city' differently from a missing value"),
         ("catboost-*-multi-onehot-cbm", "onnx", "only by their hashes"),
         ("xgboost-*-hinge-*", "sklearn", "step link"),
     ],
@@ -115,7 +115,7 @@ def test_a_wrong_file_is_never_put_in_place(tmp_path, monkeypatch):
 def test_copies_of_subtrees_have_a_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(expand, "NODE_ALLOWANCE", 0)
     monkeypatch.setattr(expand, "GROWTH_LIMIT", 0)
-    with pytest.raises(treedump.UnsupportedError, match="spelled out in more than"):
+    with pytest.raises(treedump.UnsupportedError, match="copies of subtrees would take more than"):
         convert(ensemble(0), tmp_path, "onnx")
 
 

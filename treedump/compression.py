@@ -6,15 +6,18 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
-from typing import IO, Any
+from pathlib import Path
+from typing import IO
 
 
 @dataclass(frozen=True)
 class Codec:
+    """One kind of compression: how to recognise it, and how to unpack it."""
+
     name: str
     magic: bytes
     """A pattern for the first 16 bytes."""
-    open: Callable[[Any], IO[bytes]]
+    open: Callable[[IO[bytes] | Path], IO[bytes]]
     """Takes a binary file or, except for zlib, a path. Gives a stream of the content."""
 
 
@@ -34,7 +37,7 @@ class _ZlibStream(io.BufferedIOBase):
         return b""
 
 
-def _opener(module: str, function: str = "open", **options: str) -> Callable[[Any], IO[bytes]]:
+def _opener(module: str, function: str = "open", **options: str) -> Callable[[IO[bytes] | Path], IO[bytes]]:
     """Import the codec only when a file needs it, which keeps start-up short."""
     return lambda file: getattr(import_module(module), function)(file, **options)
 
@@ -51,6 +54,9 @@ _ZLIB = Codec("zlib", rb"\x78[\x01\x5e\x9c\xda]", _ZlibStream)  # type: ignore[a
 
 
 def codec_of(start: bytes, *, bare_zlib: bool = False) -> Codec | None:
-    """None for a file that is not compressed. zlib must be asked for, as a table may begin with "x^"."""
+    """The compression of a file that begins with these bytes, or None if it has none.
+
+    A bare zlib stream is recognised only on request, since a table's text may also begin with "x^".
+    """
     codecs = (*_CODECS, _ZLIB) if bare_zlib else _CODECS
     return next((codec for codec in codecs if re.match(codec.magic, start, re.DOTALL)), None)

@@ -110,6 +110,7 @@ def write_checked(
 
 
 def _format_of(path: Path, format: str | None) -> str:
+    """The format that was asked for, or else the one that the extension names."""
     if (format := format or format_by_extension(path)) is None:
         raise UsageError(
             f"{path}: its extension names no format; choose one with --to (format= in Python): "

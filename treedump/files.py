@@ -1,17 +1,17 @@
 """Write a file whole or not at all."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from treedump.aliases import FilePath
 from treedump.errors import UsageError
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def replacing(path: FilePath) -> Iterator[Path]:
     """Yield a scratch path with the same name, which takes the place of `path` if the block succeeds."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():

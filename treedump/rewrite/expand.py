@@ -6,7 +6,7 @@ Each copy leaves out the splits that the path to it has already decided, which k
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,7 @@ GROWTH_LIMIT = 10
 # What a path says of one feature: its values lie in low..high, which may be empty, and it may be missing.
 # `before` is the path's previous fact, about any feature.
 _FACT = np.dtype([("feature", "i4"), ("low", "f8"), ("high", "f8"), ("missing", "?"), ("before", "i4")])
+_Facts: TypeAlias = NDArray[np.void]
 _NOTHING_KNOWN = np.array([(-1, -np.inf, np.inf, True, 0)], dtype=_FACT)
 
 
@@ -66,7 +67,7 @@ def without_markers(model: Model, keep: Collection[int] = ()) -> Model:
 
 
 def _without_fills(model: Model) -> Model:
-    """Once markers have splits of their own, a missing value can take the side of the value that fills it."""
+    """The model in which a blank takes the side of the value that filled it, once markers have own splits."""
     trees, features = model.trees, model.features
     if not features.fills or features.rejects_missing is None:
         return model
@@ -79,6 +80,7 @@ def _without_fills(model: Model) -> Model:
 
 
 def _with_markers_in_sets(trees: Trees, low: Floats, high: Floats) -> Trees:
+    """The trees with each node's marker, `low..high`, in its set exactly if missing values go left."""
     nodes, values = members_of(trees)
     stays = ~((low[nodes] <= values) & (values <= high[nodes]))
     joined = np.flatnonzero(trees.has_set & trees.missing_left & ~np.isnan(low))
@@ -119,6 +121,7 @@ def with_missing_right_of_sets(model: Model) -> Model:
 
 
 def _plan(trees: Trees, nodes: Ints, owners: Ints, cuts: Floats) -> _Expansion:
+    """The plan that rewrites `nodes`, whose sides change at the `cuts`. `owners` is the node of each cut."""
     rewritten = np.zeros(trees.n_nodes, dtype=bool)
     rewritten[nodes] = True
     pairs, repeats = np.unique(as_pairs(owners, cuts), return_counts=True)
@@ -133,7 +136,7 @@ def _plan(trees: Trees, nodes: Ints, owners: Ints, cuts: Floats) -> _Expansion:
 class _Resolution:
     """What rewritten splits come to, each for the rows that can reach one copy of it."""
 
-    known: NDArray[Any]
+    known: _Facts
     side: Ints
     """The child, 0 or 1, that all those rows take; -1 if they part."""
     threshold: Floats
@@ -141,7 +144,9 @@ class _Resolution:
     missing_left: Flags
 
 
-def _choose(trees: Trees, plan: _Expansion, nodes: Ints, known: NDArray[Any]) -> _Resolution:
+def _choose(trees: Trees, plan: _Expansion, nodes: Ints, known: _Facts) -> _Resolution:
+    """Resolve rewritten splits for the values that their paths allow: one side, or the next threshold."""
+
     def n_cuts_before(values: Floats) -> Ints:
         return np.searchsorted(plan.cuts, as_pairs(nodes, values))
 
@@ -164,7 +169,7 @@ def _choose(trees: Trees, plan: _Expansion, nodes: Ints, known: NDArray[Any]) ->
     )
 
 
-def _recall(facts: NDArray[Any], latest: Ints, features: Ints) -> NDArray[Any]:
+def _recall(facts: _Facts, latest: Ints, features: Ints) -> _Facts:
     """The last fact about each feature, on the path that ends in `latest`."""
     found, pending = latest.copy(), np.arange(len(latest))
     while len(
@@ -176,7 +181,7 @@ def _recall(facts: NDArray[Any], latest: Ints, features: Ints) -> NDArray[Any]:
     return known
 
 
-def _skip_decided(trees: Trees, plan: _Expansion, facts: NDArray[Any], nodes: Ints, latest: Ints) -> Ints:
+def _skip_decided(trees: Trees, plan: _Expansion, facts: _Facts, nodes: Ints, latest: Ints) -> Ints:
     """Move each node down, past the rewritten splits that its path decides."""
     nodes, pending = nodes.copy(), np.arange(len(nodes))
     while len(pending := pending[plan.rewritten[nodes[pending]]]):
@@ -187,13 +192,15 @@ def _skip_decided(trees: Trees, plan: _Expansion, facts: NDArray[Any], nodes: In
     return nodes
 
 
-def _facts_below(trees: Trees, choice: _Resolution) -> NDArray[Any]:
+def _facts_below(trees: Trees, choice: _Resolution) -> _Facts:
     """Shape (splits, 2): what is known of the split's feature in its two children."""
     below = np.repeat(choice.known[:, None], 2, axis=1)
-    below["high"][:, 0] = np.fmin(choice.known["high"], choice.threshold)
-    below["low"][:, 1] = np.fmax(choice.known["low"], step(choice.threshold, trees.precision, np.inf))
-    below["high"][choice.threshold == np.inf, 1] = -np.inf
-    below["missing"] &= choice.missing_left[:, None] ^ [False, True]
+    left, right = below.T  # These are views.
+    left["high"] = np.fmin(choice.known["high"], choice.threshold)
+    right["low"] = np.fmax(choice.known["low"], step(choice.threshold, trees.precision, np.inf))
+    right["high"][choice.threshold == np.inf] = -np.inf
+    left["missing"] &= choice.missing_left
+    right["missing"] &= ~choice.missing_left
     return below
 
 
@@ -204,7 +211,10 @@ def _expanded(trees: Trees, plan: _Expansion) -> Trees:
     levels, n_made = [], 0
     while len(nodes):
         if (n_made := n_made + len(nodes)) > limit:
-            raise UnsupportedError(f"its splits would have to be spelled out in more than {limit:,} nodes")
+            raise UnsupportedError(
+                "the format lacks its kind of category or missing-value split, and to imitate it with copies "
+                f"of subtrees would take more than {limit:,} nodes"
+            )
         nodes = _skip_decided(trees, plan, facts, nodes, latest)
         threshold, missing_left = trees.threshold[nodes], trees.missing_left[nodes]
         children, child_facts = trees.left[nodes, None] + np.arange(2), np.repeat(latest[:, None], 2, axis=1)

@@ -47,14 +47,18 @@ def both_bases(base: Floats, link: LinkName) -> Floats:
 
 
 def link_of(outputs: Outputs) -> PlainLink:
-    """Refuses outputs whose steps are more than one scaled link."""
+    """The one scaled link that the output steps amount to. Refuses steps that do more."""
     if outputs.plain_link is None:
         steps = ", ".join(step_names(outputs.steps))
-        raise UnsupportedError(f"its scores come from steps after the trees ({steps}), and not from one link")
+        raise UnsupportedError(
+            f"its scores come from several steps after the trees ({steps}), as in a calibration or a stack, "
+            "and the format holds only one link function"
+        )
     return outputs.plain_link
 
 
 def require_plain_leaves(model: Model) -> None:
+    """Refuse a model whose leaves are linear models."""
     if model.trees.linear is not None:
         raise UnsupportedError("its leaves are linear models")
 
@@ -63,7 +67,9 @@ def summed(model: Model) -> Model:
     """Fold the weights, the averaging and the scales into the leaves, so that the trees just add up."""
     trees, outputs = model.trees, model.outputs
     if not outputs.is_additive:
-        raise UnsupportedError(f"it takes the {outputs.aggregation} of its trees, not their sum")
+        raise UnsupportedError(
+            f"it takes the {outputs.aggregation} of its trees, and the format can only add them"
+        )
     factor, shift, rest = fold_link(link_of(outputs))
     trees = _transformed(trees, scale=factor * tree_scales(trees, outputs), shift=np.zeros((len(trees), 1)))
     outputs = replace(outputs, base=factor * outputs.base + shift, aggregation="sum", steps=link_steps(*rest))
@@ -80,7 +86,10 @@ def with_both_classes(model: Model) -> Model:
 
 
 def second_shares(trees: Trees) -> Trees | None:
-    """The trees with only the second of two values, if each leaf's add up to 1 and no tree is weighted."""
+    """The trees with only the second class's share in each leaf, for a plain forest of two classes.
+
+    None unless each leaf's two values add up to 1 and no tree is weighted.
+    """
     if trees.width != 2 or trees.linear is not None or trees.output.any() or (trees.weight != 1).any():
         return None
     is_whole = np.allclose(trees.value[trees.leaves].sum(axis=1), 1, rtol=0, atol=1e-14)
@@ -139,7 +148,7 @@ def node_values(trees: Trees) -> Floats:
 
 
 def row_counts(model: Model) -> Ints | None:
-    """What to write where a target means rows. A hessian never qualifies.
+    """Each node's count of rows, for a format that wants one; None if the model has only hessians.
 
     Whole-number weights are rows too, counted as often as they were drawn, and SHAP values rest on them.
     """

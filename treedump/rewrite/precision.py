@@ -13,7 +13,7 @@ from treedump.schema.trees import Precision
 
 
 def in_float64(model: Model) -> Model:
-    """Exact for every input."""
+    """The model with float64 thresholds, which split every input as before."""
     trees = model.trees
     if trees.precision == "float64":
         return model
@@ -21,7 +21,7 @@ def in_float64(model: Model) -> Model:
 
 
 def true_precision(model: Model) -> Precision:
-    """A float32 model is in effect a float64 one if a missing marker parts inputs that round alike."""
+    """The precision that a copy needs: float64 also where a missing marker parts inputs that round alike."""
     ends = np.reshape(list(model.features.missing_markers.values()), (-1, 2))
     outside = np.nextafter(ends, [-np.inf, np.inf])
     parts = (cast(outside, "float32") == cast(ends, "float32")) & (outside != ends)
@@ -41,7 +41,11 @@ def fits_float32(model: Model) -> bool:
 
 
 def in_float32(model: Model, inputs: Inputs | None) -> Model:
-    """Exact for `inputs`. Refuses if that is every input and no float32 thresholds can serve them all."""
+    """The model with float32 thresholds, which split `inputs` as before.
+
+    Without `inputs` they must serve every input, and the model is refused if none can. No float32 threshold
+    parts 0.555 from its own float32 value, 0.5550000072, as a float64 one may.
+    """
     trees = model.trees
     if trees.precision == "float32":
         return model
@@ -49,9 +53,9 @@ def in_float32(model: Model, inputs: Inputs | None) -> Model:
         inputs = "float32"
     if inputs is None:
         raise UnsupportedError(
-            "it compares in float64 and the target in float32, so no file can be exact for every input. "
-            "Say which to serve: --inputs float32 (float32 values) or --inputs decimal (numbers of up to "
-            "six significant digits), which is inputs= in Python"
+            "its thresholds are float64 and the format's are float32, so no file can be exact for every "
+            "input. Say what your rows hold: --inputs float32 for float32 values, or --inputs decimal for "
+            "numbers of up to six significant digits (inputs= in Python)"
         )
     nodes, values = members_of(trees)
     reachable = cast(values, "float32") == values

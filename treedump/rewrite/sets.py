@@ -1,6 +1,7 @@
 """Rewrites of category splits that keep every score.
 
-They work on members: a pair of arrays that lists each value of each set beside the node that tests it.
+A set's *members* are the values that go left. Most functions here take those of all sets as two arrays of
+equal length: the node that tests each value, and the value.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -26,6 +27,7 @@ def reads_any(trees: Trees, features: Iterable[int]) -> Flags:
 
 
 def features_of(trees: Trees, nodes: Ints | Flags) -> set[int]:
+    """The features that these nodes split on."""
     return set(np.unique(trees.feature[nodes]).tolist())
 
 
@@ -47,7 +49,7 @@ def with_members(trees: Trees, nodes: Ints, values: Floats, is_set: Flags | None
 
 
 def without_empty_sets(trees: Trees) -> Trees:
-    """A set without members parts only missing values from the rest, as `x <= inf` does."""
+    """The trees with each empty set as `x <= inf`, which also parts only missing values from the rest."""
     nodes, values = members_of(trees)
     has_members = np.bincount(nodes, minlength=trees.n_nodes) > 0
     if not (is_empty := trees.has_set & ~has_members).any():
@@ -67,14 +69,19 @@ def labelled(model: Model) -> dict[int, tuple[Label, ...]]:
     return {feature: known.labels for feature, known in categories if known.labels is not None}
 
 
+def hashed_labels_error(feature_name: str) -> UnsupportedError:
+    """The refusal of a feature whose labels CatBoost has hashed."""
+    return UnsupportedError(
+        f"it knows the labels of {feature_name!r} only by their hashes, which only CatBoost computes"
+    )
+
+
 def without_hashes(model: Model) -> Model:
     """Refuse a model that reads the hash of a label, which no other library computes."""
     features = model.features
     hashed = {feature for feature, known in features.categories.items() if known.hashed}
     if used := hashed.intersection(model.trees.used_features.tolist()):
-        raise UnsupportedError(
-            f"it knows the categories of {features.name(min(used))!r} only by their hashes"
-        )
+        raise hashed_labels_error(features.name(min(used)))
     kept = {feature: known for feature, known in features.categories.items() if feature not in hashed}
     return replace(model, features=replace(features, categories=kept))
 

@@ -1,4 +1,4 @@
-"""Names for the array types of the schema, and ragged lists stored flat."""
+"""Names for the schema's array types, and helpers for lists of uneven length that are stored end to end."""
 
 from typing import Any, TypeAlias
 

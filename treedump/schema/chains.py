@@ -21,7 +21,7 @@ Kind = TypeVar("Kind", bound=Computation)
 
 
 def shape_of(chain: Iterable[Computation]) -> Hashable:
-    """Equal for chains that differ only in their operands and fills."""
+    """A key that is equal for chains that differ only in their operands and fills."""
 
     def kind(step: Computation) -> Hashable:
         if isinstance(step, Arithmetic):

@@ -60,10 +60,12 @@ class Counters(Derivation):
         return [number for number, table in enumerate(self.tables) for _ in range(table.values.shape[1])]
 
     def table_of(self, position: int) -> CounterTable:
+        """The table that holds the counter at this position among `names`."""
         return self.tables[self._table_numbers[position]]
 
     @cached_property
     def can_be_missing(self) -> bool:
+        """Whether any table holds NaN."""
         return any(np.isnan(table.values).any() for table in self.tables)
 
     def with_texts(self, by_hash: Mapping[int, str]) -> "Counters":

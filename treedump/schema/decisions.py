@@ -17,7 +17,7 @@ class Argmax:
     """Of classes with equal scores, the last one and not the first."""
 
     def winners(self, scores: Floats) -> Ints:
-        """From the scores of one target's classes, each row's position among them."""
+        """The position of each row's class, from scores of shape (rows, classes)."""
         if self.ties_to_last:
             return np.asarray(scores.shape[1] - 1 - scores[:, ::-1].argmax(axis=1))
         return np.asarray(scores.argmax(axis=1))
@@ -33,6 +33,7 @@ class Threshold:
     positive: int = 1
 
     def winners(self, scores: Floats) -> Ints:
+        """Each row's class, 0 or 1, from scores of shape (rows, 2)."""
         own = scores[:, self.positive]
         return np.where(
             own >= self.value if self.inclusive else own > self.value, self.positive, 1 - self.positive
@@ -41,11 +42,12 @@ class Threshold:
 
 @dataclass(frozen=True)
 class ClassThresholds:
-    """The first class with the highest ratio of its score to its threshold. One of 0 always wins."""
+    """The first class with the highest ratio of score to threshold. A threshold of 0 always wins."""
 
     values: tuple[float, ...]
 
     def winners(self, scores: Floats) -> Ints:
+        """The position of each row's class, from scores of shape (rows, classes)."""
         return np.asarray(ratio(scores, np.array(self.values), otherwise=np.inf).argmax(axis=1))
 
 

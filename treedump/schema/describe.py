@@ -19,15 +19,18 @@ from treedump.schema.trees import Precision, Trees
 from treedump.text import listed
 
 BRIEF_THRESHOLDS = "Thresholds are shortened, and exact for values of up to seven digits."
+_WORTH_SWITCHING = 2
+"""A threshold is shown in its other exact form only if that saves more than this many digits."""
 STAR = "* A missing value goes this way too."
 
 
 def maker_text(provenance: Provenance) -> str:
+    """The library, version and estimator that made a model, as far as they are known."""
     return " ".join(filter(None, [provenance.library, provenance.version, provenance.estimator]))
 
 
 def shown_thresholds(thresholds: Floats, trees: Trees, provenance: Provenance) -> Floats:
-    """The numbers of the file's own `<` or `<=`."""
+    """The thresholds as the file wrote them, for its own `<` or `<=`."""
     return step(thresholds, trees.precision, np.inf) if provenance.strict_thresholds else thresholds
 
 
@@ -41,11 +44,11 @@ def threshold_text(threshold: float, trees: Trees, provenance: Provenance, *, br
     below = f"< {shortest(float(step(threshold, trees.precision, np.inf)), trees.precision)}"
     own, other = (below, at_most) if provenance.strict_thresholds else (at_most, below)
     # Both are exact: `<= 2.4499998` is `< 2.45`.
-    return other if brief and len(other) + 2 < len(own) else own
+    return other if brief and len(other) + _WORTH_SWITCHING < len(own) else own
 
 
 def _rounded_text(threshold: float) -> str:
-    """The sign is chosen so that every number of up to seven digits, or two decimals, keeps its side."""
+    """A short float64 test. `<` or `<=` is chosen so that numbers of up to seven digits keep their side."""
     if abs(threshold) < 1e-30:  # A library's way to say "just beside zero".
         near = 0.0
     else:
@@ -58,7 +61,7 @@ def _seven_digits(threshold: float) -> float:
     context, nearest = Context(prec=7), Decimal(f"{threshold:.7g}")
     other = context.next_plus(nearest) if float(nearest) <= threshold else context.next_minus(nearest)
     n_nearest, n_other = (len(one.normalize(context).as_tuple().digits) for one in (nearest, other))
-    return float(other if n_other + 2 < n_nearest else nearest)
+    return float(other if n_other + _WORTH_SWITCHING < n_nearest else nearest)
 
 
 def value_names(features: Features, feature: int, values: Iterable[float], precision: Precision) -> list[str]:

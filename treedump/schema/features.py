@@ -69,16 +69,21 @@ class Categories:
 
     @cached_property
     def codes(self) -> dict[Label, int]:
+        """The code of each label."""
         return {label: code for code, label in enumerate(self.labels or ())}
 
     @property
     def lists_training_labels(self) -> bool:
-        """A CatBoost file has the hashes that its splits use, and all those of a feature that it counts."""
+        """Whether `labels` has every label that training saw.
+
+        A CatBoost file has only the hashes that its splits use, except for a feature that has counters.
+        """
         if self.labels is None or not self.lists_all:
             return False
         return not self.hashed or (self.keeps_hash and len(self.labels) > 0)
 
     def known_text(self, code: int) -> str | None:
+        """The text behind a hashed label, if rows have shown it."""
         return self.texts[code] if code < len(self.texts) else None
 
     def can_spell(self, codes: Floats) -> bool:
@@ -147,6 +152,7 @@ class Domain:
 
     @property
     def labels(self) -> tuple[Label, ...] | None:
+        """The known labels, in the order of their codes. None if the feature has none."""
         return self.categories.labels if self.categories else None
 
     @property
@@ -279,7 +285,7 @@ class Features:
         return [at for at, (one, _) in enumerate(self._makers, self.count) if one.differed_in_training]
 
     def teams(self) -> Ints:
-        """For each feature, the first derived one that is the same SHAP player; -1 if it plays alone."""
+        """For each feature, the first derived feature that is the same SHAP player; -1 if none is."""
         first: dict[frozenset[int], int] = {}
         teams = np.full(self.total, -1)
         for feature, (derivation, position) in enumerate(self._makers, self.count):
@@ -339,9 +345,11 @@ class Features:
 
     @property
     def has_real_names(self) -> bool:
+        """Whether the names come from the training data, and were not made up by a library."""
         return self.names is not None and not self.placeholder_names
 
     def name(self, feature: int) -> str:
+        """The name of an input or derived feature."""
         if feature >= self.count:
             derivation, position = self.derivation(feature)
             return derivation.names[position]
@@ -356,4 +364,5 @@ class Features:
         return tuple(f"f{index}" for index in range(self.count))
 
     def labels(self, feature: int) -> tuple[Label, ...] | None:
+        """A feature's labels, in the order of their codes. None if it has none."""
         return self.categories[feature].labels if feature in self.categories else None

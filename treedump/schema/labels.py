@@ -1,10 +1,13 @@
-"""The one rule for names and labels that are stored as bytes."""
+"""Decode the names and labels that a file stores as bytes."""
 
 from treedump.errors import ModelFileError, TreedumpError
 
 
 def decoded(stored: bytes, what: str, error: type[TreedumpError] = ModelFileError) -> str:
-    """Read UTF-8, or refuse: replacing the odd bytes could make two labels one. `what` is like "a label"."""
+    """The bytes as UTF-8 text, or else an `error` that names `what`, such as "a label".
+
+    Replacing the bytes that are not UTF-8 could make two labels one.
+    """
     try:
         return stored.decode()
     except UnicodeDecodeError:

@@ -19,11 +19,13 @@ EXPANSION_RATIO = 100
 
 
 def check_limit(what: str, count: int, limit: int) -> None:
+    """Refuse a file that declares more of `what` than the limit, or a negative number."""
     if not 0 <= count <= limit:
         raise ModelFileError(f"it declares {count:,} {what}; the limit is {limit:,}.")
 
 
 def expansion_limit(stored_bytes: int) -> int:
+    """The most bytes that may be unpacked from a file of this size."""
     return max(EXPANSION_ALLOWANCE, EXPANSION_RATIO * stored_bytes)
 
 
@@ -37,6 +39,7 @@ class SizeBudget:
 
     @property
     def limit(self) -> int:
+        """The most bytes that may be unpacked in all."""
         return expansion_limit(self.stored_bytes)
 
     def spend(self, what: str, n_bytes: int, parsed_bytes: int = 0) -> None:
@@ -58,6 +61,7 @@ _BUDGET: ContextVar[SizeBudget] = ContextVar("size budget")
 
 @contextmanager
 def size_budget(stored_bytes: int) -> Iterator[None]:
+    """Give the code in the block a fresh budget, for a source of this size."""
     token = _BUDGET.set(SizeBudget(stored_bytes))
     try:
         yield
@@ -66,7 +70,7 @@ def size_budget(stored_bytes: int) -> Iterator[None]:
 
 
 def budget() -> SizeBudget:
-    """That of the source that is being read. Outside a load, it is the allowance alone."""
+    """The budget of the source that is being read. Outside a load, it is the allowance alone."""
     return _BUDGET.get(SizeBudget())
 
 

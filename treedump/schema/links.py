@@ -41,12 +41,13 @@ def _softplus(raw: Floats) -> Floats:
     return np.asarray(np.logaddexp(0, raw))
 
 
-def _softmax(raw: Floats, counts: Flags | bool = True) -> Floats:
-    powers = np.exp(raw - raw.max(axis=1, keepdims=True)) * counts
+def _softmax(raw: Floats, is_counted: Flags | bool = True) -> Floats:
+    powers = np.exp(raw - raw.max(axis=1, keepdims=True)) * is_counted
     return np.asarray(powers / powers.sum(axis=1, keepdims=True))
 
 
 def _probit(raw: Floats) -> Floats:
+    """Winitzki's approximation, with the constants that ONNX Runtime uses."""
     centred = 2 * raw - 1
     log = np.log(1 - centred * centred)
     shift = 2 / (3.14159 * 0.147) + log / 2

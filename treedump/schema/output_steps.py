@@ -24,7 +24,10 @@ class Moves(NamedTuple):
 
 
 class OutputStep(ABC):
-    """By default, a step takes each output by itself and never makes a higher value lower."""
+    """One step from raw outputs towards scores.
+
+    The default methods suit a step that takes each output by itself, and never falls as that rises.
+    """
 
     @abstractmethod
     def apply(self, values: Floats) -> Floats: ...
@@ -66,6 +69,8 @@ class Affine(OutputStep):
 
 @dataclass(frozen=True)
 class Link(OutputStep):
+    """One of the link functions in `LINKS`."""
+
     name: LinkName
 
     def apply(self, values: Floats) -> Floats:
@@ -249,12 +254,14 @@ def _is_same_step(one: Any, other: Any) -> bool:
 
 
 def apply_steps(steps: Sequence[OutputStep], values: Floats) -> Floats:
+    """The values, of shape (rows, outputs), after each step in turn."""
     for step in steps:
         values = step.apply(values)
     return values
 
 
 def width_after(steps: Sequence[OutputStep], n_in: int) -> int:
+    """The number of outputs that the steps make of `n_in`. Raises ValueError if they do not fit."""
     for step in steps:
         n_in = step.width(n_in)
     return n_in
@@ -284,18 +291,18 @@ def _moves_through(steps: Sequence[OutputStep], moves: Moves) -> Moves:
 
 
 def _turned(inputs: Moves, goes_up: bool, goes_down: bool) -> Moves:
-    """Through a function of each output that somewhere goes up, or down, or both."""
+    """The moves after a function of each output that somewhere goes up, or down, or both."""
     rises, falls = inputs
     return Moves(rises & goes_up | falls & goes_down, falls & goes_up | rises & goes_down)
 
 
 def _spread(inputs: Moves) -> Moves:
-    """Every output follows every input."""
+    """The moves after a step in which every output follows every input."""
     return Moves(*(np.broadcast_to(flags.any(axis=1, keepdims=True), flags.shape) for flags in inputs))
 
 
 def competing(inputs: Moves) -> Moves:
-    """A share rises with its own input, and falls as any other rises."""
+    """The moves of shares of a total: each rises with its own input, and falls as any other rises."""
     other_rises, other_falls = (flags.sum(axis=1, keepdims=True) > flags for flags in inputs)
     return Moves(inputs.rises | other_falls, inputs.falls | other_rises)
 
@@ -312,6 +319,7 @@ def _shares(parts: Floats, totals: Floats, of_nothing: float) -> Floats:
 
 
 def require_finite(what: str, *values: Floats | float) -> None:
+    """Raise ValueError, naming `what`, if any value is NaN or infinite."""
     if not all(np.isfinite(value).all() for value in values):
         raise ValueError(f"{what} is not finite")
 

@@ -59,6 +59,7 @@ class Outputs:
 
     @property
     def finds_outliers(self) -> bool:
+        """Whether the labels mark outliers, and are not classes."""
         return isinstance(self.decision, Outliers | HighOutliers)
 
     @property
@@ -73,6 +74,7 @@ class Outputs:
 
     @cached_property
     def implies_first_class(self) -> bool:
+        """Whether the steps give only the second of two classes' scores, so that the first is 1 minus it."""
         return self.width == 1 and len(self.classes) == 1 and len(self.classes[0]) == 2
 
     @property
@@ -87,6 +89,7 @@ class Outputs:
 
     @property
     def is_additive(self) -> bool:
+        """Whether the raw outputs are a weighted sum of leaves."""
         return self.aggregation in ("sum", "mean")
 
     @cached_property
@@ -109,7 +112,7 @@ class Outputs:
         return self.plain_link is not None and self.plain_link.name in names
 
     def scores(self, raw: Floats) -> Floats:
-        """Shape (rows, columns of `score_names`)."""
+        """The scores, of shape (rows, `score_names`), from raw outputs of shape (rows, `count`)."""
         # Overflow gives the right limits here: a sigmoid of 0, an exponential of infinity.
         with np.errstate(all="ignore"):
             scores = apply_steps(self.steps, raw)

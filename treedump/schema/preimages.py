@@ -17,15 +17,17 @@ from treedump.schema.trees import Precision
 Chain: TypeAlias = Sequence[Arithmetic | Bins | Curve]
 
 _INTEGERS: dict[Precision, type[np.signedinteger]] = {"float32": np.int32, "float64": np.int64}
+_STRIDE_GROWTH = 4  # Most guesses are a few floats off, but some are very far.
 _BLOCK = 2**14  # Thresholds searched at a time, so that the arrays stay in the cache.
 
 
 def monotone_part(steps: Sequence[Transform]) -> Chain:
-    """What the steps do to a number that is neither missing nor a marker."""
+    """The steps that act on an ordinary number: one that is neither missing nor a marker."""
     return [step for step in steps if isinstance(step, Arithmetic | Bins | Curve)]
 
 
 def is_monotone(steps: Sequence[Transform]) -> bool:
+    """Whether the steps keep or reverse the order of all numbers, so that a threshold can pass through."""
     return all(CURVES[step.name].inverse for step in steps if isinstance(step, Curve))
 
 
@@ -67,7 +69,7 @@ def _search(chain: Chain, thresholds: Floats, precision: Precision) -> Floats:
         # Halved first, since the whole gap can overflow.
         half = (high >> 1) - (low >> 1) - (low & ~high & 1)
         move = np.minimum(half, stride)
-        probe, stride = np.where(holds, low + move, high - move), min(stride * 4, 2**62)
+        probe, stride = np.where(holds, low + move, high - move), min(stride * _STRIDE_GROWTH, 2**62)
         if len(rest := np.flatnonzero(half)) < len(pending):
             pending, low, high, probe = pending[rest], low[rest], high[rest], probe[rest]
             chain, thresholds = _take(chain, rest), thresholds[rest]

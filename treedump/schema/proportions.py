@@ -11,10 +11,10 @@ def ratio(part: Floats | Ints, whole: Floats | Ints | float, otherwise: float = 
 
 
 def shares(values: Floats) -> Floats:
-    """Scale so that the sizes sum to 1, column by column; zeros stay zeros."""
+    """The values, scaled so that the absolute values of each column sum to 1. All zeros stay zeros."""
     return ratio(values, np.nansum(np.abs(values), axis=0))
 
 
 def ranks(values: Floats) -> Floats:
-    """1 for the largest. Equal values share the best rank among them, and NaN has none."""
+    """Each value's rank, from 1 for the largest. Ties share their best rank, and NaN has none."""
     return np.where(np.isnan(values), np.nan, np.searchsorted(np.sort(-values), -values) + 1)

@@ -1,4 +1,7 @@
-"""Preprocessing as data: each column that trees read is one feature, put through a chain of small steps."""
+"""Preprocessing as data: each column that trees read is one feature, put through a chain of small steps.
+
+A step's `apply` takes an array of values, and returns what the step makes of each.
+"""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -88,6 +91,7 @@ class Curve:
         return function.forward(np.maximum(values.astype(np.float64), function.lowest), *self.parameters)
 
     def invert(self, values: Floats) -> Floats:
+        """Roughly the inputs that give these values. The values themselves, if the curve has no inverse."""
         inverse = CURVES[self.name].inverse
         return values if inverse is None else inverse(values, *self.parameters)
 
@@ -184,6 +188,7 @@ class Reject:
     """The reverse: it takes None for a missing label, but not NaN."""
 
     def refuses(self, values: Values) -> Flags:
+        """Whether the library raises an error on each value."""
         numbers = values
         if values.dtype == object:
             numbers = np.array([one if isinstance(one, int | float) else 0 for one in values], dtype=float)
@@ -214,6 +219,8 @@ MIXED = -1
 
 @dataclass(frozen=True, slots=True, eq=False)
 class EncodedColumn:
+    """One column that preprocessing makes: a `feature` of the caller's, put through `steps`."""
+
     name: str
     feature: int
     steps: tuple[Transform, ...] = ()
@@ -223,11 +230,12 @@ class EncodedColumn:
     """In a sparse matrix its zeros are entries, which XGBoost does not take for missing values."""
 
     def then(self, *steps: Transform, name: str | None = None) -> "EncodedColumn":
+        """This column after further steps, perhaps under a new name."""
         name = self.name if name is None else name
         return EncodedColumn(name, self.feature, self.steps + steps, self.held_in, self.stores_zeros)
 
     def of_unknown_type(self) -> "EncodedColumn":
-        """After a step that may or may not widen a narrow column."""
+        """This column after a step that may or may not turn float32 into float64."""
         held = self.held_in or Matrix(frozenset({self.feature}), "wide")
         return replace(self, held_in=Matrix(held.features, "wide") if isinstance(held, Matrix) else held)
 
@@ -265,11 +273,12 @@ class Preprocessing:
 
 
 def is_missing(label: object) -> bool:
+    """Whether a label is None or NaN."""
     return label is None or (isinstance(label, float) and math.isnan(label))
 
 
 def indicator(label: Label) -> Lookup:
-    """1 at this label, or at a missing value if it is NaN, and otherwise 0."""
+    """A lookup that gives 1 for this label, or for a missing value if the label is NaN, and otherwise 0."""
     if is_missing(label):
         return Lookup(values={}, default=0, missing=1, none_is_label=True)
     return Lookup(values={label: 1}, default=0, missing=0)

@@ -23,6 +23,7 @@ class CategorySets:
 
     @staticmethod
     def of(sets: Iterable[Iterable[float]]) -> "CategorySets":
+        """The sets from their values, which may be in any order and repeat."""
         members = [np.unique(np.fromiter(one, dtype=np.float64)) for one in sets]
         return CategorySets(offsets_of([len(one) for one in members]), np.concatenate([[], *members]))
 
@@ -125,14 +126,17 @@ class Trees:
 
     @property
     def n_nodes(self) -> int:
+        """The number of nodes in all trees."""
         return len(self.left)
 
     @property
     def width(self) -> int:
+        """The number of values in a leaf."""
         return int(self.value.shape[1])
 
     @property
     def roots(self) -> Ints:
+        """The index of each tree's root."""
         return self.offsets[:-1]
 
     @property
@@ -142,6 +146,7 @@ class Trees:
 
     @cached_property
     def right(self) -> Ints:
+        """Each node's right child, or -1 at a leaf."""
         return np.where(self.left < 0, self.left, self.left + 1)
 
     @cached_property
@@ -155,6 +160,7 @@ class Trees:
         return self.fitted_among(self.splits)
 
     def fitted_among(self, splits: Ints) -> Ints:
+        """Those of these splits that training made, without the added ones."""
         return splits if self.is_added is None else splits[~self.is_added[splits]]
 
     @cached_property
@@ -171,6 +177,7 @@ class Trees:
 
     @cached_property
     def leaves(self) -> Ints:
+        """The indices of the leaves."""
         return np.flatnonzero(self.left < 0)
 
     @cached_property
@@ -180,7 +187,7 @@ class Trees:
 
     @cached_property
     def parent(self) -> Ints:
-        """-1 at a root."""
+        """Each node's parent, or -1 at a root."""
         parent = np.full(self.n_nodes, -1, dtype=np.int32)
         children = self.left[self.splits]
         parent[children] = parent[children + 1] = self.splits
@@ -253,7 +260,7 @@ class Trees:
         return {feature: splits[start:stop] for feature, (start, stop) in zip(features, ends, strict=True)}
 
     def goes_left(self, nodes: Ints | int, values: Floats) -> Flags:
-        """The split rule, for nodes and values that broadcast against each other. For analysis, not rows."""
+        """Whether each value goes left at its node; the two broadcast. The kernels, not this, route rows."""
         is_left = values <= self.threshold[nodes]
         if self.category_set is not None and (has_set := self.category_set[nodes] >= 0).any():
             holders = np.unique(np.asarray(nodes)[has_set])

@@ -19,6 +19,7 @@ from treedump.schema.trees import Trees
 
 
 def validate(trees: Trees, features: Features, outputs: Outputs, training: Training) -> None:
+    """Raise ModelFileError unless the trees, features, outputs and training facts fit each other."""
     _check_features(features, training)
     _check_outputs(outputs, trees)
     _refuse_nodes(trees, trees.feature >= features.total, f"its feature is not one of the {features.total}")
@@ -39,7 +40,7 @@ def validate(trees: Trees, features: Features, outputs: Outputs, training: Train
 
 
 def validate_members(members: Sequence[tuple[Trees, Outputs]], trees: Trees, outputs: Outputs) -> None:
-    """Prediction reads the members and analysis reads `trees`, so the two must say the same."""
+    """Raise ModelFileError unless the joined `trees`, which analysis reads, agree with the members."""
     if not members:
         _require(outputs.aggregation != "mixed", "it has no members to say how its trees combine")
         return
@@ -56,7 +57,7 @@ def validate_members(members: Sequence[tuple[Trees, Outputs]], trees: Trees, out
 
 
 def _outline(trees: Trees, outputs: Outputs) -> tuple[Floats | Ints | Flags, ...]:
-    """What joining leaves alone: the trees' sizes, the splits, and how much each leaf adds."""
+    """What joining must not change: the trees' sizes, the splits, and how much each leaf adds."""
     scales = tree_scales(trees, outputs) if outputs.is_additive else trees.weight[:, None]
     added = np.abs(trees.value[trees.leaves] * scales[trees.tree[trees.leaves]]).sum(axis=1)
     return np.diff(trees.offsets), trees.feature, trees.missing_left, cast(trees.threshold, "float32"), added
@@ -64,7 +65,7 @@ def _outline(trees: Trees, outputs: Outputs) -> tuple[Floats | Ints | Flags, ...
 
 def _require(condition: bool | np.bool_, fault: str) -> None:
     if not condition:
-        raise damaged_file(f"{fault}")
+        raise damaged_file(fault)
 
 
 def _refuse_nodes(trees: Trees, faulty: Flags, fault: str) -> None:
@@ -82,7 +83,7 @@ def _check_features(features: Features, training: Training) -> None:
         if len(set(names)) < count:
             raise ModelFileError(
                 f"two features are named {Counter(names).most_common(1)[0][0]!r}; "
-                "give distinct names with feature_names."
+                "give distinct names with --feature-names (feature_names= in Python)."
             )
     if fault := features.derivation_fault():
         raise damaged_file(fault)

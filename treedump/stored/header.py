@@ -1,4 +1,4 @@
-"""Between the schema, which may change, and the stored structs, which may not."""
+"""Convert between the schema's classes, which may change, and the stored structs, which may not."""
 
 import dataclasses
 import json
@@ -22,7 +22,7 @@ from treedump.stored import v1, v2
 METADATA_KEY = b"treedump"
 MODEL_PARTS = ("features", "outputs", "provenance", "training", "blockers")
 MEMBER_PARTS = ("name", "weight", "outputs", "training", "provenance")
-_BYTES_PER_FINAL_MODEL = 2**20
+_BYTES_PER_FINAL_MODEL = 2**20  # Charged to the size budget, so that files cannot nest without end.
 
 # A struct stands for the schema's class of the same name, and each field for the field of the same name.
 # If the schema renames one, translate it here.
@@ -36,6 +36,8 @@ _CLASSES = {
 
 
 def header_of(model: Model) -> v2.Header:
+    """Everything of a model but its nodes, as the structs of the newest version."""
+
     def parts(owner: Model | Member, names: tuple[str, ...]) -> dict[str, Any]:
         return {"precision": owner.trees.precision} | {
             name: to_struct(getattr(owner, name)) for name in names
@@ -46,6 +48,7 @@ def header_of(model: Model) -> v2.Header:
 
 
 def to_struct(value: Any) -> Any:
+    """A schema object as the stored struct of the same name, with all that it holds converted too."""
     if isinstance(value, FinalModel):
         from treedump.stored.write import encode  # A file holds a header, which may hold a file.
 
@@ -63,6 +66,7 @@ def to_struct(value: Any) -> Any:
 
 
 def from_struct(value: Any) -> Any:
+    """A stored struct as the schema object of the same name, with all that it holds converted too."""
     if isinstance(value, v2.FinalModel):
         from treedump.stored.read import decode
 
@@ -89,7 +93,7 @@ def _each(convert: Callable[[Any], Any], value: Any) -> Any:
 
 
 def header_text(header: v2.Header) -> str:
-    """JSON with bare NaN and Infinity, which msgspec neither writes nor reads."""
+    """The header as JSON with bare NaN and Infinity, which msgspec neither writes nor reads."""
     return json.dumps(msgspec.to_builtins(header, str_keys=True, order="deterministic"))
 
 

@@ -16,6 +16,8 @@ _PREFIX = "treedump."
 
 
 class Metadata(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What treedump adds to the ONNX files that it writes."""
+
     feature_names: tuple[str, ...] | None = None
     placeholder_names: bool = False
     empty_text_is_blank: bool = False
@@ -34,14 +36,17 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, fo
 
     @property
     def decision(self) -> Decision:
+        """The rule that turns scores into labels."""
         return Argmax(self.ties_to_last) if self.outlier_below is None else Outliers(self.outlier_below)
 
     def to_props(self) -> dict[str, str]:
+        """The entries for `metadata_props`. Fields at their defaults are left out."""
         fields = msgspec.to_builtins(self).items()
         return {_PREFIX + name: msgspec.json.encode(value).decode() for name, value in fields}
 
     @staticmethod
     def from_props(props: Mapping[str, str]) -> "Metadata":
+        """Read a file's `metadata_props`, passing over the entries of other tools."""
         ours = {key.removeprefix(_PREFIX): text for key, text in props.items() if key.startswith(_PREFIX)}
         try:
             fields = {name: msgspec.json.decode(text) for name, text in ours.items()}

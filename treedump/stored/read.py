@@ -30,6 +30,7 @@ _KNOWN = {"member", *_FOR_QUERIES, *_REQUIRED, *_LINEAR, *_LISTS, *NODE_COLUMNS,
 
 
 def decode(data: bytes) -> Model:
+    """The model in a Parquet file's bytes, validated like that of any other format."""
     try:
         file = pq.ParquetFile(
             pa.BufferReader(data), page_checksum_verification=True, thrift_string_size_limit=2**31 - 1

@@ -1,14 +1,11 @@
 """Write the `treedump` format, which docs/parquet-format.md specifies."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from treedump.model import Model
-from treedump.schema import Features, Flags, Ints, Trees
+from treedump.schema import Features, Flags, Floats, Ints, Trees
 from treedump.schema.arrays import index_within, offsets_of, spans
 from treedump.schema.limits import expansion_limit
 from treedump.stored.columns import NODE_COLUMNS, TREE_COLUMNS, unpacked_size
@@ -16,6 +13,7 @@ from treedump.stored.header import METADATA_KEY, header_of, header_text
 
 
 def encode(model: Model) -> bytes:
+    """The bytes of a Parquet file that holds the whole model."""
     header, table = header_text(header_of(model)), _node_table(model)
     data = _parquet(table, header, compression="zstd")
     # A file that packs better than any reader should trust is stored as it is.
@@ -24,7 +22,7 @@ def encode(model: Model) -> bytes:
     return data
 
 
-def _parquet(table: pa.Table, header: str, **settings: Any) -> bytes:
+def _parquet(table: pa.Table, header: str, **settings: str | list[str]) -> bytes:
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(
         sink, table.schema, store_schema=False, write_page_checksum=True, **settings
@@ -35,7 +33,7 @@ def _parquet(table: pa.Table, header: str, **settings: Any) -> bytes:
 
 
 def _node_table(model: Model) -> pa.Table:
-    """Each member's own trees are stored, with null for a statistic that only other members have."""
+    """A row for each node of each member's own trees, with null for a statistic that only others have."""
     parts = [member.trees for member in model.members] or [model.trees]
     are_lists = any(part.width > 1 for part in parts)
     tables = []
@@ -46,7 +44,7 @@ def _node_table(model: Model) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default")
 
 
-def _node_columns(trees: Trees, features: Features, values_are_lists: bool) -> dict[str, Any]:
+def _node_columns(trees: Trees, features: Features, values_are_lists: bool) -> dict[str, pa.Array | Ints]:
     is_leaf = trees.left < 0
     names = pa.array([features.name(feature) for feature in trees.used_features.tolist()], pa.string())
     name_index = np.searchsorted(trees.used_features, trees.feature).astype(np.int32)
@@ -70,8 +68,8 @@ def _node_columns(trees: Trees, features: Features, values_are_lists: bool) -> d
     return columns | _list_columns(trees)
 
 
-def _list_columns(trees: Trees) -> dict[str, Any]:
-    def gathered(items: NDArray[Any], offsets: Ints, index: Ints) -> Any:
+def _list_columns(trees: Trees) -> dict[str, pa.Array | Ints]:
+    def gathered(items: Floats | Ints, offsets: Ints, index: Ints) -> pa.Array:
         sizes = np.where(index < 0, 0, np.diff(offsets)[index])
         return _lists(items[spans(offsets[index], sizes)], sizes, index < 0)
 
@@ -85,7 +83,7 @@ def _list_columns(trees: Trees) -> dict[str, Any]:
     return columns
 
 
-def _lists(items: NDArray[Any], sizes: Ints, is_null: Flags | None = None) -> Any:
+def _lists(items: Floats | Ints, sizes: Ints, is_null: Flags | None = None) -> pa.Array:
     return pa.LargeListArray.from_arrays(
         offsets_of(sizes), items, mask=None if is_null is None else pa.array(is_null)
     )

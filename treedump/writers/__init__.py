@@ -1,4 +1,4 @@
-"""`Model` to bytes. A target is a line of `TARGETS` and a module that defines a `protocol.Writer`."""
+"""Write a `Model` as bytes. Each format is an entry of `TARGETS`, and a module with a `protocol.Writer`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,4 +29,5 @@ TARGETS = {
 
 
 def format_by_extension(path: Path) -> str | None:
+    """The name of the format that a path's extension stands for, or None."""
     return next((name for name, target in TARGETS.items() if path.suffix.lower() in target.extensions), None)

@@ -1,4 +1,7 @@
-"""The libraries' formats hold a bare ensemble: trees that read the caller's features, and then one link."""
+"""Reduce a model to a bare ensemble, which is all that the libraries' formats can hold.
+
+A bare ensemble is trees that read the caller's features, followed by one link function.
+"""
 
 from collections.abc import Collection
 
@@ -12,16 +15,17 @@ from treedump.text import quoted
 
 
 def bare_ensemble(model: Model, links: Collection[str]) -> Model:
-    """The model in its true precision. Refuses one that is more than trees and one of these links."""
+    """The model as a bare ensemble in its `true_precision`. Refuses other links, and further steps."""
     if blocker := model.blocker("score"):
         raise UnsupportedError(blocker.reason.removesuffix("."))
     if derived := derived_names(model.trees, model.features):
         raise UnsupportedError(
-            f"it computes features of its own before the trees ({quoted(derived, most=3)})"
+            f"its trees split on derived features ({quoted(derived, most=3)}), "
+            "which the format cannot compute"
         )
     model = as_one_ensemble(model)
     if model.outputs.aggregation == "mixed":
-        raise UnsupportedError("its members do not all add up their trees")
+        raise UnsupportedError("one of its members takes the median, minimum or maximum of its trees")
     if (name := leaves.link_of(model.outputs).name) not in links:
-        raise UnsupportedError(f"the format has no {name} link")
+        raise UnsupportedError(f"its scores come from the {name} link function, which the format lacks")
     return in_float64(model) if true_precision(model) == "float64" else model

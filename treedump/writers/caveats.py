@@ -1,4 +1,4 @@
-"""What any conversion can change, found by holding the file, as it reads back, against its source."""
+"""The notes of a conversion, found by comparing the written file's model (the `copy`) with its source."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
@@ -23,6 +23,7 @@ _STATISTICS = {
 
 
 def dropped(source: Model, copy: Model) -> Iterator[str]:
+    """Phrases for what the source holds and the copy does not."""
     for name, words in _STATISTICS.items():
         if getattr(source.trees, name) is not None and getattr(copy.trees, name) is None:
             yield words
@@ -30,25 +31,25 @@ def dropped(source: Model, copy: Model) -> Iterator[str]:
     if classes and not source.outputs.placeholder_classes and classes != copy.outputs.classes:
         yield f"class labels (the classes are, in order, {some(source.outputs.score_names)})"
     if source.features.encoding is not None:
-        yield "the preprocessing steps, which are folded into the splits"
+        yield "the preprocessing as separate steps (its effect is folded into the splits)"
     if (source.training.rounds_in_file or 0) > source.trees.round.max() + 1:
         yield "the rounds after the best one"
     if source.outputs.calibration and not copy.outputs.calibration:
         yield "the calibrated probabilities, which are a further output beside the scores"
     if source.members:
-        yield "the division into members"
+        yield "the separate members, which are merged into one ensemble"
     if source.training.monotone and not copy.training.monotone:
-        yield "the declared monotone directions"
-    yield "the training settings, so it is not for further training"
+        yield "the monotone constraints, as a setting"
+    yield "the training settings, so do not train it further"
 
 
 def differences(
     source: Model, copy: Model, *, takes: Literal["labels", "codes", "columns"] = "labels"
 ) -> Iterator[str]:
-    """Sentences on what a user of the file must know.
+    """Notes on how the file must be used, and on where it behaves unlike its source.
 
-    A format that keeps lists of labels, but whose runtimes take only codes, `takes` "codes". One that
-    encodes the caller's columns itself takes "columns".
+    `takes` is how the file's runtime takes a categorical feature: as "labels" in a category column; only as
+    "codes", though the file lists the labels; or as the caller's own "columns", which the file encodes.
     """
     yield from _about_inputs(source, copy)
     if takes != "columns" or source.features.unplaced_labels:
@@ -58,18 +59,21 @@ def differences(
 
 
 def about_computing(model: Model) -> Iterator[str]:
-    """Sentences for a file that computes the model's preprocessing itself."""
+    """Notes for a file that computes the model's preprocessing itself, as SQL and ONNX do."""
     if model.features.scalings:
-        yield "It scales numbers in float64, as the source does for float64 columns and not for float32 ones."
+        yield (
+            "It scales numbers in float64. The source scales float32 columns in float32, "
+            "so a float32 row within rounding of a threshold may go the other way."
+        )
     if derived_names(model.trees, model.features):
         yield (
             "It computes derived features with its own rounding, "
             "so a row within the last digit of a threshold on one may go the other way."
         )
     if model.outputs.calibration:
-        yield "It gives the scores, and not the source's further, calibrated output."
+        yield "It gives the source's scores, but not its separate calibrated probabilities."
     if blocker := model.blocker("label"):
-        yield f"It gives the source's scores, and no labels: {blocker.reason}"
+        yield f"It gives the source's scores, but no labels: {blocker.reason}"
 
 
 def numeral_labels(
@@ -108,7 +112,8 @@ def _about_inputs(source: Model, copy: Model) -> Iterator[str]:
     if not before.complete or not before.ordered:
         yield (
             f"The source names only the features that it uses, so the file takes just these {before.count:,} "
-            f"columns, in this order: {some(before.all_names())}. Give --feature-names for your own layout."
+            f"columns, in this order: {some(before.all_names())}. For another layout, give "
+            "--feature-names (feature_names= in load)."
         )
     domains = [(before.domain(one), after.domain(one)) for one in source.trees.used_features.tolist()]
     now_scored = {
@@ -119,7 +124,7 @@ def _about_inputs(source: Model, copy: Model) -> Iterator[str]:
         yield f"The source refuses {listed(refused)}. The file scores them, but those scores mean nothing."
     if before.sparse_is_missing != after.sparse_is_missing:
         was, now = ("zero", "missing") if after.sparse_is_missing else ("missing", "zero")
-        yield f"An absent entry of a sparse matrix was {was} and is now {now}."
+        yield f"The source reads an absent entry of a sparse matrix as {was}, but the file reads it as {now}."
 
 
 def _about_categories(source: Model, copy: Model, takes_labels: bool) -> Iterator[str]:
@@ -145,6 +150,7 @@ def _about_categories(source: Model, copy: Model, takes_labels: bool) -> Iterato
 
 
 def give_as_code(name: str, labels: tuple[Label, ...], has_unseen: bool) -> str:
+    """A note that tells the user which code to give for each of a feature's labels."""
     return f"Give {name!r} as a code: {_codes(labels, has_unseen)}."
 
 
@@ -156,16 +162,16 @@ def _codes(labels: tuple[Label, ...], has_unseen: bool) -> str:
 def _about_outputs(source: Model, copy: Model) -> Iterator[str]:
     before, after = source.outputs, copy.outputs
     if before.classes and not after.classes:
-        yield "It is a regressor whose outputs are the probabilities of the classes."
+        yield "The file is a regressor whose outputs are the probabilities of the classes."
     if after.classes and not before.classes:
-        yield "It is a classifier, whose probabilities are the scores."
+        yield "The file is a classifier, whose probabilities are the source's scores."
     if before.decision != after.decision:
         if rule := decision_text(before):
-            yield f"It holds the scores but not the decision, so make the labels yourself. {rule}"
+            yield f"The file does not hold the rule for labels, so apply it to the scores yourself. {rule}"
         elif before.classes and after.classes:
-            yield "Where two classes have exactly equal scores, it chooses the other label."
+            yield "Where classes tie exactly, the file may predict another of them than the source does."
     if blocker := source.blocker("label"):
-        yield f"Only its scores are the source's, not its labels: {blocker.reason}"
+        yield f"Its scores are the source's, but its labels may not be: {blocker.reason}"
     if before.plain_link is None:
         yield "Raw outputs and SHAP values are on another scale, as the output steps are now in the leaves."
     elif link_of(before).scale != link_of(after).scale:
@@ -177,16 +183,17 @@ def _about_statistics(source: Model, copy: Model) -> Iterator[str]:
     n_copies = before.width // after.width if after.width < before.width else 1
     n_copies *= copy.outputs.count // source.outputs.count if after.width == 1 else 1
     if n_copies > 1:
-        yield f"Each tree became {n_copies}, one per output, which multiplies split counts and covers."
+        yield f"Each tree became {n_copies:,}, one per output, which multiplies split counts and covers."
     if len(after.splits) > n_copies * len(before.splits):
         yield (
-            "Some splits became several, over copies of their subtrees. Copies share their gain and cover, "
-            "but split counts grow, and SHAP values can shift."
+            "Splits that the format lacks each became several, over copies of their subtrees. "
+            "Total gain and cover stay the same, but split counts grow and SHAP values can shift."
         )
     has_gains = before.gain is not None and after.gain is not None
     if has_gains and source.training.gain_unit != copy.training.gain_unit:
-        yield "Gains are the source's own, and not on the scale of this library's."
+        yield "Gains keep the source's scale, so they cannot be compared with this library's own."
 
 
 def some(items: Iterable[str], most: int = MOST_LISTED) -> str:
+    """The first few items as a list in a sentence, with a count of the rest."""
     return listed(list(items), most=most)

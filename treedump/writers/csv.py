@@ -1,4 +1,4 @@
-"""The node table as CSV."""
+"""Write the node table as CSV, for people to read."""
 
 from io import BytesIO
 

@@ -1,10 +1,11 @@
-"""One tree as a Graphviz drawing."""
+"""Write one tree as a Graphviz drawing."""
 
 import unicodedata
 
 from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.schema.describe import leaf_lines, split_text, statistics_texts, takes_missing
+from treedump.text import counted
 from treedump.writers.protocol import FOR_READING, Request, Writer
 
 _MOST_VALUES = 8
@@ -13,7 +14,10 @@ _MOST_VALUES = 8
 def _encode(model: Model, request: Request) -> bytes:
     trees, tree = model.trees, request.options.get("tree", 0)
     if not 0 <= tree < len(trees):
-        raise UsageError(f"{model.provenance.source}: has trees 0 to {len(trees) - 1}, and no tree {tree}.")
+        raise UsageError(
+            f"{model.provenance.source}: has no tree {tree}. "
+            f"It has {counted(len(trees), 'tree')}, numbered from 0."
+        )
     first, stop = trees.offsets[tree : tree + 2].tolist()
     lines = [
         f"digraph tree_{tree} {{",
@@ -38,7 +42,7 @@ def _label(model: Model, node: int) -> list[str]:
 
 
 def _escaped(text: str) -> str:
-    """Graphviz would read backslashes and entities as instructions."""
+    """The text with backslashes, quotes and entities escaped, which Graphviz would otherwise interpret."""
     shown = "".join(repr(one)[1:-1] if unicodedata.category(one) == "Cc" else one for one in text)
     return shown.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
 

@@ -1,4 +1,9 @@
-"""LightGBM's text model."""
+"""Write LightGBM's text model.
+
+LightGBM adds up scalar or linear leaves, a tree for each output in each round. It tests sets of category
+codes, and sends missing values and unseen labels right of them. Names lose spaces, quotes and backslashes.
+Row counts are written as counts and hessians as weights, and never one as the other.
+"""
 
 import json
 from collections.abc import Iterator
@@ -22,6 +27,7 @@ from treedump.writers.text import joined, respelled
 
 # LightGBM reads any smaller number as zero.
 _ZERO_BAND = float(np.float32(1e-35))
+# The bits of a split's `decision_type`.
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 _ONE_OUTPUT_OBJECTIVES = {
     "identity": "regression",
@@ -33,6 +39,7 @@ _ONE_OUTPUT_OBJECTIVES = {
 
 
 def _prepare(model: Model, inputs: Inputs | None) -> Model:
+    """The model with only the splits and the layout that LightGBM has, and the same scores."""
     model = _laid_out(bare_ensemble(model, [*_ONE_OUTPUT_OBJECTIVES, "softmax"]))
     _objective(model.outputs)
     model = sets.with_unseen_right(model, unseen_is_missing=True)
@@ -51,7 +58,7 @@ def _prepare(model: Model, inputs: Inputs | None) -> Model:
 
 
 def _laid_out(model: Model) -> Model:
-    """The base goes into the first round. A sigmoid's scale has a place of its own, and stays there."""
+    """The model in rounds, with its base score in the first. A sigmoid's scale stays in the objective."""
     outputs, link = model.outputs, leaves.link_of(model.outputs)
     keeps_scale = link.name == "sigmoid" and (outputs.is_binary or outputs.count > 1) and link.scale > 0
     model = leaves.summed(replace(model, outputs=replace(outputs, steps=())) if keeps_scale else model)
@@ -65,15 +72,16 @@ def _require_unseen_with_missing(model: Model) -> None:
     if (parted := sets.reads_any(trees, sets.labelled(model)) & trees.missing_left).any():
         name = model.features.name(trees.feature[parted.argmax()])
         raise UnsupportedError(
-            f"it tells an unseen label of {name!r} from a missing one, and LightGBM reads both as missing"
+            f"it scores an unseen label of {name!r} differently from a missing value, "
+            "and LightGBM reads both as missing"
         )
 
 
 def _objective(outputs: Outputs) -> str | None:
-    """None leaves the raw outputs as they are."""
+    """The objective line that gives these outputs their link. None if they need no link."""
     (link, scale, score_scale), count = leaves.link_of(outputs), outputs.count
     if score_scale != 1:
-        raise UnsupportedError(f"its scores are scaled after the {link} link")
+        raise UnsupportedError(f"it multiplies its scores after the {link} link, which LightGBM cannot do")
     if link == "sigmoid" and outputs.is_binary:
         return f"binary sigmoid:{scale!r}"
     if count == 1 and link in _ONE_OUTPUT_OBJECTIVES and not outputs.is_binary:
@@ -84,7 +92,7 @@ def _objective(outputs: Outputs) -> str | None:
         return f"multiclass num_class:{count}"
     if link == "identity":
         return None
-    raise UnsupportedError(f"no objective there has the {link} link on {counted(count, 'output')}")
+    raise UnsupportedError(f"LightGBM has no objective with the {link} link on {counted(count, 'output')}")
 
 
 def _encode(model: Model, request: Request) -> bytes:
@@ -126,7 +134,8 @@ def _feature_infos(model: Model) -> list[str]:
     nodes, values = sets.members_of(model.trees)
     codes = {feature: ["-1"] for feature in model.trees.set_features}
     for pair in np.unique(as_pairs(model.trees.feature[nodes], values)).tolist():
-        codes[int(pair.real)].append(str(int(pair.imag)))
+        feature, code = int(pair.real), int(pair.imag)
+        codes[feature].append(str(code))
     for feature, labels in sets.labelled(model).items():
         codes[feature] = [str(code) for code in range(-1, len(labels))]
     return [":".join(codes[feature]) if feature in codes else info for feature, info in enumerate(infos)]
@@ -166,6 +175,7 @@ def _tree_fields(model: Model) -> dict[str, list[str]]:
 
 
 def _decision_types(model: Model) -> Ints:
+    """Each node's `decision_type`: its kind of split, its missing side, and what counts as missing."""
     trees = model.trees
     # A feature that never missed a value in training has no missing type: NaN is then compared as zero.
     unlike_zero = sets.features_of(trees, trees.missing_left != (trees.threshold >= 0))
@@ -180,7 +190,10 @@ def _decision_types(model: Model) -> Ints:
 
 
 def _set_fields(trees: Trees) -> tuple[Floats, dict[str, list[str]]]:
-    """The sets as fields of bits, and thresholds in which a category split has the number of its field."""
+    """Each node's threshold, and the lines of each tree that hold its category sets as bits.
+
+    At a category split, LightGBM's threshold is the number of the split's set within its tree.
+    """
     set_nodes = np.flatnonzero(trees.has_set)
     n_sets = np.bincount(trees.tree[set_nodes], minlength=len(trees))
     threshold = trees.threshold.copy()

@@ -28,6 +28,8 @@ Option: TypeAlias = str | int | Sequence[str]
 
 @dataclass(frozen=True)
 class Request:
+    """What the caller asked of a format."""
+
     extension: str
     """Of the file to write, in lower case."""
     options: Mapping[str, Any]
@@ -93,10 +95,12 @@ class Writer:
 
 
 def writer_of(format: str) -> Writer:
+    """A format's `Writer`. Its module is imported only now, since some are slow to import."""
     return cast(Writer, import_module(f"treedump.writers.{TARGETS[format].module}").WRITER)
 
 
 def needed_package(name: str, *, extra: str) -> ModuleType:
+    """Import an optional package, or raise a UsageError that names the extra to install."""
     try:
         return import_module(name)
     except ImportError:

@@ -28,7 +28,7 @@ def joined(values: Floats | Ints, offsets: Ints) -> list[str]:
 
 
 def respelled(names: Sequence[str], forbidden: str) -> list[str]:
-    """Put an underscore for each character of the class `forbidden`, and keep the names distinct."""
+    """The names with an underscore for each character of the regex class `forbidden`, still distinct."""
     pattern, taken, result = re.compile(f"[{forbidden}]|^$"), set(names), []
     for name in names:
         if (new := pattern.sub("_", name)) != name:

@@ -1,4 +1,9 @@
-"""XGBoost's saved model, as JSON or UBJSON."""
+"""Write XGBoost's saved model, as JSON or UBJSON.
+
+XGBoost adds up float32 leaves, a tree for each output in each round, and tests `x < t` in float32. Weights
+and the base score go into the leaves. Names lose `[`, `]` and `<`. Text labels need XGBoost 3.1, and sorted
+quantiles 3.4.
+"""
 
 import struct
 from collections.abc import Callable, Iterator
@@ -8,13 +13,12 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.rewrite import expand, leaves, sets
 from treedump.rewrite.precision import in_float32
-from treedump.schema import Floats, Label, Outputs, Trees
+from treedump.schema import Floats, Ints, Label, Outputs, Trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.thresholds import Inputs, cast, step
 from treedump.text import quoted
@@ -33,12 +37,15 @@ _OBJECTIVES = {
     "sorted": ("reg:quantileerror", 0.0),
 }
 _NO_PARENT = 2**31 - 1
-_INT64_LABELS = 15
+_INT64_LABELS = 15  # XGBoost's code for the type of a table of labels.
 _UBJSON_TYPES = {"int8": b"i", "uint8": b"U", "int32": b"l", "int64": b"L", "float32": b"d"}
 
 
 def prepare(model: Model, inputs: Inputs | None) -> Model:
-    """In the result, as in XGBoost, the members of a set go right, and any other code goes left."""
+    """The model with only the splits and the layout that XGBoost has, and the same scores.
+
+    In the result, as in XGBoost, the members of a category set go right, and any other code goes left.
+    """
     model = bare_ensemble(model, _OBJECTIVES)
     leaves.require_plain_leaves(model)
     model = leaves.with_both_classes(leaves.summed(model))
@@ -51,15 +58,15 @@ def prepare(model: Model, inputs: Inputs | None) -> Model:
     model = leaves.base_in_first_round(leaves.in_rounds(model))
     if np.isinf(cast(model.trees.value[model.trees.leaves], "float32")).any():
         raise UnsupportedError("its leaves are too large for float32")
-    return model.with_trees(_turned(sets.without_empty_sets(model.trees)))
+    return model.with_trees(_with_sets_right(sets.without_empty_sets(model.trees)))
 
 
 def _is_storable(labels: tuple[Label, ...]) -> bool:
     return set(map(type, labels)) in ({str}, {int})
 
 
-def _turned(trees: Trees) -> Trees:
-    """Swap the sides of sets, and of `x <= inf`, which XGBoost writes as a `<` that nothing passes."""
+def _with_sets_right(trees: Trees) -> Trees:
+    """Swap the children of category splits, and of `x <= inf`, which becomes a `<` that nothing passes."""
     passes_all = trees.threshold == np.inf
     trees = replace(trees, threshold=np.where(passes_all, -np.inf, trees.threshold))
     return sets.swapped(trees, trees.has_set | passes_all)
@@ -69,21 +76,21 @@ def objective(outputs: Outputs) -> tuple[str, float]:
     """The objective's name, and the base score that goes with it."""
     link, _, score_scale = leaves.link_of(outputs)
     if score_scale != 1:
-        raise UnsupportedError(f"its scores are scaled after the {link} link")
+        raise UnsupportedError(f"it multiplies its scores after the {link} link, which XGBoost cannot do")
     if outputs.is_binary and link not in ("sigmoid", "step"):
-        raise UnsupportedError(f"no objective there has the {link} link for two classes")
+        raise UnsupportedError(f"XGBoost has no objective with the {link} link for two classes")
     name, base_score = _OBJECTIVES[link]
     return "reg:logistic" if link == "sigmoid" and not outputs.classes else name, base_score
 
 
 def conditions(trees: Trees) -> Floats:
-    """A leaf's value, or the number that a split's `<` compares with."""
+    """Each node's `split_conditions` entry: a leaf's value, or the t of a split's `x < t`."""
     above = np.where(trees.threshold == -np.inf, -np.inf, step(trees.threshold, "float32", np.inf))
     return np.select([trees.left < 0, trees.has_set], [trees.value[:, 0], 0.0], default=above)
 
 
 def _encode(model: Model, request: Request) -> bytes:
-    """XGBoost itself tells its two encodings apart by the extension."""
+    """JSON for the extension .json and otherwise UBJSON, which is how XGBoost itself tells them apart."""
     if request.extension == ".json":
         return msgspec.json.encode(_document(model, short_floats), enc_hook=np.ndarray.tolist)
     return _ubjson(_document(model, lambda values: cast(values, "float32").astype(np.float32)))
@@ -167,7 +174,7 @@ def _trees(model: Model, floats: Callable[[Floats], Floats]) -> list[dict[str, A
     owners, codes = sets.members_of(trees)
     set_nodes, starts, sizes = np.unique(owners, return_index=True, return_counts=True)
     code_offsets, set_offsets = owners.searchsorted(trees.offsets), set_nodes.searchsorted(trees.offsets)
-    columns: dict[str, tuple[NDArray[Any], NDArray[Any]]] = {
+    columns: dict[str, tuple[Floats | Ints, Ints]] = {
         **{key: (array, trees.offsets) for key, array in per_node.items()},
         "categories": (codes.astype(np.int32), code_offsets),
         "categories_nodes": ((set_nodes - first[set_nodes]).astype(np.int32), set_offsets),

@@ -1,8 +1,7 @@
 """XGBoost's JSON dump, as ranking plugins read it. The leaves of each output add up to its margin."""
 
 import json
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from treedump.writers.protocol import Request, Writer
 from treedump.writers.text import short_floats
 
 
-def _hints(model: Model) -> dict[str, Any]:
+def _load_options(model: Model) -> dict[str, object]:
     """What a dump cannot hold, as the keywords with which `load` can predict from it."""
     objective, base_score = xgboost.objective(model.outputs)
     classes = {"num_class": model.outputs.count} if model.outputs.count > 1 else {}
@@ -39,6 +38,7 @@ def _encode(model: Model, request: Request) -> bytes:
 
 
 def _depth_first(trees: Trees) -> Ints:
+    """All nodes in depth-first order, which is how a dump nests them."""
     size = 2 * trees.sum_up(np.ones(trees.n_nodes, dtype=np.int64)) - 1  # From each subtree's leaves.
     position = np.arange(trees.n_nodes)
     for splits in trees.levels:
@@ -76,8 +76,8 @@ def _leaf_texts(trees: Trees) -> list[str]:
     return _objects(columns | _statistics(trees, leaves, ("cover",)), "}")
 
 
-def _statistics(trees: Trees, nodes: Ints, names: tuple[str, ...]) -> dict[str, list[Any]]:
-    """A dump has both statistics or neither; zeros stand for one that the model lacks."""
+def _statistics(trees: Trees, nodes: Ints, names: tuple[str, ...]) -> dict[str, Sequence[object]]:
+    """These statistics of these nodes. A dump has both gain and cover or neither, so zeros fill a gap."""
     if trees.gain is None and trees.cover is None:
         return {}
     arrays = {name: getattr(trees, name) for name in names}
@@ -87,16 +87,16 @@ def _statistics(trees: Trees, nodes: Ints, names: tuple[str, ...]) -> dict[str, 
     }
 
 
-def _objects(columns: dict[str, list[Any]], ending: str) -> list[str]:
+def _objects(columns: Mapping[str, Sequence[object]], ending: str) -> list[str]:
     template = "{" + ", ".join(f'"{key}": %s' for key in columns) + ending
     return [template % row for row in zip(*columns.values(), strict=True)]
 
 
 def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
-    options = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in _hints(copy).items())
+    options = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in _load_options(copy).items())
     yield (
         "A dump holds no objective, base score, number of classes, labels or list of features. "
-        f"Its leaves add up to the margin, base included; to predict, give {options}."
+        f"Its leaves add up to the raw output, base score included. To predict with treedump, give {options}."
     )
     yield from caveats.differences(source, copy)
 
@@ -104,7 +104,7 @@ def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
 WRITER = Writer(
     prepare=xgboost.prepare,
     encode=_encode,
-    read_back=lambda prepared: _hints(prepared) | {"feature_names": _feature_names(prepared)},
+    read_back=lambda prepared: _load_options(prepared) | {"feature_names": _feature_names(prepared)},
     caveats=_caveats,
     dropped=caveats.dropped,
 )

@@ -31,6 +31,7 @@ def with_shared_features(models: Sequence[Model]) -> list[Model]:
 
 
 def _inputs(models: Sequence[Model], reading: SharedReading) -> Features:
+    """The input features of all the models together. A row is refused if any model refuses it."""
     every = [model.features for model in models]
     first = next((one for one in every if one.has_real_names), every[0])
     domains = reading.domains
@@ -95,7 +96,7 @@ def _in_any(flags: Sequence[Flags | None]) -> Flags | None:
 
 
 def _scalings(models: Sequence[Model]) -> dict[int, Scaling]:
-    """Float32 rows can be put through a scaler only if all that read its feature scale alike."""
+    """The scalers of all the models. Float32 rows can be replayed only where all readers scale alike."""
     used = [set(model.used_inputs.tolist()) for model in models]
     scaled = [model.features.scalings for model in models if model.features.scalings]
     share_groups = (
@@ -164,7 +165,7 @@ def _encoding(models: Sequence[Model], numbers: Sequence[Ints]) -> tuple[Encodin
 
 
 def _mapped(old: Ints, new: Ints) -> Ints:
-    """-1 stays -1."""
+    """`new[old]`, where -1 stays -1."""
     return np.append(new, np.int32(-1))[old]
 
 

@@ -31,7 +31,7 @@ def placed(model: Model, positions: Sequence[int], count: int, names: tuple[str,
 
 
 def aligned(models: Sequence[Model]) -> list[Model]:
-    """Inputs are matched by name if all the models have names, and otherwise by position.
+    """The models with one list of inputs, matched by name if all have names, and otherwise by position.
 
     A model without features is a constant, and is given those of the others.
     """
@@ -96,7 +96,7 @@ def _read_alike(models: Sequence[Model]) -> tuple[list[Model], SharedReading]:
 
 
 def _needs_its_cast(model: Model) -> bool:
-    """Beside a float64 member, rows are read as float64. Thresholds and labels' codes do not mind."""
+    """Whether a float32 model would score float64 rows differently, even with widened thresholds."""
     trees, features = model.trees, model.features
     is_rounded = any(one.rounding != "exact" for one in features.categories.values())
     has_numbers_in_sets = any(features.labels(feature) is None for feature in trees.set_features)
@@ -141,13 +141,13 @@ def _shared_categories(kinds: Sequence[Categories | None]) -> Categories | None:
 
 
 def _spelled(kind: Categories, hashed: bool) -> Sequence[Label]:
-    """A hash cannot be turned back into its label, so where one member has hashes, all get them."""
+    """The labels, hashed if `hashed`. If one member has hashes, all get them: a hash cannot be undone."""
     labels = kind.labels or ()
     return list(map(label_hash, labels)) if hashed and not kind.hashed else labels
 
 
 def _old_codes(own: Categories | None, shared: Categories | None) -> Lookup | None:
-    """From what the shared reading gives to a member's own codes. None if it has no labels."""
+    """A lookup from the shared reading's values to a member's own codes. None if it has no labels."""
     if own is None or own.labels is None:
         return None
     codes = {label: float(code) for code, label in enumerate(_spelled(own, bool(shared and shared.hashed)))}
@@ -160,7 +160,7 @@ def _old_codes(own: Categories | None, shared: Categories | None) -> Lookup | No
 
 
 def _adapted(model: Model, changes: Mapping[int, Lookup | None], shared: SharedReading) -> Model:
-    """Splits on labels are recoded in place. Whatever else reads a changed input gets a derived feature."""
+    """The model for the shared reading. Label splits are recoded; other readers get a derived feature."""
     trees, features = model.trees, model.features
     by_value = {source for derivation in features.derived for source in derivation.sources}
     by_value.update(() if trees.linear is None else trees.linear.feature.tolist())

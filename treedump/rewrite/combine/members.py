@@ -115,7 +115,7 @@ def _raw_names(members: Sequence[Member]) -> tuple[str, ...]:
 
 
 def _provenance(given: Provenance, parts: Sequence[Part], members: Sequence[Member]) -> Provenance:
-    """A note that is not true of every part says which it is about."""
+    """The wrapper's provenance with its parts' notes. A note that is not true of every part names its own."""
     counts = Counter(note for part in parts for note in set(part.model.provenance.notes))
     notes = (
         note if counts[note] == len(parts) else f"In the member {part.name!r}: {note}"

@@ -17,6 +17,7 @@ from treedump.schema.wrapper_steps import Mean
 
 _OF_EACH_OUTPUT = (Link("sigmoid"), Link("exp"), Link("softplus"), Link("signed_square"), Link("step"))
 _MOST_OUTPUTS = 2**12
+"""Merging builds a square matrix of the outputs, so a model with more is left as it is."""
 
 
 class LinearStart(NamedTuple):
@@ -28,7 +29,7 @@ class LinearStart(NamedTuple):
 
 
 def as_one_ensemble(model: Model) -> Model:
-    """The model with a plain link and no members, and the same nodes. As it is, if there is no such model."""
+    """The model with its members merged and one plain link; or unchanged, where that would change scores."""
     outputs = model.outputs
     if outputs.plain_link is not None or not outputs.is_additive or outputs.count > _MOST_OUTPUTS:
         return model
@@ -66,7 +67,7 @@ def _as_linear(step: OutputStep, n_in: int) -> LinearStart | None:
 
 
 def _side_by_side(branches: list[LinearStart]) -> LinearStart | None:
-    """Branches that end in the same function of each output can share that end."""
+    """The branches as one linear start, if all end in the same function of each output. Otherwise None."""
     rest = branches[0].rest
     is_of_each = all(isinstance(step, Affine) or step in _OF_EACH_OUTPUT for step in rest)
     if not is_of_each or any(branch.rest != rest for branch in branches):

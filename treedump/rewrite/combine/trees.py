@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from treedump.model import Member
 from treedump.schema import CategorySets, Floats, Ints, LinearModels, Precision, Trees
@@ -52,7 +51,11 @@ def joined_trees(members: Sequence[Member]) -> Trees:
 
 
 def _padded_leaves(members: Sequence[Member]) -> tuple[Ints, Floats, Floats, Ints]:
-    """Each tree's first output and weight, the values at one width, and where each tree's own start in it."""
+    """Pad all members' leaves with zeros to one width.
+
+    Returns each tree's first output, each tree's weight, the padded values, and the position in those at
+    which each tree's own values start.
+    """
     first_outputs = offsets_of([member.outputs.count for member in members])
     first_nodes = offsets_of([member.trees.n_nodes for member in members])
     width = max(member.trees.width for member in members)
@@ -91,6 +94,7 @@ def _joined_offsets(offsets: list[Ints]) -> Ints:
 
 
 def joined_sets(sets: list[CategorySets]) -> CategorySets | None:
+    """All these category sets in one list, in order. None if there are none."""
     if not sets:
         return None
     return CategorySets(
@@ -118,16 +122,19 @@ def splitting_members(members: Sequence[Member]) -> Sequence[Member]:
     return [member for member in members if len(member.trees.splits)] or members
 
 
-def _shared_statistics(members: Sequence[Member]) -> dict[str, NDArray[Any]]:
-    """Covers are kept whatever their units, since SHAP needs only their shares within a tree."""
+def _shared_statistics(members: Sequence[Member]) -> dict[str, Floats]:
+    """The node statistics that all members have, joined. Gains are kept only if their units agree.
+
+    Covers are kept whatever their units, since SHAP needs only their shares within a tree.
+    """
     splitting = splitting_members(members)
     losses = {(member.training.gain_unit, member.provenance.objective) for member in splitting}
     at_lone_leaves = {"cover": 1.0, "count": 0.0}
     if len(losses) == 1:
         at_lone_leaves |= {"hessian": 0.0, "gain": 0.0, "impurity": 0.0}
 
-    def statistic(trees: Trees, name: str) -> Any:
-        own = getattr(trees, name)
+    def statistic(trees: Trees, name: str) -> Floats:
+        own: Floats | None = getattr(trees, name)
         return np.full(trees.n_nodes, at_lone_leaves[name]) if own is None else own
 
     return {

@@ -20,6 +20,8 @@ from treedump.schema.trees import Precision, Trees
 
 @dataclass(frozen=True)
 class FoldedSplits:
+    """The splits after folding, and what folding found out about each feature."""
+
     tests: SplitTests
     unchanged: SplitTests
     """The tests on the encoded columns."""
@@ -33,7 +35,11 @@ class FoldedSplits:
 def fold_splits(
     trees: Trees, columns: Sequence[EncodedColumn], n_inputs: int, needed: Collection[int]
 ) -> FoldedSplits:
-    """The trees' features are positions in `columns`, and so are `needed`: the columns read for values."""
+    """Fold the splits of trees whose features are positions in `columns`.
+
+    `needed` are the positions of the columns whose values are needed anyway, by a derivation or a linear
+    leaf.
+    """
     old = SplitTests.of(trees)
     read = np.flatnonzero(np.bincount(trees.feature[trees.splits])).tolist()
     nodes_of = {at: trees.splits_on(at) for at in read}
@@ -82,7 +88,7 @@ def _gather(
 
 
 def _precision(uses: Collection[Uses], inner: Precision) -> Precision:
-    """float64 if a column computes in it. Derived features are held at the trees' precision too."""
+    """The precision of the folded trees: float64 if any column computes in it, or must be derived."""
     if not all(is_bare(column) for one in uses for column in one.computed):
         return "float64"
     wanted = {input_precision(column) for one in uses if not one.has_labels for column in one.used_columns}

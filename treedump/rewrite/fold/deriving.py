@@ -29,6 +29,7 @@ class Numbering:
     _n_derived: int = 0
 
     def number(self, feature: int) -> int:
+        """A feature's new number, from its old one."""
         return feature if feature < self.count else self._renumbered[feature - self.count]
 
     def compute(self, feeds: Sequence[Feed]) -> list[int]:

@@ -25,6 +25,7 @@ class LabelValues:
 
 
 def label_values(column: EncodedColumn, lookup: Lookup) -> LabelValues:
+    """Run a column's steps on each label that its first `lookup` knows, on an unseen one, and on a blank."""
     before, _, after = first_lookup(column.steps)
     labels = list(dict.fromkeys([*lookup.values, *_replaced_labels(before)]))
     values, _ = run(column.steps, np.array([*labels, math.nan], dtype=object))
@@ -90,15 +91,20 @@ def fold_as_thresholds(
         n_first = np.searchsorted(-from_unseen, -old.threshold[nodes], side="left")
     else:
         return False
+    # The codes start at -1 for an unseen label, and the threshold goes halfway between two of them.
     new.test_threshold(nodes, n_first - 1.5, bool((rises < 0).any()))
     return True
 
 
 def fold_as_sets(old: SplitTests, new: SplitTests, nodes: Ints, table: LabelValues, members: Floats) -> None:
-    """Each split's set is the labels that go the other way from the rest; `members` stand for the labels."""
+    """Rewrite each split as the set of labels that go the other way from an unseen one.
+
+    `members` is the code, or number, that stands for each of the table's labels in a set.
+    """
     tests = np.where(old.category_set[nodes] < 0, old.threshold[nodes], old.category_set[nodes])
     rank = np.unique(tests, return_inverse=True)[1]
     values = np.append(table.values, table.default)
+    # The key is equal for splits with the same test, kind of test and missing side, which get the same set.
     for alike in groups(4 * rank + 2 * (old.category_set[nodes] < 0) + old.missing_left[nodes]):
         (goes_left,) = old.sides(nodes[alike[:1]], values)
         new.test_set(nodes[alike], members[goes_left[:-1] != goes_left[-1]], bool(goes_left[-1]))

@@ -29,7 +29,10 @@ def input_precision(column: EncodedColumn) -> Precision | None:
 
 
 def fold_thresholds(old: SplitTests, new: SplitTests, reads: Sequence[Read], precision: Precision) -> None:
-    """Chains of one shape are searched together, so that the number of columns hardly matters."""
+    """Move each threshold back through its column's steps, to the last input that still goes left.
+
+    Chains of one shape are searched together, so that the number of columns hardly matters.
+    """
     alike: dict[object, list[Read]] = defaultdict(list)
     for column, nodes in reads:
         if computes(column.steps) or precision == "float64":
@@ -52,14 +55,10 @@ def marked_ranges(column: EncodedColumn) -> Iterator[Marker]:
             chain = stack([monotone_part(column.steps[:position])])
             below = neighbour(float(step.old), "float64", -np.inf)
             ends = np.array([below, step.old if step.up_to is None else step.up_to], dtype=np.float64)
-            before, last = boundaries(chain, np.zeros(2, dtype=int), ends, "float64")[
-                :: -1 if falls(chain).any() else 1
-            ]
-            first = (
-                -np.inf
-                if np.isnan(before) or step.old == -np.inf
-                else float(neighbour(before, "float64", np.inf))
-            )
+            found = boundaries(chain, np.zeros(2, dtype=int), ends, "float64")
+            before, last = found[::-1] if falls(chain).any() else found
+            is_unbounded = np.isnan(before) or step.old == -np.inf
+            first = -np.inf if is_unbounded else float(neighbour(before, "float64", np.inf))
             if first <= last and before != np.inf:
                 yield first, float(last)
 
@@ -72,7 +71,10 @@ def choose_marker(
     rejects_missing: bool,
     precision: Precision,
 ) -> list[Marker] | None:
-    """The one range, if any, that must count as missing to make the new splits right. None if none does."""
+    """The range of inputs that must count as missing for the new splits to be right, as a list of one.
+
+    The list is empty if no range is needed. The result is None if no single range would do.
+    """
     points, nodes = np.unique(ranges), np.concatenate([nodes for _, nodes in reads])
     wanted = np.concatenate([old.sides(own, run(column.steps, points)[0]) for column, own in reads])
     unmarked = new.sides(nodes, points.astype(precision).astype(np.float64))

@@ -17,6 +17,7 @@ _LARGEST = sys.float_info.max
 
 
 def rejects_infinity(column: EncodedColumn) -> bool:
+    """Whether a step before any encoder raises an error on an infinite value."""
     return any(isinstance(step, Reject) and step.infinity for step in first_lookup(column.steps)[0])
 
 
@@ -31,6 +32,7 @@ def rejects_none(column: EncodedColumn) -> bool:
 
 
 def needs_none(column: EncodedColumn) -> bool:
+    """Whether a step before any encoder takes None for a missing label, but not NaN."""
     return any(isinstance(step, Reject) and step.needs_none for step in first_lookup(column.steps)[0])
 
 
@@ -48,7 +50,7 @@ def refused_ranges(columns: Iterable[EncodedColumn]) -> tuple[Range, ...]:
 
 
 def _refused_by(steps: tuple[Transform, ...]) -> Iterator[Range]:
-    """Cut the line wherever a step could change its mind, and try both ends of each piece."""
+    """The refused ranges: cut the numbers wherever a step could change its answer, and try each piece."""
     if not any(isinstance(step, Curve) or (isinstance(step, Reject) and step.ranges) for step in steps):
         return
     steps = tuple(takewhile(lambda step: is_monotone([step]), steps))

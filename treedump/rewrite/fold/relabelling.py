@@ -51,7 +51,7 @@ def _as_lookup(first: Relabel, steps: tuple[Transform, ...]) -> Lookup:
 
 
 def _filled_after_hashing(earlier: tuple[Transform, ...], hashing: Code) -> tuple[Transform, ...]:
-    """To fill with a label and then hash is to hash and then fill with that label's code."""
+    """The steps with hashing first, and a text fill after it as that label's code, which is the same."""
     fills = [step for step in earlier if not isinstance(step, Reject) and step is not TO_FLOAT32]
     if not fills or not all(isinstance(step, Replace) and is_missing(step.old) for step in fills):
         return *earlier, hashing

@@ -48,7 +48,11 @@ _REJECT_MISSING, _REJECT_INFINITY = Reject(missing=True), Reject(infinity=True)
 
 @np.errstate(all="ignore")
 def fold(preprocessing: Preprocessing, inner: Model) -> Model:
-    """Every row reaches the leaf that its preprocessed form reached, or else there is a blocker."""
+    """The model that takes the preprocessing's inputs, from the `inner` one that takes its encoded columns.
+
+    Every row reaches the leaf that its preprocessed form reached. Where that cannot be done, the result has a
+    blocker.
+    """
     if len(preprocessing.columns) != inner.features.count:
         raise ModelFileError(
             f"its preprocessing makes {len(preprocessing.columns):,} columns, but the trees were fitted on "
@@ -242,7 +246,7 @@ def _features(
 
 
 def _training(training: Training, columns: list[EncodedColumn], splits: FoldedSplits) -> Training:
-    """Keep what holds for a feature too: what was said of its only column, where the steps preserve it."""
+    """The training facts by input feature: those of a feature's only column, where its steps keep them."""
     unfolded = set(splits.unfolded)
 
     def plain(positions: Iterable[int]) -> Iterator[tuple[int, EncodedColumn]]:

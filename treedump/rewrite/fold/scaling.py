@@ -1,9 +1,14 @@
-"""Record the arithmetic of each feature's scalers, so that float32 rows can be put through it."""
+"""Record the arithmetic of each feature's scalers, so that float32 rows can be put through it.
+
+Thresholds are folded for float64 rows, but scikit-learn scales float32 rows in float32. For such rows,
+`data/float32.py` replays the recorded steps, and gives the trees a *stand-in*: the float64 input that scales
+to the same result.
+"""
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -24,6 +29,9 @@ from treedump.schema.transforms import (
     is_missing,
     run,
 )
+
+_Step: TypeAlias = tuple[Literal["add", "multiply", "divide"], float, float]
+"""An entry of `Scaling.steps`."""
 
 _UNROUNDED = ("at_least", "at_most")
 _AROUND_ZERO = np.array([-1e-12, 0.0, 1e-12])
@@ -78,7 +86,7 @@ def before_scalers(columns: Sequence[EncodedColumn], inner: Mapping[int, Scaling
 
 
 def _merged(matrices: Iterable[Matrix]) -> set[Matrix]:
-    """Those that share a feature become one, since a feature is in only one group."""
+    """The matrices, with those that share a feature joined, since a feature is in only one group."""
     holder: dict[int, Matrix] = {}
     for matrix in sorted(matrices, key=lambda one: -len(one.features)):
         overlapping = {holder[feature] for feature in matrix.features if feature in holder}
@@ -89,11 +97,12 @@ def _merged(matrices: Iterable[Matrix]) -> set[Matrix]:
 
 
 def _replayable(uses: Uses, tests: SplitTests) -> Scaling:
-    """The steps are left out where they cannot be replayed, as when there are several columns.
+    """A feature's scaling, without its steps where they cannot be replayed.
 
-    The value that is read in place of the caller's can give the float32 result in only one of them.
+    They cannot be for a feature with several columns, since a stand-in can give the float32 result in only
+    one of them.
     """
-    steps: list[Any] = []
+    steps: list[_Step] = []
     fill, rest = None, deque(step for step in uses.columns[0].steps if not isinstance(step, Reject))
     if len(uses.columns) > 1:
         return Scaling(group=None)
@@ -130,7 +139,7 @@ def _is_rounded(step: Transform) -> bool:
     return isinstance(step, Arithmetic) and step.narrow is not None and step.operation not in _UNROUNDED
 
 
-def _affine(step: Transform) -> tuple[str, float, float] | None:
+def _affine(step: Transform) -> _Step | None:
     match step:
         case Arithmetic("add" | "multiply" | "divide" as operation, operand, _, (_, narrow)):
             return operation, float(operand), narrow

@@ -12,7 +12,7 @@ from treedump.schema.trees import CategorySets, Trees
 
 @dataclass(eq=False)
 class SplitTests:
-    """An entry per node. Left is the inner model's left: children change places only at the very end."""
+    """The test of each node, in arrays that may be changed. Children change places only in `put_into`."""
 
     threshold: Floats
     missing_left: Flags
@@ -25,6 +25,7 @@ class SplitTests:
 
     @staticmethod
     def of(trees: Trees) -> "SplitTests":
+        """A copy of the trees' own tests."""
         no_sets = np.full(trees.n_nodes, -1, dtype=np.int32)
         return SplitTests(
             threshold=trees.threshold.copy(),
@@ -35,6 +36,7 @@ class SplitTests:
         )
 
     def has_sets(self, nodes: Ints) -> bool:
+        """Whether any of these nodes tests a category set."""
         return bool((self.category_set[nodes] >= 0).any())
 
     def sides(self, nodes: Ints, values: Floats) -> Flags:
@@ -46,9 +48,11 @@ class SplitTests:
         return np.where(np.isnan(values), self.missing_left[nodes, None], passes != self.swapped[nodes, None])
 
     def test_threshold(self, nodes: Ints, thresholds: Floats | float, swapped: Flags | bool) -> None:
+        """Make these nodes test `x <= threshold`."""
         self.threshold[nodes], self.category_set[nodes], self.swapped[nodes] = thresholds, -1, swapped
 
     def test_set(self, nodes: Ints, members: Floats, swapped: bool) -> None:
+        """Make these nodes test whether a value is one of `members`. Equal sets are stored once."""
         if not len(members):
             self.test_threshold(nodes, np.inf, not swapped)
             return

@@ -29,6 +29,7 @@ from treedump.schema.transforms import (
 
 
 def blocker_for(cause: str) -> Blocker:
+    """The blocker for preprocessing that cannot be run. `cause` is a phrase that names the step."""
     return Blocker(
         "leaf",
         f"treedump cannot replay {cause}; the trees can be analysed, but not run. To score rows, ask for "
@@ -58,10 +59,10 @@ def stuck_columns(
     causes = {
         at: cause
         for at, column in enumerate(columns)
-        if (cause := _obstacle(without_relabelling(column.then(*intakes[at])), at in read))
+        if (cause := _why_not_computable(without_relabelling(column.then(*intakes[at])), at in read))
     }
     feeding = (
-        _obstacle(without_relabelling(one), True)
+        _why_not_computable(without_relabelling(one), True)
         for mixing in preprocessing.mixings
         for one in mixing.columns
     )
@@ -71,7 +72,7 @@ def stuck_columns(
     return causes
 
 
-def _obstacle(column: EncodedColumn, is_read: bool) -> str | None:
+def _why_not_computable(column: EncodedColumn, is_read: bool) -> str | None:
     for step in column.steps:
         if isinstance(step, Opaque) and (is_read or not step.only_if_read):
             return step.name
@@ -89,6 +90,7 @@ def _obstacle(column: EncodedColumn, is_read: bool) -> str | None:
 
 
 def holds_text(steps: Iterable[Transform]) -> bool:
+    """Whether any of these steps reads or gives a text label."""
     return any(isinstance(label, str) for step in steps for label in _labels_in(step))
 
 

@@ -52,20 +52,24 @@ class Uses:
 
     @property
     def reads(self) -> list[Read]:
+        """The columns whose splits are to be folded, each with those splits."""
         return self.numbers + [read for _, read in self.lookups]
 
     @property
     def used_columns(self) -> list[EncodedColumn]:
+        """The columns that splits read or that must be computed."""
         return [column for column, _ in self.reads] + self.computed
 
     @property
     def has_labels(self) -> bool:
+        """Whether the feature is read as labels that are known, and not as numbers or hashes."""
         return (
             self.categories is not None and self.categories.labels is not None and not self.categories.hashed
         )
 
     @property
     def codes(self) -> dict[Label, int]:
+        """The code of each label."""
         return self.categories.codes if self.categories else {}
 
 

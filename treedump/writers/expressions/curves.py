@@ -13,6 +13,7 @@ _NEGLIGIBLE_POWER = float(np.spacing(1.0))
 
 
 def curve(value: Expression, step: Curve) -> Expression:
+    """The expression for one of `CURVES`. Refuses one that SQL and ONNX cannot compute."""
     if step.name not in _CURVES:
         raise UnsupportedError(f"the format cannot compute the function {step.name!r} of a feature")
     lowest = CURVES[step.name].lowest
@@ -30,11 +31,13 @@ def _yeo_johnson(value: Expression, power: float) -> Expression:
 
 
 def inverse_box_cox(value: Expression, power: float) -> Expression:
+    """The expression that undoes a Box-Cox transform."""
     is_plain = abs(power) < _NEGLIGIBLE_POWER
     return (value if is_plain else (value * power + 1.0).to("log") / power).to("exp")
 
 
 def inverse_yeo_johnson(value: Expression, power: float) -> Expression:
+    """The expression that undoes a Yeo-Johnson transform."""
     size = value.to("abs")
     return where(value >= 0, inverse_box_cox(size, power) - 1.0, 1.0 - inverse_box_cox(size, 2 - power))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
+from treedump.rewrite.sets import hashed_labels_error
 from treedump.schema import UNSEEN, Categories
 from treedump.schema.derived import Derivation
 from treedump.schema.formulas import Formula, UnitRows
@@ -40,7 +41,7 @@ class FeatureExpressions:
         """Conditions under which the source refuses a row, for the features that were asked for so far."""
 
     def read(self, feature: int) -> Expression:
-        """As `seen`, but a number may not be rounded to the model's precision yet."""
+        """The feature as `seen` gives it, but before the rounding to the model's precision."""
         if feature not in self._read:
             is_input = feature < self.features.count
             self._read[feature] = self._through_domain(
@@ -49,6 +50,7 @@ class FeatureExpressions:
         return self._read[feature]
 
     def seen(self, feature: int) -> Expression:
+        """The feature as the splits see it: filled, coded, and rounded to the model's precision."""
         if feature not in self._seen:
             value, is_code = self.read(feature), feature in self.features.categories
             self._seen[feature] = value if is_code else self._rounded(value)
@@ -60,9 +62,7 @@ class FeatureExpressions:
     def _own_column(self, feature: int) -> Expression:
         categories = self.features.categories.get(feature)
         if categories and categories.hashed:
-            raise UnsupportedError(
-                f"it knows the categories of {self.features.name(feature)!r} only by their hashes"
-            )
+            raise hashed_labels_error(self.features.name(feature))
         if categories and categories.labels is None and self.features.unplaced_labels:
             raise UnsupportedError(
                 "it does not say which columns its lists of labels are for. Name them with "
@@ -113,7 +113,9 @@ class FeatureExpressions:
                 size = _NORMS[norm](rows)
                 made = rows / where(size.equals(0.0) | (size.to("abs") < smallest), 1.0, size)
             case _:
-                raise UnsupportedError(f"the format cannot compute its feature {derivation.names[0]!r}")
+                raise UnsupportedError(
+                    f"the format cannot compute its derived feature {derivation.names[0]!r}"
+                )
         return lambda at: made.take([at])
 
 
@@ -161,7 +163,9 @@ def _transformed(value: Expression, step: Computation) -> Expression:
             return curve(value, step)
         case Replace(old, new, None):
             return where(
-                value.equals(float(old)) if old == old else value.to("is_missing"), float(new), value
+                value.equals(float(old)) if not math.isnan(float(old)) else value.to("is_missing"),
+                float(new),
+                value,
             )
         case Replace(old, new, float() | int() as up_to):
             return where((value >= float(old)) & (value <= up_to), float(new), value)

@@ -27,6 +27,8 @@ ExpressionKind: TypeAlias = (
 
 @dataclass(frozen=True, eq=False)
 class Expression:
+    """An operation on other expressions, which gives `width` columns. Python's operators build these."""
+
     operation: ExpressionKind
     operands: tuple[Expression, ...]
     width: int
@@ -74,9 +76,11 @@ class Expression:
         return Expression("weighted", (self,), weights.shape[1], weights)
 
     def equals(self, other: Operand) -> Expression:
+        """True where the two are equal. `==` itself compares identity, so that expressions can be keys."""
         return elementwise("equal", self, other)
 
     def to(self, function: MathFunction | Literal["to_float32", "is_missing", "softmax"]) -> Expression:
+        """This function of each value or, for softmax, of each row."""
         return Expression(function, (self,), self.width)
 
     def along_row(self, operation: Literal["largest", "first_largest", "last_largest"]) -> Expression:
@@ -84,13 +88,16 @@ class Expression:
         return Expression(operation, (self,), 1)
 
     def total(self) -> Expression:
+        """The sum of each row, as one column."""
         return self @ np.ones((self.width, 1))
 
     def take(self, columns: Iterable[int]) -> Expression:
+        """These columns, in this order."""
         chosen = [int(column) for column in columns]
         return self if chosen == list(range(self.width)) else Expression("take", (self,), len(chosen), chosen)
 
     def split(self) -> list[Expression]:
+        """Each column as an expression of its own."""
         return [self.take([column]) for column in range(self.width)]
 
     def scaled(self, scale: ArrayLike = 1.0, shift: ArrayLike = 0.0) -> Expression:
@@ -103,34 +110,41 @@ Operand: TypeAlias = Expression | float
 
 
 def constant(values: ArrayLike) -> Expression:
+    """The same numbers for every row."""
     row = np.atleast_1d(np.asarray(values, dtype=np.float64))
     return Expression("constant", (), len(row), row)
 
 
 def elementwise(operation: ExpressionKind, *operands: Operand) -> Expression:
+    """An operation on each value of its operands. Plain numbers become constants."""
     parts = tuple(one if isinstance(one, Expression) else constant(one) for one in operands)
     return Expression(operation, parts, max(part.width for part in parts))
 
 
 def where(condition: Expression, then: Operand, otherwise: Operand) -> Expression:
+    """`then` where the condition holds, and elsewhere `otherwise`."""
     return elementwise("where", condition, then, otherwise)
 
 
 def join(parts: Sequence[Expression]) -> Expression:
+    """The columns of all the parts, side by side."""
     return (
         parts[0] if len(parts) == 1 else Expression("join", tuple(parts), sum(part.width for part in parts))
     )
 
 
 def at_least(values: Expression, bound: Operand) -> Expression:
+    """The values, raised to the bound where they are below it. NaN stays."""
     return where(values < bound, bound, values)
 
 
 def at_most(values: Expression, bound: Operand) -> Expression:
+    """The values, lowered to the bound where they are above it. NaN stays."""
     return where(values > bound, bound, values)
 
 
 def unless_missing(values: Expression, result: Expression) -> Expression:
+    """`result`, but NaN wherever `values` is missing."""
     return where(values.to("is_missing"), np.nan, result)
 
 

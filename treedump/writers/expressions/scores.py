@@ -23,19 +23,19 @@ from treedump.writers.expressions.features import FeatureExpressions
 from treedump.writers.expressions.language import Expression, at_least, constant, interpolated, join, where
 
 MAX_MEDIAN_TREES = 300
-"""A median compares every tree with every other."""
+"""A median compares every tree with every other, so the file grows with the square of their number."""
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """One target's label."""
+    """One target's predicted label, as its `position` among the `labels`."""
 
     position: Expression
     labels: Sequence[Label]
 
 
 def expressible(model: Model) -> Model:
-    """The model itself. Raises UnsupportedError, with a clause, if its scores have no expression."""
+    """Return the model, or refuse it if SQL and ONNX cannot compute its scores."""
     if blocker := model.blocker("score"):
         raise UnsupportedError(blocker.reason.removesuffix("."))
     scores_of(model, FeatureExpressions(model))
@@ -43,7 +43,7 @@ def expressible(model: Model) -> Model:
 
 
 def scores_of(model: Model, features: FeatureExpressions) -> Expression:
-    """The columns of `Model.predict`."""
+    """The expression for the model's scores, with the columns of `Model.predict`."""
     scores = reduce(_through, model.outputs.steps, _raw(model, features))
     return join([1.0 - scores, scores]) if model.outputs.implies_first_class else scores
 
@@ -59,7 +59,9 @@ def _member_raw(model: Model, features: FeatureExpressions) -> Expression:
         mean = total / constant(divisors(trees, outputs)) if outputs.aggregation == "mean" else total
         return mean.scaled(shift=outputs.base)
     if outputs.aggregation == "median" and len(trees) > MAX_MEDIAN_TREES:
-        raise UnsupportedError(f"it takes the median of more than {MAX_MEDIAN_TREES} trees")
+        raise UnsupportedError(
+            f"it takes the median of {len(trees):,} trees; the limit is {MAX_MEDIAN_TREES}"
+        )
     apart = rebuild_trees(trees, output=trees.width * np.arange(len(trees)), weight=None)
     leaves, weights = _tree_sum(apart, len(trees) * trees.width, features), trees.weight.repeat(trees.width)
     feeding = [np.flatnonzero(trees.fed_outputs.ravel() == output) for output in range(outputs.count)]
@@ -85,16 +87,15 @@ def _tree_sum(trees: Trees, n_outputs: int, features: FeatureExpressions) -> Exp
     operands = tuple(map(operand, trees.used_features.tolist()))
     if not len(trees.splits):
         return _leaf_sum(trees, n_outputs, operands)
-    if n_outputs == 2 and (
-        halved := second_shares(trees)
-    ):  # A forest of two classes needs walking only once.
+    # In a forest of two classes, the first class's sum follows from the second's.
+    if n_outputs == 2 and (halved := second_shares(trees)):
         second = Expression("trees", operands, 1, halved)
         return join([(float(len(trees)) - second).to("abs"), second])
     return Expression("trees", operands, n_outputs, trees)
 
 
 def _leaf_sum(trees: Trees, n_outputs: int, features: Sequence[Expression]) -> Expression:
-    """Of trees that are each a single leaf, as those of a linear member are."""
+    """The raw outputs of trees that are each a single leaf, as those of a linear member are."""
     values = [[constant(value) for value in row] for row in trees.value]
     if (linear := trees.linear) is not None and trees.linear_model is not None:
         matrix, weights = (
@@ -158,11 +159,11 @@ def _through(values: Expression, step: OutputStep) -> Expression:
             for feature, is_blank in zip(blanks, given[model.features.count :], strict=True):
                 given[feature] = where(is_blank.equals(1.0), np.nan, given[feature])
             return _raw(model, FeatureExpressions(model, given.__getitem__))
-    raise UnsupportedError(f"the format cannot compute its step {step_names([step])[0]!r}")
+    raise UnsupportedError(f"the format cannot compute its output step {step_names([step])[0]!r}")
 
 
 def _sorted(values: Expression) -> Expression:
-    """Each value goes to the place that the number of values before it gives."""
+    """Each row in rising order: a value goes to the place that the number of smaller ones gives."""
     places = np.arange(values.width)
     result = constant(np.zeros(values.width))
     for place, one in enumerate(values.split()):
@@ -203,6 +204,7 @@ _LINKS: dict[str, Callable[[Expression], Expression]] = {
 
 
 def _probit(centred: Expression) -> Expression:
+    """`schema.links._probit`, from `2 * raw - 1`."""
     log = (1.0 - centred * centred).to("log")
     shift = log / 2.0 + 2 / (3.14159 * 0.147)
     size = (((shift * shift - log / 0.147).to("sqrt") - shift) * 2.0).to("sqrt")
@@ -210,7 +212,7 @@ def _probit(centred: Expression) -> Expression:
 
 
 def choices_of(scores: Expression, outputs: Outputs) -> list[Choice]:
-    """The columns of `Model.predict` for labels. There are none for a regressor."""
+    """Each target's label, from the scores. A regressor has none."""
     if isinstance(decision := outputs.decision, Outliers):
         return [Choice(where(scores < decision.below, 0.0, 1.0), (-1, 1))]
     if isinstance(decision, HighOutliers):

@@ -1,4 +1,8 @@
-"""ONNX: an input for each column or one matrix, ordinary operators, and the scores as the last output."""
+"""Write ONNX, with an input for each column or one matrix, and the scores as the last output.
+
+A bare ensemble (`bare.py`) is read back and proved. Any other model (`whole.py`) is run in ONNX Runtime and
+compared with its source.
+"""
 
 from __future__ import annotations
 
@@ -17,12 +21,12 @@ from treedump.schema import Argmax, Outliers
 from treedump.schema.thresholds import Inputs
 from treedump.stored.onnx_metadata import Metadata
 from treedump.stored.v1 import Categories
-from treedump.text import quoted
+from treedump.text import counted, quoted
 from treedump.writers import caveats
 from treedump.writers.expressions.scores import expressible
 from treedump.writers.onnx import bare, whole
 from treedump.writers.onnx.graph import GraphBuilder
-from treedump.writers.onnx.inputs import GraphInputs, InputLayout, has_text, input_names
+from treedump.writers.onnx.inputs import USE_MATRIX, GraphInputs, InputLayout, has_text, input_names
 from treedump.writers.protocol import Request, Trial, Writer, needed_package
 
 if TYPE_CHECKING:
@@ -34,7 +38,7 @@ _MAX_BYTES = 2**31 - 1
 def _prepare(model: Model, inputs: Inputs | None) -> Model:
     if bare.is_bare(model):
         return bare.prepared(model, inputs)
-    whole.check(model)
+    whole.require_plain_leaves(model)
     return expressible(model)
 
 
@@ -57,6 +61,7 @@ def _encode(model: Model, request: Request) -> bytes:
     results = [] if winner is None else [_add_label(graph, winner, model)]
     results.append(_add_output(graph, scores, "scores", TensorProto.FLOAT, len(outputs.score_names)))
     is_double = not is_bare or model.trees.precision == "float64"
+    # The oldest versions that serve: float64 thresholds came with 3, and LabelEncoder's keys with 2.
     ml_version = 3 if is_double else 2 if layout == "columns" else 1
     proto = helper.make_model(
         helper.make_graph(graph.nodes, "trees", inputs.declared(), results, graph.constants),
@@ -66,7 +71,7 @@ def _encode(model: Model, request: Request) -> bytes:
     )
     helper.set_model_props(proto, _metadata(model, layout, is_bare).to_props())
     if proto.ByteSize() > _MAX_BYTES:
-        raise UnsupportedError("it would pass the 2 GB that an ONNX file can hold")
+        raise UnsupportedError("the file would be larger than ONNX's limit of 2 GB")
     return bytes(proto.SerializeToString())
 
 
@@ -80,7 +85,7 @@ def _add_label(graph: GraphBuilder, winner: str, model: Model) -> onnx.ValueInfo
 
 def _add_output(graph: GraphBuilder, tensor: str, name: str, kind: int, *width: int) -> onnx.ValueInfoProto:
     if name in graph.taken:
-        raise UnsupportedError(f"a feature has the name of the output {name!r}, so it needs layout 'matrix'")
+        raise UnsupportedError(f"a feature is named {name!r}, as one of the file's outputs is. {USE_MATRIX}")
     graph.add("Identity", tensor, to_name=name)
     return helper.make_tensor_value_info(name, kind, ["rows", *width])
 
@@ -116,12 +121,13 @@ def _metadata(model: Model, layout: InputLayout, is_bare: bool) -> Metadata:
 
 
 def _try(model: Model, request: Request, data: bytes, rows: pd.DataFrame) -> Trial:
+    """Run the written file on the rows in ONNX Runtime."""
     runtime = needed_package("onnxruntime", extra="onnx")
     feed = GraphInputs(GraphBuilder(set()), model, _layout(model, request)).feed(rows)
     try:
         *labels, scores = runtime.InferenceSession(data, providers=["CPUExecutionProvider"]).run(None, feed)
     except Exception as error:  # The runtime's errors have no class in common.
-        raise UnsupportedError(f"ONNX Runtime does not run the file ({str(error)[:200]})") from error
+        raise UnsupportedError(f"ONNX Runtime could not run the file ({str(error)[:200]})") from error
     return Trial(
         engine=f"ONNX Runtime {runtime.__version__}",
         scores=scores,
@@ -139,13 +145,18 @@ def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
         )
     else:
         names = input_names(features, layout)
-        texts = caveats.some(name for feature, name in names.items() if has_text(features, feature))
-        yield (
-            f"It has an input of shape (rows, 1) for each of {caveats.some(names.values())}. "
-            f"Numbers are {GraphInputs.precision_of(copy)}, with NaN for a blank."
-            + (f" These are strings, spelled as in training, or empty for a blank: {texts}." if texts else "")
-        )
-    yield f"Its last output, 'scores', has the columns {caveats.some(copy.outputs.score_names)}."
+        texts = [name for feature, name in names.items() if has_text(features, feature)]
+        sentences = [f"It has an input of shape (rows, 1) for each column: {caveats.some(names.values())}."]
+        if len(texts) < len(names):
+            sentences.append(f"Give numbers as {GraphInputs.precision_of(copy)}, with NaN for a blank.")
+        if texts:
+            sentences.append(f"Give {caveats.some(texts)} as strings, with an empty string for a blank.")
+        yield " ".join(sentences)
+    if len(copy.outputs.classes) == 1:
+        classes = caveats.some(copy.outputs.score_names)
+        yield f"Its last output, 'scores', has a column for each class: {classes}."
+    else:
+        yield f"Its last output, 'scores', has {counted(len(copy.outputs.score_names), 'column')}."
     if not bare.is_bare(source):
         yield from caveats.about_computing(source)
         yield from whole.caveats_of(source, layout)
@@ -154,7 +165,7 @@ def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
 
 
 def _conditions(source: Model, request: Request) -> Iterator[str]:
-    """The file matches a string exactly, as the libraries do, and as `predict` does with a frame's text."""
+    """Say how labels must be spelled. The file matches a string exactly, as the libraries do."""
     if _layout(source, request) == "columns" and (numerals := caveats.numeral_labels(source)):
         name, (label, other) = next(iter(numerals.items()))
         yield (
@@ -165,7 +176,10 @@ def _conditions(source: Model, request: Request) -> Iterator[str]:
 
 
 def _dropped(source: Model, copy: Model) -> Iterator[str]:
-    return caveats.dropped(source, copy) if bare.is_bare(source) else iter(["all but what scoring needs"])
+    if bare.is_bare(source):
+        yield from caveats.dropped(source, copy)
+    else:
+        yield "all that scoring does not need, such as gains, covers and the training settings"
 
 
 WRITER = Writer(

@@ -40,6 +40,7 @@ def _is_unscaled(model: Model) -> bool:
 
 
 def prepared(model: Model, inputs: Inputs | None) -> Model:
+    """The model with only the splits and leaves that one tree operator has, and the same scores."""
     model = bare_ensemble(model, _LINKS)
     outputs = model.outputs
     is_forest = outputs.aggregation == "mean" and not outputs.steps and not outputs.base.any()
@@ -54,7 +55,7 @@ def prepared(model: Model, inputs: Inputs | None) -> Model:
 
 
 def add_model(graph: GraphBuilder, inputs: GraphInputs, model: Model) -> tuple[str, str | None]:
-    """The scores and, where the highest score of one target wins, the winner's position."""
+    """Add the model's nodes. Returns the tensors of the scores and, if any, of the top class's position."""
     outputs = model.outputs
     matrix, width, trees = inputs.matrix_for(model.trees)
     # The metadata lists a matrix's categories only for trees that read the matrix itself.

@@ -19,32 +19,37 @@ if TYPE_CHECKING:
     import pandas as pd
 
 InputLayout: TypeAlias = Literal["columns", "matrix"]
+USE_MATRIX = "Use --layout matrix (layout= in Python)"
 NUMBER_TYPES = {"float32": TensorProto.FLOAT, "float64": TensorProto.DOUBLE}
 
 
 def has_text(features: Features, feature: int) -> bool:
+    """Whether callers give a feature as text."""
     is_hashed = feature in features.categories and features.categories[feature].hashed
     return is_hashed or any(isinstance(label, str) for label in features.labels(feature) or ())
 
 
 def input_names(features: Features, layout: InputLayout) -> dict[int, str]:
-    """By the first feature that each input holds. A column that preprocessing drops has no known type."""
+    """The graph's input names, by the first feature that each holds.
+
+    A column that preprocessing drops gets no input, since its type is not known.
+    """
     if layout == "matrix":
         return {0: "input"}
     names = {one: features.name(one) for one in range(features.count) if one not in features.ignored}
     if "" in names.values() or len(set(names.values())) < len(names):
-        raise UnsupportedError(
-            "its features do not each have a name of their own, so it needs layout 'matrix'"
-        )
+        raise UnsupportedError(f"its features do not each have a distinct name. {USE_MATRIX}")
     return names
 
 
-def reading(trees: Trees, columns: list[int]) -> Trees:
-    """The trees for a matrix that holds these features, which are sorted."""
+def on_columns(trees: Trees, columns: list[int]) -> Trees:
+    """The trees, renumbered to read a matrix that holds only these features, in rising order."""
     return replace(trees, feature=np.where(trees.feature < 0, -1, np.searchsorted(columns, trees.feature)))
 
 
 class GraphInputs:
+    """A graph's inputs in one layout: it declares them, reads features from them, and feeds rows to them."""
+
     def __init__(self, graph: GraphBuilder, model: Model, layout: InputLayout) -> None:
         self._graph, self._features, self.layout = graph, model.features, layout
         self._names = input_names(model.features, layout)
@@ -54,10 +59,11 @@ class GraphInputs:
 
     @staticmethod
     def precision_of(model: Model) -> Precision:
-        """A marker is of the numbers as given, before the trees round them."""
+        """The type of numeric inputs. A missing-value marker must be matched before any rounding."""
         return "float64" if model.features.missing_markers else model.trees.precision
 
     def declared(self) -> list[onnx.ValueInfoProto]:
+        """The names, types and shapes of the inputs."""
         number = NUMBER_TYPES[self.precision]
         if self.layout == "matrix":
             return [helper.make_tensor_value_info("input", number, ["rows", self._features.count])]
@@ -76,7 +82,7 @@ class GraphInputs:
         if self.layout == "matrix":
             return "input", self._features.count, trees
         used = trees.used_features.tolist() or list(self._names)[:1]
-        return self._graph.side_by_side(map(self.column, used)), len(used), reading(trees, used)
+        return self._graph.side_by_side(map(self.column, used)), len(used), on_columns(trees, used)
 
     def column(self, feature: int) -> str:
         """A feature's number or, for a text label, its code. It has the inputs' precision."""
@@ -87,8 +93,8 @@ class GraphInputs:
         labels = [str(label) for label in self._features.labels(feature) or ()]
         if "" in labels or len(set(labels)) < len(labels):
             raise UnsupportedError(
-                f"as strings, the labels of {self._names[feature]!r} cannot be told from each other or "
-                "from a blank, so it needs layout 'matrix'"
+                f"as strings, the labels of {self._names[feature]!r} would equal each other, or the empty "
+                f"string that stands for a blank. {USE_MATRIX}"
             )
         codes = self._graph.add(
             "LabelEncoder",

@@ -15,6 +15,8 @@ from treedump.writers.onnx.inputs import NUMBER_TYPES
 
 _STEPS_PER_COLUMN = 4
 """The steps down a tree that a row must take for each column that is copied, for the copy to pay."""
+_PICKING_COST = 4
+"""To pick a column out of a matrix costs about this many times as much as to copy it with the rest."""
 _FEWEST_STEPS = 100
 """With fewer, the added operators cost more than they save."""
 
@@ -26,7 +28,7 @@ def with_plain_splits(graph: GraphBuilder, matrix: str, width: int, trees: Trees
         return matrix, trees
     to_left = np.flatnonzero(trees.missing_left & (trees.left >= 0) & ~trees.has_set)
     filled = np.unique(trees.feature[to_left]).astype(np.int64)
-    if 4 * len(filled) > width:  # To pick a column costs several times as much as to copy it.
+    if _PICKING_COST * len(filled) > width:
         filled = np.arange(width)
     tests = np.column_stack([trees.feature[on_sets], members, trees.missing_left[on_sets]])
     tests, test_position = np.unique(tests, axis=0, return_inverse=True)
@@ -38,10 +40,11 @@ def with_plain_splits(graph: GraphBuilder, matrix: str, width: int, trees: Trees
     if len(filled):
         columns = matrix if len(filled) == width else graph.add("Gather", matrix, filled, axis=1)
         parts.append(_imputed(graph, columns, np.array(-np.inf, dtype=trees.precision)))
-    for tested in np.unique(features := tests[:, 0].astype(np.int64)):
-        _, values, takes_missing = tests[features == tested].T
+    features, values, takes_missing = tests.T
+    for tested in np.unique(features).astype(np.int64):
+        own = features == tested
         column = graph.add("Gather", matrix, np.array([tested]), axis=1)
-        parts.append(_indicators(graph, column, values.astype(trees.precision), takes_missing > 0))
+        parts.append(_indicators(graph, column, values[own].astype(trees.precision), takes_missing[own] > 0))
 
     feature, threshold, is_set = trees.feature.copy(), trees.threshold.copy(), trees.has_set
     feature[to_left] = width + np.searchsorted(filled, trees.feature[to_left])

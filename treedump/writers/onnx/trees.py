@@ -18,14 +18,14 @@ _MODES = np.array([b"LEAF", b"BRANCH_LEQ", b"BRANCH_EQ"], dtype=object)
 
 
 def add_trees(graph: GraphBuilder, matrix: str, trees: Trees, **settings: Any) -> str:
-    """The operator reads `matrix`, which has the trees' precision, and gives float32."""
+    """Add a tree operator that reads `matrix`, in the trees' precision. Returns its float32 output's name."""
     output = graph.add("TreeEnsembleRegressor", matrix, domain="ai.onnx.ml")
     _set_attributes(graph.nodes[-1], settings | _node_attributes(trees), trees.precision == "float64")
     return output
 
 
 def _node_attributes(trees: Trees) -> dict[str, Any]:
-    """A set becomes a chain of tests for equality, which share their true child."""
+    """The operator's arrays. A category set becomes a chain of equality tests that share their true child."""
     is_set, (owners, members) = trees.has_set, _chain_links(trees)
     n_links = np.maximum(np.bincount(owners, minlength=trees.n_nodes), 1)
     starts = offsets_of(n_links)
@@ -66,7 +66,7 @@ def _chain_links(trees: Trees) -> tuple[Ints, Floats]:
 
 
 def _set_attributes(node: onnx.NodeProto, attributes: dict[str, Any], is_double: bool) -> None:
-    """`onnx.helper` would look at each item of a list in turn, to guess its type."""
+    """Set the attributes by their array types. `onnx.helper` would slowly guess from each item."""
     for name, value in attributes.items():
         if not isinstance(value, np.ndarray):
             node.attribute.append(helper.make_attribute(name, value))

@@ -19,7 +19,7 @@ from treedump.writers.expressions.features import FeatureExpressions
 from treedump.writers.expressions.language import Expression, operands_first
 from treedump.writers.expressions.scores import choices_of, scores_of
 from treedump.writers.onnx.graph import GraphBuilder
-from treedump.writers.onnx.inputs import GraphInputs, InputLayout, has_text, reading
+from treedump.writers.onnx.inputs import GraphInputs, InputLayout, has_text, on_columns
 from treedump.writers.onnx.plain_splits import with_plain_splits
 from treedump.writers.onnx.trees import add_trees
 
@@ -34,16 +34,18 @@ _OPERATORS = {
     "either": "Or",
     "both": "And",
 }
+_FLOAT32_FRACTION_BITS = 23
 _COMPARISONS = ("less", "at_most", "equal", "first_largest", "last_largest", "trees")
 
 
-def check(model: Model) -> None:
+def require_plain_leaves(model: Model) -> None:
+    """Refuse linear leaves under splits, which no tree operator has. A linear member is fine."""
     if any(member.trees.linear is not None and len(member.trees.splits) for member in model.member_models):
         raise UnsupportedError("its leaves are linear models")
 
 
 def add_model(graph: GraphBuilder, inputs: GraphInputs, model: Model) -> tuple[str, str | None]:
-    """The scores and, if there is one target with classes, the winner's position."""
+    """Add the model's nodes. Returns the tensors of the scores and, if any, of the label's position."""
     scores = scores_of(model, FeatureExpressions(model))
     has_label = len(model.outputs.classes) == 1 and not model.blocker("label")
     winners = [choices_of(scores, model.outputs)[0].position] if has_label else []
@@ -58,6 +60,8 @@ def add_model(graph: GraphBuilder, inputs: GraphInputs, model: Model) -> tuple[s
 
 
 class _NodeWriter:
+    """Adds the ONNX nodes of expressions to a graph, operands first."""
+
     def __init__(
         self, graph: GraphBuilder, inputs: GraphInputs, features: Features, needs_every_digit: bool
     ) -> None:
@@ -107,22 +111,22 @@ class _NodeWriter:
             case "largest":
                 return add("ReduceMax", operands[0], axes=[1])
             case "first_largest" | "last_largest" as which:
-                return self._wide(
+                return self._as_float64(
                     add("ArgMax", operands[0], axis=1, select_last_index=int(which == "last_largest"))
                 )
             case "to_float32":
-                return self._wide(add("Cast", operands[0], to=TensorProto.FLOAT))
+                return self._as_float64(add("Cast", operands[0], to=TensorProto.FLOAT))
             case "softplus":  # The runtime has it only for float32.
                 rest = add("Log", add("Add", add("Exp", add("Neg", add("Abs", operands[0]))), np.ones(1)))
                 return add("Add", add("Max", operands[0], np.zeros(1)), rest)
         return add(_OPERATORS[expression.operation], *operands)
 
-    def _wide(self, tensor: str) -> str:
+    def _as_float64(self, tensor: str) -> str:
         return self._graph.add("Cast", tensor, to=TensorProto.DOUBLE)
 
     def _number(self, feature: int) -> str:
         column = self._inputs.column(feature)
-        return column if self._inputs.precision == "float64" else self._wide(column)
+        return column if self._inputs.precision == "float64" else self._as_float64(column)
 
     def _code(self, feature: int) -> str:
         add, value = self._graph.add, self._number(feature)
@@ -130,7 +134,7 @@ class _NodeWriter:
             return value
         # Each label is matched as the input's type holds it. Its position counts from 1, so that 0 is unseen.
         labels = np.array(self._features.labels(feature), dtype=self._inputs.precision).astype(np.float64)
-        matches = self._wide(add("Equal", value, labels))
+        matches = self._as_float64(add("Equal", value, labels))
         code = add(
             "Add", add("MatMul", matches, np.arange(1.0, len(labels) + 1)[:, None]), np.array([UNSEEN])
         )
@@ -138,7 +142,9 @@ class _NodeWriter:
 
     def _trees(self, expression: Expression) -> str:
         used, trees = expression.setting.used_features.tolist(), without_empty_sets(expression.setting)
-        trees = replace(reading(trees, used), value=trees.value * trees.weight[trees.tree, None], cover=None)
+        trees = replace(
+            on_columns(trees, used), value=trees.value * trees.weight[trees.tree, None], cover=None
+        )
         if expression.operands not in self._matrices:
             columns = map(self.with_rows, expression.operands)
             self._matrices[expression.operands] = self._graph.side_by_side(columns)
@@ -148,8 +154,10 @@ class _NodeWriter:
         matrix, trees = with_plain_splits(self._graph, matrix, len(used), trees)
         if self._needs_every_digit:
             sums = add_trees(self._graph, matrix, _in_two_parts(trees), n_targets=2 * expression.width)
-            return self._graph.add("MatMul", self._wide(sums), np.eye(expression.width).repeat(2, axis=0))
-        return self._wide(add_trees(self._graph, matrix, trees, n_targets=expression.width))
+            return self._graph.add(
+                "MatMul", self._as_float64(sums), np.eye(expression.width).repeat(2, axis=0)
+            )
+        return self._as_float64(add_trees(self._graph, matrix, trees, n_targets=expression.width))
 
 
 def _compares_sums(ordered: list[Expression]) -> bool:
@@ -167,16 +175,17 @@ def _in_two_parts(trees: Trees) -> Trees:
     """Each leaf as a round part, whose sum float32 holds exactly, and the small rest. Outputs go in pairs."""
     sizes = np.where(trees.left < 0, abs(trees.value).max(axis=1), 0)
     largest_sum = np.maximum.reduceat(sizes, trees.roots).sum()
-    unit = 2.0 ** (np.frexp(largest_sum)[1] - 23)
+    unit = 2.0 ** (np.frexp(largest_sum)[1] - _FLOAT32_FRACTION_BITS)
     rounded = np.round(trees.value / unit) * unit
     value = np.stack([rounded, trees.value - rounded], axis=2).reshape(trees.n_nodes, -1)
     return replace(trees, value=value, output=2 * trees.output)
 
 
 def caveats_of(model: Model, layout: InputLayout) -> Iterator[str]:
+    """Notes for the user of a file that holds more than a bare ensemble."""
     domains = {one: model.features.domain(one) for one in model.used_inputs.tolist()}
     if any(not one.accepts_blank or one.unseen == "error" or one.refused for one in domains.values()):
-        yield "The file scores the inputs that the source refuses, such as blanks; those scores mean nothing."
+        yield "The file also scores the rows that the source refuses, but those scores mean nothing."
     for feature, domain in domains.items():
         if layout == "matrix" and domain.labels and has_text(model.features, feature):
             yield caveats.give_as_code(model.features.name(feature), domain.labels, domain.unseen != "error")

@@ -1,7 +1,12 @@
-"""A pickle of real estimators of the installed scikit-learn.
+"""Write a pickle of real estimators of the installed scikit-learn.
 
 Each estimator is fitted on a few made-up rows, so that the library itself sets up whatever state its version
 wants, and then gets the model's trees in place of its own.
+
+A decision tree, forest, gradient boosting, AdaBoost regressor or isolation forest stays the same kind. Other
+class fractions, and several regression targets, become a random forest. Anything else becomes histogram
+gradient boosting. Where the estimator cannot read the labels itself, it stands in a `Pipeline` behind one-hot
+or ordinal encoders.
 """
 
 import pickle
@@ -45,7 +50,7 @@ def _prepare(model: Model, inputs: Inputs | None) -> Model:
 
 
 def _kind_of(model: Model) -> EstimatorKind:
-    """Histogram boosting suits most models. The other estimators keep impurities, or have no rival."""
+    """The estimator to write. Histogram boosting is the default, but holds no impurities or medians."""
     trees, outputs = model.trees, model.outputs
     link, count = leaves.link_of(outputs).name, outputs.count
     if link == "isolation" and outputs.aggregation == "mean" and trees.count is not None:
@@ -57,15 +62,20 @@ def _kind_of(model: Model) -> EstimatorKind:
         return "forest"
     has_loss = link == "softmax" if count > 1 else link in ("identity", "sigmoid", "exp")
     if not has_loss or (link == "exp" and outputs.classes):
-        raise UnsupportedError(f"no estimator there has the {link} link on {counted(count, 'output')}")
+        raise UnsupportedError(
+            f"scikit-learn has no estimator with the {link} link on {counted(count, 'output')}"
+        )
     if leaves.fold_link(leaves.link_of(outputs)).rest.score_scale != 1:
-        raise UnsupportedError(f"its scores are scaled after the {link} link")
+        raise UnsupportedError(
+            f"it multiplies its scores after the {link} link, which scikit-learn cannot do"
+        )
     refuses_blanks = not any(model.features.domain(one).accepts_blank for one in trees.used_features.tolist())
     fits_boosting = outputs.aggregation == "sum" and link != "exp" and not (link == "softmax" and count == 2)
     return "boosting" if is_classic and refuses_blanks and fits_boosting else "histogram"
 
 
 def _is_plain_forest(model: Model) -> bool:
+    """Whether the scores are just the mean of the leaves, with no weights, base or link."""
     trees, outputs = model.trees, model.outputs
     is_mean = outputs.aggregation == "mean" or (outputs.is_additive and len(trees) == 1)
     is_unscaled = (trees.weight == 1).all() and outputs.plain_link == PlainLink("identity")
@@ -76,7 +86,7 @@ def _is_plain_forest(model: Model) -> bool:
 def _encode(model: Model, request: Request) -> bytes:
     if find_spec("sklearn") is None:
         raise UnsupportedError(
-            'scikit-learn is not installed; in the clone of treedump, pip install ".[sklearn]"'
+            'scikit-learn is not installed; in the treedump clone, run: pip install ".[sklearn]"'
         )
     from treedump.writers.sklearn import classic, histogram
 

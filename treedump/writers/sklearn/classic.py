@@ -2,12 +2,12 @@
 
 import copy
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import ensemble, tree
-from sklearn.tree._tree import NODE_DTYPE
+from sklearn.base import BaseEstimator
+from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from treedump.model import Model
 from treedump.rewrite import leaves
@@ -17,7 +17,8 @@ from treedump.writers.sklearn.columns import behind_encoders, classes_of, fitted
 _NONE = -2  # A leaf's feature and threshold.
 
 
-def estimator_of(model: Model) -> Any:
+def estimator_of(model: Model) -> BaseEstimator:
+    """The fitted estimator, or pipeline, that holds the trees of a prepared float32 model."""
     outputs = model.outputs
     if outputs.has_link("isolation"):
         return behind_encoders(model, _isolation_forest)
@@ -27,7 +28,7 @@ def estimator_of(model: Model) -> Any:
     return behind_encoders(model, _forest if is_forest else _boosting)
 
 
-def _forest(model: Model) -> Any:
+def _forest(model: Model) -> BaseEstimator:
     """A forest or a single tree, of extra trees if the source was."""
     task, is_extra = _task(model), "ExtraTree" in (model.provenance.estimator or "")
     if len(model.trees) == 1:
@@ -39,7 +40,7 @@ def _forest(model: Model) -> Any:
     return forest.set_params(n_estimators=len(model.trees))
 
 
-def _boosting(model: Model) -> Any:
+def _boosting(model: Model) -> BaseEstimator:
     booster = getattr(ensemble, "GradientBoosting" + _task(model))
     booster = booster(n_estimators=1, learning_rate=1.0, random_state=0)
     fitted(booster, model, made_up_rows(model, {}))
@@ -54,7 +55,7 @@ def _boosting(model: Model) -> Any:
     return booster.set_params(n_estimators=booster.n_estimators_)
 
 
-def _median_vote(model: Model) -> Any:
+def _median_vote(model: Model) -> BaseEstimator:
     booster = fitted(
         ensemble.AdaBoostRegressor(n_estimators=1, random_state=0), model, made_up_rows(model, {})
     )
@@ -64,7 +65,7 @@ def _median_vote(model: Model) -> Any:
     return booster.set_params(n_estimators=len(model.trees))
 
 
-def _isolation_forest(model: Model) -> Any:
+def _isolation_forest(model: Model) -> BaseEstimator:
     trees, n_trees = model.trees, len(model.trees)
     forest = ensemble.IsolationForest(n_estimators=1, random_state=0).fit(made_up_rows(model, {}))
     forest.estimators_ = _with_trees(forest.estimators_[0], model)
@@ -82,7 +83,7 @@ def _task(model: Model) -> str:
     return "Classifier" if classes_of(model) else "Regressor"
 
 
-def _with_trees(template: Any, model: Model) -> list[Any]:
+def _with_trees(template: BaseEstimator, model: Model) -> list[BaseEstimator]:
     """A copy of a fitted decision tree for each of the model's trees."""
     trees, nodes, values = model.trees, _nodes(model), _values(template.tree_, model)
     make, arguments, _ = template.tree_.__reduce__()
@@ -98,7 +99,7 @@ def _with_trees(template: Any, model: Model) -> list[Any]:
     return members
 
 
-def _nodes(model: Model) -> NDArray[Any]:
+def _nodes(model: Model) -> NDArray[np.void]:
     trees = model.trees
     is_split = trees.left >= 0
     rows = None if model.training.cover_unit == "hessian" else trees.cover
@@ -120,8 +121,8 @@ def _nodes(model: Model) -> NDArray[Any]:
     return nodes
 
 
-def _values(like: Any, model: Model) -> NDArray[np.float64]:
-    """Shape (nodes, targets, classes of the target that has most)."""
+def _values(like: Tree, model: Model) -> NDArray[np.float64]:
+    """The `value` array of scikit-learn's trees, of shape (nodes, targets, most classes of any target)."""
     is_used = np.arange(like.max_n_classes) < np.asarray(like.n_classes)[:, None]
     values = np.zeros((model.trees.n_nodes, *is_used.shape))
     values[:, is_used] = leaves.node_values(model.trees)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
@@ -19,7 +19,7 @@ from treedump.schema import UNSEEN, Categories, Features, Flags, Floats, Label, 
 Labels = Mapping[int, Sequence[Label]]
 
 
-def made_up_rows(model: Model, labels: Labels) -> Any:
+def made_up_rows(model: Model, labels: Labels) -> Floats | pd.DataFrame:
     """Enough rows to show every label and every class; a frame if the features have names or labels."""
     features = model.features
     n_rows = max(2, *map(len, labels.values()), *map(len, model.outputs.classes), model.outputs.count)
@@ -41,7 +41,7 @@ def positions(labels: Sequence[Label], fitted: Sequence[Label]) -> Floats:
     return np.array([code[label] for label in labels], dtype=np.float64)
 
 
-def behind_encoders(model: Model, estimator_of: Callable[[Model], Any]) -> Any:
+def behind_encoders(model: Model, estimator_of: Callable[[Model], BaseEstimator]) -> BaseEstimator:
     """Build an estimator that splits on thresholds alone; in a pipeline, if some columns are not numbers."""
     features, labels = model.features, sets.labelled(model)
     plain = set(model.trees.set_features) - labels.keys()
@@ -59,8 +59,8 @@ def behind_encoders(model: Model, estimator_of: Callable[[Model], Any]) -> Any:
     )
 
 
-def _encoder(model: Model, feature: int) -> Any:
-    """One-hot columns where each split singles out a label, since codes would need copies of subtrees."""
+def _encoder(model: Model, feature: int) -> BaseEstimator:
+    """A feature's encoder: one-hot if each split singles out a label, which saves copies of subtrees."""
     trees, known = model.trees, model.features.categories[feature]
     splits = trees.splits_on(feature)
     position, codes = trees.set_members(splits)
@@ -118,7 +118,7 @@ def _on_columns(trees: Trees, on_one_hot: Flags) -> Trees:
     return sets.swapped(trees, on_one_hot)
 
 
-def fitted(estimator: Any, model: Model, rows: Any) -> Any:
+def fitted(estimator: BaseEstimator, model: Model, rows: Floats | pd.DataFrame) -> BaseEstimator:
     """Fit on made-up rows, with targets of the shape and the classes that the model's outputs have."""
     outputs, turns = model.outputs, np.arange(len(rows))
     if not (classes := classes_of(model)):
@@ -131,7 +131,10 @@ def fitted(estimator: Any, model: Model, rows: Any) -> Any:
 
 
 def classes_of(model: Model) -> tuple[tuple[Label, ...], ...]:
-    """Only classifiers have a sigmoid or a softmax, so a model with one always gets classes."""
+    """The classes of each target. In scikit-learn only classifiers have a sigmoid or softmax.
+
+    So a regressor with one of those links gets numbered classes.
+    """
     outputs = model.outputs
     if outputs.classes or not outputs.has_link("sigmoid", "softmax"):
         return outputs.classes

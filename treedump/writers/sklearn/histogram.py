@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from sklearn._loss.loss import HalfMultinomialLoss
+from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
@@ -20,8 +20,12 @@ _MAX_CATEGORIES = 255
 _BITSET_WORDS = 8
 
 
-def estimator_of(model: Model) -> Any:
-    """The estimator's own categories serve if they fit its bins and unseen labels go with missing values."""
+def estimator_of(model: Model) -> BaseEstimator:
+    """The fitted booster, or pipeline, that holds the trees of a prepared float64 model.
+
+    The booster reads categories itself if they fit its bins and unseen labels go with missing values.
+    Otherwise encoders stand before it.
+    """
     trees, features = model.trees, model.features
     labels = _codes_in_sets(model) | sets.labelled(model)
     fits = all(0 < len(known) <= _MAX_CATEGORIES for known in labels.values())
@@ -41,7 +45,7 @@ def _codes_in_sets(model: Model) -> dict[int, tuple[Label, ...]]:
     return {one: tuple(range(int(largest[one]) + 1)) for one in trees.set_features}
 
 
-def _booster(model: Model, labels: columns.Labels) -> Any:
+def _booster(model: Model, labels: columns.Labels) -> BaseEstimator:
     outputs, categorical = model.outputs, sorted(labels)
     if columns.classes_of(model):
         booster = HistGradientBoostingClassifier()

@@ -1,4 +1,4 @@
-"""SQL: one SELECT that scores a table. No reader exists for it, so it is tried in an engine."""
+"""Write one SELECT that scores a table. No parser reads SQL, so the query is run and compared instead."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ _ALIASES = {"postgresql": "postgres", "databricks": "spark"}
 
 
 def _settings(options: Mapping[str, Any]) -> QueryOptions:
+    """The options as a query takes them. Raises UsageError for a wrong one."""
     dialect, table = options.get("dialect", "duckdb"), options.get("table", _TRIAL_TABLE)
     name = str(dialect).lower()
     if (name := _ALIASES.get(name, name)) not in DIALECTS:
@@ -48,9 +49,10 @@ def _encode(model: Model, request: Request) -> bytes:
 
 
 def _try(model: Model, request: Request, data: bytes, rows: pd.DataFrame) -> Trial:
-    """The query is the file's own, but for the table's name, the kept columns, and any translation.
+    """Run the query on the rows, without the user's table name, kept columns or translation.
 
-    The rows hold no booleans, and PostgreSQL's way to read one runs in no other engine, so that is left out.
+    The rows hold no booleans, and PostgreSQL's way to read one runs in no other engine, so that is left out
+    too.
     """
     dialect = replace(_settings(request.options).dialect, boolean_as_number="{0}")
     settings = QueryOptions(dialect=dialect, table=(_TRIAL_TABLE,), keep=())
@@ -70,7 +72,7 @@ def _try(model: Model, request: Request, data: bytes, rows: pd.DataFrame) -> Tri
 
 
 def _conditions(model: Model, request: Request) -> Iterator[str]:
-    """A query cannot tell a column's type in every engine, so it reads text and numbers alike."""
+    """Say that numerals match loosely: not every engine lets a query ask whether a column is text."""
     if loose := caveats.numeral_labels(model, lambda label: whole_number(label) is not None):
         name, (label, other) = next(iter(loose.items()))
         yield (
@@ -84,15 +86,15 @@ def _caveats(model: Model, copy: Model, request: Request) -> Iterator[str]:
     inputs = model.used_inputs.tolist()
     results = [*settings.keep, *label_names(model), *score_names(model)]
     yield (
-        f"It reads the table {'.'.join(settings.table)!r}, and of its columns "
-        f"{caveats.some(map(features.name, inputs)) or 'none'}. It gives {caveats.some(results)}."
+        f"The query reads these columns of the table {'.'.join(settings.table)!r}: "
+        f"{caveats.some(map(features.name, inputs)) or 'none'}. It returns {caveats.some(results)}."
     )
     if model.outputs.classes and score_names(model) != [f"score_{one}" for one in model.outputs.score_names]:
         yield f"The scores are those of the classes {caveats.some(model.outputs.score_names)}, in that order."
     domains = {features.name(feature): features.domain(feature) for feature in inputs}
     refusing = {
         "a blank": [name for name, one in domains.items() if not one.accepts_blank],
-        "an unknown label": [name for name, one in domains.items() if one.unseen == "error"],
+        "an unseen label": [name for name, one in domains.items() if one.unseen == "error"],
     }
     if refusals := [f"{what} in {caveats.some(names)}" for what, names in refusing.items() if names]:
         yield f"The source refuses {', and '.join(refusals)}. The query gives such a row NULL scores."

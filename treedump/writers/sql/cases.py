@@ -41,7 +41,7 @@ def _added(parts: list[str], dialect: Dialect) -> str:
 
 
 class _CaseWriter:
-    """Its texts are templates, in which `{i}` stands for the used feature i."""
+    """Writes trees as CASE templates, in which `{i}` stands for the used feature i."""
 
     def __init__(self, trees: Trees, dialect: Dialect) -> None:
         self._trees, self._dialect = trees, dialect
@@ -52,7 +52,7 @@ class _CaseWriter:
         distinct, index = np.unique(np.where(np.isnan(trees.threshold), 0, exact), return_inverse=True)
         self._threshold = np.array(list(map(dialect.exact, distinct.tolist())), dtype=object)[index].tolist()
         self._values: list[float] = []
-        self._is_level: list[bool] = []
+        self._is_constant: list[bool] = []
         self._nests_left: list[bool] = []
         self._position = 0
 
@@ -61,15 +61,15 @@ class _CaseWriter:
         trees = self._trees
         values = trees.value[:, position] * trees.weight[trees.tree]
         lowest, highest = trees.sum_up(values.copy(), np.minimum), trees.sum_up(values.copy(), np.maximum)
-        is_level = lowest == highest
+        is_constant = lowest == highest
         if trees.linear_model is not None:
-            is_level &= ~trees.sum_up(trees.linear_model >= 0, np.logical_or)
-        self._position, self._values, self._is_level = position, lowest.tolist(), is_level.tolist()
-        self._nests_left = _nests_left(trees, is_level).tolist()
+            is_constant &= ~trees.sum_up(trees.linear_model >= 0, np.logical_or)
+        self._position, self._values, self._is_constant = position, lowest.tolist(), is_constant.tolist()
+        self._nests_left = _nests_left(trees, is_constant).tolist()
         return [self._case(root, _MAX_NESTING) for root in trees.roots.tolist()]
 
     def _is_end(self, node: int) -> bool:
-        return self._is_level[node] or self._left[node] < 0
+        return self._is_constant[node] or self._left[node] < 0
 
     def _case(self, node: int, nesting: int) -> str:
         if self._is_end(node):
@@ -113,7 +113,7 @@ class _CaseWriter:
     def _leaf(self, node: int) -> str:
         trees, number = self._trees, self._dialect.number
         plain, linear = number(self._values[node]), trees.linear
-        if self._is_level[node] or linear is None or trees.linear_model is None:
+        if self._is_constant[node] or linear is None or trees.linear_model is None:
             return plain
         own = int(trees.linear_model[node])
         if self._position != (0 if linear.position is None else linear.position[own]):
@@ -128,7 +128,7 @@ class _CaseWriter:
         return f"COALESCE({formula}, {plain})"
 
 
-def _nests_left(trees: Trees, is_level: Flags) -> Flags:
+def _nests_left(trees: Trees, is_constant: Flags) -> Flags:
     """Per split: whether its left side stands inside a WHEN, while the chain goes on with the right.
 
     That is the side which nests less. Of two alike, it is the one that a missing value does not take, since
@@ -138,5 +138,5 @@ def _nests_left(trees: Trees, is_level: Flags) -> Flags:
     for splits in reversed(trees.levels):
         left, right = nesting[trees.left[splits]], nesting[trees.left[splits] + 1]
         nests_left[splits] = np.where(left == right, nests_left[splits], left < right)
-        nesting[splits] = np.where(is_level[splits], 0, np.maximum(left, right) + (left == right))
+        nesting[splits] = np.where(is_constant[splits], 0, np.maximum(left, right) + (left == right))
     return nests_left

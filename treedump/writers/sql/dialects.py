@@ -12,10 +12,12 @@ _LARGEST_SHIFT = 62
 
 
 def quoted_name(name: str) -> str:
+    """The name of a table or column, in double quotes."""
     return _quoted(name, '"')
 
 
 def quoted_text(text: str) -> str:
+    """A text literal, in single quotes."""
     return _quoted(text, "'")
 
 
@@ -26,7 +28,7 @@ def _quoted(text: str, quote: str) -> str:
 
 
 def _with_exponent(value: float) -> str:
-    """Without an exponent, most engines take a literal for a decimal, and round it in their own way."""
+    """A float literal. Without an exponent, most engines take it for a decimal and round it their own way."""
     if math.isinf(value):
         return f"CAST('{'' if value > 0 else '-'}Infinity' AS DOUBLE)"
     text = repr(value).removesuffix(".0")
@@ -42,7 +44,7 @@ def _sqlite_number(value: float) -> str:
 
 
 def _sqlite_exact(value: float) -> str:
-    """SQLite can misread the last bit of a decimal, but it scales an integer by a power of two exactly."""
+    """An exact float for SQLite, which can misread a decimal's last bit: an integer times a power of two."""
     if math.isinf(value) or (abs(value) < 2**53 and Fraction(repr(value)) == value):
         return _sqlite_number(value)
     fraction, exponent = math.frexp(value)
@@ -53,7 +55,7 @@ def _sqlite_exact(value: float) -> str:
 
 
 def _postgres_text(text: str) -> str:
-    """A backslash in a plain literal is an escape or not, by a setting of the server."""
+    """A text literal that reads the same whether or not the server takes a backslash for an escape."""
     return "E" + quoted_text(text.replace("\\", "\\\\")) if "\\" in text else quoted_text(text)
 
 
@@ -74,6 +76,8 @@ _POSTGRES_NUMBER_OR_BOOLEAN = (
 
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
+    """How to write for one SQL engine. In a template, `{0}` stands for a column."""
+
     name: str
     """The engine's name, for people."""
     number: Callable[[float], str] = _with_exponent

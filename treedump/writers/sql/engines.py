@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from treedump.errors import UnsupportedError
 from treedump.writers.protocol import needed_package
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def run_in_duckdb(query: str, table: str, rows: pd.DataFrame) -> tuple[str, list[Sequence[Any]]]:
-    """The engine's name and version, and the columns of the result."""
+def run_in_duckdb(query: str, table: str, rows: pd.DataFrame) -> tuple[str, list[Sequence[object]]]:
+    """Run the query on the rows. Returns the engine's name and version, and the result's columns."""
     import pyarrow as pa
 
     duckdb = needed_package("duckdb", extra="sql")
@@ -29,11 +29,12 @@ def run_in_duckdb(query: str, table: str, rows: pd.DataFrame) -> tuple[str, list
         try:
             result = connection.execute(query).fetchnumpy()
         except duckdb.Error as error:
-            raise UnsupportedError(f"DuckDB does not run its query ({str(error)[:200]})") from error
+            raise UnsupportedError(f"DuckDB could not run the query ({str(error)[:200]})") from error
     return f"DuckDB {duckdb.__version__}", [column.tolist() for column in result.values()]
 
 
-def run_in_sqlite(query: str, table: str, rows: pd.DataFrame) -> tuple[str, list[Sequence[Any]]]:
+def run_in_sqlite(query: str, table: str, rows: pd.DataFrame) -> tuple[str, list[Sequence[object]]]:
+    """Run the query on the rows. Returns the engine's name and version, and the result's columns."""
     names, places = ", ".join(map(quoted_name, rows.columns)), ", ".join("?" * rows.shape[1])
     with closing(sqlite3.connect(":memory:")) as connection:
         try:
@@ -43,7 +44,7 @@ def run_in_sqlite(query: str, table: str, rows: pd.DataFrame) -> tuple[str, list
             )
             result = connection.execute(query).fetchall()
         except sqlite3.Error as error:
-            raise UnsupportedError(f"SQLite does not run its query ({str(error)[:200]})") from error
+            raise UnsupportedError(f"SQLite could not run the query ({str(error)[:200]})") from error
     return f"SQLite {sqlite3.sqlite_version}", list(zip(*result, strict=True))
 
 

@@ -11,6 +11,7 @@ from treedump.writers.sql.dialects import Dialect
 TABLE_ALIAS = "t"
 """SQLite takes an unknown name in double quotes for a text, unless a table's name stands before it."""
 _MAX_NESTING = 8
+"""A term that nests this deep gets a column of its own, since engines limit the depth of an expression."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Term:
 
 
 def fixed(text: str, *, reads_table: bool = False) -> Term:
+    """A term without operands, whose SQL is this text."""
     return Term(text.replace("{", "{{").replace("}", "}}"), reads_table=reads_table)
 
 
@@ -70,7 +72,7 @@ def _written(term: Term, operands: list[_Written]) -> _Written:
 
 
 def _chained(stages: list[dict[str, _Written]], table: str, dialect: Dialect) -> str:
-    """Each stage passes on the columns that later ones read."""
+    """The stages as a chain of SELECTs, each of which passes on the columns that later ones read."""
     selects, needed = [], set[str]()
     for number, stage in reversed(list(enumerate(stages))):
         needed -= stage.keys()

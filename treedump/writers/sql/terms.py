@@ -15,6 +15,7 @@ _MOST_OPERANDS = 100
 _TRUTH_VALUES = {"false": "0", "true": "1"}
 
 # PostgreSQL raises an error where other engines give 0, infinity or NULL, so those cases are spelled out.
+# Below -708 and above 709, EXP leaves the range of a double.
 _EXP = "CASE WHEN {0} < -708 THEN <zero> WHEN {0} > 709 THEN <infinity> ELSE EXP({0}) END"
 # A product with 2**29 + 1 splits off the first 24 bits, rounded to the nearest even (Veltkamp's method).
 # Below 2**-126, float32 has a fixed step, which adding a large enough number imposes.
@@ -58,6 +59,8 @@ _TEMPLATES = {
 
 
 class TermWriter:
+    """Turns expressions into SQL terms, each of them once."""
+
     def __init__(self, features: Features, dialect: Dialect, booleans: Container[int] = ()) -> None:
         """`booleans` are the features whose columns may be boolean."""
         self._features, self._dialect, self._booleans = features, dialect, booleans
@@ -70,22 +73,25 @@ class TermWriter:
         """The table's columns that are read as numbers so far, quoted."""
 
     def terms(self, expression: Expression) -> list[Term]:
-        """One for each column."""
+        """The term for each column of the expression."""
         for part in operands_first([expression]):
             if part not in self._made:
                 self._made[part] = self._new(part, [self._made[operand] for operand in part.operands])
         return self._made[expression]
 
     def number(self, value: float) -> Term:
+        """An exact literal, or NULL for NaN."""
         text = f"CAST(NULL AS {self._dialect.double})" if math.isnan(value) else self._dialect.exact(value)
         return fixed(f"({text})" if text.startswith("-") else text)
 
     def label(self, label: Label) -> str:
+        """A class label as a literal."""
         if isinstance(label, str):
             return self._dialect.text(label)
         return self._dialect.exact(label) if isinstance(label, float) else str(label).upper()
 
     def any_of(self, conditions: Sequence[Term]) -> Term:
+        """A condition that holds where any of these does."""
         return _folded(conditions, "({})", " OR ")
 
     def _new(self, expression: Expression, operands: list[list[Term]]) -> list[Term]:
@@ -161,6 +167,7 @@ class TermWriter:
 
 
 def column_of(name: str) -> str:
+    """The SQL for a column of the input table."""
     return f"{TABLE_ALIAS}.{quoted_name(name)}"
 
 
