@@ -6,8 +6,9 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 from typing import IO
+
+from treedump.aliases import FilePath
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Codec:
     name: str
     magic: bytes
     """A pattern for the first 16 bytes."""
-    open: Callable[[IO[bytes] | Path], IO[bytes]]
+    open: Callable[[IO[bytes] | FilePath], IO[bytes]]
     """Takes a binary file or, except for zlib, a path. Gives a stream of the content."""
 
 
@@ -37,7 +38,9 @@ class _ZlibStream(io.BufferedIOBase):
         return b""
 
 
-def _opener(module: str, function: str = "open", **options: str) -> Callable[[IO[bytes] | Path], IO[bytes]]:
+def _opener(
+    module: str, function: str = "open", **options: str
+) -> Callable[[IO[bytes] | FilePath], IO[bytes]]:
     """Import the codec only when a file needs it, which keeps start-up short."""
     return lambda file: getattr(import_module(module), function)(file, **options)
 

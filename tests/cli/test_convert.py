@@ -43,7 +43,7 @@ def test_only_force_replaces_a_file_and_nothing_replaces_the_source(source, tmp_
 def test_a_query_takes_its_options(source, tmp_path):
     options = ("--dialect", "sqlite", "--table", "main.wines", "--keep", "id,day")
     result = run("convert", source, tmp_path / "wine.sql", *options)
-    assert (result.code, "in SQLite" in result.out, "It gives id, day, " in result.out) == (0, True, True)
+    assert (result.code, "in SQLite" in result.out, "returns id, day, " in result.out) == (0, True, True)
     assert 'FROM "main"."wines"' in (tmp_path / "wine.sql").read_text()
 
 

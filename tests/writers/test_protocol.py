@@ -52,7 +52,7 @@ def test_choosing_a_format_imports_no_target():
 
 @pytest.mark.parametrize("format", LIBRARIES)
 @pytest.mark.parametrize(
-    ("kind", "reason"), [("pca", r"features of its own .*'pca0'"), ("calibrated", r"steps after the trees")]
+    ("kind", "reason"), [("pca", r"derived features .*'pca0'"), ("calibrated", r"steps after the trees")]
 )
 def test_a_library_refuses_more_than_a_bare_ensemble(tmp_path, format, kind, reason):
     with pytest.raises(treedump.UnsupportedError, match=rf"{reason}.* as onnx, sql or treedump\."):

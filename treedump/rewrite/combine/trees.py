@@ -34,6 +34,7 @@ def joined_trees(members: Sequence[Member]) -> Trees:
         arrays["is_added"] = np.concatenate(
             [np.zeros(part.n_nodes, dtype=bool) if part.is_added is None else part.is_added for part in parts]
         )
+    arrays |= _shared_statistics(members)
     return Trees(
         precision=precision,
         offsets=_joined_offsets([part.offsets for part in parts]),
@@ -46,7 +47,6 @@ def joined_trees(members: Sequence[Member]) -> Trees:
         sets=joined_sets([part.sets for part in parts if part.sets]),
         linear=_joined_linear(parts, position, value.shape[1]),
         **arrays,
-        **_shared_statistics(members),
     )
 
 
