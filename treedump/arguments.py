@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 
 from treedump.errors import UsageError
-from treedump.text import listed
+from treedump.text import listed, quoted
 
 
 def check_count(name: str, count: object, least: int = 1) -> None:
@@ -37,5 +37,6 @@ def feature_position(feature: object, names: Sequence[str], source: str) -> int:
     if isinstance(feature, Integral) and 0 <= int(feature) < len(names):
         return int(feature)
     if str(feature) not in names:
-        raise UsageError(f"{source}: there is no feature {feature!r}.{suggestion(feature, names)}")
+        hint = suggestion(feature, names) or f" It has {quoted(names, most=8)}."
+        raise UsageError(f"{source}: there is no feature {feature!r}.{hint}")
     return names.index(str(feature))

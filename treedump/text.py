@@ -55,12 +55,12 @@ def distinct_texts(*values: float, digits: int = 3) -> list[str]:
     return [number_text(value, _FLOAT64_DIGITS) for value in values]
 
 
-def bound_text(bound: float, *, is_upper: bool = True) -> str:
-    """A proved bound to three digits, rounded outward so that it stays true."""
+def bound_text(bound: float, digits: int = 3, *, is_upper: bool = True) -> str:
+    """A proved bound to significant `digits`, rounded outward so that it stays true."""
     from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
-    outward = Context(prec=3, rounding=ROUND_CEILING if is_upper else ROUND_FLOOR)
-    return number_text(float(outward.create_decimal(f"{bound:.12g}")))
+    outward = Context(prec=digits, rounding=ROUND_CEILING if is_upper else ROUND_FLOOR)
+    return number_text(float(outward.create_decimal(f"{bound:.12g}")), digits)
 
 
 def percent_text(share: float, decimals: int = 1) -> str:

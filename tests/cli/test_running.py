@@ -41,7 +41,7 @@ def test_an_option_is_the_same_in_every_command():
         for one in command.params:
             if one.param_type_name == "option":
                 kinds[one.opts[0]].add((*one.opts, one.metavar, one.help, one.default, one.multiple))
-    # Explanations add up in raw outputs, while predict has five kinds; and a diff only glances at the gap.
+    # Explanations add up in raw outputs, while predict has five kinds; diff and audit search only briefly.
     assert {name for name, forms in kinds.items() if len(forms) > 1} == {"--kind", "--seconds"}
 
 

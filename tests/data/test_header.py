@@ -132,7 +132,7 @@ def test_a_folder_that_goes_by_position_needs_one_order(tmp_path):
     (tmp_path / "1.csv").write_text("a,b\n1,2\n")
     (tmp_path / "2.csv").write_text("b,a\n2,1\n")
     assert PAIR.read_rows(tmp_path).values.tolist() == [[1, 2], [1, 2]]
-    with pytest.raises(DataError, match=r"2\.csv: columns are matched by position"):
+    with pytest.raises(DataError, match=r"2\.csv: its header differs"):
         UNNAMED.read_rows(tmp_path)
 
 

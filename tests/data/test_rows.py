@@ -7,8 +7,8 @@ from scipy import sparse
 
 from tests.support.made import named, stumps
 from treedump import DataError
+from treedump.data.as_given import decode_rows
 from treedump.data.dataset import Dataset
-from treedump.data.rows import decode_rows
 from treedump.data.targets import read_target
 from treedump.schema import Categories, Features, Outputs
 
@@ -142,7 +142,7 @@ def test_targets_become_class_positions():
     assert read_target(Dataset(data, "y"), outputs).tolist() == [[1], [0]]
     with pytest.raises(DataError, match="6 is not a label that the model knows"):
         read_target(Dataset(data, [5, 6]), outputs)
-    with pytest.raises(DataError, match="2 rows, but 1 targets"):
+    with pytest.raises(DataError, match="1 value, for 2 rows"):
         read_target(Dataset(data, [5]), outputs)
 
 

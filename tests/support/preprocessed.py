@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tests.support.probes import probe_rows
-from treedump.data.rows import decode_rows
+from treedump.data.as_given import decode_rows
 
 
 def edge_rows(model, seen=None, n=300):

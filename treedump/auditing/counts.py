@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from treedump.auditing.ranges import RangeLimits
 from treedump.auditing.reference_trees import ReferenceTrees
+from treedump.data.as_given import lenient, unmarked
 from treedump.data.dataset import Dataset
-from treedump.data.rows import lenient, read_rows, unmarked
+from treedump.data.rows import read_rows
 from treedump.data.sample import Reservoir, merged
 from treedump.engine.rows import Rows, with_derived
 from treedump.errors import DataError

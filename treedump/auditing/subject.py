@@ -11,7 +11,7 @@ import numpy as np
 from treedump.auditing.findings import Row, Unchecked
 from treedump.auditing.policy import Policy
 from treedump.auditing.reference_trees import LARGEST_HESSIAN
-from treedump.data.rows import decode_rows
+from treedump.data.as_given import decode_rows
 from treedump.engine.rows import Rows, in_precision
 from treedump.model import Model
 from treedump.schema import Flags, Floats, Ints, Stage

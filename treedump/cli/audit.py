@@ -10,7 +10,17 @@ from typer import Exit, Option
 from treedump.api import reviewing
 from treedump.auditing.findings import Report, Severity
 from treedump.auditing.policy import Policy, read_policy
-from treedump.cli.options import Data, Loader, ModelPaths, Page, PolicyFile, Scheduler, Target, rows_option
+from treedump.cli.options import (
+    Data,
+    Loader,
+    ModelPaths,
+    Page,
+    PolicyFile,
+    Scheduler,
+    Seconds,
+    Target,
+    rows_option,
+)
 from treedump.cli.output import Output
 from treedump.cli.running import BAD_INPUT, NOT_PASSED
 from treedump.data.cluster import connected, map_tasks
@@ -55,10 +65,7 @@ def audit(
     ] = None,
     policy: PolicyFile = None,
     html: Page = None,
-    seconds: Annotated[
-        float,
-        Option(metavar="N", min=0, help="About how long to spend on proving how far the score can move."),
-    ] = 0,
+    seconds: Seconds = 0,
     fail_on: Annotated[
         Severity, Option(help="Exit with 1 on a finding of this severity or above.")
     ] = "error",
@@ -68,7 +75,8 @@ def audit(
 
     Each finding is proved, observed or a hint, and the JSON holds rows that show it. The exit code is 1 if
     the verdict is fail or incomplete. Several models get a row each; one that cannot be read does not stop
-    the rest, and makes the exit code 2.
+    the rest, and makes the exit code 2. With --seconds, it also tries to prove the score's range and each
+    feature's largest move. In the terminal, a finding of severity info is called a note.
 
     Example: treedump audit model.txt --data rows.csv --target default --policy policy.toml
     """

@@ -13,7 +13,7 @@ from treedump.report.caption import Caption, first_of, print_legend
 from treedump.report.labels import value_text
 from treedump.report.terminal import note, print_table, say
 from treedump.schema.describe import output_phrases
-from treedump.text import distinct_texts, number_text, quoted
+from treedump.text import bound_text, number_text, quoted
 
 if TYPE_CHECKING:
     from treedump.model import Model
@@ -95,7 +95,8 @@ def _show(
         if answer.proved:
             say(f"{subject} is {number_text(answer.found, _DIGITS)} (proved).")
         else:
-            found, bound = distinct_texts(answer.found, answer.bound, digits=_DIGITS)
+            found = number_text(answer.found, _DIGITS)
+            bound = bound_text(answer.bound, _DIGITS, is_upper=question != "low")
             say(f"{subject} that was found is {found}. Not proved: the bound is {bound}.")
     rows = [row for answer in answers.values() for row in answer.rows]
     read = [model.features.name(feature) for feature in model.used_inputs[:_FEATURES_SHOWN].tolist()]

@@ -118,7 +118,10 @@ def counterfactual(
     else:
         output.stream(tables)
     if adviser.has_few_rows:
-        note("These rows are too few to say which values are usual. For that, give more with --data.")
+        note(
+            "These rows are too few to show which values are usual, so the advice may go outside them. "
+            "Give more rows with --data."
+        )
 
 
 def _tables(adviser: "Adviser", data: Dataset) -> Iterator[dict[str, Any]]:

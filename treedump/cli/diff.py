@@ -10,7 +10,7 @@ from treedump.cli.options import TERMINAL_ROWS, Data, Inputs, Loader, Page, Poli
 from treedump.cli.output import Output
 from treedump.cli.running import NOT_PASSED
 from treedump.report.terminal import say
-from treedump.text import distinct_texts, number_text
+from treedump.text import bound_text, number_text
 
 if TYPE_CHECKING:
     from treedump.comparison.changes import Diff
@@ -62,9 +62,9 @@ def _show(result: "Diff", top: int) -> None:
     for line in (*conclusion(result), result.reason, *result.notes):
         say(line)
     if result.verdict != "same" and (gap := result.gap):
-        found, bound = distinct_texts(gap.found, gap.bound)
+        found, bound = number_text(gap.found), bound_text(gap.bound)
         if gap.proved:
-            say(f"On any input, their scores differ by at most {number_text(gap.found)} (proved).")
+            say(f"The largest difference between their scores on any input is {found} (proved).")
         else:
             say(f"A search found an input whose scores differ by {found}. None differ by more than {bound}.")
     print_sections(sections(result, top))

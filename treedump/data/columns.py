@@ -1,4 +1,9 @@
-"""Find each feature's column: by name, or by position where the model has no names."""
+"""Find each feature's column: by name, or by position where the model has no names.
+
+By position, the number of columns must agree, leaving out the target, kept columns and an index: a column
+with no name, a first one called `index`, the index that a Parquet file records, or a folder's `key=value`.
+Placeholder names in another order, or counted from 1, are refused: name and position then disagree.
+"""
 
 import re
 import warnings
@@ -86,8 +91,11 @@ def match_columns(table: Dataset, features: Features, needed: Ints) -> dict[int,
         lacking = _columns_text([features.name(one) for one in absent])
         if matched:
             raise DataError(f"the rows lack {lacking}, which the model needs.")
-        advice = " If that line is a row, give --no-header." if table.origin.text_columns else ""
-        raise DataError(f"the model needs {lacking}, but the rows have only {_columns_text(header)}.{advice}")
+        advice = " If the file has no header, give --no-header." if table.origin.text_columns else ""
+        raise DataError(
+            f"no column of the rows has the name of a feature. The model needs {lacking}. "
+            f"The rows have {_columns_text(header)}.{advice}"
+        )
     if not features.has_real_names and table.origin.has_order:
         _refuse_other_order(header, features)
     return matched

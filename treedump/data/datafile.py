@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 from urllib.parse import unquote
 
 import numpy as np
@@ -23,7 +23,7 @@ from treedump.data.dataset import DataFile, Dataset
 from treedump.data.delimited import TextBatch, read_delimited
 from treedump.data.header import check_columns
 from treedump.data.numbers import decimal_marks
-from treedump.data.origin import Origin
+from treedump.data.origin import DecimalMark, Origin
 from treedump.errors import DataError
 from treedump.schema import Features
 from treedump.text import listed
@@ -62,7 +62,7 @@ def read_batches(data: Dataset, features: Features | None) -> Iterator[Dataset]:
                         warnings.warn(f"{file}: {position_note(batch, features)}", stacklevel=2)
                     elif batch.rows.columns.tolist() != positional_header:
                         raise DataError(
-                            "columns are matched by position, and its header differs from earlier files'."
+                            "its header differs from that of the files before it, and columns go by position."
                         )
                 yield batch
                 rows_before, has_rows = rows_before + len(batch.rows), True
@@ -74,7 +74,7 @@ def read_batches(data: Dataset, features: Features | None) -> Iterator[Dataset]:
 
 
 def _with_partition_keys(batch: Dataset, folders: tuple[str, ...]) -> Dataset:
-    """A folder such as `store=7` gives a column to the files in it."""
+    """The batch with a column for each of its `folders` that is named like `store=7`."""
     parts = [folder.partition("=") for folder in folders]
     values = {unquote(key): _partition_value(value) for key, _, value in parts if value}
     keys = tuple(key for key in values if key not in batch.rows)
@@ -167,7 +167,7 @@ def _pandas_columns(schema: pa.Schema) -> tuple[list[str], list[str]]:
 
 
 def has_long_integers(batch: pa.RecordBatch | pa.Table) -> bool:
-    """pandas makes floats of integers with gaps, which would change the last digits of these."""
+    """Whether a column with blanks has integers that float64, which pandas would use, cannot hold."""
     gapped = (column for column in batch.columns if column.null_count and pa.types.is_integer(column.type))
     return any((np.abs(column.to_numpy(zero_copy_only=False)) >= 2**53).any() for column in gapped)
 
@@ -202,13 +202,13 @@ def _first_batch(cells: TextBatch, data: Dataset, features: Features | None) -> 
     batch = replace(data, rows=cells.frame.set_axis(names, axis=1), origin=origin)
     if data.rows.decimal:
         return replace(batch, origin=replace(origin, usual_decimal=data.rows.decimal))
-    usual: Any = "plain" if cells.separator == "," and len(names) > 1 else None
+    usual: DecimalMark = "plain" if cells.separator == "," and len(names) > 1 else None
     decimals, usual = decimal_marks(batch.rows, number_columns(batch, features), usual)
     return replace(batch, origin=replace(origin, decimals=decimals, usual_decimal=usual))
 
 
 def _has_gaps_in_every_column(read: Callable[[], Iterator[TextBatch]]) -> bool:
-    """Where other rows have gaps in every column too, an empty one is data and not spacing."""
+    """Whether every column has a blank in some filled row. Then an empty row is data, and not spacing."""
     has_gaps = np.False_
     for cells in read():
         is_blank = cells.frame.isna().to_numpy()

@@ -51,7 +51,7 @@ class ColumnNames(tuple[str, ...]):
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Nothing is read until it is needed. A batch of a dataset is a dataset too, with its rows in memory."""
+    """Rows and their target, read only when needed. A batch is a dataset too, with its rows in memory."""
 
     rows: Any
     """A table, an array, a sparse matrix, `Rows`, a Dask DataFrame, or the path of a file or folder."""
@@ -63,10 +63,12 @@ class Dataset:
 
     @property
     def is_path(self) -> bool:
+        """Whether the rows are in a file or a folder."""
         return isinstance(self.rows, str | os.PathLike)
 
     @property
     def is_in_memory(self) -> bool:
+        """Whether the rows are here already, and not in a file or a Dask DataFrame."""
         return not (self.is_path or is_dask_frame(self.rows))
 
     @property

@@ -83,7 +83,10 @@ def _find_layout(
     }
 
     def fitness(separator: str) -> tuple[int, int, bool]:
-        """Where nothing else decides, there is one column, and a comma in it must not pass unnoticed."""
+        """Rank by the model's names that are found, and then by the rows that have the usual width.
+
+        If neither decides, the file has one column. A comma wins, so that one in a cell is noticed.
+        """
         records = splits[separator][0]
         is_decimal = separator == options.decimal and len(next(filter(any, records), "")) == 1
         regularity = -1 if is_decimal else _regularity(records)
@@ -117,7 +120,7 @@ def _records(lines: list[str], separator: str) -> tuple[list[TextRecord], list[i
 
 
 def _regularity(records: list[TextRecord]) -> int:
-    """How many records share the usual width. None do if many have one cell: then the file has one column."""
+    """How many records share the usual width; or 0 if many have one cell, as in a file of one column."""
     widths = Counter(len(record) for record in records if "".join(record).strip())
     usual = max((count for width, count in widths.items() if width > 1), default=0)
     return usual if widths[1] <= max(usual, _MOST_TITLE_LINES) else 0

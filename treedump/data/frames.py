@@ -1,4 +1,4 @@
-"""Tables in memory to a matrix of numbers and codes."""
+"""Turn a table in memory into a matrix of numbers and codes, a column at a time."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -110,7 +110,7 @@ def _is_made_up(name: str) -> bool:
 
 
 def _column_values(
-    column: "pd.Series[Any]", categories: Categories | None, origin: Origin, accepts_blank: bool
+    column: pd.Series, categories: Categories | None, origin: Origin, accepts_blank: bool
 ) -> Floats:
     name = str(column.name)
     if categories is None:

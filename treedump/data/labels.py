@@ -1,4 +1,4 @@
-"""Labels to their codes, and back."""
+"""Turn the labels of a categorical feature into the codes that its splits test, and back."""
 
 from __future__ import annotations
 
@@ -49,16 +49,17 @@ class LabelFinder:
     decimal: DecimalMark = "plain"
     accepts_blank: bool = True
 
-    def exact(self, value: Any) -> int | None:
+    def exact(self, value: Label) -> int | None:
+        """The code of the label that is exactly this value, or None."""
         code = self.categories.codes.get(label_hash(value) if self.categories.hashed else value)
         return self._shown_codes.get(value) if code is None and self.categories.may_be_misplaced else code
 
     @cached_property
-    def _shown_codes(self) -> dict[str, int]:
+    def _shown_codes(self) -> dict[Label, int]:
         """Example rows hold "code 2" for a label that may be another feature's, and can be scored."""
         return {self.categories.text(code): code for code in self.categories.codes.values()}
 
-    def code(self, value: Any) -> float:
+    def code(self, value: Label) -> float:
         """The value's code: NaN if it is missing, and for an unknown label what `categories` says.
 
         It depends on this value alone, so that a row is read alike in any batch.
@@ -85,7 +86,7 @@ class LabelFinder:
             )
         return self._unknown(value)
 
-    def _near(self, value: Any) -> dict[int, Label]:
+    def _near(self, value: Label) -> dict[int, Label]:
         """By code, the labels that are near spellings of the value."""
         is_exact_text = isinstance(value, str) and not self.is_text_column
         if not self.categories.hashed:
@@ -94,7 +95,7 @@ class LabelFinder:
         tried = [] if is_exact_text else likely_spellings(value)
         return {code: label for label in reversed(tried) if (code := self.exact(label)) is not None}
 
-    def _is_certain(self, value: Any, label: Label) -> bool:
+    def _is_certain(self, value: Label, label: Label) -> bool:
         """Whether a value that spells a label in another way can be taken for that label."""
         if self.categories.hides_spellings:
             # Training may have had "07" beside "7". So only what CatBoost spells alike is one label.
@@ -103,7 +104,8 @@ class LabelFinder:
             return label in tidy_spellings(value)
         return True
 
-    def _unknown(self, value: Any) -> float:
+    def _unknown(self, value: Label) -> float:
+        """The code of a value that is no known label, unless it must be refused."""
         from treedump.data.numbers import MISSING_WORDS, sheet_error
 
         labels, is_hashed = self.categories.labels or (), self.categories.hashed
@@ -149,17 +151,17 @@ class LabelFinder:
         return all(isinstance(key, str) for key in self._by_key)
 
 
-def _catboost_text(value: Any) -> str:
+def _catboost_text(value: Label) -> str:
     is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
     return str(int(value) if is_whole else value)
 
 
-def label_hash(value: Any) -> int:
+def label_hash(value: Label) -> int:
     """The hash of a value's text, as CatBoost spells it."""
     return category_hash(_catboost_text(value))
 
 
-def texts_by_hash(column: pd.Series[Any] | NDArray[Any]) -> dict[int, str]:
+def texts_by_hash(column: pd.Series | NDArray[Any]) -> dict[int, str]:
     """The text behind the hash of each of a column's values, with and without the spaces around it."""
     import pandas as pd
 
@@ -171,7 +173,7 @@ def texts_by_hash(column: pd.Series[Any] | NDArray[Any]) -> dict[int, str]:
 
 
 def _as_label(value: Any) -> Any:
-    """Databases and spreadsheets have types of their own for what a model knows as text or a number."""
+    """A cell as text or a number. Databases and spreadsheets have types of their own for those."""
     if isinstance(value, bytes):
         return decoded(value, "a label", DataError)
     if isinstance(value, Decimal):
@@ -180,7 +182,7 @@ def _as_label(value: Any) -> Any:
 
 
 def label_codes(
-    column: pd.Series[Any] | NDArray[Any],
+    column: pd.Series | NDArray[Any],
     categories: Categories,
     name: str,
     origin: Origin,

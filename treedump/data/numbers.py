@@ -17,10 +17,13 @@ NO_RESULT = "#NO_RESULT!"
 """Stands in a sheet's cell for a formula that was never calculated."""
 _SHEET_ERROR = re.compile(r"\s*#[A-Z][A-Z/0_]+[!?]\s*")
 _SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 2**16, 200
-_GIVE_MARK = "Give the decimal mark with --decimal (treedump.DataFile in Python), or give plain numbers."
+_GIVE_MARK = (
+    "Give the decimal mark with --decimal (decimal= of treedump.DataFile in Python), or give plain numbers."
+)
 
 
 def _form(decimal: str, group: str) -> str:
+    """The pattern of a number with this decimal mark, whose thousands may be grouped."""
     whole = rf"([1-9]\d{{0,2}}([{group}]\d{{3}})+|[1-9]\d{{0,2}}([ '’]\d{{3}})+|\d+)"
     return rf"^[-+]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?$"
 
@@ -81,11 +84,12 @@ def decimal_marks(
     return {first_rows.columns[at]: mark_of([at]) for at in proving}, mark_of(read)
 
 
-def is_numeric(dtype: Any) -> bool:
+def is_numeric(dtype: "np.dtype[Any] | pd.api.extensions.ExtensionDtype") -> bool:
+    """Whether a column of this type holds plain numbers or flags."""
     return not isinstance(dtype, pd.CategoricalDtype) and dtype.kind in "biuf"
 
 
-def column_numbers(column: "pd.Series[Any]", origin: Origin) -> Floats:
+def column_numbers(column: pd.Series, origin: Origin) -> Floats:
     """A column of any type as float64. Text is parsed, and refused if it is no number."""
     if is_numeric(column.dtype):
         return column.to_numpy(np.float64, na_value=np.nan)

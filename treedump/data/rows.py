@@ -1,4 +1,4 @@
-"""A user's rows to the matrix that the splits compare, and back."""
+"""Turn a user's rows into the matrix of numbers and codes that the splits compare."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treedump.data import pipeline_rules
 from treedump.data.batches import in_memory, map_batches
 from treedump.data.columns import check_width, match_columns
 from treedump.data.dataset import Dataset, as_dataset
-from treedump.data.labels import array_codes, array_holds_labels, labels_for
+from treedump.data.labels import array_codes, array_holds_labels
 from treedump.data.origin import CellError, located
 from treedump.engine.rows import Rows, blocks_with_derived, in_precision, with_derived
 from treedump.engine.threads import map_blocks
@@ -22,21 +23,25 @@ from treedump.schema import Features, Flags, Floats, Ints, Trees
 from treedump.schema.features import ROUNDINGS
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from scipy.sparse import csr_array
+
+    from treedump.data.float32 import ColumnType
 
 _Result = TypeVar("_Result")
 _VALUES_PER_BLOCK = 2**20
 _MOST_BLOCK_ROWS = 4096
+_ROW_MULTIPLE = 256
+"""The prediction kernel takes this many rows at a time."""
 _BLOCKS_PER_TASK = 2
 
 
-def read_rows(rows: Any, features: Features, trees: Trees, wanted: Ints | None = None) -> Rows:
+def read_rows(rows: object, features: Features, trees: Trees, wanted: Ints | None = None) -> Rows:
     """Read an array, sparse matrix, table or file. The result has at least the `wanted` or used features."""
     return RowReader(features, trees, wanted).read(rows)
 
 
 class RowReader:
-    """What reading rows takes for one model, worked out once, so that a single row is quick too."""
+    """Reads rows for one model. Its rules are worked out once, so that a single row is quick too."""
 
     def __init__(self, features: Features, trees: Trees, wanted: Ints | None = None) -> None:
         self._features, self._precision = features, trees.precision
@@ -44,11 +49,9 @@ class RowReader:
         self._wanted = np.zeros(features.count, dtype=bool)
         asked = trees.used_features if wanted is None else np.asarray(wanted, dtype=np.intp)
         self._derives = bool((asked >= features.count).any())
-        self._wanted[
-            features.inputs_of(
-                np.append(asked, np.arange(features.count, features.total)) if self._derives else asked
-            )
-        ] = True
+        if self._derives:  # Derived features are computed all together.
+            asked = np.append(asked, np.arange(features.count, features.total))
+        self._wanted[features.inputs_of(asked)] = True
         # A library refuses bad values even in the features that no tree reads.
         needed = self._wanted.copy()
         for rejects in (features.rejects_missing, features.rejects_infinity):
@@ -57,7 +60,8 @@ class RowReader:
         needed[[at for at, kind in features.categories.items() if kind.unseen == "error"]] = True
         self._needed = _rules_for(features, np.flatnonzero(needed))
 
-    def read(self, rows: Any) -> Rows:
+    def read(self, rows: object) -> Rows:
+        """The rows' input features, and their derived ones if any is wanted."""
         inputs = self._inputs(rows)
         if not self._derives:
             return inputs
@@ -68,14 +72,14 @@ class RowReader:
                 pipeline_rules.check_ranges(whole.values[:, first:], whole.features[first:], self._features)
         return whole
 
-    def map_blocks(self, work: Callable[[Rows], _Result], rows: Any) -> list[_Result]:
-        """`work` of the rows. Derived features can be many, so they are computed a block at a time."""
+    def map_blocks(self, work: Callable[[Rows], _Result], rows: object) -> list[_Result]:
+        """The result of `work` on each block of rows. Derived features can be too many to hold at once."""
         features = self._features
         if not self._derives or features.refused:
             return [work(self.read(rows))]
         inputs = self._inputs(rows)
         width = len(inputs.features) + features.total - features.count
-        block = min(max(_VALUES_PER_BLOCK // width // 256, 1) * 256, _MOST_BLOCK_ROWS)
+        block = min(max(_VALUES_PER_BLOCK // width // _ROW_MULTIPLE, 1) * _ROW_MULTIPLE, _MOST_BLOCK_ROWS)
 
         def task(start: int, stop: int) -> list[_Result]:
             return list(map(work, blocks_with_derived(inputs[start:stop], features, block, "F")))
@@ -83,7 +87,7 @@ class RowReader:
         tasks = map_blocks(task, max(len(inputs), 1), _BLOCKS_PER_TASK * block)
         return [result for results in tasks for result in results]
 
-    def _inputs(self, rows: Any) -> Rows:
+    def _inputs(self, rows: object) -> Rows:
         if isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf":
             return self._from_array(rows)
         data = in_memory(as_dataset(rows))
@@ -121,7 +125,7 @@ class RowReader:
         return self._finished(values, self._needed)
 
     def _widened(
-        self, values: Floats, columns: Ints, types: Mapping[int, Any], is_numpy: bool = True
+        self, values: Floats, columns: Ints, types: Mapping[int, ColumnType], is_numpy: bool = True
     ) -> Floats:
         from treedump.data.float32 import widened
 
@@ -131,9 +135,9 @@ class RowReader:
     def _all(self) -> _ReadingRules:
         return _rules_for(self._features, np.arange(self._features.count))
 
-    def _from_array(self, array: Any) -> Rows:
+    def _from_array(self, array: NDArray[Any]) -> Rows:
         features = self._features
-        matrix = array.astype(float).filled(np.nan) if hasattr(array, "mask") else np.asarray(array)
+        matrix = np.ma.filled(array.astype(float), np.nan) if hasattr(array, "mask") else np.asarray(array)
         if matrix.ndim == 1:
             matrix = matrix[:, None] if features.count == 1 and features.complete else matrix[None, :]
         if matrix.ndim != 2:
@@ -150,7 +154,7 @@ class RowReader:
             return self._from_numbers(matrix, self._all)
         return self._from_numbers(matrix.take(self._needed.columns, axis=1), self._needed)
 
-    def _from_sparse(self, matrix: Any) -> Rows:
+    def _from_sparse(self, matrix: csr_array) -> Rows:
         if matrix.dtype.kind not in "biuf":
             raise DataError(f"the rows must hold real numbers, not {matrix.dtype}.")
         if self._features.rejects_sparse:
@@ -179,7 +183,7 @@ class RowReader:
             return rows
         return Rows(rows.values.take(rows.positions(wanted), axis=1), wanted)
 
-    def _from_numbers(self, matrix: Any, rules: _ReadingRules) -> Rows:
+    def _from_numbers(self, matrix: NDArray[Any], rules: _ReadingRules) -> Rows:
         if self._features.narrows_integers and matrix.dtype.kind in "iu":
             matrix = matrix.astype(np.float32)
         if rules.labelled:
@@ -208,7 +212,8 @@ class RowReader:
             return Rows(values, rules.columns)
         values = values.copy() if np.may_share_memory(values, given) else values
         if rules.markers is not None:
-            values[(given >= rules.markers[0]) & (given <= rules.markers[1])] = np.nan
+            low, high = rules.markers
+            values[(given >= low) & (given <= high)] = np.nan
         for rounding, positions in rules.roundings.items():
             values[:, positions] = ROUNDINGS[rounding](values[:, positions])
         return Rows(values, rules.columns)
@@ -226,19 +231,24 @@ class _ReadingRules:
 
     columns: Ints
     is_guarded: bool
+    """Whether the library refuses missing or infinite values in any feature."""
     labelled: list[int]
     """The positions at which a numeric array holds labels, not codes."""
     fills: Floats | None
+    """What an imputer puts for a blank, or NaN."""
     markers: Floats | None
+    """Shape (2, columns): the low and high ends of the range of numbers that mean missing."""
     roundings: dict[str, Ints]
+    """The positions of the codes that are rounded in each way."""
 
     @property
     def is_plain(self) -> bool:
+        """Whether numbers pass unchanged."""
         return not (self.labelled or self.roundings) and self.fills is None and self.markers is None
 
 
 def _rules_for(features: Features, columns: Ints) -> _ReadingRules:
-    def by_column(settings: Mapping[int, Any], default: Any) -> Floats | None:
+    def by_column(settings: Mapping[int, object], default: object) -> Floats | None:
         if not settings or not len(columns):
             return None
         return np.array([settings.get(feature, default) for feature in columns.tolist()], dtype=np.float64).T
@@ -254,47 +264,3 @@ def _rules_for(features: Features, columns: Ints) -> _ReadingRules:
         markers=by_column(features.missing_markers, (np.inf, -np.inf)),
         roundings={one: np.array([at for at in kinds if kinds[at].rounding == one]) for one in roundings},
     )
-
-
-def lenient(features: Features) -> Features:
-    """The same features, but taking the blanks and labels that the library refuses, to count them."""
-    features = replace(features, refused={}, rejects_none=frozenset(), needs_none=frozenset())
-    categories = {feature: replace(kind, unseen="other") for feature, kind in features.categories.items()}
-    if features.rejects_missing is None:
-        return replace(features, categories=categories)
-    # Beside a marker, a refused blank could not be told from it once read.
-    has_marker = np.isin(np.arange(features.count), list(features.missing_markers))
-    still_refused = features.rejects_missing & has_marker
-    return replace(features, categories=categories, rejects_missing=still_refused, rejects_infinity=None)
-
-
-def unmarked(features: Features) -> Features:
-    """Features that read a blank as missing, and every number as itself: to see what a caller gave."""
-    return replace(
-        lenient(features), missing_markers={}, fills={}, rejects_missing=None, rejects_infinity=None
-    )
-
-
-def decode_rows(rows: Rows, features: Features) -> pd.DataFrame:
-    """The input features in the caller's terms. Read again, they are routed the same way."""
-    import pandas as pd
-
-    columns: dict[str, Any] = {}
-    for feature, values in zip(rows.features.tolist(), rows.values.T.astype(np.float64), strict=True):
-        if feature >= features.count:
-            break
-        domain = features.domain(feature)
-        if domain.marker is not None and not domain.blank_is_missing:
-            values[np.isnan(values)] = np.mean(domain.marker)
-        has_labels = domain.labels is not None
-        columns[features.name(feature)] = (
-            labels_for(values, domain.categories) if domain.categories and has_labels else values
-        )
-        if feature in features.rejects_none:
-            columns[features.name(feature)][np.isnan(values)] = np.nan
-        if feature in features.needs_none:  # pandas would make text of it, with NaN for None.
-            columns[features.name(feature)] = pd.Series(columns[features.name(feature)], dtype=object)
-    if columns and all(column.dtype == np.float64 for column in columns.values()):
-        # pandas takes ten times as long over thousands of separate columns.
-        return pd.DataFrame(np.array(list(columns.values())).T, columns=list(columns))
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(rows)))

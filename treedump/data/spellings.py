@@ -32,14 +32,14 @@ def is_flag(value: object) -> bool:
     return str(value).strip().lower() in _FLAGS
 
 
-def readings(value: object, decimal: DecimalMark) -> list[object]:
+def readings(value: Label, decimal: DecimalMark) -> list[Label]:
     """A file's number with a decimal point and no thousands marks, in each way that it can be read.
 
     Anything else stays as it is.
     """
     if not isinstance(value, str):
         return [value]
-    found: list[object] = []
+    found: list[Label] = []
     for mark in decimal if decimal in (".", ",") else ".,":
         group = "," if mark == "." else "."
         is_grouped = re.fullmatch(rf"\s*-?[1-9]\d{{0,2}}([{group}]\d{{3}})+\s*", value)

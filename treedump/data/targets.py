@@ -67,7 +67,7 @@ def _given_values(data: Dataset) -> Dataset:
             raise DataError("the target must be a column's name, or hold a value for each row.")
     n_rows = data.rows.shape[0] if hasattr(data.rows, "shape") else len(data.rows)
     if len(values) != n_rows:
-        raise DataError(f"there are {n_rows:,} rows, but {len(values):,} targets.")
+        raise DataError(f"the target has {counted(len(values), 'value')}, for {counted(n_rows, 'row')}.")
     return replace(table, rows=pd.DataFrame(values).rename(columns={0: "target"}))
 
 

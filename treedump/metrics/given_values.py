@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from treedump.data.as_given import decode_rows
 from treedump.data.columns import is_by_position, match_columns
 from treedump.data.dataset import Dataset
 from treedump.data.frames import as_table
 from treedump.data.labels import labels_for
-from treedump.data.rows import decode_rows
 from treedump.data.sample import Reservoir, merged
 from treedump.engine.rows import Rows
 from treedump.model import Model

@@ -1,11 +1,13 @@
 """An audit for the terminal, and as flat tables."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+
+from rich.text import Text
 
 from treedump.auditing.findings import Finding, Report, Unchecked
 from treedump.report.sections import Section, print_sections
-from treedump.report.terminal import console, plain, print_table, say
+from treedump.report.terminal import console, figure, plain, print_table, say
 from treedump.report.validation_tables import (
     confusion_table,
     evidence_lines,
@@ -15,6 +17,7 @@ from treedump.report.validation_tables import (
     stability_table,
 )
 from treedump.schema.describe import maker_text
+from treedump.text import bound_text, number_text
 
 _STYLES = {
     "error": "bold red",
@@ -50,18 +53,22 @@ def print_report(report: Report) -> None:
         print_table(
             {
                 "feature": [move.feature for move in moves],
-                "largest found": [move.found for move in moves],
-                "proved bound": [move.bound for move in moves],
+                "largest found": [_cell(move.found, number_text) for move in moves],
+                "proved bound": [_cell(move.bound, bound_text) for move in moves],
             }
         )
+        say("With --seconds, a longer search can bring the two closer.")
     _print_unchecked(report.unchecked)
 
 
+def _cell(value: float | None, wording: Callable[[float], str]) -> Text:
+    return figure("-" if value is None else wording(value))
+
+
 def _print_finding(finding: Finding) -> None:
+    word = "note" if finding.severity == "info" else finding.severity  # As the summary counts it.
     say()
-    console().print(
-        plain(finding.severity, _STYLES[finding.severity]) + plain(f" {finding.check} ({finding.certainty})")
-    )
+    console().print(plain(word, _STYLES[finding.severity]) + plain(f" {finding.check} ({finding.certainty})"))
     _say_indented(finding.message)
 
 

@@ -58,7 +58,7 @@ def budget_of(seconds: object) -> Budget:
 
 def chosen_score(model: Model, output: str, label: Label | None) -> Score:
     """The last score or raw output, or else the one that `label` names."""
-    check_choice("output", output, ("score", "raw"))
+    check_choice("a kind of output", output, ("score", "raw"))
     is_raw = output == "raw"
     model.require("raw" if is_raw else "score")
     names = model.output_names("raw" if is_raw else "score")

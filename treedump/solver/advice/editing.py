@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treedump.data.as_given import unmarked
 from treedump.data.columns import match_columns
 from treedump.data.dataset import Dataset
 from treedump.data.frames import as_table, typed_frame
 from treedump.data.label_lists import placed_categories
 from treedump.data.labels import labels_for
-from treedump.data.rows import read_rows, unmarked
+from treedump.data.rows import read_rows
 from treedump.data.sample import Reservoir, merged
 from treedump.errors import DataError
 from treedump.model import Model
