@@ -17,7 +17,7 @@ from tests.support.corpus import cases
 from tests.support.sketches import Split, sketch
 from treedump.auditing.findings import Finding, Report, Unchecked
 from treedump.data.dataset import Dataset
-from treedump.report.drivers import workings
+from treedump.report.drivers import model_sections
 from treedump.report.page import write_diff_page, write_page
 from treedump.schema import Categories, Features, rebuild_trees
 
@@ -184,7 +184,7 @@ def test_without_rows_effects_are_in_the_scores_units_too(tmp_path):
     write_page(model, blank_report(model), tmp_path / "page.html")
     effects = (tmp_path / "page.html").read_text(encoding="utf-8").split("Effects of the main")[1]
     assert "The probability as one feature is set" in effects
-    assert effects.count("score of the mean over the covers") == 6
+    assert effects.count("score of the mean weighted by covers") == 6
 
 
 def test_without_gains_the_page_does_not_rank_by_the_count_of_splits(tmp_path):
@@ -200,7 +200,7 @@ def test_the_drivers_of_three_classes_are_not_those_of_the_last(tmp_path):
     options = {"base": [0] * 3, "output": np.arange(3), "link": "softmax", "classes": (("a", "b", "c"),)}
     model = with_statistics(sketch(trees, Features(count=2, names=("wide", "slight")), **options))
     rows = np.random.default_rng(0).normal(size=(50, 2))
-    ranking = workings(model, Dataset(model.read_rows(rows)))["ranking"].rows
+    ranking = model_sections(model, Dataset(model.read_rows(rows)))["ranking"].rows
     sizes = abs(treedump.explain(model, rows, output="score").values).mean(axis=(0, 2))
     assert [ranking[name][0][0] for name in ("wide", "slight")] == pytest.approx(sizes)
 

@@ -138,7 +138,7 @@ class MoveFinder:
                 rows, scores = real.changed(row, slot, int(sweep.cells[at])), swept[row, [0, 1 + at]]
         column = most_moved(np.ptp(scores, axis=0))
         before, after = scores[:, column].tolist()
-        size, where = abs(after - before), "" if rows is None else " in one of these rows"
+        size, where = abs(after - before), "" if rows is None else " in one of the given rows"
         words = (
             f"moves {subject.score_names[column]} by {number_text(size)}{where}, "
             f"from {' to '.join(distinct_texts(before, after))}.{self._limit_text(move, size)}"

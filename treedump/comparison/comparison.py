@@ -114,7 +114,7 @@ def _decide(a: Model, b: Model, shared: SharedGrid) -> Comparison:
             "and the other no column order. "
             "Give the names with --feature-names (feature_names= in Python).",
         )
-    cause = _tree_cause(proof) if proof else _outline_cause(a.outputs, b.outputs)
+    cause = _tree_cause(proof) if proof else _outline_cause(a, b)
     proof = proof or Proof()
     if len(cells := telling_rows(shared, proof.witnesses, partial(score_gaps, rounded=(a, b)))):
         return _different(shared, cells, f"{cause}.")
@@ -203,19 +203,23 @@ def _decision_cause(a: Outputs, b: Outputs) -> str | None:
     return None
 
 
-def _outline_cause(a: Outputs, b: Outputs) -> str:
+def _outline_cause(a: Model, b: Model) -> str:
     """A clause on how the models differ in combining their trees, or in the steps after them."""
 
-    def words(outputs: Outputs) -> str:
-        link = outputs.plain_link
-        steps = f" through the {link.name} link" if link else " through steps of its own"
-        return f"the {outputs.aggregation} of its trees{'' if outputs.has_link('identity') else steps}"
+    def words(model: Model) -> str:
+        outputs, link = model.outputs, model.outputs.plain_link
+        if len(model.members) > 1:
+            return f"combines {len(model.members):,} members"
+        total = f"takes the {outputs.aggregation} of its trees"
+        if outputs.has_link("identity"):
+            return total
+        return f"{total} and applies {f'the {link.name} link' if link else 'several steps to it'}"
 
     if words(a) != words(b):
-        return f"The first model gives {words(a)}, and the second {words(b)}"
+        return f"The first model {words(a)}, while the second {words(b)}"
     return (
         "The scores are scaled differently"
-        if a.plain_link
+        if a.outputs.plain_link
         else "The steps that turn the trees' outputs into scores differ"
     )
 

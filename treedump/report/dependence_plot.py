@@ -37,22 +37,25 @@ _FAR = 1e30
 
 @dataclass(frozen=True, eq=False)
 class _Layout:
-    """Where one feature's lines stand along its axis."""
+    """Where one feature's `Lines`, the values at which dependence was found, stand along its axis."""
 
     name: str
     axis: FeatureAxis
     joined: Ints
-    """The lines that make a curve, or the labels."""
+    """The positions of the lines that make up the curve, or of the labels that are shown."""
     edges: Floats
-    """Between those lines, and at both ends."""
-    alone: Ints
-    """The line of a blank, if it has a place of its own."""
+    """The places on the axis between those lines, and at both ends."""
+    blank: Ints
+    """The position of the blank's line, if it has a place of its own; otherwise empty."""
 
 
 def dependence_figure(
     found: Dependence, output: object = None, *, individual: bool = False, width: float = _WIDTH
 ) -> Chart:
-    """`output` names the class or output. With `individual`, some rows' own curves lie behind their mean."""
+    """The figure of a partial dependence.
+
+    `output` names the class or output. With `individual`, some rows' own curves lie behind their mean.
+    """
     model, names = found.model, found.model.output_names(found.output)
     shown = _shown_outputs(found, output, individual)
     layouts = [_layout(found, position, shown[0]) for position in range(len(found.lines))]
@@ -63,20 +66,22 @@ def dependence_figure(
             _heat_map(figure, found, layouts, found.means[..., shown[0]], unit)
         else:
             _curves(figure, found, layouts[0], shown, titles, unit, individual)
-        over = "the covers" if found.sample is None else counted(found.sample.n_given, "row")
+        over = (
+            "weighted by covers" if found.sample is None else f"over {counted(found.sample.n_given, 'row')}"
+        )
         is_of_mean = found.is_score_of_mean
         parts = [
             titles[0] if len(shown) == 1 else "",
-            f"{'score of the ' if is_of_mean else ''}mean over {over}",
+            f"{'score of the ' if is_of_mean else ''}mean {over}",
             "members' raw outputs, not the score" if member_notes(model, found.output) else "",
         ]
         features = " and ".join(layout.name for layout in layouts)
-        add_title(figure, f"How the output follows {features}", " · ".join(filter(None, parts)))
+        add_title(figure, f"Partial dependence on {features}", " · ".join(filter(None, parts)))
     return figure
 
 
 def _shown_outputs(found: Dependence, output: object, individual: bool) -> list[int]:
-    """The named output; else the last, if there is room for one or it mirrors the first; else the widest."""
+    """The outputs to draw: the named one, the last if one is enough, or else those that vary most."""
     model, names = found.model, found.model.output_names(found.output)
     if output is not None:
         check_choice("an output of the model", str(output), names)
@@ -88,6 +93,7 @@ def _shown_outputs(found: Dependence, output: object, individual: bool) -> list[
 
 
 def _layout(found: Dependence, position: int, output: int) -> _Layout:
+    """The layout of the first or second feature, as numbers if it can be, and otherwise as labels."""
     lines = found.lines[position]
     name = clipped(found.model.features.name(lines.feature), NAME_WIDTH)
     given = None if found.sample is None else found.sample.given.iloc[:, position]
@@ -114,7 +120,7 @@ def _layout(found: Dependence, position: int, output: int) -> _Layout:
 def _label_layout(
     found: Dependence, position: int, output: int, name: str, given: pd.Series | None
 ) -> _Layout:
-    """Labels by their effect. With rows, those that they hold most; without, those that stand out most."""
+    """Labels in the order of their effect: those commonest in the rows or, without rows, the strongest."""
     lines = found.lines[position]
     effects = np.moveaxis(found.means[..., output], position, 0).reshape(len(lines), -1).mean(axis=1)
     weights, words = abs(effects - np.median(effects)), pd.Series([], dtype=object)
@@ -146,6 +152,7 @@ def _curves(
     unit: str,
     individual: bool,
 ) -> None:
+    """Draw one feature's curves and, if there are rows, their histogram beneath."""
     if found.sample is None:
         axes = figure.subplots()
         layout.axis.mark(axes, round(figure.get_figwidth()))
@@ -169,7 +176,7 @@ def _curves(
     if individual and found.sample is not None:
         key = axes.legend(
             [means[0], marks],
-            ["mean", f"{counted(len(rows), 'row')}, each alone"],
+            ["mean", f"{counted(len(rows), 'row')}, one by one"],
             ncols=2,
             loc="lower right",
             bbox_to_anchor=(1, 0.98),
@@ -187,7 +194,7 @@ def _curves(
 def _draw(
     axes: Axes, found: Dependence, layout: _Layout, values: Floats, colour: str, *, is_faint: bool
 ) -> Line2D:
-    """`values` has a column for each curve. Gives one of them, for a legend."""
+    """Draw a curve for each column of `values`, and return one of them for a legend."""
     style: dict[str, Any] = {
         "color": colour,
         "alpha": 0.2 if is_faint else 1,
@@ -195,7 +202,7 @@ def _draw(
     }
     dots = {**style, "marker": "o", "markersize": 3 if is_faint else 7, "markeredgewidth": 0}
     lines, joined = found.lines[0], values[layout.joined]
-    for line in layout.alone:
+    for line in layout.blank:
         axes.plot(np.full(values.shape[1], layout.axis.blank_at), values[line], linestyle="", **dots)
     if layout.axis.labels is not None:
         return axes.plot(joined, linestyle="-" if is_faint else "", **dots)[0]
@@ -213,6 +220,7 @@ def _draw(
 
 
 def _heat_map(figure: Chart, found: Dependence, layouts: list[_Layout], means: Floats, unit: str) -> None:
+    """Draw the mean output over two features, with a dot for each of some rows."""
     axes, (across, up) = figure.subplots(), layouts
     scale: dict[str, Any] = {
         "cmap": "RdYlBu_r",
@@ -243,9 +251,9 @@ def _heat_map(figure: Chart, found: Dependence, layouts: list[_Layout], means: F
 
 
 def _blocks(layout: _Layout, has_rows: bool) -> list[tuple[Ints, Floats]]:
-    """Lines with their edges: the joined ones, and then a blank's."""
+    """The stretches of a heat map's axis, each as its lines and their edges: the numbers, then the blank."""
     edges, blank_at = layout.edges, layout.axis.blank_at
     blocks = [(layout.joined, np.floor(edges) + 0.5 if layout.axis.step and has_rows else edges)]
-    if len(layout.alone) and blank_at is not None:
-        blocks.append((layout.alone, blank_at + 0.04 * np.ptp(edges) * np.array([-1, 1])))
+    if len(layout.blank) and blank_at is not None:
+        blocks.append((layout.blank, blank_at + 0.04 * np.ptp(edges) * np.array([-1, 1])))
     return blocks

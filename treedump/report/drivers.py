@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -25,9 +25,15 @@ from treedump.report.tree_chart import tree_chart
 from treedump.schema.describe import output_unit
 
 _Part = TypeVar("_Part")
+_Arguments = ParamSpec("_Arguments")
 
 _FEATURES, _EFFECTS, _LISTED, _CLASSES = 12, 6, 8, 36
+"""How many a page shows: features in a table, charts of effects, rules or interactions, and classes."""
 _POINTS = 30
+"""The values of a feature at which its effect is worked out."""
+_FEWEST_ROWS = 50
+_STEPS_PER_FEATURE = 10
+"""What copying one feature of a row costs, in steps through a tree."""
 _EFFECT_WIDTH = 4.6
 """In inches, so that its text is legible where two charts stand side by side."""
 _STEPS = 1e8
@@ -41,8 +47,13 @@ class Omissions:
     reasons: dict[str, str] = field(default_factory=dict)
 
     def attempt(
-        self, title: str, make: Callable[..., _Part], *arguments: Any, **options: Any
+        self,
+        title: str,
+        make: Callable[_Arguments, _Part],
+        *arguments: _Arguments.args,
+        **options: _Arguments.kwargs,
     ) -> _Part | None:
+        """What `make` gives for these arguments; or None, with the reason noted under `title`."""
         try:
             return make(*arguments, **options)
         except (DataError, NotRecordedError, UnsupportedError) as error:
@@ -50,8 +61,8 @@ class Omissions:
             return None
 
 
-def workings(given: Model, excerpt: Dataset | None) -> dict[str, Any]:
-    """The values that `page.html` needs. `excerpt` holds a sample of the data, as `Rows`."""
+def model_sections(given: Model, excerpt: Dataset | None) -> dict[str, Any]:
+    """The values for those parts of `page.html`. `excerpt` holds a sample of the data, as `Rows`."""
     omitted, model = Omissions(), given
     if excerpt is not None:
         model = (
@@ -67,6 +78,7 @@ def workings(given: Model, excerpt: Dataset | None) -> dict[str, Any]:
         "meanings": {name: kind.meaning for name, kind in TYPES.items()},
         "by_class": by_class,
         "outputs": model.outputs,
+        "has_members": len(model.members) > 1,
         "interactions": omitted.attempt(
             "Interactions", lambda: list_interactions(model, top=_LISTED).to_frame(model)
         ),
@@ -100,8 +112,11 @@ def _drivers(
         }
 
     trees = model.trees
-    steps_per_row = len(trees) * (int(trees.depth.max()) + trees.width) + 10 * excerpt.rows.values.shape[1]
-    rows = excerpt.rows[: max(int(_STEPS / (_POINTS * steps_per_row)), 50)]
+    steps_per_row = (
+        len(trees) * (int(trees.depth.max()) + trees.width)
+        + _STEPS_PER_FEATURE * excerpt.rows.values.shape[1]
+    )
+    rows = excerpt.rows[: max(int(_STEPS / (_POINTS * steps_per_row)), _FEWEST_ROWS)]
     if explained := omitted.attempt("SHAP values", overview, model, excerpt.rows[: _rows_to_explain(model)]):
         explanation, sizes = explained
         order = np.argsort(-sizes, kind="stable")[:_FEATURES].tolist()
@@ -127,20 +142,19 @@ def _drivers(
 
 
 def _main_measure(table: FeatureTable) -> FeatureTable:
-    """Without gains, the change in prediction leads: a count of splits favours features with many values."""
+    """The table to rank features by. Without gains that is the change in prediction.
+
+    A count of splits would favour the features that have many values.
+    """
     if "total_gain" in table.columns or "prediction_change" not in table.columns:
         return table
     return replace(table, columns={"prediction_change": table.columns["prediction_change"]}, notes=())
 
 
 def _rows_to_explain(model: Model) -> int:
-    """A row's SHAP values visit every node, for each raw output that its tree feeds."""
-    return max(
-        int(
-            _STEPS / (model.trees.n_nodes * model.trees.width + len(model.used_inputs) * model.outputs.count)
-        ),
-        50,
-    )
+    """How many rows get SHAP values. Each visits every node, for each raw output that its tree feeds."""
+    steps_per_row = model.trees.n_nodes * model.trees.width + len(model.used_inputs) * model.outputs.count
+    return max(int(_STEPS / steps_per_row), _FEWEST_ROWS)
 
 
 def _chart(effect: Dependence) -> str:

@@ -1,4 +1,4 @@
-"""A feature's values along an axis: numbers to scale or labels in turn, and a place for blanks."""
+"""A feature's values along a plot's axis: numbers to scale or labels in turn, and a place for blanks."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from treedump.metrics.given_values import value_words
 from treedump.report.figures import GREY, plain_ticks, short_names
 from treedump.schema import Floats
+from treedump.text import counted
 
 _MOST_LABELS = 15
 _FAR = 1.0
@@ -18,17 +19,22 @@ _FAR = 1.0
 
 @dataclass(frozen=True, eq=False)
 class FeatureAxis:
+    """Where each row stands along one feature's axis, and how the axis is marked."""
+
     positions: Floats
-    """Of each row. NaN for a row that is too far out to be shown."""
+    """Each row's position. It is NaN for a row that is too far out to be shown."""
     edges: Floats
-    """Of the bins of a histogram."""
+    """The edges of a histogram's bins."""
     labels: list[str] | None
+    """For a categorical feature, the labels at 0, 1 and so on."""
     blank_at: float | None
+    """The position of blanks, to the right of the numbers, if there are any."""
     step: float
     """The distance between neighbouring values, if they are few or whole; otherwise 0."""
 
     @property
     def limits(self) -> tuple[float, float]:
+        """The two ends of the axis, with a margin."""
         margin = 0.02 * float(self.edges[-1] - self.edges[0])
         return self.edges[0] - margin, (
             self.edges[-1] if self.blank_at is None else self.blank_at + 2 * margin
@@ -71,20 +77,22 @@ class FeatureAxis:
         axes.set_ylabel("rows", rotation=0, ha="right", va="center", color=GREY)
         axes.spines["left"].set_visible(False)
         n_far = int((bins < 0).sum())
-        axes.set_xlabel(f"{name} ({n_far:,} far out and not shown)" if n_far else name)
+        axes.set_xlabel(f"{name} ({counted(n_far, 'outlier')} not shown)" if n_far else name)
         self.mark(axes)
 
 
 def has_labels(column: pd.Series) -> bool:
+    """Whether the column holds text or booleans, and not numbers."""
     return column.dtype.kind in "Ob"
 
 
 def label_words(column: pd.Series) -> pd.Series:
+    """Each value of the column as people read it."""
     return column.astype(object).map(value_words)
 
 
 def label_axis(column: pd.Series, order: list[str] | None = None) -> FeatureAxis:
-    """Labels in the given order, or else the commonest first. The rest share one last place."""
+    """An axis of labels in the given order, or else the commonest first. The rest share one last place."""
     words = label_words(column)
     order = words.value_counts().index[:_MOST_LABELS].tolist() if order is None else order
     codes = pd.Index(order).get_indexer(pd.Index(words))
@@ -96,7 +104,7 @@ def label_axis(column: pd.Series, order: list[str] | None = None) -> FeatureAxis
 def number_axis(
     numbers: Floats, *, with_blank: bool = False, n_bins: int = 40, cut: float | None = None
 ) -> FeatureAxis:
-    """The axis spans the numbers, but for any far outliers, and a `cut`, which no bin then straddles."""
+    """An axis that spans the numbers, except far outliers. A `cut` is kept in view, at the edge of a bin."""
     known = np.append(numbers[np.isfinite(numbers)], [] if cut is None else [cut]).astype(np.float64)
     known = known if len(known) else np.zeros(1)
     low, high = np.quantile(known, [0.01, 0.99], method="nearest")
@@ -121,4 +129,5 @@ def number_axis(
 
 
 def feature_axis(column: pd.Series) -> FeatureAxis:
+    """An axis for a column of either kind."""
     return label_axis(column) if has_labels(column) else number_axis(column.to_numpy(np.float64))

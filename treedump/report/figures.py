@@ -1,8 +1,7 @@
-"""What all Matplotlib figures share: a style, fonts, and ways out to a file, a page or a notebook."""
+"""What all Matplotlib figures share: a style, fonts, and how they are written to a file or a page."""
 
 import io
 import math
-import os
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
+from treedump.aliases import FilePath
 from treedump.files import replacing
 from treedump.report.fonts import fonts_for
 from treedump.report.labels import clipped
@@ -25,7 +25,7 @@ BLUE, RED, GREY, PALE, INK = "#2f74c0", "#d6334a", "#9aa3ad", "#e3e7eb", "#39424
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("value", [BLUE, "#8c4fb5", RED]).with_extremes(bad=GREY)
 CLASS_COLOURS = ("#2f74c0", "#e8882b", "#2e9c6a", "#c2497d", "#7a5cc4", "#2aa6b8", "#9a7b2d", "#5d6b7a")
 LABEL_COLOURS = ("#17866d", "#e07b12", "#1fa9cf", "#7a4a21", "#b39b00")
-"""Apart from those of `LOW_TO_HIGH`, as labels have no order."""
+"""For categories. They differ from the colours of `LOW_TO_HIGH`, since categories have no order."""
 NAME_WIDTH = 36
 
 _STYLE: dict[Any, Any] = {
@@ -56,8 +56,10 @@ class Chart(Figure):
     lacking = ""
     """The characters of its text that no installed font has."""
     notes: tuple[str, ...] = ()
+    """What the user should be told when it is saved."""
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
+        """Save the figure as Matplotlib does, in treedump's style."""
         with _styled():
             super().savefig(*arguments, **options)
 
@@ -87,8 +89,8 @@ def new_figure(width: float, height: float, names: Iterable[str] = ()) -> Iterat
             text.set_fontfamily([*families, "sans-serif"])
 
 
-def save_figure(figure: Figure, path: str | os.PathLike[str]) -> list[str]:
-    """Write a PNG or SVG file, by its name. Gives notes for the user."""
+def save_figure(figure: Figure, path: FilePath) -> list[str]:
+    """Write a PNG or an SVG file, as the path's suffix says. Returns notes for the user."""
     kind = Path(path).suffix.lower().removeprefix(".")
     with replacing(path) as draft:
         figure.savefig(draft, format=kind)
@@ -110,7 +112,7 @@ def svg_of(figure: Figure) -> str:
 
 
 def add_title(figure: Figure, title: str, subtitle: str = "") -> None:
-    """At the top left, with a line of smaller print below it."""
+    """Put a title at the top left, with a line of smaller print below it."""
     heading = figure.suptitle(f"{title}\n" if subtitle else title, x=0.012, ha="left", fontsize=11)
     if subtitle:
         place: dict[str, Any] = {"xycoords": heading, "annotation_clip": False, "in_layout": False}
@@ -118,10 +120,12 @@ def add_title(figure: Figure, title: str, subtitle: str = "") -> None:
 
 
 def top_title(what: str, n_shown: int, n_features: int) -> str:
+    """The title `what`, with how many of the features are shown if that is not all of them."""
     return what if n_shown == n_features else f"{what}: the top {n_shown} of {n_features:,} features"
 
 
 def short_names(names: Iterable[object], width: int = NAME_WIDTH) -> list[str]:
+    """The names, each cut to `width` characters."""
     return [clipped(name, width) for name in names]
 
 
@@ -132,6 +136,7 @@ def grid_shape(n_panels: int, most_across: int) -> tuple[int, int]:
 
 
 def panels_of(figure: Figure, count: int, down: int, across: int, *, sharex: bool = False) -> list[Axes]:
+    """`count` panels in a grid of `down` by `across`, which share their y axis."""
     panels = list(figure.subplots(down, across, sharex=sharex, sharey=True, squeeze=False).flat)
     for spare in panels[count:]:
         spare.remove()
@@ -139,14 +144,14 @@ def panels_of(figure: Figure, count: int, down: int, across: int, *, sharex: boo
 
 
 def name_rows(axes: Axes, names: list[str]) -> None:
-    """Rows from the top down, at heights 0, 1 and so on."""
+    """Label the y axis with these names, from the top down, at heights 0, 1 and so on."""
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
 
 
 def plain_ticks() -> FuncFormatter:
-    """Whole numbers with their thousands marked, in place of an offset or a power of ten."""
+    """A formatter that writes ticks in full, such as 20,000, in place of an offset or a power of ten."""
     return FuncFormatter(lambda value, _: f"{round(value, 12) + 0:,.10g}".replace("-", "\N{MINUS SIGN}"))
 
 

@@ -28,4 +28,5 @@ def _lacking(font: FT2Font, characters: set[str]) -> set[str]:
 
 
 def _plainest_first(path: str) -> tuple[bool, bool, str]:
+    """A key that sorts regular sans-serif fonts before the others."""
     return "sans" not in path.lower(), "regular" not in path.lower(), path

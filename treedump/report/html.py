@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cache
 from pathlib import PureWindowsPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -21,7 +21,8 @@ _MOST_IN_VIEW = 15
 _MOST_FOLDED = 200
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
+    """The HTML of a template in `templates/`, filled with these values."""
     return _environment().get_template(template).render(values)
 
 
@@ -56,7 +57,7 @@ def _file_name(path: str) -> str:
     return PureWindowsPath(path).name or path  # It takes either kind of slash.
 
 
-def _policy_texts(policy: Mapping[str, Any]) -> dict[str, str]:
+def _policy_texts(policy: Mapping[str, object]) -> dict[str, str]:
     def text(entry: object) -> str:
         if isinstance(entry, Mapping):
             return "; ".join(f"{name}: {text(value)}" for name, value in entry.items())
@@ -65,10 +66,11 @@ def _policy_texts(policy: Mapping[str, Any]) -> dict[str, str]:
     return {key.capitalize(): text(entry) for key, entry in policy.items()}
 
 
-def _evidence(finding: Finding) -> Mapping[str, Any]:
-    """A finding's rows by feature: those that it is about or that vary, and then those that all rows share.
+def _evidence(finding: Finding) -> Mapping[str, object]:
+    """A finding's rows, arranged for the macro `evidence` in parts.html.
 
-    Wide rows are folded away, but for the features that the finding is about.
+    `columns` has the features that the finding is about or that vary, and `shared` those that all rows agree
+    on. Of wide rows, only the former are in view, and the whole rows are `folded` away.
     """
     rows = finding.rows[:_MOST_ROWS]
     values = {name: [value_text(row[name]) for row in rows] for name in rows[0]}

@@ -6,7 +6,7 @@ from treedump.report.terminal import printable
 
 
 def clipped(name: object, width: int) -> str:
-    """At most `width` cells of a name. The middle gives way, since names often differ only at the end."""
+    """A name cut to `width` character cells. The middle goes, since names often differ only at the end."""
     text = printable(str(name))
     if cell_len(text) <= width:
         return text
@@ -15,7 +15,7 @@ def clipped(name: object, width: int) -> str:
 
 
 def value_text(value: object) -> str:
-    """A feature's value with every digit, since the last one may be the point."""
+    """A feature's value with every digit, since the last one may put it past a threshold."""
     if value is None or value != value:
         return "missing"
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -16,6 +16,7 @@ _FEATURES = 10
 
 
 def html_of(result: Model | Report | Diff | Explanation) -> str:
+    """The HTML that a notebook shows for this result."""
     if isinstance(result, Explanation):
         return _explanation_html(result)
     if isinstance(result, Report):

@@ -1,11 +1,10 @@
 """Plots of the leading features' importances, as PNG or SVG. Each function returns notes for the user."""
 
-import os
-
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
+from treedump.aliases import FilePath
 from treedump.errors import UsageError
 from treedump.metrics.importance.types import TYPES
 from treedump.report.figures import (
@@ -27,8 +26,8 @@ _PANELS_ACROSS = 4
 _ROW_INCHES = 0.27
 
 
-def save_importance_plot(frame: pd.DataFrame, path: str | os.PathLike[str]) -> list[str]:
-    """A panel of bars for each type of an `importance` frame, in the order of its first type."""
+def save_importance_plot(frame: pd.DataFrame, path: FilePath) -> list[str]:
+    """Write bars for each type in the result of `importance`, in the order of its first type."""
     types = [name for name in frame.columns if name in TYPES] or list(frame.columns)
     if not types:
         raise UsageError(f"{path}: there are no importances to draw.")
@@ -52,8 +51,8 @@ def save_importance_plot(frame: pd.DataFrame, path: str | os.PathLike[str]) -> l
     return save_figure(figure, path)
 
 
-def save_class_plot(frame: pd.DataFrame, path: str | os.PathLike[str]) -> list[str]:
-    """A heat map of a `class_importance` frame."""
+def save_class_plot(frame: pd.DataFrame, path: FilePath) -> list[str]:
+    """Write a heat map of the result of `class_importance`."""
     order = np.argsort(-frame.max(axis=1).to_numpy(), kind="stable")
     label, are_shares = "share of the class's gain", frame.attrs.get("method") not in ("shap", "permutation")
     if not are_shares:
@@ -61,7 +60,9 @@ def save_class_plot(frame: pd.DataFrame, path: str | os.PathLike[str]) -> list[s
         label = f"worsening of {metric} when shuffled" if metric else f"mean size of the SHAP value ({unit})"
     top = frame.iloc[order[:_TOP], :_MOST_CLASSES]
     names, classes, shares = short_names(top.index), short_names(top.columns), top.to_numpy()
-    notes = [f"The plot has the first {_MOST_CLASSES} classes."] if frame.shape[1] > _MOST_CLASSES else []
+    notes = (
+        [f"The plot shows only the first {_MOST_CLASSES} classes."] if frame.shape[1] > _MOST_CLASSES else []
+    )
     with new_figure(3.3 + 0.5 * len(classes), _height(names) + 1.2, [*names, *classes]) as figure:
         axes = figure.subplots()
         image = axes.imshow(shares, cmap="Blues", vmin=0, aspect="auto", interpolation="nearest")

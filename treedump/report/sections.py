@@ -1,4 +1,4 @@
-"""A titled table with some lines of text, which the terminal, a page and a notebook each show their way."""
+"""A titled table with lines of text, which the terminal, a page and a notebook each lay out."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +9,8 @@ from treedump.report.terminal import figure, print_table, say
 
 @dataclass(frozen=True)
 class Section:
+    """A table by column, with `lines` to stand under it."""
+
     title: str
     columns: dict[str, list[Any]] = field(default_factory=dict)
     lines: Sequence[str] = ()
@@ -17,6 +19,7 @@ class Section:
 
 
 def print_sections(sections: Iterable[Section]) -> None:
+    """Print each section to the terminal, after an empty line."""
     for section in sections:
         say()
         say(section.title, "bold")

@@ -28,29 +28,30 @@ from treedump.report.shap_summaries import (
     common_labels,
     dot_colours,
     dot_rows,
-    leaders,
     rows_text,
     subtitle_of,
+    top_and_rest,
 )
-from treedump.schema import Floats
+from treedump.schema import Floats, Ints
 from treedump.schema.describe import output_unit
 
 _CANDIDATES = 20
+"""Only this many of the strongest features are tried for colouring the dots."""
 _LEAST_EXPLAINED = 0.1
 """A feature colours the dots only if it accounts for this share of their vertical spread."""
 
 
 def waterfall(found: Explanation, output: int, row: int, top: int) -> Chart:
-    """From the base value at the top, a feature at a time, down to the row's output."""
+    """A figure that goes from the base value at the top, a feature at a time, down to the row's output."""
     values, base = found.values[row, :, output], float(found.base_values[output])
-    shown, rest = leaders(abs(values), top)
+    shown, rest = top_and_rest(abs(values), top)
     names = [
         f"{clipped(name, 28)} = {clipped(value_words(column.iloc[row]), 18)}"
         if found.features[feature] in found.model.used_inputs or pd.notna(column.iloc[row])
         else clipped(name, 28)
         for feature, (name, column) in zip(shown, found.values_of(shown).items(), strict=True)
     ]
-    names = ["base value", *names, *([f"{len(rest):,} others together"] if len(rest) else []), "this row"]
+    names = ["base value", *names, *([f"{len(rest):,} other features"] if len(rest) else []), "this row"]
     moves = np.append(values[shown], values[rest].sum())[: len(names) - 2]
     stops = base + np.append(0, moves.cumsum())
     span, largest = float(np.ptp(stops)) or 1.0, float(abs(moves).max())
@@ -96,7 +97,9 @@ def waterfall(found: Explanation, output: int, row: int, top: int) -> Chart:
         for position in (0, -1):
             axes.get_yticklabels()[position].set_fontweight("bold")
         add_title(
-            figure, f"Why row {clipped(found.index[row], 30)} gets its output", subtitle_of(found, [output])
+            figure,
+            f"Why row {clipped(found.index[row], 30)} gets its prediction",
+            subtitle_of(found, [output]),
         )
     return figure
 
@@ -113,12 +116,15 @@ def _score_text(found: Explanation, output: int, raw: Floats) -> str:
 
 
 def scatter(found: Explanation, output: int, feature: int, colour: int | None) -> Chart:
-    """A dot for each row, at the feature's value and its SHAP value, above the rows' distribution."""
+    """A figure with a dot for each row, at its value of the feature and its SHAP value.
+
+    `colour` is the feature that colours the dots; by default, the one that interacts with this one most.
+    """
     drawn, name = dot_rows(len(found.values)), clipped(found.feature_names[feature], NAME_WIDTH)
     values = found.values[drawn, feature, output]
     axis = feature_axis(found.values_of([feature]).iloc[drawn, 0])
     if colour is None:
-        colour = _partner(found, output, feature, axis, drawn)
+        colour = _strongest_interaction(found, output, feature, axis, drawn)
     spread = np.where(axis.positions == axis.blank_at, 0.02 * np.ptp(axis.edges), 0.28 * axis.step)
     places = axis.positions + spread * np.random.default_rng(1).uniform(-1, 1, len(drawn))
     with new_figure(7, 4.6) as figure:
@@ -145,6 +151,7 @@ def scatter(found: Explanation, output: int, feature: int, colour: int | None) -
 
 
 def _key(figure: Figure, axes: Axes, column: pd.Series) -> None:
+    """Add a legend or a colour bar for the feature that colours the dots."""
     name = clipped(column.name, 24)
     if has_labels(column):
         colours = common_labels(column)
@@ -162,29 +169,33 @@ def _key(figure: Figure, axes: Axes, column: pd.Series) -> None:
     scale.ax.spines[:].set_visible(False)
 
 
-def _partner(
-    found: Explanation, output: int, feature: int, axis: FeatureAxis, drawn: np.ndarray
+def _strongest_interaction(
+    found: Explanation, output: int, feature: int, axis: FeatureAxis, drawn: Ints
 ) -> int | None:
-    """The feature that interacts most with this one: by its pairs, or else by how its dots' heights vary."""
+    """The feature that interacts most with this one; None if none does.
+
+    That is read from the interaction values if there are any. Otherwise it is the feature that best explains
+    why rows with the same value of this one have different SHAP values.
+    """
     if found.pairs is not None and found.pair_values is not None:
         own = np.flatnonzero((found.pairs == feature).any(axis=1))
         sizes = abs(found.pair_values[:, own, output]).mean(axis=0)
         return int(found.pairs[own[sizes.argmax()]].sum() - feature) if sizes.any() else None
     values, groups = pd.Series(found.values[drawn, feature, output]), _groups(axis.positions, 16)
     spread = values - values.groupby(groups).transform("mean")
-    strongest = leaders(abs(found.values[drawn, :, output]).mean(axis=0), _CANDIDATES)[0]
+    strongest = top_and_rest(abs(found.values[drawn, :, output]).mean(axis=0), _CANDIDATES)[0]
     others, shares = strongest[strongest != feature], []
     for _, column in found.values_of(others).items():
-        both = groups * 100 + _groups(feature_axis(column.iloc[drawn]).positions, 3)
-        left = values - values.groupby(both).transform("mean")
+        both = groups * len(drawn) + _groups(feature_axis(column.iloc[drawn]).positions, 3)
+        remaining = values - values.groupby(both).transform("mean")
         # More groups always explain more, so each costs a degree of freedom.
-        freedom = (len(drawn) - len(set(groups))) / max(len(drawn) - len(set(both)), 1)
-        shares.append(1 - freedom * (left**2).sum() / ((spread**2).sum() or np.nan))
+        adjustment = (len(drawn) - len(set(groups))) / max(len(drawn) - len(set(both)), 1)
+        shares.append(1 - adjustment * (remaining**2).sum() / ((spread**2).sum() or np.nan))
     best = int(np.nan_to_num(shares).argmax()) if shares else None
     return int(others[best]) if best is not None and shares[best] > _LEAST_EXPLAINED else None
 
 
-def _groups(positions: Floats, count: int) -> np.ndarray:
+def _groups(positions: Floats, count: int) -> Ints:
     """A number for each row: the same for equal values, and for neighbours where there are many."""
     known = np.nan_to_num(positions, nan=np.inf)
     cuts = np.unique(known)

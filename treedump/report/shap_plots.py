@@ -8,6 +8,7 @@ from treedump.metrics.shap.explanation import Explanation
 from treedump.report.figures import Chart
 from treedump.report.shap_details import scatter, waterfall
 from treedump.report.shap_summaries import bars, beeswarm
+from treedump.text import quoted
 
 _OPTIONS = {
     "beeswarm": ("top",),
@@ -28,11 +29,11 @@ def draw(
     output: object = None,
     top: int | None = None,
 ) -> Chart:
-    """The arguments are those of `Explanation.plot`."""
+    """The figure of this `kind`. The arguments are those of `Explanation.plot`."""
     check_choice("a kind of plot", kind, list(_OPTIONS))
     for name, given in {"row": row, "feature": feature, "colour": colour, "top": top}.items():
         if given is not None and name not in _OPTIONS[kind]:
-            raise UsageError(f"a {kind} plot takes no {name}.")
+            raise UsageError(f"a {kind} plot has no option {name!r}; it takes {quoted(_OPTIONS[kind])}.")
     if top is not None:
         check_count("top", top)
     if not explanation.values.size:
@@ -41,7 +42,9 @@ def draw(
     if kind == "waterfall":
         check_count("row", row or 0, least=0)
         if (row or 0) >= len(found.values):
-            raise UsageError(f"there is no row {row:,}; the last is {len(found.values) - 1:,}.")
+            raise UsageError(
+                f"there is no row {row}; rows count from 0, and the last is {len(found.values) - 1}."
+            )
         return waterfall(found, position, row or 0, top or 10)
     if kind == "dependence":
         strongest = int(abs(found.values[:, :, position]).mean(axis=0).argmax())
@@ -51,13 +54,13 @@ def draw(
     figure = (bars if kind == "bar" else beeswarm)(found, outputs, top or 15)
     if output is None and len(found.output_names) > _MOST_OUTPUTS:
         figure.notes = (
-            f"Of {len(found.output_names):,} outputs, the plot has the {len(outputs)} with most effect.",
+            f"Of {len(found.output_names):,} outputs, the plot shows the {len(outputs)} largest.",
         )
     return figure
 
 
 def _main_outputs(found: Explanation) -> list[int]:
-    """Of two classes the second, which the first only mirrors; otherwise those with the largest values."""
+    """The outputs to draw: of two classes the second, which the first mirrors; else the largest."""
     if found.model.classes is not None and len(found.model.classes) == len(found.output_names) == 2:
         return [1] if len(found.model.outputs.classes) == 1 else [0, 1]
     sizes = abs(found.values).sum(axis=(0, 1))

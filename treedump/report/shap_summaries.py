@@ -30,21 +30,22 @@ from treedump.text import counted
 
 _MOST_DOTS = 3_000
 _BINS = 110
+"""A beeswarm stacks its dots in this many narrow bins, each about one dot wide."""
 
 
 def subtitle_of(found: Explanation, outputs: list[int], *more: str) -> str:
-    """What a reader must know of the values: their rows, their output, and whether they are rescaled."""
+    """A line on what a reader must know of the values: their output, their rows, and any rescaling."""
     n_background = sum(len(found.model.read_rows(batch)) for batch in found.background)
     parts = [
         output_title(found.model.outputs, found.output_names[outputs[0]]) if len(outputs) == 1 else "",
         *more,
         f"against {counted(n_background, 'background row')}" if n_background else "",
-        "rescaled, so not Shapley values" if found.is_rescaled else "",
+        "rescaled to the score, so not exact Shapley values" if found.is_rescaled else "",
     ]
     return " · ".join(filter(None, parts))
 
 
-def leaders(sizes: Floats, top: int) -> tuple[Ints, Ints]:
+def top_and_rest(sizes: Floats, top: int) -> tuple[Ints, Ints]:
     """The features to show, the largest first; and the rest, of which there is never just one."""
     order = np.argsort(-sizes, kind="stable")
     n_shown = len(order) if len(order) <= top + 1 else top
@@ -57,12 +58,14 @@ def dot_rows(n_rows: int) -> Ints:
 
 
 def rows_text(n_drawn: int, n_rows: int) -> str:
+    """How many rows a plot shows, such as "3,000 of 10,000 rows, at random"."""
     return counted(n_rows, "row") if n_drawn == n_rows else f"{n_drawn:,} of {n_rows:,} rows, at random"
 
 
 def bars(found: Explanation, outputs: list[int], top: int) -> Chart:
+    """A figure with a bar for each of the `top` features: its mean absolute SHAP value, stacked by output."""
     sizes = abs(found.values[:, :, outputs]).mean(axis=0)
-    shown, rest = leaders(sizes.sum(axis=1), top)
+    shown, rest = top_and_rest(sizes.sum(axis=1), top)
     names, lengths = _names(found, shown, rest), np.vstack([sizes[shown], sizes[rest].sum(axis=0)])
     lengths = lengths[: len(names)]
     with new_figure(6, 1.3 + 0.3 * max(len(names), 3), names) as figure:
@@ -90,9 +93,10 @@ def bars(found: Explanation, outputs: list[int], top: int) -> Chart:
 
 
 def beeswarm(found: Explanation, outputs: list[int], top: int) -> Chart:
+    """A figure with a line of dots for each of the `top` features, and a panel for each output."""
     drawn = dot_rows(len(found.values))
     values = found.values[:, :, outputs][drawn]
-    shown, rest = leaders(abs(found.values[:, :, outputs]).mean(axis=0).sum(axis=1), top)
+    shown, rest = top_and_rest(abs(found.values[:, :, outputs]).mean(axis=0).sum(axis=1), top)
     names, (down, across) = _names(found, shown, rest), grid_shape(len(outputs), 3)
     values = np.concatenate([values[:, shown], values[:, rest].sum(axis=1, keepdims=True)], axis=1)[
         :, : len(names)
@@ -137,7 +141,7 @@ def beeswarm(found: Explanation, outputs: list[int], top: int) -> Chart:
 
 
 def amount_text(amount: float, largest: float, sign: str = "") -> str:
-    """To the three digits of the largest amount, so that all have the same decimals."""
+    """An amount with as many decimals as give `largest` three digits, so that a plot's amounts agree."""
     decimals = int(np.clip(2 - np.floor(np.log10(largest)), 0, 12)) if 0 < largest < np.inf else 2
     return f"{amount + 0:{sign},.{decimals}f}".replace("-", "\N{MINUS SIGN}")
 
@@ -148,7 +152,10 @@ def common_labels(column: pd.Series) -> dict[str, str]:
 
 
 def dot_colours(column: pd.Series) -> Floats:
-    """Numbers by their rank, which no outlier can wash out; common labels by name; the rest grey."""
+    """Each row's RGBA colour: a number's by its rank, a common label's own, and grey for the rest.
+
+    Ranks keep an outlier from washing out the other colours.
+    """
     if has_labels(column):
         colours = common_labels(column)
         return to_rgba_array([colours.get(label, GREY) for label in label_words(column)])
@@ -159,7 +166,7 @@ def dot_colours(column: pd.Series) -> Floats:
 
 def _names(found: Explanation, shown: Ints, rest: Ints) -> list[str]:
     names = short_names(found.feature_names[feature] for feature in shown)
-    return [*names, f"{len(rest):,} others together"] if len(rest) else names
+    return [*names, f"{len(rest):,} other features"] if len(rest) else names
 
 
 def _swarm(values: Floats, ends: tuple[float, float]) -> Floats:

@@ -18,7 +18,7 @@ _ARROW = " → "
 
 
 def has_structure(model: Model) -> bool:
-    """Whether the model is more than trees and one link."""
+    """Whether the model is more than trees and one link function."""
     is_prepared = model.features.encoding is not None and bool(model.features.encoding.steps)
     has_ends = is_prepared or model.features.derived or decision_text(model.outputs)
     return bool(has_ends or model.members or model.outputs.plain_link is None)
@@ -66,7 +66,7 @@ def _drawn(members: Sequence[Member], steps: Sequence[OutputStep]) -> list[str]:
 
 
 def _grouped(members: Sequence[Member], widths: Sequence[int]) -> list[list[Member]]:
-    """The members whose raw outputs each branch takes. None, if some branch takes only a part of one's."""
+    """The members whose raw outputs each branch takes; empty if a branch takes only some of one's."""
     ends, member_ends = np.cumsum(widths), np.cumsum([member.outputs.count for member in members])
     if len(widths) < 2 or not np.isin(ends, member_ends).all():
         return []

@@ -14,13 +14,18 @@ from treedump.schema.describe import (
     split_text,
     takes_missing,
 )
+from treedump.text import percent_text
 
 _DEPTH = 3
-_COLUMN, _ROW, _CELLS = 204, 56, 24
+_COLUMN, _ROW = 204, 56
+"""The distances between boxes, in pixels."""
+_CHARACTERS = 24
 
 
 @dataclass(frozen=True, kw_only=True)
 class ChartNode:
+    """One box of the chart."""
+
     x: float
     y: float
     lines: list[str]
@@ -28,18 +33,22 @@ class ChartNode:
     """The text in full."""
     is_leaf: bool
     parent: tuple[float, float] | None
+    """The x and y of the box that leads here."""
     answer: str
+    """The word on the edge that leads here, such as "yes"."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TreeChart:
+    """All that the template needs to draw one tree."""
+
     boxes: list[ChartNode]
     height: float
     caption: str
 
 
 def tree_chart(model: Model) -> TreeChart:
-    """The first tree that splits."""
+    """The chart of the model's first tree that has a split."""
     splits = model.trees.splits
     title, model, tree = locate_tree(model, int(model.trees.tree[splits[0]]) if len(splits) else 0)
     trees = model.trees
@@ -79,7 +88,7 @@ def _box(model: Model, node: int, places: dict[int, tuple[int, float]]) -> Chart
     return ChartNode(
         x=places[node][0],
         y=places[node][1],
-        lines=[clipped(line, _CELLS) for line in (*lines, *_share(model, node))],
+        lines=[clipped(line, _CHARACTERS) for line in (*lines, *_share(model, node))],
         title=" ".join(lines),
         is_leaf=is_leaf,
         parent=places.get(parent),
@@ -94,14 +103,14 @@ def _share(model: Model, node: int) -> list[str]:
     if sizes is None or total <= 0:
         return []
     share = sizes[node] / total
-    return [f"{'<1%' if 0 < share < 0.01 else f'{share:.0%}'} of {unit}"]
+    return [f"{percent_text(share, 0)} of {unit}"]
 
 
 def _about(model: Model, tree: int) -> Iterator[str]:
     trees = model.trees
     if (depth := int(trees.depth[trees.offsets[tree + 1] - 1])) > _DEPTH:
-        yield f"It is {depth} splits deep, and goes on past the splits on the right."
+        yield f"It is {depth} splits deep, and only the first {_DEPTH} levels are shown."
     if trees.width > 1:
-        yield "A leaf shows the output that is largest in size."
+        yield "Each leaf shows only its largest output."
     elif model.outputs.count > 1:
         yield f"Its leaves are for {output_names(model.outputs)[trees.output[tree]]}."

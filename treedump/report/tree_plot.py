@@ -30,12 +30,13 @@ DEPTH = 3
 _MOST_DEPTH = 6
 _COLUMN, _LEVEL, _HEADER = 1.2, 1.75, 0.6
 """Inches: the width that a leaf takes, the height of a level, and that of the title."""
-_CHART = (1.9, 0.72)
+_CHART_WIDTH, _CHART_HEIGHT = 1.9, 0.72
+"""Inches, for the distribution of the rows at a split."""
 _QUESTION_WIDTH = 32
 
 
 def tree_figure(model: Model, tree: int = 0, *, depth: int = DEPTH, data: Dataset | None = None) -> Chart:
-    """The arguments are those of `treedump.plot_tree`."""
+    """The figure of one tree's top levels. The arguments are those of `treedump.plot_tree`."""
     check_count("tree", tree, least=0)
     check_count("depth", depth, least=0)
     if tree >= len(model.trees):
@@ -48,7 +49,7 @@ def tree_figure(model: Model, tree: int = 0, *, depth: int = DEPTH, data: Datase
     title, member, tree = locate_tree(model, tree)
     trees, root = member.trees, int(member.trees.roots[tree])
     # Without rows, a split is only a line of text.
-    places, width, height = _layout(member, root, depth, _LEVEL if data else _LEVEL - _CHART[1])
+    places, width, height = _layout(member, root, depth, _LEVEL if data else _LEVEL - _CHART_HEIGHT)
     splits = [node for node in places if trees.left[node] in places]
     flow = None if data is None else flow_of(model, member, [root, *splits], data)
     classes = _classes(model if flow is not None and flow.target is not None else member, flow)
@@ -65,7 +66,7 @@ def tree_figure(model: Model, tree: int = 0, *, depth: int = DEPTH, data: Datase
                     node,
                     places,
                     sizes[node] / (sizes[root] or 1),
-                    0.0 if flow is None else _CHART[1] + 0.2,
+                    0.0 if flow is None else _CHART_HEIGHT + 0.2,
                 )
             if node in splits:
                 canvas.text(
@@ -81,7 +82,8 @@ def tree_figure(model: Model, tree: int = 0, *, depth: int = DEPTH, data: Datase
                 )
                 if flow is not None:
                     chart = canvas.inset_axes(
-                        (x - _CHART[0] / 2, y + 0.27, *_CHART), transform=canvas.transData
+                        (x - _CHART_WIDTH / 2, y + 0.27, _CHART_WIDTH, _CHART_HEIGHT),
+                        transform=canvas.transData,
                     )
                     draw_distribution(chart, member, node, flow, len(classes))
             else:
@@ -117,7 +119,7 @@ def tree_figure(model: Model, tree: int = 0, *, depth: int = DEPTH, data: Datase
 
 
 def _question(model: Model, member: Model, node: int) -> str:
-    """A long question takes two lines, since its end says which labels or numbers go left."""
+    """A split's condition, on two lines if it is long, since its end says which values go left."""
     question = split_text(member.trees, model.features, member.provenance, node, most=3, brief=True)
     name = model.features.name(int(member.trees.feature[node]))
     is_long = len(question) > _QUESTION_WIDTH and question.startswith(name)
@@ -177,6 +179,7 @@ def _sizes(model: Model, nodes: list[int], flow: RowsAtNodes | None) -> tuple[di
 
 
 def _shares(model: Model, node: int, flow: RowsAtNodes | None, n_classes: int) -> Floats | None:
+    """Each class's share of the node's rows: from the given rows, or else from the file, if known."""
     if n_classes and flow is not None and flow.target is not None:
         return np.bincount(flow.target[flow.at[node]], minlength=n_classes) / max(len(flow.at[node]), 1)
     return model.trees.class_shares[node] if n_classes and model.trees.class_shares is not None else None
@@ -190,7 +193,7 @@ def _edge(
     share: float,
     chart_height: float,
 ) -> None:
-    """As wide as the share of all rows that takes it."""
+    """Draw the edge that leads to a node, as wide as the `share` of all rows that take it."""
     parent = int(model.trees.parent[node])
     (x0, y0), (x1, y1), is_left = places[parent], places[node], node == model.trees.left[parent]
     x0, y0 = x0 + (-0.12 if is_left else 0.12), y0 + 0.3 + chart_height
@@ -213,7 +216,7 @@ def _leaf(
     size: str,
     flow: RowsAtNodes | None,
 ) -> None:
-    """A leaf, or a split below which the picture stops."""
+    """Draw a leaf, or a split below which the picture stops."""
     (x, y), trees, width = place, model.trees, _COLUMN - 0.14
     is_leaf, lines = trees.left[node] < 0, [size]
     canvas.add_patch(

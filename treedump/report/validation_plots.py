@@ -14,7 +14,7 @@ _DASHES = ("-", "--")
 
 
 def roc_figure(curves: Mapping[str, Records]) -> Figure:
-    """`curves` is by the name of each in the legend."""
+    """A chart of ROC curves: `roc_points` for each model, under its name in the legend."""
     with new_figure(*_SIZE) as figure:
         axes = figure.subplots()
         for (name, points), colour, dashes in zip(curves.items(), CLASS_COLOURS, _DASHES, strict=False):
@@ -29,6 +29,7 @@ def roc_figure(curves: Mapping[str, Records]) -> Figure:
 
 
 def calibration_figure(tables: Mapping[str, Records]) -> Figure:
+    """A chart of mean outcome against mean score: a `calibration_table` for each model, under its name."""
     with new_figure(*_SIZE) as figure:
         axes = figure.subplots()
         for (name, bands), colour, dashes in zip(tables.items(), CLASS_COLOURS, _DASHES, strict=False):
@@ -45,6 +46,7 @@ def calibration_figure(tables: Mapping[str, Records]) -> Figure:
 
 
 def _finish(axes: Axes, on_diagonal: float) -> None:
+    """Add the grid, and the diagonal, which goes through the point (`on_diagonal`, `on_diagonal`)."""
     axes.axline((on_diagonal, on_diagonal), slope=1, color=GREY, linewidth=0.8, linestyle=":")
     axes.grid()
     for axis in (axes.xaxis, axes.yaxis):

@@ -1,4 +1,4 @@
-"""Performance, groups and stability as small tables in words."""
+"""Performance, groups and stability as small tables of text, for the terminal, pages and notebooks."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,12 +11,12 @@ from treedump.evidence import Evidence
 from treedump.metrics.decision import DecisionRule
 from treedump.metrics.validation.quality import TITLES
 from treedump.report.sections import Section
-from treedump.text import counted, number_text
+from treedump.text import counted, number_text, percent_text
 
 MEANINGS = {
     "auc": "how well it ranks: 0.5 is chance, 1 is perfect",
-    "gini": "twice the AUC, less 1",
-    "ks": "the widest gap between the two classes' scores",
+    "gini": "twice the AUC, minus 1",
+    "ks": "the widest gap between the two classes' score distributions",
     "brier": "the mean squared error of the probabilities",
     "log_loss": "an error that punishes confident mistakes",
     "accuracy": "the share of decisions that are right",
@@ -25,36 +25,40 @@ MEANINGS = {
     "r2": "the share of the target's variance that it explains",
     "rmse": "the root of the mean squared error",
     "mae": "the mean size of an error",
-    "bias": "the score less the target, on average",
+    "bias": "the score minus the target, on average",
 }
 INTERVALS = "Brackets hold 95% intervals."
 _MOST_GROUPS, _MOST_FEATURES = 20, 12
 
 Wording = Callable[[float, float | None], str]
-"""From a number, and the size of those that it stands beside."""
+"""Writes a number, given the size of the largest that it stands beside, so that their decimals agree."""
 
 
 def percent(share: float, _: float | None = None) -> str:
-    return "-" if math.isnan(share) else f"{share:.1%}"
+    """A share as a percentage: a `Wording` that needs no size."""
+    return percent_text(share)
 
 
 def decimal(value: float, scale: float | None = None) -> str:
-    """Three decimals, as AUC and PSI are quoted, unless the `scale` of the numbers beside it is far off."""
+    """A number to three decimals, as AUC and PSI are quoted, unless `scale` is very large or small."""
     size = abs(value) if scale is None else scale
     is_plain = size < 10 and not 0 < size < 0.002 and not math.isnan(value)
     return f"{value:z.3f}" if is_plain else number_text(value)
 
 
 def signed(value: float, scale: float | None = None) -> str:
+    """As `decimal`, with a plus sign before a positive number."""
     text = decimal(value, scale)
     return f"+{text}" if value > 0 and text != "0.000" else text
 
 
 def two_decimals(value: float, _: float | None = None) -> str:
+    """A ratio to two decimals: a `Wording` that needs no size."""
     return "-" if math.isnan(value) else f"{value:.2f}"
 
 
 def with_interval(value: float, ends: Sequence[float], wording: Wording = decimal) -> str:
+    """A figure and its interval, such as "0.842 (0.822 to 0.862)". An empty interval is left out."""
     low, high = ends
     if not low < high:
         return wording(value, None)
@@ -63,11 +67,12 @@ def with_interval(value: float, ends: Sequence[float], wording: Wording = decima
 
 
 def title_of(figure: str) -> str:
+    """A measure's title for a table, such as "Log loss" for "log_loss"."""
     return TITLES[figure][0].upper() + TITLES[figure][1:]
 
 
 def of_sample(section: Section, sampled_rows: int | None) -> Section:
-    """A table whose counts are a sample's says so in its title, lest they be taken for totals."""
+    """The section, marked as a sample's if it is one, so that its counts are not taken for totals."""
     if sampled_rows is None:
         return section
     line = f"These figures count a random sample of {sampled_rows:,} rows, not all of the data."
@@ -81,6 +86,7 @@ def positive_class(confusion: Mapping[str, Any] | None) -> list[str]:
 
 
 def performance_table(figures: Mapping[str, Any]) -> Section:
+    """A row for each measure in `Report.performance`."""
     names = [name for name in MEANINGS if name in figures]
     columns = {
         "Measure": list(map(title_of, names)),
@@ -92,6 +98,7 @@ def performance_table(figures: Mapping[str, Any]) -> Section:
 
 
 def confusion_table(confusion: Mapping[str, Any]) -> Section:
+    """A row for each true class, and a column for each decision."""
     labels, rows = confusion["labels"], confusion["rows"]
     counts = {f"Decided {label!r}": [f"{row[at]:,}" for row in rows] for at, label in enumerate(labels)}
     return Section(
@@ -100,30 +107,35 @@ def confusion_table(confusion: Mapping[str, Any]) -> Section:
 
 
 def lift_table(bands: Sequence[Mapping[str, float]], positive: object) -> Section:
+    """A row for each tenth of the score, the highest first. `positive` is the second class's label."""
     columns = {
         "Scores from": [decimal(band["lowest_score"]) for band in bands],
         "Rows": [f"{band['rows']:,}" for band in bands],
         f"Outcome {positive!r}": [percent(band["rate"]) for band in bands],
         "Lift": [f"{band['lift']:.2f}" for band in bands],
-        "Found so far": [percent(band["captured"]) for band in bands],
+        "Cumulative share": [percent(band["captured"]) for band in bands],
     }
-    line = "Lift is a band's rate over that of all rows."
+    line = (
+        "Lift is a band's rate divided by the overall rate. "
+        f"The cumulative share counts the rows with the outcome {positive!r} in this band and above."
+    )
     return Section("Lift, by tenths of the score", columns, [line], list(columns))
 
 
 def group_tables(groups: pd.DataFrame, rule: DecisionRule | None) -> Iterator[Section]:
-    """One for each protected column."""
+    """A table for each protected column in `Report.groups`, with a row for each group."""
     for attribute, table in groups.groupby("attribute", sort=False):
         shown = largest_groups(table)
         columns = {"Rows": [f"{rows:,}" for rows in shown["rows"]], **rate_columns(shown, rule)}
-        has_errors = "false_positive_rate" in shown
+        if "false_positive_rate" in shown:  # The two error rates say more than accuracy does.
+            shown = shown.drop(columns="accuracy")
         for title, name, wording in (
             ("False positive rate", "false_positive_rate", percent),
             ("False negative rate", "false_negative_rate", percent),
-            ("Accuracy", "" if has_errors else "accuracy", percent),
+            ("Accuracy", "accuracy", percent),
             ("MAE", "mae", decimal),
             ("Mean score", "mean_score", decimal),
-            ("Score less outcome", "calibration_gap", signed),
+            ("Score minus outcome", "calibration_gap", signed),
         ):
             if name in shown:
                 columns[title] = _cells(shown, name, wording)
@@ -138,6 +150,7 @@ def group_tables(groups: pd.DataFrame, rule: DecisionRule | None) -> Iterator[Se
 
 
 def largest_groups(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the groups that fit on a page, in their own order."""
     return table.loc[table["rows"].nlargest(_MOST_GROUPS).index.sort_values()]
 
 
@@ -169,6 +182,7 @@ def _cells(table: pd.DataFrame, name: str, wording: Wording) -> list[str]:
 
 
 def stability_table(stability: pd.DataFrame) -> Section:
+    """The first rows of `Report.stability`: PSI against a baseline, or else shares against the file."""
     shown = stability.head(_MOST_FEATURES)
     lines = (
         [f"{counted(len(stability) - len(shown), 'other feature')} moved less."]
@@ -181,22 +195,25 @@ def stability_table(stability: pd.DataFrame) -> Section:
             "Now": list(map(percent, shown["share_now"])),
             "Standard errors apart": [f"{errors:.1f}" for errors in shown["standard_errors"]],
         }
-        line = "Of the rows that reach each feature's most changed split, these shares meet its condition."
+        line = (
+            "Each feature's most changed split is shown, with the share of its rows that meet the condition."
+        )
         return Section(
-            "Against the file's counts",
+            "Against the training rows that the file counts",
             {"Split": list(shown["split"]), **shares},
             [line, *lines],
             list(shares),
         )
     columns = {
         "PSI": [f"{psi:.3f}" for psi in shown["psi"]],
-        "Chance gives up to": [f"{psi:.3f}" for psi in shown["psi_by_chance"]],
+        "PSI by chance, at most": [f"{psi:.3f}" for psi in shown["psi_by_chance"]],
         "Change in mean score": _cells(shown, "score_shift", signed),
     }
-    line = "A PSI under 0.1 counts as stable, and one of 0.25 or more as a large shift."
+    line = "PSI is the population stability index: under 0.1 is stable, and from 0.25 a large shift."
     return Section("Against the baseline", {"": list(shown.index), **columns}, [line, *lines], list(columns))
 
 
 def evidence_lines(evidence: Evidence) -> list[str]:
+    """A line for each input's SHA-256, and one for treedump's version."""
     files = [f"SHA-256 {one.sha256} {one.role}: {one.path}" for one in evidence.inputs if one.sha256]
     return [*files, f"Made by treedump {evidence.treedump_version}."]

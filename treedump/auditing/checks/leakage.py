@@ -215,7 +215,7 @@ def _finding(subject: Subject, slot: int, gain: Floats, is_leak: bool, signs: _S
     wordings = {
         "gain_share": "takes {} of the model's gain",
         "in_training": "alone explains {} of the target's variation in training",
-        "in_data": "alone explains {} of the target's variation in these rows",
+        "in_data": "alone explains {} of the target's variation in the given rows",
     }
     facts = listed([wordings[key].format(percent_text(figure)) for key, figure in figures.items()])
     advice = _ADVICE if is_leak else "A strong, legitimate feature can do that, so it need not be a leak."

@@ -116,9 +116,9 @@ def _range_finding(subject: Subject, real: RealRows | None, work: float) -> Find
             subject.evidence(real.profile.rows(sample[chosen].shown)),
             scores[chosen].tolist(),
         )
-        message += f" In these rows it ranges from {' to '.join(distinct_texts(lowest, top))}."
+        message += f" In the given rows it ranges from {' to '.join(distinct_texts(lowest, top))}."
     if is_bounded and not (work or is_proved):
-        message += " `treedump bounds` searches for the exact range."
+        message += " To search for the exact range, give --seconds (seconds= in Python)."
     return Finding(
         check="sensitivity",
         severity="info",

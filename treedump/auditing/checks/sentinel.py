@@ -144,7 +144,7 @@ def _sets_many_rows_apart(subject: Subject, splits: Ints, code: float) -> bool:
 
 
 def _finding(name: str, code: float, certainty: Certainty) -> Finding:
-    where = "in these rows" if certainty == "observed" else "in training, to judge by the file"
+    where = "in the given rows" if certainty == "observed" else "in training, to judge by the file"
     return Finding(
         check="sentinel",
         severity="warning",
