@@ -69,7 +69,12 @@ def _last_inputs(earlier: tuple[Transform, ...], step: Transform) -> Floats:
     ranges: list[Range] = []
     if isinstance(step, Reject):
         ranges += step.ranges
-        if step.infinity and computes(earlier):
+        # A monotone chain that is finite at both ends overflows nowhere, which saves a long search.
+        if (
+            step.infinity
+            and computes(earlier)
+            and not np.isfinite(run(monotone_part(earlier), np.array([-_LARGEST, _LARGEST]))[0]).all()
+        ):
             ranges.append((-_LARGEST, _LARGEST))
     elif isinstance(step, Replace) and step.up_to is not None:
         ranges.append((float(step.old), step.up_to))
