@@ -121,7 +121,10 @@ def test_a_whole_onnx_file_is_read_rightly_or_refused(tmp_path, name):
     model = fitted(name)[0]
     copy = treedump.load(treedump.save(model, tmp_path / "model.onnx").path)
     for output in ("score", "label"):
-        if not copy.blocker(output):
+        if copy.blocker(output):
+            with pytest.raises(treedump.TreedumpError, match="Run the file in ONNX Runtime"):
+                copy.predict(FRESH, output)
+        else:
             got, want = copy.predict(FRESH, output), model.predict(FRESH, output)
             assert np.array_equal(got, want) or np.allclose(got, want, atol=1e-6)
 

@@ -28,7 +28,7 @@ from treedump.data.spellings import (
 )
 from treedump.errors import DataError
 from treedump.schema import UNSEEN, Categories, Features, Floats, Label
-from treedump.schema.features import UNLISTED
+from treedump.schema.categories import UNLISTED
 from treedump.schema.labels import decoded
 from treedump.text import listed
 

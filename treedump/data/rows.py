@@ -20,7 +20,7 @@ from treedump.engine.rows import Rows, blocks_with_derived, in_precision, with_d
 from treedump.engine.threads import map_blocks
 from treedump.errors import DataError
 from treedump.schema import Features, Flags, Floats, Ints, Trees
-from treedump.schema.features import ROUNDINGS
+from treedump.schema.categories import ROUNDINGS
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

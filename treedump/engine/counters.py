@@ -11,8 +11,8 @@ import numpy as np
 from treedump.engine.compiled import index, inlined, kernel
 from treedump.schema import Floats, Ints
 from treedump.schema.arrays import offsets_of
+from treedump.schema.categories import UNLISTED
 from treedump.schema.counters import KEY_FACTOR, Counters
-from treedump.schema.features import UNLISTED
 
 _LANES = 512
 """Rows that go through a table together."""

@@ -9,8 +9,8 @@ import numpy as np
 
 from treedump.errors import UnsupportedError
 from treedump.schema.arrays import Floats, Ints
+from treedump.schema.categories import UNLISTED, Label
 from treedump.schema.derived import Derivation
-from treedump.schema.features import UNLISTED, Label
 
 KEY_FACTOR = 0x4906BA494954CB65
 """A key starts at 0, and each element's value v makes it KEY_FACTOR * (key + KEY_FACTOR * v), modulo 2^64."""

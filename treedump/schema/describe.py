@@ -8,8 +8,9 @@ from typing import Literal
 import numpy as np
 
 from treedump.schema.arrays import Floats
+from treedump.schema.categories import UNSEEN
 from treedump.schema.decisions import ClassThresholds, HighOutliers, Outliers, Threshold
-from treedump.schema.features import UNSEEN, Features
+from treedump.schema.features import Features
 from treedump.schema.node_values import raw_bounds
 from treedump.schema.output_steps import Link, OutputStep, SideBySide
 from treedump.schema.outputs import Outputs, PlainLink

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.schema.arrays import Floats, Ints, offsets_of
+from treedump.schema.categories import Label
 from treedump.schema.decisions import Argmax, Decision, HighOutliers, Outliers
-from treedump.schema.features import Label
 from treedump.schema.links import LinkName
 from treedump.schema.output_steps import (
     Affine,

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treedump.schema.arrays import Flags, Floats
+from treedump.schema.categories import ROUNDINGS, UNSEEN, Categories, Label
 from treedump.schema.curves import CURVES
 from treedump.schema.derived import Derivation
-from treedump.schema.features import ROUNDINGS, UNSEEN, Categories, Domain, Label, Range, TypeRule, in_ranges
+from treedump.schema.features import Domain, Range, TypeRule, in_ranges
 from treedump.schema.trees import Precision
 
 Values: TypeAlias = NDArray[Any]

@@ -12,7 +12,8 @@ from treedump.data.origin import Origin
 from treedump.errors import DataError
 from treedump.model import Model
 from treedump.schema import UNSEEN, Categories, Flags, Floats, Ints
-from treedump.schema.features import UNLISTED, in_ranges
+from treedump.schema.categories import UNLISTED
+from treedump.schema.features import in_ranges
 from treedump.schema.thresholds import cast, step, widen
 
 _NO_CODE = -2.0

@@ -8,7 +8,8 @@ from xml.etree.ElementTree import Element
 from treedump.errors import damaged_file
 from treedump.parsers.pmml.document import as_number, choice, not_read, number, only_known, required
 from treedump.schema import Label
-from treedump.schema.features import UNSEEN, Range
+from treedump.schema.categories import UNSEEN
+from treedump.schema.features import Range
 from treedump.schema.limits import check_limit
 from treedump.schema.transforms import (
     MIXED,

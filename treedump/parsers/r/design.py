@@ -13,7 +13,7 @@ from treedump.parsers.options import Options
 from treedump.parsers.r.calls import calls_in, folded, replayed
 from treedump.parsers.r.objects import RObject
 from treedump.schema import Label, link_steps
-from treedump.schema.features import UNSEEN
+from treedump.schema.categories import UNSEEN
 from treedump.schema.transforms import (
     MIXED,
     EncodedColumn,

@@ -8,8 +8,8 @@ import numpy as np
 
 from treedump.rewrite.fold.split_tests import SplitTests, groups
 from treedump.schema.arrays import Floats, Ints
+from treedump.schema.categories import Categories, Label
 from treedump.schema.chains import first_lookup
-from treedump.schema.features import Categories, Label
 from treedump.schema.transforms import EncodedColumn, Lookup, Replace, Transform, is_missing, run
 
 

@@ -7,7 +7,8 @@ reach a derived feature. Scores do not need them then, but advice about a row mu
 import math
 from collections.abc import Iterator
 
-from treedump.schema.features import Features, Label
+from treedump.schema.categories import Label
+from treedump.schema.features import Features
 from treedump.schema.transforms import Arithmetic, EncodedColumn, Preprocessing, Reject, Replace, is_missing
 
 

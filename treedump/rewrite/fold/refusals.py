@@ -64,17 +64,18 @@ def _refused_by(steps: tuple[Transform, ...]) -> Iterator[Range]:
             yield float(firsts[together[0]]), float(lasts[together[-1]])
 
 
+def _may_overflow(steps: tuple[Transform, ...]) -> bool:
+    """Whether monotone steps can make a finite number infinite. Trying both ends saves a long search."""
+    ends, _ = run(monotone_part(steps), np.array([-_LARGEST, _LARGEST]))
+    return not np.isfinite(ends).all()
+
+
 def _last_inputs(earlier: tuple[Transform, ...], step: Transform) -> Floats:
     """The last input before each place at which this step starts or stops singling values out."""
     ranges: list[Range] = []
     if isinstance(step, Reject):
         ranges += step.ranges
-        # A monotone chain that is finite at both ends overflows nowhere, which saves a long search.
-        if (
-            step.infinity
-            and computes(earlier)
-            and not np.isfinite(run(monotone_part(earlier), np.array([-_LARGEST, _LARGEST]))[0]).all()
-        ):
+        if step.infinity and computes(earlier) and _may_overflow(earlier):
             ranges.append((-_LARGEST, _LARGEST))
     elif isinstance(step, Replace) and step.up_to is not None:
         ranges.append((float(step.old), step.up_to))

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from treedump.schema.categories import UNLISTED, UNSEEN, Categories
 from treedump.schema.chains import first_lookup
-from treedump.schema.features import UNLISTED, UNSEEN, Categories
 from treedump.schema.transforms import (
     TO_FLOAT32,
     Code,

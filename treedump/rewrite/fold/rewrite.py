@@ -24,9 +24,10 @@ from treedump.rewrite.fold.scaling import before_scalers, scalings_of
 from treedump.rewrite.fold.unfoldable import blocker_for, detach, stuck_columns
 from treedump.rewrite.fold.uses import chain_of
 from treedump.schema.arrays import Ints
+from treedump.schema.categories import UNSEEN
 from treedump.schema.chains import computes, first_lookup
 from treedump.schema.derived import Derivation
-from treedump.schema.features import UNSEEN, Encoding, Features
+from treedump.schema.features import Encoding, Features
 from treedump.schema.preimages import falls, is_monotone, monotone_part
 from treedump.schema.provenance import Training
 from treedump.schema.transforms import (

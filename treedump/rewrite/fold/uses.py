@@ -15,8 +15,8 @@ from treedump.rewrite.fold.label_splits import (
 from treedump.rewrite.fold.numeric_splits import Marker, Read, choose_marker, common_fill, marked_ranges
 from treedump.rewrite.fold.split_tests import SplitTests
 from treedump.rewrite.fold.unfoldable import holds_text
+from treedump.schema.categories import Categories, Label
 from treedump.schema.chains import first_lookup
-from treedump.schema.features import Categories, Label
 from treedump.schema.preimages import monotone_part
 from treedump.schema.transforms import (
     TO_FLOAT32,
