@@ -140,7 +140,7 @@ def test_json_nested_beyond_the_recursion_limit():
         ('[{"nodeid": 0, "split": "a"b", "yes": 1}]', {}, 'near .*"a"b"'),
         (STUMP, {"objective": "logistic"}, "not one of XGBoost's objectives"),
         (STUMP, {"objective": "binary:logistic", "base_score": 3}, "not a possible score"),
-        (STUMP, HINTS, "not whole rounds of 3"),
+        (STUMP, HINTS, "cannot make whole rounds of 3"),
     ],
 )
 def test_damage_and_wrong_hints_are_refused(text, hints, words):

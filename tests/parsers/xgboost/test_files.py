@@ -165,7 +165,7 @@ CATEGORY = {"split_type": [1, 0, 0], "categories_nodes": [0], "categories_segmen
         ({"model": {"iteration_indptr": [0, 10**12]}}, "iteration_indptr"),
         ({"learner_model_param": {"base_score": "0", "num_feature": "4000000000"}}, "features; the limit"),
         ({"learner_model_param": {"base_score": "0", "num_feature": "1", "num_class": "99999999"}}, "limit"),
-        ({"base_score": "[1,2]"}, "2 base scores for 1 outputs"),
+        ({"base_score": "[1,2]"}, "2 base scores for 1 output"),
         ({"objective": "binary:logistic", "base_score": "2"}, "base score is not finite"),
     ],
 )

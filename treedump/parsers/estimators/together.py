@@ -63,7 +63,9 @@ def _layout(model: Model) -> bytes:
 def _joined(parts: Sequence[Trees]) -> Trees:
     every = [tree_arguments(part) for part in parts]
     arrays = [name for name, value in every[0].items() if isinstance(value, np.ndarray)]
-    return build_trees(**every[0] | {name: np.concatenate([one[name] for one in every]) for name in arrays})
+    arguments = every[0].copy()
+    arguments.update((name, np.concatenate([one[name] for one in every])) for name in arrays)
+    return build_trees(**arguments)
 
 
 def _cut_apart(trees: Trees, first_trees: Ints) -> list[Trees]:

@@ -7,7 +7,7 @@ declared categorical has no list, and an ordered category column has one but is 
 So the lists are matched to features by their highest codes, and there are three outcomes:
 
 - One match fits, and the features get their labels.
-- One match is likely, but a numeric feature fits a list too. That feature's labels `may_be_misplaced`: rows
+- One match is likely, but a numeric feature fits a list as well. Those labels `may_be_misplaced`: rows
   are still scored exactly or refused, results show codes, and conversions that need the labels are refused.
 - Several matches fit. The lists stay in `Features.unplaced_labels`, and each table of rows places them.
 
@@ -44,7 +44,8 @@ def place_labels(saved: SavedLightGBM, trees: Trees) -> tuple[dict[int, Categori
         return categories, lists
     rivals = {at: high for at, high in numeric.items() if at not in owners and at in saved.ranges}
     for owner, labels, ends in zip(owners, lists, _rivals_beside(owners, rivals), strict=True):
-        is_doubted = _has_text(labels) and len(labels) - 1 in ends
+        highest = categorical[owner] if owner in categorical else numeric[owner]
+        is_doubted = _has_text(labels) and any(highest <= end < len(labels) for end in ends)
         categories[owner] = replace(_labelled(labels), may_be_misplaced=is_doubted)
     return categories, ()
 

@@ -31,6 +31,7 @@ from treedump.schema import (
     Trees,
 )
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
+from treedump.text import counted
 
 BOOSTER_IMPORTANCE_NOTE = (
     'XGBoost\'s get_score gives weight by default; what it calls "gain" is the mean gain of a split.'
@@ -155,7 +156,7 @@ def _outputs(saved: SavedXGBoost, holder: XGBoostHolder) -> tuple[Outputs, tuple
         )
         return Outputs(base=np.zeros(count)), (Blocker("raw", reason),)
     if len(saved.base_score) not in (1, count):
-        raise ModelFileError(f"it has {len(saved.base_score):,} base scores for {count:,} outputs.")
+        raise ModelFileError(f"it has {len(saved.base_score):,} base scores for {counted(count, 'output')}.")
     objective = objective_in(saved.version, saved.objective, count)
     if objective.classifies == "among outputs" and count < 2:
         raise damaged_file(f"its objective is {saved.objective}, but it has one class")

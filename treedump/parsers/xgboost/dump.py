@@ -18,7 +18,7 @@ from treedump.parsers.xgboost.saved import XGBoostNodes
 from treedump.parsers.xgboost.splits import build, features_split_at_minus_infinity
 from treedump.schema import Blocker, Categories, Features, Ints, Outputs, Provenance, Training
 from treedump.schema.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
-from treedump.text import quoted
+from treedump.text import counted, quoted
 
 _LEAVES_SAMPLED = 1000
 
@@ -109,8 +109,8 @@ def _outputs(
         reason = (
             f"a dump holds only the trees; to predict, give its {' and '.join(filter(lacking.get, lacking))}"
             f"{', and num_class if it has several classes' if objective is None and count == 1 else ''}. "
-            "The options are --objective, --base-score and --num-class (in Python, keywords of load), and "
-            "the booster's save_config() shows their values."
+            "Each is an option, such as --base-score (base_score= in Python), and the booster's "
+            "save_config() shows its value."
         )
         outputs = Outputs(base=np.zeros(count))
         is_multiclass = (options.num_class or 0) > 1 and count > 1
@@ -146,7 +146,10 @@ def _count_outputs(options: Options, base_score: list[float] | None, width: int,
         raise UsageError("num_class, the length of base_score and the width of the leaves do not agree.")
     count = max(counts, default=1)
     if n_trees % (count // width):
-        raise UsageError(f"its {n_trees:,} trees are not whole rounds of {count:,}, one for each output.")
+        raise UsageError(
+            f"it has {counted(n_trees, 'tree')}, which cannot make whole rounds of {count:,}, one for each "
+            "output. Check num_class."
+        )
     return count
 
 
