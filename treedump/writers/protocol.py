@@ -89,7 +89,7 @@ class Writer:
             raise UnsupportedError(
                 "LightGBM does not record which columns had pandas' category type, and the labels that fit "
                 f"{quoted(doubted)} fit another column too. Name those columns with --category-columns "
-                f"(category_columns= in load); most likely they are {labelled!r}"
+                f"(category_columns= in load); the unconfirmed guess is {labelled!r}"
             )
         return self.prepare(model, inputs)
 
