@@ -59,6 +59,12 @@ def test_a_stray_cell_is_named_before_room_is_made_for_it(tmp_path):
         MODEL.read_rows(saved(tmp_path, XFD1048576=1))
 
 
+@pytest.mark.parametrize(("last", "stray"), [("A", "ZZ"), ("AB", "ZZ"), ("AB", "AAA"), ("ZA", "XFD")])
+def test_a_stray_cell_above_the_last_row_is_found_too(tmp_path, last, stray):
+    with pytest.raises(DataError, match="past the limit"):
+        MODEL.read_rows(saved(tmp_path, **{f"{last}9000": 1, f"{stray}2": 1}))
+
+
 @pytest.mark.parametrize(
     "edit", [(b"<sheets>", b"<sheets"), (b"sheet1.xml", b"sheet9.xml"), (b'r:id="rId1"', b"")]
 )

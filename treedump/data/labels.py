@@ -151,9 +151,10 @@ class LabelFinder:
         return all(isinstance(key, str) for key in self._by_key)
 
 
-def _catboost_text(value: Label) -> str:
-    is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
-    return str(int(value) if is_whole else value)
+def _catboost_text(value: object) -> str:
+    if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
+        return str(int(value))
+    return str(value)
 
 
 def label_hash(value: Label) -> int:

@@ -5,6 +5,7 @@ import struct
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from string import ascii_uppercase
 from typing import TypeAlias
 from xml.etree import ElementTree
 
@@ -32,7 +33,6 @@ _MOST_EMPTY_CELLS = 2_000_000
 
 _FILLED_CELL = re.compile(rb""" r=["']([A-Z]+)(\d+)["'][^>/]*>""")
 _FILLED_COLUMN = re.compile(_FILLED_CELL.pattern.replace(rb"(\d+)", rb"\d+"))
-_COLUMN_PAST_Z = re.compile(rb""" r=["'][A-Z][A-Z]""")
 _FORMULA_CELL = re.compile(_FILLED_CELL.pattern + rb"\s*<f\b[^>]*(?:/>|>[^<]*</f>)\s*(?:<v>([^<]*))?")
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
@@ -126,10 +126,14 @@ def _excel_sheets(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Places]]:
 def _excel_span(content: bytes) -> tuple[int, int, int]:
     """The number of filled cells, and the last row and column that have one; or a bound within the limit."""
     in_last_row = _FILLED_CELL.findall(content, max(content.rfind(b"<row ", 0, content.rfind(b"</c>")), 0))
-    last_row = in_last_row[-1][1] if in_last_row else b"1"
-    # Most sheets would be within the limit even if they reached column Z, which spares a look at each cell.
-    bound = content.count(b"</c>"), *_place(b"Z", last_row)
-    if _is_in_limit(*bound) and not _COLUMN_PAST_Z.search(content):
+    last_column, last_row = in_last_row[-1] if in_last_row else (b"A", b"1")
+    # If the last row ends in column AG, the sheet seldom goes past AZ. One search for a column beyond that
+    # spares collecting every cell's.
+    first_letter = last_column[:-1][:1]
+    later_letters = ascii_uppercase.encode().rpartition(first_letter)[2] if first_letter else b"A-Z"
+    beyond = rb""" r=["'](?:[A-Z]{3}|[%sZ][A-Z])""" % later_letters
+    bound = content.count(b"</c>"), *_place(first_letter + b"Z", last_row)
+    if _is_in_limit(*bound) and not re.search(beyond, content):
         return bound
     letters = _FILLED_COLUMN.findall(content)
     widest = max(set(letters), key=lambda one: (len(one), one), default=b"A")
