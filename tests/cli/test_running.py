@@ -134,6 +134,11 @@ def test_a_closed_pipe_ends_the_command_quietly(form):
     assert process.returncode == 141
 
 
+def test_the_help_imports_no_heavy_library():
+    err = start("-X", "importtime", "-m", "treedump", "--help").communicate()[1]
+    assert not {line.split("|")[-1].strip() for line in err.splitlines()} & {"pandas", "pyarrow", "numba"}
+
+
 def test_a_table_of_importances_needs_no_heavy_library():
     models = [MODEL, EXAMPLES / "credit-xgboost.json", EXAMPLES / "credit-forest.pkl"]
     process = start("-X", "importtime", "-m", "treedump", "importance", *models, PYTHONIOENCODING="ascii")

@@ -1,15 +1,15 @@
 """treedump audit: the checks, on one model or many."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Exit, Option
 
 from treedump.api import reviewing
-from treedump.auditing.findings import Report, Severity
-from treedump.auditing.policy import Policy, read_policy
 from treedump.cli.options import (
     Data,
     Loader,
@@ -28,9 +28,12 @@ from treedump.data.dataset import DataFile
 from treedump.errors import NoTreesError, TreedumpError, UsageError
 from treedump.model import Model
 from treedump.progress import track
-from treedump.report.audit_summary import findings_table, models_table, print_report
 from treedump.report.terminal import note
 from treedump.text import counted
+
+if TYPE_CHECKING:
+    from treedump.auditing.findings import Report
+    from treedump.auditing.policy import Policy
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,8 @@ def audit(
     html: Page = None,
     seconds: Seconds = 0,
     fail_on: Annotated[
-        Severity, Option(help="Exit with 1 on a finding of this severity or above.")
+        Literal["info", "warning", "error"],
+        Option(help="Exit with 1 on a finding of this severity or above."),
     ] = "error",
     scheduler: Scheduler = None,
 ) -> None:
@@ -80,6 +84,8 @@ def audit(
 
     Example: treedump audit model.txt --data rows.csv --target default --policy policy.toml
     """
+    from treedump.auditing.policy import read_policy
+
     job = _AuditJob(load, data, target, baseline, read_policy(policy), seconds)
     paths = _model_files(
         models, besides=[*(Path(rows) for rows in (data, baseline) if rows), policy, output.file]
@@ -97,6 +103,8 @@ def audit(
 
 
 def _audit_one(job: _AuditJob, path: Path, output: Output, html: Path | None) -> Report:
+    from treedump.report.audit_summary import findings_table, print_report
+
     model = job.load(path)
     report = job.audit(model)
     if html is not None:
@@ -111,6 +119,7 @@ def _audit_many(
     job: _AuditJob, paths: list[Path], named: list[Path], output: Output, is_remote: bool
 ) -> list[Report]:
     from treedump.parsers.folders import PASSED_OVER
+    from treedump.report.audit_summary import models_table
 
     sent = paths
     if is_remote:  # Workers share the files, but not the working directory.
@@ -122,7 +131,7 @@ def _audit_many(
         if isinstance(result, NoTreesError) and result.content in PASSED_OVER and path not in named:
             note(f"left out {result}")
         else:
-            outcomes[str(path)] = result if isinstance(result, Report) else str(result)
+            outcomes[str(path)] = str(result) if isinstance(result, TreedumpError) else result
     if not outcomes:
         raise UsageError("none of the files is a model.")
     documents: list[dict[str, object]] = [
@@ -136,7 +145,7 @@ def _audit_many(
         for fault in faults:
             note(fault, "error")
         raise Exit(BAD_INPUT)
-    return [outcome for outcome in outcomes.values() if isinstance(outcome, Report)]
+    return [outcome for outcome in outcomes.values() if not isinstance(outcome, str)]
 
 
 def _attempt(job: _AuditJob, path: Path) -> Report | TreedumpError:
