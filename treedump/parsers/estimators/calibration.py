@@ -42,7 +42,7 @@ def calibrated_members(wrapper: Record) -> list[Inner]:
 
 
 def calibrated(wrapped: Wrapped) -> Estimator:
-    """Combine the folds of a CalibratedClassifierCV: each is calibrated, and then they are averaged."""
+    """Combine the folds of a CalibratedClassifierCV, each with its sigmoid, isotonic or temperature curve."""
     classes = labels_of(wrapped.record["classes_"])
     folds = wrapped.record.sequence("calibrated_classifiers_", Record)
     parts = [

@@ -40,7 +40,7 @@ def named_members(wrapper: Record) -> list[Inner]:
 
 
 def voting(wrapped: Wrapped) -> Estimator:
-    """Combine the members of a VotingClassifier or VotingRegressor as a weighted mean."""
+    """Combine a vote's members as a weighted mean. A hard vote scores each class's share of the votes."""
     wrapper, weights = wrapped.record, [1.0] * len(wrapped.members)
     if (given := wrapper.array("weights", default=None)) is not None:
         weights = [float(one) for one, (_, is_kept) in zip(given, _entries(wrapper), strict=False) if is_kept]
