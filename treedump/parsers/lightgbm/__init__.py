@@ -3,8 +3,8 @@
 `text.py` and `dump.py` each fill a `SavedLightGBM`, and `assemble.py` turns that into a `Model`.
 
 Importance is computed from the trees, and the list at the end of a text model is ignored. Trees may have been
-removed from either end of a file, but not from its middle. Two losses cannot be seen: a text model without its
-last line, `pandas_categorical`, looks like one from R, so rows must hold codes; and the JSON dumps of 3.2
+removed from either end of a file, but not from its middle. Two losses cannot be seen: a text model without
+its last line, `pandas_categorical`, looks like one from R, so rows must hold codes; and the JSON dumps of 3.2
 leave out linear leaves.
 """
 

@@ -3,9 +3,9 @@
 `document.py` and `binary.py` each fill a `SavedXGBoost`, `holders.py` adds what a Python wrapper knows, and
 `assemble.py` makes the `Model`. Dumps hold much less, and go their own way, through `dump.py`.
 
-A `multi:softmax` model scores probabilities, and its label is XGBoost's own answer. Files from 2.0 to 3.1 have
-no gains or covers for vector leaves. A wrapper's `missing` marker is in its pickle, but from 2.0 no longer in
-the file that it saves.
+A `multi:softmax` model scores probabilities, and its label is XGBoost's own answer. Files from 2.0 to 3.1
+have no gains or covers for vector leaves. A wrapper's `missing` marker is in its pickle, but from 2.0
+no longer in the file that it saves.
 """
 
 from treedump.model import Model
