@@ -61,7 +61,8 @@ class Profile:
     @cached_property
     def scored(self) -> Sample:
         """The rows of the sample that the model's library would score."""
-        return self.counts.sample[self.counts.sample.is_scored]
+        sample = self.counts.sample
+        return sample if sample.is_scored.all() else sample[sample.is_scored]
 
     @cached_property
     def shares(self) -> Shares:

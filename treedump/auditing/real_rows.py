@@ -13,7 +13,9 @@ from treedump.engine.rows import Rows
 from treedump.schema import Floats, Ints
 from treedump.space.grid import Grid
 
-_MOST_ROWS = 2000
+_MOST_ROWS, _FEWEST_ROWS = 2000, 20
+_MOST_SWEPT_VALUES = 2**23
+"""Between those two numbers of rows, the copies that a sweep makes hold at most this many values."""
 
 
 def evenly_picked(cells: Ints, most: int) -> Ints:
@@ -77,9 +79,11 @@ class RealRows:
         return Grid(whole.models, axes)
 
     def sweep(self, slot: int, cells: Ints, n_rows: int) -> Sweep:
-        """Score the first `n_rows` with the slot's feature set to each of `cells`, which are `held_cells`."""
+        """Score up to `n_rows` with the slot's feature set to each of `cells`, which are `held_cells`."""
         profile, own = self.profile, self._own_cells(slot)
-        rows = profile.scored.seen[: min(n_rows, _MOST_ROWS), None].repeat(1 + len(cells), axis=1)
+        n_fitting = _MOST_SWEPT_VALUES // ((1 + len(cells)) * len(profile.plan.features))
+        n_rows = min(n_rows, _MOST_ROWS, max(n_fitting, _FEWEST_ROWS))
+        rows = profile.scored.seen[:n_rows, None].repeat(1 + len(cells), axis=1)
         seen = profile.subject.grid.axes[slot].readings[0].read(self._real_values(slot, cells))
         rows[:, 1:, profile.place(int(profile.subject.features[slot]))] = seen
         raw = profile.subject.raw(profile.rows(rows.reshape(-1, rows.shape[2])))

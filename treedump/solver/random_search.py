@@ -20,6 +20,9 @@ _CLIMBERS = 32
 _MOST_RESTARTS = 4
 _MOST_ROWS = 4096
 _MOST_CELLS = 2**22
+_CELLS_AT_ONCE = 2**19
+"""Rows of thousands of features are rated in blocks of this many cells, which stay in the processor's
+cache."""
 _SHARE_BLANK = 0.2
 
 Merit: TypeAlias = Callable[[Floats, Floats], Floats]
@@ -56,7 +59,10 @@ def climb(
     climbers = np.arange(len(starts))
 
     def best_of(tries: Ints) -> tuple[Ints, Floats, Floats]:
-        merits = rate(tries.reshape(-1, tries.shape[2]), np.repeat(climbers, tries.shape[1]))
+        states, owners = tries.reshape(-1, tries.shape[2]), np.repeat(climbers, tries.shape[1])
+        step = max(_CELLS_AT_ONCE // max(states.shape[1], 1), 1)
+        blocks = (slice(start, start + step) for start in range(0, len(states), step))
+        merits = np.concatenate([rate(states[block], owners[block]) for block in blocks])
         merits = np.nan_to_num(merits, nan=-np.inf).reshape(tries.shape[:2])
         return tries[climbers, merits.argmax(axis=1)], merits.max(axis=1), merits
 

@@ -12,7 +12,7 @@ from itertools import count
 
 import numpy as np
 
-from treedump.auditing.findings import Finding, Result, Severity
+from treedump.auditing.findings import Finding, Result
 from treedump.auditing.profile import Profile
 from treedump.auditing.subject import Subject
 from treedump.schema import Floats
@@ -40,39 +40,34 @@ def identifier(subject: Subject, profile: Profile | None) -> Iterator[Result]:
     """Yield a finding for each feature with such a sign. A `_sign_*` function gives a clause, or None."""
     ranks = count()
     for slot in np.flatnonzero(subject.is_read).tolist():
-        severity: Severity = "warning"
-        sign = _sign_in_labels(subject, slot)
-        if (
-            sign is None
-            and not subject.is_discrete[slot]
-            and len(subject.thresholds[slot]) >= FEWEST_THRESHOLDS
-        ):
-            values = profile.given(int(subject.features[slot])).astype(np.float64) if profile else None
-            sign = _sign_in_name_or_range(subject, slot) or _sign_in_rows(values)
-            if sign is None and not _repeats(values):
-                # A plain count can be spread like that too, and the file cannot tell them apart.
-                sign, severity = _sign_in_spread(subject, slot), "info"
-        if sign:
-            splits = subject.splits_on(slot)
-            has_splits = len(splits) > 0
-            rows, effect = (
-                subject.rows_across_split(int(splits[subject.cover[splits].argmax()]), next(ranks))
-                if has_splits
-                else ((), None)
-            )
-            yield replace(
-                _finding(subject.name(slot), sign),
-                severity=severity,
-                effect=effect,
-                rows=rows,
-                details={"splits": len(splits)},
-            )
+        if (finding := _finding_for(subject, profile, slot)) is None:
+            continue
+        if len(splits := subject.splits_on(slot)):
+            rows, effect = subject.rows_across_split(int(splits[subject.cover[splits].argmax()]), next(ranks))
+            finding = replace(finding, rows=rows, effect=effect)
+        yield replace(finding, details={"splits": len(splits)})
+
+
+def _finding_for(subject: Subject, profile: Profile | None, slot: int) -> Finding | None:
+    """The finding for the slot's strongest sign, as yet without rows."""
+    name = subject.name(slot)
+    if sign := _sign_in_labels(subject, slot):
+        return _finding(name, sign)
+    if subject.is_discrete[slot] or len(subject.thresholds[slot]) < FEWEST_THRESHOLDS:
+        return None
+    values = profile.given(int(subject.features[slot])) if profile else None
+    if sign := _sign_in_name_or_range(subject, slot) or _sign_in_rows(values):
+        return _finding(name, sign)
+    if (sign := _sign_in_spread(subject, slot)) and not _repeats(values):
+        # A plain count can be spread like that too, and the file cannot tell them apart.
+        return replace(_finding(name, sign), severity="info")
+    return None
 
 
 def identifier_in_rows(subject: Subject, profile: Profile, slot: int) -> Finding | None:
     """The finding for an input that need not have splits, if its values in the user's rows are an ID's."""
     values = None if subject.is_discrete[slot] else profile.given(int(subject.features[slot]))
-    sign = _sign_in_rows(None if values is None else values.astype(np.float64))
+    sign = _sign_in_rows(values)
     return _finding(subject.name(slot), sign) if sign else None
 
 
@@ -100,7 +95,10 @@ def _repeats(values: Floats | None) -> bool:
 
 
 def _sign_in_rows(values: Floats | None) -> str | None:
-    if values is None or not np.isfinite(values).all() or (values % 1).any():
+    # Most features that are no whole numbers show it in their first row.
+    if values is None or not float(values[0]).is_integer():
+        return None
+    if not np.isfinite(values := values.astype(np.float64)).all() or (values % 1).any():
         return None
     # So many whole numbers, drawn from this range by any law, would hold at least this many equal pairs.
     expected = len(values) * (len(values) - 1) / 2 / (np.ptp(values) + 1)
