@@ -149,7 +149,8 @@ def largest_moves(
     """
     random, grid = np.random.default_rng(0), boxes.grid
     # A climber can get stuck, so each of a few slots gets several.
-    n_restarts = 1 if seeds is not None else int(np.clip(_CLIMBERS // len(slots), 1, _MOST_RESTARTS))
+    n_climbers = min(_CLIMBERS, _MOST_CELLS // (TRIES * len(grid)))
+    n_restarts = 1 if seeds is not None else int(np.clip(n_climbers // len(slots), 1, _MOST_RESTARTS))
     slots = np.repeat(slots, n_restarts)
     axes = [grid.axes[slot] for slot in slots.tolist()]
     choices = [axis.worth_trying() if order is None else order for axis in axes]

@@ -23,7 +23,8 @@ from treedump.text import bound_text, distinct_texts
 N_FINDINGS = 5
 _CLIMBING_WORK = 4e8
 """Steps through trees that hill climbing may take: a second or two."""
-_FEWEST_CLIMBED = 20
+_FEWEST_CLIMBED, _FEWEST_CLIMBED_IF_WIDE, _WIDE = 20, 10, 5000
+"""This many features are searched whatever it takes: fewer in a model that reads over `_WIDE` of them."""
 _STEPS_PER_FEATURE = 5
 """What copying one feature of a row costs, in steps through a tree."""
 _RANGE_SHARE = 1 / 8
@@ -66,7 +67,8 @@ def _largest_moves(moves: MoveFinder) -> dict[int, Move]:
     trees, found = moves.subject.model.trees, dict[int, Move]()
     steps_per_row = len(trees) * (trees.depth[trees.leaves].mean() + trees.width)
     steps_per_row += _STEPS_PER_FEATURE * len(moves.subject.grid)
-    n_climbed = max(int(_CLIMBING_WORK / (2 * TRIES * ROUNDS * steps_per_row)), _FEWEST_CLIMBED)
+    fewest = _FEWEST_CLIMBED_IF_WIDE if len(moves.subject.grid) > _WIDE else _FEWEST_CLIMBED
+    n_climbed = max(int(_CLIMBING_WORK / (2 * TRIES * ROUNDS * steps_per_row)), fewest)
     slots, budget = (
         moves.by_reach[:n_climbed].tolist(),
         Budget(work=moves.search_work * (1 - 2 * _RANGE_SHARE)),
