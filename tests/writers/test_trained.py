@@ -96,3 +96,19 @@ def test_the_result_says_what_a_library_cannot_compute_without_statistics(tmp_pa
     conversion = treedump.save(bare, tmp_path / "model.txt")
     assert "importances will be 0" in str(conversion)
     assert not lightgbm.Booster(model_file=conversion.path).feature_importance().any()
+
+
+def test_a_written_histogram_booster_has_the_state_of_a_real_fit(tmp_path):
+    """It is fitted on one column and then widened, which a new field of scikit-learn's could outdate."""
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 7))).add_prefix("x")
+    source = ensemble.HistGradientBoostingRegressor(max_iter=1, early_stopping=False).fit(rows, rows["x5"])
+    written = pickle.loads(treedump.save(source, tmp_path / "model.pkl").path.read_bytes())
+
+    def sizes(part):
+        state = vars(part).items()
+        numbers = {name: value for name, value in state if "n_features" in name}
+        return numbers | {name: len(value) for name, value in state if isinstance(value, list | np.ndarray)}
+
+    assert sizes(written) == sizes(source)
+    assert sizes(written._bin_mapper) == sizes(source._bin_mapper)
+    np.testing.assert_allclose(written.predict(rows), source.predict(rows))

@@ -12,7 +12,7 @@ from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 
 from treedump.model import Model
 from treedump.rewrite import leaves, sets
-from treedump.schema import Floats, Ints, Label, Trees
+from treedump.schema import Features, Ints, Label, Trees
 from treedump.schema.arrays import offsets_of
 from treedump.writers.sklearn import columns
 
@@ -54,10 +54,11 @@ def _booster(model: Model, labels: columns.Labels) -> BaseEstimator:
     booster.set_params(
         max_iter=1, early_stopping=False, categorical_features=categorical or None, random_state=0
     )
-    columns.fitted(booster, model, columns.made_up_rows(model, labels))
-    # Columns of zeros all get the same bins. As one object, those are pickled and read once.
-    bins, shared = booster._bin_mapper, dict[bytes, Floats]()
-    bins.bin_thresholds_ = [shared.setdefault(one.tobytes(), one) for one in bins.bin_thresholds_]
+    rows = columns.made_up_rows(model, labels)
+    if categorical:
+        columns.fitted(booster, model, rows)
+    else:
+        _widen(columns.fitted(booster, model, np.zeros((len(rows), 1))), model.features)
     if outputs.has_link("softmax") and outputs.count == 2:
         booster._loss, booster.n_trees_per_iteration_ = HalfMultinomialLoss(n_classes=2), 2
     trees = model.trees
@@ -74,6 +75,20 @@ def _booster(model: Model, labels: columns.Labels) -> BaseEstimator:
     ]
     booster._baseline_prediction = np.array([outputs.base], dtype=np.float64)
     return booster.set_params(max_iter=len(booster._predictors))
+
+
+def _widen(booster: BaseEstimator, features: Features) -> None:
+    """Give a booster that was fitted on one column of zeros the state of one that saw all the features.
+
+    A real fit bins each column in a Python loop, which for thousands takes longer than all else in `save`.
+    """
+    bins = booster._bin_mapper
+    booster.n_features_in_ = booster._n_features = features.count
+    if features.has_real_names:
+        booster.feature_names_in_ = np.array(features.all_names(), dtype=object)
+    bins.bin_thresholds_ *= features.count
+    bins.is_categorical_ = bins.is_categorical_.repeat(features.count)
+    bins.n_bins_non_missing_ = bins.n_bins_non_missing_.repeat(features.count)
 
 
 def _predictors(trees: Trees, counts: Ints | None) -> list[TreePredictor]:

@@ -56,7 +56,9 @@ def _try(model: Model, request: Request, data: bytes, rows: pd.DataFrame) -> Tri
     """
     dialect = replace(_settings(request.options).dialect, boolean_as_number="{0}")
     settings = QueryOptions(dialect=dialect, table=(_TRIAL_TABLE,), keep=())
-    engine, columns = ENGINES[dialect.runs_in](query(model, settings), _TRIAL_TABLE, rows)
+    is_as_written = settings == _settings(request.options) and not dialect.translated_to
+    text = data.decode() if is_as_written else query(model, settings)
+    engine, columns = ENGINES[dialect.runs_in](text, _TRIAL_TABLE, rows)
     n_labels = len(label_names(model))
     if dialect.translated_to:
         remark = f"SQLGlot then translated it for {dialect.name}, and that translation was never run."
