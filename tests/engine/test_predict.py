@@ -14,6 +14,8 @@ from tests.support.made import AWKWARD, model_of, named, random_trees, stumps
 from treedump.schema import Features, Outputs, build_trees, link_steps
 from treedump.schema.thresholds import cast, step
 
+pytestmark = pytest.mark.usefixtures("either_way")
+
 
 def awkward_rows(seed, count, precision, n_features=4):
     on = cast([*AWKWARD, 70], precision)

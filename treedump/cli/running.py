@@ -20,6 +20,7 @@ import typer
 from treedump import progress
 from treedump.cli.options import RowFormat, Threads
 from treedump.data.dataset import DataFile
+from treedump.engine.compiled import one_off_job
 from treedump.errors import TreedumpError, UsageError
 from treedump.report.terminal import note, progress_bars
 
@@ -49,6 +50,7 @@ def runnable(command: Callable[..., None]) -> Callable[..., None]:
         with (
             _exit_codes(),
             _tidy_exit(),
+            one_off_job(),
             _warnings_as_notes(),
             progress_bars() as bars,
             progress.displayed(bars),

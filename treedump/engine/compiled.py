@@ -1,78 +1,137 @@
-"""Compile a kernel once, and keep it on disk."""
+"""Kernels: plain Python functions that Numba compiles, unless the job is too small to be worth that.
 
-import gc
-import sys
+Compiling a kernel takes seconds, and even loading it from Numba's cache takes half a second. So a job that is
+done once, such as a command, runs the same function uncompiled while the work is small. That is quick where
+a kernel's inner loops are written with `simd.each`, which makes each statement one NumPy call.
+
+Nothing imports Numba until a kernel is called compiled; `jit.py` then takes over.
+"""
+
+import os
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import wraps
+from inspect import unwrap
+from typing import Any, Literal, TypeVar, cast
 
-import numba
 import numpy as np
-from numba.core import event
+
+from treedump.arguments import check_choice
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+Role = Literal["kernel", "inlined", "primitive"]
 
-index = cast(Callable[[Any], int], np.uint64)
-"""In a kernel, an unsigned index spares the test for a negative one. Do not add it to a signed integer."""
+ROLES: dict[Callable[..., Any], Role] = {}
+"""Every function that compiled code may call."""
 
-_NOTICE = "treedump: compiling for this machine, once for each kind of job and model. It takes a few seconds."
+_SETTING = "TREEDUMP_COMPILE"
+_UNCOMPILED_SECONDS = 1.0
+"""The work that a process does uncompiled, in all: about twice the cost of loading compiled kernels."""
+
+
+@dataclass
+class _Process:
+    one_off_jobs: int = 0
+    uncompiled_seconds: float = 0.0
+    compiling_seconds: float = 0.0
+    compiling_depth: int = 0
+
+
+_process = _Process()
+_compiled: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile on first use and release the GIL. In a read-only install, Numba caches in the user's folder."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
-        compiled.enable_caching()
-    return cast(_Function, compiled)
+    """Mark a function that Python code calls. Its first call compiles it, or loads it from the cache."""
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        if call not in _compiled:
+            with compiling():
+                from treedump.engine.jit import compiled_form
+
+                _compiled[call] = compiled_form(call)
+        return _compiled[call](*arguments)
+
+    ROLES[call] = "kernel"
+    return cast(_Function, call)
 
 
 def inlined(function: _Function) -> _Function:
-    """A part of other kernels. It allocates nothing, so it can do without counting references to arrays."""
-    options = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_Function, numba.njit(error_model="numpy", **options)(function))
+    """Mark a part of kernels. It must allocate no array when compiled. Python code calls it uncompiled."""
+    ROLES[function] = "inlined"
+    return function
 
 
-@cache
-def _announce() -> None:
-    print(_NOTICE, file=sys.stderr)
+def primitive(function: _Function) -> _Function:
+    """Mark the NumPy form of an operation whose compiled form has the same name in `intrinsics.py`."""
+    ROLES[function] = "primitive"
+    return function
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    """Numba sends these events only when its cache does not have the kernel."""
+@primitive
+def index(position: Any) -> Any:
+    """A position that is not negative. Compiled, it is unsigned, which spares the test for a negative one.
 
-    seconds = 0.0
-    """Spent on compiling so far."""
-    _depth = 0
-    _collects_garbage = True
-
-    @property
-    def is_compiling(self) -> bool:
-        return self._depth > 0
-
-    def on_start(self, compilation: Any) -> None:
-        if compilation.data["dispatcher"].py_func.__module__.startswith("treedump."):
-            _announce()
-        if not self._depth:
-            # Numba makes so many objects that collecting them meanwhile takes a sixth of its time.
-            self._collects_garbage = gc.isenabled()
-            gc.disable()
-            self.seconds -= time.monotonic()
-        self._depth += 1
-
-    def on_end(self, compilation: Any) -> None:
-        self._depth -= 1
-        if not self._depth:
-            self.seconds += time.monotonic()
-            if self._collects_garbage:
-                gc.enable()
+    Do not add it to a signed integer, since the compiled sum would be a float.
+    """
+    return position.astype(np.intp, copy=False) if isinstance(position, np.ndarray) else int(position)
 
 
-_announcer = _Announcer()
-event.register("numba:compile", _announcer)
+@contextmanager
+def one_off_job() -> Iterator[None]:
+    """Let small work run uncompiled meanwhile. Elsewhere, a caller is expected to call again and again."""
+    _process.one_off_jobs += 1
+    try:
+        yield
+    finally:
+        _process.one_off_jobs -= 1
+
+
+def skips_compiling(marked: Callable[..., Any], seconds: float) -> bool:
+    """Whether to run a kernel uncompiled, for work that would take about `seconds` that way.
+
+    A yes uses up that much of the process's allowance. Estimate `seconds` from sizes and not from a clock, so
+    that the same command always takes the same route.
+    """
+    setting = os.environ.get(_SETTING) or "auto"
+    if setting != "auto":
+        check_choice(f"a value of {_SETTING}", setting, ("auto", "always", "never"))
+        return setting == "never"
+    if not _process.one_off_jobs or marked in _compiled:
+        return False
+    if _process.uncompiled_seconds + seconds > _UNCOMPILED_SECONDS:
+        return False
+    _process.uncompiled_seconds += seconds
+    return True
+
+
+def uncompiled(marked: _Function) -> _Function:
+    """The kernel as plain Python. Like compiled code, it says nothing of overflow or division by zero."""
+    return cast(_Function, np.errstate(all="ignore")(unwrap(marked)))
+
+
+def quickest(marked: _Function, seconds: float) -> _Function:
+    """The kernel, compiled or not, for work that would take about `seconds` uncompiled."""
+    return uncompiled(marked) if skips_compiling(marked, seconds) else marked
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Stop `working_time` meanwhile."""
+    if not _process.compiling_depth:
+        _process.compiling_seconds -= time.monotonic()
+    _process.compiling_depth += 1
+    try:
+        yield
+    finally:
+        _process.compiling_depth -= 1
+        if not _process.compiling_depth:
+            _process.compiling_seconds += time.monotonic()
 
 
 def working_time() -> float:
     """A clock for time limits. It stands still while kernels compile, so a first run loses nothing."""
-    return -_announcer.seconds if _announcer.is_compiling else time.monotonic() - _announcer.seconds
+    return (0.0 if _process.compiling_depth else time.monotonic()) - _process.compiling_seconds

@@ -8,7 +8,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from treedump.engine.compiled import index, inlined, kernel
+from treedump.engine.compiled import index, inlined, kernel, quickest
+from treedump.engine.simd import each, everywhere, select
 from treedump.schema import Floats, Ints
 from treedump.schema.arrays import offsets_of
 from treedump.schema.categories import UNLISTED
@@ -54,7 +55,8 @@ def counter_values(counters: Counters, sources: Floats) -> Floats:
     # Lines of an odd length do not all fall on the same sets of the cache when they are read across.
     results = np.empty((len(counters.names), len(sources) | 17), np.float32)
     scratch = np.empty(_LANES, np.int64), np.empty(_LANES, np.uint32)
-    _look_up(tables, given, *scratch, results)
+    seconds = 5e-5 * len(counters.names) * (len(sources) // _LANES + 1)
+    quickest(_look_up, seconds)(tables, given, *scratch, results)
     return results[:, : len(sources)].T
 
 
@@ -116,7 +118,7 @@ def _look_up(
             _find_keys(tables, table, count, keys, found)
             for own in range(n_counters):
                 first, counter = index(tables.value_offsets[table] + own * n_keys), index(first_counter + own)
-                for lane in range(count):
+                for lane in each(count):
                     results[counter, start + lane] = tables.values[first + found[lane]]
         first_counter += n_counters
 
@@ -126,19 +128,24 @@ def _make_keys(
     tables: _Tables, table: int, given: tuple[Floats, Ints], start: int, count: int, keys: Ints
 ) -> None:
     columns, hashes = given
-    for lane in range(count):
+    for lane in each(count):
         keys[lane] = 0
     for at in range(tables.element_offsets[table], tables.element_offsets[table + 1]):
         element = tables.elements[at]
-        kind, column, value, factor = element.kind, index(element.column), element.value, element.factor
+        kind, column, value, factor = (
+            element["kind"],
+            index(element["column"]),
+            element["value"],
+            element["factor"],
+        )
         if kind == _CATEGORY:
-            for lane in range(count):
+            for lane in each(count):
                 keys[lane] += factor * hashes[column, start + lane]
             continue
-        for lane in range(count):
+        for lane in each(count):
             x = columns[column, start + lane]
-            passes = x == value if kind == _EQUAL else x > value if kind == _ABOVE else not x <= value
-            keys[lane] += factor if passes else 0
+            passes = x == value if kind == _EQUAL else x > value if kind == _ABOVE else ~(x <= value)
+            keys[lane] += select(passes, factor, 0)
 
 
 @inlined
@@ -150,12 +157,12 @@ def _find_keys(tables: _Tables, table: int, count: int, keys: Ints, found: Ints)
     first, shift = index(tables.key_offsets[table]), tables.shifts[table]
     last = index(tables.key_offsets[table + 1] - 1)
     middle = (tables.bucket_offsets[table] + tables.bucket_offsets[table + 1]) >> 1
-    for lane in range(count):
+    for lane in each(count):
         found[lane] = tables.buckets[index(middle + (keys[lane] >> shift))]
-    for lane in range(count):
+    for lane in each(count):
         found[lane] += tables.keys[first + found[lane]] < keys[lane]
-    for lane in range(count):
+    for lane in each(count):
         at = first + found[lane]
-        while tables.keys[at] < keys[lane]:
-            at += index(1)
-        found[lane] = (at if tables.keys[at] == keys[lane] else last) - first
+        while not everywhere(tables.keys[at] >= keys[lane]):
+            at = at + index(tables.keys[at] < keys[lane])
+        found[lane] = select(tables.keys[at] == keys[lane], at, last) - first

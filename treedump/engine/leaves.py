@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treedump.engine.compiled import index, inlined, kernel
+from treedump.engine.compiled import index, inlined, kernel, quickest
 from treedump.engine.rows import Rows
+from treedump.engine.simd import each
 from treedump.schema import Floats, Ints, LinearModels, Outputs, Trees
 from treedump.schema.arrays import offsets_of
 
@@ -42,16 +43,17 @@ def gather_leaves(trees: Trees) -> Leaves:
 def add_leaves(leaves: Leaves, tree: int, at: Ints, count: int, sums: Floats, start: int) -> None:
     first, weight, width = index(leaves.first_output[tree]), leaves.weight[tree], index(leaves.width)
     if len(leaves.output):
-        for lane in range(count):
-            for entry in range(at[lane] * width, at[lane] * width + width):
+        for lane in each(count):
+            for k in range(width):
+                entry = index(at[lane]) * width + k
                 sums[start + lane, leaves.output[entry]] += weight * leaves.value[entry]
     elif width < _WIDE:
         for k in range(width):
-            for lane in range(count):
-                sums[start + lane, first + k] += weight * leaves.value[at[lane] * width + k]
+            for lane in each(count):
+                sums[start + lane, first + k] += weight * leaves.value[index(at[lane]) * width + k]
     else:
-        for lane in range(count):
-            leaf = at[lane] * width
+        for lane in each(count):
+            leaf = index(at[lane]) * width
             for k in range(width):
                 sums[start + lane, first + k] += weight * leaves.value[leaf + k]
 
@@ -63,7 +65,8 @@ def apply_linear(values: Floats, models: Ints, linear: LinearModels, rows: Rows)
     """
     position = np.zeros(len(linear.constant), np.int32) if linear.position is None else linear.position
     terms = (linear.offsets.astype(np.int64), rows.positions(linear.feature), linear.coefficient)
-    _apply_linear(values, models, rows.values, linear.constant, position, *terms)
+    seconds = 2e-6 * (models.size + int(np.diff(linear.offsets)[models[models >= 0]].sum()))
+    quickest(_apply_linear, seconds)(values, models, rows.values, linear.constant, position, *terms)
 
 
 @kernel

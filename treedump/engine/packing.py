@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from treedump.engine.compiled import index, inlined
 from treedump.engine.rows import Rows
+from treedump.engine.simd import each, everywhere, select
 from treedump.schema import Floats, Ints, Trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.limits import check_expansion
@@ -73,7 +74,7 @@ def pack(trees: Trees) -> Packed:
     nodes = np.zeros((trees.n_nodes, 2), dtype=key)
     nodes[:, 0] = np.iinfo(key).max
     bits = (trees.threshold[splits].astype(f"f{nodes.itemsize}")).view(key)
-    nodes[splits, 0] = _key_of.py_func(bits, np.iinfo(key).max)  # type: ignore[attr-defined]
+    nodes[splits, 0] = _key_of(bits, np.iinfo(key).max)
     nodes[set_nodes, 0] = set_starts
     nodes[splits, 1] = steps << slot_bits | slots[splits]
     return Packed(nodes.ravel(), slot_bits, len(used), set_columns.astype(np.int64), *sets)
@@ -113,7 +114,7 @@ def numbered(items: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
 
 
 @inlined
-def _key_of(bits: int, highest: int) -> int:
+def _key_of(bits: Any, highest: int) -> Any:
     """A float's bits as an integer of the same order, with both zeros alike."""
     return (bits & highest) * (1 - 2 * (bits < 0))
 
@@ -134,8 +135,8 @@ def fill_keys(
 def fill_twin_keys(packed: Packed, keys: Ints, lanes: int) -> None:
     """Copy the slots that have missing values lowest to their twins, which have them highest."""
     limits, twins = np.iinfo(keys.dtype), index(lanes << (packed.slot_bits - 1))
-    for at in range(index(packed.n_used * lanes)):
-        keys[twins + at] = limits.max if keys[at] == limits.min else keys[at]
+    for at in each(index(packed.n_used * lanes)):
+        keys[twins + at] = select(keys[at] == limits.min, limits.max, keys[at])
 
 
 @inlined
@@ -151,30 +152,31 @@ def fill_first_keys(
         for tile in range(index(0), count, height):
             for slot in range(first_slot, first_slot + width):
                 column, first = index(columns[slot]), slot * index(lanes) + tile
-                for lane in range(min(height, count - tile)):
+                for lane in each(min(height, count - tile)):
                     floats[first + lane] = values[index(start) + tile + lane, column]
         for slot in range(first_slot, first_slot + width):
-            for at in range(slot * index(lanes), slot * index(lanes) + count):
-                keys[at] = limits.min if np.isnan(floats[at]) else _key_of(keys[at], limits.max)
+            for at in each(slot * index(lanes), slot * index(lanes) + count):
+                keys[at] = select(np.isnan(floats[at]), limits.min, _key_of(keys[at], limits.max))
     for slot in range(len(packed.set_columns)):
         column = columns[packed.set_columns[slot]]
         known = packed.categories[packed.category_offsets[slot] : packed.category_offsets[slot + 1]]
-        for row in range(start, stop):
+        for row in each(start, stop):
             keys[(packed.n_used + slot) * lanes + row - start] = _position(known, values[row, column])
 
 
 @inlined
-def _position(known: Floats, value: float) -> int:
+def _position(known: Floats, value: float) -> Any:
     """Where a value stands among sorted categories: one past them if it is not there, two if it is NaN."""
     # Categories are usually the whole numbers from 0, which need no search.
-    if 0 <= value < len(known) and known[index(value)] == value:
-        return int(value)
+    if everywhere((value >= 0) & (value < len(known))) and everywhere(known[index(value)] == value):
+        return np.int64(value)
     low, size = 0, len(known)
     while size > 1:
         half = size >> 1
-        low += half * (known[index(low + half)] <= value)
+        low = low + half * (known[index(low + half)] <= value)
         size -= half
-    return low if size and known[low] == value else len(known) + np.isnan(value)
+    absent = len(known) + np.isnan(value)
+    return select(known[low] == value, low, absent) if size else absent
 
 
 @inlined
@@ -190,19 +192,20 @@ def step_of(packed: Packed, node: int) -> int:
 
 @inlined
 def _has_set(packed: Packed, node: int) -> bool:
-    return index(slot_of(packed, node) - index(packed.n_used)) < index(len(packed.set_columns))
+    slot, first = slot_of(packed, node), index(packed.n_used)
+    return (slot >= first) & (slot < first + index(len(packed.set_columns)))
 
 
 @inlined
 def _right_bit(packed: Packed, position: int) -> bool:
-    return bool(packed.right_bits[index(position) >> index(3)] >> (position & 7) & 1)
+    return packed.right_bits[index(position) >> index(3)] >> (position & 7) & 1 != 0
 
 
 @inlined
 def goes_right(packed: Packed, node: int, key: int) -> bool:
     """The split rule. `key` is the row's, in the node's slot. False at a leaf."""
     cut = packed.nodes[index(2 * node)]
-    return _right_bit(packed, cut + key) if _has_set(packed, node) else bool(key > cut)
+    return _right_bit(packed, cut + key) if _has_set(packed, node) else key > cut
 
 
 @inlined
@@ -217,9 +220,9 @@ def next_node(packed: Packed, node: int, keys: Ints, lanes: int, lane: int) -> i
     """The child that a row goes to, as a uint64. A leaf gives itself."""
     key = keys[slot_of(packed, node) * index(lanes) + index(lane)]
     cut = packed.nodes[index(2 * node)]
-    is_right = bool(key > cut)
+    is_right = key > cut
     if len(packed.set_columns):
         # Rows are at different nodes here, so a branch on the kind of split would often be mispredicted.
         has_set = _has_set(packed, node)
-        is_right = (has_set & _right_bit(packed, (cut + key) * has_set)) | (is_right & (not has_set))
+        is_right = select(has_set, _right_bit(packed, select(has_set, cut + key, 0)), is_right)
     return index(node) + step_of(packed, node) + index(is_right)

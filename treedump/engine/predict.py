@@ -6,20 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from treedump.engine.compiled import skips_compiling, uncompiled
 from treedump.engine.leaves import aggregate, apply_linear, gather_leaves
 from treedump.engine.mask_plan import plan_chunks
 from treedump.engine.masks import LANES, WORDS, scratch_size
 from treedump.engine.packing import Packed, pack
-from treedump.engine.routing import WORK_WORDS, route_blocks, route_few
+from treedump.engine.routing import WORK_WORDS, route_blocks
 from treedump.engine.rows import Rows
 from treedump.engine.simd import aligned
 from treedump.engine.threads import map_blocks
+from treedump.engine.walking import walk_rows
 from treedump.schema import Floats, Ints, Outputs, Trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.node_values import divisors
 
 _FEW_ROWS = 48
 """Up to this many rows, a block of masks costs more than walking does."""
+_UNCOMPILED_WALKERS = 2**15
+"""(Row, tree) pairs that walk together uncompiled: enough to spread the cost of a NumPy call."""
 _PAIRS_PER_TASK = 2**21
 """(Row, tree) pairs in one task: some milliseconds of work."""
 _MOST_TASK_ROWS = 2**13
@@ -131,14 +135,33 @@ class Predictor:
     def _chunks(self) -> list[tuple[Any, Any]]:
         return plan_chunks(self.trees, self.packed)
 
+    def uncompiled_seconds(self, n_rows: int) -> float:
+        """About how long these many rows would take to reach their leaves without compiled kernels."""
+        per_row, per_call = self._uncompiled_costs
+        return n_rows * per_row + per_call
+
+    @cached_property
+    def _uncompiled_costs(self) -> tuple[float, float]:
+        trees, n_used = self.trees, self.packed.n_used
+        depth = np.log2(trees.n_nodes / len(trees) + 1)
+        per_row = 3e-8 * len(trees) * (depth + trees.width) + 3e-7 * n_used
+        return float(per_row), 5e-4 + 1e-5 * (len(trees) * trees.width + n_used)
+
     def _route(self, rows: Rows, sums: Floats, leaves: Ints) -> None:
         packed, trees = self.packed, self.trees
         # A block of derived features comes column by column, which is also how keys are laid out.
         by_column = np.isfortran(rows.values) and len(rows) > _FEW_ROWS
         values, columns = packed.matrix(rows, "F" if by_column else "C"), rows.positions(trees.used_features)
-        if len(values) <= _FEW_ROWS:
-            keys, work = np.empty(packed.n_slots, packed.nodes.dtype), np.empty(2 * len(trees), np.uint32)
-            route_few(*self._parts, trees.roots, values, columns, keys, work, sums, leaves)
+        is_few = len(values) <= _FEW_ROWS
+        if skips_compiling(walk_rows if is_few else route_blocks, self.uncompiled_seconds(len(values))):
+            lanes = 1 << min(len(values), max(_UNCOMPILED_WALKERS // len(trees), 64)).bit_length()
+            keys, roots = np.zeros(packed.n_slots * lanes, packed.nodes.dtype), trees.roots.repeat(lanes)
+            work = np.empty(2 * len(roots), np.intp)
+            uncompiled(walk_rows)(*self._parts, roots, values, columns, lanes, keys, work, sums, leaves)
+            return
+        if is_few:
+            keys, work = np.zeros(packed.n_slots, packed.nodes.dtype), np.empty(2 * len(trees), np.uint32)
+            walk_rows(*self._parts, trees.roots, values, columns, 1, keys, work, sums, leaves)
             return
         chunks, n_scratch = self._chunks, scratch_size(packed)
 

@@ -1,16 +1,16 @@
-"""The kernels that take rows to their leaves: a block of rows at once, or a few rows one by one."""
+"""The kernel that takes a block of rows to their leaves at once, as masks with a bit for each row."""
 
 from typing import Any
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from treedump.engine.compiled import index, inlined, kernel
-from treedump.engine.leaves import Leaves, add_leaves
+from treedump.engine.leaves import Leaves
 from treedump.engine.mask_plan import GROUP, MOST_EXITS, MaskPlan
 from treedump.engine.masks import LANES, WORDS, MaskTests, fill_masks
-from treedump.engine.packing import Packed, fill_first_keys, fill_keys, fill_twin_keys, next_node, step_of
-from treedump.engine.simd import interleave, load, prefetch, spread, store
+from treedump.engine.packing import Packed, fill_first_keys, fill_twin_keys
+from treedump.engine.simd import first_items, interleave, load, spread, store
+from treedump.engine.walking import record, walk
 from treedump.schema import Floats, Ints
 
 WORK_WORDS = (2 * MOST_EXITS + 8) * WORDS + 2 * LANES + GROUP * LANES // 4
@@ -77,32 +77,8 @@ def route_blocks(
             for lane in range(count):
                 at[lane] = plan.exits[first_exit + exit_of[lane]]
             if not plan.is_whole[position]:
-                _walk(packed, keys, LANES, index(LANES - 1), at, waiting, count)
-            _record(leaves, tree, at, count, first_row, sums, reached)
-
-
-@kernel
-def route_few(
-    packed_parts: tuple[Any, ...],
-    leaf_parts: tuple[Any, ...],
-    roots: Ints,
-    values: Floats,
-    columns: Ints,
-    keys: Ints,
-    work: Ints,
-    sums: Floats,
-    reached: Ints,
-) -> None:
-    """As `route_blocks`, with each row walking down all the trees together. `work` has two words a tree."""
-    packed, leaves = Packed(*packed_parts), Leaves(*leaf_parts)
-    n_trees = index(len(roots))
-    for row in range(len(values)):
-        fill_keys(packed, values, columns, row, row + 1, keys, 1)
-        for tree in range(n_trees):
-            work[tree] = roots[tree]
-        _walk(packed, keys, 1, index(0), work, work[n_trees:], n_trees)
-        for tree in range(n_trees):
-            _record(leaves, tree, work[tree:], index(1), index(row), sums, reached)
+                walk(packed, keys, LANES, index(LANES - 1), at, waiting, count)
+            record(leaves, tree, at, count, first_row, sums, reached)
 
 
 @inlined
@@ -111,7 +87,7 @@ def _add_group(
 ) -> None:
     """Add the leaves of the `GROUP` trees from this turn on, in their order, as a single row does."""
     # A tuple stays in registers, while the compiler would read an array again after each write.
-    firsts = to_fixed_tuple(plan.first_exits[turn:], GROUP)
+    firsts = first_items(plan.first_exits[turn:], GROUP)
     for lane in range(count):
         total = sums[first_row + lane, output]
         for place in range(index(GROUP)):
@@ -176,34 +152,3 @@ def _swapped(bits: int, distance: int, chosen: int) -> int:
     """The chosen bits change places with those that lie `distance` above them."""
     differing = (bits ^ bits >> distance) & chosen
     return bits ^ differing ^ differing << distance
-
-
-@inlined
-def _walk(
-    packed: Packed, keys: Ints, lanes: int, lane_mask: int, at: Ints, waiting: Ints, count: int
-) -> None:
-    """Move walkers a level at a time, so that their loads overlap. Walker i reads lane `i & lane_mask`."""
-    for walker in range(count):
-        waiting[walker] = walker
-        prefetch(packed.nodes, 2 * at[walker])
-    while count:
-        n_kept = index(0)
-        for turn in range(count):
-            waiting[n_kept] = walker = waiting[turn]
-            n_kept += index(step_of(packed, at[walker]) != 0)
-        count = n_kept
-        for turn in range(count):
-            walker = waiting[turn]
-            at[walker] = node = next_node(packed, at[walker], keys, lanes, walker & lane_mask)
-            prefetch(packed.nodes, 2 * node)
-
-
-@inlined
-def _record(
-    leaves: Leaves, tree: int, at: Ints, count: int, first_row: int, sums: Floats, reached: Ints
-) -> None:
-    if len(sums):
-        add_leaves(leaves, tree, at, count, sums, first_row)
-    else:
-        for lane in range(count):
-            reached[first_row + lane, tree] = at[lane]

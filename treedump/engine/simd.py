@@ -1,19 +1,23 @@
-"""Arithmetic on several numbers at once, for kernels whose inner loops are too short to be vectorised.
+"""The operations with which a kernel works on many numbers at once.
 
-`load` and `spread` give a value of `WIDTH` numbers that lives in registers. Floats can be added, subtracted
-and multiplied, also with a plain float; 32-bit words have `&`, `|` and `^`. LLVM maps this onto whatever
-vectors the machine has.
+Each is given here in NumPy, which says what it means and serves uncompiled kernels. Its compiled form, of the
+same name, is in `intrinsics.py`. These few operations are all that is written twice.
+
+**Loops over rows.** The body of `for lane in each(count)` is written for one number. Compiled, that is a
+plain loop. Uncompiled, the body runs once, with `lane` an array of all the positions. So it must not branch
+on a lane's values (use `select` and `everywhere`), and no two lanes may write to the same place.
+
+**Vectors.** `load` and `spread` give `WIDTH` numbers that live in registers. Floats can be added, subtracted
+and multiplied, also with a plain float; 32-bit words have `&`, `|` and `^`.
 """
 
-import operator
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import extending, types
-from numba.core import cgutils
 from numpy.typing import DTypeLike, NDArray
+
+from treedump.engine.compiled import primitive
 
 WIDTH = 8
 MASK_BITS = 64
@@ -25,152 +29,94 @@ def aligned(size: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
     return padded[-padded.ctypes.data % 64 // padded.itemsize :][:size]
 
 
-class _Lanes(types.Type):  # type: ignore[misc]
-    """The Numba type of such a value."""
-
-    def __init__(self, item: Any) -> None:
-        self.item = item
-        super().__init__(f"lanes({item})")
-
-
-extending.register_model(_Lanes)(
-    lambda manager, kind: extending.models.PrimitiveModel(
-        manager, kind, ir.VectorType(manager[kind.item].get_value_type(), WIDTH)
-    )
-)
+@primitive
+def each(*bounds: int) -> Iterable[Any]:
+    """`range`, for a loop whose turns do not depend on each other."""
+    positions = np.arange(*bounds, dtype=np.intp)
+    return [positions] if len(positions) else []
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    vector = context.get_value_type(_Lanes(signature.args[0].dtype))
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
+@primitive
+def select(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """`if_true if condition else if_false`, with both worked out beforehand."""
+    return np.where(condition, if_true, if_false)
 
 
-def _as_vector(builder: Any, value: Any, width: int = WIDTH) -> Any:
-    if isinstance(value.type, ir.VectorType):
-        return value
-    first = builder.insert_element(ir.VectorType(value.type, width)(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
+@primitive
+def everywhere(condition: Any) -> bool:
+    """Whether a condition holds in all the lanes at hand, as it must for them to take a branch together."""
+    return bool(np.all(condition))
 
 
-def _load(_: Any, array: Any, start: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=4)
-
-    return _Lanes(array.dtype)(types.Array(array.dtype, 1, "C", readonly=True), types.intp), emit
-
-
-def _store(_: Any, array: Any, start: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
-
-    return types.void(array.dtype[::1], types.intp, _Lanes(array.dtype)), emit
+@primitive
+def append_if(condition: Any, item: Any, items: NDArray[Any], count: int) -> int:
+    """Put `item` after the first `count` of `items` if the condition holds, and give the new count."""
+    kept = item[condition]
+    items[count : count + len(kept)] = kept
+    return count + len(kept)
 
 
-def _spread(_: Any, value: Any) -> Any:
-    return _Lanes(value)(value), lambda context, builder, signature, given: _as_vector(builder, given[0])
+@primitive
+def load(array: NDArray[Any], start: int) -> NDArray[Any]:
+    """A vector from a flat array. Compiled, it checks no bounds."""
+    return array[start : start + WIDTH].copy()
 
 
-def _above(_: Any, values: Any, cut: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        flags = builder.icmp_signed(">", arguments[0], _as_vector(builder, arguments[1]))
-        return builder.bitcast(flags, ir.IntType(WIDTH))
-
-    return types.uint8(values, values.item), emit
+@primitive
+def store(array: NDArray[Any], start: int, vector: NDArray[Any]) -> None:
+    """Write a vector into a flat array."""
+    array[start : start + WIDTH] = vector
 
 
-def _add_where(_: Any, sums: Any, bits: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        flags = builder.bitcast(arguments[1], ir.VectorType(ir.IntType(1), WIDTH))
-        added = builder.fadd(arguments[0], _as_vector(builder, arguments[2]))
-        return builder.select(flags, added, arguments[0])
-
-    return sums(sums, types.uint8, sums.item), emit
+@primitive
+def spread(number: Any) -> NDArray[Any]:
+    """One number in every lane."""
+    return np.full(WIDTH, number)
 
 
-def _interleave(_: Any, words: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        size, data = 4 * WIDTH, context.make_array(words)(context, builder, arguments[0]).data
-        first = builder.bitcast(data, ir.VectorType(ir.IntType(8), size).as_pointer())
-        addresses = [builder.gep(first, [cgutils.int32_t(at)]) for at in range(8)]
-        vectors = [builder.load(address, align=4) for address in addresses]
-        zipped = np.arange(2 * size).reshape(2, size).T.reshape(2, size).tolist()
-        halves = [ir.VectorType(cgutils.int32_t, size)(half) for half in zipped]
-        for _ in range(3):
-            pairs = zip(vectors[:4], vectors[4:], strict=True)
-            vectors = [builder.shuffle_vector(*pair, half) for pair in pairs for half in halves]
-        for vector, address in zip(vectors, addresses, strict=True):
-            builder.store(vector, address, align=4)
-
-    return types.void(words), emit
+@primitive
+def above(vector: NDArray[Any], cut: int) -> int:
+    """A byte with a bit for each lane whose signed integer is above the cut."""
+    return int(np.packbits(vector > cut, bitorder="little")[0])
 
 
-def _disjoint(_: Any, words: Any, start: Any, word: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.VectorType(arguments[2].type, MASK_BITS)
-        address = builder.bitcast(_address(context, builder, signature, arguments), kind.as_pointer())
-        shared = builder.and_(builder.load(address, align=4), _as_vector(builder, arguments[2], MASK_BITS))
-        return builder.bitcast(builder.icmp_unsigned("==", shared, kind(None)), ir.IntType(MASK_BITS))
-
-    return types.int64(words, types.intp, words.dtype), emit
+@primitive
+def interleave(words: NDArray[Any]) -> None:
+    """Of eight vectors of 32-bit words, put all first bytes together, then all second ones, and so on."""
+    octets = words[: 8 * WIDTH].view(np.uint8)
+    octets[:] = octets.reshape(8, -1).T.ravel()
 
 
-def _count_bits(_: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, signature, given: builder.ctpop(given[0])
+@primitive
+def add_where(sums: NDArray[Any], bits: int, number: float) -> NDArray[Any]:
+    """The sums, with a number added to each lane whose bit is set."""
+    return np.where(bits >> np.arange(WIDTH) & 1, sums + number, sums)
 
 
-def _lowest_bit(_: Any, bits: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], cgutils.true_bit)
-
-    return types.int64(types.int64), emit
-
-
-def _prefetch(_: Any, array: Any, start: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
-        read, keep, data = map(cgutils.int32_t, (0, 3, 1))
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[read.type] * 3])
-        fetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(fetch, [address, read, keep, data])
-
-    return types.void(array, types.intp), emit
+@primitive
+def disjoint(words: NDArray[Any], start: int, word: int) -> int:
+    """A bit for each of `words[start : start + MASK_BITS]` that shares no bit with the word."""
+    return int(np.packbits(words[start : start + MASK_BITS] & word == 0, bitorder="little").view(np.int64)[0])
 
 
-load: Callable[[NDArray[Any], int], NDArray[Any]] = extending.intrinsic(_load)
-"""`array[start : start + WIDTH]`, of a flat array. Bounds are not checked."""
-store: Callable[[NDArray[Any], int, NDArray[Any]], None] = extending.intrinsic(_store)
-"""`array[start : start + WIDTH] = value`."""
-spread: Callable[[Any], NDArray[Any]] = extending.intrinsic(_spread)
-"""One number in every lane."""
-above: Callable[[NDArray[Any], int], int] = extending.intrinsic(_above)
-"""A byte with a bit for each lane whose signed integer is above the cut."""
-interleave: Callable[[NDArray[Any]], None] = extending.intrinsic(_interleave)
-"""Of eight vectors of 32-bit words, put all first bytes together, then all second ones, and so on."""
-add_where: Callable[[NDArray[Any], int, float], NDArray[Any]] = extending.intrinsic(_add_where)
-"""The sums, with a number added to each lane whose bit is set."""
-disjoint: Callable[[NDArray[Any], int, int], int] = extending.intrinsic(_disjoint)
-"""A bit for each of `words[start : start + MASK_BITS]` that shares no bit with the word."""
-count_bits: Callable[[int], int] = extending.intrinsic(_count_bits)
-lowest_bit: Callable[[int], int] = extending.intrinsic(_lowest_bit)
-"""The position of the lowest set bit, of which there must be one."""
-prefetch: Callable[[NDArray[Any], int], None] = extending.intrinsic(_prefetch)
-"""Start to bring `array[start]` into the cache, without waiting for it."""
+@primitive
+def count_bits(bits: int) -> int:
+    """How many of 64 bits are set."""
+    return (int(bits) % 2**64).bit_count()
 
 
-def _define(operation: Callable[[Any, Any], Any], instruction: str, item: Any, **options: Any) -> None:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return getattr(builder, instruction)(*(_as_vector(builder, one) for one in arguments), **options)
-
-    lanes = _Lanes(item)
-    operands = [(lanes, lanes), (lanes, item), (item, lanes)]
-    extending.type_callable(operation)(lambda _: lambda a, b: lanes if (a, b) in operands else None)
-    for pair in operands:
-        extending.lower_builtin(operation, *pair)(emit)
+@primitive
+def lowest_bit(bits: int) -> int:
+    """The position of the lowest set bit, of which there must be one."""
+    return (int(bits) & -int(bits)).bit_length() - 1
 
 
-for _operation, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
-    # "contract" lets a product and a sum fuse into one instruction.
-    _define(_operation, _instruction, types.float64, flags=["contract"])
-for _operation, _instruction in ((operator.and_, "and_"), (operator.or_, "or_"), (operator.xor, "xor")):
-    _define(_operation, _instruction, types.uint32)
+@primitive
+def first_items(array: NDArray[Any], count: int) -> tuple[Any, ...]:
+    """A constant number of an array's items as a tuple, which stays in registers."""
+    return tuple(array[:count])
+
+
+@primitive
+def prefetch(array: NDArray[Any], start: int) -> None:
+    """Start to bring `array[start]` into the cache, without waiting for it."""

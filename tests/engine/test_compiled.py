@@ -1,0 +1,73 @@
+"""Kernels give the same answers compiled and uncompiled, and small jobs that are done once skip compiling."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_array_equal
+
+from tests.support.corpus import cases
+from treedump import UsageError
+from treedump.engine import compiled
+from treedump.engine.compiled import kernel, one_off_job, skips_compiling
+
+ROOT = Path(__file__).parents[2]
+
+
+def python(*arguments, cwd=ROOT, **settings):
+    environment = os.environ | {"TREEDUMP_COMPILE": "auto", "PYTHONPATH": str(ROOT)} | settings
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=True, cwd=cwd, env=environment)
+
+
+@kernel
+def doubled(number):
+    return 2 * number
+
+
+@pytest.fixture
+def new_process(monkeypatch):
+    monkeypatch.setenv("TREEDUMP_COMPILE", "auto")
+    monkeypatch.setattr(compiled, "_process", compiled._Process())
+    monkeypatch.setattr(compiled, "_compiled", {})
+
+
+@pytest.mark.parametrize("case", cases(), ids=str)
+def test_raw_outputs_are_the_same_to_the_bit(case, monkeypatch):
+    model = case.load()
+    answers = []
+    for setting in ("always", "never"):
+        monkeypatch.setenv("TREEDUMP_COMPILE", setting)
+        answers.append(model.blocker("raw") or model.predict(case.rows, "raw"))
+    assert_array_equal(*answers)
+
+
+@pytest.mark.usefixtures("new_process")
+def test_only_a_one_off_job_skips_compiling_and_only_while_its_work_is_small():
+    assert not skips_compiling(doubled, 0.001)
+    with one_off_job():
+        assert not skips_compiling(doubled, 60)
+        assert [skips_compiling(doubled, 0.4) for _ in range(3)] == [True, True, False]
+        assert doubled(21) == 42
+        assert not skips_compiling(doubled, 0.001)
+
+
+def test_an_unknown_setting_is_refused(monkeypatch):
+    monkeypatch.setenv("TREEDUMP_COMPILE", "alwys")
+    with pytest.raises(UsageError, match="Did you mean 'always'"):
+        skips_compiling(doubled, 0)
+
+
+def test_a_change_to_an_inlined_part_is_not_hidden_by_the_cache(tmp_path):
+    imports = "from treedump.engine.compiled import inlined, kernel\n"
+    (tmp_path / "whole.py").write_text(imports + "from part import part\n@kernel\ndef whole(): return part()")
+    for number in (1, 22):
+        (tmp_path / "part.py").write_text(imports + f"@inlined\ndef part(): return {number}")
+        assert python("-c", "import whole; print(whole.whole())", cwd=tmp_path).stdout == f"{number}\n"
+
+
+@pytest.mark.parametrize("command", ["predict examples/credit-lightgbm.txt examples/credit.csv"])
+def test_a_command_on_the_examples_does_not_even_import_numba(command):
+    assert " numba" not in python("-X", "importtime", "-m", "treedump", *command.split()).stderr

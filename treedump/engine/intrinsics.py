@@ -1,0 +1,170 @@
+"""The compiled forms of the operations in `simd.py`. LLVM maps them onto the vectors that the machine has."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.np.unsafe.ndarray import to_fixed_tuple
+
+from treedump.engine.simd import MASK_BITS, WIDTH
+
+index = np.uint64
+each = range
+everywhere = bool
+first_items = to_fixed_tuple
+
+
+class _Lanes(types.Type):  # type: ignore[misc]
+    """The Numba type of a vector."""
+
+    def __init__(self, item: Any) -> None:
+        self.item = item
+        super().__init__(f"lanes({item})")
+
+
+extending.register_model(_Lanes)(
+    lambda manager, kind: extending.models.PrimitiveModel(
+        manager, kind, ir.VectorType(manager[kind.item].get_value_type(), WIDTH)
+    )
+)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    vector = context.get_value_type(_Lanes(signature.args[0].dtype))
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
+
+
+def _as_vector(builder: Any, value: Any, width: int = WIDTH) -> Any:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    first = builder.insert_element(ir.VectorType(value.type, width)(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
+
+
+@extending.intrinsic
+def load(_: Any, array: Any, start: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=4)
+
+    return _Lanes(array.dtype)(types.Array(array.dtype, 1, "C", readonly=True), types.intp), emit
+
+
+@extending.intrinsic
+def store(_: Any, array: Any, start: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+
+    return types.void(array.dtype[::1], types.intp, _Lanes(array.dtype)), emit
+
+
+@extending.intrinsic
+def spread(_: Any, value: Any) -> Any:
+    return _Lanes(value)(value), lambda context, builder, signature, given: _as_vector(builder, given[0])
+
+
+@extending.intrinsic
+def above(_: Any, values: Any, cut: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = builder.icmp_signed(">", arguments[0], _as_vector(builder, arguments[1]))
+        return builder.bitcast(flags, ir.IntType(WIDTH))
+
+    return types.uint8(values, values.item), emit
+
+
+@extending.intrinsic
+def add_where(_: Any, sums: Any, bits: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = builder.bitcast(arguments[1], ir.VectorType(ir.IntType(1), WIDTH))
+        added = builder.fadd(arguments[0], _as_vector(builder, arguments[2]))
+        return builder.select(flags, added, arguments[0])
+
+    return sums(sums, types.uint8, sums.item), emit
+
+
+@extending.intrinsic
+def interleave(_: Any, words: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        size, data = 4 * WIDTH, context.make_array(words)(context, builder, arguments[0]).data
+        first = builder.bitcast(data, ir.VectorType(ir.IntType(8), size).as_pointer())
+        addresses = [builder.gep(first, [cgutils.int32_t(at)]) for at in range(8)]
+        vectors = [builder.load(address, align=4) for address in addresses]
+        zipped = np.arange(2 * size).reshape(2, size).T.reshape(2, size).tolist()
+        halves = [ir.VectorType(cgutils.int32_t, size)(half) for half in zipped]
+        for _ in range(3):
+            pairs = zip(vectors[:4], vectors[4:], strict=True)
+            vectors = [builder.shuffle_vector(*pair, half) for pair in pairs for half in halves]
+        for vector, address in zip(vectors, addresses, strict=True):
+            builder.store(vector, address, align=4)
+
+    return types.void(words), emit
+
+
+@extending.intrinsic
+def disjoint(_: Any, words: Any, start: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(arguments[2].type, MASK_BITS)
+        address = builder.bitcast(_address(context, builder, signature, arguments), kind.as_pointer())
+        shared = builder.and_(builder.load(address, align=4), _as_vector(builder, arguments[2], MASK_BITS))
+        return builder.bitcast(builder.icmp_unsigned("==", shared, kind(None)), ir.IntType(MASK_BITS))
+
+    return types.int64(words, types.intp, words.dtype), emit
+
+
+@extending.intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, given: builder.ctpop(given[0])
+
+
+@extending.intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
+@extending.intrinsic
+def prefetch(_: Any, array: Any, start: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        read, keep, data = map(cgutils.int32_t, (0, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[read.type] * 3])
+        fetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(fetch, [address, read, keep, data])
+
+    return types.void(array, types.intp), emit
+
+
+@extending.intrinsic
+def select(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    result = typing.unify_types(if_true, if_false)
+    return result(types.boolean, result, result), lambda context, builder, _, given: builder.select(*given)
+
+
+@extending.register_jitable(_nrt=False, forceinline=True)
+def append_if(condition: bool, item: Any, items: Any, count: Any) -> Any:
+    items[count] = item  # It is overwritten if it is not kept, which spares a branch.
+    return count + index(condition)
+
+
+def _define(operation: Callable[[Any, Any], Any], instruction: str, item: Any, **options: Any) -> None:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*(_as_vector(builder, one) for one in arguments), **options)
+
+    lanes = _Lanes(item)
+    operands = [(lanes, lanes), (lanes, item), (item, lanes)]
+    extending.type_callable(operation)(lambda _: lambda a, b: lanes if (a, b) in operands else None)
+    for pair in operands:
+        extending.lower_builtin(operation, *pair)(emit)
+
+
+for _operation, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
+    # "contract" lets a product and a sum fuse into one instruction.
+    _define(_operation, _instruction, types.float64, flags=["contract"])
+for _operation, _instruction in ((operator.and_, "and_"), (operator.or_, "or_"), (operator.xor, "xor")):
+    _define(_operation, _instruction, types.uint32)
