@@ -11,6 +11,7 @@ MAX_FEATURES = 2**24
 MAX_OUTPUTS = 2**16
 MAX_NODES = 2**31 - 2
 MAX_DEPTH = 20_000
+MAX_MEMBERS = 1000
 
 # Some formats are terser than the schema (oblivious trees, sparse leaves, compression).
 # What is unpacked from a file may always take the allowance, and beyond it this many times the file.

@@ -1,4 +1,7 @@
-"""CatBoost: JSON, .cbm, and pickled or live models."""
+"""Read CatBoost's JSON, .cbm files, and pickled or live models.
+
+`document` and `cbm` each make a `SavedCatBoost` of their format, and `assemble` makes the model of that.
+"""
 
 from treedump.model import Model
 from treedump.parsers.boosting import not_fitted_error
@@ -12,10 +15,12 @@ _KEYS = (b"ctr_data", b"features_info", b"oblivious_trees", b"float_feature_inde
 
 
 def recognises(source: Source) -> bool:
+    """Return whether the source is a .cbm file or CatBoost's JSON."""
     return source.data.startswith(_SIGNATURE) or has_key(source.data, *_KEYS)
 
 
 def parse(source: Source, options: Options) -> Model:
+    """Return the model in a .cbm or JSON file."""
     from treedump.parsers.catboost.assemble import assemble
 
     if source.data.startswith(_SIGNATURE):
@@ -28,12 +33,13 @@ def parse(source: Source, options: Options) -> Model:
 
 
 def recognises_record(record: Record) -> bool:
-    """A model of CatBoost's, or of any class made from one."""
+    """Return whether a pickled object is a CatBoost model, or of a class derived from one."""
     is_own = record.package == "catboost" and record.name.startswith("CatBoost")
     return is_own or (isinstance(stored := record.get("__model"), bytes) and stored.startswith(_SIGNATURE))
 
 
 def parse_record(record: Record, options: Options) -> Model:
+    """Return the model in a pickled CatBoost object, which holds the bytes of a .cbm file."""
     if not isinstance(stored := record.get("__model"), bytes) or not stored.startswith(_SIGNATURE):
         raise not_fitted_error(record)
     model = parse(Source(stored), options)

@@ -62,6 +62,7 @@ class _TrainingParameters(msgspec.Struct):
 
 
 def assemble(saved: SavedCatBoost, options: Options) -> Model:
+    """Return the model that a CatBoost file describes, with its features, trees and loss."""
     tests = _used_tests(saved)
     _check_leaves(saved)
     parameters = embedded(saved.info.get("params") or {}, _TrainingParameters, "params")
@@ -140,6 +141,7 @@ def _lost_table_blockers(saved: SavedCatBoost, parameters: _TrainingParameters) 
 
 
 def _build(saved: SavedCatBoost, tests: dict[int, SplitTest], read: CatBoostFeatures) -> Trees:
+    """Return the trees. Each of `tests` is translated once, into tables that its splits then index."""
     size = len(saved.tests) + 1
     feature, category_set = np.zeros(size, np.int32), np.full(size, -1, np.int32)
     border, missing_left = np.zeros(size, np.float32), np.zeros(size, bool)
@@ -203,6 +205,7 @@ def _check_leaves(saved: SavedCatBoost) -> None:
 
 
 def _outputs(saved: SavedCatBoost, loss: str | None, *, is_hint: bool) -> tuple[Outputs, tuple[Blocker, ...]]:
+    """Return the outputs for a loss, and a blocker if the loss is absent or unknown."""
     width = saved.leaf_values.shape[1]
     if len(saved.bias) not in (0, 1, width):
         raise damaged_file(f"it has {len(saved.bias):,} biases for {width:,} outputs")
@@ -213,12 +216,13 @@ def _outputs(saved: SavedCatBoost, loss: str | None, *, is_hint: bool) -> tuple[
         return _with_threshold(outputs, saved), ()
     if loss is None:
         reason = (
-            'it does not name its loss, so only raw outputs are known; give it, as in objective="Logloss".'
+            "it does not name its loss, so only raw outputs are known. Give the loss, as in "
+            '--objective Logloss (objective="Logloss" in Python).'
         )
     elif is_hint:
         raise UsageError(f"{loss!r} is not a loss function of CatBoost.")
     else:
-        reason = f"its loss {loss[:60]!r} is unknown, and so are its scores."
+        reason = f"treedump does not know its loss {loss[:60]!r}, so only raw outputs are known."
     return Outputs(base=bias), (Blocker("score", reason),)
 
 

@@ -3,9 +3,9 @@
 from enum import IntEnum
 
 import numpy as np
-from flatbuffers import number_types
+from flatbuffers.number_types import Float64Flags, Uint8Flags
 
-from treedump.errors import UnsupportedError, damaged_file, unknown_part
+from treedump.errors import damaged_file, unknown_part
 from treedump.parsers.byte_reader import ByteReader
 from treedump.parsers.catboost.cbm_counters import read_counters
 from treedump.parsers.catboost.flatbuffer import FlatTable, next_root
@@ -60,20 +60,33 @@ class _Slot(IntEnum):
     EMBEDDING = 18
 
 
+# The fields of the smaller tables, as CatBoost's schema numbers them.
+_Root = IntEnum("_Root", "FORMAT TREES INFO", start=0)
+_Entry = IntEnum("_Entry", "KEY VALUE", start=0)
+_Float = IntEnum("_Float", "HAS_NANS INDEX POSITION BORDERS NAME NAN_TREATMENT", start=0)
+_Other = IntEnum("_Other", "INDEX POSITION NAME", start=0)  # A categorical, text or embedding feature.
+_OneHot = IntEnum("_OneHot", "INDEX VALUES", start=0)
+_Estimate = IntEnum("_Estimate", "SOURCE CALCULATOR LOCAL_INDEX BORDERS IS_OF_EMBEDDING", start=0)
+_Counter = IntEnum("_Counter", "COUNTER BORDERS", start=0)
+
+
 def read_cbm(data: bytes) -> SavedCatBoost:
+    """Return what a .cbm file holds. Its leaf values and weights are views of `data`."""
     reader = ByteReader(data, len(b"CBM1"))
     root = next_root(reader, "the model")
-    if (name := root.text(0)) != _FORMAT:
+    if (name := root.text(_Root.FORMAT)) != _FORMAT:
         raise unknown_part(f"it has the unknown format {name[:60]!r}")
-    trees = root.child(1)
+    trees = root.child(_Root.TREES)
     if any(trees.offset(slot) for slot in range(len(_Slot), 2 * len(_Slot))):
         raise unknown_part("its trees have a field from a newer CatBoost")
     width, values = trees.number(_Slot.DIMENSION, 0), trees.array(_Slot.LEAF_VALUES, "<f8")
     if width < 1 or len(values) % width:
         raise damaged_file(f"it has {len(values):,} leaf values for {width:,} outputs")
-    floats = {one.number(1, -1): one.number(2, -1) for one in trees.children(_Slot.FLOAT)}
+    floats = {
+        one.number(_Float.INDEX, -1): one.number(_Float.POSITION, -1) for one in trees.children(_Slot.FLOAT)
+    }
     categories = _positions(trees, _Slot.CATEGORICAL)
-    bias = trees.number(_Slot.BIAS, 0.0, number_types.Float64Flags)
+    bias = trees.number(_Slot.BIAS, 0.0, Float64Flags)
     return SavedCatBoost(
         format="cbm",
         inputs=_read_inputs(trees),
@@ -81,56 +94,69 @@ def read_cbm(data: bytes) -> SavedCatBoost:
         nodes=_read_nodes(trees, width, len(values) // width),
         leaf_values=values.reshape(-1, width),
         leaf_weights=trees.array(_Slot.LEAF_WEIGHTS, "<f8"),
-        scale=trees.number(_Slot.SCALE, 1.0, number_types.Float64Flags),
+        scale=trees.number(_Slot.SCALE, 1.0, Float64Flags),
         bias=trees.array(_Slot.BIASES, "<f8").tolist() or [bias],
-        info={key: one.text(1) for one in root.children(2) if (key := one.text(0)) in _INFO_READ},
-        counters=read_counters(trees.children(_Slot.COUNTERS), reader, floats, categories),
+        info={
+            key: one.text(_Entry.VALUE)
+            for one in root.children(_Root.INFO)
+            if (key := one.text(_Entry.KEY)) in _INFO_READ
+        },
+        counters=read_counters(
+            [one.child(_Counter.COUNTER) for one in trees.children(_Slot.COUNTERS)],
+            reader,
+            floats,
+            categories,
+        ),
         estimates=_read_estimates(trees),
     )
 
 
 def _positions(trees: FlatTable, kind: _Slot) -> dict[int, int]:
     """The position of each categorical, text or embedding feature, by its number among those."""
-    return {one.number(0, -1): one.number(1, -1) for one in trees.children(kind)}
+    return {one.number(_Other.INDEX, -1): one.number(_Other.POSITION, -1) for one in trees.children(kind)}
 
 
 def _read_estimates(trees: FlatTable) -> list[int]:
     texts, embeddings = _positions(trees, _Slot.TEXT), _positions(trees, _Slot.EMBEDDING)
-    return [
-        (embeddings if one.number(4, 0, number_types.Uint8Flags) else texts).get(one.number(0, -1), -1)
-        for one in trees.children(_Slot.ESTIMATED)
-    ]
+    positions = []
+    for one in trees.children(_Slot.ESTIMATED):
+        sources = embeddings if one.number(_Estimate.IS_OF_EMBEDDING, 0, Uint8Flags) else texts
+        positions.append(sources.get(one.number(_Estimate.SOURCE, -1), -1))
+    return positions
 
 
 def _read_inputs(trees: FlatTable) -> list[SavedFeature]:
     inputs = []
     for one in trees.children(_Slot.FLOAT):
-        has_nans, treatment = (one.number(slot, 0, number_types.Uint8Flags) for slot in (0, 5))
-        if treatment > _AS_TRUE:
-            raise UnsupportedError(f"feature {one.number(2, -1)} treats NaN in an unknown way, {treatment}.")
-        inputs.append(
-            SavedFeature("float", one.number(2, -1), one.text(4), bool(has_nans), treatment == _AS_TRUE)
-        )
+        position, has_nans = one.number(_Float.POSITION, -1), bool(one.number(_Float.HAS_NANS, 0, Uint8Flags))
+        if (treatment := one.number(_Float.NAN_TREATMENT, 0, Uint8Flags)) > _AS_TRUE:
+            raise unknown_part(f"feature {position} treats NaN in an unknown way, numbered {treatment}")
+        inputs.append(SavedFeature("float", position, one.text(_Float.NAME), has_nans, treatment == _AS_TRUE))
     others: dict[FeatureKind, _Slot]
     others = {"categorical": _Slot.CATEGORICAL, "text": _Slot.TEXT, "embedding": _Slot.EMBEDDING}
     for kind, slot in others.items():
-        inputs += [SavedFeature(kind, one.number(1, -1), one.text(2)) for one in trees.children(slot)]
+        inputs += [
+            SavedFeature(kind, one.number(_Other.POSITION, -1), one.text(_Other.NAME))
+            for one in trees.children(slot)
+        ]
     return inputs
 
 
 def _read_tests(trees: FlatTable, categories: dict[int, int]) -> list[SplitTest]:
-    """The list that splits point into."""
+    """Return every test that the model could make, in the order in which its splits number them."""
     tests = []
     for one in trees.children(_Slot.FLOAT):
-        position = one.number(2, -1)
-        tests += [SplitTest("border", position, border) for border in one.array(3, "<f4").tolist()]
+        position, borders = one.number(_Float.POSITION, -1), one.array(_Float.BORDERS, "<f4")
+        tests += [SplitTest("border", position, border) for border in borders.tolist()]
     for number, one in enumerate(trees.children(_Slot.ESTIMATED)):
-        tests += [SplitTest("estimated", number, border) for border in one.array(3, "<f4").tolist()]
+        borders = one.array(_Estimate.BORDERS, "<f4")
+        tests += [SplitTest("estimated", number, border) for border in borders.tolist()]
     for one in trees.children(_Slot.ONE_HOT):
-        position = categories.get(one.number(0, -1), -1)
-        tests += [SplitTest("one-hot", position, value) for value in one.array(1, "<u4").tolist()]
+        position, hashes = categories.get(one.number(_OneHot.INDEX, -1), -1), one.array(_OneHot.VALUES, "<u4")
+        tests += [SplitTest("one-hot", position, hashed) for hashed in hashes.tolist()]
     for number, one in enumerate(trees.children(_Slot.COUNTERS)):
-        tests += [SplitTest("counter", number, border) for border in one.array(1, "<f4").tolist()]
+        borders = one.array(_Counter.BORDERS, "<f4")
+        tests += [SplitTest("counter", number, border) for border in borders.tolist()]
     return tests
 
 
@@ -150,9 +176,10 @@ def _read_nodes(trees: FlatTable, width: int, n_leaves: int) -> CatBoostNodes | 
 
 
 def _read_stepped(sizes: Ints, splits: Ints, steps: Ints, leaf: Ints) -> CatBoostNodes:
-    """A node has a step to each child. A step of 0 stays, so a split may also be one of its own leaves.
+    """Return the nodes of depthwise or lossguide trees, where a node stores the distance to each child.
 
-    Each tree gets a second copy of its nodes, as leaves, for those steps to go to.
+    A step of 0 stays at the node, so a split may also be one of its own leaves. Each tree therefore gets a
+    second copy of its nodes, as leaves, for those steps to go to.
     """
     if not len(splits) == len(steps) == len(leaf):
         raise damaged_file("its nodes do not all have a split, steps and a leaf")
@@ -165,7 +192,7 @@ def _read_stepped(sizes: Ints, splits: Ints, steps: Ints, leaf: Ints) -> CatBoos
     children[~steps.any(axis=1)] = -1
     leaf = leaf.astype(np.int64)
     number = leaf - np.minimum.reduceat(leaf, offsets[:-1])[tree]
-    own = 2 * offsets[tree] + node
+    own, (left, right) = 2 * offsets[tree] + node, children.T
 
     def doubled(of_nodes: Ints, of_copies: Ints | int) -> Ints:
         joined = np.empty(2 * len(node), np.int32)
@@ -174,8 +201,8 @@ def _read_stepped(sizes: Ints, splits: Ints, steps: Ints, leaf: Ints) -> CatBoos
 
     return CatBoostNodes(
         sizes=2 * sizes,
-        left=doubled(children[:, 0], -1),
-        right=doubled(children[:, 1], -1),
+        left=doubled(left, -1),
+        right=doubled(right, -1),
         test=doubled(splits, 0),
         leaf=doubled(leaf, np.where(steps.all(axis=1), 0, leaf)),
         file_id=doubled(np.where(steps.any(axis=1), node, number), number),

@@ -1,4 +1,9 @@
-"""CatBoost's counters (CTRs), as tables of their finished values."""
+"""CatBoost's counters (CTRs), as tables of their finished values.
+
+A counter is a statistic of the training rows that share a row's categories, and perhaps the results of some
+tests. Each becomes a derived feature, whose importance and SHAP values go to the caller's columns as they do
+in CatBoost.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -13,11 +18,15 @@ from treedump.schema.counters import KEY_FACTOR, Counters, CounterTable, Counter
 from treedump.schema.limits import check_expansion
 from treedump.schema.thresholds import widen
 
+_BYTES_PER_VALUE = 4
 _UNDO_FACTOR = np.uint64(pow(KEY_FACTOR, -2, 2**64))
 
 
 def hashes_counted(tables: Iterable[SavedTable]) -> dict[int, list[int]]:
-    """For each feature that tables count on its own, the hashes in them. Such a key can be undone."""
+    """Return the hashes of the labels of each feature that some table counts on its own.
+
+    The key of such a table is the hash times a constant, which can be undone.
+    """
     found = defaultdict(list)
     for table in tables:
         if len(table.categories) == 1 and not table.tests:
@@ -26,7 +35,7 @@ def hashes_counted(tables: Iterable[SavedTable]) -> dict[int, list[int]]:
 
 
 def by_table(counters: Mapping[int, SavedCounter]) -> dict[SavedTable, list[int]]:
-    """The numbers of each table's counters."""
+    """Return the numbers of the counters that each table serves."""
     numbers = defaultdict(list)
     for number, counter in counters.items():
         numbers[counter.table].append(number)
@@ -39,9 +48,14 @@ def derivation_of(
     inputs: Mapping[int, SavedFeature],
     codes: Mapping[int, dict[int, int]],
 ) -> Counters:
-    """The counters, which come table by table. `codes` has each categorical feature's code for each hash."""
+    """Return the derivation that computes these counters, which must be ordered table by table.
+
+    `codes` has each categorical feature's code for each hash.
+    """
     tables = by_table(counters)
-    check_expansion("its counters", 4 * sum(len(table.keys) * len(own) for table, own in tables.items()))
+    check_expansion(
+        "its counters", _BYTES_PER_VALUE * sum(len(table.keys) * len(own) for table, own in tables.items())
+    )
     sources = sorted({position for table in tables for position in table.positions})
     source_of = {position: source for source, position in enumerate(sources)}
 
@@ -72,7 +86,10 @@ def derivation_of(
 
 
 def _values(counter: SavedCounter) -> Floats:
-    """For each key, and then for any other. CatBoost rounds every step to float32, which borders feel."""
+    """Return the counter's value for each key of its table, and then for a key that the table lacks.
+
+    CatBoost rounds every step to float32, which can move a value across a border, so this does too.
+    """
     part, whole = (np.asarray(numbers).astype(np.float32) for numbers in _fraction(counter))
     prior, weight, shift, scale = np.array([*counter.prior, counter.shift, counter.scale], np.float32)
     return np.asarray(((part + prior) / (whole + weight) + shift) * scale)
@@ -89,14 +106,18 @@ def _fraction(counter: SavedCounter) -> tuple[ArrayLike, ArrayLike]:
         case "Buckets" if 0 <= target < width:
             return records[:, target], records.sum(axis=1)
         case "BinarizedTargetMeanValue" | "FloatTargetMeanValue" if width == 2:
-            return records[:, 0], records[:, 1]
+            sums, counts = records.T
+            return sums, counts
         case "Counter" | "FeatureFreq" if width == 1:
-            return records[:, 0], table.denominator
+            return records.ravel(), table.denominator
     raise damaged_file(f"a {table.kind} counter of target bin {target} has records of {width} numbers")
 
 
 def counter_name(counter: SavedCounter, name: Callable[[int], str], label: Callable[[int, int], str]) -> str:
-    """Such as "Borders CTR (town, age > 40.5; prior 0.5)". `label` spells a feature's hash."""
+    """Return a name such as "Borders CTR (town, age > 40.5; prior 0.5)".
+
+    `name` gives a feature's name from its position, and `label` spells a hash of that feature.
+    """
     table, (prior, weight) = counter.table, counter.prior
     elements = list(map(name, table.categories))
     for test in table.tests:

@@ -141,6 +141,7 @@ class _TestNumbering:
         self.numbers: dict[_Split | int, int] = {}
 
     def number(self, split: _Split | int, tree: int) -> int:
+        """Return the number of a split's test, adding the test if it is new. `tree` is for errors."""
         if (number := self.numbers.get(split)) is None:
             number = self.numbers[split] = len(self.all)
             spelled = _Split(split_index=split) if isinstance(split, int) else split
@@ -148,6 +149,7 @@ class _TestNumbering:
         return number
 
     def resolve(self, split: _Split, tree: int) -> SplitTest:
+        """Return the test that a split spells out, or else the one that its index points to."""
         match split:
             case _Split("FloatFeature", float_feature_index=int(index), border=float(border)):
                 if index in self.floats:
@@ -165,6 +167,7 @@ class _TestNumbering:
 
 
 def read_document(data: bytes) -> SavedCatBoost:
+    """Return what CatBoost's JSON holds, with oblivious or nested trees."""
     document = json_text.decode(data, _CatBoostDocument)
     features, tests = document.features_info, _TestNumbering(document.features_info)
     if document.trees and document.oblivious_trees:
@@ -257,7 +260,10 @@ def _read_oblivious(trees: list[_ObliviousTree], tests: _TestNumbering) -> _Node
 
 
 def _read_nested(roots: list[_TreeNode], tests: _TestNumbering) -> _NodesAndLeaves:
-    """Depth-first and left first, which is how CatBoost numbers the leaves of such a file."""
+    """Return the nodes, leaf values and leaf weights of nested trees.
+
+    They are walked depth-first and left first, which is how CatBoost numbers the leaves of such a file.
+    """
     rows: list[tuple[int, int, int, int]] = []  # Each node's left, test, leaf and file_id.
     right: list[int] = []
     leaves: list[_TreeNode] = []

@@ -17,11 +17,14 @@ from treedump.schema.counters import Estimates
 from treedump.schema.derived import Derivation
 from treedump.schema.limits import MAX_FEATURES, check_expansion, check_limit
 
+_BYTES_PER_FEATURE = 256
 # CatBoost spells False and True as "0" and "1". As numbers, these labels match either spelling.
 _FLAGS = {category_hash(str(flag)): flag for flag in (0, 1)}
 
 
 class CatBoostFeatures(NamedTuple):
+    """A model's features, and the tables that translate CatBoost's tests into them."""
+
     features: Features
     inputs: dict[int, SavedFeature]
     """By position."""
@@ -34,7 +37,7 @@ class CatBoostFeatures(NamedTuple):
 def read_features(
     saved: SavedCatBoost, used: Iterable[SplitTest], given_names: Sequence[str], most_one_hot: int | None
 ) -> CatBoostFeatures:
-    """`used` has the tests that splits make. Only the counters and estimates in those become features.
+    """Return the input features, and a derived feature for each counter or estimate that is `used`.
 
     `most_one_hot` is the most labels that a feature could have, and still be split one-hot, if that is known.
     """
@@ -79,7 +82,7 @@ def _inputs_by_position(saved: SavedCatBoost) -> dict[int, SavedFeature]:
     # Unused features may have been dropped, which leaves gaps.
     count = max(inputs, default=0) + 1
     check_limit("features", count, MAX_FEATURES)
-    check_expansion(f"its {count:,} features", 256 * count)
+    check_expansion(f"its {count:,} features", _BYTES_PER_FEATURE * count)
     return inputs
 
 
@@ -90,6 +93,7 @@ def _check_kinds(inputs: dict[int, SavedFeature], positions: Iterable[int], *kin
 
 
 def _codes(saved: SavedCatBoost, in_keys: list[SplitTest], counted: set[int]) -> dict[int, dict[int, int]]:
+    """Return, for each categorical feature, a code for each hash that the file mentions."""
     hashes: dict[int, list[int]] = {one.position: [] for one in saved.inputs if one.kind == "categorical"}
     for test in saved.tests + in_keys:
         if test.kind == "one-hot" and test.position in hashes:
@@ -128,7 +132,10 @@ def _input_features(
 def _categories(
     hashes: tuple[int, ...], texts: dict[int, str], most_one_hot: int | None, *, is_counted: bool
 ) -> Categories:
-    """A combination may hold labels that no table lists on their own, so counters need every hash."""
+    """Return one feature's categories: its labels if they are all known, and else their hashes.
+
+    A counted feature always keeps hashes, since a combination may hold labels that no table lists alone.
+    """
     # A feature's only two labels are not two spellings of one.
     hides_spellings = not is_counted and (most_one_hot is None or most_one_hot > max(len(hashes), 2))
     for known in (_FLAGS, texts):

@@ -53,6 +53,8 @@ _CUSTOM = ("PythonUserDefinedPerObject", "PythonUserDefinedMultiTarget")
 
 
 class ClassParameters(msgspec.Struct):
+    """What a file's `class_params` say of the labels."""
+
     class_names: list[Label] | None = None
     class_to_label: list[int] | None = None
     """Only the classes that training saw have an output. These are their numbers."""
@@ -60,7 +62,7 @@ class ClassParameters(msgspec.Struct):
 
 
 def outputs_of(loss: str | None, bias: Floats, classes: ClassParameters) -> Outputs | None:
-    """None if the loss is unknown."""
+    """Return the base, link and classes for a loss, or None if the loss is unknown."""
     if loss in _CUSTOM:
         # With a loss of the user's own, only the labels tell a classifier.
         loss = "RMSE" if classes == ClassParameters() else "Logloss" if len(bias) == 1 else "MultiClass"

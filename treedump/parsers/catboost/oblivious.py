@@ -38,6 +38,7 @@ class _ObliviousTrees(Trees):
 
     @cached_property
     def depth(self) -> Ints:
+        """Each node's distance from its root."""
         depth = np.zeros(self.n_nodes, np.int16)
         for level, splits in enumerate(self.levels, 1):
             left = self.left[splits]
@@ -58,6 +59,7 @@ class _ObliviousTrees(Trees):
 
     @cached_property
     def cover(self) -> Floats | None:
+        """Each node's training weight, or None if the file has none."""
         if self._leaf_cover is None:
             return None
         cover = np.zeros(self.n_nodes)
@@ -111,7 +113,10 @@ def build_in_parts(levels: ObliviousLevels, width: int, build: Callable[[CatBoos
 
 
 def _expand(depths: Ints, tests: Ints, first_leaf: Ints) -> CatBoostNodes:
-    """A tree's first test sets the lowest bit of a leaf's number, so its last one is at the root."""
+    """Return the nodes of oblivious trees, breadth-first.
+
+    A tree's first test sets the lowest bit of a leaf's number, so its last test is at the root.
+    """
     n_leaves = count_leaves(depths)
     sizes = 2 * n_leaves - 1
 

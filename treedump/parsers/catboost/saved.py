@@ -25,6 +25,7 @@ class SavedFeature(NamedTuple):
 
     @property
     def nan_exceeds_borders(self) -> bool:
+        """Whether NaN counts as above every border, as it does under `nan_mode="Max"`."""
         return self.has_nans and self.nan_is_true
 
 
@@ -53,10 +54,13 @@ class SavedTable:
 
     @property
     def positions(self) -> tuple[int, ...]:
+        """The input features that make up a key."""
         return (*self.categories, *(test.position for test in self.tests))
 
 
 class SavedCounter(NamedTuple):
+    """One counter: `((part + prior[0]) / (whole + prior[1]) + shift) * scale`, of a record in its table."""
+
     table: SavedTable
     target_bin: int
     prior: tuple[float, float]
@@ -89,6 +93,8 @@ class ObliviousLevels(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SavedCatBoost:
+    """A whole file. A raw output is `scale` times the sum of a row's leaves, plus `bias`."""
+
     format: str
     inputs: list[SavedFeature]
     tests: list[SplitTest]

@@ -19,10 +19,8 @@ from treedump.rewrite.combine.inputs import placed
 from treedump.rewrite.combine.linear import linear_trees
 from treedump.rewrite.combine.members import Part, combine
 from treedump.schema import Blocker, Features, Outputs, Threshold
-from treedump.schema.limits import check_expansion, check_limit
+from treedump.schema.limits import MAX_MEMBERS, check_expansion, check_limit
 from treedump.schema.output_steps import Link, Mix, OutputStep, PiecewiseLinear
-
-MAX_MEMBERS = 1000
 
 _READERS: dict[str, Callable[[Mojo], Model]] = {
     "gbm": forests.read_gbm,
@@ -32,21 +30,22 @@ _READERS: dict[str, Callable[[Mojo], Model]] = {
     "glm": one_hot.read_glm,
 }
 _PLAIN_ENCODINGS = ("AUTO", "Enum", "OneHotInternal", "SortByResponse")
-_FLOAT32_SLACK = 2.0**-21
+_FLOAT32_SLACK = 2.0**-21  # A few float32 steps, relative to the threshold.
 _LOGIT_RANGE = np.array([1 / (1 + np.exp(19)), 1 - 1e-9])
+"""H2O clips a probability to this range before it takes its log-odds."""
 
 
 def read_mojo(source: Source, options: Options) -> Model:
+    """Return the model in a MOJO, which is one algorithm's or a stack of several."""
     mojo = read_description(source)
     if mojo.settings.algo == "glm":
         raise NoTreesError("it is an H2O GLM, which has no trees.")
     model = _read_stack(mojo) if mojo.settings.algo == "stackedensemble" else _read_one(mojo)
-    for note in unused_hints(options):
-        model = model.noting(note)
-    return model
+    return model.noting(*unused_hints(options))
 
 
 def _read_one(mojo: Mojo) -> Model:
+    """Return one algorithm's model, with its offset, decision threshold and calibration."""
     settings = mojo.settings
     if settings.algo not in _READERS:
         raise UnsupportedError("it is a stack within a stack, which treedump does not read.")
@@ -56,8 +55,9 @@ def _read_one(mojo: Mojo) -> Model:
     # XGBoost's own files do not say that their columns are encoded ones.
     encoding = (settings.algo == "xgboost" and details.word("categorical_encoding")) or settings.encoding
     if encoding not in _PLAIN_ENCODINGS:
-        reason = f"its categorical_encoding is {encoding[:40]}, which treedump does not replay."
-        model = replace(model, blockers=(Blocker("leaf", reason), *model.blockers))
+        reason = f"its categorical_encoding is {encoding[:40]}, which treedump does not replay. "
+        reason += "Only auto, enum, one_hot_internal and sort_by_response can be scored."
+        model = model.blocked(Blocker("leaf", reason))
     if settings.offset_column is not None or settings.has_offset:
         model = _with_offset(model, settings.offset_column)
     if [len(labels) for labels in model.outputs.classes] != [2]:
@@ -71,20 +71,23 @@ def _read_one(mojo: Mojo) -> Model:
 
 
 def _with_stored_importance(model: Model, listed: dict[str, float]) -> Model:
-    """H2O's table leaves out the missing values of a node that has few. The trees do not record that."""
+    """Return the model with H2O's own table of importances.
+
+    That table can differ from the gains, since it leaves out the missing values of a node that has few.
+    """
     trees, names = model.trees, model.feature_names
     if trees.gain is None or not listed or not set(names).issuperset(listed):
         return model
     totals = np.bincount(trees.feature[trees.splits], trees.gain[trees.splits], len(names))[: len(names)]
     provenance = replace(model.provenance, stored_importances={"relative_importance": listed})
     if not np.allclose(totals, [listed.get(name, 0) for name in names], rtol=1e-3):
-        note = "H2O's relative_importance is near total_gain. Its own numbers are the type stored."
+        note = "H2O's relative_importance is close to total_gain. The importance type 'stored' is H2O's own."
         provenance = replace(provenance, default_importance_note=note)
     return replace(model, provenance=provenance)
 
 
 def _with_offset(model: Model, column: str | None) -> Model:
-    """A further input, such as the log of an exposure, is added to the raw output."""
+    """Return the model with a further input, such as the log of an exposure, added to its raw output."""
     if column is None or model.outputs.count > 1 or model.outputs.aggregation != "sum":
         reason = "it has an offset column, and does not say which or how it is applied."
         return replace(model, blockers=(*model.blockers, Blocker("raw", reason)))
@@ -103,7 +106,10 @@ def _with_offset(model: Model, column: str | None) -> Model:
 
 
 def _read_stack(mojo: Mojo) -> Model:
-    """A base model that the metalearner has no use for is not in the file, and gives it 0."""
+    """Return a stacked ensemble, with a blocker if one of its parts cannot be read.
+
+    A base model that the metalearner has no use for is not in the file, and its score counts as 0.
+    """
     settings = mojo.settings
     check_limit("base models", settings.base_models_num, MAX_MEMBERS)
     keys = {at: mojo.numbered.get(f"base_model{at}") for at in range(settings.base_models_num)}
@@ -138,7 +144,7 @@ def _read_stack(mojo: Mojo) -> Model:
 
 
 def _base_model(stack: Mojo, key: str) -> Part:
-    """It reads the stack's columns by name. Of two classes, it gives the second's probability."""
+    """Return a member of a stack. It reads columns by name, and of two classes scores the second."""
 
     def read(own: Mojo) -> Model:
         model, position = _read_one(own), {name: at for at, name in enumerate(stack.names)}
@@ -147,7 +153,7 @@ def _base_model(stack: Mojo, key: str) -> Part:
         positions = [position[name] for name in own.names]
         has_same_levels = all(own.levels.get(at) == stack.levels.get(to) for at, to in enumerate(positions))
         if not has_same_levels or own.classes != stack.classes:
-            raise UnsupportedError("its levels or classes are not those of the stack.")
+            raise UnsupportedError("its factors' levels or its classes differ from the stack's.")
         return placed(model, positions, len(stack.names), stack.names)
 
     model = _submodel(stack, key, read)
@@ -166,6 +172,7 @@ def _read_metalearner(mojo: Mojo) -> Model:
 
 
 def _submodel(stack: Mojo, key: str, read: Callable[[Mojo], Model]) -> Model:
+    """Return what `read` makes of the MOJO that a stack holds under `key`. Errors name that key."""
     folders = {
         name: stack.numbered.get(setting.replace("key", "dir"), "")
         for setting, name in stack.numbered.items()
@@ -179,6 +186,7 @@ def _submodel(stack: Mojo, key: str, read: Callable[[Mojo], Model]) -> Model:
 
 
 def _with_gaps(present: list[int], n_models: int, width: int) -> list[OutputStep]:
+    """Return the step that puts zeros where the metalearner expects the scores of absent members."""
     if len(present) == n_models:
         return []
     check_expansion("its stack", 8 * len(present) * n_models * width**2)

@@ -13,6 +13,7 @@ _ROUNDING = 1e-13
 
 
 def read_calibration(mojo: Mojo) -> tuple[OutputStep, ...]:
+    """Return the steps from the second class's probability to its calibrated one, if there are any."""
     settings = mojo.settings
     match settings.calib_method:
         case None:
@@ -30,7 +31,7 @@ def read_calibration(mojo: Mojo) -> tuple[OutputStep, ...]:
 
 
 def _doubles(source: Source, name: str) -> Floats:
-    """A count and that many numbers, big-endian as Java writes them."""
+    """Return the numbers in a file that holds a count and then big-endian doubles, as Java writes them."""
     content = source.read(name)
     if len(content) <= 4 or len(content) != 4 + 8 * int.from_bytes(content[:4]):
         raise damaged_file(f"its {name} is not a list of numbers")
@@ -38,7 +39,10 @@ def _doubles(source: Source, name: str) -> Floats:
 
 
 def _curve(x: Floats, y: Floats) -> PiecewiseLinear:
-    """Where an x repeats, the curve jumps, and right on it has the y that a binary search comes upon."""
+    """Return the isotonic curve through these points.
+
+    Where an x repeats, the curve jumps, and right at that x it has the y that H2O's binary search finds.
+    """
     distinct, first, counts = np.unique(x, return_index=True, return_counts=True)
     below, on, above = y[first], y[_searched(x, distinct)], y[first + counts - 1]
     below[0], above[-1] = on[0], on[-1]  # Scores are clipped to the ends.

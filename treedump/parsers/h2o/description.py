@@ -12,12 +12,13 @@ from treedump.parsers.source import Source
 from treedump.schema import Categories, Features, Label, Provenance
 from treedump.schema.labels import decoded
 from treedump.schema.limits import MAX_OUTPUTS, budget, check_limit
+from treedump.text import listed
 
 _LAYOUT = re.compile(r"\[info\]\n(.*?)^\[columns\]\n(.*?)^\[domains\]\n(.*)", re.DOTALL | re.MULTILINE)
 _DOMAIN = re.compile(r"([0-9]{1,9}): ([0-9]{1,9}) (.+)")
 _NUMBERED = re.compile(r"submodel_(key|dir)_[0-9]+|base_model[0-9]+")
 # These describe the file or its training, or an encoding that is refused as a whole.
-_IDLE = re.compile(
+_IGNORED = re.compile(
     r"license|uuid|timestamp|category|n_columns|n_domains|ntrees|booster|use_java_scoring_by_default"
     r"|(weights|fold)_column|dispersion_estimated|_(n_)?orig_\w+|_m_orig_\w+"
 )
@@ -91,6 +92,8 @@ class Settings(msgspec.Struct, kw_only=True):
 
 @dataclass(frozen=True)
 class Mojo:
+    """A MOJO's files, and what its `model.ini` says."""
+
     source: Source
     settings: Settings
     numbered: dict[str, str]
@@ -102,10 +105,12 @@ class Mojo:
     classes: tuple[tuple[Label, ...], ...]
 
     def features(self) -> Features:
+        """Return the input features. H2O takes a level that training did not have for missing."""
         categories = {at: Categories(labels=labels, unseen="missing") for at, labels in self.levels.items()}
         return Features(count=len(self.names), names=self.names, categories=categories)
 
     def provenance(self, objective: str | None = None, *, has_gains: bool = False) -> Provenance:
+        """Return the facts about the file that are shown to people."""
         note = "H2O's relative_importance is total_gain."
         return Provenance(
             library="H2O",
@@ -120,13 +125,14 @@ class Mojo:
 
 
 def read_description(source: Source) -> Mojo:
+    """Return a MOJO's settings, columns, levels and classes. Its trees are not read yet."""
     if not (layout := _LAYOUT.fullmatch(_text(source, DESCRIPTION))):
         raise damaged_file(f"its {DESCRIPTION} lacks a section")
     pairs = {key: value for key, _, value in (line.partition(" = ") for line in _lines(layout[1]))}
     settings, columns = _settings(pairs), _lines(layout[2])
-    if not 0 < settings.n_features <= len(columns) - settings.supervised:
-        raise damaged_file(f"it has {len(columns):,} columns for {settings.n_features:,} features")
     target = len(columns) - 1 if settings.supervised else None
+    if not 0 < settings.n_features <= (len(columns) if target is None else target):
+        raise damaged_file(f"it has {len(columns):,} columns for {settings.n_features:,} features")
     levels = dict(_domains(source, _lines(layout[3]), settings.escape_domain_values))
     classes: tuple[tuple[Label, ...], ...] = (levels[target],) if target in levels else ()
     if settings.distribution == "quasibinomial" and not classes:  # Its target is a number.
@@ -149,10 +155,12 @@ def _settings(pairs: dict[str, str]) -> Settings:
     if algo not in _MOJO_VERSIONS:
         raise NoTreesError(f"it is an H2O model of the kind {algo[:40]!r}, which treedump does not read.")
     if version not in _MOJO_VERSIONS[algo]:
-        raise UnsupportedError(f"its mojo_version is {version[:20]!r}, a layout that treedump does not know.")
+        raise UnsupportedError(
+            f"its mojo_version is {version[:20]!r}, and treedump reads only {listed(_MOJO_VERSIONS[algo])}."
+        )
     known = Settings.__struct_encode_fields__
     for key in pairs.keys() - known:
-        if not _IDLE.fullmatch(key) and not _NUMBERED.fullmatch(key):
+        if not _IGNORED.fullmatch(key) and not _NUMBERED.fullmatch(key):
             raise unknown_part(f"its {DESCRIPTION} has the unknown setting {key[:60]!r}")
     fields = {key: _value(pairs[key]) for key in known if pairs.get(key, "null") != "null"}
     try:
@@ -191,5 +199,5 @@ def _text(source: Source, name: str) -> str:
 
 
 def _lines(section: str) -> list[str]:
-    """H2O strips the lines of this file as it reads them."""
+    """Return a section's lines that are not empty, stripped as H2O strips them."""
     return [stripped for line in section.split("\n") if (stripped := line.strip(" \t"))]

@@ -22,6 +22,7 @@ _LINK_OF_DISTRIBUTION: dict[str | None, str] = {
 
 
 def read_gbm(mojo: Mojo) -> Model:
+    """Return a GBM, with a blocker if its distribution is unknown."""
     settings, trees = mojo.settings, read_trees(mojo)
     count, distribution = settings.n_trees_per_class, settings.distribution
     link = LINKS.get(settings.link_function or _LINK_OF_DISTRIBUTION.get(distribution))
@@ -45,6 +46,7 @@ def read_gbm(mojo: Mojo) -> Model:
 
 
 def read_forest(mojo: Mojo) -> Model:
+    """Return a random forest, or extremely randomised trees."""
     trees, count, ratios = read_trees(mojo), mojo.settings.n_trees_per_class, _class_ratios(mojo)
     outputs = Outputs(base=np.zeros(count), aggregation="mean", classes=mojo.classes)
     if outputs.is_binary:  # Its leaves hold the first class's probability.
@@ -60,7 +62,7 @@ def read_forest(mojo: Mojo) -> Model:
 
 
 def read_isolation_forest(mojo: Mojo) -> Model:
-    """The raw output is the mean length of a row's paths. The score falls as that rises."""
+    """Return an isolation forest. Its raw output is a row's mean path length, and a short one scores high."""
     settings = mojo.settings
     spread = settings.max_path_length - settings.min_path_length
     scale = (
@@ -72,7 +74,7 @@ def read_isolation_forest(mojo: Mojo) -> Model:
     model = _model(mojo, replace(trees, gain=None), outputs)  # Its trees were fitted to no target.
     if settings.output_anomaly_flag:
         return model
-    reason = "it was trained without a contamination, so it has no threshold for outliers."
+    reason = "it was trained without H2O's contamination setting, so it has scores but no outlier labels."
     return replace(model, blockers=(Blocker("label", reason, is_absent=True),))
 
 

@@ -19,10 +19,12 @@ from treedump.schema import Features, Floats, Label, Outputs, link_steps
 from treedump.schema.limits import check_expansion
 from treedump.schema.transforms import EncodedColumn, Lookup, Preprocessing, Reject, Replace, vocabulary
 
+_BYTES_PER_COEFFICIENT = 32
 _ROUNDS_TO_ZERO = 2.0**-150  # In float32.
 
 
 def read_xgboost(mojo: Mojo) -> Model:
+    """Return H2O's XGBoost model, with its one-hot encoding folded into the splits."""
     booster = read_file(mojo.source.read("boosterBytes"), Options())
     columns = list(_xgboost_columns(mojo))
     # A sparse matrix need not reach to the last columns.
@@ -37,7 +39,10 @@ def read_xgboost(mojo: Mojo) -> Model:
 
 
 def _xgboost_columns(mojo: Mojo) -> Iterator[EncodedColumn]:
-    """A factor's last column is for missing and unseen values. In a sparse matrix, a zero is missing."""
+    """Yield the columns that the booster reads.
+
+    A factor's last column is for missing and unseen values. In a sparse matrix, a zero is missing.
+    """
     cold = math.nan if mojo.settings.sparse else 0.0
     for at, (start, stop) in enumerate(_factor_spans(mojo)):
         name, levels = mojo.names[at], mojo.levels[at]
@@ -54,7 +59,11 @@ def _xgboost_columns(mojo: Mojo) -> Iterator[EncodedColumn]:
 
 
 def read_glm(mojo: Mojo, *, reads_blanks: bool = True) -> Model:
-    """Each factor becomes one column for each output, which holds the coefficient of the row's level."""
+    """Return a GLM as a linear member of a stack.
+
+    Each factor becomes one column for each output, which holds the coefficient of the row's level. A
+    metalearner reads scores, which are never blank, so it takes `reads_blanks=False`.
+    """
     settings, spans = mojo.settings, _factor_spans(mojo)
     is_multinomial = settings.family == "multinomial"
     count, n_one_hot = settings.n_classes if is_multinomial else 1, settings.cat_offsets[-1]
@@ -82,7 +91,7 @@ def read_glm(mojo: Mojo, *, reads_blanks: bool = True) -> Model:
     for number, at in enumerate(range(settings.cats, len(mojo.names))):
         blank = Replace(math.nan, settings.num_means[number]) if imputes else Reject(missing=True)
         columns.append(EncodedColumn(mojo.names[at], at, (blank,)))
-    check_expansion("its coefficients", 32 * count * len(columns))
+    check_expansion("its coefficients", _BYTES_PER_COEFFICIENT * count * len(columns))
     coefficients = np.hstack([np.tile(np.eye(count), len(spans)), beta[:, n_one_hot:-1]])
     inner = Model(
         trees=linear_trees(coefficients, beta[:, -1]),
@@ -94,7 +103,10 @@ def read_glm(mojo: Mojo, *, reads_blanks: bool = True) -> Model:
 
 
 def _term(mojo: Mojo, factor: int, beta: Floats) -> Lookup:
-    """A missing or unseen value counts as the commonest level, or else has no score."""
+    """Return each level's coefficient.
+
+    A missing or unseen value counts as the commonest level, or is refused.
+    """
     settings, levels = mojo.settings, mojo.levels[factor]
     by_code = dict(enumerate(beta.tolist(), 0 if settings.use_all_factor_levels else 1))
     blank = by_code.get(settings.cat_modes[factor], 0.0) if settings.mean_imputation else None

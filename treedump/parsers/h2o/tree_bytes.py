@@ -35,6 +35,7 @@ _IS_KNOWN_KIND = np.isin(
 )
 _LENGTH_MASKS = 256 ** np.arange(5) - 1
 _LONE_LEAF = b"\0\xff\xff"
+_COLUMN_AT, _MISSING_WAY_AT = 1, 3  # Within a split's header, which starts with its kind.
 _HEADER_BYTES, _LEAF_BYTES, _LONGEST_READ = 4, 4, 16
 _STATISTICS = np.dtype(
     [
@@ -46,7 +47,8 @@ _STATISTICS = np.dtype(
         ("children", "<i4", 2),
     ]
 )
-_BYTES_PER_NODE = 200
+_BYTES_PER_TREE, _BYTES_PER_NODE, _BYTES_PER_CODE = 1000, 200, 32
+_FEWEST_STORED_BYTES_PER_NODE = 6  # A split on a number and one leaf take 12 bytes.
 _CELLS_AT_ONCE = 2**21
 
 
@@ -65,13 +67,13 @@ class _Splits(NamedTuple):
 
 
 def read_trees(mojo: Mojo) -> Trees:
-    """A tree for each output in each round. One that H2O left out is a lone leaf of 0."""
+    """Return a MOJO's trees, one for each output in each round. One that H2O left out is a leaf of 0."""
     n_rounds, n_outputs = mojo.settings.n_trees, mojo.settings.n_trees_per_class
     if min(n_rounds, n_outputs) < 1:
         raise ModelFileError("the model has no trees.")
     if n_rounds > len(mojo.source.files):
         raise damaged_file(f"it lacks the trees of some of its {n_rounds:,} rounds")
-    check_expansion("its trees", 1000 * n_rounds * n_outputs)
+    check_expansion("its trees", _BYTES_PER_TREE * n_rounds * n_outputs)
     rounds, output = np.divmod(np.arange(n_rounds * n_outputs), n_outputs)
     names = [
         f"trees/t{own:02}_{number:03}" for own, number in zip(output.tolist(), rounds.tolist(), strict=True)
@@ -83,7 +85,7 @@ def read_trees(mojo: Mojo) -> Trees:
         for name, exists in zip(names, is_present, strict=True)
     ]
     ends, content = offsets_of(lengths(files)), b"".join([*files, bytes(_LONGEST_READ)])
-    check_expansion("its nodes", _BYTES_PER_NODE * len(content) // 6)
+    check_expansion("its nodes", _BYTES_PER_NODE * len(content) // _FEWEST_STORED_BYTES_PER_NODE)
     is_lone_leaf = np.array([file.startswith(_LONE_LEAF[1:], 1) for file in files])
     splits = _walk(content, ends, is_lone_leaf)
     offsets = offsets_of(2 * np.bincount(splits.tree, minlength=len(files)) + 1)
@@ -124,7 +126,10 @@ def _at(content: bytes, positions: Ints, kind: str) -> NDArray[Any]:
 
 
 def _walk(content: bytes, ends: Ints, is_lone_leaf: Flags) -> _Splits:
-    """Every subtree must fill its bytes exactly, so there can be no more nodes than the bytes allow."""
+    """Return the splits of all trees, whose files are joined in `content` and end at `ends`.
+
+    Every subtree must fill its bytes exactly, so there can be no more nodes than the bytes allow.
+    """
 
     def refuse(faulty: Flags) -> None:
         refuse_trees(faulty, lambda _: "its nodes do not fit its bytes", tree)
@@ -132,31 +137,33 @@ def _walk(content: bytes, ends: Ints, is_lone_leaf: Flags) -> _Splits:
     tree = np.arange(len(is_lone_leaf), dtype=np.int32)
     refuse(is_lone_leaf & (np.diff(ends) != len(_LONE_LEAF) + _LEAF_BYTES))
     tree, start, stop = tree[~is_lone_leaf], ends[:-1][~is_lone_leaf], ends[1:][~is_lone_leaf]
-    # A split's slot is twice its parent's place among the splits that were found, plus its side.
-    slot, n_found, levels = np.full(len(tree), -1), 0, list[tuple[Ints, ...]]()
+    # A split's link is twice its parent's place among the splits that were found, plus its side.
+    link, n_found, levels = np.full(len(tree), -1), 0, list[tuple[Ints, ...]]()
     while len(start) or not levels:
         if len(levels) > MAX_DEPTH:
             raise ModelFileError(f"tree {tree[0]} is deeper than the limit of {MAX_DEPTH:,} levels.")
         refuse(stop - start < _HEADER_BYTES + 2 * _LEAF_BYTES)
         kind, test, after_test = _headers(content, start)
         refuse(after_test > stop)
-        is_leaf = np.stack([kind & _LEFT_IS_LEAF, kind & _RIGHT_IS_LEAF], axis=1) != 0
-        width = np.where(is_leaf[:, 0], 0, (kind & _LENGTH_BYTES) + 1)
-        length = np.where(is_leaf[:, 0], _LEAF_BYTES, _at(content, after_test, "<u4") & _LENGTH_MASKS[width])
+        left_is_leaf, right_is_leaf = kind & _LEFT_IS_LEAF != 0, kind & _RIGHT_IS_LEAF != 0
+        width = np.where(left_is_leaf, 0, (kind & _LENGTH_BYTES) + 1)
+        length = np.where(left_is_leaf, _LEAF_BYTES, _at(content, after_test, "<u4") & _LENGTH_MASKS[width])
         middle = after_test + width + length
-        refuse((middle > stop) | (is_leaf[:, 1] & (stop - middle != _LEAF_BYTES)))
-        child_starts, deeper = np.stack([after_test + width, middle], axis=1), np.flatnonzero(~is_leaf)
-        levels.append((start, test, tree, slot, child_starts))
-        slot, n_found, tree = 2 * n_found + deeper, n_found + len(start), tree[deeper // 2]
+        refuse((middle > stop) | (right_is_leaf & (stop - middle != _LEAF_BYTES)))
+        child_starts = np.stack([after_test + width, middle], axis=1)
+        deeper = np.flatnonzero(~np.stack([left_is_leaf, right_is_leaf], axis=1))
+        levels.append((start, test, tree, link, child_starts))
+        link, n_found, tree = 2 * n_found + deeper, n_found + len(start), tree[deeper // 2]
         start, stop = child_starts.take(deeper), np.stack([middle, stop], axis=1).take(deeper)
     return _in_preorder(*map(np.concatenate, zip(*levels, strict=True)))
 
 
-def _in_preorder(start: Ints, test: Ints, tree: Ints, slot: Ints, child_starts: Ints) -> _Splits:
+def _in_preorder(start: Ints, test: Ints, tree: Ints, link: Ints, child_starts: Ints) -> _Splits:
+    """Return the splits, which `_walk` found level by level, in the order of their bytes."""
     order = start.argsort(kind="stable")
     left_child = np.empty_like(order)
     left_child[order] = 2 * np.arange(len(order)) + tree[order] + 1
-    node = np.where(slot < 0, left_child - 1, left_child[slot // 2] + slot % 2)
+    node = np.where(link < 0, left_child - 1, left_child[link // 2] + link % 2)
     children = left_child[order, None] + np.arange(2)
     return _Splits(
         start[order], test[order], tree[order], node[order], children, child_starts.take(order, axis=0)
@@ -165,7 +172,7 @@ def _in_preorder(start: Ints, test: Ints, tree: Ints, slot: Ints, child_starts: 
 
 def _headers(content: bytes, start: Ints) -> tuple[Ints, Ints, Ints]:
     """Each split's kind, the kind of its test, and where that test ends."""
-    kind, missing_way = _at(content, start, "u1"), _at(content, start + 3, "u1")
+    kind, missing_way = _at(content, start, "u1"), _at(content, start + _MISSING_WAY_AT, "u1")
     if not (_IS_KNOWN_KIND[kind] & (missing_way >= 1) & (missing_way <= _LAST_MISSING_WAY)).all():
         raise unknown_part("a split is of an unknown kind")
     test = (kind & _TEST).astype(np.int8)
@@ -178,9 +185,9 @@ def _headers(content: bytes, start: Ints) -> tuple[Ints, Ints, Ints]:
 def _tests(
     content: bytes, splits: _Splits, levels: Mapping[int, Sequence[str]]
 ) -> tuple[dict[str, NDArray[Any]], CategorySets | None, Flags]:
-    """Fields of `Trees` by split, their sets, and which splits swap their children to list fewer levels."""
-    feature = _at(content, splits.start + 1, "<u2").astype(np.int32)
-    missing_left = np.isin(_at(content, splits.start + 3, "u1"), _MISSING_LEFT)
+    """Return the splits' fields of `Trees`, their sets, and which swap sides to list fewer levels."""
+    feature = _at(content, splits.start + _COLUMN_AT, "<u2").astype(np.int32)
+    missing_left = np.isin(_at(content, splits.start + _MISSING_WAY_AT, "u1"), _MISSING_LEFT)
     bound = _at(content, splits.start + _HEADER_BYTES, "<f4")
     threshold = np.where(splits.test == _NUMBER, step(bound, "float64", -np.inf), np.inf)
     on_factor = np.isin(feature, list(levels))
@@ -198,7 +205,7 @@ def _tests(
             category_set[part], n_sets = np.arange(n_sets, n_sets + len(part)), n_sets + len(part)
             sizes.append(np.where(turned, n_levels - n_left, n_left))
             codes.append(np.flatnonzero(goes_left ^ turned[:, None]) % max(n_levels, 1))
-            check_expansion("its category sets", 32 * (n_codes := n_codes + len(codes[-1])))
+            check_expansion("its category sets", _BYTES_PER_CODE * (n_codes := n_codes + len(codes[-1])))
     sets = (
         CategorySets(offsets_of(np.concatenate(sizes)), np.concatenate(codes, dtype=float)) if sizes else None
     )
@@ -209,7 +216,10 @@ def _tests(
 def _goes_left(
     content: bytes, splits: _Splits, chosen: Ints, n_levels: int, threshold: Floats, missing_left: Flags
 ) -> Flags:
-    """Shape (chosen, levels). A level in a set goes right, and one outside its range as missing values do."""
+    """Return whether each level of a factor goes left at the chosen splits: shape (chosen, levels).
+
+    A level in a split's set goes right, and one outside the set's range goes as missing values do.
+    """
     test, body = splits.test[chosen], splits.start[chosen] + _HEADER_BYTES
     is_set, is_large = test > _NUMBER, test == _LARGE_SET
     goes_left = np.repeat(missing_left[:, None], n_levels, axis=1)
@@ -225,7 +235,7 @@ def _goes_left(
 
 
 def _statistics(mojo: Mojo, names: list[str], offsets: Ints, splits: _Splits) -> dict[str, Any]:
-    """Covers, gains and H2O's numbers for the nodes. None, if a tree that splits has no record of them."""
+    """Return each node's cover, gain and H2O number, or nothing if some tree has no record of them."""
     n_splits, roots = np.diff(offsets) // 2, offsets[:-1]
     wanted = [f"{name}_aux.bin" for name, count in zip(names, n_splits.tolist(), strict=True) if count]
     if not all(name in mojo.source.files for name in wanted):

@@ -36,7 +36,7 @@ LINKS: dict[str, LinkName | Literal["abs"]] = {
 
 
 def _then(formula: Traced, operation: Operation, operand: float, kind: str) -> Traced:
-    """One operation with a constant, in a tensor of this kind."""
+    """Return a formula after one operation with a constant, in a tensor of this kind."""
     if isinstance(formula, EncodedColumn):
         if kind == "text" or (kind == "integer" and operation == "divide"):
             raise NotModelledError(f"{kind} operands")
@@ -80,6 +80,7 @@ BINARY: dict[str, Operation] = {
 
 
 def binary(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
+    """Follow one of the `BINARY` operators, of a tensor and a constant or of two scores."""
     kinds = [value.kind for value in inputs if isinstance(value, Tensor)]
     if len(inputs) != 2 or not kinds:
         raise NotModelledError("these operands")
@@ -93,11 +94,12 @@ def _apply(trace: Trace, tensor: Tensor, operation: Operation, operand: ArrayLik
 
 
 def negate(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
+    """Follow Neg."""
     return _apply(trace, traced(inputs[0]), "multiply", -1.0)
 
 
 def scaler(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
-    """The runtime subtracts and multiplies in the input's precision, and then narrows."""
+    """Follow Scaler. The runtime subtracts and multiplies in the input's precision, and then narrows."""
     tensor = traced(inputs[0])
     kind = "float64" if tensor.kind == "float64" else "float32"
 
@@ -108,6 +110,7 @@ def scaler(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
 
 
 def clip(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
+    """Follow Clip, whose bounds are attributes in early versions and inputs in later ones."""
     tensor = traced(inputs[0])
     bounds: tuple[tuple[str, Operation], ...] = (("min", "at_least"), ("max", "at_most"))
     for position, (name, operation) in enumerate(bounds, 1):
@@ -122,6 +125,7 @@ def clip(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
 
 
 def binarizer(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
+    """Follow Binarizer, which refuses NaN."""
     tensor = traced(inputs[0])
     checked = map_columns(trace, lambda column: column.then(Reject(missing=True)), tensor.kind, tensor)
     return _apply(trace, checked, "above", node.number("threshold", 0))
@@ -149,7 +153,7 @@ def _cast(formula: Traced, old: str, new: str) -> Traced:
 
 
 def _as_flag(formula: Traced) -> Traced:
-    """1 for every value but 0, and for NaN too."""
+    """Return the formula cast to bool: 0 for 0, and 1 for any other value, NaN included."""
     if isinstance(formula, EncodedColumn):
         return formula.then(Lookup(values={0: 0}, default=1, missing=1))
     match list(formula.terms.items()), formula.constant:
@@ -159,7 +163,7 @@ def _as_flag(formula: Traced) -> Traced:
 
 
 def _within_int32(formula: Traced) -> Traced:
-    """Past its range, a number wraps round or depends on the processor."""
+    """Return the formula refusing numbers past int32, which wrap round or depend on the processor."""
     outside = Reject(ranges=((-math.inf, -(2.0**31) - 1), (2.0**31, math.inf)))
     return formula.then(outside) if isinstance(formula, EncodedColumn) else formula
 
@@ -172,6 +176,7 @@ def _cast_label(label: Label, kind: str | None) -> Label:
 
 
 def cast(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
+    """Follow Cast, of a tensor or of the predicted label."""
     value, kind = inputs[0], element_kind(node.integer("to", 0))
     to_flags = node.integer("to", 0) == TensorProto.BOOL
     if isinstance(value, ClassScores):
@@ -190,7 +195,7 @@ def cast(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
 
 
 def vectorizer(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
-    """FeatureVectorizer joins its inputs side by side, as float32."""
+    """Follow FeatureVectorizer, which joins its inputs side by side, as float32."""
     tensors = [traced(value) for value in inputs]
     if [len(trace.entries(tensor)) for tensor in tensors] != node.ints("inputdimensions").tolist():
         raise NotModelledError("inputs that it pads or cuts")
@@ -199,6 +204,7 @@ def vectorizer(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
 
 
 def link(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
+    """Follow Softmax, or one of the `LINKS`, of scores."""
     tensor = traced(inputs[0])
     if node.operator == "Softmax" and (tensor.cells.ndim != 2 or node.integer("axis", 1) not in (1, -1)):
         raise NotModelledError("an axis other than the classes")
@@ -207,7 +213,7 @@ def link(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
 
 
 def total(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
-    """Sum and Mean of several tensors, and ReduceSum and ReduceMean along an axis of one."""
+    """Follow Sum or Mean of several tensors, or ReduceSum or ReduceMean along an axis of one."""
     kind = traced(inputs[0]).kind
     if node.operator.startswith("Reduce"):
         axes, cells = setting(node, "axes", inputs, 1), traced(inputs[0]).cells

@@ -9,7 +9,13 @@ from treedump.errors import ModelFileError, damaged_file
 from treedump.model import Model
 from treedump.parsers.onnx.decision import decision_of, even_vote_factor, holds_scores
 from treedump.parsers.onnx.graph import TracedGraph
-from treedump.parsers.onnx.merge import Routes, aggregation_of, leaf_arguments, node_arguments, routes_of
+from treedump.parsers.onnx.merge import (
+    aggregation_of,
+    leaf_arguments,
+    node_arguments,
+    plain_routes,
+    routes_of,
+)
 from treedump.parsers.onnx.proto import decode
 from treedump.parsers.onnx.scores import Ensemble, GraphScore, NotModelledError, are_complements, output_steps
 from treedump.parsers.onnx.trace import ClassScores, Tensor, Unknown, traced
@@ -31,6 +37,7 @@ from treedump.schema.transforms import MIXED, EncodedColumn, Opaque, Preprocessi
 from treedump.stored.header import from_struct
 from treedump.stored.onnx_metadata import Metadata
 
+_BYTES_PER_COLUMN = 300
 _FOR_SERVING = (
     "treedump wrote this ONNX file for serving, and cannot replay the operators that it holds for derived "
     "features, calibration, votes or a decision threshold. Run the file in ONNX Runtime, or give treedump "
@@ -49,6 +56,7 @@ class _Scoring:
 
 
 def read_model(data: bytes) -> Model:
+    """Return the model in an ONNX file, with what surrounds its trees folded in."""
     proto, nodes, fault = decode(data)
     metadata = Metadata.from_props({prop.key: prop.value for prop in proto.metadata_props})
     graph = TracedGraph(proto, nodes, metadata.empty_text_is_blank)
@@ -95,7 +103,7 @@ def _score_outputs(graph: TracedGraph) -> tuple[list[str], tuple[str, ...]]:
     classes = _classes(graph, len(names))
     if len(names) < 2 or (classes and all(_width(graph, name) == 1 for name in names)):
         return names or list(graph.outputs)[:1], ()
-    note = f"The graph has several outputs of scores; {names[-1]!r}, the last, is the one read."
+    note = f"The graph has several outputs of scores. treedump reads the last one, {names[-1]!r}."
     return names[-1:], (note,)
 
 
@@ -116,6 +124,7 @@ def _classes(graph: TracedGraph, count: int) -> tuple[Label, ...]:
 
 
 def _scoring(graph: TracedGraph, names: list[str], metadata: Metadata) -> _Scoring:
+    """Return how the outputs `names` follow from the leaves, with a blocker if that cannot be replayed."""
     ensembles = graph.ensembles_behind(names) or graph.ensembles_behind(list(graph.outputs))
     try:
         scores = [score for name in names for score in _scores(graph, name)]
@@ -151,7 +160,7 @@ def _with_decision(
         if isinstance(decision, Threshold) and outputs.classes != ((0, 1),):
             raise NotModelledError("a threshold that gives 0 or 1 in place of the classes")
     except NotModelledError as error:
-        reason = f"its label comes from {error}, which treedump does not replay; use the scores."
+        reason = f"treedump cannot replay its label, which comes from {error}. Use the scores."
         return outputs, (Blocker("label", reason),)
     return replace(outputs, decision=decision or outputs.decision), ()
 
@@ -165,9 +174,9 @@ def _scores(graph: TracedGraph, name: str) -> list[GraphScore]:
 
 def _unscored(ensembles: list[Ensemble], cause: str) -> _Scoring:
     """Keep the leaves as the file has them, so that the trees can be analysed."""
-    routes: Routes = {one: [(target, target, 1.0) for target in range(one.n_targets)] for one in ensembles}
+    routes = {one: plain_routes(one.n_targets) for one in ensembles}
     count = max(ensemble.n_targets for ensemble in ensembles)
-    blocker = Blocker("raw", f"its scores pass through {cause}, which treedump does not replay.")
+    blocker = Blocker("raw", f"treedump cannot replay its scores, which pass through {cause}.")
     return _Scoring(
         ensembles, leaf_arguments(routes, count, "sum"), Outputs(base=np.zeros(count)), (blocker,)
     )
@@ -176,7 +185,7 @@ def _unscored(ensembles: list[Ensemble], cause: str) -> _Scoring:
 def _columns(
     graph: TracedGraph, ensembles: list[Ensemble], metadata: Metadata
 ) -> tuple[Features, list[Ints], Preprocessing | None]:
-    """The columns that the trees read, each operator's splits by those, and what makes them, if anything."""
+    """Return the features that the trees read, each node's feature by operator, and any preprocessing."""
     trace, names = graph.trace, metadata.feature_names or graph.feature_names()
     inputs = [_inputs(graph, ensemble) for ensemble in ensembles]
     read = [_entries_read(ensemble, entries) for ensemble, entries in zip(ensembles, inputs, strict=True)]
@@ -196,7 +205,7 @@ def _columns(
         raise ModelFileError("its treedump metadata lists categories, but the graph has been changed since.")
 
     entries = np.unique(np.concatenate(inputs))
-    trace.spend(300 * len(entries))
+    trace.spend(_BYTES_PER_COLUMN * len(entries))
     stacked = (Opaque("the scores of other trees"),)
     columns = [
         formula
@@ -218,7 +227,10 @@ def _columns(
 
 
 def _inputs(graph: TracedGraph, ensemble: Ensemble) -> Ints:
-    """An operator's columns. Those that come out of an unknown one are numbered, as far as they are read."""
+    """Return the trace's entry for each column that a tree operator reads.
+
+    Columns that come out of an unknown operator are given numbered names, as far as they are read.
+    """
     if not isinstance(ensemble.inputs, str):
         return ensemble.inputs
     arrays = ensemble.trees.arrays

@@ -30,6 +30,7 @@ def label_outputs(graph: TracedGraph) -> list[Value]:
 
 
 def holds_scores(graph: TracedGraph, name: str) -> bool:
+    """Return whether an output of the graph holds scores, and not labels."""
     value = graph.values[name]
     if isinstance(value, Unknown):
         return graph.outputs[name] not in ("integer", "text")
@@ -39,7 +40,10 @@ def holds_scores(graph: TracedGraph, name: str) -> bool:
 
 
 def decision_of(graph: TracedGraph, scores: list[GraphScore]) -> Decision | None:
-    """None if the graph gives no label. Raises NotModelledError if it is not one that the scores decide."""
+    """Return the rule by which the graph's label follows from `scores`, or None if it has no label.
+
+    Raises NotModelledError if the scores do not decide the label.
+    """
     decisions = {_decision(graph, label, scores) for label in label_outputs(graph)}
     if len(decisions) > 1:
         raise NotModelledError("several outputs that differ")
@@ -58,7 +62,7 @@ def _decision(graph: TracedGraph, label: Value, scores: list[GraphScore]) -> Dec
         match list(own[0].terms.items()), own[0].constant:
             case [(Linked(link="step", arguments=(excess,)), 1.0)], 0.0 if excess.terms == scores[1].terms:
                 return Threshold(scores[1].constant - excess.constant)
-    raise NotModelledError("other values than its scores")
+    raise NotModelledError("something other than its scores")
 
 
 def _rank_alike(first: Sequence[GraphScore], second: Sequence[GraphScore]) -> bool:
@@ -74,12 +78,12 @@ def _margins(scores: Sequence[GraphScore]) -> dict[tuple[int, Total | Linked | N
     if len(scores) == 2 and are_complements(*scores):
         (second,), steps = output_steps(scores[1:])
         if steps not in ((), (Link("sigmoid"),)):
-            raise NotModelledError("other values than its scores")
+            raise NotModelledError("something other than its scores")
         raw = [scaled(second, -1), second] if steps else scores
     else:
         raw, steps = output_steps(scores)
     if not all(step.scale > 0 if isinstance(step, Affine) else step in _KEEP_ORDER for step in steps):
-        raise NotModelledError("other values than its scores")
+        raise NotModelledError("something other than its scores")
     margins = [weighted_sum([(1, score), (-1, raw[0])]) for score in raw]
     parts = {
         (position, term): number
@@ -92,7 +96,7 @@ def _margins(scores: Sequence[GraphScore]) -> dict[tuple[int, Total | Linked | N
 
 
 def even_vote_factor(leaves: Floats, n_trees: int) -> float:
-    """What to multiply a two-class forest's leaves by, so that an even vote gets ONNX Runtime's label.
+    """Return the factor for a two-class forest's leaves that gives an even vote ONNX Runtime's label.
 
     A vote is 1 / n_trees in float32. The runtime adds the votes in float32 and treedump in float64, so half
     of them may come to over 0.5 in one and not in the other. The factor is 1 but for that rounding.

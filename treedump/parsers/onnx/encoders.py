@@ -13,8 +13,11 @@ from treedump.parsers.onnx.trace import ClassScores, Tensor, Trace, Value, const
 from treedump.schema import Floats, Ints, Label
 from treedump.schema.transforms import EncodedColumn, Lookup, Replace, indicator, is_missing, vocabulary
 
+_MOST_REPLACED = 16  # An imputer replaces a marker or two, and each value here costs a transform.
+
 
 def imputer(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
+    """Follow Imputer."""
     tensor = traced(inputs[0])
     new: Floats | Ints
     old, new = node.number("replaced_value_float", 0), node.floats("imputed_value_floats")
@@ -31,6 +34,7 @@ def _check_labels(tensor: Tensor, labels: Sequence[Label]) -> None:
 
 
 def one_hot(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
+    """Follow OneHotEncoder, which truncates a number before it looks for it among the categories."""
     tensor, labels = traced(inputs[0]), tuple(node.labels("cats"))
     _check_labels(tensor, labels)
     strict = not node.integer("zeros", 1)
@@ -50,7 +54,7 @@ def one_hot(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
 
 
 def label_encoder(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
-    """LabelEncoder and CategoryMapper: of a column, of a constant, or of the predicted label."""
+    """Follow LabelEncoder or CategoryMapper, of a column, of a constant, or of the predicted label."""
     source = inputs[0]
     if isinstance(source, np.ndarray):
         mapped = _mapped(node, source.ravel().tolist())
@@ -97,7 +101,7 @@ def _pairs(node: GraphNode, *, reads_text: bool) -> tuple[list[Label], list[Labe
 
 
 def equal(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
-    """Equal to a constant, and IsNaN."""
+    """Follow IsNaN, or Equal with a constant."""
     wanted = np.array(math.nan) if node.operator == "IsNaN" else constant(inputs[1])
     if node.operator == "Equal" and (wanted != wanted).any():
         raise NotModelledError("NaN as its operand")
@@ -106,7 +110,7 @@ def equal(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
 
 
 def where(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
-    """Only as an imputer: a constant where a test of a column holds, and otherwise that column."""
+    """Follow Where as an imputer: a constant where a test of a column holds, and otherwise that column."""
     tested, fills, kept = traced(inputs[0]), constant(inputs[1]), traced(inputs[2])
     _check_labels(kept, fills.ravel().tolist())
     return map_columns(trace, _impute, kept.kind, tested, fills, kept)
@@ -123,6 +127,6 @@ def _impute(tested: EncodedColumn, fill: Label, kept: EncodedColumn) -> EncodedC
     for lookup in lookups[1:]:
         results = lookup.apply(results)
     chosen = [label for label, holds in zip(candidates, results, strict=False) if holds]
-    if results[-1] or len(chosen) > 16:
+    if results[-1] or len(chosen) > _MOST_REPLACED:
         raise NotModelledError("a condition that holds for most values")
     return kept.then(*(Replace(label, fill) for label in chosen))

@@ -75,7 +75,7 @@ def _scores(trace: Trace, ensemble: Ensemble, base: list[float], transform: str)
 
 
 def _bases_added(trace: Trace, ensemble: Ensemble, base: list[float]) -> list[float]:
-    """Of several targets, one for which a row's leaves have no value is 0, without its base value."""
+    """Return the base values that the runtime adds. It gives 0 for a target that a row's leaves lack."""
     is_dropped = (np.array(base) != 0) & ~always_fed(ensemble.trees, ensemble.n_targets)
     if is_dropped[ensemble.trees.leaves.target].any():
         raise NotModelledError("a target whose base value is added only for the rows that get a leaf of it")
@@ -149,7 +149,7 @@ def _choice(node: GraphNode, attribute: str, names: list[str], default: str) -> 
 
 
 def _without_mirror(ensemble: Ensemble) -> Ensemble:
-    """CatBoost gives each leaf -v for one class and v for the other. That is the usual form, with v alone."""
+    """Return the operator in the usual two-class form, if each leaf has -v and v, as CatBoost writes it."""
     leaves = ensemble.trees.leaves
     first, second = leaves.target == 0, leaves.target == 1
     is_mirrored = np.array_equal(leaves.node[first], leaves.node[second]) and np.array_equal(
@@ -164,7 +164,7 @@ def _without_mirror(ensemble: Ensemble) -> Ensemble:
 def _two_classes(
     trace: Trace, ensemble: Ensemble, scores: list[GraphScore], transform: str, n_base: int
 ) -> list[GraphScore]:
-    """The specification is silent on two classes; these are the runtime's rules."""
+    """Return the scores of two classes by the runtime's rules. The specification is silent on them."""
     leaves = ensemble.trees.leaves
     first, second = scores
     if not leaves.target.any():
@@ -183,7 +183,7 @@ def _two_classes(
 
 
 def _one_score(trace: Trace, score: GraphScore, transform: str, never_negative: bool) -> list[GraphScore]:
-    """The usual form: the leaves are listed under the first class, and they score the second."""
+    """Return both classes' scores where leaves are listed under the first class, but score the second."""
     if transform == "PROBIT":
         raise NotModelledError("PROBIT on two classes with one score, whose second column is undefined")
     if transform == "LOGISTIC":

@@ -22,6 +22,8 @@ from treedump.schema.limits import MAX_FEATURES, check_limit
 from treedump.schema.transforms import TO_FLOAT32, EncodedColumn, Reject, Replace, Transform
 from treedump.text import listed
 
+_BYTES_PER_NAME = 100
+
 
 def _constant(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
     if "value" not in node:
@@ -66,6 +68,8 @@ _INTAKE: dict[str, tuple[Transform, ...]] = {
 
 @dataclass(frozen=True)
 class GraphInput:
+    """An input tensor: the kind of its elements, and its number of columns."""
+
     name: str
     kind: str
     width: int
@@ -124,15 +128,15 @@ class TracedGraph:
             raise damaged_file("its graph has a cycle") from None
 
     def ensembles_behind(self, names: list[str]) -> list[Ensemble]:
-        """In the order of the file."""
+        """Return the tree operators that these tensors depend on, in the order of the file."""
         behind = set(self.ancestors(names))
         return [self.ensembles[node] for node in self.nodes if node in behind and node in self.ensembles]
 
     def feature_names(self) -> tuple[str, ...] | None:
-        """An input for each column has the column's name. A lone matrix says nothing of its columns."""
+        """Return the columns' names, from those of the inputs. A lone matrix has none, and gives None."""
         if len(self.inputs) == 1 and (self.inputs[0].width > 1 or self.inputs[0].kind != "text"):
             return None
-        self.trace.spend(100 * self.trace.n_features)
+        self.trace.spend(_BYTES_PER_NAME * self.trace.n_features)
         return tuple(self._source(feature).name for feature in range(self.trace.n_features))
 
     def _source(self, feature: int) -> EncodedColumn:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,25 +14,41 @@ from treedump.schema import Aggregation, Floats, Ints
 from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import check_expansion
 
-Routes = dict[Ensemble, list[tuple[int, int, float]]]
-"""For each operator: one of its targets, a raw output that it feeds, and the coefficient."""
+_BYTES_PER_LEAF_VALUE = 24
+
+
+class Route(NamedTuple):
+    """A target of a tree operator feeds a raw output, times a coefficient."""
+
+    target: int
+    output: int
+    coefficient: float
+
+
+Routes = dict[Ensemble, list[Route]]
+
+
+def plain_routes(n_targets: int) -> list[Route]:
+    """Return the routes by which each target is the raw output of the same number."""
+    return [Route(target, target, 1.0) for target in range(n_targets)]
 
 
 def routes_of(raw: Sequence[GraphScore]) -> Routes:
+    """Return which targets of which operators feed each of the raw outputs."""
     routes: Routes = defaultdict(list)
     for output, score in enumerate(raw):
         for term, coefficient in score.terms.items():
             if isinstance(term, Total):
-                routes[term.ensemble].append((term.target, output, coefficient))
+                routes[term.ensemble].append(Route(term.target, output, coefficient))
     if not routes:
         raise NotModelledError("scores that do not depend on the trees")
     return routes
 
 
 def aggregation_of(routes: Routes, n_outputs: int) -> Aggregation:
-    """A lone operator keeps its own aggregation, and several are summed."""
+    """Return how the trees combine: as a lone operator says, or else by a sum."""
     first = next(iter(routes))
-    is_plain = list(routes.values()) == [[(target, target, 1.0) for target in range(n_outputs)]]
+    is_plain = list(routes.values()) == [plain_routes(n_outputs)]
     if all(ensemble.aggregation in ("sum", "mean") for ensemble in routes):
         # AVERAGE divides by all the trees, whereas the schema's mean is over those that feed an output.
         return first.aggregation if is_plain and n_outputs == 1 else "sum"
@@ -70,7 +86,7 @@ def leaf_arguments(routes: Routes, n_outputs: int, aggregation: Aggregation) -> 
     if aggregation in ("min", "max") and n_outputs > 1:
         is_scalar = False
     width = 1 if is_scalar else n_outputs
-    check_expansion("its leaves", 24 * len(tree) * width)
+    check_expansion("its leaves", _BYTES_PER_LEAF_VALUE * len(tree) * width)
     cells = leaves.node if is_scalar else leaves.node * width + leaves.target
     value = _cell_values(cells, leaves.weight, len(tree) * width, aggregation, n_outputs).reshape(-1, width)
     if not is_scalar:
@@ -78,17 +94,17 @@ def leaf_arguments(routes: Routes, n_outputs: int, aggregation: Aggregation) -> 
     # A file does not say how it was trained. Class shares and averages come from independent trees.
     first = next(iter(routes))
     is_forest = first.aggregation != "sum" or (weights != 1).any() or (first.classes and value.min() >= 0)
-    rounds = np.zeros_like(output) if is_forest else _turns(output)
+    rounds = np.zeros_like(output) if is_forest else _rounds_of(output)
     return {"value": value, "output": output, "weight": weights, "round": rounds}
 
 
 def _routed(routes: Routes, aggregation: Aggregation) -> tuple[LeafEntries, Floats]:
     """All operators' leaf values by raw output, and the trees' weights."""
     nodes, outputs, values, weights, start = [], [], [], [], 0
-    for ensemble, links in routes.items():
+    for ensemble, own_routes in routes.items():
         trees, leaves = ensemble.trees, ensemble.trees.leaves
-        weight = abs(links[0][2])
-        for output, factor in _layers(links, ensemble.n_targets):
+        weight = abs(own_routes[0].coefficient)
+        for output, factor in _layers(own_routes, ensemble.n_targets):
             kept = slice(None) if (output >= 0).all() else output[leaves.target] >= 0
             nodes.append(leaves.node[kept] + start)
             outputs.append(output[leaves.target[kept]])
@@ -99,15 +115,17 @@ def _routed(routes: Routes, aggregation: Aggregation) -> tuple[LeafEntries, Floa
     return LeafEntries(node=_join(nodes), target=_join(outputs), weight=_join(values)), _join(weights)
 
 
-def _layers(links: list[tuple[int, int, float]], n_targets: int) -> list[tuple[Ints, Floats]]:
-    """The links as tables by target, of an output (or -1) and a factor. A target can be in two."""
+def _layers(own_routes: list[Route], n_targets: int) -> list[tuple[Ints, Floats]]:
+    """Return one or two tables by target, of the output that it feeds (or -1) and the coefficient."""
     layers = [(np.full(n_targets, -1), np.zeros(n_targets)) for _ in range(2)]
-    for target, output, coefficient in links:
-        free = next((layer for layer in layers if layer[0][target] < 0), None)
-        if free is None:
+    for target, output, coefficient in own_routes:
+        for outputs, factors in layers:
+            if outputs[target] < 0:
+                outputs[target], factors[target] = output, coefficient
+                break
+        else:
             raise NotModelledError("a target of the trees that feeds more than two scores")
-        free[0][target], free[1][target] = output, coefficient
-    return [layer for layer in layers if (layer[0] >= 0).any()]
+    return [(outputs, factors) for outputs, factors in layers if (outputs >= 0).any()]
 
 
 def _cell_values(cells: Ints, values: Floats, count: int, aggregation: Aggregation, n_outputs: int) -> Floats:
@@ -120,12 +138,12 @@ def _cell_values(cells: Ints, values: Floats, count: int, aggregation: Aggregati
     return filled
 
 
-def _turns(output: Ints) -> Ints:
+def _rounds_of(output: Ints) -> Ints:
     """For each tree, how many earlier ones feed the same output."""
     order = np.argsort(output, kind="stable")
-    turns = np.empty(len(output), dtype=np.int64)
-    turns[order] = np.arange(len(output)) - np.searchsorted(output[order], output[order])
-    return turns
+    rounds = np.empty(len(output), dtype=np.int64)
+    rounds[order] = np.arange(len(output)) - np.searchsorted(output[order], output[order])
+    return rounds
 
 
 def _join(arrays: Sequence[Any]) -> Any:

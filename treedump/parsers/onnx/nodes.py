@@ -33,6 +33,8 @@ class LeafEntries:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class OperatorTrees:
+    """The trees of one operator, with the leaves' values kept apart."""
+
     sizes: Ints
     arrays: dict[str, NDArray[Any]]
     """The node arrays for `build_trees`, without the leaves' values."""
@@ -44,7 +46,10 @@ class OperatorTrees:
 
 
 def read_lists(node: GraphNode, prefix: str, precision: Precision) -> OperatorTrees:
-    """TreeEnsembleRegressor and TreeEnsembleClassifier list every node, tree by tree, the root first."""
+    """Return the trees of a TreeEnsembleRegressor or TreeEnsembleClassifier.
+
+    Those list every node, tree by tree, the root first. `prefix` starts the names of their lists of leaves.
+    """
     tree, number = node.indices("nodes_treeids"), node.indices("nodes_nodeids")
     mode = np.fromiter(map(_MODES.get, node.strings("nodes_modes"), repeat(-1)), dtype=np.int8)
     value = node.floats("nodes_values").copy()
@@ -107,6 +112,7 @@ class _NodeFinder:
                 raise MisfitError("two nodes of a tree have the same number")
 
     def owners(self, tree: Ints) -> Ints:
+        """Return each tree's position, from its number in the file."""
         order = np.argsort(self.tree_numbers)
         owner = order.take(np.searchsorted(self.tree_numbers[order], tree), mode="clip")
         if (absent := self.tree_numbers[owner] != tree).any():
@@ -114,6 +120,7 @@ class _NodeFinder:
         return owner
 
     def find(self, owner: Ints, number: Ints, what: str) -> Ints:
+        """Return each node's position, from its tree's position and its own number. `what` is for errors."""
         absent = (number < 0) | (number >= 2**31)
         if self.keys is None or self.order is None:
             found = self.offsets[owner] + number
@@ -141,7 +148,7 @@ def _listed_leaves(node: GraphNode, prefix: str, index: _NodeFinder, mode: Ints)
 
 
 def read_tensors(node: GraphNode, precision: Precision) -> OperatorTrees:
-    """TreeEnsemble lists splits and leaves apart, for all its trees. Here the leaves follow the splits."""
+    """Return the trees of a TreeEnsemble, which lists the splits and the leaves of all its trees apart."""
     mode, value = node.numbers("nodes_modes").astype(np.int64), node.numbers("nodes_splits")
     ends = {name: node.ints(f"nodes_{name}") != 0 for name in ("trueleafs", "falseleafs")}
     feature, true, false, missing = _shared_lists(node, mode, splits=value, **ends)
@@ -187,17 +194,21 @@ def _members(node: GraphNode, mode: Ints) -> tuple[Ints, Floats]:
 
 
 def _lay_out(roots: Ints, left: Ints, right: Ints, n_splits: int) -> tuple[Ints, Ints, Ints]:
-    """Gather each tree's nodes breadth-first, with a copy of a shared leaf for each of its parents."""
-    levels = [(roots, np.arange(len(roots)))]
-    unvisited = n_splits
-    while (splitting := levels[-1][0] < n_splits).any():
-        parents, tree = (array[splitting] for array in levels[-1])
+    """Return the nodes of each tree breadth-first, the trees' sizes, and each node's left child.
+
+    A leaf that several splits share is copied for each.
+    """
+    nodes, tree = roots, np.arange(len(roots))
+    levels, unvisited = [(nodes, tree)], n_splits
+    while (splitting := nodes < n_splits).any():
+        parents = nodes[splitting]
         unvisited -= len(parents)
         if unvisited < 0:
             raise MisfitError("a node is reached twice, by a cycle or from two parents")
         if len(levels) > MAX_DEPTH:
             raise MisfitError(f"a tree has a cycle or is deeper than the limit of {MAX_DEPTH:,} levels")
-        levels.append((np.stack([left[parents], right[parents]], axis=1).ravel(), np.repeat(tree, 2)))
+        nodes, tree = np.stack([left[parents], right[parents]], axis=1).ravel(), np.repeat(tree[splitting], 2)
+        levels.append((nodes, tree))
     nodes, tree = (np.concatenate(parts) for parts in zip(*levels, strict=True))
     order, sizes = nodes[np.argsort(tree, kind="stable")], np.bincount(tree)
     splits_so_far: Ints = np.cumsum(order < n_splits) - np.repeat(offsets_of(sizes // 2)[:-1], sizes)

@@ -26,14 +26,15 @@ class MisfitError(Exception):
 
 
 def element_kind(data_type: int) -> str | None:
-    """One of float32, float64, integer and text; None for the types that are not modelled."""
+    """Return "float32", "float64", "integer" or "text" for an ONNX type, or None for any other."""
     return _ELEMENTS.get(data_type)  # type: ignore[call-overload,no-any-return]
 
 
 def array_of(tensor: TensorProto) -> NDArray[Any]:
+    """Return a tensor's values. External data is refused, never opened."""
     if tensor.data_location == TensorProto.EXTERNAL or tensor.external_data:
         raise UnsupportedError(
-            f"tensor {tensor.name!r} is external data, which is never opened; save the model as one file."
+            f"tensor {tensor.name!r} is external data, which treedump never opens. Save it all in one file."
         )
     if tensor.data_type not in onnx.helper.get_all_tensor_dtypes():
         raise damaged_file(f"tensor {tensor.name!r} has no known type")
@@ -47,6 +48,7 @@ def array_of(tensor: TensorProto) -> NDArray[Any]:
 
 
 def numeric(array: NDArray[Any]) -> NDArray[Any]:
+    """Return the array, provided that it holds numbers."""
     if array.dtype.kind not in "biuf":
         raise MisfitError(f"it is given {array.dtype.name} where it needs numbers")
     return array
@@ -93,15 +95,19 @@ class GraphNode:
         return self.attributes.get(name, _Attribute())
 
     def integer(self, name: str, default: int) -> int:
+        """Return an attribute that is one integer."""
         return self._get(name).i if name in self else default
 
     def number(self, name: str, default: float) -> float:
+        """Return an attribute that is one float."""
         return self._get(name).f if name in self else default
 
     def text(self, name: str, default: str) -> str:
+        """Return an attribute that is one string."""
         return decoded(self._get(name).s, f"its {name}") if name in self else default
 
     def ints(self, name: str) -> Ints:
+        """Return a list of integers."""
         return np.array(self._get(name).ints, dtype=np.int64)
 
     def indices(self, name: str) -> Ints:
@@ -110,9 +116,11 @@ class GraphNode:
         return stored.astype(np.int32 if np.can_cast(stored.dtype, np.int32) else np.int64)
 
     def strings(self, name: str) -> tuple[bytes, ...]:
+        """Return a list of strings, undecoded."""
         return self._get(name).strings
 
     def tensor(self, name: str) -> NDArray[Any]:
+        """Return an attribute that is a tensor."""
         return array_of(self._get(name).t or TensorProto()) if name in self else np.empty(0)
 
     def numbers(self, name: str) -> NDArray[Any]:
@@ -144,9 +152,9 @@ def _check_names(names: Iterable[str | bytes]) -> None:
 
 
 def decode(data: bytes) -> tuple[onnx.ModelProto, list[GraphNode], str | None]:
-    """The model without its operators, those, and what makes the file invalid ONNX, if anything does.
+    """Return the model without its operators, the operators, and any reason why the file is invalid.
 
-    The first two are copies, so the whole message can be freed.
+    The first two are copies, so that the whole message can be freed.
     """
     if len(data) > budget().stored_bytes:
         check_unpacked(data)
@@ -170,7 +178,10 @@ def decode(data: bytes) -> tuple[onnx.ModelProto, list[GraphNode], str | None]:
 
 
 def _checker_fault(model: onnx.ModelProto) -> str | None:
-    """ONNX's own checker, on the model with its lists cut short, since their lengths do not concern it."""
+    """Return the complaint of ONNX's own checker, if any.
+
+    The model's lists are first cut short, for speed.
+    """
     attributes = [attribute for node in model.graph.node for attribute in node.attribute]
     tensors = (*model.graph.initializer, *(attribute.t for attribute in attributes))
     if any(tensor.data_location == TensorProto.EXTERNAL for tensor in tensors):

@@ -57,6 +57,7 @@ ONE = GraphScore({}, 1.0)
 
 
 def weighted_sum(parts: Iterable[tuple[float, GraphScore]]) -> GraphScore:
+    """Return the sum of the scores, each times its weight."""
     terms: dict[Total | Linked, float] = defaultdict(float)
     constant = 0.0
     for weight, score in parts:
@@ -67,10 +68,12 @@ def weighted_sum(parts: Iterable[tuple[float, GraphScore]]) -> GraphScore:
 
 
 def scaled(score: GraphScore, factor: float, shift: float = 0.0) -> GraphScore:
+    """Return `factor * score + shift`."""
     return weighted_sum([(factor, score), (shift, ONE)])
 
 
 def linked(link: LinkName | Literal["abs"], scores: Sequence[GraphScore]) -> list[GraphScore]:
+    """Return the scores after a link function."""
     if link == "identity":
         return list(scores)
     if link in ("softmax", "softmax_zero"):
@@ -80,7 +83,7 @@ def linked(link: LinkName | Literal["abs"], scores: Sequence[GraphScore]) -> lis
 
 
 def product(first: GraphScore, second: GraphScore) -> GraphScore:
-    """Of two scores, only m * abs(m) is a link."""
+    """Return the product of two scores, which is modelled only for m * abs(m)."""
     for score, other in ((first, second), (second, first)):
         match list(other.terms.items()), other.constant:
             case [(Linked(link="abs", arguments=arguments), 1.0)], 0.0 if arguments == (score,):
@@ -89,6 +92,7 @@ def product(first: GraphScore, second: GraphScore) -> GraphScore:
 
 
 def are_complements(first: GraphScore, second: GraphScore) -> bool:
+    """Return whether two scores always add up to 1, within float32 rounding."""
     total = weighted_sum([(1, first), (1, second)])
     return not total.terms and abs(total.constant - 1) < 1e-7
 

@@ -1,4 +1,4 @@
-"""Operators that only move cells about."""
+"""Operators that select, join or reshape the cells of tensors, and compute nothing."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -27,7 +27,7 @@ def _indices(array: Array, name: str) -> Array:
 
 
 def _reshape(node: GraphNode, cells: Array, inputs: list[Value]) -> Array:
-    """A size of 0 keeps the size that the axis has."""
+    """Return the cells reshaped. A size of 0 keeps the size that the axis has."""
     shape = setting(node, "shape", inputs, 1)
     kept = dict(enumerate(cells.shape))
     return shaped(cells.reshape, [size or kept.get(axis, 0) for axis, size in enumerate(shape)])
@@ -52,6 +52,7 @@ def _slice(node: GraphNode, cells: Array, inputs: list[Value]) -> Array:
 
 
 def checked_axis(axis: int, cells: Array) -> int:
+    """Return the axis, provided that the tensor has it and is not empty along it."""
     if not -cells.ndim <= axis < cells.ndim or not cells.shape[axis]:
         raise MisfitError(f"a tensor of shape {cells.shape} has nothing along axis {axis}")
     return axis
@@ -73,6 +74,7 @@ MOVES: dict[str, Callable[[GraphNode, Array, list[Value]], Array]] = {
 
 
 def move(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
+    """Follow one of the `MOVES`, which rearrange one tensor."""
     data, function = inputs[0], MOVES[node.operator]
     if isinstance(data, np.ndarray):
         return function(node, data, inputs)
@@ -84,7 +86,7 @@ def move(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
 
 
 def select(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
-    """Gather and ArrayFeatureExtractor: of columns, or of the label that an ArgMax points at."""
+    """Follow Gather or ArrayFeatureExtractor, of columns or of the label that an ArgMax points at."""
     data, index = inputs[:2]
     if isinstance(index, ClassScores):
         labels = shaped(constant(data).take, _indices(np.array(index.classes), "indices"))
@@ -98,6 +100,7 @@ def select(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
 
 
 def concat(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
+    """Follow Concat."""
     tensors = [traced(value) for value in inputs]
     if len({tensor.kind == "text" for tensor in tensors}) > 1:
         raise MisfitError("it joins text to numbers")
@@ -107,10 +110,12 @@ def concat(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
 
 
 def zip_map(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
+    """Follow ZipMap, which names each column of scores by its class."""
     return ClassScores(tuple(node.labels("classlabels")), traced(inputs[0]), is_map=True)
 
 
 def arg_max(trace: Trace, node: GraphNode, inputs: list[Value]) -> Value:
+    """Follow ArgMax over the classes."""
     scores = traced(inputs[0])
     if node.integer("axis", 0) not in (1, -1) or scores.cells.ndim != 2:
         raise NotModelledError("an axis other than the classes")

@@ -20,6 +20,7 @@ _NEXT_SIZED = re.compile(rb"(?s)(?:%b)*+(?:(%b)(%b)|\Z)" % (_NUMBER, _TAG[2], _V
 
 
 def undecodable_error() -> ModelFileError:
+    """Return the error for bytes that are not a whole protobuf message."""
     return ModelFileError("it starts like ONNX, but is cut short or damaged; export it again.")
 
 

@@ -12,6 +12,7 @@ from treedump.schema.thresholds import step
 
 # The first seven are numbered as in TreeEnsemble.
 LEQ, LT, GTE, GT, EQ, NEQ, MEMBER, LEAF = range(8)
+_MASK_BITS = 32  # The runtime holds a set of small whole numbers as a bit mask.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,13 +31,15 @@ class Branches:
 
 
 def drift_of(branches: Branches) -> tuple[str, ...]:
+    """Return a sentence for each way in which ONNX Runtime routes these tests against the specification."""
     drift = []
     if ((branches.mode == NEQ) & ~branches.missing_true).any():
         drift.append(
             "ONNX Runtime sends a missing value down the true branch of BRANCH_NEQ, as treedump does; "
             "the specification says the false one."
         )
-    if ((branches.members[1] < 0) | (branches.members[1] > 32)).any():
+    _, members = branches.members
+    if ((members < 0) | (members > _MASK_BITS)).any():
         drift.append(
             "ONNX Runtime truncates a fraction before it looks for it in a set that has members outside "
             "0 to 32. The specification and treedump do not; whole numbers are routed alike."
@@ -45,6 +48,7 @@ def drift_of(branches: Branches) -> tuple[str, ...]:
 
 
 def split_rule(branches: Branches, precision: Precision) -> tuple[dict[str, NDArray[Any]], CategorySets]:
+    """Return the tests as node arrays for `build_trees`, and their category sets."""
     if precision == "float32" and branches.value.dtype == np.float64:
         raise UnsupportedError("its thresholds are doubles but its input is not, which ONNX Runtime refuses.")
     mode, threshold = branches.mode, branches.value.astype(np.float64)
@@ -107,15 +111,19 @@ def _is_bit(tested: Floats, precision: Precision) -> Flags:
 
 
 def _refuse_lookalikes(branches: Branches, first: Ints, precision: Precision) -> None:
-    """The runtime also merges two EQ tests whose true branches only look alike, and drops the second flag."""
-    pair = np.stack([first, branches.false[first]])
+    """Refuse two EQ tests whose true branches look alike, if only the second takes missing values.
+
+    The runtime may merge such tests, and then drops the second one's flag.
+    """
+    second = branches.false[first]
+    pair = np.stack([first, second])
     is_lost = _is_bit(branches.value[pair], precision).all(axis=0)
-    is_lost &= branches.missing_true[pair[1]] & ~branches.missing_true[first]
+    is_lost &= branches.missing_true[second] & ~branches.missing_true[first]
     one, other = branches.true[pair]
     is_lost &= (branches.mode[one] == branches.mode[other]) & (branches.value[one] == branches.value[other])
     is_lost &= (branches.feature[one] == branches.feature[other]) | (branches.mode[one] == LEAF)
     if is_lost.any():
         raise UnsupportedError(
-            f"two BRANCH_EQ tests of column {branches.feature[first[is_lost.argmax()]]} have like branches "
-            "but differ on missing values, so the answer depends on whether the runtime merges them."
+            f"two BRANCH_EQ tests of column {branches.feature[first[is_lost.argmax()]]} have similar "
+            "branches but differ on missing values, so the answer depends on whether the runtime merges them."
         )

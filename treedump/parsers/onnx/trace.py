@@ -13,6 +13,7 @@ from treedump.schema import Ints, Label
 from treedump.schema.limits import check_expansion
 from treedump.schema.transforms import EncodedColumn
 
+_BYTES_PER_OPERAND = 50
 Traced: TypeAlias = EncodedColumn | GraphScore
 _Result = TypeVar("_Result")
 _FORMULA_BYTES = 300
@@ -20,7 +21,7 @@ _FORMULA_BYTES = 300
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """A cell is `2 * entry + row`. Tracing two rows shows up any operator that mixes rows."""
+    """A tensor of formulas. A cell is `2 * entry + row`: tracing two rows reveals operators that mix rows."""
 
     cells: Ints
     kind: str
@@ -41,6 +42,8 @@ class ClassScores:
 
 @dataclass(frozen=True)
 class Unknown:
+    """The result of an operator that is not followed."""
+
     cause: str
     """A phrase that names what is not modelled."""
 
@@ -67,16 +70,20 @@ class Trace:
         check_expansion("following its graph", self.spent)
 
     def add(self, formula: Traced) -> int:
+        """Keep a formula, and return its entry."""
         self.spend(
-            _FORMULA_BYTES + 50 * len(formula.terms if isinstance(formula, GraphScore) else formula.steps)
+            _FORMULA_BYTES
+            + _BYTES_PER_OPERAND * len(formula.terms if isinstance(formula, GraphScore) else formula.steps)
         )
         self.formulas.append(formula)
         return self.n_features + len(self.formulas) - 1
 
     def matrix(self, entries: Ints, kind: str) -> Tensor:
+        """Return the tensor that has these entries as its columns, in each traced row."""
         return Tensor(2 * entries + np.arange(self.n_rows, dtype=entries.dtype)[:, None], kind)
 
     def matrix_of(self, formulas: Sequence[Traced], kind: str) -> Tensor:
+        """Return the tensor that has these new formulas as its columns."""
         return self.matrix(np.array([self.add(formula) for formula in formulas], np.int64), kind)
 
     def entries(self, tensor: Tensor) -> Ints:
@@ -90,6 +97,7 @@ class Trace:
         raise NotModelledError("a tensor that mixes rows")
 
     def scores(self, tensor: Tensor) -> list[GraphScore]:
+        """Return the formula of each column of a tensor, all of which must come from trees."""
         entries = self.entries(tensor)
         if (entries >= self.n_features).all():
             formulas = [self[entry] for entry in entries.tolist()]
@@ -102,7 +110,7 @@ class Trace:
         arrays = [one.cells if isinstance(one, Tensor) else one for one in operands]
         is_traced = [isinstance(one, Tensor) for one in operands]
         shape = shaped(np.broadcast_shapes, *(array.shape for array in arrays))
-        self.spend(50 * len(arrays) * int(np.prod(shape, dtype=float)))
+        self.spend(_BYTES_PER_OPERAND * len(arrays) * int(np.prod(shape, dtype=float)))
         flat = [np.broadcast_to(array, shape).ravel() for array in arrays]
         rows = np.array([array & 1 for array, traced in zip(flat, is_traced, strict=True) if traced])
         if not len(rows) or (rows != rows[0]).any():
@@ -128,16 +136,19 @@ def shaped(function: Callable[..., _Result], *arguments: Any) -> _Result:
 
 
 def traced(value: Value) -> Tensor:
+    """Return the value, provided that it is a tensor that depends on the input."""
     if not isinstance(value, Tensor):
         raise NotModelledError("an operand that is a constant or a class label")
     return value
 
 
 def constant(value: Value) -> NDArray[Any]:
+    """Return the value, provided that it does not depend on the input."""
     if not isinstance(value, np.ndarray):
         raise NotModelledError("a setting that depends on the input")
     return value
 
 
 def operands(values: Sequence[Value]) -> list[NDArray[Any] | Tensor]:
+    """Return the values, provided that each is a traced tensor or a constant of numbers."""
     return [numeric(value) if isinstance(value, np.ndarray) else traced(value) for value in values]

@@ -21,20 +21,20 @@ from treedump.parsers.pmml.values import Input
 from treedump.parsers.predicates import SURROGATES_NOTE
 from treedump.parsers.preprocessed import fold_into
 from treedump.schema import Blocker, Features, Outputs, Precision, Provenance, Training
-from treedump.schema.limits import check_limit
+from treedump.schema.limits import MAX_MEMBERS, check_limit
 from treedump.schema.transforms import TO_FLOAT32, EncodedColumn, Preprocessing
 from treedump.text import quoted
-
-MAX_MEMBERS = 1000
 
 _PREAMBLE = ("Header", "MiningBuildTask", "DataDictionary", "TransformationDictionary")
 _TARGET_USES, _TRAINING_USES = ("target", "predicted"), ("supplementary", "frequencyWeight", "analysisWeight")
 _OTHER_LABELS = Blocker(
-    "label", "some leaves name another class than their likeliest, so only scores are given."
+    "label",
+    "some leaves predict a class that is not their likeliest, so treedump gives scores but no labels.",
 )
 
 
 def read_pmml(data: bytes, options: Options) -> Model:
+    """Return the model in a PMML document, as a model of its input fields."""
     document = Document(data)
     preamble, children = dict[str, Element](), document.children(document.root)
     for child in children:
@@ -59,14 +59,14 @@ def read_pmml(data: bytes, options: Options) -> Model:
         raise not_read(f"a {other.tag[:40]} after its first model")
 
     result, notes, blockers = _scored_field(top, result, fields, options.pick)
-    notes += [*([SURROGATES_NOTE] if forest.conditions.surrogates else []), *unused_hints(options)]
+    if forest.conditions.surrogates:
+        notes.append(SURROGATES_NOTE)
     blockers = [*_unanswered(forest, list(inputs.values())), *blockers]
     if forest.table.has_other_labels and (group := result.lone_group) and len(group.trees) == 1:
         blockers.append(_OTHER_LABELS)
-    provenance = _provenance(preamble, top, document.root, is_strict=forest.conditions.strict_lead > 0)
-    model = _model(forest, scope, result, provenance)
-    provenance = replace(model.provenance, notes=(*model.provenance.notes, *notes))
-    return replace(model, provenance=provenance, blockers=(*model.blockers, *blockers))
+    provenance = _provenance(preamble, top, document.root, is_strict=forest.conditions.strict_balance > 0)
+    model = _model(forest, scope, result, provenance).noting(*notes, *unused_hints(options))
+    return replace(model, blockers=(*model.blockers, *blockers))
 
 
 def _schema(top: OpenModel, dictionary: Element) -> tuple[dict[str, Input], Classes]:
@@ -94,7 +94,10 @@ def _schema(top: OpenModel, dictionary: Element) -> tuple[dict[str, Input], Clas
 def _scored_field(
     top: OpenModel, predicted: ModelResult, fields: OutputFields, pick: str | int | None
 ) -> tuple[ModelResult, list[str], list[Blocker]]:
-    """Some writers leave the base and the link to output fields, so a regression's last is its score."""
+    """Return the result that is the score, with any notes and blockers about it.
+
+    Some writers leave the base and the link to output fields, so a regression's score is the last of those.
+    """
     outputs = top.listed("Output", "OutputField")
     computed = [one for one in outputs if one.get("feature") in ("transformedValue", "decision")]
     final = [one for one in computed if one.get("isFinalResult") not in ("false", "0")]
@@ -106,13 +109,16 @@ def _scored_field(
     if name in fields.faults:
         return predicted, [], [Blocker("score", f"{name!r:.60} cannot be computed: {fields.faults[name]}")]
     if name not in fields.results:
-        raise UsageError(f"it has no output field {name!r:.60} with a number.")
+        raise UsageError(f"it has no numeric output field named {name!r:.60}.")
     note = f"The score is the output field {name!r:.60}; --pick (pick= in Python) chooses another."
     return fields.results[name], [note], []
 
 
 def _unanswered(forest: Forest, inputs: list[Input]) -> Iterator[Blocker]:
-    """If a tree lacks an answer only for labels that the file never mentions, those are refused."""
+    """Yield a blocker if some tree has no answer for a value that a row may hold.
+
+    If those values are only labels that the file never mentions, their input is set to refuse them instead.
+    """
     blocked = set()
     for feature, values in forest.unanswered:
         value = forest.conditions.values[feature] if feature >= 0 else None
@@ -125,7 +131,7 @@ def _unanswered(forest: Forest, inputs: list[Input]) -> Iterator[Blocker]:
     if blocked:
         yield Blocker(
             "leaf",
-            f"some nodes have no child for some values of {quoted(sorted(blocked))}, and so no answer. "
+            f"it has no answer for some values of {quoted(sorted(blocked))}: a node has no child for them. "
             'Export it with noTrueChildStrategy="returnLastPrediction".',
         )
 
@@ -172,7 +178,7 @@ def _ensemble(
     provenance: Provenance,
     whole: ModelResult | None = None,
 ) -> Model:
-    """Groups of one kind, over the caller's columns. `whole` gives the steps, if they are the whole model."""
+    """Return groups of one kind as a model of the inputs. `whole` gives the steps, if there are no others."""
     conditions, first = forest.conditions, groups[0]
     is_narrow = all(one.is_narrow or one.data_type == "string" for one in conditions.values)
     precision: Precision = "float32" if is_narrow and not conditions.derived else "float64"

@@ -17,7 +17,7 @@ from treedump.schema.limits import MAX_FEATURES, check_limit
 NO_FEATURE = MAX_FEATURES
 TRUE, FALSE = Predicate(NO_FEATURE, True, missing=True), Predicate(NO_FEATURE, False, missing=False)
 
-_MAX_PARTS = 1000
+_MAX_PARTS = 1000  # Of one CompoundPredicate.
 # Whether each is true of the lowest values, and whether its edge lies below its constant.
 _ORDERINGS = {
     "lessOrEqual": (True, False),
@@ -34,14 +34,17 @@ _UNKNOWN = 0.5  # Between false and true, so that "and" is a minimum and "or" a 
 
 @dataclass(eq=False)
 class PmmlConditions:
-    """It numbers the columns that trees read, and derives a feature for a test of several."""
+    """Reads predicates.
+
+    It numbers the columns that they test, and derives a feature for a test of several.
+    """
 
     columns: dict[FieldValue, int] = field(default_factory=dict)
     values: list[FieldValue] = field(default_factory=list)
     derived: DerivedTests = field(default_factory=DerivedTests)
     surrogates: dict[int, tuple[int, ...]] = field(default_factory=dict)
     """By derived feature, those that must all be missing for it to be."""
-    strict_lead: int = 0
+    strict_balance: int = 0
     """How many more tests are written with < or >= than with <= or >."""
     _scope: Scope | None = None
     _orderings: dict[tuple[str | None, str | None], _Ordering] = field(default_factory=dict)
@@ -58,7 +61,7 @@ class PmmlConditions:
                 return self._equality(element, scope)
             feature, start, is_strict, read_constant = ordering
             edge = read_constant(element.get("value") or required(element, "value"))
-            self.strict_lead += 1 if is_strict else -1
+            self.strict_balance += 1 if is_strict else -1
             if edge != edge or (is_strict and edge == -math.inf):
                 return Predicate(feature, not start)
             return Predicate(feature, start, (math.nextafter(edge, -math.inf) if is_strict else edge,))
@@ -83,10 +86,11 @@ class PmmlConditions:
         return self._compound(operator, tests)
 
     def possible(self, feature: int) -> frozenset[float] | None:
-        """All that a feature can be if it is not missing, where that is known."""
+        """Return all the values that a feature can have when it is present, or None if unknown."""
         return self.values[feature].possible if 0 <= feature < NO_FEATURE else None
 
     def name(self, feature: int) -> str:
+        """Return the name of a column, or of a derived feature, whose numbers are negative."""
         return self.values[feature].column.name if feature >= 0 else self.derived.name(feature)
 
     def _column(self, value: FieldValue) -> int:
@@ -136,7 +140,7 @@ class PmmlConditions:
         return self._compounds[key]
 
     def _canonical(self, test: Predicate) -> Predicate:
-        """One form for a set and for the opposite of its complement."""
+        """Return the test in a form that is the same for "in S" and "not in the complement of S"."""
         if test.members is None or (possible := self.possible(test.feature)) is None:
             return test
         return test._replace(start=False, members=frozenset(filter(test.holds, possible)))
@@ -167,7 +171,7 @@ class PmmlConditions:
         return self.as_flag(is_true, f"({name})")._replace(missing=missing)
 
     def as_flag(self, test: Predicate, name: str | None = None) -> Predicate:
-        """The same test, of a derived feature that is 1 where it holds and missing where it is unknown."""
+        """Return the test as one of a derived feature: 1 where it holds, missing where it is unknown."""
         flag = self.derived.outcome(test, 1, 0, math.nan, name or self._text(test))
         return Predicate(flag, False, members=frozenset({1.0}), missing=test.missing)
 
@@ -187,7 +191,7 @@ class PmmlConditions:
 
 
 def _merged(operator: str, tests: list[Predicate]) -> Predicate:
-    """Tests of one feature, as one."""
+    """Return the one test that several tests of the same feature come to under `operator`."""
     start = bool(_combined(operator, [one.start for one in tests]))
     merged = Predicate(tests[0].feature, start, missing=_combined(operator, [one.missing for one in tests]))
 

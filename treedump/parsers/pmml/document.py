@@ -17,7 +17,7 @@ _ELEMENT_BYTES, _ATTRIBUTE_BYTES, _USUAL_ATTRIBUTES = 200, 60, 4
 
 
 class Document:
-    """An element may still lack children until `children` or `whole` has given it."""
+    """A document that is parsed on demand. An element may lack children until `whole` has given it."""
 
     def __init__(self, data: bytes) -> None:
         self._data, self._position, self._held = data, 0, 0
@@ -34,10 +34,11 @@ class Document:
 
     @property
     def root(self) -> Element:
+        """The PMML element."""
         return next(self.children(self._top))
 
     def children(self, parent: Element) -> Iterator[Element]:
-        """Each child, but for extensions, as soon as it starts."""
+        """Yield each child other than an Extension, as soon as its start tag has been parsed."""
         at = 0
         while at < len(parent) or parent in self._open:
             if at == len(parent):
@@ -48,6 +49,7 @@ class Document:
             at += 1
 
     def whole(self, element: Element) -> Element:
+        """Return the element once it has been parsed to its end."""
         while element in self._open:
             self._feed()
         return element
@@ -82,31 +84,37 @@ class Document:
 
 
 def _refuse_doctype(*_: object) -> NoReturn:
-    raise UnsupportedError("it has a DOCTYPE, which PMML does not use and which can expand without bound.")
+    raise UnsupportedError(
+        "it has a DOCTYPE, which PMML does not use and which can expand without bound. Remove it."
+    )
 
 
 def local(tag: str) -> str:
+    """Return a tag without its namespace prefix."""
     return tag.rpartition(":")[2]
 
 
 def parts(element: Element) -> list[Element]:
-    """The children of a whole element, but for extensions."""
+    """Return the children of a whole element, other than Extensions."""
     return [child for child in element if child.tag != "Extension"]
 
 
 def required(element: Element, attribute: str) -> str:
+    """Return the text of an attribute that the element must have."""
     if (text := element.get(attribute)) is None:
         raise damaged_file(f"a {element.tag[:40]} has no {attribute}")
     return text
 
 
 def number(element: Element, attribute: str, default: float | None = None) -> float:
+    """Return an attribute as a number. Without a `default`, the element must have it."""
     if default is not None and attribute not in element.attrib:
         return default
     return as_number(required(element, attribute))
 
 
 def as_number(text: str) -> float:
+    """Return the number that a text of the file spells."""
     try:
         return float(text)
     except ValueError:
@@ -114,6 +122,7 @@ def as_number(text: str) -> float:
 
 
 def choice(element: Element, attribute: str, known: Collection[str], default: str | None = None) -> str:
+    """Return an attribute that must be one of the `known` words."""
     word = required(element, attribute) if default is None else element.get(attribute, default)
     if word not in known:
         raise not_read(f"the {attribute} {word!r:.40} of a {element.tag[:40]}")
@@ -121,17 +130,19 @@ def choice(element: Element, attribute: str, known: Collection[str], default: st
 
 
 def only_known(element: Element, attributes: Collection[str]) -> None:
-    """Scorers act on attributes of their own, which start with "x-"."""
+    """Refuse an element that has any other attribute: scorers act on some of their own, such as "x-..."."""
     for name in element.attrib.keys() - attributes:
         if ":" not in name and name != "xmlns":
             raise unknown_part(f"a {element.tag[:40]} has the attribute {name!r:.40}")
 
 
 def not_read(what: str) -> UnsupportedError:
+    """Return the error for sound PMML that treedump does not read. `what` is a phrase that names it."""
     return UnsupportedError(f"it has {what}, which treedump does not read.")
 
 
 def deeper(depth: int, what: str) -> int:
+    """Return `depth + 1`, or refuse the file if that is past `MAX_NESTING`."""
     if depth >= MAX_NESTING:
         raise ModelFileError(f"its {what} are nested deeper than the limit of {MAX_NESTING} levels.")
     return depth + 1

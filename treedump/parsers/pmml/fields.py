@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Literal
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -33,7 +33,12 @@ from treedump.schema.transforms import (
 )
 
 _MAX_BINS = 2000
-_FORMULAS: dict[str, Any] = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
+_FORMULAS: dict[str, Literal["add", "subtract", "multiply", "divide"]] = {
+    "+": "add",
+    "-": "subtract",
+    "*": "multiply",
+    "/": "divide",
+}
 _NEGATIVE = (-math.inf, -math.ulp(0))
 _FUNCTIONS: dict[str, tuple[Transform, ...]] = {
     "ln": (Reject(ranges=(_NEGATIVE,)), Curve("log")),
@@ -46,7 +51,7 @@ _FUNCTIONS: dict[str, tuple[Transform, ...]] = {
 
 
 class _NotReplayedError(Exception):
-    """Its text names the expression."""
+    """An expression cannot be replayed. The message is a phrase that names it."""
 
 
 @dataclass(eq=False)
@@ -63,6 +68,7 @@ class Scope:
     _values: dict[str, FieldValue] = field(default_factory=dict)
 
     def value(self, name: str, depth: int = 0) -> FieldValue:
+        """Return a field's value, by name. `depth` counts the derived fields that are being worked out."""
         if (found := self._values.get(name)) is None:
             found = self._values[name] = self._find(name, depth)
         return found
@@ -96,7 +102,7 @@ class Scope:
         return replace(value, column=value.column.then(name=name))
 
     def _expression(self, element: Element, data_type: str, depth: int) -> FieldValue:
-        """`data_type` is that of the derived field, which tables take if they name none."""
+        """Return an expression's value. A table that names no type takes the derived field's `data_type`."""
         depth = deeper(depth, "derived fields")
         if element.tag == "Apply":
             return self._apply(element, data_type, depth)
@@ -122,6 +128,7 @@ class Scope:
         return _normalised(value, element).filled(if_missing)
 
     def _apply(self, element: Element, data_type: str, depth: int) -> FieldValue:
+        """Return the value of a function of fields and constants."""
         function, arguments = required(element, "function"), parts(element)
         unknown = _NotReplayedError(f"the function {function!r:.40}")
         if element.attrib.keys() - {"function", "mapMissingTo"}:
@@ -154,6 +161,7 @@ class Scope:
         return FieldValue(result.column, "double").cast(common).filled(element.get("mapMissingTo"))
 
     def _mixed(self, function: str, values: list[FieldValue]) -> FieldValue:
+        """Return the sum, difference, product or quotient of two fields, as a new derived feature."""
         if stuck := [one for one in values if one.column.feature < 0]:
             return stuck[0]
         name = f" {function} ".join(one.column.name for one in values)[:200]
@@ -163,7 +171,7 @@ class Scope:
 
 
 def constant_type(constant: Element) -> str:
-    """Without a declared type, it is what its text looks like."""
+    """Return a Constant's declared type or, without one, the type that its text looks like."""
     if constant.get("missing") == "true":
         return "missing"
     text = (constant.text or "").strip().lstrip("+-")
@@ -190,7 +198,7 @@ def _with_constant(function: str, constant: float, *, is_first: bool) -> tuple[T
     if function == "*" and constant == 1:
         return ()
     if function in "+*":
-        return (Arithmetic(_FORMULAS[function], constant),)
+        return (Arithmetic("add" if function == "+" else "multiply", constant),)
     if is_first:
         raise _NotReplayedError(f"the function {function!r} of a constant")
     if function == "/":

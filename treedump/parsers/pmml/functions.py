@@ -39,6 +39,7 @@ def _reads(element: Element, names: Mapping[str, Element]) -> bool:
 
 
 def _as_double(expression: Element) -> Element:
+    """Return the expression times the double 1, which is how PMML can spell a cast."""
     product, one = Element("Apply", function="*"), Element("Constant", dataType="double")
     one.text = "1"
     product.extend([expression, one])

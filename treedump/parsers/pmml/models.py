@@ -57,9 +57,11 @@ class OpenModel:
     rest: Iterator[Element]
 
     def listed(self, head: str, tag: str) -> list[Element]:
+        """Return the `tag` children of a leading element, such as the MiningFields of the MiningSchema."""
         return self.heads[head].findall(tag) if head in self.heads else []
 
     def derived_fields(self) -> dict[str, Element]:
+        """Return the model's own DerivedField elements, by name."""
         return {required(one, "name"): one for one in self.listed("LocalTransformations", "DerivedField")}
 
 
@@ -73,15 +75,18 @@ class OutputFields:
 
 @dataclass
 class ModelReader:
+    """Reads model elements from a document, and adds their trees to a forest."""
+
     document: Document
     forest: Forest
 
     @property
     def classes(self) -> Classes:
+        """The labels of the target."""
         return self.forest.table.classes
 
     def read(self, model: OpenModel, scope: Scope, fields: OutputFields, depth: int = 0) -> ModelResult:
-        """The model's prediction. Its output fields are added to `fields`."""
+        """Return a model's prediction, and add its output fields to `fields`."""
         element = model.element
         classifies = choice(element, "functionName", ("regression", "classification")) == "classification"
         body, depth = next(model.rest), deeper(depth, "models")
@@ -167,6 +172,7 @@ class ModelReader:
         return replace(side_by_side(members).then(Mean(tuple(weights))), classifies=True)
 
     def _with_all_classes(self, result: ModelResult) -> ModelResult:
+        """Return a classifier's result with a value for each class, if it had only the second's."""
         if not self.classes.is_declared:
             raise not_read("nested classifiers whose target lists no classes")
         try:
@@ -200,6 +206,7 @@ class ModelReader:
 
 
 def opened(document: Document, element: Element) -> OpenModel:
+    """Return a model element, parsed as far as its trees or tables."""
     if element.tag not in _BODIES:
         raise not_read(f"a {element.tag[:40]}")
     only_known(element, _ATTRIBUTES)
@@ -216,7 +223,7 @@ def opened(document: Document, element: Element) -> OpenModel:
 
 
 def _single_trees(results: list[ModelResult]) -> tuple[int, ...] | None:
-    """The tree of each, if each is one tree as it stands."""
+    """Return the tree of each result, or None unless each is exactly one unscaled tree."""
     groups = [one.lone_group for one in results]
     trees = tuple(
         one.trees[0]

@@ -13,7 +13,7 @@ import numpy as np
 from treedump.errors import damaged_file
 from treedump.parsers.pmml.document import as_number, not_read, required
 from treedump.parsers.predicates import Predicate
-from treedump.schema import CategorySets, Floats, Ints, Label, Precision, Trees, build_trees
+from treedump.schema import CategorySets, Flags, Floats, Ints, Label, Precision, Trees, build_trees
 from treedump.schema.arrays import spans
 from treedump.schema.limits import MAX_OUTPUTS, check_expansion, check_limit
 from treedump.schema.proportions import ratio
@@ -28,7 +28,7 @@ _SHARE_FIELDS = ("place", "class", "share")
 _pack_split, _pack_leaf, _pack_share = (
     struct.Struct(f"{len(names)}d").pack for names in (_SPLIT_FIELDS, _LEAF_FIELDS, _SHARE_FIELDS)
 )
-_BYTES_PER_NODE, _BYTES_PER_MEMBER, _SHARES_GROWTH = 250, 50, 6
+_BYTES_PER_NODE, _BYTES_PER_MEMBER, _BYTES_PER_LEAF_VALUE, _SHARES_GROWTH = 250, 50, 24, 6
 """What building the trees takes in memory; the last is a multiple of the packed shares."""
 _MOST_ID_DIGITS = 9  # So that a node's id fits in 32 bits.
 
@@ -43,6 +43,7 @@ class Classes:
     _by_text: dict[str, int] = field(default_factory=dict)
 
     def position(self, text: str) -> int:
+        """Return the position of the class that a text names, adding it if none were declared."""
         if (found := self._by_text.get(text)) is None:
             label = self._typed(text)
             if self.is_declared and label not in self.labels:
@@ -61,7 +62,7 @@ class Classes:
 
 
 class NodeTable:
-    """A node's place is its position among the nodes of all trees. Each table is flat, a row after a row."""
+    """Collects splits and leaves. A node's place is its position among the nodes of all trees."""
 
     def __init__(self, classes: Classes) -> None:
         self.classes = classes
@@ -155,7 +156,10 @@ class NodeTable:
     def trees(
         self, chosen: Sequence[int], kind: LeafKind, precision: Precision, numbers: Ints, **per_tree: Any
     ) -> Trees:
-        """`numbers` gives each feature's final number."""
+        """Return the `chosen` trees.
+
+        `numbers` gives each feature's final number, and `per_tree` their weights, outputs and rounds.
+        """
         offsets = np.array([*self.roots, self._n_nodes])
         roots, sizes = offsets[list(chosen)], np.diff(offsets)[list(chosen)]
         places = spans(roots, sizes)
@@ -164,11 +168,11 @@ class NodeTable:
         left = np.where(is_leaf, -1, nodes["left"].astype(np.int64) - first)
         feature = np.full(len(places), -1)
         feature[~is_leaf] = numbers[nodes["feature"][~is_leaf].astype(np.intp)]
-        value: Any = nodes["score"]
+        value: Floats | Flags = nodes["score"]
         if kind == "mirrored":
-            value = np.column_stack([value, -value])
+            value = np.column_stack([nodes["score"], -nodes["score"]])
         elif kind != "number":
-            check_expansion("its leaves", 24 * self._n_nodes * len(self.classes.labels))
+            check_expansion("its leaves", _BYTES_PER_LEAF_VALUE * self._n_nodes * len(self.classes.labels))
             votes = value[:, None] == np.arange(len(self.classes.labels))
             value = votes if kind == "vote" else self._class_shares()[places]
         # Some writers count 1 for every leaf, and put shares in its distribution.

@@ -15,6 +15,7 @@ from treedump.schema import LinkName, link_steps
 from treedump.schema.limits import check_expansion
 from treedump.schema.output_steps import Link, Normalize
 
+_BYTES_PER_WEIGHT = 100
 _LINKS: dict[str, LinkName] = {"none": "identity", "logit": "sigmoid", "probit": "normal_cdf", "exp": "exp"}
 
 
@@ -23,6 +24,7 @@ class _Table(NamedTuple):
     coefficients: dict[str, float]
 
     def total(self, fields: Mapping[str, ModelResult]) -> ModelResult:
+        """Return the intercept plus each field's result times its coefficient."""
         if not self.coefficients:
             raise not_read("a RegressionTable that reads no trees")
         terms = [fields[name] for name in self.coefficients]
@@ -32,6 +34,7 @@ class _Table(NamedTuple):
 def regressed(
     model: Element, elements: list[Element], fields: Mapping[str, ModelResult], classes: Classes | None
 ) -> ModelResult:
+    """Return the result of a RegressionModel whose tables, `elements`, read only earlier output `fields`."""
     method = choice(model, "normalizationMethod", (*_LINKS, "softmax", "simplemax"), "none")
     tables = [_table(one, fields) for one in elements]
     if classes is None:
@@ -61,7 +64,7 @@ def _table(element: Element, fields: Mapping[str, ModelResult]) -> _Table:
 
 
 def _of_two(method: str, first: ModelResult, *, is_of_second: bool) -> ModelResult:
-    """The first table scores its own class, and the other class gets the rest. This is the second's score."""
+    """Return the second class's score. The first table scores its own class, and the other gets the rest."""
     if method == "none":
         return first.clipped(0, 1) if is_of_second else first.clipped(0, 1).scaled(-1, 1)
     return first.then(*link_steps(_LINKS[method], 1 if is_of_second else -1))
@@ -77,7 +80,7 @@ def _normalised(method: str, tables: list[_Table], fields: Mapping[str, ModelRes
         return side_by_side(totals).then(link)
     if not (names := list(dict.fromkeys(names))):
         raise not_read("a RegressionModel that reads no trees")
-    check_expansion("its weights", 100 * len(names) * len(tables))
+    check_expansion("its weights", _BYTES_PER_WEIGHT * len(names) * len(tables))
     weights = np.array([[table.coefficients.get(name, 0.0) for table in tables] for name in names])
     return mixed([fields[name] for name in names], weights, np.array([one.intercept for one in tables])).then(
         link

@@ -7,7 +7,10 @@ from treedump.parsers.predicates import Predicate
 
 
 class Remaining(NamedTuple):
-    """Missing values aside. It may hold more than can come, and never less."""
+    """The present values that are in `only` (if given), not in `without`, and from `low` to `high`.
+
+    It may hold more values than can come, and never fewer.
+    """
 
     only: frozenset[float] | None = None
     without: frozenset[float] = frozenset()
@@ -15,7 +18,7 @@ class Remaining(NamedTuple):
     high: float = math.inf
 
     def given(self, test: Predicate, outcome: bool) -> "Remaining | None":
-        """Those for which the test has this outcome, or None if there are none."""
+        """Return the values for which the test has this outcome, or None if there are none."""
         only, without, low, high = self
         if only is None and test.members is not None and outcome == test.start:
             return Remaining(None, without | test.members, low, high)
@@ -34,6 +37,6 @@ class Remaining(NamedTuple):
         return Remaining(None, without, pieces[0][0], pieces[-1][1]) if pieces else None
 
     def simplified(self, test: Predicate) -> Predicate:
-        """The test without the edges that none of these values lie on both sides of."""
+        """Return the test without the edges that lie outside these values."""
         edges = tuple(edge for edge in test.edges if self.low <= edge < self.high)
         return test._replace(start=test.holds(self.low), edges=edges)

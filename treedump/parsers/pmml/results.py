@@ -27,9 +27,11 @@ class PmmlGroup:
 
     @property
     def is_additive(self) -> bool:
+        """Whether its raw output is a weighted sum of its trees."""
         return self.aggregation != "median"
 
     def as_sum(self) -> "PmmlGroup":
+        """Return the group with a mean written as a weighted sum."""
         if self.aggregation != "mean":
             return self
         total = math.fsum(self.weights)
@@ -38,6 +40,8 @@ class PmmlGroup:
 
 @dataclass(frozen=True)
 class ModelResult:
+    """A value of the document: groups of trees that make `n_raw` raw outputs, and the steps after them."""
+
     groups: tuple[PmmlGroup, ...]
     n_raw: int = 1
     steps: tuple[OutputStep, ...] = ()
@@ -46,13 +50,15 @@ class ModelResult:
 
     @property
     def lone_group(self) -> PmmlGroup | None:
+        """The one group, if the result is nothing more. Otherwise None."""
         return self.groups[0] if len(self.groups) == 1 and not self.steps else None
 
     def then(self, *steps: OutputStep) -> "ModelResult":
+        """Return this result after further steps."""
         return replace(self, steps=(*self.steps, *steps))
 
     def scaled(self, scale: float, shift: float = 0.0) -> "ModelResult":
-        """A learning rate and a base go into a sum of trees, as they do in a booster's own file."""
+        """Return `scale * result + shift`. A sum of trees takes these as its learning rate and base."""
         if (scale, shift) == (1, 0):
             return self
         if (group := self.lone_group) and group.aggregation == "sum" and group.kind == "number":
@@ -63,12 +69,16 @@ class ModelResult:
         return self.then(Affine(scale, shift))
 
     def clipped(self, low: float, high: float) -> "ModelResult":
-        """Interpolation is exact only near a point, so 0 is one where it lies between the ends."""
+        """Return the result limited to `low` and `high`, as a piecewise linear step.
+
+        Interpolation is exact only near a point, so the step has points at several orders of magnitude.
+        """
         points = np.unique(np.clip([-_FAR, -1e9, -1e6, -1e3, 0, 1e3, 1e6, 1e9, _FAR], low, high))
         return self.then(PiecewiseLinear(points, points))
 
 
 def side_by_side(results: Sequence[ModelResult]) -> ModelResult:
+    """Return the result that has the values of all these results, in order."""
     widths, branches = tuple(one.n_raw for one in results), tuple(one.steps for one in results)
     groups = tuple(group for one in results for group in one.groups)
     trees = [tree for group in groups for tree in group.trees]
@@ -79,12 +89,12 @@ def side_by_side(results: Sequence[ModelResult]) -> ModelResult:
 
 
 def mixed(results: Sequence[ModelResult], weights: Floats, shifts: Floats) -> ModelResult:
-    """`results @ weights + shifts`, for results of one value each."""
+    """Return `results @ weights + shifts`, for results of one value each."""
     return side_by_side(results).then(Mix(weights, shifts))
 
 
 def weighted_sum(results: Sequence[ModelResult], weights: Sequence[float], shift: float = 0.0) -> ModelResult:
-    """Of results of one value each."""
+    """Return `shift` plus the weighted sum of results of one value each, as one group where possible."""
     if len(results) == 1:
         return results[0].scaled(weights[0], shift)
     if not all(one.lone_group and one.lone_group.is_additive for one in results):
@@ -101,7 +111,7 @@ def weighted_sum(results: Sequence[ModelResult], weights: Sequence[float], shift
 
 
 def evaluated(expression: Element, fields: Mapping[str, ModelResult], depth: int = 0) -> ModelResult | float:
-    """An output field's arithmetic on earlier ones."""
+    """Return the value of an output field's expression, from constants and the earlier `fields`."""
     if expression.tag == "Constant":
         return as_number(expression.text or "")
     if expression.tag == "FieldRef" and required(expression, "field") in fields:

@@ -1,6 +1,8 @@
 """From PMML's nodes, which have any number of children, to binary splits. No subtree is copied.
 
 A node's children become a chain: a split for the first one's test, whose other side is the rest of them.
+A branch for missing values, or for rows that stop at a node, is a split that is marked as added. Surrogates,
+and tests of several fields, read a derived feature (see `conditions`).
 """
 
 import math
@@ -41,26 +43,27 @@ class Forest:
     """Features, each with values of it that no child takes."""
 
     def add_tree(self, model: Element, root: Element, scope: Scope, classifies: bool) -> int:
+        """Add the tree of a TreeModel to the table, and return its number."""
         if self.conditions.read(_predicate(root), scope) != TRUE:
             raise not_read("a tree whose root has a test")
+        no_true_child = choice(model, "noTrueChildStrategy", _NO_TRUE_CHILD, "returnNullPrediction")
         tree = _Tree(
             self,
             scope,
             classifies,
             strategy=choice(model, "missingValueStrategy", _STRATEGIES, "none"),
-            falls_back=choice(model, "noTrueChildStrategy", _NO_TRUE_CHILD, _NO_TRUE_CHILD[0])
-            == _NO_TRUE_CHILD[1],
+            falls_back=no_true_child == "returnLastPrediction",
             is_binary=model.get("splitCharacteristic") == "binarySplit",
         )
         if number(model, "missingValuePenalty", 1.0) != 1 and tree.strategy == "defaultChild" and classifies:
             raise not_read("a missingValuePenalty")
         tree.waiting.append((root, self.table.start_tree(), None))
         while tree.waiting:
-            tree.lower(*tree.waiting.pop())
+            tree.add_node(*tree.waiting.pop())
         return len(self.table.roots) - 1
 
     def require(self, feature: int) -> None:
-        """A tree has no answer if this feature is missing."""
+        """Record that a tree has no answer if this feature is missing, so that blanks in it are refused."""
         if feature in self.conditions.surrogates:
             self.require(self.conditions.surrogates[feature][0])
         else:
@@ -77,6 +80,8 @@ def _predicate(node: Element) -> Element:
 
 @dataclass(eq=False)
 class _Tree:
+    """One tree while its nodes are added to the table. `waiting` has the nodes that are still to come."""
+
     forest: Forest
     scope: Scope
     classifies: bool
@@ -86,7 +91,8 @@ class _Tree:
     is_binary: bool
     waiting: list[_Waiting] = field(default_factory=list)
 
-    def lower(self, node: Element, place: int, trail: Trail) -> None:
+    def add_node(self, node: Element, place: int, trail: Trail) -> None:
+        """Add a node at `place`, as a leaf or as splits, and queue its children."""
         children = node.findall("Node")
         if len(node) > len(children) + 1:
             for part in node.findall("Regression") or node.findall("DecisionTree"):
@@ -97,14 +103,14 @@ class _Tree:
         read, scope = self.forest.conditions.read, self.scope
         tests = [read(_predicate(child), scope) for child in children]
         default = self._default(node, children) if self.strategy == "defaultChild" else None
-        if not self._lower_thresholds(node, children, tests, default, place, trail):
+        if not self._add_thresholds(node, children, tests, default, place, trail):
             check_limit("children of a node", len(children), MAX_CHILDREN)
             if default is not None and not self._misses_alike(tests, default):
                 tests, default = self._by_position(tests, default), None
             if self.strategy == "none" and (at := _missing_child(tests)):
                 children.insert(0, children.pop(at))
                 tests.insert(0, tests.pop(at))
-            self._chain(node, children, tests, default, place, trail)
+            self._add_chain(node, children, tests, default, place, trail)
 
     def _default(self, node: Element, children: list[Element]) -> int | None:
         if (name := node.get("defaultChild")) is None:
@@ -114,7 +120,7 @@ class _Tree:
                 return position
         raise damaged_file(f"the defaultChild {name!r:.40} is not among its node's children")
 
-    def _lower_thresholds(
+    def _add_thresholds(
         self,
         node: Element,
         children: list[Element],
@@ -123,9 +129,10 @@ class _Tree:
         place: int,
         trail: Trail,
     ) -> bool:
-        """Lower the nodes that most files are made of, and tell whether this is one.
+        """Add a node of the common kind, and return whether it was one.
 
-        They have thresholds, and then `True`, the node's own score, or the opposite of a lone threshold.
+        Its children test thresholds, and are followed by `True`, the node's own score, or the opposite of a
+        lone threshold. `default` is the position of the child for missing values.
         """
         first, last, forest = tests[0], tests[-1], self.forest
         is_pair = (
@@ -163,7 +170,7 @@ class _Tree:
         return True
 
     def _cause(self, test: Predicate) -> Hashable:
-        """Equal for tests that are unknown in the same rows."""
+        """Return a key that is equal for tests which are unknown in the same rows."""
         return self.forest.conditions.surrogates.get(test.feature, test.feature)
 
     def _misses_alike(self, tests: list[Predicate], default: int) -> bool:
@@ -174,7 +181,7 @@ class _Tree:
         return all(test.missing is None for test in tested) and len(set(map(self._cause, tested))) == 1
 
     def _by_position(self, tests: list[Predicate], default: int) -> list[Predicate]:
-        """Tests of a derived feature, which is the position of the child that a row enters."""
+        """Return the tests restated on a derived feature: the position of the child that a row enters."""
         conditions = self.forest.conditions
         tested = [test for test in tests if test.feature != NO_FEATURE]
         if len(tests) == 2 and tests[1] == tests[0].negated():
@@ -189,9 +196,9 @@ class _Tree:
         name = f"child chosen by {conditions.name(tested[0].feature)} and others"
         chosen = conditions.derived.joined("coalesce", outcomes, name)
         found = [Predicate(chosen, True, (float(at),), missing=False) for at in range(len(tests))]
-        return [*found[:-1], TRUE] if tests[-1][1:] == TRUE[1:] else found
+        return [*found[:-1], TRUE] if tests[-1]._replace(feature=NO_FEATURE) == TRUE else found
 
-    def _chain(
+    def _add_chain(
         self,
         node: Element,
         children: list[Element],
@@ -200,6 +207,11 @@ class _Tree:
         place: int,
         trail: Trail,
     ) -> None:
+        """Add any node as a chain of splits, one for each child that some row can enter.
+
+        It keeps track of the values that are left after each test, to skip tests that are already decided,
+        and to find the rows that no child takes.
+        """
         forest, table = self.forest, self.forest.table
         has_score = "score" in node.attrib or node.find("ScoreDistribution") is not None
         has_answer = self.falls_back and has_score
@@ -263,14 +275,14 @@ class _Tree:
 
 
 def _missing_child(tests: list[Predicate]) -> int | None:
-    """The child that takes just what the tests before it cannot decide. It may as well come first."""
+    """Return the position of a child that takes only the missing values, and so may as well come first."""
     feature = tests[0].feature
     at = next((at for at, one in enumerate(tests) if one.feature != feature or one.missing is not None), None)
     return at if at is not None and tests[at] == Predicate(feature, False, missing=True) else None
 
 
 def _along(trail: Trail, feature: int, values: Remaining) -> Remaining | None:
-    """Those of the values that can come this way."""
+    """Return those of a feature's `values` that pass the tests on the `trail`, or None if none do."""
     found: Remaining | None = values
     while trail is not None and found is not None:
         test, outcome, trail = trail

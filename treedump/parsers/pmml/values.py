@@ -40,7 +40,10 @@ _MINING_ATTRIBUTES = frozenset(
 
 @dataclass(frozen=True, eq=False)
 class FieldValue:
-    """Text is held as codes. The lookup from an input's labels comes last, once all labels are known."""
+    """A field, as transforms of one input.
+
+    Text is held as codes. The lookup from an input's labels is added last, once all labels are known.
+    """
 
     column: EncodedColumn
     data_type: str
@@ -52,7 +55,7 @@ class FieldValue:
     """It is always a float32 number, whatever its type."""
 
     def read(self, text: str) -> float:
-        """A constant of the file, in this value's type."""
+        """Return a constant of the file as a number of this value's type, or as a label's code."""
         if self.data_type == "double":
             return as_number(text)
         if self.data_type == "float":
@@ -62,11 +65,12 @@ class FieldValue:
         return _TRUTHS[text.lower()] if text.lower() in _TRUTHS else as_number(text)
 
     def then(self, *steps: Transform) -> "FieldValue":
+        """Return this value after further transforms."""
         check_limit("transforms of one field", len(self.column.steps) + len(steps), _MAX_STEPS)
         return FieldValue(self.column.then(*steps), self.data_type, self.codes)
 
     def filled(self, text: str | None) -> "FieldValue":
-        """With this constant, if there is one, in place of a missing value."""
+        """Return this value with the constant, if one is given, in place of a missing value."""
         if text is None:
             return self
         fill = self.read(text)
@@ -74,6 +78,7 @@ class FieldValue:
         return replace(self.then(Replace(math.nan, fill)), possible=possible, is_narrow=self.is_narrow)
 
     def cast(self, data_type: str) -> "FieldValue":
+        """Return this value as another of PMML's types. A cast between text and numbers is not replayed."""
         if (data_type in NUMBER_TYPES) != (self.data_type in NUMBER_TYPES):
             return opaque(f"the cast of {self.column.name!r:.60} to {data_type[:20]}", data_type)
         if data_type == "float" and not self.is_narrow:
@@ -83,10 +88,12 @@ class FieldValue:
 
 
 def opaque(cause: str, data_type: str) -> FieldValue:
+    """Return a value that cannot be replayed. `cause` is a phrase that says why."""
     return FieldValue(EncodedColumn(cause, MIXED, (Opaque(cause),)), data_type)
 
 
 def float32(value: float) -> float:
+    """Return the nearest float32 number, which is infinite past that type's range."""
     try:
         rounded: float = _FLOAT32.unpack(_FLOAT32.pack(value))[0]
     except OverflowError:
@@ -95,7 +102,7 @@ def float32(value: float) -> float:
 
 
 def interval(element: Element) -> Range:
-    """Its first and its last number. They are doubles, even for a float field."""
+    """Return the first and the last number in an Interval. They are doubles, even for a float field."""
     closure = choice(element, "closure", _CLOSURES)
     low, high = number(element, "leftMargin", -math.inf), number(element, "rightMargin", math.inf)
     return (
@@ -178,7 +185,7 @@ class Input:
         )
 
     def label_lookup(self) -> Lookup:
-        """From the caller's text to codes."""
+        """Return the lookup from the caller's text to the codes of the labels that the file mentions."""
         labels = self._listed["valid"] if self._is_closed else self.value.codes
         codes: dict[Label, float] = {label: self.value.read(label) for label in list(labels)}
         return self._lookup(codes | dict.fromkeys(self._listed["missing"], math.nan))
@@ -192,7 +199,7 @@ def _is_number(text: str) -> bool:
 
 
 def treated(value: FieldValue, mining: Element) -> FieldValue:
-    """After a `MiningField` has dealt with outliers and missing values."""
+    """Return the value after a MiningField has dealt with its outliers and missing values."""
     only_known(mining, _MINING_ATTRIBUTES)
     outliers = choice(mining, "outliers", ("asIs", "asMissingValues", "asExtremeValues"), "asIs")
     if mining.get("missingValueTreatment") == "returnInvalid":
@@ -209,7 +216,7 @@ def treated(value: FieldValue, mining: Element) -> FieldValue:
 
 
 def check_nested(mining: Element, outer: Input | None) -> None:
-    """An inner model takes values as the outer one left them, unless it has a rule of its own."""
+    """Refuse an inner model's MiningField that treats invalid values which the outer model let pass."""
     treatment = mining.get("invalidValueTreatment", "asIs")
     if treatment not in ("asIs", "returnInvalid") and outer is not None and outer.treatment == "asIs":
         raise not_read(f"an inner model with its own invalidValueTreatment for {outer.name!r:.60}")

@@ -9,7 +9,7 @@ from treedump.parsers.r.objects import RObject
 
 
 def read_xgboost(fit: RObject, options: Options) -> Model:
-    """Up to 1.7 it is a list. Later it is a pointer that saves itself, with attributes."""
+    """Return an `xgb.Booster`, which is a list up to 1.7, and later a pointer with attributes."""
     from treedump.parsers.xgboost.assemble import XGBoostHolder, assemble
     from treedump.parsers.xgboost.holders import read_saved, stored_monotone
 
@@ -31,6 +31,7 @@ def read_xgboost(fit: RObject, options: Options) -> Model:
 
 
 def read_lightgbm(fit: RObject, options: Options) -> Model:
+    """Return an `lgb.Booster`, which holds LightGBM's text format."""
     from treedump.parsers.lightgbm.assemble import LightGBMHolder, assemble
     from treedump.parsers.lightgbm.text import read_text
 
@@ -58,4 +59,4 @@ def _model_bytes(stored: RObject) -> bytes:
 
 def _noting_gain(model: Model, function: str) -> Model:
     note = f"The Gain of R's {function} is total_gain, scaled to sum to 1."
-    return replace(model, provenance=replace(model.provenance, default_importance_note=note))
+    return model.with_provenance(default_importance_note=note)

@@ -10,10 +10,17 @@ from treedump.parsers.preprocessed import fold_into
 from treedump.parsers.r.objects import RObject
 from treedump.schema.curves import CURVES
 from treedump.schema.transforms import Arithmetic, Curve, EncodedColumn, Preprocessing, Reject, Transform
+from treedump.text import quoted
 
 _CURVES = {"abs": "absolute"} | {name: name for name in ("log", "log1p", "log2", "log10", "sqrt", "exp")}
 _CALL = re.compile(rf"({'|'.join(_CURVES)})\(((?![\d.])[\w.]+)(?: \+ ([0-9]+(?:\.[0-9]+)?))?\)")
 _AS_FACTOR = re.compile(r"(?:as\.)?(?:factor|ordered)\(((?![\d.])[\w.]+)\)")
+
+
+def variable_classes(terms: RObject) -> dict[str, str]:
+    """Return the class that each variable of a formula had in training, such as "numeric" or "ordered"."""
+    classes = terms.attribute("dataClasses")
+    return dict(zip(classes.names, classes.texts(optional=True), strict=False))
 
 
 def calls_in(terms: RObject) -> list[str]:
@@ -24,7 +31,10 @@ def calls_in(terms: RObject) -> list[str]:
 
 
 def replayed(call: str) -> tuple[str, tuple[Transform, ...]]:
-    """The column that a call reads, and its steps. Any other call is a column itself, with no steps."""
+    """Return the column that a call reads, and the transforms that replay the call.
+
+    A call that cannot be replayed is a column of its own, with no transforms.
+    """
     if not (found := _CALL.fullmatch(call)):
         return call, ()
     curve, shift = _CURVES[found[1]], [Arithmetic("add", float(found[3]))] if found[3] else []
@@ -35,7 +45,7 @@ def replayed(call: str) -> tuple[str, tuple[Transform, ...]]:
 
 
 def _with_plain_factors(model: Model, calls: Sequence[str]) -> Model:
-    """Where the file has the levels of factor(power), they are the values of the column power."""
+    """Return the model with a feature such as `factor(power)` named `power`, if it has its levels."""
     names = list(model.feature_names)
     for at, name in enumerate(names):
         found = _AS_FACTOR.fullmatch(name) if name in calls else None
@@ -48,15 +58,17 @@ def _with_plain_factors(model: Model, calls: Sequence[str]) -> Model:
 
 
 def noting_calls(model: Model, calls: Sequence[str]) -> Model:
-    """With a note on the calls that rows must hold as columns."""
+    """Return the model with a note on any call that is not replayed, which rows must hold as a column."""
     model = _with_plain_factors(model, calls)
     if not (unread := [call for call in calls if call in model.feature_names]):
         return model
-    return model.noting(f"R code is not run, so rows must hold {unread[0]!r:.80} as a column of that name.")
+    return model.noting(
+        f"treedump runs no R code, so rows must have a ready-made column for {quoted(unread)}."
+    )
 
 
 def behind_calls(inner: Model, terms: RObject) -> Model:
-    """A package's own model, as one of the columns that its formula reads."""
+    """Return a package's own model as a model of the columns that its formula reads."""
     calls, names = calls_in(terms), inner.feature_names
     sources = [replayed(name) if name in calls else (name, ()) for name in names]
     if not any(steps for _, steps in sources):
@@ -72,7 +84,7 @@ def behind_calls(inner: Model, terms: RObject) -> Model:
 
 
 def folded(preprocessing: Preprocessing, inner: Model) -> Model:
-    """`fold_into`, with the stored importances of an input's columns added up."""
+    """Return `fold_into(preprocessing, inner)`, with the stored importances summed by input."""
     inputs = preprocessing.names or ()
     owners = {
         name: inputs[column.feature] if column.feature >= 0 else column.name
@@ -82,9 +94,9 @@ def folded(preprocessing: Preprocessing, inner: Model) -> Model:
 
 
 def _credited(model: Model, owners: Mapping[str, str]) -> Model:
-    """With its stored importances under the names of their owners."""
+    """Return the model with each stored importance moved to the name that `owners` gives for it."""
     stored = {title: _by_owner(table, owners) for title, table in model.provenance.stored_importances.items()}
-    return replace(model, provenance=replace(model.provenance, stored_importances=stored))
+    return model.with_provenance(stored_importances=stored)
 
 
 def _by_owner(table: Mapping[str, float], owners: Mapping[str, str]) -> dict[str, float]:

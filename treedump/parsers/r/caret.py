@@ -9,6 +9,7 @@ from treedump.parsers.r.gbm import read_gbm
 from treedump.parsers.r.lost_levels import with_lost_levels
 from treedump.parsers.r.objects import RObject
 from treedump.parsers.r.recipes import baked, centring, imputing, scaling
+from treedump.text import listed
 
 _METHODS = ("rf", "parRF", "ranger", "gbm", "rpart", "rpart2", "rpart1SE", "xgbTree", "xgbDART")
 """Each method has code of its own for prediction. These pass the rows to the final model."""
@@ -20,13 +21,16 @@ _PREPROCESSING = {
 
 
 def read_train(train: RObject, read_fit: FitReader, options: Options) -> Model:
+    """Return the final model of a `train` object, as a model of the caller's columns."""
     fit, method = train["finalModel"], train["method"].text()
     if method == "gbm":
         inner = read_gbm(fit, options, n_rounds=fit["tuneValue"]["n.trees"].integer())
     else:
         inner = read_fit(fit, options)
     if method not in _METHODS:
-        raise UnsupportedError(f"caret's method {method!r:.40} predicts by code that treedump does not know.")
+        raise UnsupportedError(
+            f"it uses caret's method {method!r:.40}, and treedump reads only {listed(_METHODS)}."
+        )
     levels = fit["obsLevels"].texts() if train["modelType"].text() == "Classification" else []
     inner = wrapped(with_classes(inner, levels, scores_first=True), "caret")
     names = fit["xNames"].texts()
@@ -48,12 +52,13 @@ def read_train(train: RObject, read_fit: FitReader, options: Options) -> Model:
 
 
 def _inputs(train: RObject, inner: Model, names: list[str]) -> dict[str, list[str] | None]:
+    """Return each input's levels, or None for a number: from caret's record, or else from the final model."""
     known = {name: list(map(str, inner.features.labels(at) or ())) or None for at, name in enumerate(names)}
     return levels_of(train["ptype"]) or known
 
 
 def _of_formula(train: RObject) -> ModelFrame:
-    """`predict` drops a row that has a missing value."""
+    """Return the columns that caret's formula makes. A blank is refused, as `predict` drops its row."""
     frame = ModelFrame.of_formula(train["terms"], train["xlevels"], rejects_missing=True)
     names, contrasts = frame.inputs, train["contrasts"]
     frame.add_dummies(
@@ -64,15 +69,15 @@ def _of_formula(train: RObject) -> ModelFrame:
 
 
 def _preprocess(frame: ModelFrame, fitted: RObject) -> None:
-    """The methods come in a fixed order, whatever the order in which they were asked for."""
+    """Add the methods of `preProcess` to the frame, in the fixed order in which caret applies them."""
     methods = fitted["method"]
     chosen = {name: methods[name].texts() if methods[name].is_text else [] for name in methods.names}
     frame.steps += [name for name, columns in chosen.items() if columns and name != "ignore"]
     known = (*_PREPROCESSING, "remove", "ignore")
     if unknown := [name for name, columns in chosen.items() if columns and name not in known]:
-        frame.obstacle = f"the method {unknown[0]!r:.40} of preProcess"
+        frame.unknown_step = f"the method {unknown[0]!r:.40} of preProcess"
     if not methods.is_list:
-        frame.obstacle = "the preProcess of this release of caret"
+        frame.unknown_step = "the preProcess of this release of caret"
     for method, (field, step) in _PREPROCESSING.items():
         values = fitted[field].by_name() if chosen.get(method) else {}
         for name in frame.columns.keys() & values.keys() & set(chosen.get(method, ())):

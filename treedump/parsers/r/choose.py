@@ -1,7 +1,6 @@
 """Find the model in an R file by its class, and hand it to that package's reader."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from treedump.errors import ModelFileError, NoTreesError, UsageError
 from treedump.model import Model
@@ -36,6 +35,7 @@ _PREPROCESSING = frozenset({"preProcess", "recipe", "dummyVars", "prcomp"})
 
 
 def read_file(data: bytes, options: Options) -> Model:
+    """Return the one model in an R file, or the one that `options.pick` names."""
     saved = read_stream(data)
     root = RObject(saved.root, "model")
     holds_several = saved.is_workspace or (root.is_list and not root.classes)
@@ -43,16 +43,15 @@ def read_file(data: bytes, options: Options) -> Model:
     name = _chosen(objects, options.pick if holds_several else None)
     model = _read(objects[name], options)
     if model.provenance.library not in ("XGBoost", "LightGBM"):
-        for note in unused_hints(options):
-            model = model.noting(note)
+        model = model.noting(*unused_hints(options))
     if options.pick is None and (beside := [key for key, one in objects.items() if _is_preprocessing(one)]):
         reason = (
             f"it also holds the preprocessing {quoted(beside)}, and does not say how that is applied. "
             f"For rows that have been through it, name the model with --pick {name[:60]} (pick= in Python)."
         )
-        model = replace(model, blockers=(Blocker("leaf", reason), *model.blockers))
+        model = model.blocked(Blocker("leaf", reason))
     kind = f"{'RData' if saved.is_workspace else 'rds'} of R {saved.version}"
-    return replace(model, provenance=replace(model.provenance, format=kind))
+    return model.with_provenance(format=kind)
 
 
 def _contents(root: RObject) -> dict[str, RObject]:
@@ -88,6 +87,7 @@ def _chosen(objects: dict[str, RObject], pick: str | int | None) -> str:
 
 
 def no_trees(objects: list[RObject]) -> NoTreesError:
+    """Return the error for objects among which is no tree model, saying what they are instead."""
     others = [one for one in objects if one.classes and _DATA.isdisjoint(one.classes)]
     if not others:
         is_data = not any(one.is_list and not one.classes for one in objects)
@@ -112,7 +112,7 @@ def _read(fit: RObject, options: Options) -> Model:
 
 
 def read_fit(fit: RObject, options: Options) -> Model:
-    """A package's own object."""
+    """Return the model in a package's own object, as a model of the columns that it was handed."""
     classes = [name for name in fit.classes if name not in _SUBCLASSES and not name.startswith("butchered_")]
     if not classes or classes[0] not in _PACKAGES:
         raise no_trees([fit])

@@ -40,16 +40,18 @@ class Column:
     """It was text and no factor, so a label that training did not have reaches the steps as it is."""
 
     def then(self, *steps: Transform) -> "Column":
+        """Return this column after further transforms."""
         return replace(self, encoded=self.encoded.then(*steps))
 
     def recoded(self, values: Mapping[int, float], default: float, name: str | None = None) -> "Column":
-        """A number for each level. A missing value stays missing."""
+        """Return a numeric column, with `values` by level and `default` for others. Missing stays missing."""
         lookup = Lookup(
             values={float(at): one for at, one in values.items()}, default=default, missing=math.nan
         )
         return Column(self.encoded.then(lookup, name=name))
 
     def dummy(self, level: int, name: str) -> "Column":
+        """Return the column that is 1 at this level and 0 at any other."""
         return self.recoded({level: 1.0}, 0.0, name)
 
 
@@ -60,14 +62,14 @@ class ModelFrame:
     inputs: tuple[str, ...]
     columns: dict[str, Column]
     steps: list[str] = field(default_factory=list)
-    obstacle: str | None = None
+    unknown_step: str | None = None
     """A phrase for the first step that cannot be replayed."""
 
     @staticmethod
     def of(
         levels: Mapping[str, Sequence[Label] | None], unseen: Unseen, *, rejects_missing: bool = False
     ) -> "ModelFrame":
-        """`levels` has each input, with None for a number."""
+        """Return the frame of these inputs. `levels` has each one's labels, or None for a number."""
         columns = {}
         for at, (name, labels) in enumerate(levels.items()):
             steps: list[Transform] = [Reject(missing=True)] if rejects_missing else []
@@ -88,7 +90,7 @@ class ModelFrame:
 
     @staticmethod
     def of_formula(terms: RObject, xlevels: RObject, *, rejects_missing: bool = False) -> "ModelFrame":
-        """As `model.frame` makes it."""
+        """Return the frame that R's `model.frame` makes for a formula."""
         calls = calls_in(terms)
         variables = terms.attribute("dataClasses").names[1:]
         names = [replayed(name)[0] if name in calls else name.strip("`") for name in variables]
@@ -98,13 +100,17 @@ class ModelFrame:
         return frame
 
     def add_calls(self, calls: Sequence[str]) -> None:
+        """Add a column for each call, such as `log(age)`, that can be replayed."""
         for call in calls:
             source, steps = replayed(call)
             if steps and source in self.columns and self.columns[source].levels is None:
                 self.columns[call] = Column(self.columns[source].encoded.then(*steps, name=call))
 
     def add_dummies(self, factors: Sequence[str]) -> None:
-        """As `model.matrix` names them: the factor and the level, with nothing between."""
+        """Add a dummy column for each level of these factors, named as `model.matrix` names it.
+
+        A name that two columns would share is dropped, so that a model which reads it is not scored.
+        """
         made = [
             (f"{spelling}{level}", name, at)
             for name in factors
@@ -122,7 +128,10 @@ class ModelFrame:
         }
 
     def before(self, inner: Model, names: Sequence[str], first_code: int = 1) -> Model:
-        """The model that reads these columns, as one of the caller's. `first_code` is a factor's first."""
+        """Return `inner`, which reads the columns `names` of this frame, as a model of the inputs.
+
+        `first_code` is the number that `inner` is given for a factor's first level.
+        """
         if len(names) != inner.features.count:
             raise damaged_file(f"it names {len(names):,} columns for a model of {inner.features.count:,}")
         columns = [self._fed(name, inner, at, first_code) for at, name in enumerate(names)]
@@ -134,8 +143,9 @@ class ModelFrame:
         return folded(preprocessing, replace(inner, features=replace(inner.features, categories=coded)))
 
     def _fed(self, name: str, inner: Model, feature: int, first_code: int) -> EncodedColumn:
-        if self.obstacle or name not in self.columns:
-            cause = self.obstacle or f"the column {name!r:.60} that its formula makes"
+        """Return one column as `inner` must be given it: a factor in the codes that `inner` uses."""
+        if self.unknown_step or name not in self.columns:
+            cause = self.unknown_step or f"the column {name!r:.60} that its formula makes"
             return EncodedColumn(name, MIXED, (Opaque(cause),))
         column, categories = self.columns[name], inner.features.categories.get(feature)
         if column.levels is None:
@@ -154,15 +164,18 @@ def levels_of(ptype: RObject) -> dict[str, list[str] | None]:
 
 
 def with_classes(model: Model, levels: list[str], *, scores_first: bool) -> Model:
-    """Name a booster's classes. With `scores_first`, a lone output is for the first of two."""
+    """Return a booster with `levels` as its class labels.
+
+    With `scores_first`, its lone output is for the first of two classes.
+    """
     outputs, link = model.outputs, model.outputs.plain_link
     if not levels or (outputs.classes and not outputs.placeholder_classes):
         return model
-    if [len(labels) for labels in outputs.classes] != [len(levels)] or link is None:
+    is_reversed = scores_first and outputs.is_binary
+    has_same_classes = [len(labels) for labels in outputs.classes] == [len(levels)]
+    if not has_same_classes or link is None or (is_reversed and link.name != "sigmoid"):
         raise UnsupportedError("its objective does not give a probability for each of its classes.")
-    if scores_first and outputs.is_binary:
-        if link.name != "sigmoid":
-            raise UnsupportedError("its objective does not give a probability for each of its classes.")
+    if is_reversed:
         monotone = {at: -way for at, way in model.training.monotone.items()}
         model = replace(model, training=replace(model.training, monotone=monotone))
         outputs = replace(outputs, steps=link_steps("sigmoid", -link.scale))
@@ -170,5 +183,5 @@ def with_classes(model: Model, levels: list[str], *, scores_first: bool) -> Mode
 
 
 def wrapped(model: Model, wrapper: str) -> Model:
-    estimator = f"{model.provenance.estimator} in {wrapper}"
-    return replace(model, provenance=replace(model.provenance, estimator=estimator))
+    """Return the model with the wrapper's name added to its estimator's."""
+    return model.with_provenance(estimator=f"{model.provenance.estimator} in {wrapper}")

@@ -31,7 +31,7 @@ from treedump.schema import (
     build_trees,
     link_steps,
 )
-from treedump.schema.arrays import offsets_of
+from treedump.schema.arrays import offsets_of, owners_of
 from treedump.schema.limits import MAX_OUTPUTS, check_limit
 
 _STEPS = {
@@ -42,10 +42,14 @@ _STEPS = {
     "multinomial": link_steps("softmax"),
 }
 _N_VECTORS = 8
+_LEFT, _RIGHT = -1, 1  # A level's side in `c.splits`.
 
 
 def read_gbm(fit: RObject, options: Options, *, n_rounds: int | None = None) -> Model:
-    """`n_rounds` is how many rounds a wrapper predicts with."""
+    """Return a `gbm` object's model.
+
+    `n_rounds` is how many rounds a wrapper predicts with, if there is one.
+    """
     names, loss = fit["var.names"].texts(), fit["distribution"]["name"].text()
     categories = factors(dict(enumerate(fit["var.levels"].elements()[: len(names)])), "missing")
     n_outputs = fit["num.classes"].integer() if loss == "multinomial" else 1
@@ -98,13 +102,13 @@ def _saw_missing(trees: Trees) -> dict[int, bool]:
 
 
 def _best_round(fit: RObject) -> int | None:
-    """Where `predict` stops unless it is told otherwise."""
+    """Return the round, from 0, at which gbm's `predict` stops by default, or None if it uses all."""
     errors = fit["valid.error"] if fit["train.fraction"].number() < 1 else fit["cv.error"]
     return None if not errors or np.isnan(errors.numbers()).all() else int(np.nanargmin(errors.numbers()))
 
 
 def _node_table(stored: RObject) -> tuple[Floats, Ints]:
-    """Shape (8, nodes), and the trees' sizes."""
+    """Return the trees' eight vectors joined, in shape (8, nodes), and each tree's size."""
     trees = [tree.vectors() for tree in stored.elements()]
     if not trees or any(len(one.sizes) != _N_VECTORS or np.ptp(one.sizes) for one in trees):
         raise stored.wrong(f"a list of trees, each of {_N_VECTORS} equally long vectors")
@@ -114,8 +118,8 @@ def _node_table(stored: RObject) -> tuple[Floats, Ints]:
 
 def _trees(fit: RObject, n_features: int, categories: dict[int, Categories], n_outputs: int) -> Trees:
     table, sizes = _node_table(fit["trees"])
-    _, split, _, _, _, gain, weight, _ = table
-    feature, left, right, third = whole(table[[0, 2, 3, 4]], fit["trees"].path)
+    read, split, *stored_children, gain, weight, _ = table
+    feature, left, right, third = (whole(one, fit["trees"].path) for one in (read, *stored_children))
     is_split = feature != -1
     feature = checked_features(feature, is_split, n_features)
     children = np.stack([left, right, third])
@@ -151,7 +155,7 @@ def _trees(fit: RObject, n_features: int, categories: dict[int, Categories], n_o
     }
     return build_trees(
         precision="float64",
-        sets=joined_sets([ordered, _levels(sides, [-1]), _levels(sides, [-1, 1])]),
+        sets=joined_sets([ordered, _levels(sides, [_LEFT]), _levels(sides, [_LEFT, _RIGHT])]),
         linear=None,
         output=np.arange(len(sizes)) % n_outputs,
         round=np.arange(len(sizes)) // n_outputs,
@@ -160,6 +164,6 @@ def _trees(fit: RObject, n_features: int, categories: dict[int, Categories], n_o
 
 
 def _levels(sides: Ragged, wanted: list[int]) -> CategorySets:
-    """For each split on a factor, the levels that go these ways: -1 is left, and 1 right."""
-    is_wanted, owner = np.isin(sides.values, wanted), np.repeat(np.arange(len(sides.sizes)), sides.sizes)
+    """Return, for each split on a factor, the set of levels that go to the `wanted` sides."""
+    is_wanted, owner = np.isin(sides.values, wanted), owners_of(offsets_of(sides.sizes))
     return CategorySets.gathered(owner[is_wanted], counting(sides.sizes)[is_wanted], len(sides.sizes))

@@ -16,20 +16,21 @@ import numpy as np
 from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.parsers.options import Options
+from treedump.parsers.r.calls import variable_classes
 from treedump.parsers.r.design import ModelFrame
 from treedump.parsers.r.objects import RObject
 from treedump.schema import Blocker, Categories, Floats
 from treedump.schema.limits import check_expansion
 from treedump.text import quoted
 
+_BYTES_PER_CODE = 100
 _HOW_TO_GIVE = "in R's order with --levels NAME=A,B,C (levels= in Python)"
 
 
 def with_lost_levels(model: Model, fit: RObject, options: Options) -> Model:
     """Return the model of `fit` with the levels that the caller gave, and guarded where they are unknown."""
     if "randomForest" in fit.classes:
-        kinds = fit["terms"].attribute("dataClasses")
-        kind_of = dict(zip(kinds.names, kinds.texts(optional=True), strict=False))
+        kind_of = variable_classes(fit["terms"])
         factors = [name for name, kind in kind_of.items() if kind in ("ordered", "character", "factor")]
         model = _with_given(model, options.levels or {})
         return _taking_only_codes(model, _unlabelled_thresholds(model, factors))
@@ -79,7 +80,7 @@ def _taking_only_codes(model: Model, lost: Mapping[int, Floats]) -> Model:
     """Return the model that refuses, in the `lost` features, what their thresholds do not show as a code."""
     if not lost:
         return model
-    check_expansion("its factors' codes", 100 * sum(map(_top_code, lost.values())))
+    check_expansion("its factors' codes", _BYTES_PER_CODE * sum(map(_top_code, lost.values())))
     # With labels from 0, each is its own position, so the thresholds stand. R scores a 0 as it does a 1.
     coded = {
         at: Categories(labels=tuple(range(_top_code(thresholds) + 1)), unseen="error", lacks_labels=True)
@@ -112,4 +113,4 @@ def _blocked_if_in_doubt(model: Model, ranger: RObject, options: Options) -> Mod
     )
     if all(at not in features.categories for at in doubtful):
         reason += " If there are none, or rows hold R's codes, give --levels none (levels={})."
-    return replace(model, blockers=(Blocker("leaf", reason, is_absent=True), *model.blockers))
+    return model.blocked(Blocker("leaf", reason, is_absent=True))

@@ -13,13 +13,14 @@ from treedump.parsers.ragged import Ragged, lengths
 from treedump.schema import Floats, Ints
 from treedump.schema.limits import budget
 
+_BYTES_PER_ELEMENT = 100
 _NA_INTEGER = -(2**31)
 _MOST_WRAPPINGS = 10
 
 
 @dataclass(frozen=True, repr=False)
 class RObject:
-    """What is absent is NULL, as in R, and NULL is false."""
+    """An item of an R file, with its path for errors. What is absent is NULL, as in R, and NULL is false."""
 
     item: Any
     path: str
@@ -34,49 +35,55 @@ class RObject:
     __iter__ = None  # Or Python would try to iterate by `__getitem__`.
 
     def attribute(self, name: str) -> "RObject":
+        """Return one of the object's attributes."""
         item = self.item.attributes.get(name) if isinstance(self.item, Item) else None
         return RObject(item, f'attr({self.path}, "{name}")')
 
     @property
     def classes(self) -> list[str]:
+        """The object's S3 classes, the most specific first."""
         return self.attribute("class").texts(optional=True)
 
     @property
     def names(self) -> list[str]:
+        """The names of the object's elements, if they have any."""
         if self._kind in (Kind.PAIRS, Kind.ENVIRONMENT):
             return list(self._by_name)
         return self.attribute("names").texts(optional=True)
 
     @property
     def is_text(self) -> bool:
+        """Whether it is a character vector."""
         return self._kind == Kind.STRINGS or self.altrep == "deferred_string"
 
     @property
     def is_list(self) -> bool:
+        """Whether it is a list."""
         return self._kind == Kind.LIST
 
     @property
     def altrep(self) -> str | None:
-        """The class of an object that is stored in a form of its own."""
+        """The class of an ALTREP object, which R stores in a form of that class's own. Otherwise None."""
         return self._bare.content[0] if self._kind == Kind.ALTREP else None
 
     @property
     def state(self) -> "RObject":
-        """What such an object is stored as."""
+        """The form in which an ALTREP object is stored."""
         return RObject(self._bare.content[1], self.path)
 
     def elements(self) -> list["RObject"]:
+        """Return the elements of a list."""
         items = self._list()
-        budget().spend("lists", 100 * len(items))
+        budget().spend("lists", _BYTES_PER_ELEMENT * len(items))
         return [RObject(item, f"{self.path}[[{at}]]") for at, item in enumerate(items, 1)]
 
     def arguments(self) -> list["RObject"]:
-        """Those of a call, unevaluated. Anything else has none."""
+        """Return the arguments of a call, unevaluated. Anything else has none."""
         cells = self._bare.content[1:] if self._kind == Kind.PAIRS else []
         return [RObject(item, self.path) for _, item in cells]
 
     def texts(self, *, optional: bool = False) -> list[str]:
-        """NA is read as "NA"."""
+        """Return a character vector, with "NA" for NA. With `optional`, NULL is an empty one."""
         if optional and not self:
             return []
         if self.altrep == "deferred_string":
@@ -86,12 +93,13 @@ class RObject:
         return ["NA" if one is None else one for one in self._bare.content]
 
     def text(self) -> str:
+        """Return the one string in a character vector."""
         if len(texts := self.texts()) != 1:
             raise self.wrong("one string")
         return texts[0]
 
     def numbers(self, count: int | None = None) -> Floats:
-        """A vector, or a matrix column by column. NA is NaN."""
+        """Return a vector, or a matrix column by column, with NaN for NA. `count` is its required length."""
         stored = self._array()
         if count is not None and len(stored) != count:
             raise damaged_file(f"{self.path} has {len(stored):,} values where {count:,} are needed")
@@ -101,19 +109,27 @@ class RObject:
         return numbers
 
     def by_name(self) -> dict[str, float]:
-        """A vector of numbers that has names."""
+        """Return a named vector of numbers as a dict. NULL is an empty one."""
         return dict(zip(self.names, self.numbers().tolist(), strict=False)) if self else {}
 
     def integers(self, count: int | None = None) -> Ints:
+        """Return `numbers`, which must all be whole."""
         return whole(self.numbers(count), self.path)
 
     def number(self) -> float:
+        """Return the one number in a vector."""
         return float(self.numbers(1)[0])
 
     def integer(self) -> int:
+        """Return the one whole number in a vector."""
         return int(self.integers(1)[0])
 
+    def is_true(self) -> bool:
+        """Return whether it is R's TRUE. NULL is not."""
+        return bool(self) and self.number() == 1
+
     def matrix(self, n_columns: int | None = None) -> Floats:
+        """Return a matrix of numbers, in shape (rows, columns)."""
         shape, numbers = self.attribute("dim").integers(2).tolist(), self.numbers()
         if min(shape) < 1 or shape[0] * shape[1] != len(numbers) or n_columns not in (None, shape[1]):
             raise self.wrong("a matrix of the right shape")
@@ -135,11 +151,13 @@ class RObject:
         return Ragged(np.concatenate([np.empty(0), *filled], dtype=np.float64), lengths(arrays))
 
     def raw(self) -> bytes:
+        """Return the bytes of a raw vector."""
         if (stored := self._stored()) is None or stored.dtype != np.uint8:
             raise self.wrong("a raw vector")
         return stored.tobytes()
 
     def wrong(self, expected: str) -> ModelFileError:
+        """Return the error for an object that is absent, or is not what was `expected`."""
         if not self:
             return ModelFileError(f"{self.path} is absent: it was removed, or the file is damaged.")
         return damaged_file(f"{self.path} is not {expected}")
@@ -188,7 +206,7 @@ class RObject:
 
 
 def whole(numbers: Floats, path: str) -> Ints:
-    """R holds most counts and positions as doubles."""
+    """Return doubles as integers, refusing fractions. R holds most counts and positions as doubles."""
     if not ((np.abs(numbers) < 2**31) & (numbers == np.floor(numbers))).all():
         raise damaged_file(f"{path} is not whole numbers")
     return numbers.astype(np.int64)

@@ -5,27 +5,25 @@ import numpy as np
 from treedump.errors import ModelFileError, damaged_file, unknown_part
 from treedump.model import Model
 from treedump.parsers.r.objects import RObject, whole
-from treedump.parsers.r.splits import checked_features, factor_sets, factors
+from treedump.parsers.r.splits import checked_features, factor_sets, factors, votes
 from treedump.parsers.ragged import counting
 from treedump.schema import (
     Argmax,
     Categories,
     ClassThresholds,
     Features,
-    Flags,
     Floats,
-    Ints,
     Outputs,
     Provenance,
     build_trees,
 )
-from treedump.schema.limits import check_expansion
 from treedump.schema.output_steps import Affine
 
 _LEAF = -1
 
 
 def read_random_forest(fit: RObject) -> Model:
+    """Return a `randomForest` object's model. A classifier's scores are the shares of its votes."""
     forest, kind = fit["forest"], fit["type"].text()
     if not forest:
         raise ModelFileError(
@@ -90,17 +88,9 @@ def read_random_forest(fit: RObject) -> Model:
         objective=kind,
         stored_importances=_importances(fit["importance"], features.all_names()),
         default_importance="stored",
-        default_importance_note="randomForest's importance is the type stored, and its varUsed is weight.",
+        default_importance_note="randomForest's importance is the type 'stored'; varUsed is 'weight'.",
     )
     return Model(trees=trees, features=features, outputs=_outputs(fit, classes), provenance=provenance)
-
-
-def votes(winner: Ints, is_leaf: Flags, n_classes: int) -> Floats:
-    """Shape (nodes, classes): 1 for the class that a leaf votes for."""
-    if (is_leaf & ((winner < 0) | (winner >= n_classes))).any() or not n_classes:
-        raise damaged_file(f"a leaf votes for a class that is not one of the {n_classes:,}")
-    check_expansion("its leaves", 9 * len(winner) * n_classes)
-    return np.asarray(winner[:, None] == np.arange(n_classes))
 
 
 def _outputs(fit: RObject, classes: list[str]) -> Outputs:
@@ -118,7 +108,7 @@ def _outputs(fit: RObject, classes: list[str]) -> Outputs:
 
 
 def _importances(stored: RObject, names: list[str]) -> dict[str, dict[str, float]]:
-    """The last column, which every forest has, comes first."""
+    """Return each column of `importance` by its title. The last, which every forest has, comes first."""
     titles = stored.axis_names(1)
     if not titles or len(table := stored.matrix(len(titles))) != len(names):
         return {}

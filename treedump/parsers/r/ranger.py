@@ -5,8 +5,7 @@ import numpy as np
 from treedump.errors import ModelFileError, UnsupportedError, damaged_file, unknown_part
 from treedump.model import Model
 from treedump.parsers.r.objects import RObject, whole
-from treedump.parsers.r.random_forest import votes
-from treedump.parsers.r.splits import checked_features, factor_sets, factors
+from treedump.parsers.r.splits import checked_features, factor_sets, factors, votes
 from treedump.parsers.ragged import Ragged
 from treedump.schema import (
     Categories,
@@ -31,6 +30,7 @@ _FIELDS = frozenset(
 
 
 def read_ranger(fit: RObject) -> Model:
+    """Return a `ranger` object's regression, classification or probability forest."""
     forest = _checked_forest(fit)
     names = forest["independent.variable.names"].texts()
     is_masked = forest["is.ordered"].numbers(len(names)) == 0
@@ -67,7 +67,7 @@ def read_ranger(fit: RObject) -> Model:
         round=np.zeros(len(sizes), dtype=int),
     )
     # Files do not name their release. Those that refuse missing values do not record `max.depth`.
-    is_recent = bool(fit["max.depth"]) or bool(missing.any())
+    takes_missing = bool(fit["max.depth"]) or bool(missing.any())
     stored = _importances(fit, names)
     return Model(
         trees=trees,
@@ -75,7 +75,7 @@ def read_ranger(fit: RObject) -> Model:
             count=len(names),
             names=tuple(names),
             categories=categories,
-            rejects_missing=is_masked | (not is_recent),
+            rejects_missing=is_masked | (not takes_missing),
         ),
         outputs=Outputs(
             base=np.zeros(trees.width), aggregation="mean", classes=(classes,) if classes else ()
@@ -88,7 +88,9 @@ def read_ranger(fit: RObject) -> Model:
             objective=forest["treetype"].text().lower(),
             stored_importances=stored,
             default_importance="stored" if stored else None,
-            default_importance_note="ranger's variable.importance is the type stored." if stored else None,
+            default_importance_note="ranger's variable.importance is the importance type 'stored'."
+            if stored
+            else None,
         ),
     )
 
@@ -108,7 +110,7 @@ def _checked_forest(fit: RObject) -> RObject:
 
 
 def _children(stored: RObject, sizes: Ints) -> Ints:
-    """Shape (3, nodes): the left child, the right one, and the one for missing values or else 0."""
+    """Return each node's left child, right child and child for missing values (or 0): shape (3, nodes)."""
     trees = [tree.vectors() for tree in stored.elements()]
     if not trees or len(trees) != len(sizes):
         raise damaged_file(f"{stored.path} does not have each of its {len(sizes):,} trees")

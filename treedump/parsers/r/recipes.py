@@ -15,19 +15,22 @@ class _NotReplayedError(Exception):
 
 
 def centring(mean: float) -> Transform:
+    """Return the transform that subtracts a mean."""
     return Arithmetic("add", -mean)
 
 
 def scaling(deviation: float) -> Transform:
+    """Return the transform that divides by a standard deviation."""
     return Arithmetic("divide", deviation)
 
 
 def imputing(value: float) -> Transform:
+    """Return the transform that puts a value in place of a missing one."""
     return Replace(math.nan, value)
 
 
 def baked(recipe: RObject, unseen: Unseen) -> ModelFrame:
-    """The frame that `bake` gives."""
+    """Return the frame that `bake` makes with a trained recipe. `unseen` is what becomes of a new level."""
     about, stored = recipe["var_info"], recipe["orig_lvls"]
     roles = zip(about["variable"].texts(), about["role"].texts(), strict=False)
     names = dict.fromkeys(name for name, role in roles if role == "predictor")
@@ -36,22 +39,20 @@ def baked(recipe: RObject, unseen: Unseen) -> ModelFrame:
     }
     frame = ModelFrame.of(levels, unseen)
     for name in names:
-        is_ordered, is_factor = (
-            stored[name][key] and stored[name][key].number() == 1 for key in ("ordered", "factor")
-        )
-        column = replace(frame.columns[name], is_ordered=bool(is_ordered))
-        if column.levels is not None and not is_factor:  # Each step has its own way with an unseen label.
+        column = replace(frame.columns[name], is_ordered=stored[name]["ordered"].is_true())
+        if column.levels is not None and not stored[name]["factor"].is_true():
+            # Each step has its own way with an unseen label in a column of text.
             column = replace(_with_unseen(column, math.nan, is_error=True), is_character=True)
         frame.columns[name] = column
     for step in recipe["steps"].elements() if recipe["steps"] else []:
         kind = next(iter(step.classes), "")[:60]
-        if step["skip"] and step["skip"].number() == 1:  # It applies to the training rows alone.
+        if step["skip"].is_true():  # It applies to the training rows alone.
             continue
         frame.steps.append(kind)
         try:
             _STEPS.get(kind, _unknown)(frame, step)
         except _NotReplayedError:
-            frame.obstacle = frame.obstacle or f"the recipe's {kind}"
+            frame.unknown_step = frame.unknown_step or f"the recipe's {kind}"
     return frame
 
 
@@ -60,14 +61,14 @@ def _unknown(frame: ModelFrame, step: RObject) -> None:
 
 
 def _column(frame: ModelFrame, name: str, *, is_factor: bool) -> Column:
-    """A step on the outcome, or on any column that is no predictor, is not replayed."""
+    """Return a predictor that a step reads. A step on the outcome or any other column is not replayed."""
     if name not in frame.columns or (frame.columns[name].levels is not None) != is_factor:
         raise _NotReplayedError
     return frame.columns[name]
 
 
 def _numeric(**fields: Callable[[float], Transform]) -> Callable[[ModelFrame, RObject], None]:
-    """A step that keeps a number for each column in each of these fields."""
+    """Return the replay of a step that keeps a number for each column in each of these fields."""
 
     def replay(frame: ModelFrame, step: RObject) -> None:
         for field, transform in fields.items():
@@ -111,7 +112,7 @@ def _with_unseen(column: Column, code: float, *, is_error: bool) -> Column:
 
 
 def _novel(frame: ModelFrame, step: RObject) -> None:
-    """A factor's unseen levels have been dealt with before the recipe sees them."""
+    """Replay `step_novel`. It changes only text, as a factor's new levels are gone before the recipe runs."""
     for name in step["objects"].names:
         column = _column(frame, name, is_factor=True)
         levels = column.levels or ()
@@ -121,7 +122,7 @@ def _novel(frame: ModelFrame, step: RObject) -> None:
 
 
 def _dummy(frame: ModelFrame, step: RObject) -> None:
-    """A function of the user's may name the columns. A name that the default would not give is not found."""
+    """Replay `step_dummy`, with its default names. A model that reads any other name is not scored."""
     for name in step["levels"].names:
         column, design = _column(frame, name, is_factor=True), step["levels"][name]
         contrasts = step["contrasts"]["unordered"] if step["contrasts"].is_list else step["contrasts"]
@@ -143,7 +144,7 @@ def _dummy(frame: ModelFrame, step: RObject) -> None:
 
 
 def _syntactic(level: str) -> str:
-    """The start that `make.names` gives."""
+    """Return a level with the "X" that `make.names` puts before a name that starts badly."""
     return level if re.match(r"[^\W\d_]|\.(?!\d)", level) else f"X{level}"
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from treedump.errors import UnsupportedError, damaged_file, unknown_part
 from treedump.model import Model
 from treedump.parsers.predicates import SURROGATES_NOTE, DerivedTests, Predicate, listed, surrogates_name
+from treedump.parsers.r.calls import variable_classes
 from treedump.parsers.r.objects import RObject, whole
 from treedump.parsers.r.splits import Nodes, factors, with_third_branches
 from treedump.schema import (
@@ -27,12 +28,14 @@ from treedump.schema import (
 )
 from treedump.schema.limits import budget, check_expansion
 
+_BYTES_PER_LEVEL, _BYTES_PER_SPLIT = 100, 400
 _METHODS = ("anova", "class", "poisson", "exp")
 _LEFT, _ABSENT = 1, 2  # In `csplit`, where 3 is right.
 _WITH_MAJORITY = 2  # The `usesurrogate` under which a row that no split can place follows most others.
 _LOSS_BLOCKER = Blocker(
-    "label", "its loss matrix chooses labels by more than a cost for each class, so only scores are given."
+    "label", "its loss matrix has several costs for one true class, so treedump gives scores but no labels."
 )
+_SHARE_ROUNDING = 1e-9
 _TIE_MARGIN = 1e-12  # Of classes whose losses differ only by rounding, the first is chosen.
 
 
@@ -50,12 +53,14 @@ class _SplitRow(NamedTuple):
 
 @dataclass(frozen=True)
 class _Splits:
+    """What it takes to read a row of `splits`: the features, and the matrix `csplit` of factors' sides."""
+
     features: Features
     positions: dict[str, int]
     level_sides: Floats
 
     def test(self, row: _SplitRow) -> Predicate:
-        """True for the rows that go left."""
+        """Return a split's test, which is true for the rows that go left."""
         if (feature := self.positions.get(row.name)) is None:
             raise damaged_file(f"a split reads {row.name!r:.60}, which is not in its formula")
         if row.n_levels in (-1, 1) and not math.isnan(row.cut):
@@ -64,11 +69,12 @@ class _Splits:
         if labels is None or not (1 <= row.cut <= len(self.level_sides) and row.cut.is_integer()):
             raise damaged_file(f"a split on {row.name!r:.60} has no threshold or levels")
         sides = self.level_sides[int(row.cut) - 1, : len(labels)]
-        budget().spend("category sets", 100 * len(sides))
+        budget().spend("category sets", _BYTES_PER_LEVEL * len(sides))
         left, absent = (frozenset(map(float, np.flatnonzero(sides == way))) for way in (_LEFT, _ABSENT))
         return Predicate(feature, False, members=left, undecided=absent)
 
     def name(self, tests: list[Predicate]) -> str:
+        """Return the name of the derived feature that joins a split's test with its surrogates'."""
         first, *others = (self.features.name(test.feature) for test in tests)
         if (members := tests[0].members) is not None:
             labels = self.features.labels(tests[0].feature) or ()
@@ -77,13 +83,13 @@ class _Splits:
 
 
 def read_rpart(fit: RObject) -> Model:
+    """Return an `rpart` object's tree. A split with surrogates reads a derived feature."""
     if (method := fit["method"].text()) not in _METHODS:
         raise unknown_part(f"its method is {method!r:.40}")
     names = [name.strip("`") for name in fit["terms"].attribute("term.labels").texts()]
     if not names:
         raise damaged_file("its formula has no features")
-    kinds = fit["terms"].attribute("dataClasses")
-    for name, kind in zip(kinds.names, kinds.texts(optional=True), strict=False):
+    for name, kind in variable_classes(fit["terms"]).items():
         if kind.startswith("nmatrix") and kind != "nmatrix.1" and name.strip("`") in names:
             raise UnsupportedError(
                 f"its formula has {name!r:.60}, a term of several columns, which treedump does not read."
@@ -102,7 +108,7 @@ def read_rpart(fit: RObject) -> Model:
     importances = fit["variable.importance"].by_name()
     return Model(
         trees=build_trees(precision="float64", sets=sets, linear=None, **nodes),
-        features=Features(count=len(names), names=tuple(names), categories=categories, derived=derivations),
+        features=replace(inputs, derived=derivations),
         outputs=Outputs(
             base=np.zeros(len(classes) or 1),
             aggregation="mean",
@@ -125,13 +131,14 @@ def read_rpart(fit: RObject) -> Model:
             stored_importances={"variable.importance": importances} if importances else {},
             default_importance="stored" if importances else None,
             default_importance_note=(
-                "rpart's variable.importance is the type stored: total_gain, plus a part for each surrogate."
+                "rpart's variable.importance is the type 'stored': total_gain, plus credit for surrogates."
             ),
         ),
     )
 
 
 def _statistics(fit: RObject, method: str) -> tuple[Nodes, list[str]]:
+    """Return each node's value, count and cover, and the classes."""
     frame = fit["frame"]
     value = frame["yval"].numbers()
     nodes = {
@@ -153,7 +160,7 @@ def _decision(fit: RObject, shares: Floats) -> Argmax | ClassThresholds | None:
     """The rule that gives each node the label that the file stores for it, if there is one."""
     labels, n_classes = whole(fit["frame"]["yval"].numbers() - 1, "yval"), shares.shape[1]
     chosen = shares[np.arange(len(labels)), labels.clip(0, n_classes - 1)]
-    if not (chosen < shares.max(axis=1) - 1e-9).any():
+    if not (chosen < shares.max(axis=1) - _SHARE_ROUNDING).any():
         return Argmax()
     # A row of the loss matrix holds the costs of mistaking that class for each other one.
     costs = fit["parms"]["loss"].matrix(n_classes).max(axis=1)
@@ -183,7 +190,7 @@ def _own_rows(fit: RObject, inner: Ints) -> Iterator[tuple[list[_SplitRow], list
     if not len(inner):
         return
     frame, table, start = fit["frame"], fit["splits"].matrix(len(_SplitRow._fields) - 1), 0
-    check_expansion("its splits", 400 * len(table))
+    check_expansion("its splits", _BYTES_PER_SPLIT * len(table))
     rows = [
         _SplitRow(name, *row) for name, row in zip(fit["splits"].axis_names(0), table.tolist(), strict=False)
     ]
@@ -197,7 +204,7 @@ def _own_rows(fit: RObject, inner: Ints) -> Iterator[tuple[list[_SplitRow], list
 
 
 def _heap_numbers(frame: RObject, count: int) -> list[int]:
-    """The children of node k are 2k and 2k + 1."""
+    """Return rpart's number for each node. The root is 1, and the children of k are 2k and 2k + 1."""
     stored = frame.attribute("row.names")
     if not stored.is_text:
         numbers = stored.numbers()
@@ -213,7 +220,10 @@ def _heap_numbers(frame: RObject, count: int) -> list[int]:
 def _with_splits(
     fit: RObject, nodes: Nodes, splits: _Splits, derived: DerivedTests
 ) -> tuple[Nodes, CategorySets]:
-    """Each node is followed, `count` places on, by a leaf for the rows that stop at it."""
+    """Return `nodes` with the arrays that route rows, and the category sets.
+
+    Each of the file's n nodes gets a spare leaf, n places on, for the rows that stop at it.
+    """
     frame, count = fit["frame"], len(nodes["count"])
     heap, use = _heap_numbers(frame, count), fit["control"]["usesurrogate"].integer()
     position = {number: at for at, number in enumerate(heap)}

@@ -1,15 +1,15 @@
-"""What the splits of R's packages have in common: factors, and a third branch for missing values."""
+"""What the trees of R's packages share: factors, votes, and a third branch for missing values."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from treedump.errors import damaged_file
 from treedump.parsers.r.objects import RObject
 from treedump.schema import Categories, CategorySets, Flags, Floats, Ints
-from treedump.schema.arrays import offsets_of
+from treedump.schema.arrays import index_within, offsets_of
 from treedump.schema.limits import check_expansion
 from treedump.schema.trees import as_pairs
 
@@ -17,12 +17,13 @@ Nodes: TypeAlias = dict[str, NDArray[Any]]
 """Node arrays, as `build_trees` takes them."""
 
 _MASK_BITS = 64
+_BYTES_PER_VOTE, _BYTES_PER_LEVEL = 9, 30
 
 
 def factors(
     levels: Mapping[int, RObject], unseen: Literal["other", "missing", "error"]
 ) -> dict[int, Categories]:
-    """The features whose levels are text."""
+    """Return the categories of those features whose `levels` are text, by feature."""
     return {
         at: Categories(labels=tuple(one.texts()), unseen=unseen) for at, one in levels.items() if one.is_text
     }
@@ -36,13 +37,22 @@ def checked_features(feature: Ints, is_split: Flags, count: int) -> Ints:
     return feature
 
 
+def votes(winner: Ints, is_leaf: Flags, n_classes: int) -> Floats:
+    """Return a forest's leaf values, in shape (nodes, classes): 1 for the class that a leaf votes for."""
+    if (is_leaf & ((winner < 0) | (winner >= n_classes))).any() or not n_classes:
+        raise damaged_file(f"a leaf votes for a class that is not one of the {n_classes:,}")
+    check_expansion("its leaves", _BYTES_PER_VOTE * len(winner) * n_classes)
+    return np.asarray(winner[:, None] == np.arange(n_classes))
+
+
 def factor_sets(
     feature: Ints, value: Floats, is_split: Flags, is_masked: Flags, categories: Mapping[int, Categories]
 ) -> tuple[Ints, CategorySets]:
-    """Each node's set, or -1, and the sets. `is_masked` is by feature.
+    """Return each node's index among the category sets (or -1), and the sets.
 
-    A mask lists level k, counted from 1, in bit k - 1. Any other split on labels lists the levels up to its
-    value. Without labels, rows hold R's own codes, so those stay as they are.
+    `is_masked` says of each feature whether a split's `value` is a bit mask, with level k (from 1) in bit k -
+    1. Any other split on labels lists the levels up to its value. Without labels, the sets hold R's own
+    codes.
     """
     n_levels = np.zeros(len(is_masked), dtype=np.int64)
     n_levels[list(categories)] = [len(one.labels or ()) for one in categories.values()]
@@ -54,12 +64,13 @@ def factor_sets(
         raise damaged_file("a split on a factor does not list levels")
     widths = np.where(n_levels[read] > 0, n_levels[read], _MASK_BITS)
     widths = np.where(has_mask, np.minimum(widths, _MASK_BITS), bound.clip(0, widths)).astype(np.int64)
-    check_expansion("its category sets", 30 * int(widths.sum()))
+    check_expansion("its category sets", _BYTES_PER_LEVEL * int(widths.sum()))
     owner = np.repeat(np.arange(len(tests)), widths)
-    level = np.arange(len(owner)) - offsets_of(widths)[owner]
+    level = index_within(widths)
     masks = np.where(has_mask, bound, 0).astype(np.uint64)
     is_listed = ~has_mask[owner] | ((masks[owner] >> level.astype(np.uint64)) & np.uint64(1)).astype(bool)
-    codes = (level + (n_levels[read] == 0)[owner])[is_listed].astype(np.float64)
+    first_code = np.where(n_levels[read] == 0, 1.0, 0.0)
+    codes = (level + first_code[owner])[is_listed]
     index = np.full(len(feature), -1)
     index[nodes] = which
     return index, CategorySets(offsets_of(np.bincount(owner[is_listed], minlength=len(tests))), codes)
@@ -72,10 +83,10 @@ def with_third_branches(nodes: Nodes, sizes: Ints, third: Ints, decided: Ints) -
     `sizes` too. Node i becomes 2i, and its own split then moves to 2i + 1.
     """
     has_third = (third >= 0) & (nodes["left"] >= 0)
-    own = np.arange(len(third)) - np.repeat(offsets_of(sizes)[:-1], sizes)
+    own = index_within(sizes).astype(np.int64)
     nodes = {"file_id": own} | nodes
     nodes |= {side: np.where(nodes[side] < 0, -1, 2 * nodes[side]) for side in ("left", "right")}
-    added: dict[str, Any] = {
+    added: dict[str, ArrayLike] = {
         "left": 2 * own + 1,
         "right": 2 * third,
         "threshold": np.inf,

@@ -36,6 +36,8 @@ class Item:
 
 
 class SavedR(NamedTuple):
+    """A decoded file: its one item, and the version of R that wrote it."""
+
     root: Any
     version: str
     is_workspace: bool
@@ -63,6 +65,7 @@ _NO_DOUBLES = np.empty(0)
 
 
 def read_stream(data: bytes) -> SavedR:
+    """Return the items in a file of `saveRDS` or `save`, once it has been decompressed."""
     is_workspace = data.startswith(b"RD")
     start = 5 if is_workspace else 0
     if not data.startswith(b"X\n", start):
@@ -113,6 +116,7 @@ class _Stream(ByteReader):
         self._spent = 0
 
     def integer(self) -> int:
+        """Return the next 32-bit integer."""
         return int(self.unpack(_INTEGER, "an object")[0])
 
     def _length(self) -> int:
@@ -172,7 +176,7 @@ class _Stream(ByteReader):
         return items
 
     def _run_of_doubles(self, items: list[Any], count: int) -> None:
-        """A probability forest has a vector for each node, so these skip the general way."""
+        """Add the plain double vectors that come next. A probability forest has one for each node."""
         data, at, dtype, header = self._bytes, self.position, _VECTORS[_DOUBLES], _TWO_INTEGERS.unpack_from
         last = len(data) - 8
         for _ in range(count - len(items)):

@@ -11,18 +11,20 @@ from treedump.parsers.r.lost_levels import with_lost_levels
 from treedump.parsers.r.objects import RObject
 from treedump.parsers.r.recipes import baked
 from treedump.schema import Blocker
+from treedump.text import listed
 
 _ENGINES = ("ranger", "randomForest", "rpart", "xgboost", "lightgbm")
 
 
 def read_tidymodel(whole: RObject, read_fit: FitReader, options: Options) -> Model:
+    """Return the model in a workflow or a parsnip fit, as a model of the caller's columns."""
     is_workflow = "workflow" in whole.classes
     if not (fit := whole["fit"]["fit"] if is_workflow else whole):
         raise ModelFileError("its workflow holds no model: it is not fitted.")
     inner, engine = read_fit(fit["fit"], options), fit["spec"]["engine"].text()
     if engine not in _ENGINES:
         raise UnsupportedError(
-            f"parsnip's engine {engine!r:.40} predicts by code that treedump does not know."
+            f"it uses parsnip's engine {engine!r:.40}, and treedump reads only {listed(_ENGINES)}."
         )
     scores_first = engine == "xgboost" and _event_level(fit) == "first"
     inner = with_classes(inner, fit["lvl"].texts(optional=True), scores_first=scores_first)
@@ -31,7 +33,7 @@ def read_tidymodel(whole: RObject, read_fit: FitReader, options: Options) -> Mod
         return with_lost_levels(inner, fit["fit"], options)
     frame = _of_workflow(whole) if is_workflow else _of_formula(fit["preproc"])
     if is_workflow and whole["fit"]["actions"]["model"]["formula"]:
-        frame.obstacle = "the formula that add_model was given"
+        frame.unknown_step = "the formula that add_model was given"
     names = inner.feature_names
     if engine == "lightgbm":  # It puts "_" for a space in a name.
         spelled = {name.replace(" ", "_"): name for name in frame.columns}
@@ -45,17 +47,22 @@ def read_tidymodel(whole: RObject, read_fit: FitReader, options: Options) -> Mod
 
 
 def _event_level(fit: RObject) -> str:
-    """Which of two classes XGBoost was trained to score. It is kept as the user wrote it."""
+    """Return which of two classes XGBoost was trained to score: "first" or "second"."""
     if not (given := fit["spec"]["eng_args"]["event_level"]):
         return "first"
     (written, *_) = given.arguments() or [given]
     if not written.is_text:
-        raise UnsupportedError("its event_level is R code, which treedump does not run.")
+        raise UnsupportedError(
+            'its event_level is R code, which treedump does not run. Fit it with "first" or "second".'
+        )
     return written.text()
 
 
 def _of_workflow(workflow: RObject) -> ModelFrame:
-    """hardhat makes a level that training did not have missing, unless it was told to let it pass."""
+    """Return the columns that a workflow's preprocessor makes.
+
+    hardhat makes a level that training did not have missing, unless it was told to let it pass.
+    """
     blueprint = workflow["pre"]["mold"]["blueprint"]
     lets_pass = blueprint["allow_novel_levels"].number() == 1
     if blueprint["recipe"]:

@@ -39,7 +39,7 @@ _BYTES_PER_SLOT = 1000
 
 
 def _keeps(stage: SparkStage) -> bool:
-    """Whether invalid values get a place of their own. A row that Spark would skip has no score either."""
+    """Return whether a stage gives invalid values a code of their own. Otherwise such rows are refused."""
     return stage.params.text("handleInvalid", "error") == "keep"
 
 
@@ -53,18 +53,22 @@ def _paired(stage: SparkStage, inputs: list[Slots], fitted: list[_Item]) -> list
 def _by_slot(
     stage: SparkStage, inputs: list[Slots], *vectors: Floats
 ) -> list[tuple[EncodedColumn, list[float]]]:
+    """Return each slot of a stage's one input vector, with its entry in each of the fitted `vectors`."""
     if len(inputs) != 1 or any(len(vector) != len(inputs[0]) for vector in vectors):
         raise UnsupportedError(f"its {stage.name} reads a vector column whose size is not in the file")
     return list(zip(inputs[0], np.transpose(vectors).tolist(), strict=True))
 
 
 def labels_of(indexer: SparkStage) -> list[list[str]]:
+    """Return the labels of each column of a StringIndexer, in the order of their codes."""
     table = indexer.table()
     is_nested = "labelsArray" in table.columns.column_names
     return table.labels("labelsArray" if is_nested else "labels", nested=is_nested)
 
 
 def string_indexer(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
+    """Replay a StringIndexer: a label becomes its code, and with `keep` any other gets the next one."""
+
     def lookup(labels: list[str]) -> Lookup:
         # A blank reaches Spark as null or as the text "NaN", so it is in doubt if that is a label.
         missing = len(labels) if _keeps(stage) and "NaN" not in labels else None
@@ -81,13 +85,17 @@ def string_indexer(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
 
 
 def one_hot_encoder(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
+    """Replay a OneHotEncoder: a code becomes a vector with a slot for each category."""
     sizes = stage.table().lists("categorySizes", int).values.tolist()
     budget().spend("one-hot columns", _BYTES_PER_SLOT * sum(map(abs, sizes)))
     return [_one_hot(stage, slot, size) for slot, size in _paired(stage, inputs, sizes)]
 
 
 def _one_hot(stage: SparkStage, slot: EncodedColumn, size: int) -> Slots:
-    """Behind an indexer, each slot looks up the labels themselves."""
+    """Return the slots for one column of `size` codes.
+
+    Behind an indexer, they look up its labels directly.
+    """
     if slot.steps and isinstance(codes := slot.steps[-1], Lookup):
         slot = replace(slot, steps=slot.steps[:-1])
     else:
@@ -101,7 +109,8 @@ def _one_hot(stage: SparkStage, slot: EncodedColumn, size: int) -> Slots:
     for label, code in codes.values.items():
         by_code[int(code) if 0 <= code < size else -1][label] = 1.0
     slots = []
-    for code in range(size + _keeps(stage) - stage.params.flag("dropLast", True)):
+    n_codes = size + 1 if _keeps(stage) else size
+    for code in range(n_codes - 1 if stage.params.flag("dropLast", True) else n_codes):
         is_default, name = min(codes.default, size) == code, next(iter(by_code[code]), "other")
         values = (
             {label: by_code[code].get(label, 0.0) for label in codes.values} if is_default else by_code[code]
@@ -113,6 +122,7 @@ def _one_hot(stage: SparkStage, slot: EncodedColumn, size: int) -> Slots:
 
 
 def imputer(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
+    """Replay an Imputer: a blank, or the stage's `missingValue`, becomes the fitted number."""
     table, marker = stage.table(), _number(stage, stage.params.get("missingValue", math.nan))
     fills = [fill for name in input_columns(stage) for fill in table.numbers(name).tolist()]
     markers = [] if math.isnan(marker) else [Replace(marker, math.nan)]
@@ -120,9 +130,10 @@ def imputer(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
 
 
 def bucketizer(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
-    """With `keep`, a blank has the bucket after the last, which infinity stands for here.
+    """Replay a Bucketizer, which is also what a fitted QuantileDiscretizer is.
 
-    Spark refuses a value beyond the outer splits, whatever `handleInvalid` says.
+    With `keep`, a blank has the bucket after the last, which infinity stands for here. Spark refuses a value
+    beyond the outer splits, whatever `handleInvalid` says.
     """
 
     def steps(given: object) -> list[Transform]:
@@ -143,11 +154,14 @@ def bucketizer(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
 
 
 def assembler(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
+    """Replay a VectorAssembler: its inputs are joined into one vector."""
     budget().spend("vectors", _BYTES_PER_SLOT * sum(map(len, inputs)))
     return [[slot for slots in inputs for slot in slots]]
 
 
 def standard_scaler(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
+    """Replay a StandardScaler. A slot that was constant in training becomes 0."""
+
     def steps(mean: float, deviation: float) -> list[Transform]:
         shift = [Arithmetic("add", -mean)] if stage.params.flag("withMean") else []
         scale = [Arithmetic("multiply", 1 / deviation if deviation else 0.0)]
@@ -159,6 +173,7 @@ def standard_scaler(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
 
 
 def min_max_scaler(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
+    """Replay a MinMaxScaler, with the order of operations of the release that wrote it."""
     low, high = stage.params.number("min", 0.0), stage.params.number("max", 1.0)
 
     def steps(least: float, most: float) -> list[Transform]:
@@ -175,7 +190,10 @@ def min_max_scaler(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
 
 
 def _if_finite(stage: SparkStage, steps: list[Arithmetic]) -> list[Transform]:
-    """Spark passes over the zeros of a sparse vector, so what NaN does to them is not known."""
+    """Return a scaler's steps, or one that cannot be replayed if it was fitted on NaN.
+
+    Spark passes over the zeros of a sparse vector, so what NaN does to them is not known.
+    """
     is_finite = all(np.isfinite(step.operand) for step in steps)
     return (
         [*steps] if is_finite else [Opaque(f"its {stage.name}, which was fitted on NaN", only_if_read=True)]
@@ -183,6 +201,8 @@ def _if_finite(stage: SparkStage, steps: list[Arithmetic]) -> list[Transform]:
 
 
 def vector_indexer(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
+    """Replay a VectorIndexer: in the slots that it found categorical, a value becomes its code."""
+
     def lookup(codes: dict[Label, float]) -> Lookup:
         missing, labels = len(codes) if _keeps(stage) else None, vocabulary(codes)
         return Lookup(
@@ -198,6 +218,7 @@ def vector_indexer(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
 
 
 def selector(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
+    """Replay a VectorSlicer or a feature selector: only the chosen slots are kept."""
     if stage.name != "VectorSlicer":
         chosen = np.sort(stage.table().lists("selectedFeatures", int).values)
     elif stage.params.sequence("names", str, []):
@@ -210,19 +231,22 @@ def selector(stage: SparkStage, inputs: list[Slots]) -> list[Slots]:
 
 
 def _number(stage: SparkStage, value: object) -> float:
-    """Spark writes what JSON cannot hold as text."""
+    """Return a parameter as a number. Spark writes NaN and the infinities as text."""
     if value in ("NaN", "Inf", "-Inf") or type(value) is float or (type(value) is int and abs(value) < 2**63):
         return float(str(value))
     raise damaged_file(f"a parameter of its {stage.name} is not a number")
 
 
 def input_columns(stage: SparkStage) -> list[str]:
+    """Return the names of the columns that a stage reads."""
     params = stage.params
     several: list[str] = params.sequence("inputCols", str, [])
     return several or [params.text("inputCol", "") or params.text("featuresCol")]
 
 
 class FeatureStage(NamedTuple):
+    """How to replay one kind of stage, and which parameters it may have."""
+
     replay: Callable[[SparkStage, list[Slots]], list[Slots]]
     parameters: str
     """A pattern for its parameters, but for the names of columns and `handleInvalid`."""

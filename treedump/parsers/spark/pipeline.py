@@ -22,41 +22,45 @@ from treedump.schema.transforms import EncodedColumn, Preprocessing, Reject, Rep
 from treedump.text import quoted
 
 # These change no value of any column.
-_IDLE = ("VectorSizeHint", "VectorAttributeRewriter", "ColumnPruner")
+_HARMLESS = ("VectorSizeHint", "VectorAttributeRewriter", "ColumnPruner")
 _OTHER_OUTPUTS = ("predictionCol", "probabilityCol", "rawPredictionCol")
 _BYTES_PER_INPUT = 1000
 
 
 def read_pipeline(source: Source, options: Options) -> Model:
+    """Return the last tree model among the stages, as a model of the caller's columns.
+
+    If a stage before it cannot be replayed, its features are the slots of its own vector, and it is not
+    scored.
+    """
     stages = list(stages_of(source))
     last = max((at for at, stage in enumerate(stages) if TREE_MODEL.fullmatch(stage.name)), default=None)
     if last is None:
         kind = stages[-1].name if stages else "empty pipeline"
         raise NoTreesError(f"it is a Spark {kind}, not a fitted tree, forest or GBT model of Spark ML.")
     before, stage, after = stages[:last], stages[last], stages[last + 1 :]
-    model = read_tree_model(stage)
+    model = read_tree_model(stage).noting(*unused_hints(options))
     model = replace(
         model,
         outputs=with_labels(model.outputs, _class_labels(before, stage, after, model)),
-        provenance=replace(model.provenance, notes=tuple(unused_hints(options))),
         blockers=tuple(
             Blocker("score", f"a {one.name} follows the trees, and treedump does not replay it.")
             for one in after
-            if one.name not in (*_IDLE, "IndexToString", "StringIndexerModel")
+            if one.name not in (*_HARMLESS, "IndexToString", "StringIndexerModel")
         ),
     )
     try:
         return _behind(before, stage, model) if before else model
     except UnsupportedError as error:
-        reason = f"{error}. To give the trees their feature vectors, name their own folder under stages/."
-        note = "The features are the slots of the trees' own vector, not the pipeline's columns."
+        reason = f"{error}. To score ready-made feature vectors, load the trees' own folder under stages/."
+        note = "The features are the entries of the trees' input vector, not the pipeline's columns."
         return model.blocked(Blocker("leaf", reason)).noting(note)
 
 
 def _class_labels(
     before: list[SparkStage], stage: SparkStage, after: list[SparkStage], model: Model
 ) -> list[str] | None:
-    """From an IndexToString of the prediction, or else from the indexer that made the target."""
+    """Return the classes' labels, from an IndexToString of the prediction or the indexer of the target."""
     prediction, target = (
         stage.params.text("predictionCol", "prediction"),
         stage.params.text("labelCol", "label"),
@@ -80,8 +84,9 @@ def _outputs(stage: SparkStage) -> list[str]:
 
 
 def _behind(before: list[SparkStage], stage: SparkStage, inner: Model) -> Model:
+    """Return `inner` with the stages `before` it folded in. `stage` is the one that holds its trees."""
     for one in before:
-        if one.name not in _IDLE and ("." in one.name or not _outputs(one)):
+        if one.name not in _HARMLESS and ("." in one.name or not _outputs(one)):
             raise UnsupportedError(
                 f"its stage {one.name} may change any column, and treedump does not replay it"
             )
@@ -101,8 +106,8 @@ def _behind(before: list[SparkStage], stage: SparkStage, inner: Model) -> Model:
     if stage.version < (3,) or not (doubtful := _doubtful_fills(model, columns)):
         return model
     note = (
-        f"Blanks in {quoted(map(model.features.name, sorted(doubtful)))} are refused. Spark rounds what it "
-        "imputes in a column of integers, the file does not give the type, and the trees tell the two apart."
+        f"Blanks in {quoted(map(model.features.name, sorted(doubtful)))} are refused. Spark truncates what "
+        "it imputes in a column of integers, which would change the score, and the file does not give types."
     )
     refusing = [_without_fill(one) if one.feature in doubtful else one for one in columns]
     return fold_into(replace(preprocessing, columns=refusing), inner).noting(note)
@@ -127,7 +132,10 @@ class _Flow:
         }
 
     def column(self, name: str, before: int, size: int | None = None) -> Slots:
-        """As the stage at `before` sees it. `size` is that of the vector which that stage expects."""
+        """Return the slots of a column, as the stage at position `before` sees it.
+
+        `size` is the length of the vector that this stage expects, if that is known.
+        """
         at = max((at for at in self.makers.get(name, ()) if at < before), default=None)
         if at is None:
             return self._input(name, self.sizes.get(name, size))
@@ -162,7 +170,10 @@ class _Flow:
 
 
 def _doubtful_fills(model: Model, columns: list[EncodedColumn]) -> set[int]:
-    """The inputs that look like integers, and whose imputed value takes another way if it is truncated."""
+    """Return the inputs that may be integers, and whose imputed value goes another way if truncated.
+
+    Spark truncates what it imputes in a column of integers, and the file does not give a column's type.
+    """
     trees, doubtful = model.trees, set()
     for column in columns:
         fill = next((float(step.new) for step in column.steps if _is_fill(step)), math.inf)

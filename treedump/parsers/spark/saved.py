@@ -23,6 +23,7 @@ from treedump.schema import Floats, Label
 from treedump.schema.limits import MAX_FEATURES, budget, check_limit
 from treedump.stored.columns import unpacked_size
 
+_BYTES_PER_LABEL, _BYTES_PER_MAP_ENTRY = 100, 200
 MAX_NESTING = 10
 MAX_STAGES = 10_000
 
@@ -48,6 +49,8 @@ class _Metadata(msgspec.Struct, rename="camel"):
 
 @dataclass(frozen=True, eq=False)
 class SparkStage:
+    """One saved stage: its folder, its class and its parameters."""
+
     source: Source
     metadata: _Metadata
     name: str
@@ -56,9 +59,11 @@ class SparkStage:
 
     @property
     def version(self) -> tuple[int, ...]:
+        """The major and minor number of the Spark release that saved it."""
         return tuple(map(int, re.findall(r"[0-9]{1,4}", self.metadata.spark_version)[:2]))
 
     def table(self, folder: str = "data") -> "SparkTable":
+        """Return the Parquet files in one of the stage's folders as one table."""
         paths = sorted(
             path for path in self.source.files if re.fullmatch(rf"{folder}/[^./][^/]*\.parquet", path)
         )
@@ -104,7 +109,7 @@ def _stage(source: Source) -> SparkStage:
 
 
 def _read_part(content: bytes) -> pa.Table:
-    """Text stays in its dictionary, where a long value that is used many times costs nothing."""
+    """Return one Parquet file. Text stays in its dictionary, where a repeated value costs no memory."""
     metadata = pq.read_metadata(pa.BufferReader(content))
     budget().spend("Parquet tables", unpacked_size(metadata))
     leaves = map(metadata.schema.column, range(metadata.num_columns))
@@ -125,20 +130,25 @@ def _reading(what: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class SparkTable:
-    """Its structs are flattened into columns such as "split.featureIndex". Each read checks the type."""
+    """A stage's table, with structs flattened into columns such as "split.featureIndex".
+
+    Each method checks the type of what it reads.
+    """
 
     columns: pa.Table
     what: str
 
     def numbers(self, column: str | int, kind: type[int | float] = float) -> NDArray[Any]:
+        """Return a column of numbers, by its name or position."""
         return self._numbers(self._column(column), column, kind)
 
     def lists(self, column: str, kind: type[int | float] = float) -> Ragged:
+        """Return a column that holds a list of numbers in each row."""
         items, sizes = self._items(self._column(column), column)
         return Ragged(self._numbers(items, column, kind), sizes)
 
     def vector(self, column: str) -> Floats:
-        """Spark's fitted vectors are dense."""
+        """Return the one fitted vector in a column. Spark saves those in their dense form."""
         if self.numbers(f"{column}.type", int).tolist() != [1]:
             raise self._misfit(column)
         return self.lists(f"{column}.values").values
@@ -149,18 +159,18 @@ class SparkTable:
         items, sizes = self._items(lists, column)
         if not pa.types.is_dictionary(items.type) or items.null_count or items.type.value_type != pa.string():
             raise self._misfit(column)
-        budget().spend("labels", 100 * len(items))
+        budget().spend("labels", _BYTES_PER_LABEL * len(items))
         distinct = np.array(items.dictionary.to_pylist(), dtype=object)
         return [own.tolist() for own in np.split(distinct[items.indices.to_numpy()], sizes.cumsum())[:-1]]
 
     def nested_maps(self, column: str) -> dict[int, dict[Label, float]]:
-        """The column's one cell, which maps integers to maps of numbers."""
+        """Return a column's one cell, which maps integers to maps of numbers."""
         outer = self._column(column)
         is_map = pa.types.is_map(outer.type) and pa.types.is_map(outer.type.item_type)
         if not is_map or len(outer) != 1 or outer.null_count or outer.items.null_count:
             raise self._misfit(column)
         inner = outer.items
-        budget().spend("labels", 200 * (len(inner) + len(inner.keys)))
+        budget().spend("labels", _BYTES_PER_MAP_ENTRY * (len(inner) + len(inner.keys)))
         keys, values = (self._numbers(part, column, float).tolist() for part in (inner.keys, inner.items))
         spans = (slice(*ends) for ends in pairwise(inner.offsets.to_pylist()))
         maps = (dict(zip(keys[span], values[span], strict=True)) for span in spans)

@@ -27,10 +27,11 @@ from treedump.schema import (
     build_trees,
     link_steps,
 )
-from treedump.schema.arrays import index_among, offsets_of
+from treedump.schema.arrays import index_among, offsets_of, owners_of
 from treedump.schema.limits import MAX_OUTPUTS, check_expansion, check_limit
 from treedump.schema.proportions import ratio
 
+_BYTES_PER_CODE = 100
 TREE_MODEL = re.compile(r"(DecisionTree|RandomForest|GBT)(Classification|Regression)Model")
 
 _COLUMNS = frozenset(
@@ -43,10 +44,12 @@ _PARAMETERS = re.compile(
     r"|max(Bins|Depth|Iter|MemoryInMB)|min(InfoGain|InstancesPerNode|WeightFractionPerNode)|numTrees|seed"
     r"|stepSize|subsamplingRate|validationTol|pruneTree|intermediateStorageLevel"
 )
-_REGRESSION_STATISTICS = 3  # The weight, the sum and the sum of squares.
+_TREE_COLUMN, _WEIGHT_COLUMN = 0, 2  # In `treesMetadata`.
+_REGRESSION_STATISTICS, _WEIGHT = 3, 0  # The weight, the sum and the sum of squares.
 
 
 def read_tree_model(stage: SparkStage) -> Model:
+    """Return the model in a stage that holds trees. Its features are the slots of its input vector."""
     if unknown := [name for name in stage.params.state if not _PARAMETERS.fullmatch(name)]:
         raise unknown_part(f"its {stage.name} has the unknown parameter {unknown[0]!r:.60}")
     is_boosted, classifies = stage.name.startswith("GBT"), "Classification" in stage.name
@@ -89,7 +92,10 @@ def read_tree_model(stage: SparkStage) -> Model:
 
 
 def _trees(stage: SparkStage, n_shares: int | None) -> Trees:
-    """`n_shares` is the number of classes, for trees whose nodes count the rows of each."""
+    """Return a stage's trees.
+
+    `n_shares` is the number of classes if nodes count the rows of each, else None.
+    """
     table, is_lone = stage.table(), stage.name.startswith("DecisionTree")
     if unknown := sorted(set(table.columns.column_names) - _COLUMNS):
         raise unknown_part(f"its nodes have the unknown field {unknown[0]!r:.60}")
@@ -103,7 +109,7 @@ def _trees(stage: SparkStage, n_shares: int | None) -> Trees:
     statistics, width = table.lists("impurityStats"), _REGRESSION_STATISTICS if n_shares is None else n_shares
     refuse_trees(statistics.sizes != width, lambda _: f"a node does not have {width} statistics", tree)
     sums = statistics.values.reshape(len(node), width)
-    cover = sums[:, 0] if n_shares is None else sums.sum(axis=1)
+    cover = sums[:, _WEIGHT] if n_shares is None else sums.sum(axis=1)
     splits, sets = _splits(table, tree)
     nodes: dict[str, Any] = splits | {
         "cover": cover,
@@ -127,16 +133,19 @@ def _trees(stage: SparkStage, n_shares: int | None) -> Trees:
 
 
 def _weights(stage: SparkStage) -> Floats:
-    """Releases name the columns differently. The first is the tree, and the third its weight."""
+    """Return each tree's weight. Releases name the columns differently, so they are read by position."""
     table = stage.table("treesMetadata")
-    tree, weight = table.numbers(0, int), table.numbers(2)
+    tree, weight = table.numbers(_TREE_COLUMN, int), table.numbers(_WEIGHT_COLUMN)
     if len(tree) != stage.metadata.num_trees or (np.sort(tree) != np.arange(len(tree))).any():
         raise damaged_file(f"it does not have a weight for each of its {stage.metadata.num_trees:,} trees")
     return np.asarray(weight[tree.argsort()])
 
 
 def _splits(table: SparkTable, tree: Ints) -> tuple[dict[str, Any], CategorySets | None]:
-    """Spark tests the smaller side of a category split, so any other value, NaN too, takes the larger."""
+    """Return the fields of `Trees` that route rows, and the category sets.
+
+    Spark tests the smaller side of a category split, so any other value, NaN too, takes the larger.
+    """
     left, right = table.numbers("leftChild", int), table.numbers("rightChild", int)
     tests, n_codes = table.lists("split.leftCategoriesOrThreshold"), table.numbers("split.numCategories", int)
     is_number, is_set = (left != -1) & (n_codes == -1), (left != -1) & (n_codes != -1)
@@ -157,22 +166,26 @@ def _splits(table: SparkTable, tree: Ints) -> tuple[dict[str, Any], CategorySets
 
 
 def _smaller_sides(tests: Ragged, n_codes: Ints, is_set: Flags, is_turned: Flags) -> CategorySets:
-    owner = np.repeat(np.arange(len(is_set)), tests.sizes)
+    """Return each category split's set: the codes that it lists or, where `is_turned`, all the others."""
+    owner = owners_of(offsets_of(tests.sizes))
     owner, codes = owner[is_set[owner]], tests.values[is_set[owner]]
     if not ((codes >= 0) & (codes < n_codes[owner]) & (codes % 1 == 0)).all():
         raise damaged_file("a split lists a code that its feature does not have")
-    check_expansion("its category sets", 100 * len(codes))
+    check_expansion("its category sets", _BYTES_PER_CODE * len(codes))
     # A turned split has a flag for each code, of which the unlisted ones stay set.
     n_flags, is_kept = np.where(is_turned, n_codes, 0), ~is_turned[owner]
     is_unlisted = np.ones(n_flags.sum(), dtype=bool)
     is_unlisted[offsets_of(n_flags)[owner[~is_kept]] + codes[~is_kept].astype(np.intp)] = False
-    owners = np.append(owner[is_kept], np.repeat(np.arange(len(is_set)), n_flags)[is_unlisted])
+    owners = np.append(owner[is_kept], owners_of(offsets_of(n_flags))[is_unlisted])
     members = np.append(codes[is_kept], counting(n_flags)[is_unlisted])
     return CategorySets.gathered(index_among(is_set)[owners], members, int(is_set.sum()))
 
 
 def _decision(stage: SparkStage, trees: Trees) -> Decision:
-    """Of two classes, the thresholds come to one, unless rounding decides for the shares of some leaf."""
+    """Return the rule that chooses a label.
+
+    The thresholds of two classes become one, unless rounding would then change the label of some leaf.
+    """
     if (given := stage.params.array("thresholds", default=None)) is None:
         return Argmax()
     by_class = ClassThresholds(tuple(given.astype(float).tolist()))
