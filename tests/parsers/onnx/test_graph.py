@@ -168,7 +168,7 @@ def test_a_label_must_come_after_steps_that_may_reorder_the_classes(labelled):
     if labelled == "Y":
         assert_array_equal(model.predict(rows, "label").ravel(), runtime_outputs(proto, rows)[0].ravel())
     else:
-        with pytest.raises(UnsupportedError, match="its label comes from other values"):
+        with pytest.raises(UnsupportedError, match="its label, which comes from something other"):
             model.predict(rows, "label")
 
 

@@ -72,7 +72,7 @@ def test_any_other_label_is_refused_and_the_scores_stand(name):
     proto = labelled(REFUSED[name])
     model = treedump.load(proto)
     np.testing.assert_allclose(model.predict(ROWS), runtime_outputs(proto, ROWS)[1], atol=1e-6)
-    with pytest.raises(treedump.UnsupportedError, match="its label comes from"):
+    with pytest.raises(treedump.UnsupportedError, match="cannot replay its label"):
         model.predict(ROWS, output="label")
 
 

@@ -74,7 +74,7 @@ def read_isolation_forest(mojo: Mojo) -> Model:
     model = _model(mojo, replace(trees, gain=None), outputs)  # Its trees were fitted to no target.
     if settings.output_anomaly_flag:
         return model
-    reason = "it was trained without H2O's contamination setting, so it has scores but no outlier labels."
+    reason = "it was trained without a contamination, so it has scores but no outlier labels."
     return replace(model, blockers=(Blocker("label", reason, is_absent=True),))
 
 
