@@ -65,7 +65,7 @@ def test_an_isolation_forest_without_a_contamination_has_no_labels():
     assert_allclose(
         fixture.load().predict(fixture.rows, "raw").ravel(), np.ravel(fixture.expected["mean_length"])
     )
-    with pytest.raises(treedump.TreedumpError, match="no threshold"):
+    with pytest.raises(treedump.TreedumpError, match="no outlier labels"):
         fixture.load().predict(fixture.rows, "label")
 
 

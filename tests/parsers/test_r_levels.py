@@ -45,6 +45,15 @@ def test_a_known_factor_takes_only_codes(value, tmp_path):
             model.predict(rows[:1].assign(term=value))
 
 
+def test_a_column_whose_type_shows_labels_is_not_read_as_codes(tmp_path):
+    rows = rows_of(FOREST, as_codes=True)
+    rows["grade"] = pd.Categorical(rows_of(FOREST).grade.astype(str), list("3102"), ordered=True)
+    rows.to_parquet(tmp_path / "rows.parquet")
+    for given in (rows, tmp_path / "rows.parquet"):
+        with pytest.raises(treedump.DataError, match=r"'grade' is a factor.*--levels"):
+            load(FOREST).predict(given)
+
+
 def test_an_old_ranger_is_not_scored_until_its_factors_are_named():
     rows = rows_of(RANGER, as_codes=True)
     with pytest.raises(treedump.TreedumpError, match=r"'term', 'grade' or 'age' may be one.*--levels none"):

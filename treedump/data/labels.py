@@ -35,6 +35,7 @@ from treedump.text import listed
 if TYPE_CHECKING:
     import pandas as pd
 
+_GIVE_LEVELS = "Give the levels in R's order with --levels NAME=A,B,C (levels= in Python)."
 _FEW_HASHES = 1000
 """Among more hashes than this, an unusual spelling may match one by chance, so such a match is refused."""
 
@@ -99,7 +100,9 @@ class LabelFinder:
         """Whether a value that spells a label in another way can be taken for that label."""
         if self.categories.hides_spellings:
             # Training may have had "07" beside "7". So only what CatBoost spells alike is one label.
-            return _catboost_text(as_number(value) if is_flag(value) else value) == _catboost_text(label)
+            return _catboost_text(bool(as_number(value)) if is_flag(value) else value) == _catboost_text(
+                label
+            )
         if self.categories.hashed and len(self.categories.codes) > _FEW_HASHES:
             return label in tidy_spellings(value)
         return True
@@ -123,8 +126,7 @@ class LabelFinder:
         if self.categories.lacks_labels:
             raise DataError(
                 f"the model's file lacks this factor's levels, and {value!r} is not one of the codes that it "
-                f"shows (whole numbers up to {len(labels) - 1}). Give the levels in R's order with "
-                "--levels NAME=A,B,C (levels= in Python)."
+                f"shows (whole numbers up to {len(labels) - 1}). {_GIVE_LEVELS}"
             )
         number = None if is_hashed else as_number(value)
         is_code = (
@@ -197,6 +199,16 @@ def label_codes(
     except (TypeError, NotImplementedError):
         raise DataError(f"column {name!r} holds lists or records, not labels.") from None
     finder = LabelFinder(categories, name in origin.text_columns, origin.decimal(name), accepts_blank)
+    if (
+        categories.lacks_labels
+        and not finder.is_text_column
+        and isinstance(column.dtype, pd.CategoricalDtype)
+    ):
+        levels = list(map(str, column.dtype.categories))
+        if levels != [str(code) for code in range(1, len(levels) + 1)]:
+            raise DataError(
+                f"column {name!r} is a factor, whose levels the model's file lacks. {_GIVE_LEVELS}"
+            )
     # A file cannot tell a blank from the label "", which is what many models were given for a blank.
     blank = finder.exact("") if finder.is_text_column else None
     codes = []

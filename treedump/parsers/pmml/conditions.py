@@ -106,7 +106,7 @@ class PmmlConditions:
         value = scope.value(name := required(element, "field"))
         if value.data_type not in NUMBER_TYPES and value.column.feature >= 0:
             raise not_read(f"a test of the order of the labels of {value.column.name!r:.60}")
-        ordering = (self._column(value), *_ORDERINGS[operator], value.read)
+        ordering = (self._column(value), *_ORDERINGS[operator], value.reader)
         self._orderings[name, operator] = ordering
         return ordering
 

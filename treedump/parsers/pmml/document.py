@@ -6,6 +6,8 @@ from typing import NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+import numpy as np
+
 from treedump.errors import ModelFileError, UnsupportedError, damaged_file, unknown_part
 from treedump.schema.limits import MAX_DEPTH, check_expansion
 
@@ -65,8 +67,7 @@ class Document:
         size = max(_CHUNK, self._position - max(self._parser.CurrentByteIndex, 0))
         chunk = self._data[self._position : self._position + size]
         self._position += len(chunk)
-        n_elements = chunk.count(b"<") - chunk.count(b"</")
-        self._held += _ELEMENT_BYTES * n_elements + _ATTRIBUTE_BYTES * chunk.count(b"=")
+        self._held += _parsed_bytes(chunk)
         check_expansion("its elements", self._held)
         try:
             self._parser.Parse(chunk, not chunk)
@@ -81,6 +82,13 @@ class Document:
         if len(spine) > MAX_DEPTH:
             raise ModelFileError(f"its elements are nested deeper than the limit of {MAX_DEPTH:,} levels.")
         self._open = set(spine)
+
+
+def _parsed_bytes(chunk: bytes) -> int:
+    """Return about how much memory a piece of XML takes once it is parsed."""
+    text = np.frombuffer(chunk, np.uint8)  # NumPy counts several times faster than `bytes.count`.
+    n_elements = np.count_nonzero((text[:-1] == ord("<")) & (text[1:] != ord("/")))
+    return int(_ELEMENT_BYTES * n_elements + _ATTRIBUTE_BYTES * np.count_nonzero(text == ord("=")))
 
 
 def _refuse_doctype(*_: object) -> NoReturn:

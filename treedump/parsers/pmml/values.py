@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from xml.etree.ElementTree import Element
 
@@ -56,13 +57,16 @@ class FieldValue:
 
     def read(self, text: str) -> float:
         """Return a constant of the file as a number of this value's type, or as a label's code."""
-        if self.data_type == "double":
-            return as_number(text)
-        if self.data_type == "float":
-            return float32(as_number(text))
+        if self.data_type in _READ_FLOAT:
+            return _READ_FLOAT[self.data_type](text)
         if self.data_type not in NUMBER_TYPES:
             return self.codes.setdefault(text, float(len(self.codes)))
         return _TRUTHS[text.lower()] if text.lower() in _TRUTHS else as_number(text)
+
+    @property
+    def reader(self) -> Callable[[str], float]:
+        """A function that does what `read` does, in fewer calls for the types that most thresholds have."""
+        return _READ_FLOAT.get(self.data_type, self.read)
 
     def then(self, *steps: Transform) -> "FieldValue":
         """Return this value after further transforms."""
@@ -92,13 +96,16 @@ def opaque(cause: str, data_type: str) -> FieldValue:
     return FieldValue(EncodedColumn(cause, MIXED, (Opaque(cause),)), data_type)
 
 
-def float32(value: float) -> float:
-    """Return the nearest float32 number, which is infinite past that type's range."""
+def float32(number: float | str) -> float:
+    """Return the float32 that is nearest to a number, or its text. It is infinite past that type's range."""
     try:
-        rounded: float = _FLOAT32.unpack(_FLOAT32.pack(value))[0]
-    except OverflowError:
-        return math.copysign(math.inf, value)
+        rounded: float = _FLOAT32.unpack(_FLOAT32.pack(float(number)))[0]
+    except (OverflowError, ValueError):
+        return math.copysign(math.inf, as_number(str(number)))
     return rounded
+
+
+_READ_FLOAT: dict[str, Callable[[str], float]] = {"double": as_number, "float": float32}
 
 
 def interval(element: Element) -> Range:
