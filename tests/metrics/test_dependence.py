@@ -140,7 +140,7 @@ def test_fewer_points_are_some_of_the_same_lines_and_a_note_says_so(boosted):
     whole, few = (treedump.partial_dependence(estimator, 1, data=rows, points=n) for n in (None, 4))
     assert len(few) == 5 < len(whole)
     assert_allclose(few["True"], whole.set_index("value")["True"][few["value"]])
-    assert f"5 of the {len(whole)} lines" in few.attrs["notes"][-1]
+    assert f"5 of the {len(whole)} values or ranges" in few.attrs["notes"][-1]
 
 
 def test_a_score_without_rows_says_that_it_is_not_the_mean_score(boosted):

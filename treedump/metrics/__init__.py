@@ -1,1 +1,1 @@
-"""Importances, SHAP values, interactions and rules, computed from the schema alone."""
+"""What a model relies on: importances, SHAP values, partial dependence, interactions and rules."""

@@ -1,4 +1,8 @@
-"""Under which features the importance of a derived feature is reported."""
+"""Decide under which features the importance of a derived feature is reported.
+
+Where the library defines it so, as CatBoost does for its counters, a derived feature's amount is shared among
+the features that it is computed from. Any other, such as a principal component, stands under its own name.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,14 +18,15 @@ class Credit:
 
     features: Features
     read: Ints
-    """Sorted, so the input features come first."""
+    """The features that splits read. They are sorted, so the input features come first."""
     as_players: bool = False
-    """The amounts are SHAP values."""
+    """The amounts are SHAP values, for which a library may have another rule."""
 
     @cached_property
     def reported(self) -> Ints:
-        """Sorted: the inputs that count, even if only through derived features; and the derived features
-        that stand under their own names."""
+        """The features that get an amount, sorted: inputs, and derived features that stand under their own
+        names.
+        """
         if not self.of_derived:
             return self.read
         shown = self.features.reported(self.read)
@@ -29,12 +34,12 @@ class Credit:
 
     @cached_property
     def of_derived(self) -> dict[int, dict[int, float]]:
-        """`Features.credited` for each derived feature that is read."""
+        """For each derived feature that is read: the features that are credited for it, and their shares."""
         derived = self.read[self.read >= self.features.count].tolist()
         return {feature: self.features.credited(feature, as_player=self.as_players) for feature in derived}
 
     def share_out(self, amounts: Floats) -> Floats:
-        """From a last axis that runs over `read` to one that runs over `reported`."""
+        """The amounts with a last axis over `reported`, from amounts whose last axis is over `read`."""
         if not self.of_derived:
             return amounts
         n_inputs = len(self.read) - len(self.of_derived)
@@ -47,6 +52,7 @@ class Credit:
 
     @property
     def notes(self) -> list[str]:
+        """A note for the result, if any derived feature stands under its own name."""
         own_names = self.reported[self.reported >= self.features.count]
         if not len(own_names):
             return []

@@ -13,12 +13,13 @@ from treedump.text import quoted
 
 @dataclass(frozen=True, eq=False)
 class DecisionRule:
-    """One decision for each row, out of `names`. Of two, the second is the positive one."""
+    """Gives each row one of the decisions in `names`. Of two, the second is the positive one."""
 
     outputs: Outputs
     names: tuple[Label, ...]
     threshold: float | None = None
-    """The policy's: the decision is positive where the last score is at least this."""
+    """The policy's threshold, if it has one. The decision is positive where the last score is at least this.
+    """
     favourable: int | None = None
     """The position of the decision that people want, such as approval, if the policy says."""
     columns: Ints | None = None
@@ -26,7 +27,10 @@ class DecisionRule:
 
     @property
     def positive(self) -> int | None:
-        """The decision whose rate is counted. Of three or more, only the policy can single one out."""
+        """The position of the decision whose rate is counted.
+
+        Of three or more, only the policy can name one.
+        """
         return 1 if len(self.names) == 2 else self.favourable
 
     def labels(self, scores: Floats) -> Ints:
@@ -43,6 +47,7 @@ class DecisionRule:
 
     @property
     def text(self) -> str:
+        """A sentence that says how the decision is made."""
         if self.threshold is not None:
             return (
                 f"The decision is {self.names[1]!r} where the score is at least {self.threshold:g}, "
@@ -56,7 +61,10 @@ class DecisionRule:
 def decision_rule(
     model: Model, threshold: float | None = None, favourable: Label | None = None
 ) -> DecisionRule | None:
-    """None if the model makes no single decision, as a regressor does not unless it gets a threshold."""
+    """A model's rule under a policy's `threshold` and `favourable` decision, which are checked.
+
+    It is None if the model makes no single decision. A regressor makes one only if it gets a threshold.
+    """
     outputs, source = model.outputs, model.provenance.source
     if model.blocker() or (threshold is None and model.blocker("label")):
         return None
@@ -69,7 +77,7 @@ def decision_rule(
         names = ("low", "high")
     if threshold is not None:
         if len(names) != 2:
-            raise UsageError(f"{source}: a threshold needs two classes or one score, and it has more.")
+            raise UsageError(f"{source}: a threshold needs two classes or one score, and the model has more.")
         if outputs.classes and not 0 <= threshold <= 1 and _gives_probabilities(outputs):
             raise UsageError(f"{source}: its scores lie between 0 and 1, but the threshold is {threshold:g}.")
     if not names:
@@ -83,5 +91,5 @@ def decision_rule(
 
 
 def _gives_probabilities(outputs: Outputs) -> bool:
-    """A forest's leaves are probabilities already, and so its steps alone do not show it."""
+    """Whether a classifier's scores are probabilities. A forest's are, though it has no link."""
     return outputs.aggregation != "sum" or not outputs.has_link("identity")

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treedump.arguments import check_choice, check_count, feature_position
 from treedump.data.dataset import Dataset
@@ -17,9 +18,11 @@ from treedump.metrics.dependence_means import over_covers, over_rows
 from treedump.metrics.shap.rescaling import curved_steps
 from treedump.metrics.statistics import member_notes
 from treedump.model import Model
-from treedump.schema import Floats, Ints
+from treedump.schema import Floats
 from treedump.space.axes import axis_of
+from treedump.space.grid import formula_inputs
 from treedump.space.readings import Reading
+from treedump.text import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,33 +31,37 @@ if TYPE_CHECKING:
 
 _POINTS = {1: 256, 2: 40}
 """By the number of features: the most lines for each, where every line costs a pass over the rows."""
-_SAMPLED_ROWS = 10_000
-"""Only for choosing lines and for drawing. Means are over all the rows."""
+_SAMPLED_ROWS, _SAMPLED_VALUES, _FEWEST_SAMPLED = 10_000, 2**24, 100
+"""The size of a sample that serves only to choose the lines and to draw. The means are over all the rows."""
 _GIVE_DATA = "Give rows to average over with --data (data= in Python)."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dependence:
+    """The mean output at each value of one feature, or at each pair of values of two."""
+
     model: Model
     lines: tuple[Lines, ...]
-    """For each feature."""
+    """For each feature, the values that it is set to."""
     output: Literal["raw", "score"]
     means: Floats
-    """Shape (lines of each feature, outputs)."""
+    """Shape (lines of the first feature[, lines of the second], outputs)."""
     notes: tuple[str, ...] = ()
     sample: GivenSample | None = None
-    """Some of the rows that were averaged over. None if the covers were."""
+    """Some of the rows that were averaged over. None if the trees' covers served in place of rows."""
 
     @property
     def is_score_of_mean(self) -> bool:
         """Whether `means` are the scores of mean raw outputs, which are not the mean scores."""
         return self.sample is None and self.output == "score" and bool(curved_steps(self.model.outputs.steps))
 
-    def columns(self, values: Floats | None = None) -> dict[str, Any]:
-        """A table of the means; or of rows' own `values`, which have an axis of rows before the rest."""
+    def columns(self, values: Floats | None = None) -> dict[str, NDArray[Any]]:
+        """The columns of a table of the means; or of `values`, which have one more axis, of rows, at the
+        front.
+        """
         values = self.means[None] if values is None else values
         positions = np.indices(values.shape[:-1]).reshape(values.ndim - 1, -1)[1:]
-        columns: dict[str, Any] = {}
+        columns: dict[str, NDArray[Any]] = {}
         for number, (lines, at) in enumerate(zip(self.lines, positions, strict=True), start=1):
             own = {"value": np.array(lines.words, dtype=object), "low": lines.low, "high": lines.high}
             suffix = f"_{number}" if len(self.lines) > 1 else ""
@@ -65,10 +72,13 @@ class Dependence:
         return columns | dict(zip(names, values.reshape(-1, len(names)).T, strict=True))
 
     def curves(self, data: Dataset) -> Iterator[pd.DataFrame]:
-        """Each row's own curve, a batch at a time: `row`, its position, and then `columns`."""
+        """Each row's own curve, as a table for each batch: `row`, which is its position, and then the
+        `columns`.
+        """
         import pandas as pd
 
-        work, n_done, size = partial(_curves, self.model, self.lines, self.output), 0, self.means[..., 0].size
+        work = partial(_curves, self.model, self.lines, self.output)
+        n_done, size = 0, self.means[..., 0].size
         for values, index in self.model.map_batches(work, data, self.means.size + 4 * size):
             rows = np.arange(n_done, n_done + len(values)).repeat(size)
             yield pd.DataFrame(
@@ -85,13 +95,15 @@ def dependence(
     output: Literal["raw", "score"] = "raw",
     points: int | None = None,
 ) -> Dependence:
-    """The arguments are those of `treedump.partial_dependence`."""
+    """The partial dependence on one or two features. The arguments are those of
+    `treedump.partial_dependence`.
+    """
     check_choice("a kind of output", output, ("raw", "score"))
     if points is not None:
         check_count("points", points, least=2)
     positions = [feature_position(one, model.feature_names, model.provenance.source) for one in features]
     if len(positions) not in _POINTS or len(set(positions)) < len(positions):
-        raise UsageError("partial dependence is on one feature, or on two different ones.")
+        raise UsageError("partial dependence needs one feature, or two different ones.")
     model.require(output)
     if data is None:
         found = by_covers(model, positions, output, points)
@@ -103,21 +115,25 @@ def dependence(
 def by_covers(
     model: Model, features: Sequence[int], output: Literal["raw", "score"] = "raw", points: int | None = None
 ) -> Dependence:
-    """A split on any other feature sends a row both ways. The features may be derived ones."""
+    """The partial dependence without rows, on features by position, which may be derived ones.
+
+    A split on any other feature sends a row both ways, in the shares in which it sent the training rows.
+    """
     source, covers = model.provenance.source, [one.trees.cover for one in model.member_models]
     if not model.outputs.is_additive or model.trees.linear is not None:
         raise UnsupportedError(
-            f"{source}: covers give a partial dependence only for constant leaves, summed or averaged. "
-            f"{_GIVE_DATA}"
+            f"{source}: without rows, partial dependence needs trees that are summed or averaged and have "
+            f"constant leaves. {_GIVE_DATA}"
         )
-    if indirect := np.intersect1d(features, _read_indirectly(model)).tolist():
+    if indirect := np.intersect1d(features, formula_inputs(model)).tolist():
         raise UnsupportedError(
             f"{source}: the trees read {model.features.name(indirect[0])!r} through derived features, "
-            f"so their covers do not give its partial dependence. {_GIVE_DATA}"
+            f"so the file alone does not give its partial dependence. {_GIVE_DATA}"
         )
     if any(cover is None for cover in covers):
         raise NotRecordedError(
-            f"{source}: there are no covers in the file for partial dependence. {_GIVE_DATA}"
+            f"{source}: the file holds no covers (how many training rows reached each node), which partial "
+            f"dependence needs. {_GIVE_DATA}"
         )
     axes = [axis_of({0: Reading(model, feature)}) for feature in features]
     whole = [lines_of_axis(model, axis) for axis in axes]
@@ -137,11 +153,11 @@ def _by_rows(
 ) -> Dependence:
     from treedump.metrics.given_values import sample_with_values
 
-    size = min(_SAMPLED_ROWS, max(2**24 // (len(model.used_inputs) + 1), 100))
+    size = min(_SAMPLED_ROWS, max(_SAMPLED_VALUES // (len(model.used_inputs) + 1), _FEWEST_SAMPLED))
     sample = sample_with_values(model, data, np.array(features), size)
     if not sample.n_given:
         raise DataError("there are no rows to average over.")
-    whole, lines, indirect = [], [], _read_indirectly(model)
+    whole, lines, indirect = [], [], formula_inputs(model)
     for position, feature in enumerate(features):
         seen = sample.rows.column(feature) if feature in model.used_inputs else None
         categories = model.features.categories.get(feature)
@@ -152,7 +168,7 @@ def _by_rows(
         lines.append(thinned(whole[-1], points, seen))
     total = sum(model.map_batches(partial(_summed, model, lines, output), data), np.zeros(1))
     notes = [
-        f"The other features take their values from the {sample.n_given:,} given rows, not from the covers.",
+        f"The other features take their values from the {counted(sample.n_given, 'given row')}.",
         *_thinning_notes(model, whole, lines),
     ]
     found = Dependence(model=model, lines=tuple(lines), output=output, means=total / sample.n_given)
@@ -171,18 +187,10 @@ def _curves(
     return over_rows(model, lines, output, model.read_rows(batch), summed=False), index_of([batch])
 
 
-def _read_indirectly(model: Model) -> Ints:
-    """The inputs that act through derived features or linear leaves, and so between thresholds too."""
-    features, used, linear = model.features, model.trees.used_features, model.trees.linear
-    return features.inputs_of(
-        np.union1d(used[used >= features.count], used[:0] if linear is None else linear.feature)
-    )
-
-
 def _thinning_notes(model: Model, whole: Sequence[Lines], lines: Sequence[Lines]) -> list[str]:
     return [
-        f"These are {len(kept):,} of the {len(one):,} lines for {model.features.name(one.feature)!r}. "
-        "For more, raise --points (points= in Python)."
+        f"These are {len(kept):,} of the {len(one):,} values or ranges of "
+        f"{model.features.name(one.feature)!r}. For more, raise --points (points= in Python)."
         for one, kept in zip(whole, lines, strict=True)
         if len(kept) < len(one)
     ]

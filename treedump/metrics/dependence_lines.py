@@ -1,11 +1,14 @@
-"""The values of a feature at which its partial dependence is found: one *line* of the result for each."""
+"""Choose the values of a feature at which to work out its partial dependence. Each is a *line* of
+the result."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treedump.metrics.wording import cell_names, stretch_text
 from treedump.model import Model
@@ -18,25 +21,40 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Lines:
-    """Stretches of numbers or single numbers, in rising order, and then the values that stand alone."""
+    """One feature's lines: stretches or single numbers in rising order, and then the values that stand alone.
 
+    Those are labels, a marker and the blank. Each array has an entry for each line.
+    """
+
+    model: Model
     feature: int
-    words: list[str]
+    names: NDArray[np.object_]
+    """The words for a line, or None for a stretch."""
     low: Floats
     high: Floats
     """A stretch is `low` < x <= `high`. Both are the number for a single one, and NaN on the other lines."""
     seen: Floats
-    """What the splits see on each line."""
+    """What the splits see."""
     cells: Ints | None = None
-    """Each line's cell on the feature's axis, if the lines come from one."""
+    """The cell on the feature's axis, if the lines come from one."""
 
     def __len__(self) -> int:
-        return len(self.words)
+        return len(self.names)
+
+    @cached_property
+    def words(self) -> list[str]:
+        """What each line is called. Of a forest's many stretches, only those that are kept get words."""
+        low, high = (np.where(np.isinf(ends), np.nan, ends) for ends in (self.low, self.high))
+        return [
+            stretch_text(self.model, "x", low[at], high[at], brief=True) if name is None else name
+            for at, name in enumerate(self.names)
+        ]
 
     def take(self, chosen: Ints) -> Lines:
-        return Lines(
-            feature=self.feature,
-            words=[self.words[at] for at in chosen],
+        """Just the lines at these positions."""
+        return replace(
+            self,
+            names=self.names[chosen],
             low=self.low[chosen],
             high=self.high[chosen],
             seen=self.seen[chosen],
@@ -46,33 +64,41 @@ class Lines:
 
 def lines_of_axis(model: Model, axis: Axis) -> Lines:
     """A line for everything that the feature's own splits tell apart."""
-    (cells, ends), alone = _stretches(axis), _lone_values(axis)
-    low, high = np.append(np.nan, ends)[: len(cells)], np.append(ends, np.nan)[: len(cells)]
-    anything = "any other" if len(axis.readings[0].members) else "any"
-    stretches = [stretch_text(model, "x", *pair, True) or anything for pair in zip(low, high, strict=True)]
-    no_ends, cells = np.full(len(alone), np.nan), np.array([*cells, *alone], dtype=np.intp)
+    (stretches, ends), alone = _stretches(axis), _lone_values(axis)
+    n_stretches, cells = len(stretches), np.append(stretches, list(alone)).astype(np.intp)
+    names = np.append(np.full(n_stretches, None), np.array(list(alone.values()), dtype=object))
+    if n_stretches == 1:
+        names[0] = "any other" if len(axis.readings[0].members) else "any"
+    no_ends = np.full(len(alone), np.nan)
     return Lines(
+        model=model,
         feature=axis.readings[0].feature,
-        words=[*stretches, *alone.values()],
-        low=np.append(np.where(np.isnan(low), -np.inf, low), no_ends),
-        high=np.append(np.where(np.isnan(high), np.inf, high), no_ends),
+        names=names,
+        low=np.append(np.append(-np.inf, ends)[:n_stretches], no_ends),
+        high=np.append(np.append(ends, np.inf)[:n_stretches], no_ends),
         seen=axis.seen()[cells],
         cells=cells,
     )
 
 
 def lines_of_rows(model: Model, feature: int, seen: Floats, given: pd.Series) -> Lines:
-    """A line for each value that some rows hold: for a feature whose effect has no thresholds of its own."""
+    """A line for each value that some rows hold, for a feature whose effect has no thresholds of its own.
+
+    `seen` is those rows' values as the splits see them, and `given` as the caller gave them.
+    """
     from treedump.metrics.given_values import value_words
 
     distinct, first = np.unique(seen.astype(np.float64), return_index=True)
     numbers = np.full(len(distinct), np.nan) if feature in model.features.categories else distinct
     words = ["missing" if np.isnan(seen[at]) else value_words(given.iloc[at]) for at in first]
-    return Lines(feature=feature, words=words, low=numbers, high=numbers, seen=distinct)
+    names = np.array(words, dtype=object)
+    return Lines(model=model, feature=feature, names=names, low=numbers, high=numbers, seen=distinct)
 
 
 def thinned(lines: Lines, most: int, seen: Floats | None) -> Lines:
-    """Up to `most` lines of numbers, spread as the rows' `seen` values are; and as many common others."""
+    """At most `most` lines of numbers, spread as the rows' `seen` values are, and as many of the commonest
+    others.
+    """
     numbers, others = np.flatnonzero(~np.isnan(lines.low)), np.flatnonzero(np.isnan(lines.low))
     known = np.zeros(0) if seen is None else np.sort(seen[~np.isnan(seen)])
     if len(numbers) > most:
@@ -97,7 +123,9 @@ def _stretches(axis: Axis) -> tuple[Ints, Floats]:
 
 
 def _lone_values(axis: Axis) -> dict[int, str]:
-    """Words by cell: for labels or members of sets, an unseen label, a marker and a blank."""
+    """By cell, the words for each label or member of a set, for unseen labels, for a marker and for the
+    blank.
+    """
     named = np.flatnonzero(~np.isnan(axis.named_values) & ~axis.is_marker)
     named = named[np.unique(axis.named_values[named], return_index=True)[1]]
     words = dict(zip(named.tolist(), cell_names(axis, ~axis.is_marker), strict=True))

@@ -20,9 +20,9 @@ _VALUES_AT_ONCE = 2**21
 def over_rows(
     model: Model, lines: Sequence[Lines], output: Literal["raw", "score"], rows: Rows, *, summed: bool
 ) -> Floats:
-    """Shape (rows, lines of each feature, outputs): each row's output with the features set to each line.
+    """Shape (rows, lines of each feature, outputs): each row's output, with the features set to each line.
 
-    If they are `summed`, there is one row: the sum of them all.
+    If `summed`, the first axis has one entry, which is the sum over the rows.
     """
     settings = [grid.ravel() for grid in np.meshgrid(*(one.seen for one in lines), indexing="ij")]
     n_settings, n_outputs = len(settings[0]), len(model.output_names(output))
@@ -52,7 +52,9 @@ def _predicted(model: Model, rows: Rows, output: Literal["raw", "score"]) -> Flo
 
 
 def over_covers(model: Model, axis: Axis, lines: Sequence[Lines], cover: Floats) -> Floats:
-    """Shape (lines of each feature, raw outputs). `axis` is that of the first feature."""
+    """Shape (lines of each feature, raw outputs): the mean by the covers. `axis` is that of the first
+    feature.
+    """
     if len(lines) == 1:
         return _by_cell(model, axis, cover)[lines[0].cells]
     trees, columns = model.trees, []
@@ -66,13 +68,14 @@ def over_covers(model: Model, axis: Axis, lines: Sequence[Lines], cover: Floats)
 
 
 def _by_cell(model: Model, axis: Axis, cover: Floats) -> Floats:
-    """Shape (cells, raw outputs): the model's mean, plus what each turn that the cell takes changes."""
+    """Shape (cells, raw outputs): the mean raw output when the feature lies in each cell of its axis.
+
+    That is the model's mean, plus a change for each split on the feature that the cell gets to: from the mean
+    of the split's node to the mean of the child that the cell goes to.
+    """
     trees, splits = model.trees, axis.readings[0].splits
-    means, shares, reach = (
-        node_means(trees, cover),
-        left_shares(trees, cover),
-        np.ones(trees.n_nodes),
-    )
+    means, shares = node_means(trees, cover), left_shares(trees, cover)
+    reach = np.ones(trees.n_nodes)  # The share of a row that gets to a node, if its own cell lets it.
     for level in trees.levels:
         left, is_own = trees.left[level], trees.feature[level] == axis.readings[0].feature
         reach[left] = reach[level] * np.where(is_own, 1, shares[level])
@@ -81,10 +84,8 @@ def _by_cell(model: Model, axis: Axis, cover: Floats) -> Floats:
     children = np.append(trees.left[splits], trees.left[splits] + 1)
     runs = NodeBoxes(Grid((model,), [axis])).into[children]
     nodes = children[runs.owner]
-    scales, outputs = (
-        tree_scales(trees, model.outputs)[trees.tree[nodes]],
-        trees.fed_outputs[trees.tree[nodes]],
-    )
+    scales = tree_scales(trees, model.outputs)[trees.tree[nodes]]
+    outputs = trees.fed_outputs[trees.tree[nodes]]
     changes = scales * reach[nodes, None] * (means[nodes] - means[trees.parent[nodes]])
     jumps = np.zeros((len(axis) + 1, model.outputs.count))
     np.add.at(jumps, (runs.start[:, None], outputs), changes)

@@ -1,4 +1,4 @@
-"""Numbers by feature, on plain arrays. A DataFrame is made only for those who ask for one."""
+"""A table of numbers by feature, in plain arrays. The command line prints it without importing pandas."""
 
 from __future__ import annotations
 
@@ -16,35 +16,39 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureTable:
-    """Columns with an entry for each of `used`. Every other input feature has the same, idle value.
+    """Columns with an entry for each feature in `used`. The other input features are *idle*, and share one
+    value.
 
-    `used` may end in derived features, which then have rows of their own.
+    So a model with millions of hashed features costs nothing for those that it never reads. `used` is sorted,
+    and may end in derived features, which then have rows of their own.
     """
 
     features: Features
     used: Ints
     columns: Mapping[Any, Floats]
     idle: Mapping[Any, float] = field(default_factory=dict)
-    """By column; 0 where it is not given."""
+    """By column, the value of the idle features; 0 where none is given."""
     notes: tuple[str, ...] = ()
     facts: Mapping[str, Any] = field(default_factory=dict)
-    """What the notes say, for code."""
+    """What the notes say, in a form for code."""
 
     def names(self, positions: Ints | slice = slice(None)) -> list[str]:
+        """The names of the features at these positions in `used`."""
         return [self.features.name(feature) for feature in self.used[positions].tolist()]
 
     @property
     def n_idle(self) -> int:
+        """The number of idle features."""
         return self.features.count - int(self.used.searchsorted(self.features.count))
 
     def idle_names(self, most: int) -> list[str]:
-        """The first features that are not among `used`."""
+        """The names of the first `most` idle features."""
         among = np.arange(min(len(self.used) + most, self.features.count))
         idle = among[np.isin(among, self.used, invert=True, kind="table")]
         return list(map(self.features.name, idle[:most].tolist()))
 
     def flat(self) -> FeatureTable:
-        """The same rows, with the derived features numbered on as if they were inputs."""
+        """The same table, with its derived features numbered on as if they were input features."""
         derived = self.names(np.flatnonzero(self.used >= self.features.count))
         if not derived:
             return self
@@ -53,7 +57,9 @@ class FeatureTable:
         return replace(self, features=features, used=np.append(self.used[: -len(derived)], added))
 
     def with_rows(self, rows: Mapping[str, Mapping[str, float]]) -> FeatureTable:
-        """Add rows that are not features, such as groups. They are NaN in the columns that they omit."""
+        """The table with more rows that are not features, such as groups. They are NaN in columns that they
+        lack.
+        """
         if not rows:
             return self
         table = self.flat()
@@ -68,7 +74,7 @@ class FeatureTable:
         )
 
     def complete(self, column: Hashable) -> Floats:
-        """The column with an entry for every feature of a `flat` table."""
+        """One column of a `flat` table, with an entry for every feature, the idle ones too."""
         idle = self.idle.get(column, 0.0)
         # Zeros take no memory until they are written.
         values = np.zeros(self.features.count) if idle == 0 else np.full(self.features.count, idle)
@@ -76,7 +82,9 @@ class FeatureTable:
         return values
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for every feature, in the model's order. The notes and facts are in `.attrs`."""
+        """A DataFrame with a row for every feature, in the model's order. The notes and facts are in
+        `.attrs`.
+        """
         import pandas as pd
 
         table = self.flat()

@@ -20,6 +20,8 @@ from treedump.schema import Ints
 
 
 class GivenSample(NamedTuple):
+    """A sample of rows in two forms: as the splits see them, and as `given_values` gives them."""
+
     rows: Rows
     given: pd.DataFrame
     n_given: int
@@ -27,7 +29,7 @@ class GivenSample(NamedTuple):
 
 
 def sample_with_values(model: Model, data: Dataset, features: Ints, size: int | None) -> GivenSample:
-    """At most `size` random rows, both as the splits see them and as `given_values` gives them."""
+    """A sample of at most `size` rows, or all of them, with the given values of these features."""
     random = np.random.default_rng(0)
     batches = model.map_batches(partial(_read_twice, model, features), data, len(features))
     sample = merged((Reservoir.of(random.random(len(parts[0])), *parts) for parts in batches), size)
@@ -40,12 +42,12 @@ def _read_twice(model: Model, features: Ints, batch: Dataset) -> tuple[Rows, pd.
 
 
 def snapshot(batch: Dataset) -> Dataset:
-    """A batch that stays as it is if the caller changes the rows later."""
+    """A copy of a batch, which stays as it is if the caller changes the rows later."""
     return replace(batch, rows=batch.rows.copy()) if hasattr(batch.rows, "copy") else batch
 
 
 def index_of(batches: Sequence[Dataset]) -> pd.Index | None:
-    """The index of the caller's DataFrame. Rows of any other kind have none."""
+    """The index of the caller's DataFrame, or None for rows of any other kind."""
     if not all(isinstance(batch.rows, pd.DataFrame) and batch.origin.file is None for batch in batches):
         return None
     first, *rest = (batch.rows.index for batch in batches)
@@ -54,9 +56,9 @@ def index_of(batches: Sequence[Dataset]) -> pd.Index | None:
 
 
 def given_values(model: Model, batches: Sequence[Dataset], features: Ints) -> pd.DataFrame:
-    """A column for each of these input or derived features: numbers, or labels as objects.
+    """A table with a column for each of these input or derived features: numbers, or labels as objects.
 
-    A feature that the model does not read is blank, unless the rows hold it in a form that needs no reading.
+    A feature that the model does not read is blank, unless the rows hold it in a form that needs no parsing.
     """
     return pd.concat(
         [_of_batch(model, batch, model.read_rows(batch), features) for batch in batches], ignore_index=True
@@ -91,7 +93,9 @@ def _of_batch(model: Model, batch: Dataset, rows: Rows, wanted: Ints) -> pd.Data
 
 
 def _given_columns(model: Model, batch: Dataset) -> dict[int, pd.Series]:
-    """The caller's own columns, which alone have unseen labels, markers and the text of hashed labels."""
+    """By feature, the caller's own columns. Only those still have unseen labels, markers, and hashed labels'
+    text.
+    """
     features = model.features
     if isinstance(batch.rows, np.ndarray) and batch.rows.ndim == 2 and batch.rows.dtype.kind in "biuf":
         plain = (
@@ -108,7 +112,7 @@ def _given_columns(model: Model, batch: Dataset) -> dict[int, pd.Series]:
 
 
 def value_words(value: object) -> str:
-    """A value as people read it: a label, "missing", or a number to seven digits or its whole part."""
+    """A value as people read it: a label, "missing", or a number to seven digits or to its whole part."""
     if value is None or value is pd.NA or value != value:
         return "missing"
     if isinstance(value, bool) or not isinstance(value, float | int | np.number):

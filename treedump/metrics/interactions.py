@@ -1,6 +1,6 @@
-"""Features that act together: by their splits along the trees' paths, or by SHAP interaction values."""
+"""Find features that act together: by their splits along the trees' paths, or by SHAP interaction values."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from treedump.metrics.importance.split_totals import SplitTotals
 from treedump.metrics.listing import Listing
 from treedump.metrics.statistics import RECOMPUTE, recomputed_notes, with_statistics
 from treedump.model import Model
-from treedump.schema import Ints, Trees
+from treedump.schema import Floats, Ints, Trees
 
 Ranking = Literal["gain", "count", "shap"]
 
@@ -24,9 +24,9 @@ _LEGEND = (
 def list_interactions(
     model: Model, *, order: int = 2, by: Ranking | None = None, top: int | None, data: Dataset | None = None
 ) -> Listing:
-    """`interactions` on plain columns. A derived feature stands under its own name."""
+    """The table of `treedump.interactions`, in plain columns. A derived feature stands under its own name."""
     if not isinstance(order, int | np.integer) or order not in (2, 3):
-        raise UsageError(f"order is 2 for pairs or 3 for triples, not {order!r}.")
+        raise UsageError(f"order must be 2 for pairs or 3 for triples, not {order!r}.")
     if top is not None:
         check_count("top", top)
     if model.members and model.trees.gain is None and by in (None, "count"):
@@ -37,7 +37,7 @@ def list_interactions(
         from treedump.metrics.shap.rankings import list_shap_pairs
 
         if data is None or order != 2:
-            raise UsageError("a ranking by shap is of pairs, and needs --data (data= in Python).")
+            raise UsageError("a ranking by shap is for pairs only, and needs --data (data= in Python).")
         return list_shap_pairs(model, data, top)
     if by == "gain" or data is not None:
         model = with_statistics(model, ["gain"], data, "a ranking by gain")
@@ -46,11 +46,11 @@ def list_interactions(
     is_full = members[:, 0] >= 0
     groups, group = _distinct(members[is_full], model.features.total)
 
-    totals: dict[str, Any] = {"count": np.bincount(group)}
+    totals: dict[str, Floats | Ints] = {"count": np.bincount(group)}
     notes = recomputed_notes(model, ["gain"])
     if model.trees.gain is None and model.members:
         notes.append(
-            f"{model.provenance.source}: its members have no gains in one unit, so this is by count."
+            f"{model.provenance.source}: its members' gains cannot be added up, so this is by count."
         )
     elif model.trees.gain is None:
         notes.append(f"{model.provenance.source}: the file holds no gains, so this is by count. {RECOMPUTE}")

@@ -1,11 +1,17 @@
-"""Name labels after the rows that hold them: CatBoost's hashes, and those that LightGBM leaves in doubt."""
+"""Learn from a caller's rows how a model's labels are spelled, where the file alone does not say.
+
+CatBoost keeps only the hashes of its labels. LightGBM keeps lists of labels, but not which column has which.
+"""
+
+from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treedump.data.columns import match_columns
 from treedump.data.dataset import Dataset
@@ -15,18 +21,24 @@ from treedump.model import Model
 from treedump.schema import Features
 from treedump.schema.counters import Counters
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _MOST_BATCHES = 16
 """Names are a convenience, and are not worth a second pass through all of a large file."""
 
 
 def with_label_texts(model: Model, data: Dataset | None) -> Model:
-    """The same model, whose results spell each label that the rows hold."""
+    """The same model, but its results spell each label that the rows hold."""
     if data is None or model.blocker("leaf"):
         return model
     return _with_hashes_spelled(_with_labels_confirmed(model, data), data)
 
 
 def _with_labels_confirmed(model: Model, data: Dataset) -> Model:
+    """The model, without the doubt about those columns that really hold the labels that were guessed for
+    them.
+    """
     kinds = model.features.categories
     if not (doubted := [at for at, kind in kinds.items() if kind.may_be_misplaced]):
         return model
@@ -38,6 +50,7 @@ def _with_labels_confirmed(model: Model, data: Dataset) -> Model:
 
 
 def _holding_labels(features: Features, doubted: list[int], batch: Dataset) -> list[int]:
+    """The doubted features whose columns hold any of the labels that were guessed for them."""
     columns = _columns(features, doubted, batch)
     texts = {
         at: {cell for cell in column.tolist() if isinstance(cell, str)} for at, column in columns.items()
@@ -62,7 +75,7 @@ def _texts_in(features: Features, hashed: list[int], batch: Dataset) -> dict[int
     return {key: text for column in columns for key, text in texts_by_hash(column).items()}
 
 
-def _columns(features: Features, wanted: list[int], batch: Dataset) -> dict[int, Any]:
+def _columns(features: Features, wanted: list[int], batch: Dataset) -> dict[int, NDArray[Any] | pd.Series]:
     """The batch's columns for these features, as they were given."""
     from treedump.data.frames import as_table
 

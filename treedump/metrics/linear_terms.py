@@ -1,4 +1,4 @@
-"""A linear member of a vote or a stack as a sum of terms, each of which reads one feature."""
+"""Write the linear member of a vote or a stack as a sum of terms, each of which reads one feature."""
 
 from __future__ import annotations
 
@@ -29,10 +29,10 @@ class LinearTerms:
     constants: Floats
     """For each raw output, what its linear leaves add besides the terms, less their plain values."""
     means: Floats
-    """Of each term, over some rows."""
+    """Each term's mean over some rows."""
 
     def of_rows(self, rows: Rows) -> Floats:
-        """Shape (rows, terms)."""
+        """Shape (rows, terms): each term's value in each row."""
         values = rows.values[:, rows.positions(self.features)]
         terms = np.where(np.isnan(values), self.if_missing, values * self.coefficients)
         if not np.isfinite(terms).all():
@@ -42,17 +42,20 @@ class LinearTerms:
         return terms
 
     def deviations(self, rows: Rows) -> Floats:
-        """Each term's distance from its mean, which is its Shapley value."""
+        """Shape (rows, terms): each term's distance from its mean, which is its Shapley value."""
         return self.of_rows(rows) - self.means
 
     @property
     def mean_shift(self) -> Floats:
-        """How far each raw output's mean lies from what the leaves' plain values give."""
+        """Per raw output: how far its mean lies from what the leaves' plain values give."""
         return self.constants + np.bincount(self.outputs, self.means, len(self.constants))
 
 
 def linear_terms(model: Model, data: Dataset, purpose: str) -> LinearTerms | None:
-    """The terms, with their means over `data`, or None. Refuses linear leaves that lie below splits."""
+    """A model's linear terms, with their means over `data`; None if it has none.
+
+    Linear leaves below splits are refused, with a message that names the `purpose`.
+    """
     trees, linear = model.trees, model.trees.linear
     if linear is None or trees.linear_model is None:
         return None

@@ -1,4 +1,6 @@
-"""A ranked list on plain columns. A DataFrame is made only for those who ask for one."""
+"""A ranked list, such as that of rules, in plain columns. The command line prints it without importing
+pandas.
+"""
 
 from __future__ import annotations
 
@@ -14,12 +16,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Listing:
+    """A table's columns by name, with the sentences that go under it."""
+
     columns: dict[str, Any]
     notes: tuple[str, ...] = ()
     legend: tuple[str, ...] = ()
     """How to read the columns."""
 
     def to_frame(self, model: Model) -> pd.DataFrame:
+        """The table as a DataFrame. The model's notes, its own and the legend are in `.attrs`."""
         import pandas as pd
 
         frame = pd.DataFrame(self.columns)

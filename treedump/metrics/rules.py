@@ -1,4 +1,9 @@
-"""The strongest paths of a model, as rules that a business reader can use."""
+"""Turn the strongest paths of a model into rules that a business reader can use.
+
+A rule is the path to a node, with the tests on each feature merged. Paths are ranked by support * effect **
+2, which is the squared error that the node removes. One is left out if it differs from a stronger rule only
+in its thresholds, or if its last test accounts for under a tenth of its effect.
+"""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
@@ -14,20 +19,20 @@ from treedump.metrics.statistics import recomputed_notes, rows_by_node, with_sta
 from treedump.metrics.wording import rule_text, stretch_of
 from treedump.model import Model
 from treedump.schema import Floats, Ints
-from treedump.schema.describe import BRIEF_THRESHOLDS, STAR
+from treedump.schema.describe import BRIEF_THRESHOLDS, STAR, output_unit
 from treedump.schema.node_values import node_means
 from treedump.schema.proportions import ratio
 from treedump.space.conditions import Condition, Conditions
 
-# A last condition that accounts for less of the effect than this only makes a rule longer.
 _LEAST_CONTRIBUTION = 0.1
-# Thousands of trees may all say the same, and each path is read in Python.
+"""A last condition that accounts for a smaller share of the effect only makes a rule longer."""
 _PATHS_PER_RULE = 250
+"""The most paths to read for each rule that is asked for. Thousands of trees may all say the same."""
 
 
 @dataclass(frozen=True)
 class _Paths:
-    """Nodes that could be rules, the strongest first."""
+    """Nodes that could be rules, the strongest first. Each array has an entry for each."""
 
     node: Ints
     output: Ints
@@ -40,6 +45,7 @@ class _Paths:
 def list_rules(
     model: Model, *, top: int, max_conditions: int = 3, min_support: float = 0.01, data: Dataset | None = None
 ) -> Listing:
+    """The table of `treedump.rules`, which has the same arguments, in plain columns."""
     check_count("top", top)
     check_count("max_conditions", max_conditions)
     check_share("min_support", min_support)
@@ -50,9 +56,8 @@ def list_rules(
     else:
         paths = _strong_paths(model, sizes, max_conditions, min_support)
     top = min(top, len(paths.node))
-    rules = dict(
-        islice(_distinct_rules(Conditions(model, max_conditions), paths, top * _PATHS_PER_RULE), top)
-    )
+    distinct = _distinct_rules(Conditions(model, max_conditions), paths, top * _PATHS_PER_RULE)
+    rules = dict(islice(distinct, top))
     chosen = np.fromiter(rules, dtype=np.intp)
     nodes, names = paths.node[chosen], model.outputs.raw_names
     briefs = [rule_text(rule, brief=True) for rule in rules.values()]
@@ -65,20 +70,26 @@ def list_rules(
         "node": nodes - model.trees.roots[model.trees.tree[nodes]],
         "brief": briefs,
     }
+    unit = output_unit(model.trees, model.outputs, "raw")
     legend = [
         *([STAR] if any("*" in brief for brief in briefs) else []),
         f"Support is a rule's share of {counted}.",
-        "Effect is how far its tree's raw output there lies from the average.",
+        f"Effect is how far one tree moves the {unit} of those rows from its average.",
         BRIEF_THRESHOLDS,
     ]
     notes = [*recomputed_notes(model, ["cover"]), *_caveats(model, data)]
     if not rules:
-        notes.append("No path is both short enough and wide enough to be a rule.")
+        notes.append(
+            "No path has few enough conditions and enough rows to be a rule. "
+            "Raise --max-conditions or lower --min-support (max_conditions=, min_support= in Python)."
+        )
     return Listing(columns, tuple(notes), tuple(legend))
 
 
 def _sizes(model: Model, data: Dataset | None) -> tuple[Floats, str]:
-    """How many rows reach each node, or the nearest thing to it; and what was counted."""
+    """Per node: how many rows reach it, or the nearest thing that is known. Also the words for what was
+    counted.
+    """
     trees = model.trees
     assert trees.cover is not None
     if "cover" in model.training.recomputed:
@@ -120,7 +131,9 @@ def _strong_paths(model: Model, sizes: Floats, max_conditions: int, min_support:
 
 
 def _paths_of_members(model: Model, sizes: Floats | None, max_conditions: int, min_support: float) -> _Paths:
-    """Effects are in each member's own units, so a path is ranked against its member's strongest."""
+    """The paths of all the members. Their effects have different units, so each is ranked against its
+    member's strongest.
+    """
     found, strengths, first_node, first_output = [], [], 0, 0
     for member, one in zip(model.members, model.member_models, strict=True):
         nodes, outputs = slice(first_node, first_node + one.trees.n_nodes), one.outputs
@@ -144,7 +157,8 @@ def _paths_of_members(model: Model, sizes: Floats | None, max_conditions: int, m
 def _distinct_rules(
     conditions: Conditions, paths: _Paths, most: int
 ) -> Iterator[tuple[int, dict[int, Condition]]]:
-    """Positions in `paths` and their conditions, without those that repeat a stronger rule."""
+    """Among the first `most` paths, the position and conditions of each that does not repeat a
+    stronger one."""
     seen: set[Hashable] = set()
     for position, node in enumerate(paths.node[:most].tolist()):
         rule = conditions.of(node)
@@ -168,11 +182,14 @@ def _caveats(model: Model, data: Dataset | None) -> Iterator[str]:
     if len(model.members) > 1:
         yield f"{source}: each effect is on the raw output of one member, in that member's own units."
     if any(map(_has_only_hessians, model.member_models)) and data is None:
-        yield f"{source}: the file does not count rows. For true support, give --data (data= in Python)."
+        yield (
+            f"{source}: the file does not count rows, so support is a share of the hessian. "
+            "For a share of rows, give --data (data= in Python)."
+        )
     if any(kind.may_be_misplaced for kind in model.features.categories.values()):
         yield f"{source}: the file does not say which column has which labels. To see them, give --data."
     if model.trees.linear is not None:
         linear = "some of its members or leaves are" if model.members else "its leaves are"
-        yield f"{source}: {linear} linear models, and effects leave out their terms."
+        yield f"{source}: {linear} linear models, whose coefficients the effects leave out."
     if blocker := model.blocker("raw"):
         yield f"{source}: effects are those of the bare trees, since {blocker.reason}"

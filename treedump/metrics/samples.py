@@ -1,4 +1,5 @@
-"""Rows with their targets, in memory: all of them, or a sample drawn while they stream past."""
+"""Read rows and their targets into memory: all of them, or a random sample that is drawn as they
+stream past."""
 
 import os
 from collections.abc import Iterable
@@ -23,7 +24,10 @@ from treedump.schema import Outputs
 
 
 class RowsWithTarget(NamedTuple):
+    """Rows in memory, and the target of each."""
+
     rows: Any
+    """`Rows` for a model; for a callable, a DataFrame or a sparse matrix."""
     target: NDArray[Any]
     """As `read_target` gives it."""
     n_given: int
@@ -31,20 +35,22 @@ class RowsWithTarget(NamedTuple):
 
 
 def rows_with_target(model: Model, data: Dataset, size: int | None = None, seed: int = 0) -> RowsWithTarget:
-    """`Rows` for a model: all of them, or at most `size`."""
+    """The rows as a model reads them, with their targets: all of them, or a sample of at most `size`."""
     sample = _sample(model.map_batches(partial(read_with_target, model), data), size, seed)
     target = sample.parts[1] if data.target_names else given_target(data, sample, model.outputs)
     return RowsWithTarget(sample.parts[0], target, sample.n_offered)
 
 
 def sampled_rows(model: Model, data: Dataset, size: int) -> tuple[Rows, int]:
-    """At most `size` rows, and how many there were."""
+    """A sample of at most `size` rows as a model reads them, and how many rows there were."""
     sample = _sample(((rows,) for rows in model.map_batches(model.read_rows, data)), size, seed=0)
     return sample.parts[0], sample.n_offered
 
 
 def table_with_target(data: Dataset, size: int | None, seed: int) -> RowsWithTarget:
-    """For a callable: a DataFrame of the columns other than the target, or a sparse matrix as it is."""
+    """The rows for a callable, with their targets: a DataFrame without the target, or a sparse matrix as it
+    is.
+    """
     if hasattr(data.rows, "tocsr"):  # Made dense, an absent entry would be 0, which XGBoost tells apart.
         sample = _sample([(np.arange(data.rows.shape[0]),)], size, seed)
         return RowsWithTarget(
@@ -73,11 +79,12 @@ def table_with_target(data: Dataset, size: int | None, seed: int) -> RowsWithTar
 
 
 def given_target(data: Dataset, sample: Reservoir, outputs: Outputs | None) -> NDArray[Any]:
-    """The sampled rows' entries of a target that was given as values."""
+    """The targets of the sampled rows, where the target was given as values and not as a column's name."""
     return read_target(Dataset(range(sample.n_offered), data.target), outputs)[sample.positions]
 
 
 def read_with_target(model: Model, batch: Dataset) -> tuple[Any, ...]:
+    """A batch's `Rows` and, if the target is among its columns, then the target too."""
     rows = model.read_rows(batch)
     return (rows, read_target(batch, model.outputs)) if batch.target_names else (rows,)
 
@@ -87,7 +94,9 @@ def _as_table(batch: Dataset) -> Dataset:
 
 
 def _sample(batches: Iterable[tuple[Any, ...]], size: int | None, seed: int) -> Reservoir:
-    """The keys come from one stream, so the choice does not depend on how the rows are batched."""
+    """A sample of the batches' rows. It does not depend on where the batches end, as one stream gives all the
+    keys.
+    """
     draw = np.random.default_rng([seed, 1]).random
     sample = merged((Reservoir.of(draw(len(parts[0])), *parts) for parts in batches), size)
     if not sample.n_offered:

@@ -11,7 +11,7 @@ from treedump.schema.proportions import ratio
 
 @np.errstate(over="ignore", invalid="ignore")
 def value_gains(model: Model, cover: Floats) -> Floats:
-    """For each node, the squared error that its split removes from its children's mean values."""
+    """Per node: the squared error that its split removes, if each side predicts the mean of its leaves."""
     trees = model.trees
     means, left = node_means(trees, cover), trees.left[trees.splits]
     scales = tree_scales(trees, model.outputs)[trees.tree[left]]
@@ -22,9 +22,10 @@ def value_gains(model: Model, cover: Floats) -> Floats:
 
 @np.errstate(over="ignore", invalid="ignore")
 def level_gains(model: Model, cover: Floats) -> Floats:
-    """The same for oblivious trees, where no level comes first.
+    """`value_gains` for CatBoost's symmetric trees, whose levels could stand in any order.
 
-    A level gains from every pair of leaves that differ only there. Its splits share that equally.
+    A level gains from every pair of leaves that differ only at that level. Its splits share that gain
+    equally.
     """
     trees = model.trees
     scales, depths = tree_scales(trees, model.outputs), trees.depth[trees.offsets[1:] - 1]
@@ -44,10 +45,15 @@ def level_gains(model: Model, cover: Floats) -> Floats:
 
 def _finite(model: Model, gains: Floats) -> Floats:
     if not np.isfinite(gains.sum()):
-        raise UnsupportedError(f"{model.provenance.source}: its leaf values are too large to square.")
+        raise UnsupportedError(
+            f"{model.provenance.source}: its leaf values are so large that their squares overflow."
+        )
     return gains
 
 
 def _pair_gain(step: Floats, left: Floats, right: Floats) -> Floats:
-    """c1 (v1 - a)^2 + c2 (v2 - a)^2 about the weighted mean a, summed over outputs, where step = v1 - v2."""
+    """The squared error that is removed by telling apart two values, `step` apart, with these two covers.
+
+    That is c1 (v1 - a)^2 + c2 (v2 - a)^2 about their weighted mean a, summed over the outputs.
+    """
     return np.asarray(np.square(step).sum(axis=-1) * ratio(left * right, left + right))

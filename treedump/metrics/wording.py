@@ -1,6 +1,15 @@
-"""Conditions in words. They are exact: a blank passes only where the words say "missing".
+"""Put the conditions of a path into words. The words are exact: a blank passes only where they say "missing".
 
-The `brief` form is for people. It has short thresholds, and a star for most "or missing".
+The `brief` form is for people. It has short thresholds, and a star for most "or missing":
+
+    exact                                    brief
+    loan_amount <= 14250.000000000002        loan_amount <= 14250
+    late_payments > 1.0000000180025095e-35   late_payments > 0
+    length <= 2.4499998 (in float32)         length < 2.45
+    (income <= 39950 or missing)             income <= 39950*
+
+The sign is chosen so that a value of up to seven significant digits falls on the same side as in the model,
+and so does a larger amount with two decimals. Sizes below 1e-30 count as 0.
 """
 
 import json
@@ -16,21 +25,28 @@ from treedump.space.axes import Axis
 from treedump.space.conditions import Condition
 
 _CONFUSING = re.compile(r'[,{}()"*]|^\s|\s$|^$|^(missing|present)$|\b(and|or|not)\b')
+"""A label that matches could be misread in a rule, and is put in quotes."""
 
 
 def rule_text(conditions: dict[int, Condition], *, brief: bool = False) -> str:
-    """Such as `30 < age <= 45 and (city is Oslo or missing)`. Empty if every row passes."""
+    """A path's conditions as text, such as `30 < age <= 45 and (city is Oslo or missing)`; empty if all rows
+    pass.
+    """
     texts = [text for one in conditions.values() if (text := _condition_text(one, brief))]
     return " and ".join(f"({text})" if " or " in text and len(texts) > 1 else text for text in texts)
 
 
 def or_missing(model: Model, feature: int) -> str:
-    """The brief mark of the side that a missing value takes: words, if training is known to have had any."""
+    """The brief mark for the side that a missing value takes: words if training is known to have had any,
+    else a star.
+    """
     return " or missing" if model.training.saw_missing.get(feature) else "*"
 
 
 def stretch_of(condition: Condition) -> tuple[float, float] | None:
-    """The thresholds around the unnamed cells that pass, NaN for an open end; None if none passes."""
+    """The thresholds below and above the numbers that pass, with NaN for an open end; None if no stretch
+    passes.
+    """
     axis = condition.axis
     numbers, passes = axis.seen()[axis.is_unnamed], condition.passes[axis.is_unnamed]
     if not passes.any():
@@ -55,7 +71,7 @@ def stretch_text(model: Model, name: str, low: float, high: float, brief: bool) 
 
 
 def cell_names(axis: Axis, chosen: Flags) -> list[str]:
-    """The labels, members of sets and markers that the chosen cells hold, each once."""
+    """The words for the labels, members of sets and markers that the chosen cells hold, each once."""
     reading = axis.readings[0]
     values = np.unique(axis.named_values[chosen & ~np.isnan(axis.named_values)])
     names = value_names(reading.model.features, reading.feature, values, reading.model.trees.precision)
@@ -63,7 +79,9 @@ def cell_names(axis: Axis, chosen: Flags) -> list[str]:
 
 
 def _condition_text(condition: Condition, brief: bool) -> str:
-    """A stretch of numbers, less the named values in it that fail; then whatever else passes."""
+    """One feature's condition: a stretch of numbers, less the named values in it that fail; or whatever else
+    passes.
+    """
     axis, passes = condition.axis, condition.passes
     model, feature = axis.readings[0].model, axis.readings[0].feature
     name, others = model.features.name(feature), ["missing"] if (passes & axis.is_blank).any() else []

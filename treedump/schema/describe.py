@@ -184,8 +184,16 @@ def output_phrases(trees: Trees, outputs: Outputs, output: Literal["raw", "score
 
 def _stay_within_one(trees: Trees, outputs: Outputs) -> bool:
     """Whether every score lies from 0 to 1, whichever leaves a row reaches."""
-    low, high = outputs.bounds(*raw_bounds(trees, outputs))
-    return bool(low.min() > -1e-4 and high.max() < 1 + 1e-4)
+
+    def is_within(raw_low: Floats, raw_high: Floats) -> bool:
+        low, high = outputs.bounds(raw_low, raw_high)
+        return bool(low.min() > -1e-4 and high.max() < 1 + 1e-4)
+
+    # A mean lies among its leaves, which settles a forest without a pass over each tree.
+    is_mean = outputs.aggregation == "mean" and trees.linear is None
+    if is_mean and is_within(outputs.base + trees.value.min(), outputs.base + trees.value.max()):
+        return True
+    return is_within(*raw_bounds(trees, outputs))
 
 
 def step_names(steps: Sequence[OutputStep]) -> list[str]:

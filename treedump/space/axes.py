@@ -8,6 +8,7 @@ from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treedump.data.labels import label_hash, labels_for
 from treedump.schema import UNSEEN, Categories, Flags, Floats, Ints
@@ -17,10 +18,10 @@ from treedump.space.numbers import STANDS_FOR_INFINITY, readable, representative
 from treedump.space.readings import Hash, Reading, codes_of, is_text, known_labels
 from treedump.space.real_cells import real_cells
 
-# How odd a cell's value would look in an example. A plain or narrow cell is called ordinary.
+# A cell's oddness is how strange its value would look in an example. Plain and narrow cells are *ordinary*.
 PLAIN = 0
 NARROW = 1
-"""It has no room for a short number."""
+"""A stretch with no room for a short number."""
 UNKNOWN = 2
 """A blank, or a label that the models have not seen."""
 EXTREME = 3
@@ -29,29 +30,34 @@ EXTREME = 3
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Axis:
-    """The cells that every model accepts: numbers in rising order or labels, and then the blank."""
+    """The cells of one feature that every model accepts: numbers in rising order or labels, and then the
+    blank.
+    """
 
     readings: dict[int, Reading]
-    """By the model's position in the grid, as are `given` and `refused`."""
+    """By side, as are `given` and `refused`: how each model reads the feature."""
     given: dict[int, Floats]
-    """A number from each cell, or the model's code for its label."""
+    """Per cell: a number that a caller could give, or the model's code for the cell's label."""
     refused: dict[int, list[Any]]
     """An input from each cell that was left out because this model alone refuses it."""
     oddness: Ints
+    """Per cell: `PLAIN`, `NARROW`, `UNKNOWN` or `EXTREME`."""
     labels: list[Any] | None
+    """Per cell, if the feature has labels."""
     cuts: Floats | None
     """The ends of the cells, where they are stretches of real numbers."""
     inputs: Inputs | None
+    """The kind of number that the cells keep to, if any: float32, or short decimals."""
 
     def __len__(self) -> int:
         return len(self.oddness)
 
     def seen(self, side: int = 0) -> Floats:
-        """What a model's splits see in each cell."""
+        """Per cell: what a model's splits see there."""
         return self.readings[side].read(self.given[side])
 
     def example(self, side: int = 0) -> Floats:
-        """As `given`, but with the numbers that people are shown."""
+        """Per cell: the number or code that people are shown, which is `given` with fewer digits."""
         return self.given[side] if self.cuts is None else self._readable
 
     @cached_property
@@ -64,34 +70,41 @@ class Axis:
 
     @cached_property
     def is_blank(self) -> Flags:
-        """Per cell, as are the next three. They speak of the first model."""
+        """Per cell: whether it is the blank. This and the next three speak of the first model."""
         return np.isnan(self.given[0])
 
     @cached_property
     def is_marker(self) -> Flags:
+        """Per cell: whether it holds a number that means missing, such as -999."""
         low, high = (self.labels is None and self.readings[0].domain.marker) or (np.inf, -np.inf)
         return (self.given[0] >= low) & (self.given[0] <= high)
 
     @cached_property
     def named_values(self) -> Floats:
-        """The one value that a cell stands for: a label's code, a member of a set or a marker; else NaN."""
+        """Per cell: the one value that it stands for, or NaN. That is a label's code, a set's member or a
+        marker.
+        """
         if self.labels is not None:
             return np.where(self.given[0] == UNSEEN, np.nan, self.given[0])
         values = np.where(
             np.isin(self.seen(), self.readings[0].members) & ~self.is_blank, self.seen(), np.nan
         )
-        if marker := self.readings[0].domain.marker:  # It holds only what rounds to it, or is all but zero.
+        if marker := self.readings[0].domain.marker:  # Its range is all that rounds to one number, or to 0.
             values[self.is_marker] = 0.0 if marker[0] <= 0 <= marker[1] else marker[0] / 2 + marker[1] / 2
         return values
 
     @cached_property
     def is_unnamed(self) -> Flags:
-        """It is a stretch of numbers, or stands for all unseen labels."""
+        """Per cell: whether it stands for many values, as a stretch of numbers or all unseen labels."""
         return np.isnan(self.named_values) & ~self.is_blank
 
     @property
     def last_plain_cut(self) -> float:
-        """It only gives the numbers above all thresholds a short example, so its cell stands for them all."""
+        """The cut a little above all thresholds. The cell that it ends stands for all larger finite numbers
+        too.
+
+        It is there only so that those numbers have a short example.
+        """
         assert self.cuts is not None
         return float(self.cuts[self.cuts < STANDS_FOR_INFINITY][-1])
 
@@ -107,7 +120,7 @@ class Axis:
         return np.asarray(own.searchsorted(given).clip(max=len(own) - 1))
 
     def keeping(self, is_kept: Flags) -> "Axis":
-        """Just these cells. If none of them is ordinary, they all count as such."""
+        """The axis with just these cells. If none of them is ordinary, they all count as ordinary."""
         oddness = self.oddness[is_kept]
         return replace(
             self,
@@ -117,12 +130,14 @@ class Axis:
         )
 
     def worth_trying(self) -> Ints:
-        """The cells that a search moves a feature between, the ordinary ones first. Hashed labels count."""
+        """The cells that a search moves a feature between, the ordinary ones first. Hashed labels are among
+        them.
+        """
         is_tried = (self.oddness < EXTREME) | (self.labels is not None)
         return np.flatnonzero(is_tried)[np.argsort(self.oddness[is_tried] > NARROW, kind="stable")]
 
     def value(self, cell: int) -> Any:
-        """An input from a cell, in the caller's terms."""
+        """An input from a cell, in the caller's terms: a number or a label."""
         if self.labels is not None:
             label, kinds = self.labels[cell], [one.domain.categories for one in self.readings.values()]
             knowing = [kind for kind in kinds if kind and label in kind.codes]
@@ -134,22 +149,27 @@ class Axis:
 
 
 class _Cells(NamedTuple):
-    """All the cells of some axes, before refusals, one axis after another."""
+    """The cells of some axes, one axis after another, before those that a model refuses are left out."""
 
-    values: Any
+    values: NDArray[Any]
+    """Numbers, or labels as objects."""
     oddness: Ints
 
 
 def axis_of(readings: dict[int, Reading], inputs: Inputs | None = None, values: Sequence[Any] = ()) -> Axis:
-    """Cut a feature for all the models that have it. `inputs` keeps to float32 or short decimal numbers.
+    """The axis of one feature, from its reading by each side that has it.
 
-    Each of `values`, which are numbers or labels, gets a cell of its own.
+    `inputs` keeps the cells to float32 or to short decimal numbers. Each of `values`, which are numbers or
+    labels, gets a cell of its own.
     """
     return _alike_axes([readings], inputs, values)[0]
 
 
 def axes_of(features: Sequence[dict[int, Reading]], inputs: Inputs | None = None) -> list[Axis]:
-    """`axis_of` each feature. Those of real numbers that are read alike are cut together."""
+    """The `axis_of` each feature.
+
+    Features of real numbers that are read alike are cut together, for speed.
+    """
     alike = defaultdict(list)
     for position, readings in enumerate(features):
         domains = [one.domain for one in readings.values()]
@@ -164,7 +184,10 @@ def axes_of(features: Sequence[dict[int, Reading]], inputs: Inputs | None = None
 def _alike_axes(
     features: Sequence[dict[int, Reading]], inputs: Inputs | None, values: Sequence[Any] = ()
 ) -> list[Axis]:
-    """The axes of features that have the same domains. Only those of real numbers can be several."""
+    """The axes of features that have the same domains.
+
+    There may be several only if they hold real numbers.
+    """
     readings = features[0]
     everyone = list(readings.values())
     labelled = [one for one in everyone if one.domain.labels is not None]
@@ -192,7 +215,8 @@ def _alike_axes(
     refusals = {side: one.refuses(given[side]) for side, one in readings.items()}
     n_refusals = np.sum(list(refusals.values()), axis=0)
 
-    def by_axis(items: Any, is_chosen: Flags, as_lists: bool = False) -> list[Any]:
+    def by_axis(items: NDArray[Any], is_chosen: Flags, as_lists: bool = False) -> list[Any]:
+        """The chosen cells' items, in a part for each axis."""
         chosen = items[is_chosen].tolist() if as_lists else items[is_chosen]
         return [chosen[start:stop] for start, stop in pairwise(offsets_of(is_chosen)[offsets].tolist())]
 
@@ -217,13 +241,16 @@ def _alike_axes(
 
 
 def wraps(readings: Sequence[Reading]) -> bool:
-    """Whether a model takes codes modulo 256."""
+    """Whether any of the models takes a feature's codes modulo 256."""
     kinds = [one.domain.categories for one in readings]
     return any(kind and kind.rounding == "byte" and kind.labels is None for kind in kinds)
 
 
 def _whole_numbers(readings: Sequence[Reading], inputs: Inputs | None, values: Floats) -> _Cells:
-    """Codes or numeric labels. A fraction is no category, and each library rounds it in its own way."""
+    """The cells of a feature of codes or numeric labels.
+
+    They hold whole numbers only, since a fraction is no category and each library rounds it in its own way.
+    """
     cuts = np.floor(np.concatenate([[-1.0, 0.0], values, values - 1, *(one.cuts() for one in readings)]))
     cuts = cuts[abs(cuts) < STANDS_FOR_INFINITY]
     numbers = representatives(np.unique([*cuts, cuts.max() + 1]), inputs)
@@ -235,8 +262,8 @@ def _whole_numbers(readings: Sequence[Reading], inputs: Inputs | None, values: F
 
 
 def _labels(readings: Sequence[Reading], more: Sequence[Any]) -> _Cells:
-    """Every label of any model, one that none knows, and the blank."""
-    labels = list(
+    """The cells of a feature with labels: every label of any model, one that none knows, and the blank."""
+    labels: list[Any] = list(
         dict.fromkeys(label for one in readings if not one.is_hashed for label in known_labels(one))
     )
     labels += [label for label in dict.fromkeys(more) if label not in labels]
@@ -256,5 +283,8 @@ def _labels(readings: Sequence[Reading], more: Sequence[Any]) -> _Cells:
 
 @cache
 def _likely_labels() -> dict[Hash, str]:
-    """A hash cannot be reversed, but the commonest labels of all are small numbers."""
+    """The labels "0" to "255" by their hashes.
+
+    A hash cannot be reversed, but these are the commonest labels.
+    """
     return {Hash(label_hash(text)): text for text in map(str, range(256))}

@@ -1,4 +1,4 @@
-"""Sets of cells, and the box of cells that reaches each node."""
+"""The box of cells that reaches each node of a model, worked out for all nodes at once."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,7 @@ from treedump.schema import Flags, Floats, Ints, Trees
 from treedump.schema.arrays import offsets_of, owners_of, spans
 from treedump.space.axes import EXTREME, NARROW
 from treedump.space.grid import Grid
+from treedump.space.readings import splits_of
 
 _SPAN = 2**32
 """More than the cells of any axis."""
@@ -17,26 +18,32 @@ _SPAN = 2**32
 
 @dataclass(frozen=True, eq=False)
 class CellSets:
-    """`count` sets of cells, each made of runs. Thresholds, category sets and blanks are all this one case.
+    """`count` sets of cells, each made of runs of neighbouring cells.
 
-    The sets lie on one number line, cell c of set i at `i * _SPAN + c`, so that one search serves them all.
+    All the sets lie on one number line, on which cell c of set i has the key `i * _SPAN + c`. So one sorted
+    search serves them all. `sets[index]` picks sets, and `&` intersects each set with the same one of
+    another.
     """
 
     count: int
     start_keys: Ints
+    """Per run, in order: the key of its first cell."""
     stop_keys: Ints
+    """Per run: the key after its last cell."""
 
     @cached_property
     def owner(self) -> Ints:
-        """Per run, as are `start` and `stop`: the set that it belongs to."""
+        """Per run: the set that it belongs to."""
         return self.start_keys // _SPAN
 
     @property
     def start(self) -> Ints:
+        """Per run: its first cell."""
         return self.start_keys % _SPAN
 
     @property
     def stop(self) -> Ints:
+        """Per run: the cell after its last."""
         return self.stop_keys % _SPAN
 
     @cached_property
@@ -46,6 +53,7 @@ class CellSets:
 
     @cached_property
     def offsets(self) -> Ints:
+        """Per set: where its runs start."""
         return offsets_of(self.sizes)
 
     def __getitem__(self, index: Ints) -> "CellSets":
@@ -65,7 +73,7 @@ class CellSets:
         )
 
     def holds(self, sets: Ints, cells: Ints) -> Flags:
-        """Whether each of these sets holds its cell."""
+        """For each pair of a set and a cell, whether the set holds the cell."""
         keys = sets.astype(np.int64) * _SPAN + cells
         return np.asarray(
             self.start_keys.searchsorted(keys, "right") > self.stop_keys.searchsorted(keys, "right")
@@ -73,49 +81,57 @@ class CellSets:
 
 
 def _from_keys(count: int, starts: list[Ints], stops: list[Ints]) -> CellSets:
-    """From runs that do not overlap, in any order. Empty ones are dropped."""
+    """The sets made of these runs, which may be in any order but must not overlap. Empty runs are dropped."""
     start, stop = (np.sort(np.concatenate([np.arange(0), *keys])) for keys in (starts, stops))
     return CellSets(count, start[start < stop], stop[start < stop])
 
 
 def left_cells(grid: Grid, side: int = 0) -> CellSets:
-    """Per node: the cells that go left."""
-    trees, seen, slots = grid.models[side].trees, grid.seen(side), grid.node_slots(side)
-    # Cut each axis into runs that are missing, or that rise. A threshold takes the start of each rise.
-    is_missing, opens_run = np.isnan(seen), np.zeros(len(seen) + 1, dtype=bool)
-    opens_run[1:-1] = (seen[1:] < seen[:-1]) | (is_missing[1:] != is_missing[:-1])
-    opens_run[np.append(grid.first_cell, len(seen))] = True
-    run_offsets = np.flatnonzero(opens_run)
-    first_run = run_offsets.searchsorted(np.append(grid.first_cell, len(seen)))
-
-    splits = np.flatnonzero(slots >= 0)
-    n_runs = np.diff(first_run)[slots[splits]]
-    nodes, runs = splits.repeat(n_runs), spans(first_run[slots[splits]], n_runs)
-    start, stop = run_offsets[runs], run_offsets[runs + 1]
-    is_compared = ~is_missing[start] & ~np.isnan(trees.threshold[nodes])
-    ordered = _pairs(owners_of(run_offsets), np.where(is_missing, 0, seen))
-    stop[is_compared] = ordered.searchsorted(
-        _pairs(runs[is_compared], trees.threshold[nodes[is_compared]]), "right"
-    )
-    is_taken = is_compared | (is_missing[start] & trees.missing_left[nodes])
-    keys = nodes * _SPAN - grid.first_cell[slots[nodes]]
-    starts, stops = [(keys + start)[is_taken]], [(keys + stop)[is_taken]]
-
-    for slot in np.unique(slots[splits[np.isnan(trees.threshold[splits])]]).tolist():
-        own, splits = (
-            seen[grid.first_cell[slot] :][: grid.n_cells[slot]],
-            grid.axes[slot].readings[side].splits,
-        )
-        (holders, members), order = trees.set_members(splits), np.argsort(own)
+    """Per node of one side's model: the cells that go left."""
+    trees, seen = grid.models[side].trees, grid.seen(side)
+    readings = grid.readings(side)
+    owners, splits = splits_of(list(readings.values()))
+    slots = np.array(list(readings), dtype=int)[owners]
+    start, stop = _left_of_thresholds(grid, trees, seen, splits, slots)
+    starts, stops = [start], [stop]
+    for slot in np.unique(slots[np.isnan(trees.threshold[splits])]).tolist():
+        # Each member of a category set sends left the cells in which the splits see just that value.
+        own, own_splits = seen[grid.first_cell[slot] :][: grid.n_cells[slot]], readings[slot].splits
+        (holders, members), order = trees.set_members(own_splits), np.argsort(own)
         first = own[order].searchsorted(members)
         counts = own[order].searchsorted(members, "right") - first
-        starts.append((splits * _SPAN)[holders].repeat(counts) + order[spans(first, counts)])
+        starts.append((own_splits * _SPAN)[holders].repeat(counts) + order[spans(first, counts)])
         stops.append(starts[-1] + 1)
     return _from_keys(trees.n_nodes, starts, stops)
 
 
+def _left_of_thresholds(
+    grid: Grid, trees: Trees, seen: Floats, splits: Ints, slots: Ints
+) -> tuple[Ints, Ints]:
+    """The start and stop keys of the runs that go left by a threshold, or because they are missing.
+
+    Each axis is cut into stretches that are all missing, or in which the values rise. Mostly there is one of
+    each, but a marker can part the numbers. A threshold sends the beginning of each rising stretch left.
+    """
+    is_missing, opens = np.isnan(seen), np.zeros(len(seen) + 1, dtype=bool)
+    opens[1:-1] = (seen[1:] < seen[:-1]) | (is_missing[1:] != is_missing[:-1])
+    opens[np.append(grid.first_cell, len(seen))] = True
+    offsets = np.flatnonzero(opens)
+    first_stretch = offsets.searchsorted(np.append(grid.first_cell, len(seen)))
+
+    counts = np.diff(first_stretch)[slots]
+    nodes, stretches = splits.repeat(counts), spans(first_stretch[slots], counts)
+    start, stop, thresholds = offsets[stretches], offsets[stretches + 1], trees.threshold[nodes]
+    is_compared = ~is_missing[start] & ~np.isnan(thresholds)
+    ordered = _pairs(owners_of(offsets), np.where(is_missing, 0, seen))
+    stop[is_compared] = ordered.searchsorted(_pairs(stretches[is_compared], thresholds[is_compared]), "right")
+    is_taken = is_compared | (is_missing[start] & trees.missing_left[nodes])
+    keys = nodes.astype(np.int64) * _SPAN - grid.first_cell[slots].repeat(counts)
+    return (keys + start)[is_taken], (keys + stop)[is_taken]
+
+
 def _pairs(first: Ints, second: Floats) -> NDArray[np.complex128]:
-    """NumPy orders complex numbers by their real parts, and then by their imaginary ones."""
+    """Pairs that sort by `first` and then by `second`, which is how NumPy orders complex numbers."""
     pairs = first.astype(np.complex128)
     pairs.imag = second
     return pairs
@@ -136,8 +152,9 @@ def last_turns(trees: Trees, nodes: Ints, features: Ints) -> Ints:
 class NodeBoxes:
     """The box of cells that reaches each node of a grid's one model.
 
-    A node keeps just one side of its box, `into`: the cells that reach it of the feature that its parent
-    reads. The other sides are at the `last_turns` above it. Splits on features outside the grid are ignored.
+    Say that a path is x <= 9, y > 2, x > 4. Its last node keeps only what concerns its parent's feature:
+    `into` has the cells of x from 4 to 9. What the path asks of y is in `into` of the node at the last turn
+    on y, which `last_turns` finds. Splits on features outside the grid are ignored.
     """
 
     def __init__(self, grid: Grid) -> None:
@@ -145,10 +162,8 @@ class NodeBoxes:
         trees, splits = self.trees, np.flatnonzero(self.slots >= 0)
         self.left_cells = left = left_cells(grid)
         # A left child takes the runs that go left, and its sibling the gaps between them.
-        to_child, right = (
-            (trees.left[left.owner] - left.owner) * _SPAN,
-            (trees.left[splits] + np.int64(1)) * _SPAN,
-        )
+        to_child = (trees.left[left.owner] - left.owner) * _SPAN
+        right = (trees.left[splits] + np.int64(1)) * _SPAN
         start, stop = left.start_keys + to_child, left.stop_keys + to_child
         ends = right + grid.n_cells[self.slots[splits]]
         into = _from_keys(trees.n_nodes, [start, right, stop + _SPAN], [stop, start + _SPAN, ends])
@@ -167,6 +182,7 @@ class NodeBoxes:
 
     @cached_property
     def is_reachable(self) -> Flags:
+        """Per node: whether any row of cells reaches it."""
         is_reachable = (self.into.sizes > 0) | (self.trees.parent < 0)
         for splits in self.trees.levels:
             is_reachable[self.trees.left[splits][:, None] + np.arange(2)] &= is_reachable[splits, None]
@@ -181,20 +197,21 @@ class NodeBoxes:
     @cached_property
     def ends(self) -> tuple[Ints, Ints]:
         """Per node: the first and last cell of an ordinary run in `into` or, without one, its last cell."""
-        into, ordinary = self.into, np.flatnonzero(self.grid.oddness <= NARROW)
+        into, is_ordinary = self.into, self.grid.oddness <= NARROW
+        ordinary, n_before = np.flatnonzero(is_ordinary), offsets_of(is_ordinary)
         first, last = np.zeros(into.count, dtype=np.int64), np.full(into.count, _SPAN)
         first[into.owner] = last[into.owner] = into.stop - 1
         shift = self.grid.first_cell[self.slots[self.trees.parent[into.owner]]]
-        low, high = ordinary.searchsorted(shift + into.start), ordinary.searchsorted(shift + into.stop) - 1
+        low, high = n_before[shift + into.start], n_before[shift + into.stop] - 1
         runs = np.flatnonzero(low <= high)
         first[into.owner[runs]] = ordinary[low[runs]] - shift[runs]
         last[into.owner[runs]] = ordinary[high[runs]] - shift[runs]
         return first, last
 
     def steer(self, rows: Ints, nodes: Ints, *, stay_tame: bool = False) -> None:
-        """Change each row of cells, no more than it takes, so that it reaches its node.
+        """Change each row of cells in place, no more than it takes, so that it reaches its one of `nodes`.
 
-        With `stay_tame`, a row rather misses its node than takes a cell that nobody could type.
+        With `stay_tame`, a row misses its node sooner than take an extreme cell, which nobody could type.
         """
         which, (first, last) = np.arange(len(rows)), self.ends
         while (is_child := self.trees.parent[nodes] >= 0).any():

@@ -19,13 +19,18 @@ class Condition:
 
 
 class Conditions:
-    """The conditions of nodes down to `depth`. Only the features that are asked for are cut into cells."""
+    """Finds the conditions of nodes down to `depth`.
+
+    A feature is cut into cells only once a path reads it.
+    """
 
     def __init__(self, model: Model, depth: int) -> None:
         self._model, self._depth, self._axes = model, depth, dict[int, Axis]()
 
     def of(self, node: int) -> dict[int, Condition]:
-        """By feature, in the order of the path. A row reaches the node iff it passes them all."""
+        """A node's conditions by feature, in the order of its path. A row reaches it exactly if it passes
+        them all.
+        """
         trees, conditions = self._model.trees, dict[int, Condition]()
         for child in path_to(trees.parent, node):
             split = int(trees.parent[child])

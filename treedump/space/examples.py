@@ -1,4 +1,4 @@
-"""Rows for people: every input feature by name, as the original library takes it."""
+"""Turn rows of cells into rows for people: dicts by feature name, which the original library can score."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +13,9 @@ from treedump.space.readings import Hash
 
 
 def filler_row(features: Features, names: Sequence[str]) -> dict[str, Any]:
-    """A value that the model accepts for each input feature, to stand wherever no tree reads it."""
+    """For each input feature, by name, a value that the model accepts. It stands wherever no tree reads the
+    feature.
+    """
     row: dict[str, Any] = dict.fromkeys(names, 0.0)
     for feature, kind in features.categories.items():
         if feature < features.count and kind.labels is not None:
@@ -27,7 +29,7 @@ def filler_row(features: Features, names: Sequence[str]) -> dict[str, Any]:
 
 
 def example_rows(grid: Grid, cells: Ints, names: dict[int, str]) -> list[dict[str, Any]]:
-    """An input from each row of cells, for the slots that `names` has."""
+    """An input from each row of cells, as a dict with an entry for each slot that `names` names."""
 
     def spelled(slot: int, cell: int) -> Any:
         value = grid.axes[slot].value(cell)

@@ -1,4 +1,6 @@
-"""Choose a number from each stretch of a feature's values that no split divides."""
+"""Choose a number from each stretch of a feature's values. A stretch runs from just above one cut to the
+next.
+"""
 
 import numpy as np
 
@@ -13,15 +15,16 @@ _FLOAT32 = np.finfo(np.float32)
 
 
 def representatives(cuts: Floats, inputs: Inputs | None) -> Floats:
-    """The `numbers_in_stretches`, of those that have one."""
+    """The `numbers_in_stretches`, without the NaN of those stretches that hold no allowed input."""
     numbers = numbers_in_stretches(cuts, inputs)
     return numbers[~np.isnan(numbers)]
 
 
 def numbers_in_stretches(cuts: Floats, inputs: Inputs | None) -> Floats:
-    """An allowed input from each stretch `(cuts[i - 1], cuts[i]]`, or NaN. Cuts rise, or start anew at -inf.
+    """An allowed input from each stretch `(cuts[i - 1], cuts[i]]`, or NaN if it has none.
 
-    It is a float32 where the stretch has one, so that the row means the same in an array of either type.
+    The cuts rise, or start anew at minus infinity for another feature. The number is a float32 where the
+    stretch has one, so that a row means the same in an array of either type.
     """
     below = np.concatenate([[-np.inf], cuts[:-1]])
     chosen = _floor_decimal_input(cuts) if inputs == "decimal" else round_down(cuts)
@@ -31,7 +34,11 @@ def numbers_in_stretches(cuts: Floats, inputs: Inputs | None) -> Floats:
 
 
 def readable(numbers: Floats, cuts: Floats, inputs: Inputs | None) -> Floats:
-    """For each number, one with few decimals in its stretch, both before and after a cast to float32."""
+    """For each number, one with few decimals that lies in the same stretch, both before and after a cast to
+    float32.
+
+    So in the stretch from 2.45 to 4.75, the number 4.75 becomes 4.
+    """
     stretch = cuts.searchsorted(numbers)
     low, high, powers = np.append(-np.inf, cuts)[stretch], cuts[stretch], 10.0 ** np.arange(_MOST_DECIMALS)
     with np.errstate(over="ignore"):

@@ -24,22 +24,26 @@ if TYPE_CHECKING:
 _LEAVES_AT_ONCE = 1024
 _SEARCH_ROUNDS, _ROWS_PER_ROUND = 40, 4096
 _MOST_CELLS_TRIED = 20_000
-"""Of one feature: more than it has labels, in any model that people bring."""
+"""The most cells of one feature that each get a row. No model that people bring has more labels."""
 
 
 @dataclass(frozen=True, eq=False)
 class Probes:
+    """Rows on which to compare a model with its copy, and how much of the model they try."""
+
     rows: pd.DataFrame
     """The input features that the model reads, as a caller gives them."""
     encoded: Rows
     """The same rows, as the splits see them."""
     n_leaves: int
-    """That some input may reach."""
+    """The leaves that some input may reach."""
     n_reached: int
-    """Fewer where trees read derived features, towards which a row is not steered but searched for."""
+    """Those that the rows do reach. It can be fewer where trees read derived features, which cannot be set.
+    """
 
 
 def probes_of(model: Model) -> Probes:
+    """A model's probes: rows on both sides of each threshold, with each label and blank, and at each leaf."""
     grid, random = grid_of(model), np.random.default_rng(0)
     boxes, trees = NodeBoxes(grid), model.trees
     # A sum or a product of numbers near the limit of float32 overflows, and says nothing of the model.
@@ -52,6 +56,7 @@ def probes_of(model: Model) -> Probes:
 
     splits = _first_of_each_test(model, boxes)
     at_splits = steered(splits)
+    # The rows at the splits come twice, to be put on each threshold and just above it.
     batches = [at_splits, at_splits, _with_each_cell(grid, random, stay_tame)]
     batches.append(_with_missing(grid, at_splits, boxes.slots[splits]))
     is_wanted = boxes.is_reachable & (trees.left < 0)
@@ -80,7 +85,7 @@ def probes_of(model: Model) -> Probes:
 
 
 def _input_axes(grid: Grid) -> list[Axis]:
-    """They have the first slots."""
+    """The axes of the input features, which have the first slots."""
     return [axis for axis in grid.axes if axis.readings[0].feature < grid.models[0].features.count]
 
 
@@ -94,6 +99,7 @@ def _examples(grid: Grid, cells: Ints) -> Floats:
 
 
 def _encoded(grid: Grid, given: Floats) -> Rows:
+    """The rows as the splits see them, with their derived features."""
     model = grid.models[0]
     values = np.empty(given.shape, model.trees.precision)
     for slot, axis in enumerate(_input_axes(grid)):
@@ -114,9 +120,11 @@ def _put_on_thresholds(given: Floats, boxes: NodeBoxes, splits: Ints) -> None:
 def _with_searched_rows(
     boxes: NodeBoxes, cells: Ints, given: Floats, is_open: Flags, random: np.random.Generator
 ) -> tuple[Ints, Floats]:
-    """The rows, and more that reach open leaves. Each is a random change to the row that came nearest."""
+    """The rows, and more that reach leaves which none did. Each is a random change to the row that came
+    nearest.
+    """
     grid, model = boxes.grid, boxes.grid.models[0]
-    # No split says on what scale these lie, so they step by a share of the gap between two rows.
+    # No split says on what scale such a feature lies, so it steps by a share of the gap between two rows.
     is_unsplit = [
         not one.domain.categories and not len(one.splits)
         for one in (axis.readings[0] for axis in _input_axes(grid))
@@ -154,7 +162,7 @@ def _nearest_rows(trees: Trees, row_at: Ints) -> Ints:
 
 
 def _as_rows(grid: Grid, cells: Ints, given: Floats) -> tuple[pd.DataFrame, Rows]:
-    """As a caller gives them and as the splits see them, without those that the model refuses."""
+    """The rows as a caller gives them and as the splits see them, without those that the model refuses."""
     import pandas as pd
 
     features, encoded, columns = grid.models[0].features, _encoded(grid, given), {}
@@ -172,7 +180,9 @@ def _as_rows(grid: Grid, cells: Ints, given: Floats) -> tuple[pd.DataFrame, Rows
 
 
 def _first_of_each_test(model: Model, boxes: NodeBoxes) -> Ints:
-    """For each feature, threshold and missing side, the shallowest split that has them. Every set counts."""
+    """For each feature, threshold and missing side, the shallowest split that has them; and every category
+    split.
+    """
     trees = model.trees
     splits = trees.splits[boxes.is_reachable[trees.splits]]
     splits = splits[np.argsort(trees.depth[splits], kind="stable")]
@@ -213,7 +223,7 @@ def _row_at_leaves(model: Model, rows: Rows) -> Ints:
 
 
 def _labels_of(axis: Axis) -> NDArray[Any]:
-    """Numbers; or text, as objects, with None for the blank."""
+    """An axis's labels as an array: numbers, or else text as objects, with None for the blank."""
     labels = axis.labels or []
     if not any(isinstance(label, str) for label in labels):
         return np.array(labels, dtype=np.float64)

@@ -6,17 +6,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treedump.data.labels import label_codes, label_hash
 from treedump.data.origin import Origin
 from treedump.errors import DataError
 from treedump.model import Model
-from treedump.schema import UNSEEN, Categories, Flags, Floats, Ints
+from treedump.schema import UNSEEN, Categories, Flags, Floats, Ints, Label
 from treedump.schema.categories import UNLISTED
 from treedump.schema.features import in_ranges
 from treedump.schema.thresholds import cast, step, widen
 
 _NO_CODE = -2.0
+"""It stands in place of the code of a label that a model refuses."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,8 @@ class Hash:
 
 
 class Reading:
-    """How one model reads a feature: through its domain, and then in all its splits or the given ones."""
+    """How one model reads a feature: through its `Domain`, and then in all its splits or in the
+    given ones."""
 
     def __init__(self, model: Model, feature: int, splits: Ints | None = None) -> None:
         self.model, self.feature, self.domain = model, feature, model.features.domain(feature)
@@ -49,9 +52,11 @@ class Reading:
         return np.unique(self.model.trees.set_members(self.splits)[1])
 
     def read(self, given: Floats) -> Floats:
+        """What the splits see, when a caller gives these numbers or the labels of these codes."""
         return self.domain.read(given, self.model.trees.precision)
 
     def refuses(self, given: Floats) -> Flags:
+        """For each number or code, whether the model's library would raise an error on it."""
         is_refused = np.isnan(given) & (not self.domain.accepts_blank)
         if self.domain.labels is not None:
             return np.asarray(is_refused | (given == _NO_CODE))
@@ -60,7 +65,8 @@ class Reading:
         return is_refused if self.domain.accepts_infinity else is_refused | is_infinite
 
     def cuts(self) -> Floats:
-        """The float64 inputs after which the model may change its mind."""
+        """The float64 inputs just after which a split, a marker or a refusal may treat a value
+        differently."""
         if self.domain.labels is not None:
             labels = np.array(self.domain.labels, dtype=np.float64)
             return np.append(labels, np.nextafter(labels, -np.inf))
@@ -68,16 +74,21 @@ class Reading:
 
 
 def splits_of(readings: Sequence[Reading]) -> tuple[Ints, Ints]:
-    """All their splits, after the position of each one's reading."""
+    """All the readings' splits: the position of the reading that each belongs to, and the splits."""
     owners = np.arange(len(readings)).repeat([len(one.splits) for one in readings])
     return owners, np.concatenate([np.arange(0), *(one.splits for one in readings)])
 
 
 def cuts_of(readings: Sequence[Reading]) -> tuple[Ints, Floats]:
-    """Each cut's reading, and the cuts, unsorted. The readings share a model and a domain without labels."""
+    """`Reading.cuts` of many readings, unsorted: the position of the reading that each belongs to, and the
+    cuts.
+
+    The readings must share a model, and a domain without labels.
+    """
     trees, domain = readings[0].model.trees, readings[0].domain
     owners, splits = splits_of(readings)
     has_threshold, (holders, members) = ~np.isnan(trees.threshold[splits]), trees.set_members(splits)
+    # A member of a set has a cut on either side, and so does a marker or a refused range.
     cuts = np.concatenate(
         [trees.threshold[splits[has_threshold]], members, step(members, trees.precision, -np.inf)]
     )
@@ -92,18 +103,23 @@ def cuts_of(readings: Sequence[Reading]) -> tuple[Ints, Floats]:
 
 
 def is_text(categories: Categories | None) -> bool:
+    """Whether a feature has labels, and those are text or hashes of text."""
     return categories is not None and (
         categories.hashed or any(isinstance(one, str) for one in categories.labels or ())
     )
 
 
-def known_labels(reading: Reading) -> dict[Any, int]:
+def known_labels(reading: Reading) -> dict[Label | Hash, int]:
+    """The code of each label that the model knows. A hashed label is given as a `Hash`."""
     labels: Sequence[Any] = reading.domain.labels or ()
     return {Hash(label) if reading.is_hashed else label: code for code, label in enumerate(labels)}
 
 
-def codes_of(values: Any, reading: Reading) -> Floats:
-    """The model's code for each label; `_NO_CODE` for one that it refuses. The last value is the blank."""
+def codes_of(values: NDArray[Any], reading: Reading) -> Floats:
+    """The model's code for each label, or `_NO_CODE` for one that it refuses.
+
+    The last two of `values` must be a label that no model knows, and the blank.
+    """
     categories, known = reading.domain.categories, known_labels(reading)
     assert categories is not None
 

@@ -1,4 +1,4 @@
-"""The cells of features that hold real numbers. A model may have thousands, so they are cut all at once."""
+"""Cut features that hold real numbers into cells. A model may have thousands, so they are cut all at once."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,22 +11,26 @@ from treedump.schema.thresholds import Inputs, widen
 from treedump.space.numbers import STANDS_FOR_INFINITY, numbers_in_stretches
 from treedump.space.readings import Reading, cuts_of
 
-# Where float32 overflows, and where float64 ends.
 _FAR_CUTS = np.array(
     [-np.inf, *widen([-np.inf, float(np.finfo(np.float32).max)]), np.finfo(np.float64).max, np.inf]
 )
+"""Where float32 overflows, and where float64 ends."""
+_NARROW_SHARE, _NARROW_SIZE = 1e-5, 1e-30
+"""A cell is narrow if its number is this close to the one before it, relatively or absolutely."""
 _SPREAD = np.append(-(10.0 ** np.arange(-1, 6)), np.outer(10.0 ** np.arange(-2, 7), [1, 2, 5]).round(2))
 """Cuts that give a search some values to try, for a feature that counts though no split reads it."""
 
 
 class RealCells(NamedTuple):
+    """The cells of several features, one feature after another."""
+
     numbers: Floats
-    """One from each cell, in rising order and then NaN for the blank, one feature after another."""
+    """Per cell: a number in it. Each feature's rise, and end in NaN for the blank."""
     is_narrow: Flags
     offsets: Ints
     """Where each feature's cells start, and then their total."""
     cuts: list[Floats]
-    """Of each feature."""
+    """For each feature, the ends of its cells."""
 
 
 def is_in_band(cuts: Floats, band: float) -> Flags:
@@ -35,9 +39,11 @@ def is_in_band(cuts: Floats, band: float) -> Flags:
 
 
 def real_cells(features: Sequence[dict[int, Reading]], inputs: Inputs | None, values: Floats) -> RealCells:
-    """For features with the same domains. Each of `values` gets a cell of its own in each of them.
+    """The cells of features that have the same domains. Each of `values` gets a cell of its own in each
+    feature.
 
-    Where one model parts numbers that another reads as 0, only 0 stands for them.
+    LightGBM reads a narrow band of numbers around 0 as 0. Where another model has a cut within that band, 0
+    alone stands for the band.
     """
     band = max(one.model.features.zero_band for one in features[0].values())
     owners, cuts, is_parted = _cuts(features, band, values)
@@ -46,13 +52,15 @@ def real_cells(features: Sequence[dict[int, Reading]], inputs: Inputs | None, va
     ends = owners[is_kept].searchsorted(np.arange(len(features)), "right")
     numbers = np.insert(numbers[is_kept], ends, np.nan)
     with np.errstate(over="ignore"):
-        is_narrow = np.diff(numbers, prepend=np.nan) <= np.maximum(1e-5 * abs(numbers), 1e-30)
+        is_narrow = np.diff(numbers, prepend=np.nan) <= np.maximum(_NARROW_SHARE * abs(numbers), _NARROW_SIZE)
     offsets = np.append(0, ends + np.arange(len(features)) + 1)
     return RealCells(numbers, is_narrow, offsets, [cuts[i:j] for i, j in pairwise([*starts.tolist(), None])])
 
 
 def _cuts(features: Sequence[dict[int, Reading]], band: float, values: Floats) -> tuple[Ints, Floats, Flags]:
-    """Each distinct cut's feature, the cuts in order, and for each feature whether its own part the band."""
+    """All the distinct cuts, in order: the feature of each, the cuts, and for each feature whether one is in
+    the band.
+    """
     parts = [cuts_of([readings[side] for readings in features]) for side in features[0]]
     everyone = np.arange(len(features))
 
@@ -69,6 +77,7 @@ def _cuts(features: Sequence[dict[int, Reading]], band: float, values: Floats) -
     add_to_each(everyone[~is_split], _SPREAD)
     add_to_each(everyone, np.append(values, np.nextafter(values, -np.inf)))
 
+    # One more cut, a little above the highest, is the `Axis.last_plain_cut`.
     (owners, cuts), tops = joined(), np.zeros(len(features))
     np.maximum.at(tops, owners, np.where(abs(cuts) < STANDS_FOR_INFINITY, cuts, 0))
     parts.append((everyone, tops + np.maximum(1, tops * 1e-4)))

@@ -1,4 +1,4 @@
-"""The grid of just those inputs that lie within given ranges, or have given labels."""
+"""Narrow a grid to the ranges and labels that a caller gives as `within`."""
 
 from collections.abc import Collection, Iterable, Mapping
 from numbers import Real
@@ -19,13 +19,14 @@ from treedump.text import quoted
 Limit: TypeAlias = tuple[float | None, float | None] | Collection[Label] | Label
 """A closed range as a tuple, in which None leaves an end open; a list of values; or one value."""
 Within: TypeAlias = Mapping[str, Limit] | Mapping[int, Limit]
+"""A limit for each of some features, by name or position."""
 
 _FORMULA_VALUES = 33
 """The values to try within a range, where a formula reads the feature and so any of them may matter."""
 
 
 def limits_of(model: Model, within: Within | None) -> dict[int, Limit]:
-    """By the position of the feature."""
+    """The caller's limits, by the position of the feature. Unknown features are refused."""
     if not isinstance(within, Mapping | None):
         raise UsageError(f"within must be a dict such as {{'age': (18, 25)}}, not {within!r}.")
     names, source = model.feature_names, model.provenance.source
@@ -35,25 +36,28 @@ def limits_of(model: Model, within: Within | None) -> dict[int, Limit]:
 def grid_within(model: Model, limits: Mapping[int, Limit], also: Iterable[int] = ()) -> Grid:
     """A grid with an axis for each feature that the model reads, that is limited, or that is in `also`."""
     features = np.union1d(gridded_features(model), np.array([*limits, *also], dtype=np.intp)).tolist()
-    return Grid((model,), (axis_within(Reading(model, one), limits.get(one)) for one in features))
+    return Grid((model,), (_axis_within(Reading(model, one), limits.get(one)) for one in features))
 
 
-def axis_within(reading: Reading, limit: Limit | None, also: Iterable[Any] = ()) -> Axis:
-    """The cells within a limit. It leaves out the blank. Each value in `also` gets a cell of its own."""
+def _axis_within(reading: Reading, limit: Limit | None) -> Axis:
+    """A feature's axis with just the cells within a limit. A limit always leaves out the blank."""
     if limit is None:
-        return axis_of({0: reading}, values=list(also))
-    axis = axis_of({0: reading}, values=[*named_by(reading, limit), *also])
+        return axis_of({0: reading})
+    axis = axis_of({0: reading}, values=named_by(reading, limit))
     if not (is_inside := inside(axis, limit)).any():
         model = reading.model
         raise UsageError(
-            f"{model.provenance.source}: it takes no value of "
+            f"{model.provenance.source}: the model accepts no value of "
             f"{model.features.name(reading.feature)!r} within {limit!r}."
         )
     return axis.keeping(is_inside)
 
 
 def named_by(reading: Reading, limit: Limit) -> list[Any]:
-    """The values that need cells of their own, so that each cell is inside the limit or outside it."""
+    """The values that need cells of their own, so that each cell lies wholly inside a limit or outside it.
+
+    It also checks that the limit makes sense for the feature.
+    """
     model, has_text = reading.model, is_text(reading.domain.categories)
     about = f"{model.provenance.source}: {model.features.name(reading.feature)!r}"
     if _is_range(reading, limit):
@@ -66,24 +70,24 @@ def named_by(reading: Reading, limit: Limit) -> list[Any]:
     values = _listed(limit)
     if not has_text and not all(isinstance(value, Real) and not np.isnan(float(value)) for value in values):
         raise UsageError(f"{about} takes numbers, not {limit!r}.")
-    known, is_hashed = reading.domain.labels, reading.is_hashed
-    if (
-        known is not None
-        and not is_hashed
-        and (unknown := set(map(_spelled, values)) - set(map(_spelled, known)))
-    ):
+    if reading.is_hashed:
+        return list(map(_spelled, values))
+    if (known := reading.domain.labels) is None:
+        return values
+    if unknown := set(map(_spelled, values)) - set(map(_spelled, known)):
         raise UsageError(f"{about} has no label {min(unknown)!r}. It has {quoted(known, most=8)}.")
-    return list(map(_spelled, values)) if is_hashed else [] if known is not None else values
+    return []  # Each known label has a cell already.
 
 
 def inside(axis: Axis, limit: Limit) -> Flags:
-    """Per cell, of an axis that has the values `named_by` the limit."""
+    """Per cell: whether it is within the limit.
+
+    The axis must have cells for the values `named_by` the limit.
+    """
     reading = axis.readings[0]
     if _is_range(reading, limit):
-        numbers, (low, high) = (
-            axis.given[0] if axis.labels is None else np.array(axis.labels, float),
-            _ends(limit),
-        )
+        low, high = _ends(limit)
+        numbers = axis.given[0] if axis.labels is None else np.array(axis.labels, float)
         is_known = ~axis.is_unnamed if axis.labels is not None else np.isfinite(cast(numbers, "float32"))
         return np.asarray((numbers >= low) & (numbers <= high) & is_known)
     if axis.labels is None:

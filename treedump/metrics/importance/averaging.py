@@ -1,4 +1,9 @@
-"""Combine the importances of several models: mean, spread and rank, matched by feature name."""
+"""Combine the importances of several models into their mean, its spread and its rank.
+
+Features are matched by name, whatever its case and spacing: `a b` and LightGBM's `a_b` are one name, and so
+are `x<1` and `x_1` at the same position. A model without names is matched by position if its width leaves no
+doubt.
+"""
 
 from collections.abc import Sequence
 
@@ -14,7 +19,9 @@ from treedump.text import listed
 
 
 def averaged(tables: Sequence[FeatureTable], sources: Sequence[str], required: Sequence[str]) -> FeatureTable:
-    """The types that every table has. A feature that a model lacks is one that it does not use."""
+    """One table, with the types that all of `tables` have. A feature that a model lacks counts as unused
+    there.
+    """
     tables = [table.flat() for table in tables]
     notes = [text for table in tables for text in table.notes]
     features, places = _match(tables, sources, notes)
@@ -70,7 +77,7 @@ def averaged(tables: Sequence[FeatureTable], sources: Sequence[str], required: S
 def _match(
     tables: Sequence[FeatureTable], sources: Sequence[str], notes: list[str]
 ) -> tuple[Features, list[Ints]]:
-    """All the models' features together, and where each model's used ones are among them."""
+    """All the models' features together, and where each model's used ones are among them. Adds to `notes`."""
     spaces, used = [table.features for table in tables], [table.used for table in tables]
     if not any(space.has_real_names for space in spaces):
         if len({space.name(0) for space in spaces if space.count}) > 1:
@@ -119,7 +126,7 @@ def _mixes_gains(name: str, tables: Sequence[FeatureTable]) -> bool:
 
 
 def _mean_and_spread(values: Floats) -> tuple[Floats, Floats]:
-    """Of each row, over the entries that are numbers. The spread is the sample standard deviation."""
+    """Each row's mean and sample standard deviation, over its entries that are numbers."""
     count = np.isfinite(values).sum(axis=1).astype(np.float64)
     mean = ratio(np.nansum(values, axis=1), count, otherwise=np.nan)
     squares = np.nansum(np.square(values - mean[:, None]), axis=1)

@@ -1,4 +1,9 @@
-"""Importance for each class, with no retraining."""
+"""Measure each feature's importance for each class, with no retraining.
+
+By gain, a split's gain is divided among the classes by one of `METHODS`. It is summed by feature over all the
+trees, with no scaling by tree, and each class's column is then scaled to sum to 1. In scikit-learn's trees,
+the gain is `w * impurity - w_left * impurity_left - w_right * impurity_right`, with weighted counts of rows.
+"""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
@@ -31,7 +36,7 @@ METHODS = {
 def measure_by_class(
     model: Model, by: str = "gain", *, data: Dataset | None, encoded: bool, seed: int = 0, **permutation: Any
 ) -> FeatureTable:
-    """`class_importance` on plain arrays."""
+    """The table of `treedump.class_importance`, in plain arrays."""
     check_choice("a kind of importance by class", by, ("gain", "shap", "permutation"))
     source = model.provenance.source
     if not model.outputs.classes:
@@ -40,7 +45,7 @@ def measure_by_class(
         raise UsageError(f"{source}: it is not a classifier, so it has no importance by class.")
     shuffling = Shuffling.of(permutation | {"seed": seed})
     if permutation and by != "permutation":
-        raise UsageError(f"{listed(list(permutation))}: for importance by permutation only.")
+        raise UsageError(f"{listed(list(permutation))} can be set for importance by permutation only.")
     if by == "gain":
         return _gain_by_class(model, data, encoded)
     if by == "shap":
@@ -96,7 +101,9 @@ def _gain_by_class(model: Model, data: Dataset | None, encoded: bool) -> Feature
 def _gain_by_member(
     model: Model, members: list[Model], weights: list[float], data: Dataset | None, encoded: bool
 ) -> FeatureTable:
-    """Members may know the classes only by their positions, so they are given the labels of the whole."""
+    """The weighted mean of the members' tables. They get the whole model's labels, as they may have only
+    positions.
+    """
     labels: dict[str, Any] = {
         "classes": model.outputs.classes,
         "placeholder_classes": model.outputs.placeholder_classes,

@@ -1,4 +1,8 @@
-"""Importances of members that cannot be pooled, since their gains, covers or raw outputs have other units."""
+"""Combine the importances of a vote's or a stack's members, where their gains or covers have different units.
+
+A forest's gain and a booster's cannot be added. So each member's values are scaled to sum to 1, and the
+result is the mean of those shares, weighted as the members are.
+"""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -14,7 +18,7 @@ from treedump.text import quoted
 
 
 def tree_members(model: Model) -> tuple[list[Model], list[float]]:
-    """The members that have splits and a part in the whole, and their weights."""
+    """The members that have splits and a weight above 0 in the whole model, and those weights."""
     final = final_shares(model)
     weights = final.of_members if final else [abs(member.weight) for member in model.members]
     pairs = zip(model.member_models, weights, strict=False)
@@ -39,7 +43,7 @@ def differ(model: Model) -> bool:
 def mean_shares(
     model: Model, whole: FeatureTable, tables: Sequence[FeatureTable], weights: Sequence[float]
 ) -> FeatureTable:
-    """`whole`, with the weighted mean of the members' shares in each column that they all have."""
+    """The table `whole`, with a column of mean shares for each column that all the members' `tables` have."""
     passed, final_notes = _passed_shares(model, whole)
     position = {name: at for at, name in enumerate(whole.names())}
     places = [[position[name] for name in table.names()] for table in tables]
@@ -70,7 +74,7 @@ def _passed_shares(model: Model, whole: FeatureTable) -> tuple[Floats, list[str]
 
 
 def left_out_notes(model: Model) -> list[str]:
-    """A note that names the members that no measure of splits can see."""
+    """A note that names the linear members, which no measure of splits can see; or no note."""
     has_final_trees = final_shares(model) is not None
     linear = [
         f"{member.name} ({member.provenance.estimator})"
@@ -86,5 +90,5 @@ def left_out_notes(model: Model) -> list[str]:
     origin = model.provenance
     return [
         f"{origin.source}: only permutation covers the whole {origin.estimator or 'model'}. "
-        f"The other types leave out what is linear in it: {quoted(linear)}."
+        f"The other types leave out its linear members: {quoted(linear)}."
     ]

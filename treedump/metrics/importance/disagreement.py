@@ -1,4 +1,8 @@
-"""Point out a feature that one importance type puts at the top and another far down."""
+"""Point out a feature that one importance type puts at the top and another far down.
+
+A feature gets a note if one type has it in the top three with at least 5% of the total, while the other gives
+it under a third of that share and puts it half the list lower: at least 3 places, and 10 are always enough.
+"""
 
 import numpy as np
 
@@ -6,7 +10,6 @@ from treedump.metrics.feature_table import FeatureTable
 from treedump.schema.proportions import ranks, shares
 
 _USUAL = ("total_gain", "prediction_change")
-# What it suggests when a type rates a feature far above the usual ranking, and far below it.
 _READINGS = {
     "weight": (
         "many weak splits, as noise with many values gets",
@@ -21,18 +24,20 @@ _READINGS = {
     "oob": ("an effect that its gains understate", "overfitting, or that other features stand in for it"),
     "holdout_gain": ("an effect that its gains understate", "overfitting"),
 }
+"""What it suggests when a type rates a feature far above the usual ranking, and when far below it."""
 _TOP = 3
 _LEAST_SHARE = 0.05
 _SHARE_RATIO = 3
+_FAR = (3, 10)
 _MOST_NOTES = 3
 
 
 def disagreements(table: FeatureTable) -> list[str]:
-    """Features in the top three by one type that another puts well down, with under a third of the share."""
+    """The notes, at most three, on features that the usual ranking and another type disagree about."""
     usual = next((name for name in _USUAL if name in table.columns), None)
     if usual is None:
         return []
-    far = np.clip(len(table.used) // 2, 3, 10)
+    far = np.clip(len(table.used) // 2, *_FAR)
     found: dict[int, str] = {}
     for other, readings in _READINGS.items():
         if other not in table.columns or np.isnan(table.columns[other]).any():

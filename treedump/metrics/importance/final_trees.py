@@ -1,4 +1,8 @@
-"""How a stack's final trees share their gain among the members and the columns that they read."""
+"""Where a stack ends in trees, work out how much each member matters to them.
+
+A member weighs as much as its share of the final trees' gain, or of their splits where there are no gains. So
+does each column that is passed through to them.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,6 +19,8 @@ from treedump.schema.proportions import ratio
 
 
 class FinalShares(NamedTuple):
+    """The shares of the final trees' gain."""
+
     of_members: list[float]
     """One for each of the model's members."""
     of_features: dict[int, float]
@@ -22,7 +28,7 @@ class FinalShares(NamedTuple):
 
 
 def final_shares(model: Model) -> FinalShares | None:
-    """None if no final trees follow the members."""
+    """The share of each member and each passed column, or None if no final trees follow the members."""
     of_raw = _shares_of_inputs(model.outputs.steps, model.outputs.count)
     if of_raw is None:
         return None
@@ -36,7 +42,8 @@ def final_shares(model: Model) -> FinalShares | None:
 
 
 def passed_columns(member: Member) -> list[int]:
-    """The feature that each of a member's raw outputs copies, if that is all that the member does."""
+    """The feature that each of a member's raw outputs copies; none unless that is all that the
+    member does."""
     linear = member.trees.linear
     if linear is None or member.provenance.estimator != "passthrough" or (np.diff(linear.offsets) != 1).any():
         return []
@@ -44,7 +51,10 @@ def passed_columns(member: Member) -> list[int]:
 
 
 def _shares_of_inputs(steps: Sequence[OutputStep], width: int) -> Floats | None:
-    """A final model's share for a value goes, in equal parts, to the inputs that the value depends on."""
+    """The share of each of the steps' `width` inputs, or None if the steps hold no final trees.
+
+    The share of a value that the final trees read goes, in equal parts, to the inputs that it depends on.
+    """
     moves = Moves(np.eye(width, dtype=bool), np.zeros((width, width), dtype=bool))
     found = None
     for step in steps:

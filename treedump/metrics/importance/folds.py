@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treedump.data.dataset import Dataset
 from treedump.engine.rows import Rows
@@ -14,7 +16,7 @@ from treedump.schema import Ints
 
 
 def with_rows(folds: Sequence[Fold], splits: Iterable[tuple[Sequence[int], Sequence[int]]]) -> list[Fold]:
-    """The folds, with the positions of the training rows and the test rows that a caller gives for each."""
+    """The folds, each with the positions of its training rows and test rows from a caller's `splits`."""
     try:
         pairs = [(np.asarray(train), np.asarray(test)) for train, test in splits]
     except (TypeError, ValueError):
@@ -33,7 +35,9 @@ def with_rows(folds: Sequence[Fold], splits: Iterable[tuple[Sequence[int], Seque
 
 
 def own_rows(folds: Sequence[Fold], data: Dataset) -> tuple[list[tuple[Dataset, Dataset]], list[str]]:
-    """For each fold, its rows for testing and its training rows; and notes on which rows those are."""
+    """For each fold, its test rows and its training rows among `data`; and notes that say which rows those
+    are.
+    """
     known = [one for fold in folds for one in (fold.train, fold.test) if one is not None]
     n_split = 1 + max((int(one.max()) for one in known), default=-1)
     found, notes = [], []
@@ -58,7 +62,7 @@ def own_rows(folds: Sequence[Fold], data: Dataset) -> tuple[list[tuple[Dataset, 
     return found, list(dict.fromkeys(notes))
 
 
-def _read(fold: Fold, data: Dataset) -> tuple[Rows, np.ndarray | None]:
+def _read(fold: Fold, data: Dataset) -> tuple[Rows, NDArray[Any] | None]:
     model = fold.model
     if data.target is None:
         return model.read_rows(data), None
@@ -66,5 +70,5 @@ def _read(fold: Fold, data: Dataset) -> tuple[Rows, np.ndarray | None]:
     return rows, model.outputs.labels_at(target) if model.outputs.classes else target
 
 
-def _taken(rows: Rows, target: np.ndarray | None, positions: Ints) -> Dataset:
+def _taken(rows: Rows, target: NDArray[Any] | None, positions: Ints) -> Dataset:
     return Dataset(rows[positions], None if target is None else target[positions])

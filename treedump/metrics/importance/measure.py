@@ -1,4 +1,4 @@
-"""Importances of any type, for one model or several."""
+"""Measure importances of any types, for one model or for several."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -37,7 +37,10 @@ def measure(
     seed: int = 0,
     **permutation: Any,
 ) -> FeatureTable:
-    """`importance` on plain arrays. An `optional` type that cannot be computed is left out, with a note."""
+    """The table of `treedump.importance`, in plain arrays.
+
+    A `required` type that cannot be computed is an error. An `optional` one is left out, with a note.
+    """
     given = {"data": data, "target": data and data.target}
 
     def lacking(name: str) -> list[str]:
@@ -52,7 +55,8 @@ def measure(
     shuffling = Shuffling.of(permutation | {"seed": seed})
     if permutation and "permutation" not in names:
         raise UsageError(
-            f"{listed(list(permutation))}: for the permutation type only, which needs data and a target."
+            f"{listed(list(permutation))} can be set for the permutation type only, which needs --data and "
+            "--target (data= and target= in Python)."
         )
     folds = [one if isinstance(one, Fold) else Fold(one) for one in models]
     jobs = [
@@ -67,22 +71,23 @@ def measure(
             replace(job, data=test, training_data=train)
             for job, (test, train) in zip(jobs, rows, strict=True)
         ]
-    tables = [_measure_whole(job, names, required) for job in jobs]
+    tables = [_measure_model(job, names, required) for job in jobs]
     sources = [one.model.provenance.source for one in folds]
     table = tables[0] if len(models) == 1 else averaged(tables, sources, required)
     return replace(table, notes=(*table.notes, *notes, *disagreements(table)))
 
 
-def _measure_whole(job: Measurement, names: list[str], required: Sequence[str]) -> FeatureTable:
-    """The types that rest on gains or covers are measured member by member, if the members differ."""
+def _measure_model(job: Measurement, names: list[str], required: Sequence[str]) -> FeatureTable:
+    """One model's table. If its members differ, the types that rest on gains or covers are measured
+    for each."""
     model = job.splits.model
     apart = [name for name in names if set(TYPES[name].needs) & set(STATISTICS)]
     if not apart or not differ(model):
-        return _measure_one(job, names, required)
+        return _measure_pooled(job, names, required)
 
     def measured(one: Model, own: list[str]) -> FeatureTable:
         splits = replace(job.splits, model=one)
-        return _measure_one(replace(job, splits=splits), own, [name for name in required if name in own])
+        return _measure_pooled(replace(job, splits=splits), own, [name for name in required if name in own])
 
     members, weights = tree_members(model)
     tables = [measured(member, apart) for member in members]
@@ -96,17 +101,22 @@ def _measure_whole(job: Measurement, names: list[str], required: Sequence[str]) 
         "units": {**table.facts["units"], **dict.fromkeys(found, "shares")},
         "shares": found,
     }
-    note = f"its members differ, so {listed(found)} give the weighted mean of each tree member's shares."
-    notes = [*left_out_notes(model), *([f"{model.provenance.source}: {note}"] if found else []), *table.notes]
+    notes = left_out_notes(model)
+    if found:
+        notes.append(
+            f"{model.provenance.source}: its members differ, so for {listed(found)}, each member's values "
+            "are scaled to sum to 1, and the table has their weighted mean."
+        )
     return replace(
         table,
         columns={name: table.columns[name] for name in order},
         facts={**table.facts, **facts},
-        notes=tuple(dict.fromkeys(notes)),
+        notes=tuple(dict.fromkeys([*notes, *table.notes])),
     )
 
 
-def _measure_one(job: Measurement, names: list[str], required: Sequence[str]) -> FeatureTable:
+def _measure_pooled(job: Measurement, names: list[str], required: Sequence[str]) -> FeatureTable:
+    """One model's table, with all its trees taken together."""
     model, notes = _recomputed(job, names, required)
     job = replace(job, splits=replace(job.splits, model=model))
     found: dict[str, DetailedValues] = {}
@@ -155,7 +165,10 @@ def _needs(names: Iterable[str]) -> list[str]:
 
 
 def _recomputed(job: Measurement, names: list[str], required: Sequence[str]) -> tuple[Model, list[str]]:
-    """Recompute what the file lacks. Only a required type makes it an error if that cannot be done."""
+    """The model with the gains and covers that its file lacks recomputed from the rows, and any note.
+
+    If they cannot be recomputed, that is an error only where a required type needs them.
+    """
     model = job.splits.model
     unmet = [name for name in required if absent_statistics(model, TYPES[name].needs)]
     model = with_statistics(model, _needs(unmet), job.data, listed(unmet))
@@ -173,9 +186,12 @@ def _caveats(splits: SplitTotals, names: list[str]) -> Iterable[str]:
     if set(names) - {"permutation"}:
         yield from left_out_notes(model)
         if len(model.members) > 1 and not differ(model):
-            yield f"{source}: its members' trees are taken together. Only permutation sees what follows them."
+            yield (
+                f"{source}: its members' trees are taken together. Only permutation importance also measures "
+                "how their scores are combined."
+            )
     has_linear_leaves = any(one.trees.linear is not None for one in tree_members(model)[0] or [model])
     if has_linear_leaves and any("data" not in TYPES[name].needs for name in names):
-        yield f"{source}: its leaves are linear models, whose terms the types from the splits do not see."
+        yield f"{source}: its leaves are linear models. The types that count splits leave out their terms."
     if model.training.oblivious and {"weight", "split", "frequency", "cover"} & set(names):
         yield f"{source}: its trees are symmetric, and a level's split counts once for each of its nodes."

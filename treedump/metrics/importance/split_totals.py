@@ -12,7 +12,10 @@ from treedump.schema import Features, Flags, Floats, Ints
 
 @dataclass(frozen=True)
 class SplitTotals:
-    """Totals have an entry for each of `used` alone, so that millions of idle features cost nothing."""
+    """Adds up any value of the splits by feature.
+
+    A total has an entry for each of `used` alone, so that millions of unused features cost nothing.
+    """
 
     model: Model
     encoded: bool = False
@@ -20,7 +23,7 @@ class SplitTotals:
 
     @cached_property
     def features(self) -> Features:
-        """What the splits are grouped by."""
+        """The features, or the encoded columns, that the splits are grouped by."""
         encoding = self.model.features.encoding
         if not self.encoded or encoding is None:
             return self.model.features
@@ -28,6 +31,9 @@ class SplitTotals:
 
     @cached_property
     def nodes(self) -> Ints:
+        """The splits that count: those that training made, without any that the library leaves out of its
+        counts.
+        """
         trees = self.model.trees
         if self.model.training.counts_only_gainful_splits and (gain := self._stored_gain) is not None:
             return trees.fitted_among(np.flatnonzero(gain > 0))
@@ -35,6 +41,7 @@ class SplitTotals:
 
     @cached_property
     def credit(self) -> Credit:
+        """Which features are reported for those that the splits read."""
         trees = self.model.trees
         if self._read is trees.feature:
             return Credit(self.features, trees.used_features)

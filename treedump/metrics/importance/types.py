@@ -15,6 +15,7 @@ from treedump.model import Model
 from treedump.schema import Floats
 from treedump.schema.impurity import impurity_shares
 from treedump.schema.proportions import ratio, shares
+from treedump.text import number_text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +25,7 @@ class Measurement:
     splits: SplitTotals
     data: Dataset | None = None
     training_data: Dataset | None = None
-    """For out-of-bag measures, if `data` are a fold's test rows."""
+    """A fold's training rows, for out-of-bag measures, where `data` are its test rows."""
     shuffling: Shuffling = field(default_factory=Shuffling)
 
     @property
@@ -36,7 +37,7 @@ class Measurement:
 
 @dataclass(frozen=True)
 class DetailedValues:
-    """A type's values, and what it has to say besides."""
+    """A type's value for each used feature, with what the type adds to the table besides."""
 
     values: Floats
     details: Mapping[str, Floats] = field(default_factory=dict)
@@ -47,12 +48,12 @@ class DetailedValues:
 
 
 def weight(job: Measurement) -> Floats:
-    """The number of splits on the feature. Equals XGBoost's "weight" and LightGBM's "split"."""
+    """The number of splits on each feature. Equals XGBoost's "weight" and LightGBM's "split"."""
     return job.splits.total()
 
 
 def total_gain(job: Measurement) -> Floats:
-    """The sum of its splits' gains, in units of the training loss.
+    """The sum of the gains of a feature's splits, in units of the training loss.
 
     Equals XGBoost's "total_gain" and LightGBM's "gain".
     """
@@ -60,22 +61,29 @@ def total_gain(job: Measurement) -> Floats:
 
 
 def gain(job: Measurement) -> Floats:
-    """total_gain / weight. Equals XGBoost's "gain", which its `feature_importances_` scales to sum to 1."""
+    """The mean gain of a feature's splits.
+
+    Equals XGBoost's "gain", which its `feature_importances_` scales.
+    """
     return ratio(total_gain(job), weight(job))
 
 
 def total_cover(job: Measurement) -> Floats:
-    """The sum of its splits' covers, in `Training.cover_unit`. Equals XGBoost's "total_cover"."""
+    """The sum of the covers of a feature's splits, in `Training.cover_unit`.
+
+    Equals XGBoost's "total_cover".
+    """
     return job.splits.total(job.splits.statistic("cover"))
 
 
 def cover(job: Measurement) -> Floats:
-    """total_cover / weight. Equals XGBoost's "cover"."""
+    """The mean cover of a feature's splits. Equals XGBoost's "cover"."""
     return ratio(total_cover(job), weight(job))
 
 
 def impurity(job: Measurement) -> Floats:
-    """Its share of the gain, with the trees combined by `Training.impurity_rule`. Sums to 1.
+    """A feature's share of the gain, with the trees combined by `Training.impurity_rule`. The shares sum to
+    1.
 
     Equals `feature_importances_` in the version of scikit-learn that wrote the file.
     """
@@ -86,7 +94,7 @@ def impurity(job: Measurement) -> Floats:
 
 
 def tree_share(job: Measurement) -> Floats:
-    """Its share of each tree's gain, averaged over the trees that have any gain. Sums to 1.
+    """A feature's share of each tree's gain, averaged over the trees that have any. The shares sum to 1.
 
     Equals a scikit-learn forest's `feature_importances_`.
     """
@@ -96,12 +104,18 @@ def tree_share(job: Measurement) -> Floats:
 
 
 def frequency(job: Measurement) -> Floats:
-    """Its splits divided by all the splits of the trees in which it appears: from 0 to 1."""
+    """A feature's splits, divided by all the splits of the trees in which it appears.
+
+    With 3 of the 6 splits of the two trees that it is in, it gets 1/2. With 1 of one tree's 3, it gets 1/3.
+    """
     return ratio(weight(job), job.splits.total_of_firsts(job.splits.tree_totals()))
 
 
 def min_depth(job: Measurement) -> Floats:
-    """The mean depth of its first split in the trees that use it. A root is at 0, so less is more."""
+    """The mean depth of a feature's first split, in the trees that use it.
+
+    A root is at 0, so less is more.
+    """
     splits = job.splits
     depths = splits.model.trees.fitted_depth[splits.nodes]
     return ratio(splits.total_of_firsts(depths), splits.total_of_firsts(), otherwise=np.nan)
@@ -114,7 +128,7 @@ def roots(job: Measurement) -> Floats:
 
 
 def prediction_change(job: Measurement) -> Floats:
-    """The cover-weighted squared change of the prediction across its splits, in percent of all features'.
+    """The cover-weighted squared change of the prediction across a feature's splits, in percent of the total.
 
     Equals CatBoost's PredictionValuesChange.
     """
@@ -149,7 +163,9 @@ def permutation(job: Measurement) -> DetailedValues:
     details = {title: np.array([row.get(title, np.nan) for row in own_rows]) for title in titles}
     features = set(job.splits.features.all_names() if is_chosen else rows)
     groups = {label: row for label, row in rows.items() if label not in features}
-    note = f"permutation is how far {table.facts['metric']} worsens from {table.idle['baseline']:.4g}."
+    note = (
+        f"permutation is how far {table.facts['metric']} worsens from {number_text(table.idle['baseline'])}."
+    )
     return DetailedValues(details.pop("permutation"), details, groups, (*table.notes, note))
 
 
@@ -157,9 +173,8 @@ def oob(job: Measurement) -> Floats:
     """Breiman's rise in each tree's error on the rows that it did not see, averaged over the trees."""
     from treedump.metrics.permutation.oob import oob_importance
 
-    return oob_importance(job.splits.model, job.training_data or job.dataset, seed=job.shuffling.seed)[
-        job.splits.used
-    ]
+    rises = oob_importance(job.splits.model, job.training_data or job.dataset, seed=job.shuffling.seed)
+    return rises[job.splits.used]
 
 
 def holdout_gain(job: Measurement) -> Floats:
@@ -171,13 +186,13 @@ def holdout_gain(job: Measurement) -> Floats:
 
 
 def stored(job: Measurement) -> DetailedValues:
-    """The numbers that the library wrote into the file. They are not worked out from the trees."""
+    """The importances that the library wrote into the file. They are not worked out from the trees."""
     provenance, features = job.splits.model.provenance, job.splits.features
     if not (tables := provenance.stored_importances):
         raise NotRecordedError(f"{provenance.source}: the file stores no importances of its own.")
     if not all(set(features.all_names()).issuperset(table) for table in tables.values()):
         raise NotRecordedError(
-            f"{provenance.source}: its stored importances are of other columns than these."
+            f"{provenance.source}: its stored importances are not for the features in this table."
         )
     names = [features.name(feature) for feature in job.splits.used.tolist()]
     columns = {title: np.array([table.get(name, 0.0) for name in names]) for title, table in tables.items()}
@@ -201,17 +216,21 @@ def _output_unit(model: Model) -> Hashable:
 
 @dataclass(frozen=True)
 class ImportanceType:
+    """How one type is computed, and what it needs."""
+
     compute: Callable[[Measurement], Floats | DetailedValues]
     meaning: str
+    """A phrase for it, in a heading or a legend."""
     needs: tuple[str, ...] = ()
     """Node statistics ("gain", "cover") and arguments ("data", "target")."""
     unit: Callable[[Model], Hashable] = lambda model: None
     """Two models' values are on one scale if this is equal."""
     on_request: bool = False
-    """It is right only on particular rows, so it is never given unasked."""
+    """It is given only when it is asked for by name."""
     unused: float = 0.0
     """The value of a feature that the model never reads."""
     less_is_more: bool = False
+    """A lower value means a more important feature."""
 
 
 TYPES = {
