@@ -10,6 +10,7 @@ import treedump
 
 JOBS = (
     "startup",
+    "first_run",
     "nodes",
     "predict",
     "wrappers",

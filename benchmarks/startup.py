@@ -32,12 +32,13 @@ SCRIPTS = {
 }
 
 
-def printed(threads, *arguments):
+def printed(threads, *arguments, **environment):
     cores = sorted(os.sched_getaffinity(0))[:threads]
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
         capture_output=True,
         check=True,
+        env=os.environ | environment,
         preexec_fn=lambda: os.sched_setaffinity(0, cores),
     ).stdout
 

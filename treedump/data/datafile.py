@@ -15,7 +15,6 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
 
 from treedump.compression import codec_of
 from treedump.data.columns import find_columns, is_by_position, number_columns, position_note
@@ -137,7 +136,9 @@ def _read_file(data: Dataset, features: Features | None) -> Iterator[Dataset]:
 
 
 def _read_parquet(data: Dataset) -> Iterator[Dataset]:
-    with pyarrow.parquet.ParquetFile(Path(data.rows), pre_buffer=False, buffer_size=2**16) as file:
+    from pyarrow.parquet import ParquetFile  # It loads Arrow's cloud file systems, which CSV can do without.
+
+    with ParquetFile(Path(data.rows), pre_buffer=False, buffer_size=2**16) as file:
         names = file.schema_arrow.names
         check_columns(len(names))
         index, categorical = _pandas_columns(file.schema_arrow)

@@ -31,13 +31,20 @@ def compiled_form(marked: Callable[..., Any]) -> Any:
     parts = {name: compiled_form(part) for name, part in _parts(function).items()}
     copy = FunctionType(function.__code__, function.__globals__ | parts, argdefs=function.__defaults__)
     if ROLES[marked] == "inlined":
-        return numba.njit(error_model="numpy", **_INLINED)(copy)
+        return _typed_without_literals(numba.njit(error_model="numpy", **_INLINED)(copy))
     # Numba names a cache file after the function, and would notice a change only to the kernel's own source.
     copy.__qualname__ += "_" + _digest(_sources(function) | {intrinsics.__file__})
     dispatcher = numba.njit(error_model="numpy", nogil=True, no_cfunc_wrapper=True)(copy)
     with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
         dispatcher.enable_caching()
     return dispatcher
+
+
+def _typed_without_literals(part: Any) -> Any:
+    """Numba would compile a part again for each constant that is passed to it, which LLVM folds anyway."""
+    typed = part.get_call_template
+    part.get_call_template = lambda given, named: typed(tuple(map(numba.types.unliteral, given)), named)
+    return part
 
 
 def _parts(function: Callable[..., Any]) -> dict[str, Callable[..., Any]]:

@@ -18,7 +18,14 @@ _this_thread = threading.local()
 
 
 def set_threads(count: int | None) -> None:
-    """Use this many threads from now on; None means one for each core. Results do not depend on it."""
+    """Use this many threads from now on, as `TREEDUMP_THREADS` does. Results do not depend on it.
+
+    Args:
+        count: None, the default, means one for each core.
+
+    Example:
+        >>> treedump.set_threads(1)
+    """
     if count is None:
         os.environ.pop(_SETTING, None)
     else:
