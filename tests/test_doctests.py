@@ -1,6 +1,7 @@
 """Every example in a docstring runs, with `treedump` imported, in a folder that has `examples/`."""
 
 import doctest
+import inspect
 import shutil
 from importlib import import_module
 from pathlib import Path
@@ -27,3 +28,8 @@ def test_examples_print_what_they_show(name, tmp_path, monkeypatch):
     )
     assert result.attempted
     assert not result.failed
+
+
+def test_every_public_function_has_an_example():
+    functions = [one for name in treedump.__all__ if inspect.isfunction(one := getattr(treedump, name))]
+    assert [one.__name__ for one in functions if ">>> " not in one.__doc__] == []

@@ -9,6 +9,7 @@ from typing import Any
 from treedump.aliases import FilePath, ModelSource
 from treedump.comparison import Comparison, compare
 from treedump.comparison.trial import tried
+from treedump.engine.compiled import one_off_job
 from treedump.errors import TreedumpError, UnsupportedError, UsageError
 from treedump.files import replacing
 from treedump.model import Model
@@ -48,6 +49,7 @@ class Conversion:
         return "\n".join([f"Wrote {self.path} ({self.format}).", self.guarantee, *self.notes, *dropped])
 
 
+@one_off_job()
 def save(
     model: ModelSource,
     path: FilePath,

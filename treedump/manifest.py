@@ -9,6 +9,7 @@ from pathlib import Path
 
 from treedump.aliases import FilePath
 from treedump.convert import check_request, write_checked
+from treedump.engine.compiled import one_off_job
 from treedump.errors import NoTreesError, TreedumpError, UsageError
 from treedump.evidence import Evidence, data_file, input_file
 from treedump.files import replacing
@@ -65,6 +66,7 @@ class Manifest:
     """Files of this format in the output folder that this run did not write."""
 
 
+@one_off_job()
 def save_all(
     folder: FilePath,
     out: FilePath,

@@ -62,6 +62,7 @@ def importance(
         >>> treedump.importance("examples/credit-lightgbm.txt", "total_gain")["total_gain"].idxmax()
         'loan_amount'
     """
+    from treedump.engine.compiled import one_off_job
     from treedump.metrics.importance.measure import DEFAULT_TYPES, measure
 
     models = folds_of(model_or_models, folds)
@@ -71,7 +72,8 @@ def importance(
         is_list = isinstance(types, Iterable) and not isinstance(types, str)
         required, optional = list(types) if is_list else [cast(str, types)], []
     dataset = dataset_of(data, target)
-    table = measure(models, required, optional, data=dataset, encoded=encoded, seed=seed, **permutation)
+    with one_off_job():
+        table = measure(models, required, optional, data=dataset, encoded=encoded, seed=seed, **permutation)
     columns = {name: values for name, values in table.columns.items() if name not in table.facts["details"]}
     facts = {name: fact for name, fact in table.facts.items() if name not in ("details", "units")}
     return _frame(replace(table, columns=columns, facts=facts), *(one.model for one in models))

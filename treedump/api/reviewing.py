@@ -42,11 +42,13 @@ def audit(
     """
     from treedump.auditing.audit import run_checks
     from treedump.auditing.policy import read_policy
+    from treedump.engine.compiled import one_off_job
 
     if baseline is not None and data is None:
         raise UsageError("a baseline needs recent rows to compare with: give --data (data= in Python).")
     dataset, demands = dataset_of(data, target), read_policy(policy)
-    return run_checks(model_of(model), dataset, demands, dataset_of(baseline), seconds)
+    with one_off_job():
+        return run_checks(model_of(model), dataset, demands, dataset_of(baseline), seconds)
 
 
 def diff(
@@ -77,6 +79,7 @@ def diff(
     from treedump.auditing.policy import read_policy
     from treedump.comparison.challenge import Terms
     from treedump.comparison.changes import diff_models
+    from treedump.engine.compiled import one_off_job
 
     if policy is not None and data is None:
         raise UsageError("a policy is for comparing decisions on rows: give --data (data= in Python).")
@@ -89,4 +92,5 @@ def diff(
         unapplied=given.audit_rules,
         files=given.evidence(),
     )
-    return diff_models(model_of(a), model_of(b), dataset_of(data, target), inputs, terms, seconds)
+    with one_off_job():
+        return diff_models(model_of(a), model_of(b), dataset_of(data, target), inputs, terms, seconds)
