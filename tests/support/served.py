@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from contextlib import closing
+from functools import cache
 
 import duckdb
 import numpy as np
@@ -39,9 +40,15 @@ def cells(rows):
     return dict(zip(rows.columns, columns, strict=True))
 
 
+@cache
+def _duckdb():
+    """One database, which is slow to start. Each cursor has temporary tables of its own."""
+    return duckdb.connect(config={"threads": 1})
+
+
 def connect(dialect):
     if dialect == "duckdb":
-        return duckdb.connect()
+        return _duckdb().cursor()
     if dialect == "sqlite":
         return sqlite3.connect(":memory:")
     import psycopg
