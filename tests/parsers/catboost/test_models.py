@@ -7,12 +7,13 @@ import struct
 
 import catboost as cb
 import numpy as np
+import pandas as pd
 import pytest
 
 import treedump
 from tests.support.boosters import TARGETS, TOWNS, X, Y, assert_refused, assert_scores, edge_rows, frame
 from tests.support.corpus import case
-from treedump.schema.build import tree_arguments
+from treedump.schema.build import rebuild_trees, tree_arguments
 from treedump.stored.write import encode
 
 SMALL = {"iterations": 4, "depth": 3, "verbose": False, "allow_writing_files": False, "thread_count": 1}
@@ -196,3 +197,17 @@ def test_oblivious_trees_that_are_expanded_in_several_parts(monkeypatch):
     model = treedump.load(trained)
     assert_scores(model.predict(labelled()), trained.predict(labelled()), 1e-12)
     np.testing.assert_equal(tree_arguments(model.trees) | {"sets": None}, whole | {"sets": None})
+
+
+def test_the_arrays_that_wait_until_they_are_read_are_catboosts():
+    rows = pd.DataFrame({"k": list("abcd") * 50, "x": np.arange(200.0) % 7})
+    options = SMALL | {"depth": 3, "one_hot_max_size": 9, "cat_features": ["k"]}
+    trained = cb.CatBoostRegressor(**options).fit(rows, rows.x + 9 * (rows.k == "b"))
+    model = pickle.loads(pickle.dumps(treedump.load(trained)))
+    trees, leaves = model.trees, model.trees.leaves
+    assert trees.has_set.any()  # Such splits swap their sides, which renumbers the leaves.
+    assert_scores(model.predict(rows, output="leaf"), trained.calc_leaf_indexes(rows), 0)
+    in_file_order = leaves[np.lexsort([trees.file_id[leaves], trees.tree[leaves]])]
+    assert trees.cover[in_file_order].tolist() == trained.get_leaf_weights().tolist()
+    assert trees.cover[trees.roots].tolist() == [200] * len(trees)
+    assert trees.depth.tolist() == rebuild_trees(trees).depth.tolist()

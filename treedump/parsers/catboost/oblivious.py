@@ -60,11 +60,12 @@ class _ObliviousTrees(Trees):
     @cached_property
     def cover(self) -> Floats | None:
         """Each node's training weight, or None if the file has none."""
-        if self._leaf_cover is None:
-            return None
+        if (stored := self._leaf_cover) is None or len(stored) == self.n_nodes:
+            return stored
         cover = np.zeros(self.n_nodes)
-        cover[self.left < 0] = self._leaf_cover
-        return self.sum_up(cover)
+        cover[self.left < 0] = stored
+        vars(self)["_leaf_cover"] = self.sum_up(cover)  # This frees the leaves' copy, even among threads.
+        return cover
 
 
 def count_leaves(depths: Ints) -> Ints:
