@@ -6,7 +6,7 @@ from sklearn.inspection import permutation_importance
 
 import treedump
 from benchmarks.harness import race
-from benchmarks.shapes import DEPTH_6, Shape, boosted, leaf_wise
+from benchmarks.shapes import DEPTH_6, SHAPES, Shape, boosted, leaf_wise
 
 _SHAPES = [
     Shape("XGBoost, 100 trees of depth 6", boosted(100, 6)),
@@ -17,11 +17,12 @@ _SHAPES = [
         "random forest, 30 full trees", lambda: RandomForestClassifier(30, random_state=0), n_training=10_000
     ),
 ]
+_MANY_CLASSES = next(shape for shape in SHAPES if shape.name == "XGBoost, 100 classes")
 _SHUFFLE_NOISE = 0.005
 """The two draw different shuffles, so their drops agree only this far."""
 
 
-def one_race(shape, threads):
+def one_race(shape, goal, threads):
     estimator, (rows, target) = shape.fitted(), shape.data(10_000, 1)
     model = treedump.load(estimator)
     estimator.set_params(n_jobs=threads)
@@ -30,12 +31,16 @@ def one_race(shape, threads):
         return np.asarray(treedump.permutation_importance(model, rows, target, metric="auc")["drop"])
 
     def peer():
+        scoring = "roc_auc" if shape.n_classes == 2 else "roc_auc_ovr"
         return permutation_importance(
-            estimator, rows, target, scoring="roc_auc", random_state=0
+            estimator, rows, target, scoring=scoring, random_state=0
         ).importances_mean
 
-    return race("permutation, AUC, 10,000 rows", shape.name, 10, ours, {"scikit-learn": peer}, _SHUFFLE_NOISE)
+    return race(
+        "permutation, AUC, 10,000 rows", shape.name, goal, ours, {"scikit-learn": peer}, _SHUFFLE_NOISE
+    )
 
 
 def run(threads):
-    return (one_race(shape, threads) for shape in _SHAPES)
+    yield from (one_race(shape, 20, threads) for shape in _SHAPES)
+    yield one_race(_MANY_CLASSES, 10, threads)

@@ -15,6 +15,7 @@ from benchmarks.shapes import DEPTH_6, SHAPES, Shape, boosted
 
 _PEER_STEPS = 1e7
 """Rows times nodes, beyond which a peer would take minutes."""
+_TINY = next(shape for shape in SHAPES if shape.name == "XGBoost, 20 trees of depth 3")
 _FOR_MANY_ROWS = [
     Shape("XGBoost, 100 trees of depth 6", boosted(100, 6)),
     Shape("XGBoost, 100 trees of depth 3", boosted(100, 3)),
@@ -50,9 +51,20 @@ def run(threads):
         for n_rows in (64, 2000) if shape is DEPTH_6 else sorted({64, most}):
             rows = shape.data(n_rows, 1)[0]
             job = f"SHAP, {n_rows:,} rows"
-            yield race(job, shape.name, 10, ours(model, rows), peers(estimator, rows, threads))
+            goal = 5 if n_rows == 64 else 10
+            yield race(job, shape.name, goal, ours(model, rows), peers(estimator, rows, threads))
+    yield later_call(_TINY, threads)
     for shape in _FOR_MANY_ROWS:
         yield against_woodelf(shape, threads)
+
+
+def later_call(shape, threads):
+    """A model keeps its set-up, which is most of a first call when the model is tiny."""
+    estimator, rows = shape.fitted(), shape.data(64, 1)[0]
+    model, job = treedump.load(estimator), "SHAP, 64 rows, a later call"
+    return race(
+        job, shape.name, 5, lambda: treedump.explain(model, rows).values, peers(estimator, rows, threads)
+    )
 
 
 def against_woodelf(shape, threads):

@@ -81,8 +81,8 @@ def test_a_kept_feature_stands_beside_its_shap_values_and_other_names_must_be_fr
 
 def test_reasons_say_which_class_they_take_for_adverse_unless_one_is_chosen():
     options = ["explain", MODEL, DATA, "--row", 0, "--reasons", 2]
-    assert "what raised the output '1'" in run(*options).err
-    assert "what raised" not in run(*options, "--class", 1).err
+    assert "that raised the output '1'" in run(*options).err
+    assert "that raised" not in run(*options, "--class", 1).err
 
 
 def test_one_row_gives_its_own_reasons_and_a_waterfall(tmp_path):

@@ -68,6 +68,13 @@ def test_a_change_to_an_inlined_part_is_not_hidden_by_the_cache(tmp_path):
         assert python("-c", "import whole; print(whole.whole())", cwd=tmp_path).stdout == f"{number}\n"
 
 
-@pytest.mark.parametrize("command", ["predict examples/credit-lightgbm.txt examples/credit.csv"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "predict examples/credit-lightgbm.txt examples/credit.csv",
+        "explain examples/credit-xgboost.json examples/credit.csv",
+        "importance examples/credit-xgboost.json --data examples/credit.csv --target default",
+    ],
+)
 def test_a_command_on_the_examples_does_not_even_import_numba(command):
     assert " numba" not in python("-X", "importtime", "-m", "treedump", *command.split()).stderr

@@ -64,5 +64,5 @@ def test_each_round_meets_the_residuals_of_the_earlier_ones():
 
 def test_a_model_that_estimates_no_target_is_refused():
     rows, target = made(50, 0)
-    with pytest.raises(treedump.UnsupportedError, match="isolation"):
+    with pytest.raises(treedump.UnsupportedError, match="how unusual a row is"):
         holdout_gain(treedump.load(IsolationForest(n_estimators=2).fit(rows)), Dataset(rows, target))

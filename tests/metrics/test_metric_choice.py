@@ -60,7 +60,7 @@ def test_scikit_learns_functions_and_scorers_give_what_they_give_there(forests, 
 
 
 def test_a_metric_that_scikit_learn_refuses_gets_its_reason(forests):
-    with pytest.raises(treedump.UsageError, match=r"f1_score refuses .*average"):
+    with pytest.raises(treedump.UsageError, match=r"f1_score failed .*average"):
         permutation_importance(treedump.load(forests["three"]), X, TARGETS["three"], metric=metrics.f1_score)
 
 
@@ -128,4 +128,4 @@ def test_a_class_without_rows_has_no_permutation_importance(forests):
     model = treedump.load(forests["three"])
     found = class_importance(model, "permutation", data=X[is_kept], target=TARGETS["three"][is_kept])
     assert found.isna().all().to_dict() == {"high": False, "low": False, "mid": True}
-    assert "No row is of the class 'mid'." in found.attrs["notes"]
+    assert "No row is of the class 'mid', so it has no result." in found.attrs["notes"]

@@ -40,7 +40,7 @@ def test_shuffled_rows_are_scored_by_the_trees_that_did_not_draw_them():
         treedump.load(forest), ROWS, TARGET, metric="mae", oob=True, repeats=1
     )
     assert found["baseline"]["f2"] + found["drop"]["f2"] == pytest.approx(np.abs(scores - TARGET).mean())
-    assert found.attrs["notes"][0].startswith(f"{(~unseen.any(axis=0)).sum()} rows were drawn by every tree")
+    assert found.attrs["notes"][0].startswith(f"Every tree was trained on {(~unseen.any(axis=0)).sum()} rows")
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,9 @@ import treedump
 from tests.support.corpus import case
 from tests.support.made import AWKWARD, model_of, random_trees
 from tests.support.sketches import Split, sketch
+from tests.support.statistics import EXAMPLES, example
 from treedump import permutation_importance
+from treedump.metrics.permutation.sum_scorer import SumScorer
 from treedump.schema import Features, Outputs
 
 
@@ -53,6 +55,14 @@ def model(forest):
     return treedump.load(forest)
 
 
+@pytest.fixture(params=["walk", "prediction"])
+def either_route(request, monkeypatch):
+    """Which route is the quicker depends on sizes that no test can afford."""
+    is_walk = request.param == "walk"
+    monkeypatch.setattr(SumScorer, "_is_walk_quicker", lambda *_: is_walk)
+
+
+@pytest.mark.usefixtures("either_route")
 @given(
     seed=st.integers(0, 10**6),
     precision=st.sampled_from(["float32", "float64"]),
@@ -102,6 +112,7 @@ def test_an_unused_feature_drops_by_exactly_nothing(table, model):
         assert found["baseline"] > 0.9
 
 
+@pytest.mark.usefixtures("either_route")
 def test_rows_that_come_to_share_their_leaves_tie():
     """0.1 + 0.7 - 0.4 is not what 0.1 + 0.3 is, and AUC would take that last digit for skill."""
     trees = [Split(0, 0.0, 0.1 * step, 0.7 * step) for step in (1, 3, 7)] + [Split(1, 0.0, 0.3, 1.1)]
@@ -134,6 +145,21 @@ def test_linear_leaves_and_medians_are_scored_in_full(table):
         )
 
 
+@pytest.mark.parametrize("name", ["credit-xgboost.json", "credit-lightgbm.txt", "iris-forest.pkl"])
+def test_every_route_gives_the_same_bits(name, monkeypatch):
+    data, target = ("iris.csv", "species") if "iris" in name else ("credit.csv", "default")
+    model, rows = example(name), pd.read_csv(EXAMPLES / data)[:200]
+    found = []
+    for is_walk, compiles in ((True, "always"), (False, "always"), (False, "never")):
+        monkeypatch.setattr(SumScorer, "_is_walk_quicker", lambda *_, is_walk=is_walk: is_walk)
+        monkeypatch.setenv("TREEDUMP_COMPILE", compiles)
+        found.append(permutation_importance(model, rows, target, metric="log_loss", repeats=2))
+    assert found[0]["drop"].max() > 0
+    assert_frame_equal(found[0], found[1], check_exact=True)
+    assert_frame_equal(found[0], found[2], check_exact=True)
+
+
+@pytest.mark.usefixtures("either_route")
 def test_neither_threads_nor_memory_nor_candidates_change_a_result(table, model, monkeypatch):
     monkeypatch.setenv("TREEDUMP_THREADS", "1")
     expected = permutation_importance(model, table, "answer")
@@ -141,7 +167,8 @@ def test_neither_threads_nor_memory_nor_candidates_change_a_result(table, model,
         permutation_importance(model, table, "answer", features="weak"), expected[1:2], check_exact=True
     )
     monkeypatch.setenv("TREEDUMP_THREADS", "3")
-    monkeypatch.setattr("treedump.metrics.permutation.rescoring._CHANGES_AT_ONCE", 2500)
+    monkeypatch.setattr("treedump.metrics.permutation.sum_scorer._CHANGES_AT_ONCE", 2500)
+    monkeypatch.setattr("treedump.metrics.permutation.sum_scorer._COPIED_AT_ONCE", 1000)
     monkeypatch.setattr("treedump.engine.shuffle._PAIRS_PER_TASK", 1)
     assert_frame_equal(permutation_importance(model, table, "answer"), expected, check_exact=True)
 
@@ -223,8 +250,8 @@ def test_a_sample_is_stated_and_is_the_same_from_any_source(table, model, tmp_pa
         ({"features": ["stronk"]}, "no feature 'stronk'"),
         ({"features": ["weak", "weak"]}, "twice"),
         ({"features": []}, "at least one"),
-        ({"higher_is_better": False}, "own directions"),
-        ({"oob": True, "sample": 10}, "no sample"),
+        ({"higher_is_better": False}, "only when the metric is a function"),
+        ({"oob": True, "sample": 10}, "or a sample"),
         ({"metric": lambda y, s: s}, "one number"),
     ],
 )

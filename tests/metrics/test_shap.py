@@ -51,6 +51,7 @@ def expected_output(model, row, present):
     return raw
 
 
+@pytest.mark.usefixtures("either_way")
 @given(
     seed=st.integers(0, 10**6),
     precision=st.sampled_from(["float32", "float64"]),
@@ -192,7 +193,7 @@ def test_recomputed_covers_come_from_all_the_rows_however_they_are_batched(tmp_p
     assert_array_equal(treedump.explain(model, tmp_path).values, together.values)
     assert_array_equal(treedump.explain(model, table[:1], data=table).values, together.values[:1])
     assert_allclose(mean_abs_shap(model, tmp_path), np.abs(together.values).mean(axis=(0, 2)), rtol=1e-12)
-    with pytest.raises(treedump.DataError, match="one row cannot stand in"):
+    with pytest.raises(treedump.DataError, match="one row is too few"):
         treedump.explain(model, table[:1])
 
 
@@ -241,7 +242,7 @@ def test_data_takes_the_place_of_the_files_covers():
     model = with_covers(sketch([Split(0, 0.0, 0.0, 4.0)]), [1, 1])
     found = treedump.explain(model, np.ones((1, 3)), data=np.array([[-1, 0, 0]] * 3 + [[1, 0, 0]]))
     assert (found.base_values.tolist(), found.values[0, 0, 0]) == ([1], pytest.approx(3))
-    assert "In place of the file's covers" in found.notes[-1]
+    assert "in place of the file's" in found.notes[-1]
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -252,6 +253,20 @@ def test_importance_by_class_is_the_mean_size_for_each_class(data, n_classes):
     found = treedump.class_importance(booster, "shap", data=rows)
     assert_allclose(found.T, np.broadcast_to(expected, (n_classes, 8)), atol=1e-5)
     assert found.attrs["unit"] == "log-odds"
+
+
+@pytest.mark.parametrize("name", ["credit-xgboost.json", "credit-forest.pkl"])
+def test_uncompiled_blocks_and_threads_that_share_the_plan_change_no_value(name, monkeypatch):
+    rows = pd.read_csv(EXAMPLES / "credit.csv")[:150]
+    expected = treedump.explain(EXAMPLES / name, rows, interactions=True)
+    monkeypatch.setenv("TREEDUMP_THREADS", "3")
+    monkeypatch.setattr("treedump.engine.shap_plan._NODES_PER_TASK", 200)
+    assert_array_equal(treedump.explain(EXAMPLES / name, rows, interactions=True).values, expected.values)
+    monkeypatch.setenv("TREEDUMP_COMPILE", "never")
+    monkeypatch.setattr("treedump.engine.shap._UNCOMPILED_SCRATCH", 1)
+    assert_allclose(treedump.explain(EXAMPLES / name, rows).values, expected.values, rtol=0, atol=1e-14)
+    found = treedump.explain(EXAMPLES / name, rows, interactions=True)
+    assert_allclose(found.pair_values, expected.pair_values, rtol=0, atol=1e-14)
 
 
 def test_a_few_rows_shared_out_by_trees_get_the_same_bits_as_among_many(monkeypatch):

@@ -108,6 +108,13 @@ def skips_compiling(marked: Callable[..., Any], seconds: float) -> bool:
     return True
 
 
+def fits_uncompiled(marked: Callable[..., Any], seconds: float) -> bool:
+    """What `skips_compiling` would answer. It uses up nothing."""
+    spent = _process.uncompiled_seconds
+    fits, _process.uncompiled_seconds = skips_compiling(marked, seconds), spent
+    return fits
+
+
 def uncompiled(marked: _Function) -> _Function:
     """The kernel as plain Python. Like compiled code, it says nothing of overflow or division by zero."""
     return cast(_Function, np.errstate(all="ignore")(unwrap(marked)))

@@ -10,7 +10,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
-from treedump.engine.simd import MASK_BITS, WIDTH
+from treedump.engine.simd import BLOCK_LANES, MASK_BITS, WIDTH
 
 index = np.uint64
 each = range
@@ -65,6 +65,43 @@ def store(_: Any, array: Any, start: Any, value: Any) -> Any:
 @extending.intrinsic
 def spread(_: Any, value: Any) -> Any:
     return _Lanes(value)(value), lambda context, builder, signature, given: _as_vector(builder, given[0])
+
+
+@extending.register_jitable(_nrt=False, forceinline=True)
+def lane_vectors(count: int) -> range:
+    return range(0, count, WIDTH)
+
+
+def _lanes_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    at = cgutils.unpack_tuple(builder, arguments[1])
+    shape = [*cgutils.unpack_tuple(builder, array.shape)[:-1], cgutils.intp_t(BLOCK_LANES)]
+    first = cgutils.get_item_pointer2(context, builder, array.data, shape, None, "C", at)
+    return builder.bitcast(first, context.get_value_type(_Lanes(types.float64)).as_pointer())
+
+
+@extending.intrinsic
+def load_lanes(_: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_lanes_address(context, builder, signature, arguments), align=8)
+
+    block = types.Array(types.float64, len(at), "C")
+    return _Lanes(types.float64)(block, types.UniTuple(types.intp, len(at))), emit
+
+
+@extending.intrinsic
+def store_lanes(_: Any, array: Any, at: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _lanes_address(context, builder, signature, arguments)
+        builder.store(_as_vector(builder, arguments[2]), address, align=8)
+
+    block = types.Array(types.float64, len(at), "C")
+    return types.void(block, types.UniTuple(types.intp, len(at)), vector), emit
+
+
+@extending.intrinsic
+def zero_lanes(_: Any) -> Any:
+    return _Lanes(types.float64)(), lambda *_: ir.VectorType(ir.DoubleType(), WIDTH)(None)
 
 
 @extending.intrinsic

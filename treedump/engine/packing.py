@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from treedump.engine.compiled import index, inlined
 from treedump.engine.rows import Rows
-from treedump.engine.simd import each, everywhere, select
+from treedump.engine.simd import above, each, everywhere, load, select
 from treedump.schema import Floats, Ints, Trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.limits import check_expansion
@@ -206,6 +206,17 @@ def goes_right(packed: Packed, node: int, key: int) -> bool:
     """The split rule. `key` is the row's, in the node's slot. False at a leaf."""
     cut = packed.nodes[index(2 * node)]
     return _right_bit(packed, cut + key) if _has_set(packed, node) else key > cut
+
+
+@inlined
+def keys_going_right(packed: Packed, node: int, keys: Ints, first: int, count: int) -> int:
+    """`goes_right` for `count` keys from `first` on, as a bit for each. It may read `WIDTH` keys."""
+    if not _has_set(packed, node):
+        return above(load(keys, first), packed.nodes[index(2 * node)]) & ((index(1) << count) - index(1))
+    bits = index(0)
+    for lane in range(count):
+        bits |= index(goes_right(packed, node, keys[first + lane])) << lane
+    return bits
 
 
 @inlined

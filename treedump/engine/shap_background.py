@@ -9,8 +9,13 @@ bit. If the row's word has z bits and the other a, each of those a players then 
 of the leaf, and each of the z loses the same with a and z exchanged. Equal words are worked out once, so on
 shallow trees the costs of rows and background add up, and do not multiply.
 
-A word is stored as *limbs* of 32 bits. What a leaf gives a word is an *entry*: a *line* with a number for
-each player by turn. For pairs, line i + 1 holds how those numbers change when player i is present.
+`shap_plan.py` defines steps, frames and totals. These terms are this method's own:
+
+- A player's bit in a word is its *rank* on the path. A word is stored in pieces of 32 bits, its *limbs*.
+- A *line* has a number for each player, by rank. What a leaf gives a word is an *entry*, whose first line has
+  the players' values. For pairs, line i + 1 holds how those change when player i is present.
+- The entries that a row gets add up in its *credits*. Once the steps below a player's first split are done,
+  the player's credits move to its total, and its rank is free for another.
 """
 
 from itertools import pairwise
@@ -30,10 +35,13 @@ from treedump.errors import UnsupportedError
 from treedump.schema import Floats, Ints
 
 _STEPS_PER_TASK = 2048
+"""Enough to be worth a thread."""
 _ROWS_AT_ONCE = 2**12
-"""Or as many as the background has, whose cost they then share."""
+"""If the background is larger, as many rows as it has go together, so that they share its cost."""
 _ROWS_IN_CACHE = 256
 _MOST_BACKGROUND_AT_ONCE = 2**16
+_MOST_PLAYERS = 2048
+"""On one path. The table of Shapley weights grows as the square of this."""
 _NO_PARTNERS = Partners(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int32))
 
 
@@ -42,10 +50,12 @@ class _Task(NamedTuple):
 
     steps: ShapSteps
     total: Ints
+    """Each step's total, by the task's numbering."""
     partners: Partners
     totals: Ints
+    """The plan's number for each of the task's totals."""
     pairs: Ints
-    """The plan's number for each of the task's, as in `totals`."""
+    """The plan's number for each of the task's pairs."""
 
 
 class BackgroundExplainer:
@@ -55,15 +65,16 @@ class BackgroundExplainer:
         self.plan, n_players = plan, plan.most_players
         self._n_limbs, self._line = -(-n_players // LIMB), n_players + -n_players % WIDTH
         self._n_lines = n_players + 1 if with_pairs else 1
-        per_row = max(plan.depth * self._n_limbs, 2 * self._n_lines * self._line, plan.packed.n_slots)
+        # Four kinds of scratch space grow with the rows: words, credits, entries and keys.
+        per_row = max(plan.n_levels * self._n_limbs, 2 * self._n_lines * self._line, plan.packed.n_slots)
         self._most_rows = max(MOST_SCRATCH // 4 // per_row, 1)
-        if n_players**2 > MOST_SCRATCH // 16:
+        if n_players > _MOST_PLAYERS:
             raise UnsupportedError(
-                f"a tree has {n_players:,} features on one path; against a background, SHAP values allow "
-                f"{int((MOST_SCRATCH // 16) ** 0.5):,} at most."
+                f"a tree has {n_players:,} features on one path. Against a background, SHAP values allow "
+                f"{_MOST_PLAYERS:,} at most."
             )
         self._weights = _shapley_weights(n_players + 1)
-        cuts = plan.cuts(len(plan.steps) // _STEPS_PER_TASK).tolist()
+        cuts = plan.group_offsets(len(plan.steps) // _STEPS_PER_TASK).tolist()
         self._tasks = [_task(plan, start, stop, with_pairs) for start, stop in pairwise(cuts)]
 
     def sums(self, rows: Rows, background: Rows) -> tuple[Floats, Floats]:
@@ -81,6 +92,7 @@ class BackgroundExplainer:
         return values, halves
 
     def _add(self, rows: Rows, background: Rows, values: Floats, halves: Floats) -> None:
+        """Add the sums over this part of the background. Threads share out the trees."""
         plan, packed, n_rows = self.plan, self.plan.packed, len(rows)
         layout = Layout(n_rows, n_rows + len(background), self._n_limbs, self._line, self._n_lines)
         keys = np.zeros(packed.n_slots * layout.n_lanes, dtype=packed.nodes.dtype)
@@ -91,9 +103,9 @@ class BackgroundExplainer:
         def run(position: int, _: int) -> tuple[Floats, Floats]:
             task = self._tasks[position]
             sums = np.zeros((len(task.totals), n_rows)), np.zeros((len(task.pairs), n_rows))
-            words = aligned(2 * plan.depth * layout.n_limbs * layout.n_lanes, np.uint32)
+            words = aligned(2 * plan.n_levels * layout.n_limbs * layout.n_lanes, np.uint32)
             scratch = leaf_scratch(layout, plan.most_players, self._weights)[:]
-            followed = (task.steps, task.total, task.partners[:], np.empty(plan.depth, np.int64))
+            followed = (task.steps, task.total, task.partners[:], np.empty(plan.n_levels, np.int64))
             _explain(packed[:], *followed, keys, layout[:], words, scratch, *sums)
             return sums
 
@@ -111,12 +123,12 @@ def _task(plan: Plan, start: int, stop: int, with_pairs: bool) -> _Task:
     own = slice(offsets[0], offsets[-1])
     pairs = np.setdiff1d(plan.partners.pair[own], [-1])
     pair = pairs.searchsorted(plan.partners.pair[own]).astype(np.int32)
-    partners = Partners(offsets - offsets[0], plan.partners.seat[own], pair)
+    partners = Partners(offsets - offsets[0], plan.partners.frame[own], pair)
     return _Task(plan.steps[start:stop], total, partners, totals, pairs)
 
 
 def _shapley_weights(size: int) -> Floats:
-    """Shape (z, a, 2): what each of the a players gains, and what each of the z loses."""
+    """By z and a: what each of the a players gains, at `GAIN`, and what each of the z loses, at `LOSS`."""
     z, a = np.arange(size)[:, None], np.arange(1, size)
     gains = np.zeros((size, size))
     gains[:, 1:] = np.cumprod(np.where(z == 0, 1 / a, z / (a + z)), axis=0)
@@ -125,74 +137,75 @@ def _shapley_weights(size: int) -> Floats:
 
 @kernel
 def _fill(
-    parts: tuple[Any, ...], matrix: Floats, positions: Ints, keys: Ints, first: int, n_lanes: int
+    packed_parts: tuple[Any, ...], matrix: Floats, positions: Ints, keys: Ints, first: int, n_lanes: int
 ) -> None:
     """Write the rows' keys into the lanes from `first` on. The twin slots are copied whole."""
-    packed = Packed(*parts)
+    packed = Packed(*packed_parts)
     fill_first_keys(packed, matrix, positions, 0, len(matrix), keys[first:], n_lanes)
     fill_twin_keys(packed, keys, n_lanes)
 
 
 @kernel
 def _explain(
-    parts: tuple[Any, ...],
+    packed_parts: tuple[Any, ...],
     steps: ShapSteps,
     total: Ints,
-    partner_arrays: tuple[Ints, Ints, Ints],
-    open_steps: Ints,
+    partner_parts: tuple[Ints, Ints, Ints],
+    step_at: Ints,
     keys: Ints,
     sizes: tuple[int, int, int, int, int],
     words: Ints,
-    arrays: tuple[Any, ...],
+    scratch_parts: tuple[Any, ...],
     sums: Floats,
     pair_sums: Floats,
 ) -> None:
-    packed, partners, layout = Packed(*parts), Partners(*partner_arrays), Layout(*sizes)
-    scratch, per_seat = LeafScratch(*arrays), layout.n_limbs * layout.n_lanes
+    """Take the rows and the background through the steps. Add to `sums` and `pair_sums`, last axis by row."""
+    packed, partners, layout = Packed(*packed_parts), Partners(*partner_parts), Layout(*sizes)
+    scratch, per_frame = LeafScratch(*scratch_parts), layout.n_limbs * layout.n_lanes
     for position in range(len(steps)):
         step = steps[position]
-        depth, n_players = step["seat"] >> 1, step["n_above"] + (step["earlier"] == 0)
-        _descend(packed, step, n_players, keys, layout, words)
-        open_steps[depth] = position
+        depth, n_players = step["frame"] >> 1, step["n_above"] + (step["prior_frame"] == 0)
+        _make_words(packed, step, n_players, keys, layout, words)
+        step_at[depth] = position
         left, right = step["left_value"], step["right_value"]
         # A branch that goes on has the value NaN, and a leaf of 0 gives nothing.
         is_waiting = (abs(left) > 0 or abs(right) > 0) and weigh_leaves(
-            step, n_players, words[(2 * depth + 2) * per_seat :], layout, scratch
+            step, n_players, words[(2 * depth + 2) * per_frame :], layout, scratch
         )
-        n_closed = 0 if np.isnan(left - right) else step["n_closed"] + 1
+        n_finished = 0 if np.isnan(left - right) else step["n_finished"] + 1
         for first in range(0, layout.n_rows, _ROWS_IN_CACHE):
             last = min(first + _ROWS_IN_CACHE, layout.n_rows)
             if is_waiting:
                 credit_groups(first, last, n_players, layout, scratch)
-            for above in range(depth, depth - n_closed, -1):
-                closed = open_steps[above]
-                # Below a player's first split, its turn is its own. Afterwards the turn passes to another.
-                if steps[closed]["earlier"] == 0:
-                    turn = steps[closed]["turn"]
-                    _collect(scratch.credits, turn, first, last, layout, sums[total[closed]])
-                    for other in range(turn if layout.n_lines > 1 else 0):
-                        place, pair = (
-                            (turn + 1) * layout.line + other,
-                            partners.pair[partners.offsets[closed] + other],
-                        )
+            for above in range(depth, depth - n_finished, -1):
+                finished = step_at[above]
+                if steps[finished]["prior_frame"] == 0:  # It is its player's first split on the path.
+                    rank = steps[finished]["rank"]
+                    _collect(scratch.credits, rank, first, last, layout, sums[total[finished]])
+                    for other in range(rank if layout.n_lines > 1 else 0):
+                        place = (rank + 1) * layout.line + other
+                        pair = partners.pair[partners.offsets[finished] + other]
                         _collect(scratch.credits, place, first, last, layout, pair_sums[pair])
 
 
 @inlined
-def _descend(packed: Packed, step: ShapStep, n_players: int, keys: Ints, layout: Layout, words: Ints) -> None:
-    """Make the words of both children. `words` is by seat, limb and lane."""
-    n_lanes, per_seat = index(layout.n_lanes), index(layout.n_limbs * layout.n_lanes)
+def _make_words(
+    packed: Packed, step: ShapStep, n_players: int, keys: Ints, layout: Layout, words: Ints
+) -> None:
+    """Make the words of both children. `words` is by frame, limb and lane."""
+    n_lanes, per_frame = index(layout.n_lanes), index(layout.n_limbs * layout.n_lanes)
     slot, split = slot_of(packed, step["node"]) * n_lanes, single_node(packed, step["node"])
     for limb in range((n_players + LIMB - 1) // LIMB):
-        own = index(step["seat"]) * per_seat + index(limb) * n_lanes
-        left = index((step["seat"] | 1) + 1) * per_seat + index(limb) * n_lanes
-        bit = np.uint32(1 << step["turn"] % LIMB if step["turn"] // LIMB == limb else 0)
+        own = index(step["frame"]) * per_frame + index(limb) * n_lanes
+        left = index((step["frame"] | 1) + 1) * per_frame + index(limb) * n_lanes
+        bit = np.uint32(1 << step["rank"] % LIMB if step["rank"] // LIMB == limb else 0)
+        # A limb that no player above has a bit in still holds what another path left there.
         in_use = np.uint32(0xFFFFFFFF if limb * LIMB < step["n_above"] else 0)
         for lane in range(n_lanes):
             word = words[own + lane] & in_use
             broken = bit if goes_right(split, 0, keys[slot + lane]) else np.uint32(0)
             words[left + lane] = word | broken
-            words[left + per_seat + lane] = word | broken ^ bit
+            words[left + per_frame + lane] = word | (broken ^ bit)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""What a split's leaves give each row. `shap_background.py` has the method and its terms."""
+"""What a split's leaves give each row against a background. `shap_background.py` has the method and terms."""
 
 from typing import NamedTuple
 
@@ -21,11 +21,15 @@ from treedump.engine.simd import (
 from treedump.schema import Floats, Ints
 
 LIMB = 32
+GAIN, LOSS = 0, 1
+"""The last axis of `LeafScratch.weights`."""
 _GROUPED_PLAYERS = 15
 """On a path with up to this many players, equal words are found in a table. On longer ones they are rare."""
 
 
 class Layout(NamedTuple):
+    """The sizes by which the flat scratch arrays are indexed."""
+
     n_rows: int
     n_lanes: int
     """The rows, followed by the background."""
@@ -33,10 +37,15 @@ class Layout(NamedTuple):
     line: int
     """The length of a line."""
     n_lines: int
+    """In an entry: 1, or more for pairs."""
 
 
 class LeafScratch(NamedTuple):
-    """On a short path, a lane's *key* holds its words at both children, and equal keys make a *group*."""
+    """Scratch space for the leaves of one split.
+
+    On a short path, a lane's *key* joins its words at both children. Lanes with equal keys make a *group*,
+    which is worked out once. On a long path, each lane is a group by itself.
+    """
 
     credits: Floats
     """An entry for each row: the sum of those that the leaves have given it."""
@@ -51,14 +60,17 @@ class LeafScratch(NamedTuple):
     others: Ints
     """The words of the background's groups at one leaf, by limb."""
     counts: Floats
+    """How many background rows have each of `others`."""
     n_bits: Ints
-    """For each of `others`, as is `counts`."""
+    """How many bits are set in each of `others`."""
     masks: Ints
     """A bit for each of `others` that shares no bit with the word at hand."""
     weights: Floats
+    """The Shapley weights, by the numbers of bits in the row's word and in the other."""
 
 
 def leaf_scratch(layout: Layout, most_players: int, weights: Floats) -> LeafScratch:
+    """New scratch space, with no credits yet."""
     n_others, size = layout.n_lanes - layout.n_rows + MASK_BITS, layout.n_lines * layout.line
     n_keys, credits = 2 << min(most_players, _GROUPED_PLAYERS), aligned(layout.n_rows * size)
     credits[:] = 0
@@ -80,13 +92,14 @@ def leaf_scratch(layout: Layout, most_players: int, weights: Floats) -> LeafScra
 def weigh_leaves(step: ShapStep, n_players: int, words: Ints, layout: Layout, scratch: LeafScratch) -> bool:
     """Find what those children of a split that are leaves give. `words` is by side, limb and lane.
 
-    On a long path it goes straight to the credits. If the result is True, it waits for `credit_groups`.
+    On a long path, that goes straight to the credits. On a short one, it is left in the groups' entries for
+    `credit_groups`, and the result is True.
     """
     n_rows, size, per_side = layout.n_rows, layout.n_lines * layout.line, layout.n_limbs * layout.n_lanes
     n_groups, n_others, is_grouped = n_rows, layout.n_lanes - n_rows, n_players <= _GROUPED_PLAYERS
     if is_grouped:
         for lane in range(index(layout.n_lanes)):
-            right_bit = words[index(per_side) + lane] >> index(step["turn"]) & index(1)
+            right_bit = words[index(per_side) + lane] >> index(step["rank"]) & index(1)
             scratch.group[lane] = words[lane] << index(1) | right_bit
         n_groups = _find_groups(0, n_rows, scratch)
         n_others = _find_groups(n_rows, layout.n_lanes, scratch)
@@ -100,7 +113,7 @@ def weigh_leaves(step: ShapStep, n_players: int, words: Ints, layout: Layout, sc
         _list_others(n_players, own, n_others, layout, scratch)
         for at in range(n_groups):
             row = scratch.leaders[index(at)] if is_grouped else at
-            _work_out(target, at * size, value, row, n_players, own, n_others, layout, scratch)
+            _add_entry(target, at * size, value, row, n_players, own, n_others, layout, scratch)
     return is_grouped
 
 
@@ -117,7 +130,7 @@ def credit_groups(first: int, last: int, n_players: int, layout: Layout, scratch
 
 @inlined
 def _find_groups(first: int, last: int, scratch: LeafScratch) -> int:
-    """Turn the keys of these lanes into groups, with their leaders. Gives how many there are."""
+    """Turn the keys of these lanes into groups, with their leaders. Return how many groups there are."""
     table, group, leaders, n_groups = scratch.table, scratch.group, scratch.leaders, 0
     # The keys of the groups wait in `others`, which has no other use yet.
     keys = scratch.others
@@ -129,7 +142,7 @@ def _find_groups(first: int, last: int, scratch: LeafScratch) -> int:
         group[lane] = table[key] - 1
     for at in range(index(n_groups)):
         table[keys[at]] = 0
-    if first:
+    if first:  # These lanes are the background's, whose groups need their sizes.
         for lane in range(index(first), index(last)):
             table[group[lane]] += 1
         for at in range(index(n_groups)):
@@ -155,7 +168,7 @@ def _list_others(n_players: int, words: Ints, n_others: int, layout: Layout, scr
 
 
 @inlined
-def _work_out(
+def _add_entry(
     target: Floats,
     start: int,
     value: float,
@@ -175,15 +188,15 @@ def _work_out(
         for block in range(n_masks):
             mask = disjoint(scratch.others, limb * n_lanes + block * MASK_BITS, word)
             masks[index(block)] = mask & masks[index(block)] if limb else mask
-    if n_others % MASK_BITS:
+    if n_others % MASK_BITS:  # The last mask reaches past the last of the others.
         masks[index(n_masks - 1)] &= (1 << n_others % MASK_BITS) - 1
     for line in range(n_players + 1 if layout.n_lines > 1 else 1):
         at, length = start + line * layout.line, line - 1 if line else n_players
-        _sum_line(target, at, value, length, line - 1, row, n_broken, words, n_masks, n_lanes, scratch)
+        _add_line(target, at, value, length, line - 1, row, n_broken, words, n_masks, n_lanes, scratch)
 
 
 @inlined
-def _sum_line(
+def _add_line(
     target: Floats,
     start: int,
     value: float,
@@ -210,6 +223,7 @@ def _sum_line(
             needed = 1 << partner % LIMB
     for first in range(0, length, LIMB):
         limb, loss = first // LIMB * n_lanes, 0.0
+        # A vector for each byte of the limb. As separate variables, they stay in registers.
         gains0 = gains1 = gains2 = gains3 = spread(0.0)
         for block in range(n_masks):
             mask = scratch.masks[index(block)]
@@ -217,14 +231,14 @@ def _sum_line(
                 mask &= ~disjoint(others, partner_limb + block * MASK_BITS, needed)
             while mask:
                 other = index(block * MASK_BITS + lowest_bit(mask))
-                mask &= mask - 1
+                mask &= mask - 1  # Clears that bit.
                 word, n_bits = others[index(limb) + other], index(scratch.n_bits[other] - (needed != 0))
-                gain = scratch.counts[other] * scratch.weights[index(n_broken), n_bits, 0]
-                loss -= scratch.counts[other] * scratch.weights[index(n_broken), n_bits, 1]
+                gain = scratch.counts[other] * scratch.weights[index(n_broken), n_bits, GAIN]
+                loss -= scratch.counts[other] * scratch.weights[index(n_broken), n_bits, LOSS]
                 gains0, gains1 = add_where(gains0, word, gain), add_where(gains1, word >> 8, gain)
                 gains2, gains3 = add_where(gains2, word >> 16, gain), add_where(gains3, word >> 24, gain)
         word = words[index(limb + row)]
-        for turn, gains in ((0, gains0), (8, gains1), (16, gains2), (24, gains3)):
-            if first + turn < length:
-                at = start + first + turn
-                store(target, at, load(target, at) + add_where(gains, word >> turn, loss) * value)
+        for rank, gains in ((0, gains0), (8, gains1), (16, gains2), (24, gains3)):
+            if first + rank < length:
+                at = start + first + rank
+                store(target, at, load(target, at) + add_where(gains, word >> rank, loss) * value)

@@ -1,84 +1,100 @@
-"""Lay the trees out as the one list of steps that the SHAP kernels follow for every block of rows."""
+"""Lay the trees out as one list of steps, which the SHAP kernels follow for every block of rows.
 
-from functools import cache, cached_property, lru_cache
+The terms that the SHAP kernels share:
+
+- A *step* is one split, for one raw output. Steps are in depth-first order, left side first.
+- A split's *player* is what takes part in the Shapley game: its feature, or a group of features.
+- A split's *owner* is the feature that is credited with it. A *total* sums one owner's values for one output.
+- While a kernel is below a node, the node's numbers are kept in a *frame* of a stack. The frame's position is
+  twice the node's depth, plus 1 for a right child, so the root has frame 0.
+"""
+
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.engine.compiled import inlined, kernel
+from treedump.engine.compiled import inlined, kernel, quickest
 from treedump.engine.packing import numbered
 from treedump.engine.predict import Predictor
+from treedump.engine.threads import map_blocks
 from treedump.schema import Flags, Floats, Ints, Outputs, Trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.node_values import left_shares, tree_scales
 
-ShapSteps: TypeAlias = NDArray[Any]
-ShapStep: TypeAlias = Any
-QuadratureRules: TypeAlias = tuple[Ints, Floats, Floats]
-"""Where the quadrature rule of each size starts, and all the rules' points and weights."""
-_Nodes: TypeAlias = tuple[Ints, Ints, Floats, Floats, Flags]
-"""The left child, the player, the left share, and for each value the mean and whether it varies."""
-_Seats: TypeAlias = tuple[Ints, Ints, Floats]
-"""For the current path: by depth, the step and the number of players above; by seat, the prior."""
-
-# A step is a split, for one output. Steps are in depth-first order, left side first. While the kernel is
-# under a node, the node has a *seat* in its scratch space: 2 * depth, plus 1 for a right child.
 STEP = np.dtype(
     [
         ("share", np.float64),  # The left child's share of the cover.
-        ("prior", np.float64),  # The product of the shares of the edges above that have the same player.
+        ("prior", np.float64),  # The product of the shares along the same player's edges above; or 1.
         ("left_value", np.float64),  # NaN unless the child is a leaf.
         ("right_value", np.float64),
-        ("node", np.int32),
-        ("seat", np.int32),
-        ("earlier", np.int32),  # The seat at the end of the last of those edges, or 0.
-        ("n_above", np.int32),  # How many distinct players the splits above have.
-        ("turn", np.int32),  # The player's position among the path's players, in order of first appearance.
-        ("output", np.int32),
-        ("n_points", np.int32),  # Of the Gauss-Legendre rule that is exact for the tree.
-        ("n_closed", np.int32),  # How many splits above have no steps left after this one.
+        ("node", np.uint32),
+        ("frame", np.uint32),
+        ("prior_frame", np.uint32),  # The frame that the last of those edges leads to; or 0.
+        ("n_above", np.uint32),  # How many distinct players the splits above have.
+        ("rank", np.uint32),  # The player's position among the path's players, in order of first appearance.
+        ("output", np.uint32),
+        ("n_points", np.uint32),  # The size of the Gauss-Legendre rule that is exact for the tree.
+        ("n_finished", np.uint32),  # How many splits above have no steps left after this one.
     ]
 )
+ShapSteps: TypeAlias = NDArray[np.void]
+ShapStep: TypeAlias = Any
+"""One record of the type `STEP`."""
+
+_NODES_PER_TASK = 2**14
+"""Enough to be worth a thread."""
+_UNCOMPILED_SECONDS_PER_NODE = 1e-5
+_MOST_UNCOMPILED_NODES = 2**14
+"""A larger model needs the compiled kernels to explain any row, so its plan may as well use them."""
 
 
 class Partners(NamedTuple):
-    """Step s has the entries `offsets[s]:offsets[s + 1]`: one for each player above it, by turn."""
+    """The players above each step, with whom its own interacts.
+
+    Step s has the entries `offsets[s]:offsets[s + 1]`, one for each such player, in order of rank.
+    """
 
     offsets: Ints
-    seat: Ints
-    """At the end of that player's last edge above the step."""
+    frame: Ints
+    """The frame that the partner's last edge above the step leads to."""
     pair: Ints
-    """The pair of that player's owner and the step's, or -1 if they are the same."""
+    """The position in `Plan.pairs` of the partner's total and the step's, or -1 if they are the same."""
 
 
 class Plan:
-    """A model's steps. Values are summed into *totals*, one for each owner and raw output that a split links.
-
-    `player` and `owner` give, for each split, who plays and who is credited.
-    """
+    """A model's steps and totals. `player` and `owner` have an entry for each node."""
 
     def __init__(self, predictor: Predictor, cover: Floats, player: Ints, owner: Ints) -> None:
         self.trees, self.packed, n_outputs = predictor.trees, predictor.packed, predictor.outputs.count
         self.is_mirrored = n_outputs == 2 and _add_up_to_one(self.trees)
         """The outputs are two classes' shares. The first only mirrors the second, and has no steps."""
         self.steps, self.means = _make_steps(self.trees, predictor.outputs, cover, player, self.is_mirrored)
-        """`means` has each raw output's mean by the covers."""
-        places, self.total = numbered(owner[self.steps["node"]] * np.int64(n_outputs) + self.steps["output"])
-        self.owners, self.outputs = np.divmod(places, n_outputs)
-        """Of each total. `total` has each step's."""
-        self.depth = int(self.steps["seat"].max(initial=0)) // 2 + 2
-        self.most_players = int(self.steps["n_above"].max(initial=0)) + 1
+        """`means` has each raw output's mean, weighted by the covers."""
+        keys, self.total = numbered(owner[self.steps["node"]] * np.int64(n_outputs) + self.steps["output"])
+        """`total` has each step's total."""
+        self.owners, self.outputs = np.divmod(keys, n_outputs)
+        """Each total's owner and raw output."""
+        self.n_levels = int(self.steps["frame"].max(initial=0)) // 2 + 2
+        """The most nodes on any path, its leaf included."""
 
-    def cuts(self, n_groups: int) -> Ints:
-        """Where the steps part into at most this many groups of whole trees, with both ends."""
+    @cached_property
+    def most_players(self) -> int:
+        """An upper bound on the number of players on one path."""
+        return int(self.steps["n_above"].max(initial=0)) + 1
+
+    def group_offsets(self, n_groups: int) -> Ints:
+        """Cut the steps into at most this many groups of whole trees, of about equal size."""
         if n_groups <= 1:
             return np.array([0, len(self.steps)])
-        starts = np.append(np.flatnonzero(self.steps["seat"] == 0), len(self.steps))
+        starts = np.append(np.flatnonzero(self.steps["frame"] == 0), len(self.steps))
         return np.unique(starts[starts.searchsorted(np.linspace(0, len(self.steps), n_groups + 1))])
 
     @property
     def partners(self) -> Partners:
+        """The players above each step. Only interaction values need them."""
         return self._paired[0]
 
     @property
@@ -89,13 +105,18 @@ class Plan:
     @cached_property
     def _paired(self) -> tuple[Partners, Ints]:
         offsets, n_totals = offsets_of(self.steps["n_above"]).astype(np.int64), max(len(self.owners), 1)
-        seats, keys = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.int64)
-        last_seats = np.zeros((self.depth, self.most_players), np.int32)
-        _list_partners(self.steps, self.total, n_totals, last_seats, seats, keys)
+        frames, keys = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.int64)
+        path = (
+            np.zeros((self.n_levels, self.most_players), np.int32),
+            np.empty(self.n_levels, np.int64),
+            np.empty(self.most_players, np.int64),
+        )
+        list_partners = _for_size(_list_partners, len(keys) // 4)
+        list_partners(self.steps, self.total, n_totals, path, frames, keys)
         distinct, pair = numbered(keys)
-        has_none = len(distinct) > 0 and distinct[0] < 0
-        pairs = np.column_stack(np.divmod(distinct[distinct >= 0], n_totals))
-        return Partners(offsets, seats, (pair - has_none).astype(np.int32)), pairs
+        n_negative = np.count_nonzero(distinct < 0)
+        pairs = np.column_stack(np.divmod(distinct[n_negative:], n_totals))
+        return Partners(offsets, frames, (pair - n_negative).astype(np.int32)), pairs
 
 
 def _add_up_to_one(trees: Trees) -> bool:
@@ -104,56 +125,61 @@ def _add_up_to_one(trees: Trees) -> bool:
     return bool(((abs(trees.value[:, 0] + trees.value[:, 1] - 1) < 1e-15) | (trees.left >= 0)).all())
 
 
+def _for_size(marked: Any, n_nodes: int) -> Any:
+    """The kernel, compiled or not, for work on this many nodes."""
+    is_small = n_nodes <= _MOST_UNCOMPILED_NODES
+    return quickest(marked, n_nodes * _UNCOMPILED_SECONDS_PER_NODE) if is_small else marked
+
+
 def _make_steps(
     trees: Trees, outputs: Outputs, cover: Floats, player: Ints, is_mirrored: bool
 ) -> tuple[ShapSteps, Floats]:
-    shares, scales = left_shares(trees, cover), tree_scales(trees, outputs)
-    means, varies = trees.value.copy(), np.zeros(trees.value.shape, dtype=bool)
-    _summarise(trees.left, shares, means, varies)
-    terms = means[trees.roots] * scales
-    expected = outputs.base + np.bincount(trees.fed_outputs.ravel(), terms.ravel(), outputs.count)
-    if is_mirrored:
-        varies[:, 0] = False
-    steps = np.empty(np.count_nonzero(varies), dtype=STEP)
-    n_seats = 2 * int(trees.depth.max()) + 2
-    nodes = (trees.left, player, shares, means, varies)
-    seats = (np.empty(n_seats, dtype=np.int64), np.empty(n_seats, dtype=np.int64), np.empty(n_seats))
-    _list_steps(trees.roots, trees.output, scales, nodes, seats, np.zeros(player.max() + 1, np.int64), steps)
-    return steps, expected
+    """The steps, and each raw output's mean. Threads share out the trees."""
+    shares, scales, roots = left_shares(trees, cover), tree_scales(trees, outputs), trees.roots
+    means, varies = np.empty(trees.value.shape), np.empty(trees.value.shape, dtype=bool)
+    nodes = (trees.left, shares, means, varies)
+    summarise, list_steps = _for_size(_summarise, means.size), _for_size(_list_steps, means.size)
+    task_trees = max(len(trees) * _NODES_PER_TASK // means.size, 1)
 
+    def count_steps(start: int, stop: int) -> int:
+        return int(summarise(nodes, trees.value, is_mirrored, trees.offsets[start], trees.offsets[stop]))
 
-def quadrature_rules(steps: ShapSteps) -> QuadratureRules:
-    """The rules that the steps need."""
-    return _rules(tuple((np.bincount(steps["n_points"], minlength=1) > 0).tolist()))
+    starts = [0, *accumulate(map_blocks(count_steps, len(trees), task_trees))]
+    steps = np.empty(starts[-1], dtype=STEP)
+    n_frames, n_players = 2 * int(trees.depth.max()) + 2, int(player.max()) + 1
 
+    def fill_steps(start: int, stop: int) -> None:
+        path = (np.empty(n_frames, np.int64), np.empty(n_frames), np.zeros(n_players, np.int64))
+        own = roots[start:stop], trees.output[start:stop], scales[start:stop]
+        list_steps(*own, nodes, player, path, steps[starts[start // task_trees] :])
 
-@lru_cache(maxsize=64)
-def _rules(is_size_needed: tuple[bool, ...]) -> QuadratureRules:
-    is_needed = np.array(is_size_needed)
-    rules = np.hstack([np.empty((2, 0)), *map(_rule, np.flatnonzero(is_needed).tolist())])
-    return offsets_of(is_needed * np.arange(len(is_needed))), rules[0], rules[1]
-
-
-@cache
-def _rule(n_points: int) -> Floats:
-    """Gauss-Legendre on [0, 1], which integrates a polynomial of degree `2 * n_points - 1` exactly."""
-    points, weights = np.polynomial.legendre.leggauss(n_points)
-    return np.array([(points + 1) / 2, weights / 2])
+    map_blocks(fill_steps, len(trees), task_trees)
+    tree_means = (means[roots] * scales).ravel()
+    return steps, outputs.base + np.bincount(trees.fed_outputs.ravel(), tree_means, outputs.count)
 
 
 @kernel
-def _summarise(left: Ints, shares: Floats, means: Floats, varies: Flags) -> None:
-    """Find each split's mean, and whether its leaves differ at all.
+def _summarise(
+    nodes: tuple[Ints, Floats, Floats, Flags], values: Floats, is_mirrored: bool, start: int, stop: int
+) -> int:
+    """Find the mean of each of the nodes `start:stop`, and whether its leaves differ. Count those that do.
 
-    A branch whose leaves agree counts as one leaf. For one class of many, that is most of a forest.
+    A branch whose leaves agree is taken as one leaf. For one class of many, that is most of a forest.
     """
-    for node in range(len(left) - 1, -1, -1):
+    left, shares, means, varies = nodes
+    n_steps = 0
+    for node in range(stop - 1, start - 1, -1):
         child = left[node]
-        if child >= 0:
-            for k in range(means.shape[1]):
-                gap = means[child, k] - means[child + 1, k]
-                means[node, k] = means[child + 1, k] + shares[node] * gap
-                varies[node, k] = (gap != 0) | varies[child, k] | varies[child + 1, k]
+        for k in range(means.shape[1]):
+            if child < 0:
+                means[node, k], varies[node, k] = values[node, k], False
+                continue
+            gap = means[child, k] - means[child + 1, k]
+            means[node, k] = means[child + 1, k] + shares[node] * gap
+            is_step = ((gap != 0) | varies[child, k] | varies[child + 1, k]) & (k > 0 or not is_mirrored)
+            varies[node, k] = is_step
+            n_steps += is_step
+    return n_steps
 
 
 @kernel
@@ -161,17 +187,18 @@ def _list_steps(
     roots: Ints,
     first_output: Ints,
     scales: Floats,
-    nodes: _Nodes,
-    seats: _Seats,
-    last_seat: Ints,
+    nodes: tuple[Ints, Floats, Floats, Flags],
+    player: Ints,
+    path: tuple[Ints, Floats, Ints],
     steps: ShapSteps,
 ) -> None:
+    """Write the steps of these trees, for each of their outputs in turn."""
     end, varies = 0, nodes[-1]
     for tree in range(len(roots)):
         for k in range(scales.shape[1]):
             if varies[roots[tree], k]:
                 start = end
-                end, n_players = _walk(roots[tree], k, nodes, seats, last_seat, steps, start)
+                end, n_players = _append_tree(roots[tree], k, nodes, player, path, steps, start)
                 for position in range(start, end):
                     step = steps[position]
                     step["left_value"] *= scales[tree, k]
@@ -181,70 +208,68 @@ def _list_steps(
 
 
 @inlined
-def _walk(
+def _append_tree(
     node: int,
     k: int,
-    nodes: _Nodes,
-    seats: _Seats,
-    last_seat: Ints,
+    nodes: tuple[Ints, Floats, Floats, Flags],
+    player: Ints,
+    path: tuple[Ints, Floats, Ints],
     steps: ShapSteps,
     end: int,
 ) -> tuple[int, int]:
-    """Append one tree's steps for its k-th value. Gives their end, and the most players on any path.
+    """Append one tree's steps for its k-th value. Return their end, and the most players on any path.
 
-    `last_seat` holds the `earlier` of each player on the current path, and is left all 0 again.
+    `path` describes the way from the root to the node at hand: the step at each depth, the prior at each
+    frame, and the frame that each player's last edge leads to. The last of these is left all 0 again.
     """
-    left, player, shares, means, varies = nodes
-    step_at, players_above, prior_at = seats
-    prior_at[0], players_above[0] = 1.0, 0
-    seat = most_players = 0
+    left, shares, means, varies = nodes
+    step_at, prior_at, last_frame = path
+    prior_at[0] = 1.0
+    frame = n_above = most_players = 0
     while True:
-        step, child, earlier = steps[end], left[node], last_seat[player[node]]
-        step["node"], step["seat"], step["earlier"], step["n_closed"] = node, seat, earlier, 0
-        step["share"], step["prior"] = shares[node], prior_at[earlier]
+        step, child, prior_frame = steps[end], left[node], last_frame[player[node]]
+        step["node"], step["frame"], step["prior_frame"], step["n_finished"] = node, frame, prior_frame, 0
+        step["share"], step["prior"], step["n_above"] = shares[node], prior_at[prior_frame], n_above
         step["left_value"] = np.nan if varies[child, k] else means[child, k]
         step["right_value"] = np.nan if varies[child + 1, k] else means[child + 1, k]
-        below = (seat | 1) + 1
-        prior_at[below] = prior_at[earlier] * shares[node]
-        prior_at[below + 1] = prior_at[earlier] * (1 - shares[node])
-        step["n_above"] = players_above[seat >> 1]
-        step["turn"] = steps[step_at[(earlier >> 1) - 1]]["turn"] if earlier else step["n_above"]
-        players_above[below >> 1] = players_above[seat >> 1] + (earlier == 0)
-        most_players = max(most_players, players_above[below >> 1])
-        step_at[seat >> 1] = end
+        step["rank"] = steps[step_at[prior_frame // 2 - 1]]["rank"] if prior_frame else n_above
+        depth = frame // 2
+        prior_at[2 * depth + 2] = step["prior"] * shares[node]
+        prior_at[2 * depth + 3] = step["prior"] * (1 - shares[node])
+        most_players = max(most_players, n_above + (prior_frame == 0))
+        step_at[depth] = end
         end += 1
 
         # Go left if there is more to the left, else climb to the nearest right side that is still to come.
         parent, side = step, 0 if varies[child, k] else 1
         is_done = not varies[child + side, k]
         while is_done:
-            last_seat[player[parent["node"]]] = parent["earlier"]
-            came_from = parent["seat"]
-            if came_from == 0:
+            last_frame[player[parent["node"]]] = parent["prior_frame"]
+            if depth == 0:
                 return end, most_players
-            parent = steps[step_at[(came_from >> 1) - 1]]
-            is_done = came_from & 1 == 1 or not np.isnan(parent["right_value"])
-            step["n_closed"] += is_done
-        node, seat = left[parent["node"]] + side, (parent["seat"] | 1) + 1 + side
-        last_seat[player[parent["node"]]] = seat
+            was_right, depth = parent["frame"] % 2 == 1, depth - 1
+            parent = steps[step_at[depth]]
+            is_done = was_right or not np.isnan(parent["right_value"])
+            step["n_finished"] += is_done
+        node, frame = left[parent["node"]] + side, 2 * depth + 2 + side
+        n_above = np.int64(parent["n_above"]) + (parent["prior_frame"] == 0)
+        last_frame[player[parent["node"]]] = frame
 
 
 @kernel
 def _list_partners(
-    steps: ShapSteps, total: Ints, n_totals: int, last_seats: Ints, seats: Ints, keys: Ints
+    steps: ShapSteps, total: Ints, n_totals: int, path: tuple[Ints, Ints, Ints], frames: Ints, keys: Ints
 ) -> None:
-    """Fill in each entry's seat, and a key for its two totals. `last_seats` is by depth and turn."""
-    turn_at, total_of = np.empty(len(last_seats), np.int64), np.empty(last_seats.shape[1], np.int64)
+    """Write each entry of `Partners.frame`, and a key for its two totals, which is -1 if they are one."""
+    last_frames, rank_at, total_of = path  # By depth and rank; by depth; by rank.
     entry = 0
     for position in range(len(steps)):
         step, own = steps[position], total[position]
-        depth = step["seat"] >> 1
-        turn_at[depth], total_of[step["turn"]] = step["turn"], own
-        for turn in range(step["n_above"]):
-            is_parents = turn == turn_at[depth - 1]
-            seats[entry] = last_seats[depth, turn] = (
-                step["seat"] if is_parents else last_seats[depth - 1, turn]
-            )
-            other = total_of[turn]
+        depth = step["frame"] // 2
+        rank_at[depth], total_of[step["rank"]] = step["rank"], own
+        for rank in range(step["n_above"]):
+            is_parents = rank == rank_at[depth - 1]
+            frames[entry] = step["frame"] if is_parents else last_frames[depth - 1, rank]
+            last_frames[depth, rank], other = frames[entry], total_of[rank]
             keys[entry] = -1 if other == own else min(own, other) * n_totals + max(own, other)
             entry += 1

@@ -21,6 +21,8 @@ from treedump.engine.compiled import primitive
 
 WIDTH = 8
 MASK_BITS = 64
+BLOCK_LANES = 64
+"""In compiled code, the last axis of an array for `load_lanes` must be this long. A constant is quicker."""
 
 
 def aligned(size: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
@@ -72,6 +74,33 @@ def store(array: NDArray[Any], start: int, vector: NDArray[Any]) -> None:
 def spread(number: Any) -> NDArray[Any]:
     """One number in every lane."""
     return np.full(WIDTH, number)
+
+
+@primitive
+def lane_vectors(count: int) -> Iterable[Any]:
+    """The vectors that cover the first `count` lanes of a block, to give to `load_lanes` and `store_lanes`.
+
+    Compiled, each has `WIDTH` lanes. Uncompiled there is only one, which has all the lanes.
+    """
+    return [slice(count + -count % WIDTH)]
+
+
+@primitive
+def load_lanes(array: NDArray[Any], at: tuple[Any, ...]) -> NDArray[Any]:
+    """A vector from an array whose last axis is the lanes. `at` ends with one of `lane_vectors`."""
+    return np.array(array[at])
+
+
+@primitive
+def store_lanes(array: NDArray[Any], at: tuple[Any, ...], vector: Any) -> None:
+    """Write a vector, or one number in all its lanes, where `load_lanes` would read it."""
+    array[at] = vector
+
+
+@primitive
+def zero_lanes() -> Any:
+    """What a sum of `load_lanes` starts from."""
+    return 0.0
 
 
 @primitive

@@ -21,6 +21,7 @@ _PAIRS_AT_ONCE = 2**22
 
 
 def absent_statistics(model: Model, needs: Iterable[str]) -> list[str]:
+    """Those of the statistics in `needs` that the model lacks."""
     return [name for name in STATISTICS if name in needs and getattr(model.trees, name) is None]
 
 
@@ -28,7 +29,8 @@ def with_statistics(model: Model, needs: Sequence[str], data: Dataset | None, pu
     """The model with the statistics in `needs`. Those that its file lacks are recomputed, and so marked.
 
     A recomputed cover counts the rows of `data`. A recomputed gain is the squared error that a split removes
-    from its children's cover-weighted mean values. That is the stored gain only for squared error with no
+    from its children's cover-weighted mean values: `left * right / (left + right) * gap ** 2`, for their
+    covers and the gap between their means. That is the stored gain only for squared error with no
     regularisation, so it has its own unit.
     """
     if not (absent := absent_statistics(model, needs)):
@@ -36,7 +38,8 @@ def with_statistics(model: Model, needs: Sequence[str], data: Dataset | None, pu
     if data is None:
         lacking = listed([f"{name}s" for name in absent], "or")
         raise NotRecordedError(
-            f"{model.provenance.source}: there are no {lacking} in the file for {purpose}. {RECOMPUTE}"
+            f"{model.provenance.source}: the file has no {lacking}, which are needed for {purpose}. "
+            f"{RECOMPUTE}"
         )
     trees, training = model.trees, model.training
     if (cover := trees.cover) is None:
@@ -89,7 +92,7 @@ def require_sums(model: Model, purpose: str) -> None:
 
 
 def require_constant_sums(model: Model, purpose: str) -> None:
-    """As `require_sums`, and refuse linear leaves too."""
+    """Refuse a model whose raw output is not a weighted sum of constant leaves."""
     require_sums(model, purpose)
     if model.trees.linear is not None:
         raise _refusal(model, purpose, "its leaves are linear models")
@@ -104,7 +107,8 @@ def require_one_unit(model: Model, purpose: str) -> None:
 
 def _refusal(model: Model, purpose: str, cause: str) -> UnsupportedError:
     return UnsupportedError(
-        f"{model.provenance.source}: there can be no {purpose}, as {cause}. Permutation importance works."
+        f"{model.provenance.source}: {purpose} cannot be computed, as {cause}. "
+        "Use permutation importance instead."
     )
 
 
@@ -124,7 +128,7 @@ def model_notes(*models: Model) -> list[str]:
 
 
 def member_notes(model: Model, output: str) -> list[str]:
-    """A result on the members' raw outputs must not pass for one on the whole model."""
+    """The note for a result on the members' raw outputs, which must not pass for one on the whole model."""
     if output != "raw" or len(model.members) < 2 or model.blocker() is not None:
         return []
     return [

@@ -31,11 +31,14 @@ class ChosenMetric:
 def named_metric(
     name: str | None, target: NDArray[Any], outputs: Outputs | None, scores: Any
 ) -> ChosenMetric:
-    """`outputs` is None for a callable. `scores` shows the form that they take."""
+    """The metric of this name, or else the default one, ready for scores in the form of `scores`.
+
+    `outputs` is None where a callable stands for the model. That may give numbers, labels, the score of the
+    second of two labels, or a column for each label in rising order.
+    """
     if name is None:
-        name = (
-            "auc" if (_looks_like_classes(target, scores) if outputs is None else outputs.classes) else "rmse"
-        )
+        has_classes = _looks_like_classes(target, scores) if outputs is None else bool(outputs.classes)
+        name = "auc" if has_classes else "rmse"
     metric = METRICS[name]
     truth, read = _interpret(target, outputs, scores, metric.needs_classes)
     example = read(scores)
@@ -58,7 +61,11 @@ def function_metric(
     outputs: Outputs | None,
     scores: Any,
 ) -> ChosenMetric:
-    """The function is given the target's own labels. One target is a flat array."""
+    """A caller's function as a metric. It gets the target's own labels, as a flat array for one target.
+
+    A single column of scores comes flat too, unless the function indexes it as a column. Unless it is given
+    or known, the metric's direction is found by trying it on well and badly matched scores.
+    """
     answers = _as_labels(target, outputs)
     if known := sklearn_metric(function):
         name, function = known.name, known.function
@@ -75,7 +82,7 @@ def function_metric(
         except ValueError as error:
             if known is None:
                 raise
-            raise UsageError(f"{name} refuses these rows: {error}") from error
+            raise UsageError(f"the metric {name} failed on these rows: {error}") from error
         if np.size(value) != 1 or not np.isreal(value):
             raise UsageError(f"the metric must give one number, and {name} gave {type(value).__name__}.")
         if np.isnan(number := float(np.asarray(value).item())):
@@ -83,7 +90,7 @@ def function_metric(
         return number
 
     if higher_is_better is None:
-        higher_is_better = _rewards_agreement(name, evaluate, target, outputs, scores)
+        higher_is_better = _is_higher_better(name, evaluate, target, outputs, scores)
     return ChosenMetric(name, evaluate, higher_is_better)
 
 
@@ -121,10 +128,10 @@ def _takes_flat(function: MetricFunction, answers: NDArray[Any], scores: Any) ->
     return True
 
 
-def _rewards_agreement(
+def _is_higher_better(
     name: str, evaluate: Callable[[Any], float], target: NDArray[Any], outputs: Outputs | None, scores: Any
 ) -> bool:
-    """Find a metric's direction: deal the scores to the rows that they suit best, and then worst."""
+    """Find a metric's direction: give the scores to the rows that they suit best, and then worst."""
     try:
         has_classes = outputs is None and _looks_like_classes(target, scores)
         truth, read = _interpret(target, outputs, scores, has_classes)
@@ -139,7 +146,9 @@ def _rewards_agreement(
             best, worst = rising[rank], rising[::-1][rank]
         gap = evaluate(np.asarray(scores)[best]) - evaluate(np.asarray(scores)[worst])
     if not abs(gap) > 0:
-        raise UsageError(f"it is not clear which way {name} improves; give higher_is_better=True or False.")
+        raise UsageError(
+            f"it is not clear whether a higher {name} is better. Give higher_is_better=True or False."
+        )
     return gap > 0
 
 
@@ -153,17 +162,21 @@ def _looks_like_classes(target: NDArray[Any], scores: Any) -> bool:
 def _interpret(
     target: NDArray[Any], outputs: Outputs | None, scores: Any, wants_classes: bool
 ) -> tuple[GroundTruth, _ScoreReader]:
+    """The target as the metrics take it, and a function that brings scores into the same shape."""
     if outputs is not None and outputs.classes:
         return GroundTruth(target, outputs), _columns
     if not wants_classes:
         return GroundTruth(_columns(target), Outputs(base=np.zeros(target.shape[1]))), _columns
     if target.shape[1] > 1:
-        raise DataError("for a metric of classes, the target must be one column of labels.")
+        raise DataError("for a classification metric, the target must be one column of labels.")
     return _classes_from_target(target[:, 0], np.asarray(scores).reshape(len(target), -1))
 
 
 def _classes_from_target(target: NDArray[Any], scores: NDArray[Any]) -> tuple[GroundTruth, _ScoreReader]:
-    """Scores may be a column for each label in rising order, the second label's score, or labels."""
+    """`_interpret` where only the target says what the classes are.
+
+    Scores may be a column for each label in rising order, the second label's score, or labels.
+    """
     labels, positions = np.unique(target, return_inverse=True)
     n_columns = scores.shape[1]
     read: _ScoreReader = _columns
@@ -174,7 +187,7 @@ def _classes_from_target(target: NDArray[Any], scores: NDArray[Any]) -> tuple[Gr
         read = lambda given: _columns(np.reshape(given, (-1, 1)) == labels)  # noqa: E731
     elif n_columns == 1 and len(labels) <= 2:
         if len(labels) == 1:
-            raise DataError("a metric of classes needs rows of two classes, and the target has only one.")
+            raise DataError("a classification metric needs rows of two classes, and the target has only one.")
         read = _both_sides
     elif n_columns != len(labels):
         raise DataError(
@@ -197,5 +210,5 @@ def _columns(values: Any) -> Floats:
     except (TypeError, ValueError):
         raise DataError("this metric needs numbers as scores and as the target.") from None
     if np.isnan(columns).any():
-        raise DataError("some scores are not numbers, so they cannot be evaluated.")
+        raise DataError("some scores are NaN, so the metric cannot be computed.")
     return columns

@@ -1,11 +1,15 @@
-"""Out of bag: evaluate each tree of a forest on the training rows that its bootstrap left out."""
+"""Out of bag: evaluate each tree of a forest on the training rows that its bootstrap left out.
+
+scikit-learn stores the seed of each tree's bootstrap, so those rows can be drawn again.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treedump.data.dataset import Dataset
+from treedump.engine.detours import ShuffledTrees
 from treedump.engine.rows import Rows
-from treedump.engine.shuffle import MOST_GROUPS, ShuffledTrees, shuffled_sums
+from treedump.engine.shuffle import MOST_GROUPS, shuffled_sums
 from treedump.engine.threads import tracked_blocks
 from treedump.errors import DataError, NotRecordedError, UnsupportedError
 from treedump.metrics.samples import rows_with_target
@@ -28,14 +32,14 @@ def oob_importance(model: Model, data: Dataset, *, seed: int = 0) -> Floats:
     drawn, trees = drawn_rows(model, rows), model.trees
     # With its own number as each leaf's value, a change in the sum tells which leaf a row has moved to.
     numbers = np.arange(trees.n_nodes, dtype=np.float64)[:, None]
-    guesses = _guesses(model)
+    leaf_answers = _leaf_answers(model)
 
     def rises(tree: int, _: int) -> tuple[Ints, Floats] | None:
         unseen = np.flatnonzero(np.unpackbits(drawn[tree], count=len(rows), bitorder="little") == 0)
         if not len(unseen):
             return None
         donors = np.random.default_rng([seed, tree]).permutation(len(unseen))[None]
-        return _rises(model, tree, numbers, guesses, rows[unseen], answers[unseen], donors)
+        return _rises(model, tree, numbers, leaf_answers, rows[unseen], answers[unseen], donors)
 
     totals, n_evaluated = np.zeros(model.features.count), 0
     for features, found in filter(None, tracked_blocks(rises, len(trees), 1, "Shuffling out of bag")):
@@ -47,11 +51,12 @@ def oob_importance(model: Model, data: Dataset, *, seed: int = 0) -> Floats:
 
 
 def require_bootstrap(model: Model) -> None:
+    """Refuse a model whose file does not say which rows each tree drew."""
     model.require("score")
     if model.members or model.features.derived:
         raise UnsupportedError(
-            f"{model.provenance.source}: out-of-bag measures need a lone forest with no derived features. "
-            "Use permutation importance on rows that training did not see."
+            f"{model.provenance.source}: out-of-bag measures need a single forest that splits on the input "
+            "features. Use permutation importance on rows that training did not see."
         )
     if model.training.bootstrap is None or model.trees.seed is None or model.trees.count is None:
         raise NotRecordedError(
@@ -82,13 +87,15 @@ def drawn_rows(model: Model, rows: Rows) -> NDArray[np.uint8]:
     if len(wrong := trees.leaves[counts[trees.leaves] != trees.count[trees.leaves]]):
         leaf = wrong[0]
         raise DataError(
-            f"{source}: {counts[leaf]:,.0f} of the rows that tree {trees.tree[leaf]} drew reach its node "
-            f"{trees.file_id[leaf]}, but {trees.count[leaf]:,.0f} did in training. {_NEEDED}"
+            f"{source}: these are not its training rows. {counts[leaf]:,.0f} of those that tree "
+            f"{trees.tree[leaf]} drew reach its node {trees.file_id[leaf]}, but {trees.count[leaf]:,.0f} did "
+            f"in training. {_NEEDED}"
         )
     return drawn
 
 
 def _draw(seed: int, bootstrap: Bootstrap, n_rows: int) -> NDArray[np.uint8]:
+    """One tree's bootstrap, drawn as scikit-learn draws it, with a bit for each row."""
     generator = np.random.RandomState(seed)
     n_draws = bootstrap.n_draws or max(round(n_rows * bootstrap.fraction), 1)
     is_drawn = np.zeros(n_rows, dtype=bool)
@@ -99,7 +106,7 @@ def _draw(seed: int, bootstrap: Bootstrap, n_rows: int) -> NDArray[np.uint8]:
     return np.packbits(is_drawn, bitorder="little")
 
 
-def _guesses(model: Model) -> Floats | Ints:
+def _leaf_answers(model: Model) -> Floats | Ints:
     """Shape (nodes, targets): what a tree alone answers at each leaf, in the terms of `read_target`."""
     raw = model.trees.value + model.outputs.base
     scores = model.outputs.scores(raw)
@@ -110,7 +117,7 @@ def _rises(
     model: Model,
     tree: int,
     numbers: Floats,
-    guesses: Floats | Ints,
+    leaf_answers: Floats | Ints,
     rows: Rows,
     answers: Floats,
     donors: Ints,
@@ -118,21 +125,21 @@ def _rises(
     """The features that one tree uses, and how much its mean error on the rows rises with each shuffled."""
     trees = model.trees
     nodes = slice(trees.offsets[tree], trees.offsets[tree + 1])
-    features = np.unique(trees.feature[nodes])[1:]
+    features = np.unique(trees.feature[nodes])[1:]  # The first is the leaves' -1.
     forest = ShuffledTrees(
         trees.roots[tree : tree + 1], np.zeros(1, dtype=np.int32), numbers, np.empty((0, 0), np.uint8), 1
     )
 
     def errors(leaves: Floats, row: Ints) -> Floats:
-        gaps = guesses[leaves.astype(np.intp)] - answers[row]
+        gaps = leaf_answers[leaves.astype(np.intp)] - answers[row]
         return np.asarray((gaps != 0 if model.outputs.classes else gaps * gaps).mean(axis=1))
 
     rises, size = np.zeros(len(features)), min(max(_CHANGES_AT_ONCE // len(rows), 1), MOST_GROUPS)
     for first in range(0, len(features), size):
         groups = list(features[first : first + size, None])
         sums, changes = shuffled_sums(model.predictor, forest, rows, groups, donors)
-        group, row = np.nonzero(changes[:, 0, :, 0])
-        before = sums[row, 0]
-        rise = errors(before + changes[group, 0, row, 0], row) - errors(before, row)
+        group, row = np.nonzero(changes[:, 0, 0])
+        before = sums[0, row]
+        rise = errors(before + changes[group, 0, 0, row], row) - errors(before, row)
         rises += np.bincount(first + group, rise, minlength=len(features))
     return features, rises / len(rows)

@@ -15,7 +15,7 @@ Candidates: TypeAlias = int | Iterable[Group] | Mapping[str, Group]
 
 @dataclass(frozen=True)
 class Shuffling:
-    """`permutation_importance` says what each option means."""
+    """The checked options of `permutation_importance`, whose docstring says what each means."""
 
     metric: str | MetricFunction | None = None
     higher_is_better: bool | None = None
@@ -30,7 +30,8 @@ class Shuffling:
             check_choice("a metric", self.metric, list(METRICS))
         if self.higher_is_better is not None and not callable(self.metric):
             raise UsageError(
-                "higher_is_better is for a function; the named metrics have their own directions."
+                "higher_is_better applies only when the metric is a function. Leave it out for a named "
+                "metric."
             )
         check_count("repeats", self.repeats)
         check_count("seed", self.seed, least=0)
@@ -39,6 +40,7 @@ class Shuffling:
 
     @staticmethod
     def of(keywords: Mapping[str, Any]) -> "Shuffling":
+        """The options from keyword arguments, of which an unknown one is refused."""
         for name in keywords:
             check_choice("an option of permutation", name, list(Shuffling.__annotations__))
         return Shuffling(**keywords)

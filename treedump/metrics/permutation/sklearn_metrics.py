@@ -1,4 +1,4 @@
-"""scikit-learn's metric functions and scorers, given what each expects. The library is not imported."""
+"""Recognise scikit-learn's metric functions and scorers, and what each expects, without importing it."""
 
 from functools import partial
 from inspect import Parameter, signature
@@ -11,19 +11,21 @@ _SCORE_PARAMETERS = ("y_score", "y_proba", "y_prob")
 
 
 class SklearnMetric(NamedTuple):
+    """A metric of scikit-learn, and how to call it."""
+
     function: MetricFunction
-    """Of the target and the predictions."""
+    """It takes the target and the predictions."""
     name: str
     wants_labels: bool
-    """Of a classifier it takes the predicted labels, and otherwise the scores."""
-    positive_label: Any
-    """Of two classes, the one whose scores it takes. None stands for the greater."""
+    """Whether it takes a classifier's predicted labels, and not its scores."""
+    positive_label: object
+    """With two classes, the one whose scores it takes. None stands for the greater."""
     higher_is_better: bool | None
     """None if its name does not say."""
 
 
 def sklearn_metric(metric: Any) -> SklearnMetric | None:
-    """None if `metric` is no scorer or function of `sklearn.metrics`, nor a `functools.partial` of one."""
+    """How to call a scorer, a function of `sklearn.metrics` or a `partial` of one. None for anything else."""
     is_scorer = hasattr(metric, "_score_func") and hasattr(metric, "_response_method")
     function = partial(metric._score_func, **metric._kwargs) if is_scorer else metric
     inner = function.func if isinstance(function, partial) else function
@@ -40,7 +42,8 @@ def sklearn_metric(metric: Any) -> SklearnMetric | None:
         )
         if "predict_proba" not in methods and "predict" not in methods:
             raise UsageError(
-                f"the scorer of {name} wants {methods[0]}, and only scores and labels can be given."
+                f"the scorer of {name} needs {methods[0]}, but treedump gives a metric only probabilities or "
+                "labels."
             )
 
         def signed(target: Any, predictions: Any) -> Any:
@@ -51,10 +54,10 @@ def sklearn_metric(metric: Any) -> SklearnMetric | None:
             signed, name if metric._sign > 0 else f"neg_{name}", wants_labels, positive, True
         )
     if "pred_decision" in parameters:
-        raise UsageError(f"{name} wants a decision function, and only scores and labels can be given.")
+        raise UsageError(
+            f"{name} needs a decision function, but treedump gives a metric only probabilities or labels."
+        )
     wants_labels = "log_loss" not in name and not any(one in parameters for one in _SCORE_PARAMETERS)
-    is_loss, is_score = (
-        name.endswith(("_loss", "_error", "_deviance")),
-        name.endswith(("_score", "_corrcoef")),
-    )
+    is_loss = name.endswith(("_loss", "_error", "_deviance"))
+    is_score = name.endswith(("_score", "_corrcoef"))
     return SklearnMetric(function, name, wants_labels, positive, is_score if is_loss or is_score else None)

@@ -1,7 +1,8 @@
-"""Groups of background rows with like scores, so that rescaled values start from the mean score.
+"""Groups of background rows with similar scores, so that rescaled values start from the mean score.
 
-A curved step has another slope from each background row. shap rescales for each of them, which multiplies the
-costs of rows and background. Rows with like scores have like slopes, so here each group is rescaled as one.
+A step that is not linear has a different slope from each background row. shap rescales for each of them,
+which multiplies the costs of rows and background. Rows with similar scores have similar slopes, so here each
+group is rescaled as one. That takes up to `MOST_GROUPS` times as long as raw values do.
 """
 
 import numpy as np
@@ -30,8 +31,9 @@ def groups_by_score(scores: Floats) -> list[Ints]:
 def with_remainder(values: Floats, remainder: Floats, raw_sizes: Floats, *, are_classes: bool) -> Floats:
     """Share each output's `remainder` among `values`, of shape (rows, features, outputs), by their sizes.
 
-    The remainder is what the scores of the groups' mean raw outputs miss of the mean score. Where a step is
-    flat and leaves a row no values, it follows `raw_sizes`, of shape (rows, features); or else goes equally.
+    Each group's values start from the score of its mean raw output. The remainder is how far the mean of
+    those is from the mean score. If a flat step leaves a row no values, its remainder is shared by
+    `raw_sizes`, of shape (rows, features); and if those are 0 too, equally.
     """
     # What one class gains the others lose. That stays so only if all share their remainders alike.
     sizes = abs(values).sum(axis=2, keepdims=True) if are_classes else abs(values)

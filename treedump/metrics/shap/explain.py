@@ -12,24 +12,30 @@ from treedump.engine.rows import Rows
 from treedump.errors import DataError, UsageError
 from treedump.metrics.given_values import sample_with_values, snapshot
 from treedump.metrics.shap.explanation import Explanation
-from treedump.metrics.shap.job import ShapJob, ShapValues, prepare
+from treedump.metrics.shap.job import ShapJob, ShapValues
+from treedump.metrics.shap.prepare import prepare
 from treedump.metrics.statistics import member_notes
 from treedump.model import Model
 from treedump.schema import Floats
+from treedump.text import ROW_COUNTING, counted
 
 _VALUES_AT_ONCE = 2**22
+_MOST_SAMPLED_VALUES = 2**25
 _FEWEST_SAMPLED = 100
 _WIDE = 2_000
-"""Of an array with more features, only the used ones are kept: a copy would cost more than the values."""
+"""Past this many features, a result keeps only an array's used columns, as a copy would cost too much."""
 
 
 @dataclass(frozen=True)
 class Explainer:
+    """Turns a job's values for some rows into an `Explanation`."""
+
     job: ShapJob
     background: tuple[Dataset, ...] = ()
     """As it was given, to say what is typical of it."""
 
     def explain(self, rows: Dataset) -> Explanation:
+        """One explanation of all the rows."""
         if isinstance(rows.rows, np.ndarray):
             found, batch = _compute(self.job, rows)
             return self._explanation(found, [batch])
@@ -39,7 +45,7 @@ class Explainer:
         return self._explanation(joined, batches)
 
     def batches(self, rows: Dataset) -> Iterator[Explanation]:
-        """For one batch of a file, folder or Dask frame after another."""
+        """An explanation of each batch of a file, folder or Dask frame in turn, to save memory."""
         n_done = 0
         for part, batch in self.job.model.map_batches(
             partial(_compute, self.job), rows, self.job.values_per_row
@@ -48,7 +54,7 @@ class Explainer:
             n_done += len(part.values)
 
     def one_row(self, rows: Dataset, position: int) -> Explanation:
-        """Of one row of a file or folder, which is read only as far as that row."""
+        """The explanation of one row of a file or folder, which is read only as far as that row."""
         n_before = 0
         for batch in self.job.model.map_batches(snapshot, rows):
             if position < n_before + len(batch.rows):
@@ -57,11 +63,13 @@ class Explainer:
                 one = replace(batch, rows=batch.rows.iloc[at : at + 1], origin=origin)
                 return replace(self._explanation(_compute(self.job, one)[0], [one]), first_row=position)
             n_before += len(batch.rows)
-        raise UsageError(f"there is no row {position:,}; the last is {n_before - 1:,}.")
+        raise UsageError(
+            f"there is no row {position:,}. The data has {counted(n_before, 'row')}, and {ROW_COUNTING}."
+        )
 
     def sample(self, rows: Dataset, size: int) -> tuple[Explanation, int]:
-        """Of at most `size` random rows, fewer if the model is very wide; and how many rows there were."""
-        size = min(size, max(8 * _VALUES_AT_ONCE // self.job.values_per_row, _FEWEST_SAMPLED))
+        """The explanation of `size` random rows, or fewer for a very wide model; and the number of rows."""
+        size = min(size, max(_MOST_SAMPLED_VALUES // self.job.values_per_row, _FEWEST_SAMPLED))
         sample = sample_with_values(self.job.model, rows, self.job.credit.reported, size)
         found = self._explanation(self.job.compute(sample.rows), [Dataset(sample.rows)])
         return replace(found, given=sample.given), sample.n_given
@@ -92,7 +100,7 @@ def explainer_for(
     output: Literal["raw", "score"] = "raw",
     interactions: bool = False,
 ) -> Explainer:
-    """The arguments are those of `treedump.explain`. The whole background is read into memory."""
+    """An explainer for the arguments of `treedump.explain`. It reads the whole background into memory."""
     given = () if background is None else tuple(model.map_batches(snapshot, background))
     others = Rows.joined([model.read_rows(batch) for batch in given]) if given else None
     return Explainer(
@@ -101,7 +109,7 @@ def explainer_for(
 
 
 def overview(model: Model, rows: Rows) -> tuple[Explanation, Floats]:
-    """The last score's values for the used features, which are few, and their mean sizes over all scores."""
+    """What a report shows: the explanation of the last score, and each used feature's mean size over all."""
     if not len(rows):
         raise DataError("there are no rows to explain.")
     job = prepare(model, Dataset(rows), output="score", features="used")
@@ -113,7 +121,7 @@ def overview(model: Model, rows: Rows) -> tuple[Explanation, Floats]:
 
 
 def in_blocks(job: ShapJob, rows: Rows) -> Iterator[ShapValues]:
-    """For those who keep only a summary: the values of as many rows at a time as take little memory."""
+    """The rows' values a block at a time, so that a summary of them takes little memory."""
     size = max(_VALUES_AT_ONCE // job.values_per_row, 1)
     return (job.compute(rows[start : start + size]) for start in range(0, len(rows), size))
 

@@ -1,4 +1,4 @@
-"""The result of `explain`."""
+"""The result of `explain`: SHAP values, and their tables, reason codes and plots."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ from treedump.text import counted
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_VALUES_IN_CACHE = 2**16
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Explanation(display.Displayed):
@@ -38,26 +40,28 @@ class Explanation(display.Displayed):
     base_values: Floats
     """For each output, what the model gives when no feature is known."""
     feature_names: list[str]
+    """The names along the second axis of `values`."""
     output_names: list[str]
+    """The names along its last axis."""
     output: Literal["raw", "score"]
+    """Whether the values add up to the raw outputs or to the scores."""
     notes: tuple[str, ...] = ()
+    """What a reader of the values should know."""
     pairs: Ints | None = None
     """Shape (pairs, 2): the positions of each two features that meet on a path. None unless asked for."""
     pair_values: Floats | None = None
     """Shape (rows, pairs, outputs): the entries of `interactions` for those pairs alone."""
 
+    # The remaining fields serve the methods and the plots.
     job: ShapJob
-    """What computed the values."""
-    batches: tuple[Dataset, ...]
-    """The explained rows, as they were given."""
+    batches: tuple[Dataset, ...]  # The explained rows, as they were given.
     background: tuple[Dataset, ...] = ()
-    first_row: int = 0
-    """The position of the first row in its file or folder."""
-    given: pd.DataFrame | None = None
-    """`data`, where the batches no longer have the caller's own values."""
+    first_row: int = 0  # The position of the first row in its file or folder.
+    given: pd.DataFrame | None = None  # `data`, where the batches no longer have the caller's own values.
 
     @property
     def model(self) -> Model:
+        """The explained model."""
         return self.job.model
 
     @property
@@ -76,7 +80,7 @@ class Explanation(display.Displayed):
 
     @cached_property
     def index(self) -> pd.Index:
-        """That of the explained DataFrame, or else the rows' positions."""
+        """The index of the explained DataFrame, or else the rows' positions."""
         index, first = index_of(self.batches), self.first_row
         return pd.RangeIndex(first, first + len(self.values)) if index is None else index
 
@@ -91,7 +95,7 @@ class Explanation(display.Displayed):
         return self.values_of(np.arange(len(self.features)))
 
     def values_of(self, positions: Sequence[int] | Ints) -> pd.DataFrame:
-        """Some columns of `data`, without the cost of the rest."""
+        """The columns of `data` at these positions, without the cost of the rest."""
         if self.given is not None:
             return self.given.iloc[:, list(positions)].set_axis(self.index)
         return given_values(self.model, self.batches, self.features[list(positions)]).set_axis(self.index)
@@ -100,8 +104,7 @@ class Explanation(display.Displayed):
     def interactions(self) -> Floats | None:
         """Shape (rows, features, features, outputs), or None unless they were asked for.
 
-        As in XGBoost, (i, j) and (j, i) each hold half of a pair's interaction, and (i, i) holds the rest of
-        feature i's value. For wide models, use `pairs` and `pair_values`, which hold no zeros.
+        As in XGBoost, (i, j) and (j, i) each hold half of a pair's effect, and (i, i) the rest of i's value.
         """
         if self.pairs is None or self.pair_values is None:
             return None
@@ -112,10 +115,11 @@ class Explanation(display.Displayed):
             sources = np.full((n_features, n_features), len(first))
         except MemoryError:
             raise DataError(
-                "all the interactions do not fit in memory. Use .pairs and .pair_values."
+                "the full array of interactions does not fit in memory. Use .pairs and .pair_values, which "
+                "leave out its zeros."
             ) from None
         sources[first, second] = sources[second, first] = np.arange(len(first))
-        block, diagonal = max(2**16 // max(sources.size * n_outputs, 1), 1), np.arange(n_features)
+        block, diagonal = max(_VALUES_IN_CACHE // max(sources.size * n_outputs, 1), 1), np.arange(n_features)
         padded = np.zeros((block, len(first) + 1, n_outputs))
         for start in range(0, n_rows, block):
             part, own = matrix[start : start + block], slice(start, start + block)
@@ -154,7 +158,7 @@ class Explanation(display.Displayed):
     def of_output(self, name: object = None) -> tuple[Explanation, int]:
         """An explanation that has the named output, or else the last class's; and its position there.
 
-        Raw outputs that belong to members, or that do not rise with the score, give way to the scores.
+        The scores are used where raw outputs belong to members, or do not rise with the score.
         """
         outputs, link = self.model.outputs, self.model.outputs.plain_link
         is_plain = not self.model.members and link is not None and link.scale * link.score_scale > 0
@@ -172,13 +176,13 @@ class Explanation(display.Displayed):
         return chosen, chosen.output_names.index(str(name))
 
     def feature_position(self, feature: str | int) -> int:
+        """Where a feature, given by name or position, stands in `feature_names`."""
         return feature_position(feature, self.feature_names, self.model.provenance.source)
 
     def to_frame(self, first_row: int | None = None) -> pd.DataFrame:
         """A line for each row and output: `row`, `output`, a column for each feature, and `base_value`.
 
-        With interactions, a column "a & b" for each pair holds both its halves. They are within the features'
-        values already. A DataFrame's rows keep their index. A name that is taken gets an underscore.
+        With interactions, a column "a & b" holds each pair's whole effect, which is part of their values.
         """
         n_rows, _, n_outputs = self.values.shape
         first_row = self.first_row if first_row is None else first_row
@@ -208,11 +212,12 @@ class Explanation(display.Displayed):
             adverse: Whether a "high" score is bad for the row, as with a risk, or a "low" one.
 
         Returns:
-            A line for each row, under its index: `output`, and for k from 1 `reason_k` (words, with the
-            feature's value), `feature_k` and `shap_k`. They are blank where a row has fewer reasons.
+            A line for each row: `output`, and for k from 1, `reason_k` (in words), `feature_k` and `shap_k`.
 
         Example:
-            treedump.explain(model, declined, background=approved).reasons(top=3)
+            >>> found = treedump.explain("examples/credit-lightgbm.txt", "examples/credit.csv")
+            >>> found.reasons(top=2)["reason_1"][1]
+            'debt_ratio is 0.61'
         """
         chosen, position = self.of_output(output)
         usual = given_values(self.model, self.background, self.features) if self.background else None
@@ -221,8 +226,9 @@ class Explanation(display.Displayed):
         notes = list(chosen.notes)
         if output is None and adverse == "high":
             notes.append(
-                f"The reasons are what raised the output {chosen.output_names[position]!r}. If that is in a "
-                'row\'s favour, give --adverse low (adverse="low" in Python).'
+                f"The reasons are the features that raised the output {chosen.output_names[position]!r}. If "
+                "a "
+                'high value of it is good for a row, give --adverse low (adverse="low" in Python).'
             )
         frame.attrs.update(notes=notes, unit=chosen.unit)
         return frame
@@ -249,7 +255,8 @@ class Explanation(display.Displayed):
             top: How many features to show.
 
         Example:
-            treedump.explain(model, rows).plot("waterfall", row=3).savefig("why.png")
+            >>> found = treedump.explain("examples/credit-lightgbm.txt", "examples/credit.csv")
+            >>> found.plot("waterfall", row=3).savefig("why.png")
         """
         figure: Figure = display.draw(
             self, kind, row=row, feature=feature, colour=colour, output=output, top=top
@@ -257,16 +264,14 @@ class Explanation(display.Displayed):
         return figure
 
     def to_shap(self) -> Any:
-        """A `shap.Explanation` with the rows' values, for shap's own plots. A lone output has no axis.
-
-        Labels are numbered in its `data`, and stand as they were given in its `display_data`.
-        """
+        """A `shap.Explanation`, for shap's own plots. A single output has no axis of its own there."""
         try:
             import shap  # type: ignore[import-untyped]
         except ImportError:
             raise UsageError("to_shap needs the shap package. Run: pip install shap") from None
         is_lone = len(self.output_names) == 1
         outputs = 0 if is_lone else slice(None)
+        # shap wants numbers as its data, and shows the labels of `display_data` in their place.
         numbers = np.column_stack([_as_numbers(column) for _, column in self.data.items()])
         has_labels = any(kind.kind == "O" for kind in self.data.dtypes)
         return shap.Explanation(
@@ -285,6 +290,7 @@ def _lines(values: Floats) -> Floats:
 
 
 def _free(name: str, taken: dict[str, Floats]) -> str:
+    """The name, with underscores added until no feature has it."""
     while name in taken:
         name += "_"
     return name

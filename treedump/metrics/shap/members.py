@@ -17,29 +17,32 @@ from treedump.model import Model
 from treedump.schema import Floats, Ints
 
 Players: TypeAlias = Literal["columns", "encoded", "inputs"]
-"""Who plays and who is credited. "columns": what the trees were trained on plays, as in their library, and
-each encoded column's feature is credited. "encoded": the encoded columns are credited too. "inputs": each
-input feature plays as one, together with all that is derived from it alone."""
+"""What the players of the Shapley game are, and what is credited with their values.
 
+- "columns": the columns that the trees were trained on, as in their library. An encoded column's value goes
+  to its input feature.
+- "encoded": the same players, but each encoded column keeps its own value.
+- "inputs": the input features, each together with all that is derived from it alone.
+"""
+
+# These are kept as long as the model is, for the next batch or call.
 _PLANS: WeakKeyDictionary[Model, dict[Players, Plan]] = WeakKeyDictionary()
-"""Kept as long as the model is, for the next batch or call."""
 _EXPLAINERS: WeakKeyDictionary[Model, dict[Players, CoverExplainer]] = WeakKeyDictionary()
 
 
 def owners_of(model: Model, players: Players) -> Ints:
     """For each used feature, by its number, the feature that is credited with its splits.
 
-    Derived features that play as one are all owned by the first of them.
+    Derived features that form one player are all owned by the first of them.
     """
     features, used = model.features, model.trees.used_features
-    owners, derived = (
-        np.arange(used.max(initial=0) + 1, dtype=np.int32),
-        used[used >= features.count].tolist(),
-    )
-    teams, first_of = features.teams() if derived else None, dict[object, int]()
-    for feature in derived:
+    owners = np.arange(used.max(initial=0) + 1, dtype=np.int32)
+    if not features.derived:
+        return owners
+    teams, first_of = features.teams(), dict[object, int]()
+    for feature in used[used >= features.count].tolist():
         if players != "inputs":
-            if teams is not None and teams[feature] >= 0:
+            if teams[feature] >= 0:
                 owners[feature] = first_of.setdefault(teams[feature], feature)
         elif len(inputs := features.inputs_of(np.array([feature]))) == 1:
             owners[feature] = inputs[0]
@@ -62,8 +65,9 @@ class MemberShap:
 
     @cached_property
     def base_values(self) -> Floats:
+        """The mean of each of the ensemble's raw outputs, by the covers or over the background."""
         if self.background is not None:
-            return np.asarray(self.model.predictor.raw(self._own(self.background)).mean(axis=0))
+            return np.asarray(self.model.predictor.raw(self._cast(self.background)).mean(axis=0))
         return self._plan.means if self.linear is None else self._plan.means + self.linear.mean_shift
 
     @property
@@ -72,14 +76,17 @@ class MemberShap:
         return self._plan.owners[self._plan.pairs]
 
     def write(self, rows: Rows, owners: Ints, values: Floats, pair_positions: Ints, halves: Floats) -> None:
-        """`owners` is the second axis of `values`, and `pair_positions` places `pairs` in `halves`."""
-        plan, rows, n_outputs = self._plan, self._own(rows), values.shape[2]
+        """Fill in this ensemble's outputs of `values` and `halves`.
+
+        `owners` lists the second axis of `values`. `pair_positions` places each of `pairs` in `halves`.
+        """
+        plan, rows, n_outputs = self._plan, self._cast(rows), values.shape[2]
         outputs, flat = self.first_output + plan.outputs, _flat(values)
         columns = owners.searchsorted(plan.owners) * n_outputs + outputs
         if self.with_pairs:
             pair_columns = pair_positions * n_outputs + outputs[plan.pairs[:, 0]]
         if self.background is not None:
-            sums, pair_sums = self._against_background.sums(rows, self._own(self.background))
+            sums, pair_sums = self._against_background.sums(rows, self._cast(self.background))
             flat[:, columns] = sums.T
             if self.with_pairs:
                 _flat(halves)[:, pair_columns] = pair_sums.T
@@ -87,8 +94,9 @@ class MemberShap:
             write_with_pairs(self._against_covers, rows, flat, columns, _flat(halves), pair_columns)
         else:
             self._against_covers.write(rows, flat, columns)
-        for results in (values, halves) if plan.is_mirrored else ():
-            results[:, :, self.first_output] = 0 - results[:, :, self.first_output + 1]
+        if plan.is_mirrored:
+            for results in (values, halves):  # Negating would turn 0 into -0.
+                results[:, :, self.first_output] = 0 - results[:, :, self.first_output + 1]
         if self.linear is not None:
             positions = owners.searchsorted(owners_of(self.model, self.players)[self.linear.features])
             places = positions * n_outputs + self.first_output + self.linear.outputs
@@ -98,13 +106,13 @@ class MemberShap:
         """The same ensemble against other background rows."""
         linear = self.linear
         if linear is not None:
-            linear = replace(linear, means=linear.of_rows(self._own(background)).mean(axis=0))
+            linear = replace(linear, means=linear.of_rows(self._cast(background)).mean(axis=0))
         other = replace(self, background=background, linear=linear)
         # The explainer does not depend on the background, and for large trees it is large.
         vars(other)["_against_background"] = self._against_background
         return other
 
-    def _own(self, rows: Rows) -> Rows:
+    def _cast(self, rows: Rows) -> Rows:
         return Rows(in_precision(rows.values, self.model.trees.precision), rows.features)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The mean size of SHAP values over rows: by feature, by class and by pair."""
+"""The mean absolute SHAP value over rows: by feature, by class and by pair."""
 
 from functools import partial
 
@@ -10,7 +10,8 @@ from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.split_totals import SplitTotals
 from treedump.metrics.listing import Listing
 from treedump.metrics.shap.explain import in_blocks
-from treedump.metrics.shap.job import ShapJob, ShapValues, prepare
+from treedump.metrics.shap.job import ShapJob, ShapValues
+from treedump.metrics.shap.prepare import prepare
 from treedump.model import Model
 from treedump.schema import Floats
 from treedump.schema.describe import output_unit
@@ -18,10 +19,8 @@ from treedump.schema.describe import output_unit
 
 def mean_abs_shap(splits: SplitTotals, data: Dataset) -> Floats:
     """For each of `splits.used`, the mean size of its SHAP values over rows and raw outputs."""
-    job, sizes = (
-        prepare(splits.model, data, features="encoded" if splits.encoded else "used"),
-        np.zeros(len(splits.used)),
-    )
+    job = prepare(splits.model, data, features="encoded" if splits.encoded else "used")
+    sizes = np.zeros(len(splits.used))
     sizes[splits.used.searchsorted(job.credit.reported)] = _mean_sizes(job, data).values.mean(axis=1)
     return sizes
 
@@ -40,7 +39,7 @@ def shap_by_class(model: Model, data: Dataset, encoded: bool) -> FeatureTable:
         features=job.credit.features,
         used=job.credit.reported,
         columns=dict(zip(labels, sizes.T.copy(), strict=True)),
-        notes=(f"This is the mean size of the SHAP values for each class, in {unit}.", *job.notes),
+        notes=(f"Each column is the mean absolute SHAP value for one class, in {unit}.", *job.notes),
         facts={"method": "shap", "unit": unit},
     )
 
@@ -53,9 +52,13 @@ def list_shap_pairs(model: Model, data: Dataset, top: int | None) -> Listing:
     first, second = ([names[feature] for feature in column] for column in job.pairs[best].T.tolist())
     unit = output_unit(model.trees, model.outputs, job.output)
     legend = (
-        f"shap is the mean size, in {unit}, of what two features do together beyond what each does alone."
+        f"shap is the mean absolute SHAP interaction, in {unit}: what two features add to their own effects."
     )
-    notes = job.notes if len(sizes) else (*job.notes, "No path tests 2 different features.")
+    notes = (
+        job.notes
+        if len(sizes)
+        else (*job.notes, "No two features interact, as no path through a tree splits on more than one.")
+    )
     return Listing({"feature_1": first, "feature_2": second, "shap": sizes[best]}, notes, (legend,))
 
 

@@ -17,7 +17,11 @@ _ROUNDING = 1e-12
 def reason_columns(
     values: Floats, given: pd.DataFrame, background: pd.DataFrame | None, top: int, adverse: str
 ) -> dict[str, NDArray[Any]]:
-    """`values` is by row and feature, for one output. `given` and `background` have the features' values."""
+    """The columns `reason_k`, `feature_k` and `shap_k` of `Explanation.reasons`.
+
+    `values` has one output's SHAP values, by row and feature. `given` and `background` have the features'
+    own values.
+    """
     check_count("top", top)
     check_choice("an adverse direction", adverse, ("high", "low"))
     harm = values if adverse == "high" else -values
@@ -28,12 +32,11 @@ def reason_columns(
     for feature in np.unique(strongest[is_reason]).tolist():
         rows, ranks = np.nonzero(is_reason & (strongest == feature))
         usual = None if background is None else _usual(background.iloc[:, feature])
+        usual_words = None if usual is None else value_words(usual)
         codes, distinct = pd.factorize(given.iloc[:, feature].to_numpy()[rows], use_na_sentinel=False)
         name = str(given.columns[feature])
-        words[rows, ranks] = np.array([_reason(name, value, usual) for value in distinct], dtype=object)[
-            codes
-        ]
-        names[rows, ranks] = name
+        sentences = np.array([_reason(name, value, usual, usual_words) for value in distinct], dtype=object)
+        words[rows, ranks], names[rows, ranks] = sentences[codes], name
     parts = {"reason": words, "feature": names, "shap": np.where(is_reason, amounts, np.nan)}
     return {
         f"{kind}_{rank + 1}": part[:, rank]
@@ -42,7 +45,7 @@ def reason_columns(
     }
 
 
-def _usual(column: pd.Series) -> Any:
+def _usual(column: pd.Series) -> object:
     """The most common label, or the median of numbers; None if all are blank."""
     known = column.dropna()
     if known.empty:
@@ -52,10 +55,11 @@ def _usual(column: pd.Series) -> Any:
     return np.quantile(known.to_numpy(), 0.5, method="lower")
 
 
-def _reason(name: str, value: Any, usual: Any) -> str:
-    words = f"{name} is {value_words(value)}"
-    if usual is None or pd.isna(value) or value_words(value) == value_words(usual):
+def _reason(name: str, value: Any, usual: object, usual_words: str | None) -> str:
+    own_words = value_words(value)
+    words = f"{name} is {own_words}"
+    if usual is None or own_words == usual_words or pd.isna(value):
         return words
     if isinstance(usual, np.number):
-        return f"{words}, {'above' if value > usual else 'below'} the typical {value_words(usual)}"
-    return f"{words}, not the typical {value_words(usual)}"
+        return f"{words}, {'above' if value > usual else 'below'} the typical {usual_words}"
+    return f"{words}, not the typical {usual_words}"

@@ -1,7 +1,9 @@
 """Carry contributions to the raw outputs through the output steps, so that they add up to the scores.
 
 A linear step carries Shapley values exactly. Any other is replaced, for each row, by a linear map that takes
-the row's distance from the base to the same distance after the step (DeepLIFT's rescale rule).
+the row's distance from the base to the same distance after the step (DeepLIFT's rescale rule). A small
+value's sign can then differ from the Shapley value's. Where a step jumps, as a vote does, large values of
+both signs can occur.
 """
 
 from collections.abc import Sequence
@@ -27,6 +29,8 @@ from treedump.text import listed
 _VALUES_AT_ONCE = 2**20
 _NEAR = 1e-9
 """Nearer than this to the base, a secant would be mostly rounding, and the tangent serves."""
+_TANGENT_SPAN = 100
+"""The tangent is measured over this many times `_NEAR`, on each side of the base."""
 
 
 def curved_steps(steps: Sequence[OutputStep]) -> list[OutputStep]:
@@ -41,12 +45,13 @@ def curved_steps(steps: Sequence[OutputStep]) -> list[OutputStep]:
 
 
 def rescaling_notes(outputs: Outputs, has_background: bool) -> list[str]:
+    """The note that values in the scores' units need, if any output step is not linear."""
     if not (curved := list(dict.fromkeys(step_names(curved_steps(outputs.steps))))):
         return []
-    base = "background's mean score" if has_background else "score of the mean raw output, not the mean score"
+    base = "background's mean score" if has_background else "score of the mean raw output"
     return [
         f"These values are rescaled through the model's output steps ({listed(curved)}). "
-        f"They add up to the score, but are not its Shapley values. The base value is the {base}."
+        f"They add up to the score, but are not exactly its Shapley values. The base value is the {base}."
     ]
 
 
@@ -65,7 +70,7 @@ def rescaled(outputs: Outputs, raw: Floats, base: Floats, parts: Floats) -> Floa
 
 
 def _through(steps: Sequence[OutputStep], ends: Floats, parts: Floats) -> Floats:
-    """`ends` has the rows' values, and then the base's."""
+    """Carry the parts through each step. `ends` has the first step's inputs for each row, then the base."""
     for step in steps:
         after = step.apply(ends)
         parts, ends = _through_step(step, ends, after, parts), after
@@ -73,6 +78,7 @@ def _through(steps: Sequence[OutputStep], ends: Floats, parts: Floats) -> Floats
 
 
 def _through_step(step: OutputStep, ends: Floats, after: Floats, parts: Floats) -> Floats:
+    """Carry the parts through one step, which turns `ends` into `after`."""
     n_in = ends.shape[1]
     match step:
         case SideBySide(widths, branches):
@@ -100,17 +106,19 @@ def _through_step(step: OutputStep, ends: Floats, after: Floats, parts: Floats) 
             return np.asarray(
                 (parts - shares[:, None] * parts.sum(axis=2, keepdims=True)) / total[:, None, None]
             )
-    if after.shape[1] == n_in and not slopes_through([step], n_in)[~np.eye(n_in, dtype=bool)].any():
+    is_off_diagonal = ~np.eye(n_in, dtype=bool)
+    if after.shape[1] == n_in and not slopes_through([step], n_in)[is_off_diagonal].any():
         return np.asarray(parts * _secants(step, ends, after)[:, None])
     return np.asarray(parts @ _one_at_a_time(step, ends, after))
 
 
 def _secants(step: OutputStep, ends: Floats, after: Floats) -> Floats:
-    """Shape (rows, outputs), for a step that takes each output by itself."""
-    run, rise, reach = ends[:-1] - ends[-1], after[:-1] - after[-1], _NEAR * (1 + abs(ends[-1]))
-    below, above = step.apply(ends[-1] + 100 * np.array([-reach, reach]))
-    is_near = (abs(run) < reach) & (abs(rise) <= abs(above - below) / 10)
-    return np.asarray(np.where(is_near, (above - below) / (200 * reach), rise / run))
+    """Shape (rows, outputs): the slope from the base to each row, for a step that takes outputs singly."""
+    run, rise, near = ends[:-1] - ends[-1], after[:-1] - after[-1], _NEAR * (1 + abs(ends[-1]))
+    below, above = step.apply(ends[-1] + _TANGENT_SPAN * np.array([-near, near]))
+    # A smooth step rises far less up to a near row than over the span. A jump keeps its secant.
+    is_near = (abs(run) < near) & (abs(rise) <= abs(above - below) / np.sqrt(_TANGENT_SPAN))
+    return np.asarray(np.where(is_near, (above - below) / (2 * _TANGENT_SPAN * near), rise / run))
 
 
 def _one_at_a_time(step: OutputStep, ends: Floats, after: Floats) -> Floats:
