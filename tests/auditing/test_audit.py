@@ -117,7 +117,7 @@ def test_a_target_needs_rows_and_rows_must_not_be_empty():
 
 
 def test_a_large_model_is_audited_without_the_exact_search_or_an_empty_bound(monkeypatch):
-    monkeypatch.delattr("treedump.solver.sums.leaf_table")
+    monkeypatch.delattr("treedump.solver.summing.leaf_table")
     trees = [Split(at % 10, 0.5, -6.0, 6.0) for at in range(110)]
     model = sketch(trees, Features(count=10), link="sigmoid")
     _, *moves = (one.message for one in of_check(treedump.audit(model), "sensitivity"))

@@ -243,7 +243,7 @@ def test_diff_spells_another_models_label_as_catboost_would():
 
 
 def test_a_gap_without_time_lays_out_nothing(monkeypatch):
-    monkeypatch.delattr("treedump.solver.sums.leaf_table")
+    monkeypatch.delattr("treedump.solver.summing.leaf_table")
     gap = treedump.diff(THREE_WAYS, sketch([Split(2, 3.5, 0.0, 0.5)]), seconds=0).gap
     assert gap.found <= 1.5 <= gap.bound
 

@@ -14,7 +14,8 @@ from treedump.solver.cell_trees import CellTrees, cell_trees
 from treedump.solver.extremes import maximum, tolerance_for
 from treedump.solver.scores import Score, change_goal, raw_range, score_of
 from treedump.solver.search import Budget, Goal
-from treedump.solver.sums import TreeSum, sum_of_two
+from treedump.solver.summing import sum_of_two
+from treedump.solver.sums import TreeSum
 from treedump.space.grid import Grid
 
 

@@ -80,6 +80,17 @@ def index(position: Any) -> Any:
     return position.astype(np.intp, copy=False) if isinstance(position, np.ndarray) else int(position)
 
 
+@primitive
+def bare(fields: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The fields, with each array reduced to reading and writing one number at a position from 0.
+
+    Compiled, such an array is a pointer, and a kernel that passes dozens around compiles a third faster.
+    Uncompiled, it is a memoryview, whose plain Python numbers are three times as quick as NumPy's. The arrays
+    must be flat, contiguous, and not of booleans.
+    """
+    return tuple(one.data if isinstance(one, np.ndarray) else one for one in fields)
+
+
 @contextmanager
 def one_off_job() -> Iterator[None]:
     """Let small work run uncompiled meanwhile. Elsewhere, a caller is expected to call again and again."""

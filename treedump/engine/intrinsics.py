@@ -189,6 +189,25 @@ def append_if(condition: bool, item: Any, items: Any, count: Any) -> Any:
     return count + index(condition)
 
 
+@extending.intrinsic
+def bare(_: Any, fields: Any) -> Any:
+    is_array = [isinstance(kind, types.Array) for kind in fields]
+    pairs = list(zip(fields, is_array, strict=True))
+    assert all((kind.ndim, kind.layout) == (1, "C") for kind, flag in pairs if flag)
+    result = types.BaseTuple.from_types(
+        [types.CPointer(kind.dtype) if flag else kind for kind, flag in pairs]
+    )
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        values = [
+            context.make_array(kind)(context, builder, value).data if flag else value
+            for (kind, flag), value in zip(pairs, cgutils.unpack_tuple(builder, arguments[0]), strict=True)
+        ]
+        return context.make_tuple(builder, result, values)
+
+    return result(fields), emit
+
+
 def _define(operation: Callable[[Any, Any], Any], instruction: str, item: Any, **options: Any) -> None:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return getattr(builder, instruction)(*(_as_vector(builder, one) for one in arguments), **options)

@@ -1,4 +1,4 @@
-"""The answers of `score_range` and `largest_move`, in the caller's terms."""
+"""The answers of `score_range` and `largest_move`: from the caller's arguments to the search, and back."""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
@@ -28,36 +28,44 @@ class Extreme:
     """The most extreme value that a search found, and how far beyond it the truth could lie."""
 
     found: float
+    """The value that `rows` give."""
     bound: float
-    """No input goes beyond it."""
+    """No input goes beyond this."""
     proved: bool
-    """`found` and `bound` meet, to 1e-4."""
+    """Whether `found` and `bound` are within 1e-4 of each other."""
     rows: list[dict[str, Any]]
-    """Inputs that give `found`: one for a score or a gap, and for a move the lower and then the higher."""
+    """Inputs, as dicts by feature: one for a score or a gap, and for a move the lower and then the higher."""
 
     @staticmethod
     def of(found: float, bound: float, rows: list[dict[str, Any]]) -> "Extreme":
-        found, bound = float(found), float(bound)
-        return Extreme(found=found + 0.0, bound=bound + 0.0, proved=abs(bound - found) <= MEETS, rows=rows)
+        """An `Extreme` of plain floats, which is proved if the two are close enough."""
+        found, bound = float(found) + 0.0, float(bound) + 0.0  # Adding 0 turns -0.0 into 0.0.
+        return Extreme(found=found, bound=bound, proved=abs(bound - found) <= MEETS, rows=rows)
 
     def to_dict(self) -> dict[str, Any]:
+        """The attributes as a dict."""
         return asdict(self)
 
 
 @dataclass(frozen=True)
 class ScoreRange:
+    """The range of a score over all inputs."""
+
     low: Extreme
+    """The lowest score, as an `Extreme`."""
     high: Extreme
+    """The highest score."""
 
 
 def budget_of(seconds: object) -> Budget:
+    """The budget for a caller's `seconds`, which is checked."""
     if not isinstance(seconds, Real) or not float(seconds) >= 0:
         raise UsageError(f"seconds must be a number that is at least 0, not {seconds!r}.")
     return Budget(float(seconds))
 
 
 def chosen_score(model: Model, output: str, label: Label | None) -> Score:
-    """The last score or raw output, or else the one that `label` names."""
+    """The score or raw output that `label` names, or else the last one."""
     check_choice("a kind of output", output, ("score", "raw"))
     is_raw = output == "raw"
     model.require("raw" if is_raw else "score")
@@ -65,26 +73,29 @@ def chosen_score(model: Model, output: str, label: Label | None) -> Score:
     if label is not None and str(label) not in names:
         kind = "raw output" if is_raw else "score"
         raise UsageError(
-            f"{model.provenance.source}: there is no {kind} for {label!r}.{suggestion(label, names)}"
+            f"{model.provenance.source}: the model has no {kind} for {label!r}.{suggestion(label, names)}"
         )
     return score_of(model, -1 if label is None else names.index(str(label)), is_raw=is_raw)
 
 
 def find_score_range(score: Score, within: Within | None, seconds: float) -> ScoreRange:
+    """What `treedump.score_range` returns.
+
+    The lowest score gets half of the time, and the highest the rest.
+    """
     budget, whole = budget_of(seconds), grid_within(score.model, limits_of(score.model, within))
 
     def top(signed: Score, grid: Grid, budget: Budget) -> Optimum:
         best = highest(grid, cell_trees(grid), signed, budget)
         return replace(best, row=best.row[None])
 
-    low, high = (
-        _answer(whole, partial(top, -score), budget.share(0.5)),
-        _answer(whole, partial(top, score), budget),
-    )
-    return ScoreRange(Extreme.of(-low.found, -low.bound, low.rows), high)
+    negated = _answer(whole, partial(top, -score), budget.share(0.5))
+    high = _answer(whole, partial(top, score), budget)
+    return ScoreRange(Extreme.of(-negated.found, -negated.bound, negated.rows), high)
 
 
 def find_largest_move(score: Score, feature: str | int, within: Within | None, seconds: float) -> Extreme:
+    """What `treedump.largest_move` returns."""
     model, budget = score.model, budget_of(seconds)
     position = feature_position(feature, model.feature_names, model.provenance.source)
 
@@ -97,7 +108,11 @@ def find_largest_move(score: Score, feature: str | int, within: Within | None, s
 
 
 def _answer(grid: Grid, solve: Callable[[Grid, Budget], Optimum], budget: Budget) -> Extreme:
-    """A label of which the file keeps only the hash counts for the bound, but no row could show it."""
+    """Solve a question on a grid, and put the answer in the caller's terms.
+
+    A label of which the file keeps only the hash counts for the bound, but no row could show it. So the rows
+    come from a second search, without such labels.
+    """
     is_hash = [np.array([isinstance(label, Hash) for label in axis.labels or ()]) for axis in grid.axes]
     has_hashes = any(flags.any() for flags in is_hash)
     best = solve(grid, budget.share(0.5) if has_hashes else budget)
@@ -112,6 +127,7 @@ def _answer(grid: Grid, solve: Callable[[Grid, Budget], Optimum], budget: Budget
 
 
 def _spelled(grid: Grid, cells: Ints) -> list[dict[str, Any]]:
+    """A whole input row for each row of cells."""
     features, held = grid.models[0].features, grid.features().tolist()
     names = {slot: features.name(feature) for slot, feature in enumerate(held) if feature < features.count}
     filler = filler_row(features, features.all_names())

@@ -1,9 +1,12 @@
-"""Prove that A - B is zero: pair the trees, show that each pair differs by a constant, and add those up.
+"""Prove that two models are equal: pair their trees, show that each pair differs by a constant, and add those
+up.
 
 Say that A is the trees a0 and a1 with a base of 0, and B is b0 = a1 - 2 and b1 = a0 with a base of 2. Pairs
 in the files' order fail, as a0 - b0 varies. On sample rows a0 varies like b1, and a1 like b0, so those are
-paired next. The search shows that they differ by 0 and by 2 everywhere, and with the bases that adds up to 0.
-Terms that find no partner are searched all together, by a walk if they are few and else by bounds.
+paired next. A walk shows that they differ by 0 and by 2 everywhere, and with the bases that adds up to 0.
+
+A term of A - B is *open* until it is *settled*, as part of a group whose sum is constant. Terms that find no
+partner are tried all together: by a walk if they are few, and else by the search with bounds.
 """
 
 from dataclasses import dataclass, field
@@ -12,24 +15,28 @@ import numpy as np
 
 from treedump.engine.rows import with_derived
 from treedump.schema import Flags, Floats, Ints
-from treedump.solver.constancy import ROUNDING, Sums, add_up
+from treedump.solver.constancy import ROUNDING, GroupSums, add_up
 from treedump.solver.extremes import exceeds
 from treedump.solver.normal_form import NormalForm, are_equal
 from treedump.solver.search import Budget
-from treedump.solver.sums import sum_of_two
-from treedump.solver.terms import Difference, lay_out
+from treedump.solver.summing import sum_of_two
+from treedump.solver.terms import Difference, difference_of
 from treedump.space.grid import Grid
 
-# A search may take this many steps, and so many more for each node. Trees of one shape need about five.
-_SPARE_STEPS = 30_000_000
-_STEPS_PER_NODE = 100
-
+_SPARE_STEPS, _STEPS_PER_NODE = 30_000_000, 100
+"""A walk may take so many steps, and so many more for each node. Trees of one shape need about five."""
 _BOUNDING_WORK = 2e8
-
+"""What the search by bounds may take, for the terms that no walk settles: a second or two."""
 _SAMPLE_ROWS = 128
-_LOOKALIKES = 16
-_SUSPECTS = 32
+"""The rows on which terms must vary alike, to be tried as a pair."""
+_MOST_PARTNERS = 16
+"""The most look-alikes that one term is tried with."""
+_MOST_WITNESSES = 32
+"""The most groups of each kind that are walked again, for rows that show a difference."""
 _PATIENCE = 200_000
+"""The steps for which such a walk looks for a larger difference, once it has found one."""
+_WILD_LEAF = 4
+"""A leaf of more than this many times its tree's median size allows no more for rounding than that."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,30 +44,33 @@ class Proof:
     """What comparing the trees showed. With neither `holds` nor `is_refuted`, it showed nothing."""
 
     holds: bool = False
+    """The models' scores are equal for every input, up to float32 rounding of the leaves."""
     is_refuted: bool = False
     """The models differ by more than rounding, so unequal scores need no further excuse."""
     unpaired: tuple[Ints, Ints] = field(default_factory=lambda: (np.arange(0), np.arange(0)))
     """The trees of each model that have no equal in the other."""
     witnesses: Ints | None = None
-    """Cells at which those trees disagree, a row for each place; -1 where any cell will do."""
+    """Rows of cells at which those trees disagree, with -1 where any cell will do."""
 
 
 def prove(grid: Grid, forms: tuple[NormalForm, NormalForm]) -> Proof | None:
     """Compare the grid's two models. None if they aggregate their trees, or score the result, differently."""
     if not are_equal(forms[0].outline, forms[1].outline):
         return None
-    remainder = _Remainder(grid, forms)
-    remainder.settle_whole_trees()
-    remainder.settle_constants()
-    remainder.settle(remainder.pairs(remainder.difference.output))
-    if remainder.is_open.any():
-        remainder.settle(np.flatnonzero(remainder.is_open)[:, None])
-        clusters = _lookalikes(grid, remainder.difference, remainder.is_open)
-        for shift in range(_LOOKALIKES):
-            remainder.settle(remainder.pairs(clusters, shift))
-    varies = remainder.settle_remainders()
+    settlement = _Settlement(grid, forms)
+    settlement.settle_whole_trees()
+    settlement.settle_constants()
+    settlement.settle(settlement.pairs(settlement.difference.output))
+    if (
+        settlement.is_open.any()
+    ):  # A tree alone may be constant where rows can go, or its partner be elsewhere.
+        settlement.settle(np.flatnonzero(settlement.is_open)[:, None])
+        clusters = _lookalikes(grid, settlement.difference, settlement.is_open)
+        for shift in range(_MOST_PARTNERS):
+            settlement.settle(settlement.pairs(clusters, shift))
+    varies = settlement.settle_remainders()
 
-    is_settled, cancels_out = not remainder.is_open.any(), remainder.cancels_out()
+    is_settled, cancels_out = not settlement.is_open.any(), settlement.cancels_out()
     if is_settled and cancels_out:
         return Proof(holds=True)
     # Where a score follows several outputs their changes can cancel, and so can unlike formulas of linear
@@ -69,29 +79,32 @@ def prove(grid: Grid, forms: tuple[NormalForm, NormalForm]) -> Proof | None:
     can_cancel = outputs.has_link("sorted") or (outputs.has_link("softmax") and varies.all())
     is_exact = outputs.plain_link is not None and not any(model.features.derived for model in grid.models)
     is_refuted = is_settled or (
-        varies.any() and is_exact and not can_cancel and not remainder.difference.terms.formula.any()
+        varies.any() and is_exact and not can_cancel and not settlement.difference.terms.formula.any()
     )
-    is_second = remainder.difference.is_second
-    tree = remainder.difference.tree - np.where(is_second, len(grid.models[0].trees), 0)
+    is_second = settlement.difference.is_second
+    tree = settlement.difference.tree - np.where(is_second, len(grid.models[0].trees), 0)
     return Proof(
         is_refuted=bool(is_refuted),
         unpaired=(
-            np.unique(tree[remainder.is_open & ~is_second]),
-            np.unique(tree[remainder.is_open & is_second]),
+            np.unique(tree[settlement.is_open & ~is_second]),
+            np.unique(tree[settlement.is_open & is_second]),
         ),
-        witnesses=remainder.witnesses(),
+        witnesses=settlement.witnesses(),
     )
 
 
-class _Remainder:
-    """The terms that are still open, and for each output the bounds of what the settled ones add up to."""
+class _Settlement:
+    """Which terms are still open, and for each output the range that the settled ones' sum lies in.
+
+    That range, from `low` to `high`, starts as the difference of the bases. It is as wide as rounding allows.
+    """
 
     def __init__(self, grid: Grid, forms: tuple[NormalForm, NormalForm]) -> None:
-        self.grid, self.forms, self.difference = grid, forms, lay_out(grid, forms)
+        self.grid, self.forms, self.difference = grid, forms, difference_of(grid, forms)
         self.is_additive = forms[0].outputs.is_additive
         self.is_open = np.ones(len(self.difference.output), dtype=np.bool_)
-        self.suspects: list[Ints] = []
-        self.budget = _SPARE_STEPS + _STEPS_PER_NODE * len(self.difference.terms.values)
+        self.rows_that_differ: list[Ints] = []
+        self.most_steps = _SPARE_STEPS + _STEPS_PER_NODE * len(self.difference.terms.values)
         first, second = forms[0].outputs.base, forms[1].outputs.base
         # A base score that a format keeps in float32 before the link's inverse is off by this much.
         slack = ROUNDING * (abs(first) + abs(second) + (2 if forms[0].outputs.steps else 0))
@@ -99,7 +112,11 @@ class _Remainder:
         self.high: Floats = first - second + slack
 
     def pairs(self, clusters: Ints, shift: int = 0) -> Ints:
-        """In each cluster, the first model's i-th open term with the second model's (i + shift)-th."""
+        """Shape (pairs, 2): in each cluster, the first model's i-th open term and the second's (i +
+        shift)-th.
+
+        `clusters` has a number for each term, such as its output.
+        """
         sides = []
         for on_side in (~self.difference.is_second, self.difference.is_second):
             terms = np.flatnonzero(self.is_open & on_side)
@@ -111,10 +128,13 @@ class _Remainder:
         rank = (np.arange(len(first)) - own_start + shift) % np.maximum(count, own_count)
         return np.column_stack([sides[0][rank < count], sides[1][(start + rank)[rank < count]]])
 
-    def settle(self, groups: Ints, width: int = 1) -> Sums:
-        """Close the groups whose sum is a constant. With `width`, terms stand for the next ones too."""
-        sums, _ = add_up(
-            self.grid, self.difference.trees, self.difference.terms, groups, self.budget, width=width
+    def settle(self, groups: Ints, width: int = 1) -> GroupSums:
+        """Settle each group of terms whose sum is constant.
+
+        With `width`, a term stands for so many in a row.
+        """
+        sums = add_up(
+            self.grid, self.difference.trees, self.difference.terms, groups, self.most_steps, width=width
         )
         outputs = self.difference.output[groups[:, :1]] + np.arange(width)
         closes = sums.is_constant
@@ -130,21 +150,23 @@ class _Remainder:
         return sums
 
     def settle_whole_trees(self) -> None:
-        """Where both models have vector leaves, one search serves all the outputs."""
+        """Where both models have vector leaves, settle pairs of trees for all their outputs in one walk."""
         width = len(self.low)
         if width > 1 and all(form.value.shape[1] == width for form in self.forms):
             pairs = self.pairs(self.difference.output)
             self.settle(pairs[self.difference.output[pairs[:, 0]] == 0], width)
 
     def settle_constants(self) -> None:
-        """Trees with one value are padding or a base score. They would put the others out of step."""
+        """Settle the trees with one value, which are padding or a base score and would put the others out of
+        step.
+        """
         self.settle(np.flatnonzero(self.is_open & self.difference.has_one_value)[:, None])
 
     def settle_remainders(self) -> Flags:
-        """Search all the open terms of an output together. Tells for each output whether they vary."""
+        """Try all the open terms of an output together. Returns for each output whether their sum varies."""
         varies = np.zeros(len(self.low), dtype=np.bool_)
         remainders = self._remainders() if self.is_additive else []
-        self.budget = _SPARE_STEPS // max(len(remainders), 1)
+        self.most_steps = _SPARE_STEPS // max(len(remainders), 1)
         for terms in remainders:
             sums = self.settle(terms[None, :])
             varies[self.difference.output[terms[0]]] = sums.varies[0]
@@ -153,36 +175,32 @@ class _Remainder:
         return varies
 
     def _settle_by_bounds(self, terms: Ints, budget: Budget) -> None:
-        """Close many terms at once, if bounds show that their sum is within rounding of a constant."""
+        """Settle many terms at once, if the search shows that their sum stays within rounding of a
+        constant."""
         difference, (first, second) = self.difference, (model.trees for model in self.grid.models)
-        offsets, values = (
-            np.append(first.roots, second.offsets + first.n_nodes),
-            np.zeros(len(difference.trees.left)),
-        )
-        slack = 0.0  # One wild leaf must not excuse a difference elsewhere.
+        offsets, every = np.append(first.roots, second.offsets + first.n_nodes), difference.terms
+        values, slack = np.zeros(len(difference.trees.left)), 0.0
         for term in terms.tolist():
             nodes = np.arange(*offsets[difference.tree[term] :][:2])
             leaves = nodes[difference.trees.left[nodes] < 0]
-            own = difference.terms.values[
-                difference.terms.start[term] + difference.terms.stride[term] * leaves
-            ]
-            values[leaves], slack = (
-                values[leaves] + own,
-                slack + ROUNDING * min(abs(own).max(), 4 * np.median(abs(own))),
-            )
+            own = every.values[every.start[term] + every.stride[term] * leaves]
+            values[leaves] += own
+            # One wild leaf must not excuse a difference elsewhere.
+            slack += ROUNDING * min(abs(own).max(), _WILD_LEAF * np.median(abs(own)))
         total = sum_of_two(self.grid, difference.trees, values, 0.0)
         constant = total.at(self.grid.middle_rows(1)[0])
         for signed, level in ((total, constant), (-total, -constant)):
             row, is_ruled_out = exceeds(self.grid, difference.trees, signed, level + slack, budget)
             if not is_ruled_out:
-                self.suspects += [] if row is None else [row[None]]
+                if row is not None:
+                    self.rows_that_differ.append(row[None])
                 return
         self.low[difference.output[terms[0]]] += constant - slack
         self.high[difference.output[terms[0]]] += constant + slack
         self.is_open[terms] = False
 
     def cancels_out(self) -> bool:
-        """Whether the constants leave the scores alone. A softmax ignores what all outputs share."""
+        """Whether the settled terms leave the scores alone. A softmax ignores what all outputs share."""
         if not self.is_additive:
             return bool(np.isin(np.flatnonzero(self.low * self.high > 0), self.difference.output).all())
         if self.forms[0].outputs.has_link("softmax"):
@@ -190,24 +208,29 @@ class _Remainder:
         return bool(self.low.max() <= 0 <= self.high.min())
 
     def witnesses(self) -> Ints:
-        """Where the open terms are highest and lowest: in pairs, alone, and all of an output together."""
+        """Rows at which the open terms are highest and lowest: in pairs, alone, and all of an output
+        together.
+        """
         pairs, alone = self.pairs(self.difference.output), np.flatnonzero(self.is_open)[:, None]
         batches = [
-            pairs[:_SUSPECTS],
-            alone[:_SUSPECTS],
-            *(one[None] for one in self._remainders()[:_SUSPECTS]),
+            pairs[:_MOST_WITNESSES],
+            alone[:_MOST_WITNESSES],
+            *(one[None] for one in self._remainders()[:_MOST_WITNESSES]),
         ]
-        trees, terms, rows = self.difference.trees, self.difference.terms, list(self.suspects)
+        trees, terms, rows = self.difference.trees, self.difference.terms, list(self.rows_that_differ)
         for groups in batches:
-            budget = _SPARE_STEPS + _STEPS_PER_NODE * len(trees.left) if groups.shape[1] <= 2 else self.budget
-            sums, _ = add_up(self.grid, trees, terms, groups, budget, patience=_PATIENCE)
+            budget = (
+                _SPARE_STEPS + _STEPS_PER_NODE * len(trees.left) if groups.shape[1] <= 2 else self.most_steps
+            )
+            sums = add_up(self.grid, trees, terms, groups, budget, patience=_PATIENCE)
             rows += [sums.at_highest, sums.at_lowest]
         return np.concatenate(rows)
 
     def _remainders(self) -> list[Ints]:
+        """The open terms of each output that has any."""
         terms = np.flatnonzero(self.is_open)
         terms = terms[np.argsort(self.difference.output[terms], kind="stable")]
-        return np.split(terms, _changes(self.difference.output[terms])) if len(terms) else []
+        return np.split(terms, _starts_of_groups(self.difference.output[terms])) if len(terms) else []
 
 
 def _lookalikes(grid: Grid, difference: Difference, is_open: Flags) -> Ints:
@@ -225,14 +248,19 @@ def _lookalikes(grid: Grid, difference: Difference, is_open: Flags) -> Ints:
     is_second, output = difference.is_second[chosen], difference.output[chosen]
     leaves = np.hstack([first, second.astype(np.int64) + a.trees.n_nodes])[:, difference.tree[chosen]]
     values = difference.terms.values[terms.start[chosen] + terms.stride[chosen] * leaves]
+    # A term's key is a random weighted sum of its values, so terms that vary alike have all but equal keys.
     weights = random.standard_normal(_SAMPLE_ROWS)
     weights -= weights.mean()  # So that a constant makes no difference.
     keys = np.where(is_second, -1, 1) * (weights @ values)
     slack = 2 * ROUNDING * (abs(weights) @ abs(values))
 
+    # Terms of one output are in one cluster as long as the ranges around their keys overlap.
     order = np.lexsort([keys - slack, output])
     reach = np.concatenate(
-        [np.maximum.accumulate(one) for one in np.split((keys + slack)[order], _changes(output[order]))]
+        [
+            np.maximum.accumulate(one)
+            for one in np.split((keys + slack)[order], _starts_of_groups(output[order]))
+        ]
     )
     is_apart = ((keys - slack)[order][1:] > reach[:-1]) | (np.diff(output[order]) > 0)
     clusters = np.full(len(is_open), -1)
@@ -240,5 +268,6 @@ def _lookalikes(grid: Grid, difference: Difference, is_open: Flags) -> Ints:
     return clusters
 
 
-def _changes(values: Ints) -> Ints:
+def _starts_of_groups(values: Ints) -> Ints:
+    """The positions at which sorted values change."""
     return 1 + np.flatnonzero(np.diff(values))

@@ -1,4 +1,9 @@
-"""What the search can use of a model's output steps: a score's formula, and how far a score can move."""
+"""What the search can use of a model's output steps: a score's formula, and how far a score can move.
+
+The search bounds sums of trees, but people ask about scores. Where a score is linear in the raw outputs, or a
+sigmoid of something linear, its `Form` says so and the search is exact. For any other steps, `change_through`
+gives bounds, by interval arithmetic.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,13 +27,16 @@ from treedump.schema.output_steps import (
 from treedump.schema.wrapper_steps import Mean
 
 _STEEPEST_AT = {"sigmoid": 0.0, "exp": np.inf, "softplus": np.inf, "isolation": -np.inf, "log": -np.inf}
-"""Links whose slope only falls with the distance from one point."""
+"""For each link whose slope only falls with the distance from one point, that point."""
 
 
 @dataclass(frozen=True, eq=False)
 class Form:
-    """`offset + scale * sigmoid(weights @ raw + shift)` with a positive scale or, if `is_linear`, just the
-    inner sum."""
+    """A score's formula, in terms of the inner sum `weights @ raw + shift`.
+
+    If `is_linear`, the score is that sum. Otherwise it is `offset + scale * sigmoid(sum)`, with a positive
+    scale.
+    """
 
     weights: Floats
     shift: float = 0.0
@@ -36,32 +44,39 @@ class Form:
     scale: float = 1.0
     offset: float = 0.0
 
+    @property
+    def outer(self) -> tuple[bool, float, float]:
+        """All that is done to the inner sum."""
+        return self.is_linear, self.scale, self.offset
+
     def apply(self, total: Floats) -> Floats:
-        """From the inner sum, shift included."""
+        """The score, from values of the inner sum."""
         return total if self.is_linear else self.offset + self.scale * (1 + np.tanh(total / 2)) / 2
 
     def plus(self, number: float) -> "Form":
-        return (
-            replace(self, shift=self.shift + number)
-            if self.is_linear
-            else replace(self, offset=self.offset + number)
-        )
+        """The form of the score plus a number."""
+        if self.is_linear:
+            return replace(self, shift=self.shift + number)
+        return replace(self, offset=self.offset + number)
 
 
 def step_weights(outputs: Outputs, weights: Floats) -> tuple[Floats, float]:
-    """`weights @ scores` as weights on what the steps end in, and a constant."""
+    """Rewrite `weights @ scores` as weights on what the steps end in, and a constant.
+
+    The two differ where the steps end in one value p for two classes, whose scores are 1 - p and p.
+    """
     return (np.diff(weights), float(weights[0])) if outputs.implies_first_class else (weights, 0.0)
 
 
 def form_of(outputs: Outputs, weights: Floats) -> Form | None:
-    """`weights @ scores` as a `Form`, if it has one."""
+    """The formula of `weights @ scores`, or None if it is no `Form`."""
     weights, constant = step_weights(outputs, weights)
     form = _pulled_back(outputs.steps, outputs.count, Form(weights))
     return form and form.plus(constant)
 
 
 def _pulled_back(steps: Sequence[OutputStep], n_in: int, form: Form) -> Form | None:
-    """From a form of what the steps give, that of what they take."""
+    """Rewrite a form of the steps' results as a form of their `n_in` inputs, from the last step backwards."""
     if not steps:
         return form
     weights, n_before = form.weights, width_after(steps[:-1], n_in)
@@ -86,13 +101,19 @@ def _pulled_back(steps: Sequence[OutputStep], n_in: int, form: Form) -> Form | N
 
 
 def _sigmoid(weights: Floats, scale: float, offset: float) -> Form:
-    """A negative scale is turned, as sigmoid(x) is 1 - sigmoid(-x)."""
+    """The form `offset + scale * sigmoid(weights @ raw)`. A negative scale is turned: sigmoid(x) = 1 -
+    sigmoid(-x).
+    """
     return Form(np.sign(scale) * weights, 0.0, False, abs(scale), offset + min(scale, 0))
 
 
 def _pulled_through_branches(
     widths: Sequence[int], branches: Sequence[Sequence[OutputStep]], form: Form
 ) -> Form | None:
+    """`_pulled_back` for members side by side.
+
+    There is a form if all are linear, or only one of them counts.
+    """
     parts = np.split(form.weights, offsets_of(list(map(width_after, branches, widths)))[1:-1])
     pulled = [
         _pulled_back(branch, width, Form(part)) if part.any() else Form(np.zeros(width))
@@ -108,17 +129,20 @@ def _pulled_through_branches(
 
 
 class Change(NamedTuple):
-    """Bounds on some values before a change and after it, and on the change. Each has shape (2, values):
-    the lowest, and the highest."""
+    """Bounds on some values, each of shape (2, values): the lowest, and then the highest."""
 
     before: Floats
     after: Floats
     by: Floats
+    """On the change itself, which is often far smaller than the two others would allow."""
 
 
 @np.errstate(all="ignore")
 def change_through(steps: Sequence[OutputStep], change: Change) -> Change:
-    """Bounds on what the steps make of a change. A step that is not known here gets those of its two ends."""
+    """Bounds on a change after the steps, from those before them.
+
+    For a step whose slope is not known here, they follow from the bounds before and after the change alone.
+    """
     for step in steps:
         before, after = (np.array(bounds_through([step], *ends)) for ends in change[:2])
         low, high = _change_by(step, change)
@@ -128,6 +152,7 @@ def change_through(steps: Sequence[OutputStep], change: Change) -> Change:
 
 
 def _change_by(step: OutputStep, change: Change) -> Sequence[Floats] | Floats:
+    """The lowest and the highest change of each of one step's results."""
     match step:
         case Affine(scale):
             return Affine(scale).bounds(*change.by)
@@ -152,10 +177,12 @@ def _most_rise(step: OutputStep, change: Change) -> Floats:
     lowest, highest, by = change.before[0], change.after[1], np.maximum(change.by[1], 0)
     match step:
         case Link(name) if name in _STEEPEST_AT:
+            # Place the change as near to the steepest point as the bounds allow.
             top = np.minimum(np.maximum(_STEEPEST_AT[name] + by / 2, lowest + by), highest)
             return np.asarray(np.maximum(LINKS[name](top) - LINKS[name](np.maximum(top - by, lowest)), 0))
         case Link("softmax"):
             # A class's log-odds rise by at most its own output's rise plus the largest fall of another's.
+            # A rise of r in the log-odds moves a probability by at most tanh(r / 4).
             falls = np.sort(np.append(-change.by[0], -np.inf))
             odds = change.by[1] + np.where(-change.by[0] == falls[-1], falls[-2], falls[-1])
             return np.asarray(np.tanh(np.maximum(odds, 0) / 4))

@@ -1,112 +1,149 @@
-"""Lay out a sum of trees as a `LeafTable`.
+"""Lay out a sum of trees as a `LeafTable`, by walking each tree depth first.
 
-A term of the sum is one tree, or two that are walked together. A tree and its negated copy, which reads one
-feature from another slot, give a difference tree: where both reach a branch that never reads that feature,
-the branch is a single leaf of 0. Say T = (x <= 0: 1; else (sex is male: 5; else 3)). Then T(x, sex') less
-T(x, sex) has the leaves
+Two trees can be walked together, and then become one tree with a leaf for each pair of their leaves that a
+row can reach. That pays where they nearly cancel. Say T is (0 if x <= 0, else 5 for men and 3 for women), and
+the question is how far T can move when sex changes to sex'. Then T(x, sex') - T(x, sex) has the leaves
 
-    x <= 0                               0
-    x > 0, sex is male, sex' is female  -2        and three more for the other pairs of sexes.
+    x <= 0                                 0     The two branches are twins, so the walk stops here.
+    x > 0, sex is male, sex' is female    -2     There are three more, for the other pairs of sexes.
+
+Its best leaf is 2, where the two trees' own best leaves would add up to 5.
 """
 
-from typing import Any, NamedTuple
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
-from treedump.engine.compiled import inlined, kernel
+from treedump.engine.compiled import bare, inlined, kernel, quickest
 from treedump.schema import Floats, Ints
-from treedump.solver.cell_trees import EXHAUSTED, LEFT, CellTrees, WalkedBox, most_written, narrow, whole_box
-from treedump.solver.leaf_table import LeafTable
+from treedump.solver.cell_trees import (
+    EXHAUSTED,
+    LEFT,
+    CellTrees,
+    WalkedBox,
+    narrow,
+    room_to_narrow,
+    whole_box,
+)
+from treedump.solver.leaf_table import Fields, LeafTable
 from treedump.space.grid import Grid
 
 _MOST_PAIRED_LEAVES = 600_000
 """Two deep trees can have as many pairs of leaves as their sizes multiplied. Past its share of this
 number, a pair is laid out as two trees, which gives the same sum and a looser bound."""
+_UNCOMPILED_SECONDS_PER_LEAF = 1e-5
+
+_TREES, _LEAVES, _CONDITIONS, _EDGES = range(4)
+"""The entries of `counts`, which says how much of the table is written."""
+_TOGETHER, _FIRST_ALONE, _SECOND_ALONE = range(3)
 
 
 class Summands(NamedTuple):
-    """What to add up: the tree at each root in `first`, together with that in `second` unless it is -1."""
+    """The trees to add up. A summand is one tree, or two that are walked together."""
 
     first: Ints
+    """Per summand: the root of its first tree."""
     second: Ints
-    depth: int
-    """Of the deepest tree."""
-    n_leaves: int
+    """Per summand: the root of its second tree, or -1."""
     highest: Floats
-    """Per node: the highest leaf under it."""
+    """Per node: the highest leaf value under it."""
     twin: Ints
-    """Per node: the node that cancels it for every row, or -1."""
-
-
-class _Counts(NamedTuple):
-    """How much of a table is written. Each array has one entry."""
-
-    trees: Ints
-    leaves: Ints
-    conditions: Ints
-    edges: Ints
+    """Per node: the node whose branch cancels this one's for every row, or -1."""
+    depth: int
+    """The depth of the deepest tree."""
+    n_leaves: int
+    """The leaves of all the trees, when none is walked with another."""
 
 
 class _Path(NamedTuple):
-    """For each step of a walk: the two nodes that it left, the side that it took, and what it must undo."""
+    """For each step from the root to where the walk stands: what it chose, and what it must undo."""
 
     first: Ints
     second: Ints
+    """The nodes that the walk stood on before the step, in its first and second tree."""
     side: Ints
+    slot: Ints
     top: Ints
     start: Ints
     stop: Ints
+    """The top of the `WalkedBox`'s stack and the slot's place in it, before the step."""
     condition: Ints
-    slot: Ints
+    """The slot's condition before the step, or -1."""
 
 
 class _Marks(NamedTuple):
+    """What the walk remembers of the tree that it is writing."""
+
     condition: Ints
-    """Per slot: the condition that the walk has put on it, or -1."""
+    """Per slot: the condition that the path has put on it, or -1."""
     edge: Ints
-    """Per slot: its edge to the present tree, if that is no lower than the tree's first edge."""
+    """Per slot: its latest edge, which may be that of an earlier tree."""
     piece: Ints
-    """Per cell of one slot: the piece that starts there."""
-    next_condition: Ints
-    """Per condition: the one before it on its edge, or -1."""
+    """Per cell of one slot: the piece that starts there, or -1."""
     last_condition: Ints
-    """Per edge."""
+    next_condition: Ints
+    """Each edge's conditions, as a linked list: the head per edge, the link per condition, -1 at the end."""
+
+
+class _Writer(NamedTuple):
+    """All that the kernel works on."""
+
+    table: LeafTable
+    trees: CellTrees
+    summands: Summands
+    box: WalkedBox
+    path: _Path
+    marks: _Marks
+    values: Floats
+    counts: Ints
+    n_cells: Ints
 
 
 def leaf_table(
-    grid: Grid, trees: CellTrees, terms: Summands, *, stop_at: float = -np.inf
+    grid: Grid, trees: CellTrees, summands: Summands, *, stop_at: float = -inf
 ) -> tuple[LeafTable, Floats]:
-    """The table, and each leaf's value.
+    """The table of a sum, and the value of each of its leaves.
 
-    A branch whose leaves are all at most `stop_at` becomes one leaf with a value no lower than theirs.
+    Where two trees are walked together and cannot add up to more than `stop_at`, the whole branch becomes
+    one leaf, with the most that they could add up to.
     """
-    n_pairs = int((terms.second >= 0).sum())
-    limit = max(_MOST_PAIRED_LEAVES, 2 * terms.n_leaves) // max(n_pairs, 1)
-    n_leaves = terms.n_leaves + limit * (n_pairs + 1) + 2
-    n_conditions, n_runs = 2 * n_leaves + 2 * terms.depth, 8 * n_leaves + 4 * int(grid.n_cells.sum())
-    # Pages that are never written cost nothing, so the arrays are as long as they could need to be.
-    sizes = dict.fromkeys(LeafTable._fields, n_conditions + 1)
-    sizes |= {
-        "tree_offsets": 2 * len(terms.first) + 1,
-        "conditions": n_leaves * min(2 * terms.depth, len(grid)),
-    }
+    n_summands, n_pairs = len(summands.first), int((summands.second >= 0).sum())
+    leaves_per_pair = max(_MOST_PAIRED_LEAVES, 2 * summands.n_leaves) // max(n_pairs, 1)
+    # Memory that is never written costs nothing, so the arrays are as long as they could need to be.
+    n_leaves = summands.n_leaves + leaves_per_pair * (n_pairs + 1) + 2
+    n_conditions = 2 * n_leaves + 2 * summands.depth
+    n_runs = 8 * n_leaves + 4 * len(grid.oddness)
+    sizes = dict.fromkeys(LeafTable._fields[:-1], n_conditions + 1)
+    sizes |= {"tree_offsets": 2 * n_summands + 1, "conditions": n_leaves * min(2 * summands.depth, len(grid))}
+    write = quickest(_write, _UNCOMPILED_SECONDS_PER_LEAF * _likely_leaves(summands))
     while True:
         sizes |= {"runs": n_runs, "borders": n_runs + 2 * n_conditions}
-        table, values = LeafTable(*(np.empty(size, np.int32) for size in sizes.values())), np.empty(n_leaves)
-        counts, path = (
-            np.zeros((4, 1), np.int64),
-            np.empty((len(_Path._fields), 2 * terms.depth + 2), np.int64),
+        table = LeafTable._make([*(np.empty(size, np.int32) for size in sizes.values()), 0])
+        values, counts = np.empty(n_leaves), np.zeros(4, np.int64)
+        path = np.empty((len(_Path._fields), 2 * summands.depth + 2), np.int64)
+        marks = _Marks(
+            condition=np.full(len(grid), -1, np.int32),
+            edge=np.full(len(grid), -1, np.int32),
+            piece=np.full(grid.n_cells.max(initial=0) + 1, -1, np.int32),
+            last_condition=np.empty(n_conditions, np.int32),
+            next_condition=np.empty(n_conditions, np.int32),
         )
-        lengths = (len(grid), len(grid), int(grid.n_cells.max(initial=0)) + 1)
-        marks = (*(np.full(size, -1, np.int32) for size in lengths), *np.empty((2, n_conditions), np.int32))
-        scratch = (tuple(counts), tuple(path), marks, whole_box(grid)[:])
-        if _write(table[:], values, trees[:], terms[:], scratch, grid.n_cells, limit, stop_at):
-            return _trimmed(table, _Counts(*counts)), values[: counts[1, 0]].copy()
+        parts = (table, trees, summands, whole_box(grid), path, marks, (values, counts, grid.n_cells))
+        if write(tuple(map(tuple, parts)), n_summands, leaves_per_pair, n_runs, stop_at):
+            return _trimmed(table, counts), values[: counts[_LEAVES]].copy()
         n_runs *= 8  # Category sets can have any number of runs.
 
 
-def _trimmed(table: LeafTable, counts: _Counts) -> LeafTable:
-    n_trees, n_leaves, n_conditions, n_edges = (int(one[0]) for one in counts)
+def _likely_leaves(summands: Summands) -> float:
+    """A guess at the table's leaves: a pair without twins has up to its trees' sizes multiplied."""
+    is_pair = summands.second >= 0
+    n_strangers = int(is_pair.sum()) if summands.twin.max(initial=-1) < 0 else 0
+    return summands.n_leaves + n_strangers * (summands.n_leaves / max(len(is_pair) + n_strangers, 1)) ** 2 / 2
+
+
+def _trimmed(table: LeafTable, counts: Ints) -> LeafTable:
+    n_trees, n_leaves, n_conditions, n_edges = counts.tolist()
     sizes = {
         "tree_offsets": n_trees + 1,
         "leaf_offsets": n_leaves + 1,
@@ -119,153 +156,132 @@ def _trimmed(table: LeafTable, counts: _Counts) -> LeafTable:
         "edge_offsets": n_edges + 1,
         "borders": table.edge_offsets[n_edges],
     }
-    return LeafTable(**{name: getattr(table, name)[:size].copy() for name, size in sizes.items()})
+    arrays = {name: getattr(table, name)[:size].copy() for name, size in sizes.items()}
+    return LeafTable(**arrays, n_trees=n_trees)
 
 
 @kernel
-def _write(
-    parts: Any,
-    values: Floats,
-    nodes: Any,
-    wanted: Any,
-    scratch: Any,
-    n_cells: Ints,
-    limit: int,
-    stop_at: float,
-) -> bool:
-    """False if `runs` has no room."""
-    table, trees, terms = LeafTable(*parts), CellTrees(*nodes), Summands(*wanted)
-    counts, path, marks, box = (
-        _Counts(*scratch[0]),
-        _Path(*scratch[1]),
-        _Marks(*scratch[2]),
-        WalkedBox(*scratch[3]),
+def _write(parts: Fields, n_summands: int, leaves_per_pair: int, n_runs: int, stop_at: float) -> bool:
+    """Write the table. Returns False if its `n_runs` entries for runs are too few."""
+    table_fields, tree_fields, summand_fields, box_fields, path_fields, mark_fields, arrays = parts
+    table, summands = LeafTable(*bare(table_fields)), Summands(*bare(summand_fields))
+    values, counts, n_cells = bare(arrays)
+    writer = _Writer(
+        table,
+        CellTrees(*bare(tree_fields)),
+        summands,
+        WalkedBox(*bare(box_fields)),
+        _Path(*bare(path_fields)),
+        _Marks(*bare(mark_fields)),
+        values,
+        counts,
+        n_cells,
     )
     table.tree_offsets[0] = table.leaf_offsets[0] = table.condition_offsets[0] = table.edge_offsets[0] = 0
-    for term in range(len(terms.first)):
-        one, other = terms.first[term], terms.second[term]
-        # Together if that stays within the limit, and otherwise each alone.
-        for attempt in range(3):
-            first, second = (other if attempt == 2 else one), (other if attempt == 0 else -1)
-            n_leaves, n_conditions, n_edges = counts.leaves[0], counts.conditions[0], counts.edges[0]
-            most, least = (n_leaves + limit, stop_at) if second >= 0 else (len(values), -np.inf)
-            if not _walk(table, values, trees, terms, first, second, most, least, counts, path, marks, box):
+    for summand in range(n_summands):
+        # A pair that has too many leaves together is taken back, and each of its trees is written alone.
+        for attempt in range(_TOGETHER, _SECOND_ALONE + 1):
+            first = summands.second[summand] if attempt == _SECOND_ALONE else summands.first[summand]
+            second = summands.second[summand] if attempt == _TOGETHER else -1
+            n_leaves, n_conditions, n_edges = counts[_LEAVES], counts[_CONDITIONS], counts[_EDGES]
+            most_leaves = n_leaves + (leaves_per_pair if second >= 0 else summands.n_leaves + 1)
+            if not _walk(writer, first, second, most_leaves, n_runs, stop_at if second >= 0 else -inf):
                 return False
-            if counts.leaves[0] < most:
-                _cut_into_pieces(table, n_edges, n_cells, counts, marks)
-                counts.trees[0] += 1
-                table.tree_offsets[counts.trees[0]] = counts.leaves[0]
-                if attempt == 0:
-                    break
-            else:
-                counts.leaves[0], counts.conditions[0], counts.edges[0] = n_leaves, n_conditions, n_edges
+            if counts[_LEAVES] >= most_leaves:
+                counts[_LEAVES], counts[_CONDITIONS], counts[_EDGES] = n_leaves, n_conditions, n_edges
+                continue
+            for edge in range(n_edges, counts[_EDGES]):
+                _cut_into_pieces(table, writer.marks, edge, n_cells[table.edge_slot[edge]])
+            counts[_TREES] += 1
+            table.tree_offsets[counts[_TREES]] = counts[_LEAVES]
+            if attempt == _TOGETHER:
+                break
     return True
 
 
 @inlined
-def _walk(
-    table: LeafTable,
-    values: Floats,
-    trees: CellTrees,
-    terms: Summands,
-    first: int,
-    second: int,
-    most_leaves: int,
-    stop_at: float,
-    counts: _Counts,
-    path: _Path,
-    marks: _Marks,
-    box: WalkedBox,
-) -> bool:
-    """Write one term's leaves, depth first. Of two trees, the one that is less far along moves."""
-    lead, first_edge = second - first, counts.edges[0]
-    top, depth, side = 2 * len(box.start), 0, LEFT
+def _walk(writer: _Writer, first: int, second: int, most_leaves: int, n_runs: int, stop_at: float) -> bool:
+    """Write the leaves under one root or two, depth first. Returns False if the runs have no more room."""
+    table, trees, summands, box, path, marks, values, counts, _ = writer
+    lead, first_edge = second - first, counts[_EDGES]
+    top, depth, side = 2 * box.n_slots, 0, LEFT
     while depth > 0 or side != EXHAUSTED:
-        if side == EXHAUSTED:
+        if side == EXHAUSTED:  # Undo the last step, and try its next side.
             depth -= 1
-            first, second, side, slot = (
-                path.first[depth],
-                path.second[depth],
-                path.side[depth] + 1,
-                path.slot[depth],
-            )
-            top, box.start[slot], box.stop[slot] = path.top[depth], path.start[depth], path.stop[depth]
+            first, second, side = path.first[depth], path.second[depth], path.side[depth] + 1
+            slot, top = path.slot[depth], path.top[depth]
+            box.start[slot], box.stop[slot] = path.start[depth], path.stop[depth]
             marks.condition[slot] = path.condition[depth]
             continue
-        if counts.leaves[0] >= most_leaves:
+        if counts[_LEAVES] >= most_leaves:
             side = EXHAUSTED
             continue
-        value = terms.highest[first] + (terms.highest[second] if second >= 0 else 0.0)
-        can_move = second >= 0 and trees.left[second] >= 0
-        cancels = second >= 0 and terms.twin[first] == second
-        if cancels or value <= stop_at or not (can_move or trees.left[first] >= 0):
-            values[counts.leaves[0]], side = 0.0 if cancels else value, EXHAUSTED
-            _add_leaf(table, counts, path, depth, marks)
+
+        value = summands.highest[first] + (summands.highest[second] if second >= 0 else 0.0)
+        first_can_move, second_can_move = trees.left[first] >= 0, second >= 0 and trees.left[second] >= 0
+        cancels = second >= 0 and summands.twin[first] == second
+        if cancels or value <= stop_at or not (first_can_move or second_can_move):
+            values[counts[_LEAVES]] = 0.0 if cancels else value
+            _add_leaf(table, path, marks, counts, depth)
+            side = EXHAUSTED
             continue
 
-        node = second if can_move and (trees.left[first] < 0 or second - lead < first) else first
-        slot, room = trees.slot[node], most_written(trees, node, box)
-        if top + room > len(box.runs) or table.condition_offsets[counts.conditions[0]] + room > len(
-            table.runs
-        ):
+        # The tree that is less far from its root moves, so that two trees of one shape stay in step.
+        node = second if second_can_move and (not first_can_move or second - lead < first) else first
+        slot, room = trees.slot[node], room_to_narrow(trees, node, box)
+        if top + room > box.capacity or table.condition_offsets[counts[_CONDITIONS]] + room > n_runs:
             return False
         end = narrow(trees, node, side, box, top)
         if end == top:
             side += 1
             continue
-        if _size(box.runs, top, end) == _size(box.runs, box.start[slot], box.stop[slot]):
-            # Every row of the box goes this way, so there is nothing to come back to.
-            first, second = _moved(first, second, node, trees.left[node] + side)
-            side = LEFT
-            continue
-        path.first[depth], path.second[depth], path.side[depth], path.slot[depth] = (
-            first,
-            second,
-            side,
-            slot,
-        )
-        path.top[depth], path.start[depth], path.stop[depth] = top, box.start[slot], box.stop[slot]
-        path.condition[depth], box.start[slot], box.stop[slot] = marks.condition[slot], top, end
-        _add_condition(table, counts, marks, box, slot, first_edge)
-        first, second = _moved(first, second, node, trees.left[node] + side)
-        top, depth, side = end, depth + 1, LEFT
+        # If every row of the box goes this way, there is no new condition and nothing to come back to.
+        if _n_cells(box, top, end) < _n_cells(box, box.start[slot], box.stop[slot]):
+            path.first[depth], path.second[depth], path.side[depth] = first, second, side
+            path.slot[depth], path.top[depth] = slot, top
+            path.start[depth], path.stop[depth] = box.start[slot], box.stop[slot]
+            path.condition[depth] = marks.condition[slot]
+            box.start[slot], box.stop[slot] = top, end
+            _add_condition(table, box, marks, counts, slot, first_edge)
+            top, depth = end, depth + 1
+        if node == first:
+            first = trees.left[node] + side
+        else:
+            second = trees.left[node] + side
+        side = LEFT
     return True
 
 
 @inlined
-def _moved(first: int, second: int, node: int, child: int) -> tuple[int, int]:
-    return (child, second) if node == first else (first, child)
-
-
-@inlined
-def _size(runs: Ints, start: int, stop: int) -> int:
-    size = 0
+def _n_cells(box: WalkedBox, start: int, stop: int) -> int:
+    total = 0
     for at in range(start, stop, 2):
-        size += runs[at + 1] - runs[at]
-    return size
+        total += box.runs[at + 1] - box.runs[at]
+    return total
 
 
 @inlined
-def _add_leaf(table: LeafTable, counts: _Counts, path: _Path, depth: int, marks: _Marks) -> None:
-    end = table.leaf_offsets[counts.leaves[0]]
+def _add_leaf(table: LeafTable, path: _Path, marks: _Marks, counts: Ints, depth: int) -> None:
+    """Add a leaf that has the latest condition of each slot on the path."""
+    use = table.leaf_offsets[counts[_LEAVES]]
     for step in range(depth):
         if path.condition[step] < 0:  # The path's first step on this slot.
-            table.conditions[end] = marks.condition[path.slot[step]]
-            end += 1
-    counts.leaves[0] += 1
-    table.leaf_offsets[counts.leaves[0]] = end
+            table.conditions[use] = marks.condition[path.slot[step]]
+            use += 1
+    counts[_LEAVES] += 1
+    table.leaf_offsets[counts[_LEAVES]] = use
 
 
 @inlined
 def _add_condition(
-    table: LeafTable, counts: _Counts, marks: _Marks, box: WalkedBox, slot: int, first_edge: int
+    table: LeafTable, box: WalkedBox, marks: _Marks, counts: Ints, slot: int, first_edge: int
 ) -> None:
-    """Note the cells that the box has of a slot. They become pieces once the tree is complete."""
-    condition, edge = counts.conditions[0], marks.edge[slot]
-    if not (first_edge <= edge < counts.edges[0] and table.edge_slot[edge] == slot):
-        edge = marks.edge[slot] = counts.edges[0]
-        table.edge_tree[edge], table.edge_slot[edge], marks.last_condition[edge] = counts.trees[0], slot, -1
-        counts.edges[0] += 1
+    """Add the box's cells of a slot as a condition. Its runs hold cells until `_cut_into_pieces`."""
+    condition, edge = counts[_CONDITIONS], marks.edge[slot]
+    if not (first_edge <= edge < counts[_EDGES] and table.edge_slot[edge] == slot):
+        edge = marks.edge[slot] = counts[_EDGES]
+        table.edge_tree[edge], table.edge_slot[edge], marks.last_condition[edge] = counts[_TREES], slot, -1
+        counts[_EDGES] += 1
     end = table.condition_offsets[condition]
     for at in range(box.start[slot], box.stop[slot]):
         table.runs[end] = box.runs[at]
@@ -273,34 +289,34 @@ def _add_condition(
     table.condition_edge[condition], table.condition_offsets[condition + 1] = edge, end
     marks.next_condition[condition], marks.last_condition[edge] = marks.last_condition[edge], condition
     marks.condition[slot] = condition
-    counts.conditions[0] += 1
+    counts[_CONDITIONS] += 1
 
 
 @inlined
-def _cut_into_pieces(
-    table: LeafTable, first_edge: int, n_cells: Ints, counts: _Counts, marks: _Marks
-) -> None:
-    """Give the last tree's edges their borders, and turn its conditions' cells into pieces."""
-    for edge in range(first_edge, counts.edges[0]):
-        start = table.edge_offsets[edge]
-        table.borders[start], table.borders[start + 1], end = 0, n_cells[table.edge_slot[edge]], start + 2
-        marks.piece[0] = marks.piece[table.borders[start + 1]] = 0
-        condition = marks.last_condition[edge]
-        while condition >= 0:
-            for at in range(table.condition_offsets[condition], table.condition_offsets[condition + 1]):
-                cell, place = table.runs[at], end
-                if marks.piece[cell] < 0:  # An insertion sort, as an edge has few borders.
-                    while table.borders[place - 1] > cell:
-                        table.borders[place], place = table.borders[place - 1], place - 1
-                    table.borders[place], marks.piece[cell], end = cell, 0, end + 1
-            condition = marks.next_condition[condition]
-        for piece in range(start, end):
-            marks.piece[table.borders[piece]] = piece
-        condition = marks.last_condition[edge]
-        while condition >= 0:
-            for at in range(table.condition_offsets[condition], table.condition_offsets[condition + 1]):
-                table.runs[at] = marks.piece[table.runs[at]]
-            condition = marks.next_condition[condition]
-        for piece in range(start, end):
-            marks.piece[table.borders[piece]] = -1
-        table.edge_offsets[edge + 1] = end
+def _cut_into_pieces(table: LeafTable, marks: _Marks, edge: int, n_cells: int) -> None:
+    """Make a border wherever one of an edge's runs starts or stops, and turn the runs' cells into pieces."""
+    start = table.edge_offsets[edge]
+    table.borders[start], table.borders[start + 1], end = 0, n_cells, start + 2
+    marks.piece[0] = marks.piece[n_cells] = 0  # For now, anything but -1 says that a cell is a border.
+    condition = marks.last_condition[edge]
+    while condition >= 0:
+        for at in range(table.condition_offsets[condition], table.condition_offsets[condition + 1]):
+            cell, place = table.runs[at], end
+            if marks.piece[cell] < 0:  # An insertion sort, as an edge has few borders.
+                while table.borders[place - 1] > cell:
+                    table.borders[place] = table.borders[place - 1]
+                    place -= 1
+                table.borders[place], marks.piece[cell] = cell, 0
+                end += 1
+        condition = marks.next_condition[condition]
+    table.edge_offsets[edge + 1] = end
+
+    for piece in range(start, end):
+        marks.piece[table.borders[piece]] = piece
+    condition = marks.last_condition[edge]
+    while condition >= 0:
+        for at in range(table.condition_offsets[condition], table.condition_offsets[condition + 1]):
+            table.runs[at] = marks.piece[table.runs[at]]
+        condition = marks.next_condition[condition]
+    for piece in range(start, end):
+        marks.piece[table.borders[piece]] = -1

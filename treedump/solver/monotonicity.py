@@ -15,24 +15,23 @@ from treedump.solver.constancy import ROUNDING
 from treedump.solver.extremes import Excess, exceeds, largest_change
 from treedump.solver.scores import Score, is_sum
 from treedump.solver.search import Budget
-from treedump.solver.sums import leaf_terms
+from treedump.solver.summing import leaf_terms
 from treedump.solver.two_sides import TwoSides, loose_moves, step_sides
 from treedump.space.grid import Grid
 
 _SLIGHTEST = 1e-9
+"""A score must rise by more than this to count as rising."""
 
 
 class Reversals:
-    """The ways in which one of `scores` could rise as a slot's cell goes through `order`."""
+    """The question whether one of `scores` ever rises as a slot steps through the cells of `order`.
+
+    To ask whether a score ever falls, give its negation.
+    """
 
     def __init__(self, grid: Grid, slot: int, order: Ints, scores: Sequence[Score]) -> None:
-        self._grid, self._slot, self._order, self._scores, self._model = (
-            grid,
-            slot,
-            order,
-            scores,
-            grid.models[0],
-        )
+        self._grid, self._slot, self._order = grid, slot, order
+        self._scores, self._model = scores, grid.models[0]
 
     @cached_property
     def _sides(self) -> TwoSides:
@@ -44,7 +43,9 @@ class Reversals:
 
     @cached_property
     def _directions(self) -> Floats:
-        """Weights of the raw outputs. If none of those sums ever rises, no score does."""
+        """Shape (sums, raw outputs): weighted sums of the raw outputs, such that no score rises unless one
+        does.
+        """
         units, found = np.eye(len(self._moves)) * (self._moves > 0), list[Floats]()
         for score in self._scores:
             rises, falls = score.follows
@@ -57,18 +58,25 @@ class Reversals:
         return bool(self._directions[:, np.isinf(self._moves)].any())
 
     def _terms(self, weights: Floats) -> tuple[Floats, float]:
-        """The leaves of a sum, and the rise that rounding them to float32 could cause."""
+        """The leaf values of a weighted sum, and the rise that rounding them to float32 could cause."""
         terms = leaf_terms(self._model, weights)
         return terms, 2 * ROUNDING * float(abs(terms[self._model.trees.leaves]).max())
 
     def no_tree_rises(self) -> bool:
+        """Whether no single tree ever goes the wrong way. That takes no search, and proves that no score
+        does.
+        """
         for terms, noise in map(self._terms, self._directions):
             if self._sides.subtract(terms, terms, 0.0, stop_at=noise).values.max(initial=0) > noise:
                 return False
         return not self._is_read_by_formula
 
     def search(self, budget: Budget) -> tuple[Ints | None, bool]:
-        """Two rows of cells between which a score rises, if any were found; and whether none can be."""
+        """Search all the trees together.
+
+        Returns two rows of cells between which a score rises, or None; and whether it is proved that none
+        does.
+        """
         row = None
         if is_sum(self._model)[self._directions.any(axis=0)].all():
             row, is_settled = self._rising_sum(budget)
@@ -85,11 +93,10 @@ class Reversals:
         return None, change.bound <= 2 * _SLIGHTEST and not (is_strict and row is not None)
 
     def _rising_sum(self, budget: Budget) -> Excess:
-        """The first of the sums that rises, or that may."""
+        """The outcome for the first of `_directions` that is not proved never to rise."""
         for terms, noise in map(self._terms, self._directions):
             change = self._sides.subtract(terms, terms, 0.0)
-            if not (
-                excess := exceeds(self._sides.grid, self._sides.trees, change, noise, budget)
-            ).is_ruled_out:
+            excess = exceeds(self._sides.grid, self._sides.trees, change, noise, budget)
+            if not excess.is_ruled_out:
                 return excess
         return Excess(None, True)

@@ -1,7 +1,11 @@
-"""Bring two models' outputs to one form, in which equal trees mean equal scores."""
+"""Bring two models to one form, in which equal trees mean equal scores.
+
+Libraries put the same numbers in different places: one averages its trees and another has divided the leaves,
+one scales before the link and another has scaled the leaves, one scores two classes with one output and
+another with two. The normal form puts all of that into the leaves.
+"""
 
 from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -18,16 +22,16 @@ class NormalForm:
     """A model whose weights, averaging and scales are in its leaves, as far as they can be."""
 
     trees: Trees
-    """With the model's own nodes, but with the weights of its members in the leaves."""
+    """The model's own nodes. The weights of its members are in the leaves."""
     outputs: Outputs
     value: Floats
-    """Shape (nodes, width)."""
+    """Shape (nodes, width): the leaf values, with all weights and scales in them."""
     output: Ints
-    """Per tree, as are `scale` and `vote`: the first raw output that it feeds."""
+    """Per tree: the first raw output that it feeds."""
     scale: Floats
-    """What its leaves were multiplied by."""
+    """Per tree: what its leaves were multiplied by."""
     vote: Floats
-    """Its weight in a median; otherwise 1."""
+    """Per tree: its weight in a median; otherwise 1."""
     members: tuple[object, ...] = ()
     """What the members of a "mixed" model aggregate, and how."""
 
@@ -39,8 +43,8 @@ class NormalForm:
         return outputs.aggregation, outputs.count, steps, self.members
 
 
-def are_equal(one: Any, other: Any) -> bool:
-    """Equality of frozen data that may hold arrays, such as output steps and derivations."""
+def are_equal(one: object, other: object) -> bool:
+    """Whether two pieces of frozen data are equal, though they may hold arrays, as output steps do."""
     if is_dataclass(one):
         names = [field.name for field in fields(one) if field.compare]
         return type(one) is type(other) and all(
@@ -56,6 +60,7 @@ def are_equal(one: Any, other: Any) -> bool:
 
 
 def normal_forms(a: Model, b: Model) -> tuple[NormalForm, NormalForm]:
+    """The normal form of each model, with as many raw outputs on both sides if that can be arranged."""
     a, b = as_one_ensemble(a), as_one_ensemble(b)
     first, second = _normal_form(a), _normal_form(b)
     if a.trees.linear is not None or b.trees.linear is not None:
@@ -89,7 +94,7 @@ def _normal_form(model: Model) -> NormalForm:
 
 
 def _plain_values(trees: Trees) -> Floats:
-    """A linear leaf that reads no feature always gives its constant."""
+    """The leaf values, where a linear leaf that reads no feature has its constant, which it always gives."""
     if trees.linear is None or trees.linear_model is None:
         return trees.value
     is_constant = (trees.linear_model >= 0) & (np.diff(trees.linear.offsets)[trees.linear_model] == 0)
@@ -97,7 +102,8 @@ def _plain_values(trees: Trees) -> Floats:
 
 
 def _reconcile(binary: NormalForm, pair: NormalForm, pair_trees: Trees) -> tuple[NormalForm, NormalForm]:
-    """One model scores two classes with one output, and the other with two."""
+    """Give both forms the same raw outputs, where `binary` scores two classes with one and `pair`
+    with two."""
     link, other = binary.outputs.plain_link, pair.outputs.plain_link
     if (
         not (link and other and binary.outputs.is_additive and pair.outputs.is_additive)

@@ -12,35 +12,40 @@ from treedump.space.boxes import NodeBoxes
 from treedump.space.grid import Grid
 
 ROUNDS = 14
+"""The rounds of a climb."""
 TRIES = 48
 """The changes that each climber tries in a round."""
 _MERGES = (2, 3, 5, 8)
+"""After a round, so many of its best changes are also tried together."""
 _FEWEST_ROUNDS, _SLOTS_TIMES_ROUNDS = 3, 30_000
-_CLIMBERS = 32
-_MOST_RESTARTS = 4
-_MOST_ROWS = 4096
-_MOST_CELLS = 2**22
+_CLIMBERS, _MOST_CLIMBERS_PER_SLOT = 32, 4
+"""A climber can get stuck, so where few slots are asked about, each gets several."""
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 64, 4096, 2**22
+"""The size of `sample_rows`, which has fewer rows where each has very many cells."""
 _CELLS_AT_ONCE = 2**19
 """Rows of thousands of features are rated in blocks of this many cells, which stay in the processor's
 cache."""
 _SHARE_BLANK = 0.2
+_ONE_IN = 4
+"""One try in so many changes the two values of a move, and the others the rest of the row."""
 
 Merit: TypeAlias = Callable[[Floats, Floats], Floats]
-"""From the raw outputs at a feature's two values, how good each pair is."""
+"""Says how good each pair of rows is, from the raw outputs of the first rows and of the second ones."""
 
 
 def sample_rows(grid: Grid, places: Ints | None = None) -> Ints:
-    """Random rows and, with `places` (rows of cells with -1 for any), as many again that are moved there.
+    """Random rows of cells, some with blanks. With `places`, as many rows again are moved to those places.
 
-    Each place is tried with several backgrounds, since a link or a median can hide a change in some.
+    A place is a row of cells with -1 where any will do. Each is tried with several random backgrounds, since
+    a link or a median can hide a change in some.
     """
     random = np.random.default_rng(0)
-    rows = grid.random_rows(random, int(np.clip(_MOST_CELLS // max(len(grid), 1), 64, _MOST_ROWS)) // 2)
+    n_rows = int(np.clip(_MOST_CELLS // max(len(grid), 1), _FEWEST_ROWS, _MOST_ROWS))
+    rows = grid.random_rows(random, n_rows // 2)
     # Every other row may have blanks. The last cell is the blank, wherever that is accepted.
     last = grid.n_cells - 1
-    is_blank = (random.random(rows[1::2].shape) < _SHARE_BLANK) & (
-        grid.oddness[grid.first_cell + last] < EXTREME
-    )
+    is_accepted = grid.oddness[grid.first_cell + last] < EXTREME
+    is_blank = (random.random(rows[1::2].shape) < _SHARE_BLANK) & is_accepted
     rows[1::2] = np.where(is_blank, last, rows[1::2])
     if places is None or not len(places):
         return rows
@@ -49,12 +54,14 @@ def sample_rows(grid: Grid, places: Ints | None = None) -> Ints:
     return np.concatenate([rows, np.where(places < 0, rows[turns % len(rows)], places)])
 
 
-def climb(
+def _climb(
     starts: Ints, change: Callable[[Ints, Ints], None], rate: Callable[[Ints, Ints], Floats], rounds: int
 ) -> tuple[Ints, Floats]:
-    """Improve several climbers at once, each from the best of its `starts` (climbers, tries, state).
+    """Run several climbers at once, and return the best state and merit of each.
 
-    `change` alters states in place, and `rate` gives their merits; both are also told whose each state is.
+    A state is a row of cells, perhaps with more entries. Each climber begins at the best of its `starts`,
+    which have the shape (climbers, tries, state). `change` alters states at random and in place, and `rate`
+    gives their merits. Both are also told which climber each state belongs to.
     """
     climbers = np.arange(len(starts))
 
@@ -90,16 +97,17 @@ def improved(grid: Grid, row: Ints, value: Callable[[Ints], Floats], seed: int) 
         rows[np.arange(len(rows)), slots] = random.integers(grid.n_cells[slots])
 
     starts = np.stack([np.tile(row, (TRIES, 1)), grid.random_rows(random, TRIES)])
-    rows, merits = climb(starts, change, lambda rows, _: value(rows), _rounds(grid) if len(grid) else 0)
+    rows, merits = _climb(starts, change, lambda rows, _: value(rows), _rounds(grid) if len(grid) else 0)
     return np.asarray(rows[merits.argmax()])
 
 
 def _rounds(grid: Grid) -> int:
-    """Fewer for thousands of features, where copying rows is most of the work."""
+    """The rounds of a climb: fewer for thousands of features, where copying rows is most of the work."""
     return min(ROUNDS, max(_SLOTS_TIMES_ROUNDS // len(grid), _FEWEST_ROUNDS))
 
 
 def _leaves_below(trees: Trees, nodes: Ints, random: np.random.Generator) -> Ints:
+    """A random leaf under each node."""
     nodes = nodes.copy()
     while len(inner := np.flatnonzero(trees.left[nodes] >= 0)):
         nodes[inner] = trees.left[nodes[inner]] + random.integers(2, size=len(inner))
@@ -125,32 +133,39 @@ def _wander(boxes: NodeBoxes, rows: Ints, nodes: Ints, random: np.random.Generat
 
 
 def extreme_rows(boxes: NodeBoxes, score: Callable[[Floats], Floats]) -> Ints:
-    """Two rows of cells: those with the lowest and the highest `score` of the raw outputs that were found."""
+    """Shape (2, slots): the rows with the lowest and the highest `score` of the raw outputs that a climb
+    finds.
+    """
     random, grid = np.random.default_rng(0), boxes.grid
 
     def change(rows: Ints, _: Ints) -> None:
         _wander(boxes, rows, random.choice(boxes.trees.roots, len(rows)), random)
 
     def rate(rows: Ints, climbers: Ints) -> Floats:
-        return np.asarray(score(grid.raw(rows)) * (2 * climbers - 1))
+        return np.asarray(score(grid.raw(rows)) * np.where(climbers == 0, -1, 1))  # The first one goes down.
 
-    return climb(grid.random_rows(random, 2 * TRIES).reshape(2, TRIES, -1), change, rate, 2 * _rounds(grid))[
-        0
-    ]
+    starts = grid.random_rows(random, 2 * TRIES).reshape(2, TRIES, -1)
+    rows, _ = _climb(starts, change, rate, 2 * _rounds(grid))
+    return rows
 
 
 def largest_moves(
     boxes: NodeBoxes, slots: Ints, merit: Merit, order: Ints | None = None, seeds: Ints | None = None
 ) -> tuple[Ints, Floats]:
-    """For each slot, the best pair of rows that differ there alone: shape (slots, 2, all slots), and merits.
+    """For each of `slots`, climb to the pair of rows with the most merit that differ in that slot alone.
 
-    `order` is the cells that a pair may take, and then the first row has the earlier one. `seeds` are
-    pairs to start from. Both are for a search of one slot.
+    Args:
+        order: For one slot: the cells that it may take. The first row of a pair then has the earlier one.
+        seeds: For one slot: pairs of rows to start from.
+
+    Returns:
+        The pairs, of shape (slots asked about, 2, all slots), and the merit of each.
     """
     random, grid = np.random.default_rng(0), boxes.grid
-    # A climber can get stuck, so each of a few slots gets several.
     n_climbers = min(_CLIMBERS, _MOST_CELLS // (TRIES * len(grid)))
-    n_restarts = 1 if seeds is not None else int(np.clip(n_climbers // len(slots), 1, _MOST_RESTARTS))
+    n_restarts = (
+        1 if seeds is not None else int(np.clip(n_climbers // len(slots), 1, _MOST_CLIMBERS_PER_SLOT))
+    )
     slots = np.repeat(slots, n_restarts)
     axes = [grid.axes[slot] for slot in slots.tolist()]
     choices = [axis.worth_trying() if order is None else order for axis in axes]
@@ -160,12 +175,11 @@ def largest_moves(
     owners = np.repeat(np.arange(len(slots)), TRIES)
     n_ordinary = np.minimum(n_choices, grid.n_ordinary[slots].clip(min=2))[owners]
     places = random.integers(n_ordinary[:, None], size=(len(owners), 2))
-    places[::2, 0], places[::2, 1] = 0, n_ordinary[::2] - 1
+    places[::2, 0], places[::2, 1] = 0, n_ordinary[::2] - 1  # Half of them start from one end to the other.
     starts = np.hstack([grid.random_rows(random, len(owners)), places])
     if seeds is not None and order is not None:
-        starts = np.hstack(
-            [seeds[:, 0], np.argsort(order)[np.sort(order).searchsorted(seeds[:, :, slots[0]])]]
-        )
+        places_in_order = np.argsort(order)[np.sort(order).searchsorted(seeds[:, :, slots[0]])]
+        starts = np.hstack([seeds[:, 0], places_in_order])
     splits = [axis.readings[0].splits for axis in axes]
 
     def pairs_of(states: Ints, climbers: Ints) -> Ints:
@@ -177,7 +191,7 @@ def largest_moves(
         nodes = np.concatenate(
             [random.choice(own if len(own) else boxes.trees.roots, TRIES) for own in splits]
         )
-        changes_row = np.arange(len(states)) % 4 > 0
+        changes_row = np.arange(len(states)) % _ONE_IN > 0
         rows = states[changes_row, :-2]
         _wander(boxes, rows, nodes[changes_row], random)
         states[changes_row, :-2] = rows
@@ -189,6 +203,6 @@ def largest_moves(
         with np.errstate(invalid="ignore"):
             return merit(raw[::2], raw[1::2])
 
-    best, merits = climb(starts.reshape(len(slots), -1, len(grid) + 2), change, rate, _rounds(grid))
+    best, merits = _climb(starts.reshape(len(slots), -1, len(grid) + 2), change, rate, _rounds(grid))
     winners = np.arange(0, len(slots), n_restarts) + merits.reshape(-1, n_restarts).argmax(axis=1)
     return pairs_of(best[winners], winners), merits[winners]

@@ -1,301 +1,346 @@
 """Bound a sum of trees within a box, by making the trees agree on each feature.
 
 The sum of each tree's best leaf is a bound, but a loose one, since those leaves want different cells. So each
-tree pays a toll for the cells that it uses, and the feature refunds the tolls of one cell. For any real row
-the tolls and the refunds cancel. Therefore, whatever the tolls, the trees' best scores (a leaf's value less
-the cheapest tolls that reach it) plus the features' largest refunds are a bound too.
+tree pays a *toll* for the cell that it uses of each feature, and the feature *refunds* the tolls of one cell.
+A leaf's *score* is its value less the cheapest tolls that reach it. For any real row, the tolls and the
+refunds cancel. Therefore, whatever the tolls, the trees' best scores plus the features' largest refunds are a
+bound too, and well chosen tolls make it a tight one.
 
 For example, let x have the cells 0 and 1, with A = (4 if x is 0, else 0) and B = (0 if x is 0, else 6). The
-best leaves add up to 10. The curve of A + B over x is (4, 6), and tolls make each tree see half of it:
+best leaves add up to 10. The curve of A + B over x is (4, 6), and the tolls are set so that each tree's
+scores have the shape of half of that curve:
 
              cell 0   cell 1
-    A's toll    5        0       A scores max(4 - 5, 0 - 0) = 0
-    B's toll    0        5       B scores max(0 - 0, 6 - 5) = 1
+    A's toll    5        0       A scores (4 - 5, 0 - 0), at best 0
+    B's toll    0        5       B scores (0 - 0, 6 - 5), at best 1
     refund      5        5       and the bound is 0 + 1 + 5 = 6, which is the true maximum.
 
-A sweep does that for each feature in turn. This is dual decomposition, by block coordinate descent.
+`_update_slot` does that for one feature, and a *sweep* does it for each in turn. In the literature the tolls
+are Lagrange multipliers, and the method is dual decomposition by block coordinate descent.
 """
 
-from typing import Any, NamedTuple
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
-from treedump.engine.compiled import inlined, kernel
-from treedump.schema import Flags, Floats, Ints
+from treedump.engine.compiled import bare, inlined, kernel
+from treedump.schema import Floats, Ints
+from treedump.solver.cuts import TINY, Cut, SideScores, add_side_scores, better_cut
 from treedump.solver.focus import (
     Focus,
     accumulate,
     add_steps,
-    bites,
-    cell_at,
     enter,
-    fill,
     highest_between,
-    index_ranges,
+    index_curve,
+    indexed_curves,
     is_live,
+    is_undecided,
     list_condition,
     ranks_of,
     spread_over_pieces,
 )
-from treedump.solver.leaf_table import LeafTable
-from treedump.solver.ledger import Ledger
-from treedump.solver.reaching import sum_at
+from treedump.solver.leaf_table import Fields, LeafTable, sum_at
 
-_TINY = 1e-9
 _DEEPEST_VALLEY = 10
-"""In units of the bound's excess. A curve is levelled off there, so that hopeless cells get finite tolls."""
+"""A curve is levelled off this many times the bound's excess below its top, to keep all tolls finite."""
+_NO_EDGE = -2
+"""It differs from every entry of `Ledger.leaf_edge`."""
 
 
-class Cut(NamedTuple):
-    """Where to halve a box: before `cell`. A slot of -1 says that the sum is constant in the box."""
+class Ledger(NamedTuple):
+    """Scratch space, in which the kernel keeps track of who has paid what."""
 
-    merit: float
-    slot: int
-    cell: int
-    bound_below: float
-    bound_above: float
+    leaf_score: Floats
+    leaf_edge: Ints
+    """Per leaf: the edge on which it was last seen to have a condition, or -1."""
+    last_use: Ints
+    next_use: Ints
+    """For each edge, a linked list of the live leaves' uses of its undecided conditions."""
+    use_leaf: Ints
+    condition_toll: Floats
+    """The cheapest toll among a condition's pieces, which each of its leaves pays."""
+    condition_score: Floats
+    """The best score among a condition's leaves, before they pay that."""
+    tree_score: Floats
+    """The best score among a tree's leaves."""
+    free_score: Floats
+    """Per edge: the best score among the tree's leaves that have no condition on it."""
+    piece_score: Floats
+    """The tree's best score for a row in a piece, before it pays on that edge."""
+    refund: Floats
+    """Per slot."""
+    toll_steps: Floats
+    """The steps of the curve of all the trees' tolls."""
+    curve: Floats
+    """The indexed curve of all the trees' `piece_score`."""
+    up_to: Floats
+    down_to: Floats
+    """The two curves of `SideScores`."""
+
+
+def ledger_for(table: LeafTable, n_cells: Ints) -> Ledger:
+    """Scratch space for a table, on a grid that has so many cells in each slot."""
+    n_leaves, n_conditions, n_ranks = len(table.leaf_offsets), len(table.condition_edge), n_cells.sum() + 1
+    return Ledger(
+        leaf_score=np.empty(n_leaves),
+        leaf_edge=np.empty(n_leaves, np.int32),
+        last_use=np.empty(len(table.edge_tree), np.int32),
+        next_use=np.empty(len(table.conditions), np.int32),
+        use_leaf=np.empty(len(table.conditions), np.int32),
+        condition_toll=np.empty(n_conditions),
+        condition_score=np.empty(n_conditions),
+        tree_score=np.empty(table.n_trees),
+        free_score=np.empty(len(table.edge_tree)),
+        piece_score=np.empty(len(table.borders)),
+        refund=np.empty(len(n_cells)),
+        toll_steps=np.empty(n_ranks),
+        curve=indexed_curves(n_cells),
+        up_to=np.empty(n_ranks),
+        down_to=np.empty(n_ranks),
+    )
+
+
+class _Job(NamedTuple):
+    """All that one call of `tighten` works on."""
+
+    table: LeafTable
+    focus: Focus
+    ledger: Ledger
+    box: Ints
+    tolls: Floats
+    candidate: Ints
+    span: float
+    floor: float
 
 
 @kernel
 def tighten(
-    parts: Any,
-    values: Floats,
+    parts: Fields,
+    arrays: Fields,
+    n_leaves: int,
     span: float,
-    box: Flags,
-    leaves: Ints,
-    tolls: Floats,
-    peak: Ints,
     floor: float,
     least_progress: float,
     most_work: int,
-) -> Any:
-    """Improve `tolls`, and drop from `box` the cells at which the sum cannot exceed `floor`.
+) -> tuple[float, float, int, Fields, int]:
+    """Lower the bound on a sum in a box, by sweeps that improve the tolls.
 
-    `leaves` are those that may be live, and no sum differs from another by more than `span`. `peak` gets the
-    most promising cell of each slot that matters. Sweeps go on while each takes `least_progress` of the
-    bound's excess off it. Gives the bound, the sum at `peak` if that is above `floor`, how many leaves
-    are left in `Focus.live`, the fields of a `Cut`, and the work that was done.
+    Args:
+        parts: The fields of a `LeafTable`, a `Focus` and a `Ledger`.
+        arrays: Each leaf's value, and the `n_leaves` leaves that may be live. Then three that are changed in
+            place: the box, which loses its hopeless cells; the toll of each piece; and a row of cells, the
+            candidate, which gets the most promising cell of each slot that matters.
+        span: No two values of the sum differ by more.
+        floor: The value to beat. What cannot lead above it is hopeless.
+        least_progress: Sweeps go on while each takes this share off the bound's excess over the floor.
+        most_work: No sweep but the first starts after so much work.
+
+    Returns:
+        The bound; the sum at the candidate, or minus infinity if that is hopeless; how many leaves are left
+        in `Focus.live`; the fields of a `Cut`; and the work that was done.
     """
-    table, focus, ledger = LeafTable(*parts[0]), Focus(*parts[1]), Ledger(*parts[2])
-    enter(table, focus, box)
-    n_uses = _list_live_leaves(table, focus, ledger, values, leaves)
-    bound, cut = _open_accounts(table, focus, ledger, box, tolls), Cut(-1.0, -1, 0, 0.0, 0.0)
-    work, progress = len(leaves) + len(box) // 8 + n_uses, np.inf
-    while (
-        bound > floor
-        and progress > least_progress * min(bound - floor, span)
-        and (work < most_work or progress == np.inf)
-    ):
-        before, cut = bound, Cut(-1.0, -1, 0, 0.0, 0.0)
-        for slot in range(len(peak)):
+    table_fields, focus_fields, ledger_fields = parts
+    table, focus = LeafTable(*bare(table_fields)), Focus(*bare(focus_fields))
+    values, leaves, box, tolls, candidate = bare(arrays)
+    job = _Job(table, focus, Ledger(*bare(ledger_fields)), box, tolls, candidate, span, floor)
+    enter(focus, box)
+    n_uses = _list_live_leaves(job, values, leaves, n_leaves)
+    no_cut = Cut(-1.0, -1, 0, 0.0, 0.0)
+    bound, cut = _bound_under_inherited_tolls(job), no_cut
+    work, progress = n_leaves + focus.n_cells // 8 + n_uses, inf
+    while bound > floor and progress > least_progress * min(bound - floor, span):
+        before, cut = bound, no_cut
+        for slot in range(focus.n_slots):
             if focus.last_edge[slot] >= 0 and bound > floor:
-                bound, cut = _update(table, focus, ledger, box, tolls, peak, slot, bound, floor, span, cut)
-        progress, work = before - bound, work + 3 * n_uses + focus.rank[len(box)]
-    n_live, reached = 0, -np.inf
+                bound, cut = _update_slot(job, slot, bound, cut)
+        progress = before - bound
+        work += 3 * n_uses + focus.rank[focus.n_cells]
+        if work >= most_work:
+            break
+    n_live, reached = 0, -inf
     if bound > floor:
-        _move_into(focus, box, peak)
-        n_live = _drop_hopeless_leaves(focus, ledger, bound - floor)
-        reached = sum_at(table, values, focus.live[:n_live], peak)
-    return bound, reached, n_live, cut[:], work
+        _move_into_box(focus, box, candidate)
+        n_live = _drop_hopeless_leaves(job, bound - floor)
+        reached = sum_at(table, values, focus.live, n_live, candidate)
+    return bound, reached, n_live, (cut.merit, cut.slot, cut.cell, cut.bound_below, cut.bound_above), work
 
 
 @inlined
-def _list_live_leaves(table: LeafTable, focus: Focus, ledger: Ledger, values: Floats, leaves: Ints) -> int:
+def _list_live_leaves(job: _Job, values: Floats, leaves: Ints, n_leaves: int) -> int:
+    """List the live ones among `leaves`, and their uses of undecided conditions. Returns how many uses."""
+    table, focus, ledger = job.table, job.focus, job.ledger
+    for edge in range(focus.n_edges):
+        ledger.last_use[edge] = -1
     n_live, n_uses, at = 0, 0, 0
-    for tree in range(len(table.tree_offsets) - 1):
+    for tree in range(table.n_trees):
         focus.live_offsets[tree] = n_live
-        while at < len(leaves) and leaves[at] < table.tree_offsets[tree + 1]:
-            leaf, at = leaves[at], at + 1
+        while at < n_leaves and leaves[at] < table.tree_offsets[tree + 1]:
+            leaf = leaves[at]
+            at += 1
             if not is_live(table, focus, leaf):
                 continue
-            focus.live[n_live], ledger.score[leaf], ledger.last_edge[leaf] = leaf, values[leaf], -1
+            focus.live[n_live], ledger.leaf_score[leaf], ledger.leaf_edge[leaf] = leaf, values[leaf], -1
             n_live += 1
             for use in range(table.leaf_offsets[leaf], table.leaf_offsets[leaf + 1]):
                 condition = table.conditions[use]
-                if bites(focus, condition):
+                if is_undecided(focus, condition):
                     list_condition(table, focus, condition)
-                    edge, n_uses = table.condition_edge[condition], n_uses + 1
-                    focus.next_use[use], focus.last_use[edge], focus.use_leaf[use] = (
-                        focus.last_use[edge],
-                        use,
-                        leaf,
-                    )
-    focus.live_offsets[len(table.tree_offsets) - 1] = n_live
+                    edge = table.condition_edge[condition]
+                    ledger.next_use[use], ledger.last_use[edge] = ledger.last_use[edge], use
+                    ledger.use_leaf[use] = leaf
+                    n_uses += 1
+    focus.live_offsets[table.n_trees] = n_live
     return n_uses
 
 
 @inlined
-def _open_accounts(table: LeafTable, focus: Focus, ledger: Ledger, box: Flags, tolls: Floats) -> float:
-    """The bound under the tolls that the box has inherited."""
-    bound = 0.0
-    for slot in range(len(focus.last_edge)):
+def _bound_under_inherited_tolls(job: _Job) -> float:
+    """Charge the tolls that the box has from its parent, and return the bound that they give."""
+    focus, ledger, bound = job.focus, job.ledger, 0.0
+    for slot in range(focus.n_slots):
         start, stop = ranks_of(focus, slot)
-        fill(ledger.steps, start, stop, 0.0)
+        for rank in range(start, stop):
+            ledger.toll_steps[rank] = 0.0
         edge = focus.last_edge[slot]
         while edge >= 0:
-            _charge(table, focus, ledger, tolls, edge)
+            _charge(job, edge)
             edge = focus.next_edge[edge]
-        bound += _refund(focus, ledger, box, slot)
-    for tree in range(len(table.tree_offsets) - 1):
-        ledger.best[tree] = _best_score(focus, ledger, tree, -2)
-        bound += ledger.best[tree]
+        bound += _refund(job, slot)
+    for tree in range(job.table.n_trees):
+        ledger.tree_score[tree] = _best_score(focus, ledger, tree, _NO_EDGE)
+        bound += ledger.tree_score[tree]
     return bound
 
 
 @inlined
-def _best_score(focus: Focus, ledger: Ledger, tree: int, not_on_edge: int) -> float:
-    best = -np.inf
-    for at in range(focus.live_offsets[tree], focus.live_offsets[tree + 1]):
-        if ledger.last_edge[focus.live[at]] != not_on_edge:
-            best = max(best, ledger.score[focus.live[at]])
-    return best
-
-
-@inlined
-def _charge(table: LeafTable, focus: Focus, ledger: Ledger, tolls: Floats, edge: int) -> float:
-    """Make an edge's leaves pay, and add its tolls to `steps`. Gives the best score of those leaves.
-
-    The cheapest toll is made 0 first, so that a leaf which takes any cell pays nothing.
-    """
-    first, last, cheapest = table.edge_offsets[edge], table.edge_offsets[edge + 1] - 1, np.inf
-    for piece in range(first, last):
-        if focus.piece_rank[piece] == focus.piece_rank[piece + 1]:
-            tolls[piece] = np.inf
-        cheapest = min(cheapest, tolls[piece])
-    for piece in range(first, last):
-        tolls[piece] -= cheapest
-    add_steps(table, focus, edge, tolls, ledger.steps)
-    condition = focus.last_condition[edge]
-    while condition >= 0:
-        pays = np.inf
-        for at in range(table.condition_offsets[condition], table.condition_offsets[condition + 1], 2):
-            for piece in range(table.runs[at], table.runs[at + 1]):
-                pays = min(pays, tolls[piece])
-        ledger.pays[condition], ledger.top[condition] = pays, -np.inf
-        condition = focus.next_condition[condition]
-    use, best = focus.last_use[edge], -np.inf
-    while use >= 0:
-        ledger.score[focus.use_leaf[use]] -= ledger.pays[table.conditions[use]]
-        best, use = max(best, ledger.score[focus.use_leaf[use]]), focus.next_use[use]
-    return best
-
-
-@inlined
-def _refund(focus: Focus, ledger: Ledger, box: Flags, slot: int) -> float:
-    """The most that the tolls in `steps` add up to at any cell."""
+def _update_slot(job: _Job, slot: int, bound: float, cut: Cut) -> tuple[float, Cut]:
+    """Give one slot the best tolls that the other slots' allow. Returns the new bound, and the best cut."""
+    table, focus, ledger, box, tolls, candidate, span, floor = job
+    curve, sides = ledger.curve, SideScores(ledger.up_to, ledger.down_to)
     start, stop = ranks_of(focus, slot)
-    total, refund = 0.0, 0.0
     for rank in range(start, stop):
-        total += ledger.steps[rank]
-        if box[focus.cell[rank]]:
-            refund = max(refund, total)
-    ledger.refund[slot] = refund
-    return refund
+        curve[rank] = ledger.toll_steps[rank] = sides.up_to[rank] = sides.down_to[rank] = 0.0
 
-
-@inlined
-def _update(
-    table: LeafTable,
-    focus: Focus,
-    ledger: Ledger,
-    box: Flags,
-    tolls: Floats,
-    peak: Ints,
-    slot: int,
-    bound: float,
-    floor: float,
-    span: float,
-    cut: Cut,
-) -> tuple[float, Cut]:
-    """Set one slot's tolls as well as the other slots' allow. Gives the new bound, and the best cut."""
-    (start, stop), curve = ranks_of(focus, slot), ledger.highest[0]
-    for one in (curve, ledger.steps, ledger.up_to, ledger.down_to):
-        fill(one, start, stop, 0.0)
+    # Take this slot and its trees out of the bound, and add up those trees' best scores at each cell.
     rest, n_edges, edge = bound - ledger.refund[slot], 0, focus.last_edge[slot]
     while edge >= 0:
-        rest -= ledger.best[table.edge_tree[edge]]
-        _find_gains(table, focus, ledger, edge, span)
-        n_edges, edge = n_edges + 1, focus.next_edge[edge]
-
-    # `rest` and the curve add up to a bound for each cell.
+        rest -= ledger.tree_score[table.edge_tree[edge]]
+        # A piece that has lost all its leaves gets a hopeless score, but a finite one.
+        hopeless = ledger.tree_score[table.edge_tree[edge]] - 2 * span
+        _score_pieces(job, edge, hopeless)
+        add_steps(table, focus, edge, ledger.piece_score, curve)
+        add_side_scores(table, focus, sides, edge, ledger.piece_score, hopeless)
+        n_edges += 1
+        edge = focus.next_edge[edge]
     accumulate(curve, start, stop)
-    top = -np.inf
+
+    # Now `rest` plus the curve is a bound for each cell. Drop the hopeless cells, and note the best one.
+    top = -inf
     for rank in range(start, stop):
         if rest + curve[rank] <= floor or not box[focus.cell[rank]]:
-            box[focus.cell[rank]], curve[rank] = False, -np.inf
+            box[focus.cell[rank]], curve[rank] = 0, -inf
         elif curve[rank] > top:
-            top, peak[slot] = curve[rank], focus.cell[rank] - focus.slot_offsets[slot]
-    if top == -np.inf:
+            top, candidate[slot] = curve[rank], focus.cell[rank] - focus.slot_offsets[slot]
+    if top == -inf:
         return floor, cut
-    index_ranges(ledger.highest, start, stop)
-    excess = min(rest + top - floor, span) + _TINY * span
-    cut = _better_cut(focus, ledger, slot, rest, excess, span, cut)
+    index_curve(focus, curve, start, stop)
+    excess = min(rest + top - floor, span) + TINY * span
+    cut = better_cut(focus, sides, curve, slot, rest, excess, span, cut)
 
+    # Set the tolls so that each tree's scores are an equal share of the curve, and put the trees back.
     edge = focus.last_edge[slot]
     while edge >= 0:
         for piece in range(table.edge_offsets[edge], table.edge_offsets[edge + 1] - 1):
             if focus.piece_rank[piece] < focus.piece_rank[piece + 1]:
-                seen = highest_between(ledger.highest, focus.piece_rank[piece], focus.piece_rank[piece + 1])
-                tolls[piece] = ledger.gain[piece] - max(seen, top - _DEEPEST_VALLEY * excess) / n_edges
-        best = max(ledger.free[edge], _charge(table, focus, ledger, tolls, edge))
-        ledger.best[table.edge_tree[edge]], rest, edge = best, rest + best, focus.next_edge[edge]
-    return rest + _refund(focus, ledger, box, slot), cut
+                seen = highest_between(focus, curve, focus.piece_rank[piece], focus.piece_rank[piece + 1])
+                tolls[piece] = ledger.piece_score[piece] - max(seen, top - _DEEPEST_VALLEY * excess) / n_edges
+        best = max(ledger.free_score[edge], _charge(job, edge))
+        ledger.tree_score[table.edge_tree[edge]] = best
+        rest += best
+        edge = focus.next_edge[edge]
+    return rest + _refund(job, slot), cut
 
 
 @inlined
-def _find_gains(table: LeafTable, focus: Focus, ledger: Ledger, edge: int, span: float) -> None:
-    """Give an edge's tolls back to its leaves, and add the tree's best score in each piece to the curves."""
-    use, tree = focus.last_use[edge], table.edge_tree[edge]
+def _score_pieces(job: _Job, edge: int, hopeless: float) -> None:
+    """Give an edge's tolls back to its leaves, and work out the tree's best score in each of its pieces."""
+    table, focus, ledger = job.table, job.focus, job.ledger
+    use = ledger.last_use[edge]
     while use >= 0:
-        leaf, condition = focus.use_leaf[use], table.conditions[use]
-        ledger.score[leaf] += ledger.pays[condition]
-        ledger.top[condition], ledger.last_edge[leaf] = max(ledger.top[condition], ledger.score[leaf]), edge
-        use = focus.next_use[use]
-    ledger.free[edge] = _best_score(focus, ledger, tree, edge)
-    # A piece that has lost all its leaves gets a hopeless score, but one that sums can hold.
-    spread_over_pieces(
-        table, focus, edge, ledger.top, max(ledger.free[edge], ledger.best[tree] - 2 * span), ledger.gain
-    )
-    add_steps(table, focus, edge, ledger.gain, ledger.highest[0])
+        leaf, condition = ledger.use_leaf[use], table.conditions[use]
+        ledger.leaf_score[leaf] += ledger.condition_toll[condition]
+        ledger.condition_score[condition] = max(ledger.condition_score[condition], ledger.leaf_score[leaf])
+        ledger.leaf_edge[leaf] = edge
+        use = ledger.next_use[use]
+    ledger.free_score[edge] = _best_score(focus, ledger, table.edge_tree[edge], edge)
+    least = max(ledger.free_score[edge], hopeless)
+    spread_over_pieces(table, focus, edge, ledger.condition_score, least, ledger.piece_score)
 
-    first, last = table.edge_offsets[edge], table.edge_offsets[edge + 1] - 1
-    rising = falling = ledger.best[tree] - 2 * span
+
+@inlined
+def _best_score(focus: Focus, ledger: Ledger, tree: int, not_on_edge: int) -> float:
+    """The best score among a tree's live leaves, without those that were last seen on an edge."""
+    best = -inf
+    for at in range(focus.live_offsets[tree], focus.live_offsets[tree + 1]):
+        if ledger.leaf_edge[focus.live[at]] != not_on_edge:
+            best = max(best, ledger.leaf_score[focus.live[at]])
+    return best
+
+
+@inlined
+def _charge(job: _Job, edge: int) -> float:
+    """Make an edge's leaves pay, and add its tolls to `toll_steps`.
+
+    Returns the best score of those leaves.
+    """
+    table, focus, ledger, tolls = job.table, job.focus, job.ledger, job.tolls
+    # The cheapest toll in the box is made 0, so that a leaf without a condition here has nothing to pay.
+    first, last, cheapest = table.edge_offsets[edge], table.edge_offsets[edge + 1] - 1, inf
     for piece in range(first, last):
-        mirrored = first + last - 1 - piece
-        if focus.piece_rank[piece] < focus.piece_rank[piece + 1] and ledger.gain[piece] > rising:
-            ledger.up_to[focus.piece_rank[piece]] += ledger.gain[piece] - rising
-            rising = ledger.gain[piece]
-        if focus.piece_rank[mirrored] < focus.piece_rank[mirrored + 1] and ledger.gain[mirrored] > falling:
-            ledger.down_to[focus.piece_rank[mirrored + 1] - 1] += ledger.gain[mirrored] - falling
-            falling = ledger.gain[mirrored]
+        if focus.piece_rank[piece] == focus.piece_rank[piece + 1]:
+            tolls[piece] = inf
+        cheapest = min(cheapest, tolls[piece])
+    for piece in range(first, last):
+        tolls[piece] -= cheapest
+    add_steps(table, focus, edge, tolls, ledger.toll_steps)
+
+    condition = focus.last_condition[edge]
+    while condition >= 0:
+        toll = inf
+        for at in range(table.condition_offsets[condition], table.condition_offsets[condition + 1], 2):
+            for piece in range(table.runs[at], table.runs[at + 1]):
+                toll = min(toll, tolls[piece])
+        ledger.condition_toll[condition], ledger.condition_score[condition] = toll, -inf
+        condition = focus.next_condition[condition]
+
+    use, best = ledger.last_use[edge], -inf
+    while use >= 0:
+        leaf = ledger.use_leaf[use]
+        ledger.leaf_score[leaf] -= ledger.condition_toll[table.conditions[use]]
+        best = max(best, ledger.leaf_score[leaf])
+        use = ledger.next_use[use]
+    return best
 
 
 @inlined
-def _better_cut(
-    focus: Focus, ledger: Ledger, slot: int, rest: float, excess: float, span: float, cut: Cut
-) -> Cut:
-    """A good cut costs the trees much on either side, while both sides have a good cell."""
-    start, stop = ranks_of(focus, slot)
-    accumulate(ledger.up_to, start, stop)
-    for rank in range(stop - 2, start - 1, -1):
-        ledger.down_to[rank] += ledger.down_to[rank + 1]
-    total, below = ledger.down_to[start], -np.inf
-    for rank in range(start + 1, stop):
-        below = max(below, ledger.highest[0, rank - 1])
-        merit = (total - ledger.up_to[rank - 1] + _TINY * span) * (
-            total - ledger.down_to[rank] + _TINY * span
-        )
-        if merit > cut.merit and below > -np.inf:
-            above = highest_between(ledger.highest, rank, stop)
-            merit /= (1 + abs(below - above) / excess) ** 2
-            if merit > cut.merit and above > -np.inf:
-                cut = Cut(merit, slot, cell_at(focus, rank), rest + below, rest + above)
-    return cut
+def _refund(job: _Job, slot: int) -> float:
+    """A slot's refund: the most that all the trees' tolls add up to, at any of its cells in the box."""
+    start, stop = ranks_of(job.focus, slot)
+    total, refund = 0.0, 0.0
+    for rank in range(start, stop):
+        total += job.ledger.toll_steps[rank]
+        if job.box[job.focus.cell[rank]]:
+            refund = max(refund, total)
+    job.ledger.refund[slot] = refund
+    return refund
 
 
 @inlined
-def _move_into(focus: Focus, box: Flags, row: Ints) -> None:
-    for slot in range(len(row)):
+def _move_into_box(focus: Focus, box: Ints, row: Ints) -> None:
+    """Replace each of a row's cells that lies outside the box by the next one inside, or else the last."""
+    for slot in range(focus.n_slots):
         first = focus.slot_offsets[slot]
         if not box[first + row[slot]]:
             start, stop = ranks_of(focus, slot)
@@ -303,11 +348,12 @@ def _move_into(focus: Focus, box: Flags, row: Ints) -> None:
 
 
 @inlined
-def _drop_hopeless_leaves(focus: Focus, ledger: Ledger, excess: float) -> int:
-    n_live = 0
-    for tree in range(len(focus.live_offsets) - 1):
+def _drop_hopeless_leaves(job: _Job, excess: float) -> int:
+    """Keep the leaves that fall short of their tree's best by less than the excess. Returns how many."""
+    focus, ledger, n_live = job.focus, job.ledger, 0
+    for tree in range(job.table.n_trees):
         for at in range(focus.live_offsets[tree], focus.live_offsets[tree + 1]):
-            if ledger.best[tree] - ledger.score[focus.live[at]] < excess:
+            if ledger.tree_score[tree] - ledger.leaf_score[focus.live[at]] < excess:
                 focus.live[n_live] = focus.live[at]
                 n_live += 1
     return n_live

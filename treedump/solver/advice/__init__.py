@@ -1,6 +1,6 @@
-"""Counterfactuals: the least change to a row that gets it another decision.
+"""Counterfactuals: the cheapest change to a row that gets it another decision.
 
-`decisions` says which levels a row must pass, and `costs` which values it may take. `nearest` searches for
-the cheapest such row, with the bound in `gains`. `counterfactuals` asks that for each row, and `editing`
-hands the rows back in the caller's own terms.
+`decisions` says which level a score must pass, and `costs` which values each feature may take at what cost.
+`nearest` searches exactly for the cheapest row of cells that passes, and `trial` looks for one where no bound
+holds. `counterfactuals` asks that for each row, and `editing` hands the rows back in the caller's own terms.
 """

@@ -1,9 +1,14 @@
-"""Which values a counterfactual may give each feature, and what they cost."""
+"""Which values a counterfactual may give each feature, and what they cost.
+
+Within a cell the trees do not care about the value, so only its allowed value that is nearest to the row's
+own matters. Say that income is split at 30,250, a row has 24,000, the step is 500 and the scale 10,000. Then
+the cell above the split costs (30,500 - 24,000) / 10,000 = 0.65.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -22,6 +27,8 @@ from treedump.space.readings import Hash, Reading, known_labels
 from treedump.space.within import Limit, Within, inside, limits_of, named_by
 
 Direction: TypeAlias = Literal["increasing", "decreasing"]
+_Value = TypeVar("_Value")
+_SIGNS = {"increasing": 1, "decreasing": -1}
 _MOST_DECIMALS = 6
 _TINY = float(np.finfo(float).tiny)
 _FORMULA_VALUES = 129
@@ -38,25 +45,33 @@ class Rules:
     scales: Mapping[Any, float] = field(default_factory=dict)
     steps: Mapping[Any, float] = field(default_factory=dict)
     may_be_few: bool = False
-    """The data is just the rows that are asked about. If those are few, they say nothing of ranges."""
+    """The data is just the rows that are asked about. If those are few, they do not say which values are
+    usual.
+    """
 
 
 @dataclass(frozen=True, eq=False)
 class Choices:
-    """One feature's choices. The arrays are per cell, and NaN where it has no value that is allowed."""
+    """The values that one feature may change to."""
 
     lowest: Floats
+    """Per cell: its lowest allowed value, or NaN if it has none."""
     highest: Floats
     scale: float = 1.0
+    """The size of a change that costs 1."""
     is_number: bool = True
     """Otherwise it is a category, and any change has the size 1."""
     sign: int = 0
     """1 if it may only grow, -1 if it may only shrink."""
     unlisted: float = np.inf
-    """The least distance of a change that is allowed and may matter, but that no cell stands for."""
+    """The least cost of an allowed change that may matter, but that no cell stands for. It limits proofs."""
 
     def from_value(self, value: float, cell: int) -> tuple[Floats, Floats]:
-        """The value in each cell that is nearest to this one, and its distance; infinite if there is none."""
+        """For a row that has `value`, in `cell`: each cell's allowed value that is nearest to it, and its
+        cost.
+
+        The cost is infinite for a cell that has no such value.
+        """
         values = np.where(self.lowest > value, self.lowest, self.highest)
         change = values - value
         distance = (abs(change) if self.is_number else np.ones(len(values))) / self.scale
@@ -65,8 +80,9 @@ class Choices:
         return values, distance
 
 
-def step_of(values: Floats) -> float:
-    """1 for whole numbers, 0.01 for cents and so on, or 0 if the values have more decimals than are typed."""
+def _step_of(values: Floats) -> float:
+    """The last decimal place that the values use: 1 for whole numbers, 0.01 for cents; 0 past six
+    decimals."""
     for decimals in range(_MOST_DECIMALS + 1 if len(values) else 0):
         if (cast(values.round(decimals), "float32") == cast(values, "float32")).all():
             return 10.0**-decimals
@@ -74,76 +90,95 @@ def step_of(values: Floats) -> float:
 
 
 def step_for_few(reading: Reading, values: Floats) -> float:
-    """A few rows may hold round numbers by chance, so only splits that lie far apart make the step 1."""
-    step, thresholds = (
-        step_of(_ordinary(reading, values)),
-        reading.thresholds[abs(reading.thresholds) < STANDS_FOR_INFINITY],
-    )
+    """The step of a feature, judged from a few rows, which may hold round numbers by chance.
+
+    It is 1 only if the model's thresholds also span at least 1. Otherwise it is at most 0.01, and at most a
+    tenth of their span.
+    """
+    step, thresholds = _step_of(_ordinary(reading, values)), _finite_thresholds(reading)
     span = float(np.ptp(thresholds)) if len(thresholds) > 1 else 1.0
     return step if step == 1 and span >= 1 else min(step, 10.0 ** np.floor(np.log10(min(span, 1) / 10)), 0.01)
 
 
-def choices_for(model: Model, rules: Rules, data: Mapping[int, Floats]) -> tuple[Grid, list[Choices]]:
-    """A grid, and the choices in each of its slots.
+class _Rule(NamedTuple):
+    """`Rules` for one feature."""
 
-    `data` has each feature's values in real rows.
-    """
+    is_frozen: bool
+    sign: int
+    limit: Limit | None
+    scale: float | None
+    step: float | None
+
+
+def choices_for(model: Model, rules: Rules, data: Mapping[int, Floats]) -> tuple[Grid, list[Choices]]:
+    """The grid to search, and the choices in each of its slots. `data` has features' values in real rows."""
+    axes, choices, in_formulas = [], [], formula_inputs(model)
+    for feature, rule in _by_feature(model, rules).items():
+        reading, is_in_formula = Reading(model, feature), feature in in_formulas
+        seen = _ordinary(reading, data[feature]) if feature in data else None
+        own_cells = _values_to_try(reading, seen, is_in_formula)
+        own_cells += _missing_codes(reading) if reading.domain.labels is None else []
+        own_cells += [] if rule.limit is None else named_by(reading, rule.limit)
+        axis = axis_of({0: reading}, values=own_cells)
+        found = _categories(axis, rule, seen) if axis.cuts is None else _numbers(axis, rule, seen)
+        if axis.cuts is not None and is_in_formula and not rule.is_frozen:
+            found = replace(found, unlisted=_TINY)  # A formula tells apart the numbers within one cell.
+        axes.append(axis)
+        choices.append(found)
+    return Grid((model,), axes), choices
+
+
+def _by_feature(model: Model, rules: Rules) -> dict[int, _Rule]:
+    """The checked rules for each feature of the grid. A derived feature is frozen: only its inputs change."""
     names, source = model.feature_names, model.provenance.source
 
-    def by_position(given: Mapping[Any, Any], what: str) -> dict[int, Any]:
+    def by_position(given: Mapping[Any, _Value], what: str) -> dict[int, _Value]:
         if not isinstance(given, Mapping):
             raise UsageError(f"{what} must be a dict by feature, not {given!r}.")
         return {feature_position(name, names, source): value for name, value in given.items()}
 
     scales, steps = by_position(rules.scales, "scales"), by_position(rules.steps, "steps")
     directions, limits = by_position(rules.directions, "directions"), limits_of(model, rules.within)
-    frozen = by_position(
-        dict.fromkeys([rules.frozen] if isinstance(rules.frozen, str) else rules.frozen), "frozen"
-    )
+    frozen_names = [rules.frozen] if isinstance(rules.frozen, str) else rules.frozen
+    frozen = {feature_position(name, names, source) for name in frozen_names}
     for feature, direction in directions.items():
-        check_choice(f"direction of {names[feature]!r}", direction, ("increasing", "decreasing"))
+        check_choice(f"direction of {names[feature]!r}", direction, tuple(_SIGNS))
     for what, given, least in (("scale", scales, _TINY), ("step", steps, 0)):
         for feature, number in given.items():
             if not isinstance(number, Real) or not least <= float(number) < np.inf:
                 raise UsageError(
                     f"the {what} of {names[feature]!r} must be a positive number, not {number!r}."
                 )
-
-    axes, choices, in_formulas = [], [], formula_inputs(model)
-    for feature in gridded_features(model).tolist():
-        reading, limit = Reading(model, feature), limits.get(feature)
-        seen = _ordinary(reading, data[feature]) if feature in data else None
-        own_cells = _values_to_try(reading, seen, feature in in_formulas)
-        own_cells += _missing_codes(reading) if reading.domain.labels is None else []
-        axes.append(
-            axis := axis_of(
-                {0: reading}, values=own_cells + ([] if limit is None else named_by(reading, limit))
-            )
+    return {
+        feature: _Rule(
+            is_frozen=feature in frozen or feature >= model.features.count,
+            sign=_SIGNS[directions[feature]] if feature in directions else 0,
+            limit=limits.get(feature),
+            scale=scales.get(feature),
+            step=steps.get(feature),
         )
-        is_allowed = _allowed(axis, limit) & (feature not in frozen and feature < model.features.count)
-        sign = {"increasing": 1, "decreasing": -1}.get(directions.get(feature, ""), 0)
-        if axis.cuts is not None:
-            numbers = _numbers(axis, is_allowed, seen, scales.get(feature), steps.get(feature), sign)
-            # A formula tells apart the numbers within one cell.
-            is_finer = feature in in_formulas and feature not in frozen
-            choices.append(replace(numbers, unlisted=_TINY) if is_finer else numbers)
-        elif sign and axis.labels is not None:
-            raise UsageError(
-                f"{source}: {names[feature]!r} cannot have a direction, as it has labels. Use within."
-            )
-        else:
-            codes, scale = (
-                np.where(is_allowed & _is_real(axis, seen), axis.given[0], np.nan),
-                scales.get(feature, 1.0),
-            )
-            # Only `data` or `within` can spell the labels of which a file keeps just the hashes.
-            is_unspelled = reading.is_hashed and seen is None and limit is None and feature not in frozen
-            choices.append(Choices(codes, codes, scale, False, sign, 1 / scale if is_unspelled else np.inf))
-    return Grid((model,), axes), choices
+        for feature in gridded_features(model).tolist()
+    }
+
+
+def _categories(axis: Axis, rule: _Rule, seen: Floats | None) -> Choices:
+    """The choices of a feature that has labels or codes."""
+    reading, scale = axis.readings[0], rule.scale or 1.0
+    if rule.sign and axis.labels is not None:
+        source, name = reading.model.provenance.source, reading.model.features.name(reading.feature)
+        raise UsageError(
+            f"{source}: {name!r} cannot have a direction, as it has labels. "
+            "List those that it may take with --within (within= in Python)."
+        )
+    codes = np.where(_allowed(axis, rule) & _is_real(axis, seen), axis.given[0], np.nan)
+    # Only `data` or `within` can spell the labels of which a file keeps just the hashes.
+    is_unspelled = reading.is_hashed and seen is None and rule.limit is None and not rule.is_frozen
+    unlisted = 1 / scale if is_unspelled else np.inf
+    return Choices(codes, codes, scale=scale, is_number=False, sign=rule.sign, unlisted=unlisted)
 
 
 def _is_real(axis: Axis, seen: Floats | None) -> Flags:
-    """Per cell of a category: real rows have it or, without those, are likely to."""
+    """Per cell of a category: whether real rows have it or, where none are given, are likely to."""
     codes = axis.given[0]
     if seen is not None:
         return np.isin(codes, seen)
@@ -176,32 +211,38 @@ def _missing_codes(reading: Reading) -> list[float]:
     return [known[label] for label in labels if label in known]
 
 
+def _finite_thresholds(reading: Reading) -> Floats:
+    return reading.thresholds[abs(reading.thresholds) < STANDS_FOR_INFINITY]
+
+
 def _ordinary(reading: Reading, values: Floats) -> Floats:
     return np.asarray(values[np.isfinite(values) & ~is_stand_in(reading, values)])
 
 
 def _values_to_try(reading: Reading, seen: Floats | None, is_in_formula: bool) -> list[float]:
+    """The values from real rows that need cells of their own: codes, and numbers that a formula reads."""
     if reading.domain.labels is not None or seen is None or not len(seen):
         return []
     if reading.domain.categories:
         return list(np.unique(seen))
-    return (
-        list(np.quantile(seen, np.linspace(0, 1, _FORMULA_VALUES), method="nearest")) if is_in_formula else []
-    )
+    if not is_in_formula:
+        return []
+    return list(np.quantile(seen, np.linspace(0, 1, _FORMULA_VALUES), method="nearest"))
 
 
-def _allowed(axis: Axis, limit: Limit | None) -> Flags:
-    is_allowed = ~is_stand_in(axis.readings[0], axis.given[0])
+def _allowed(axis: Axis, rule: _Rule) -> Flags:
+    """Per cell: whether a value may change to it. Nobody can be told to take a blank, a hash or infinity."""
+    is_allowed = ~is_stand_in(axis.readings[0], axis.given[0]) & (not rule.is_frozen)
     if axis.labels is not None:
         is_allowed &= [not isinstance(label, Hash) for label in axis.labels] & ~axis.is_unnamed
     else:
         is_allowed &= axis.oddness < EXTREME
-    return is_allowed if limit is None else is_allowed & inside(axis, limit)
+    return is_allowed if rule.limit is None else is_allowed & inside(axis, rule.limit)
 
 
-def _numbers(
-    axis: Axis, is_allowed: Flags, seen: Floats | None, scale: float | None, step: float | None, sign: int
-) -> Choices:
+def _numbers(axis: Axis, rule: _Rule, seen: Floats | None) -> Choices:
+    """The choices of a feature that holds real numbers: in each cell, its first and last allowed value."""
+    scale, step = rule.scale, rule.step
     assert axis.cuts is not None
     stretch, reading = axis.cuts.searchsorted(axis.given[0]).clip(1, len(axis.cuts) - 1), axis.readings[0]
     low, high = next_value(axis.cuts[stretch - 1], "float64", np.inf), axis.cuts[stretch]
@@ -209,7 +250,7 @@ def _numbers(
     if seen is not None:
         low, high = np.maximum(low, seen.min(initial=np.inf)), np.minimum(high, seen.max(initial=-np.inf))
     if step is None:
-        step = 0.0 if seen is None else step_of(seen)
+        step = 0.0 if seen is None else _step_of(seen)
     with np.errstate(all="ignore"):
         if step:
             lowest, highest = -_multiple_up_to(-low, step), _multiple_up_to(high, step)
@@ -218,20 +259,15 @@ def _numbers(
             is_kept = (lowest <= highest) & (reading.model.trees.precision == "float32")
             lowest, highest = np.where(is_kept, lowest, low), np.where(is_kept, highest, high)
     if scale is None:
-        spread = reading.thresholds[abs(reading.thresholds) < STANDS_FOR_INFINITY] if seen is None else seen
+        spread = _finite_thresholds(reading) if seen is None else seen
         scale = (float(spread.std()) if len(spread) else 0.0) or 1.0
-    is_allowed = is_allowed & (lowest <= highest)
-    return Choices(
-        np.where(is_allowed, lowest, np.nan) + 0.0,
-        np.where(is_allowed, highest, np.nan) + 0.0,
-        scale,
-        True,
-        sign,
-    )
+    is_allowed = _allowed(axis, rule) & (lowest <= highest)
+    lowest, highest = np.where(is_allowed, [lowest, highest], np.nan) + 0.0  # Adding 0 turns -0.0 into 0.0.
+    return Choices(lowest, highest, scale=scale, sign=rule.sign)
 
 
 def _multiple_up_to(numbers: Floats, step: float) -> Floats:
-    """The largest multiple of the step, as a person would type it, that is not above each number."""
+    """For each number, the largest multiple of the step that is not above it, as a person would type it."""
     decimals, count = len(np.format_float_positional(step).split(".")[1]), np.rint(numbers / step)
     nearest = (count * step).round(decimals)
     return np.asarray(np.where(nearest <= numbers, nearest, ((count - 1) * step).round(decimals)))

@@ -1,4 +1,4 @@
-"""The answers of `counterfactual`: from the caller's rows to questions for the search, and back."""
+"""The answers of `counterfactual`: from each of the caller's rows to a question for the search, and back."""
 
 import sys
 from collections.abc import Iterator, Mapping
@@ -18,9 +18,11 @@ from treedump.model import Model
 from treedump.progress import track
 from treedump.schema import Flags, Floats, Ints, Label
 from treedump.solver.advice.costs import Rules, choices_for, is_stand_in, step_for_few
+from treedump.solver.advice.crossing import Crossing
 from treedump.solver.advice.decisions import Boundary
-from treedump.solver.advice.editing import Editable, editable, given_values
-from treedump.solver.advice.nearest import Crossing, Nearest, by_trial, drawn_back, nearest
+from treedump.solver.advice.editing import Editable, editable, values_in
+from treedump.solver.advice.nearest import Nearest, nearest
+from treedump.solver.advice.trial import by_trial, drawn_back
 from treedump.solver.bounds import budget_of
 from treedump.solver.cell_trees import cell_trees
 from treedump.solver.scores import Score, level_goal
@@ -29,27 +31,29 @@ from treedump.space.grid import formula_inputs, gridded_features, raw_or_nan
 from treedump.space.readings import Reading
 
 _BELOW_A_TIE = 1e-9
+"""A goal must exceed its level, but a tie may change a decision. So the level is lowered by this share."""
 _FEWEST_USUAL_ROWS = 100
+"""Fewer rows than this do not say which values are usual."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Counterfactuals:
-    """The result of `counterfactual`. Each array and list has an entry for each of `rows`."""
+    """Changes to rows that get them another decision. Each array and list has an entry for each of `rows`."""
 
     rows: pd.DataFrame
-    """The changed rows, under the index of those that were given. One without an answer is as it was."""
+    """The changed rows, under the index of those that were given. A row without an answer is unchanged."""
     cost: Floats
-    """Infinite where no answer was found."""
+    """The cost of each change; infinite where no answer was found."""
     proved: Flags
-    """No allowed change is cheaper or, where there is no answer, none crosses."""
+    """Whether no allowed change is cheaper or, without an answer, whether none would do."""
     changes: list[dict[str, tuple[Any, Any]]]
-    """For each changed feature, its old and new value."""
+    """For each changed feature, by name, its old and its new value."""
     scores: Floats
-    """Shape (rows, 2): the score before and after. Of several classes, that of the one which now wins."""
+    """Shape (rows, 2): the score before and after. Of three or more classes, it is the new winner's."""
     winners: list[Label | None]
-    """That class, where three or more compete and an answer was found. Otherwise None."""
+    """That class; None with fewer classes, or without an answer."""
     positions: Ints
-    """Which of the given rows each one answers."""
+    """The position of the given row that each answer is for."""
 
     def __repr__(self) -> str:
         n_found = np.isfinite(self.cost).sum()
@@ -64,7 +68,10 @@ class _Answer(NamedTuple):
 
 
 class Adviser:
-    """Answers batches of rows. What the search needs of the model is worked out once, at the first."""
+    """Finds counterfactuals for batches of rows. The arguments are those of `treedump.counterfactual`.
+
+    The grid and the leaf tables are made once, at the first batch, whose columns may say where labels belong.
+    """
 
     def __init__(
         self,
@@ -84,13 +91,15 @@ class Adviser:
         for name in rules.steps if isinstance(rules.steps, Mapping) else ():
             feature = feature_position(name, self._model.feature_names, self._model.provenance.source)
             if self._model.features.labels(feature) is not None:
-                raise UsageError(f"{self._model.feature_names[feature]!r} has labels, so it takes no step.")
+                raise UsageError(
+                    f"{self._model.feature_names[feature]!r} has labels, not numbers, so it takes no step."
+                )
         features = gridded_features(self._model)
         self._inputs = features[features < self._model.features.count]
         self._is_ready, self.has_few_rows = False, False
 
     def _prepare(self, model: Model) -> None:
-        rules, values = self._rules, given_values(model, self._data, self._inputs) if self._data else {}
+        rules, values = self._rules, values_in(model, self._data, self._inputs) if self._data else {}
         self.has_few_rows = rules.may_be_few and any(len(one) < _FEWEST_USUAL_ROWS for one in values.values())
         if self.has_few_rows:
             steps = {feature: step_for_few(Reading(model, feature), own) for feature, own in values.items()}
@@ -100,7 +109,7 @@ class Adviser:
         self._is_in_formula = np.isin(self._grid.features(), formula_inputs(model)).repeat(self._grid.n_cells)
 
     def advise_in_parts(self, batch: Dataset, n_rows: int) -> Iterator[Counterfactuals]:
-        """The answers for a batch, so many rows at a time. There is at least one part."""
+        """The answers for a batch, `n_rows` of its rows at a time. There is at least one part."""
         self._model.read_rows(batch)  # Refuses what the library would.
         self._table = table = editable(self._model, batch)
         if not self._is_ready:
@@ -111,7 +120,9 @@ class Adviser:
             yield self._advise(table, given, range(len(given))[start : start + n_rows])
 
     def columns_of(self, found: Counterfactuals) -> dict[str, NDArray[Any]]:
-        """The features in the last batch's changed rows, each with one type whatever the batch holds."""
+        """The feature columns of answers to the last batch, as floats or text, so that all batches' types
+        agree.
+        """
         features, columns = self._model.features, {}
         for feature, position in sorted(self._table.columns.items()):
             column = found.rows.iloc[:, position]
@@ -144,13 +155,11 @@ class Adviser:
     def _edited(
         self, table: Editable, positions: Ints, values: Floats, is_changed: Flags
     ) -> tuple[pd.DataFrame, list[dict[str, tuple[Any, Any]]]]:
+        """The rows at `positions` with their changed `values` written in, and each row's `changes`."""
         rows, changes = table.frame.iloc[positions].copy(), [dict[str, tuple[Any, Any]]() for _ in positions]
         for slot in np.flatnonzero(is_changed.any(axis=0)).tolist():
-            which, axis, feature = (
-                np.flatnonzero(is_changed[:, slot]),
-                self._grid.axes[slot],
-                int(self._inputs[slot]),
-            )
+            axis, feature = self._grid.axes[slot], int(self._inputs[slot])
+            which = np.flatnonzero(is_changed[:, slot])
             numbers = values[which, slot]
             new = (
                 numbers.tolist()
@@ -162,7 +171,7 @@ class Adviser:
         return rows, changes
 
     def _seen(self, given: Floats) -> Rows:
-        """As the splits see them, from the values of the grid's input features."""
+        """The rows as the splits see them, from the values of the grid's input features."""
         seen = given.copy()
         for slot, axis in enumerate(self._grid.axes[: len(self._inputs)]):
             domain = axis.readings[0].domain
@@ -171,17 +180,18 @@ class Adviser:
         return Rows(in_precision(seen, self._model.trees.precision), self._inputs)
 
     def _answers(self, given: Floats) -> Iterator[_Answer]:
-        """At least one. No later one changes all the features that an earlier one does."""
+        """One row's answers, of which there is at least one. None changes all the features that an earlier
+        one does.
+        """
         question, values = self._question(given)
         budget, n_inputs, grid = Budget(self._seconds), len(self._inputs), self._grid
-        unlisted = min(
-            (one.unlisted for one, value in zip(self._choices, given, strict=False) if not np.isnan(value)),
-            default=np.inf,
-        )
+        pairs = zip(self._choices, given, strict=False)
+        unlisted = min((choices.unlisted for choices, value in pairs if not np.isnan(value)), default=np.inf)
         for number in range(self._n_answers):
             row, proved = self._cheapest(question, unlisted, budget)
             if row is None:
-                yield from [] if number else [_Answer(given, np.inf, proved)]
+                if number == 0:
+                    yield _Answer(given, np.inf, proved)
                 return
             is_changed = row != question.own
             cost = is_changed.sum() if self._is_count else question.cost_of(row)
@@ -189,9 +199,11 @@ class Adviser:
             question = replace(question, avoided=(*question.avoided, is_changed))
 
     def _cheapest(self, question: Crossing, unlisted: float, budget: Budget) -> Nearest:
-        """What a formula reads is held still in the exact search, and moved only by trial.
+        """The cheapest row that crosses.
 
-        So an answer is proved only if it costs no more than any such move, or any `unlisted` one.
+        The exact search cannot move a feature that a formula reads, so it holds those still, and they are
+        moved only by trial. An answer is then proved only if it costs no more than the cheapest such move,
+        nor than the cheapest change that no cell stands for, which costs `unlisted`.
         """
         distance, is_linear = question.cost, self._model.trees.linear is not None
         is_held = self._is_in_formula & (distance > 0)
@@ -212,35 +224,28 @@ class Adviser:
         return Nearest(row, proved and bool(_cost(question, row) <= unsearched))
 
     def _question(self, given: Floats) -> tuple[Crossing, Floats]:
-        """One row's question, and the value that it would take in each cell of the grid."""
-        grid, boundary, own_row = (
-            self._grid,
-            self.boundary,
-            with_derived(self._seen(given[None]), self._model.features),
-        )
-        derived = own_row.values[0, own_row.positions(grid.features()[len(given) :])]
-        own, values, costs = [], list[Floats]([np.empty(0)]), list[Floats]([np.empty(0)])
-        for axis, choices, value in zip(
-            grid.axes, self._choices, np.append(given, derived)[:, None], strict=True
-        ):
-            own.append(int(axis.cells_of(value)[0]))
-            nearest_values, distances = choices.from_value(float(value[0]), own[-1])
-            values.append(nearest_values)
-            costs.append(
-                np.where(distances > 0, np.inf, 0) if is_stand_in(axis.readings[0], value)[0] else distances
-            )
-        by_cell, side = np.concatenate(values), int(boundary.sides(self._model.predictor.raw(own_row))[0])
+        """One row's question, and the value that the row would take in each cell of the grid."""
+        grid, boundary = self._grid, self.boundary
+        row = with_derived(self._seen(given[None]), self._model.features)
+        derived = row.values[0, row.positions(grid.features()[len(given) :])]
+        own, values, costs = np.empty(len(grid), np.int64), *np.empty((2, len(grid.oddness)))
+        for slot, value in enumerate(np.append(given, derived)[:, None]):
+            axis, first = grid.axes[slot], grid.first_cell[slot]
+            own[slot], cells = axis.cells_of(value)[0], slice(first, first + len(axis))
+            values[cells], costs[cells] = self._choices[slot].from_value(float(value[0]), int(own[slot]))
+            if is_stand_in(axis.readings[0], value)[0]:  # A value that is not known cannot be changed.
+                costs[cells] = np.where(costs[cells] > 0, np.inf, 0)
+        side = int(boundary.sides(self._model.predictor.raw(row))[0])
         ways = boundary.ways_out(side)
 
         def margins(rows: Ints) -> tuple[Floats, Flags]:
-            seen = self._seen(by_cell[grid.first_cell + rows][:, : len(given)])
+            seen = self._seen(values[grid.first_cell + rows][:, : len(given)])
             return boundary.margins(raw_or_nan(self._model, seen), side, ways)
 
-        return Crossing(
-            grid, np.array(own, dtype=np.int64), np.concatenate(costs), self._goals_of(side, ways), margins
-        ), by_cell
+        return Crossing(grid, own, costs, self._goals_of(side, ways), margins), values
 
     def _goals_of(self, side: int, ways: list[tuple[Score, float]]) -> list[tuple[Goal, float]]:
+        """The goals and levels for leaving a side. They are laid out once, for all the rows on that side."""
         if side not in self._goals:
             self._goals[side] = [
                 (level_goal(self._grid, self._trees, score), level - _BELOW_A_TIE * abs(level or 1))
@@ -254,7 +259,7 @@ def _cost(question: Crossing, row: Ints | None) -> float:
 
 
 def counterfactuals(adviser: Adviser, rows: Dataset) -> Counterfactuals:
-    """The answers for all the rows, as one."""
+    """The answers for all the rows, in one result."""
     parts, n_before = [], 0
     for batch in batches_of(adviser.boundary.model, rows):
         (part,) = adviser.advise_in_parts(batch, sys.maxsize)
@@ -277,5 +282,6 @@ def counterfactuals(adviser: Adviser, rows: Dataset) -> Counterfactuals:
 
 
 def batches_of(model: Model, rows: Dataset) -> Iterator[Dataset]:
-    """To be answered in turn by one thread, as an adviser's scratch space serves one search at a time."""
+    """The rows in batches, to be answered in turn by one thread, as an adviser serves one search at
+    a time."""
     return model.map_batches(lambda batch: batch, rows)

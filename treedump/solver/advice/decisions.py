@@ -15,21 +15,26 @@ from treedump.solver.bounds import chosen_score
 from treedump.solver.scores import Score, score_of
 
 _ROUNDING = 1e-6
-"""A library that adds in float32 could disagree about a score this near the level, if it is no tie."""
+"""A library that adds in float32 could disagree about a score that is this near the level, relative to it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Boundary:
-    """The model's own decision, or a threshold on one score. A side is a class's position, or 0 and 1."""
+    """The line that a row must cross: the model's own decision, or a threshold on one score.
+
+    A row's *side* is the position of the class that wins or, at a level, 0 below it and 1 above.
+    """
 
     model: Model
     score: Score
-    """The one that has a level, or else the last."""
+    """The score that `level` is for, or else the last one."""
     level: float | None
     """None if the highest score wins."""
     is_own: bool
+    """The boundary is the model's own decision, and not a caller's threshold."""
 
     def sides(self, raw: Floats) -> Ints:
+        """Each row's side, from its raw outputs."""
         outputs = self.model.outputs
         if self.level is not None and not (self.is_own and isinstance(outputs.decision, Threshold)):
             return (self.score.of_raw(raw) >= self.level).astype(np.intp)
@@ -37,7 +42,11 @@ class Boundary:
         return winners if self.level is None else (self.score.weights[winners] > 0).astype(np.intp)
 
     def ways_out(self, side: int) -> list[tuple[Score, float]]:
-        """Scores and levels. A row leaves this side only if one of the scores reaches its level."""
+        """Pairs of a score and a level. A row can leave this side only if one of the scores reaches its
+        level.
+
+        Where the highest score wins, there is one for each other class: its lead over this one must reach 0.
+        """
         if self.level is not None:
             return [(-self.score, -self.level) if side else (self.score, self.level)]
         classes = np.eye(len(self._ranking.score_names))
@@ -48,7 +57,9 @@ class Boundary:
 
     @cached_property
     def _ranking(self) -> Outputs:
-        """The outputs without the last steps that keep the classes' order, as those hide a plain sum."""
+        """The outputs without any last steps that keep the classes' order, since those would hide a plain
+        sum.
+        """
         outputs, steps = self.model.outputs, list(self.model.outputs.steps)
         while (
             outputs.width > 1
@@ -60,32 +71,31 @@ class Boundary:
 
     @property
     def has_many_sides(self) -> bool:
+        """Whether three or more classes compete."""
         return self.level is None and len(self.score.weights) > 2
 
     def winners(self, raw: Floats) -> list[Label | None]:
-        """Each row's class, if there are more than two sides to tell apart."""
+        """Each row's class, where three or more compete; otherwise None for each row."""
         if not self.has_many_sides:
             return [None] * len(raw)
         return [self.model.outputs.classes[0][side] for side in self.sides(raw).tolist()]
 
     def shown(self, before: Floats, after: Floats) -> Floats:
-        """Shape (rows, 2), from raw outputs: the score that people are told about."""
-        scores = np.stack([self.model.outputs.scores(raw) for raw in (before, after)], axis=2)
-        return np.asarray(
-            scores[
-                np.arange(len(scores)),
-                self.sides(after) if self.has_many_sides else self.score.weights.argmax(),
-            ]
-        )
+        """Shape (rows, 2): the score that people are told about, from the raw outputs before and after."""
+        column = self.sides(after) if self.has_many_sides else self.score.weights.argmax()
+        rows = np.arange(len(before))
+        return np.column_stack([self.model.outputs.scores(raw)[rows, column] for raw in (before, after)])
 
     def margins(self, raw: Floats, side: int, ways: list[tuple[Score, float]]) -> tuple[Floats, Flags]:
-        """How far each row is on its way out of a side, and whether it is out beyond doubt."""
+        """For each row, how far it is past the nearest way out of a side, and whether it is out
+        beyond doubt."""
         margins = np.max([score.of_raw(raw) - level for score, level in ways], axis=0)
         is_clear = (margins == 0) | (margins > _ROUNDING * abs(self.level or 1))
         return margins, is_clear & (self.sides(raw) != side)
 
 
 def boundary_of(model: Model, threshold: float | None, label: Label | None) -> Boundary:
+    """The boundary for the `threshold` and `label` of `treedump.counterfactual`, which are checked."""
     score, outputs, source = chosen_score(model, "score", label), model.outputs, model.provenance.source
     if threshold is not None:
         if not isinstance(threshold, Real) or not np.isfinite(threshold):
@@ -93,11 +103,16 @@ def boundary_of(model: Model, threshold: float | None, label: Label | None) -> B
         return Boundary(model, score, float(threshold), False)
     model.require("label")
     if label is not None:
-        raise UsageError("a label says which score the threshold is for, so give a threshold too.")
+        raise UsageError(
+            "a class only says which score the threshold is for. Give --threshold too (threshold= in Python)."
+        )
     if isinstance(outputs.decision, Outliers):
         return Boundary(model, score, outputs.decision.below, True)
     if len(outputs.classes) != 1:
-        raise UsageError(f"{source}: it makes no single decision, so give a threshold for its score.")
+        raise UsageError(
+            f"{source}: the model does not choose one class, so there is no decision to change. "
+            "To cross a score instead, give a threshold with --threshold (threshold= in Python)."
+        )
     if isinstance(outputs.decision, Threshold):
         return Boundary(model, score_of(model, outputs.decision.positive), outputs.decision.value, True)
     return Boundary(model, score, None, True)

@@ -1,4 +1,4 @@
-"""A caller's rows as they were given, so that some of their values can be changed and handed back."""
+"""Keep a caller's rows as they were given, so that some of their values can be changed and handed back."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,14 +20,15 @@ from treedump.schema import Floats, Ints
 from treedump.space.readings import is_text
 
 _MOST_VALUES = 20_000_000
+"""Past this many values, the data is sampled."""
 
 
 @dataclass(frozen=True, eq=False)
 class Editable:
-    """One batch of rows."""
+    """One batch of rows, both as the model reads it and as a DataFrame that can be changed."""
 
     model: Model
-    """It has the labels that its file leaves to a frame's category columns."""
+    """The model, with any labels that its file leaves to a frame's category columns."""
     batch: Dataset
     frame: pd.DataFrame
     columns: dict[int, int]
@@ -40,9 +41,9 @@ class Editable:
         return rows.values[:, rows.positions(features)]
 
     def assign(self, rows: pd.DataFrame, feature: int, which: Ints, new: list[Any]) -> list[tuple[Any, Any]]:
-        """Change a feature in some rows of a copy of `frame`, and give each old and new value.
+        """Write `new` values of a feature into the rows `which` of a copy of `frame`.
 
-        The column keeps its type if that can hold them.
+        Returns each old and new value. The column keeps its type if that can hold the new values.
         """
         column = rows.iloc[:, self.columns[feature]]
         values, kind = column.to_numpy(object, copy=True), column.dtype
@@ -64,9 +65,10 @@ class Editable:
 
 
 def editable(model: Model, batch: Dataset) -> Editable:
+    """A batch of any kind of rows but sparse ones, as an `Editable`."""
     features = model.features
     if hasattr(batch.rows, "tocsr"):
-        raise DataError("sparse rows cannot be changed and handed back. Give a table or a dense array.")
+        raise DataError("counterfactuals cannot be made from a sparse matrix. Give a table or a dense array.")
     table = as_table(batch, features)
     if isinstance(table.rows, np.ndarray):
         every = np.arange(features.count)
@@ -92,13 +94,13 @@ def editable(model: Model, batch: Dataset) -> Editable:
     )
 
 
-def given_values(model: Model, data: Dataset, features: Ints) -> dict[int, Floats]:
-    """Each feature's values in the rows: in all of them, or in an even sample of very many."""
+def values_in(model: Model, data: Dataset, features: Ints) -> dict[int, Floats]:
+    """Each feature's numbers or codes in the data: in all its rows, or in a random sample of very many."""
     random = np.random.default_rng(0)
     batches = model.map_batches(lambda batch: editable(model, batch).values(features), data)
     sample = merged(
         (Reservoir.of(random.random(len(one)), one) for one in batches), _MOST_VALUES // max(len(features), 1)
     )
     if not sample.n_offered:
-        raise DataError("the data has no rows.")
+        raise DataError("the data that gives ranges, scales and steps has no rows.")
     return dict(zip(features.tolist(), sample.parts[0].T, strict=True))

@@ -1,77 +1,62 @@
-"""The cheapest row of cells that takes a score above a level.
+"""Search exactly for the cheapest row of cells that takes a score across a level.
 
-The search is given a small budget of cost, and a larger one each time that nothing fits. Within a budget it
-goes depth first: it scores a box's cheapest row, drops the box if `gains` shows that the rest of the budget
-cannot reach the level, and otherwise halves it. A row that crosses the level lowers the budget to its cost.
+The search is given a small limit on cost, and a larger one each time that no row fits. A small limit leaves
+few cells and leaves, so the early rounds are quick. Within a limit it goes depth first. It scores a box's
+cheapest row, drops the box if `gains` shows that no affordable row can reach the level, and otherwise halves
+it. A row that crosses the level lowers the limit to its own cost, so the last one to be found is the
+cheapest.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from treedump.schema import Flags, Floats, Ints
-from treedump.solver.advice.gains import credits_for, promise
+from treedump.schema import Ints
+from treedump.solver.advice.crossing import Crossing
+from treedump.solver.advice.trial import by_trial, drawn_back
 from treedump.solver.goals import Rising
-from treedump.solver.search import Box, Budget, Goal, Halving, Search, halves
-from treedump.solver.sums import Account
-from treedump.space.grid import Grid
+from treedump.solver.search import Box, Budget, Halving, Search, halves
 
+_FIRST_LIMIT = 1e-4
+"""The first limit is at least this share of what the dearest row costs."""
 _WIDENING, _WIDENING_AT_FIRST, _FEW_BOXES = 1.4, 2.5, 4
+"""The factor by which the limit grows. It is the larger one while a limit is ruled out within a few boxes."""
 _CLOSE = 5e-5
 """A row is not worth looking for if it would save less than this much, or this share of a cost below 1."""
 _PATIENCE = 10_000_000
 """After this much work without an answer, it is worth asking whether there is one at any cost."""
-_TRIES_PER_SLOT, _MOST_MOVES = 48, 40
-
-
-@dataclass(frozen=True, eq=False)
-class Crossing:
-    """One row's question. The row's own cells cost nothing, and forbidden ones infinitely much."""
-
-    grid: Grid
-    own: Ints
-    cost: Floats
-    """Per cell of the grid."""
-    goals: Sequence[tuple[Goal, float]]
-    """A row can cross only if one of these goals is above its level there."""
-    margins: Callable[[Ints], tuple[Floats, Flags]]
-    """By real prediction: how far rows are past the level, and whether they really cross it."""
-    avoided: Sequence[Flags] = ()
-    """Sets of slots, of which an answer must not change all."""
-
-    def cost_of(self, rows: Ints) -> Floats:
-        return np.asarray(self.cost[self.grid.first_cell + rows].sum(axis=-1))
-
-    def without(self, cells: Flags) -> "Crossing":
-        return replace(self, cost=np.where(cells, np.inf, self.cost))
-
-    def is_new(self, row: Ints) -> bool:
-        return not any((row != self.own)[slots].all() for slots in self.avoided)
+_WORK_PER_LEAF = 4
 
 
 class Nearest(NamedTuple):
+    """The cheapest row of cells that was found to cross, or None."""
+
     row: Ints | None
     proved: bool
-    """No row that crosses is cheaper or, without a `row`, there is none."""
+    """No row that crosses is cheaper or, without a `row`, no row crosses at all."""
 
 
 def nearest(
     question: Crossing, budget: Budget, known: Ints | None = None, known_cost: float = np.inf
 ) -> Nearest:
-    """`known` is a row that crosses, and `known_cost` its cost."""
+    """The cheapest row that crosses. `known` is one that is already known to cross, at `known_cost`."""
     costs = np.where(np.isfinite(question.cost), question.cost, 0)
     dearest = float(np.maximum.reduceat(costs, question.grid.first_cell).sum()) if len(costs) else 0.0
-    is_count, has_asked = bool((costs % 1 == 0).all()), False
-    limit = 1 + _CLOSE if is_count else max(2 * float(costs[costs > 0].min(initial=dearest)), dearest * 1e-4)
+    is_count = bool((costs % 1 == 0).all())  # Whole costs let the limit move in whole steps.
+    has_asked = False
+    limit = (
+        1 + _CLOSE
+        if is_count
+        else max(2 * float(costs[costs > 0].min(initial=dearest)), dearest * _FIRST_LIMIT)
+    )
     while True:
         ceiling = _cheaper(known_cost, is_count)
         found, n_boxes = _search(question, min(limit, ceiling), is_count, budget)
         if found is not None or limit >= ceiling or limit > dearest or budget.is_spent:
             break
         if known is None and not has_asked and budget.work_done > _PATIENCE:
-            (known, is_settled), has_asked = _any_crossing(question, budget.share(0.5)), True
+            known, is_settled = _any_crossing(question, budget.share(0.5))
+            has_asked = True
             if known is None and is_settled:
                 return Nearest(None, True)
             known_cost = np.inf if known is None else float(question.cost_of(known))
@@ -83,67 +68,59 @@ def nearest(
 
 
 def _cheaper(cost: float, is_count: bool) -> float:
+    """The limit under which a row is worth having, once one with this cost is known."""
     return cost - 1 + _CLOSE if is_count else cost - _CLOSE * min(cost, 1)
 
 
 def _search(question: Crossing, limit: float, is_count: bool, budget: Budget) -> tuple[Ints | None, int]:
-    """The cheapest row that costs less than `limit`, and the number of boxes that were looked at."""
+    """The cheapest row that crosses and costs less than `limit`, and how many boxes were looked at."""
     found, n_boxes = None, 0
     for goal, level in question.goals:
         floor = goal.floor(level) if isinstance(goal, Rising) else -np.inf
-        boxes = [Box(goal, np.inf, question.cost < limit, question.own, [one.opened() for one in goal.sums])]
+        states = [one.initial_state() for one in goal.sums]
+        boxes = [Box(goal, np.inf, question.cost < limit, question.own, states)]
         while boxes and not budget.is_spent:
             box, n_boxes = boxes.pop(), n_boxes + 1
             spent, may_cross, halving = _examine(question, box, limit, floor, level, budget)
-            if spent >= limit or not question.is_new(box.peak):
+            if spent >= limit or not question.is_new(box.candidate):
                 continue
-            if may_cross and question.margins(box.peak[None])[1][0]:
-                found, limit = box.peak, _cheaper(spent, is_count)
+            if may_cross and question.margins(box.candidate[None])[1][0]:
+                found, limit = box.candidate, _cheaper(spent, is_count)
             elif halving is not None:
+                # The half that makes the move goes on top, as an answer there soon lowers the limit.
                 parts = halves(question.grid, box, halving)
-                # The half that makes the move comes first, as an answer there soon lowers the limit.
-                boxes += (
-                    parts
-                    if question.grid.first_cell[halving.slot] + box.peak[halving.slot] < halving.cell
-                    else parts[::-1]
-                )
+                moves_up = question.grid.first_cell[halving.slot] + box.candidate[halving.slot] < halving.cell
+                boxes += parts if moves_up else parts[::-1]
     return found, n_boxes
 
 
 def _examine(
     question: Crossing, box: Box, limit: float, floor: float, level: float, budget: Budget
 ) -> tuple[float, bool, Halving | None]:
-    """Put a box's cheapest row in `peak`. Gives its cost, whether it may cross, and where to go on."""
-    box.peak, accounts, at_peak = box.peak.copy(), [], []
-    halving, most_gain, spent = None, 0.0, 0.0
-    for total, account in zip(box.goal.sums, box.accounts, strict=True):
-        spent, reached, bound, n_live, slot, cell, gain = promise(
-            total.parts(credits_for),
-            total.values,
-            box.cells,
-            account.leaves,
-            box.peak,
-            question.cost,
-            limit,
-            floor - total.constant,
-        )
-        budget.spend(4 * len(account.leaves))
-        if spent >= limit:
-            return spent, False, None
-        leaves = total.live(credits_for, n_live)
-        at_peak.append(total.at(box.peak) if total.combine else reached + total.constant)
-        accounts.append(Account(total.combined(leaves) if total.combine else bound + total.constant, leaves))
-        if gain > most_gain:
-            halving, most_gain = Halving(slot, cell, (np.inf, np.inf)), gain
-    box.accounts = accounts
+    """Make a box's cheapest row its candidate, and narrow the box to what is affordable and not hopeless.
+
+    Returns that row's cost, whether it may cross the level, and where to halve the box if a dearer row may.
+    """
+    box.candidate, results = box.candidate.copy(), []
+    for total, state in zip(box.goal.sums, box.states, strict=True):
+        result = total.within_cost(box.cells, state, box.candidate, question.cost, limit, floor)
+        budget.spend(_WORK_PER_LEAF * len(state.leaves))
+        if result is None:
+            return np.inf, False, None
+        results.append(result)
+    box.states, cost = [one.state for one in results], results[-1].cost if results else 0.0
+    best = max(results, key=lambda one: one.gain, default=None)
+    halving = Halving(best.slot, best.cell, (np.inf, np.inf)) if best and best.gain > 0 else None
     if floor > -np.inf:
-        return spent, at_peak[0] > floor, halving
-    is_hopeful = box.goal.bound([one.bound for one in accounts]) > level
-    return spent, is_hopeful and box.goal.bound(at_peak) > level, halving if is_hopeful else None
+        return cost, results[0].reached > floor, halving
+    if not box.goal.bound([one.bound for one in box.states]) > level:
+        return cost, False, None
+    return cost, box.goal.bound([one.reached for one in results]) > level, halving
 
 
 def _any_crossing(question: Crossing, budget: Budget) -> Nearest:
-    """Any row that crosses, from the search for the highest score."""
+    """A row that crosses at any cost, by the search for the highest score; or the proof that there
+    is none."""
     is_settled = True
     for goal, level in question.goals:
         search = Search(
@@ -155,52 +132,3 @@ def _any_crossing(question: Crossing, budget: Budget) -> Nearest:
         if search.found > 0 and question.is_new(row := drawn_back(question, search.row)):
             return Nearest(row, False)
     return Nearest(None, is_settled)
-
-
-def by_trial(question: Crossing) -> Ints | None:
-    """A row that crosses, found by always making the move that gains most for its cost. It proves nothing."""
-    slots, cells = _moves(question)
-    row, best = question.own, None
-    for _ in range(_MOST_MOVES if len(slots) else 0):
-        tries = np.tile(row, (len(slots) + 1, 1))
-        tries[np.arange(len(slots)), slots] = cells
-        tries = tries[[question.is_new(one) for one in tries]] if question.avoided else tries
-        (margins, crosses), costs = question.margins(tries), question.cost_of(tries)
-        if crosses.any():
-            drawn = drawn_back(question, tries[crosses][costs[crosses].argmin()])
-            best = drawn if best is None or question.cost_of(drawn) < question.cost_of(best) else best
-        merits = np.where(
-            crosses, 0, np.nan_to_num(margins - margins[-1]) / np.maximum(costs - costs[-1], 1e-9)
-        )
-        if merits.max() <= 0 or (best is not None and costs[-1] >= question.cost_of(best)):
-            break
-        row = tries[merits.argmax()]
-    return best
-
-
-def _cheapest_first(question: Crossing, slot: int) -> Ints:
-    costs = question.cost[question.grid.first_cell[slot] :][: question.grid.n_cells[slot]]
-    return np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()]
-
-
-def _moves(question: Crossing) -> tuple[Ints, Ints]:
-    """Slots and cells to try: all of a slot's, or some that are spread over their costs."""
-    chosen = []
-    for slot in range(len(question.own)):
-        cells = _cheapest_first(question, slot)[1:]
-        chosen.append(
-            cells[np.unique(np.linspace(0, len(cells) - 1, min(len(cells), _TRIES_PER_SLOT)).astype(int))]
-        )
-    return np.repeat(np.arange(len(chosen)), [len(one) for one in chosen]), np.concatenate(
-        [np.arange(0), *chosen]
-    )
-
-
-def drawn_back(question: Crossing, row: Ints) -> Ints:
-    """The row with each change in turn made as cheap as it can be while the row still crosses."""
-    for slot in np.tile(np.flatnonzero(row != question.own), 2).tolist():
-        cells = _cheapest_first(question, slot)
-        tries = np.tile(row, (int(np.argmax(cells == row[slot])) + 1, 1))
-        tries[:, slot] = cells[: len(tries)]
-        row = tries[np.append(question.margins(tries)[1][:-1], True).argmax()]
-    return row
