@@ -125,3 +125,19 @@ def test_monotonicity(kind, seed):
     for direction, sign in (("increasing", 1), ("decreasing", -1)):
         finding = next(monotone(Subject(model, read_policy({"monotone": {"x": direction}})), None))
         assert finding.details["outcome"] == ("holds" if (sign * steps).min() > -1e-12 else "reversed")
+
+
+def test_uncompiled_kernels_give_the_same_answers(kind, monkeypatch):
+    model, other, rows = small_model(kind, 1), small_model(kind, 2, n_trees=2), EVERY_INPUT[::400]
+    threshold = float(np.quantile(scores_of(model, EVERY_INPUT)[:, -1], 0.7))
+
+    def answers(setting):
+        monkeypatch.setenv("TREEDUMP_COMPILE", setting)
+        advice = treedump.counterfactual(model, rows[:3], threshold=threshold, data=EVERY_INPUT)
+        change = treedump.diff(model, other, seconds=60)
+        span, move = treedump.score_range(model), treedump.largest_move(model, "x")
+        return repr(
+            [span, move, advice.changes, advice.cost, change.gap, treedump.diff(model, model).verdict]
+        )
+
+    assert answers("never") == answers("always")

@@ -151,5 +151,6 @@ def compiling() -> Iterator[None]:
 
 
 def working_time() -> float:
-    """A clock for time limits. It stands still while kernels compile, so a first run loses nothing."""
-    return (0.0 if _process.compiling_depth else time.monotonic()) - _process.compiling_seconds
+    """A clock for time limits. It leaves out compiling and uncompiled work, so a first run loses nothing."""
+    lost = _process.compiling_seconds + _process.uncompiled_seconds
+    return (0.0 if _process.compiling_depth else time.monotonic()) - lost

@@ -133,10 +133,11 @@ def add_up(
         return sums, walk(parts, sums, size, steps, patience)
 
     # How long a walk takes shows only as it goes, so one that outlasts the guess starts again, compiled.
-    likely = _LIKELY_STEPS_PER_NODE * int(terms.n_nodes[groups].sum()) + (
-        n_groups * patience if size > 2 else 0
-    )
-    if skips_compiling(_walk, _UNCOMPILED_SECONDS_PER_STEP * likely):
+    n_nodes = terms.n_nodes[groups].astype(np.float64)
+    with np.errstate(over="ignore"):
+        searching = np.minimum(_LIKELY_STEPS_PER_NODE * n_nodes.prod(axis=1) / size, patience + size).sum()
+    likely = int(_LIKELY_STEPS_PER_NODE * n_nodes.sum() + searching)
+    if groups.size and skips_compiling(_walk, _UNCOMPILED_SECONDS_PER_STEP * likely):
         sums, steps_left = attempt(uncompiled(_walk), min(likely, most_steps))
         if steps_left >= 0 or most_steps <= likely:
             return sums

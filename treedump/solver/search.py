@@ -62,15 +62,17 @@ class Budget:
         return self.work - self.work_done
 
     @property
+    def _seconds_left(self) -> float:
+        return self.seconds - max(working_time() - self._start, 0)
+
+    @property
     def is_spent(self) -> bool:
         """Whether the work or the time has run out."""
-        return self.work_done >= self.work or working_time() - self._start >= self.seconds
+        return self.work_done >= self.work or self._seconds_left <= 0
 
     def share(self, part: float) -> "Budget":
         """A budget with this part of what is left. What it spends counts here too."""
-        return Budget(
-            part * (self.seconds - (working_time() - self._start)), part * self.work_left, _whole=self
-        )
+        return Budget(part * self._seconds_left, part * self.work_left, _whole=self)
 
 
 @dataclass(slots=True)

@@ -23,7 +23,7 @@ _PROGRESS, _PROGRESS_AT_FIRST = 0.1, 0.02
 more sweeps, since all the others inherit its tolls."""
 _UNCOMPILED_SECONDS_PER_USE = 5e-7
 """For one pass over a condition of a leaf, or over a cell."""
-_PASSES, _PASSES_AT_FIRST, _PASSES_WITHIN_COST = 10, 25, 2
+_PASSES, _PASSES_AT_FIRST, _PASSES_WITHIN_COST = 8, 50, 2
 """How many such passes a call of a kernel typically makes."""
 
 

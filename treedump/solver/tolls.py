@@ -270,8 +270,9 @@ def _score_pieces(job: _Job, edge: int, hopeless: float) -> None:
     use = ledger.last_use[edge]
     while use >= 0:
         leaf, condition = ledger.use_leaf[use], table.conditions[use]
-        ledger.leaf_score[leaf] += ledger.condition_toll[condition]
-        ledger.condition_score[condition] = max(ledger.condition_score[condition], ledger.leaf_score[leaf])
+        score = ledger.leaf_score[leaf] = ledger.leaf_score[leaf] + ledger.condition_toll[condition]
+        if score > ledger.condition_score[condition]:
+            ledger.condition_score[condition] = score
         ledger.leaf_edge[leaf] = edge
         use = ledger.next_use[use]
     ledger.free_score[edge] = _best_score(focus, ledger, table.edge_tree[edge], edge)
@@ -282,10 +283,10 @@ def _score_pieces(job: _Job, edge: int, hopeless: float) -> None:
 @inlined
 def _best_score(focus: Focus, ledger: Ledger, tree: int, not_on_edge: int) -> float:
     """The best score among a tree's live leaves, without those that were last seen on an edge."""
-    best = -inf
+    best, live, leaf_edge, leaf_score = -inf, focus.live, ledger.leaf_edge, ledger.leaf_score
     for at in range(focus.live_offsets[tree], focus.live_offsets[tree + 1]):
-        if ledger.leaf_edge[focus.live[at]] != not_on_edge:
-            best = max(best, ledger.leaf_score[focus.live[at]])
+        if leaf_edge[live[at]] != not_on_edge and leaf_score[live[at]] > best:
+            best = leaf_score[live[at]]
     return best
 
 
