@@ -73,6 +73,7 @@ def test_a_change_to_an_inlined_part_is_not_hidden_by_the_cache(tmp_path):
     [
         "predict examples/credit-lightgbm.txt examples/credit.csv",
         "explain examples/credit-xgboost.json examples/credit.csv",
+        "bounds examples/credit-lightgbm.txt",
         "importance examples/credit-xgboost.json --data examples/credit.csv --target default",
     ],
 )
