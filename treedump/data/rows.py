@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result")
 _VALUES_PER_BLOCK = 2**20
 _MOST_BLOCK_ROWS = 4096
-_ROW_MULTIPLE = 256
+_ROW_MULTIPLE = 512
 """The prediction kernel takes this many rows at a time."""
 _BLOCKS_PER_TASK = 2
 

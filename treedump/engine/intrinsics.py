@@ -8,14 +8,12 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
-from treedump.engine.simd import BLOCK_LANES, MASK_BITS, WIDTH
+from treedump.engine.simd import BLOCK_LANES, COMPARED, MASK_BITS, WIDTH
 
 index = np.uint64
 each = range
 everywhere = bool
-first_items = to_fixed_tuple
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -33,10 +31,14 @@ extending.register_model(_Lanes)(
 )
 
 
+def _data(context: Any, builder: Any, kind: Any, array: Any) -> Any:
+    return context.make_array(kind)(context, builder, array).data
+
+
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    data = _data(context, builder, signature.args[0], arguments[0])
     vector = context.get_value_type(_Lanes(signature.args[0].dtype))
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
+    return builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
 
 
 def _as_vector(builder: Any, value: Any, width: int = WIDTH) -> Any:
@@ -114,6 +116,71 @@ def above(_: Any, values: Any, cut: Any) -> Any:
 
 
 @extending.intrinsic
+def below(_: Any, items: Any, start: Any, limit: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        limits = _as_vector(builder, arguments[2], COMPARED)
+        address = builder.bitcast(_address(context, builder, signature, arguments), limits.type.as_pointer())
+        flags = builder.icmp_signed("<", builder.load(address, align=4), limits)
+        return builder.bitcast(flags, ir.IntType(COMPARED))
+
+    return types.uint16(items, types.intp, items.dtype), emit
+
+
+@extending.intrinsic
+def join_digits(_: Any, masks: Any, n_digits: Any, numbers: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        size = 128  # Numbers made at a time: as many as stay in the registers of any machine.
+        kind, flags = ir.VectorType(ir.IntType(16), size), ir.VectorType(ir.IntType(1), size)
+        source = builder.bitcast(_data(context, builder, masks, arguments[0]), flags.as_pointer())
+        target = builder.bitcast(_data(context, builder, numbers, arguments[2]), kind.as_pointer())
+        n_parts, total = cgutils.intp_t(64 * WIDTH // size), cgutils.alloca_once(builder, kind)
+        with cgutils.for_range(builder, n_parts) as part:
+            builder.store(kind(None), total)
+            with cgutils.for_range(builder, arguments[1]) as digit:
+                at = builder.add(builder.mul(digit.index, n_parts), part.index)
+                worth = builder.shl(kind.element(1), builder.trunc(digit.index, kind.element))
+                before, is_set = builder.load(total), builder.load(builder.gep(source, [at]), align=8)
+                added = builder.add(before, _as_vector(builder, worth, size))
+                builder.store(builder.select(is_set, added, before), total)
+            builder.store(builder.load(total), builder.gep(target, [part.index]), align=2)
+
+    return types.void(masks, types.intp, numbers), emit
+
+
+@extending.intrinsic(prefer_literal=True)
+def look_up(_: Any, table: Any, size: Any, positions: Any, start: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data, kind = _data(context, builder, table, arguments[0]), ir.VectorType(ir.DoubleType(), WIDTH)
+        first = builder.gep(_data(context, builder, positions, arguments[2]), [arguments[3]])
+        if size.literal_value and "+avx512f" in context.codegen().magic_tuple()[2]:
+            narrow = builder.bitcast(first, ir.VectorType(ir.IntType(16), WIDTH).as_pointer())
+            wide = builder.zext(builder.load(narrow, align=2), ir.VectorType(ir.IntType(64), WIDTH))
+            return _permuted(builder, builder.bitcast(data, kind.as_pointer()), size.literal_value, wide)
+        found = kind(ir.Undefined)
+        for lane in map(cgutils.int32_t, range(WIDTH)):
+            at = builder.zext(builder.load(builder.gep(first, [lane])), cgutils.intp_t)
+            found = builder.insert_element(found, builder.load(builder.gep(data, [at])), lane)
+        return found
+
+    return _Lanes(types.float64)(table, size, positions, types.intp), emit
+
+
+def _permuted(builder: Any, table: Any, size: int, positions: Any) -> Any:
+    """`look_up` with AVX-512, whose one instruction picks from 16 floats. Higher bits choose among those."""
+    vectors = [builder.load(builder.gep(table, [cgutils.int32_t(at)]), align=8) for at in range(size // 8)]
+    for vector in vectors:  # This lets LLVM read the table once, before a loop that writes to other arrays.
+        vector.set_metadata("invariant.load", builder.module.add_metadata([]))
+    kind = ir.FunctionType(vectors[0].type, [vectors[0].type, positions.type, vectors[0].type])
+    pick = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.vpermi2var.pd.512")
+    found = [builder.call(pick, [vectors[at], positions, vectors[at + 1]]) for at in range(0, size // 8, 2)]
+    while len(found) > 1:
+        bit = positions.type(size // len(found))
+        is_high = builder.icmp_unsigned("==", builder.and_(positions, bit), bit)
+        found = [builder.select(is_high, found[at + 1], found[at]) for at in range(0, len(found), 2)]
+    return found[0]
+
+
+@extending.intrinsic
 def add_where(_: Any, sums: Any, bits: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         flags = builder.bitcast(arguments[1], ir.VectorType(ir.IntType(1), WIDTH))
@@ -121,24 +188,6 @@ def add_where(_: Any, sums: Any, bits: Any, value: Any) -> Any:
         return builder.select(flags, added, arguments[0])
 
     return sums(sums, types.uint8, sums.item), emit
-
-
-@extending.intrinsic
-def interleave(_: Any, words: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        size, data = 4 * WIDTH, context.make_array(words)(context, builder, arguments[0]).data
-        first = builder.bitcast(data, ir.VectorType(ir.IntType(8), size).as_pointer())
-        addresses = [builder.gep(first, [cgutils.int32_t(at)]) for at in range(8)]
-        vectors = [builder.load(address, align=4) for address in addresses]
-        zipped = np.arange(2 * size).reshape(2, size).T.reshape(2, size).tolist()
-        halves = [ir.VectorType(cgutils.int32_t, size)(half) for half in zipped]
-        for _ in range(3):
-            pairs = zip(vectors[:4], vectors[4:], strict=True)
-            vectors = [builder.shuffle_vector(*pair, half) for pair in pairs for half in halves]
-        for vector, address in zip(vectors, addresses, strict=True):
-            builder.store(vector, address, align=4)
-
-    return types.void(words), emit
 
 
 @extending.intrinsic
@@ -223,4 +272,4 @@ for _operation, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"),
     # "contract" lets a product and a sum fuse into one instruction.
     _define(_operation, _instruction, types.float64, flags=["contract"])
 for _operation, _instruction in ((operator.and_, "and_"), (operator.or_, "or_"), (operator.xor, "xor")):
-    _define(_operation, _instruction, types.uint32)
+    _define(_operation, _instruction, types.uint64)

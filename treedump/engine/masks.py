@@ -1,6 +1,7 @@
-"""For a block of rows, the mask of those that go right at each distinct test.
+"""For a block of rows, make a *mask* for each distinct test: a bit for each row, set if the row goes left.
 
-Many splits share a test, and the tests on one feature are nested, so this costs little for each split.
+Many splits make the same test, and a row that is below one cut is below all the higher ones. So this costs
+much less than comparing each row at each split would.
 """
 
 from typing import NamedTuple
@@ -9,121 +10,191 @@ import numpy as np
 
 from treedump.engine.compiled import index, inlined
 from treedump.engine.packing import Packed, goes_right, single_node
-from treedump.engine.simd import WIDTH, above, load, spread, store
-from treedump.schema import Ints
-from treedump.schema.arrays import offsets_of
+from treedump.engine.simd import COMPARED, WIDTH, aligned, below, count_bits, load, spread, store
+from treedump.schema import Flags, Ints
 
 WORDS = WIDTH
-"""A mask is this many 32-bit words."""
-LANES = 32 * WORDS
+"""A mask is one vector, of this many 64-bit words."""
+LANES = 64 * WORDS
 """The rows in a block."""
-_FEW_CUTS = 48
+ALL_BITS = np.uint64(2**64 - 1)
+_FEW_CUTS = 40
 """Up to this many cuts, comparing every row with each is quicker than ranking the rows among them."""
 
 
-class MaskTests(NamedTuple):
-    """Tests by slot, with rising cuts. They send missing values left; each slot's first mask has those."""
+class Tests(NamedTuple):
+    """The distinct tests of some splits, slot by slot. Test i gets mask i."""
 
     slots: Ints
     offsets: Ints
+    """Where each slot's tests start."""
     cuts: Ints
+    """By test, rising within a slot."""
+    missing_right: Flags
+    """By test: it sends missing values right."""
     nodes: Ints
-    """A split that makes each test."""
+    """By test: a split that makes it."""
 
 
-def distinct_tests(packed: Packed, splits: Ints) -> tuple[MaskTests, Ints, Ints]:
-    """The tests that these splits make, and for each split the two masks whose rows go right there."""
-    twins = 1 << (packed.slot_bits - 1)
+class MaskScratch(NamedTuple):
+    """The space in which `fill_masks` sorts the rows of one slot into groups, by rank or by category."""
+
+    group_of: Ints
+    """By row."""
+    groups: Ints
+    """A mask for each group. All zeros between uses."""
+    group_keys: Ints
+    """The highest key of each group."""
+    category_groups: Ints
+    """By category: its group plus 1, or 0 if no row has it. All zeros between uses."""
+    missing: Ints
+    """The mask of the rows whose value is missing."""
+
+
+def distinct_tests(packed: Packed, splits: Ints) -> tuple[Tests, Ints]:
+    """The tests that these splits make, and the position of each split's test among them."""
     cut, link = packed.nodes[2 * splits], packed.nodes[2 * splits + 1]
-    slot = link & (twins - 1)
-    order = np.lexsort((cut, slot))
-    cut, slot = cut[order], slot[order]
-    opens_slot = np.diff(slot, prepend=-1) != 0
-    is_new = opens_slot | (cut != np.roll(cut, 1))
-    position = np.cumsum(is_new) + np.cumsum(opens_slot) - 1
-    size = position.max(initial=-1) + 1
-    cuts = np.full(size, np.iinfo(cut.dtype).min, cut.dtype)
-    nodes, test_of = np.zeros(size, np.int64), np.empty_like(position)
-    cuts[position], nodes[position], test_of[order] = cut, splits[order], position
-    offsets = offsets_of(np.diff(position[opens_slot] - 1, append=size))
-    missing_of = offsets[offsets.searchsorted(test_of) - 1]
-    tests = MaskTests(slot[opens_slot].astype(np.int64), offsets, cuts, nodes)
-    return tests, test_of, np.where(link & twins, missing_of, test_of)
+    slot, missing_right = link & (packed.first_twin - 1), link & packed.first_twin != 0
+    order = np.lexsort((missing_right, cut, slot))
+    is_new = np.arange(len(splits)) == 0
+    for part in (slot[order], cut[order], missing_right[order]):
+        is_new[1:] |= part[1:] != part[:-1]
+    test_of = np.empty(len(splits), np.int64)
+    test_of[order] = is_new.cumsum() - 1
+    chosen = order[is_new]
+    slots, starts = np.unique(slot[chosen].astype(np.int64), return_index=True)
+    nodes = splits[chosen].astype(np.int64)
+    return Tests(slots, np.append(starts, len(chosen)), cut[chosen], missing_right[chosen], nodes), test_of
 
 
-def scratch_size(packed: Packed) -> int:
-    """The words that `fill_masks` needs, which must start as zeros."""
-    return LANES * (WORDS + 1) + WORDS + int(np.diff(packed.category_offsets).max(initial=0)) + 2
+def mask_scratch(packed: Packed, most_cuts: int) -> MaskScratch:
+    """Scratch space for slots that have up to `most_cuts` tests."""
+    n_groups = max(most_cuts, LANES) + COMPARED
+    groups = aligned(n_groups * WORDS, np.uint64)
+    groups.fill(0)
+    return MaskScratch(
+        group_of=np.zeros(LANES, np.uint32),
+        groups=groups,
+        group_keys=aligned(2 * n_groups, packed.nodes.dtype),
+        category_groups=np.zeros(len(packed.categories) + 2, np.uint32),
+        missing=np.empty(WORDS, np.uint64),
+    )
 
 
 @inlined
-def fill_masks(packed: Packed, tests: MaskTests, keys: Ints, count: int, masks: Ints, scratch: Ints) -> None:
-    """`keys` has `LANES` lanes, of which `count` are rows. The bits of the others mean nothing."""
+def fill_masks(
+    packed: Packed, tests: Tests, keys: Ints, count: int, has_missing: bool, masks: Ints, scratch: MaskScratch
+) -> None:
+    """Write the mask of each test. `keys` has `LANES` lanes; those after `count` give arbitrary bits."""
     for position in range(len(tests.slots)):
         slot, first, end = tests.slots[position], tests.offsets[position], tests.offsets[position + 1]
-        slot_keys, slot_masks = keys[slot * LANES :], masks[first * WORDS : end * WORDS]
+        slot_keys, slot_masks = keys[slot * LANES :], masks[first * WORDS :]
         if slot >= packed.n_used:
             _by_category(packed, tests.nodes[first:end], slot_keys, count, slot_masks, scratch)
             continue
-        n_compared = end - first if end - first <= _FEW_CUTS else 1
-        if n_compared < end - first:
+        if end - first > _FEW_CUTS:
             _by_ranking(tests.cuts[first:end], slot_keys, count, slot_masks, scratch)
-        _by_comparing(tests.cuts[first : first + n_compared], slot_keys, slot_masks.view(np.uint8))
-        store(slot_masks, 0, load(slot_masks, 0) ^ np.uint32(2**32 - 1))
+        else:
+            for test in range(first, end):
+                _compare(slot_keys, tests.cuts[index(test)], masks[test * WORDS :])
+        # A missing value has the lowest key, so it has gone left at every test so far.
+        if has_missing:
+            _compare(slot_keys, np.iinfo(keys.dtype).min, scratch.missing)
+            for test in range(first, end):
+                moved = _if(tests.missing_right[index(test)], load(scratch.missing, 0))
+                store(masks, test * WORDS, load(masks, test * WORDS) ^ moved)
 
 
 @inlined
-def _by_comparing(cuts: Ints, keys: Ints, mask_bytes: Ints) -> None:
-    for test in range(len(cuts)):
-        cut = cuts[index(test)]
-        for byte in range(LANES // 8):
-            mask_bytes[index(test * (LANES // 8) + byte)] = above(load(keys, 8 * byte), cut)
+def _if(condition: bool, mask: Ints) -> Ints:
+    """The mask if the condition holds, or else an empty one, without a branch."""
+    return mask & np.uint64(-np.int64(condition))
 
 
 @inlined
-def _mark(masks: Ints, mask: int, lane: int) -> None:
-    masks[index(mask) * index(WORDS) + (lane >> index(5))] |= np.uint32(1 << (lane & index(31)))
+def _compare(keys: Ints, cut: int, mask: Ints) -> None:
+    """Write the mask of the keys that are at most the cut."""
+    parts = mask.view(np.uint16)
+    for part in range(LANES // COMPARED):
+        parts[part] = below(keys, part * COMPARED, cut + 1)
 
 
 @inlined
-def _by_ranking(cuts: Ints, keys: Ints, count: int, masks: Ints, ranks: Ints) -> None:
-    """Mark each row at the last cut below its key; it then passes all the cuts before that one too."""
-    for lane in range(count):
-        ranks[lane] = 0
-    size = index(len(cuts))
-    while size > 1:
-        half = size >> index(1)
+def _by_ranking(cuts: Ints, keys: Ints, count: int, masks: Ints, scratch: MaskScratch) -> None:
+    """Group the rows by their *rank*, the number of cuts below their key. Ranks up to i go left at cut i.
+
+    The search takes every 256th cut, say, then every 16th and then every one, and compares 16 at each step.
+    """
+    ranks, pivots = scratch.group_of, scratch.group_keys
+    ranks[:] = 0
+    stride = COMPARED
+    while stride * COMPARED <= len(cuts):
+        stride *= COMPARED
+    while stride > COMPARED:
+        _fill_pivots(cuts, stride, pivots)
         for lane in range(count):
-            ranks[lane] += half * index(keys[lane] > cuts[ranks[lane] + half])
-        size -= half
-    passing = spread(np.uint32(0))
-    for at in range(0, len(masks), WORDS):
-        store(masks, at, passing)
+            ranks[lane] = _refined(ranks[lane], pivots, keys[lane])
+        stride //= COMPARED
+    # Most slots need only the last two steps, which are quicker together.
+    finest = pivots[_fill_pivots(cuts, COMPARED, pivots) :]
+    _fill_pivots(cuts, 1, finest)
     for lane in range(count):
-        _mark(masks, ranks[lane], lane)
-    for at in range(len(masks) - WORDS, 0, -WORDS):
-        passing = passing | load(masks, at)
-        store(masks, at, passing)
+        ranks[lane] = _refined(_refined(ranks[lane], pivots, keys[lane]), finest, keys[lane])
+    _fill_groups(count, scratch)
+    left = nobody = spread(np.uint64(0))
+    for at in range(0, len(cuts) * WORDS, WORDS):
+        left = left | load(scratch.groups, at)
+        store(masks, at, left)
+        store(scratch.groups, at, nobody)
+    store(scratch.groups, len(cuts) * WORDS, nobody)
 
 
 @inlined
-def _by_category(packed: Packed, nodes: Ints, keys: Ints, count: int, masks: Ints, scratch: Ints) -> None:
-    """Gather the rows of each category that the block has, and test each set once for each of those."""
-    present, rows_of, number = scratch[:LANES], scratch[LANES:], scratch[LANES * (WORDS + 1) + WORDS :]
-    n_present, nobody = 0, spread(np.uint32(0))
+def _fill_pivots(cuts: Ints, stride: int, pivots: Ints) -> int:
+    """Write the last of every `stride` cuts, padded with the highest key, and give the padded length."""
+    n_pivots = len(cuts) // stride
+    for at in range(n_pivots):
+        pivots[index(at)] = cuts[index((at + 1) * stride - 1)]
+    for at in range(COMPARED):
+        pivots[index(n_pivots + at)] = np.iinfo(pivots.dtype).max
+    return (n_pivots // COMPARED + 1) * COMPARED
+
+
+@inlined
+def _refined(rank: int, pivots: Ints, key: int) -> int:
+    """A key's rank among the pivots, from its rank among every 16th of them."""
+    return rank * COMPARED + count_bits(below(pivots, rank * COMPARED, key))
+
+
+@inlined
+def _by_category(
+    packed: Packed, nodes: Ints, keys: Ints, count: int, masks: Ints, scratch: MaskScratch
+) -> None:
+    """Group the rows by category, so that each set is asked once about each category that the block has."""
+    n_groups, nobody = 0, spread(np.uint64(0))
     for lane in range(count):
         key = index(keys[lane])
-        if not number[key]:
-            present[n_present] = key
-            n_present += 1
-            number[key] = n_present
-            store(rows_of, n_present * WORDS, nobody)
-        _mark(rows_of, number[key], lane)
-    for test in range(1, len(nodes)):
-        split, passing = single_node(packed, nodes[test]), nobody
-        for one in range(n_present):
-            is_right = goes_right(split, 0, present[index(one)])
-            passing = passing | load(rows_of, (one + 1) * WORDS) & np.uint32(-np.int32(is_right))
-        store(masks, test * WORDS, passing)
-    for one in range(n_present):
-        number[present[one]] = 0
+        if not scratch.category_groups[key]:
+            scratch.group_keys[n_groups] = key
+            n_groups += 1
+            scratch.category_groups[key] = n_groups
+        scratch.group_of[lane] = scratch.category_groups[key] - 1
+    _fill_groups(count, scratch)
+    for test in range(len(nodes)):
+        split, right = single_node(packed, nodes[test]), nobody
+        for group in range(n_groups):
+            is_right = goes_right(split, 0, scratch.group_keys[index(group)])
+            right = right | _if(is_right, load(scratch.groups, group * WORDS))
+        store(masks, test * WORDS, right ^ ALL_BITS)
+    for group in range(n_groups):
+        scratch.category_groups[scratch.group_keys[group]] = 0
+        store(scratch.groups, group * WORDS, nobody)
+
+
+@inlined
+def _fill_groups(count: int, scratch: MaskScratch) -> None:
+    """Set each row's bit in the mask of its group."""
+    octets = scratch.groups.view(np.uint8)
+    for lane in range(count):
+        at = scratch.group_of[lane] * index(8 * WORDS) + (lane >> index(3))
+        octets[at] |= np.uint8(1 << (lane & index(7)))

@@ -15,12 +15,17 @@ from numpy.typing import NDArray
 
 from treedump.engine.compiled import index, inlined
 from treedump.engine.rows import Rows
-from treedump.engine.simd import above, each, everywhere, load, select
+from treedump.engine.simd import above, each, everywhere, load, prefetch, select
 from treedump.schema import Floats, Ints, Trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.limits import check_expansion
 
 _TILE = 16
+"""The rows that are copied together: their float32 keys in one slot fill a line of the cache."""
+_LINE_BITS = 6
+"""A line of the cache has 64 bytes."""
+_FEW_SLOTS, _BYTES_AHEAD = 256, 512
+"""With few slots, the next tile is prefetched. Otherwise, the same rows are, this much further on."""
 
 
 class Packed(NamedTuple):
@@ -41,8 +46,14 @@ class Packed(NamedTuple):
     """For each set, a bit for each category, then for any other value, then for a missing one."""
 
     @property
+    def first_twin(self) -> int:
+        """The first of the slots that send missing values right."""
+        return 1 << (self.slot_bits - 1)
+
+    @property
     def n_slots(self) -> int:
-        return (1 << (self.slot_bits - 1)) + self.n_used
+        """How many slots a block of keys has."""
+        return self.first_twin + self.n_used
 
     def matrix(self, rows: Rows, order: Literal["C", "F"] = "C") -> Floats:
         """The values, as wide as the keys are."""
@@ -142,26 +153,46 @@ def fill_twin_keys(packed: Packed, keys: Ints, lanes: int) -> None:
 @inlined
 def fill_first_keys(
     packed: Packed, values: Floats, columns: Ints, start: int, stop: int, keys: Ints, lanes: int
-) -> None:
-    """`fill_keys` without the twin slots. Masks do not read those, and they would crowd the cache."""
+) -> bool:
+    """`fill_keys` without the twin slots, which masks do not read. Says whether any value is missing."""
     limits, floats, count = np.iinfo(keys.dtype), keys.view(values.dtype), index(stop - start)
-    # A few rows or one column at a time, so that values are read in the order in which they lie in memory.
-    is_by_row, n_used = values.strides[1] <= values.strides[0], index(packed.n_used)
-    height, width = index(_TILE if is_by_row else lanes), max(n_used, index(1)) if is_by_row else index(1)
-    for first_slot in range(index(0), n_used, width):
-        for tile in range(index(0), count, height):
-            for slot in range(first_slot, first_slot + width):
-                column, first = index(columns[slot]), slot * index(lanes) + tile
-                for lane in each(min(height, count - tile)):
-                    floats[first + lane] = values[index(start) + tile + lane, column]
-        for slot in range(first_slot, first_slot + width):
-            for at in each(slot * index(lanes), slot * index(lanes) + count):
-                keys[at] = select(np.isnan(floats[at]), limits.min, _key_of(keys[at], limits.max))
+    is_by_row, has_missing = values.strides[1] <= values.strides[0], False
+    if is_by_row:
+        _copy_rows(values, columns[: packed.n_used], start, count, floats, lanes)
+    for slot in range(index(packed.n_used)):
+        first, column = slot * index(lanes), index(columns[slot])
+        if not is_by_row:
+            for lane in each(count):
+                floats[first + lane] = values[index(start) + lane, column]
+        for at in each(first, first + count):
+            is_missing = np.isnan(floats[at])
+            has_missing |= not everywhere(~is_missing)
+            keys[at] = select(is_missing, limits.min, _key_of(keys[at], limits.max))
     for slot in range(len(packed.set_columns)):
         column = columns[packed.set_columns[slot]]
         known = packed.categories[packed.category_offsets[slot] : packed.category_offsets[slot + 1]]
         for row in each(start, stop):
             keys[(packed.n_used + slot) * lanes + row - start] = _position(known, values[row, column])
+    return has_missing
+
+
+@inlined
+def _copy_rows(values: Floats, columns: Ints, start: int, count: int, floats: Floats, lanes: int) -> None:
+    """Copy `count` rows of a matrix in C order into their slots, a few rows at a time."""
+    width, is_wide = values.shape[1], len(columns) > _FEW_SLOTS
+    ahead = _BYTES_AHEAD // values.itemsize if is_wide else _TILE * width
+    for tile in range(index(0), count, index(_TILE)):
+        row, fetched_line = index(start) + tile, -1
+        for slot in range(index(len(columns))):
+            column, first = columns[slot], slot * index(lanes) + tile
+            line = column * values.itemsize >> _LINE_BITS
+            # Among many slots, guessing wrong which of them start a line costs more than prefetching again.
+            if count >= _TILE and is_wide | (line != fetched_line):
+                fetched_line = line
+                for lane in each(_TILE):
+                    prefetch(values, (np.int64(row) + lane) * width + column + ahead)
+            for lane in each(min(index(_TILE), count - tile)):
+                floats[first + lane] = values[row + lane, index(column)]
 
 
 @inlined

@@ -1,5 +1,6 @@
 """Raw outputs and leaves for rows, with the work shared among threads."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -9,11 +10,10 @@ import numpy as np
 from treedump.engine.compiled import skips_compiling, uncompiled
 from treedump.engine.leaves import aggregate, apply_linear, gather_leaves
 from treedump.engine.mask_plan import plan_chunks
-from treedump.engine.masks import LANES, WORDS, scratch_size
+from treedump.engine.masks import LANES
 from treedump.engine.packing import Packed, pack
-from treedump.engine.routing import WORK_WORDS, route_blocks
+from treedump.engine.routing import block_scratch, route_blocks
 from treedump.engine.rows import Rows
-from treedump.engine.simd import aligned
 from treedump.engine.threads import map_blocks
 from treedump.engine.walking import walk_rows
 from treedump.schema import Floats, Ints, Outputs, Trees
@@ -163,17 +163,14 @@ class Predictor:
             keys, work = np.zeros(packed.n_slots, packed.nodes.dtype), np.empty(2 * len(trees), np.uint32)
             walk_rows(*self._parts, trees.roots, values, columns, 1, keys, work, sums, leaves)
             return
-        chunks, n_scratch = self._chunks, scratch_size(packed)
+        chunks, this_thread = self._chunks, threading.local()
 
         def route(start: int, stop: int) -> None:
-            scratch = (
-                aligned(packed.n_slots * LANES, packed.nodes.dtype),
-                aligned(max(len(tests.cuts) for tests, _ in chunks) * WORDS, np.uint32),
-                np.zeros(n_scratch, np.uint32),
-                aligned(WORK_WORDS, np.uint32),
-            )
+            if not hasattr(this_thread, "scratch"):
+                this_thread.scratch = block_scratch(packed, [tests for tests, _ in chunks])
+            scratch: tuple[tuple[Any, ...], tuple[Any, ...]] = this_thread.scratch
+            block = values[start:stop], columns, sums[start:stop], leaves[start:stop]
             for tests, plan in chunks:
-                outputs = (sums[start:stop], leaves[start:stop])
-                route_blocks(*self._parts, tests[:], plan[:], values[start:stop], columns, scratch, *outputs)
+                route_blocks(*self._parts, tests[:], plan[:], *scratch, *block)
 
         map_blocks(route, len(values), len(values) if by_column else self._task_rows)

@@ -1,23 +1,68 @@
-"""The kernel that takes a block of rows to their leaves at once, as masks with a bit for each row."""
+"""The kernel that takes many rows to their leaves, a block at a time.
 
-from typing import Any
+For each block, `masks.py` makes a mask for each test, with a bit for each row. In each tree, a few vector
+instructions for each split then sort all the rows among the exits of the tree's top, which `mask_plan.py`
+describes. Rows whose exit is not a leaf walk the rest of the way.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treedump.engine.compiled import index, inlined, kernel
 from treedump.engine.leaves import Leaves
-from treedump.engine.mask_plan import GROUP, MOST_EXITS, MaskPlan
-from treedump.engine.masks import LANES, WORDS, MaskTests, fill_masks
+from treedump.engine.mask_plan import MOST_SPLITS, TWIG_EXITS, MaskPlan
+from treedump.engine.masks import ALL_BITS, LANES, WORDS, MaskScratch, Tests, fill_masks, mask_scratch
 from treedump.engine.packing import Packed, fill_first_keys, fill_twin_keys
-from treedump.engine.simd import first_items, interleave, load, spread, store
+from treedump.engine.simd import (
+    MOST_IN_REGISTERS,
+    WIDTH,
+    aligned,
+    join_digits,
+    load,
+    look_up,
+    prefetch,
+    spread,
+    store,
+)
 from treedump.engine.walking import record, walk
 from treedump.schema import Floats, Ints
 
-WORK_WORDS = (2 * MOST_EXITS + 8) * WORDS + 2 * LANES + GROUP * LANES // 4
-"""The scratch space of `route_blocks`."""
 
-_DIGITS = 8
-"""Of an exit's number."""
+class _Scratch(NamedTuple):
+    """The space in which `route_blocks` works on one block of rows."""
+
+    keys: Ints
+    masks: Ints
+    """For each test, the rows that go left."""
+    branches: Ints
+    """For each branch of one tree, the mask of its rows."""
+    digits: Ints
+    """For each binary digit of an exit's number, the lowest first, the mask of the rows that have a 1."""
+    exit_of: Ints
+    """By row, like the rest."""
+    totals: Floats
+    """The sum of one output, during a run of trees."""
+    nodes: Ints
+    waiting: Ints
+
+
+def block_scratch(packed: Packed, chunks: list[Tests]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """The two scratch arguments of `route_blocks`, large enough for the tests of any of these chunks."""
+    scratch = _Scratch(
+        keys=aligned(packed.n_slots * LANES, packed.nodes.dtype),
+        masks=aligned(max(1, *(len(tests.cuts) for tests in chunks)) * WORDS, np.uint64),
+        branches=aligned((MOST_SPLITS + 2) * WORDS, np.uint64),
+        digits=aligned((MOST_SPLITS.bit_length() + 2) * WORDS, np.uint64),
+        exit_of=aligned(LANES, np.uint16),
+        totals=aligned(LANES),
+        nodes=np.empty(LANES, np.uint32),
+        waiting=np.empty(LANES, np.uint32),
+    )
+    scratch.totals.fill(0)  # Lanes without a row are added up too, and arbitrary bits could be slow to add.
+    most_cuts = max(np.diff(tests.offsets).max(initial=0) for tests in chunks)
+    return scratch[:], mask_scratch(packed, most_cuts)[:]
 
 
 @kernel
@@ -26,129 +71,132 @@ def route_blocks(
     leaf_parts: tuple[Any, ...],
     test_parts: tuple[Any, ...],
     plan_parts: tuple[Any, ...],
+    scratch_parts: tuple[Any, ...],
+    mask_scratch_parts: tuple[Any, ...],
     values: Floats,
     columns: Ints,
-    scratch: tuple[Ints, Ints, Ints, Ints],
     sums: Floats,
     reached: Ints,
 ) -> None:
-    """Add each row's weighted leaves to `sums` or, if that is empty, write its leaves to `reached`."""
-    packed, leaves, tests, plan = (
-        Packed(*packed_parts),
-        Leaves(*leaf_parts),
-        MaskTests(*test_parts),
-        MaskPlan(*plan_parts),
-    )
-    keys, masks, mask_scratch, work = scratch
-    at, waiting, rows_at = work[:LANES], work[LANES:], work[2 * LANES + GROUP * LANES // 4 :]
-    group_words = work[2 * LANES :]
-    exit_of = group_words.view(np.uint8)
+    """Add each row's weighted leaves to `sums` or, if that is empty, write its leaves to `reached`.
+
+    An output gets its leaves one by one in the order of the trees, so the sum has the bits of `walk_rows`'s.
+    """
+    packed, leaves, plan = Packed(*packed_parts), Leaves(*leaf_parts), MaskPlan(*plan_parts)
+    keys, masks, branches, digits, exit_of, totals, nodes, waiting = scratch_parts
     will_walk = False
-    for is_whole in plan.is_whole:
-        will_walk |= not is_whole
+    for top in plan.tops:
+        will_walk |= not top["is_whole"]
     for start in range(0, len(values), LANES):
         stop = min(start + LANES, len(values))
         first_row, count = index(start), index(stop - start)
-        fill_first_keys(packed, values, columns, start, stop, keys, LANES)
+        has_missing = fill_first_keys(packed, values, columns, start, stop, keys, LANES)
         if will_walk:
             fill_twin_keys(packed, keys, LANES)
-        fill_masks(packed, tests, keys, count, masks, mask_scratch)
-        for turn, position in enumerate(plan.order):
-            first, end = plan.offsets[position], plan.offsets[position + 1]
-            tree, first_exit = index(plan.first_tree + position), index(plan.first_exits[turn])
-            place = plan.place_in_group[turn] if len(sums) else -1
-            digits = group_words[max(place, 0) * _DIGITS * WORDS :]
-            if plan.is_symmetric[position]:
-                _digits_of_levels(plan.splits[5 * first : 5 * end], masks, digits)
+        fill_masks(
+            packed, Tests(*test_parts), keys, count, has_missing, masks, MaskScratch(*mask_scratch_parts)
+        )
+        for top in plan.tops:
+            tree, first_exit = index(top["tree"]), index(top["first_twig"] * TWIG_EXITS)
+            forks = plan.forks[top["first_fork"] : top["first_fork"] + top["n_forks"]]
+            twigs = plan.twigs[top["first_twig"] : top["first_twig"] + top["n_forks"] + 1]
+            store(branches, 0, spread(ALL_BITS))
+            if top["is_symmetric"]:
+                _digits_of_twigs(twigs[:1], masks, branches, digits)
+                n_digits = _digits_of_levels(forks, masks, digits)
             else:
-                _split_rows(plan.splits[5 * first : 5 * end], masks, rows_at)
-                _digits_of_exits(rows_at, end - first + 1, digits)
-            _digits_to_bytes(digits)
-            if place >= 0:
-                if place == GROUP - 1:
-                    output = index(leaves.first_output[tree])
-                    _add_group(plan, turn - place, exit_of, count, sums, first_row, output)
-                continue
-            if plan.is_whole[position] and len(sums) and leaves.width == 1 and not len(leaves.output):
+                _take_forks(forks, masks, branches)
+                _digits_of_twigs(twigs, masks, branches, digits)
+                n_digits = _digits_of_branches(branches, len(twigs), digits)
+            join_digits(digits, n_digits, exit_of)
+            if top["is_in_run"] and len(sums):
                 output = index(leaves.first_output[tree])
-                for lane in range(count):
-                    sums[first_row + lane, output] += plan.exit_values[first_exit + exit_of[lane]]
+                if top["opens_run"]:
+                    for lane in range(count):
+                        totals[lane] = sums[first_row + lane, output]
+                _add_exits(plan.exit_values[first_exit:], TWIG_EXITS * len(twigs), exit_of, totals)
+                if top["closes_run"]:
+                    for lane in range(count):
+                        sums[first_row + lane, output] = totals[lane]
                 continue
             for lane in range(count):
-                at[lane] = plan.exits[first_exit + exit_of[lane]]
-            if not plan.is_whole[position]:
-                walk(packed, keys, LANES, index(LANES - 1), at, waiting, count)
-            record(leaves, tree, at, count, first_row, sums, reached)
+                nodes[lane] = plan.exits[first_exit + exit_of[lane]]
+            if not top["is_whole"]:
+                walk(packed, keys, LANES, index(LANES - 1), nodes, waiting, count)
+                for lane in range(count):
+                    prefetch(leaves.value, nodes[lane] * leaves.width)
+            record(leaves, tree, nodes, count, first_row, sums, reached)
 
 
 @inlined
-def _add_group(
-    plan: MaskPlan, turn: int, exits: Ints, count: int, sums: Floats, first_row: int, output: int
-) -> None:
-    """Add the leaves of the `GROUP` trees from this turn on, in their order, as a single row does."""
-    # A tuple stays in registers, while the compiler would read an array again after each write.
-    firsts = first_items(plan.first_exits[turn:], GROUP)
-    for lane in range(count):
-        total = sums[first_row + lane, output]
-        for place in range(index(GROUP)):
-            total += plan.exit_values[index(firsts[place]) + exits[place * index(LANES) + lane]]
-        sums[first_row + lane, output] = total
+def _take_forks(forks: NDArray[np.void], masks: Ints, branches: Ints) -> None:
+    """Sort the rows of branch 0 into all the branches."""
+    for position in range(len(forks)):
+        fork = forks[index(position)]
+        at = fork["branch"]
+        rows = load(branches, at)
+        left = rows & load(masks, fork["test"])
+        store(branches, at, left)
+        store(branches, (position + 1) * WORDS, rows ^ left)
 
 
 @inlined
-def _split_rows(splits: Ints, masks: Ints, rows_at: Ints) -> None:
-    """Pass the mask of all rows down a tree's top."""
-    store(rows_at, MOST_EXITS * WORDS, spread(np.uint32(2**32 - 1)))
-    for at in range(index(0), index(len(splits)), index(5)):
-        rows = load(rows_at, splits[at + index(2)])
-        right = rows & (load(masks, splits[at]) | load(masks, splits[at + index(1)]))
-        left_at, right_at = splits[at + index(3)], splits[at + index(4)]
-        store(rows_at, left_at, rows ^ right)
-        store(rows_at, right_at, right)
+def _digits_of_twigs(twigs: NDArray[np.void], masks: Ints, branches: Ints, digits: Ints) -> None:
+    """Write the two lowest digits: which rows go right at the upper split of their twig, and at the lower."""
+    upper_left = lower_left = spread(np.uint64(0))
+    for branch in range(len(twigs)):
+        twig, rows = twigs[index(branch)], load(branches, branch * WORDS)
+        left = rows & load(masks, twig["test"])
+        upper_left = upper_left | left
+        lower_left = (
+            lower_left
+            | left & load(masks, twig["left_test"])
+            | (rows ^ left) & load(masks, twig["right_test"])
+        )
+    store(digits, 0, lower_left ^ ALL_BITS)
+    store(digits, WORDS, upper_left ^ ALL_BITS)
 
 
 @inlined
-def _digits_of_exits(rows_at: Ints, n_exits: int, digits: Ints) -> None:
-    """From a mask for each exit, make one for each binary digit of an exit's number, the lowest first."""
-    nobody = spread(np.uint32(0))
-    for digit in range(_DIGITS):
-        odd = nobody
-        if n_exits > 1:
-            store(rows_at, n_exits * WORDS, nobody)
-            n_exits = (n_exits + 1) >> 1
-            for pair in range(n_exits):
-                second = load(rows_at, (2 * pair + 1) * WORDS)
-                store(rows_at, pair * WORDS, load(rows_at, 2 * pair * WORDS) | second)
-                odd = odd | second
-        store(digits, digit * WORDS, odd)
+def _digits_of_branches(branches: Ints, n_branches: int, digits: Ints) -> int:
+    """Write the digits after the lowest two, and give the number of all.
+
+    The next digit is 1 in the odd branches. Merging each with the even one before it halves the numbers.
+    """
+    nobody, n_digits = spread(np.uint64(0)), 2
+    while n_branches > 1:
+        in_odd = nobody
+        store(branches, n_branches * WORDS, nobody)
+        n_branches = (n_branches + 1) >> 1
+        for pair in range(n_branches):
+            odd = load(branches, (2 * pair + 1) * WORDS)
+            store(branches, pair * WORDS, load(branches, 2 * pair * WORDS) | odd)
+            in_odd = in_odd | odd
+        store(digits, n_digits * WORDS, in_odd)
+        n_digits += 1
+    return n_digits
 
 
 @inlined
-def _digits_of_levels(splits: Ints, masks: Ints, digits: Ints) -> None:
-    """In a symmetric tree, each level's one test is such a digit, and the last level's is the lowest."""
-    end = len(splits)
-    for digit in range(_DIGITS):
-        right = spread(np.uint32(0))
-        if end:
-            right = load(masks, splits[index(end - 5)]) | load(masks, splits[index(end - 4)])
-            end = (end - 5) >> 1
-        store(digits, digit * WORDS, right)
+def _digits_of_levels(forks: NDArray[np.void], masks: Ints, digits: Ints) -> int:
+    """`_digits_of_branches` for a symmetric tree, where the one test of each level is a digit."""
+    end, n_digits = len(forks), 2
+    while end:
+        store(digits, n_digits * WORDS, load(masks, forks[index(end - 1)]["test"]) ^ ALL_BITS)
+        end >>= 1
+        n_digits += 1
+    return n_digits
 
 
 @inlined
-def _digits_to_bytes(digits: Ints) -> None:
-    """Turn the digits' masks, in place, into a byte for each row."""
-    interleave(digits)
-    # Each word now holds the digits of eight rows, as a square of bits that three swaps transpose.
-    squares = digits.view(np.uint64)
-    for at in range(LANES // 8):
-        square = _swapped(squares[at], index(7), index(0x00AA00AA00AA00AA))
-        square = _swapped(square, index(14), index(0x0000CCCC0000CCCC))
-        squares[at] = _swapped(square, index(28), index(0x00000000F0F0F0F0))
-
-
-@inlined
-def _swapped(bits: int, distance: int, chosen: int) -> int:
-    """The chosen bits change places with those that lie `distance` above them."""
-    differing = (bits ^ bits >> distance) & chosen
-    return bits ^ differing ^ differing << distance
+def _add_exits(values: Floats, n_exits: int, exit_of: Ints, totals: Floats) -> None:
+    """Add the value of each row's exit to its total. The smaller the table, the quicker the look-up."""
+    if n_exits <= 2 * WIDTH:
+        for lane in range(0, LANES, WIDTH):
+            store(totals, lane, load(totals, lane) + look_up(values, 16, exit_of, lane))
+    elif n_exits <= MOST_IN_REGISTERS:
+        for lane in range(0, LANES, WIDTH):
+            store(totals, lane, load(totals, lane) + look_up(values, MOST_IN_REGISTERS, exit_of, lane))
+    else:
+        for lane in range(0, LANES, WIDTH):
+            store(totals, lane, load(totals, lane) + look_up(values, 0, exit_of, lane))

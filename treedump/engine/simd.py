@@ -8,7 +8,7 @@ plain loop. Uncompiled, the body runs once, with `lane` an array of all the posi
 on a lane's values (use `select` and `everywhere`), and no two lanes may write to the same place.
 
 **Vectors.** `load` and `spread` give `WIDTH` numbers that live in registers. Floats can be added, subtracted
-and multiplied, also with a plain float; 32-bit words have `&`, `|` and `^`.
+and multiplied, also with a plain float; 64-bit words have `&`, `|` and `^`.
 """
 
 from collections.abc import Iterable
@@ -23,6 +23,10 @@ WIDTH = 8
 MASK_BITS = 64
 BLOCK_LANES = 64
 """In compiled code, the last axis of an array for `load_lanes` must be this long. A constant is quicker."""
+MOST_IN_REGISTERS = 64
+"""The largest table of floats that `look_up` holds in registers."""
+COMPARED = 16
+"""The integers that `below` compares at once."""
 
 
 def aligned(size: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
@@ -110,10 +114,25 @@ def above(vector: NDArray[Any], cut: int) -> int:
 
 
 @primitive
-def interleave(words: NDArray[Any]) -> None:
-    """Of eight vectors of 32-bit words, put all first bytes together, then all second ones, and so on."""
-    octets = words[: 8 * WIDTH].view(np.uint8)
-    octets[:] = octets.reshape(8, -1).T.ravel()
+def below(items: NDArray[Any], start: int, limit: int) -> int:
+    """A bit for each of the signed integers `items[start : start + COMPARED]` that is below the limit."""
+    return int(np.packbits(items[start : start + COMPARED] < limit, bitorder="little").view(np.uint16)[0])
+
+
+@primitive
+def join_digits(masks: NDArray[Any], n_digits: int, numbers: NDArray[Any]) -> None:
+    """Write a 16-bit number for each bit of a vector of 64-bit words. Vector i of `masks` has digit i."""
+    digits = np.unpackbits(masks[: n_digits * WIDTH].view(np.uint8), bitorder="little")
+    numbers[: 64 * WIDTH] = (1 << np.arange(n_digits)) @ digits.reshape(n_digits, 64 * WIDTH)
+
+
+@primitive
+def look_up(table: NDArray[Any], size: int, positions: NDArray[Any], start: int) -> NDArray[Any]:
+    """A vector of the floats at these positions, which are below the constant `size` unless that is 0.
+
+    With AVX-512, a table of a known size (16, 32 or 64) is held in registers, so all of it must be readable.
+    """
+    return np.asarray(table[positions[start : start + WIDTH]])
 
 
 @primitive
@@ -138,12 +157,6 @@ def count_bits(bits: int) -> int:
 def lowest_bit(bits: int) -> int:
     """The position of the lowest set bit, of which there must be one."""
     return (int(bits) & -int(bits)).bit_length() - 1
-
-
-@primitive
-def first_items(array: NDArray[Any], count: int) -> tuple[Any, ...]:
-    """A constant number of an array's items as a tuple, which stays in registers."""
-    return tuple(array[:count])
 
 
 @primitive
