@@ -1,40 +1,38 @@
-"""The examples of the manual run. A console block's `$ ` lines are commands; `# exit N` says how one ends."""
+"""The manual's examples run and print what it shows, its reference is current, and its links work."""
 
 import re
-import shlex
-import shutil
-from pathlib import Path
 
 import pytest
 
-from tests.support.cli import run
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-
-
-def run_console(block):
-    for line in re.findall(r"^\$ (.*)", block.replace("\\\n", ""), re.MULTILINE):
-        program, *arguments = shlex.split(line, comments=True)
-        assert program == "treedump", line
-        result = run(*arguments)
-        stated = re.search(r"# exit (\d)", line)
-        assert result.code == (int(stated[1]) if stated else 0), f"{line}\n{result.err}"
+import treedump
+from docs.refresh import PAGES, ROOT, current_text, renewed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
+def test_page_is_current(page, tmp_path, monkeypatch):
     monkeypatch.setenv("TREEDUMP_THREADS", "1")
-    names = {}
-    for language, block in re.findall(
-        r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL
-    ):
-        if language == "python":
-            exec(compile(block, page.name, "exec"), names)
-        elif language == "console":
-            run_console(block)
+    remedy = f"If the new text is right, run: python -m docs.refresh {page.relative_to(ROOT)}"
+    assert page.read_text("utf-8") == current_text(page, tmp_path), remedy
+
+
+def test_the_reference_has_every_public_name():
+    page = (ROOT / "docs/api.md").read_text("utf-8")
+    assert set(treedump.__all__) <= set(re.findall(r"^(?:### |- `)(\w+)", page, re.MULTILINE))
+
+
+@pytest.mark.parametrize(
+    ("shown", "expected"),
+    [
+        ("anything\n", "title\nAUC is 0.8\nrows 10\nend\n"),
+        ("title\n", "title\nAUC is 0.8\nrows 10\nend\n"),
+        ("title\n...\nend\n", "title\n...\nend\n"),
+        ("...\nAUC is 0.7\n...\n", "...\nAUC is 0.8\n...\n"),
+        ("rows 10\n...\n", "title\nAUC is 0.8\nrows 10\n...\n"),
+        ("...\nrows 10\n", "...\nrows 10\nend\n"),
+    ],
+)
+def test_only_a_gap_hides_output(shown, expected):
+    assert renewed(shown, "title\nAUC is 0.8\nrows 10\nend\n") == expected
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
