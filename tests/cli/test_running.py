@@ -14,7 +14,7 @@ import typer
 from tests.support.cli import run
 from tests.support.statistics import EXAMPLES
 from treedump import progress
-from treedump.cli import COMMANDS, _application
+from treedump.cli import COMMANDS, application
 from treedump.report import terminal
 
 MODEL = EXAMPLES / "credit-lightgbm.txt"
@@ -37,7 +37,7 @@ def test_each_command_has_an_example_and_the_shared_options(command):
 
 def test_an_option_is_the_same_in_every_command():
     kinds = defaultdict(set)
-    for command in typer.main.get_command(_application(COMMANDS)).commands.values():
+    for command in typer.main.get_command(application(COMMANDS)).commands.values():
         for one in command.params:
             if one.param_type_name == "option":
                 kinds[one.opts[0]].add((*one.opts, one.metavar, one.help, one.default, one.multiple))

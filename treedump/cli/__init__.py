@@ -41,13 +41,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
-        app = _application([words[0]] if words[0] in COMMANDS else COMMANDS)
+        app = application([words[0]] if words[0] in COMMANDS else COMMANDS)
         app(words, prog_name="treedump")
     except KeyboardInterrupt:  # During start-up. Once a command runs, Typer does the same.
         sys.exit(130)
 
 
-def _application(commands: Sequence[str]) -> typer.Typer:
+def application(commands: Sequence[str]) -> typer.Typer:
+    """The Typer application with these commands. Only their modules are imported."""
     from treedump.cli.help import Command, Commands
     from treedump.cli.running import runnable
 

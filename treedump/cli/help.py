@@ -12,7 +12,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from treedump.cli.options import OUTPUT, READING, READING_ROWS, RUNNING
 
-_SHARED = (OUTPUT, READING, READING_ROWS, RUNNING)
+SHARED_SECTIONS = (OUTPUT, READING, READING_ROWS, RUNNING)
 _WIDEST_NAME = 26
 """A longer option has its text on the next line."""
 
@@ -27,7 +27,7 @@ class Command(TyperCommand):
         _write_description(self.help or "", formatter)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        _write_sections(_records(self.get_params(ctx), ctx), formatter)
+        _write_sections(option_records(self.get_params(ctx), ctx), formatter)
 
 
 class Commands(TyperGroup):
@@ -40,7 +40,7 @@ class Commands(TyperGroup):
         commands: dict[str, Any] = dict(self.commands)
         width = max(map(len, commands))
         listing = [(one.rich_help_panel, name.ljust(width), one.short_help) for name, one in commands.items()]
-        _write_sections([*listing, *_records(self.get_params(ctx), ctx)], formatter)
+        _write_sections([*listing, *option_records(self.get_params(ctx), ctx)], formatter)
 
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
         with formatter.section("In every command"):
@@ -56,7 +56,7 @@ def _write_description(docstring: str, formatter: Any) -> None:
         formatter.write(f"  {example}\n")  # Unwrapped, so that it can be pasted.
 
 
-def _records(parameters: Iterable[Any], ctx: Any) -> list[tuple[str, str, str]]:
+def option_records(parameters: Iterable[Any], ctx: Any) -> list[tuple[str, str, str]]:
     """The section, name and text of each argument and option, with the shared sections last."""
     records = []
     for parameter in parameters:
@@ -67,7 +67,7 @@ def _records(parameters: Iterable[Any], ctx: Any) -> list[tuple[str, str, str]]:
             )
             section = getattr(parameter, "rich_help_panel", None) or usual_section
             records.append((section, name, _text(parameter)))
-    return sorted(records, key=lambda one: _SHARED.index(one[0]) if one[0] in _SHARED else -1)
+    return sorted(records, key=lambda one: SHARED_SECTIONS.index(one[0]) if one[0] in SHARED_SECTIONS else -1)
 
 
 def _write_sections(records: list[tuple[str, str, str]], formatter: Any) -> None:
