@@ -17,7 +17,7 @@ def test_page_is_current(page, tmp_path, monkeypatch):
 
 def test_the_reference_has_every_public_name():
     page = (ROOT / "docs/api.md").read_text("utf-8")
-    assert set(treedump.__all__) <= set(re.findall(r"^(?:### |- `)(\w+)", page, re.MULTILINE))
+    assert set(treedump.__all__) <= set(re.findall(r"^(?:###|-) `(\w+)", page, re.MULTILINE))
 
 
 @pytest.mark.parametrize(
