@@ -26,20 +26,23 @@ API = {
     "Ask exact questions": "score_range largest_move solver.bounds.Extreme "
     "counterfactual solver.advice.counterfactuals.Counterfactuals",
     "Check a model": "audit auditing.findings.Report auditing.findings.Finding auditing.findings.Unchecked "
-    "write_page diff comparison.changes.Diff comparison.movement.Movement write_diff_page",
+    "auditing.findings.Sensitivity write_page "
+    "diff comparison.changes.Diff comparison.movement.Movement write_diff_page",
     "Move a model": "save convert.Conversion save_all manifest.Manifest",
 }
 """Each section's functions and classes, by their paths within `treedump`. Errors are found by their type."""
 
 MEMBERS = {
-    "Model": "feature_names classes provenance predict blocker nodes | output_names trees features outputs",
-    "Explanation": "values base_values is_rescaled data interactions pairs pair_values to_frame to_shap "
-    "reasons plot | feature_names output_names unit notes index in_scores",
-    "Report": "verdict reasons findings performance groups stability sensitivity evidence reaches to_dict "
-    "| unchecked summary unit",
+    "Model": "feature_names classes provenance predict blocker nodes | output_names trees features",
+    "Explanation": "values base_values is_rescaled interactions to_frame to_shap "
+    "reasons plot | feature_names output_names unit notes data index pairs pair_values in_scores",
+    "Report": "verdict reasons findings performance groups stability evidence reaches to_dict "
+    "| unchecked sensitivity summary unit",
     "Finding": "severity certainty effect rows details | check message features",
-    "Diff": "verdict notes rows scores gap added dropped importance performance swaps groups "
-    "| reason facts importance_type movement evidence to_dict",
+    "Diff": "verdict notes rows scores gap importance performance swaps "
+    "| reason added dropped groups facts importance_type movement evidence to_dict",
+    "Counterfactuals": "rows changes cost proved scores positions | winners",
+    "Sensitivity": "| feature found bound",
     "Conversion": "guarantee notes dropped | path format",
     "Unchecked": "| check reason remedy is_required",
     "Movement": "| n_rows mean largest largest_row flips",

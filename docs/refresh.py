@@ -95,8 +95,10 @@ def renew_pictures(page, folder):
     for target in re.findall(r"!\[.*\]\((.*)\)", page.read_text("utf-8")):
         made = folder / Path(target).name
         if (html := made.with_suffix(".html")).exists():
-            browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=900,640"]
+            browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=900,560"]
             subprocess.run([*browser, f"--screenshot={made}", html.as_uri()], check=True, capture_output=True)
+        if not made.exists():  # Another page makes it.
+            continue
         picture = Image.open(made).convert("RGB")
         picture.thumbnail(PICTURE_PIXELS, Image.Resampling.LANCZOS)
         picture.quantize(method=Image.Quantize.FASTOCTREE).save(page.parent / target, optimize=True)

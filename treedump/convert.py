@@ -63,8 +63,6 @@ def save(
     It replaces any file but the model's own.
 
     Args:
-        model: A `Model`, or anything that `load` takes.
-        path: The file to write.
         format: "xgboost", "xgboost-dump", "lightgbm", "onnx", "sql", "sklearn", "treedump", "csv" or "dot".
             By default the extension decides.
         inputs: For a float64 model in a float32 format, the inputs that must stay exact: "float32" values,

@@ -94,9 +94,9 @@ def save_all(
         The `Manifest`, with an entry for each model.
 
     Example:
-        >>> manifest = treedump.save_all("examples", "stored", "treedump")
-        >>> [entry.output for entry in manifest.models if entry.source == "iris-forest.pkl"]
-        ['iris-forest.parquet']
+        >>> manifest = treedump.save_all("examples/deliveries", "stored", "treedump")
+        >>> [entry.output for entry in manifest.models]
+        ['mlflow.parquet', 'mojo.parquet', 'ranger.parquet']
     """
     folder, out = Path(folder).expanduser(), Path(out).expanduser()
     given = check_request(format, inputs, options)

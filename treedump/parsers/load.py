@@ -40,9 +40,9 @@ def load(
         source: The path of a file, an archive or a folder; bytes or an open binary file; or a fitted
             estimator, pipeline, booster or ONNX model.
         trees: "all" also keeps the rounds after the best one, which early stopping leaves unused.
-        objective: The objective, for a dump that lacks it, such as "binary:logistic".
-        base_score: The base score, for a dump that lacks it, as XGBoost states it; or one for each output.
-        num_class: The number of classes, for a dump that lacks it.
+        objective: A dump's objective, such as "binary:logistic".
+        base_score: A dump's base score, as XGBoost states it; or one for each output.
+        num_class: A dump's number of classes.
         feature_names: Names for the model's columns, in their order.
         category_columns: The columns that had pandas' category type, if a LightGBM file leaves that open.
         levels: For an R file that lacks them, the levels of each factor, in R's order.
