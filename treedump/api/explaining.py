@@ -57,7 +57,8 @@ def explain(
         output=output,
         interactions=interactions,
     ).explain(explained)
-    return replace(found, notes=(*model_notes(model), *found.notes))
+    notes = model_notes(model)
+    return replace(found, notes=(*notes, *found.notes)) if notes else found
 
 
 def partial_dependence(

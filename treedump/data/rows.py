@@ -253,7 +253,9 @@ def _rules_for(features: Features, columns: Ints) -> _ReadingRules:
             return None
         return np.array([settings.get(feature, default) for feature in columns.tolist()], dtype=np.float64).T
 
-    positions = np.flatnonzero(np.isin(columns, list(features.categories))).tolist()
+    positions = (
+        np.flatnonzero(np.isin(columns, list(features.categories))).tolist() if features.categories else []
+    )
     kinds = {position: features.categories[columns[position]] for position in positions}
     roundings = {kind.rounding for kind in kinds.values()} - {"exact"}
     return _ReadingRules(

@@ -134,7 +134,8 @@ def _donors_going_right(packed: Packed, node: int, keys: Ints, row_lanes: int, r
 def _find_detours(packed: Packed, group: Ints, row_lanes: int, scratch: DetourScratch, n_waiting: int) -> int:
     """Take the waiting rows to their leaves, a level at a time. Return the number of detours that start."""
     keys, own_keys, at, waiting, turned, detours, _, _ = scratch
-    all_repeats, n_detours = (index(1) << (row_lanes - index(1))) - index(1), index(0)
+    all_repeats = (index(1) << (row_lanes - index(1))) - index(1)
+    n_detours: int = index(0)
     while n_waiting:
         n_kept = index(0)
         for position in range(n_waiting):
@@ -160,7 +161,8 @@ def _follow_detours(
 ) -> int:
     """Move all detours a level at a time until each is at a leaf. Return the number that have arrived."""
     keys, own_keys, _, _, _, detours, arrived, _ = scratch
-    source, target, n_arrived = index(0), index(len(arrived)), index(0)
+    source, target = index(0), index(len(arrived))
+    n_arrived: int = index(0)
     while n_waiting:
         end = target
         for position in range(source, source + n_waiting):

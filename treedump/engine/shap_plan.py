@@ -9,9 +9,10 @@ The terms that the SHAP kernels share:
   twice the node's depth, plus 1 for a right child, so the root has frame 0.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +44,7 @@ STEP = np.dtype(
 ShapSteps: TypeAlias = NDArray[np.void]
 ShapStep: TypeAlias = Any
 """One record of the type `STEP`."""
+_Kernel = TypeVar("_Kernel", bound=Callable[..., object])
 
 _NODES_PER_TASK = 2**14
 """Enough to be worth a thread."""
@@ -111,7 +113,7 @@ class Plan:
             np.empty(self.n_levels, np.int64),
             np.empty(self.most_players, np.int64),
         )
-        list_partners = _for_size(_list_partners, len(keys) // 4)
+        list_partners = _for_size(_list_partners, len(keys) // 4)  # Four entries cost as much as a node.
         list_partners(self.steps, self.total, n_totals, path, frames, keys)
         distinct, pair = numbered(keys)
         n_negative = np.count_nonzero(distinct < 0)
@@ -125,7 +127,7 @@ def _add_up_to_one(trees: Trees) -> bool:
     return bool(((abs(trees.value[:, 0] + trees.value[:, 1] - 1) < 1e-15) | (trees.left >= 0)).all())
 
 
-def _for_size(marked: Any, n_nodes: int) -> Any:
+def _for_size(marked: _Kernel, n_nodes: int) -> _Kernel:
     """The kernel, compiled or not, for work on this many nodes."""
     is_small = n_nodes <= _MOST_UNCOMPILED_NODES
     return quickest(marked, n_nodes * _UNCOMPILED_SECONDS_PER_NODE) if is_small else marked
@@ -142,7 +144,7 @@ def _make_steps(
     task_trees = max(len(trees) * _NODES_PER_TASK // means.size, 1)
 
     def count_steps(start: int, stop: int) -> int:
-        return int(summarise(nodes, trees.value, is_mirrored, trees.offsets[start], trees.offsets[stop]))
+        return summarise(nodes, trees.value, is_mirrored, trees.offsets[start], trees.offsets[stop])
 
     starts = [0, *accumulate(map_blocks(count_steps, len(trees), task_trees))]
     steps = np.empty(starts[-1], dtype=STEP)

@@ -35,10 +35,10 @@ def tree_scales(trees: Trees, outputs: Outputs) -> Floats:
 
 def left_shares(trees: Trees, cover: Floats) -> Floats:
     """At each split, the left child's share of the two children's cover; a half where both are empty."""
-    left = trees.left[trees.splits]
-    total = cover[left] + cover[left + 1]
+    left = cover.take(trees.left)
+    total = left + cover.take(trees.left + 1)
     shares = np.full(trees.n_nodes, 0.5)
-    shares[trees.splits[total > 0]] = cover[left[total > 0]] / total[total > 0]
+    np.divide(left, total, out=shares, where=(total > 0) & (trees.left >= 0))
     return shares
 
 

@@ -86,7 +86,7 @@ def _credit(model: Model, players: Players, with_unused: bool) -> Credit:
             np.concatenate([owners_of(one, players)[one.trees.used_features] for one in model.member_models])
         )
     if with_unused:
-        read = np.append(np.arange(features.count), read[read >= features.count])
+        read = np.concatenate([np.arange(features.count), read[read >= features.count]])
     return Credit(features, read, as_players=players != "inputs")
 
 
