@@ -36,8 +36,8 @@ MEMBERS = {
     "Model": "feature_names classes provenance predict blocker nodes | output_names trees features",
     "Explanation": "values base_values is_rescaled interactions to_frame to_shap "
     "reasons plot | feature_names output_names unit notes data index pairs pair_values in_scores",
-    "Report": "verdict reasons findings performance groups stability evidence reaches to_dict "
-    "| unchecked sensitivity summary unit",
+    "Report": "verdict reasons findings performance groups stability reaches to_dict "
+    "| unchecked sensitivity summary unit evidence",
     "Finding": "severity certainty effect rows details | check message features",
     "Diff": "verdict notes rows scores gap importance performance swaps "
     "| reason added dropped groups facts importance_type movement evidence to_dict",

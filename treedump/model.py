@@ -233,7 +233,7 @@ class Model(Displayed):
             `tree`, `node` (breadth first) and `depth`, all from 0; the split; the `node` to the `left`,
             `right` and for `missing` values; the `leaf` number that `predict` gives; a leaf's `value` (or
             `value_0`, ...) or `linear` formula; the tree's first `output` and `tree_weight`; and `gain`,
-            `cover`, `count`, `hessian` and `impurity`. A column that the model has nothing for is left out.
+            `cover`, `count` (of rows), `hessian` and `impurity`. Empty columns are left out.
 
         Example:
             >>> treedump.load("examples/credit-lightgbm.txt").nodes()["feature"][0]

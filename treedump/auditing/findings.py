@@ -43,7 +43,7 @@ class Finding:
     effect: float | None = None
     """How far it moves the score, in `Report.unit`; None if that has no size."""
     rows: tuple[Row, ...] = ()
-    """Rows that show it when the original library scores them."""
+    """Rows that show it in the original library. A wide model's later findings have none."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """The message's figures, unrounded."""
 

@@ -59,7 +59,8 @@ class PermutationOptions:
         ),
     ] = None
     features: Annotated[
-        list[str] | None, _permutation_option(metavar="A,B+C", help="Shuffle only these; B+C go together.")
+        list[str] | None,
+        _permutation_option(metavar="A,B+C", help="Shuffle only these; B+C together, as one row."),
     ] = None
     repeats: Annotated[
         int | None,
@@ -114,7 +115,8 @@ def importance(
 
     The table has the main types, sorted by total_gain or scikit-learn's impurity. CSV and JSON have every
     feature and type, sorted by total_gain. Unless types are named, --data adds shap, and --target adds
-    permutation.
+    permutation, with drop_std and change_rate. With --by-class, several models get a table each, and no
+    other format.
 
     Example: treedump importance model.txt --data rows.csv --target default --type permutation
     """

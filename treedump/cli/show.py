@@ -36,8 +36,8 @@ def show(
 ) -> None:
     """Say what a model file holds, or show one tree.
 
-    With --tree, CSV and JSON have an exact row for each node, and --plot shows how the rows of --data are
-    distributed at each split.
+    It draws any preprocessing, members and calibration. With --tree, CSV and JSON have an exact row for each
+    node, and --plot shows how the rows of --data are distributed at each split.
 
     Example: treedump show model.txt --tree 0 --depth 3
     """
