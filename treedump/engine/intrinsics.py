@@ -126,27 +126,6 @@ def below(_: Any, items: Any, start: Any, limit: Any) -> Any:
     return types.uint16(items, types.intp, items.dtype), emit
 
 
-@extending.intrinsic
-def join_digits(_: Any, masks: Any, n_digits: Any, numbers: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        size = 128  # Numbers made at a time: as many as stay in the registers of any machine.
-        kind, flags = ir.VectorType(ir.IntType(16), size), ir.VectorType(ir.IntType(1), size)
-        source = builder.bitcast(_data(context, builder, masks, arguments[0]), flags.as_pointer())
-        target = builder.bitcast(_data(context, builder, numbers, arguments[2]), kind.as_pointer())
-        n_parts, total = cgutils.intp_t(64 * WIDTH // size), cgutils.alloca_once(builder, kind)
-        with cgutils.for_range(builder, n_parts) as part:
-            builder.store(kind(None), total)
-            with cgutils.for_range(builder, arguments[1]) as digit:
-                at = builder.add(builder.mul(digit.index, n_parts), part.index)
-                worth = builder.shl(kind.element(1), builder.trunc(digit.index, kind.element))
-                before, is_set = builder.load(total), builder.load(builder.gep(source, [at]), align=8)
-                added = builder.add(before, _as_vector(builder, worth, size))
-                builder.store(builder.select(is_set, added, before), total)
-            builder.store(builder.load(total), builder.gep(target, [part.index]), align=2)
-
-    return types.void(masks, types.intp, numbers), emit
-
-
 @extending.intrinsic(prefer_literal=True)
 def look_up(_: Any, table: Any, size: Any, positions: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -272,4 +251,6 @@ for _operation, _instruction in ((operator.add, "fadd"), (operator.sub, "fsub"),
     # "contract" lets a product and a sum fuse into one instruction.
     _define(_operation, _instruction, types.float64, flags=["contract"])
 for _operation, _instruction in ((operator.and_, "and_"), (operator.or_, "or_"), (operator.xor, "xor")):
+    _define(_operation, _instruction, types.uint64)
+for _operation, _instruction in ((operator.lshift, "shl"), (operator.rshift, "lshr")):
     _define(_operation, _instruction, types.uint64)

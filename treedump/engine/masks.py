@@ -101,12 +101,12 @@ def fill_masks(
         if has_missing:
             _compare(slot_keys, np.iinfo(keys.dtype).min, scratch.missing)
             for test in range(first, end):
-                moved = _if(tests.missing_right[index(test)], load(scratch.missing, 0))
+                moved = only_if(tests.missing_right[index(test)], load(scratch.missing, 0))
                 store(masks, test * WORDS, load(masks, test * WORDS) ^ moved)
 
 
 @inlined
-def _if(condition: bool, mask: Ints) -> Ints:
+def only_if(condition: bool, mask: Ints) -> Ints:
     """The mask if the condition holds, or else an empty one, without a branch."""
     return mask & np.uint64(-np.int64(condition))
 
@@ -184,7 +184,7 @@ def _by_category(
         split, right = single_node(packed, nodes[test]), nobody
         for group in range(n_groups):
             is_right = goes_right(split, 0, scratch.group_keys[index(group)])
-            right = right | _if(is_right, load(scratch.groups, group * WORDS))
+            right = right | only_if(is_right, load(scratch.groups, group * WORDS))
         store(masks, test * WORDS, right ^ ALL_BITS)
     for group in range(n_groups):
         scratch.category_groups[scratch.group_keys[group]] = 0

@@ -13,13 +13,21 @@ from numpy.typing import NDArray
 from treedump.engine.compiled import index, inlined, kernel
 from treedump.engine.leaves import Leaves
 from treedump.engine.mask_plan import MOST_SPLITS, TWIG_EXITS, MaskPlan
-from treedump.engine.masks import ALL_BITS, LANES, WORDS, MaskScratch, Tests, fill_masks, mask_scratch
+from treedump.engine.masks import (
+    ALL_BITS,
+    LANES,
+    WORDS,
+    MaskScratch,
+    Tests,
+    fill_masks,
+    mask_scratch,
+    only_if,
+)
 from treedump.engine.packing import Packed, fill_first_keys, fill_twin_keys
 from treedump.engine.simd import (
     MOST_IN_REGISTERS,
     WIDTH,
     aligned,
-    join_digits,
     load,
     look_up,
     prefetch,
@@ -28,6 +36,9 @@ from treedump.engine.simd import (
 )
 from treedump.engine.walking import record, walk
 from treedump.schema import Floats, Ints
+
+_DIGITS = 16
+"""The bits of an exit's number."""
 
 
 class _Scratch(NamedTuple):
@@ -39,13 +50,14 @@ class _Scratch(NamedTuple):
     branches: Ints
     """For each branch of one tree, the mask of its rows."""
     digits: Ints
-    """For each binary digit of an exit's number, the lowest first, the mask of the rows that have a 1."""
-    exit_of: Ints
-    """By row, like the rest."""
+    """For each binary digit of an exit's number, the lowest first, the mask of the rows that have a 1.
+    `_join_digits` turns these into the numbers."""
     totals: Floats
-    """The sum of one output, during a run of trees."""
+    """The sum of one output, during a run of trees, for each row at its `_place`."""
     nodes: Ints
+    """By row, where it stands in one tree."""
     waiting: Ints
+    """The rows that are still walking."""
 
 
 def block_scratch(packed: Packed, chunks: list[Tests]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
@@ -54,8 +66,7 @@ def block_scratch(packed: Packed, chunks: list[Tests]) -> tuple[tuple[Any, ...],
         keys=aligned(packed.n_slots * LANES, packed.nodes.dtype),
         masks=aligned(max(1, *(len(tests.cuts) for tests in chunks)) * WORDS, np.uint64),
         branches=aligned((MOST_SPLITS + 2) * WORDS, np.uint64),
-        digits=aligned((MOST_SPLITS.bit_length() + 2) * WORDS, np.uint64),
-        exit_of=aligned(LANES, np.uint16),
+        digits=aligned(_DIGITS * WORDS, np.uint64),
         totals=aligned(LANES),
         nodes=np.empty(LANES, np.uint32),
         waiting=np.empty(LANES, np.uint32),
@@ -83,8 +94,8 @@ def route_blocks(
     An output gets its leaves one by one in the order of the trees, so the sum has the bits of `walk_rows`'s.
     """
     packed, leaves, plan = Packed(*packed_parts), Leaves(*leaf_parts), MaskPlan(*plan_parts)
-    keys, masks, branches, digits, exit_of, totals, nodes, waiting = scratch_parts
-    will_walk = False
+    keys, masks, branches, digits, totals, nodes, waiting = scratch_parts
+    exit_of, will_walk = digits.view(np.uint16), False
     for top in plan.tops:
         will_walk |= not top["is_whole"]
     for start in range(0, len(values), LANES):
@@ -108,19 +119,19 @@ def route_blocks(
                 _take_forks(forks, masks, branches)
                 _digits_of_twigs(twigs, masks, branches, digits)
                 n_digits = _digits_of_branches(branches, len(twigs), digits)
-            join_digits(digits, n_digits, exit_of)
+            _join_digits(digits, n_digits)
             if top["is_in_run"] and len(sums):
                 output = index(leaves.first_output[tree])
                 if top["opens_run"]:
                     for lane in range(count):
-                        totals[lane] = sums[first_row + lane, output]
+                        totals[_place(lane)] = sums[first_row + lane, output]
                 _add_exits(plan.exit_values[first_exit:], TWIG_EXITS * len(twigs), exit_of, totals)
                 if top["closes_run"]:
                     for lane in range(count):
-                        sums[first_row + lane, output] = totals[lane]
+                        sums[first_row + lane, output] = totals[_place(lane)]
                 continue
             for lane in range(count):
-                nodes[lane] = plan.exits[first_exit + exit_of[lane]]
+                nodes[lane] = plan.exits[first_exit + exit_of[_place(lane)]]
             if not top["is_whole"]:
                 walk(packed, keys, LANES, index(LANES - 1), nodes, waiting, count)
                 for lane in range(count):
@@ -186,6 +197,38 @@ def _digits_of_levels(forks: NDArray[np.void], masks: Ints, digits: Ints) -> int
         end >>= 1
         n_digits += 1
     return n_digits
+
+
+@inlined
+def _join_digits(digits: Ints, n_digits: int) -> None:
+    """Turn the masks of the digits, in place, into a 16-bit number for each row, which stands at `_place`.
+
+    The same 16 bits of all 16 masks form a square, of digits by rows, and four exchanges transpose it.
+    """
+    for digit in range(_DIGITS):
+        store(digits, digit * WORDS, only_if(digit < n_digits, load(digits, digit * WORDS)))
+    _exchange_bits(digits, 8, 0x00FF_00FF_00FF_00FF)
+    _exchange_bits(digits, 4, 0x0F0F_0F0F_0F0F_0F0F)
+    _exchange_bits(digits, 2, 0x3333_3333_3333_3333)
+    _exchange_bits(digits, 1, 0x5555_5555_5555_5555)
+
+
+@inlined
+def _exchange_bits(digits: Ints, distance: int, chosen: int) -> None:
+    """In each two masks that are `distance` apart, swap the second's chosen bits with the first's others."""
+    for pair in range(_DIGITS // 2):
+        first = (pair + (pair & -distance)) * WORDS
+        second = first + distance * WORDS
+        low, high = load(digits, first), load(digits, second)
+        differing = (low >> index(distance) ^ high) & index(chosen)
+        store(digits, first, low ^ differing << index(distance))
+        store(digits, second, high ^ differing)
+
+
+@inlined
+def _place(lane: int) -> int:
+    """Where `_join_digits` leaves the number of a row."""
+    return lane % index(_DIGITS) * index(LANES // _DIGITS) + lane // index(_DIGITS)
 
 
 @inlined

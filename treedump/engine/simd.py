@@ -8,7 +8,7 @@ plain loop. Uncompiled, the body runs once, with `lane` an array of all the posi
 on a lane's values (use `select` and `everywhere`), and no two lanes may write to the same place.
 
 **Vectors.** `load` and `spread` give `WIDTH` numbers that live in registers. Floats can be added, subtracted
-and multiplied, also with a plain float; 64-bit words have `&`, `|` and `^`.
+and multiplied, also with a plain float; 64-bit words have `&`, `|`, `^`, `<<` and `>>`.
 """
 
 from collections.abc import Iterable
@@ -117,13 +117,6 @@ def above(vector: NDArray[Any], cut: int) -> int:
 def below(items: NDArray[Any], start: int, limit: int) -> int:
     """A bit for each of the signed integers `items[start : start + COMPARED]` that is below the limit."""
     return int(np.packbits(items[start : start + COMPARED] < limit, bitorder="little").view(np.uint16)[0])
-
-
-@primitive
-def join_digits(masks: NDArray[Any], n_digits: int, numbers: NDArray[Any]) -> None:
-    """Write a 16-bit number for each bit of a vector of 64-bit words. Vector i of `masks` has digit i."""
-    digits = np.unpackbits(masks[: n_digits * WIDTH].view(np.uint8), bitorder="little")
-    numbers[: 64 * WIDTH] = (1 << np.arange(n_digits)) @ digits.reshape(n_digits, 64 * WIDTH)
 
 
 @primitive
