@@ -50,6 +50,8 @@ MEMBERS = {
 }
 """The members that users need. Those after the bar are only named. Any other class has its fields listed."""
 ARGUMENTS_LEFT_TO_HELP = {"save_all", "write_page", "plot_dependence", "DataFile"}
+_BRACKETS = re.compile(r"[][<>]")
+"""Around an option's choices. Typer's releases differ in which they use."""
 _RESULT_CLASS = re.compile(r" +(An? |The )?`[A-Z]\w+`,")
 """The start of a "Returns" that only introduces a class, which has the next heading."""
 
@@ -88,7 +90,7 @@ def _option_lists(options):
     for section, listed in groupby(options, key=lambda one: one[0]):
         if section not in ("Arguments", "Options"):
             yield f"{_marked(section)}:"
-        yield "\n".join(f"- `{name}`: {_marked(text)}" for _, name, text in listed)
+        yield "\n".join(f"- `{_BRACKETS.sub('', name)}`: {_marked(text)}" for _, name, text in listed)
 
 
 def _marked(text):
