@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeRegressor
 import treedump
 from tests.support.made import AWKWARD, model_of, named, random_trees
 from tests.support.sketches import Split, sketch
-from tests.support.statistics import with_covers
+from tests.support.statistics import EXAMPLES, with_covers
 from treedump.schema import Categories, Features
 
 
@@ -147,3 +147,9 @@ def test_a_score_without_rows_says_that_it_is_not_the_mean_score(boosted):
     raw, score = (treedump.partial_dependence(boosted[0], 1, output=kind) for kind in ("raw", "score"))
     assert_allclose(score["True"], 1 / (1 + np.exp(-raw["True"])))
     assert "not the mean score" in score.attrs["notes"][-1]
+
+
+def test_the_default_for_several_members_is_the_score_of_the_whole_model():
+    model, rows = treedump.load(EXAMPLES / "lending/champion.pkl"), EXAMPLES / "lending/holdout.csv"
+    found = treedump.partial_dependence(model, "Job", data=rows)
+    assert found.equals(treedump.partial_dependence(model, "Job", data=rows, output="score"))

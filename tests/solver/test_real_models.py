@@ -144,6 +144,23 @@ def test_further_answers_change_other_features():
     assert (found.rows.index.tolist(), found.cost.tolist()) == (["ann", "ann"], [2, 7])
 
 
+@pytest.mark.parametrize(
+    ("options", "cut", "is_above"),
+    [
+        ({"from_class": 1}, 0.5, True),
+        ({"from_class": "below", "threshold": 0.2}, 0.2, False),
+        ({"from_class": 1, "threshold": 0.8, "label": 0}, 0.2, True),
+        ({"from_class": "above", "threshold": 2}, 2, True),
+    ],
+)
+def test_advice_can_be_kept_to_the_rows_with_one_decision(options, cut, is_above):
+    model, rows = treedump.load(EXAMPLES / "credit-lightgbm.txt"), LOANS[:30]
+    chosen = (np.asarray(model.predict(rows))[:, 1] >= cut) == is_above
+    found = treedump.counterfactual(model, rows, **options)
+    assert found.positions.tolist() == np.flatnonzero(chosen).tolist()
+    assert found.rows.index.equals(rows.index[chosen])
+
+
 def test_a_step_may_reach_far_beyond_the_last_threshold():
     found = treedump.counterfactual(THREE_WAYS, [[0, 0, 0]], threshold=1, frozen=["y"], steps={"x": 500})
     assert found.changes == [{"x": (0, 500)}]

@@ -76,6 +76,7 @@ def counterfactual(
     *,
     threshold: float | None = None,
     label: Label | None = None,
+    from_class: Label | None = None,
     frozen: Collection[str | int] = (),
     directions: Mapping[str, Literal["increasing", "decreasing"]] | None = None,
     within: Within | None = None,
@@ -90,6 +91,7 @@ def counterfactual(
 
     Args:
         threshold: Cross this score, of the last class or of `label`, in place of the model's own decision.
+        from_class: Answer only the rows with this decision: a class, or "above" or "below" a threshold.
         frozen: Features that must not change.
         directions: Features that may change one way only.
         within: The values that a feature may change to, as for `score_range`.
@@ -120,5 +122,7 @@ def counterfactual(
         frozen=frozen, directions=directions or {}, within=within, scales=scales or {}, steps=steps or {}
     )
     boundary = boundary_of(with_label_texts(model_of(model), dataset_of(data)), threshold, label)
-    adviser = Adviser(boundary, rules, dataset_of(data), cost=cost, answers=answers, seconds=seconds)
+    adviser = Adviser(
+        boundary, rules, dataset_of(data), cost=cost, answers=answers, seconds=seconds, from_class=from_class
+    )
     return counterfactuals(adviser, Dataset(rows))

@@ -66,7 +66,7 @@ def partial_dependence(
     feature: str | int | Sequence[str | int],
     *,
     data: RowsLike | None = None,
-    output: Literal["raw", "score"] = "raw",
+    output: Literal["raw", "score"] | None = None,
     individual: bool = False,
     points: int | None = None,
 ) -> pd.DataFrame:
@@ -76,6 +76,7 @@ def partial_dependence(
         feature: A name or position, or two of them.
         data: Rows to average over, as in scikit-learn's "brute" method. Without them, the covers are used,
             as in its "recursion" method.
+        output: By default "raw", but "score" for a vote, stack or calibration of several members.
         individual: Give each row's own curve (ICE), with its position in `row`.
         points: The most ranges to try: by default 256 with `data`, and 40 for each of two features.
 
@@ -106,7 +107,7 @@ def plot_dependence(
     feature: str | int | Sequence[str | int],
     *,
     data: RowsLike | None = None,
-    output: Literal["raw", "score"] = "raw",
+    output: Literal["raw", "score"] | None = None,
     individual: bool = False,
     points: int | None = None,
     of_class: Label | None = None,
@@ -129,7 +130,7 @@ def _dependence(
     model: ModelSource,
     feature: str | int | Sequence[str | int],
     data: RowsLike | None,
-    output: Literal["raw", "score"],
+    output: Literal["raw", "score"] | None,
     individual: bool,
     points: int | None,
 ) -> Dependence:

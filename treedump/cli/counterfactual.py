@@ -27,6 +27,7 @@ from treedump.report.caption import Caption
 from treedump.report.labels import value_text
 from treedump.report.terminal import note, say
 from treedump.schema import Label
+from treedump.schema.describe import output_phrases
 from treedump.text import ROW_COUNTING, distinct_texts, listed, number_text
 
 if TYPE_CHECKING:
@@ -46,6 +47,12 @@ def counterfactual(
         float | None, Option(metavar="SCORE", help="Cross this score, not the model's own decision.")
     ] = None,
     label: Class = None,
+    from_class: Annotated[
+        str | None,
+        Option(
+            "--from", metavar="CLASS", help="Only rows with this decision; or above or below --threshold."
+        ),
+    ] = None,
     frozen: Annotated[list[str] | None, Option(metavar="A,B", help="Features that must not change.")] = None,
     increasing: Annotated[
         list[str] | None, Option(metavar="A,B", help="Features that may only increase.")
@@ -109,12 +116,19 @@ def counterfactual(
         steps=steps,
         may_be_few=reference is None,
     )
+    boundary = boundary_of(loaded, threshold, label)
     adviser = Adviser(
-        boundary_of(loaded, threshold, label), rules, usual, cost=cost, answers=answers, seconds=seconds
+        boundary, rules, usual, cost=cost, answers=answers, seconds=seconds, from_class=from_class
     )
     tables = _tables(adviser, Dataset(data, target, kept=kept))
     if output.kind == "table":
-        _show(tables, kept, Caption([loaded], [] if kept else [f"{ROW_COUNTING.capitalize()}."]))
+        legend = [] if kept else [f"{ROW_COUNTING.capitalize()}."]
+        if not boundary.has_many_sides:
+            phrase = output_phrases(loaded.trees, loaded.outputs, "score")[boundary.score.weights.argmax()]
+            legend.append(f"The score is {phrase}.")
+        if from_class is None:
+            legend.append("Every row is answered, whatever its decision. To choose, give --from CLASS.")
+        _show(tables, kept, Caption([loaded], legend))
     else:
         output.stream(tables)
     if adviser.has_few_rows:
@@ -181,8 +195,10 @@ def _change_text(name: str, old: Label, new: Label) -> str:
 def _show(tables: Iterator[dict[str, Any]], kept: tuple[str, ...], caption: Caption) -> None:
     """Print a sentence for each answer, as the answers come."""
     first = list(islice(tables, 1))  # Rows that cannot be read are refused before the heading is printed.
+    n_answers = 0
     with caption.around():
         for table in chain(first, tables):
+            n_answers += len(table["row"])
             answers = zip(*(table[name] for name in _COLUMNS), strict=True)
             for at, (row, cost, is_proved, before, after, advice) in enumerate(answers):
                 who = ", ".join(f"{name} {value_text(table[name][at])}" for name in kept) or f"Row {row}"
@@ -192,3 +208,5 @@ def _show(tables: Iterator[dict[str, Any]], kept: tuple[str, ...], caption: Capt
                     old, new = distinct_texts(before, after, digits=4)
                     doubt = "" if is_proved else " A smaller change may exist."
                     say(f"{who} scores {old}. To score {new}, {advice}.{doubt}")
+        if not n_answers:
+            say("There is no such row.")

@@ -1,10 +1,10 @@
 """treedump dependence: how the output follows a feature."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from treedump.cli.options import Class, Data, Kind, Loader, ModelPath, Plot, Scheduler, Target
+from treedump.cli.options import Class, Data, Loader, ModelPath, Plot, Scheduler, Target
 from treedump.cli.output import Output
 from treedump.data.dataset import Dataset
 from treedump.errors import UsageError
@@ -24,7 +24,13 @@ def dependence(
     load: Loader,
     output: Output,
     data: Data = None,
-    kind: Kind = "raw",
+    kind: Annotated[
+        Literal["raw", "score"] | None,
+        Option(
+            help="Follow raw outputs, such as log-odds, or scores.",
+            show_default="raw; score if it has members",
+        ),
+    ] = None,
     individual: Annotated[bool, Option("--individual", help="Give the curve of each row of --data.")] = False,
     points: Annotated[
         int | None,

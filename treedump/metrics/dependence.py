@@ -92,12 +92,14 @@ def dependence(
     features: Sequence[str | int],
     *,
     data: Dataset | None = None,
-    output: Literal["raw", "score"] = "raw",
+    output: Literal["raw", "score"] | None = None,
     points: int | None = None,
 ) -> Dependence:
     """The partial dependence on one or two features. The arguments are those of
     `treedump.partial_dependence`.
     """
+    if output is None:  # The raw outputs of several members say nothing of the whole model.
+        output = "score" if member_notes(model, "raw") else "raw"
     check_choice("a kind of output", output, ("raw", "score"))
     if points is not None:
         check_count("points", points, least=2)

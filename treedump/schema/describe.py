@@ -179,7 +179,15 @@ def output_phrases(trees: Trees, outputs: Outputs, output: Literal["raw", "score
     labels = set(outputs.score_names) if len(outputs.classes) == 1 else set()
     if len(names) == 1 and names[0] not in labels:
         return [f"the {unit}"]
-    return [f"the {unit} of class {name}" if name in labels else f"the {unit} ({name})" for name in names]
+
+    def phrase(name: str) -> str:
+        member, _, label = name.rpartition(":")
+        if name in labels:
+            return f"the {unit} of class {name}"
+        is_of_member = output == "raw" and member and label in labels
+        return f"the {unit} of member {member} for class {label}" if is_of_member else f"the {unit} ({name})"
+
+    return list(map(phrase, names))
 
 
 def _stay_within_one(trees: Trees, outputs: Outputs) -> bool:

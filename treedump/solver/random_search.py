@@ -15,6 +15,8 @@ ROUNDS = 14
 """The rounds of a climb."""
 TRIES = 48
 """The changes that each climber tries in a round."""
+_TRIAL_ROUNDS = 3
+"""The rounds after which only the best of the climbers with one task goes on."""
 _MERGES = (2, 3, 5, 8)
 """After a round, so many of its best changes are also tried together."""
 _FEWEST_ROUNDS, _SLOTS_TIMES_ROUNDS = 3, 30_000
@@ -55,36 +57,46 @@ def sample_rows(grid: Grid, places: Ints | None = None) -> Ints:
 
 
 def _climb(
-    starts: Ints, change: Callable[[Ints, Ints], None], rate: Callable[[Ints, Ints], Floats], rounds: int
+    starts: Ints,
+    change: Callable[[Ints, Ints], None],
+    rate: Callable[[Ints, Ints], Floats],
+    rounds: int,
+    n_rivals: int = 1,
 ) -> tuple[Ints, Floats]:
     """Run several climbers at once, and return the best state and merit of each.
 
     A state is a row of cells, perhaps with more entries. Each climber begins at the best of its `starts`,
     which have the shape (climbers, tries, state). `change` alters states at random and in place, and `rate`
-    gives their merits. Both are also told which climber each state belongs to.
+    gives their merits. Both are also told which climber each state belongs to. Each `n_rivals` climbers in a
+    row have the same task.
     """
     climbers = np.arange(len(starts))
 
-    def best_of(tries: Ints) -> tuple[Ints, Floats, Floats]:
+    def merits_of(tries: Ints) -> Floats:
         states, owners = tries.reshape(-1, tries.shape[2]), np.repeat(climbers, tries.shape[1])
         step = max(_CELLS_AT_ONCE // max(states.shape[1], 1), 1)
         blocks = (slice(start, start + step) for start in range(0, len(states), step))
         merits = np.concatenate([rate(states[block], owners[block]) for block in blocks])
-        merits = np.nan_to_num(merits, nan=-np.inf).reshape(tries.shape[:2])
-        return tries[climbers, merits.argmax(axis=1)], merits.max(axis=1), merits
+        return np.nan_to_num(merits, nan=-np.inf).reshape(tries.shape[:2])
 
-    best, merit, _ = best_of(starts)
-    for _round in range(rounds):
-        tries = np.repeat(best, TRIES, axis=0)
+    def best_of(tries: Ints) -> tuple[Ints, Floats]:
+        merits = merits_of(tries)
+        return tries[np.arange(len(tries)), merits.argmax(axis=1)], merits.max(axis=1)
+
+    best, merit = best_of(starts)
+    for number in range(rounds):
+        if number == _TRIAL_ROUNDS:
+            climbers = climbers[::n_rivals] + merit.reshape(-1, n_rivals).argmax(axis=1)
+        own, each = best[climbers], np.arange(len(climbers))
+        tries = np.repeat(own, TRIES, axis=0)
         change(tries, np.repeat(climbers, TRIES))
-        tries = tries.reshape(len(best), TRIES, -1)
+        tries = tries.reshape(len(own), TRIES, -1)
         # Changes that help alone often help together, which saves many rounds.
-        ranking = np.argsort(-best_of(tries)[2], axis=1, kind="stable")
-        merged = [best, tries[climbers, ranking[:, 0]]]
+        ranking = np.argsort(-merits_of(tries), axis=1, kind="stable")
+        merged = [own, tries[each, ranking[:, 0]]]
         for rank in range(1, max(_MERGES)):
-            other = tries[climbers, ranking[:, rank]]
-            merged.append(np.where(merged[-1] == best, other, merged[-1]))
-        best, merit, _ = best_of(np.stack([merged[count] for count in (0, 1, *_MERGES)], axis=1))
+            merged.append(np.where(merged[-1] == own, tries[each, ranking[:, rank]], merged[-1]))
+        best[climbers], merit[climbers] = best_of(np.stack([merged[n] for n in (0, 1, *_MERGES)], axis=1))
     return best, merit
 
 
@@ -180,7 +192,7 @@ def largest_moves(
     if seeds is not None and order is not None:
         places_in_order = np.argsort(order)[np.sort(order).searchsorted(seeds[:, :, slots[0]])]
         starts = np.hstack([seeds[:, 0], places_in_order])
-    splits = [axis.readings[0].splits for axis in axes]
+    splits = [own if len(own := axis.readings[0].splits) else boxes.trees.roots for axis in axes]
 
     def pairs_of(states: Ints, climbers: Ints) -> Ints:
         pairs, places = np.repeat(states[:, None, :-2], 2, axis=1), np.sort(states[:, -2:], axis=1)
@@ -188,9 +200,7 @@ def largest_moves(
         return pairs
 
     def change(states: Ints, climbers: Ints) -> None:
-        nodes = np.concatenate(
-            [random.choice(own if len(own) else boxes.trees.roots, TRIES) for own in splits]
-        )
+        nodes = np.concatenate([random.choice(splits[one], TRIES) for one in climbers[::TRIES].tolist()])
         changes_row = np.arange(len(states)) % _ONE_IN > 0
         rows = states[changes_row, :-2]
         _wander(boxes, rows, nodes[changes_row], random)
@@ -203,6 +213,8 @@ def largest_moves(
         with np.errstate(invalid="ignore"):
             return merit(raw[::2], raw[1::2])
 
-    best, merits = _climb(starts.reshape(len(slots), -1, len(grid) + 2), change, rate, _rounds(grid))
+    best, merits = _climb(
+        starts.reshape(len(slots), -1, len(grid) + 2), change, rate, _rounds(grid), n_restarts
+    )
     winners = np.arange(0, len(slots), n_restarts) + merits.reshape(-1, n_restarts).argmax(axis=1)
     return pairs_of(best[winners], winners), merits[winners]

@@ -82,6 +82,7 @@ class Adviser:
         cost: Literal["distance", "count"],
         answers: int,
         seconds: float,
+        from_class: Label | None = None,
     ) -> None:
         check_choice("cost", cost, ("distance", "count"))
         check_count("answers", answers)
@@ -96,7 +97,8 @@ class Adviser:
                 )
         features = gridded_features(self._model)
         self._inputs = features[features < self._model.features.count]
-        self._is_ready, self.has_few_rows = False, False
+        self._only_side = None if from_class is None else boundary.side_named(from_class)
+        self._is_ready, self.has_few_rows, self.n_rows_in_batch = False, False, 0
 
     def _prepare(self, model: Model) -> None:
         rules, values = self._rules, values_in(model, self._data, self._inputs) if self._data else {}
@@ -115,9 +117,14 @@ class Adviser:
         if not self._is_ready:
             self._prepare(table.model)
         given = table.values(self._inputs)
-        starts = range(0, max(len(given), 1), n_rows)
+        chosen, self.n_rows_in_batch = np.arange(len(given)), len(given)
+        if self._only_side is not None:
+            chosen = chosen[
+                self.boundary.sides(raw_or_nan(self._model, self._seen(given))) == self._only_side
+            ]
+        starts = range(0, max(len(chosen), 1), n_rows)
         for start in track(starts, "Searching", len(starts)):
-            yield self._advise(table, given, range(len(given))[start : start + n_rows])
+            yield self._advise(table, given, chosen[start:][:n_rows].tolist())
 
     def columns_of(self, found: Counterfactuals) -> dict[str, NDArray[Any]]:
         """The feature columns of answers to the last batch, as floats or text, so that all batches' types
@@ -133,7 +140,7 @@ class Adviser:
             )
         return columns
 
-    def _advise(self, table: Editable, given: Floats, chosen: range) -> Counterfactuals:
+    def _advise(self, table: Editable, given: Floats, chosen: list[int]) -> Counterfactuals:
         found = [(position, answer) for position in chosen for answer in self._answers(given[position])]
         positions = np.array([position for position, _ in found], dtype=np.intp)
         before = given[positions]
@@ -264,7 +271,7 @@ def counterfactuals(adviser: Adviser, rows: Dataset) -> Counterfactuals:
     for batch in batches_of(adviser.boundary.model, rows):
         (part,) = adviser.advise_in_parts(batch, sys.maxsize)
         parts.append(replace(part, positions=part.positions + n_before))
-        n_before += part.positions.max(initial=-1) + 1
+        n_before += adviser.n_rows_in_batch
     if len(parts) == 1:
         return parts[0]
     arrays = {

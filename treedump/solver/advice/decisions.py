@@ -6,6 +6,7 @@ from numbers import Real
 
 import numpy as np
 
+from treedump.arguments import check_choice
 from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.schema import Flags, Floats, Ints, Label, Outputs
@@ -40,6 +41,20 @@ class Boundary:
             return (self.score.of_raw(raw) >= self.level).astype(np.intp)
         winners = outputs.winners(outputs.scores(raw))[:, 0]
         return winners if self.level is None else (self.score.weights[winners] > 0).astype(np.intp)
+
+    def side_named(self, name: Label) -> int:
+        """The side that a caller means by a class or, where there is a level, by "below" or "above"."""
+        classes = self.model.outputs.classes
+        labels = [str(label) for label in classes[0]] if len(classes) == 1 else []
+        sides = {label: position for position, label in enumerate(labels)}
+        if self.level is not None:
+            is_above = (
+                self.score.weights > 0
+            )  # Of two classes, the one whose score it is lies above the level.
+            sides = {label: int(is_above[at]) for label, at in sides.items() if len(labels) == 2}
+            sides = {"below": 0, "above": 1} | sides
+        check_choice("a decision of this model", str(name), list(sides))
+        return sides[str(name)]
 
     def ways_out(self, side: int) -> list[tuple[Score, float]]:
         """Pairs of a score and a level. A row can leave this side only if one of the scores reaches its
