@@ -160,7 +160,7 @@ def test_pairs_of_a_vote_are_ranked_by_its_score():
 
 def test_the_raw_outputs_of_members_do_not_pass_for_classes():
     real = CalibratedClassifierCV(encoded(lgbm()), cv=2).fit(ROWS, np.where(TWO == "yes", 1, 0))
-    found, curve = treedump.explain(real, ROWS[:2]), treedump.partial_dependence(real, "y")
+    found, curve = treedump.explain(real, ROWS[:2]), treedump.partial_dependence(real, "y", output="raw")
     assert not any(name.isdigit() for name in found.output_names)
     for notes in (found.notes, curve.attrs["notes"]):
         assert any("members, before they are combined" in note for note in notes)

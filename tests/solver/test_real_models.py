@@ -234,6 +234,18 @@ def test_advice_is_not_proved_while_a_formula_reads_a_number_that_may_change():
     assert treedump.counterfactual(model, rows[:3], frozen=["x", "y"]).proved.all()
 
 
+def test_behind_counters_the_search_finds_cheaper_advice_than_trial_alone(monkeypatch):
+    model, loans = treedump.load(EXAMPLES / "lending/challenger.cbm"), EXAMPLES / "lending/training.csv"
+    rows = pd.read_csv(EXAMPLES / "lending/holdout.csv")[:40]
+    found = treedump.counterfactual(model, rows, from_class=1, data=loans)
+    monkeypatch.setattr("treedump.solver.advice.nearest._WORK_WITHOUT_PROOF", 0)
+    by_trial = treedump.counterfactual(model, rows, from_class=1, data=loans)
+    assert (np.asarray(model.predict(found.rows))[:, 1] <= 0.5).all()
+    assert (found.cost <= by_trial.cost).all()
+    assert (found.cost < by_trial.cost).any()
+    assert not found.proved.any()
+
+
 def test_advice_names_the_class_that_wins_among_three():
     model, rows = treedump.load(EXAMPLES / "iris-forest.pkl"), pd.read_csv(EXAMPLES / "iris.csv")
     found = treedump.counterfactual(model, rows[::50], data=rows)

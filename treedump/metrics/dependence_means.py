@@ -1,6 +1,7 @@
 """The two ways of averaging over the other features: by the trees' covers, and over given rows."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -8,10 +9,10 @@ import numpy as np
 from treedump.engine.rows import Rows, with_derived
 from treedump.metrics.dependence_lines import Lines
 from treedump.model import Model
-from treedump.schema import Floats
+from treedump.schema import Floats, Ints
 from treedump.schema.node_values import expected_raw, left_shares, node_means, tree_scales
 from treedump.space.axes import Axis
-from treedump.space.boxes import NodeBoxes
+from treedump.space.boxes import CellSets, NodeBoxes
 from treedump.space.grid import Grid
 
 _VALUES_AT_ONCE = 2**21
@@ -55,25 +56,28 @@ def over_covers(model: Model, axis: Axis, lines: Sequence[Lines], cover: Floats)
     """Shape (lines of each feature, raw outputs): the mean by the covers. `axis` is that of the first
     feature.
     """
+    trees, own_splits, columns = model.trees, axis.readings[0].splits, []
+    children = np.append(trees.left[own_splits], trees.left[own_splits] + 1)
+    by_cell = partial(_by_cell, model, axis, children, NodeBoxes(Grid((model,), [axis])).into[children])
     if len(lines) == 1:
-        return _by_cell(model, axis, cover)[lines[0].cells]
-    trees, columns = model.trees, []
+        return by_cell(cover)[lines[0].cells]
     splits, cover = trees.splits_on(lines[1].feature), cover.copy()
     for value in lines[1].seen:
         # With the second feature fixed, all the cover of its splits goes the way that its value does.
         goes_left = trees.goes_left(splits, np.full(len(splits), value))
         cover[trees.left[splits]], cover[trees.left[splits] + 1] = goes_left, ~goes_left
-        columns.append(_by_cell(model, axis, cover)[lines[0].cells])
+        columns.append(by_cell(cover)[lines[0].cells])
     return np.stack(columns, axis=1)
 
 
-def _by_cell(model: Model, axis: Axis, cover: Floats) -> Floats:
+def _by_cell(model: Model, axis: Axis, children: Ints, runs: CellSets, cover: Floats) -> Floats:
     """Shape (cells, raw outputs): the mean raw output when the feature lies in each cell of its axis.
 
     That is the model's mean, plus a change for each split on the feature that the cell gets to: from the mean
-    of the split's node to the mean of the child that the cell goes to.
+    of the split's node to the mean of the child that the cell goes to. `runs` has the cells that reach
+    each of those `children`.
     """
-    trees, splits = model.trees, axis.readings[0].splits
+    trees = model.trees
     means, shares = node_means(trees, cover), left_shares(trees, cover)
     reach = np.ones(trees.n_nodes)  # The share of a row that gets to a node, if its own cell lets it.
     for level in trees.levels:
@@ -81,8 +85,6 @@ def _by_cell(model: Model, axis: Axis, cover: Floats) -> Floats:
         reach[left] = reach[level] * np.where(is_own, 1, shares[level])
         reach[left + 1] = reach[level] * np.where(is_own, 1, 1 - shares[level])
 
-    children = np.append(trees.left[splits], trees.left[splits] + 1)
-    runs = NodeBoxes(Grid((model,), [axis])).into[children]
     nodes = children[runs.owner]
     scales = tree_scales(trees, model.outputs)[trees.tree[nodes]]
     outputs = trees.fed_outputs[trees.tree[nodes]]

@@ -21,7 +21,7 @@ from treedump.solver.advice.costs import Rules, choices_for, is_stand_in, step_f
 from treedump.solver.advice.crossing import Crossing
 from treedump.solver.advice.decisions import Boundary
 from treedump.solver.advice.editing import Editable, editable, values_in
-from treedump.solver.advice.nearest import Nearest, nearest
+from treedump.solver.advice.nearest import Nearest, nearest, with_derived_held
 from treedump.solver.advice.trial import by_trial, drawn_back
 from treedump.solver.bounds import budget_of
 from treedump.solver.cell_trees import cell_trees
@@ -220,6 +220,8 @@ class Adviser:
             unsearched = 1.0 if unsearched < np.inf else np.inf
         needs_trial = is_linear or np.isfinite(distance[is_held]).any()
         row, proved = by_trial(question) if needs_trial else None, False
+        if needs_trial and not is_linear:
+            row = with_derived_held(question, row, budget.share(0.5))
         if not is_linear:
             row, proved = nearest(question.without(is_held), budget, row, _cost(question, row))
         if self._is_count and row is not None:  # Of those features' changes, take the smallest.
@@ -233,8 +235,7 @@ class Adviser:
     def _question(self, given: Floats) -> tuple[Crossing, Floats]:
         """One row's question, and the value that the row would take in each cell of the grid."""
         grid, boundary = self._grid, self.boundary
-        row = with_derived(self._seen(given[None]), self._model.features)
-        derived = row.values[0, row.positions(grid.features()[len(given) :])]
+        row, derived = self._with_derived(given)
         own, values, costs = np.empty(len(grid), np.int64), *np.empty((2, len(grid.oddness)))
         for slot, value in enumerate(np.append(given, derived)[:, None]):
             axis, first = grid.axes[slot], grid.first_cell[slot]
@@ -249,7 +250,17 @@ class Adviser:
             seen = self._seen(values[grid.first_cell + rows][:, : len(given)])
             return boundary.margins(raw_or_nan(self._model, seen), side, ways)
 
-        return Crossing(grid, own, costs, self._goals_of(side, ways), margins), values
+        def derive(cells: Ints) -> Ints:
+            _, numbers = self._with_derived(values[grid.first_cell + cells][: len(given)])
+            pairs = zip(grid.axes[len(given) :], numbers[:, None], strict=True)
+            return np.concatenate([cells[: len(given)], *(axis.cells_of(number) for axis, number in pairs)])
+
+        return Crossing(grid, own, costs, self._goals_of(side, ways), margins, derive), values
+
+    def _with_derived(self, given: Floats) -> tuple[Rows, Floats]:
+        """One row as the splits see it, and the values of the grid's derived features in it."""
+        row = with_derived(self._seen(given[None]), self._model.features)
+        return row, row.values[0, row.positions(self._grid.features()[len(given) :])]
 
     def _goals_of(self, side: int, ways: list[tuple[Score, float]]) -> list[tuple[Goal, float]]:
         """The goals and levels for leaving a side. They are laid out once, for all the rows on that side."""

@@ -24,6 +24,8 @@ class Crossing:
     margins: Callable[[Ints], tuple[Floats, Flags]]
     """For rows of cells, by real prediction: how far each is past the level, and whether it really crosses.
     """
+    derive: Callable[[Ints], Ints]
+    """A row of cells with its derived features moved to the cells that they really have there."""
     avoided: Sequence[Flags] = ()
     """Sets of slots, as a flag for each slot. An answer must not change all of any one set."""
 

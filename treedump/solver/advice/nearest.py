@@ -7,6 +7,7 @@ it. A row that crosses the level lowers the limit to its own cost, so the last o
 cheapest.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ _CLOSE = 5e-5
 _PATIENCE = 10_000_000
 """After this much work without an answer, it is worth asking whether there is one at any cost."""
 _WORK_PER_LEAF = 4
+_WORK_WITHOUT_PROOF = 5_000_000
+"""The most for a search that can only improve an answer: some hundredths of a second."""
 
 
 class Nearest(NamedTuple):
@@ -65,6 +68,29 @@ def nearest(
     if found is None and known is None and budget.is_spent:
         known = by_trial(question)
     return Nearest(known if found is None else found, not budget.is_spent)
+
+
+def with_derived_held(question: Crossing, known: Ints | None, budget: Budget) -> Ints | None:
+    """A row that crosses and is cheaper than `known`, or else `known`. It proves nothing.
+
+    Most changes of a number leave a derived feature such as a CatBoost counter in its cell. So the search
+    moves the numbers as if that were always so, and real prediction weeds out the rest. It holds the labels
+    and the derived features first as the row has them, and then as `known` does.
+    """
+    grid = question.grid
+    is_derived = grid.features() >= grid.models[0].features.count
+    is_held = is_derived | [axis.cuts is None for axis in grid.axes]
+    anchors = [question.own]
+    if known is not None and ((derived := question.derive(known)) != question.own)[is_held].any():
+        anchors.append(derived)
+    for anchor in anchors:
+        cost, kept = np.where(is_held.repeat(grid.n_cells), np.inf, question.cost), grid.first_cell + anchor
+        cost[kept[is_held]] = np.where(is_derived, 0, question.cost[kept])[is_held]
+        known_cost = np.inf if known is None else float(question.cost_of(known))
+        share = replace(budget.share(1), work=_WORK_WITHOUT_PROOF)
+        row = nearest(replace(question, cost=cost), share, known, known_cost).row
+        known = None if row is None else np.where(is_derived, question.own, row)
+    return known
 
 
 def _cheaper(cost: float, is_count: bool) -> float:
