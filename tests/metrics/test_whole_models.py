@@ -164,7 +164,10 @@ def test_the_raw_outputs_of_members_do_not_pass_for_classes():
     assert not any(name.isdigit() for name in found.output_names)
     for notes in (found.notes, curve.attrs["notes"]):
         assert any("members, before they are combined" in note for note in notes)
-    assert "members' raw outputs" in treedump.plot_dependence(real, "y").axes[0].texts[-1].get_text()
+    assert (
+        "members' raw outputs"
+        in treedump.plot_dependence(real, "y", output="raw").axes[0].texts[-1].get_text()
+    )
     assert not any("members" in note for note in found.in_scores().notes)
 
 

@@ -91,7 +91,7 @@ def counterfactual(
 
     Args:
         threshold: Cross this score, of the last class or of `label`, in place of the model's own decision.
-        from_class: Answer only the rows with this decision: a class, or "above" or "below" a threshold.
+        from_class: Answer only rows of this class, or "above" or "below" the threshold.
         frozen: Features that must not change.
         directions: Features that may change one way only.
         within: The values that a feature may change to, as for `score_range`.

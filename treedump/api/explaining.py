@@ -76,7 +76,7 @@ def partial_dependence(
         feature: A name or position, or two of them.
         data: Rows to average over, as in scikit-learn's "brute" method. Without them, the covers are used,
             as in its "recursion" method.
-        output: By default "raw", but "score" for a vote, stack or calibration of several members.
+        output: By default "raw"; with several members, "score".
         individual: Give each row's own curve (ICE), with its position in `row`.
         points: The most ranges to try: by default 256 with `data`, and 40 for each of two features.
 

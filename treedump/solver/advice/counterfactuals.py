@@ -38,16 +38,16 @@ _FEWEST_USUAL_ROWS = 100
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Counterfactuals:
-    """Changes to rows that get them another decision. Each array and list has an entry for each of `rows`."""
+    """Changed rows. Each array and list has an entry for each of `rows`."""
 
     rows: pd.DataFrame
-    """The changed rows, under the index of those that were given. A row without an answer is unchanged."""
+    """The changed rows, under their given index. One without an answer is unchanged."""
     cost: Floats
     """The cost of each change; infinite where no answer was found."""
     proved: Flags
     """Whether no allowed change is cheaper or, without an answer, whether none would do."""
     changes: list[dict[str, tuple[Any, Any]]]
-    """For each changed feature, by name, its old and its new value."""
+    """Each changed feature's old and new value."""
     scores: Floats
     """Shape (rows, 2): the score before and after. Of three or more classes, it is the new winner's."""
     winners: list[Label | None]
