@@ -125,6 +125,15 @@ def test_a_large_model_is_audited_without_the_exact_search_or_an_empty_bound(mon
     assert not any("by more than" in message for message in moves)
 
 
+def test_an_audit_is_the_same_whether_or_not_its_kernels_are_compiled(monkeypatch):
+    reports = []
+    for setting in ("always", "never"):
+        monkeypatch.setenv("TREEDUMP_COMPILE", setting)
+        options = {"data": "examples/credit.csv", "target": "default", "policy": "examples/policy.toml"}
+        reports.append(repr(treedump.audit("examples/credit-forest.pkl", **options).to_dict()))
+    assert reports[0] == reports[1]
+
+
 def test_given_time_the_exact_search_proves_every_move():
     quick, exact = (treedump.audit("examples/credit-lightgbm.txt", seconds=one) for one in (0, 1))
     assert {finding.certainty for finding in of_check(exact, "sensitivity")} == {"proved"}

@@ -54,6 +54,14 @@ def test_only_a_one_off_job_skips_compiling_and_only_while_its_work_is_small():
         assert not skips_compiling(doubled, 0.001)
 
 
+@pytest.mark.usefixtures("new_process")
+@pytest.mark.parametrize("expected", [2, 20])
+def test_a_job_that_knows_its_size_takes_one_route_from_the_start(expected):
+    with one_off_job():
+        compiled.expect_work(expected)
+        assert {skips_compiling(doubled, 0.1) for _ in range(20)} == {expected == 2}
+
+
 def test_an_unknown_setting_is_refused(monkeypatch):
     monkeypatch.setenv("TREEDUMP_COMPILE", "alwys")
     with pytest.raises(UsageError, match="Did you mean 'always'"):
@@ -74,6 +82,7 @@ def test_a_change_to_an_inlined_part_is_not_hidden_by_the_cache(tmp_path):
         "predict examples/credit-lightgbm.txt examples/credit.csv",
         "explain examples/credit-xgboost.json examples/credit.csv",
         "bounds examples/credit-lightgbm.txt",
+        "audit examples/credit-lightgbm.txt --data examples/credit.csv --policy examples/policy.toml",
         "importance examples/credit-xgboost.json --data examples/credit.csv --target default",
     ],
 )

@@ -31,12 +31,16 @@ from treedump.auditing.policy import Policy
 from treedump.auditing.profile import Profile, profile_rows
 from treedump.auditing.subject import Subject
 from treedump.data.dataset import Dataset
+from treedump.engine.compiled import expect_work
 from treedump.evidence import Evidence, data_file, input_file
 from treedump.metrics.label_texts import with_label_texts
 from treedump.model import Model
 from treedump.solver.bounds import budget_of
 
 DataCheck: TypeAlias = Callable[[Subject, Profile], Iterable[Result]]
+
+_ROWS_SEARCHED = 50_000
+"""About how many rows the searches of an audit score, in many small calls."""
 
 FILE_CHECKS: dict[str, FileCheck] = {
     "forbidden-feature": forbidden_feature,
@@ -81,6 +85,8 @@ def run_checks(
     """The report of every check that the model, the rows and the policy allow. See `treedump.audit`."""
     model, search_seconds = with_label_texts(model, data), budget_of(seconds).seconds
     subject, rule = Subject(model, policy.spelled_for(model.features), search_seconds), policy.rule_for(model)
+    if not model.blocker("raw"):
+        expect_work(model.predictor.uncompiled_seconds(_ROWS_SEARCHED))
     profile = None if data is None or model.blocker("leaf") else profile_rows(subject, data, baseline)
 
     results: list[Result] = [*unread_parts(subject, profile)]

@@ -25,9 +25,12 @@ from treedump.space.axes import NARROW
 from treedump.space.grid import Grid
 from treedump.space.readings import is_text
 
-_ROWS_TIMES_TREES = 1e7
-"""How much scoring may go into finding the share of the user's rows that a reversal touches."""
-_MOST_VALUES, _FEWEST_ROWS = 64, 200
+_WORK = 3e8
+"""What the exact search may spend on one feature: a few seconds."""
+_QUICK_ROWS, _QUICK_VALUES = 200, 32
+"""The first look among the user's rows tries this many of them, each with this many values."""
+_ROWS_TIMES_TREES, _MOST_VALUES = 1e7, 64
+"""A thorough look may take this much scoring, with this many values for each row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,20 +133,21 @@ def _witness(claim: Claim, grid: Grid, pair: Ints) -> Witness | None:
     return Witness(claim.subject.raw(grid.rows(pair)), claim.subject.examples(pair, grid), values)
 
 
-def reversal_by_climbing(claim: Claim, seeds: Ints | None = None) -> Witness | None:
+def _by_climbing(claim: Claim, seeds: Ints | None = None) -> Witness | None:
     """The largest reversal that hill climbing finds, from random rows or from these pairs of rows."""
     pairs, _ = largest_moves(claim.subject.boxes, np.array([claim.slot]), claim.reversal, claim.order, seeds)
     return _witness(claim, claim.subject.grid, pairs[0])
 
 
-def reversal_in_real_rows(claim: Claim, real: RealRows) -> tuple[Witness | None, float]:
+def reversal_in_real_rows(claim: Claim, real: RealRows, *, is_thorough: bool) -> tuple[Witness | None, float]:
     """The largest reversal from a real row's value to another row's, and the share of rows with one."""
     cells = claim.order[np.isin(claim.order, real.held_cells(claim.slot))]
     if len(cells) < 2:
         return None, 0.0
-    cells, axis = evenly_picked(cells, _MOST_VALUES), claim.subject.grid.axes[claim.slot]
-    n_rows = max(int(_ROWS_TIMES_TREES / len(cells) / len(claim.subject.model.trees)), _FEWEST_ROWS)
-    sweep = real.sweep(claim.slot, cells, n_rows)
+    cells, n_rows = evenly_picked(cells, _MOST_VALUES if is_thorough else _QUICK_VALUES), _QUICK_ROWS
+    if is_thorough:
+        n_rows = max(int(_ROWS_TIMES_TREES / len(cells) / len(claim.subject.model.trees)), n_rows)
+    sweep, axis = real.sweep(claim.slot, cells, n_rows), claim.subject.grid.axes[claim.slot]
     rank = np.full(len(axis), np.nan)
     rank[claim.order] = np.arange(len(claim.order))
     # Shape (rows, cells): 1 where the tried value is above the row's own, -1 below, and NaN for a blank.
@@ -164,7 +168,20 @@ def reversal_in_real_rows(claim: Claim, real: RealRows) -> tuple[Witness | None,
     return witness, float((sizes > 0).any(axis=1).mean())
 
 
-def reversal_near_real_rows(claim: Claim, real: RealRows, budget: Budget) -> Witness | None:
+def reversal_anywhere(
+    claim: Claim, reversals: Reversals, real: RealRows | None
+) -> tuple[Witness | None, bool]:
+    """A reversal among all inputs, and whether the question is settled: by that, or by a proof of none."""
+    budget, is_settled = Budget(work=_WORK), True
+    if (witness := _by_climbing(claim)) is None:
+        pair, is_settled = reversals.search(budget)
+        witness = None if pair is None else _by_climbing(claim, pair[None])
+    if witness and real:
+        witness = _near_real_rows(claim, real, budget.share(0.1)) or witness
+    return witness, is_settled
+
+
+def _near_real_rows(claim: Claim, real: RealRows, budget: Budget) -> Witness | None:
     """A reversal among values that real rows have, as close to one of those rows as it can be brought."""
     held = real.held_cells(claim.slot)
     order = held.searchsorted(claim.order[np.isin(claim.order, held)])

@@ -29,11 +29,14 @@ ROLES: dict[Callable[..., Any], Role] = {}
 _SETTING = "TREEDUMP_COMPILE"
 _UNCOMPILED_SECONDS = 1.0
 """The work that a process does uncompiled, in all: about twice the cost of loading compiled kernels."""
+_LONGEST_EXPECTED, _SECONDS_IF_EXPECTED = 2.5, 4.0
+"""A job that expects up to the first may go on to the second, which is still less than compiling takes."""
 
 
 @dataclass
 class _Process:
     one_off_jobs: int = 0
+    allowance: float = _UNCOMPILED_SECONDS
     uncompiled_seconds: float = 0.0
     compiling_seconds: float = 0.0
     compiling_depth: int = 0
@@ -101,6 +104,15 @@ def one_off_job() -> Iterator[None]:
         _process.one_off_jobs -= 1
 
 
+def expect_work(seconds: float) -> None:
+    """Choose the route at the start of a job of many small calls, which would take `seconds` uncompiled.
+
+    Otherwise it would use up the allowance, and then compile all the same.
+    """
+    if _process.one_off_jobs:
+        _process.allowance = _SECONDS_IF_EXPECTED if seconds <= _LONGEST_EXPECTED else 0.0
+
+
 def skips_compiling(marked: Callable[..., Any], seconds: float) -> bool:
     """Whether to run a kernel uncompiled, for work that would take about `seconds` that way.
 
@@ -113,7 +125,7 @@ def skips_compiling(marked: Callable[..., Any], seconds: float) -> bool:
         return setting == "never"
     if not _process.one_off_jobs or marked in _compiled:
         return False
-    if _process.uncompiled_seconds + seconds > _UNCOMPILED_SECONDS:
+    if _process.uncompiled_seconds + seconds > _process.allowance:
         return False
     _process.uncompiled_seconds += seconds
     return True

@@ -31,7 +31,8 @@ _FEATURES, _EFFECTS, _LISTED, _CLASSES = 12, 6, 8, 36
 """How many a page shows: features in a table, charts of effects, rules or interactions, and classes."""
 _POINTS = 30
 """The values of a feature at which its effect is worked out."""
-_FEWEST_ROWS = 50
+_FEWEST_ROWS, _MOST_AVERAGED = 50, 400
+"""More rows than that hardly change the shape of an effect's curve."""
 _STEPS_PER_FEATURE = 10
 """What copying one feature of a row costs, in steps through a tree."""
 _EFFECT_WIDTH = 4.6
@@ -116,7 +117,7 @@ def _drivers(
         len(trees) * (int(trees.depth.max()) + trees.width)
         + _STEPS_PER_FEATURE * excerpt.rows.values.shape[1]
     )
-    rows = excerpt.rows[: max(int(_STEPS / (_POINTS * steps_per_row)), _FEWEST_ROWS)]
+    rows = excerpt.rows[: int(np.clip(_STEPS / (_POINTS * steps_per_row), _FEWEST_ROWS, _MOST_AVERAGED))]
     if explained := omitted.attempt("SHAP values", overview, model, excerpt.rows[: _rows_to_explain(model)]):
         explanation, sizes = explained
         order = np.argsort(-sizes, kind="stable")[:_FEATURES].tolist()

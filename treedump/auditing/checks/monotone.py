@@ -20,17 +20,13 @@ from treedump.auditing.real_rows import RealRows
 from treedump.auditing.reversal import (
     Claim,
     Witness,
-    reversal_by_climbing,
+    reversal_anywhere,
     reversal_in_real_rows,
-    reversal_near_real_rows,
 )
 from treedump.auditing.subject import Subject
 from treedump.solver.monotonicity import Reversals
-from treedump.solver.search import Budget
 from treedump.text import distinct_texts, percent_text
 
-_WORK = 3e8
-"""What the exact search may spend on one feature: a few seconds."""
 _VALUE_DIGITS = 10
 """A feature's value may sit next to a threshold, so a message does not round it."""
 
@@ -64,17 +60,13 @@ def _check(claim: Claim, real: RealRows | None) -> Iterator[Result]:
         because = "no tree goes against it"
         reversals = Reversals(claim.subject.grid, claim.slot, claim.order, claim.scores)
         # A real row that reverses is the best evidence, and the quickest to find.
-        witness, share = reversal_in_real_rows(claim, real) if real else (None, None)
+        witness, share = reversal_in_real_rows(claim, real, is_thorough=False) if real else (None, None)
         if witness is None and not reversals.no_tree_rises() and not model.blocker("raw"):
-            because, budget = (
-                "wherever one tree goes against it, the others make up for that",
-                Budget(work=_WORK),
-            )
-            if (witness := reversal_by_climbing(claim)) is None:
-                pair, is_settled = reversals.search(budget)
-                witness = None if pair is None else reversal_by_climbing(claim, pair[None])
-            if witness and real:
-                witness = reversal_near_real_rows(claim, real, budget.share(0.1)) or witness
+            because = "wherever one tree goes against it, the others make up for that"
+            if real:
+                witness, share = reversal_in_real_rows(claim, real, is_thorough=True)
+            if witness is None:
+                witness, is_settled = reversal_anywhere(claim, reversals, real)
         if witness:
             yield _refuted(claim, witness, share)
             return
@@ -118,7 +110,7 @@ def _refuted(claim: Claim, witness: Witness, share: float | None) -> Finding:
     if share is not None:
         details["share_of_rows"] = share
         message += (
-            f" In {percent_text(share) if share else 'none'} of the rows that were tried, changing only "
+            f" In {percent_text(share, 0) if share else 'none'} of the rows that were tried, changing only "
             f"{claim.name!r}, to a value from another row, can move it the wrong way."
         )
     return Finding(
