@@ -1,6 +1,7 @@
 """The manual's examples run and print what it shows, its reference is current, and its links work."""
 
 import re
+from difflib import unified_diff
 
 import pytest
 
@@ -8,11 +9,17 @@ import treedump
 from docs.refresh import PAGES, ROOT, current_text, renewed
 
 
+def unpadded_lines(text):
+    """Rich's releases differ by a space in how they pad a table's columns."""
+    return re.sub(" +", " ", text).splitlines()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page_is_current(page, tmp_path, monkeypatch):
     monkeypatch.setenv("TREEDUMP_THREADS", "1")
     remedy = f"If the new text is right, run: python -m docs.refresh {page.relative_to(ROOT)}"
-    assert page.read_text("utf-8") == current_text(page, tmp_path), remedy
+    shown, current = unpadded_lines(page.read_text("utf-8")), unpadded_lines(current_text(page, tmp_path))
+    assert shown == current, "\n".join([remedy, *unified_diff(shown, current, lineterm="", n=1)])
 
 
 def test_the_reference_has_every_public_name():
