@@ -33,7 +33,8 @@ API = {
 """Each section's functions and classes, by their paths within `treedump`. Errors are found by their type."""
 
 MEMBERS = {
-    "Model": "feature_names classes provenance predict blocker nodes | output_names trees features",
+    "Model": "feature_names classes provenance predict blocker nodes "
+    "| output_names trees features outputs training",
     "Explanation": "values base_values is_rescaled interactions to_frame to_shap "
     "reasons plot | feature_names output_names unit notes data index pairs pair_values in_scores",
     "Report": "verdict reasons findings performance groups stability reaches to_dict "
