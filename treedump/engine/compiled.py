@@ -52,14 +52,19 @@ def kernel(function: _Function) -> _Function:
     @wraps(function)
     def call(*arguments: Any) -> Any:
         if call not in _compiled:
-            with compiling():
-                from treedump.engine.jit import compiled_form
-
-                _compiled[call] = compiled_form(call)
+            commit_to_compiling(call)
         return _compiled[call](*arguments)
 
     ROLES[call] = "kernel"
     return cast(_Function, call)
+
+
+def commit_to_compiling(marked: Callable[..., Any]) -> None:
+    """Run a kernel compiled from now on. Call this before many small calls that are large together."""
+    with compiling():
+        from treedump.engine.jit import compiled_form
+
+        _compiled[marked] = compiled_form(marked)
 
 
 def inlined(function: _Function) -> _Function:

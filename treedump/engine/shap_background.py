@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from treedump.engine.compiled import index, inlined, kernel
+from treedump.engine.compiled import index, inlined, kernel, skips_compiling, uncompiled
 from treedump.engine.packing import Packed, fill_first_keys, fill_twin_keys, goes_right, single_node, slot_of
 from treedump.engine.rows import Rows
 from treedump.engine.shap import MOST_SCRATCH
@@ -96,9 +96,14 @@ class BackgroundExplainer:
         plan, packed, n_rows = self.plan, self.plan.packed, len(rows)
         layout = Layout(n_rows, n_rows + len(background), self._n_limbs, self._line, self._n_lines)
         keys = np.zeros(packed.n_slots * layout.n_lanes, dtype=packed.nodes.dtype)
+        is_small = skips_compiling(_fill, packed.n_used * (1e-4 + 2e-8 * layout.n_lanes))
         for part, first in ((rows, 0), (background, n_rows)):
             positions = part.positions(plan.trees.used_features)
-            _fill(packed[:], packed.matrix(part), positions, keys, first, layout.n_lanes)
+            # Uncompiled, a whole column is copied in one NumPy call.
+            fill, matrix = (
+                (uncompiled(_fill), packed.matrix(part, "F")) if is_small else (_fill, packed.matrix(part))
+            )
+            fill(packed[:], matrix, positions, keys, first, layout.n_lanes)
 
         def run(position: int, _: int) -> tuple[Floats, Floats]:
             task = self._tasks[position]

@@ -12,9 +12,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from treedump.engine.compiled import fits_uncompiled
-from treedump.engine.detours import ShuffledTrees, add_shuffled
+from treedump.engine.compiled import commit_to_compiling, fits_uncompiled
+from treedump.engine.detours import ShuffledTrees
 from treedump.engine.predict import Predictor
+from treedump.engine.routing import route_blocks
 from treedump.engine.rows import Rows
 from treedump.engine.shuffle import MOST_REPEATS, most_groups, shuffled_sums
 from treedump.metrics.permutation.rescoring import Shuffle
@@ -61,8 +62,13 @@ class SumScorer:
         room = max(_CHANGES_AT_ONCE // self._divisors.size, 1)
         n_repeats = min(len(donors), MOST_REPEATS, room)
         n_groups = min(room // n_repeats, most_groups(self._model.trees.width), len(groups))
-        if self._is_walk_quicker(n_groups, n_repeats, len(groups) * len(donors)):
+        if self._is_out_of_bag:  # Only a walk can leave out the rows that a tree drew.
             return self._by_walking(groups, donors, n_groups, n_repeats)
+        seconds = len(groups) * len(donors) * self._grid_predictor.uncompiled_seconds(len(self._rows))
+        if not fits_uncompiled(route_blocks, seconds):
+            if self._is_walk_quicker(n_groups, n_repeats):
+                return self._by_walking(groups, donors, n_groups, n_repeats)
+            commit_to_compiling(route_blocks)
         every = [
             Shuffle(position, repeat, partial(self._predicted, group, donor))
             for position, group in enumerate(groups)
@@ -70,13 +76,8 @@ class SumScorer:
         ]
         return (every[at : at + _PREDICTED_AT_ONCE] for at in range(0, len(every), _PREDICTED_AT_ONCE))
 
-    def _is_walk_quicker(self, n_groups: int, n_repeats: int, n_shuffles: int) -> bool:
-        """Whether walks of this many groups and repeats beat predicting each of all the shuffles."""
-        if self._is_out_of_bag:  # Only a walk can leave out the rows that a tree drew.
-            return True
-        seconds = n_shuffles * self._grid_predictor.uncompiled_seconds(len(self._rows))
-        if fits_uncompiled(add_shuffled, seconds):
-            return False
+    def _is_walk_quicker(self, n_groups: int, n_repeats: int) -> bool:
+        """Whether one walk for this many groups and repeats beats predicting each of their shuffles."""
         # Rough nanoseconds for one row, as measured on the benchmark's models.
         trees, n_columns = self._model.trees, len(self._rows.features)
         predicting_tree, walking_tree = (1, 100) if trees.n_nodes <= _MASKED_NODES * len(trees) else (25, 400)
