@@ -15,7 +15,7 @@ from treedump.auditing.findings import Row
 from treedump.auditing.real_rows import RealRows, evenly_picked
 from treedump.auditing.subject import Subject, most_moved
 from treedump.schema import Floats, Ints
-from treedump.solver.extremes import MEETS, largest_change, loose_move
+from treedump.solver.extremes import PROOF_TOLERANCE, largest_change, loose_move
 from treedump.solver.random_search import largest_moves
 from treedump.solver.scores import raw_range
 from treedump.solver.search import Budget
@@ -47,7 +47,7 @@ class Move:
     @property
     def is_proved(self) -> bool:
         """Whether no input moves the score further than `found`."""
-        return self.bound - self.found <= MEETS
+        return self.bound - self.found <= PROOF_TOLERANCE
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +147,7 @@ class MoveFinder:
 
     def _limit_text(self, move: Move, size_shown: float) -> str:
         """A sentence on how much further any input could go, unless that is about the score's whole span."""
-        if move.is_proved and move.found - size_shown <= MEETS:
+        if move.is_proved and move.found - size_shown <= PROOF_TOLERANCE:
             return " No input moves it further."
         if move.is_proved:
             return f" The largest move for any input is {number_text(move.found)}."

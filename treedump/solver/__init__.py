@@ -24,7 +24,7 @@ Read the modules in this order:
 1. `search` is that branch and bound. It maximises one of the `goals`, which are functions of `sums`.
 2. `leaf_table` is how a sum is stored. `summing` chooses its trees, and `layout` writes it from `cell_trees`.
 3. The kernels bound a sum in one box, from the `focus` of what still matters there: `tolls` in general, with
-   `cuts` to say where to halve, and `gains` under a limit on cost.
+   its `ledger` and with `cuts` to say where to halve, and `gains` under a limit on cost.
 4. `scores` makes the goal for a model's score, from what `forms` knows of its output steps. `two_sides` sets
    a model against its copy.
 5. The questions are in `extremes`, `monotonicity` and `advice`, and `bounds` answers in the caller's terms.

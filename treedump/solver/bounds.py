@@ -13,7 +13,7 @@ from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.schema import Ints, Label
 from treedump.solver.cell_trees import cell_trees
-from treedump.solver.extremes import MEETS, Optimum, highest, largest_change
+from treedump.solver.extremes import PROOF_TOLERANCE, Optimum, highest, largest_change
 from treedump.solver.scores import Score, score_of
 from treedump.solver.search import Budget
 from treedump.solver.two_sides import loose_moves, move_sides
@@ -40,7 +40,7 @@ class Extreme:
     def of(found: float, bound: float, rows: list[dict[str, Any]]) -> "Extreme":
         """An `Extreme` of plain floats, which is proved if the two are close enough."""
         found, bound = float(found) + 0.0, float(bound) + 0.0  # Adding 0 turns -0.0 into 0.0.
-        return Extreme(found=found, bound=bound, proved=abs(bound - found) <= MEETS, rows=rows)
+        return Extreme(found=found, bound=bound, proved=abs(bound - found) <= PROOF_TOLERANCE, rows=rows)
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes as a dict."""

@@ -20,7 +20,7 @@ from treedump.solver.two_sides import TwoSides
 from treedump.space.axes import EXTREME, PLAIN
 from treedump.space.grid import Grid, raw_or_nan
 
-MEETS = 1e-4
+PROOF_TOLERANCE = 1e-4
 """A value is proved to be the extreme if its bound is this close."""
 _ADDING_ERROR = 1e-12
 """A bound is widened by this share, since a prediction adds the same leaves in another order."""
@@ -43,11 +43,11 @@ class Optimum:
 
 
 def tolerance_for(score: Score) -> float:
-    """By how much a row must beat the best so far: half of `MEETS`, and less if the scores span
+    """By how much a row must beat the best so far: half of `PROOF_TOLERANCE`, and less if the scores span
     less than 1."""
     ends = raw_range(score.model)
     span = score.highest(*ends) + (-score).highest(*ends)
-    return MEETS / 2 * min(span, 1.0) if span > 0 else 0.0
+    return PROOF_TOLERANCE / 2 * min(span, 1.0) if span > 0 else 0.0
 
 
 def maximum(

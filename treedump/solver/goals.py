@@ -48,6 +48,7 @@ class Rising(Goal):
         self.floor = lru_cache(maxsize=1)(self._floor)
 
     def bound(self, maxima: Sequence[float]) -> float:
+        """The function of the sum's bound."""
         bound = float(self._function(np.array(maxima))[0])
         return np.inf if math.isnan(bound) else bound
 
@@ -64,6 +65,7 @@ class Rising(Goal):
         return float(low)
 
     def refine(self, box: Box, search: Search) -> Halving | None:
+        """Tighten the sum's bound, and score the candidate if the table promises that it is better."""
         outcome = search.tighten(box, 0, floor := self.floor(search.target))
         box.update_bound()
         if outcome.reached > floor:
@@ -84,6 +86,7 @@ class SigmoidChange(Goal):
     scale: float
 
     def bound(self, maxima: Sequence[float]) -> float:
+        """The largest rise of the sigmoid that the bounds on the change and on the two levels allow."""
         change, highest, lowest = maxima[_CHANGE], maxima[_AFTER], -maxima[_BEFORE]
         after = min(max(change / 2, lowest + change), highest)  # As near to straddling 0 as the levels allow.
         if change <= 0:
@@ -109,6 +112,8 @@ class SigmoidChange(Goal):
         return half - math.acosh(max(math.sinh(half) / rise - math.cosh(half), 1))
 
     def refine(self, box: Box, search: Search) -> Halving | None:
+        """Tighten the change and, if the candidate lies on a flat part of the curve, one of the
+        levels too."""
         floor = self._floor_of_change(box, search.target / self.scale)
         change = search.tighten(box, _CHANGE, floor)
         box.update_bound()
@@ -156,6 +161,7 @@ class Mixed(Goal):
     bounding: Callable[[Sequence[float]], float]
 
     def bound(self, maxima: Sequence[float]) -> float:
+        """What `bounding` makes of the sums' bounds."""
         return self.bounding(maxima)
 
     def refine(self, box: Box, search: Search) -> Halving | None:

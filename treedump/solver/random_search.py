@@ -77,7 +77,7 @@ def _climb(
         step = max(_CELLS_AT_ONCE // max(states.shape[1], 1), 1)
         blocks = (slice(start, start + step) for start in range(0, len(states), step))
         merits = np.concatenate([rate(states[block], owners[block]) for block in blocks])
-        return np.nan_to_num(merits, nan=-np.inf).reshape(tries.shape[:2])
+        return np.asarray(np.nan_to_num(merits, nan=-np.inf).reshape(tries.shape[:2]))
 
     def best_of(tries: Ints) -> tuple[Ints, Floats]:
         merits = merits_of(tries)

@@ -13,7 +13,8 @@ from treedump.solver.cuts import Cut
 from treedump.solver.focus import Focus, focus_for
 from treedump.solver.gains import bound_within_cost, credits_for
 from treedump.solver.leaf_table import Fields, LeafTable, find_leaves
-from treedump.solver.tolls import ledger_for, tighten
+from treedump.solver.ledger import ledger_for
+from treedump.solver.tolls import tighten
 from treedump.space.grid import Grid
 
 _WORK_AT_ONCE = 30_000_000

@@ -14,7 +14,7 @@ from treedump.auditing.profile import Profile
 from treedump.auditing.real_rows import RealRows
 from treedump.auditing.subject import Subject
 from treedump.solver.cell_trees import cell_trees
-from treedump.solver.extremes import MEETS, highest
+from treedump.solver.extremes import PROOF_TOLERANCE, highest
 from treedump.solver.random_search import ROUNDS, TRIES, extreme_rows
 from treedump.solver.scores import raw_range
 from treedump.solver.search import Budget
@@ -96,7 +96,7 @@ def _range_finding(subject: Subject, real: RealRows | None, work: float) -> Find
         least, most = -(-score).highest(*ends), score.highest(*ends)
     lowest, top = score.at(grid, cells).tolist()
     name, details = subject.score_names[-1], {"lowest_found": lowest, "highest_found": top}
-    is_proved = max(lowest - least, most - top) <= MEETS
+    is_proved = max(lowest - least, most - top) <= PROOF_TOLERANCE
     found = " to ".join(distinct_texts(lowest, top))
     message = (
         f"Over all inputs, {name} ranges from {found}."
