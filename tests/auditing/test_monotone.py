@@ -88,7 +88,7 @@ def test_a_fall_that_other_trees_make_up_for_is_no_reversal():
 
 
 def test_a_proof_that_runs_out_of_time_is_undecided(monkeypatch):
-    monkeypatch.setattr("treedump.auditing.checks.monotone._WORK", 0)
+    monkeypatch.setattr("treedump.auditing.reversal._WORK", 0)
     rises = [Split(2, 0.0, Split(0, 1.0, 0.0, 2.0), 0.0), Split(2, 0.0, 0.0, Split(0, 1.0, 0.0, 2.0))]
     finding = decide(sketch([Split(0, 1.0, 1.0, 0.0), *rises]))
     assert (finding.severity, finding.certainty, finding.details["outcome"]) == (
