@@ -9,9 +9,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tests.support.corpus import cases
-from treedump import UsageError
+from treedump import UsageError, load
 from treedump.engine import compiled
 from treedump.engine.compiled import kernel, one_off_job, skips_compiling
+from treedump.engine.routing import route_blocks
 
 ROOT = Path(__file__).parents[2]
 
@@ -32,6 +33,7 @@ def new_process(monkeypatch):
     monkeypatch.setenv("TREEDUMP_COMPILE", "auto")
     monkeypatch.setattr(compiled, "_process", compiled._Process())
     monkeypatch.setattr(compiled, "_compiled", {})
+    monkeypatch.setattr(compiled, "_is_cached", lambda marked: False)
 
 
 @pytest.mark.parametrize("case", cases(), ids=str)
@@ -49,17 +51,27 @@ def test_only_a_one_off_job_skips_compiling_and_only_while_its_work_is_small():
     assert not skips_compiling(doubled, 0.001)
     with one_off_job():
         assert not skips_compiling(doubled, 60)
-        assert [skips_compiling(doubled, 0.4) for _ in range(3)] == [True, True, False]
+        assert [skips_compiling(doubled, 0.8) for _ in range(3)] == [True, True, False]
         assert doubled(21) == 42
         assert not skips_compiling(doubled, 0.001)
 
 
 @pytest.mark.usefixtures("new_process")
-@pytest.mark.parametrize("expected", [2, 20])
-def test_a_job_that_knows_its_size_takes_one_route_from_the_start(expected):
+@pytest.mark.parametrize(("n_rows", "is_small"), [(1000, True), (10**9, False)])
+def test_a_job_that_knows_its_size_takes_one_route_from_the_start(n_rows, is_small):
     with one_off_job():
-        compiled.expect_work(expected)
-        assert {skips_compiling(doubled, 0.1) for _ in range(20)} == {expected == 2}
+        load(ROOT / "examples" / "credit.onnx").predictor.expect(n_rows)
+        assert skips_compiling(route_blocks, 0.001) == is_small
+
+
+def test_a_cached_kernel_is_loaded_sooner_than_another_is_compiled(tmp_path):
+    (tmp_path / "job.py").write_text(
+        "from treedump.engine.compiled import kernel, one_off_job, skips_compiling\n"
+        "@kernel\ndef work(): return 1\n"
+        "with one_off_job(): print(skips_compiling(work, 0.1), skips_compiling(work, 1), work())"
+    )
+    printed = [python("-c", "import job", cwd=tmp_path, NUMBA_CACHE_DIR="").stdout for _ in range(2)]
+    assert printed == ["True True 1\n", "True False 1\n"]
 
 
 def test_an_unknown_setting_is_refused(monkeypatch):
@@ -86,5 +98,6 @@ def test_a_change_to_an_inlined_part_is_not_hidden_by_the_cache(tmp_path):
         "importance examples/credit-xgboost.json --data examples/credit.csv --target default",
     ],
 )
-def test_a_command_on_the_examples_does_not_even_import_numba(command):
-    assert " numba" not in python("-X", "importtime", "-m", "treedump", *command.split()).stderr
+def test_a_first_command_on_the_examples_does_not_even_import_numba(command, tmp_path):
+    run = python("-X", "importtime", "-m", "treedump", *command.split(), NUMBA_CACHE_DIR=str(tmp_path))
+    assert " numba" not in run.stderr

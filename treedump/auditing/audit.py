@@ -31,7 +31,6 @@ from treedump.auditing.policy import Policy
 from treedump.auditing.profile import Profile, profile_rows
 from treedump.auditing.subject import Subject
 from treedump.data.dataset import Dataset
-from treedump.engine.compiled import expect_work
 from treedump.evidence import Evidence, data_file, input_file
 from treedump.metrics.label_texts import with_label_texts
 from treedump.model import Model
@@ -86,7 +85,7 @@ def run_checks(
     model, search_seconds = with_label_texts(model, data), budget_of(seconds).seconds
     subject, rule = Subject(model, policy.spelled_for(model.features), search_seconds), policy.rule_for(model)
     if not model.blocker("raw"):
-        expect_work(model.predictor.uncompiled_seconds(_ROWS_SEARCHED))
+        model.predictor.expect(_ROWS_SEARCHED)
     profile = None if data is None or model.blocker("leaf") else profile_rows(subject, data, baseline)
 
     results: list[Result] = [*unread_parts(subject, profile)]

@@ -12,8 +12,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import wraps
-from inspect import unwrap
+from functools import cache, wraps
+from inspect import getfile, unwrap
+from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
@@ -27,16 +28,15 @@ ROLES: dict[Callable[..., Any], Role] = {}
 """Every function that compiled code may call."""
 
 _SETTING = "TREEDUMP_COMPILE"
-_UNCOMPILED_SECONDS = 1.0
-"""The work that a process does uncompiled, in all: about twice the cost of loading compiled kernels."""
-_LONGEST_EXPECTED, _SECONDS_IF_EXPECTED = 2.5, 4.0
-"""A job that expects up to the first may go on to the second, which is still less than compiling takes."""
+_SECONDS_BEFORE_LOADING = 0.4
+"""The work that a process does uncompiled, in all, before it loads a kernel from the cache instead."""
+_SECONDS_BEFORE_COMPILING = 2.0
+"""The same for a kernel that is not cached. It is under the cost of compiling, which later runs gain from."""
 
 
 @dataclass
 class _Process:
     one_off_jobs: int = 0
-    allowance: float = _UNCOMPILED_SECONDS
     uncompiled_seconds: float = 0.0
     compiling_seconds: float = 0.0
     compiling_depth: int = 0
@@ -109,20 +109,10 @@ def one_off_job() -> Iterator[None]:
         _process.one_off_jobs -= 1
 
 
-def expect_work(seconds: float) -> None:
-    """Choose the route at the start of a job of many small calls, which would take `seconds` uncompiled.
+def fits_uncompiled(marked: Callable[..., Any], seconds: float) -> bool:
+    """Whether a kernel should run uncompiled, for work that would take about `seconds` that way.
 
-    Otherwise it would use up the allowance, and then compile all the same.
-    """
-    if _process.one_off_jobs:
-        _process.allowance = _SECONDS_IF_EXPECTED if seconds <= _LONGEST_EXPECTED else 0.0
-
-
-def skips_compiling(marked: Callable[..., Any], seconds: float) -> bool:
-    """Whether to run a kernel uncompiled, for work that would take about `seconds` that way.
-
-    A yes uses up that much of the process's allowance. Estimate `seconds` from sizes and not from a clock, so
-    that the same command always takes the same route.
+    Estimate `seconds` from sizes and not from a clock, so that a busy machine takes the same route.
     """
     setting = os.environ.get(_SETTING) or "auto"
     if setting != "auto":
@@ -130,16 +120,23 @@ def skips_compiling(marked: Callable[..., Any], seconds: float) -> bool:
         return setting == "never"
     if not _process.one_off_jobs or marked in _compiled:
         return False
-    if _process.uncompiled_seconds + seconds > _process.allowance:
-        return False
-    _process.uncompiled_seconds += seconds
-    return True
+    total = _process.uncompiled_seconds + seconds
+    return total <= _SECONDS_BEFORE_LOADING or (total <= _SECONDS_BEFORE_COMPILING and not _is_cached(marked))
 
 
-def fits_uncompiled(marked: Callable[..., Any], seconds: float) -> bool:
-    """What `skips_compiling` would answer. It uses up nothing."""
-    spent = _process.uncompiled_seconds
-    fits, _process.uncompiled_seconds = skips_compiling(marked, seconds), spent
+@cache
+def _is_cached(marked: Callable[..., Any]) -> bool:
+    """Whether Numba has a file for the kernel, found without importing Numba. A mistake costs only time."""
+    source = Path(getfile(unwrap(marked)))
+    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or source.parent)
+    return any(folder.glob(f"*/{source.stem}.{marked.__name__}_*.nbi"))
+
+
+def skips_compiling(marked: Callable[..., Any], seconds: float) -> bool:
+    """`fits_uncompiled`, for work that the caller is about to do. A yes counts it towards the limits."""
+    fits = fits_uncompiled(marked, seconds)
+    if fits:
+        _process.uncompiled_seconds += seconds
     return fits
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treedump.engine.compiled import skips_compiling, uncompiled
+from treedump.engine.compiled import commit_to_compiling, fits_uncompiled, skips_compiling, uncompiled
 from treedump.engine.leaves import aggregate, apply_linear, gather_leaves
 from treedump.engine.mask_plan import plan_chunks
 from treedump.engine.masks import LANES
@@ -134,6 +134,11 @@ class Predictor:
     @cached_property
     def _chunks(self) -> list[tuple[Any, Any]]:
         return plan_chunks(self.trees, self.packed)
+
+    def expect(self, n_rows: int) -> None:
+        """Announce many small calls with about these many rows in all, so that they take one route."""
+        if not fits_uncompiled(route_blocks, self.uncompiled_seconds(n_rows)):
+            commit_to_compiling(route_blocks)
 
     def uncompiled_seconds(self, n_rows: int) -> float:
         """About how long these many rows would take to reach their leaves without compiled kernels."""
