@@ -84,6 +84,9 @@ def test_columns_that_only_a_stacks_final_trees_read_are_checked_on_rows_or_keep
     model = treedump.load(stack.fit(ROWS, TARGET))
     assert required(treedump.audit(model)) == required(treedump.audit(model, data=ROWS)) == {"whole-model"}
     assert treedump.audit(model, data=ROWS, target=TARGET).verdict == "pass"
+    blanks = ROWS.assign(age=ROWS.age.mask(ROWS.noise > 1))
+    stored = treedump.load(native.encode(model))
+    assert required(treedump.audit(stored, data=blanks, target=TARGET)) == {"missing-values"}
     faults = {
         "leakage": TARGET + ROWS.debt / 2,
         "identifier": np.arange(len(ROWS)),

@@ -38,8 +38,7 @@ class Sample:
     """Rows drawn evenly from the data, in random order. Each array has an entry for each of them."""
 
     given: Floats
-    """Shape (rows, `CountingPlan.features`), as the caller gave them: NaN for a blank, `UNSEEN` for a new
-    label."""
+    """Shape (rows, features), as the caller gave them: NaN for a blank, and `UNSEEN` for a new label."""
     seen: Floats
     """The same values as the splits see them, after imputing and with codes for missing as NaN."""
     is_scored: Flags

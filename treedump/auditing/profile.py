@@ -24,8 +24,7 @@ from treedump.schema.outputs import label_array
 from treedump.text import counted, percent_text
 
 _MOST_GUARDED = 10_000
-"""In a model with more features, the unused ones are not searched for blanks that the library would
-refuse."""
+"""Past this many features, the unused ones are not searched for blanks that the library would refuse."""
 _MOST_UNUSED = 200
 """In a model with more features, reading the unused ones for their PSI would shrink the sample."""
 _FEWEST_IN_EXCERPT, _MOST_IN_EXCERPT, _VALUES_IN_EXCERPT = 100, 1000, 200_000

@@ -24,16 +24,16 @@ import numpy as np
 from treedump.comparison.exclusions import Exclusion, exclusions
 from treedump.comparison.gaps import Gaps, score_gaps, telling_rows
 from treedump.comparison.largest_gap import LargestGap, largest_gap
+from treedump.comparison.reasons import decision_cause, input_notes, outline_cause, output_notes, tree_cause
 from treedump.comparison.shared_grid import SharedGrid, shared_grid
 from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.schema import Floats, Ints, Label, Outputs, rebuild_trees
-from treedump.schema.decisions import Argmax, Outliers
 from treedump.schema.thresholds import Inputs
 from treedump.solver.bounds import budget_of
 from treedump.solver.equivalence import Proof, prove
-from treedump.solver.normal_form import are_equal, normal_forms
-from treedump.text import counted, listed, quoted
+from treedump.solver.normal_form import normal_forms
+from treedump.text import counted
 
 Verdict: TypeAlias = Literal["same", "different", "unknown"]
 
@@ -63,7 +63,7 @@ def compare(a: Model, b: Model, *, inputs: Inputs | None = None) -> Comparison:
     if a.blocker() or b.blocker():
         return _compare_blocked(a, b, inputs)
     shared = shared_grid(a, b, inputs)
-    notes = (*_input_notes(a, b, shared, inputs), *_output_notes(a.outputs, b.outputs))
+    notes = (*input_notes(a, b, shared, inputs), *output_notes(a.outputs, b.outputs))
     if a.blocker("label") or b.blocker("label"):
         notes += ("A model's labels cannot be computed, so only the scores are compared.",)
     if not shared.grid.n_ordinary.all():
@@ -114,7 +114,7 @@ def _decide(a: Model, b: Model, shared: SharedGrid) -> Comparison:
             "and the other no column order. "
             "Give the names with --feature-names (feature_names= in Python).",
         )
-    cause = _tree_cause(proof) if proof else _outline_cause(a, b)
+    cause = tree_cause(proof) if proof else outline_cause(a, b)
     proof = proof or Proof()
     if len(cells := telling_rows(shared, proof.witnesses, partial(score_gaps, rounded=(a, b)))):
         return _different(shared, cells, f"{cause}.")
@@ -128,7 +128,7 @@ def _decide(a: Model, b: Model, shared: SharedGrid) -> Comparison:
 
 def _same_scores(a: Model, b: Model, shared: SharedGrid) -> Comparison:
     """The verdict once the trees are proved equal. Category labels and the decision may still differ."""
-    if reason := _decision_cause(a.outputs, b.outputs):
+    if reason := decision_cause(a.outputs, b.outputs):
         cells = telling_rows(shared, None, _label_gaps(a, b))
         return (
             _different(shared, cells, reason) if len(cells) else Comparison(verdict="unknown", reason=reason)
@@ -167,7 +167,7 @@ def _compare_blocked(a: Model, b: Model, inputs: Inputs | None) -> Comparison:
     if is_same or compare(*bare, inputs=inputs).verdict == "same":
         found = "The trees are the same, but"
     else:
-        found = f"{_tree_cause(proof) if proof else 'The trees could not be matched'}, and"
+        found = f"{tree_cause(proof) if proof else 'The trees could not be matched'}, and"
     blocked = a if a.blocker() else b
     reason = f"{found} {blocked.provenance.source} cannot score rows: {blocked.blockers[0].reason}"
     return Comparison(verdict="unknown", reason=reason)
@@ -186,60 +186,6 @@ def _different(shared: SharedGrid, cells: Ints, reason: str) -> Comparison:
     return Comparison(verdict="different", reason=reason, rows=shared.examples(cells), scores=scores)
 
 
-def _decision_cause(a: Outputs, b: Outputs) -> str | None:
-    """A sentence on why equal scores may get other labels, if they may. Exact ties only get a note."""
-    first, second = a.decision, b.decision
-    if a.calibration and b.calibration and not are_equal(a.calibration, b.calibration):
-        return "The scores are the same, but the calibrated probabilities that follow from them are not."
-    if isinstance(first, Outliers) and isinstance(second, Outliers):
-        if np.float32(first.below) != np.float32(second.below):
-            return (
-                f"The scores are the same, but outliers start at {first.below:.9g} and at {second.below:.9g}."
-            )
-    elif a.finds_outliers and b.finds_outliers and first != second:
-        return "The scores are the same, but the models tell outliers from them by different rules."
-    elif a.classes and b.classes and {type(first), type(second)} != {Argmax} and not are_equal(first, second):
-        return "The scores are the same, but the models choose a class from them by different rules."
-    return None
-
-
-def _outline_cause(a: Model, b: Model) -> str:
-    """A clause on how the models differ in combining their trees, or in the steps after them."""
-
-    def words(model: Model) -> str:
-        outputs, link = model.outputs, model.outputs.plain_link
-        if len(model.members) > 1:
-            return f"combines {len(model.members):,} members"
-        total = f"takes the {outputs.aggregation} of its trees"
-        if outputs.has_link("identity"):
-            return total
-        return f"{total} and applies {f'the {link.name} link' if link else 'several steps to it'}"
-
-    if words(a) != words(b):
-        return f"The first model {words(a)}, while the second {words(b)}"
-    return (
-        "The scores are scaled differently"
-        if a.outputs.plain_link
-        else "The steps that turn the trees' outputs into scores differ"
-    )
-
-
-def _tree_cause(proof: Proof) -> str:
-    """A clause on which trees the proof could not match."""
-    first, second = proof.unpaired
-    if not len(first) and not len(second):
-        return "The trees are the same, but the base scores differ"
-    if len(first) == len(second) == 1:
-        other = "" if first[0] == second[0] else f" (tree {second[0]} of the second model)"
-        return f"Tree {first[0]}{other} differs"
-    sides = [
-        f"{counted(len(own), 'tree')} of the {side} model"
-        for side, own in (("first", first), ("second", second))
-        if len(own)
-    ]
-    return f"{listed(sides)} {'has' if len(first) + len(second) == 1 else 'have'} no equal in the other"
-
-
 def have_same_columns(a: Outputs, b: Outputs) -> bool:
     """Whether the scores correspond. A regressor's one score may stand for a binary classifier's two."""
     is_lone_score = a.width == b.width == 1 and not (a.classes and b.classes)
@@ -252,45 +198,6 @@ def _have_other_labels(a: Outputs, b: Outputs) -> bool:
     # Some formats keep every label as text.
     spelled = [[list(map(str, labels)) for labels in outputs.classes] for outputs in (a, b)]
     return a.classes != b.classes and spelled[0] != spelled[1]
-
-
-def _input_notes(a: Model, b: Model, shared: SharedGrid, inputs: Inputs | None) -> list[str]:
-    notes = [shared.matching.note] if shared.matching.note else []
-    if inputs:
-        kind = "float32 inputs" if inputs == "float32" else "decimal inputs of up to six significant digits"
-        notes.append(f"Only {kind} are compared.")
-    axes = {name: shared.grid.axes[slot] for slot, name in shared.names.items()}
-    if by_code := [
-        name
-        for name, axis in axes.items()
-        if axis.labels and any(one.domain.labels is None for one in axis.readings.values())
-    ]:
-        notes.append(
-            f"One model has no labels for {quoted(by_code, most=None)}: "
-            "it is taken to read each label's position in the other model's list."
-        )
-    if bool(a.features.unplaced_labels) != bool(b.features.unplaced_labels):
-        notes.append(
-            "One file does not say which features its labels belong to, so category codes are compared."
-        )
-    if a.features.sparse_is_missing != b.features.sparse_is_missing:
-        notes.append("An absent entry of a sparse matrix is missing to one model and zero to the other.")
-    return notes
-
-
-def _output_notes(a: Outputs, b: Outputs) -> list[str]:
-    notes = []
-    if bool(a.classes) != bool(b.classes):
-        notes.append("One model has classes and the other none, so only their scores are compared.")
-    elif a.classes != b.classes and (a.placeholder_classes or b.placeholder_classes):
-        notes.append("One file stores no class labels, so classes are matched by position.")
-    if a.classes and b.classes and {a.decision, b.decision} == {Argmax(), Argmax(ties_to_last=True)}:
-        notes.append("Where two classes have exactly equal scores, the models choose different labels.")
-    if bool(a.calibration) != bool(b.calibration):
-        notes.append("Only one model has a further, calibrated output, which is not compared.")
-    if a.finds_outliers != b.finds_outliers:
-        notes.append("Only one model labels outliers, so only their scores are compared.")
-    return notes
 
 
 def _any_row(first: Floats, second: Floats) -> Floats:

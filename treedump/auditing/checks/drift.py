@@ -73,7 +73,7 @@ def drift(subject: Subject, profile: Profile) -> Iterator[Result]:
         names = [subject.model.features.name(feature) for feature in unwatched.tolist()]
         yield Unchecked(
             check="drift",
-            reason=f"Too few rows reach the splits on {quoted(names)} to compare them with training.",
+            reason=f"No split on {quoted(names, 'or')} gets enough rows to be compared with training.",
             remedy=remedy,
         )
 

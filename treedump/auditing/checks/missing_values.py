@@ -13,6 +13,7 @@ import numpy as np
 
 from treedump.auditing.counts import refuses_blanks
 from treedump.auditing.findings import Finding, Result, Unchecked
+from treedump.auditing.members import inputs_passed_to_final_trees
 from treedump.auditing.profile import Profile, commonest_first
 from treedump.auditing.subject import Subject
 from treedump.auditing.substitution import substitute
@@ -53,13 +54,18 @@ def missing_values(subject: Subject, profile: Profile) -> Iterator[Result]:
             if feature in model.training.saw_missing or not _counts_show_blanks(profile, place):
                 yield _new_blanks(subject, profile, place, next(ranks))
         elif profile.baseline is None or not profile.baseline.counts.blank[place]:
-            unknown.append(model.features.name(feature))
+            unknown.append(feature)
     if unknown:
         yield Unchecked(
             check="missing-values",
-            reason=f"There are blanks in {quoted(unknown)}, and the file does not show whether training had "
+            reason=f"There are blanks in {quoted(map(model.features.name, unknown))}, "
+            f"and the file does not show whether training had "
             f"any.",
-            remedy="Give the training rows with --baseline, or ask the model's owner.",
+            remedy="Ask the model's owner."
+            if profile.baseline
+            else "Give the training rows with --baseline.",
+            # The splits of a stack's final trees might show it, but are not searched.
+            is_required=bool(np.isin(unknown, inputs_passed_to_final_trees(model)).any()),
         )
 
 

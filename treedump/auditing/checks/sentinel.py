@@ -28,8 +28,7 @@ CODES = np.outer([*_NINES, 998, 9998, 99998, 999.9, 9999.9, 2**31 - 1], [-1, 1])
 """The usual codes, with either sign. -1 and 0 are codes too, but are real values far more often."""
 _CODES_IN_FLOAT32 = frozenset(CODES.astype(np.float32).tolist())
 FAR_SPANS = 3
-"""A value is far from the others if the gap is this many times the span from their lowest to their
-highest."""
+"""A value is far from the others if the gap to them is this many times their whole span."""
 FEWEST_ROWS = 5
 """A code repeats, and an outlier does not. So it must be in this many of the user's rows..."""
 LEAST_SHARE = 0.01

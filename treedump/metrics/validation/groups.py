@@ -127,7 +127,7 @@ def _figures(
     if has_one_score:
         columns["mean_score"] = group_means(groups, score, n_groups)[0]
         if target is not None:
-            outcome = target[:, 0]
+            outcome = target[:, 0].astype(np.float64)
             if outputs.classes:
                 outcome = (outcome == (1 if positive is None else positive)).astype(np.float64)
             columns["mean_outcome"] = group_means(groups, outcome, n_groups)[0]

@@ -1,7 +1,6 @@
 """Scored rows without their features: narrow enough to keep a million of them while a file streams past."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +26,7 @@ class Outcomes:
     """Every row that can be scored or, past `most_outcomes`, an even sample of them."""
 
     scores: Floats
-    target: NDArray[Any] | None
+    target: NDArray[np.generic] | None
     """As `read_target` gives it."""
     protected: dict[str, NDArray[np.object_]]
     """The protected columns that the data has."""
@@ -44,12 +43,12 @@ def tabled(batch: Dataset, features: Features) -> Dataset:
     return batch if is_bare else as_table(batch, features)
 
 
-def random_keys(n_rows: int, first_values: NDArray[Any]) -> Floats:
+def random_keys(n_rows: int, first_values: NDArray[np.generic]) -> Floats:
     """A key for each row, seeded by the batch's values so that a sample is the same on every run."""
     return np.random.default_rng([n_rows, *first_values[:4].tobytes()[:256]]).random(n_rows)
 
 
-def batch_target(batch: Dataset, model: Model, n_rows: int) -> NDArray[Any]:
+def batch_target(batch: Dataset, model: Model, n_rows: int) -> NDArray[np.generic]:
     """The batch's target. It has no columns unless it is named, as only the data is cut into batches."""
     return read_target(batch, model.outputs) if batch.target_names else np.zeros((n_rows, 0))
 
@@ -70,7 +69,7 @@ def named_columns(
     return tuple(columns), values
 
 
-def feature_column(batch: Dataset, features: Features, feature: int) -> NDArray[Any]:
+def feature_column(batch: Dataset, features: Features, feature: int) -> NDArray[np.generic]:
     """A feature's values in a `tabled` batch, as the caller wrote them."""
     rows = batch.rows
     if isinstance(rows, pd.DataFrame):
@@ -82,7 +81,7 @@ def feature_column(batch: Dataset, features: Features, feature: int) -> NDArray[
     )
 
 
-def _column(batch: Dataset, features: Features, name: str) -> NDArray[Any] | None:
+def _column(batch: Dataset, features: Features, name: str) -> NDArray[np.generic] | None:
     rows = batch.rows
     if isinstance(rows, pd.DataFrame) and (found := find_columns(list(rows.columns), [name])[0]) is not None:
         column = replace(batch, rows=rows.iloc[:, [found]], origin=replace(batch.origin, index=()))
