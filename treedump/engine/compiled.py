@@ -142,7 +142,9 @@ def skips_compiling(marked: Callable[..., Any], seconds: float) -> bool:
 
 def uncompiled(marked: _Function) -> _Function:
     """The kernel as plain Python. Like compiled code, it says nothing of overflow or division by zero."""
-    return cast(_Function, np.errstate(all="ignore")(unwrap(marked)))
+    plain = np.errstate(all="ignore")(unwrap(marked))
+    # Work that stands in for compiling is kept off the clock, as compiling is.
+    return cast(_Function, compiling()(plain) if _process.uncompiled_seconds else plain)
 
 
 def quickest(marked: _Function, seconds: float) -> _Function:
@@ -166,5 +168,4 @@ def compiling() -> Iterator[None]:
 
 def working_time() -> float:
     """A clock for time limits. It leaves out compiling and uncompiled work, so a first run loses nothing."""
-    lost = _process.compiling_seconds + _process.uncompiled_seconds
-    return (0.0 if _process.compiling_depth else time.monotonic()) - lost
+    return (0.0 if _process.compiling_depth else time.monotonic()) - _process.compiling_seconds

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from treedump.engine.compiled import quickest
+from treedump.engine.compiled import fits_uncompiled, quickest
 from treedump.schema import Flags, Floats, Ints
 from treedump.solver.cuts import Cut
 from treedump.solver.focus import Focus, focus_for
@@ -26,6 +26,10 @@ _UNCOMPILED_SECONDS_PER_USE = 5e-7
 """For one pass over a condition of a leaf, or over a cell."""
 _PASSES, _PASSES_AT_FIRST, _PASSES_WITHIN_COST = 8, 50, 2
 """How many such passes a call of a kernel typically makes."""
+_SECONDS_LEFT_FOR_SCORING = 0.25
+"""Of a command's uncompiled work, for the few rows that a long search scores. They then need no compiling."""
+
+_Kernel = TypeVar("_Kernel", bound=Callable[..., object])
 
 
 class SumState(NamedTuple):
@@ -106,7 +110,7 @@ class TreeSum:
         """
         is_first = state.tolls is None
         tolls = np.zeros(len(self.table.borders)) if state.tolls is None else state.tolls.copy()
-        run = quickest(tighten, self._uncompiled_seconds(state, _PASSES_AT_FIRST if is_first else _PASSES))
+        run = _quickest(tighten, self._uncompiled_seconds(state, _PASSES_AT_FIRST if is_first else _PASSES))
         bound, reached, n_live, cut_fields, work = run(
             self._for_tolls,
             (self.values, state.leaves, cells.view(np.uint8), tolls, candidate),
@@ -136,7 +140,7 @@ class TreeSum:
         `cost` is per cell. Cells that are too dear, or at which the sum cannot exceed `floor`, leave the box,
         and `cheapest` becomes its cheapest row.
         """
-        run = quickest(bound_within_cost, self._uncompiled_seconds(state, _PASSES_WITHIN_COST))
+        run = _quickest(bound_within_cost, self._uncompiled_seconds(state, _PASSES_WITHIN_COST))
         spent, reached, bound, n_live, slot, cell, gain = run(
             self._for_gains,
             (self.values, state.leaves, cost, cells.view(np.uint8), cheapest),
@@ -189,3 +193,9 @@ class TreeSum:
     def _live_leaves(self, count: int) -> Ints:
         """The leaves that a kernel has left. If it returned them, Numba would turn a Ctrl-C into a crash."""
         return self._focus.live[:count].copy()
+
+
+def _quickest(kernel: _Kernel, seconds: float) -> _Kernel:
+    """The kernel uncompiled while a search is still short, and compiled from then on."""
+    is_short = fits_uncompiled(kernel, seconds + _SECONDS_LEFT_FOR_SCORING)
+    return quickest(kernel, seconds) if is_short else kernel
