@@ -46,7 +46,7 @@ def against_xgboost(threads):
         return treedump.audit(stored, data=rows[:10_000], target=target[:10_000], policy=POLICY)
 
     audit()  # Loads the kernels.
-    our_seconds, report = timed(audit)
+    our_seconds, report = timed(audit, budget=3)
     peer_seconds, _ = timed(lambda: load().inplace_predict(rows))
     booster = load()
     for finding in report.findings:
