@@ -21,10 +21,12 @@ from tests.support.programs import highest_raw, largest_raw_move, nearest_cost
 
 PATIENCE = 10
 N_ROWS = 3
-_ASIDE = 1e9
+_FAR = 1e9
+"""Every feature is kept within this range, which is the way to rule out blanks."""
 
 
 def loans():
+    """The example loans without blanks, with their labels as codes, and the target."""
     rows = pd.read_csv(Path(__file__).parents[1] / "examples/lending/training.csv").dropna()
     for name in rows.select_dtypes(exclude="number"):
         rows[name] = pd.factorize(rows[name], sort=True)[0]
@@ -32,16 +34,17 @@ def loans():
 
 
 def tumours():
+    """scikit-learn's breast cancer data, and the target."""
     return load_breast_cancer(return_X_y=True, as_frame=True)
 
 
 def by_veritas(model, *copies):
-    """The maximum of copies of the trees, each with a sign and with a feature that it reads elsewhere."""
-    trees, ensemble, deadline = (
-        model.trees,
-        veritas.AddTree(1, veritas.AddTreeType.REGR),
-        time.time() + PATIENCE,
-    )
+    """Veritas's maximum of a sum of copies of the model, and whether it is proved.
+
+    Each copy is a sign, and a feature that it reads from an extra column, or None.
+    """
+    trees, ensemble = model.trees, veritas.AddTree(1, veritas.AddTreeType.REGR)
+    deadline = time.time() + PATIENCE
     for sign, moved in copies:
         for root, weight in zip(trees.roots, trees.weight, strict=True):
             tree = ensemble.add_tree()
@@ -65,6 +68,7 @@ def by_veritas(model, *copies):
 
 
 def by_treecf(booster, row, scales):
+    """The cost of treecf's counterfactual for a row, and whether it is proved."""
     is_positive = booster.predict(row[None])[0]
     target = (
         treecf.Target.raw(op="<=", value=-1e-6) if is_positive else treecf.Target.raw(op=">=", value=1e-6)
@@ -76,7 +80,10 @@ def by_treecf(booster, row, scales):
 
 
 def against(job, case, ours, peers):
-    """Each function gives a value and whether it is proved. Proved values must agree."""
+    """Time treedump against the fastest peer. Each function gives a value and whether it is proved.
+
+    Proved values must agree.
+    """
     ours()  # Loads the kernels.
     our_seconds, (found, is_proved) = timed(ours)
     assert is_proved, case
@@ -91,8 +98,9 @@ def against(job, case, ours, peers):
 
 
 def bounds(name, model, features):
+    """Results for a model's range, and for the largest move by each of these features."""
     options = {
-        "within": dict.fromkeys(model.feature_names, (-_ASIDE, _ASIDE)),
+        "within": dict.fromkeys(model.feature_names, (-_FAR, _FAR)),
         "output": "raw",
         "seconds": 60,
     }
@@ -125,7 +133,7 @@ def bounds(name, model, features):
 
 
 def counterfactuals(name, booster, model, rows):
-    """The median of a few rows, by our own time."""
+    """The result for one of a few rows: the one that takes treedump the median time."""
     scales, results = rows.std(axis=0), []
     for row in rows[:N_ROWS]:
 
@@ -142,6 +150,7 @@ def counterfactuals(name, booster, model, rows):
 
 
 def run(threads):
+    """All the results. The search uses one thread, whatever `threads` is."""
     cases = (
         ("loans", loans, 100, ("Marital", "Income")),
         ("tumours", tumours, 100, ("worst area",)),
