@@ -116,6 +116,14 @@ def above(_: Any, values: Any, cut: Any) -> Any:
 
 
 @extending.intrinsic
+def same_bits(_: Any, number: Any, like: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(like.dtype))
+
+    return like.dtype(number, like), emit
+
+
+@extending.intrinsic
 def below(_: Any, items: Any, start: Any, limit: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         limits = _as_vector(builder, arguments[2], COMPARED)

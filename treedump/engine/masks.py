@@ -39,16 +39,20 @@ class Tests(NamedTuple):
 class MaskScratch(NamedTuple):
     """The space in which `fill_masks` sorts the rows of one slot into groups, by rank or by category."""
 
+    masks: Ints
+    """The result, and after it the mask of one slot's missing values."""
+    mask_parts: Ints
+    """The same memory, with an item for each `COMPARED` rows."""
     group_of: Ints
     """By row."""
     groups: Ints
     """A mask for each group. All zeros between uses."""
+    group_bytes: Ints
+    """The same memory. A view that is made in a kernel takes long to compile."""
     group_keys: Ints
     """The highest key of each group."""
     category_groups: Ints
     """By category: its group plus 1, or 0 if no row has it. All zeros between uses."""
-    missing: Ints
-    """The mask of the rows whose value is missing."""
 
 
 def distinct_tests(packed: Packed, splits: Ints) -> tuple[Tests, Ints]:
@@ -67,25 +71,29 @@ def distinct_tests(packed: Packed, splits: Ints) -> tuple[Tests, Ints]:
     return Tests(slots, np.append(starts, len(chosen)), cut[chosen], missing_right[chosen], nodes), test_of
 
 
-def mask_scratch(packed: Packed, most_cuts: int) -> MaskScratch:
-    """Scratch space for slots that have up to `most_cuts` tests."""
-    n_groups = max(most_cuts, LANES) + COMPARED
+def mask_scratch(packed: Packed, chunks: list[Tests]) -> MaskScratch:
+    """Scratch space that is large enough for any of these sets of tests."""
+    masks = aligned((max(len(tests.cuts) for tests in chunks) + 1) * WORDS, np.uint64)
+    n_groups = max(np.diff(tests.offsets).max(initial=LANES) for tests in chunks) + COMPARED
     groups = aligned(n_groups * WORDS, np.uint64)
     groups.fill(0)
     return MaskScratch(
+        masks=masks,
+        mask_parts=masks.view(np.uint16),
         group_of=np.zeros(LANES, np.uint32),
         groups=groups,
+        group_bytes=groups.view(np.uint8),
         group_keys=aligned(2 * n_groups, packed.nodes.dtype),
         category_groups=np.zeros(len(packed.categories) + 2, np.uint32),
-        missing=np.empty(WORDS, np.uint64),
     )
 
 
 @inlined
 def fill_masks(
-    packed: Packed, tests: Tests, keys: Ints, count: int, has_missing: bool, masks: Ints, scratch: MaskScratch
+    packed: Packed, tests: Tests, keys: Ints, count: int, has_missing: bool, scratch: MaskScratch
 ) -> None:
     """Write the mask of each test. `keys` has `LANES` lanes; those after `count` give arbitrary bits."""
+    masks, missing = scratch.masks, len(tests.cuts)
     for position in range(len(tests.slots)):
         slot, first, end = tests.slots[position], tests.offsets[position], tests.offsets[position + 1]
         slot_keys, slot_masks = keys[slot * LANES :], masks[first * WORDS :]
@@ -96,12 +104,12 @@ def fill_masks(
             _by_ranking(tests.cuts[first:end], slot_keys, count, slot_masks, scratch)
         else:
             for test in range(first, end):
-                _compare(slot_keys, tests.cuts[index(test)], masks[test * WORDS :])
+                _compare(slot_keys, tests.cuts[index(test)], scratch.mask_parts, test)
         # A missing value has the lowest key, so it has gone left at every test so far.
         if has_missing:
-            _compare(slot_keys, np.iinfo(keys.dtype).min, scratch.missing)
+            _compare(slot_keys, np.iinfo(keys.dtype).min, scratch.mask_parts, missing)
             for test in range(first, end):
-                moved = only_if(tests.missing_right[index(test)], load(scratch.missing, 0))
+                moved = only_if(tests.missing_right[index(test)], load(masks, missing * WORDS))
                 store(masks, test * WORDS, load(masks, test * WORDS) ^ moved)
 
 
@@ -112,11 +120,10 @@ def only_if(condition: bool, mask: Ints) -> Ints:
 
 
 @inlined
-def _compare(keys: Ints, cut: int, mask: Ints) -> None:
-    """Write the mask of the keys that are at most the cut."""
-    parts = mask.view(np.uint16)
+def _compare(keys: Ints, cut: int, mask_parts: Ints, mask: int) -> None:
+    """Set the bits of one mask for the keys that are at most the cut."""
     for part in range(LANES // COMPARED):
-        parts[part] = below(keys, part * COMPARED, cut + 1)
+        mask_parts[index(mask * (LANES // COMPARED) + part)] = below(keys, part * COMPARED, cut + 1)
 
 
 @inlined
@@ -126,7 +133,8 @@ def _by_ranking(cuts: Ints, keys: Ints, count: int, masks: Ints, scratch: MaskSc
     The search takes every 256th cut, say, then every 16th and then every one, and compares 16 at each step.
     """
     ranks, pivots = scratch.group_of, scratch.group_keys
-    ranks[:] = 0
+    for lane in range(count):
+        ranks[lane] = 0
     stride = COMPARED
     while stride * COMPARED <= len(cuts):
         stride *= COMPARED
@@ -194,7 +202,6 @@ def _by_category(
 @inlined
 def _fill_groups(count: int, scratch: MaskScratch) -> None:
     """Set each row's bit in the mask of its group."""
-    octets = scratch.groups.view(np.uint8)
     for lane in range(count):
         at = scratch.group_of[lane] * index(8 * WORDS) + (lane >> index(3))
-        octets[at] |= np.uint8(1 << (lane & index(7)))
+        scratch.group_bytes[at] |= np.uint8(1 << (lane & index(7)))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from treedump.engine.compiled import index, inlined
 from treedump.engine.rows import Rows
-from treedump.engine.simd import above, each, everywhere, load, prefetch, select
+from treedump.engine.simd import above, each, everywhere, load, prefetch, same_bits, select
 from treedump.schema import Floats, Ints, Trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.limits import check_expansion
@@ -155,17 +155,12 @@ def fill_first_keys(
     packed: Packed, values: Floats, columns: Ints, start: int, stop: int, keys: Ints, lanes: int
 ) -> bool:
     """`fill_keys` without the twin slots, which masks do not read. Says whether any value is missing."""
-    limits, floats, count = np.iinfo(keys.dtype), keys.view(values.dtype), index(stop - start)
-    is_by_row, has_missing = values.strides[1] <= values.strides[0], False
-    if is_by_row:
-        _copy_rows(values, columns[: packed.n_used], start, count, floats, lanes)
+    limits, count = np.iinfo(keys.dtype), index(stop - start)
+    _copy_bits(values, columns[: packed.n_used], start, count, keys, lanes)
+    has_missing = False
     for slot in range(index(packed.n_used)):
-        first, column = slot * index(lanes), index(columns[slot])
-        if not is_by_row:
-            for lane in each(count):
-                floats[first + lane] = values[index(start) + lane, column]
-        for at in each(first, first + count):
-            is_missing = np.isnan(floats[at])
+        for at in each(slot * index(lanes), slot * index(lanes) + count):
+            is_missing = np.isnan(same_bits(keys[at], values))
             has_missing |= not everywhere(~is_missing)
             keys[at] = select(is_missing, limits.min, _key_of(keys[at], limits.max))
     for slot in range(len(packed.set_columns)):
@@ -177,22 +172,24 @@ def fill_first_keys(
 
 
 @inlined
-def _copy_rows(values: Floats, columns: Ints, start: int, count: int, floats: Floats, lanes: int) -> None:
-    """Copy `count` rows of a matrix in C order into their slots, a few rows at a time."""
+def _copy_bits(values: Floats, columns: Ints, start: int, count: int, keys: Ints, lanes: int) -> None:
+    """Copy the bits of `count` rows into their slots: a tile of rows at a time, or else whole columns."""
+    is_by_row = values.strides[1] <= values.strides[0]
+    height, prefetches = index(_TILE if is_by_row else lanes), is_by_row and count >= _TILE
     width, is_wide = values.shape[1], len(columns) > _FEW_SLOTS
     ahead = _BYTES_AHEAD // values.itemsize if is_wide else _TILE * width
-    for tile in range(index(0), count, index(_TILE)):
+    for tile in range(index(0), count, height):
         row, fetched_line = index(start) + tile, -1
         for slot in range(index(len(columns))):
             column, first = columns[slot], slot * index(lanes) + tile
             line = column * values.itemsize >> _LINE_BITS
             # Among many slots, guessing wrong which of them start a line costs more than prefetching again.
-            if count >= _TILE and is_wide | (line != fetched_line):
+            if prefetches and is_wide | (line != fetched_line):
                 fetched_line = line
                 for lane in each(_TILE):
                     prefetch(values, (np.int64(row) + lane) * width + column + ahead)
-            for lane in each(min(index(_TILE), count - tile)):
-                floats[first + lane] = values[row + lane, index(column)]
+            for lane in each(min(height, count - tile)):
+                keys[first + lane] = same_bits(values[row + lane, index(column)], keys)
 
 
 @inlined

@@ -45,13 +45,12 @@ class _Scratch(NamedTuple):
     """The space in which `route_blocks` works on one block of rows."""
 
     keys: Ints
-    masks: Ints
-    """For each test, the rows that go left."""
     branches: Ints
     """For each branch of one tree, the mask of its rows."""
     digits: Ints
-    """For each binary digit of an exit's number, the lowest first, the mask of the rows that have a 1.
-    `_join_digits` turns these into the numbers."""
+    """For each binary digit of an exit's number, the lowest first, the mask of the rows that have a 1."""
+    exit_of: Ints
+    """The same memory, in which `_join_digits` leaves the numbers."""
     totals: Floats
     """The sum of one output, during a run of trees, for each row at its `_place`."""
     nodes: Ints
@@ -62,18 +61,18 @@ class _Scratch(NamedTuple):
 
 def block_scratch(packed: Packed, chunks: list[Tests]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """The two scratch arguments of `route_blocks`, large enough for the tests of any of these chunks."""
+    digits = aligned(_DIGITS * WORDS, np.uint64)
     scratch = _Scratch(
         keys=aligned(packed.n_slots * LANES, packed.nodes.dtype),
-        masks=aligned(max(1, *(len(tests.cuts) for tests in chunks)) * WORDS, np.uint64),
         branches=aligned((MOST_SPLITS + 2) * WORDS, np.uint64),
-        digits=aligned(_DIGITS * WORDS, np.uint64),
+        digits=digits,
+        exit_of=digits.view(np.uint16),
         totals=aligned(LANES),
         nodes=np.empty(LANES, np.uint32),
         waiting=np.empty(LANES, np.uint32),
     )
     scratch.totals.fill(0)  # Lanes without a row are added up too, and arbitrary bits could be slow to add.
-    most_cuts = max(np.diff(tests.offsets).max(initial=0) for tests in chunks)
-    return scratch[:], mask_scratch(packed, most_cuts)[:]
+    return scratch[:], mask_scratch(packed, chunks)[:]
 
 
 @kernel
@@ -94,8 +93,9 @@ def route_blocks(
     An output gets its leaves one by one in the order of the trees, so the sum has the bits of `walk_rows`'s.
     """
     packed, leaves, plan = Packed(*packed_parts), Leaves(*leaf_parts), MaskPlan(*plan_parts)
-    keys, masks, branches, digits, totals, nodes, waiting = scratch_parts
-    exit_of, will_walk = digits.view(np.uint16), False
+    keys, branches, digits, exit_of, totals, nodes, waiting = scratch_parts
+    for_masks = MaskScratch(*mask_scratch_parts)
+    masks, will_walk = for_masks.masks, False
     for top in plan.tops:
         will_walk |= not top["is_whole"]
     for start in range(0, len(values), LANES):
@@ -104,9 +104,7 @@ def route_blocks(
         has_missing = fill_first_keys(packed, values, columns, start, stop, keys, LANES)
         if will_walk:
             fill_twin_keys(packed, keys, LANES)
-        fill_masks(
-            packed, Tests(*test_parts), keys, count, has_missing, masks, MaskScratch(*mask_scratch_parts)
-        )
+        fill_masks(packed, Tests(*test_parts), keys, count, has_missing, for_masks)
         for top in plan.tops:
             tree, first_exit = index(top["tree"]), index(top["first_twig"] * TWIG_EXITS)
             forks = plan.forks[top["first_fork"] : top["first_fork"] + top["n_forks"]]

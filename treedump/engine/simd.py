@@ -114,6 +114,12 @@ def above(vector: NDArray[Any], cut: int) -> int:
 
 
 @primitive
+def same_bits(number: Any, like: NDArray[Any]) -> Any:
+    """A number's bits, read as the type of the array `like`, whose items are as wide."""
+    return number.view(like.dtype)
+
+
+@primitive
 def below(items: NDArray[Any], start: int, limit: int) -> int:
     """A bit for each of the signed integers `items[start : start + COMPARED]` that is below the limit."""
     return int(np.packbits(items[start : start + COMPARED] < limit, bitorder="little").view(np.uint16)[0])
