@@ -22,7 +22,7 @@ import numpy as np
 from treedump.arguments import check_choice
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-Role = Literal["kernel", "inlined", "primitive"]
+Role = Literal["kernel", "inlined", "pasted", "primitive"]
 
 ROLES: dict[Callable[..., Any], Role] = {}
 """Every function that compiled code may call."""
@@ -70,6 +70,12 @@ def commit_to_compiling(marked: Callable[..., Any]) -> None:
 def inlined(function: _Function) -> _Function:
     """Mark a part of kernels. It must allocate no array when compiled. Python code calls it uncompiled."""
     ROLES[function] = "inlined"
+    return function
+
+
+def pasted(function: _Function) -> _Function:
+    """`inlined`, for a part that mostly calls large ones, which LLVM would otherwise optimise once more."""
+    ROLES[function] = "pasted"
     return function
 
 

@@ -30,6 +30,8 @@ def compiled_form(marked: Callable[..., Any]) -> Any:
         return getattr(intrinsics, function.__name__)
     parts = {name: compiled_form(part) for name, part in _parts(function).items()}
     copy = FunctionType(function.__code__, function.__globals__ | parts, argdefs=function.__defaults__)
+    if ROLES[marked] == "pasted":
+        return numba.njit(inline="always")(copy)
     if ROLES[marked] == "inlined":
         return _typed_without_literals(numba.njit(error_model="numpy", **_INLINED)(copy))
     # Numba names a cache file after the function, and would notice a change only to the kernel's own source.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treedump.engine.compiled import index, inlined
+from treedump.engine.compiled import index, inlined, pasted
 from treedump.engine.packing import Packed, goes_right, single_node
 from treedump.engine.simd import COMPARED, WIDTH, aligned, below, count_bits, load, spread, store
 from treedump.schema import Flags, Ints
@@ -88,7 +88,7 @@ def mask_scratch(packed: Packed, chunks: list[Tests]) -> MaskScratch:
     )
 
 
-@inlined
+@pasted
 def fill_masks(
     packed: Packed, tests: Tests, keys: Ints, count: int, has_missing: bool, scratch: MaskScratch
 ) -> None:

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.engine.compiled import index, inlined
+from treedump.engine.compiled import index, inlined, pasted
 from treedump.engine.rows import Rows
 from treedump.engine.simd import above, each, everywhere, load, prefetch, same_bits, select
 from treedump.schema import Floats, Ints, Trees
@@ -130,7 +130,7 @@ def _key_of(bits: Any, highest: int) -> Any:
     return (bits & highest) * (1 - 2 * (bits < 0))
 
 
-@inlined
+@pasted
 def fill_keys(
     packed: Packed, values: Floats, columns: Ints, start: int, stop: int, keys: Ints, lanes: int
 ) -> None:

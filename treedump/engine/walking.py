@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from treedump.engine.compiled import index, inlined, kernel
+from treedump.engine.compiled import index, inlined, kernel, pasted
 from treedump.engine.leaves import Leaves, add_leaves
 from treedump.engine.packing import Packed, fill_keys, next_node, step_of
 from treedump.engine.simd import append_if, each, prefetch
@@ -61,7 +61,7 @@ def walk(packed: Packed, keys: Ints, lanes: int, lane_mask: int, at: Ints, waiti
             prefetch(packed.nodes, 2 * node)
 
 
-@inlined
+@pasted
 def record(
     leaves: Leaves, tree: int, at: Ints, count: int, first_row: int, sums: Floats, reached: Ints
 ) -> None:
