@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import treedump
 from tests.support.made import AWKWARD, model_of, named, random_trees, stumps
+from treedump.engine.compiled import uncompiled
+from treedump.engine.routing import route_blocks
 from treedump.schema import Features, Outputs, build_trees, link_steps
 from treedump.schema.thresholds import cast, step
 
@@ -53,15 +55,15 @@ def test_rows_reach_the_leaves_of_the_split_rule(seed, precision, n_rows, shape,
 @given(
     st.integers(0, 10_000),
     st.sampled_from(["float32", "float64"]),
-    st.sampled_from([48, 49, 255, 256, 257, 513]),
-    st.sampled_from([0, 60, 700]),
+    st.sampled_from([48, 49, 511, 512, 513]),
+    st.sampled_from([0, 60, 700, 2500]),
     st.sampled_from([1, 9, 40]),
     st.sampled_from([64, 2**19]),
 )
 def test_big_trees_with_many_thresholds_and_sparse_leaves(seed, precision, n_rows, size, width, chunk):
     random = np.random.default_rng(seed)
     trees = random_trees(seed, precision, most_splits=size, width=width, n_outputs=width + 2)
-    grid = cast(random.normal(size=random.choice([47, 48, 400])), precision)
+    grid = cast(random.normal(size=random.choice([39, 40, 400])), precision)
     thresholds = np.where(np.isnan(trees.threshold), np.nan, random.choice(grid, trees.n_nodes))
     is_kept = random.integers(width, size=(trees.n_nodes, 2, 1)) == np.arange(width)
     trees = replace(
@@ -76,12 +78,60 @@ def test_big_trees_with_many_thresholds_and_sparse_leaves(seed, precision, n_row
 
 @pytest.mark.parametrize("n_outputs", [1, 3])
 @pytest.mark.parametrize("most_splits", [0, 20, 300])
-def test_trees_in_groups_give_the_bits_of_a_single_row(n_outputs, most_splits):
+def test_runs_of_trees_give_the_bits_of_a_single_row(n_outputs, most_splits):
     trees = random_trees(most_splits, n_trees=61, most_splits=most_splits, n_outputs=n_outputs)
     model = model_of(trees, Features(count=4), Outputs(base=np.zeros(n_outputs)))
     rows = awkward_rows(0, 300, "float32")
     assert_array_equal(model.predict(rows, "raw"), [model.predict(row, "raw")[0] for row in rows])
     check_against_the_split_rule(model, rows[:60])
+
+
+def full_trees(depth, feature, threshold, missing_left):
+    """One full tree for each line of the arrays, whose columns are its nodes, level by level."""
+    node = np.tile(np.arange(2 ** (depth + 1) - 1), len(feature))
+    is_split = node < 2**depth - 1
+    return build_trees(
+        precision="float32",
+        sizes=[2 ** (depth + 1) - 1] * len(feature),
+        left=np.where(is_split, 2 * node + 1, -1),
+        right=np.where(is_split, 2 * node + 2, -1),
+        feature=feature.ravel(),
+        threshold=threshold.ravel(),
+        missing_left=missing_left.ravel(),
+        value=np.random.default_rng(0).normal(size=len(node)),
+    )
+
+
+@pytest.mark.parametrize("depth", [0, 1, 2, 3, 4, 5, 6, 7, 10, 11])
+def test_symmetric_trees_and_those_that_differ_at_one_split(depth):
+    random, n_trees = np.random.default_rng(depth), 6
+    level = np.log2(np.arange(1, 2 ** (depth + 1))).astype(int)
+    feature, threshold, missing_left = (
+        random.integers(n, size=(n_trees, depth + 1))[:, level] for n in (4, 3, 2)
+    )
+    for tree, node in enumerate([2**depth - 2, 2**depth // 2 - 1, 2]):
+        missing_left[tree, min(max(node, 0), len(level) - 1)] ^= 1
+    trees = full_trees(depth, feature, threshold.astype(float), missing_left == 1)
+    rows = random.choice(np.float32([0, 1, 2, 3, np.nan]), (600, 4))
+    check_against_the_split_rule(model_of(trees, Features(count=4)), rows)
+
+
+@pytest.mark.parametrize("n_cuts", [40, 41, 255, 256, 257, 4095, 4096])
+def test_rows_are_ranked_among_any_number_of_cuts(n_cuts):
+    threshold = np.arange(n_cuts, dtype=float)[:, None].repeat(3, axis=1)
+    trees = full_trees(1, np.zeros((n_cuts, 3), int), threshold, threshold % 3 == 0)
+    on = np.unique([*range(20), *range(0, n_cuts, 256), *range(15, n_cuts, 128), *range(n_cuts - 20, n_cuts)])
+    rows = np.float32([*on, *on + 0.5, np.nan, np.inf, -np.inf])[:, None]
+    goes_right = np.where(np.isnan(rows), threshold[:, 0] % 3 != 0, rows > threshold[:, 0])
+    assert_array_equal(model_of(trees, Features(count=1)).predict(rows, "leaf"), 1 + goes_right)
+
+
+@pytest.mark.parametrize("most_splits", [5, 25, 1500])
+def test_the_block_kernel_means_the_same_in_numpy(most_splits, monkeypatch):
+    """Vectors check no bounds when they are compiled, so this also shows that the scratch space suffices."""
+    model = model_of(random_trees(1, n_trees=4, most_splits=most_splits), Features(count=4))
+    monkeypatch.setattr("treedump.engine.predict.route_blocks", uncompiled(route_blocks))
+    check_against_the_split_rule(model, awkward_rows(0, 520, "float32"))
 
 
 def test_many_outputs_are_scored_a_block_at_a_time():

@@ -22,7 +22,7 @@ import numpy as np
 from treedump.arguments import check_choice
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-Role = Literal["kernel", "inlined", "pasted", "primitive"]
+Role = Literal["kernel", "lean kernel", "inlined", "pasted", "primitive"]
 
 ROLES: dict[Callable[..., Any], Role] = {}
 """Every function that compiled code may call."""
@@ -57,6 +57,13 @@ def kernel(function: _Function) -> _Function:
 
     ROLES[call] = "kernel"
     return cast(_Function, call)
+
+
+def lean_kernel(function: _Function) -> _Function:
+    """`kernel`, for one that allocates no array. It saves the time of counting references to them."""
+    marked = kernel(function)
+    ROLES[marked] = "lean kernel"
+    return marked
 
 
 def commit_to_compiling(marked: Callable[..., Any]) -> None:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
-from treedump.engine.compiled import index, inlined, kernel, quickest
+from treedump.engine.compiled import index, inlined, lean_kernel, quickest
 from treedump.engine.simd import each, everywhere, select
 from treedump.schema import Floats, Ints
 from treedump.schema.arrays import offsets_of
@@ -27,11 +28,11 @@ class _Tables(NamedTuple):
     """All tables, joined. Each list of offsets has an entry for each table, and then the total."""
 
     element_offsets: Ints
-    elements: Any
+    elements: NDArray[np.void]
     """Records of `_ELEMENT`. A key is the sum of each element's hash, or 0 or 1, times its factor."""
     key_offsets: Ints
     keys: Ints
-    """Each table's end with the highest number, which stops a search and owns the values for other keys."""
+    """Each table's keys, then the highest number, which stops a search and stands for any other key."""
     bucket_offsets: Ints
     buckets: Ints
     """For each value of a key's top bits, the position of the first key that is not below it."""
@@ -39,29 +40,43 @@ class _Tables(NamedTuple):
     """For each table, the number of bits below those."""
     value_offsets: Ints
     values: Floats
-    """Each table's, one counter after another."""
+    """Each table's values by key, one counter after another."""
 
 
-_PLANNED: WeakKeyDictionary[Counters, tuple[tuple[Any, ...], Ints, Ints, Floats]] = WeakKeyDictionary()
+class _Plan(NamedTuple):
+    """What looking up one model's counters takes."""
+
+    tables: tuple[Any, ...]
+    """`_Tables` as a plain tuple, which Numba takes in much sooner."""
+    counted: Ints
+    """The sources whose categories are part of a key."""
+    hash_offsets: Ints
+    """Where each source's labels start in `hashes`."""
+    hashes: Floats
+    """CatBoost's hash of each label, and at the end `_NO_HASH`."""
+
+
+_PLANS: WeakKeyDictionary[Counters, _Plan] = WeakKeyDictionary()
 
 
 def counter_values(counters: Counters, sources: Floats) -> Floats:
-    """From shape (rows, sources) to shape (rows, counters), with each counter's values side by side."""
-    if counters not in _PLANNED:
-        _PLANNED[counters] = _plan(counters)
-    tables, counted, offsets, hashes = _PLANNED[counters]
+    """The counters of rows, of shape (rows, counters) in Fortran order, from the features that they read."""
+    if counters not in _PLANS:
+        _PLANS[counters] = _plan(counters)
+    plan = _PLANS[counters]
     columns = np.ascontiguousarray(sources.T, dtype=np.float64)
-    given = columns, _hashes_of(columns, counted, offsets, hashes)
-    # Lines of an odd length do not all fall on the same sets of the cache when they are read across.
+    given = columns, _hashes_of(columns, plan)
+    # Lines whose length is a round number would compete for the same places in the cache.
     results = np.empty((len(counters.names), len(sources) | 17), np.float32)
     scratch = np.empty(_LANES, np.int64), np.empty(_LANES, np.uint32)
     seconds = 5e-5 * len(counters.names) * (len(sources) // _LANES + 1)
-    quickest(_look_up, seconds)(tables, given, *scratch, results)
+    quickest(_look_up, seconds)(plan.tables, given, *scratch, results)
     return results[:, : len(sources)].T
 
 
-def _hashes_of(columns: Floats, counted: Ints, offsets: Ints, hashes: Floats) -> Ints:
-    """Shape (counted sources, rows): each label's signed hash."""
+def _hashes_of(columns: Floats, plan: _Plan) -> Ints:
+    """The hash of each row's label as a signed 32-bit number, of shape (counted sources, rows)."""
+    _, counted, offsets, hashes = plan
     codes, starts = columns[counted], offsets[counted, None]
     is_listed = (codes >= 0) & (codes < offsets[counted + 1, None] - starts)
     found = hashes[np.where(is_listed, starts + codes, -1).astype(np.intp)]
@@ -69,7 +84,7 @@ def _hashes_of(columns: Floats, counted: Ints, offsets: Ints, hashes: Floats) ->
     return np.ascontiguousarray(found - 2.0**32 * (found >= 2**31), dtype=np.int64)
 
 
-def _plan(counters: Counters) -> tuple[tuple[Any, ...], Ints, Ints, Floats]:
+def _plan(counters: Counters) -> _Plan:
     tables = counters.tables
     counted = sorted({source for table in tables for source in table.categories})
     hash_column = {source: column for column, source in enumerate(counted)}
@@ -100,14 +115,18 @@ def _plan(counters: Counters) -> tuple[tuple[Any, ...], Ints, Ints, Floats]:
         values=np.concatenate([table.values.T.ravel() for table in tables], dtype=np.float32),
     )
     hashes = np.concatenate([*counters.hashes, [_NO_HASH]])
-    return joined[:], np.array(counted, np.intp), offsets_of([len(own) for own in counters.hashes]), hashes
+    hash_offsets = offsets_of([len(own) for own in counters.hashes])
+    return _Plan(joined[:], np.array(counted, np.intp), hash_offsets, hashes)
 
 
-@kernel
+@lean_kernel
 def _look_up(
     parts: tuple[Any, ...], given: tuple[Floats, Ints], keys: Ints, found: Ints, results: Floats
 ) -> None:
-    """The tables outgrow the cache, so each is fetched once, for all the rows."""
+    """Write each counter's values to its line of `results`, from the sources' values and hashes in `given`.
+
+    The tables together outgrow the cache, so all the rows go through one before the next.
+    """
     tables, n_rows, first_counter = _Tables(*parts), given[0].shape[1], 0
     for table in range(len(tables.shifts)):
         n_keys = tables.key_offsets[table + 1] - tables.key_offsets[table]
@@ -127,17 +146,14 @@ def _look_up(
 def _make_keys(
     tables: _Tables, table: int, given: tuple[Floats, Ints], start: int, count: int, keys: Ints
 ) -> None:
+    """Write the key in one table of `count` rows from `start` on."""
     columns, hashes = given
     for lane in each(count):
         keys[lane] = 0
     for at in range(tables.element_offsets[table], tables.element_offsets[table + 1]):
         element = tables.elements[at]
-        kind, column, value, factor = (
-            element["kind"],
-            index(element["column"]),
-            element["value"],
-            element["factor"],
-        )
+        kind, column = element["kind"], index(element["column"])
+        value, factor = element["value"], element["factor"]
         if kind == _CATEGORY:
             for lane in each(count):
                 keys[lane] += factor * hashes[column, start + lane]
@@ -150,7 +166,7 @@ def _make_keys(
 
 @inlined
 def _find_keys(tables: _Tables, table: int, count: int, keys: Ints, found: Ints) -> None:
-    """Each key's position in the table, or the last position if it is not there.
+    """Write each key's position in the table, or the last position if it is not there.
 
     The first two loops have no branches, so that many rows wait for memory at the same time.
     """

@@ -36,7 +36,10 @@ def compiled_form(marked: Callable[..., Any]) -> Any:
         return _typed_without_literals(numba.njit(error_model="numpy", **_INLINED)(copy))
     # Numba names a cache file after the function, and would notice a change only to the kernel's own source.
     copy.__qualname__ += "_" + _digest(_sources(function) | {intrinsics.__file__})
-    dispatcher = numba.njit(error_model="numpy", nogil=True, no_cfunc_wrapper=True)(copy)
+    counts_references = ROLES[marked] != "lean kernel"
+    dispatcher = numba.njit(error_model="numpy", nogil=True, no_cfunc_wrapper=True, _nrt=counts_references)(
+        copy
+    )
     with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
         dispatcher.enable_caching()
     return dispatcher

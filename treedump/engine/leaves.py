@@ -4,35 +4,41 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treedump.engine.compiled import index, inlined, kernel, quickest
+from treedump.engine.compiled import index, inlined, lean_kernel, quickest
 from treedump.engine.rows import Rows
 from treedump.engine.simd import each
 from treedump.schema import Floats, Ints, LinearModels, Outputs, Trees
 from treedump.schema.arrays import offsets_of
 
 _WIDE = 8
+"""From this many values in a leaf, they fill a vector, and it pays to leave out those that are zero."""
 
 
 class Leaves(NamedTuple):
-    """With i = n * width + k, node n adds `weight * value[i]` to output `first_output + k` or `output[i]`."""
+    """What each leaf adds to the raw outputs."""
 
     value: Floats
+    """`width` values for each node."""
     output: Ints
-    """Empty unless the leaves are mostly zeros, as in a fully grown forest with many classes."""
+    """The output of each value, where leaves are mostly zeros and only the others are kept, as in a fully
+    grown forest with many classes. Otherwise empty."""
     width: int
     first_output: Ints
+    """By tree. Without `output`, a leaf's values go to the outputs from this one on."""
     weight: Floats
+    """By tree."""
 
 
 def gather_leaves(trees: Trees) -> Leaves:
+    """The trees' leaves, without their zeros if no leaf is more than a quarter full."""
     dense = Leaves(trees.value.reshape(-1), np.empty(0, np.uint16), trees.width, trees.output, trees.weight)
     if trees.width < _WIDE:
         return dense
-    counts = (trees.value != 0) & (trees.left < 0)[:, None]
-    sizes = counts.sum(axis=1)
+    is_kept = (trees.value != 0) & (trees.left < 0)[:, None]
+    sizes = is_kept.sum(axis=1)
     if (width := int(sizes.max())) > trees.width // 4:
         return dense
-    node, k = counts.nonzero()
+    node, k = is_kept.nonzero()
     at = node * width + np.arange(len(node)) - offsets_of(sizes)[node]
     value, output = np.zeros(trees.n_nodes * width), np.zeros(trees.n_nodes * width, dtype=np.uint16)
     value[at], output[at] = trees.value[node, k], trees.output[trees.tree[node]] + k
@@ -41,6 +47,7 @@ def gather_leaves(trees: Trees) -> Leaves:
 
 @inlined
 def add_leaves(leaves: Leaves, tree: int, at: Ints, count: int, sums: Floats, start: int) -> None:
+    """Add the weighted values of `count` leaves `at` of one tree to the rows of `sums` from `start` on."""
     first, weight, width = index(leaves.first_output[tree]), leaves.weight[tree], index(leaves.width)
     if len(leaves.output):
         for lane in each(count):
@@ -69,7 +76,7 @@ def apply_linear(values: Floats, models: Ints, linear: LinearModels, rows: Rows)
     quickest(_apply_linear, seconds)(values, models, rows.values, linear.constant, position, *terms)
 
 
-@kernel
+@lean_kernel
 def _apply_linear(
     values: Floats,
     models: Ints,

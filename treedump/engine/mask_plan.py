@@ -33,6 +33,7 @@ _CHUNK_NODES = 2**18
 """Trees are taken in chunks of about this many nodes, which stay in the cache while all rows pass."""
 
 TWIG_EXITS = 4
+"""The ways through the two levels of a twig."""
 
 # Tests and branches are given as the first word of their mask.
 _FORK = np.dtype([("test", np.uint32), ("branch", np.uint32)])
@@ -79,6 +80,7 @@ def _top_splits(trees: Trees, packed: Packed) -> Ints:
     """The splits of all the trees' tops, in rising order. A split's parent is always among them."""
     left_share = np.full(trees.n_nodes, 0.5)
     if trees.cover is not None:
+        # New rows go where no training row went, so no share is taken to be 0.
         left_share = left_shares(trees, trees.cover).clip(0.01, 0.99)
     least_by_tree = np.where(np.diff(trees.offsets) // 2 <= MOST_SPLITS, 0, _LEAST_SHARE)
     n_categories = np.zeros(trees.used_features.max(initial=0) + 1)
@@ -121,10 +123,12 @@ def _plan(trees: Trees, packed: Packed, top: Ints, start: int, stop: int) -> tup
         pairs = np.where(is_top[nodes, None], left[nodes, None] + [0, 1], nodes[:, None])
         return pairs.ravel()
 
+    # A fork has a split of the top among its grandchildren.
     forks = splits[is_top[children(children(splits))].reshape(-1, TWIG_EXITS).any(axis=1)]
     fork_offsets = offsets_of(np.bincount(tree[forks], minlength=stop - start))
     twig_offsets = fork_offsets + np.arange(len(fork_offsets))
     branch = _branches(forks, left, tree)
+    # Each branch ends at a root or a fork's child that is no fork itself, where its twig starts.
     reached = np.concatenate([trees.roots[start:stop] - first_node, children(forks)])
     twigs = np.setdiff1d(np.sort(reached), forks, assume_unique=True)
     twig_tests = np.column_stack([test[twigs], test[children(twigs)].reshape(-1, 2)])
@@ -175,10 +179,10 @@ def _are_symmetric(depth: Ints, test: Ints, offsets: Ints, twig_tests: Ints) -> 
     sizes, tree = np.diff(offsets), owners_of(offsets)
     # In a full tree, the forks from the (2 ** level)th on are at that level.
     level = np.frexp(_places(tree) + 1)[1] - 1
-    is_odd_fork = (level != depth) | (test != test[offsets[tree] + 2**level - 1])
+    is_unlike = (level != depth) | (test != test[offsets[tree] + 2**level - 1])
     first_twigs = offsets_of(sizes + 1)[:-1]
     upper, left, right = twig_tests.T
     first = first_twigs.repeat(sizes + 1)
-    is_even_twig = (upper == upper[first]) & (left == left[first]) & (right == left)
-    are_forks_even = (sizes & (sizes + 1) == 0) & (np.bincount(tree, is_odd_fork, len(sizes)) == 0)
-    return np.asarray(are_forks_even & np.logical_and.reduceat(is_even_twig, first_twigs))
+    is_twig_alike = (upper == upper[first]) & (left == left[first]) & (right == left)
+    are_forks_alike = (sizes & (sizes + 1) == 0) & (np.bincount(tree, is_unlike, len(sizes)) == 0)
+    return np.asarray(are_forks_alike & np.logical_and.reduceat(is_twig_alike, first_twigs))

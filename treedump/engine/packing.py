@@ -1,4 +1,4 @@
-"""Nodes and rows as the kernels want them, and the one place where a row meets a split.
+"""Pack nodes and rows into the arrays that kernels read, and define the rule by which a row meets a split.
 
 Values become integer *keys* in the same order, so that a missing value can lie beyond both infinities.
 Each used feature has two *slots* of keys, with its missing values lowest in one and highest in the other,
@@ -56,7 +56,7 @@ class Packed(NamedTuple):
         return self.first_twin + self.n_used
 
     def matrix(self, rows: Rows, order: Literal["C", "F"] = "C") -> Floats:
-        """The values, as wide as the keys are."""
+        """The rows' values as a read-only matrix of floats that have as many bits as the keys."""
         kind = "float32" if self.nodes.itemsize == 4 else "float64"
         matrix: Floats = np.asarray(rows.values, kind, order).view()
         matrix.setflags(write=False)  # Or Numba would compile each kernel for both kinds of array.
@@ -64,11 +64,14 @@ class Packed(NamedTuple):
 
 
 def pack(trees: Trees) -> Packed:
+    """The trees' nodes and category sets in the form that all kernels route rows through."""
     used, splits = trees.used_features, trees.splits
     column = np.zeros(used.max(initial=0) + 1, dtype=np.int32)
     column[used] = np.arange(len(used))
-    set_nodes = np.flatnonzero(trees.has_set)
-    set_columns, set_slot = np.unique(column[trees.feature[set_nodes]], return_inverse=True)
+    set_nodes = set_columns = set_slot = np.zeros(0, np.int64)
+    if trees.sets is not None:
+        set_nodes = np.flatnonzero(trees.has_set)
+        set_columns, set_slot = np.unique(column[trees.feature[set_nodes]], return_inverse=True)
     category_offsets, categories, right_bits, set_starts = _pack_sets(trees, set_nodes, set_slot)
     sets = category_offsets, categories, right_bits
 
@@ -79,7 +82,7 @@ def pack(trees: Trees) -> Packed:
         and max(int(steps.max(initial=0)) << slot_bits, 8 * len(right_bits)) < 2**31
     )
     key = np.int32 if is_narrow else np.int64
-    slots = column[trees.feature] + (~trees.missing_left * np.int32(2 ** (slot_bits - 1)))
+    slots = column[trees.feature] + np.where(trees.missing_left, np.int32(0), np.int32(2 ** (slot_bits - 1)))
     slots[set_nodes] = len(used) + set_slot
 
     nodes = np.zeros((trees.n_nodes, 2), dtype=key)
@@ -92,7 +95,10 @@ def pack(trees: Trees) -> Packed:
 
 
 def _pack_sets(trees: Trees, nodes: Ints, slot: Ints) -> tuple[Ints, Floats, Ints, Ints]:
-    """Number each slot's categories, and give each distinct category split a run of bits."""
+    """Number each slot's categories, and give each distinct category split a run of bits.
+
+    It gives `Packed`'s `category_offsets`, `categories` and `right_bits`, and where each node's run starts.
+    """
     if trees.sets is None or trees.category_set is None:
         return np.zeros(1, np.int64), np.zeros(0), np.zeros(1, np.uint8), np.zeros(0, np.int64)
     n_sets = len(trees.sets)
@@ -209,6 +215,7 @@ def _position(known: Floats, value: float) -> Any:
 
 @inlined
 def slot_of(packed: Packed, node: int) -> int:
+    """The slot of keys that a split reads; 0 at a leaf."""
     return index(packed.nodes[index(2 * node + 1)] & ((1 << packed.slot_bits) - 1))
 
 

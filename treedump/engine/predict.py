@@ -9,8 +9,8 @@ import numpy as np
 
 from treedump.engine.compiled import commit_to_compiling, fits_uncompiled, skips_compiling, uncompiled
 from treedump.engine.leaves import aggregate, apply_linear, gather_leaves
-from treedump.engine.mask_plan import plan_chunks
-from treedump.engine.masks import LANES
+from treedump.engine.mask_plan import MaskPlan, plan_chunks
+from treedump.engine.masks import LANES, Tests
 from treedump.engine.packing import Packed, pack
 from treedump.engine.routing import block_scratch, route_blocks
 from treedump.engine.rows import Rows
@@ -27,8 +27,11 @@ _UNCOMPILED_WALKERS = 2**15
 _PAIRS_PER_TASK = 2**21
 """(Row, tree) pairs in one task: some milliseconds of work."""
 _MOST_TASK_ROWS = 2**13
+"""So that the rows of a small model are shared among threads too."""
 _LINKED_AT_ONCE = 2**16
+"""Raw outputs that go through the output steps together: few enough for the steps to work in the cache."""
 _RAW_AT_ONCE = 2**19
+"""Raw outputs that are held at a time on the way to scores."""
 
 _NO_SUMS, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), dtype=np.int32)
 
@@ -45,6 +48,7 @@ class Predictor:
         self._members = () if all(member._adds_up_as(trees) for member in members) else members
 
     def _adds_up_as(self, joined: Trees) -> bool:
+        """Whether this member's raw outputs come out the same, to the bit, from the joined trees."""
         is_alike = (self.trees.precision, self.trees.width) == (joined.precision, joined.width)
         return (
             is_alike
@@ -55,6 +59,7 @@ class Predictor:
 
     @cached_property
     def packed(self) -> Packed:
+        """The trees as the kernels read them."""
         return pack(self.trees)
 
     @cached_property
@@ -63,13 +68,14 @@ class Predictor:
         return n_rows + LANES - n_rows % LANES
 
     def _with_members(self, rows: Rows) -> Iterator[tuple["Predictor", Rows]]:
+        """Each member, with the rows in its own precision."""
         precisions = {member.trees.precision for member in self._members}
         with np.errstate(over="ignore"):
             cast = {one: Rows(rows.values.astype(one, copy=False), rows.features) for one in precisions}
         return ((member, cast[member.trees.precision]) for member in self._members)
 
     def leaves(self, rows: Rows) -> Ints:
-        """Shape (rows, trees): the node at which each row ends."""
+        """The node at which each row ends in each tree, of shape (rows, trees)."""
         if self._members:
             starts = offsets_of([member.trees.n_nodes for member in self._members]).tolist()
             parts = zip(self._with_members(rows), starts, strict=False)
@@ -79,7 +85,7 @@ class Predictor:
         return leaves
 
     def raw(self, rows: Rows) -> Floats:
-        """Shape (rows, raw outputs)."""
+        """The raw outputs of rows, of shape (rows, raw outputs)."""
         if self._members:
             return np.concatenate([member.raw(own) for member, own in self._with_members(rows)], axis=1)
         raw = np.zeros((len(rows), self.outputs.count))
@@ -115,7 +121,7 @@ class Predictor:
         return scores
 
     def leaf_values(self, rows: Rows) -> Floats:
-        """Shape (rows, trees, width): what each tree gives each row, before its weight."""
+        """What each tree gives each row, before its weight, of shape (rows, trees, width)."""
         leaves = self.leaves(rows)
         values = self.trees.value[leaves]
         if self.trees.linear is not None and self.trees.linear_model is not None:
@@ -128,11 +134,11 @@ class Predictor:
 
     @cached_property
     def _parts(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-        """A plain tuple crosses into Numba in a microsecond; a named one takes many."""
+        """The nodes and the leaves as plain tuples, which Numba takes in much sooner than named ones."""
         return self.packed[:], gather_leaves(self.trees)[:]
 
     @cached_property
-    def _chunks(self) -> list[tuple[Any, Any]]:
+    def _chunks(self) -> list[tuple[Tests, MaskPlan]]:
         return plan_chunks(self.trees, self.packed)
 
     def expect(self, n_rows: int) -> None:
@@ -148,34 +154,45 @@ class Predictor:
     @cached_property
     def _uncompiled_costs(self) -> tuple[float, float]:
         trees, n_used = self.trees, self.packed.n_used
+        # The seconds for a step of one walker, a key, a call, and a NumPy call, as measured on one machine.
         depth = np.log2(trees.n_nodes / len(trees) + 1)
         per_row = 3e-8 * len(trees) * (depth + trees.width) + 3e-7 * n_used
         return float(per_row), 5e-4 + 1e-5 * (len(trees) * trees.width + n_used)
 
     def _route(self, rows: Rows, sums: Floats, leaves: Ints) -> None:
-        packed, trees = self.packed, self.trees
+        """Add each row's weighted leaves to `sums` or, if that is empty, write its leaves to `leaves`."""
+        is_few = len(rows) <= _FEW_ROWS
         # A block of derived features comes column by column, which is also how keys are laid out.
-        by_column = np.isfortran(rows.values) and len(rows) > _FEW_ROWS
-        values, columns = packed.matrix(rows, "F" if by_column else "C"), rows.positions(trees.used_features)
-        is_few = len(values) <= _FEW_ROWS
+        by_column = not is_few and np.isfortran(rows.values)
+        values = self.packed.matrix(rows, "F" if by_column else "C")
+        columns = rows.positions(self.trees.used_features)
         if skips_compiling(walk_rows if is_few else route_blocks, self.uncompiled_seconds(len(values))):
-            lanes = 1 << min(len(values), max(_UNCOMPILED_WALKERS // len(trees), 64)).bit_length()
-            keys, roots = np.zeros(packed.n_slots * lanes, packed.nodes.dtype), trees.roots.repeat(lanes)
-            work = np.empty(2 * len(roots), np.intp)
-            uncompiled(walk_rows)(*self._parts, roots, values, columns, lanes, keys, work, sums, leaves)
-            return
-        if is_few:
-            keys, work = np.zeros(packed.n_slots, packed.nodes.dtype), np.empty(2 * len(trees), np.uint32)
-            walk_rows(*self._parts, trees.roots, values, columns, 1, keys, work, sums, leaves)
-            return
+            self._walk_uncompiled(values, columns, sums, leaves)
+        elif is_few:
+            keys = np.zeros(self.packed.n_slots, self.packed.nodes.dtype)
+            work = np.empty(2 * len(self.trees), np.uint32)
+            walk_rows(*self._parts, self.trees.roots, values, columns, 1, keys, work, sums, leaves)
+        else:
+            self._route_blocks(values, columns, sums, leaves, len(values) if by_column else self._task_rows)
+
+    def _walk_uncompiled(self, values: Floats, columns: Ints, sums: Floats, leaves: Ints) -> None:
+        lanes = 1 << min(len(values), max(_UNCOMPILED_WALKERS // len(self.trees), 64)).bit_length()
+        keys = np.zeros(self.packed.n_slots * lanes, self.packed.nodes.dtype)
+        roots = self.trees.roots.repeat(lanes)
+        work = np.empty(2 * len(roots), np.intp)
+        uncompiled(walk_rows)(*self._parts, roots, values, columns, lanes, keys, work, sums, leaves)
+
+    def _route_blocks(
+        self, values: Floats, columns: Ints, sums: Floats, leaves: Ints, task_rows: int
+    ) -> None:
         chunks, this_thread = self._chunks, threading.local()
 
         def route(start: int, stop: int) -> None:
             if not hasattr(this_thread, "scratch"):
-                this_thread.scratch = block_scratch(packed, [tests for tests, _ in chunks])
+                this_thread.scratch = block_scratch(self.packed, [tests for tests, _ in chunks])
             scratch: tuple[tuple[Any, ...], tuple[Any, ...]] = this_thread.scratch
             block = values[start:stop], columns, sums[start:stop], leaves[start:stop]
             for tests, plan in chunks:
                 route_blocks(*self._parts, tests[:], plan[:], *scratch, *block)
 
-        map_blocks(route, len(values), len(values) if by_column else self._task_rows)
+        map_blocks(route, len(values), task_rows)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from treedump.engine.compiled import index, inlined, kernel
+from treedump.engine.compiled import index, inlined, lean_kernel
 from treedump.engine.leaves import Leaves
 from treedump.engine.mask_plan import MOST_SPLITS, TWIG_EXITS, MaskPlan
 from treedump.engine.masks import (
@@ -75,7 +75,7 @@ def block_scratch(packed: Packed, chunks: list[Tests]) -> tuple[tuple[Any, ...],
     return scratch[:], mask_scratch(packed, chunks)[:]
 
 
-@kernel
+@lean_kernel
 def route_blocks(
     packed_parts: tuple[Any, ...],
     leaf_parts: tuple[Any, ...],

@@ -1,4 +1,4 @@
-"""Rows as the kernels take them."""
+"""The matrix of rows that the kernels take, and the computing of its derived features."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treedump.errors import DataError
 from treedump.schema import Features, Flags, Floats, Ints, Precision
@@ -19,7 +20,7 @@ class Rows:
     """Rows as the splits see them: codes for labels, NaN for whatever means missing."""
 
     values: Floats
-    """Shape (rows, len(features)), at the trees' precision. In C order, but for `blocks_with_derived`."""
+    """Shape (rows, len(features)), at the trees' precision. In C order, except from `blocks_with_derived`."""
     features: Ints
     """The feature in each column, in rising order."""
 
@@ -31,6 +32,7 @@ class Rows:
 
     @staticmethod
     def joined(batches: Sequence[Rows]) -> Rows:
+        """The rows of several batches, which must have the same features, one after another."""
         return Rows(np.concatenate([rows.values for rows in batches]), batches[0].features)
 
     def positions(self, features: Ints) -> Ints:
@@ -42,10 +44,12 @@ class Rows:
         return positions
 
     def column(self, feature: int) -> Floats:
+        """The values of one feature, of shape (rows,)."""
         return self.values[:, self.positions(np.array([feature]))[0]]
 
 
-def in_precision(values: Any, precision: Precision) -> Floats:
+def in_precision(values: NDArray[Any], precision: Precision) -> Floats:
+    """The values as floats of this precision in C order, copied only if need be. Overflow gives infinity."""
     if values.dtype == precision:
         return np.ascontiguousarray(values)
     with np.errstate(over="ignore"):

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from treedump.engine.compiled import index, inlined, kernel, pasted
+from treedump.engine.compiled import index, inlined, lean_kernel, pasted
 from treedump.engine.leaves import Leaves, add_leaves
 from treedump.engine.packing import Packed, fill_keys, next_node, step_of
 from treedump.engine.simd import append_if, each, prefetch
 from treedump.schema import Floats, Ints
 
 
-@kernel
+@lean_kernel
 def walk_rows(
     packed_parts: tuple[Any, ...],
     leaf_parts: tuple[Any, ...],
