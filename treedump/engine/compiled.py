@@ -93,12 +93,14 @@ def primitive(function: _Function) -> _Function:
 
 
 @primitive
-def index(position: Any) -> Any:
+def index(position: Any) -> int:
     """A position that is not negative. Compiled, it is unsigned, which spares the test for a negative one.
 
     Do not add it to a signed integer, since the compiled sum would be a float.
     """
-    return position.astype(np.intp, copy=False) if isinstance(position, np.ndarray) else int(position)
+    if isinstance(position, np.ndarray):
+        return cast(int, position.astype(np.intp, copy=False))  # In a loop over `each`, it stands for one.
+    return int(position)
 
 
 @primitive

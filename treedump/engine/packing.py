@@ -233,7 +233,8 @@ def _has_set(packed: Packed, node: int) -> bool:
 
 @inlined
 def _right_bit(packed: Packed, position: int) -> bool:
-    return packed.right_bits[index(position) >> index(3)] >> (position & 7) & 1 != 0
+    byte: int = packed.right_bits[index(position) >> index(3)]
+    return byte >> (position & 7) & 1 != 0
 
 
 @inlined
