@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 
@@ -68,3 +70,13 @@ def test_bounds_says_when_hashed_labels_keep_it_from_an_answer(tmp_path):
     treedump.save(sketch([Split(0, frozenset([0]), 5.0, 1.0)], features), path := tmp_path / "model.parquet")
     assert "hashes of the labels of 'colour'" in run("bounds", path, "--vary", "colour").err
     assert "hashes" not in run("bounds", path, "--vary", "colour", "--within", "colour=teal,red").err
+
+
+def test_diff_shows_the_input_of_its_largest_gap(tmp_path):
+    page = tmp_path / "diff.html"
+    shown = run("diff", "examples/credit-lightgbm.txt", "examples/credit-xgboost.json", "--html", page).out
+    assert "largest gap" in shown
+    assert "largest gap" in page.read_text("utf-8")
+    a, b = (float(line.split()[3]) for line in shown.splitlines() if line.startswith("score in "))
+    stated = next(line for line in shown.splitlines() if "differ by" in line or "on any input is" in line)
+    assert abs(a - b) == pytest.approx(float(re.search(r"\d\.\d+", stated).group()), abs=1e-3)

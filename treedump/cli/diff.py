@@ -10,7 +10,6 @@ from treedump.cli.options import TERMINAL_ROWS, Data, Inputs, Loader, Page, Poli
 from treedump.cli.output import Output
 from treedump.cli.running import NOT_PASSED
 from treedump.report.terminal import say
-from treedump.text import bound_text, number_text
 
 if TYPE_CHECKING:
     from treedump.comparison.changes import Diff
@@ -54,19 +53,13 @@ def diff(
 
 
 def _show(result: "Diff", top: int) -> None:
-    from treedump.report.changes import conclusion, sections
+    from treedump.report.changes import conclusion, gap_lines, sections
     from treedump.report.sections import print_sections
     from treedump.report.validation_tables import evidence_lines
 
     say(result.verdict, _STYLES[result.verdict])
-    for line in (*conclusion(result), result.reason, *result.notes):
+    for line in (*conclusion(result), result.reason, *result.notes, *gap_lines(result)):
         say(line)
-    if result.verdict != "same" and (gap := result.gap):
-        found, bound = number_text(gap.found), bound_text(gap.bound)
-        if gap.proved:
-            say(f"The largest difference between their scores on any input is {found} (proved).")
-        else:
-            say(f"A search found an input whose scores differ by {found}. None differ by more than {bound}.")
     print_sections(sections(result, top))
     say()
     for line in evidence_lines(result.evidence):

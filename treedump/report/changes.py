@@ -25,17 +25,25 @@ from treedump.report.validation_tables import (
     title_of,
     with_interval,
 )
-from treedump.text import ROW_COUNTING, counted, distinct_texts, number_text, percent_text, row_text
+from treedump.text import (
+    ROW_COUNTING,
+    bound_text,
+    counted,
+    distinct_texts,
+    number_text,
+    percent_text,
+    row_text,
+)
 
 _FEATURES_IN_ROWS = 30
 
 
-def sections(diff: Diff, top: int | None = 10) -> Iterator[Section]:
+def sections(diff: Diff, top: int | None = 10, *, with_gap: bool = True) -> Iterator[Section]:
     """Every table of a diff, in the order in which people read them."""
     if diff.performance is not None:
         yield performance_table(diff)
     yield from decision_tables(diff)
-    yield from model_tables(diff, top)
+    yield from model_tables(diff, top, with_gap=with_gap)
 
 
 def conclusion(diff: Diff) -> list[str]:
@@ -117,8 +125,21 @@ def _groups(groups: pd.DataFrame, rules: Sequence[DecisionRule | None]) -> Itera
         )
 
 
-def model_tables(diff: Diff, top: int | None = 10) -> Iterator[Section]:
-    """What differs in the models themselves: their facts, the `top` shifts in importance, and examples."""
+def gap_lines(diff: Diff) -> list[str]:
+    """A sentence on the largest difference between the models' scores, if they are not the same."""
+    if diff.verdict == "same" or not (gap := diff.gap):
+        return []
+    found, bound = number_text(gap.found), bound_text(gap.bound)
+    if gap.proved:
+        return [f"The largest difference between their scores on any input is {found} (proved)."]
+    return [f"A search found an input whose scores differ by {found}. None differ by more than {bound}."]
+
+
+def model_tables(diff: Diff, top: int | None = 10, *, with_gap: bool = True) -> Iterator[Section]:
+    """What differs in the models themselves: their facts, the `top` shifts in importance, and examples.
+
+    `with_gap` adds the input of the largest difference, which may take a search.
+    """
     facts = {"file": diff.sources, **diff.facts}
     sides = {
         side: ["none" if pair[at] is None else fact_text(pair[at]) for pair in facts.values()]
@@ -130,10 +151,10 @@ def model_tables(diff: Diff, top: int | None = 10) -> Iterator[Section]:
     if diff.verdict != "same" and diff.importance["shift"].any():
         yield _importance(diff, top)
     if diff.rows:
-        yield _rows(diff)
+        yield _rows(diff, with_gap)
 
 
-def _rows(diff: Diff) -> Section:
+def _rows(diff: Diff, with_gap: bool) -> Section:
     names = list(diff.rows[0])
     lines = []
     if len(names) > _FEATURES_IN_ROWS:
@@ -142,12 +163,22 @@ def _rows(diff: Diff) -> Section:
         )
         names = list(diff.importance.index[:_FEATURES_IN_ROWS])
     columns = {"": ["score in A", "score in B", *names]}
-    for number, (row, scores) in enumerate(zip(diff.rows, diff.scores, strict=True), start=1):
-        columns[f"input {number}"] = [
+    examples = zip(diff.rows, diff.scores, strict=True)
+    titled = {f"input {number}": example for number, example in enumerate(examples, start=1)}
+    # A search that was cut short may have found less than the other inputs show.
+    if with_gap and diff.gap and diff.gap_scores and _gap(diff.gap_scores) >= max(map(_gap, diff.scores)):
+        titled = {"largest gap": (diff.gap.rows[0], diff.gap_scores), **titled}
+    for title, (row, scores) in titled.items():
+        columns[title] = [
             *_score_texts(*scores, diff.score_names),
             *(value_text(row[name]) for name in names),
         ]
     return Section("Made-up inputs on which they differ", columns, lines)
+
+
+def _gap(scores: tuple[list[float], list[float]]) -> float:
+    """The largest difference between two models' scores. A lone score stands for the second of two."""
+    return max(abs(a - b) for a, b in zip(scores[0][::-1], scores[1][::-1], strict=False))
 
 
 def _score_texts(first: list[float], second: list[float], names: list[str]) -> list[str]:

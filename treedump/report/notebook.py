@@ -27,7 +27,9 @@ def html_of(result: Model | Report | Diff | Explanation) -> str:
             unchecked=unchecked_by_reason(result.unchecked),
         )
     if isinstance(result, Diff):
-        return render("diff.html", diff=result, sections=sections(result), conclusion=conclusion(result))
+        return render(
+            "diff.html", diff=result, sections=sections(result, with_gap=False), conclusion=conclusion(result)
+        )
     importance = importance_grid(measure([result], [], ["total_gain", "weight", "cover"]), _FEATURES)
     return render("model.html", provenance=result.provenance, facts=facts_of(result), importance=importance)
 
