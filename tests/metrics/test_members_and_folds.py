@@ -79,9 +79,7 @@ def test_other_rows_are_new_to_every_fold():
     assert "taken for new rows" in " ".join(table.attrs["notes"])
     with pytest.raises(treedump.UsageError, match="for each of the 3 models"):
         treedump.importance(result, folds=SPLITS[:2])
-    with pytest.raises(
-        treedump.UsageError, match="3 models .cross-validation folds, which only importance reads together"
-    ):
+    with pytest.raises(treedump.UsageError, match="folds, which only importance reads together"):
         treedump.load(result)
 
 
