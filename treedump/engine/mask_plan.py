@@ -25,7 +25,7 @@ from treedump.schema.node_values import left_shares
 
 MOST_SPLITS = 1023
 """In one tree's top. The masks of more branches would not stay in the fastest cache."""
-_LEAST_SHARE = 1 / 160
+_LEAST_SHARE = 1 / 128
 """Of the rows. In a tree too large to be all top, a split that fewer reach is cheaper to walk through."""
 _FEW_CATEGORIES = 64
 """A set's mask takes a step for each category. With more than these, that pays only where many rows come."""

@@ -133,7 +133,7 @@ def numbered(items: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
 @inlined
 def _key_of(bits: Any, highest: int) -> Any:
     """A float's bits as an integer of the same order, with both zeros alike."""
-    return (bits & highest) * (1 - 2 * (bits < 0))
+    return select(bits < 0, -(bits & highest), bits)
 
 
 @pasted
@@ -162,9 +162,13 @@ def fill_first_keys(
 ) -> bool:
     """`fill_keys` without the twin slots, which masks do not read. Says whether any value is missing."""
     limits, count = np.iinfo(keys.dtype), index(stop - start)
-    _copy_bits(values, columns[: packed.n_used], start, count, keys, lanes)
-    has_missing = False
+    # Rows are copied for all slots at once. A column is copied when it is needed, to stay in the cache.
+    at_once, has_missing = index(packed.n_used if _is_by_row(values) else 1), False
     for slot in range(index(packed.n_used)):
+        if not slot or at_once == 1:
+            _copy_bits(
+                values, columns[slot : slot + at_once], start, count, keys[slot * index(lanes) :], lanes
+            )
         for at in each(slot * index(lanes), slot * index(lanes) + count):
             is_missing = np.isnan(same_bits(keys[at], values))
             has_missing |= not everywhere(~is_missing)
@@ -178,9 +182,14 @@ def fill_first_keys(
 
 
 @inlined
+def _is_by_row(values: Floats) -> bool:
+    return values.strides[1] <= values.strides[0]
+
+
+@inlined
 def _copy_bits(values: Floats, columns: Ints, start: int, count: int, keys: Ints, lanes: int) -> None:
     """Copy the bits of `count` rows into their slots: a tile of rows at a time, or else whole columns."""
-    is_by_row = values.strides[1] <= values.strides[0]
+    is_by_row = _is_by_row(values)
     height, prefetches = index(_TILE if is_by_row else lanes), is_by_row and count >= _TILE
     width, is_wide = values.shape[1], len(columns) > _FEW_SLOTS
     ahead = _BYTES_AHEAD // values.itemsize if is_wide else _TILE * width
