@@ -65,7 +65,7 @@ def diff(
 
     Args:
         data: Rows on which to measure how far scores move; with a `target`, both models' performance too.
-        policy: As for `audit`. Its threshold, favourable decision and protected columns are used.
+        policy: As for `audit`. Its classes, threshold and protected columns are used.
         inputs: Compare only on "float32" values, or on "decimal" numbers of up to six digits.
         seconds: How long to search for the largest difference in score, when `.gap` is first read.
 
@@ -85,6 +85,7 @@ def diff(
         raise UsageError("a policy is for comparing decisions on rows: give --data (data= in Python).")
     given = read_policy(policy)
     terms = Terms(
+        positive=given.positive,
         threshold=given.threshold,
         favourable=given.favourable,
         protected=given.protected,

@@ -17,6 +17,7 @@ from treedump.auditing.checks.rounds_after_best import rounds_after_best
 from treedump.auditing.checks.sensitivity import sensitivity
 from treedump.auditing.checks.sentinel import sentinel
 from treedump.auditing.checks.stability import stability
+from treedump.auditing.checks.threshold import threshold
 from treedump.auditing.checks.tiny_leaves import tiny_leaves
 from treedump.auditing.checks.unreachable import unreachable
 from treedump.auditing.checks.unread_parts import unread_parts
@@ -97,6 +98,8 @@ def run_checks(
             results.append(skipped)
         elif profile is not None:
             results += data_check(subject, profile)
+    if rule is not None and profile is not None:
+        results += threshold(rule, profile)
 
     given = {"data": data, "baseline": baseline}
     rows = [data_file(role, one.rows) for role, one in given.items() if one is not None]

@@ -13,7 +13,7 @@ import numpy as np
 
 from treedump.auditing.findings import Row
 from treedump.auditing.real_rows import RealRows, evenly_picked
-from treedump.auditing.subject import Subject, most_moved
+from treedump.auditing.subject import Subject
 from treedump.schema import Floats, Ints
 from treedump.solver.extremes import PROOF_TOLERANCE, largest_change, loose_move
 from treedump.solver.random_search import largest_moves
@@ -119,7 +119,7 @@ class MoveFinder:
         row = None
         if start is not None:  # The search wants the lower score first.
             scores = subject.score(subject.grid.rows(start.pair))
-            column = most_moved(np.ptp(scores, axis=0))
+            column = subject.most_moved(np.ptp(scores, axis=0))
             row = sides.joined(start.pair[np.argsort(scores[:, column], kind="stable")])
         best = largest_change(sides, subject.scores, self._raw_bounds[slot], budget, row)
         return Move(best.found, best.bound, sides.pair(best.row))
@@ -136,7 +136,7 @@ class MoveFinder:
             row, at = divmod(int(sizes.argmax()), len(sweep.cells))
             if sizes[row, at] > 0:
                 rows, scores = real.changed(row, slot, int(sweep.cells[at])), swept[row, [0, 1 + at]]
-        column = most_moved(np.ptp(scores, axis=0))
+        column = subject.most_moved(np.ptp(scores, axis=0))
         before, after = scores[:, column].tolist()
         size, where = abs(after - before), "" if rows is None else " in one of the given rows"
         words = (

@@ -27,7 +27,7 @@ from treedump.text import quoted
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
 GIVE_NAMES = "Give all their names with --feature-names (feature_names= in Python)."
 _TABLES = ("monotone", "bands", "minimum", "maximum")
-_PLAIN_KEYS = ("forbidden", "protected", "threshold", "favourable", "trusted")
+_PLAIN_KEYS = ("forbidden", "protected", "positive", "threshold", "favourable", "trusted")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +40,8 @@ class Policy:
     protected: tuple[str, ...] = ()
     """Columns whose groups are compared. Each column with `bands` is among them."""
     bands: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    positive: Label | None = None
+    """The one of two classes whose score the threshold, the directions and the figures are about."""
     threshold: float | None = None
     favourable: Label | None = None
     minimum: Mapping[str, float] = field(default_factory=dict)
@@ -51,7 +53,7 @@ class Policy:
 
     def rule_for(self, model: Model) -> DecisionRule | None:
         """How the model's scores become decisions under this policy; None if they do not."""
-        return decision_rule(model, self.threshold, self.favourable)
+        return decision_rule(model, self.threshold, self.favourable, self.positive)
 
     @property
     def audit_rules(self) -> tuple[str, ...]:
@@ -139,19 +141,24 @@ def _policy(entries: Mapping[str, object]) -> Policy:
             raise UsageError(f"the key {key!r} is unknown; a policy has {known}.")
     bands = {name: _edges(name, edges) for name, edges in _table(entries, "bands", "age = [25, 60]").items()}
     directions = _table(entries, "monotone", 'income = "increasing"')
-    if not isinstance(favourable := entries.get("favourable"), Label | None):
-        raise UsageError("'favourable' must be one label of the model, such as 0 or \"good\".")
     return Policy(
         forbidden=_names(entries, "forbidden", "sex"),
         monotone={name: _direction(name, word) for name, word in directions.items()},
         protected=tuple(dict.fromkeys([*_names(entries, "protected", "sex"), *bands])),
         bands=bands,
         threshold=_number("threshold", entries["threshold"]) if "threshold" in entries else None,
-        favourable=favourable,
+        positive=_label(entries, "positive"),
+        favourable=_label(entries, "favourable"),
         minimum=_limits(entries, "minimum", HIGHER_IS_BETTER),
         maximum=_limits(entries, "maximum", LOWER_IS_BETTER),
         trusted=_names(entries, "trusted", "my_package.*"),
     )
+
+
+def _label(entries: Mapping[str, object], key: str) -> Label | None:
+    if not isinstance(label := entries.get(key), Label | None):
+        raise UsageError(f'{key!r} must be one label of the model, such as 0 or "good".')
+    return label
 
 
 def _names(entries: Mapping[str, object], key: str, example: str) -> tuple[str, ...]:

@@ -83,11 +83,13 @@ class Claim:
 
     @cached_property
     def scores(self) -> list[Score]:
-        """The scores, with signs turned so that none may rise. Of two classes, only the second counts."""
+        """The scores, with signs turned so that none may rise. Of two classes, the positive one counts."""
         model, is_raw = self.subject.model, self.is_about_raw_outputs or not self.subject.has_scores
         count = model.outputs.count if is_raw else len(model.outputs.score_names)
         has_pairs = count == 2 * len(model.outputs.classes) and not self.is_about_raw_outputs
-        columns = range(1, count, 2) if has_pairs else range(count)
+        columns = list(range(1, count, 2) if has_pairs else range(count))
+        if has_pairs and count == 2:
+            columns = [self.subject.main_column]
         scores = [score_of(model, column, is_raw=is_raw) for column in columns]
         return [-score for score in scores] if self.sign > 0 else scores
 

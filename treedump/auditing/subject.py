@@ -3,7 +3,7 @@
 Checks address a feature by its slot: its position among the features that the model reads, and in its `Grid`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from treedump.auditing.policy import Policy
 from treedump.auditing.reference_trees import LARGEST_HESSIAN
 from treedump.data.as_given import decode_rows
 from treedump.engine.rows import Rows, in_precision
+from treedump.metrics.decision import is_first_class
 from treedump.model import Model
 from treedump.schema import Flags, Floats, Ints, Stage
 from treedump.schema.describe import output_phrases
@@ -43,7 +44,7 @@ class Subject:
     def members(self) -> dict[str, "Subject"]:
         """The members that have splits, by name. There are none if the model is a single ensemble."""
         return {
-            member.name: Subject(alone, self.policy)
+            member.name: Subject(alone, replace(self.policy, positive=None))
             for member, alone in zip(self.model.members, self.model.member_models, strict=False)
             if len(alone.trees.splits)
         }
@@ -127,13 +128,27 @@ class Subject:
         return output_phrases(self.model.trees, self.model.outputs, "score" if self.has_scores else "raw")
 
     @cached_property
+    def is_first_positive(self) -> bool:
+        """Whether the policy makes the first of two classes the positive one."""
+        return is_first_class(self.model, self.policy.positive)
+
+    @property
+    def main_column(self) -> int:
+        """The column of `score` that findings speak of: the positive class's, or else the last."""
+        return 0 if self.is_first_positive and self.has_scores else len(self.score_names) - 1
+
+    def most_moved(self, moves: Floats) -> int:
+        """The column with the largest of these moves. Of columns that move alike, it is the main one."""
+        largest = np.flatnonzero(~(moves < moves.max() * (1 - 1e-6)))
+        return self.main_column if self.main_column in largest else int(largest[-1])
+
+    @cached_property
     def scores(self) -> list[Score]:
-        """The columns of `score`, for the solver. Of two probabilities, the second stands for both."""
+        """The columns of `score`, for the solver. Of two probabilities, the main one stands for both."""
         outputs, count = self.model.outputs, len(self.score_names)
         is_pair = count == 2 and len(outputs.classes) == 1 and self.has_scores and self._add_up_to_one
-        return [
-            score_of(self.model, column, is_raw=not self.has_scores) for column in range(int(is_pair), count)
-        ]
+        columns = [self.main_column] if is_pair else range(count)
+        return [score_of(self.model, column, is_raw=not self.has_scores) for column in columns]
 
     @property
     def _add_up_to_one(self) -> bool:
@@ -293,8 +308,3 @@ class Subject:
 def as_typed(values: Floats) -> Floats:
     """The values in float64, by way of their shortest text: so a float32 0.41 is not 0.4099999964237213."""
     return np.asarray(values.astype(str), dtype=np.float64)
-
-
-def most_moved(moves: Floats) -> int:
-    """The position of the largest move. Of two probabilities, which move alike, it is the second."""
-    return int(np.flatnonzero(~(moves < moves.max() * (1 - 1e-6)))[-1])

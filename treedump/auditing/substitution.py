@@ -6,7 +6,6 @@ import numpy as np
 
 from treedump.auditing.findings import Finding, Row
 from treedump.auditing.profile import Profile
-from treedump.auditing.subject import most_moved
 from treedump.schema import Flags
 from treedump.text import distinct_texts
 
@@ -62,7 +61,7 @@ def substitute(profile: Profile, place: int, is_affected: Flags, rank: int) -> S
     changed[:, place] = np.random.default_rng(0).choice(ordinary, len(changed))
     given, instead = (subject.score(profile.rows(values)) for values in (sample.seen, changed))
     moves = abs(given - instead)
-    column = most_moved(moves.mean(axis=0))
+    column = subject.most_moved(moves.mean(axis=0))
     row = moves[:, column].argmax()
     pair = sample[np.array([row, row])].shown
     pair[1, place] = changed[row, place]

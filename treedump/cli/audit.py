@@ -82,6 +82,9 @@ def audit(
     the rest, and makes the exit code 2. With --seconds, it also tries to prove the score's range and each
     feature's largest move. In the terminal, a finding of severity info is called a note.
 
+    A policy has lines such as positive = "bad", threshold = 0.2, favourable = "good", protected = ["sex"],
+    forbidden = ["age"], monotone = {income = "decreasing"} and minimum = {auc = 0.7}.
+
     Example: treedump audit model.txt --data rows.csv --target default --policy policy.toml
     """
     from treedump.auditing.policy import read_policy

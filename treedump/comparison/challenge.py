@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from treedump.evidence import InputFile
-from treedump.metrics.decision import DecisionRule, decision_rule
+from treedump.metrics.decision import DecisionRule, decision_rule, is_first_class
 from treedump.metrics.validation.estimates import wilson_interval
 from treedump.metrics.validation.groups import group_table
 from treedump.metrics.validation.outcomes import Outcomes
@@ -21,6 +21,7 @@ from treedump.schema import Label
 class Terms:
     """What a policy says about deciding and about groups. It holds for both models."""
 
+    positive: Label | None = None
     threshold: float | None = None
     favourable: Label | None = None
     protected: tuple[str, ...] = ()
@@ -52,7 +53,7 @@ class Swap:
     rows: int
     """How many rows."""
     outcome_rate: float
-    """The share of them whose target is the second class."""
+    """The share of them whose target is the positive class."""
     low: float
     """The lower end of that share's 95% interval."""
     high: float
@@ -61,7 +62,7 @@ class Swap:
 
 def rule_under(terms: Terms, model: Model) -> DecisionRule | None:
     """How the model's scores become decisions under these terms; None if they do not."""
-    return decision_rule(model, terms.threshold, terms.favourable)
+    return decision_rule(model, terms.threshold, terms.favourable, terms.positive)
 
 
 def why_unmeasured(sides: Sequence[Side]) -> list[str]:
@@ -72,12 +73,15 @@ def why_unmeasured(sides: Sequence[Side]) -> list[str]:
     ]
 
 
-def paired_performance(sides: Sequence[Side]) -> dict[str, Any]:
+def paired_performance(sides: Sequence[Side], terms: Terms) -> dict[str, Any]:
     """Each figure and table as [A's, B's], and under "differences" B's minus A's, with its interval.
 
     Both are measured on the same rows, so the difference is far more certain than either figure.
     """
-    a, b = (Quality(side.model, side.outcomes, side.rule) for side in sides)
+    a, b = (
+        Quality(side.model, side.outcomes, side.rule, int(not is_first_class(side.model, terms.positive)))
+        for side in sides
+    )
     first, second = a.to_dict(), b.to_dict()
     gaps = {name: b.estimates[name].minus(one) for name, one in a.estimates.items() if name in b.estimates}
     return {name: [first[name], second[name]] for name in first if name in second} | {
@@ -91,17 +95,22 @@ def paired_performance(sides: Sequence[Side]) -> dict[str, Any]:
 
 
 def swaps(a: Side, b: Side) -> tuple[Swap, ...]:
-    """The rows that change decision, each way. It is empty unless both models have the same two classes."""
+    """The rows that change decision: those that lose the positive one, and then those that get it.
+
+    It is empty unless both models have the same two classes.
+    """
     if a.rule is None or b.rule is None or a.outcomes.target is None or not a.model.outputs.classes:
         return ()
-    names, favourable = a.rule.names, a.rule.favourable
+    names, favourable, positive = a.rule.names, a.rule.favourable, int(not a.rule.is_first_positive)
     are_alike = names == b.rule.names or list(map(str, names)) == list(map(str, b.rule.names))
     if len(names) != 2 or not are_alike:
         return ()
     before, after = a.rule.labels(a.outcomes.scores), b.rule.labels(b.outcomes.scores)
     is_swapped = before != after
     rows = np.bincount(after[is_swapped], minlength=2)
-    positives = np.bincount(after[is_swapped], a.outcomes.target[is_swapped, 0], 2).astype(np.float64)
+    positives = np.bincount(after[is_swapped], a.outcomes.target[is_swapped, 0] == positive, 2).astype(
+        np.float64
+    )
     low, high = wilson_interval(positives, rows)
     return tuple(
         Swap(
@@ -113,7 +122,7 @@ def swaps(a: Side, b: Side) -> tuple[Swap, ...]:
             low=float(low[to]),
             high=float(high[to]),
         )
-        for to in (0, 1)
+        for to in (1 - positive, positive)
     )
 
 

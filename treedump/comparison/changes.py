@@ -164,7 +164,7 @@ def _with_rows(diff: Diff, on_rows: OnRows, terms: Terms) -> Diff:
         sampled_rows=n_kept if n_kept < on_rows.movement.n_rows else None,
         movement=on_rows.movement,
         rules=tuple(side.rule for side in sides),
-        performance=paired_performance(sides) if is_measured else None,
+        performance=paired_performance(sides, terms) if is_measured else None,
         swaps=swaps(*sides),
         groups=paired_groups(sides, terms, is_measured),
     )

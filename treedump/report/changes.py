@@ -78,7 +78,7 @@ def performance_table(diff: Diff) -> Section:
     winners = [_winner(name, gap["interval"]) or "-" for name, gap in gaps.items()]
     columns = {"Measure": list(map(title_of, gaps)), **numbers, "Better": winners}
     line = f"{INTERVALS} A model is called better only if the difference's interval leaves out 0."
-    line = " ".join([line, *positive_class(figures.get("confusion", [None])[0])])
+    line = " ".join([line, *positive_class(figures.get("positive", [None])[0])])
     section = Section(f"Performance on {figures['rows']:,} rows", columns, [line], list(numbers))
     return of_sample(section, diff.sampled_rows)
 

@@ -54,7 +54,7 @@ def facts_of(model: Model) -> dict[str, str]:
     return {label: fact_text(facts[key]) for key, label in _FACTS.items() if facts[key] not in (None, [])}
 
 
-def description(model: Model, target: Sequence[str]) -> str:
+def description(model: Model, target: Sequence[str], is_first_positive: bool = False) -> str:
     """What the model is, for a reader who does not build them."""
     outputs, classes, about = model.outputs, model.outputs.classes, model.provenance
     what = quoted(target) or "the outcome"
@@ -65,7 +65,8 @@ def description(model: Model, target: Sequence[str]) -> str:
     elif len(classes) > 1:
         task = f"It chooses a class for each of {len(classes):,} targets."
     elif classes and len(classes[0]) == 2:
-        task = f"It scores how likely {what} is to be {classes[0][1]!r}, and not {classes[0][0]!r}."
+        positive, other = classes[0] if is_first_positive else classes[0][::-1]
+        task = f"It scores how likely {what} is to be {positive!r}, and not {other!r}."
     elif classes:
         task = f"It scores how likely {what} is to be each of {len(classes[0]):,} classes."
     else:

@@ -62,8 +62,11 @@ class Omissions:
             return None
 
 
-def model_sections(given: Model, excerpt: Dataset | None) -> dict[str, Any]:
-    """The values for those parts of `page.html`. `excerpt` holds a sample of the data, as `Rows`."""
+def model_sections(given: Model, excerpt: Dataset | None, column: int | None = None) -> dict[str, Any]:
+    """The values for those parts of `page.html`.
+
+    `excerpt` holds a sample of the data, as `Rows`. `column` is the score to chart, if the policy chose one.
+    """
     omitted, model = Omissions(), given
     if excerpt is not None:
         model = (
@@ -74,7 +77,7 @@ def model_sections(given: Model, excerpt: Dataset | None) -> dict[str, Any]:
         omitted.attempt("Importance by class", _by_class, model, excerpt) if model.outputs.classes else None
     )
     return {
-        **_drivers(model, table, excerpt, omitted),
+        **_drivers(model, table, excerpt, omitted, column),
         "importance": importance_grid(table, _FEATURES),
         "meanings": {name: kind.meaning for name, kind in TYPES.items()},
         "by_class": by_class,
@@ -93,7 +96,7 @@ def model_sections(given: Model, excerpt: Dataset | None) -> dict[str, Any]:
 
 
 def _drivers(
-    model: Model, table: FeatureTable, excerpt: Dataset | None, omitted: Omissions
+    model: Model, table: FeatureTable, excerpt: Dataset | None, omitted: Omissions, column: int | None
 ) -> dict[str, Any]:
     """A ranking and effects on the score: from rows, with SHAP values, or else from the file's statistics."""
     table = _main_measure(table)
@@ -107,7 +110,7 @@ def _drivers(
             for feature in table.used[leading(table, _EFFECTS)].tolist()
         ]
         return found | {
-            "effects": [_chart(effect) for effect in effects if effect is not None],
+            "effects": [_chart(effect, column) for effect in effects if effect is not None],
             "n_averaged": None,
             "unit": output_unit(model.trees, model.outputs, output),
         }
@@ -118,7 +121,10 @@ def _drivers(
         + _STEPS_PER_FEATURE * excerpt.rows.values.shape[1]
     )
     rows = excerpt.rows[: int(np.clip(_STEPS / (_POINTS * steps_per_row), _FEWEST_ROWS, _MOST_AVERAGED))]
-    if explained := omitted.attempt("SHAP values", overview, model, excerpt.rows[: _rows_to_explain(model)]):
+    to_explain = excerpt.rows[: _rows_to_explain(model)]
+    if explained := omitted.attempt(
+        "SHAP values", overview, model, to_explain, -1 if column is None else column
+    ):
         explanation, sizes = explained
         order = np.argsort(-sizes, kind="stable")[:_FEATURES].tolist()
         entries = {
@@ -136,7 +142,7 @@ def _drivers(
         for name in names[:_EFFECTS]
     )
     return found | {
-        "effects": omitted.attempt("Effects", lambda: list(map(_chart, curves))),
+        "effects": omitted.attempt("Effects", lambda: [_chart(curve, column) for curve in curves]),
         "n_averaged": len(rows),
         "unit": output_unit(trees, model.outputs, "score"),
     }
@@ -158,8 +164,9 @@ def _rows_to_explain(model: Model) -> int:
     return max(int(_STEPS / steps_per_row), _FEWEST_ROWS)
 
 
-def _chart(effect: Dependence) -> str:
-    return inline(dependence_figure(effect, width=_EFFECT_WIDTH))
+def _chart(effect: Dependence, column: int | None) -> str:
+    output = None if column is None else effect.model.outputs.score_names[column]
+    return inline(dependence_figure(effect, output, width=_EFFECT_WIDTH))
 
 
 def _by_class(model: Model, data: Dataset | None) -> FeatureGrid:

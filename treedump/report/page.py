@@ -51,16 +51,17 @@ def write_page(
         excerpt = Dataset(sampled_rows(model, dataset, _ROWS_DRAWN)[0])
     if excerpt is not None:
         model = with_label_texts(model, dataset)
+    is_first_positive = report.rule is not None and report.rule.is_first_positive
     _write(
         path,
         "page.html",
         report=report,
-        description=description(model, report.target),
+        description=description(model, report.target, is_first_positive),
         facts=facts_of(model),
         provenance=model.provenance,
         unchecked=unchecked_by_reason(report.unchecked),
         charts=_charts({"": report.performance} if report.performance else {}),
-        **model_sections(model, excerpt),
+        **model_sections(model, excerpt, 0 if is_first_positive else None),
     )
 
 

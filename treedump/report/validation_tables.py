@@ -79,10 +79,9 @@ def of_sample(section: Section, sampled_rows: int | None) -> Section:
     return replace(section, title=f"{section.title} (a sample)", lines=[*section.lines, line])
 
 
-def positive_class(confusion: Mapping[str, Any] | None) -> list[str]:
-    """A sentence on what precision and recall are about, if there are two classes."""
-    labels = confusion["labels"] if confusion else []
-    return [f"The positive class is {labels[1]!r}."] if len(labels) == 2 else []
+def positive_class(label: object) -> list[str]:
+    """A sentence on the class that precision and recall are about, if there is one."""
+    return [] if label is None else [f"The positive class is {label!r}."]
 
 
 def performance_table(figures: Mapping[str, Any]) -> Section:
@@ -93,7 +92,7 @@ def performance_table(figures: Mapping[str, Any]) -> Section:
         "Value": [with_interval(figures[name], figures["intervals"][name]) for name in names],
         "What it says": [MEANINGS[name] for name in names],
     }
-    line = " ".join([INTERVALS, *positive_class(figures.get("confusion"))])
+    line = " ".join([INTERVALS, *positive_class(figures.get("positive"))])
     return Section(f"Performance on {figures['rows']:,} rows", columns, [line], ["Value"])
 
 
@@ -107,7 +106,7 @@ def confusion_table(confusion: Mapping[str, Any]) -> Section:
 
 
 def lift_table(bands: Sequence[Mapping[str, float]], positive: object) -> Section:
-    """A row for each tenth of the score, the highest first. `positive` is the second class's label."""
+    """A row for each tenth of the score, the highest first. `positive` is the positive class's label."""
     columns = {
         "Scores from": [decimal(band["lowest_score"]) for band in bands],
         "Rows": [f"{band['rows']:,}" for band in bands],

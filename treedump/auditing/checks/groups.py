@@ -87,7 +87,9 @@ def _disparity(attribute: str, table: pd.DataFrame, rule: DecisionRule, noun: st
     assert rule.positive is not None
     rows = table["rows"].to_numpy(np.float64)
     positives = (table["positive_rate"].to_numpy() * rows).round()
-    hits_of = {rule.positive: positives} | ({0: rows - positives} if len(rule.names) == 2 else {})
+    hits_of = {rule.positive: positives} | (
+        {1 - rule.positive: rows - positives} if len(rule.names) == 2 else {}
+    )
     decisions = list(hits_of) if rule.favourable is None else [rule.favourable]
     gaps = [_widest_gap(attribute, table, hits_of[one], rule, one, noun) for one in decisions]
     return min(gaps, key=lambda finding: (finding.severity == "info", finding.details["ratio"]))

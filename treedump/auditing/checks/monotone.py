@@ -37,14 +37,23 @@ def monotone(subject: Subject, profile: Profile | None) -> Iterator[Result]:
     for name in policy.monotone:
         if name not in subject.positions:
             raise unknown_feature(policy, name, model.features, model.provenance.source)
-    recorded = [(feature, sign) for feature, sign in model.training.monotone.items() if sign]
-    demanded = [(subject.positions[name], sign) for name, sign in policy.monotone.items()]
+    in_file = [(feature, sign) for feature, sign in model.training.monotone.items() if sign]
+    recorded, demanded = in_file, [(subject.positions[name], sign) for name, sign in policy.monotone.items()]
+    # A claim is about the main column. A file's directions, and a raw output, are about the second class.
+    if subject.is_first_positive and subject.has_scores:
+        recorded = _turned(recorded)
+    elif subject.is_first_positive:
+        demanded = _turned(demanded)
     for direction in dict.fromkeys([*recorded, *demanded]):
         yield from _check(Claim(subject, *direction, "policy" if direction in demanded else "file"), real)
     for name, member in subject.members.items():
         for feature, sign in member.model.training.monotone.items():
-            if sign and (feature, sign) not in recorded:
+            if sign and (feature, sign) not in in_file:
                 yield from _about_member(name, _check(Claim(member, feature, sign, "file"), None))
+
+
+def _turned(directions: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    return [(feature, -sign) for feature, sign in directions]
 
 
 def _about_member(name: str, results: Iterator[Result]) -> Iterator[Result]:
@@ -82,7 +91,7 @@ def _check(claim: Claim, real: RealRows | None) -> Iterator[Result]:
 def _statement(claim: Claim) -> str:
     """The claim as a sentence: "The policy says that the prediction must not rise with 'income'."."""
     subject = claim.subject
-    what = subject.score_names[-1] if len(claim.scores) == 1 else f"each {subject.unit}"
+    what = subject.score_names[subject.main_column] if len(claim.scores) == 1 else f"each {subject.unit}"
     what = "each class's raw output" if claim.is_about_raw_outputs else what
     who = "The policy" if claim.source == "policy" else "A monotone constraint in the file"
     return f"{who} says that {what} must not {'fall' if claim.sign > 0 else 'rise'} as {claim.name!r} grows."

@@ -20,7 +20,7 @@ def performance(subject: Subject, profile: Profile) -> Iterator[Result]:
     if reason := unmeasurable(model, outcomes):
         yield Unchecked(check="performance", reason=reason, is_required=True)
         return
-    quality = Quality(model, outcomes, subject.policy.rule_for(model))
+    quality = Quality(model, outcomes, subject.policy.rule_for(model), int(not subject.is_first_positive))
     if quality.rule is None and (blocker := model.blocker("label")):
         yield Unchecked(
             check="performance", reason=f"Accuracy, precision and recall cannot be measured: {blocker.reason}"
@@ -52,7 +52,7 @@ def performance(subject: Subject, profile: Profile) -> Iterator[Result]:
             if is_of_winner
             else "the prediction"
             if not model.outputs.classes
-            else subject.score_names[-1],
+            else subject.score_names[subject.main_column],
         )
 
 

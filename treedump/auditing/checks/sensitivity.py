@@ -16,7 +16,7 @@ from treedump.auditing.subject import Subject
 from treedump.solver.cell_trees import cell_trees
 from treedump.solver.extremes import PROOF_TOLERANCE, highest
 from treedump.solver.random_search import ROUNDS, TRIES, extreme_rows
-from treedump.solver.scores import raw_range
+from treedump.solver.scores import raw_range, score_of
 from treedump.solver.search import Budget
 from treedump.text import bound_text, distinct_texts
 
@@ -86,7 +86,8 @@ def _largest_moves(moves: MoveFinder) -> dict[int, Move]:
 
 
 def _range_finding(subject: Subject, real: RealRows | None, work: float) -> Finding:
-    grid, score, ends = subject.grid, subject.scores[-1], raw_range(subject.model)
+    grid, ends = subject.grid, raw_range(subject.model)
+    score = score_of(subject.model, subject.main_column, is_raw=not subject.has_scores)
     if work:
         trees = cell_trees(grid, [subject.boxes.left_cells])
         low, high = (highest(grid, trees, one, Budget(work=work)) for one in (-score, score))
@@ -95,7 +96,7 @@ def _range_finding(subject: Subject, real: RealRows | None, work: float) -> Find
         cells = extreme_rows(subject.boxes, score.of_raw)
         least, most = -(-score).highest(*ends), score.highest(*ends)
     lowest, top = score.at(grid, cells).tolist()
-    name, details = subject.score_names[-1], {"lowest_found": lowest, "highest_found": top}
+    name, details = subject.score_names[subject.main_column], {"lowest_found": lowest, "highest_found": top}
     is_proved = max(lowest - least, most - top) <= PROOF_TOLERANCE
     found = " to ".join(distinct_texts(lowest, top))
     message = (

@@ -12,7 +12,7 @@ import pandas as pd
 
 from treedump.auditing.findings import Finding, Measured, Result, Unchecked
 from treedump.auditing.profile import Profile
-from treedump.auditing.subject import Subject, most_moved
+from treedump.auditing.subject import Subject
 from treedump.engine.rows import with_derived
 from treedump.metrics.validation.stability import as_in_baseline, stability_of
 from treedump.schema import Floats
@@ -42,10 +42,9 @@ def stability(subject: Subject, profile: Profile) -> Iterator[Result]:
         return  # The library refuses every row, as `unread_parts` has reported.
     before, now = profile.baseline.outcomes.scores, profile.outcomes.scores
     is_pair = before.shape[1] == 2 and len(subject.model.outputs.classes) == 1
-    columns = [1] if is_pair else list(range(before.shape[1]))
-    by_column = [stability_of(before[:, at], now[:, at]) for at in columns]
-    worst = most_moved(np.array([one.psi for one in by_column]))
-    column, of_score = columns[worst], by_column[worst]
+    columns = [int(not subject.is_first_positive)] if is_pair else range(before.shape[1])
+    by_column = {at: stability_of(before[:, at], now[:, at]) for at in reversed(columns)}
+    column, of_score = max(by_column.items(), key=lambda item: item[1].psi)
     means = float(before[:, column].mean()), float(now[:, column].mean())
 
     features = _by_feature(subject, profile, profile.baseline, column)

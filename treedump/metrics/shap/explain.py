@@ -108,16 +108,16 @@ def explainer_for(
     )
 
 
-def overview(model: Model, rows: Rows) -> tuple[Explanation, Floats]:
-    """What a report shows: the explanation of the last score, and each used feature's mean size over all."""
+def overview(model: Model, rows: Rows, column: int) -> tuple[Explanation, Floats]:
+    """What a report shows: the explanation of one score, and each used feature's mean size over all."""
     if not len(rows):
         raise DataError("there are no rows to explain.")
     job = prepare(model, Dataset(rows), output="score", features="used")
-    blocks = [(part.values[:, :, -1:].copy(), abs(part.values).mean(axis=2)) for part in in_blocks(job, rows)]
+    blocks = [(part.values[:, :, [column]], abs(part.values).mean(axis=2)) for part in in_blocks(job, rows)]
     values, sizes = map(np.concatenate, zip(*blocks, strict=True))
     found = Explainer(job)._explanation(ShapValues(values, values[:, :0]), [Dataset(rows)])
-    last = replace(found, base_values=found.base_values[-1:], output_names=found.output_names[-1:])
-    return last, sizes.mean(axis=0)
+    one = replace(found, base_values=found.base_values[[column]], output_names=[found.output_names[column]])
+    return one, sizes.mean(axis=0)
 
 
 def in_blocks(job: ShapJob, rows: Rows) -> Iterator[ShapValues]:

@@ -56,6 +56,8 @@ class Quality:
     model: Model
     outcomes: Outcomes
     rule: DecisionRule | None
+    positive: int = 1
+    """Of two classes, the position of the one that precision, recall and the curves are about."""
 
     @property
     def scores(self) -> Floats:
@@ -87,7 +89,9 @@ class Quality:
     @cached_property
     def _ranked(self) -> list[int]:
         """The classes that have an AUC: some rows belong to them, and some do not."""
-        return [1] if self.is_binary else np.flatnonzero(np.ptp(self.truth.ideal, axis=0)).tolist()
+        return (
+            [self.positive] if self.is_binary else np.flatnonzero(np.ptp(self.truth.ideal, axis=0)).tolist()
+        )
 
     @property
     def absent_classes(self) -> list[Label]:
@@ -119,7 +123,7 @@ class Quality:
         found = {"auc": auc}
         if self.is_binary:
             found["gini"] = Estimate(2 * auc.value - 1, 2 * auc.influence, (-1, 1))
-            found["ks"] = _ks(scores[:, 1], truth.ideal[:, 1] > 0)
+            found["ks"] = _ks(scores[:, self.positive], truth.ideal[:, self.positive] > 0)
         if are_probabilities(scores):
             errors = np.square(scores - truth.ideal)
             is_one_of_many = len(truth.outputs.classes) == 1 and not self.is_binary
@@ -138,7 +142,7 @@ class Quality:
         labels = self.rule.labels(self.scores)
         among = {"accuracy": every}
         if self.is_binary:
-            among |= {"precision": labels == 1, "recall": target[:, 0] == 1}
+            among |= {"precision": labels == self.positive, "recall": target[:, 0] == self.positive}
         return {name: (labels == target[:, 0], rows) for name, rows in among.items() if rows.any()}
 
     @cached_property
@@ -183,11 +187,12 @@ class Quality:
             counts = np.bincount(truth.target[:, 0] * size + self.rule.labels(scores), minlength=size**2)
             tables["confusion"] = {"labels": list(self.rule.names), "rows": counts.reshape(size, -1).tolist()}
         if self.is_binary:
-            tables["roc"] = roc_points(scores[:, 1], truth.ideal[:, 1] > 0)
-            tables["lift"] = lift_table(scores[:, 1], truth.ideal[:, 1])
+            tables["positive"] = classes[0][self.positive]
+            tables["roc"] = roc_points(scores[:, self.positive], truth.ideal[:, self.positive] > 0)
+            tables["lift"] = lift_table(scores[:, self.positive], truth.ideal[:, self.positive])
         if "brier" in self.estimates:
-            columns = scores.argmax(axis=1) if len(classes) == 1 and not self.is_binary else -1
-            chosen = np.arange(len(scores)), columns
+            of_one_target = self.positive if self.is_binary else scores.argmax(axis=1)
+            chosen = np.arange(len(scores)), of_one_target if len(classes) == 1 else -1
             tables["calibration"] = calibration_table(scores[chosen], truth.ideal[chosen], True)
         return tables
 
