@@ -1,5 +1,6 @@
 """The query gives the source's scores in real engines."""
 
+import sys
 from contextlib import closing
 from dataclasses import replace
 
@@ -230,6 +231,76 @@ def test_numerals_match_decimals_and_nan_is_a_blank_among_them(tmp_path, dialect
     model, nan = by_label("150", "0"), "NULL" if dialect == "sqlite" else "'NaN'"
     assert typed_scores(model, tmp_path, dialect, "decimal(9, 3)", [150, 0, 15, 1500]) == [1, 2, 0, 0]
     assert typed_scores(model, tmp_path, dialect, "float8", [150, nan]) == [1, 9]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ("no", "yes"),
+        ("No", "Yes"),
+        ("f", "t"),
+        ("F", "M"),
+        ("1.50", "20"),
+        ("1e3", "0.00001"),
+        (" 1", " 10"),
+        ("2020-01-31", "2021-01-31"),
+    ],
+    ids=str,
+)
+def test_labels_survive_the_types_that_duckdb_guesses_for_a_csv_file(tmp_path, labels):
+    query = treedump.save(by_label(*labels), tmp_path / "model.sql").path.read_text()
+    for cells, want in (([*labels, ""], [1, 2, 9]), (labels[:1], [1])):
+        (tmp_path / "rows.csv").write_text("x,y\n" + "".join(f"{cell},0\n" for cell in cells))
+        with closing(connect("duckdb")) as engine:
+            engine.execute("CREATE TEMP TABLE input AS FROM read_csv(?)", [str(tmp_path / "rows.csv")])
+            assert [score for (score,) in engine.execute(query).fetchall()] == want
+
+
+@every_dialect
+def test_a_label_is_matched_by_value_only_in_a_column_that_is_not_text(tmp_path, dialect):
+    model, nan = by_label("007", "2.50"), "NULL" if dialect == "sqlite" else "'NaN'"
+    assert typed_scores(model, tmp_path, dialect, "decimal(9, 3)", [7, 2.5, 70, 25]) == [1, 2, 0, 0]
+    assert typed_scores(model, tmp_path, dialect, "float8", [7, 2.5, nan]) == [1, 2, 9]
+    assert typed_scores(model, tmp_path, dialect, "text", ["'7'", "'2.5'", "'007'"]) == [0, 0, 1]
+    model = by_label("no", "yes")
+    assert typed_scores(model, tmp_path, dialect, "text", ["'true'", "'yes'"]) == [0, 2]
+    if dialect != "sqlite":  # It has no booleans.
+        assert typed_scores(model, tmp_path, dialect, "boolean", ["FALSE", "TRUE", "NULL"]) == [1, 2, 9]
+
+
+@every_dialect
+def test_a_value_whose_label_cannot_be_told_gets_no_score(tmp_path, dialect):
+    model = by_label("250.1", "250.10")
+    assert typed_scores(model, tmp_path, dialect, "float8", [250.1, 3]) == [None, 0]
+    assert typed_scores(model, tmp_path, dialect, "text", ["'250.1'", "'250.10'"]) == [1, 2]
+    model = by_label("01/02/2020", "13/02/2020")
+    assert typed_scores(model, tmp_path, dialect, "text", ["'13/02/2020'", "'2020-02-13'"]) == [2, 0]
+    assert "Load x as text" in str(treedump.save(model, tmp_path / "model.sql", dialect=dialect))
+    if dialect != "sqlite":  # It has no dates.
+        assert typed_scores(model, tmp_path, dialect, "date", ["'2020-02-13'", "NULL"]) == [None, 9]
+
+
+def test_a_warehouse_is_told_which_columns_must_stay_text(tmp_path):
+    model, path = by_label("no", "yes"), tmp_path / "model.sql"
+    assert "Load x as text" in str(treedump.save(model, path, dialect="bigquery"))
+    assert "as text" not in str(treedump.save(model, path))
+
+
+def test_missing_packages_stop_a_folder_before_its_files_go_stale(tmp_path, monkeypatch):
+    (tmp_path / "models").mkdir()
+    treedump.save(by_label("a", "b"), tmp_path / "models" / "one.parquet")
+    treedump.save_all(tmp_path / "models", tmp_path / "out", "sql")
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    monkeypatch.setitem(sys.modules, "sqlglot", None)
+    with pytest.raises(treedump.UsageError, match=r"Run: pip install duckdb sqlglot$"):
+        treedump.save_all(tmp_path / "models", tmp_path / "out", "sql", dialect="spark")
+    assert (tmp_path / "out" / "one.sql").exists()
+
+
+def test_the_notes_name_every_column_of_a_wide_table(tmp_path):
+    model = sketch([Split(at, 0.5, 1, 2) for at in range(30)], named(*(f"x{at}" for at in range(30))))
+    for name in ("model.sql", "model.onnx"):
+        assert "x28 and x29" in str(treedump.save(model, tmp_path / name))
 
 
 def test_in_sqlite_empty_text_is_a_blank_label(tmp_path):

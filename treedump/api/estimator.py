@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from treedump.aliases import ModelSource
 from treedump.api.sources import model_of
-from treedump.errors import UsageError
+from treedump.packages import require_packages
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -25,8 +24,7 @@ def to_sklearn(model: ModelSource, *, importance: str | None = None) -> BaseEsti
         >>> treedump.to_sklearn("examples/iris-forest.pkl").predict_proba([[5.0, 3.6, 1.4, 0.2]]).shape
         (1, 3)
     """
-    if find_spec("sklearn") is None:
-        raise UsageError("to_sklearn needs scikit-learn. Run: pip install scikit-learn")
+    require_packages("to_sklearn", "sklearn")
     from treedump.adapter import estimator_of
 
     return estimator_of(model_of(model), importance)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from treedump.aliases import DaskFrame
 from treedump.errors import UsageError
+from treedump.packages import require_packages
 
 if TYPE_CHECKING:
     import numpy as np
@@ -38,10 +39,9 @@ def connected(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise UsageError('a cluster needs Dask. In the treedump clone, run: pip install ".[dask]"') from None
+    require_packages("a cluster", "distributed")
+    from distributed import Client
+
     try:
         client = Client(address, timeout=_WAIT_SECONDS)
     except (OSError, ValueError) as error:

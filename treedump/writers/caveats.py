@@ -12,6 +12,7 @@ from treedump.schema.describe import decision_text, derived_names
 from treedump.text import listed
 
 MOST_LISTED = 12
+_MOST_NEEDED = 60
 _STATISTICS = {
     "gain": "gains",
     "cover": "covers",
@@ -29,7 +30,7 @@ def dropped(source: Model, copy: Model) -> Iterator[str]:
             yield words
     classes = source.outputs.classes
     if classes and not source.outputs.placeholder_classes and classes != copy.outputs.classes:
-        yield f"class labels (the classes are, in order, {some(source.outputs.score_names)})"
+        yield f"class labels (the classes are, in order, {needed(source.outputs.score_names)})"
     if source.features.encoding is not None:
         yield "the preprocessing as separate steps (its effect is folded into the splits)"
     if (source.training.rounds_in_file or 0) > source.trees.round.max() + 1:
@@ -112,7 +113,7 @@ def _about_inputs(source: Model, copy: Model) -> Iterator[str]:
     if not before.complete or not before.ordered:
         yield (
             f"The source names only the features that it uses, so the file takes just these {before.count:,} "
-            f"columns, in this order: {some(before.all_names())}. For another layout, give "
+            f"columns, in this order: {needed(before.all_names())}. For another layout, give "
             "--feature-names (feature_names= in load)."
         )
     domains = [(before.domain(one), after.domain(one)) for one in source.trees.used_features.tolist()]
@@ -155,7 +156,7 @@ def give_as_code(name: str, labels: tuple[Label, ...], has_unseen: bool) -> str:
 
 
 def _codes(labels: tuple[Label, ...], has_unseen: bool) -> str:
-    codes = some(f"{code} for {label!r}" for code, label in enumerate(labels))
+    codes = needed(f"{code} for {label!r}" for code, label in enumerate(labels))
     return f"{codes}; and -1 for any other label" if has_unseen else codes
 
 
@@ -197,3 +198,8 @@ def _about_statistics(source: Model, copy: Model) -> Iterator[str]:
 def some(items: Iterable[str], most: int = MOST_LISTED) -> str:
     """The first few items as a list in a sentence, with a count of the rest."""
     return listed(list(items), most=most)
+
+
+def needed(items: Iterable[str]) -> str:
+    """A list without which the file cannot be used, such as its columns. Only a very long one is cut."""
+    return some(items, _MOST_NEEDED)

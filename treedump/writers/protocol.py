@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from numpy.typing import NDArray
 
-from treedump.errors import UnsupportedError, UsageError
+from treedump.errors import UnsupportedError
 from treedump.model import Model
 from treedump.schema import Floats
 from treedump.schema.thresholds import Inputs
@@ -59,7 +58,7 @@ class Writer:
     """
 
     check_options: Callable[[Mapping[str, Any]], object] = lambda options: None
-    """Raises UsageError for an option's value that is wrong for any model."""
+    """Raises UsageError for what would fail for any model: an option's value, or a missing package."""
     prepare: Callable[[Model, Inputs | None], Model] = lambda model, inputs: model
     """Rewrites the source into a model with the same scores that the format can hold."""
     encode: Callable[[Model, Request], bytes]
@@ -97,13 +96,3 @@ class Writer:
 def writer_of(format: str) -> Writer:
     """A format's `Writer`. Its module is imported only now, since some are slow to import."""
     return cast(Writer, import_module(f"treedump.writers.{TARGETS[format].module}").WRITER)
-
-
-def needed_package(name: str, *, extra: str) -> ModuleType:
-    """Import an optional package, or raise a UsageError that names the extra to install."""
-    try:
-        return import_module(name)
-    except ImportError:
-        raise UsageError(
-            f'this conversion needs the package {name}. In the treedump clone, run: pip install ".[{extra}]"'
-        ) from None

@@ -14,13 +14,14 @@ from treedump import display
 from treedump.arguments import check_choice, feature_position
 from treedump.data.dataset import Dataset
 from treedump.engine.rows import Rows
-from treedump.errors import DataError, UsageError
+from treedump.errors import DataError
 from treedump.metrics.given_values import given_values, index_of
 from treedump.metrics.shap.job import ShapJob
 from treedump.metrics.shap.reasons import reason_columns
 from treedump.metrics.shap.rescaling import curved_steps, rescaled, rescaling_notes
 from treedump.metrics.statistics import member_notes
 from treedump.model import Model
+from treedump.packages import require_packages
 from treedump.schema import Floats, Ints
 from treedump.schema.describe import output_unit
 from treedump.text import counted
@@ -265,10 +266,9 @@ class Explanation(display.Displayed):
 
     def to_shap(self) -> Any:
         """A `shap.Explanation`, for shap's own plots. A single output has no axis of its own there."""
-        try:
-            import shap  # type: ignore[import-untyped]
-        except ImportError:
-            raise UsageError("to_shap needs the shap package. Run: pip install shap") from None
+        require_packages("to_shap", "shap")
+        import shap  # type: ignore[import-untyped]
+
         is_lone = len(self.output_names) == 1
         outputs = 0 if is_lone else slice(None)
         # shap wants numbers as its data, and shows the labels of `display_data` in their place.

@@ -17,6 +17,7 @@ from onnx import TensorProto, helper
 
 from treedump.errors import UnsupportedError, UsageError
 from treedump.model import Model
+from treedump.packages import require_packages
 from treedump.schema import Argmax, Outliers
 from treedump.schema.thresholds import Inputs
 from treedump.stored.onnx_metadata import Metadata
@@ -27,7 +28,7 @@ from treedump.writers.expressions.scores import expressible
 from treedump.writers.onnx import bare, whole
 from treedump.writers.onnx.graph import GraphBuilder
 from treedump.writers.onnx.inputs import USE_MATRIX, GraphInputs, InputLayout, has_text, input_names
-from treedump.writers.protocol import Request, Trial, Writer, needed_package
+from treedump.writers.protocol import Request, Trial, Writer
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -122,7 +123,9 @@ def _metadata(model: Model, layout: InputLayout, is_bare: bool) -> Metadata:
 
 def _try(model: Model, request: Request, data: bytes, rows: pd.DataFrame) -> Trial:
     """Run the written file on the rows in ONNX Runtime."""
-    runtime = needed_package("onnxruntime", extra="onnx")
+    require_packages("to be tested, this model's ONNX file", "onnxruntime")
+    import onnxruntime as runtime  # type: ignore[import-untyped]
+
     feed = GraphInputs(GraphBuilder(set()), model, _layout(model, request)).feed(rows)
     try:
         *labels, scores = runtime.InferenceSession(data, providers=["CPUExecutionProvider"]).run(None, feed)
@@ -141,22 +144,24 @@ def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
     if layout == "matrix":
         yield (
             f"Its input, 'input', is a {GraphInputs.precision_of(copy)} matrix of {features.count:,} "
-            f"columns: {caveats.some(source.feature_names)}."
+            f"columns: {caveats.needed(source.feature_names)}."
         )
     else:
         names = input_names(features, layout)
         texts = [name for feature, name in names.items() if has_text(features, feature)]
-        sentences = [f"It has an input of shape (rows, 1) for each column: {caveats.some(names.values())}."]
+        sentences = [f"It has an input of shape (rows, 1) for each column: {caveats.needed(names.values())}."]
         if len(texts) < len(names):
             sentences.append(f"Give numbers as {GraphInputs.precision_of(copy)}, with NaN for a blank.")
         if texts:
-            sentences.append(f"Give {caveats.some(texts)} as strings, with an empty string for a blank.")
+            sentences.append(f"Give {caveats.needed(texts)} as strings, with an empty string for a blank.")
         yield " ".join(sentences)
     if len(copy.outputs.classes) == 1:
-        classes = caveats.some(copy.outputs.score_names)
-        yield f"Its last output, 'scores', has a column for each class: {classes}."
+        classes = caveats.needed(copy.outputs.score_names)
+        has_label = bare.has_label(copy) if bare.is_bare(source) else whole.has_label(copy)
+        label = " Its output 'label' is the predicted class." if has_label else ""
+        yield f"Its output 'scores' has a column for each class: {classes}.{label}"
     else:
-        yield f"Its last output, 'scores', has {counted(len(copy.outputs.score_names), 'column')}."
+        yield f"Its output 'scores' has {counted(len(copy.outputs.score_names), 'column')}."
     if not bare.is_bare(source):
         yield from caveats.about_computing(source)
         yield from whole.caveats_of(source, layout)

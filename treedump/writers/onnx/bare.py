@@ -54,6 +54,11 @@ def prepared(model: Model, inputs: Inputs | None) -> Model:
     return model.with_trees(sets.without_empty_sets(model.trees))
 
 
+def has_label(model: Model) -> bool:
+    """Whether the file gets an output for the predicted class."""
+    return len(model.outputs.classes) == 1 and isinstance(model.outputs.decision, Argmax)
+
+
 def add_model(graph: GraphBuilder, inputs: GraphInputs, model: Model) -> tuple[str, str | None]:
     """Add the model's nodes. Returns the tensors of the scores and, if any, of the top class's position."""
     outputs = model.outputs
@@ -71,11 +76,10 @@ def add_model(graph: GraphBuilder, inputs: GraphInputs, model: Model) -> tuple[s
         base_values=outputs.base,
     )
     scores, decision = _add_link(graph, raw, outputs), outputs.decision
-    if len(outputs.classes) != 1 or not isinstance(decision, Argmax):
+    if not has_label(model):
         return scores, None
-    return scores, graph.add(
-        "ArgMax", scores, axis=1, keepdims=0, select_last_index=int(decision.ties_to_last)
-    )
+    ties_to_last = int(decision == Argmax(ties_to_last=True))
+    return scores, graph.add("ArgMax", scores, axis=1, keepdims=0, select_last_index=ties_to_last)
 
 
 def _add_link(graph: GraphBuilder, raw: str, outputs: Outputs) -> str:

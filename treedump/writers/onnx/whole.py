@@ -44,11 +44,15 @@ def require_plain_leaves(model: Model) -> None:
         raise UnsupportedError("its leaves are linear models")
 
 
+def has_label(model: Model) -> bool:
+    """Whether the file gets an output for the predicted class."""
+    return len(model.outputs.classes) == 1 and not model.blocker("label")
+
+
 def add_model(graph: GraphBuilder, inputs: GraphInputs, model: Model) -> tuple[str, str | None]:
     """Add the model's nodes. Returns the tensors of the scores and, if any, of the label's position."""
     scores = scores_of(model, FeatureExpressions(model))
-    has_label = len(model.outputs.classes) == 1 and not model.blocker("label")
-    winners = [choices_of(scores, model.outputs)[0].position] if has_label else []
+    winners = [choices_of(scores, model.outputs)[0].position] if has_label(model) else []
     writer = _NodeWriter(graph, inputs, model.features, _compares_sums(operands_first([scores])))
     for expression in operands_first([scores, *winners]):
         writer.add(expression)
@@ -190,6 +194,6 @@ def caveats_of(model: Model, layout: InputLayout) -> Iterator[str]:
         if layout == "matrix" and domain.labels and has_text(model.features, feature):
             yield caveats.give_as_code(model.features.name(feature), domain.labels, domain.unseen != "error")
     yield (
-        "Run the file in ONNX Runtime. treedump cannot replay all the operators that such a file may hold, "
-        "so keep the source, or a .parquet copy of it, to predict, explain, audit or diff."
+        "Run the file in ONNX Runtime. It computes more than plain trees, so treedump may be unable to score "
+        "it: keep the source, or a .parquet copy of it, to predict, explain, audit or diff."
     )

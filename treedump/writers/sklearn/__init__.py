@@ -12,11 +12,11 @@ or ordinal encoders.
 import pickle
 import warnings
 from collections.abc import Iterator
-from importlib.util import find_spec
 from typing import Literal, TypeAlias
 
 from treedump.errors import UnsupportedError
 from treedump.model import Model
+from treedump.packages import require_packages
 from treedump.rewrite import expand, leaves, sets
 from treedump.rewrite.precision import fits_float32, in_float32, in_float64
 from treedump.schema.outputs import PlainLink
@@ -84,10 +84,6 @@ def _is_plain_forest(model: Model) -> bool:
 
 
 def _encode(model: Model, request: Request) -> bytes:
-    if find_spec("sklearn") is None:
-        raise UnsupportedError(
-            'scikit-learn is not installed; in the treedump clone, run: pip install ".[sklearn]"'
-        )
     from treedump.writers.sklearn import classic, histogram
 
     writer = histogram if model.trees.precision == "float64" else classic
@@ -106,4 +102,10 @@ def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
         )
 
 
-WRITER = Writer(prepare=_prepare, encode=_encode, caveats=_caveats, dropped=caveats.dropped)
+WRITER = Writer(
+    check_options=lambda options: require_packages("writing a pickle", "sklearn"),
+    prepare=_prepare,
+    encode=_encode,
+    caveats=_caveats,
+    dropped=caveats.dropped,
+)

@@ -10,14 +10,15 @@ import numpy as np
 
 from treedump.errors import UsageError
 from treedump.model import Model
+from treedump.packages import require_packages
 from treedump.text import listed, quoted
 from treedump.writers import caveats
 from treedump.writers.expressions.scores import expressible
-from treedump.writers.protocol import Request, Trial, Writer, needed_package
-from treedump.writers.sql.dialects import DIALECTS
+from treedump.writers.protocol import Request, Trial, Writer
+from treedump.writers.sql.dialects import DIALECTS, Dialect
 from treedump.writers.sql.engines import ENGINES
 from treedump.writers.sql.query import QueryOptions, label_names, query, score_names
-from treedump.writers.sql.terms import whole_number
+from treedump.writers.sql.spellings import retyping, whole_number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +44,8 @@ def _encode(model: Model, request: Request) -> bytes:
     settings = _settings(request.options)
     text = query(model, settings)
     if target := settings.dialect.translated_to:
-        sqlglot = needed_package("sqlglot", extra="sql")
+        import sqlglot
+
         (text,) = sqlglot.transpile(text, "duckdb", target, unsupported_level=sqlglot.ErrorLevel.RAISE)
     return text.encode()
 
@@ -89,10 +91,12 @@ def _caveats(model: Model, copy: Model, request: Request) -> Iterator[str]:
     results = [*settings.keep, *label_names(model), *score_names(model)]
     yield (
         f"The query reads these columns of the table {'.'.join(settings.table)!r}: "
-        f"{caveats.some(map(features.name, inputs)) or 'none'}. It returns {caveats.some(results)}."
+        f"{caveats.needed(map(features.name, inputs)) or 'none'}. Give NULL for a blank. "
+        f"It returns {caveats.some(results)}."
     )
     if model.outputs.classes and score_names(model) != [f"score_{one}" for one in model.outputs.score_names]:
-        yield f"The scores are those of the classes {caveats.some(model.outputs.score_names)}, in that order."
+        classes = caveats.needed(model.outputs.score_names)
+        yield f"The scores are those of the classes {classes}, in that order."
     domains = {features.name(feature): features.domain(feature) for feature in inputs}
     refusing = {
         "a blank": [name for name, one in domains.items() if not one.accepts_blank],
@@ -101,14 +105,39 @@ def _caveats(model: Model, copy: Model, request: Request) -> Iterator[str]:
     if refusals := [f"{what} in {caveats.some(names)}" for what, names in refusing.items() if names]:
         yield f"The source refuses {', and '.join(refusals)}. The query gives such a row NULL scores."
     if coded := [name for name, one in domains.items() if one.categories and one.labels is None]:
-        yield f"The source stores no labels for {caveats.some(coded)}, so the table must hold their codes."
+        yield f"The source stores no labels for {caveats.needed(coded)}, so the table must hold their codes."
+    yield from _about_types(model, settings.dialect)
     yield from caveats.about_computing(model)
     if settings.dialect is DIALECTS["postgres"]:
         yield "Run SET jit = off first: PostgreSQL can take minutes to compile so long a query."
 
 
+def _about_types(model: Model, dialect: Dialect) -> Iterator[str]:
+    """Name the columns whose labels the query cannot recover once a loader has guessed another type."""
+    at_risk = []
+    for feature in model.used_inputs.tolist():
+        labels = model.features.labels(feature) or ()
+        retyped = retyping([label for label in labels if isinstance(label, str)])
+        if retyped.doubts or (retyped.codes and not dialect.is_not_text):
+            at_risk.append(model.features.name(feature))
+    if at_risk:
+        harm = "some rows get NULL scores" if dialect.is_not_text else "they count as unseen labels"
+        yield (
+            f"Load {caveats.needed(at_risk)} as text. If the labels are read as booleans, numbers or dates, "
+            f"{harm}."
+        )
+
+
+def _check(options: Mapping[str, Any]) -> None:
+    dialect = _settings(options).dialect
+    if dialect.translated_to:
+        require_packages(f"to be tested and translated, a query for {dialect.name}", "duckdb", "sqlglot")
+    elif dialect.runs_in == "duckdb":
+        require_packages(f"to be tested, a query for {dialect.name}", "duckdb")
+
+
 WRITER = Writer(
-    check_options=_settings,
+    check_options=_check,
     prepare=lambda model, inputs: expressible(model),
     encode=_encode,
     read_back=lambda model: None,

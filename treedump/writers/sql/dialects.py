@@ -72,6 +72,7 @@ _POSTGRES_NUMBER_OR_BOOLEAN = (
     f"WHEN pg_typeof(COALESCE({{0}}, NULL)) = 'float4'::regtype THEN ({_POSTGRES_DIGITS})::float4::float8 "
     f"ELSE ({_POSTGRES_DIGITS})::float8 END"
 )
+_POSTGRES_NOT_TEXT = "boolean|smallint|integer|bigint|numeric|real|double precision|date|time(stamp)? with.*"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +94,8 @@ class Dialect:
     """Empty text stands for a blank, as it does in a CSV file that the engine imported."""
     is_no_number: str = ""
     """Where the cast of text that is no number raises no error, the condition that finds such text."""
+    is_not_text: str = ""
+    """The condition that a column holds booleans, numbers or dates, if the engine lets a query ask."""
     greatest: str = "GREATEST"
     fence: str = ""
     """What keeps the engine from copying a subquery's expressions into each place that reads them."""
@@ -115,7 +118,12 @@ _WAREHOUSE = Dialect(
 )
 DIALECTS = {
     # DuckDB plans a join for each longer list, and takes minutes over a thousand joins.
-    "duckdb": Dialect(name="DuckDB", max_listed=4, max_columns=1_000_000),
+    "duckdb": Dialect(
+        name="DuckDB",
+        is_not_text="typeof({0}) <> 'VARCHAR' AND typeof({0}) NOT LIKE 'ENUM%'",
+        max_listed=4,
+        max_columns=1_000_000,
+    ),
     "postgres": Dialect(
         name="PostgreSQL",
         number=_as_float8,
@@ -124,6 +132,7 @@ DIALECTS = {
         double="float8",
         as_number="NULLIF(CAST({0} AS float8), 'NaN'::float8)",
         boolean_as_number=_POSTGRES_NUMBER_OR_BOOLEAN,
+        is_not_text=f"pg_typeof({{0}})::text ~ '^({_POSTGRES_NOT_TEXT})$'",
         fence=" OFFSET 0",
         max_columns=1_664,
         max_name_bytes=63,
@@ -136,6 +145,7 @@ DIALECTS = {
         as_number="CAST(NULLIF({0}, '') AS REAL)",
         empty_is_blank=True,
         is_no_number="CAST({0} AS REAL) <> NULLIF({0}, '') AND typeof({0}) <> 'integer'",
+        is_not_text="typeof({0}) IN ('integer', 'real')",
         greatest="MAX",
         fence=" LIMIT -1 OFFSET 0",
         terms_per_sum=100,  # Its parser's stack has no room for many brackets around a deep tree.

@@ -8,7 +8,6 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from treedump.errors import UnsupportedError
-from treedump.writers.protocol import needed_package
 from treedump.writers.sql.dialects import quoted_name
 
 if TYPE_CHECKING:
@@ -17,9 +16,9 @@ if TYPE_CHECKING:
 
 def run_in_duckdb(query: str, table: str, rows: pd.DataFrame) -> tuple[str, list[Sequence[object]]]:
     """Run the query on the rows. Returns the engine's name and version, and the result's columns."""
+    import duckdb
     import pyarrow as pa
 
-    duckdb = needed_package("duckdb", extra="sql")
     columns = {name: pa.array(rows[name].to_numpy(), from_pandas=rows[name].dtype == object) for name in rows}
     # Neither optimizer changes a value. The first would make joins of the long lists after IN that other
     # engines' queries have, and the second takes half of the time that a large query needs to plan.

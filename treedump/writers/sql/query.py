@@ -37,8 +37,7 @@ def query(model: Model, settings: QueryOptions) -> str:
     choices = [] if model.blocker("label") else choices_of(scores, model.outputs)
     results = [*(_label(choice, writer) for choice in choices), *writer.terms(scores)]
     refusals = [term for refusal in features.refusals for term in writer.terms(refusal)]
-    if template := settings.dialect.is_no_number:
-        refusals += [fixed(template.format(column), reads_table=True) for column in writer.numeric_columns]
+    refusals += writer.unreadable
     if refusals:
         is_refused = writer.any_of(refusals)
         results = [Term("CASE WHEN {0} THEN NULL ELSE {1} END", (is_refused, term)) for term in results]

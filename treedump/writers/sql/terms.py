@@ -1,18 +1,17 @@
 """Each operation of an expression as SQL, a column at a time. NULL stands for a missing value."""
 
 import math
-import re
 from collections.abc import Container, Sequence
 
 from treedump.schema import UNSEEN, Features, Floats, Label
 from treedump.writers.expressions.language import Expression, operands_first
 from treedump.writers.sql.cases import tree_sums
 from treedump.writers.sql.dialects import Dialect, quoted_name
+from treedump.writers.sql.spellings import BARE_TEXT, retyping, text_tests
 from treedump.writers.sql.stages import TABLE_ALIAS, Term, fixed
 
 _MOST_OPERANDS = 100
 """In one sum or call. SQLite takes 127 arguments, and every engine limits the depth of a sum."""
-_TRUTH_VALUES = {"false": "0", "true": "1"}
 
 # PostgreSQL raises an error where other engines give 0, infinity or NULL, so those cases are spelled out.
 # Below -708 and above 709, EXP leaves the range of a double.
@@ -69,8 +68,8 @@ class TermWriter:
             literal = dialect.exact(value)
             self._templates = {key: text.replace(name, literal) for key, text in self._templates.items()}
         self._made: dict[Expression, list[Term]] = {}
-        self.numeric_columns: list[str] = []
-        """The table's columns that are read as numbers so far, quoted."""
+        self.unreadable: list[Term] = []
+        """Conditions under which a cell is no value of its feature, for the columns that are read so far."""
 
     def terms(self, expression: Expression) -> list[Term]:
         """The term for each column of the expression."""
@@ -100,7 +99,7 @@ class TermWriter:
             case "constant":
                 return [self.number(value) for value in setting.tolist()]
             case "input":
-                return [fixed(self._as_number(setting), reads_table=True)]
+                return [self._as_number(setting)]
             case "code":
                 return [self._code(setting)]
             case "take":
@@ -144,58 +143,46 @@ class TermWriter:
         arms = " ".join(f"WHEN {{{position + 1}}} THEN {position}" for position in positions)
         return Term(f"CASE {{0}} {arms} END", (self._largest(terms), *terms))
 
-    def _as_number(self, feature: int) -> str:
-        self.numeric_columns.append(column := column_of(self._features.name(feature)))
-        value = self._dialect.boolean_as_number.format(column) if feature in self._booleans else column
-        return self._dialect.as_number.format(value)
+    def _as_number(self, feature: int) -> Term:
+        column, dialect = column_of(self._features.name(feature)), self._dialect
+        if dialect.is_no_number:
+            self.unreadable.append(fixed(dialect.is_no_number.format(column), reads_table=True))
+        value = dialect.boolean_as_number.format(column) if feature in self._booleans else column
+        return fixed(dialect.as_number.format(value), reads_table=True)
 
     def _code(self, feature: int) -> Term:
         labels, exact = self._features.labels(feature) or (), self._dialect.exact
         # Not every engine casts a boolean to a float, but all cast it to text.
         if any(isinstance(label, str | bool) for label in labels):
-            value = f"CAST({column_of(self._features.name(feature))} AS TEXT)"
-            if self._dialect.empty_is_blank and "" not in labels:
-                value = f"NULLIF({value}, '')"
-            codes = _text_tests(labels, self._dialect)
+            codes, operands = self._tests_of_text(column_of(self._features.name(feature)), labels)
         else:
-            value = self._as_number(feature)
             codes = {f"{{0}} = {exact(float(label))}": float(code) for code, label in enumerate(labels)}
+            operands = (self._as_number(feature),)
         arms = "".join(f"WHEN {test} THEN {self.number(code).template} " for test, code in codes.items())
-        return Term(
-            f"CASE {arms}WHEN {{0}} IS NOT NULL THEN {exact(UNSEEN)} END", (fixed(value, reads_table=True),)
+        return Term(f"CASE {arms}WHEN {{0}} IS NOT NULL THEN {exact(UNSEEN)} END", operands)
+
+    def _tests_of_text(
+        self, column: str, labels: Sequence[Label]
+    ) -> tuple[dict[str, float], tuple[Term, ...]]:
+        """The code for each test of a column of text labels, and the terms that the tests read."""
+        dialect, cast = self._dialect, f"CAST({column} AS TEXT)"
+        is_empty_blank = dialect.empty_is_blank and "" not in labels
+        text = fixed(f"NULLIF({cast}, '')" if is_empty_blank else cast, reads_table=True)
+        codes, retyped = text_tests(labels, dialect), retyping(labels)
+        if not dialect.is_not_text:
+            return codes, (text,)
+        bare = fixed(
+            f"CASE WHEN {dialect.is_not_text.format(column)} THEN {BARE_TEXT.format(cast)} END",
+            reads_table=True,
         )
+        self.unreadable += [Term(doubt, (bare,)) for doubt in retyped.doubts]
+        codes |= {f"{{1}} = '{spelling}'": code for spelling, code in retyped.codes.items()}
+        return codes, (text, bare) if retyped.codes else (text,)
 
 
 def column_of(name: str) -> str:
     """The SQL for a column of the input table."""
     return f"{TABLE_ALIAS}.{quoted_name(name)}"
-
-
-def _text_tests(labels: Sequence[Label], dialect: Dialect) -> dict[str, float]:
-    """The code for each test of a column's text, which is `{0}`.
-
-    Each label's own text comes first, and then the texts that it has in a column of numbers or of booleans:
-    the label "15" reads "15.0" or "15.00" there, and must not pass for an unseen one.
-    """
-    texts = [str(label) for label in labels]
-    codes = {f"{{0}} = {fixed(dialect.text(text)).template}": float(code) for code, text in enumerate(texts)}
-    numerals = [whole_number(label) for label in labels]
-    for code, (text, numeral) in enumerate(zip(texts, numerals, strict=True)):
-        if text.lower() in _TRUTH_VALUES:
-            codes.setdefault(f"LOWER({{0}}) = '{text.lower()}'", float(code))
-        if numeral:
-            codes.setdefault(f"{{0}} = '{numeral}' OR RTRIM({{0}}, '0') = '{numeral}.'", float(code))
-    if all(numerals):  # The column may hold floats, with NaN for a blank.
-        codes["LOWER({0}) IN ('nan', '-nan')"] = math.nan
-    return codes
-
-
-def whole_number(label: Label) -> str | None:
-    """The digits of the whole number that a label spells. Some engines keep a boolean as 0 or 1."""
-    if re.fullmatch(r"-?[1-9](\.[0-9]{1,4})?e\+(0[5-9]|1[0-4])", str(label)):  # R spells 100000 as 1e+05.
-        return str(int(float(label)))
-    whole = re.fullmatch(r"(0|-?[1-9][0-9]{0,14})(\.0)?", str(label))
-    return whole[1] if whole else _TRUTH_VALUES.get(str(label).lower())
 
 
 def _folded(terms: Sequence[Term], around: str, between: str) -> Term:
