@@ -16,7 +16,13 @@ from treedump import display
 from treedump.api.estimator import to_sklearn
 from treedump.api.exact import counterfactual, largest_move, score_range
 from treedump.api.explaining import explain, partial_dependence, plot_dependence
-from treedump.api.ranking import class_importance, importance, permutation_importance, select_features
+from treedump.api.ranking import (
+    class_importance,
+    importance,
+    permutation_importance,
+    plot_importance,
+    select_features,
+)
 from treedump.api.reviewing import audit, diff
 from treedump.api.structure import interactions, plot_tree, rules
 from treedump.data.dataset import DataFile
@@ -69,6 +75,7 @@ __all__ = [
     "partial_dependence",
     "permutation_importance",
     "plot_dependence",
+    "plot_importance",
     "plot_tree",
     "rules",
     "save",

@@ -12,6 +12,18 @@ class TreedumpError(Exception):
         """Start the message with the name of the file at fault."""
         self.args = (f"{name}: {self}",)
 
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows: the caller's own lines and the message, without treedump's frames."""
+        import traceback
+
+        frames = [
+            (frame, line)
+            for frame, line in traceback.walk_tb(self.__traceback__)
+            if frame.f_globals.get("__name__", "").partition(".")[0] not in ("treedump", "IPython")
+        ]
+        lines = traceback.StackSummary.extract(frames).format()
+        return [*map(str.rstrip, lines), f"{type(self).__name__}: {self}"]
+
 
 class ModelFileError(TreedumpError):
     """A model file is absent, damaged, past a limit, or not a tree model."""

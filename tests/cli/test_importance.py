@@ -90,9 +90,10 @@ def test_by_class():
     assert "given rows" in result.err
 
 
-def test_by_class_gives_a_table_for_each_model():
+def test_by_class_averages_several_models():
     out = run("importance", EXAMPLES / "credit-forest.pkl", MODEL, "--by-class", *LOANS).out
-    assert out.count("sums to 100%") == 2
+    assert out.count("sums to 100%") == 1
+    assert "averaged over the models" in out
 
 
 def test_scikit_learns_own_ranking_leads_its_table():

@@ -32,6 +32,18 @@ def xls(path, result=None, flags=0, excel_build=0):
     return path / "rows.xls"
 
 
+def test_a_formula_in_a_column_that_is_not_read_does_no_harm(tmp_path):
+    book = xlwt.Workbook()
+    book.add_sheet("empty")
+    sheet = book.add_sheet("rows")
+    for at, cell in enumerate(["a", "b", "sum", 1, -1, xlwt.Formula("A2+B2")]):
+        sheet.write(*divmod(at, 3), cell)
+    book.save(str(tmp_path / "rows.xls"))
+    assert MODEL.predict(tmp_path / "rows.xls") == MODEL.predict([[1, -1]])
+    with pytest.raises(DataError, match="column 'sum'"):
+        stumps(named("a", "sum"), [0, 0]).predict(tmp_path / "rows.xls")
+
+
 def record(kind, body=b""):
     return (
         (bytes([kind]) if kind < 128 else bytes([kind % 128 + 128, kind // 128])) + bytes([len(body)]) + body
@@ -65,7 +77,7 @@ def xlsb(path, result=None, flags=0, excel_build=0):
 @pytest.mark.parametrize("write", [xls, xlsb])
 @pytest.mark.parametrize("stored", [(None, 0, 0), (0, 0, 0), (0, 2, EXCEL_BUILD)])
 def test_a_result_that_may_be_a_placeholder_is_refused(tmp_path, write, stored):
-    with pytest.raises(DataError, match="may never have been calculated"):
+    with pytest.raises(DataError, match="formula"):
         MODEL.read_rows(write(tmp_path, *stored))
 
 

@@ -122,3 +122,37 @@ def test_the_command_takes_a_file_of_folds(tmp_path):
     run("importance", path, "--data", rows, "--target", "answer", "-o", out := tmp_path / "out.csv")
     expected = treedump.importance(result, data=FRAME, target=TWO)
     assert_allclose(pd.read_csv(out, index_col=0).loc[expected.index, "permutation"], expected["permutation"])
+
+
+def test_by_class_is_the_mean_of_the_folds_each_on_its_own_rows():
+    folds = cross_validate(BOOSTER, FRAME, THREE, cv=SPLITS, return_estimator=True, return_indices=True)
+    sizes = [
+        abs(model.predict(FRAME.iloc[test], pred_contrib=True)).mean(axis=0).reshape(3, -1)[:, :-1].T
+        for model, (_, test) in zip(folds["estimator"], SPLITS, strict=True)
+    ]
+    assert_allclose(treedump.class_importance(folds, "shap", data=FRAME), np.mean(sizes, axis=0), atol=1e-9)
+    each = [treedump.class_importance(model) for model in folds["estimator"]]
+    assert_allclose(treedump.class_importance(folds["estimator"]), np.mean(each, axis=0))
+
+
+def test_classes_are_matched_by_label_where_a_fold_lacks_one():
+    labels = np.array(["a", "b", "c"])[np.unique(THREE, return_inverse=True)[1]]
+    whole = DecisionTreeClassifier(max_depth=3).fit(FRAME, labels)
+    part = DecisionTreeClassifier(max_depth=3).fit(FRAME[labels != "a"], labels[labels != "a"])
+    table = treedump.class_importance([part, whole])
+    of_whole, of_part = map(treedump.class_importance, (whole, part))
+    assert_allclose(table["a"], of_whole["a"])
+    assert_allclose(table["c"], (of_whole["c"] + of_part["c"]) / 2)
+    assert "The class 'a' has values in 1 of the 2 models." in table.attrs["notes"]
+    with pytest.raises(treedump.UsageError, match="cannot be averaged by class"):
+        treedump.class_importance([whole, DecisionTreeClassifier(max_depth=2).fit(FRAME, TWO)])
+
+
+def test_the_order_of_the_columns_never_chooses_features():
+    # Each column tells the classes apart, so no one shuffle changes the forest's AUC.
+    answers = np.arange(60) % 2
+    rows = pd.DataFrame(answers[:, None] + np.random.default_rng(0).random((60, 8)) / 2).add_prefix("x")
+    forest = RandomForestClassifier(60, max_features=1, random_state=0).fit(rows, answers)
+    with pytest.raises(treedump.UsageError, match=r"0 for every feature.*log_loss"):
+        treedump.select_features(forest, "permutation", top=3, data=rows, target=answers)
+    assert treedump.select_features(forest, "min_depth") == treedump.select_features(forest)

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, cast
 from treedump.aliases import ModelSource, RowsLike, TargetLike
 from treedump.api.sources import FoldRows, folds_of, model_of
 from treedump.data.dataset import Dataset, dataset_of
+from treedump.errors import UsageError
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
     from numpy.typing import ArrayLike
 
     from treedump.metrics.feature_table import FeatureTable
@@ -75,21 +77,24 @@ def importance(
     with one_off_job():
         table = measure(models, required, optional, data=dataset, encoded=encoded, seed=seed, **permutation)
     columns = {name: values for name, values in table.columns.items() if name not in table.facts["details"]}
-    facts = {name: fact for name, fact in table.facts.items() if name not in ("details", "units")}
+    facts = {
+        name: fact for name, fact in table.facts.items() if name not in ("details", "units", "baselines")
+    }
     return _frame(replace(table, columns=columns, facts=facts), *(one.model for one in models))
 
 
 def class_importance(
-    model: ModelSource,
+    model: ModelSource | Iterable[ModelSource],
     by: Literal["gain", "shap", "permutation"] = "gain",
     *,
     data: RowsLike | None = None,
     target: TargetLike | None = None,
     encoded: bool = False,
     seed: int = 0,
+    folds: FoldRows | None = None,
     **permutation: Unpack[PermutationKeywords],
 ) -> pd.DataFrame:
-    """Each feature's importance for each class.
+    """Each feature's importance for each class. Several models, given as to `importance`, are averaged.
 
     Args:
         by: "gain" divides each split's gain among the classes; each column sums to 1. "shap" is the mean
@@ -106,8 +111,20 @@ def class_importance(
     """
     from treedump.metrics.importance.by_class import measure_by_class
 
-    model, dataset = model_of(model), dataset_of(data, target)
-    return _frame(measure_by_class(model, by, data=dataset, encoded=encoded, seed=seed, **permutation), model)
+    models, dataset = folds_of(model, folds), dataset_of(data, target)
+    table = measure_by_class(models, by, data=dataset, encoded=encoded, seed=seed, **permutation)
+    return _frame(table, *(one.model for one in models))
+
+
+def plot_importance(table: pd.DataFrame, *, top: int = 20) -> Figure:
+    """Draw the result of `importance` as bars, or that of `class_importance` as a heat map.
+
+    Example:
+        >>> treedump.plot_importance(treedump.importance("examples/iris-forest.pkl")).savefig("top.png")
+    """
+    from treedump.report.plots import table_figure
+
+    return table_figure(table, top)
 
 
 def select_features(
@@ -126,8 +143,8 @@ def select_features(
     """The `top` features, or the fewest that hold a `share` of the total importance.
 
     Args:
-        by: An importance type: by default total_gain, else prediction_change, else weight. The arguments
-            from `data` on are those of `importance`.
+        by: An importance type: by default total_gain, else prediction_change, else weight. That default
+            also breaks ties.
 
     Returns:
         Their names, the best first. A feature that no tree reads is never chosen.
@@ -137,12 +154,17 @@ def select_features(
         ['loan_amount', 'late_payments']
     """
     from treedump.metrics.importance.measure import measure
-    from treedump.metrics.importance.selection import RANKINGS, leaders, strength, usual_ranking
+    from treedump.metrics.importance.selection import RANKINGS, ranked, usual_ranking, why_no_ranking
 
+    if isinstance(by, int):
+        raise UsageError(f"by takes an importance type. For the best {by} features, write top={by}.")
     models, dataset = folds_of(model_or_models, folds), dataset_of(data, target)
-    required, optional = ((), RANKINGS) if by is None else ([by], ())
-    table = measure(models, required, optional, data=dataset, encoded=encoded, seed=seed, **permutation)
-    return table.names(leaders(strength(table, by or usual_ranking(table)), top, share))
+    required = [] if by is None else [by]
+    table = measure(models, required, RANKINGS, data=dataset, encoded=encoded, seed=seed, **permutation)
+    by = by or usual_ranking(table)
+    if reason := why_no_ranking(table, by):
+        raise UsageError(reason)
+    return table.names(ranked(table, by, top, share))
 
 
 def permutation_importance(

@@ -30,15 +30,17 @@ from treedump.errors import UsageError
 from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.by_class import measure_by_class
 from treedump.metrics.importance.measure import DEFAULT_TYPES, measure
-from treedump.metrics.importance.selection import leaders, strength, usual_ranking
+from treedump.metrics.importance.selection import leaders_by_class, ranked, usual_ranking
 from treedump.metrics.importance.types import TYPES
 from treedump.model import Model
 from treedump.report.importance_table import familiar_ranking, main_types, print_classes, print_types
-from treedump.report.terminal import note, notes, print_lines
+from treedump.report.terminal import note, notes
 from treedump.schema import Floats, Ints
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from treedump.report.figures import Chart
 
 _permutation_option = partial(
     Option, rich_help_panel="Permutation (each asks for that type, which needs --data and --target)"
@@ -115,8 +117,7 @@ def importance(
 
     The table has the main types, sorted by total_gain or scikit-learn's impurity. CSV and JSON have every
     feature and type, sorted by total_gain. Unless types are named, --data adds shap, and --target adds
-    permutation, with drop_std and change_rate. With --by-class, several models get a table each, and no
-    other format.
+    permutation, with drop_std and change_rate. A saved cross-validation counts as several models.
 
     Example: treedump importance model.txt --data rows.csv --target default --type permutation
     """
@@ -127,10 +128,6 @@ def importance(
         raise UsageError("--by-class takes one type: gain, shap or permutation.")
     folds = [fold for path in models for fold in load.folds(path)]
     loaded = [fold.model for fold in folds]
-    if by_class and data and folds[0].test is not None:
-        raise UsageError("--by-class does not give each fold its own rows. Choose one fold with --pick.")
-    if by_class and len(loaded) > 1 and (plot or output.kind != "table"):
-        raise UsageError("--by-class draws or writes one model at a time; only its table takes several.")
     given: dict[str, Any] = {
         "data": dataset_of(data, target),
         "encoded": encoded,
@@ -140,9 +137,7 @@ def importance(
     view = _View(output, top, share, plot)
     with connected(scheduler):
         if by_class:
-            for position, model in enumerate(loaded):
-                print_lines([""] if position else [])
-                view.classes(model, measure_by_class(model, *asked, **given))
+            view.classes(loaded, measure_by_class(folds, *asked, **given))
             return
         usual = main_types(loaded) if output.kind == "table" else DEFAULT_TYPES
         # Types that need rows are slow, so once any type is named, they must be named too.
@@ -162,22 +157,30 @@ class _View:
     def types(self, models: Sequence[Model], table: FeatureTable, asked: list[str]) -> None:
         is_for_people = self.output.kind == "table"
         asked = asked or [familiar_ranking(models, table) if is_for_people else usual_ranking(table)]
-        order = leaders(strength(table, asked[0]), self.top, self.share)
+        order = ranked(table, asked[0], self.top, self.share)
         if self.plot is not None:
-            from treedump.report.plots import save_importance_plot
+            from treedump.report.plots import importance_figure
 
             drawn = dict.fromkeys([*asked, *main_types(models)])
             columns = [one for name in drawn for one in (name, f"{name}_std") if one in table.columns]
-            notes(save_importance_plot(_frame(table, order)[columns], self.plot))
+            self._draw(importance_figure(_frame(table, order)[columns], self.top or TERMINAL_ROWS))
         self._give(table, order, partial(print_types, models, table, asked=asked))
 
-    def classes(self, model: Model, table: FeatureTable) -> None:
-        order = leaders(np.nansum([*table.columns.values()], axis=0), self.top, self.share)
+    def classes(self, models: Sequence[Model], table: FeatureTable) -> None:
+        is_cut = self.output.kind == "table" and self.share is None
+        top = self.top or (TERMINAL_ROWS if is_cut else None)
+        order = leaders_by_class(np.column_stack([*table.columns.values()]), top, self.share)
         if self.plot is not None:
-            from treedump.report.plots import save_class_plot
+            from treedump.report.plots import class_figure
 
-            notes(save_class_plot(_frame(table, order), self.plot))
-        self._give(table, order, partial(print_classes, model, table))
+            self._draw(class_figure(_frame(table, order), self.top or TERMINAL_ROWS))
+        self._give(table, order, partial(print_classes, models, table))
+
+    def _draw(self, figure: "Chart") -> None:
+        from treedump.report.figures import save_figure
+
+        assert self.plot is not None
+        notes(save_figure(figure, self.plot))
 
     def _give(self, table: FeatureTable, order: Ints, show: Callable[[Ints], None]) -> None:
         is_selection = self.top is not None or self.share is not None

@@ -18,7 +18,7 @@ from treedump.report.terminal import notes, print_facts, print_lines
 from treedump.schema import select_trees
 from treedump.schema.describe import BRIEF_THRESHOLDS, STAR
 
-_DRAWN = ("structure", "members", "output_steps")
+_DRAWN = ("structure", "members", "output_steps", "derived_features")
 
 
 def show(

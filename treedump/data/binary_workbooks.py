@@ -1,8 +1,8 @@
 """Find formulas that were never calculated in Excel's binary formats, .xls and .xlsb.
 
 A formula's record always has room for a result, so programs that cannot calculate put 0 or empty text there.
-Such a result is trusted only if the file says that Excel calculated it. The records are those of Microsoft's
-[MS-XLS] and [MS-XLSB].
+Such a result is trusted only if the file says that a spreadsheet calculated it, as Excel and LibreOffice do.
+The records are those of Microsoft's [MS-XLS] and [MS-XLSB].
 """
 
 import re
@@ -16,7 +16,7 @@ import olefile
 from treedump.errors import DataError
 
 XLS_START = b"\xd0\xcf\x11\xe0"
-_XLS_FORMULA, _XLS_RECALC_ID = 0x0006, 0x01C1
+_XLS_FORMULA, _XLS_SHEET, _XLS_RECALC_ID = 0x0006, 0x0085, 0x01C1
 _XLS_PLACEHOLDER = re.compile(rb"\0{8}|\x03.{5}\xff\xff", re.DOTALL)
 """The number 0, or empty text."""
 _XLS_CALCULATE_ON_LOAD = 0b10
@@ -33,21 +33,25 @@ _REFUSAL = (
 )
 
 
-def check_xls(path: Path) -> None:
-    """Refuse an .xls file in which a formula may have a placeholder for its result."""
+def uncalculated_in_xls(path: Path) -> list[list[tuple[int, int]]]:
+    """For each sheet in order, the row and column of each formula whose result may be a placeholder."""
     with olefile.OleFileIO(str(path)) as container:
-        streams = [
-            container.openstream(name).read() for name in ("Workbook", "Book") if container.exists(name)
-        ]
-    for stream in streams[:1]:
-        excel_build = 0
-        for kind, body in _xls_records(stream):
-            if kind == _XLS_RECALC_ID:  # It comes before any sheet.
-                (excel_build,) = struct.unpack_from("<4xI", body)
-            elif kind == _XLS_FORMULA:
-                result, flags = struct.unpack_from("<6x8sH", body)
-                if _XLS_PLACEHOLDER.match(result) and (not excel_build or flags & _XLS_CALCULATE_ON_LOAD):
-                    raise DataError(_REFUSAL)
+        name = next((name for name in ("Workbook", "Book") if container.exists(name)), None)
+        stream = container.openstream(name).read() if name else b""
+    excel_build = 0
+    sheets: dict[int, list[tuple[int, int]]] = {}  # By where each starts in the stream.
+    places: list[tuple[int, int]] = []
+    for start, kind, body in _xls_records(stream):
+        places = sheets.get(start, places)
+        if kind == _XLS_SHEET:
+            sheets[struct.unpack_from("<I", body)[0]] = []
+        elif kind == _XLS_RECALC_ID:  # It comes before any sheet's cells.
+            (excel_build,) = struct.unpack_from("<4xI", body)
+        elif kind == _XLS_FORMULA:
+            row, column, result, flags = struct.unpack_from("<HH2x8sH", body)
+            if _XLS_PLACEHOLDER.match(result) and (not excel_build or flags & _XLS_CALCULATE_ON_LOAD):
+                places.append((row, column))
+    return list(sheets.values())
 
 
 def check_xlsb(archive: zipfile.ZipFile) -> None:
@@ -64,13 +68,13 @@ def check_xlsb(archive: zipfile.ZipFile) -> None:
                     raise DataError(_REFUSAL)
 
 
-def _xls_records(stream: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each record's kind and body. Two 16-bit numbers, the kind and the size, come before a body."""
+def _xls_records(stream: bytes) -> Iterator[tuple[int, int, bytes]]:
+    """Each record's position, kind and body. Its kind and size, of 16 bits each, come before a body."""
     end = 0
     while (start := end + 4) <= len(stream):
         kind, size = struct.unpack_from("<HH", stream, end)
+        yield end, kind, stream[start : start + size]
         end = start + size
-        yield kind, stream[start:end]
 
 
 def _xlsb_records(stream: bytes) -> Iterator[tuple[int, bytes]]:

@@ -135,7 +135,9 @@ class LabelFinder:
         if is_code or self.categories.unseen == "error":
             known = listed([repr(label) for label in labels], most=8)
             if self.categories.unseen == "error":
-                raise DataError(f"{value!r} is not a label that the model knows ({known}).")
+                is_coded = isinstance(value, str) and number is None and labels == tuple(range(len(labels)))
+                remedy = " It was trained on numbers: encode this column as you did then." if is_coded else ""
+                raise DataError(f"{value!r} is not a label that the model knows ({known}).{remedy}")
             raise DataError(f"{value!r} looks like a code, but the model needs its labels ({known}).")
         if self.categories.keeps_hash:
             return UNLISTED - label_hash(value)

@@ -40,6 +40,13 @@ def read_rows(rows: object, features: Features, trees: Trees, wanted: Ints | Non
     return RowReader(features, trees, wanted).read(rows)
 
 
+_REFUSES = "which the library version that wrote this model refuses."
+_MISSING = (
+    f"the value is missing, {_REFUSES} Fill blanks with the number or label that training used for them."
+)
+_INFINITE = f"the value is infinite as a {{}}, {_REFUSES}"
+
+
 class RowReader:
     """Reads rows for one model. Its rules are worked out once, so that a single row is quick too."""
 
@@ -202,9 +209,9 @@ class RowReader:
             given = np.where(np.isnan(given), rules.fills, given)
         features, values = self._features, in_precision(given, self._precision)
         if rules.is_guarded and not np.isfinite(values).all():
-            self._refuse(np.isnan(values), features.rejects_missing, rules, "missing")
+            self._refuse(np.isnan(values), features.rejects_missing, rules, _MISSING)
             self._refuse(
-                np.isinf(values), features.rejects_infinity, rules, f"infinite as a {self._precision}"
+                np.isinf(values), features.rejects_infinity, rules, _INFINITE.format(self._precision)
             )
         if features.refused:
             pipeline_rules.check_ranges(given, rules.columns, features)
@@ -218,10 +225,9 @@ class RowReader:
             values[:, positions] = ROUNDINGS[rounding](values[:, positions])
         return Rows(values, rules.columns)
 
-    def _refuse(self, is_bad: Flags, rejects: Flags | None, rules: _ReadingRules, what: str) -> None:
+    def _refuse(self, is_bad: Flags, rejects: Flags | None, rules: _ReadingRules, fault: str) -> None:
         if rejects is not None and (refused := is_bad & rejects[rules.columns]).any():
             row, position = divmod(int(refused.argmax()), len(rules.columns))
-            fault = f"the value is {what}, which the library version that wrote this model refuses."
             raise CellError(row, self._features.name(rules.columns[position]), fault)
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
-from treedump.data.binary_workbooks import XLS_START, check_xls, check_xlsb
+from treedump.data.binary_workbooks import XLS_START, check_xlsb, uncalculated_in_xls
 from treedump.data.dataset import DataFile
 from treedump.data.delimited import TextBatch
 from treedump.data.header import SAMPLE_LINES, find_header
@@ -45,8 +45,11 @@ def read_workbook(path: Path, options: DataFile, features: Features | None) -> T
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
         sheets = {
-            name: _grid(workbook.get_sheet_by_name(name, load_merged_cells=False), uncalculated.get(name, []))
-            for name in workbook.sheet_names
+            name: _grid(
+                workbook.get_sheet_by_name(name, load_merged_cells=False),
+                uncalculated.get(name) or uncalculated.get(position, []),
+            )
+            for position, name in enumerate(workbook.sheet_names)
         }
     except (CalamineError, ElementTree.ParseError, KeyError, ValueError, OSError, struct.error) as error:
         raise DataError(f"it cannot be read as a workbook: {error}") from None
@@ -83,15 +86,15 @@ def _grid(sheet: CalamineSheet, uncalculated: _Places) -> NDArray[np.object_]:
     return grid[:, next((at for at, cells in enumerate(grid.T) if pd.notna(cells).any()), 0) :]
 
 
-def _look_inside(path: Path) -> dict[str, _Places]:
+def _look_inside(path: Path) -> dict[str | int, _Places]:
     """Refuse what would take too much memory. Return each sheet's formulas that have no stored result.
 
+    Sheets go by name or, in an .xls file, by position.
     The workbook library makes room for a sheet's whole span at once, and reads such a formula as a blank.
     """
     with path.open("rb") as file:
         if file.read(len(XLS_START)) == XLS_START:
-            check_xls(path)
-            return {}
+            return dict(enumerate(uncalculated_in_xls(path)))
     with zipfile.ZipFile(path) as archive:
         limit = expansion_limit(path.stat().st_size)
         if sum(member.file_size for member in archive.infolist()) > limit:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from treedump.model import Model
 from treedump.report.terminal import say
 from treedump.schema.describe import maker_text
-from treedump.text import counted
+from treedump.text import counted, listed
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class Caption:
     @contextmanager
     def around(self) -> Iterator[None]:
         """Print the headings before the block, and the legend after it."""
-        for model in self.models:
-            say(_heading(model), "bold")
+        for heading in _headings(self.models):
+            say(heading, "bold")
         if self.models:
             say()
         yield
@@ -40,9 +40,17 @@ def first_of(n_shown: int, n_all: int | None, noun: str, remedy: str = "--top K 
     return f"These are the first {n_shown:,}{whole} {noun}. {remedy}"
 
 
-def _heading(model: Model) -> str:
-    origin = model.provenance
+def _headings(models: Sequence[Model]) -> list[str]:
+    """A line for each model, or one for all if they are of one kind and size, as folds often are."""
+    sources, kinds = [model.provenance.source for model in models], list(map(_kind_text, models))
+    if len(models) > 2 and len(set(kinds)) == 1:
+        files = list(dict.fromkeys(source.rpartition(", fold ")[0] or source for source in sources))
+        return [f"{listed(files, most=5)}: {len(models):,} models, each {kinds[0]}"]
+    return [f"{source}: {kind}" for source, kind in zip(sources, kinds, strict=True)]
+
+
+def _kind_text(model: Model) -> str:
     best, n_rounds = model.training.best_round, model.training.rounds_in_file or 0
     is_cut = model.trees.round.max() == best and n_rounds - 1 != best
     left_out = ", up to the best round" if is_cut else ""
-    return f"{origin.source}: {maker_text(origin)}, {counted(len(model.trees), 'tree')}{left_out}"
+    return f"{maker_text(model.provenance)}, {counted(len(model.trees), 'tree')}{left_out}"

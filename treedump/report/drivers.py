@@ -170,7 +170,7 @@ def _chart(effect: Dependence, column: int | None) -> str:
 
 
 def _by_class(model: Model, data: Dataset | None) -> FeatureGrid:
-    table = measure_by_class(model, data=data, encoded=False)
+    table = measure_by_class([model], data=data, encoded=False)
     grid = grid_of(table, list(table.columns)[:_CLASSES], _FEATURES)
     cut = f"These are the first {_CLASSES} of {len(table.columns):,} classes."
     return replace(grid, notes=(*grid.notes, cut)) if len(table.columns) > _CLASSES else grid

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -135,9 +135,11 @@ def grid_shape(n_panels: int, most_across: int) -> tuple[int, int]:
     return down, math.ceil(n_panels / down)
 
 
-def panels_of(figure: Figure, count: int, down: int, across: int, *, sharex: bool = False) -> list[Axes]:
-    """`count` panels in a grid of `down` by `across`, which share their y axis."""
-    panels = list(figure.subplots(down, across, sharex=sharex, sharey=True, squeeze=False).flat)
+def panels_of(
+    figure: Figure, count: int, down: int, across: int, *, share: Literal["x", "y"] = "y"
+) -> list[Axes]:
+    """`count` panels in a grid of `down` by `across`, which `share` one of their axes."""
+    panels = list(figure.subplots(down, across, sharex=share == "x", sharey=share == "y", squeeze=False).flat)
     for spare in panels[count:]:
         spare.remove()
     return panels[:count]

@@ -18,6 +18,10 @@ from treedump.text import listed, percent_text
 _NAME_WIDTH = 24
 """Longer names are folded before a column or the bars are given up."""
 _WITH_DATA = ("shap", "permutation")
+_DETAILS = {
+    "drop_std": "drop_std is permutation's standard deviation over the shuffles.",
+    "change_rate": "change_rate is permutation as a share of the metric's value before the shuffle.",
+}
 _IDLE_NAMES = 6
 _SHORTEST_BAR = 6
 _LONGEST_BAR = 40
@@ -58,24 +62,37 @@ def print_types(models: Sequence[Model], table: FeatureTable, order: Ints, asked
     pooled = ", as a share of its model's" if lead in table.facts.get("shares", ()) else ""
     pooled += ", averaged over the models" if len(models) > 1 else ""
     legend = [f"Sorted by {lead}, {TYPES[lead].meaning}{pooled}."]
+    legend += [text for name, text in _DETAILS.items() if name in shown]
+    if f"{lead}_std" in shown:
+        legend.append(f"{lead}_std is its standard deviation over the models.")
     legend += dict.fromkeys(_default_text(model, shown) for model in models)
     if hidden := [name for name in columns if name not in shown]:
         legend.append(f"No room for {listed(hidden)}; --format csv has every type.")
     print_legend([*legend, *_what_is_left(table, len(order))])
 
 
-def print_classes(model: Model, table: FeatureTable, order: Ints) -> None:
+def print_classes(models: Sequence[Model], table: FeatureTable, order: Ints) -> None:
     """Print the rows in `order`, with a column for each class."""
     are_shares = table.facts["method"] not in ("shap", "permutation")
+    # All classes are in one unit, so all get the decimals that give the largest value four digits.
+    largest = max(np.nanmax(abs(values[order]), initial=0) for values in table.columns.values())
+    decimals = max(3 - int(np.floor(np.log10(largest))), 0) if 0 < largest < np.inf else 0
     columns = {
-        f" {label}": [figure(percent_text(share)) for share in values[order]]
-        if are_shares
-        else figures(values[order])
+        f" {label}": [
+            figure(percent_text(value) if are_shares else _fixed_text(value, decimals))
+            for value in values[order]
+        ]
         for label, values in table.columns.items()
     }
     legend = ["Each class's column sums to 100%."] if are_shares else []
-    with Caption([model], [*legend, *_what_is_left(table, len(order))]).around():
+    if len(models) > 1:
+        legend.append("The values are averaged over the models.")
+    with Caption(models, [*legend, *_what_is_left(table, len(order))]).around():
         print_table({"feature": table.names(order), **columns})
+
+
+def _fixed_text(value: float, decimals: int) -> str:
+    return "-" if np.isnan(value) else f"{value:z,.{decimals}f}"
 
 
 def _default_text(model: Model, shown: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ import numpy as np
 from treedump.arguments import check_choice, check_count
 from treedump.errors import UsageError
 from treedump.metrics.shap.explanation import Explanation
-from treedump.report.figures import Chart
+from treedump.report.figures import CLASS_COLOURS, Chart
 from treedump.report.shap_details import scatter, waterfall
 from treedump.report.shap_summaries import bars, beeswarm
 from treedump.text import quoted
@@ -16,7 +16,7 @@ _OPTIONS = {
     "waterfall": ("row", "top"),
     "dependence": ("feature", "colour"),
 }
-_MOST_OUTPUTS = 6
+_MOST_OUTPUTS = len(CLASS_COLOURS)
 
 
 def draw(
@@ -51,7 +51,8 @@ def draw(
         shown = strongest if feature is None else found.feature_position(feature)
         return scatter(found, position, shown, None if colour is None else found.feature_position(colour))
     outputs = [position] if output is not None else _main_outputs(found)
-    figure = (bars if kind == "bar" else beeswarm)(found, outputs, top or 15)
+    top = top or (8 if kind == "beeswarm" and len(outputs) > 1 else 15)
+    figure = (bars if kind == "bar" else beeswarm)(found, outputs, top)
     if output is None and len(found.output_names) > _MOST_OUTPUTS:
         figure.notes = (
             f"Of {len(found.output_names):,} outputs, the plot shows the {len(outputs)} largest.",

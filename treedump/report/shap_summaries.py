@@ -1,5 +1,7 @@
 """All the rows and the leading features of an explanation: a beeswarm, and bars."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -33,11 +35,24 @@ _BINS = 110
 """A beeswarm stacks its dots in this many narrow bins, each about one dot wide."""
 
 
+@dataclass(frozen=True)
+class _Lines:
+    """The lines of dots in one panel of a beeswarm. The last may be the sum of the other features."""
+
+    names: list[str]
+    values: Floats
+    """SHAP values, in the shape (dots, lines)."""
+    given: list[pd.Series]
+    """Each feature's own values, which colour its dots."""
+
+
 def subtitle_of(found: Explanation, outputs: list[int], *more: str) -> str:
     """A line on what a reader must know of the values: their output, their rows, and any rescaling."""
     n_background = sum(len(found.model.read_rows(batch)) for batch in found.background)
+    n_outputs = len(found.output_names)
     parts = [
         output_title(found.model.outputs, found.output_names[outputs[0]]) if len(outputs) == 1 else "",
+        f"the {len(outputs)} largest of {n_outputs:,} outputs" if 1 < len(outputs) < n_outputs else "",
         *more,
         f"against {counted(n_background, 'background row')}" if n_background else "",
         "rescaled to the score, so not exact Shapley values" if found.is_rescaled else "",
@@ -93,42 +108,30 @@ def bars(found: Explanation, outputs: list[int], top: int) -> Chart:
 
 
 def beeswarm(found: Explanation, outputs: list[int], top: int) -> Chart:
-    """A figure with a line of dots for each of the `top` features, and a panel for each output."""
-    drawn = dot_rows(len(found.values))
-    values = found.values[:, :, outputs][drawn]
-    shown, rest = top_and_rest(abs(found.values[:, :, outputs]).mean(axis=0).sum(axis=1), top)
-    names, (down, across) = _names(found, shown, rest), grid_shape(len(outputs), 3)
-    values = np.concatenate([values[:, shown], values[:, rest].sum(axis=1, keepdims=True)], axis=1)[
-        :, : len(names)
-    ]
-    given = [column.iloc[drawn] for _, column in found.values_of(shown).items()]
-    colours = [*map(dot_colours, given), to_rgba_array([GREY] * len(drawn))]
-    ends = float(np.nanmin(values, initial=0)), float(np.nanmax(values, initial=0))
-    width = 6.6 if across == 1 else 1 + 3.3 * across
-    with new_figure(width, 1.3 + down * 0.44 * max(len(names), 3), names) as figure:
-        panels = panels_of(figure, len(outputs), down, across, sharex=True)
-        for panel, (axes, output) in enumerate(zip(panels, outputs, strict=True)):
-            for row, own in enumerate(values[:, :, panel].T):
-                is_labelled = row < len(given) and has_labels(given[row])
-                heights = row + (0.14 + 0.6 * _swarm(own, ends) if is_labelled else _swarm(own, ends))
-                size = float(np.clip(5000 / len(own), 5, 22))
-                axes.scatter(own, heights, size, colours[row], linewidths=0, rasterized=len(own) > 100)
-                if is_labelled:
-                    _name_labels(axes, row, own, given[row], ends, 14 * (width - 1) / across)
-            axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
-            axes.grid(axis="y", linestyle=":")
+    """A figure with a panel for each output, which has a line of dots for each of its own `top` features."""
+    drawn, (down, across) = dot_rows(len(found.values)), grid_shape(len(outputs), 3)
+    lines = [_lines(found, output, drawn, top) for output in outputs]
+    all_values = np.concatenate([one.values for one in lines], axis=1)
+    ends = float(np.nanmin(all_values, initial=0)), float(np.nanmax(all_values, initial=0))
+    longest = max((name for one in lines for name in one.names), key=len)
+    width = 6.6 if across == 1 else 1 + 3 * across
+    height = 1.3 + down * 0.44 * max(len(lines[0].names), 3)
+    # Each column of panels needs room for its own names.
+    with new_figure(width, height, [longest * across]) as figure:
+        panels = panels_of(figure, len(outputs), down, across, share="x")
+        for panel, (axes, output, own) in enumerate(zip(panels, outputs, lines, strict=True)):
+            _draw_dots(axes, own, ends, 14 * (width - 1) / across)
             axes.set_title(
                 output_title(found.model.outputs, found.output_names[output]) if len(outputs) > 1 else ""
             )
-            axes.spines["left"].set_visible(False)
-            axes.xaxis.set_major_formatter(plain_ticks())
-            axes.set_xlabel(f"SHAP value ({found.unit})" if panel >= len(outputs) - across else "")
-            name_rows(axes, names)
+            if panel >= len(outputs) - across:
+                axes.set_xlabel(f"SHAP value ({found.unit})")
+                axes.tick_params(labelbottom=True)
         scale = figure.colorbar(
             ScalarMappable(cmap=LOW_TO_HIGH), ax=panels, aspect=30, shrink=0.6 / down, pad=0.02
         )
         scale.set_ticks([0, 1], labels=["low", "high"])
-        has_blanks = any(column.isna().any() for column in given)
+        has_blanks = any(column.isna().any() for one in lines for column in one.given)
         scale.set_label("feature value\n(grey: missing)" if has_blanks else "feature value", labelpad=-12)
         scale.ax.tick_params(length=0)
         scale.ax.spines[:].set_visible(False)
@@ -138,6 +141,29 @@ def beeswarm(found: Explanation, outputs: list[int], top: int) -> Chart:
             subtitle_of(found, outputs, rows_text(len(drawn), len(found.values))),
         )
     return figure
+
+
+def _lines(found: Explanation, output: int, drawn: Ints, top: int) -> _Lines:
+    shown, rest = top_and_rest(abs(found.values[:, :, output]).mean(axis=0), top)
+    names, values = _names(found, shown, rest), found.values[drawn, :, output]
+    values = np.column_stack([values[:, shown], values[:, rest].sum(axis=1)])[:, : len(names)]
+    return _Lines(names, values, [column.iloc[drawn] for _, column in found.values_of(shown).items()])
+
+
+def _draw_dots(axes: Axes, lines: _Lines, ends: tuple[float, float], n_letters: float) -> None:
+    colours = [*map(dot_colours, lines.given), to_rgba_array([GREY] * len(lines.values))]
+    for row, own in enumerate(lines.values.T):
+        is_labelled = row < len(lines.given) and has_labels(lines.given[row])
+        heights = row + (0.14 + 0.6 * _swarm(own, ends) if is_labelled else _swarm(own, ends))
+        size = float(np.clip(5000 / len(own), 5, 22))
+        axes.scatter(own, heights, size, colours[row], linewidths=0, rasterized=len(own) > 100)
+        if is_labelled:
+            _name_labels(axes, row, own, lines.given[row], ends, n_letters)
+    axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    axes.grid(axis="y", linestyle=":")
+    axes.spines["left"].set_visible(False)
+    axes.xaxis.set_major_formatter(plain_ticks())
+    name_rows(axes, lines.names)
 
 
 def amount_text(amount: float, largest: float, sign: str = "") -> str:

@@ -5,7 +5,7 @@ are `x<1` and `x_1` at the same position. A model without names is matched by po
 doubt.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from treedump.data.names import spelled_alike
 from treedump.errors import UnsupportedError, UsageError
 from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.types import TYPES
+from treedump.model import Model
 from treedump.schema import Features, Floats, Ints
 from treedump.schema.proportions import ranks, ratio, shares
-from treedump.text import listed
+from treedump.text import listed, quoted
 
 
 def averaged(tables: Sequence[FeatureTable], sources: Sequence[str], required: Sequence[str]) -> FeatureTable:
@@ -49,9 +50,7 @@ def averaged(tables: Sequence[FeatureTable], sources: Sequence[str], required: S
     idle: dict[str, float] = {}
     for name in names:
         kind = TYPES[name]
-        values = np.full((len(used), len(tables)), kind.unused)
-        for position, (table, place) in enumerate(zip(tables, places, strict=True)):
-            values[np.searchsorted(used, place), position] = table.columns[name]
+        values = _side_by_side(tables, name, used, places, kind.unused)
         mean, spread = _mean_and_spread(shares(values) if name in as_shares else values)
         strength = -mean if kind.less_is_more else mean
         idle_rank = float(ranks(np.append(strength, kind.unused))[-1])
@@ -72,6 +71,77 @@ def averaged(tables: Sequence[FeatureTable], sources: Sequence[str], required: S
         notes=tuple(dict.fromkeys(notes)),
         facts=facts,
     )
+
+
+def averaged_by_class(tables: Sequence[FeatureTable], models: Sequence[Model]) -> FeatureTable:
+    """The mean of the `models`' tables by class, with classes matched by label.
+
+    A fold may have had no row of a rare class. That class's mean is over the other folds.
+    """
+    tables = [table.flat() for table in tables]
+    sources = [model.provenance.source for model in models]
+    notes = [text for table in tables for text in table.notes]
+    features, places = _match(tables, sources, notes)
+    used = np.unique(np.concatenate(places))
+    labels = _shared_classes(tables, models)
+    facts = {
+        key: ", ".join(dict.fromkeys(table.facts[key] for table in tables))
+        for key in ("method", "metric", "unit")
+        if key in tables[0].facts
+    }
+    as_shares = len({(table.facts.get("metric"), table.facts.get("unit")) for table in tables}) > 1
+    if as_shares:
+        facts["unit"] = "shares"
+        notes.append("The models' units differ, so each model's values for a class are scaled to sum to 1.")
+    columns = {}
+    for label in labels:
+        values = _side_by_side(tables, label, used, places, 0.0)
+        is_measured = ~np.isnan(values).any(axis=0)
+        values = values[:, is_measured]
+        columns[label] = _mean_and_spread(shares(values) if as_shares else values)[0]
+        if not is_measured.all():
+            notes.append(
+                f"The class {label!r} has values in {is_measured.sum()} of the {len(tables)} models."
+            )
+    return FeatureTable(
+        features=features,
+        used=used,
+        columns=columns,
+        idle={label: np.nan for label, values in columns.items() if np.isnan(values).any()},
+        notes=tuple(dict.fromkeys(notes)),
+        facts=facts,
+    )
+
+
+def _shared_classes(tables: Sequence[FeatureTable], models: Sequence[Model]) -> list[Hashable]:
+    """The classes of the model that has most, which must include every other's.
+
+    A model that only numbers its classes must have them all, since its numbers do not say which one it lacks.
+    """
+    fullest = max(range(len(tables)), key=lambda at: len(tables[at].columns))
+    labels = list(tables[fullest].columns)
+    for table, model in zip(tables, models, strict=True):
+        are_positions = model.outputs.placeholder_classes or models[fullest].outputs.placeholder_classes
+        if set(table.columns) - set(labels) or (are_positions and len(table.columns) < len(labels)):
+            raise UsageError(
+                f"{model.provenance.source}: its classes ({quoted(table.columns)}) are not those of "
+                f"{models[fullest].provenance.source} ({quoted(labels)}), so the two cannot be averaged by "
+                "class. Give one model at a time."
+            )
+    return labels
+
+
+def _side_by_side(
+    tables: Sequence[FeatureTable], column: Hashable, used: Ints, places: Sequence[Ints], unused: float
+) -> Floats:
+    """Shape (used features, tables): each table's `column`, or NaN where it has no such column."""
+    values = np.full((len(used), len(tables)), unused)
+    for position, (table, place) in enumerate(zip(tables, places, strict=True)):
+        if column in table.columns:
+            values[np.searchsorted(used, place), position] = table.columns[column]
+        else:
+            values[:, position] = np.nan
+    return values
 
 
 def _match(

@@ -5,7 +5,7 @@ trees, with no scaling by tree, and each class's column is then scaled to sum to
 the gain is `w * impurity - w_left * impurity_left - w_right * impurity_right`, with weighted counts of rows.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,11 +16,12 @@ from treedump.arguments import check_choice
 from treedump.data.dataset import Dataset
 from treedump.errors import NotRecordedError, UnsupportedError, UsageError
 from treedump.metrics.feature_table import FeatureTable
+from treedump.metrics.importance.averaging import averaged_by_class
 from treedump.metrics.importance.by_member import left_out_notes, mean_shares, tree_members
 from treedump.metrics.importance.split_totals import SplitTotals
 from treedump.metrics.permutation.options import Shuffling
 from treedump.metrics.statistics import recomputed_notes, routed, with_statistics
-from treedump.model import Model
+from treedump.model import Fold, Model
 from treedump.schema import Floats, Outputs
 from treedump.schema.arrays import offsets_of
 from treedump.schema.proportions import ratio
@@ -34,18 +35,45 @@ METHODS = {
 
 
 def measure_by_class(
-    model: Model, by: str = "gain", *, data: Dataset | None, encoded: bool, seed: int = 0, **permutation: Any
+    models: Sequence[Model | Fold],
+    by: str = "gain",
+    *,
+    data: Dataset | None,
+    encoded: bool,
+    seed: int = 0,
+    **permutation: Any,
 ) -> FeatureTable:
-    """The table of `treedump.class_importance`, in plain arrays."""
+    """The table of `treedump.class_importance`, in plain arrays: one model's, or the mean of several."""
     check_choice("a kind of importance by class", by, ("gain", "shap", "permutation"))
+    shuffling = Shuffling.of(permutation | {"seed": seed})
+    if permutation and by != "permutation":
+        raise UsageError(f"{listed(list(permutation))} can be set for importance by permutation only.")
+    folds = [one if isinstance(one, Fold) else Fold(one) for one in models]
+    rows: Sequence[Dataset | None] = [data] * len(folds)
+    notes: list[str] = []
+    if data is not None and any(one.is_of_several or one.test is not None for one in folds):
+        from treedump.metrics.importance.folds import own_rows
+
+        pairs, notes = own_rows(folds, data)
+        # Gains arose on the training rows, and those are also the rows that can be out of bag.
+        is_of_training = by == "gain" or shuffling.oob
+        rows = [train if is_of_training else test for test, train in pairs]
+        notes = [] if is_of_training else notes
+    tables = [
+        _measure_model(fold.model, by, own, encoded, shuffling) for fold, own in zip(folds, rows, strict=True)
+    ]
+    table = tables[0] if len(tables) == 1 else averaged_by_class(tables, [fold.model for fold in folds])
+    return replace(table, notes=(*table.notes, *notes))
+
+
+def _measure_model(
+    model: Model, by: str, data: Dataset | None, encoded: bool, shuffling: Shuffling
+) -> FeatureTable:
     source = model.provenance.source
     if not model.outputs.classes:
         if blocker := model.blocker():
             raise UnsupportedError(f"{source}: its classes, if it has any, are not known: {blocker.reason}")
         raise UsageError(f"{source}: it is not a classifier, so it has no importance by class.")
-    shuffling = Shuffling.of(permutation | {"seed": seed})
-    if permutation and by != "permutation":
-        raise UsageError(f"{listed(list(permutation))} can be set for importance by permutation only.")
     if by == "gain":
         return _gain_by_class(model, data, encoded)
     if by == "shap":

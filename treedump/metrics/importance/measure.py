@@ -11,6 +11,7 @@ from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.averaging import averaged
 from treedump.metrics.importance.by_member import differ, left_out_notes, mean_shares, tree_members
 from treedump.metrics.importance.disagreement import disagreements
+from treedump.metrics.importance.selection import why_no_ranking
 from treedump.metrics.importance.split_totals import SplitTotals
 from treedump.metrics.importance.types import TYPES, DetailedValues, Measurement
 from treedump.metrics.permutation.options import Shuffling
@@ -22,7 +23,7 @@ from treedump.metrics.statistics import (
     with_statistics,
 )
 from treedump.model import Fold, Model
-from treedump.text import listed
+from treedump.text import listed, number_text
 
 DEFAULT_TYPES = tuple(name for name, kind in TYPES.items() if not kind.on_request)
 
@@ -74,7 +75,17 @@ def measure(
     tables = [_measure_model(job, names, required) for job in jobs]
     sources = [one.model.provenance.source for one in folds]
     table = tables[0] if len(models) == 1 else averaged(tables, sources, required)
+    notes += _baseline_notes([baseline for one in tables for baseline in one.facts["baselines"]])
+    notes += filter(None, (why_no_ranking(table, name) for name in names if name in table.columns))
     return replace(table, notes=(*table.notes, *notes, *disagreements(table)))
+
+
+def _baseline_notes(baselines: list[tuple[str, float]]) -> Iterable[str]:
+    """For each metric, a sentence with the range of its values over the models, before any shuffle."""
+    for metric in dict(baselines):
+        values = [value for name, value in baselines if name == metric]
+        span = " to ".join(dict.fromkeys(map(number_text, (min(values), max(values)))))
+        yield f"permutation is how far {metric} worsens from its value before the shuffle ({span})."
 
 
 def _measure_model(job: Measurement, names: list[str], required: Sequence[str]) -> FeatureTable:
@@ -156,6 +167,7 @@ def _measure_pooled(job: Measurement, names: list[str], required: Sequence[str])
             "recomputed": recomputed,
             "units": {name: TYPES[name].unit(model) for name in columns},
             "details": list(details),
+            "baselines": [result.baseline for result in found.values() if result.baseline],
         },
     ).with_rows({label: row for result in found.values() for label, row in result.groups.items()})
 

@@ -22,13 +22,47 @@ def strength(table: FeatureTable, name: str) -> Floats:
     return -table.columns[name] if TYPES[name].less_is_more else table.columns[name]
 
 
-def leaders(values: Floats, top: int | None = None, share: float | None = None) -> Ints:
+def ranked(table: FeatureTable, name: str, top: int | None = None, share: float | None = None) -> Ints:
+    """`leaders` by one type. The usual ranking breaks ties, so that the order of the columns does not."""
+    usual = next((table.columns[one] for one in RANKINGS if one in table.columns), None)
+    return leaders(strength(table, name), top, share, usual)
+
+
+def leaders_by_class(values: Floats, top: int | None = None, share: float | None = None) -> Ints:
+    """`leaders` by the sum of `values`, which have the shape (features, classes).
+
+    If `top` leaves room, each class's strongest feature is kept, so that a class with small values is seen.
+    """
+    sums = np.nansum(values, axis=1)
+    order = leaders(sums, top, share)
+    if top is None or share is not None or not values.size:
+        return order
+    sizes = np.nan_to_num(values)
+    firsts = np.unique(sizes.argmax(axis=0)[sizes.max(axis=0) > 0])
+    if len(firsts) > top:
+        return order
+    kept = np.union1d(firsts, order[~np.isin(order, firsts)][: top - len(firsts)])
+    return kept[leaders(sums[kept])]
+
+
+def why_no_ranking(table: FeatureTable, name: str) -> str | None:
+    """A sentence if a type that is measured on rows is 0 for every feature, and so ranks nothing."""
+    values = table.columns[name]
+    if "data" not in TYPES[name].needs or not len(values) or np.nan_to_num(values).any():
+        return None
+    remedy = " --metric log_loss (metric= in Python) sees smaller changes in a classifier's scores."
+    return f"{name} is 0 for every feature, so it cannot rank them.{remedy if name == 'permutation' else ''}"
+
+
+def leaders(
+    values: Floats, top: int | None = None, share: float | None = None, tie_breaks: Floats | None = None
+) -> Ints:
     """The positions of the largest values, in order: at most `top`, and just enough to hold `share` of the
     total.
     """
     if top is not None:
         check_count("top", top)
-    order = np.argsort(-values, kind="stable")
+    order = np.argsort(-values, kind="stable") if tie_breaks is None else np.lexsort((-tie_breaks, -values))
     if share is not None:
         check_share("share", share)
         running = np.cumsum(values[order][values[order] > 0])

@@ -15,7 +15,6 @@ from treedump.model import Model
 from treedump.schema import Floats
 from treedump.schema.impurity import impurity_shares
 from treedump.schema.proportions import ratio, shares
-from treedump.text import number_text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +44,8 @@ class DetailedValues:
     groups: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """Further rows, for features that were shuffled together."""
     notes: tuple[str, ...] = ()
+    baseline: tuple[str, float] | None = None
+    """The metric whose drops the values are, and its value before any shuffle."""
 
 
 def weight(job: Measurement) -> Floats:
@@ -163,10 +164,8 @@ def permutation(job: Measurement) -> DetailedValues:
     details = {title: np.array([row.get(title, np.nan) for row in own_rows]) for title in titles}
     features = set(job.splits.features.all_names() if is_chosen else rows)
     groups = {label: row for label, row in rows.items() if label not in features}
-    note = (
-        f"permutation is how far {table.facts['metric']} worsens from {number_text(table.idle['baseline'])}."
-    )
-    return DetailedValues(details.pop("permutation"), details, groups, (*table.notes, note))
+    baseline = table.facts["metric"], table.idle["baseline"]
+    return DetailedValues(details.pop("permutation"), details, groups, table.notes, baseline)
 
 
 def oob(job: Measurement) -> Floats:

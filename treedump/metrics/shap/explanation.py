@@ -252,7 +252,7 @@ class Explanation(display.Displayed):
             row: The position of the waterfall's row; by default 0.
             feature: The dependence plot's feature; by default the strongest.
             colour: The feature that colours its dots; by default the one that it interacts with most.
-            output: The class or output. By default the last; but beeswarm and bar show up to six classes.
+            output: The class or output. By default the last; but beeswarm and bar show up to eight classes.
             top: How many features to show.
 
         Example:
