@@ -94,6 +94,21 @@ def test_lightgbms_folds():
     assert "does not say which rows" in " ".join(table.attrs["notes"])
 
 
+def test_lightgbms_folds_in_their_own_file_or_in_a_folder(tmp_path):
+    settings = {"objective": "regression", "verbose": -1, "num_threads": 1}
+    result = lightgbm.cv(settings, lightgbm.Dataset(FRAME, NUMBER), 3, folds=SPLITS, return_cvbooster=True)
+    folds, path = result["cvbooster"], tmp_path / "folds.json"
+    folds.save_model(path, num_iteration=2)
+    folds = lightgbm.CVBooster(model_file=path)
+    assert_allclose(treedump.importance(path)["weight"], np.mean(folds.feature_importance(), axis=0))
+    assert_allclose(treedump.load(path, pick=1).predict(FRAME)[:, 0], folds.predict(FRAME)[1])
+    path.unlink()
+    for number, booster in enumerate(folds.boosters):
+        booster.save_model(tmp_path / f"{number}.txt")
+    with pytest.raises(treedump.UsageError, match="give their files in place of the folder"):
+        treedump.importance(tmp_path)
+
+
 def test_rules_come_from_every_member_in_its_own_units():
     members = [("forest", FOREST), ("booster", BOOSTER), ("line", LogisticRegression())]
     vote = VotingClassifier(members, voting="soft").fit(FRAME, TWO)

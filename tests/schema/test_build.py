@@ -78,7 +78,7 @@ def test_depth_has_a_limit():
 
 
 def test_a_huge_feature_index_does_not_wrap_into_range():
-    with pytest.raises(ModelFileError, match="its feature is not one of the 2"):
+    with pytest.raises(ModelFileError, match="its feature is beyond the model's 2 features"):
         model_of(build_trees(**SOUND | {"feature": [2**32] * 6}), Features(count=2))
 
 

@@ -86,9 +86,13 @@ def parse(source: Source, options: Options) -> Model:
     if last is None:
         raise _no_model(source, beside or [error for error in treeless if error.content != "data"])
     if len(candidates) > 1:
+        takes_several = options.folds is not None and source.is_folder
+        together = (
+            " To average over them all, give their files in place of the folder." if takes_several else ""
+        )
         raise UsageError(
             f"it holds {len(candidates):,} models; choose one with --pick (pick= in Python): "
-            f"{quoted(candidates, 'or', most=_MAX_LISTED)}."
+            f"{quoted(candidates, 'or', most=_MAX_LISTED)}.{together}"
         )
     if isinstance(last, TreedumpError):
         raise last

@@ -16,13 +16,18 @@ from treedump.schema.outputs import Outputs
 from treedump.schema.provenance import Training
 from treedump.schema.thresholds import cast
 from treedump.schema.trees import Trees
+from treedump.text import counted
 
 
 def validate(trees: Trees, features: Features, outputs: Outputs, training: Training) -> None:
     """Raise ModelFileError unless the trees, features, outputs and training facts fit each other."""
     _check_features(features, training)
     _check_outputs(outputs, trees)
-    _refuse_nodes(trees, trees.feature >= features.total, f"its feature is not one of the {features.total}")
+    _refuse_nodes(
+        trees,
+        trees.feature >= features.total,
+        f"its feature is beyond the model's {counted(features.total, 'feature')}",
+    )
     if trees.linear is not None:
         _require((trees.linear.feature < features.total).all(), "a linear leaf reads a feature past the last")
     encoding = features.encoding
@@ -136,7 +141,7 @@ def _check_outputs(outputs: Outputs, trees: Trees) -> None:
     is_outside = (trees.output < 0) | (trees.output > outputs.count - trees.width)
     _require(
         not is_outside.any(),
-        f"tree {is_outside.argmax()} feeds an output that is not one of the {outputs.count}",
+        f"tree {is_outside.argmax()} feeds an output beyond the model's {counted(outputs.count, 'output')}",
     )
     _require(trees.round.min() >= 0, "a tree's round is negative")
     _require(all(outputs.classes), "it has a target without classes")

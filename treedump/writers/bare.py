@@ -27,5 +27,5 @@ def bare_ensemble(model: Model, links: Collection[str]) -> Model:
     if model.outputs.aggregation == "mixed":
         raise UnsupportedError("one of its members takes the median, minimum or maximum of its trees")
     if (name := leaves.link_of(model.outputs).name) not in links:
-        raise UnsupportedError(f"its scores come from the {name} link function, which the format lacks")
+        raise UnsupportedError(f"its scores come from the link function {name!r}, which the format lacks")
     return in_float64(model) if true_precision(model) == "float64" else model

@@ -53,3 +53,13 @@ def test_a_pipeline_before_alike_members_is_folded_once(wrapper, numbers, monkey
     assert_allclose(model.predict(rows), fitted.predict_proba(rows), atol=1e-5)
     for own, other in zip(model.member_models, apart.member_models, strict=True):
         pd.testing.assert_frame_equal(treedump.importance(own), treedump.importance(other))
+
+
+def test_each_member_keeps_its_own_record_of_blanks():
+    rows = pd.DataFrame({"a": np.arange(90) % 3.0, "b": np.arange(90) % 2.0})
+    target = (rows["a"] > 0).astype(int)
+    rows.loc[89, "a"] = np.nan  # The last of the three copies is not fitted on this row.
+    columns = make_column_transformer(("passthrough", ["a", "b"]))
+    fitted = make_pipeline(columns, CalibratedClassifierCV(LIGHTGBM, cv=3)).fit(rows, target)
+    members = treedump.load(fitted).member_models
+    assert [member.training.saw_missing[0] for member in members] == [True, True, False]

@@ -175,7 +175,7 @@ def test_an_unknown_objective_leaves_the_raw_output(objective):
         (text(CATEGORY | {"cat_boundaries": "0 2000000000"}), "points outside"),
         (text(LINEAR | {"num_features": "0 2000000000"}), "'leaf_features' has 1 entries"),
         (text(header={"max_feature_idx": 10**12}), "features; the limit"),
-        (text(header={"num_class": 3, "num_tree_per_iteration": 3}), "not whole rounds of 3"),
+        (text(header={"num_class": 3, "num_tree_per_iteration": 3}), "cannot make whole rounds of 3"),
         (text(header={"objective": "multiclass num_class:3"}), "does not fit"),
         (text(end="Tree=2\nnum_leaves=1\nleaf_value=1\nend of trees"), "tree 1: it is headed 'Tree=2'"),
         (text(end="num_leaves=1\nend of trees"), "tree 0 has 'num_leaves' twice"),

@@ -135,7 +135,8 @@ def _lost_table_blockers(saved: SavedCatBoost, parameters: _TrainingParameters) 
     for settings in (options.simple_ctrs, options.combinations_ctrs, *options.per_feature_ctrs.values()):
         for kind in sorted(kinds):
             if len({repr(one.target_binarization) for one in settings if one.ctr_type == kind}) > 1:
-                reason = f"its {kind} counters bin the target in several ways, but JSON keeps only one."
+                reason = f"its target statistics (CTRs) of the type {kind} bin the target in several ways, "
+                reason += "but JSON keeps only one."
                 return [Blocker("leaf", f"{reason} Use the .cbm file.")]
     return []
 

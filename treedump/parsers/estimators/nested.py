@@ -101,9 +101,7 @@ def read_nested(record: Record, position: Position) -> Model:
         raise UnsupportedError(f"treedump cannot read {causes}.")
     if not causes:
         return estimator.model
-    way_out = (
-        "The tree members can still be analysed. To score one of them alone, use --pick (pick= in Python)."
-    )
+    way_out = "Its trees can still be analysed. To score one member alone, use --pick (pick= in Python)."
     model = estimator.model.blocked(Blocker("score", f"treedump cannot replay {causes}. {way_out}"))
     return model.noting(f"Every result leaves out {causes}.")
 

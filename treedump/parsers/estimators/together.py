@@ -24,8 +24,10 @@ def rewritten_together(models: Sequence[Model], rewrite: Rewrite) -> list[Model]
     if len(models) < 2 or not all(map(_can_join, models)) or len(set(map(_layout, models))) > 1:
         return list(map(rewrite, models))
     first = models[0]
-    # Members with equal training ranges saw the same rows, so what one knows of blanks holds for all.
     saw_missing = {at: saw for model in models for at, saw in model.training.saw_missing.items()}
+    # Members that were fitted on different rows may differ on whether a column had blanks.
+    if not all(model.training.saw_missing.items() <= saw_missing.items() for model in models):
+        return list(map(rewrite, models))
     joined = replace(
         first.with_provenance(notes=()),
         trees=_joined([model.trees for model in models]),

@@ -19,21 +19,26 @@ from treedump.parsers.source import Source
 
 _DUMP_KEYS = (b"max_feature_idx", b"tree_structure", b"leaf_value")
 _TEXT = re.compile(START + rb"(?:tree|gbdt|dart)[ \t]*[\r\n]\s*(?:version|num_class)=")
+_FOLDS = re.compile(START + rb'\{\s*"boosters"\s*:\s*\[\s*"tree\\')
 
 
 def recognises(source: Source) -> bool:
-    """Whether the source is a LightGBM text model or JSON dump."""
-    return bool(_TEXT.match(source.data)) or has_key(source.data, *_DUMP_KEYS)
+    """Whether the source is a LightGBM text model, a JSON dump, or the file of a `CVBooster`."""
+    return bool(_TEXT.match(source.data) or _FOLDS.match(source.data)) or has_key(source.data, *_DUMP_KEYS)
 
 
 def parse(source: Source, options: Options) -> Model:
-    """Read a text model or a JSON dump."""
+    """Read a text model, a JSON dump, or the file of a `CVBooster`."""
     from treedump.parsers.lightgbm.assemble import assemble
 
     if _TEXT.match(source.data):
         from treedump.parsers.lightgbm.text import read_text
 
         return assemble(read_text(source.data), options)
+    if _FOLDS.match(source.data):
+        from treedump.parsers.lightgbm.pickled import read_saved_folds
+
+        return read_saved_folds(source.data, options)
     from treedump.parsers.lightgbm.dump import read_dump
 
     return assemble(read_dump(source.data), options)

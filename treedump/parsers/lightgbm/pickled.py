@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+import msgspec
+
 from treedump.model import Model
 from treedump.parsers.boosting import booster_in, not_fitted_error
-from treedump.parsers.json_text import embedded
+from treedump.parsers.json_text import decode, embedded
 from treedump.parsers.lightgbm.assemble import LightGBMHolder, assemble
 from treedump.parsers.lightgbm.text import read_text
 from treedump.parsers.options import Options
@@ -38,6 +40,21 @@ def read_pickled(record: Record, options: Options) -> Model:
             stops_when_sure=stops,
         )
     return assemble(saved, options, holder)
+
+
+class _SavedFolds(msgspec.Struct):
+    """What `CVBooster.save_model` writes. Each text holds only the rounds that its booster predicts with."""
+
+    boosters: list[str]
+
+
+def read_saved_folds(data: bytes, options: Options) -> Model:
+    """Read the JSON file of a `CVBooster` as its pickle is read: as folds, or the one that is picked."""
+    from treedump.parsers.estimators.choose import chosen_model
+
+    texts = decode(data, _SavedFolds).boosters
+    boosters = [Record("lightgbm.basic", "Booster", state={"_handle": text}) for text in texts]
+    return chosen_model(boosters, options).with_provenance(format="CVBooster JSON")
 
 
 def _label_lists(booster: Record) -> list[list[Label]]:

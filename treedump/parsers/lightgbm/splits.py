@@ -17,6 +17,7 @@ from treedump.parsers.lightgbm.saved import (
 from treedump.parsers.ragged import refuse_trees
 from treedump.schema import Blocker, Flags, Floats, Trees, build_trees
 from treedump.schema.arrays import index_among
+from treedump.text import counted
 
 ZERO_BAND = float(np.float32(1e-35))
 """LightGBM makes 0 of any input that is no further from it than this."""
@@ -28,7 +29,9 @@ def build(saved: SavedLightGBM) -> Trees:
     """Return the file's nodes as validated `Trees`."""
     nodes, n_trees = saved.nodes, len(saved.nodes.sizes)
     if n_trees % saved.n_outputs:
-        raise damaged_file(f"its {n_trees:,} trees are not whole rounds of {saved.n_outputs:,}")
+        raise damaged_file(
+            f"it has {counted(n_trees, 'tree')}, which cannot make whole rounds of {saved.n_outputs:,}"
+        )
     if (is_unknown := (nodes.decision < 0) | (nodes.decision > _HIGHEST_DECISION)).any():
         node = is_unknown.argmax()
         place = f"tree {np.searchsorted(np.cumsum(nodes.sizes), node, 'right')}, node {nodes.file_id[node]}"

@@ -184,7 +184,9 @@ class Objects:
     def _spend(self, amount: int) -> None:
         self._room -= amount
         if self._room < 0:
-            raise ModelFileError("its pickle uses the same parts over and over, as no model does.")
+            raise ModelFileError(
+                "its pickle repeats the same objects far more often than any saved model does."
+            )
 
 
 def _content(target: Any, kind: type[Any]) -> Any:

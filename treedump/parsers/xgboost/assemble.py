@@ -114,7 +114,9 @@ def _rounds(saved: SavedXGBoost, holder: XGBoostHolder) -> Ints:
     if (starts := saved.round_starts) is None:
         return np.arange(n_trees) // min(n_trees, _n_parallel(saved, holder) * saved.n_outputs)
     if starts[:1] != [0] or starts[-1] != n_trees or starts != sorted(starts):
-        raise damaged_file(f"'iteration_indptr' does not divide up the {n_trees:,} trees")
+        raise damaged_file(
+            f"its list of rounds, 'iteration_indptr', does not fit its {counted(n_trees, 'tree')}"
+        )
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 

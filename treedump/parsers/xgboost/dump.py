@@ -109,8 +109,8 @@ def _outputs(
         reason = (
             f"a dump holds only the trees; to predict, give its {' and '.join(filter(lacking.get, lacking))}"
             f"{', and num_class if it has several classes' if objective is None and count == 1 else ''}. "
-            "Each is an option, such as --base-score (base_score= in Python), and the booster's "
-            "save_config() shows its value."
+            "Use the option of that name, such as --base-score (base_score= in Python). The booster's "
+            "save_config() shows the value."
         )
         outputs = Outputs(base=np.zeros(count))
         is_multiclass = (options.num_class or 0) > 1 and count > 1

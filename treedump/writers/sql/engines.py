@@ -22,8 +22,9 @@ def run_in_duckdb(query: str, table: str, rows: pd.DataFrame) -> tuple[str, list
     columns = {name: pa.array(rows[name].to_numpy(), from_pandas=rows[name].dtype == object) for name in rows}
     # Neither optimizer changes a value. The first would make joins of the long lists after IN that other
     # engines' queries have, and the second takes half of the time that a large query needs to plan.
-    settings = {"enable_external_access": False, "disabled_optimizers": "in_clause,common_subexpressions"}
-    with closing(duckdb.connect(config=settings)) as connection:
+    skipped = "in_clause,common_subexpressions"
+    database = duckdb.connect(config={"enable_external_access": False, "disabled_optimizers": skipped})
+    with closing(database) as connection:
         connection.register(table, pa.table(columns))
         try:
             result = connection.execute(query).fetchnumpy()
