@@ -134,6 +134,6 @@ def test_by_class_takes_permutation(tmp_path):
     arguments = ("importance", EXAMPLES / "iris-forest.pkl", "--by-class", "--metric", "accuracy", *rows)
     shown = run(*arguments, "--plot", tmp_path / "classes.svg")
     assert "100%" not in shown.out
-    assert "the share of the class's rows" in shown.err
+    assert "the class's recall" in shown.err
     assert "worsening of accuracy" in (tmp_path / "classes.svg").read_text()
     assert run(*arguments, "--format", "json").json()[0]["feature"].startswith("petal")

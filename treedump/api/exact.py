@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from treedump.aliases import ModelSource, RowsLike
 from treedump.api.sources import model_of
+from treedump.arguments import also_spelled
 from treedump.data.dataset import Dataset, dataset_of
 
 if TYPE_CHECKING:
@@ -16,12 +17,13 @@ if TYPE_CHECKING:
     from treedump.space.within import Within
 
 
+@also_spelled("of_class", "label")
 def score_range(
     model: ModelSource,
     *,
     within: Within | None = None,
     output: Literal["score", "raw"] = "score",
-    label: Label | None = None,
+    of_class: Label | None = None,
     seconds: float = 10,
 ) -> ScoreRange:
     """The lowest and the highest score that any input gets.
@@ -29,7 +31,7 @@ def score_range(
     Args:
         within: Closed ranges or lists of values, such as `{"age": (18, 25), "housing": ["rent"]}`. A feature
             that it names is never blank; any other may be.
-        label: The class or output that is meant; by default the last.
+        of_class: The class or output that is meant; by default the last.
         seconds: When to stop searching, and give the best that was found.
 
     Returns:
@@ -42,16 +44,17 @@ def score_range(
     """
     from treedump.solver.bounds import chosen_score, find_score_range
 
-    return find_score_range(chosen_score(model_of(model), output, label), within, seconds)
+    return find_score_range(chosen_score(model_of(model), output, of_class), within, seconds)
 
 
+@also_spelled("of_class", "label")
 def largest_move(
     model: ModelSource,
     feature: str | int,
     *,
     within: Within | None = None,
     output: Literal["score", "raw"] = "score",
-    label: Label | None = None,
+    of_class: Label | None = None,
     seconds: float = 10,
 ) -> Extreme:
     """The largest difference in score between two inputs that differ in `feature` alone.
@@ -67,15 +70,16 @@ def largest_move(
     """
     from treedump.solver.bounds import chosen_score, find_largest_move
 
-    return find_largest_move(chosen_score(model_of(model), output, label), feature, within, seconds)
+    return find_largest_move(chosen_score(model_of(model), output, of_class), feature, within, seconds)
 
 
+@also_spelled("to_class", "label")
 def counterfactual(
     model: ModelSource,
     rows: RowsLike,
     *,
     threshold: float | None = None,
-    label: Label | None = None,
+    to_class: Label | None = None,
     from_class: Label | None = None,
     frozen: Collection[str | int] = (),
     directions: Mapping[str, Literal["increasing", "decreasing"]] | None = None,
@@ -90,7 +94,7 @@ def counterfactual(
     """For each row, the least change that gets it another decision. A blank stays blank.
 
     Args:
-        threshold: Cross this score, of the last class or of `label`, in place of the model's own decision.
+        threshold: Cross this score, of the last class or of `to_class`, in place of the model's own decision.
         from_class: Answer only rows of this class, or "above" or "below" the threshold.
         frozen: Features that must not change.
         directions: Features that may change one way only.
@@ -121,7 +125,7 @@ def counterfactual(
     rules = Rules(
         frozen=frozen, directions=directions or {}, within=within, scales=scales or {}, steps=steps or {}
     )
-    boundary = boundary_of(with_label_texts(model_of(model), dataset_of(data)), threshold, label)
+    boundary = boundary_of(with_label_texts(model_of(model), dataset_of(data)), threshold, to_class)
     adviser = Adviser(
         boundary, rules, dataset_of(data), cost=cost, answers=answers, seconds=seconds, from_class=from_class
     )

@@ -47,8 +47,7 @@ def importance(
 
     Args:
         model_or_models: One model, a list, or the result of `cross_validate` or `lightgbm.cv`.
-        types: One name or several. None gives all that the file and the data allow, except "stored", "oob"
-            and "holdout_gain".
+        types: One name or several. By default, all that are possible but "stored", "oob" and "holdout_gain".
         data: Rows for "shap" and "permutation", and to recompute gains and covers that the file lacks.
         encoded: Report a pipeline's encoded columns instead of its inputs.
         folds: Each model's training and test positions in `data`, unless the models record them. Each is

@@ -115,7 +115,7 @@ def explain(
 
             chart = chart or ("dependence" if feature else "beeswarm" if one is None else "waterfall")
             drawn = one or _sample(explainer, explained)
-            notes(save_figure(drawn.plot(chart, feature=feature, output=of_class), plot))
+            notes(save_figure(drawn.plot(chart, feature=feature, of_class=of_class), plot))
         parts = track(explainer.batches(explained), "Explaining") if one is None else [one]
         legend = [] if reasons else [_legend(loaded, kind)]
         output.stream(_frames(parts, reasons, of_class, adverse), Caption([loaded], legend))
@@ -135,7 +135,7 @@ def _frames(
         if top is None:
             frame, lines_per_row = part.to_frame(), len(part.output_names)
         else:
-            frame, lines_per_row = part.reasons(top, output=of_class, adverse=adverse), 1
+            frame, lines_per_row = part.reasons(top, of_class=of_class, adverse=adverse), 1
             frame.insert(0, "row", part.index)
         if not position:
             notes(frame.attrs.get("notes", part.notes))

@@ -171,7 +171,7 @@ def _by_position(table: Dataset, features: Features) -> dict[int, int]:
     if len(positions) != features.count and not is_numbered:
         besides = " besides those to keep" if table.kept else ""
         raise DataError(
-            f"for lack of names, the model's {features.count:,} features are matched by position, "
+            f"the model's {features.count:,} features have no names and are matched by position, "
             f"but the rows have {_columns_text(names)}{besides}. "
             "Give just the features, or name them with --feature-names (feature_names= in Python)."
         )

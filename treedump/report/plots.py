@@ -11,7 +11,6 @@ from treedump.metrics.importance.types import TYPES
 from treedump.report.figures import (
     BLUE,
     GREY,
-    INK,
     Chart,
     add_title,
     grid_shape,
@@ -98,7 +97,7 @@ def class_figure(frame: pd.DataFrame, n_rows: int) -> Chart:
         axes = figure.subplots()
         image = axes.imshow(shares, cmap="Blues", vmin=0, aspect="auto", interpolation="nearest")
         for (row, column), share in np.ndenumerate(shares):
-            colour = "white" if share > 0.6 * np.nanmax(shares) else INK
+            colour = "white" if share > 0.6 * np.nanmax(shares) else "black"
             text = percent_text(share) if are_shares else number_text(share, 2)
             if abs(share) < _FAINT * np.nanmax(shares):
                 continue

@@ -43,7 +43,7 @@ _MOST_SAMPLED_SCORES = 20_000_000
 _SHUFFLES_PER_TASK = 4
 _BY_CLASS = {
     "auc": "the class's AUC against the rest",
-    "accuracy": "the share of the class's rows that get its label",
+    "accuracy": "the class's recall",
     "log_loss": "the log loss of the class's rows",
 }
 

@@ -13,6 +13,7 @@ from treedump.metrics.permutation.options import MetricFunction
 from treedump.metrics.permutation.sklearn_metrics import SklearnMetric, sklearn_metric
 from treedump.schema import Floats, Outputs
 from treedump.schema.outputs import label_array
+from treedump.text import counted
 
 _ScoreReader: TypeAlias = Callable[[Any], Floats]
 """Takes scores as they come, and gives a column for each class or target."""
@@ -191,7 +192,7 @@ def _classes_from_target(target: NDArray[Any], scores: NDArray[Any]) -> tuple[Gr
         read = _both_sides
     elif n_columns != len(labels):
         raise DataError(
-            f"the target has {len(labels):,} classes, but there are {n_columns} columns of scores."
+            f"the target has {len(labels):,} classes, but the scores have {counted(n_columns, 'column')}."
         )
     outputs = Outputs(
         base=np.zeros(1 if len(labels) == 2 else len(labels)), classes=(tuple(labels.tolist()),)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from treedump import display
-from treedump.arguments import check_choice, feature_position
+from treedump.arguments import also_spelled, check_choice, feature_position
 from treedump.data.dataset import Dataset
 from treedump.engine.rows import Rows
 from treedump.errors import DataError
@@ -202,14 +202,15 @@ class Explanation(display.Displayed):
         index = index_of(self.batches)
         return pd.DataFrame(before | columns | after, None if index is None else index.repeat(n_outputs))
 
+    @also_spelled("of_class", "output")
     def reasons(
-        self, top: int = 4, *, output: object = None, adverse: Literal["high", "low"] = "high"
+        self, top: int = 4, *, of_class: object = None, adverse: Literal["high", "low"] = "high"
     ) -> pd.DataFrame:
         """Each row's strongest adverse features, in words: the reason codes of a decision.
 
         Args:
             top: The most reasons for one row. A feature that did not count against the row is never one.
-            output: The class or output whose score decides; by default the last.
+            of_class: The class or output whose score decides; by default the last.
             adverse: Whether a "high" score is bad for the row, as with a risk, or a "low" one.
 
         Returns:
@@ -220,12 +221,12 @@ class Explanation(display.Displayed):
             >>> found.reasons(top=2)["reason_1"][1]
             'debt_ratio is 0.61'
         """
-        chosen, position = self.of_output(output)
+        chosen, position = self.of_output(of_class)
         usual = given_values(self.model, self.background, self.features) if self.background else None
         columns = reason_columns(chosen.values[:, :, position], self.data, usual, top, adverse)
         frame = pd.DataFrame({"output": chosen.output_names[position], **columns}, self.index)
         notes = list(chosen.notes)
-        if output is None and adverse == "high":
+        if of_class is None and adverse == "high":
             notes.append(
                 f"The reasons are the features that raised the output {chosen.output_names[position]!r}. If "
                 "a "
@@ -234,6 +235,7 @@ class Explanation(display.Displayed):
         frame.attrs.update(notes=notes, unit=chosen.unit)
         return frame
 
+    @also_spelled("of_class", "output")
     def plot(
         self,
         kind: Literal["beeswarm", "bar", "waterfall", "dependence"] = "beeswarm",
@@ -241,7 +243,7 @@ class Explanation(display.Displayed):
         row: int | None = None,
         feature: str | int | None = None,
         colour: str | int | None = None,
-        output: object = None,
+        of_class: object = None,
         top: int | None = None,
     ) -> Figure:
         """Draw the values as a Matplotlib Figure, which shows itself in a notebook and has `savefig`.
@@ -252,7 +254,7 @@ class Explanation(display.Displayed):
             row: The position of the waterfall's row; by default 0.
             feature: The dependence plot's feature; by default the strongest.
             colour: The feature that colours its dots; by default the one that it interacts with most.
-            output: The class or output. By default the last; but beeswarm and bar show up to eight classes.
+            of_class: The class or output. By default the last; but beeswarm and bar show up to eight classes.
             top: How many features to show.
 
         Example:
@@ -260,7 +262,7 @@ class Explanation(display.Displayed):
             >>> found.plot("waterfall", row=3).savefig("why.png")
         """
         figure: Figure = display.draw(
-            self, kind, row=row, feature=feature, colour=colour, output=output, top=top
+            self, kind, row=row, feature=feature, colour=colour, output=of_class, top=top
         )
         return figure
 
