@@ -301,6 +301,7 @@ def test_the_notes_name_every_column_of_a_wide_table(tmp_path):
     model = sketch([Split(at, 0.5, 1, 2) for at in range(30)], named(*(f"x{at}" for at in range(30))))
     for name in ("model.sql", "model.onnx"):
         assert "x28 and x29" in str(treedump.save(model, tmp_path / name))
+    assert "get_inputs()" in str(treedump.save(model, tmp_path / "model.onnx", layout="columns"))
 
 
 def test_in_sqlite_empty_text_is_a_blank_label(tmp_path):

@@ -6,7 +6,7 @@ compared with its source.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MAX_BYTES = 2**31 - 1
+_MOST_INPUTS_LISTED = 20
 
 
 def _prepare(model: Model, inputs: Inputs | None) -> Model:
@@ -149,11 +150,13 @@ def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
     else:
         names = input_names(features, layout)
         texts = [name for feature, name in names.items() if has_text(features, feature)]
-        sentences = [f"It has an input of shape (rows, 1) for each column: {caveats.needed(names.values())}."]
+        sentences = [f"It has an input of shape (rows, 1) for each column: {_inputs(names.values())}."]
         if len(texts) < len(names):
             sentences.append(f"Give numbers as {GraphInputs.precision_of(copy)}, with NaN for a blank.")
         if texts:
-            sentences.append(f"Give {caveats.needed(texts)} as strings, with an empty string for a blank.")
+            sentences.append(f"Give {_inputs(texts)} as strings, with an empty string for a blank.")
+        if len(names) > _MOST_INPUTS_LISTED:
+            sentences.append("ONNX Runtime's get_inputs() gives each name and type.")
         yield " ".join(sentences)
     if len(copy.outputs.classes) == 1:
         classes = caveats.needed(copy.outputs.score_names)
@@ -167,6 +170,10 @@ def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
         yield from whole.caveats_of(source, layout)
     else:
         yield from caveats.differences(source, copy, takes="codes" if layout == "matrix" else "columns")
+
+
+def _inputs(names: Iterable[str]) -> str:
+    return caveats.some(names, _MOST_INPUTS_LISTED)
 
 
 def _conditions(source: Model, request: Request) -> Iterator[str]:
