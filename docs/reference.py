@@ -24,7 +24,7 @@ API = {
     "Look inside": "interactions rules plot_tree partial_dependence plot_dependence",
     "Explain rows": "explain metrics.shap.explanation.Explanation",
     "Ask exact questions": "score_range largest_move solver.bounds.Extreme "
-    "counterfactual solver.advice.counterfactuals.Counterfactuals",
+    "counterfactual solver.advice.answers.Counterfactuals",
     "Check a model": "audit auditing.findings.Report auditing.findings.Finding auditing.findings.Unchecked "
     "auditing.findings.Sensitivity write_page "
     "diff comparison.changes.Diff comparison.movement.Movement write_diff_page",
@@ -42,7 +42,7 @@ MEMBERS = {
     "Finding": "severity certainty effect rows details | check message features",
     "Diff": "verdict notes rows scores gap importance performance swaps "
     "| reason added dropped groups facts importance_type movement evidence to_dict",
-    "Counterfactuals": "rows changes cost proved scores positions | winners",
+    "Counterfactuals": "to_frame rows advice changes cost proved scores positions | winners",
     "Sensitivity": "| feature found bound",
     "Conversion": "guarantee notes dropped | path format",
     "Unchecked": "| check reason remedy is_required",

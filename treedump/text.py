@@ -55,6 +55,13 @@ def distinct_texts(*values: float, digits: int = 3) -> list[str]:
     return [number_text(value, _FLOAT64_DIGITS) for value in values]
 
 
+def value_text(value: object) -> str:
+    """A feature's value with every digit, since the last one may put it past a threshold."""
+    if value is None or value != value:
+        return "missing"
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
 def bound_text(bound: float, digits: int = 3, *, is_upper: bool = True) -> str:
     """A proved bound to significant `digits`, rounded outward so that it stays true."""
     from decimal import ROUND_CEILING, ROUND_FLOOR, Context

@@ -1,5 +1,9 @@
 from pathlib import Path
 
+import pandas as pd
+import pytest
+from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
+
 import treedump
 from tests.support.cli import run
 from tests.support.sketches import sketch
@@ -17,7 +21,7 @@ def test_same_exits_with_0():
 def test_different_exits_with_1_and_says_what_changed():
     result = run("diff", FOREST, SUCCESSOR, "--data", EXAMPLES / "credit.csv")
     assert result.code == 1
-    for text in ("different", "Made-up inputs", "Features dropped: sex", "shap", "Labels that flip"):
+    for text in ("different", "Features dropped: sex", "shap", "Labels that flip"):
         assert text in result.out
 
 
@@ -46,3 +50,13 @@ def test_bad_input_exits_with_2():
     result = run("diff", FOREST, EXAMPLES / "credit.csv")
     assert (result.code, result.out) == (2, "")
     assert "credit.csv" in result.err
+
+
+def test_an_error_in_the_rows_says_which_model_refuses_them():
+
+    rows = pd.DataFrame({"debt": [1.0, 2, 3, 4]})
+    a, b = (
+        kind().fit(rows, rows.debt) for kind in (HistGradientBoostingRegressor, GradientBoostingRegressor)
+    )
+    with pytest.raises(treedump.DataError, match="This is about model B"):
+        treedump.diff(a, b, data=rows.where(rows.debt > 1))

@@ -80,3 +80,22 @@ def test_diff_shows_the_input_of_its_largest_gap(tmp_path):
     a, b = (float(line.split()[3]) for line in shown.splitlines() if line.startswith("score in "))
     stated = next(line for line in shown.splitlines() if "differ by" in line or "on any input is" in line)
     assert abs(a - b) == pytest.approx(float(re.search(r"\d\.\d+", stated).group()), abs=1e-3)
+
+
+def test_python_gives_the_commands_table_of_advice(tmp_path):
+    pd.read_csv(LOANS).head(2).to_csv(tmp_path / "rows.csv", index=False)
+    printed = pd.DataFrame(
+        run("counterfactual", MODEL, tmp_path / "rows.csv", "--data", LOANS, "--format", "json").json()
+    )
+    found = treedump.counterfactual(MODEL, tmp_path / "rows.csv", data=LOANS)
+    frame = found.to_frame()
+    pd.testing.assert_frame_equal(frame, printed[list(frame)], check_index_type=False, check_dtype=False)
+    assert found.advice[0] in found._repr_html_()
+
+
+def test_no_score_is_rounded_onto_the_threshold(tmp_path):
+    pd.read_csv(LOANS).head(1).to_csv(tmp_path / "row.csv", index=False)
+    threshold = f"{treedump.load(MODEL).predict(tmp_path / 'row.csv')[0, 1]:.4g}"
+    shown = run("counterfactual", MODEL, tmp_path / "row.csv", "--threshold", threshold).out
+    assert "To score" in shown
+    assert f"scores {threshold}." not in shown

@@ -3,6 +3,7 @@ import io
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.tree import DecisionTreeClassifier
 
 import treedump
 from tests.support.cli import run
@@ -124,3 +125,24 @@ def test_pairs_and_classes_are_ranked_by_shap():
     result = run("importance", *iris, "--by-class", "--type", "shap")
     assert "petal length (cm)" in result.out
     assert "%" not in result.out
+
+
+def test_reasons_for_classes_in_words_need_the_adverse_one(tmp_path):
+
+    rows = pd.DataFrame({"debt": [1.0, 2, 3, 4]})
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    tree = DecisionTreeClassifier().fit(rows, ["good", "good", "bad", "bad"])
+    treedump.save(tree, tmp_path / "tree.parquet")
+    options = ["explain", tmp_path / "tree.parquet", tmp_path / "rows.csv", "--reasons", 1]
+    refused = run(*options)
+    assert (refused.code, "'bad' or 'good' with --class" in refused.err) == (2, True)
+    for choice in (["--class", "bad"], ["--adverse", "low"]):
+        assert table_of(run(*options, *choice))["reason_1"].dropna().tolist() == ["debt is 3", "debt is 4"]
+    assert treedump.explain(tree, rows).reasons(adverse="high")["reason_1"][0] == "debt is 1"
+
+
+def test_a_table_has_a_line_for_each_reason():
+    options = ["explain", MODEL, DATA, "--row", 1, "--reasons", 2]
+    wide = table_of(run(*options)).iloc[0]
+    lines = [line for line in run(*options, "--format", "table").out.splitlines() if line.startswith("  1 ")]
+    assert [wide[f"reason_{rank}"] in line for rank, line in enumerate(lines, start=1)] == [True, True]

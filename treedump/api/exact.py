@@ -12,7 +12,7 @@ from treedump.data.dataset import Dataset, dataset_of
 
 if TYPE_CHECKING:
     from treedump.schema import Label
-    from treedump.solver.advice.counterfactuals import Counterfactuals
+    from treedump.solver.advice.answers import Counterfactuals
     from treedump.solver.bounds import Extreme, ScoreRange
     from treedump.space.within import Within
 

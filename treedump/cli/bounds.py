@@ -10,10 +10,9 @@ from treedump.cli.limits import WithinTexts, read_within
 from treedump.cli.options import Class, Kind, Loader, ModelPath, Seconds
 from treedump.cli.output import Output
 from treedump.report.caption import Caption, first_of, print_legend
-from treedump.report.labels import value_text
 from treedump.report.terminal import note, print_table, say
 from treedump.schema.describe import output_phrases
-from treedump.text import bound_text, number_text, quoted
+from treedump.text import bound_text, number_text, quoted, value_text
 
 if TYPE_CHECKING:
     from treedump.model import Model

@@ -10,7 +10,6 @@ from typer import Option
 from treedump.cli.limits import WithinTexts, assignments, number, read_within
 from treedump.cli.options import (
     Class,
-    Data,
     DataPath,
     Keep,
     Loader,
@@ -19,23 +18,21 @@ from treedump.cli.options import (
     Target,
     all_items,
     kept_names,
+    rows_option,
 )
 from treedump.cli.output import Output
-from treedump.data.dataset import Dataset
+from treedump.data.dataset import DataFile, Dataset
 from treedump.errors import UsageError
 from treedump.report.caption import Caption
-from treedump.report.labels import value_text
 from treedump.report.terminal import note, say
-from treedump.schema import Label
 from treedump.schema.describe import output_phrases
-from treedump.text import ROW_COUNTING, distinct_texts, listed, number_text
+from treedump.text import ROW_COUNTING, distinct_texts, value_text
 
 if TYPE_CHECKING:
-    from treedump.solver.advice.counterfactuals import Adviser, Counterfactuals
+    from treedump.solver.advice.counterfactuals import Adviser
 
 _ROWS_AT_ONCE = 50
 """A row takes milliseconds, so answers are written long before a batch of the file is done."""
-_COLUMNS = ("row", "cost", "proved", "score_before", "score_after", "advice")
 
 
 def counterfactual(
@@ -61,7 +58,9 @@ def counterfactual(
         list[str] | None, Option(metavar="A,B", help="Features that may only decrease.")
     ] = None,
     within: WithinTexts = None,
-    reference: Data = None,
+    reference: Annotated[
+        DataFile | None, rows_option("--data", "Real rows, whose ranges and labels new values stay within.")
+    ] = None,
     scale: Annotated[
         list[str] | None,
         Option(metavar="NAME=X", help="The change that costs 1.", show_default="a standard deviation"),
@@ -85,13 +84,14 @@ def counterfactual(
 ) -> None:
     """Find the least change that gets each row another decision.
 
-    The rows of --data, or else of DATA, give the steps, the scales, and the ranges and labels that new values
-    stay within; a DATA of under 100 rows gives only steps. --seconds is for each row. People get a sentence
+    Steps and scales come from --data. Without it, DATA takes its place if it has 100 rows or more.
+    --seconds is for each row. People get a sentence
     for each answer; CSV and JSON have row, cost, proved, both scores, the advice, and the changed row.
 
     Example: treedump counterfactual model.txt declined.csv --data rows.csv --frozen age
     """
     from treedump.metrics.label_texts import with_label_texts
+    from treedump.solver.advice.answers import COLUMNS
     from treedump.solver.advice.costs import Rules
     from treedump.solver.advice.counterfactuals import Adviser
     from treedump.solver.advice.decisions import boundary_of
@@ -100,7 +100,7 @@ def counterfactual(
     loaded = with_label_texts(load(model), usual)
     if both := set(all_items(increasing)) & set(all_items(decreasing)):
         raise UsageError(f"{min(both)!r} cannot be both increasing and decreasing. Use --frozen.")
-    kept = kept_names(keep, _COLUMNS)
+    kept = kept_names(keep, ("row", *COLUMNS))
     directions: dict[str, Literal["increasing", "decreasing"]] = {}
     directions.update((name, "increasing") for name in all_items(increasing))
     directions.update((name, "decreasing") for name in all_items(decreasing))
@@ -127,8 +127,9 @@ def counterfactual(
             phrase = output_phrases(loaded.trees, loaded.outputs, "score")[boundary.score.weights.argmax()]
             legend.append(f"The score is {phrase}.")
         if from_class is None:
-            legend.append("Every row is answered, whatever its decision. To choose, give --from CLASS.")
-        _show(tables, kept, Caption([loaded], legend))
+            sides = "CLASS" if threshold is None else "above or --from below"
+            legend.append(f"Every row is answered, whatever its decision. To choose, give --from {sides}.")
+        _show(tables, kept, Caption([loaded], legend), 0.5 if boundary.level is None else boundary.level)
     else:
         output.stream(tables)
     if adviser.has_few_rows:
@@ -147,65 +148,31 @@ def _tables(adviser: "Adviser", data: Dataset) -> Iterator[dict[str, Any]]:
     for batch in batches_of(model, data):
         kept = kept_columns(batch)
         for found in adviser.advise_in_parts(batch, _ROWS_AT_ONCE):
-            figures = (
-                n_before + found.positions,
-                found.cost,
-                found.proved,
-                *found.scores.T,
-                _advice(found),
-            )
-            table = {name: values[found.positions] for name, values in kept.items()} | dict(
-                zip(_COLUMNS, figures, strict=True)
-            )
+            table = {name: values[found.positions] for name, values in kept.items()}
+            table["row"] = n_before + found.positions
+            table |= {str(name): column.to_numpy() for name, column in found.to_frame().items()}
             yield table | {
                 name: values for name, values in adviser.columns_of(found).items() if name not in table
             }
         n_before += len(batch.rows)
 
 
-def _advice(found: "Counterfactuals") -> list[str]:
-    texts = []
-    for changes, cost, is_proved, winner in zip(
-        found.changes, found.cost, found.proved, found.winners, strict=True
-    ):
-        if np.isinf(cost):
-            texts.append(
-                "no allowed change gets another decision"
-                if is_proved
-                else "no change was found that gets another decision"
-            )
-        else:
-            text = listed([_change_text(name, *change) for name, change in changes.items()])
-            texts.append(
-                text
-                if winner is None
-                else f"{text} (the class {winner!r} then wins, and the scores are its own)"
-            )
-    return texts
+def _show(tables: Iterator[dict[str, Any]], kept: tuple[str, ...], caption: Caption, level: float) -> None:
+    """Print a sentence for each answer, as the answers come. No score is rounded onto the `level`."""
+    from treedump.solver.advice.answers import COLUMNS
 
-
-def _change_text(name: str, old: Label, new: Label) -> str:
-    if isinstance(old, str | bool) or isinstance(new, str | bool):
-        verb = "change"
-    else:
-        verb = "raise" if new > old else "lower"
-    return f"{verb} {name} from {value_text(old)} to {value_text(new)}"
-
-
-def _show(tables: Iterator[dict[str, Any]], kept: tuple[str, ...], caption: Caption) -> None:
-    """Print a sentence for each answer, as the answers come."""
     first = list(islice(tables, 1))  # Rows that cannot be read are refused before the heading is printed.
     n_answers = 0
     with caption.around():
         for table in chain(first, tables):
             n_answers += len(table["row"])
-            answers = zip(*(table[name] for name in _COLUMNS), strict=True)
+            answers = zip(*(table[name] for name in ("row", *COLUMNS)), strict=True)
             for at, (row, cost, is_proved, before, after, advice) in enumerate(answers):
                 who = ", ".join(f"{name} {value_text(table[name][at])}" for name in kept) or f"Row {row}"
                 if np.isinf(cost):
-                    say(f"{who} scores {number_text(before, 4)}: {advice}.")
+                    say(f"{who} scores {distinct_texts(before, level, digits=4)[0]}: {advice}.")
                 else:
-                    old, new = distinct_texts(before, after, digits=4)
+                    old, new, _ = distinct_texts(before, after, level, digits=4)
                     doubt = "" if is_proved else " A smaller change may exist."
                     say(f"{who} scores {old}. To score {new}, {advice}.{doubt}")
         if not n_answers:

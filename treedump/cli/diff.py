@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from treedump.api import reviewing
-from treedump.cli.options import TERMINAL_ROWS, Data, Inputs, Loader, Page, PolicyFile, Seconds, Target, Top
+from treedump.cli.options import Data, Inputs, Loader, Page, PolicyFile, Seconds, Target
 from treedump.cli.output import Output
 from treedump.cli.running import NOT_PASSED
 from treedump.report.terminal import say
@@ -27,14 +27,14 @@ def diff(
     policy: PolicyFile = None,
     html: Page = None,
     inputs: Inputs = None,
-    top: Top = None,
+    top: Annotated[int, Option(metavar="K", min=1, help="How many shifts in importance to print.")] = 10,
     seconds: Seconds = 1,
 ) -> None:
     """Prove that two models are the same, or show how they differ.
 
     --data shows how far scores move and which labels flip, and --target compares performance. Of a policy,
-    the threshold and protected columns are used. --seconds limits the search for the largest difference in
-    score. The exit code is 0 only if the models are the same.
+    the classes, threshold and protected columns are used. --seconds limits the search for the largest
+    difference in score. The exit code is 0 only if the models are the same.
 
     Example: treedump diff model.txt model.json --data rows.csv --target default
     """
@@ -47,7 +47,7 @@ def diff(
         write_diff_page(result, html)
     table = result.importance.reset_index()
     table.insert(0, "verdict", result.verdict)
-    output.emit(table, show=lambda: _show(result, top or TERMINAL_ROWS), document=result.to_dict())
+    output.emit(table, show=lambda: _show(result, top), document=result.to_dict())
     if result.verdict != "same":
         raise Exit(NOT_PASSED)
 

@@ -7,7 +7,6 @@ from typer import Option
 
 from treedump.cli.options import (
     Class,
-    Data,
     DataPath,
     Keep,
     Kind,
@@ -64,8 +63,9 @@ def explain(
         ),
     ] = None,
     adverse: Annotated[
-        Literal["high", "low"], Option(help="Which scores are bad for a row.", rich_help_panel=_REASONS)
-    ] = "high",
+        Literal["high", "low"] | None,
+        Option(help="Which scores are bad for a row.", show_default="high", rich_help_panel=_REASONS),
+    ] = None,
     of_class: Class = None,
     plot: Plot = None,
     chart: Annotated[
@@ -77,15 +77,17 @@ def explain(
     feature: Annotated[
         str | None, Option(metavar="NAME", help="The feature of a dependence chart.", rich_help_panel=_PLOT)
     ] = None,
-    data: Data = None,
+    data: Annotated[
+        DataFile | None, rows_option("--data", "Rows to count the covers on, in place of the file's.")
+    ] = None,
     target: Target = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Give each row's exact SHAP values, or its reason codes.
 
     There is a line for each row and output, printed as by predict. Its values and base_value add up to that
-    output. Covers are counted on --data, or else are the file's, or else DATA's. A plot shows at most 2,000
-    random rows.
+    output. Rows are compared with the training rows, by the covers (rows per node). A plot shows at
+    most 2,000 random rows.
 
     Example: treedump explain model.txt rows.csv --reasons 3 --keep age -o reasons.csv
     """
@@ -94,7 +96,7 @@ def explain(
 
     if plot is None and (chart or feature):
         raise UsageError("--chart and --feature say what to draw. Name the file with --plot.")
-    if reasons is None and (adverse != "high" or (of_class is not None and plot is None)):
+    if reasons is None and (adverse == "low" or (of_class is not None and plot is None)):
         raise UsageError("--adverse is for --reasons, and --class is for --reasons or --plot.")
     kept = tuple(all_items(keep))
     loaded, explained = load(model), Dataset(rows, target, kept=kept)
@@ -117,8 +119,13 @@ def explain(
             drawn = one or _sample(explainer, explained)
             notes(save_figure(drawn.plot(chart, feature=feature, of_class=of_class), plot))
         parts = track(explainer.batches(explained), "Explaining") if one is None else [one]
-        legend = [] if reasons else [_legend(loaded, kind)]
-        output.stream(_frames(parts, reasons, of_class, adverse), Caption([loaded], legend))
+        frames, legend = _frames(parts, reasons, of_class, adverse), [_legend(loaded, kind)]
+        if reasons is not None and output.streamed_kind == "table":
+            frames, legend = (
+                map(_a_line_for_each_reason, frames),
+                ["Each row's strongest reason comes first."],
+            )
+        output.stream(frames, Caption([loaded], legend))
 
 
 def _legend(model: "Model", kind: Literal["raw", "score"]) -> str:
@@ -127,7 +134,10 @@ def _legend(model: "Model", kind: Literal["raw", "score"]) -> str:
 
 
 def _frames(
-    parts: Iterable["Explanation"], top: int | None, of_class: str | None, adverse: Literal["high", "low"]
+    parts: Iterable["Explanation"],
+    top: int | None,
+    of_class: str | None,
+    adverse: Literal["high", "low"] | None,
 ) -> Iterator["pd.DataFrame"]:
     from treedump.data.frames import kept_columns
 
@@ -147,6 +157,18 @@ def _frames(
                 raise UsageError(f"--keep {name}: the result has a column of that name.")
             frame.insert(at, heading, values.repeat(lines_per_row))
         yield frame
+
+
+def _a_line_for_each_reason(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """The reasons one under another, since side by side they do not fit a terminal."""
+    reasons, amounts = (
+        frame.iloc[:, frame.columns.get_loc("reason_1") :].filter(like=name) for name in ("reason_", "shap_")
+    )
+    is_shown = reasons.notna().to_numpy(copy=True)
+    is_shown[:, 0] = True  # A row without any reason keeps a line.
+    lines = frame.loc[:, :"output"].iloc[is_shown.nonzero()[0]]
+    words, sizes = reasons.to_numpy(object)[is_shown], amounts.to_numpy()[is_shown]
+    return lines.assign(**{"reason code": words, f"SHAP, in {frame.attrs['unit']}": sizes})
 
 
 def _sample(explainer: "Explainer", rows: Dataset) -> "Explanation":

@@ -61,6 +61,11 @@ class Output:
         extension = "" if self.file is None else self.file.suffix.lower().removeprefix(".")
         return extension if extension in WRITERS else self.format or "table"
 
+    @property
+    def streamed_kind(self) -> str:
+        """The kind that `stream` gives: a pipe gets CSV unless told otherwise."""
+        return "csv" if self.kind == "table" and not (self.format or sys.stdout.isatty()) else self.kind
+
     def emit(
         self,
         table: Table,
@@ -79,9 +84,8 @@ class Output:
                 (show or partial(print_table, table))()
 
     def stream(self, batches: Iterable[Table], caption: Caption | None = None) -> None:
-        """Give a result of any length, a batch at a time. A pipe gets CSV unless told otherwise."""
-        kind = "csv" if self.kind == "table" and not (self.format or sys.stdout.isatty()) else self.kind
-        columns = map(columns_of, batches)
+        """Give a result of any length, a batch at a time."""
+        kind, columns = self.streamed_kind, map(columns_of, batches)
         is_on_screen = self.file is None and sys.stdout.isatty()
         # A progress bar would be drawn over the rows.
         with progress.displayed(None) if is_on_screen else nullcontext():

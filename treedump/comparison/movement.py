@@ -203,7 +203,7 @@ def _both_decide(a: Model, b: Model, terms: Terms) -> bool:
 
 def _compare_batch(scorers: tuple[_Scorer, _Scorer], terms: Terms, batch: Dataset) -> _Batch:
     models = a, b = scorers[0].model, scorers[1].model
-    rows = [model.read_rows(batch) for model in models]
+    rows = [_read(model, side, batch) for model, side in zip(models, "AB", strict=True)]
     scores = [one.model.predict(own)[:, one.columns] for one, own in zip(scorers, rows, strict=True)]
     first, second = side_by_side(*scores)
     moves = np.where(first == second, 0, abs(first - second)).max(axis=1)
@@ -221,6 +221,15 @@ def _compare_batch(scorers: tuple[_Scorer, _Scorer], terms: Terms, batch: Datase
         flipped = list(zip(np.nonzero(is_flipped)[0].tolist(), changes, strict=True))
     excerpt = Reservoir.of(keys, *rows).lowest(_EXCERPT)
     return _Batch(moves, flipped, protected, scored.lowest(_most_scored(models)), excerpt)
+
+
+def _read(model: Model, side: str, batch: Dataset) -> Rows:
+    """The batch as the model reads it. An error says which of the two models refused it."""
+    try:
+        return model.read_rows(batch)
+    except DataError as error:
+        error.args = (f"{error} This is about model {side}, {model.provenance.source}.",)
+        raise
 
 
 def _labelled_like(model: Model, other: Model) -> Model:

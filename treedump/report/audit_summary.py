@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from rich.text import Text
 
-from treedump.auditing.findings import Finding, Report, Unchecked
+from treedump.auditing.findings import Finding, Report, Sensitivity, Unchecked
 from treedump.report.sections import Section, print_sections
 from treedump.report.terminal import console, figure, plain, print_table, say
 from treedump.report.validation_tables import (
@@ -17,7 +17,8 @@ from treedump.report.validation_tables import (
     stability_table,
 )
 from treedump.schema.describe import maker_text
-from treedump.text import bound_text, number_text
+from treedump.solver.extremes import PROOF_TOLERANCE
+from treedump.text import bound_text, counted, number_text
 
 _STYLES = {
     "error": "bold red",
@@ -41,8 +42,7 @@ def print_report(report: Report) -> None:
     if report.rule is not None and report.n_rows is not None:
         say(report.rule.text)
     for finding in report.findings:
-        # The table below says what these would.
-        if finding.check != "sensitivity" or not finding.features:
+        if not _is_in_table_of_moves(finding):
             _print_finding(finding)
     print_sections(figure_sections(report))
     if moves := report.sensitivity[:_MOST_MOVES]:
@@ -57,8 +57,20 @@ def print_report(report: Report) -> None:
                 "proved bound": [_cell(move.bound, bound_text) for move in moves],
             }
         )
-        say("With --seconds, a longer search can bring the two closer.")
+        if n_notes := sum(map(_is_in_table_of_moves, report.findings)):
+            say(f"This table stands for {counted(n_notes, 'note')}, which --html and JSON give in full.")
+        if any(_is_open(move) for move in moves):
+            say("With --seconds, a longer search can bring the two closer.")
     _print_unchecked(report.unchecked)
+
+
+def _is_in_table_of_moves(finding: Finding) -> bool:
+    return finding.check == "sensitivity" and bool(finding.features)
+
+
+def _is_open(move: Sensitivity) -> bool:
+    """Whether the move has a bound that the search has not reached."""
+    return move.bound is not None and move.bound - (move.found or 0) > PROOF_TOLERANCE
 
 
 def _cell(value: float | None, wording: Callable[[float], str]) -> Text:

@@ -9,7 +9,6 @@ from treedump.comparison.challenge import Swap
 from treedump.comparison.movement import Movement
 from treedump.metrics.decision import DecisionRule
 from treedump.metrics.validation.quality import HIGHER_IS_BETTER
-from treedump.report.labels import value_text
 from treedump.report.sections import Section
 from treedump.report.summary import fact_text
 from treedump.report.validation_tables import (
@@ -33,6 +32,7 @@ from treedump.text import (
     number_text,
     percent_text,
     row_text,
+    value_text,
 )
 
 _FEATURES_IN_ROWS = 30
@@ -43,7 +43,9 @@ def sections(diff: Diff, top: int | None = 10, *, with_gap: bool = True) -> Iter
     if diff.performance is not None:
         yield performance_table(diff)
     yield from decision_tables(diff)
-    yield from model_tables(diff, top, with_gap=with_gap)
+    # Where the user's own rows show the difference, made-up ones are left to the page and to JSON.
+    is_shown = diff.movement is not None and bool(diff.movement.flips)
+    yield from model_tables(diff, top, with_gap=with_gap, with_rows=not is_shown)
 
 
 def conclusion(diff: Diff) -> list[str]:
@@ -132,10 +134,14 @@ def gap_lines(diff: Diff) -> list[str]:
     found, bound = number_text(gap.found), bound_text(gap.bound)
     if gap.proved:
         return [f"The largest difference between their scores on any input is {found} (proved)."]
-    return [f"A search found an input whose scores differ by {found}. None differ by more than {bound}."]
+    is_telling = bound != "inf" and not (bound == "1" and all(diff.facts["classes"]))
+    limit = f"None differ by more than {bound}." if is_telling else "A larger difference may exist."
+    return [f"A search found an input whose scores differ by {found}. {limit}"]
 
 
-def model_tables(diff: Diff, top: int | None = 10, *, with_gap: bool = True) -> Iterator[Section]:
+def model_tables(
+    diff: Diff, top: int | None = 10, *, with_gap: bool = True, with_rows: bool = True
+) -> Iterator[Section]:
     """What differs in the models themselves: their facts, the `top` shifts in importance, and examples.
 
     `with_gap` adds the input of the largest difference, which may take a search.
@@ -150,7 +156,7 @@ def model_tables(diff: Diff, top: int | None = 10, *, with_gap: bool = True) -> 
     yield Section("The models", {"": list(facts), **sides}, lines)
     if diff.verdict != "same" and diff.importance["shift"].any():
         yield _importance(diff, top)
-    if diff.rows:
+    if diff.rows and with_rows:
         yield _rows(diff, with_gap)
 
 
@@ -173,6 +179,8 @@ def _rows(diff: Diff, with_gap: bool) -> Section:
             *_score_texts(*scores, diff.score_names),
             *(value_text(row[name]) for name in names),
         ]
+    if len(diff.score_names) == 2 and all(diff.facts["classes"]) and "(" not in columns["input 1"][0]:
+        lines.append(f"The scores are those for the class {diff.score_names[1]!r}.")
     return Section("Made-up inputs on which they differ", columns, lines)
 
 
@@ -197,11 +205,11 @@ def _importance(diff: Diff, top: int | None) -> Section:
         "share in A": list(map(percent_text, frame["share_a"])),
         "share in B": list(map(percent_text, frame["share_b"])),
         "shift": [f"{shift:+z.1%}" for shift in frame["shift"]],
-        "rank in A": list(frame["rank_a"]),
-        "rank in B": list(frame["rank_b"]),
+        "rank in A": list(map(str, frame["rank_a"])),
+        "rank in B": list(map(str, frame["rank_b"])),
     }
     title = f"The largest shifts in importance ({diff.importance_type})"
-    return Section(title, columns, numeric=["share in A", "share in B", "shift"])
+    return Section(title, columns, numeric=list(columns)[1:])
 
 
 def _movement(movement: Movement, rules: Sequence[str]) -> Section:

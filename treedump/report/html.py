@@ -9,9 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from treedump.auditing.findings import Finding
-from treedump.report.labels import value_text
 from treedump.report.terminal import printable
-from treedump.text import number_text
+from treedump.text import number_text, value_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

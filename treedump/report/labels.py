@@ -12,10 +12,3 @@ def clipped(name: object, width: int) -> str:
         return text
     tail = set_cell_size(text[::-1], width // 3)[::-1].lstrip()
     return f"{set_cell_size(text, width - 1 - width // 3).rstrip()}…{tail}"
-
-
-def value_text(value: object) -> str:
-    """A feature's value with every digit, since the last one may put it past a threshold."""
-    if value is None or value != value:
-        return "missing"
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -29,6 +29,7 @@ MEANINGS = {
 }
 INTERVALS = "Brackets hold 95% intervals."
 _MOST_GROUPS, _MOST_FEATURES = 20, 12
+_SMALLEST_IN_DECIMALS = 1e-6
 
 Wording = Callable[[float, float | None], str]
 """Writes a number, given the size of the largest that it stands beside, so that their decimals agree."""
@@ -40,16 +41,18 @@ def percent(share: float, _: float | None = None) -> str:
 
 
 def decimal(value: float, scale: float | None = None) -> str:
-    """A number to three decimals, as AUC and PSI are quoted, unless `scale` is very large or small."""
+    """A number to three decimals, as AUC and PSI are quoted, with more if `scale` is small."""
     size = abs(value) if scale is None else scale
-    is_plain = size < 10 and not 0 < size < 0.002 and not math.isnan(value)
-    return f"{value:z.3f}" if is_plain else number_text(value)
+    if not size < 10 or 0 < size < _SMALLEST_IN_DECIMALS or math.isnan(value):
+        return number_text(value)
+    decimals = 1 - math.floor(math.log10(size)) if 0 < size < 0.002 else 3  # Two digits of a small scale.
+    return f"{value:z.{decimals}f}"
 
 
 def signed(value: float, scale: float | None = None) -> str:
     """As `decimal`, with a plus sign before a positive number."""
     text = decimal(value, scale)
-    return f"+{text}" if value > 0 and text != "0.000" else text
+    return f"+{text}" if value > 0 and text.strip("0.") else text
 
 
 def two_decimals(value: float, _: float | None = None) -> str:

@@ -17,7 +17,7 @@ from treedump.engine.rows import Rows
 from treedump.errors import DataError
 from treedump.metrics.given_values import given_values, index_of
 from treedump.metrics.shap.job import ShapJob
-from treedump.metrics.shap.reasons import reason_columns
+from treedump.metrics.shap.reasons import check_last_class_is_adverse, reason_columns
 from treedump.metrics.shap.rescaling import curved_steps, rescaled, rescaling_notes
 from treedump.metrics.statistics import member_notes
 from treedump.model import Model
@@ -204,14 +204,15 @@ class Explanation(display.Displayed):
 
     @also_spelled("of_class", "output")
     def reasons(
-        self, top: int = 4, *, of_class: object = None, adverse: Literal["high", "low"] = "high"
+        self, top: int = 4, *, of_class: object = None, adverse: Literal["high", "low"] | None = None
     ) -> pd.DataFrame:
         """Each row's strongest adverse features, in words: the reason codes of a decision.
 
         Args:
             top: The most reasons for one row. A feature that did not count against the row is never one.
-            of_class: The class or output whose score decides; by default the last.
-            adverse: Whether a "high" score is bad for the row, as with a risk, or a "low" one.
+            of_class: The class or output whose score decides; by default the last. Classes in words need
+                this or `adverse`.
+            adverse: Whether a "high" score is bad for the row, as with a risk (the default), or a "low" one.
 
         Returns:
             A line for each row: `output`, and for k from 1, `reason_k` (in words), `feature_k` and `shap_k`.
@@ -221,16 +222,17 @@ class Explanation(display.Displayed):
             >>> found.reasons(top=2)["reason_1"][1]
             'debt_ratio is 0.61'
         """
+        if is_assumed := of_class is None and adverse is None:
+            check_last_class_is_adverse(self.model)
         chosen, position = self.of_output(of_class)
         usual = given_values(self.model, self.background, self.features) if self.background else None
-        columns = reason_columns(chosen.values[:, :, position], self.data, usual, top, adverse)
+        columns = reason_columns(chosen.values[:, :, position], self.data, usual, top, adverse or "high")
         frame = pd.DataFrame({"output": chosen.output_names[position], **columns}, self.index)
         notes = list(chosen.notes)
-        if of_class is None and adverse == "high":
+        if is_assumed:
             notes.append(
                 f"The reasons are the features that raised the output {chosen.output_names[position]!r}. If "
-                "a "
-                'high value of it is good for a row, give --adverse low (adverse="low" in Python).'
+                'a high value of it is good for a row, give --adverse low (adverse="low" in Python).'
             )
         frame.attrs.update(notes=notes, unit=chosen.unit)
         return frame

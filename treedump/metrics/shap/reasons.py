@@ -7,11 +7,31 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from treedump.arguments import check_choice, check_count
+from treedump.errors import UsageError
 from treedump.metrics.given_values import value_words
+from treedump.model import Model
 from treedump.schema import Floats
+from treedump.text import quoted
 
 _ROUNDING = 1e-12
 """A value this small beside a row's largest is what is left of parts that cancel."""
+_NO_AND_YES = (["no", "yes"], ["n", "y"], ["false", "true"])
+
+
+def check_last_class_is_adverse(model: Model) -> None:
+    """Refuse to assume it of classes in words, whose order is only the alphabet's.
+
+    Of "bad" and "good", the last would give a declined applicant the points in their favour as reasons.
+    """
+    if len(model.outputs.classes) != 1:
+        return
+    labels = model.outputs.classes[0]
+    words = [label.lower() for label in labels if isinstance(label, str)]
+    if words not in _NO_AND_YES and any(letter.isalpha() for word in words for letter in word):
+        raise UsageError(
+            f"{model.provenance.source}: reasons say what pushed a row toward the adverse class. Say whether "
+            f"that is {quoted(labels, 'or')} with --class (of_class= in Python)."
+        )
 
 
 def reason_columns(

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.progress import track
 from treedump.schema import Flags, Floats, Ints, Label
+from treedump.solver.advice.answers import Counterfactuals
 from treedump.solver.advice.costs import Rules, choices_for, is_stand_in, step_for_few
 from treedump.solver.advice.crossing import Crossing
 from treedump.solver.advice.decisions import Boundary
@@ -34,30 +35,6 @@ _BELOW_A_TIE = 1e-9
 """A goal must exceed its level, but a tie may change a decision. So the level is lowered by this share."""
 _FEWEST_USUAL_ROWS = 100
 """Fewer rows than this do not say which values are usual."""
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Counterfactuals:
-    """Changed rows. Each array and list has an entry for each of `rows`."""
-
-    rows: pd.DataFrame
-    """The changed rows, under their given index. One without an answer is unchanged."""
-    cost: Floats
-    """The cost of each change; infinite where no answer was found."""
-    proved: Flags
-    """Whether no allowed change is cheaper or, without an answer, whether none would do."""
-    changes: list[dict[str, tuple[Any, Any]]]
-    """Each changed feature's old and new value."""
-    scores: Floats
-    """Shape (rows, 2): the score before and after. Of three or more classes, it is the new winner's."""
-    winners: list[Label | None]
-    """That class; None with fewer classes, or without an answer."""
-    positions: Ints
-    """The position of the given row that each answer is for."""
-
-    def __repr__(self) -> str:
-        n_found = np.isfinite(self.cost).sum()
-        return f"<counterfactuals: {n_found:,} of {len(self.cost):,} found, {self.proved.sum():,} proved>"
 
 
 class _Answer(NamedTuple):
