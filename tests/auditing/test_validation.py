@@ -375,3 +375,8 @@ def test_json_carries_the_version_and_each_files_digest(tmp_path):
         assert document["treedump_version"] == version("treedump")
         assert [one["sha256"] for one in document["inputs"]] == expected
         assert document["performance"]["rows"] == len(ROWS)
+
+
+def test_a_faulty_cell_of_the_baseline_is_said_to_be_there():
+    with pytest.raises(treedump.DataError, match=r"^the baseline: row 0 "):
+        audited(baseline=PEOPLE.assign(debt="much"))

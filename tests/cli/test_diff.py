@@ -53,10 +53,9 @@ def test_bad_input_exits_with_2():
 
 
 def test_an_error_in_the_rows_says_which_model_refuses_them():
-
     rows = pd.DataFrame({"debt": [1.0, 2, 3, 4]})
     a, b = (
         kind().fit(rows, rows.debt) for kind in (HistGradientBoostingRegressor, GradientBoostingRegressor)
     )
-    with pytest.raises(treedump.DataError, match="This is about model B"):
+    with pytest.raises(treedump.DataError, match=r"model B \(GradientBoostingRegressor\): row 0"):
         treedump.diff(a, b, data=rows.where(rows.debt > 1))

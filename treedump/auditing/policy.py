@@ -198,9 +198,7 @@ def _number(name: str, given: object) -> float:
 
 def _edges(name: str, given: object) -> tuple[float, ...]:
     if not isinstance(given, list | tuple) or not given:
-        raise UsageError(
-            f"the bands of {name!r} must be a list of the values that start one, such as [25, 60]."
-        )
+        raise UsageError(f"the bands of {name!r} must be a list of cut points, such as [25, 60].")
     return tuple(sorted({_number(name, edge) for edge in given}))
 
 

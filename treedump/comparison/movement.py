@@ -228,7 +228,7 @@ def _read(model: Model, side: str, batch: Dataset) -> Rows:
     try:
         return model.read_rows(batch)
     except DataError as error:
-        error.args = (f"{error} This is about model {side}, {model.provenance.source}.",)
+        error.cite(f"model {side} ({model.provenance.source})")
         raise
 
 

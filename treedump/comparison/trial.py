@@ -42,7 +42,7 @@ def tried(model: Model, run: Callable[[pd.DataFrame], Trial]) -> str:
         row = int(is_wrong.argmax())
         raise UnsupportedError(
             f"in {trial.engine} it gave other answers than the source for {is_wrong.sum():,} of "
-            f"{len(rows):,} rows, such as {trial.scores[row, :4].tolist()} for {scores[row, :4].tolist()}"
+            f"{len(rows):,} rows, such as {trial.scores[row, :4].tolist()} against {scores[row, :4].tolist()}"
         )
     return (
         f"Tested, and not proved for every input: in {trial.engine} it gave the source's scores, to "

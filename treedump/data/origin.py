@@ -52,9 +52,14 @@ class CellError(DataError):
     def __init__(self, row: int, column: str, fault: str) -> None:
         super().__init__(row, column, fault)
         self.row, self.column, self.fault = row, column, fault
+        self.cited = ""
+
+    def cite(self, name: str) -> None:
+        """Start the message with the name of what is at fault."""
+        self.cited = f"{name}: {self.cited}"
 
     def __str__(self) -> str:
-        return f"{row_text(self.row)}, column {self.column!r}: {self.fault}"
+        return f"{self.cited}{row_text(self.row)}, column {self.column!r}: {self.fault}"
 
 
 def joined_origin(origins: Sequence[Origin], file: str | None) -> Origin:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from treedump.arguments import check_choice, feature_position, suggestion
+from treedump.arguments import check_choice, feature_position
 from treedump.errors import UsageError
 from treedump.model import Model
 from treedump.schema import Ints, Label
@@ -21,6 +21,7 @@ from treedump.space.examples import example_rows, filler_row
 from treedump.space.grid import Grid
 from treedump.space.readings import Hash
 from treedump.space.within import Within, grid_within, limits_of
+from treedump.text import quoted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +74,7 @@ def chosen_score(model: Model, output: str, label: Label | None) -> Score:
     if label is not None and str(label) not in names:
         kind = "raw output" if is_raw else "score"
         raise UsageError(
-            f"{model.provenance.source}: the model has no {kind} for {label!r}.{suggestion(label, names)}"
+            f"{model.provenance.source}: the model has no {kind} for {label!r}. It has {quoted(names)}."
         )
     return score_of(model, -1 if label is None else names.index(str(label)), is_raw=is_raw)
 

@@ -177,6 +177,7 @@ def loose_move(scores: Sequence[Score], ends: Floats, moves: Floats) -> float:
 
     `ends` is the model's `raw_range`, and `moves` the feature's row of `loose_moves`.
     """
+    moves = np.minimum(moves, ends[1] - ends[0])  # Several derived features' bounds can add up to more.
     change = Change(ends, ends, np.array([-moves, moves]))
     return most_change(scores, change) if moves.any() else 0.0
 

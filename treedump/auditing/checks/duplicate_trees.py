@@ -45,12 +45,13 @@ def duplicate_trees(subject: Subject, _: Profile | None) -> Iterator[Result]:
         if unexplained
         else "Ordinary training can do that, when trees are small or their leaves are capped."
     )
+    verb = "repeats" if len(copies) == 1 else "repeat"
     yield Finding(
         check="duplicate-trees",
         severity="warning" if unexplained else "info",
         certainty="proved",
-        message=f"{len(copies):,} of the {len(trees):,} trees repeat an earlier one exactly; "
-        f"tree {shown[0][1]} is the same as tree {shown[0][0]}. {advice}",
+        message=f"Of the {len(trees):,} trees, {len(copies):,} {verb} an earlier one "
+        f"exactly; tree {shown[0][1]} is the same as tree {shown[0][0]}. {advice}",
         rows=subject.rows_across_split(int(trees.roots[shown[0][0]]))[0],
         details={"groups": shown},
     )

@@ -76,7 +76,7 @@ def _without_rates(subject: Subject, rule: DecisionRule | None, has_one_score: b
     is_mean_enough = has_one_score and not subject.model.outputs.classes and subject.policy.favourable is None
     return Unchecked(
         check="groups",
-        reason="The model makes no yes-or-no decision, so the groups' rates of one cannot be compared.",
+        reason="The model makes no yes-or-no decision, so there are no rates to compare between groups.",
         remedy="Give the policy a 'threshold'." if has_one_score else remedy,
         is_required=not is_mean_enough,
     )

@@ -103,16 +103,17 @@ def _calibration(figures: dict[str, Any], what: str) -> Finding:
     )
     error = sum(band["rows"] * abs(band["predicted"] - band["actual"]) for band in bands) / figures["rows"]
     worst = max(bands, key=lambda band: abs(band["predicted"] - band["actual"]))
+    by_band = (
+        f" With the rows sorted by score into {len(bands)} bands, the two differ by {number_text(error, 2)} "
+        f"on average. The worst band has {number_text(worst['predicted'])} predicted and "
+        f"{number_text(worst['actual'])} actual."
+    )
     return Finding(
         check="calibration",
         severity="info",
         certainty="observed",
         message=f"On average {what} is {number_text(predicted)}, and the actual outcome "
-        f"{number_text(actual)}. "
-        f"With the rows sorted by score into {counted(len(bands), 'band')}, "
-        f"the two differ by {number_text(error, 2)} "
-        f"on average. The worst band has {number_text(worst['predicted'])} predicted and "
-        f"{number_text(worst['actual'])} actual.",
+        f"{number_text(actual)}.{by_band if len(bands) > 1 else ''}",
         effect=error,
         details={"error": error, "groups": bands},
     )

@@ -16,9 +16,9 @@ def unread_parts(subject: Subject, profile: Profile | None) -> Iterator[Unchecke
         if rows is not None and rows.counts.n_refused:
             yield Unchecked(
                 check="rows",
-                reason=f"The model's own library would refuse to score "
-                f"{rows.in_words(rows.counts.n_refused)} "
-                f"of the {role}, so performance, groups and stability leave them out.",
+                reason=f"In the {role}, the model's own library would refuse to score "
+                f"{rows.in_words(rows.counts.n_refused)}, "
+                "so performance, groups and stability leave them out.",
                 remedy="Correct or remove those rows.",
                 is_required=True,
             )

@@ -38,8 +38,8 @@ def prepare(
     check_choice("a kind of output to explain", output, ("raw", "score"))
     if data is not None and background is not None:
         raise UsageError(
-            "give data or a background, not both. Data only serves to count covers, and SHAP values against "
-            "a background use no covers."
+            "give --data or --background (data= or background= in Python), not both. Each says which rows to "
+            "compare with, and a background makes the other needless."
         )
     if background is not None and not len(background):
         raise DataError("the background has no rows.")
