@@ -62,5 +62,5 @@ def unseen_category(subject: Subject, profile: Profile) -> Iterator[Result]:
         yield Unchecked(
             check="unseen-category",
             reason=f"The file does not list the training labels of {quoted(unlisted)}.",
-            remedy="" if profile.baseline else "Give the training rows with --baseline.",
+            remedy="" if profile.baseline else "With --baseline, many new labels would show as a shift.",
         )
