@@ -10,6 +10,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
+from treedump.arguments import suggestion
 from treedump.data.dataset import Dataset
 from treedump.data.names import plain_spelling
 from treedump.errors import DataError
@@ -48,10 +49,14 @@ def find_columns(header: Sequence[Hashable], names: Sequence[str]) -> list[int |
             if str(column) not in taken:
                 # XGBoost joins the levels of a MultiIndex with spaces.
                 levels = column if isinstance(column, tuple) else (column,)
-                loose[plain_spelling(" ".join(map(str, levels)))].append(position)
+                text = " ".join(map(str, levels))
+                # LightGBM has an underscore for every space, even for one at the end or beside another.
+                for spelling in {plain_spelling(text), plain_spelling(text.replace(" ", "_"))}:
+                    loose[spelling].append(position)
         # One column must not serve two features, such as "Age" and "age".
         spellings = [plain_spelling(name) for name in absent]
-        if len(set(spellings)) < len(spellings):
+        wanted = [position for spelling in spellings for position in loose.get(spelling, ())]
+        if len(set(spellings)) < len(spellings) or len(set(wanted)) < len(wanted):
             loose.clear()
     found = [exact.get(name) or loose.get(plain_spelling(name), []) for name in names]
     for name, positions in zip(names, found, strict=True):
@@ -90,7 +95,10 @@ def match_columns(table: Dataset, features: Features, needed: Ints) -> dict[int,
     if absent := [one for one in required if one not in matched and one not in features.ignored]:
         lacking = _columns_text([features.name(one) for one in absent])
         if matched:
-            raise DataError(f"the rows lack {lacking}, which the model needs.")
+            taken = set(matched.values())
+            spare = [str(name) for at, name in enumerate(header) if at not in taken]
+            hint = suggestion(features.name(absent[0]), spare) if len(absent) == 1 else ""
+            raise DataError(f"the rows lack {lacking}, which the model needs.{hint}")
         advice = " If the file has no header, give --no-header." if table.origin.text_columns else ""
         raise DataError(
             f"no column of the rows has the name of a feature. The model needs {lacking}. "
