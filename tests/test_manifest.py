@@ -84,3 +84,14 @@ def test_a_mistyped_option_renames_nothing(folder, tmp_path):
     with pytest.raises(treedump.UnsupportedError, match=r"The earlier .*hashes\.sql is unchanged"):
         treedump.save(folder / "hashes.cbm", tmp_path / "out" / "hashes.sql")
     assert [path.read_text() for path in (tmp_path / "out").glob("*.sql")] == ["mine"]
+
+
+def test_the_manifest_keeps_the_notes_from_reading_each_source(tmp_path):
+    (tmp_path / "models").mkdir()
+    treedump.save(case("xgboost-3.2.0-binary-cat-nan-json").load(), tmp_path / "models" / "one.parquet")
+
+    def read(path):
+        return treedump.load(path).noting("The file lacks the levels of 'term'.")
+
+    (entry,) = treedump.save_all(tmp_path / "models", tmp_path / "out", "onnx", read=read).models
+    assert entry.notes[0] == "The file lacks the levels of 'term'."

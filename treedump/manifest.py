@@ -39,7 +39,7 @@ class ManifestEntry:
     guarantee: str | None = None
     """As in `Conversion`."""
     notes: tuple[str, ...] = ()
-    """As in `Conversion`."""
+    """The source's, then the `Conversion`'s."""
     dropped: tuple[str, ...] = ()
     """As in `Conversion`."""
     error: str | None = None
@@ -130,7 +130,7 @@ def save_all(
                 output=target.relative_to(out).as_posix(),
                 sha256=data_file("output", target).sha256,
                 guarantee=done.guarantee,
-                notes=done.notes,
+                notes=(*model.provenance.notes, *done.notes),
                 dropped=done.dropped,
             )
         )

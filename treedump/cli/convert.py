@@ -96,7 +96,7 @@ def _convert_folder(folder: Path, out: Path, to: str | None, output: Output, **o
         "output": [entry.output or "not converted" for entry in manifest.models],
     }
     output.emit(table, document=manifest)
-    note(f"{out / MANIFEST_NAME} has each guarantee and SHA-256.")
+    note(f"{out / MANIFEST_NAME} has each file's guarantee, notes and SHA-256.")
     if manifest.left_over:
         note(f"{out} also holds {quoted(manifest.left_over)}, which this run did not write.", "warning")
     if errors := [entry.error for entry in manifest.models if entry.error]:
