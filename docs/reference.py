@@ -20,7 +20,7 @@ _COMMANDS_INTRODUCTION = (
 
 API = {
     "Read and score": "load Model DataFile to_sklearn set_threads",
-    "Rank features": "importance class_importance select_features permutation_importance",
+    "Rank features": "importance class_importance plot_importance select_features permutation_importance",
     "Look inside": "interactions rules plot_tree partial_dependence plot_dependence",
     "Explain rows": "explain metrics.shap.explanation.Explanation",
     "Ask exact questions": "score_range largest_move solver.bounds.Extreme "

@@ -90,6 +90,12 @@ def test_by_class():
     assert "given rows" in result.err
 
 
+def test_named_types_stand_alone_in_the_table():
+    out = run("importance", MODEL, "--type", "permutation", *LOANS).out
+    assert "drop_std is permutation's standard deviation" in out
+    assert "total_gain" not in out
+
+
 def test_by_class_averages_several_models():
     out = run("importance", EXAMPLES / "credit-forest.pkl", MODEL, "--by-class", *LOANS).out
     assert out.count("sums to 100%") == 1

@@ -47,7 +47,7 @@ def importance(
 
     Args:
         model_or_models: One model, a list, or the result of `cross_validate` or `lightgbm.cv`.
-        types: One name or several. By default, all that are possible but "stored", "oob" and "holdout_gain".
+        types: By default, all that are possible but "stored", "oob" and "holdout_gain".
         data: Rows for "shap" and "permutation", and to recompute gains and covers that the file lacks.
         encoded: Report a pipeline's encoded columns instead of its inputs.
         folds: Each model's training and test positions in `data`, unless the models record them. Each is
@@ -93,7 +93,7 @@ def class_importance(
     folds: FoldRows | None = None,
     **permutation: Unpack[PermutationKeywords],
 ) -> pd.DataFrame:
-    """Each feature's importance for each class. Several models, given as to `importance`, are averaged.
+    """Each feature's importance for each class. Several models, such as folds, are averaged.
 
     Args:
         by: "gain" divides each split's gain among the classes; each column sums to 1. "shap" is the mean

@@ -156,15 +156,16 @@ class _View:
 
     def types(self, models: Sequence[Model], table: FeatureTable, asked: list[str]) -> None:
         is_for_people = self.output.kind == "table"
+        others = [] if asked else main_types(models)
         asked = asked or [familiar_ranking(models, table) if is_for_people else usual_ranking(table)]
         order = ranked(table, asked[0], self.top, self.share)
         if self.plot is not None:
             from treedump.report.plots import importance_figure
 
-            drawn = dict.fromkeys([*asked, *main_types(models)])
+            drawn = dict.fromkeys([*asked, *others])
             columns = [one for name in drawn for one in (name, f"{name}_std") if one in table.columns]
             self._draw(importance_figure(_frame(table, order)[columns], self.top or TERMINAL_ROWS))
-        self._give(table, order, partial(print_types, models, table, asked=asked))
+        self._give(table, order, partial(print_types, models, table, asked=asked, others=others))
 
     def classes(self, models: Sequence[Model], table: FeatureTable) -> None:
         is_cut = self.output.kind == "table" and self.share is None

@@ -50,12 +50,14 @@ def familiar_ranking(models: Sequence[Model], table: FeatureTable) -> str:
     return "impurity" if defaults == {"impurity"} and "impurity" in table.columns else usual
 
 
-def print_types(models: Sequence[Model], table: FeatureTable, order: Ints, asked: Sequence[str]) -> None:
-    """Print the rows in `order`, with the types that were `asked` for and as many of the main ones as fit."""
+def print_types(
+    models: Sequence[Model], table: FeatureTable, order: Ints, asked: Sequence[str], others: Sequence[str]
+) -> None:
+    """Print the rows in `order`, with the types that were `asked` for and as many of the `others` as fit."""
     lead = asked[0]
     details = table.facts["details"] if "permutation" in asked else []
     essential = list(dict.fromkeys(asked))
-    wanted = dict.fromkeys([*essential, f"{lead}_std", *details, *main_types(models)])
+    wanted = dict.fromkeys([*essential, f"{lead}_std", *details, *others])
     columns = {name: table.columns[name][order] for name in wanted if name in table.columns}
     with Caption(models).around():
         shown = _print_columns(table.names(order), columns, len(essential), bars=not TYPES[lead].less_is_more)
@@ -65,7 +67,8 @@ def print_types(models: Sequence[Model], table: FeatureTable, order: Ints, asked
     legend += [text for name, text in _DETAILS.items() if name in shown]
     if f"{lead}_std" in shown:
         legend.append(f"{lead}_std is its standard deviation over the models.")
-    legend += dict.fromkeys(_default_text(model, shown) for model in models)
+    if others:
+        legend += dict.fromkeys(_default_text(model, shown) for model in models)
     if hidden := [name for name in columns if name not in shown]:
         legend.append(f"No room for {listed(hidden)}; --format csv has every type.")
     print_legend([*legend, *_what_is_left(table, len(order))])
