@@ -1,33 +1,11 @@
 """Checks of a caller's arguments, so that one kind of mistake always gets one kind of message."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
-from functools import wraps
 from numbers import Integral, Real
-from typing import ParamSpec, TypeVar
 
 from treedump.errors import UsageError
 from treedump.text import listed, quoted
-
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
-
-
-def also_spelled(
-    name: str, other: str
-) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
-    """Let the keyword `name` be given as `other`, as `--class` may be given as `--label`."""
-
-    def decorate(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-        @wraps(function)
-        def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
-            if other in keywords and name not in keywords:
-                keywords[name] = keywords.pop(other)
-            return function(*arguments, **keywords)
-
-        return call
-
-    return decorate
 
 
 def check_count(name: str, count: object, least: int = 1) -> None:

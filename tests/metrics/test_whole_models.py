@@ -204,9 +204,9 @@ def test_reasons_are_the_adverse_features_of_the_whole_model_in_words():
     words = set(reasons["reason_1"].dropna())
     assert f"town is a, not the typical {approved.town.mode()[0]}" in words
     assert any(one.startswith("x is ") and ", above the typical " in one for one in words)
-    low = found.reasons(top=3, output="no", adverse="low")
+    low = found.reasons(top=3, of_class="no", adverse="low")
     assert low["feature_1"].equals(reasons["feature_1"])
-    assert "x is missing" in {*found.reasons(output="no")["reason_1"], *words}
+    assert "x is missing" in {*found.reasons(of_class="no")["reason_1"], *words}
 
 
 def test_importance_by_class_of_a_calibration_is_that_of_its_probabilities():

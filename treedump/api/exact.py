@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Literal
 
 from treedump.aliases import ModelSource, RowsLike
 from treedump.api.sources import model_of
-from treedump.arguments import also_spelled
 from treedump.data.dataset import Dataset, dataset_of
 
 if TYPE_CHECKING:
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from treedump.space.within import Within
 
 
-@also_spelled("of_class", "label")
 def score_range(
     model: ModelSource,
     *,
@@ -47,7 +45,6 @@ def score_range(
     return find_score_range(chosen_score(model_of(model), output, of_class), within, seconds)
 
 
-@also_spelled("of_class", "label")
 def largest_move(
     model: ModelSource,
     feature: str | int,
@@ -73,7 +70,6 @@ def largest_move(
     return find_largest_move(chosen_score(model_of(model), output, of_class), feature, within, seconds)
 
 
-@also_spelled("to_class", "label")
 def counterfactual(
     model: ModelSource,
     rows: RowsLike,

@@ -66,7 +66,6 @@ Class = Annotated[
     str | None,
     Option(
         "--class",
-        "--label",
         metavar="NAME",
         help="The class or output that is meant.",
         show_default="the last",

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from treedump import display
-from treedump.arguments import also_spelled, check_choice, feature_position
+from treedump.arguments import check_choice, feature_position
 from treedump.data.dataset import Dataset
 from treedump.engine.rows import Rows
 from treedump.errors import DataError
@@ -202,7 +202,6 @@ class Explanation(display.Displayed):
         index = index_of(self.batches)
         return pd.DataFrame(before | columns | after, None if index is None else index.repeat(n_outputs))
 
-    @also_spelled("of_class", "output")
     def reasons(
         self, top: int = 4, *, of_class: object = None, adverse: Literal["high", "low"] | None = None
     ) -> pd.DataFrame:
@@ -237,7 +236,6 @@ class Explanation(display.Displayed):
         frame.attrs.update(notes=notes, unit=chosen.unit)
         return frame
 
-    @also_spelled("of_class", "output")
     def plot(
         self,
         kind: Literal["beeswarm", "bar", "waterfall", "dependence"] = "beeswarm",
