@@ -42,7 +42,13 @@ def test_an_option_is_the_same_in_every_command():
             if one.param_type_name == "option":
                 kinds[one.opts[0]].add((*one.opts, one.metavar, one.help, one.default, one.multiple))
     # Explanations add up in raw outputs, while predict has five kinds; diff and audit search only briefly.
-    assert {name for name, forms in kinds.items() if len(forms) > 1} == {"--kind", "--seconds"}
+    # Beside DATA, --data says what its own rows are for. A diff has much else to print, so --top is lower.
+    assert {name for name, forms in kinds.items() if len(forms) > 1} == {
+        "--kind",
+        "--seconds",
+        "--data",
+        "--top",
+    }
 
 
 @pytest.mark.parametrize("command", COMMANDS)

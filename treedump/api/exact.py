@@ -75,7 +75,7 @@ def counterfactual(
     rows: RowsLike,
     *,
     threshold: float | None = None,
-    to_class: Label | None = None,
+    of_class: Label | None = None,
     from_class: Label | None = None,
     frozen: Collection[str | int] = (),
     directions: Mapping[str, Literal["increasing", "decreasing"]] | None = None,
@@ -90,7 +90,7 @@ def counterfactual(
     """For each row, the least change that gets it another decision. A blank stays blank.
 
     Args:
-        threshold: Cross this score, of the last class or of `to_class`, in place of the model's own decision.
+        threshold: Cross this score, of the last class or of `of_class`, in place of the model's own decision.
         from_class: Answer only rows of this class, or "above" or "below" the threshold.
         frozen: Features that must not change.
         directions: Features that may change one way only.
@@ -121,7 +121,7 @@ def counterfactual(
     rules = Rules(
         frozen=frozen, directions=directions or {}, within=within, scales=scales or {}, steps=steps or {}
     )
-    boundary = boundary_of(with_label_texts(model_of(model), dataset_of(data)), threshold, to_class)
+    boundary = boundary_of(with_label_texts(model_of(model), dataset_of(data)), threshold, of_class)
     adviser = Adviser(
         boundary, rules, dataset_of(data), cost=cost, answers=answers, seconds=seconds, from_class=from_class
     )

@@ -74,9 +74,11 @@ def named_by(reading: Reading, limit: Limit) -> list[Any]:
         return list(map(_spelled, values))
     if (known := reading.domain.labels) is None:
         return values
-    if unknown := set(map(_spelled, values)) - set(map(_spelled, known)):
-        raise UsageError(f"{about} has no label {min(unknown)!r}. It has {quoted(known, most=8)}.")
-    return []  # Each known label has a cell already.
+    spellings, kind = set(map(_spelled, known)), reading.domain.categories
+    unknown = [value for value in values if _spelled(value) not in spellings]
+    if unknown and kind and kind.lists_training_labels:
+        raise UsageError(f"{about} has no label {_spelled(unknown[0])!r}. It has {quoted(known, most=8)}.")
+    return unknown  # Each known label has a cell already.
 
 
 def inside(axis: Axis, limit: Limit) -> Flags:
@@ -94,6 +96,11 @@ def inside(axis: Axis, limit: Limit) -> Flags:
         return np.isin(axis.given[0], _listed(limit))
     wanted = set(map(_spelled, _listed(limit)))
     return np.asarray([_spelled(label) in wanted for label in axis.labels] & ~axis.is_blank)
+
+
+def named_in_full(reading: Reading, limit: Limit | None) -> bool:
+    """Whether there is a limit that lists each allowed value, as a range does not."""
+    return limit is not None and not _is_range(reading, limit)
 
 
 def _is_range(reading: Reading, limit: Limit) -> bool:

@@ -16,7 +16,7 @@ from treedump.arguments import check_choice, feature_position
 from treedump.data.labels import label_hash
 from treedump.errors import UsageError
 from treedump.model import Model
-from treedump.schema import Flags, Floats
+from treedump.schema import Flags, Floats, Label
 from treedump.schema.features import in_ranges
 from treedump.schema.thresholds import cast, round_down
 from treedump.schema.thresholds import step as next_value
@@ -24,12 +24,13 @@ from treedump.space.axes import EXTREME, Axis, axis_of
 from treedump.space.grid import Grid, formula_inputs, gridded_features
 from treedump.space.numbers import STANDS_FOR_INFINITY
 from treedump.space.readings import Hash, Reading, known_labels
-from treedump.space.within import Limit, Within, inside, limits_of, named_by
+from treedump.space.within import Limit, Within, inside, limits_of, named_by, named_in_full
 
 Direction: TypeAlias = Literal["increasing", "decreasing"]
 _Value = TypeVar("_Value")
 _SIGNS = {"increasing": 1, "decreasing": -1}
 _MOST_DECIMALS = 6
+_MOST_UNLISTED = 256
 _TINY = float(np.finfo(float).tiny)
 _FORMULA_VALUES = 129
 """The values to try for a feature that a formula reads, where no thresholds say which ones matter."""
@@ -110,17 +111,25 @@ class _Rule(NamedTuple):
     step: float | None
 
 
-def choices_for(model: Model, rules: Rules, data: Mapping[int, Floats]) -> tuple[Grid, list[Choices]]:
-    """The grid to search, and the choices in each of its slots. `data` has features' values in real rows."""
+def choices_for(
+    model: Model, rules: Rules, data: Mapping[int, Floats], unlisted: Mapping[int, list[Label]]
+) -> tuple[Grid, list[Choices]]:
+    """The grid to search, and the choices in each of its slots.
+
+    `data` has features' values in real rows, and `unlisted` those rows' labels that the file does not list.
+    """
     axes, choices, in_formulas = [], [], formula_inputs(model)
     for feature, rule in _by_feature(model, rules).items():
         reading, is_in_formula = Reading(model, feature), feature in in_formulas
         seen = _ordinary(reading, data[feature]) if feature in data else None
-        own_cells = _values_to_try(reading, seen, is_in_formula)
+        own_cells: list[Any] = _values_to_try(reading, seen, is_in_formula)
         own_cells += _missing_codes(reading) if reading.domain.labels is None else []
-        own_cells += [] if rule.limit is None else named_by(reading, rule.limit)
+        if rule.limit is None:
+            own_cells += _labels_to_try(reading, unlisted.get(feature, []))
+        else:
+            own_cells += named_by(reading, rule.limit)
         axis = axis_of({0: reading}, values=own_cells)
-        found = _categories(axis, rule, seen) if axis.cuts is None else _numbers(axis, rule, seen)
+        found = _categories(axis, rule, seen, own_cells) if axis.cuts is None else _numbers(axis, rule, seen)
         if axis.cuts is not None and is_in_formula and not rule.is_frozen:
             found = replace(found, unlisted=_TINY)  # A formula tells apart the numbers within one cell.
         axes.append(axis)
@@ -161,8 +170,8 @@ def _by_feature(model: Model, rules: Rules) -> dict[int, _Rule]:
     }
 
 
-def _categories(axis: Axis, rule: _Rule, seen: Floats | None) -> Choices:
-    """The choices of a feature that has labels or codes."""
+def _categories(axis: Axis, rule: _Rule, seen: Floats | None, named: list[Any]) -> Choices:
+    """The choices of a feature that has labels or codes. The caller's rows or limit spell out the `named`."""
     reading, scale = axis.readings[0], rule.scale or 1.0
     if rule.sign and axis.labels is not None:
         source, name = reading.model.provenance.source, reading.model.features.name(reading.feature)
@@ -170,11 +179,28 @@ def _categories(axis: Axis, rule: _Rule, seen: Floats | None) -> Choices:
             f"{source}: {name!r} cannot have a direction, as it has labels. "
             "List those that it may take with --within (within= in Python)."
         )
-    codes = np.where(_allowed(axis, rule) & _is_real(axis, seen), axis.given[0], np.nan)
-    # Only `data` or `within` can spell the labels of which a file keeps just the hashes.
-    is_unspelled = reading.is_hashed and seen is None and rule.limit is None and not rule.is_frozen
-    unlisted = 1 / scale if is_unspelled else np.inf
+    codes = np.where(_allowed(axis, rule, named) & _is_real(axis, seen), axis.given[0], np.nan)
+    is_free = not rule.is_frozen and not named_in_full(reading, rule.limit)
+    unlisted = 1 / scale if is_free and _may_lack_labels(reading, codes, seen) else np.inf
     return Choices(codes, codes, scale=scale, is_number=False, sign=rule.sign, unlisted=unlisted)
+
+
+def _may_lack_labels(reading: Reading, codes: Floats, seen: Floats | None) -> bool:
+    """Whether a real label may be missing from the allowed `codes`, because nobody has spelled it out."""
+    kind = reading.domain.categories
+    if kind is None or kind.labels is None or (kind.lists_training_labels and not kind.hashed):
+        return False
+    if seen is None:
+        return True
+    return not np.isin(seen[seen >= 0] if kind.lists_training_labels else seen, codes).all()
+
+
+def _labels_to_try(reading: Reading, unlisted: list[Label]) -> list[Label]:
+    """Those of the unlisted labels that need cells. One stands for all, unless counters tell them apart."""
+    codes, kind = reading.model.features.missing_codes.get(reading.feature, ()), reading.domain.categories
+    labels = [label for label in unlisted if label not in codes]
+    labels = labels[: _MOST_UNLISTED if kind and kind.keeps_hash else 1]
+    return named_by(reading, labels) if labels else []
 
 
 def _is_real(axis: Axis, seen: Floats | None) -> Flags:
@@ -183,7 +209,7 @@ def _is_real(axis: Axis, seen: Floats | None) -> Flags:
     if seen is not None:
         return np.isin(codes, seen)
     if axis.labels is not None:
-        return ~axis.is_unnamed
+        return ~axis.is_blank
     # Codes that no set names are real if they lie among those that one does.
     return np.asarray(~axis.is_unnamed | ((codes >= 0) & (codes <= axis.readings[0].cuts().max(initial=0))))
 
@@ -230,11 +256,12 @@ def _values_to_try(reading: Reading, seen: Floats | None, is_in_formula: bool) -
     return list(np.quantile(seen, np.linspace(0, 1, _FORMULA_VALUES), method="nearest"))
 
 
-def _allowed(axis: Axis, rule: _Rule) -> Flags:
+def _allowed(axis: Axis, rule: _Rule, named: Collection[Any] = ()) -> Flags:
     """Per cell: whether a value may change to it. Nobody can be told to take a blank, a hash or infinity."""
     is_allowed = ~is_stand_in(axis.readings[0], axis.given[0]) & (not rule.is_frozen)
     if axis.labels is not None:
-        is_allowed &= [not isinstance(label, Hash) for label in axis.labels] & ~axis.is_unnamed
+        is_allowed &= [not isinstance(label, Hash) for label in axis.labels]
+        is_allowed &= ~axis.is_unnamed | [label in named for label in axis.labels]
     else:
         is_allowed &= axis.oddness < EXTREME
     return is_allowed if rule.limit is None else is_allowed & inside(axis, rule.limit)

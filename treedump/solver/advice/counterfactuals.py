@@ -21,7 +21,7 @@ from treedump.solver.advice.answers import Counterfactuals
 from treedump.solver.advice.costs import Rules, choices_for, is_stand_in, step_for_few
 from treedump.solver.advice.crossing import Crossing
 from treedump.solver.advice.decisions import Boundary
-from treedump.solver.advice.editing import Editable, editable, values_in
+from treedump.solver.advice.editing import Editable, editable, unlisted_labels_in, values_in
 from treedump.solver.advice.nearest import Nearest, nearest, with_derived_held
 from treedump.solver.advice.trial import by_trial, drawn_back
 from treedump.solver.bounds import budget_of
@@ -83,7 +83,8 @@ class Adviser:
         if self.has_few_rows:
             steps = {feature: step_for_few(Reading(model, feature), own) for feature, own in values.items()}
             rules, values = replace(rules, steps={**steps, **rules.steps}), {}
-        self._grid, self._choices = choices_for(model, rules, values)
+        unlisted = unlisted_labels_in(model, self._data, self._inputs) if self._data else {}
+        self._grid, self._choices = choices_for(model, rules, values, unlisted)
         self._model, self._trees, self._is_ready = model, cell_trees(self._grid), True
         self._is_in_formula = np.isin(self._grid.features(), formula_inputs(model)).repeat(self._grid.n_cells)
 

@@ -110,7 +110,7 @@ class Boundary:
 
 
 def boundary_of(model: Model, threshold: float | None, label: Label | None) -> Boundary:
-    """The boundary for the `threshold` and `to_class` of `treedump.counterfactual`, which are checked."""
+    """The boundary for the `threshold` and `of_class` of `treedump.counterfactual`, which are checked."""
     score, outputs, source = chosen_score(model, "score", label), model.outputs, model.provenance.source
     if threshold is not None:
         if not isinstance(threshold, Real) or not np.isfinite(threshold):

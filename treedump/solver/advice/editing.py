@@ -1,5 +1,6 @@
 """Keep a caller's rows as they were given, so that some of their values can be changed and handed back."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from treedump.data.rows import read_rows
 from treedump.data.sample import Reservoir, merged
 from treedump.errors import DataError
 from treedump.model import Model
-from treedump.schema import Floats, Ints
+from treedump.schema import UNSEEN, Floats, Ints, Label
 from treedump.space.readings import is_text
 
 _MOST_VALUES = 20_000_000
@@ -92,6 +93,30 @@ def editable(model: Model, batch: Dataset) -> Editable:
     return Editable(
         model, table, frame, {feature: list(frame.columns).index(name) for feature, name in names.items()}
     )
+
+
+def unlisted_labels_in(model: Model, data: Dataset, features: Ints) -> dict[int, list[Label]]:
+    """By feature, the data's labels that training may have had but the file omits, commonest first.
+
+    A CatBoost split on "is it yes?" never names "no", and nor does an encoder that drops its last label.
+    """
+    kinds = model.features.categories
+    partly_listed = [
+        one
+        for one in features.tolist()
+        if model.features.labels(one) is not None and not kinds[one].lists_training_labels
+    ]
+
+    def in_batch(batch: Dataset) -> list[list[Label]]:
+        table = editable(model, batch)
+        columns = zip(partly_listed, table.values(np.array(partly_listed)).T, strict=True)
+        return [table.frame.iloc[codes <= UNSEEN, table.columns[one]].tolist() for one, codes in columns]
+
+    counts = {feature: Counter[Label]() for feature in partly_listed}
+    for found in model.map_batches(in_batch, data) if partly_listed else ():
+        for feature, labels in zip(partly_listed, found, strict=True):
+            counts[feature].update(labels)
+    return {feature: [label for label, _ in own.most_common()] for feature, own in counts.items()}
 
 
 def values_in(model: Model, data: Dataset, features: Ints) -> dict[int, Floats]:
