@@ -149,7 +149,7 @@ def test_further_answers_change_other_features():
     [
         ({"from_class": 1}, 0.5, True),
         ({"from_class": "below", "threshold": 0.2}, 0.2, False),
-        ({"from_class": 1, "threshold": 0.8, "label": 0}, 0.2, True),
+        ({"from_class": 1, "threshold": 0.8, "of_class": 0}, 0.2, True),
         ({"from_class": "above", "threshold": 2}, 2, True),
     ],
 )
@@ -196,7 +196,7 @@ def test_trees_that_are_too_large_to_pair_give_the_same_move(monkeypatch):
         ({"within": {"age": (30, 20)}}, "the lower first"),
         ({"within": {"age": ["old"]}}, "takes numbers"),
         ({"within": {"housing": ["boat"]}}, "no label 'boat'"),
-        ({"label": "maybe"}, "no score for 'maybe'"),
+        ({"of_class": "maybe"}, "no score for 'maybe'"),
         ({"output": "label"}, "output"),
         ({"seconds": -1}, "seconds"),
     ],

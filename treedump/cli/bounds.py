@@ -45,7 +45,7 @@ def bounds(
     options: dict[str, Any] = {
         "within": read_within(loaded, within),
         "output": kind,
-        "label": label,
+        "of_class": label,
         "seconds": seconds,
     }
     if vary is None:
