@@ -67,7 +67,7 @@ def test_a_float32_model_comes_back_from_float64_without_being_asked(tmp_path):
         ("sklearn-*-ada-diabetes-*", "xgboost", "median.*written as onnx, sql, sklearn or treedump"),
         ("sklearn-*-gb-reg-ordinal-*", "lightgbm", "unseen label of 'city' differently from a missing value"),
         ("catboost-*-multi-onehot-cbm", "onnx", "only by their hashes"),
-        ("xgboost-*-hinge-*", "sklearn", "step link"),
+        ("xgboost-*-hinge-*", "sklearn", "link function 'step'"),
     ],
 )
 def test_a_refusal_names_the_cause_and_the_targets_that_can(tmp_path, pattern, target, message):

@@ -6,6 +6,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestClassifier, StackingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -171,3 +172,20 @@ def test_the_order_of_the_columns_never_chooses_features():
     with pytest.raises(treedump.UsageError, match=r"0 for every feature.*log_loss"):
         treedump.select_features(forest, "permutation", top=3, data=rows, target=answers)
     assert treedump.select_features(forest, "min_depth") == treedump.select_features(forest)
+
+
+def test_a_live_model_that_can_be_iterated_is_one_model():
+    booster = xgboost.train({"max_depth": 3}, xgboost.DMatrix(FRAME, NUMBER), 5)
+    expected = booster.get_score(importance_type="total_gain")
+    assert_allclose(
+        treedump.importance(booster).loc[list(expected), "total_gain"], [*expected.values()], 1e-5
+    )
+    assert treedump.select_features(booster, top=1) == [max(expected, key=expected.get)]
+
+
+@pytest.mark.parametrize(
+    "holder", [list, tuple, iter, pd.Series, lambda some: dict(enumerate(some)).values()]
+)
+def test_a_plain_container_holds_several_models(holder):
+    models = [treedump.load(BOOSTER.fit(FRAME.iloc[rows], TWO[rows])) for rows, _ in SPLITS]
+    assert "total_gain_rank" in treedump.importance(holder(models)).columns

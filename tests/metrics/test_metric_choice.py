@@ -66,7 +66,7 @@ def test_a_metric_that_scikit_learn_refuses_gets_its_reason(forests):
 
 def test_a_callables_columns_are_not_guessed_when_a_class_is_absent():
     """The classes 1 and 2 may be the first two of three, or the last two."""
-    with pytest.raises(treedump.DataError, match="2 classes, but there are 3 columns"):
+    with pytest.raises(treedump.DataError, match="2 classes, but the scores have 3 columns"):
         permutation_importance(lambda rows: abs(rows), X, TARGETS["two"])
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set, ValuesView
 from typing import TYPE_CHECKING, TypeAlias, cast
 
 from treedump.aliases import ArrayOrTable, ModelSource
@@ -23,14 +23,18 @@ def model_of(source: ModelSource) -> Model:
     return load(source)
 
 
+def _is_several(given: object) -> bool:
+    """Only plain containers hold several models. A forest or a Booster is iterable too, tree by tree."""
+    if isinstance(given, str | bytes | bytearray | memoryview) or hasattr(given, "read"):
+        return False
+    return isinstance(given, Sequence | Set | ValuesView | Iterator) or hasattr(given, "__array__")
+
+
 def folds_of(given: ModelSource | Iterable[ModelSource], rows: FoldRows | None) -> list[Fold]:
     """Every model in one source or in a list of them, each with its own `rows` if those are given."""
     from treedump.parsers.load import load_folds
 
-    # Paths, open files and live forests are iterable too, and each is one model.
-    is_one = isinstance(given, str | bytes | bytearray | memoryview | dict) or hasattr(given, "read")
-    is_several = isinstance(given, Iterable) and not is_one and not hasattr(given, "fit")
-    sources = cast("Iterable[ModelSource]", given if is_several else [given])
+    sources = cast("Iterable[ModelSource]", given if _is_several(given) else [given])
     if not (folds := [fold for source in sources for fold in load_folds(source)]):
         raise UsageError("the list of models is empty. Give at least one.")
     if rows is None:
