@@ -3,7 +3,10 @@
 import os
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from numpy.testing import assert_array_equal
@@ -86,6 +89,36 @@ def test_a_change_to_an_inlined_part_is_not_hidden_by_the_cache(tmp_path):
     for number in (1, 22):
         (tmp_path / "part.py").write_text(imports + f"@inlined\ndef part(): return {number}")
         assert python("-c", "import whole; print(whole.whole())", cwd=tmp_path).stdout == f"{number}\n"
+
+
+def test_nor_is_a_change_to_a_constant_or_a_named_tuple_from_another_file(tmp_path):
+    (tmp_path / "whole.py").write_text(
+        "from treedump.engine.compiled import kernel\nfrom terms import SCALE, Pair\n"
+        "@kernel\ndef whole(): return SCALE * Pair(1, 2).a"
+    )
+    for scale, fields, expected in ((1, "a b", 1), (10, "a b", 10), (10, "b, a", 20)):
+        (tmp_path / "terms.py").write_text(
+            f"from collections import namedtuple\nSCALE, Pair = {scale}, namedtuple('Pair', '{fields}')"
+        )
+        assert python("-c", "import whole; print(whole.whole())", cwd=tmp_path).stdout == f"{expected}\n"
+
+
+@pytest.mark.usefixtures("new_process")
+def test_threads_that_compile_together_stop_the_clock_once(monkeypatch):
+    def slow_clock():
+        time.sleep(0.01)  # Another thread gets its turn.
+        return 1000.0
+
+    monkeypatch.setattr(compiled, "time", SimpleNamespace(monotonic=slow_clock))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(compiled.compiling()(time.sleep), [0.05, 0.1, 0.15, 0.2]))
+    assert compiled.working_time() == 1000
+
+
+def test_a_kernel_is_refused_when_numba_is_turned_off(monkeypatch):
+    monkeypatch.setattr("numba.config.DISABLE_JIT", True)
+    with pytest.raises(UsageError, match="NUMBA_DISABLE_JIT"):
+        kernel(lambda: 1)()
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ Nothing imports Numba until a kernel is called compiled; `jit.py` then takes ove
 """
 
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -43,6 +44,8 @@ class _Process:
 
 
 _process = _Process()
+_clock_lock = threading.Lock()
+"""Threads call a new kernel at the same moment, and each stops the clock."""
 _compiled: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
@@ -71,7 +74,8 @@ def commit_to_compiling(marked: Callable[..., Any]) -> None:
     with compiling():
         from treedump.engine.jit import compiled_form
 
-        _compiled[marked] = compiled_form(marked)
+        # Threads that arrive together must share one form, or each of them could compile its own.
+        _compiled.setdefault(marked, compiled_form(marked))
 
 
 def inlined(function: _Function) -> _Function:
@@ -96,7 +100,7 @@ def primitive(function: _Function) -> _Function:
 def index(position: Any) -> int:
     """A position that is not negative. Compiled, it is unsigned, which spares the test for a negative one.
 
-    Do not add it to a signed integer, since the compiled sum would be a float.
+    Its compiled sum with a signed integer is signed. A variable that is given both kinds becomes a float.
     """
     if isinstance(position, np.ndarray):
         return cast(int, position.astype(np.intp, copy=False))  # In a loop over `each`, it stands for one.
@@ -170,17 +174,20 @@ def quickest(marked: _Function, seconds: float) -> _Function:
 @contextmanager
 def compiling() -> Iterator[None]:
     """Stop `working_time` meanwhile."""
-    if not _process.compiling_depth:
-        _process.compiling_seconds -= time.monotonic()
-    _process.compiling_depth += 1
+    with _clock_lock:
+        if not _process.compiling_depth:
+            _process.compiling_seconds -= time.monotonic()
+        _process.compiling_depth += 1
     try:
         yield
     finally:
-        _process.compiling_depth -= 1
-        if not _process.compiling_depth:
-            _process.compiling_seconds += time.monotonic()
+        with _clock_lock:
+            _process.compiling_depth -= 1
+            if not _process.compiling_depth:
+                _process.compiling_seconds += time.monotonic()
 
 
 def working_time() -> float:
     """A clock for time limits. It leaves out compiling and uncompiled work, so a first run loses nothing."""
-    return (0.0 if _process.compiling_depth else time.monotonic()) - _process.compiling_seconds
+    with _clock_lock:
+        return (0.0 if _process.compiling_depth else time.monotonic()) - _process.compiling_seconds

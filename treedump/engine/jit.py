@@ -12,10 +12,12 @@ from types import FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
 
 from treedump.engine import intrinsics
 from treedump.engine.compiled import ROLES, compiling
+from treedump.errors import UsageError
 
 _NOTICE = "treedump: compiling for this machine, once for each kind of job and model. It takes a few seconds."
 _INLINED = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -25,6 +27,10 @@ _INLINED = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_
 @cache
 def compiled_form(marked: Callable[..., Any]) -> Any:
     """What Numba takes in place of a marked function: a copy that calls the compiled forms of its parts."""
+    if numba.config.DISABLE_JIT:
+        raise UsageError(
+            "this job needs compiled code, which NUMBA_DISABLE_JIT turns off. Unset that variable."
+        )
     function = unwrap(marked)
     if ROLES[marked] == "primitive":
         return getattr(intrinsics, function.__name__)
@@ -35,7 +41,7 @@ def compiled_form(marked: Callable[..., Any]) -> Any:
     if ROLES[marked] == "inlined":
         return _typed_without_literals(numba.njit(error_model="numpy", **_INLINED)(copy))
     # Numba names a cache file after the function, and would notice a change only to the kernel's own source.
-    copy.__qualname__ += "_" + _digest(_sources(function) | {intrinsics.__file__})
+    copy.__qualname__ += "_" + _digest(_built_from(function) | {_source(intrinsics.__file__)})
     counts_references = ROLES[marked] != "lean kernel"
     dispatcher = numba.njit(error_model="numpy", nogil=True, no_cfunc_wrapper=True, _nrt=counts_references)(
         copy
@@ -59,14 +65,27 @@ def _parts(function: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
 
 
 @cache
-def _sources(function: Callable[..., Any]) -> frozenset[str]:
-    """The files of a function and of all its parts."""
-    of_parts = (_sources(unwrap(part)) for part in _parts(function).values())
-    return frozenset([function.__code__.co_filename]).union(*of_parts)
+def _built_from(function: Callable[..., Any]) -> frozenset[bytes]:
+    """The source files of a function and of all its parts, and the constants and named tuples that they use.
+
+    Those last may come from a file that has no part in it.
+    """
+    found = {_source(function.__code__.co_filename)}
+    for name in function.__code__.co_names:
+        named = function.__globals__.get(name)
+        meaning = getattr(named, "_fields", named) if isinstance(named, type) else named
+        if isinstance(meaning, int | float | tuple | np.generic):
+            found.add(f"{name} = {meaning!r}".encode())
+    return frozenset(found).union(*(_built_from(unwrap(part)) for part in _parts(function).values()))
 
 
-def _digest(paths: frozenset[str]) -> str:
-    return hashlib.sha256(b"".join(Path(path).read_bytes() for path in sorted(paths))).hexdigest()[:8]
+@cache
+def _source(path: str) -> bytes:
+    return Path(path).read_bytes()
+
+
+def _digest(pieces: frozenset[bytes]) -> str:
+    return hashlib.sha256(b"".join(sorted(pieces))).hexdigest()[:8]
 
 
 @cache
