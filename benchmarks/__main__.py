@@ -38,7 +38,7 @@ def measure(job, threads):
     module = importlib.import_module(f"benchmarks.{job}")
     treedump.set_threads(threads)
     with threadpool_limits(threads):
-        return list(module.run(threads))
+        yield from module.run(threads)
 
 
 def main():
@@ -53,9 +53,8 @@ def main():
     header += [f"{cores} cores", f"treedump, {cores} cores to 1"] * (cores > 1)
     print("|", " | ".join(header), "|\n|" + " --- |" * len(header))
     for job in arguments.jobs or JOBS:
-        on_one = measure(job, 1)
-        on_all = measure(job, cores) if cores > 1 else on_one
-        for one, many in zip(on_one, on_all, strict=True):
+        on_all = iter(list(measure(job, cores)) if cores > 1 else ())
+        for one in measure(job, 1):
             cells = [
                 one.job,
                 one.case,
@@ -67,7 +66,8 @@ def main():
                 f"**{one.ratio:.1f}x**" if one.ratio >= 1 else f"**{one.ratio:.2f}x**",
                 f"{one.goal:g}x",
             ]
-            cells += [f"{many.ratio:.1f}x", f"{one.our_seconds / many.our_seconds:.1f}x"] * (cores > 1)
+            if many := next(on_all, None):
+                cells += [f"{many.ratio:.1f}x", f"{one.our_seconds / many.our_seconds:.1f}x"]
             print("|", " | ".join(cells), "|", flush=True)
 
 
