@@ -33,6 +33,7 @@ def set_threads(count: int | None) -> None:
 
 
 def thread_count() -> int:
+    """How many threads a job may use: the setting, or else one for each core that the process has."""
     if setting := os.environ.get(_SETTING):
         return _checked(setting, _SETTING)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

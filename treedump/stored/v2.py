@@ -248,6 +248,7 @@ class Header(Stored, frozen=True):
 
 
 def upgraded(header: v1.Header) -> Header:
+    """The version 2 header that means the same as one of version 1."""
     old = header.outputs
     steps = (Affine(old.link_scale), Link(old.link), Affine(old.score_scale))
     outputs = Outputs(
