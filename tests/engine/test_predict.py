@@ -76,6 +76,14 @@ def test_big_trees_with_many_thresholds_and_sparse_leaves(seed, precision, n_row
         check_against_the_split_rule(model, rows)
 
 
+@pytest.mark.parametrize("n_rows", [7, 513])
+def test_float32_trees_whose_nodes_do_not_fit_in_8_bytes(n_rows, monkeypatch):
+    monkeypatch.setattr("treedump.engine.packing._NARROW_LIMIT", 0)
+    model = model_of(random_trees(2, "float32"), Features(count=4))
+    assert model.predictor.packed.nodes.dtype == np.int64
+    check_against_the_split_rule(model, awkward_rows(0, n_rows, "float32"))
+
+
 @pytest.mark.parametrize("n_outputs", [1, 3])
 @pytest.mark.parametrize("most_splits", [0, 20, 300])
 def test_runs_of_trees_give_the_bits_of_a_single_row(n_outputs, most_splits):
@@ -128,7 +136,6 @@ def test_rows_are_ranked_among_any_number_of_cuts(n_cuts):
 
 @pytest.mark.parametrize("most_splits", [5, 25, 1500])
 def test_the_block_kernel_means_the_same_in_numpy(most_splits, monkeypatch):
-    """Vectors check no bounds when they are compiled, so this also shows that the scratch space suffices."""
     model = model_of(random_trees(1, n_trees=4, most_splits=most_splits), Features(count=4))
     monkeypatch.setattr("treedump.engine.predict.route_blocks", uncompiled(route_blocks))
     check_against_the_split_rule(model, awkward_rows(0, 520, "float32"))

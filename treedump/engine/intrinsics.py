@@ -1,4 +1,7 @@
-"""The compiled forms of the operations in `simd.py`. LLVM maps them onto the vectors that the machine has."""
+"""The compiled forms of the operations in `simd.py`. LLVM maps them onto the vectors that the machine has.
+
+With NUMBA_BOUNDSCHECK=1 they check their bounds, as Numba's own indexing then does.
+"""
 
 import operator
 from collections.abc import Callable
@@ -31,14 +34,14 @@ extending.register_model(_Lanes)(
 )
 
 
-def _data(context: Any, builder: Any, kind: Any, array: Any) -> Any:
-    return context.make_array(kind)(context, builder, array).data
-
-
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = _data(context, builder, signature.args[0], arguments[0])
-    vector = context.get_value_type(_Lanes(signature.args[0].dtype))
-    return builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
+def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any, width: int = WIDTH) -> Any:
+    """A pointer to the vector `array[start : start + width]`."""
+    flat = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        for position in (start, builder.add(start, start.type(width - 1))):
+            cgutils.do_boundscheck(context, builder, position, flat.nitems)
+    vector = ir.VectorType(context.get_value_type(kind.dtype), width)
+    return builder.bitcast(builder.gep(flat.data, [start]), vector.as_pointer())
 
 
 def _as_vector(builder: Any, value: Any, width: int = WIDTH) -> Any:
@@ -51,7 +54,7 @@ def _as_vector(builder: Any, value: Any, width: int = WIDTH) -> Any:
 @extending.intrinsic
 def load(_: Any, array: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=4)
+        return builder.load(_address(context, builder, signature.args[0], *arguments), align=4)
 
     return _Lanes(array.dtype)(types.Array(array.dtype, 1, "C", readonly=True), types.intp), emit
 
@@ -59,7 +62,7 @@ def load(_: Any, array: Any, start: Any) -> Any:
 @extending.intrinsic
 def store(_: Any, array: Any, start: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+        builder.store(arguments[2], _address(context, builder, signature.args[0], *arguments[:2]), align=4)
 
     return types.void(array.dtype[::1], types.intp, _Lanes(array.dtype)), emit
 
@@ -78,7 +81,9 @@ def _lanes_address(context: Any, builder: Any, signature: Any, arguments: Any) -
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     at = cgutils.unpack_tuple(builder, arguments[1])
     shape = [*cgutils.unpack_tuple(builder, array.shape)[:-1], cgutils.intp_t(BLOCK_LANES)]
-    first = cgutils.get_item_pointer2(context, builder, array.data, shape, None, "C", at)
+    first = cgutils.get_item_pointer2(
+        context, builder, array.data, shape, None, "C", at, boundscheck=context.enable_boundscheck
+    )
     return builder.bitcast(first, context.get_value_type(_Lanes(types.float64)).as_pointer())
 
 
@@ -127,7 +132,7 @@ def same_bits(_: Any, number: Any, like: Any) -> Any:
 def below(_: Any, items: Any, start: Any, limit: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         limits = _as_vector(builder, arguments[2], COMPARED)
-        address = builder.bitcast(_address(context, builder, signature, arguments), limits.type.as_pointer())
+        address = _address(context, builder, items, *arguments[:2], COMPARED)
         flags = builder.icmp_signed("<", builder.load(address, align=4), limits)
         return builder.bitcast(flags, ir.IntType(COMPARED))
 
@@ -137,19 +142,22 @@ def below(_: Any, items: Any, start: Any, limit: Any) -> Any:
 @extending.intrinsic(prefer_literal=True)
 def look_up(_: Any, table: Any, size: Any, positions: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data, kind = _data(context, builder, table, arguments[0]), ir.VectorType(ir.DoubleType(), WIDTH)
-        first = builder.gep(_data(context, builder, positions, arguments[2]), [arguments[3]])
-        if size.literal_value and "+avx512f" in context.codegen().magic_tuple()[2]:
-            narrow = builder.bitcast(first, ir.VectorType(ir.IntType(16), WIDTH).as_pointer())
+        kind, count = ir.VectorType(ir.DoubleType(), WIDTH), size.literal_value
+        whole = _address(context, builder, table, arguments[0], cgutils.intp_t(0), count or 1)
+        narrow = _address(context, builder, positions, *arguments[2:])
+        if count and "+avx512f" in context.codegen().magic_tuple()[2]:
             wide = builder.zext(builder.load(narrow, align=2), ir.VectorType(ir.IntType(64), WIDTH))
-            return _permuted(builder, builder.bitcast(data, kind.as_pointer()), size.literal_value, wide)
-        found = kind(ir.Undefined)
+            return _permuted(builder, builder.bitcast(whole, kind.as_pointer()), count, wide)
+        first, found = builder.bitcast(narrow, ir.IntType(16).as_pointer()), kind(ir.Undefined)
         for lane in map(cgutils.int32_t, range(WIDTH)):
             at = builder.zext(builder.load(builder.gep(first, [lane])), cgutils.intp_t)
-            found = builder.insert_element(found, builder.load(builder.gep(data, [at])), lane)
+            item = builder.bitcast(
+                _address(context, builder, table, arguments[0], at, 1), kind.element.as_pointer()
+            )
+            found = builder.insert_element(found, builder.load(item), lane)
         return found
 
-    return _Lanes(types.float64)(table, size, positions, types.intp), emit
+    return _Lanes(types.float64)(table, size, types.uint16[::1], types.intp), emit
 
 
 def _permuted(builder: Any, table: Any, size: int, positions: Any) -> Any:
@@ -181,7 +189,7 @@ def add_where(_: Any, sums: Any, bits: Any, value: Any) -> Any:
 def disjoint(_: Any, words: Any, start: Any, word: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.VectorType(arguments[2].type, MASK_BITS)
-        address = builder.bitcast(_address(context, builder, signature, arguments), kind.as_pointer())
+        address = _address(context, builder, words, *arguments[:2], MASK_BITS)
         shared = builder.and_(builder.load(address, align=4), _as_vector(builder, arguments[2], MASK_BITS))
         return builder.bitcast(builder.icmp_unsigned("==", shared, kind(None)), ir.IntType(MASK_BITS))
 
@@ -204,7 +212,10 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 @extending.intrinsic
 def prefetch(_: Any, array: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        first = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(
+            builder.gep(first, [arguments[1]]), cgutils.voidptr_t
+        )  # It may lie outside.
         read, keep, data = map(cgutils.int32_t, (0, 3, 1))
         kind = ir.FunctionType(ir.VoidType(), [address.type, *[read.type] * 3])
         fetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)

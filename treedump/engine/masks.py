@@ -159,7 +159,10 @@ def _by_ranking(cuts: Ints, keys: Ints, count: int, masks: Ints, scratch: MaskSc
 
 @inlined
 def _fill_pivots(cuts: Ints, stride: int, pivots: Ints) -> int:
-    """Write the last of every `stride` cuts, padded with the highest key, and give the padded length."""
+    """Write the *pivots*, the last of every `stride` cuts, and pad them with the highest key.
+
+    It gives the end of those that `_refined` can read.
+    """
     n_pivots = len(cuts) // stride
     for at in range(n_pivots):
         pivots[index(at)] = cuts[index((at + 1) * stride - 1)]

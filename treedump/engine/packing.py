@@ -20,6 +20,8 @@ from treedump.schema import Floats, Ints, Trees
 from treedump.schema.arrays import offsets_of
 from treedump.schema.limits import check_expansion
 
+_NARROW_LIMIT = 2**31
+"""A float32 model has 32-bit keys if all its links, and its positions in `right_bits`, are below this."""
 _TILE = 16
 """The rows that are copied together: their float32 keys in one slot fill a line of the cache."""
 _LINE_BITS = 6
@@ -32,8 +34,8 @@ class Packed(NamedTuple):
     """Nodes in the order of `Trees`, in 8 bytes each where they fit and otherwise in 16."""
 
     nodes: Ints
-    """Pairs: the cut (a threshold's key, or where a set starts in `right_bits`), then the step to the left
-    child above `slot_bits` bits of slot. A leaf steps to itself."""
+    """Two integers for each node. Its *cut* is a threshold's key, or where a set starts in `right_bits`.
+    Its *link* is `step << slot_bits | slot`, where the left child lies `step` nodes on. A leaf's is 0."""
     slot_bits: int
     n_used: int
     """Slots below this send missing values left; adding `2 ** (slot_bits - 1)` gives their twins."""
@@ -79,7 +81,7 @@ def pack(trees: Trees) -> Packed:
     steps = trees.left[splits] - splits
     is_narrow = (
         trees.precision == "float32"
-        and max(int(steps.max(initial=0)) << slot_bits, 8 * len(right_bits)) < 2**31
+        and max(int(steps.max(initial=0)) << slot_bits, 8 * len(right_bits)) < _NARROW_LIMIT
     )
     key = np.int32 if is_narrow else np.int64
     slots = column[trees.feature] + np.where(trees.missing_left, np.int32(0), np.int32(2 ** (slot_bits - 1)))

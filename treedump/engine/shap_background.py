@@ -59,7 +59,10 @@ class _Task(NamedTuple):
 
 
 class BackgroundExplainer:
-    """Explains rows against a background. It holds no scratch space, so threads can share it."""
+    """Explains rows against a background. It holds no scratch space, so threads can share it.
+
+    Each player of the plan must be its own owner, so that any two of them make a pair.
+    """
 
     def __init__(self, plan: Plan, *, with_pairs: bool) -> None:
         self.plan, n_players = plan, plan.most_players

@@ -127,7 +127,7 @@ def below(items: NDArray[Any], start: int, limit: int) -> int:
 
 @primitive
 def look_up(table: NDArray[Any], size: int, positions: NDArray[Any], start: int) -> NDArray[Any]:
-    """A vector of the floats at these positions, which are below the constant `size` unless that is 0.
+    """A vector of the floats at 16-bit positions, which are below the constant `size` unless that is 0.
 
     With AVX-512, a table of a known size (16, 32 or 64) is held in registers, so all of it must be readable.
     """
@@ -160,4 +160,4 @@ def lowest_bit(bits: int) -> int:
 
 @primitive
 def prefetch(array: NDArray[Any], start: int) -> None:
-    """Start to bring `array[start]` into the cache, without waiting for it."""
+    """Start to bring `array[start]` into the cache, without waiting for it. It may lie past the end."""
