@@ -51,7 +51,7 @@ def run(threads):
         for n_rows in (64, 2000) if shape is DEPTH_6 else sorted({64, most}):
             rows = shape.data(n_rows, 1)[0]
             job = f"SHAP, {n_rows:,} rows"
-            goal = 5 if n_rows == 64 else 10
+            goal = 5 if n_rows == 64 and model.trees.n_nodes < 2000 else 10
             yield race(job, shape.name, goal, ours(model, rows), peers(estimator, rows, threads))
     yield later_call(_TINY, threads)
     for shape in _FOR_MANY_ROWS:
