@@ -67,6 +67,22 @@ def test_a_job_that_knows_its_size_takes_one_route_from_the_start(n_rows, is_sma
         assert skips_compiling(route_blocks, 0.001) == is_small
 
 
+def test_a_one_off_job_needs_the_block_kernel_for_only_one_order_of_rows(monkeypatch):
+    model = load(ROOT / "examples" / "lending" / "challenger.cbm")
+    rows, orders = ROOT / "examples" / "lending" / "holdout.csv", set()
+
+    def watched(*arguments):
+        orders.add("F" if arguments[-4].flags.fnc else "C")
+        route_blocks(*arguments)
+
+    monkeypatch.setattr("treedump.engine.predict.route_blocks", watched)
+    with one_off_job():
+        scores = model.predict(rows)
+    assert orders == {"C"}
+    assert_array_equal(model.predict(rows), scores)
+    assert orders == {"C", "F"}
+
+
 def test_a_cached_kernel_is_loaded_sooner_than_another_is_compiled(tmp_path):
     (tmp_path / "job.py").write_text(
         "from treedump.engine.compiled import kernel, one_off_job, skips_compiling\n"

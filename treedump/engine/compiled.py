@@ -128,6 +128,11 @@ def one_off_job() -> Iterator[None]:
         _process.one_off_jobs -= 1
 
 
+def is_one_off() -> bool:
+    """Whether a `one_off_job` is under way, for which compiling costs more than a little lost speed."""
+    return _process.one_off_jobs > 0
+
+
 def fits_uncompiled(marked: Callable[..., Any], seconds: float) -> bool:
     """Whether a kernel should run uncompiled, for work that would take about `seconds` that way.
 
@@ -137,7 +142,7 @@ def fits_uncompiled(marked: Callable[..., Any], seconds: float) -> bool:
     if setting != "auto":
         check_choice(f"a value of {_SETTING}", setting, ("auto", "always", "never"))
         return setting == "never"
-    if not _process.one_off_jobs or marked in _compiled:
+    if not is_one_off() or marked in _compiled:
         return False
     total = _process.uncompiled_seconds + seconds
     return total <= _SECONDS_BEFORE_LOADING or (total <= _SECONDS_BEFORE_COMPILING and not _is_cached(marked))

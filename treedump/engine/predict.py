@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from treedump.engine.compiled import commit_to_compiling, fits_uncompiled, skips_compiling, uncompiled
+from treedump.engine.compiled import (
+    commit_to_compiling,
+    fits_uncompiled,
+    is_one_off,
+    skips_compiling,
+    uncompiled,
+)
 from treedump.engine.leaves import aggregate, apply_linear, gather_leaves
 from treedump.engine.mask_plan import MaskPlan, plan_chunks
 from treedump.engine.masks import LANES, Tests
@@ -163,7 +169,8 @@ class Predictor:
         """Add each row's weighted leaves to `sums` or, if that is empty, write its leaves to `leaves`."""
         is_few = len(rows) <= _FEW_ROWS
         # A block of derived features comes column by column, which is also how keys are laid out.
-        by_column = not is_few and np.isfortran(rows.values)
+        # But the kernel is compiled anew for that order, which takes longer than one job's copying does.
+        by_column = not is_few and np.isfortran(rows.values) and not is_one_off()
         values = self.packed.matrix(rows, "F" if by_column else "C")
         columns = rows.positions(self.trees.used_features)
         if skips_compiling(walk_rows if is_few else route_blocks, self.uncompiled_seconds(len(values))):

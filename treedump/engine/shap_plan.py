@@ -49,7 +49,7 @@ _Kernel = TypeVar("_Kernel", bound=Callable[..., object])
 _NODES_PER_TASK = 2**14
 """Enough to be worth a thread."""
 _UNCOMPILED_SECONDS_PER_NODE = 1e-5
-_MOST_UNCOMPILED_NODES = 2**14
+_MOST_UNCOMPILED_NODES = 2**16
 """A larger model needs the compiled kernels to explain any row, so its plan may as well use them."""
 
 
