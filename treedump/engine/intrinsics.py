@@ -132,7 +132,7 @@ def same_bits(_: Any, number: Any, like: Any) -> Any:
 def below(_: Any, items: Any, start: Any, limit: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         limits = _as_vector(builder, arguments[2], COMPARED)
-        address = _address(context, builder, items, *arguments[:2], COMPARED)
+        address = _address(context, builder, items, arguments[0], arguments[1], COMPARED)
         flags = builder.icmp_signed("<", builder.load(address, align=4), limits)
         return builder.bitcast(flags, ir.IntType(COMPARED))
 
@@ -189,7 +189,7 @@ def add_where(_: Any, sums: Any, bits: Any, value: Any) -> Any:
 def disjoint(_: Any, words: Any, start: Any, word: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.VectorType(arguments[2].type, MASK_BITS)
-        address = _address(context, builder, words, *arguments[:2], MASK_BITS)
+        address = _address(context, builder, words, arguments[0], arguments[1], MASK_BITS)
         shared = builder.and_(builder.load(address, align=4), _as_vector(builder, arguments[2], MASK_BITS))
         return builder.bitcast(builder.icmp_unsigned("==", shared, kind(None)), ir.IntType(MASK_BITS))
 
