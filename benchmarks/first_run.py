@@ -40,6 +40,7 @@ GATES = [
     ("audit", "credit-lightgbm.txt", "credit.csv", []),
     ("audit", "credit-forest.pkl", "credit.csv", []),
     ("audit", "lending/champion.pkl", "lending/holdout.csv", []),
+    ("audit", "lending/challenger.cbm", "lending/holdout.csv", []),
     ("importance", "credit-lightgbm.txt", "credit.csv", ["--target", "default"]),
     ("importance", "credit-forest.pkl", "credit.csv", ["--target", "default"]),
 ]

@@ -38,7 +38,7 @@ def words(figure):
     ("kind", "options", "expected"),
     [
         ("beeswarm", {}, [TOWN, "$a$", "log-odds", "missing"]),
-        ("bar", {"output": False}, [COST, "probability", "class False", "rescaled"]),
+        ("bar", {"of_class": False}, [COST, "probability", "class False", "rescaled"]),
         ("waterfall", {"row": 8}, [f"{COST} = missing", "log-odds", "probability"]),
         ("dependence", {"feature": TOWN}, ["$a$", "missing", "log-odds", COST]),
         ("dependence", {"feature": COST}, ["$a$", "missing"]),

@@ -56,9 +56,8 @@ def test_each_panel_of_a_beeswarm_has_its_own_classes_features():
     booster = LGBMClassifier(n_estimators=1, verbose=-1, n_jobs=1).fit(rows, np.arange(7).repeat(20))
     panels = treedump.explain(booster, rows).plot(top=1).axes[:7]
     assert [axes.get_yticklabels()[0].get_text() for axes in panels] == list(rows)
-    for keyword in ("of_class", "output"):
-        axes = treedump.explain(booster, rows).plot(**{keyword: 3}).axes[0]
-        assert axes.get_yticklabels()[0].get_text() == "x3"
+    axes = treedump.explain(booster, rows).plot(of_class=3).axes[0]
+    assert axes.get_yticklabels()[0].get_text() == "x3"
 
 
 def test_a_notebook_shows_an_error_without_treedumps_frames():

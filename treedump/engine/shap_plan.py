@@ -46,7 +46,7 @@ ShapStep: TypeAlias = Any
 """One record of the type `STEP`."""
 _Kernel = TypeVar("_Kernel", bound=Callable[..., object])
 
-_NODES_PER_TASK = 2**14
+_NODES_PER_TASK = 2**17
 """Enough to be worth a thread."""
 _UNCOMPILED_SECONDS_PER_NODE = 1e-5
 _MOST_UNCOMPILED_NODES = 2**16
