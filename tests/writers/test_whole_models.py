@@ -1,5 +1,6 @@
 """SQL and ONNX carry what stands before and after the trees. The oracle is the library that fitted them."""
 
+import re
 import warnings
 from functools import cache
 from itertools import product
@@ -23,6 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import treedump
+from docs.refresh import ROOT
 from tests.support.corpus import case
 from tests.support.made import named
 from tests.support.served import DIALECTS, queried, served_scores
@@ -181,6 +183,18 @@ def test_text_labels_make_columns_the_default_and_the_encoder_is_proved(tmp_path
         atol=1e-6,
     )
     assert treedump.diff(estimator, conversion.path).verdict == "same"
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_the_manual_feeds_blank_text_as_a_blank(tmp_path, dtype):
+    rows = ROWS.assign(city=ROWS["city"].where(ROWS.index % 5 > 0))
+    encoder = make_pipeline(SimpleImputer(strategy="constant", fill_value="Rome"), steps.OneHotEncoder())
+    estimator = make_pipeline(make_column_transformer((encoder, ["city"])), forest()).fit(rows, TWO)
+    session = onnxruntime.InferenceSession(treedump.save(estimator, tmp_path / "model.onnx").path)
+    page = (ROOT / "docs/serving.md").read_text("utf-8")
+    names = {"pd": pd, "rows": rows.astype({"city": dtype}), "session": session}
+    exec(re.search(r"^types = .*?(?=^print)", page, re.MULTILINE | re.DOTALL)[0], names)
+    assert_allclose(session.run(["scores"], names["feed"])[0], estimator.predict_proba(rows), atol=1e-6)
 
 
 def test_the_guarantee_claims_no_more_than_the_rows_reached(tmp_path):

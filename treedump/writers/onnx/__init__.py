@@ -154,7 +154,10 @@ def _caveats(source: Model, copy: Model, request: Request) -> Iterator[str]:
         if len(texts) < len(names):
             sentences.append(f"Give numbers as {GraphInputs.precision_of(copy)}, with NaN for a blank.")
         if texts:
-            sentences.append(f"Give {_inputs(texts)} as strings, with an empty string for a blank.")
+            sentences.append(
+                f"Give {_inputs(texts)} as strings, with an empty string for a blank: ONNX Runtime turns "
+                "NaN or None there into a label."
+            )
         if len(names) > _MOST_INPUTS_LISTED:
             sentences.append("ONNX Runtime's get_inputs() gives each name and type.")
         yield " ".join(sentences)
