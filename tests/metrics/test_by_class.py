@@ -81,3 +81,15 @@ def test_what_is_missing_is_named():
         treedump.class_importance(example("credit-lightgbm.txt"))
     with pytest.raises(treedump.UsageError, match="not a classifier"):
         treedump.class_importance(case("lightgbm-4.0.0-reg-monotone-*").load())
+
+
+def test_a_class_whose_auc_no_shuffle_lowers_is_pointed_to_log_loss():
+    labels = np.arange(3).repeat(20)
+    copies = np.tile(labels[:, None], 30) + np.random.default_rng(0).uniform(0, 0.1, (60, 30))
+    forest = RandomForestClassifier(30, random_state=0).fit(copies, labels)
+    by_auc = treedump.class_importance(forest, "permutation", data=copies, target=labels)
+    assert not by_auc.any(axis=None)
+    assert "--metric log_loss" in by_auc.attrs["notes"][-1]
+    by_loss = treedump.class_importance(forest, "permutation", data=copies, target=labels, metric="log_loss")
+    assert (by_loss.max() > 0).all()
+    assert "--metric" not in by_loss.attrs["notes"][-1]

@@ -121,14 +121,20 @@ def measure_permutation_by_class(model: Model, data: Dataset, options: Shuffling
         f"Each column is how far {_BY_CLASS[name]} worsens when the feature is shuffled.",
         *experiment.notes,
     ]
+    columns = dict(zip(labels, drops.mean(axis=1).T, strict=True))
+    if absent:
+        notes.append(f"No row is of the class {quoted(absent, 'or')}, so it has no result.")
+    if name != "log_loss" and (unmoved := [label for label in labels if (columns[label] <= 0).all()]):
+        notes.append(
+            f"No shuffle worsens it for the class {quoted(unmoved, 'or')}. "
+            "--metric log_loss (metric= in Python) sees smaller changes in the scores."
+        )
     return FeatureTable(
         features=groups.listed,
         used=groups.used,
-        columns=dict(zip(labels, drops.mean(axis=1).T, strict=True)),
+        columns=columns,
         idle=dict.fromkeys(absent, np.nan),
-        notes=(*notes, f"No row is of the class {quoted(absent, 'or')}, so it has no result.")
-        if absent
-        else tuple(notes),
+        notes=tuple(notes),
         facts={
             "method": "permutation",
             "metric": name,
