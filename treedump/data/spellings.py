@@ -1,7 +1,7 @@
 """When a value is one of a model's labels in another spelling. The rule is the same for every library.
 
-Spellings are *near* if they are the same number, or the same text but for case, spacing and Unicode form.
-Of those, some can only be the same label; the rest are in doubt.
+Spellings are *near* if they are the same number, or the same text but for case, spacing, Unicode form and
+closing punctuation. Of those, some can only be the same label; the rest are in doubt.
 """
 
 import re
@@ -52,10 +52,9 @@ def readings(value: Label, decimal: DecimalMark) -> list[Label]:
 
 def near_key(label: object) -> Hashable:
     """A key that all near spellings of a label share."""
-    number = as_number(label)
-    return (
-        " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split()) if number is None else number
-    )
+    if (number := as_number(label)) is not None:
+        return number
+    return " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split()).rstrip(".,;")
 
 
 def is_same_text(value: object, label: Label) -> bool:
