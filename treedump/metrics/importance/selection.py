@@ -6,6 +6,7 @@ from treedump.arguments import check_count, check_share
 from treedump.errors import UsageError
 from treedump.metrics.feature_table import FeatureTable
 from treedump.metrics.importance.types import TYPES
+from treedump.metrics.permutation.options import TRY_LOG_LOSS
 from treedump.schema import Floats, Ints
 
 RANKINGS = ("total_gain", "prediction_change", "weight")
@@ -50,8 +51,8 @@ def why_no_ranking(table: FeatureTable, name: str) -> str | None:
     values = table.columns[name]
     if "data" not in TYPES[name].needs or not len(values) or np.nan_to_num(values).any():
         return None
-    remedy = " --metric log_loss (metric= in Python) sees smaller changes in a classifier's scores."
-    return f"{name} is 0 for every feature, so it cannot rank them.{remedy if name == 'permutation' else ''}"
+    remedy = f" {TRY_LOG_LOSS}" if name == "permutation" else ""
+    return f"{name} is 0 for every feature, so it cannot rank them.{remedy}"
 
 
 def leaders(

@@ -27,7 +27,7 @@ from treedump.metrics.performance import METRICS, GroundTruth, class_evaluator, 
 from treedump.metrics.permutation.groups import choose_groups
 from treedump.metrics.permutation.metric_choice import ChosenMetric, function_metric, named_metric
 from treedump.metrics.permutation.oob import drawn_rows, require_bootstrap
-from treedump.metrics.permutation.options import Shuffling
+from treedump.metrics.permutation.options import TRY_LOG_LOSS, Shuffling
 from treedump.metrics.permutation.rescoring import PlainScorer, Shuffle, ShuffleScorer
 from treedump.metrics.permutation.sum_scorer import SumScorer, can_sum
 from treedump.metrics.samples import rows_with_target, table_with_target
@@ -125,10 +125,7 @@ def measure_permutation_by_class(model: Model, data: Dataset, options: Shuffling
     if absent:
         notes.append(f"No row is of the class {quoted(absent, 'or')}, so it has no result.")
     if name != "log_loss" and (unmoved := [label for label in labels if (columns[label] <= 0).all()]):
-        notes.append(
-            f"No shuffle worsens it for the class {quoted(unmoved, 'or')}. "
-            "--metric log_loss (metric= in Python) sees smaller changes in the scores."
-        )
+        notes.append(f"No shuffle worsens it for the class {quoted(unmoved, 'or')}. {TRY_LOG_LOSS}")
     return FeatureTable(
         features=groups.listed,
         used=groups.used,

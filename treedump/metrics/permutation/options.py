@@ -12,6 +12,9 @@ MetricFunction: TypeAlias = Callable[..., Any]
 Group: TypeAlias = str | int | Iterable[str | int]
 Candidates: TypeAlias = int | Iterable[Group] | Mapping[str, Group]
 
+TRY_LOG_LOSS = "--metric log_loss (metric= in Python) sees smaller changes in a classifier's scores."
+"""The remedy where no shuffle moves the metric."""
+
 
 @dataclass(frozen=True)
 class Shuffling:
